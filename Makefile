@@ -1,0 +1,53 @@
+# `make` gives build/memspy. BUILD picks another folder, SANITIZE adds -fsanitize, V=1 shows commands.
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+PKG_CONFIG ?= pkg-config
+CFLAGS ?= -O2 -g
+
+PACKAGES := libunwind-ptrace libdw libelf liblzma zlib jansson ncursesw
+WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
+	$(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+
+ALL_CPPFLAGS := -Iinclude -D_GNU_SOURCE -DMS_VERSION='"$(VERSION)"' \
+	$(shell $(PKG_CONFIG) --cflags $(PACKAGES)) $(CPPFLAGS)
+ALL_CFLAGS := -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZERS) $(CFLAGS)
+ALL_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty $(LDLIBS)
+
+SOURCES := $(wildcard src/*/*.c)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/cli/main.o,$(OBJECTS))
+UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
+
+Q := $(if $(V),,@)
+
+.PHONY: all unit install clean cppflags
+all: $(BUILD)/memspy
+unit: $(BUILD)/unit-tests
+
+$(BUILD)/memspy: $(OBJECTS)
+	@echo "  LD  $@"
+	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
+
+$(BUILD)/unit-tests: $(UNIT_OBJECTS) $(LIBRARY_OBJECTS)
+	@echo "  LD  $@"
+	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS) $(shell $(PKG_CONFIG) --libs check)
+
+$(BUILD)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	@echo "  CC  $<"
+	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+install: $(BUILD)/memspy
+	install -D -m 755 $(BUILD)/memspy "$(DESTDIR)$(PREFIX)/bin/memspy"
+	install -D -m 644 man/memspy.1 "$(DESTDIR)$(PREFIX)/share/man/man1/memspy.1"
+
+clean:
+	rm -rf $(BUILD)
+
+# For tools that parse the sources as the compiler does.
+cppflags:
+	@printf '%s\n' $(ALL_CPPFLAGS)
+
+-include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)

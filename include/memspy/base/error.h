@@ -1,0 +1,26 @@
+/* Failures as values. A function that can fail returns -1 and fills the caller's ms_error. */
+#pragma once
+
+#include "memspy/base/alloc.h"
+
+enum ms_error_kind {
+    MS_ERR_SYSTEM,
+    MS_ERR_USAGE,
+    MS_ERR_GONE,        /* the process or thread has ended */
+    MS_ERR_DENIED,      /* the kernel refuses access */
+    MS_ERR_NOT_PYTHON,  /* no interpreter is mapped */
+    MS_ERR_NOT_RUNNING, /* an interpreter is mapped, but has not started or has shut down */
+    MS_ERR_UNSUPPORTED, /* a version or layout that memspy does not know */
+    MS_ERR_TORN,        /* what was read is unmapped or does not hold together */
+};
+
+struct ms_error {
+    enum ms_error_kind kind;
+    char text[768];
+};
+
+/* Does not allocate: failed reads are routine. */
+void ms_error_set(struct ms_error *err, enum ms_error_kind kind, const char *format, ...)
+    MS_PRINTF(3, 4);
+
+#define ms_fail(err, kind, ...) (ms_error_set(err, kind, __VA_ARGS__), -1)

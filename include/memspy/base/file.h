@@ -1,0 +1,12 @@
+/* Whole-file reads. */
+#pragma once
+
+#include <stddef.h>
+
+/*
+ * Reads @fd from its current position to its end, or up to @limit bytes, and adds a NUL.
+ * Returns NULL with errno set on failure. @size may be NULL. The caller frees the result.
+ */
+char *ms_read_all(int fd, size_t limit, size_t *size);
+/* The same for a file under the folder @dir. */
+char *ms_read_file(int dir, const char *path, size_t limit, size_t *size);

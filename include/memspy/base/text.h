@@ -1,0 +1,26 @@
+/* Text from a target is untrusted bytes. These functions keep it text wherever it is shown. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* Writes up to 4 bytes and returns how many. */
+size_t ms_utf8_encode(uint32_t code_point, char *out);
+/* The length of the well-formed sequence at the start of @text, or 0 if there is none. */
+size_t ms_utf8_decode(const char *text, uint32_t *code_point);
+
+/*
+ * A copy of @text with controls, direction overrides, invalid UTF-8 and the characters in @also
+ * written as \xNN or \uNNNN. The caller frees it.
+ */
+char *ms_escape(const char *text, const char *also);
+/* Escapes only invalid UTF-8, for formats that have their own quoting. */
+char *ms_escape_invalid(const char *text);
+void ms_put_escaped(FILE *out, const char *text, const char *also);
+
+bool ms_starts_with(const char *text, const char *prefix);
+bool ms_ends_with(const char *text, const char *suffix);
+const char *ms_basename(const char *path);
+/* "s" unless @count is one. */
+const char *ms_plural(uint64_t count);

@@ -1,0 +1,52 @@
+/* Growable arrays. A zeroed one is empty and ready. */
+#pragma once
+
+#include <stdlib.h>
+
+#define MS_VEC(type)     \
+    struct {             \
+        type *items;     \
+        size_t count;    \
+        size_t capacity; \
+    }
+
+void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
+    __attribute__((returns_nonnull));
+
+#define ms_vec_reserve(vec, wanted)                                                           \
+    ((void)((wanted) > (vec)->capacity &&                                                     \
+            ((vec)->items = ms_vec_grow((vec)->items, &(vec)->capacity, (wanted),             \
+                                        sizeof(__typeof__(*(vec)->items))))))
+
+#define ms_vec_push(vec, ...)                        \
+    do {                                             \
+        ms_vec_reserve(vec, (vec)->count + 1);       \
+        (vec)->items[(vec)->count] = (__VA_ARGS__);  \
+        (vec)->count++;                              \
+    } while (0)
+
+#define ms_vec_last(vec) (&(vec)->items[(vec)->count - 1])
+
+/* Removes an item by moving the last one into its place. */
+#define ms_vec_remove(vec, index) ((vec)->items[index] = (vec)->items[--(vec)->count])
+
+#define ms_vec_each(item, vec)                      \
+    for (__auto_type item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */ \
+         (item) && (item) < (vec)->items + (vec)->count; (item)++)
+
+#define ms_vec_sort(vec, compare) \
+    ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) : (void)0)
+
+#define ms_vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+
+/*
+ * How many leading items have a key of at most @key, in an array sorted by the uint64_t that each
+ * item starts with. The item that may cover an address is the last of those.
+ */
+size_t ms_count_up_to(const void *items, size_t count, size_t item_size, unsigned long key);
+
+#define ms_vec_count_up_to(vec, key) \
+    ms_count_up_to((vec)->items, (vec)->count, sizeof(*(vec)->items), key)
+
+/* Orders such items, for qsort. */
+int ms_compare_keys(const void *left, const void *right);

@@ -1,0 +1,83 @@
+/* Everything that depends on the CPU: registers, system call numbers and machine code. */
+#pragma once
+
+#if !defined(__x86_64__)
+#error "memspy runs on x86-64 only"
+#endif
+
+#include <elf.h>
+#include <sys/types.h>
+
+#include "memspy/target/reader.h"
+
+#define MS_ARCH_NAME "x86-64"
+#define MS_ELF_MACHINE EM_X86_64
+#define MS_PAGE_SIZE UINT64_C(4096)
+/* Bytes below the stack pointer that a function may still be using. */
+#define MS_RED_ZONE 128
+/* A caller's stack pointer is a multiple of this. */
+#define MS_STACK_ALIGNMENT 16
+/* The top of a frame: its return address, then the registers that it saved for its caller. */
+#define MS_RETURN_ADDRESS_SIZE 8
+#define MS_SAVE_AREA_SIZE 56
+/* How far the frame pointer, where there is one, lies below the caller's stack pointer. */
+#define MS_FRAME_RECORD_SIZE 16
+
+/* Registers go by their DWARF numbers, as in libunwind. */
+enum {
+    MS_REG_FP = 6,
+    MS_REG_SP = 7,
+    MS_REG_PC = 16,
+    MS_REG_COUNT = 17,
+    MS_CALLEE_SAVED_COUNT = 6,
+};
+
+extern const int ms_callee_saved[MS_CALLEE_SAVED_COUNT];
+
+struct ms_regs {
+    uint64_t value[MS_REG_COUNT];
+    uint32_t known;          /* a bit per register: a sleeper shows only a few */
+    uint64_t thread_pointer; /* the pthread_t, or 0 if unknown */
+};
+
+void ms_regs_set(struct ms_regs *regs, int number, uint64_t value);
+bool ms_regs_have(const struct ms_regs *regs, int number);
+
+#define MS_NO_SYSCALL (-1)
+
+struct ms_syscall {
+    long number;
+    uint64_t first_argument;
+    long result; /* only in a stopped thread */
+};
+
+/* Reads a thread that is in a ptrace stop. Returns -1 with errno set on failure. */
+int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call);
+/* Sets the result of the system call that a stopped thread is in: memspy's only write. */
+int ms_arch_set_syscall_result(pid_t tid, long result);
+
+enum ms_syscall_trait {
+    MS_SYSCALL_WAITS = 1,    /* does nothing but wait */
+    MS_SYSCALL_RESUMES = 2,  /* after a stop it carries on, with the same deadline */
+    MS_SYSCALL_FRAGILE = 4,  /* a stop can fail it with EINTR, and calling it again is harmless */
+    MS_SYSCALL_ON_FUTEX = 8, /* its first argument may be a futex word */
+};
+
+bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
+
+/* Whether the bytes before @address are a call instruction. */
+bool ms_arch_follows_call(struct ms_reader *reader, uint64_t address);
+/* Whether @code, loaded at @address, holds a direct jump into [@start, @end). */
+bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
+                        uint64_t end);
+/* Where the function that is all of @code jumps to, or 0 if it does more than jump. */
+uint64_t ms_arch_thunk_target(const uint8_t *code, size_t size, uint64_t address);
+
+struct ms_trampoline_frame {
+    uint64_t size; /* from the stack pointer to the caller's */
+    bool saved_frame_pointer;
+};
+
+/* Recognises @pc as an instruction of one of CPython's perf trampolines, which have no tables. */
+bool ms_arch_perf_trampoline(struct ms_reader *reader, uint64_t pc,
+                             struct ms_trampoline_frame *ret);

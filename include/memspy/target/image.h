@@ -1,0 +1,56 @@
+/*
+ * An ELF object as it is loaded. Everything here comes from the target's memory, so it holds for
+ * the vDSO, and for files that are deleted, replaced or out of reach.
+ */
+#pragma once
+
+#include <elf.h>
+
+#include "memspy/target/maps.h"
+
+struct ms_range {
+    uint64_t start;
+    uint64_t end;
+};
+
+static inline bool ms_range_holds(struct ms_range range, uint64_t address)
+{
+    return address >= range.start && address < range.end;
+}
+
+#define MS_SIGNATURE_MAX 64
+
+/* Bytes that tell one object from another: its build id, or failing that its ELF header. */
+struct ms_signature {
+    uint64_t address;
+    uint64_t file_offset;
+    size_t size;
+    bool is_build_id;
+    uint8_t bytes[MS_SIGNATURE_MAX];
+};
+
+struct ms_image {
+    struct ms_range range;
+    struct ms_range data; /* the writable segments */
+    uint64_t bias;        /* added to an address in the file, gives the one in memory */
+    uint64_t unwind_index;
+    uint64_t dynamic;
+    struct ms_signature signature;
+};
+
+/* Finds the object whose code is in @code, one of @maps. False if it is not a loaded object. */
+bool ms_image_locate(struct ms_reader *reader, const struct ms_maps *maps,
+                     const struct ms_mapping *code, struct ms_image *ret);
+
+/* A copy of the dynamic symbol table. Every name is a terminated string inside @names. */
+struct ms_exports {
+    Elf64_Sym *symbols;
+    size_t count;
+    char *names;
+};
+
+/* Gives an empty table if there is none to read. */
+struct ms_exports ms_exports_read(struct ms_reader *reader, const struct ms_image *image);
+void ms_exports_free(struct ms_exports *exports);
+/* The file address of a symbol that the object defines, or 0. */
+uint64_t ms_exports_find(const struct ms_exports *exports, const char *name);

@@ -1,0 +1,27 @@
+/* A process's memory map. */
+#pragma once
+
+#include "memspy/target/process.h"
+
+struct ms_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t offset;
+    uint64_t device;
+    uint64_t inode;
+    const char *path; /* empty for anonymous memory; without the mark of a deleted file */
+    bool executable;
+};
+
+struct ms_maps {
+    MS_VEC(struct ms_mapping) mappings; /* by address */
+    char *text;
+};
+
+/* Replaces the contents of @maps, which starts zeroed. On failure it is left as it was. */
+int ms_maps_read(struct ms_maps *maps, const struct ms_process *process, struct ms_error *err);
+/* The same from the text of a maps file, which @maps takes over. */
+void ms_maps_parse(struct ms_maps *maps, char *text);
+void ms_maps_free(struct ms_maps *maps);
+
+const struct ms_mapping *ms_maps_find(const struct ms_maps *maps, uint64_t address);

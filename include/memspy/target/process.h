@@ -1,0 +1,48 @@
+/* A live process: its memory, its threads and its files under /proc. Nothing here stops it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "memspy/base/vec.h"
+#include "memspy/target/reader.h"
+
+struct ms_process {
+    struct ms_reader reader;
+    pid_t pid;
+    pid_t view;        /* a live thread to read through: the main one may end first */
+    int tasks;         /* /proc/PID/task, which a later process with this id cannot inherit */
+    int address_space; /* a file that reads empty once the program has been replaced */
+};
+
+typedef MS_VEC(pid_t) ms_pid_list;
+
+/* @id may be any thread of the process. Fails with the cause and its remedy. */
+int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err);
+void ms_process_close(struct ms_process *process);
+
+/* False once the process has ended or called exec. */
+bool ms_process_runs_same_program(const struct ms_process *process);
+/* Moves on to the program that the process runs now. */
+int ms_process_follow_exec(struct ms_process *process, struct ms_error *err);
+
+/* Counts zombies too. Much cheaper than listing. */
+size_t ms_process_thread_count(const struct ms_process *process);
+/* Replaces the contents of @ret. */
+void ms_process_list_threads(const struct ms_process *process, ms_pid_list *ret);
+/* Appends children, grandchildren and so on, nearest first. */
+void ms_process_list_descendants(pid_t pid, ms_pid_list *ret);
+
+/* These take a name under /proc/PID. They return -1 or NULL with errno set. */
+int ms_process_open_file(const struct ms_process *process, const char *name, int flags);
+char *ms_process_read_file(const struct ms_process *process, const char *name, size_t *size);
+char *ms_process_read_link(const struct ms_process *process, const char *name);
+
+/* The arguments joined by spaces. The caller frees them. */
+char *ms_process_command(const struct ms_process *process);
+
+struct ms_process_origin {
+    time_t started;
+    uint64_t stack_top; /* of the first thread; 0 if unknown */
+};
+
+struct ms_process_origin ms_process_origin(const struct ms_process *process);

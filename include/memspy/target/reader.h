@@ -1,0 +1,30 @@
+/*
+ * The one way to read a target's memory. A live process, a snapshot and a test's bytes all look
+ * the same through it. Target addresses are integers, never pointers.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "memspy/base/error.h"
+
+struct ms_span {
+    uint64_t address;
+    size_t size;
+    void *into;
+};
+
+struct ms_reader {
+    /* Fills the spans in order up to the first unreadable byte. Returns the bytes copied. */
+    size_t (*gather)(struct ms_reader *reader, const struct ms_span *spans, size_t count);
+};
+
+/* For reads whose failure needs no explanation. */
+bool ms_peek(struct ms_reader *reader, uint64_t address, void *into, size_t size);
+
+/* These fail with MS_ERR_TORN, naming the address. */
+int ms_read(struct ms_reader *reader, uint64_t address, void *into, size_t size,
+            struct ms_error *err);
+int ms_read_u64(struct ms_reader *reader, uint64_t address, uint64_t *ret, struct ms_error *err);
+int ms_read_i32(struct ms_reader *reader, uint64_t address, int32_t *ret, struct ms_error *err);

@@ -1,0 +1,22 @@
+/*
+ * The file system as a target sees it. memspy may be root and the target hostile, so a path from
+ * the target resolves inside the target's root, and only to a regular file that its user can read.
+ */
+#pragma once
+
+#include "memspy/target/image.h"
+
+/* Counted, so that names can be looked up after the process has gone. */
+struct ms_root;
+
+struct ms_root *ms_root_open(const struct ms_process *process);
+struct ms_root *ms_root_share(struct ms_root *root);
+void ms_root_release(struct ms_root *root);
+
+/* Opens for reading, or returns -1. A relative path starts at the target's working folder. */
+int ms_root_open_file(const struct ms_root *root, const char *path);
+/* Turns a path that /proc shows to memspy into the one that the target would use. */
+const char *ms_root_inner_path(const struct ms_root *root, const char *path);
+/* Opens the very file that @image was loaded from, or returns -1. */
+int ms_root_open_image(const struct ms_root *root, const struct ms_process *process,
+                       const struct ms_mapping *code, const struct ms_image *image);

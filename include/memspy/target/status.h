@@ -1,0 +1,34 @@
+/* The parts of /proc/PID/status that memspy needs. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define MS_GROUPS_MAX 256
+
+struct ms_identity {
+    uid_t uid;
+    gid_t gid;
+    gid_t groups[MS_GROUPS_MAX];
+    size_t group_count;
+};
+
+struct ms_status {
+    char name[32];
+    char state;
+    pid_t process;
+    pid_t parent;
+    pid_t tracer;
+    pid_t inner_id; /* the id in the task's own PID namespace */
+    uid_t real_uid;
+    struct ms_identity identity; /* for file access */
+    uint64_t capabilities;       /* the effective set */
+    uint64_t switches;
+    bool seccomp;
+};
+
+/* Reads the status file at @path under @dir. Returns -1 with errno set on failure. */
+int ms_status_read_at(int dir, const char *path, struct ms_status *ret);
+int ms_status_read(pid_t id, struct ms_status *ret);
+bool ms_status_has_ended(const struct ms_status *status);

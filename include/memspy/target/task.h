@@ -1,0 +1,40 @@
+/* What /proc tells about one thread without disturbing it. */
+#pragma once
+
+#include "memspy/target/arch.h"
+#include "memspy/target/process.h"
+#include "memspy/target/status.h"
+
+struct ms_task {
+    const struct ms_process *process;
+    pid_t tid;
+    /* Kept open once used, since reading costs a fraction of opening. */
+    int schedstat;
+    int syscall;
+};
+
+enum ms_task_state {
+    MS_TASK_GONE,
+    MS_TASK_RUNNING, /* on a CPU or waiting for one */
+    MS_TASK_BLOCKED,
+};
+
+struct ms_task_view {
+    enum ms_task_state state;
+    /* Of a blocked thread. The registers are at most the stack pointer and program counter. */
+    struct ms_syscall call;
+    struct ms_regs regs;
+};
+
+void ms_task_init(struct ms_task *task, const struct ms_process *process, pid_t tid);
+void ms_task_deinit(struct ms_task *task);
+
+void ms_task_look(struct ms_task *task, struct ms_task_view *ret);
+/*
+ * How many times the thread has been put on a CPU; false if it is gone. A thread that was seen
+ * blocked between two equal counts did not run in between.
+ */
+bool ms_task_run_count(struct ms_task *task, uint64_t *ret);
+int ms_task_status(const struct ms_task *task, struct ms_status *ret);
+/* An address inside the C library's record of the thread, or 0. Its pthread_t is just below. */
+uint64_t ms_task_pthread_hint(const struct ms_task *task);

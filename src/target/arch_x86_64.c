@@ -1,0 +1,193 @@
+#include "memspy/target/arch.h"
+
+#include <stddef.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+#ifndef SYS_epoll_pwait2
+#define SYS_epoll_pwait2 441
+#endif
+
+/* rbx, rbp and r12 to r15. */
+const int ms_callee_saved[MS_CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
+
+void ms_regs_set(struct ms_regs *regs, int number, uint64_t value)
+{
+    regs->value[number] = value;
+    regs->known |= 1U << number;
+}
+
+bool ms_regs_have(const struct ms_regs *regs, int number)
+{
+    return number >= 0 && number < MS_REG_COUNT && (regs->known >> number & 1);
+}
+
+int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call)
+{
+    struct user_regs_struct user;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &user) < 0)
+        return -1;
+    *regs = (struct ms_regs){
+        .value = {user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi, user.rbp, user.rsp,
+                  user.r8, user.r9, user.r10, user.r11, user.r12, user.r13, user.r14, user.r15,
+                  user.rip},
+        .known = (1U << MS_REG_COUNT) - 1,
+        .thread_pointer = user.fs_base,
+    };
+    *call = (struct ms_syscall){
+        .number = (long)user.orig_rax < 0 ? MS_NO_SYSCALL : (long)user.orig_rax,
+        .first_argument = user.rdi,
+        .result = (long)user.rax,
+    };
+    return 0;
+}
+
+int ms_arch_set_syscall_result(pid_t tid, long result)
+{
+    return (int)ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), result);
+}
+
+bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
+{
+    enum {
+        SLEEP = MS_SYSCALL_WAITS | MS_SYSCALL_RESUMES,
+        FRAGILE_WAIT = MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE,
+    };
+    static const uint8_t traits[] = {
+        [SYS_futex] = SLEEP | MS_SYSCALL_ON_FUTEX,
+        [SYS_restart_syscall] = SLEEP | MS_SYSCALL_ON_FUTEX,
+        [SYS_nanosleep] = SLEEP,
+        [SYS_clock_nanosleep] = SLEEP,
+        [SYS_poll] = SLEEP,
+        [SYS_pause] = SLEEP,
+        [SYS_wait4] = SLEEP,
+        [SYS_waitid] = SLEEP,
+        /* These restart with the time that was left, so a stop delays them by its own length. */
+        [SYS_select] = SLEEP,
+        [SYS_pselect6] = SLEEP,
+        [SYS_ppoll] = SLEEP,
+        [SYS_epoll_wait] = FRAGILE_WAIT,
+        [SYS_epoll_pwait] = FRAGILE_WAIT,
+        [SYS_epoll_pwait2] = FRAGILE_WAIT,
+        [SYS_rt_sigtimedwait] = FRAGILE_WAIT,
+        [SYS_semop] = FRAGILE_WAIT,
+        [SYS_semtimedop] = FRAGILE_WAIT,
+        [SYS_io_getevents] = FRAGILE_WAIT,
+        [SYS_io_uring_enter] = MS_SYSCALL_FRAGILE,
+        /* On a socket that has a timeout. */
+        [SYS_read] = MS_SYSCALL_FRAGILE,
+        [SYS_readv] = MS_SYSCALL_FRAGILE,
+        [SYS_recvfrom] = MS_SYSCALL_FRAGILE,
+        [SYS_recvmsg] = MS_SYSCALL_FRAGILE,
+        [SYS_recvmmsg] = MS_SYSCALL_FRAGILE,
+        [SYS_accept] = MS_SYSCALL_FRAGILE,
+        [SYS_accept4] = MS_SYSCALL_FRAGILE,
+        [SYS_connect] = MS_SYSCALL_FRAGILE,
+        [SYS_write] = MS_SYSCALL_FRAGILE,
+        [SYS_writev] = MS_SYSCALL_FRAGILE,
+        [SYS_sendto] = MS_SYSCALL_FRAGILE,
+        [SYS_sendmsg] = MS_SYSCALL_FRAGILE,
+        [SYS_sendmmsg] = MS_SYSCALL_FRAGILE,
+        [SYS_sendfile] = MS_SYSCALL_FRAGILE,
+        [SYS_splice] = MS_SYSCALL_FRAGILE,
+    };
+    return call->number >= 0 && (size_t)call->number < MS_COUNT(traits) &&
+           (traits[call->number] & trait);
+}
+
+/* The length of the indirect call whose opcode is followed by @operand. */
+static size_t indirect_call_length(const uint8_t *operand)
+{
+    unsigned mode = operand[0] >> 6;
+    unsigned base = operand[0] & 7;
+    bool indexed = mode != 3 && base == 4;
+    size_t length = 2 + indexed;
+    if (mode == 1)
+        return length + 1;
+    if (mode == 2 || (mode == 0 && (indexed ? operand[1] & 7 : base) == 5))
+        return length + 4;
+    return length;
+}
+
+bool ms_arch_follows_call(struct ms_reader *reader, uint64_t address)
+{
+    enum { LONGEST = 7 };
+    uint8_t code[LONGEST + 1] = {0};
+    if (!ms_peek(reader, address - LONGEST, code, LONGEST))
+        return false;
+    if (code[LONGEST - 5] == 0xe8)
+        return true;
+    for (size_t length = 2; length <= LONGEST; length++) {
+        const uint8_t *call = code + LONGEST - length;
+        if (call[0] == 0xff && (call[1] & 0x38) == 0x10 && indirect_call_length(call + 1) == length)
+            return true;
+    }
+    return false;
+}
+
+/* The target of a jump whose 32-bit distance is at @distance and which ends at @next. */
+static uint64_t jump_target(const uint8_t *distance, uint64_t next)
+{
+    int32_t value;
+    memcpy(&value, distance, sizeof(value));
+    return next + (uint64_t)(int64_t)value;
+}
+
+bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
+                        uint64_t end)
+{
+    for (size_t at = 1; at + 5 <= size; at++) {
+        bool conditional = code[at - 1] == 0x0f && (code[at] & 0xf0) == 0x80;
+        if (code[at] != 0xe9 && !conditional)
+            continue;
+        uint64_t target = jump_target(code + at + 1, address + at + 5);
+        if (target >= start && target < end)
+            return true;
+    }
+    return false;
+}
+
+uint64_t ms_arch_thunk_target(const uint8_t *code, size_t size, uint64_t address)
+{
+    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+    size_t at = size > 4 && memcmp(code, endbr64, 4) == 0 ? 4 : 0;
+    if (size != at + 5 || code[at] != 0xe9)
+        return 0;
+    return jump_target(code + at + 1, address + size);
+}
+
+bool ms_arch_perf_trampoline(struct ms_reader *reader, uint64_t pc, struct ms_trampoline_frame *ret)
+{
+    static const struct {
+        uint8_t code[16];
+        size_t size;
+        uint8_t frame_size_at[16]; /* 0 where no instruction starts */
+        bool saves_frame_pointer;
+    } forms[] = {
+        /* sub $8,%rsp; call *%rcx; add $8,%rsp; ret */
+        {{0x48, 0x83, 0xec, 0x08, 0xff, 0xd1, 0x48, 0x83, 0xc4, 0x08, 0xc3},
+         11,
+         {[0] = 8, [4] = 16, [6] = 16, [10] = 8},
+         false},
+        /* push %rbp; mov %rsp,%rbp; call *%rcx; pop %rbp; ret */
+        {{0x55, 0x48, 0x89, 0xe5, 0xff, 0xd1, 0x5d, 0xc3},
+         8,
+         {[0] = 8, [1] = 16, [4] = 16, [6] = 16, [7] = 8},
+         true},
+    };
+    for (size_t i = 0; i < MS_COUNT(forms); i++) {
+        for (size_t at = 0; at < forms[i].size; at++) {
+            uint8_t code[sizeof(forms[i].code)];
+            uint8_t frame_size = forms[i].frame_size_at[at];
+            if (!frame_size || !ms_peek(reader, pc - at, code, forms[i].size) ||
+                memcmp(code, forms[i].code, forms[i].size) != 0)
+                continue;
+            ret->size = frame_size;
+            ret->saved_frame_pointer = forms[i].saves_frame_pointer && frame_size == 16;
+            return true;
+        }
+    }
+    return false;
+}

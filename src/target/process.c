@@ -1,0 +1,254 @@
+#include "memspy/target/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "memspy/base/file.h"
+#include "memspy/target/access.h"
+#include "memspy/target/status.h"
+
+#define PROC_FILE_MAX ((size_t)256 << 20)
+#define COMMAND_MAX 4096
+#define DESCENDANTS_MAX 4096
+#define SPANS_PER_CALL 256
+
+static void list_numbered_entries(int dir, const char *path, ms_pid_list *ret)
+{
+    ret->count = 0;
+    int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing) {
+        ms_close_at(&fd);
+        return;
+    }
+    for (struct dirent *entry; (entry = readdir(listing));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            ms_vec_push(ret, id);
+    }
+    closedir(listing);
+}
+
+void ms_process_list_threads(const struct ms_process *process, ms_pid_list *ret)
+{
+    list_numbered_entries(process->tasks, ".", ret);
+}
+
+size_t ms_process_thread_count(const struct ms_process *process)
+{
+    struct stat info;
+    return fstat(process->tasks, &info) == 0 && info.st_nlink > 2 ? info.st_nlink - 2 : 0;
+}
+
+void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)
+{
+    ms_pid_list all = {0};
+    ms_pid_list parents = {0};
+    list_numbered_entries(AT_FDCWD, "/proc", &all);
+    ms_vec_each(id, &all) {
+        struct ms_status status;
+        ms_vec_push(&parents, ms_status_read(*id, &status) == 0 ? status.parent : 0);
+    }
+    for (size_t next = ret->count;; pid = ret->items[next++]) {
+        for (size_t i = 0; i < all.count && ret->count < DESCENDANTS_MAX; i++) {
+            if (parents.items[i] == pid)
+                ms_vec_push(ret, all.items[i]);
+        }
+        if (next == ret->count)
+            break;
+    }
+    ms_vec_free(&all);
+    ms_vec_free(&parents);
+}
+
+/* Reading nothing useful from a thread still tells whether it has memory, and lets us at it. */
+static int probe_memory(pid_t tid)
+{
+    char byte;
+    struct iovec local = {.iov_base = &byte, .iov_len = 1};
+    struct iovec remote = {.iov_base = NULL, .iov_len = 1};
+    return process_vm_readv(tid, &local, 1, &remote, 1, 0) >= 0 || errno == EFAULT ? 0 : errno;
+}
+
+/* Returns 0, ESRCH if no thread is left, or the reason for a refusal. */
+static int choose_view(struct ms_process *process)
+{
+    int result = ESRCH;
+    ms_pid_list threads = {0};
+    ms_process_list_threads(process, &threads);
+    for (size_t i = 0; i < threads.count && result == ESRCH; i++) {
+        process->view = threads.items[i];
+        result = probe_memory(process->view);
+    }
+    ms_vec_free(&threads);
+    return result;
+}
+
+static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size_t count)
+{
+    struct ms_process *process = (struct ms_process *)reader;
+    size_t total = 0;
+    for (size_t first = 0; first < count; first += SPANS_PER_CALL) {
+        struct iovec local[SPANS_PER_CALL];
+        struct iovec remote[SPANS_PER_CALL];
+        size_t batch = MS_MIN(count - first, SPANS_PER_CALL);
+        size_t wanted = 0;
+        for (size_t i = 0; i < batch; i++) {
+            const struct ms_span *span = &spans[first + i];
+            local[i] = (struct iovec){.iov_base = span->into, .iov_len = span->size};
+            remote[i] = (struct iovec){.iov_base = (void *)span->address, .iov_len = span->size};
+            wanted += span->size;
+        }
+        ssize_t got = process_vm_readv(process->view, local, batch, remote, batch, 0);
+        if (got < 0 && errno == ESRCH && choose_view(process) == 0)
+            got = process_vm_readv(process->view, local, batch, remote, batch, 0);
+        total += (size_t)MS_MAX(got, 0);
+        if (got != (ssize_t)wanted)
+            break;
+    }
+    return total;
+}
+
+int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
+{
+    ms_close_at(&process->address_space);
+    int refusal = choose_view(process);
+    if (refusal == ESRCH)
+        return ms_fail(err, MS_ERR_GONE, "process %d has ended", process->pid);
+    if (refusal)
+        return ms_explain_unreadable(process->view, err);
+
+    /* mem is the cheaper of the two to read, but only its owner may open it. */
+    process->address_space = ms_process_open_file(process, "mem", O_RDONLY);
+    if (process->address_space < 0)
+        process->address_space = ms_process_open_file(process, "maps", O_RDONLY);
+    return 0;
+}
+
+bool ms_process_runs_same_program(const struct ms_process *process)
+{
+    /* Address 0 is unmapped, so mem fails with EIO for as long as the address space exists. */
+    char byte;
+    ssize_t got = pread(process->address_space, &byte, 1, 0);
+    return got > 0 || (got < 0 && errno == EIO);
+}
+
+static int explain_missing(pid_t id, struct ms_error *err)
+{
+    if (kill(id, 0) == 0 || errno == EPERM)
+        return ms_fail(err, MS_ERR_DENIED,
+                       "process %d exists, but /proc hides it or is not mounted; run memspy with "
+                       "sudo",
+                       id);
+    return ms_fail(err, MS_ERR_GONE,
+                   "no such process: %d; `pgrep -a python` lists the running ones", id);
+}
+
+int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
+{
+    struct ms_status status;
+    if (ms_status_read(id, &status) < 0)
+        return explain_missing(id, err);
+
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d/task", status.process);
+    *process = (struct ms_process){
+        .reader = {.gather = gather},
+        .pid = status.process,
+        .tasks = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+        .address_space = -1,
+    };
+    if (process->tasks < 0)
+        return explain_missing(id, err);
+    if (ms_process_follow_exec(process, err) == 0)
+        return 0;
+
+    ms_process_close(process);
+    if (err->kind != MS_ERR_GONE)
+        return -1;
+    if (!ms_status_has_ended(&status))
+        return ms_fail(err, MS_ERR_NOT_PYTHON,
+                       "process %d (%s) is not Python: it has no memory of its own, so it is a "
+                       "kernel thread or is exiting",
+                       id, status.name);
+    return ms_fail(err, MS_ERR_GONE,
+                   "process %d has ended: it is a zombie that its parent, %d, has not waited for",
+                   id, status.parent);
+}
+
+void ms_process_close(struct ms_process *process)
+{
+    ms_close_at(&process->tasks);
+    ms_close_at(&process->address_space);
+}
+
+struct view_path {
+    char text[64];
+};
+
+static struct view_path view_path(const struct ms_process *process, const char *name)
+{
+    struct view_path path;
+    snprintf(path.text, sizeof(path.text), "%d/%s", process->view, name);
+    return path;
+}
+
+int ms_process_open_file(const struct ms_process *process, const char *name, int flags)
+{
+    return openat(process->tasks, view_path(process, name).text, flags | O_CLOEXEC);
+}
+
+char *ms_process_read_file(const struct ms_process *process, const char *name, size_t *size)
+{
+    return ms_read_file(process->tasks, view_path(process, name).text, PROC_FILE_MAX, size);
+}
+
+char *ms_process_read_link(const struct ms_process *process, const char *name)
+{
+    char link[PATH_MAX];
+    ssize_t length = readlinkat(process->tasks, view_path(process, name).text, link, sizeof(link));
+    return length < 0 ? NULL : ms_strndup(link, (size_t)length);
+}
+
+char *ms_process_command(const struct ms_process *process)
+{
+    size_t size = 0;
+    char *text =
+        ms_read_file(process->tasks, view_path(process, "cmdline").text, COMMAND_MAX, &size);
+    if (!text)
+        return ms_strdup("");
+    while (size && (text[size - 1] == '\0' || text[size - 1] == ' '))
+        text[--size] = '\0';
+    for (size_t i = 0; i < size; i++) {
+        if (!text[i])
+            text[i] = ' ';
+    }
+    return text;
+}
+
+struct ms_process_origin ms_process_origin(const struct ms_process *process)
+{
+    enum { START_TIME_FIELD = 22, STACK_FIELD = 28 };
+    struct ms_process_origin origin = {0};
+    ms_autofree char *text = ms_process_read_file(process, "stat", NULL);
+    /* The second field is the name, which may hold anything. */
+    char *rest = text ? strrchr(text, ')') : NULL;
+    for (int number = 2; rest && number <= STACK_FIELD; number++) {
+        uint64_t value = strtoull(strsep(&rest, " "), NULL, 10);
+        struct timespec uptime;
+        if (number == START_TIME_FIELD && clock_gettime(CLOCK_BOOTTIME, &uptime) == 0)
+            origin.started = time(NULL) - uptime.tv_sec + (time_t)value / sysconf(_SC_CLK_TCK);
+        if (number == STACK_FIELD)
+            origin.stack_top = value;
+    }
+    return origin;
+}

@@ -1,0 +1,188 @@
+#include "memspy/target/root.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <linux/magic.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "memspy/base/text.h"
+#include "memspy/target/status.h"
+
+#define LINKS_MAX 40
+#define FOLDER_DEPTH_MAX 128
+
+struct ms_root {
+    atomic_uint references;
+    int fd;
+    char *outer_path; /* where memspy sees the root: not "/" for a chroot */
+    char *working_folder;
+    struct ms_identity user;
+};
+
+struct ms_root *ms_root_open(const struct ms_process *process)
+{
+    struct ms_root *root = ms_alloc(sizeof(*root));
+    struct ms_status status;
+    root->references = 1;
+    root->fd = -1;
+    if (ms_status_read(process->view, &status) == 0) {
+        root->user = status.identity;
+        root->fd = ms_process_open_file(process, "root", O_PATH | O_DIRECTORY);
+    }
+    root->outer_path = ms_process_read_link(process, "root");
+    root->working_folder = ms_process_read_link(process, "cwd");
+    return root;
+}
+
+struct ms_root *ms_root_share(struct ms_root *root)
+{
+    root->references++;
+    return root;
+}
+
+void ms_root_release(struct ms_root *root)
+{
+    if (!root || --root->references)
+        return;
+    ms_close_at(&root->fd);
+    free(root->outer_path);
+    free(root->working_folder);
+    free(root);
+}
+
+const char *ms_root_inner_path(const struct ms_root *root, const char *path)
+{
+    if (!root->outer_path || !ms_starts_with(path, root->outer_path))
+        return path;
+    const char *rest = path + strlen(root->outer_path);
+    return *rest == '/' || !*rest ? rest : path;
+}
+
+/*
+ * Resolves one name at a time, since the kernel would follow an absolute link from our own root.
+ * Returns an O_PATH descriptor, which is harmless even on a device or a FIFO.
+ */
+static int resolve(int root, const char *path)
+{
+    int trail[FOLDER_DEPTH_MAX + 1] = {root};
+    size_t depth = 0;
+    unsigned links = 0;
+    ms_autofree char *text = ms_strdup(path);
+    bool failed = false;
+    for (char *rest = text; rest && !failed;) {
+        const char *name = strsep(&rest, "/");
+        char link[PATH_MAX];
+        ssize_t length;
+        if (!*name || strcmp(name, ".") == 0)
+            continue;
+        if (strcmp(name, "..") == 0) {
+            if (depth)
+                close(trail[depth--]);
+        } else if ((length = readlinkat(trail[depth], name, link, sizeof(link))) > 0) {
+            while (link[0] == '/' && depth)
+                close(trail[depth--]);
+            rest = ms_format("%.*s/%s", (int)length, link, rest ?: "");
+            free(text);
+            text = rest;
+            failed = ++links > LINKS_MAX;
+        } else {
+            int next = depth < FOLDER_DEPTH_MAX
+                           ? openat(trail[depth], name, O_PATH | O_NOFOLLOW | O_CLOEXEC)
+                           : -1;
+            failed = next < 0;
+            if (!failed)
+                trail[++depth] = next;
+        }
+    }
+    int result = !failed && depth ? trail[depth--] : -1;
+    while (depth)
+        close(trail[depth--]);
+    return result;
+}
+
+/* Turns an O_PATH descriptor, which it closes, into a readable one if it is an ordinary file. */
+static int open_regular(int handle)
+{
+    ms_autoclose int owned = handle;
+    struct stat info;
+    struct statfs system;
+    if (owned < 0 || fstat(owned, &info) < 0 || !S_ISREG(info.st_mode) ||
+        fstatfs(owned, &system) < 0)
+        return -1;
+    /* The kernel's own files pass for regular ones, but reading them can block or have effects. */
+    if (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+        system.f_type == DEBUGFS_MAGIC || system.f_type == TRACEFS_MAGIC)
+        return -1;
+    char path[48];
+    snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", owned);
+    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* Changes the calling thread's identity for file access; libc's setgroups would change all. */
+static bool become(const struct ms_identity *user)
+{
+    bool grouped = syscall(SYS_setgroups, user->group_count, user->groups) == 0;
+    setfsgid(user->gid);
+    setfsuid(user->uid);
+    return grouped && (uid_t)setfsuid((uid_t)-1) == user->uid;
+}
+
+int ms_root_open_file(const struct ms_root *root, const char *path)
+{
+    if (root->fd < 0 || (path[0] != '/' && !root->working_folder))
+        return -1;
+    ms_autofree char *whole = ms_format(
+        "%s/%s", path[0] == '/' ? "" : ms_root_inner_path(root, root->working_folder), path);
+    if (root->user.uid == geteuid())
+        return open_regular(resolve(root->fd, whole));
+
+    struct ms_identity self = {.uid = geteuid(), .gid = getegid()};
+    int groups = getgroups(MS_GROUPS_MAX, self.groups);
+    self.group_count = (size_t)MS_MAX(groups, 0);
+    int fd = become(&root->user) ? open_regular(resolve(root->fd, whole)) : -1;
+    become(&self);
+    return fd;
+}
+
+/* Passes @fd on if it is the file of @image, and closes it if not. */
+static int confirm_image(int fd, const struct ms_mapping *code, const struct ms_image *image)
+{
+    const struct ms_signature *signature = &image->signature;
+    uint8_t bytes[MS_SIGNATURE_MAX];
+    struct stat info;
+    bool same =
+        fd >= 0 && fstat(fd, &info) == 0 && (signature->is_build_id || info.st_ino == code->inode) &&
+        pread(fd, bytes, signature->size, (off_t)signature->file_offset) ==
+            (ssize_t)signature->size &&
+        memcmp(bytes, signature->bytes, signature->size) == 0;
+    if (!same)
+        ms_close_at(&fd);
+    return fd;
+}
+
+int ms_root_open_image(const struct ms_root *root, const struct ms_process *process,
+                       const struct ms_mapping *code, const struct ms_image *image)
+{
+    if (!code->inode)
+        return -1;
+
+    /* The kernel's links reach deleted files too, but only root may use those in map_files. */
+    char link[80];
+    snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, process->view,
+             code->start, code->end);
+    int fd = confirm_image(open_regular(open(link, O_PATH | O_CLOEXEC)), code, image);
+    if (fd < 0)
+        fd = confirm_image(ms_root_open_file(root, ms_root_inner_path(root, code->path)), code,
+                           image);
+    if (fd < 0)
+        fd = confirm_image(open_regular(ms_process_open_file(process, "exe", O_PATH)), code, image);
+    return fd;
+}

@@ -1,0 +1,118 @@
+#include "memspy/target/task.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+void ms_task_init(struct ms_task *task, const struct ms_process *process, pid_t tid)
+{
+    *task = (struct ms_task){.process = process, .tid = tid, .schedstat = -1, .syscall = -1};
+}
+
+void ms_task_deinit(struct ms_task *task)
+{
+    ms_close_at(&task->schedstat);
+    ms_close_at(&task->syscall);
+}
+
+/* Descriptors are handed out lowest first, so a high one means that they are running short. */
+static bool can_spare(int fd)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4 * 3;
+}
+
+static bool read_kept_file(struct ms_task *task, const char *name, int *fd, char *text, size_t size)
+{
+    bool keep = true;
+    if (*fd < 0) {
+        char path[48];
+        snprintf(path, sizeof(path), "%d/%s", task->tid, name);
+        *fd = openat(task->process->tasks, path, O_RDONLY | O_CLOEXEC);
+        if (*fd < 0)
+            return false;
+        keep = can_spare(*fd);
+    }
+    ssize_t got = pread(*fd, text, size - 1, 0);
+    if (!keep)
+        ms_close_at(fd);
+    text[MS_MAX(got, 0)] = '\0';
+    return got > 0;
+}
+
+int ms_task_status(const struct ms_task *task, struct ms_status *ret)
+{
+    char path[32];
+    snprintf(path, sizeof(path), "%d/status", task->tid);
+    return ms_status_read_at(task->process->tasks, path, ret);
+}
+
+/* The line is "NUMBER SIX-ARGUMENTS SP PC", or "-1 SP PC" outside a system call. */
+static void parse_blocked(char *text, struct ms_task_view *view)
+{
+    uint64_t words[8] = {0};
+    long number = strtol(text, &text, 10);
+    size_t count = number < 0 ? 2 : MS_COUNT(words);
+    for (size_t i = 0; i < count; i++)
+        words[i] = strtoull(text, &text, 16);
+    if (number >= 0)
+        view->call = (struct ms_syscall){.number = number, .first_argument = words[0]};
+    if (words[count - 1]) {
+        ms_regs_set(&view->regs, MS_REG_SP, words[count - 2]);
+        ms_regs_set(&view->regs, MS_REG_PC, words[count - 1]);
+    }
+}
+
+void ms_task_look(struct ms_task *task, struct ms_task_view *ret)
+{
+    *ret = (struct ms_task_view){.state = MS_TASK_BLOCKED, .call = {.number = MS_NO_SYSCALL}};
+    char text[256];
+    if (read_kept_file(task, "syscall", &task->syscall, text, sizeof(text))) {
+        if (text[0] == 'r')
+            ret->state = MS_TASK_RUNNING;
+        else
+            parse_blocked(text, ret);
+        if (ret->state == MS_TASK_RUNNING || ret->regs.known)
+            return;
+    }
+
+    /* The thread has ended, or the file is closed to us: it opens only to its owner. */
+    struct ms_status status;
+    if (ms_task_status(task, &status) < 0 || ms_status_has_ended(&status))
+        ret->state = MS_TASK_GONE;
+    else if (status.state == 'R')
+        ret->state = MS_TASK_RUNNING;
+}
+
+bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
+{
+    char text[96];
+    if (read_kept_file(task, "schedstat", &task->schedstat, text, sizeof(text))) {
+        const char *last = strrchr(text, ' ');
+        *ret = last ? strtoull(last, NULL, 10) : 0;
+        if (*ret)
+            return true;
+    }
+
+    /*
+     * This kernel keeps no such count. The number of times that the thread left a CPU serves too,
+     * once the run that it may be in is added.
+     */
+    struct ms_status status;
+    if (ms_task_status(task, &status) < 0)
+        return false;
+    *ret = status.switches + (status.state == 'R');
+    return true;
+}
+
+uint64_t ms_task_pthread_hint(const struct ms_task *task)
+{
+    /* glibc keeps each thread's list of robust mutexes in its struct pthread. */
+    uint64_t head = 0;
+    size_t size = 0;
+    return syscall(SYS_get_robust_list, task->tid, &head, &size) == 0 ? head : 0;
+}

@@ -1,0 +1,274 @@
+#include "memspy/target/tracer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/vec.h"
+#include "memspy/target/access.h"
+
+/* The kernel's own code for "restart, unless a handler runs first". */
+#define ERESTARTNOHAND 514
+
+/* A thread on another CPU stops within the first; one that needs our CPU, within the second. */
+#define SPIN_TIME (60 * MS_MICROSECOND)
+#define PROMPT_STOP_TIME (300 * MS_MICROSECOND)
+#define SPIN_FAILURES_MAX 3
+#define STOPS_WITHOUT_SPIN 64
+#define WATCHDOG_INTERVAL (100 * MS_MILLISECOND)
+
+struct tracee {
+    pid_t tid;
+    bool leader;
+};
+
+struct ms_tracer {
+    MS_VEC(struct tracee) held;
+    pthread_mutex_t held_lock; /* against the watchdog, which only reads */
+    bool wants_new_shift;
+    bool unchecked_events; /* a SIGCHLD was taken, and not every held thread asked since */
+    unsigned spin_failures;
+    unsigned stops_until_spin;
+
+    pid_t shift_tid;
+    void (*shift)(void *);
+    void *context;
+};
+
+struct ms_tracer *ms_tracer_create(void)
+{
+    struct ms_tracer *tracer = ms_alloc(sizeof(*tracer));
+    pthread_mutex_init(&tracer->held_lock, NULL);
+    return tracer;
+}
+
+void ms_tracer_destroy(struct ms_tracer *tracer)
+{
+    if (!tracer)
+        return;
+    pthread_mutex_destroy(&tracer->held_lock);
+    ms_vec_free(&tracer->held);
+    free(tracer);
+}
+
+static struct tracee *find(const struct ms_tracer *tracer, pid_t tid)
+{
+    ms_vec_each(tracee, &tracer->held) {
+        if (tracee->tid == tid)
+            return tracee;
+    }
+    return NULL;
+}
+
+static void forget(struct ms_tracer *tracer, pid_t tid)
+{
+    struct tracee *tracee = find(tracer, tid);
+    pthread_mutex_lock(&tracer->held_lock);
+    if (tracee)
+        ms_vec_remove(&tracer->held, tracee - tracer->held.items);
+    pthread_mutex_unlock(&tracer->held_lock);
+}
+
+/* WNOWAIT leaves a signal with its thread, so that it is still delivered if memspy dies now. */
+static int peek_event(pid_t tid, siginfo_t *info)
+{
+    info->si_pid = 0;
+    return waitid(P_PID, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+}
+
+/*
+ * exec waits for dead threads to be reaped by their tracer, and seizing waits for exec. So a shift
+ * that seizes at the wrong moment needs someone else to do its reaping.
+ */
+static void reap_dead_threads(struct ms_tracer *tracer)
+{
+    pthread_mutex_lock(&tracer->held_lock);
+    ms_vec_each(tracee, &tracer->held) {
+        siginfo_t info;
+        if (!tracee->leader && peek_event(tracee->tid, &info) == 0 && info.si_pid &&
+            info.si_code != CLD_TRAPPED)
+            waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WNOHANG | __WALL);
+    }
+    pthread_mutex_unlock(&tracer->held_lock);
+}
+
+static void *shift_main(void *argument)
+{
+    struct ms_tracer *tracer = argument;
+    tracer->shift_tid = gettid();
+    prctl(PR_SET_TIMERSLACK, 1UL);
+    tracer->shift(tracer->context);
+    return NULL;
+}
+
+int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *context,
+                        struct ms_error *err)
+{
+    tracer->shift = shift;
+    tracer->context = context;
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, shift_main, tracer);
+    if (failure)
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot start a thread: %s", strerror(failure));
+
+    for (;;) {
+        struct timespec deadline = ms_timespec(ms_now() + WATCHDOG_INTERVAL);
+        if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT)
+            break;
+        reap_dead_threads(tracer);
+    }
+    /* A join returns a moment before the kernel releases the thread's tracees. */
+    while (tgkill(getpid(), tracer->shift_tid, 0) == 0)
+        ms_sleep(5 * MS_MICROSECOND);
+
+    tracer->held.count = 0;
+    tracer->wants_new_shift = false;
+    return 0;
+}
+
+int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
+{
+    if (!find(tracer, tid)) {
+        if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
+            return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
+                                  : ms_explain_untraceable(tid, err);
+        pthread_mutex_lock(&tracer->held_lock);
+        ms_vec_push(&tracer->held, (struct tracee){.tid = tid, .leader = tid == pid});
+        pthread_mutex_unlock(&tracer->held_lock);
+    }
+    if (ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
+        ms_tracer_disown(tracer, tid);
+        return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
+    }
+    return 0;
+}
+
+static bool is_stop_signal(int signal)
+{
+    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+/*
+ * Being traced can fail a wait with EINTR: through the interrupt, or through a signal that the
+ * thread ignores. Only threads seen running are held, so the wait has just begun and may begin
+ * again. If a handler runs first, the kernel still gives the EINTR that it would have given.
+ */
+static void hide_interruption(const struct ms_stop *stop)
+{
+    if (stop->call.result == -EINTR && ms_syscall_is(&stop->call, MS_SYSCALL_FRAGILE) &&
+        !stop->job_control)
+        ms_arch_set_syscall_result(stop->tid, -ERESTARTNOHAND);
+}
+
+static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
+{
+    siginfo_t info;
+    bool traced = peek_event(tid, &info) == 0;
+    if (traced && !info.si_pid)
+        return false;
+
+    *ret = (struct ms_stop){.tid = tid};
+    if (!traced || info.si_code != CLD_TRAPPED ||
+        ms_arch_read_stopped(tid, &ret->regs, &ret->call) < 0) {
+        /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
+        ret->ended = true;
+        tracer->wants_new_shift = true;
+        forget(tracer, tid);
+        return true;
+    }
+    int signal = info.si_status & 0xff;
+    ret->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : signal;
+    ret->job_control = is_stop_signal(signal);
+    hide_interruption(ret);
+    return true;
+}
+
+static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    struct timespec timeout = ms_timespec(MS_MIN(ms_time_until(deadline), MS_SECOND));
+    if (sigtimedwait(&signals, NULL, &timeout) == SIGCHLD)
+        tracer->unchecked_events = true;
+}
+
+/* Going to sleep would add our own wake-up to the pause, but spinning only helps on another CPU. */
+static bool spin(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
+{
+    if (tracer->stops_until_spin) {
+        tracer->stops_until_spin--;
+        return false;
+    }
+    for (uint64_t deadline = ms_now() + SPIN_TIME; ms_now() < deadline;) {
+        if (poll_thread(tracer, tid, ret)) {
+            tracer->spin_failures = 0;
+            return true;
+        }
+    }
+    if (++tracer->spin_failures >= SPIN_FAILURES_MAX)
+        tracer->stops_until_spin = STOPS_WITHOUT_SPIN;
+    return false;
+}
+
+bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
+{
+    if (spin(tracer, tid, ret))
+        return true;
+    for (uint64_t deadline = ms_now() + PROMPT_STOP_TIME; !poll_thread(tracer, tid, ret);) {
+        if (ms_now() >= deadline)
+            return false;
+        wait_for_event(tracer, deadline);
+    }
+    return true;
+}
+
+bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop *ret)
+{
+    if (!tracer->unchecked_events)
+        wait_for_event(tracer, deadline);
+    for (size_t i = 0; tracer->unchecked_events && i < tracer->held.count; i++) {
+        if (poll_thread(tracer, tracer->held.items[i].tid, ret))
+            return true;
+    }
+    tracer->unchecked_events = false;
+    return false;
+}
+
+void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop, bool hold)
+{
+    if (stop->ended)
+        return;
+
+    /*
+     * A thread that gets signals or is about to wait is better off untraced. Detaching also puts a
+     * thread back into a job-control stop, which continuing would end.
+     */
+    hold = hold && !stop->signal && !stop->job_control &&
+           !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE);
+    if (ptrace(hold ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0)
+        ms_tracer_disown(tracer, stop->tid);
+    else if (!hold)
+        forget(tracer, stop->tid);
+}
+
+void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid)
+{
+    tracer->wants_new_shift |= find(tracer, tid) != NULL;
+}
+
+bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer)
+{
+    return tracer->wants_new_shift;
+}
+
+void ms_tracer_wake(void)
+{
+    kill(getpid(), SIGCHLD);
+}
