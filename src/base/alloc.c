@@ -7,12 +7,16 @@
 #include <string.h>
 #include <unistd.h>
 
+void ms_out_of_memory(void)
+{
+    fputs("memspy: out of memory\n", stderr);
+    exit(EXIT_FAILURE);
+}
+
 static void *checked(void *block)
 {
-    if (!block) {
-        fputs("memspy: out of memory\n", stderr);
-        exit(EXIT_FAILURE);
-    }
+    if (!block)
+        ms_out_of_memory();
     return block;
 }
 

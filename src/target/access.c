@@ -11,8 +11,8 @@
 #include "memspy/base/file.h"
 #include "memspy/target/status.h"
 
-#define GRANT_CAPABILITY                                                                       \
-    "in a container, add SYS_PTRACE (docker run --cap-add SYS_PTRACE, or "                     \
+#define GRANT_CAPABILITY                                                   \
+    "in a container, add SYS_PTRACE (docker run --cap-add SYS_PTRACE, or " \
     "securityContext.capabilities.add in Kubernetes)"
 
 static int yama_scope(void)
@@ -49,8 +49,9 @@ int ms_explain_unreadable(pid_t id, struct ms_error *err)
     pid_t pid = target.process;
     int scope = yama_scope();
     bool capable = self.capabilities >> CAP_SYS_PTRACE & 1;
-    const char *remedy = self.real_uid == 0 ? "memspy is root but lacks CAP_SYS_PTRACE; " GRANT_CAPABILITY
-                                            : "run memspy with sudo";
+    const char *remedy = self.real_uid == 0
+                             ? "memspy is root but lacks CAP_SYS_PTRACE; " GRANT_CAPABILITY
+                             : "run memspy with sudo";
     if (scope >= 3)
         return ms_fail(err, MS_ERR_DENIED,
                        "no permission to read process %d: kernel.yama.ptrace_scope is 3, which "

@@ -10,6 +10,8 @@
 #define SYS_epoll_pwait2 441
 #endif
 
+static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+
 /* rbx, rbp and r12 to r15. */
 const int ms_callee_saved[MS_CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
 
@@ -77,7 +79,7 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
         [SYS_io_getevents] = FRAGILE_WAIT,
         [SYS_io_uring_enter] = MS_SYSCALL_FRAGILE,
         /* On a socket that has a timeout. */
-        [SYS_read] = MS_SYSCALL_FRAGILE,
+        [SYS_read] = MS_SYSCALL_FRAGILE | MS_SYSCALL_READS,
         [SYS_readv] = MS_SYSCALL_FRAGILE,
         [SYS_recvfrom] = MS_SYSCALL_FRAGILE,
         [SYS_recvmsg] = MS_SYSCALL_FRAGILE,
@@ -97,42 +99,39 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
            (traits[call->number] & trait);
 }
 
-/* The length of the indirect call whose opcode is followed by @operand. */
-static size_t indirect_call_length(const uint8_t *operand)
-{
-    unsigned mode = operand[0] >> 6;
-    unsigned base = operand[0] & 7;
-    bool indexed = mode != 3 && base == 4;
-    size_t length = 2 + indexed;
-    if (mode == 1)
-        return length + 1;
-    if (mode == 2 || (mode == 0 && (indexed ? operand[1] & 7 : base) == 5))
-        return length + 4;
-    return length;
-}
-
-bool ms_arch_follows_call(struct ms_reader *reader, uint64_t address)
-{
-    enum { LONGEST = 7 };
-    uint8_t code[LONGEST + 1] = {0};
-    if (!ms_peek(reader, address - LONGEST, code, LONGEST))
-        return false;
-    if (code[LONGEST - 5] == 0xe8)
-        return true;
-    for (size_t length = 2; length <= LONGEST; length++) {
-        const uint8_t *call = code + LONGEST - length;
-        if (call[0] == 0xff && (call[1] & 0x38) == 0x10 && indirect_call_length(call + 1) == length)
-            return true;
-    }
-    return false;
-}
-
 /* The target of a jump whose 32-bit distance is at @distance and which ends at @next. */
 static uint64_t jump_target(const uint8_t *distance, uint64_t next)
 {
     int32_t value;
     memcpy(&value, distance, sizeof(value));
     return next + (uint64_t)(int64_t)value;
+}
+
+/* Follows a PLT entry: an indirect jump, perhaps after endbr64 and with a bnd prefix. */
+static uint64_t through_linkage_table(struct ms_reader *reader, uint64_t address)
+{
+    uint8_t code[11];
+    if (!ms_peek(reader, address, code, sizeof(code)))
+        return address;
+    size_t at = memcmp(code, endbr64, sizeof(endbr64)) == 0 ? sizeof(endbr64) : 0;
+    at += code[at] == 0xf2;
+    uint64_t target = address;
+    if (code[at] == 0xff && code[at + 1] == 0x25)
+        ms_peek(reader, jump_target(code + at + 2, address + at + 6), &target, sizeof(target));
+    return target;
+}
+
+uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
+{
+    uint8_t code[6];
+    uint64_t target = 0;
+    if (!ms_peek(reader, return_address - sizeof(code), code, sizeof(code)))
+        return 0;
+    if (code[0] == 0xff && code[1] == 0x15)
+        ms_peek(reader, jump_target(code + 2, return_address), &target, sizeof(target));
+    else if (code[1] == 0xe8)
+        target = through_linkage_table(reader, jump_target(code + 2, return_address));
+    return target;
 }
 
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
@@ -147,15 +146,6 @@ bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint
             return true;
     }
     return false;
-}
-
-uint64_t ms_arch_thunk_target(const uint8_t *code, size_t size, uint64_t address)
-{
-    static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-    size_t at = size > 4 && memcmp(code, endbr64, 4) == 0 ? 4 : 0;
-    if (size != at + 5 || code[at] != 0xe9)
-        return 0;
-    return jump_target(code + at + 1, address + size);
 }
 
 bool ms_arch_perf_trampoline(struct ms_reader *reader, uint64_t pc, struct ms_trampoline_frame *ret)

@@ -237,7 +237,10 @@ char *ms_process_command(const struct ms_process *process)
 
 struct ms_process_origin ms_process_origin(const struct ms_process *process)
 {
-    enum { START_TIME_FIELD = 22, STACK_FIELD = 28 };
+    enum {
+        START_TIME_FIELD = 22,
+        STACK_FIELD = 28
+    };
     struct ms_process_origin origin = {0};
     ms_autofree char *text = ms_process_read_file(process, "stat", NULL);
     /* The second field is the name, which may hold anything. */

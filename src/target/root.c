@@ -158,11 +158,11 @@ static int confirm_image(int fd, const struct ms_mapping *code, const struct ms_
     const struct ms_signature *signature = &image->signature;
     uint8_t bytes[MS_SIGNATURE_MAX];
     struct stat info;
-    bool same =
-        fd >= 0 && fstat(fd, &info) == 0 && (signature->is_build_id || info.st_ino == code->inode) &&
-        pread(fd, bytes, signature->size, (off_t)signature->file_offset) ==
-            (ssize_t)signature->size &&
-        memcmp(bytes, signature->bytes, signature->size) == 0;
+    bool same = fd >= 0 && fstat(fd, &info) == 0 &&
+                (signature->is_build_id || info.st_ino == code->inode) &&
+                pread(fd, bytes, signature->size, (off_t)signature->file_offset) ==
+                    (ssize_t)signature->size &&
+                memcmp(bytes, signature->bytes, signature->size) == 0;
     if (!same)
         ms_close_at(&fd);
     return fd;

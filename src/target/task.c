@@ -8,6 +8,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "memspy/base/text.h"
+
 void ms_task_init(struct ms_task *task, const struct ms_process *process, pid_t tid)
 {
     *task = (struct ms_task){.process = process, .tid = tid, .schedstat = -1, .syscall = -1};
@@ -107,6 +109,21 @@ bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
         return false;
     *ret = status.switches + (status.state == 'R');
     return true;
+}
+
+bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call)
+{
+    if (ms_syscall_is(call, MS_SYSCALL_RESUMES))
+        return true;
+    if (ms_syscall_is(call, MS_SYSCALL_READS)) {
+        char name[32];
+        snprintf(name, sizeof(name), "fd/%d", (int)call->first_argument);
+        ms_autofree char *file = ms_process_read_link(task->process, name);
+        if (file && ms_starts_with(file, "pipe:"))
+            return true;
+    }
+    struct ms_status status;
+    return ms_task_status(task, &status) == 0 && status.state == 'T';
 }
 
 uint64_t ms_task_pthread_hint(const struct ms_task *task)

@@ -13,6 +13,8 @@
 #define MS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define MS_PRINTF(text, first) __attribute__((format(printf, text, first)))
 
+_Noreturn void ms_out_of_memory(void);
+
 /* Zeroed memory. */
 void *ms_alloc(size_t size) __attribute__((returns_nonnull));
 void *ms_resize(void *block, size_t count, size_t item_size) __attribute__((returns_nonnull));

@@ -34,7 +34,7 @@ void ms_map_free(struct ms_map *map);
 struct ms_map_entry *ms_map_next(const struct ms_map *map, struct ms_map_entry *entry);
 
 #define ms_map_each(entry, map) \
-    for (struct ms_map_entry *(entry) = NULL; ((entry) = ms_map_next(map, entry));)
+    for (struct ms_map_entry * (entry) = NULL; ((entry) = ms_map_next(map, entry));)
 
 uint64_t ms_hash_pair(uint64_t first, uint64_t second);
 uint64_t ms_hash_bytes(const void *bytes, size_t size);

@@ -13,16 +13,16 @@
 void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
     __attribute__((returns_nonnull));
 
-#define ms_vec_reserve(vec, wanted)                                                           \
-    ((void)((wanted) > (vec)->capacity &&                                                     \
-            ((vec)->items = ms_vec_grow((vec)->items, &(vec)->capacity, (wanted),             \
+#define ms_vec_reserve(vec, wanted)                                               \
+    ((void)((wanted) > (vec)->capacity &&                                         \
+            ((vec)->items = ms_vec_grow((vec)->items, &(vec)->capacity, (wanted), \
                                         sizeof(__typeof__(*(vec)->items))))))
 
-#define ms_vec_push(vec, ...)                        \
-    do {                                             \
-        ms_vec_reserve(vec, (vec)->count + 1);       \
-        (vec)->items[(vec)->count] = (__VA_ARGS__);  \
-        (vec)->count++;                              \
+#define ms_vec_push(vec, ...)                       \
+    do {                                            \
+        ms_vec_reserve(vec, (vec)->count + 1);      \
+        (vec)->items[(vec)->count] = (__VA_ARGS__); \
+        (vec)->count++;                             \
     } while (0)
 
 #define ms_vec_last(vec) (&(vec)->items[(vec)->count - 1])
@@ -30,14 +30,17 @@ void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 /* Removes an item by moving the last one into its place. */
 #define ms_vec_remove(vec, index) ((vec)->items[index] = (vec)->items[--(vec)->count])
 
-#define ms_vec_each(item, vec)                      \
+#define ms_vec_each(item, vec)                                                     \
     for (__auto_type item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */ \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
-#define ms_vec_sort(vec, compare) \
-    ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) : (void)0)
+#define ms_vec_sort(vec, compare)                                                        \
+    ((vec)->count > 1                                                                    \
+         ? qsort((vec)->items, (vec)->count, sizeof(__typeof__(*(vec)->items)), compare) \
+         : (void)0)
 
-#define ms_vec_free(vec) (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
+#define ms_vec_free(vec) \
+    (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 /*
  * How many leading items have a key of at most @key, in an array sorted by the uint64_t that each

@@ -61,17 +61,16 @@ enum ms_syscall_trait {
     MS_SYSCALL_RESUMES = 2,  /* after a stop it carries on, with the same deadline */
     MS_SYSCALL_FRAGILE = 4,  /* a stop can fail it with EINTR, and calling it again is harmless */
     MS_SYSCALL_ON_FUTEX = 8, /* its first argument may be a futex word */
+    MS_SYSCALL_READS = 16,   /* from the descriptor that is its first argument */
 };
 
 bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
 
-/* Whether the bytes before @address are a call instruction. */
-bool ms_arch_follows_call(struct ms_reader *reader, uint64_t address);
+/* The function called by the instruction before @return_address, or 0 if the code does not say. */
+uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);
 /* Whether @code, loaded at @address, holds a direct jump into [@start, @end). */
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
                         uint64_t end);
-/* Where the function that is all of @code jumps to, or 0 if it does more than jump. */
-uint64_t ms_arch_thunk_target(const uint8_t *code, size_t size, uint64_t address);
 
 struct ms_trampoline_frame {
     uint64_t size; /* from the stack pointer to the caller's */

@@ -26,7 +26,7 @@ struct ms_snapshot {
     struct ms_reader reader;
     struct ms_reader *source; /* NULL once sealed */
     MS_VEC(struct ms_snapshot_page) pages;
-    MS_VEC(uint8_t) bytes;   /* of the pages, in the same order */
+    MS_VEC(uint8_t) bytes;    /* of the pages, in the same order */
     struct ms_map by_address; /* to an index into pages */
     size_t recent;            /* the page read last */
     MS_VEC(struct ms_span) spans;

@@ -1,0 +1,22 @@
+/* What it takes to name addresses in a loaded object, kept past the life of its process. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "memspy/target/root.h"
+
+/* Counted, and never changed. */
+struct ms_binary {
+    atomic_uint references;
+    uint64_t key; /* the same for the same object in any process */
+    char *path;   /* as the target sees it */
+    struct ms_signature signature;
+    struct ms_root *root;
+    int fd;                    /* -1 if the file is out of reach */
+    struct ms_exports exports; /* from memory, when there is no file */
+};
+
+struct ms_binary *ms_binary_open(struct ms_process *process, struct ms_root *root,
+                                 const struct ms_mapping *code, const struct ms_image *image);
+struct ms_binary *ms_binary_share(struct ms_binary *binary);
+void ms_binary_release(struct ms_binary *binary);

@@ -1,0 +1,28 @@
+/* ELF files opened with libelf, and the separate files that hold their debugging data. */
+#pragma once
+
+#include <libelf.h>
+
+#include "memspy/native/binary.h"
+
+/* A zeroed one is closed. */
+struct ms_elf_file {
+    Elf *elf;
+    void *memory; /* the contents, if they were unpacked */
+    char *path;
+};
+
+/* Does not keep @fd. */
+bool ms_elf_file_open(struct ms_elf_file *file, int fd, const char *path);
+void ms_elf_file_close(struct ms_elf_file *file);
+/* NULL if there is no such section, or it has no contents here. */
+Elf_Scn *ms_elf_section(Elf *elf, const char *name);
+
+/* By build id or by debug link. @main is the binary's own file, if that is open. */
+bool ms_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary, Elf *main);
+/* The file that dwz shares between debug files, which @referrer calls @name. */
+bool ms_shared_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary,
+                               const char *referrer, const char *name, const void *build_id,
+                               size_t build_id_size);
+/* The compressed symbol table in .gnu_debugdata. */
+bool ms_mini_debug_file_open(struct ms_elf_file *file, Elf *main);

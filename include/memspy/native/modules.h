@@ -1,0 +1,61 @@
+/* The executable mappings of a process, kept current as libraries come and go. */
+#pragma once
+
+#include "memspy/native/binary.h"
+#include "memspy/target/snapshot.h"
+
+/* How to get from a frame to its caller, for a range of instructions. */
+struct ms_rule {
+    struct ms_range range;
+    struct ms_range function;
+    bool in_fragment; /* a part split off from a function, entered by a jump */
+    bool is_signal_return;
+    void *state; /* libunwind's; NULL where the tables have no rule */
+};
+
+struct ms_module {
+    struct ms_mapping mapping;
+    bool has_image; /* false for generated code */
+    struct ms_image image;
+    struct ms_binary *binary; /* opened on first need */
+    MS_VEC(struct ms_rule) rules;
+    uint64_t last_check;
+};
+
+struct ms_modules {
+    struct ms_process *process;
+    struct ms_root *root;
+    bool unwinds;
+    struct ms_maps maps;
+    struct ms_map by_start;
+    struct ms_module *recent;
+    struct ms_snapshot tables; /* pages of unwind tables and code */
+    uint64_t next_refresh;
+
+    uint64_t check;
+    MS_VEC(struct ms_module *) to_check;
+};
+
+/* Takes over @maps. Without @unwinds it keeps only the map, and finds no module. */
+void ms_modules_init(struct ms_modules *modules, struct ms_process *process, struct ms_root *root,
+                     struct ms_maps *maps, bool unwinds);
+void ms_modules_deinit(struct ms_modules *modules);
+
+/*
+ * Reads the map again, and may free modules. Unless @urgent, it declines when that would take more
+ * than a small share of the time.
+ */
+bool ms_modules_refresh(struct ms_modules *modules, bool urgent);
+/* NULL if no known code is at @address. */
+struct ms_module *ms_modules_find(struct ms_modules *modules, uint64_t address);
+/* NULL for generated code. The module keeps the reference. */
+struct ms_binary *ms_modules_binary(struct ms_modules *modules, struct ms_module *module);
+/* A cached view of memory that does not change while its module is loaded. */
+struct ms_reader *ms_modules_tables(struct ms_modules *modules);
+
+/* Another library may be loaded where one was unloaded, so a stack's modules are checked. */
+void ms_modules_note_use(struct ms_modules *modules, struct ms_module *module);
+/* False, with those modules freed, if any used since the last call has been replaced. */
+bool ms_modules_confirm(struct ms_modules *modules);
+
+void ms_module_forget_rules(struct ms_module *module);

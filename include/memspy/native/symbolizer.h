@@ -1,0 +1,16 @@
+/* Names addresses. Tables are loaded once per build, on first need, into a bounded cache. */
+#pragma once
+
+#include "memspy/native/dwarf.h"
+
+struct ms_symbolizer;
+
+struct ms_symbolizer *ms_symbolizer_create(void);
+void ms_symbolizer_destroy(struct ms_symbolizer *symbolizer);
+
+/*
+ * Fills the empty @ret with at least one location for @address, as it is in the file. Without
+ * @wants_source that is the function alone, which spares loading DWARF.
+ */
+void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, uint64_t address,
+                  bool wants_source, ms_locations *ret);

@@ -1,0 +1,73 @@
+/*
+ * Code objects, cached by address. CPython frees them and reuses their addresses, so each entry
+ * keeps the bytes that identify it, and no sample uses an entry without comparing them.
+ *
+ * An entry that has proved steady is compared after the thread has resumed: the same bytes before
+ * and after the stop mean the same object during it. Any other is compared during the stop.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "memspy/base/map.h"
+#include "memspy/python/lines.h"
+#include "memspy/python/object.h"
+
+/* The part of a code object that outlives it. Counted, and never changed. */
+struct ms_function {
+    atomic_uint references;
+    uint64_t key; /* a hash of the name and the file */
+    char *name;
+    char *file;
+};
+
+struct ms_function *ms_function_share(struct ms_function *function);
+void ms_function_release(struct ms_function *function);
+
+#define MS_CODE_WITNESSES 4
+
+struct ms_code {
+    struct ms_function *function;
+    uint64_t address;
+    int first_line;
+    int64_t size;            /* of the bytecode; 0 where frames store a position, not a pointer */
+    int64_t first_traceable; /* a frame before this offset has not started */
+
+    uint8_t *line_table; /* until the first line is asked for */
+    size_t line_table_size;
+    ms_line_index lines;
+
+    int32_t copy_number; /* the thread-local bytecode seen last */
+    uint64_t copy_address;
+
+    struct ms_span witnesses[MS_CODE_WITNESSES];
+    size_t witness_count;
+    uint8_t *testimony; /* what the witnesses held, end to end */
+    size_t testimony_size;
+    unsigned checks_owed; /* during stops, before the entry counts as steady */
+    uint64_t last_sample;
+};
+
+/* A zeroed one is ready. */
+struct ms_code_cache {
+    struct ms_map by_address;
+    size_t bytes;
+    uint64_t code_type;
+    uint64_t sample;
+    MS_VEC(struct ms_code *) unconfirmed;
+    MS_VEC(struct ms_span) spans;
+    MS_VEC(uint8_t) scratch;
+};
+
+/* Entries handed out for earlier samples may be freed now. */
+void ms_code_cache_begin_sample(struct ms_code_cache *cache);
+/* Call this while the thread cannot move. */
+int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, uint64_t address,
+                      struct ms_code **ret, struct ms_error *err);
+/* Call this afterwards. Fails with MS_ERR_TORN if a steady entry was not what it seemed. */
+int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
+                          struct ms_error *err);
+void ms_code_cache_free(struct ms_code_cache *cache);
+
+/* The line of the instruction at byte @offset, or 0 if it has none. */
+int ms_code_line(struct ms_code *code, const struct ms_layout *layout, int64_t offset);

@@ -1,0 +1,7 @@
+/* Tells the interpreter's machinery for making calls from the work that a program asked of it. */
+#pragma once
+
+#include <stdbool.h>
+
+/* For a native function of the interpreter itself. @file may be NULL. */
+bool ms_is_plumbing(const char *function, const char *file, bool inlined);

@@ -1,0 +1,20 @@
+/* Finds the CPython runtime in a process, and which release it is. */
+#pragma once
+
+#include "memspy/python/layout.h"
+#include "memspy/target/image.h"
+
+struct ms_runtime {
+    struct ms_version version;
+    struct ms_layout layout;
+    uint64_t address;     /* of _PyRuntime */
+    uint64_t evaluator;   /* of _PyEval_EvalFrameDefault, or 0 if unknown */
+    struct ms_range code; /* the image that holds the interpreter */
+};
+
+/*
+ * Fails with MS_ERR_NOT_PYTHON, with MS_ERR_NOT_RUNNING while the interpreter starts or shuts
+ * down, or with MS_ERR_UNSUPPORTED and the name of what was found.
+ */
+int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, struct ms_runtime *ret,
+                    struct ms_error *err);

@@ -1,0 +1,65 @@
+/* The interpreters of a runtime, their thread states, and which kernel thread each belongs to. */
+#pragma once
+
+#include "memspy/base/map.h"
+#include "memspy/python/object.h"
+#include "memspy/python/runtime.h"
+
+struct ms_interpreter {
+    uint64_t address;
+    uint64_t id;
+    uint64_t gil;
+    uint64_t gc;
+    bool has_one_state;
+};
+
+struct ms_state {
+    uint64_t address;
+    uint64_t id;
+    uint64_t interpreter;
+    uint64_t pthread;
+    uint64_t tid; /* in the target's PID namespace; 0 where the release does not store it */
+};
+
+/* A zeroed one is ready. */
+struct ms_states {
+    MS_VEC(struct ms_interpreter) interpreters; /* newest first */
+    MS_VEC(struct ms_state) known;
+    struct ms_map by_address;   /* to an index into known */
+    MS_VEC(uint64_t) unclaimed; /* made for a thread that has yet to start */
+    uint64_t generation;        /* changes with the contents of known */
+};
+
+/*
+ * Brings @states up to date. New states are at the head of their list, so this reads little unless
+ * @thorough, which walks whole lists and drops the states that have gone.
+ */
+int ms_states_update(struct ms_states *states, const struct ms_runtime *runtime,
+                     struct ms_reader *reader, bool thorough, struct ms_error *err);
+void ms_states_free(struct ms_states *states);
+
+const struct ms_interpreter *ms_states_interpreter(const struct ms_states *states,
+                                                   uint64_t address);
+const struct ms_state *ms_states_find(const struct ms_states *states, uint64_t address);
+
+/* Reads the start of a thread state. False if it is no longer the one described by @state. */
+bool ms_state_read(struct ms_objects objects, const struct ms_state *state, struct ms_record *ret);
+
+/* What is known about a kernel thread, and the states that this makes its own. */
+struct ms_state_owner {
+    uint64_t tid; /* in the target's PID namespace */
+    bool is_leader;
+    uint64_t pthread_hint; /* at, or a little above, its pthread_t; 0 if unknown */
+    MS_VEC(struct ms_state) states;
+    uint64_t generation; /* of the ms_states that they were picked from; 0 to pick again */
+};
+
+void ms_state_owner_set_pthread(struct ms_state_owner *owner, uint64_t hint);
+void ms_state_owner_update(struct ms_state_owner *owner, const struct ms_states *states);
+
+struct ms_gil {
+    bool exists;     /* false in a free-threaded build that runs without it */
+    uint64_t holder; /* a thread state, or 0 */
+};
+
+struct ms_gil ms_gil_read(struct ms_objects objects, const struct ms_interpreter *interpreter);

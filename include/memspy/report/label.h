@@ -1,0 +1,11 @@
+/* Frames and threads as one line of safe text. The caller frees the results. */
+#pragma once
+
+#include "memspy/profile/profile.h"
+
+/* "function (file:line)", or "function (library)" for native code with no line. */
+char *ms_frame_label(const struct ms_frame *frame);
+/* "function (file)" or "function (library)", with the file cut down to its last parts. */
+char *ms_short_label(const struct ms_frame *frame, bool with_line);
+/* "thread 4242 (MainThread)". */
+char *ms_thread_text(const struct ms_thread *thread);

@@ -1,0 +1,29 @@
+/* Reads one thread: a brief copy while it cannot move, and all the thinking afterwards. */
+#pragma once
+
+#include "memspy/sample/pair.h"
+#include "memspy/sample/subject.h"
+
+/* Buffers for one reading at a time. */
+struct ms_capture {
+    struct ms_snapshot snapshot;
+    struct ms_python_stack python;
+    struct ms_python_activity activity;
+    struct ms_native_stack native;
+    struct ms_unwinder *unwinder; /* NULL for Python frames only */
+    struct ms_pairer pairer;
+    struct ms_regs regs;
+    bool needs_map;
+};
+
+void ms_capture_init(struct ms_capture *capture, bool unwinds);
+void ms_capture_deinit(struct ms_capture *capture);
+
+/* These two fail with MS_ERR_TORN, and the thread may then be read again. */
+int ms_capture_copy(struct ms_capture *capture, struct ms_watched_thread *thread,
+                    const struct ms_regs *regs, const struct ms_syscall *call,
+                    struct ms_error *err);
+int ms_capture_decode(struct ms_capture *capture, struct ms_watched_thread *thread,
+                      struct ms_reading *ret, struct ms_error *err);
+/* Call after every copy, once the thread runs again, so that the next copy is a better one. */
+void ms_capture_learn(struct ms_capture *capture, struct ms_watched_thread *thread);

@@ -1,0 +1,16 @@
+/* What to sample, and how. */
+#pragma once
+
+#include "memspy/sample/figures.h"
+
+struct ms_sampling {
+    enum ms_mode mode;
+    uint64_t period;
+    uint64_t duration; /* 0 for no limit */
+    bool native;
+    bool nonblocking;
+    bool thread_names;
+    bool gauges; /* watch the GIL on every tick */
+    /* One tick for each start, with a sample for every thread, even one that cannot be read. */
+    bool single_tick;
+};

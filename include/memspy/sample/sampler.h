@@ -1,0 +1,53 @@
+/*
+ * Samples a set of processes in the background. The sampler never waits for its caller, who may
+ * take as long as it likes over naming and output. SIGCHLD must be blocked before it starts.
+ */
+#pragma once
+
+#include "memspy/sample/options.h"
+#include "memspy/sample/trace.h"
+
+struct ms_sampler;
+
+struct ms_sampler *ms_sampler_create(const struct ms_sampling *options);
+/* Lets go first. */
+void ms_sampler_destroy(struct ms_sampler *sampler);
+
+struct ms_process_facts {
+    pid_t pid;
+    pid_t inner_pid;
+    time_t started;
+    char *command;
+    struct ms_root *root;
+};
+
+void ms_process_facts_free(struct ms_process_facts *facts);
+
+/*
+ * Adds a process, while the sampler is not running. Unless @patient, it must be running a
+ * supported Python, or be about to. Errors name their remedy.
+ */
+int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient,
+                   struct ms_process_facts *ret, struct ms_error *err);
+
+/* Starts, or takes the processes again after ms_sampler_let_go. */
+int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
+/* These return once no thread is traced any more: when sampling has finished, or at once. */
+void ms_sampler_join(struct ms_sampler *sampler);
+void ms_sampler_let_go(struct ms_sampler *sampler);
+/* Takes effect from the next tick. Weights keep shares true. */
+void ms_sampler_set_period(struct ms_sampler *sampler, uint64_t period);
+/* A descriptor that becomes readable when the time is up or no process is left. */
+int ms_sampler_finish_fd(const struct ms_sampler *sampler);
+
+struct ms_sampler_news {
+    ms_samples samples;
+    struct ms_figures figures;
+    bool finished;
+    bool targets_ended;
+    bool failed;             /* sampling ended early, or never found Python */
+    struct ms_error problem; /* why, or else the latest reason for a dropped sample */
+};
+
+/* Replaces the samples in @news with those taken since the last call. */
+void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news);

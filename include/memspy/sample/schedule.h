@@ -1,0 +1,19 @@
+/*
+ * When to sample. Time is cut into equal slots, with one tick at a random moment in each: the rate
+ * is exact, and no periodic program can keep in step with it.
+ */
+#pragma once
+
+#include <stdint.h>
+
+struct ms_schedule {
+    uint64_t period;
+    uint64_t slot; /* the start of the one that is due next */
+    uint64_t due;
+    uint64_t random;
+};
+
+/* The first tick is due at once. */
+void ms_schedule_start(struct ms_schedule *schedule, uint64_t period, uint64_t now);
+/* Moves on from a tick that was taken at @now. Returns the number of slots that were missed. */
+uint64_t ms_schedule_advance(struct ms_schedule *schedule, uint64_t now);

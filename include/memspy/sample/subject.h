@@ -1,0 +1,97 @@
+/* A process under observation, and its threads. It is followed through exec. */
+#pragma once
+
+#include "memspy/native/stack.h"
+#include "memspy/python/names.h"
+#include "memspy/python/thread.h"
+#include "memspy/sample/trace.h"
+#include "memspy/target/task.h"
+
+/* What one look at a thread gave. */
+struct ms_reading {
+    struct ms_trace *trace;
+    unsigned state;
+    uint64_t gil;
+};
+
+struct ms_subject;
+
+struct ms_watched_thread {
+    struct ms_subject *subject;
+    struct ms_task task;
+    struct ms_thread_label *label; /* NULL until the thread is first read */
+    struct ms_state_owner owner;
+    ms_guide guide;
+    uint64_t first_seen;
+    bool ended;
+    bool runs_python; /* when it was last read */
+
+    bool asleep;
+    uint64_t run_count;        /* when it was seen asleep */
+    struct ms_task_view view;  /* of that sleep */
+    struct ms_reading reading; /* of that sleep, once taken */
+    unsigned running_ticks;
+
+    /* A stop that has been asked for and has not happened yet. */
+    bool stop_pending;
+    bool stop_wakes_sleeper;
+    unsigned attempts;
+    uint64_t owed_weight;
+    uint64_t owed_samples;
+
+    /* The registers that a sleeper showed when it was stopped. */
+    struct ms_regs sleeper_regs;
+    uint64_t sleeper_run_count;
+
+    uint64_t collector_run_count; /* when its stack was searched for the collector's lists */
+    bool is_collector;
+};
+
+struct ms_subject {
+    struct ms_process process;
+    bool unwinds;
+    bool ended;
+
+    bool has_python;
+    struct ms_error absence; /* why not */
+    uint64_t next_search;
+    struct ms_python python;
+    struct ms_root *root;
+    struct ms_modules modules;
+    struct ms_evaluator evaluator;
+    uint64_t main_stack_top;
+
+    struct ms_map threads; /* by id */
+    bool thread_ended;
+    uint64_t next_sweep;
+    uint64_t swept_generation;
+
+    struct ms_thread_names names;
+    uint64_t names_read_at;
+    uint64_t next_names;
+
+    ms_guide gil_guide;
+    MS_VEC(uint64_t) gil_holders;
+    bool has_gil;
+};
+
+int ms_subject_open(pid_t pid, bool unwinds, struct ms_subject **ret, struct ms_error *err);
+void ms_subject_close(struct ms_subject *subject);
+
+/* Looks for the interpreter. On failure, @absence says why. */
+bool ms_subject_find_python(struct ms_subject *subject);
+/* Forgets the program and its threads, and moves on to the next, or sets @ended. */
+void ms_subject_follow_exec(struct ms_subject *subject);
+/* Brings the threads and their states up to date, at little cost when nothing has changed. */
+void ms_subject_update(struct ms_subject *subject, uint64_t now);
+/* Reads who holds each GIL into @gil_holders. */
+void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapshot);
+
+/* Finds the ids by which Python knows @thread. False if it has ended. */
+bool ms_thread_identify(struct ms_watched_thread *thread);
+bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread);
+/* Keeps the name in the thread's label current. */
+void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot *snapshot);
+/* The part in use of the stack that @sp is in. Empty if the map must be read again to tell. */
+struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp);
+void ms_reading_clear(struct ms_reading *reading);

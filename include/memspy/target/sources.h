@@ -1,0 +1,20 @@
+/* Lines of the target's source files. */
+#pragma once
+
+#include "memspy/base/map.h"
+#include "memspy/target/root.h"
+
+/* A zeroed one with its root and start time is ready. */
+struct ms_sources {
+    const struct ms_root *root;
+    time_t process_started;
+    struct ms_map by_path;
+    size_t bytes;
+};
+
+/*
+ * Line @number without its indentation, or NULL. Sets *@changed if the file is newer than the
+ * process, and so may not be what it runs. The caller frees the result.
+ */
+char *ms_sources_line(struct ms_sources *sources, const char *path, int number, bool *changed);
+void ms_sources_free(struct ms_sources *sources);

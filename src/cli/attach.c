@@ -1,0 +1,16 @@
+#include "memspy/cli/commands.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/output.h"
+#include "memspy/cli/record.h"
+
+int ms_command_attach(const struct ms_options *options)
+{
+    struct ms_error err;
+    if (ms_output_check(options->output, &err) < 0)
+        return ms_complain(&err);
+
+    struct ms_session session;
+    int status = ms_record(&session, options, options->pid);
+    ms_session_close(&session);
+    return status;
+}

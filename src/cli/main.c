@@ -1,0 +1,101 @@
+#include <string.h>
+
+#include "memspy/cli/commands.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/output.h"
+
+static const struct command {
+    const char *name;
+    enum ms_command_bit bit;
+    int (*run)(const struct ms_options *options);
+    const char *operands;
+    const char *purpose;
+    const char *examples;
+} commands[] = {
+    {"dump", MS_FOR_DUMP, ms_command_dump, "PID [OPTIONS]", "print what every thread is doing now",
+     "  memspy dump 4242              why is it stuck?\n"
+     "  memspy dump --native 4242     with the C frames under the Python ones\n"},
+    {"top", MS_FOR_TOP, ms_command_top, "PID [OPTIONS]", "watch the hottest functions, live",
+     "  memspy top 4242               why is it slow?\n"
+     "  memspy top 4242 --mode wall   where does it wait?\n"},
+    {"attach", MS_FOR_ATTACH, ms_command_attach, "PID [OPTIONS]",
+     "record a profile of a running process",
+     "  memspy attach 4242 -d 30s     the hottest functions of the next 30 seconds\n"
+     "  memspy attach 4242 --native -o app.folded\n"},
+    {"run", MS_FOR_RUN, ms_command_run, "[OPTIONS] -- COMMAND...",
+     "start a command and record its profile", "  memspy run -- python3 app.py\n"},
+};
+
+static void print_overview(FILE *out)
+{
+    fputs("Usage: memspy COMMAND [OPTIONS]\n\n"
+          "Shows what a running Python process is doing, from outside and without harming it.\n\n"
+          "Commands:\n",
+          out);
+    for (size_t i = 0; i < MS_COUNT(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\nExamples:\n", out);
+    for (size_t i = 0; i < MS_COUNT(commands); i++)
+        fputs(commands[i].examples, out);
+    fputs("\nSee `memspy COMMAND --help` for its options, and `man memspy` for the rest.\n", out);
+}
+
+static void print_help(const struct command *command)
+{
+    printf("Usage: memspy %s %s\n\nTo %s.\n\nOptions:\n", command->name, command->operands,
+           command->purpose);
+    ms_options_print_help(stdout, command->bit);
+    printf("\nExamples:\n%s", command->examples);
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; name && i < MS_COUNT(commands); i++) {
+        if (strcmp(name, commands[i].name) == 0)
+            return &commands[i];
+    }
+    return NULL;
+}
+
+static int flushed(void)
+{
+    struct ms_error err;
+    return ms_output_flush_stdout(&err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return MS_EXIT_USAGE;
+    }
+    const char *word = argv[1];
+    if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
+        puts("memspy " MS_VERSION);
+        return flushed();
+    }
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        const struct command *topic = find_command(argv[2]);
+        if (topic)
+            print_help(topic);
+        else
+            print_overview(stdout);
+        return flushed();
+    }
+
+    const struct command *command = find_command(word);
+    if (!command) {
+        ms_say("memspy: unknown command '%s'; see `memspy --help`", word);
+        return MS_EXIT_USAGE;
+    }
+    struct ms_options options;
+    struct ms_error err;
+    if (ms_options_parse(command->bit, argc - 1, argv + 1, &options, &err) < 0) {
+        ms_say("memspy: %s; see `memspy %s --help`", err.text, command->name);
+        return MS_EXIT_USAGE;
+    }
+    if (!options.help)
+        return command->run(&options);
+    print_help(command);
+    return flushed();
+}

@@ -1,0 +1,98 @@
+/* Where separate debug files are kept, and the proof that one belongs to its binary. */
+#include <elfutils/libdwelf.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "memspy/base/text.h"
+#include "memspy/native/elf_file.h"
+
+#define DEBUG_ROOT "/usr/lib/debug"
+
+struct wanted {
+    const struct ms_binary *binary;
+    const uint8_t *build_id;
+    size_t build_id_size; /* 0 to go by the checksum */
+    GElf_Word checksum;
+};
+
+static bool matches(Elf *elf, const struct wanted *wanted)
+{
+    if (wanted->build_id_size) {
+        const void *id;
+        return dwelf_elf_gnu_build_id(elf, &id) == (ssize_t)wanted->build_id_size &&
+               memcmp(id, wanted->build_id, wanted->build_id_size) == 0;
+    }
+    size_t size = 0;
+    const char *bytes = elf_rawfile(elf, &size);
+    return bytes && crc32_z(0, (const Bytef *)bytes, size) == wanted->checksum;
+}
+
+/* Closes @fd. */
+static bool try_file(struct ms_elf_file *file, const struct wanted *wanted, int fd,
+                     const char *path)
+{
+    bool found = ms_elf_file_open(file, fd, path) && matches(file->elf, wanted);
+    if (!found)
+        ms_elf_file_close(file);
+    ms_close_at(&fd);
+    return found;
+}
+
+static bool try_path(struct ms_elf_file *file, const struct wanted *wanted, const char *path)
+{
+    return try_file(file, wanted, ms_root_open_file(wanted->binary->root, path), path);
+}
+
+static bool try_build_id(struct ms_elf_file *file, const struct wanted *wanted)
+{
+    if (wanted->build_id_size < 2 || wanted->build_id_size > MS_SIGNATURE_MAX)
+        return false;
+    char hex[MS_SIGNATURE_MAX * 2 + 1];
+    for (size_t i = 0; i < wanted->build_id_size; i++)
+        snprintf(hex + i * 2, 3, "%02x", wanted->build_id[i]);
+
+    /* The host may have debug files that a container lacks. The target chooses only hex digits. */
+    ms_autofree char *path = ms_format(DEBUG_ROOT "/.build-id/%.2s/%s.debug", hex, hex + 2);
+    return try_path(file, wanted, path) ||
+           try_file(file, wanted, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
+}
+
+static int folder_length(const char *path)
+{
+    return (int)(ms_basename(path) - path);
+}
+
+bool ms_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary, Elf *main)
+{
+    static const struct {
+        const char *before, *after;
+    } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
+
+    const struct ms_signature *signature = &binary->signature;
+    struct wanted wanted = {binary, signature->bytes, signature->is_build_id ? signature->size : 0,
+                            0};
+    if (try_build_id(file, &wanted))
+        return true;
+
+    const char *link = main ? dwelf_elf_gnu_debuglink(main, &wanted.checksum) : NULL;
+    for (size_t i = 0; link && i < MS_COUNT(places); i++) {
+        ms_autofree char *path =
+            ms_format("%s%.*s%s%s", places[i].before, folder_length(binary->path), binary->path,
+                      places[i].after, link);
+        if (strcmp(path, binary->path) != 0 && try_path(file, &wanted, path))
+            return true;
+    }
+    return false;
+}
+
+bool ms_shared_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary,
+                               const char *referrer, const char *name, const void *build_id,
+                               size_t build_id_size)
+{
+    struct wanted wanted = {binary, build_id, build_id_size, 0};
+    ms_autofree char *path =
+        ms_format("%.*s%s", name[0] == '/' ? 0 : folder_length(referrer), referrer, name);
+    return try_build_id(file, &wanted) || try_path(file, &wanted, path);
+}

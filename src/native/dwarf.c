@@ -1,0 +1,233 @@
+#include "memspy/native/dwarf.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <elfutils/libdwelf.h>
+#include <limits.h>
+#include <string.h>
+
+#include "memspy/base/map.h"
+#include "memspy/native/demangle.h"
+
+#define NESTING_MAX 256
+
+struct die_range {
+    struct ms_range range;
+    Dwarf_Off die;
+};
+
+typedef MS_VEC(struct die_range) die_index;
+
+struct ms_dwarf {
+    Dwarf *dwarf;
+    struct ms_elf_file shared_file;
+    Dwarf *shared;
+    bool units_indexed;
+    die_index units;
+    struct ms_map functions; /* from a unit's offset to the die_index of its functions */
+};
+
+void ms_locations_free(ms_locations *locations)
+{
+    ms_vec_each(location, locations) {
+        free(location->function);
+        free(location->file);
+    }
+    ms_vec_free(locations);
+}
+
+struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, const struct ms_binary *binary)
+{
+    struct ms_dwarf *dwarf = ms_alloc(sizeof(*dwarf));
+    dwarf->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    const char *name;
+    const void *id;
+    ssize_t id_size = dwarf->dwarf ? dwelf_dwarf_gnu_debugaltlink(dwarf->dwarf, &name, &id) : -1;
+    if (id_size > 0 && ms_shared_debug_file_open(&dwarf->shared_file, binary, file->path, name, id,
+                                                 (size_t)id_size))
+        dwarf->shared = dwarf_begin_elf(dwarf->shared_file.elf, DWARF_C_READ, NULL);
+
+    /* Left without its shared file, libdw would open the target's path in our own file system. */
+    if (id_size && !dwarf->shared) {
+        ms_dwarf_close(dwarf);
+        return NULL;
+    }
+    if (dwarf->shared)
+        dwarf_setalt(dwarf->dwarf, dwarf->shared);
+    return dwarf;
+}
+
+void ms_dwarf_close(struct ms_dwarf *dwarf)
+{
+    if (!dwarf)
+        return;
+    ms_map_each(entry, &dwarf->functions) {
+        ms_vec_free((die_index *)entry->pointer);
+        free(entry->pointer);
+    }
+    ms_map_free(&dwarf->functions);
+    ms_vec_free(&dwarf->units);
+    dwarf_end(dwarf->dwarf);
+    dwarf_end(dwarf->shared);
+    ms_elf_file_close(&dwarf->shared_file);
+    free(dwarf);
+}
+
+static void index_die(die_index *index, Dwarf_Die *die)
+{
+    Dwarf_Addr base, start, end;
+    for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        /* The linker moves the code that it discards to address 0. */
+        if (start && start < end)
+            ms_vec_push(index, (struct die_range){{start, end}, dwarf_dieoffset(die)});
+    }
+}
+
+static bool find_die(struct ms_dwarf *dwarf, const die_index *index, uint64_t address,
+                     Dwarf_Die *ret)
+{
+    size_t count = ms_vec_count_up_to(index, address);
+    return count && ms_range_holds(index->items[count - 1].range, address) &&
+           dwarf_offdie(dwarf->dwarf, index->items[count - 1].die, ret);
+}
+
+static bool find_unit(struct ms_dwarf *dwarf, uint64_t address, Dwarf_Die *ret)
+{
+    if (dwarf_addrdie(dwarf->dwarf, address, ret) && dwarf_haspc(ret, address) > 0)
+        return true;
+
+    /* Clang leaves out the table that libdw looks in. */
+    if (!dwarf->units_indexed) {
+        Dwarf_Die unit;
+        for (Dwarf_CU *at = NULL;
+             dwarf_get_units(dwarf->dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;)
+            index_die(&dwarf->units, &unit);
+        ms_vec_sort(&dwarf->units, ms_compare_keys);
+        dwarf->units_indexed = true;
+    }
+    return find_die(dwarf, &dwarf->units, address, ret);
+}
+
+static void index_functions(die_index *index, Dwarf_Die *unit)
+{
+    /* Functions in C are all at the top, which saves walking most of the tree. */
+    int language = dwarf_srclang(unit);
+    bool flat = language == DW_LANG_C89 || language == DW_LANG_C99 || language == DW_LANG_C11 ||
+                language == DW_LANG_C;
+
+    Dwarf_Die trail[NESTING_MAX];
+    for (int depth = dwarf_child(unit, &trail[0]) == 0 ? 0 : -1; depth >= 0;) {
+        int tag = dwarf_tag(&trail[depth]);
+        if (tag == DW_TAG_subprogram)
+            index_die(index, &trail[depth]);
+        if (!flat && tag != DW_TAG_inlined_subroutine && depth + 1 < NESTING_MAX &&
+            dwarf_child(&trail[depth], &trail[depth + 1]) == 0) {
+            depth++;
+            continue;
+        }
+        while (depth >= 0 && dwarf_siblingof(&trail[depth], &trail[depth]) != 0)
+            depth--;
+    }
+    ms_vec_sort(index, ms_compare_keys);
+}
+
+static bool find_function(struct ms_dwarf *dwarf, Dwarf_Die *unit, uint64_t address, Dwarf_Die *ret)
+{
+    struct ms_map_entry *entry = ms_map_put(&dwarf->functions, dwarf_dieoffset(unit));
+    if (!entry->pointer) {
+        entry->pointer = ms_alloc(sizeof(die_index));
+        index_functions(entry->pointer, unit);
+    }
+    return find_die(dwarf, entry->pointer, address, ret);
+}
+
+/* Moves @scope down to its child that covers @address. */
+static bool enter_scope(Dwarf_Die *scope, uint64_t address)
+{
+    Dwarf_Die child;
+    for (int end = dwarf_child(scope, &child); !end; end = dwarf_siblingof(&child, &child)) {
+        int tag = dwarf_tag(&child);
+        if ((tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
+             tag == DW_TAG_try_block || tag == DW_TAG_catch_block) &&
+            dwarf_haspc(&child, address) > 0) {
+            *scope = child;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *text_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static bool number_attribute(Dwarf_Die *die, unsigned name, Dwarf_Word *ret)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), ret) == 0;
+}
+
+static char *function_name(Dwarf_Die *die)
+{
+    /* In C a linkage name is only an alias, such as __GI_read. */
+    const char *name = text_attribute(die, DW_AT_linkage_name);
+    if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
+        name = text_attribute(die, DW_AT_name);
+    return name ? ms_demangle(name) : NULL;
+}
+
+/* "/src/build/../lib/a.c" becomes "/src/lib/a.c". The builder's links are not ours to follow. */
+static void drop_detours(char *path)
+{
+    for (char *up; path[0] == '/' && (up = strstr(path, "/../"));) {
+        char *folder = memrchr(path, '/', (size_t)(up - path)) ?: up;
+        memmove(folder, up + 3, strlen(up + 3) + 1);
+    }
+}
+
+static void set_source(struct ms_location *location, Dwarf_Die *unit, const char *file,
+                       Dwarf_Word line)
+{
+    if (!file || !line || line > INT_MAX)
+        return;
+    const char *folder = text_attribute(unit, DW_AT_comp_dir);
+    location->file = file[0] != '/' && folder && folder[0] == '/' ? ms_format("%s/%s", folder, file)
+                                                                  : ms_strdup(file);
+    drop_detours(location->file);
+    location->line = (int)line;
+}
+
+static void set_call_site(struct ms_location *caller, Dwarf_Die *unit, Dwarf_Die *call)
+{
+    Dwarf_Files *files;
+    Dwarf_Word file;
+    Dwarf_Word line;
+    if (number_attribute(call, DW_AT_call_file, &file) &&
+        number_attribute(call, DW_AT_call_line, &line) &&
+        dwarf_getsrcfiles(unit, &files, NULL) == 0)
+        set_source(caller, unit, dwarf_filesrc(files, file, NULL, NULL), line);
+}
+
+void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret)
+{
+    Dwarf_Die unit;
+    Dwarf_Die scope;
+    if (!find_unit(dwarf, address, &unit))
+        return;
+
+    bool described = find_function(dwarf, &unit, address, &scope);
+    ms_vec_push(ret, (struct ms_location){.function = described ? function_name(&scope) : NULL});
+    for (int depth = 0; described && depth < NESTING_MAX && enter_scope(&scope, address); depth++) {
+        if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) {
+            set_call_site(ms_vec_last(ret), &unit, &scope);
+            ms_vec_push(ret, (struct ms_location){.function = function_name(&scope)});
+        }
+    }
+
+    Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
+    int line;
+    if (row && dwarf_lineno(row, &line) == 0)
+        set_source(ms_vec_last(ret), &unit, dwarf_linesrc(row, NULL, NULL), (Dwarf_Word)line);
+}

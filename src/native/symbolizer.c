@@ -1,0 +1,108 @@
+#include "memspy/native/symbolizer.h"
+
+#include "memspy/native/demangle.h"
+#include "memspy/native/symbol_table.h"
+
+#define LOADED_MAX 48
+
+struct tables {
+    struct ms_binary *binary;
+    uint64_t last_use;
+    struct ms_elf_file main;
+    struct ms_elf_file debug;
+    struct ms_elf_file mini;
+    ms_symbol_table symbols;
+    bool dwarf_tried;
+    struct ms_dwarf *dwarf;
+};
+
+struct ms_symbolizer {
+    MS_VEC(struct tables) loaded;
+    uint64_t uses;
+};
+
+static bool has_dwarf(const struct ms_elf_file *file)
+{
+    return ms_elf_section(file->elf, ".debug_info") || ms_elf_section(file->elf, ".zdebug_info");
+}
+
+static struct tables load(struct ms_binary *binary)
+{
+    struct tables tables = {.binary = ms_binary_share(binary)};
+    ms_elf_file_open(&tables.main, binary->fd, binary->path);
+    if (!has_dwarf(&tables.main) && !ms_debug_file_open(&tables.debug, binary, tables.main.elf))
+        ms_mini_debug_file_open(&tables.mini, tables.main.elf);
+
+    ms_symbol_table_add_file(&tables.symbols, tables.main.elf);
+    ms_symbol_table_add_file(&tables.symbols, tables.debug.elf);
+    ms_symbol_table_add_file(&tables.symbols, tables.mini.elf);
+    ms_symbol_table_add_exports(&tables.symbols, &binary->exports);
+    ms_symbol_table_sort(&tables.symbols);
+    return tables;
+}
+
+static void unload(struct tables *tables)
+{
+    ms_dwarf_close(tables->dwarf);
+    ms_vec_free(&tables->symbols);
+    ms_elf_file_close(&tables->mini);
+    ms_elf_file_close(&tables->debug);
+    ms_elf_file_close(&tables->main);
+    ms_binary_release(tables->binary);
+}
+
+static struct tables *tables_for(struct ms_symbolizer *symbolizer, struct ms_binary *binary)
+{
+    struct tables *oldest = NULL;
+    ms_vec_each(tables, &symbolizer->loaded) {
+        if (tables->binary->key == binary->key)
+            return tables;
+        if (!oldest || tables->last_use < oldest->last_use)
+            oldest = tables;
+    }
+    if (!oldest || symbolizer->loaded.count < LOADED_MAX) {
+        ms_vec_push(&symbolizer->loaded, load(binary));
+        return ms_vec_last(&symbolizer->loaded);
+    }
+    unload(oldest);
+    *oldest = load(binary);
+    return oldest;
+}
+
+struct ms_symbolizer *ms_symbolizer_create(void)
+{
+    return ms_alloc(sizeof(struct ms_symbolizer));
+}
+
+void ms_symbolizer_destroy(struct ms_symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    ms_vec_each(tables, &symbolizer->loaded)
+        unload(tables);
+    ms_vec_free(&symbolizer->loaded);
+    free(symbolizer);
+}
+
+void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, uint64_t address,
+                  bool wants_source, ms_locations *ret)
+{
+    struct tables *tables = tables_for(symbolizer, binary);
+    tables->last_use = ++symbolizer->uses;
+    if (wants_source && !tables->dwarf_tried) {
+        const struct ms_elf_file *file = tables->debug.elf ? &tables->debug : &tables->main;
+        tables->dwarf = has_dwarf(file) ? ms_dwarf_open(file, binary) : NULL;
+        tables->dwarf_tried = true;
+    }
+    if (wants_source && tables->dwarf)
+        ms_dwarf_locate(tables->dwarf, address, ret);
+    if (!ret->count)
+        ms_vec_push(ret, (struct ms_location){0});
+
+    /* The symbol is the name that the function has with or without a debug file. */
+    const char *symbol = ms_symbol_table_find(&tables->symbols, address);
+    if (symbol) {
+        free(ret->items[0].function);
+        ret->items[0].function = ms_demangle(symbol);
+    }
+}

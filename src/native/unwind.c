@@ -1,0 +1,354 @@
+#include "memspy/native/unwind.h"
+
+#include <libunwind-ptrace.h>
+#include <string.h>
+
+#define FRAMES_MAX 500000
+#define RULES_MAX 8192
+/* A hostile table can hold an endless expression, but it has to be read to be run. */
+#define READS_PER_STEP_MAX 1000
+#define READS_PER_LOOKUP_MAX (1 << 20)
+
+/* Exported for remote unwinders, but declared only in libunwind's private headers. */
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table,
+                        unw_proc_info_t *info, int need_unwind_info, void *argument);
+
+/* What the accessors serve to one cursor. */
+struct view {
+    const struct ms_regs *regs;
+    struct ms_reader *stack; /* NULL to answer with made-up words */
+    struct ms_reader *tables;
+    const struct ms_image *image;
+    unsigned reads_left;
+    bool lacked_register;
+};
+
+struct ms_unwinder {
+    unw_addr_space_t space;
+};
+
+static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                      void *argument)
+{
+    (void)space;
+    struct view *view = argument;
+    if (write || !view->reads_left)
+        return -UNW_EINVAL;
+    view->reads_left--;
+
+    /* Tables are in the image, but not in its data, where a signal stack may be. */
+    bool in_tables = view->image && ms_range_holds(view->image->range, address) &&
+                     !ms_range_holds(view->image->data, address);
+    *value = 1;
+    if (view->stack && !in_tables)
+        return ms_peek(view->stack, address, value, sizeof(*value)) ? 0 : -UNW_EINVAL;
+    if (view->image && ms_range_holds(view->image->range, address))
+        return ms_peek(view->tables, address, value, sizeof(*value)) ? 0 : -UNW_EINVAL;
+    return 0;
+}
+
+static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
+                      void *argument)
+{
+    (void)space;
+    struct view *view = argument;
+    if (write || !ms_regs_have(view->regs, number)) {
+        view->lacked_register = true;
+        return -UNW_EBADREG;
+    }
+    *value = view->regs->value[number];
+    return 0;
+}
+
+/* The stock accessor opens the library by its path, which fails in containers and after updates. */
+static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
+                          int need_unwind_info, void *argument)
+{
+    enum {
+        UDATA4 = 0x03,
+        SDATA4 = 0x0b,
+        DATAREL_SDATA4 = 0x3b
+    };
+    struct view *view = argument;
+    const struct ms_image *image = view->image;
+    struct {
+        uint8_t version, frame_encoding, count_encoding, table_encoding;
+        uint32_t frame, count;
+    } header;
+    if (!image || !ms_peek(view->tables, image->unwind_index, &header, sizeof(header)) ||
+        header.version != 1 || (header.frame_encoding & 0xf) != SDATA4 ||
+        header.count_encoding != UDATA4 || header.table_encoding != DATAREL_SDATA4)
+        return -UNW_ENOINFO;
+
+    unw_dyn_info_t table = {
+        .start_ip = image->range.start,
+        .end_ip = image->range.end,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = image->unwind_index,
+                  .table_data = image->unwind_index + sizeof(header),
+                  .table_len = header.count},
+    };
+    return search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
+}
+
+static int no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *argument)
+{
+    (void)space;
+    (void)argument;
+    *address = 0;
+    return -UNW_ENOINFO;
+}
+
+/* libunwind takes unwind information from a pool of its own, and returns it there. */
+static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
+{
+    (void)space;
+    (void)info;
+    (void)argument;
+}
+
+struct ms_unwinder *ms_unwinder_create(void)
+{
+    unw_accessors_t accessors = _UPT_accessors;
+    accessors.access_mem = access_mem;
+    accessors.access_reg = access_reg;
+    accessors.find_proc_info = find_proc_info;
+    accessors.put_unwind_info = put_unwind_info;
+    accessors.get_dyn_info_list_addr = no_dynamic_info;
+    accessors.get_proc_name = NULL;
+
+    struct ms_unwinder *unwinder = ms_alloc(sizeof(*unwinder));
+    unwinder->space = unw_create_addr_space(&accessors, 0);
+    if (!unwinder->space)
+        ms_out_of_memory();
+    return unwinder;
+}
+
+void ms_unwinder_destroy(struct ms_unwinder *unwinder)
+{
+    if (unwinder)
+        unw_destroy_addr_space(unwinder->space);
+    free(unwinder);
+}
+
+/* A pass over the rows of one function's table. */
+struct row_search {
+    struct ms_unwinder *unwinder;
+    struct view view;
+    uint64_t pc; /* the row wanted; 0 for the widest */
+    struct ms_rule rule;
+    size_t rows;
+};
+
+/* How far the caller's stack pointer is above the frame's; 0 if that goes by another register. */
+static uint64_t frame_size(struct row_search *search, void *state)
+{
+    const uint64_t sp = UINT64_C(1) << 60;
+    struct ms_regs regs = {0};
+    ms_regs_set(&regs, MS_REG_SP, sp);
+    ms_regs_set(&regs, MS_REG_PC, search->view.regs->value[MS_REG_PC]);
+    struct view view = search->view;
+    view.regs = &regs;
+    view.reads_left = READS_PER_STEP_MAX;
+
+    unw_cursor_t cursor;
+    unw_word_t caller = sp;
+    if (unw_init_remote(&cursor, search->unwinder->space, &view) == 0 &&
+        unw_apply_reg_state(&cursor, state) >= 0)
+        unw_get_reg(&cursor, UNW_REG_SP, &caller);
+    return caller - sp;
+}
+
+static int take_row(void *argument, void *state, size_t size, unw_word_t start, unw_word_t end)
+{
+    struct row_search *search = argument;
+    struct ms_rule *rule = &search->rule;
+    if (!search->rows++) {
+        rule->function.start = start;
+        rule->in_fragment = frame_size(search, state) != MS_RETURN_ADDRESS_SIZE;
+    }
+    rule->function.end = end;
+
+    struct ms_range range = {start, end};
+    if (search->pc ? ms_range_holds(range, search->pc)
+                   : end - start > rule->range.end - rule->range.start) {
+        rule->range = range;
+        rule->state = memcpy(ms_resize(rule->state, size, 1), state, size);
+    }
+    return 0;
+}
+
+static void search_rows(struct row_search *search, struct ms_modules *modules,
+                        const struct ms_module *module, const struct ms_regs *at)
+{
+    search->view = (struct view){
+        .regs = at,
+        .tables = ms_modules_tables(modules),
+        .image = &module->image,
+        .reads_left = READS_PER_LOOKUP_MAX,
+    };
+    unw_cursor_t cursor;
+    if (unw_init_remote(&cursor, search->unwinder->space, &search->view) < 0 ||
+        unw_reg_states_iterate(&cursor, take_row, search) < 0)
+        free(ms_steal(search->rule.state));
+    else
+        search->rule.is_signal_return = unw_is_signal_frame(&cursor) > 0;
+}
+
+static struct ms_regs regs_at(uint64_t pc)
+{
+    struct ms_regs regs = {0};
+    ms_regs_set(&regs, MS_REG_PC, pc);
+    ms_regs_set(&regs, MS_REG_SP, 0);
+    return regs;
+}
+
+/*
+ * Rules are cached here, not in libunwind, whose cache costs two system calls for each frame and
+ * whose unw_step guesses where there is no rule.
+ */
+static const struct ms_rule *find_rule(struct ms_unwinder *unwinder, struct ms_modules *modules,
+                                       struct ms_module *module, uint64_t pc)
+{
+    if (module->rules.count >= RULES_MAX)
+        ms_module_forget_rules(module);
+    size_t at = ms_vec_count_up_to(&module->rules, pc);
+    if (at && ms_range_holds(module->rules.items[at - 1].range, pc))
+        return &module->rules.items[at - 1];
+
+    struct row_search search = {.unwinder = unwinder, .pc = pc};
+    struct ms_regs regs = regs_at(pc);
+    search_rows(&search, modules, module, &regs);
+    if (!search.rule.state)
+        search.rule = (struct ms_rule){.range = {pc, pc + 1}};
+
+    at = ms_vec_count_up_to(&module->rules, search.rule.range.start);
+    ms_vec_push(&module->rules, search.rule);
+    struct ms_rule *place = &module->rules.items[at];
+    memmove(place + 1, place, (module->rules.count - 1 - at) * sizeof(*place));
+    *place = search.rule;
+    return place;
+}
+
+bool ms_unwind_describe(struct ms_unwinder *unwinder, struct ms_modules *modules, uint64_t function,
+                        struct ms_function_body *ret)
+{
+    struct ms_module *module = ms_modules_find(modules, function);
+    struct row_search search = {.unwinder = unwinder};
+    struct ms_regs regs = regs_at(function);
+    if (module && module->has_image)
+        search_rows(&search, modules, module, &regs);
+    ms_autofree void *state = search.rule.state;
+    if (state)
+        *ret = (struct ms_function_body){search.rule.function, search.rule.range.start,
+                                         frame_size(&search, state)};
+    return state != NULL;
+}
+
+struct walk {
+    struct ms_unwinder *unwinder;
+    struct ms_unwind_job job;
+    struct ms_regs regs; /* where the cursor started */
+    struct view view;
+    unw_cursor_t cursor;
+    bool interrupted; /* the program counter is exact, not a return address */
+};
+
+static bool start_cursor(struct walk *walk, const struct ms_regs *regs)
+{
+    walk->regs = *regs;
+    return unw_init_remote(&walk->cursor, walk->unwinder->space, &walk->view) == 0;
+}
+
+static void read_saved_registers(struct walk *walk, struct ms_native_frame *frame)
+{
+    for (size_t i = 0; i < MS_CALLEE_SAVED_COUNT; i++) {
+        unw_word_t value = 0;
+        frame->saved_known |= (unw_get_reg(&walk->cursor, ms_callee_saved[i], &value) == 0) << i;
+        frame->saved[i] = value;
+    }
+    walk->view.lacked_register = false;
+}
+
+static bool step_over_trampoline(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
+{
+    struct ms_trampoline_frame trampoline;
+    if (!ms_arch_perf_trampoline(&walk->job.modules->process->reader, pc, &trampoline))
+        return false;
+    read_saved_registers(walk, frame);
+    struct ms_regs caller = {0};
+    for (size_t i = 0; i < MS_CALLEE_SAVED_COUNT; i++) {
+        if (frame->saved_known >> i & 1)
+            ms_regs_set(&caller, ms_callee_saved[i], frame->saved[i]);
+    }
+
+    uint64_t top = frame->stack.start + trampoline.size;
+    uint64_t record[2];
+    if (!ms_peek(walk->job.stack, top - MS_FRAME_RECORD_SIZE, record, sizeof(record)))
+        return false;
+    if (trampoline.saved_frame_pointer)
+        ms_regs_set(&caller, MS_REG_FP, record[0]);
+    ms_regs_set(&caller, MS_REG_PC, record[1]);
+    ms_regs_set(&caller, MS_REG_SP, top);
+    frame->kind = MS_NATIVE_TRAMPOLINE;
+    walk->interrupted = false;
+    return start_cursor(walk, &caller);
+}
+
+/* Describes the cursor's frame and moves to its caller. */
+static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
+{
+    struct ms_module *module = frame->module;
+    ms_modules_note_use(walk->job.modules, module);
+    walk->view.image = module->has_image ? &module->image : NULL;
+    walk->view.reads_left = READS_PER_STEP_MAX;
+    if (!module->has_image)
+        return step_over_trampoline(walk, pc, frame);
+
+    const struct ms_rule *rule = find_rule(walk->unwinder, walk->job.modules, module, frame->pc);
+    if (!rule->state)
+        return false;
+    frame->function = rule->function;
+    frame->in_fragment = rule->in_fragment;
+    if (ms_range_holds(walk->job.registers_in, frame->pc) ||
+        (walk->job.registers_in.end && rule->in_fragment))
+        read_saved_registers(walk, frame);
+    /* The kernel returns to the start of this code, not after a call. */
+    if (rule->is_signal_return)
+        frame->pc = pc;
+    walk->interrupted = rule->is_signal_return;
+    return unw_apply_reg_state(&walk->cursor, rule->state) >= 0;
+}
+
+enum ms_unwind_end ms_unwind(struct ms_unwinder *unwinder, struct ms_unwind_job job,
+                             const struct ms_regs *regs, ms_native_frames *frames)
+{
+    struct walk walk = {.unwinder = unwinder, .job = job, .interrupted = true};
+    walk.view = (struct view){
+        .regs = &walk.regs, .stack = job.stack, .tables = ms_modules_tables(job.modules)};
+    if (!start_cursor(&walk, regs))
+        return MS_UNWIND_NEEDS_REGISTER;
+
+    unw_word_t pc = regs->value[MS_REG_PC];
+    unw_word_t sp = regs->value[MS_REG_SP];
+    while (frames->count < FRAMES_MAX) {
+        struct ms_native_frame frame = {.pc = pc - !walk.interrupted, .stack = {sp, sp}};
+        frame.module = ms_modules_find(job.modules, frame.pc);
+        if (!frame.module)
+            return MS_UNWIND_UNKNOWN_CODE;
+
+        bool stepped = step(&walk, pc, &frame) && unw_get_reg(&walk.cursor, UNW_REG_IP, &pc) == 0 &&
+                       unw_get_reg(&walk.cursor, UNW_REG_SP, &sp) == 0;
+        /* Only a signal handler can be on another stack than its caller. */
+        stepped = stepped && (sp >= frame.stack.start || walk.interrupted);
+        if (stepped && !walk.interrupted)
+            frame.stack.end = sp;
+        ms_vec_push(frames, frame);
+        if (!stepped)
+            return walk.view.lacked_register ? MS_UNWIND_NEEDS_REGISTER : MS_UNWIND_LOST;
+        if (!pc)
+            return MS_UNWIND_COMPLETE;
+    }
+    return MS_UNWIND_TOO_DEEP;
+}

@@ -1,0 +1,241 @@
+#include "memspy/python/code.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+
+#define LINE_TABLE_MAX ((size_t)32 << 20)
+#define WITNESS_SIZE_MAX 256
+#define CACHE_BYTES_MAX ((size_t)8 << 20)
+#define CODE_UNIT 2
+/* Without a version number, the same bytes twice may be two objects with a third in between. */
+#define CHECKS_UNTIL_STEADY 8
+#define NEVER_STEADY UINT_MAX
+
+struct ms_function *ms_function_share(struct ms_function *function)
+{
+    atomic_fetch_add_explicit(&function->references, 1, memory_order_relaxed);
+    return function;
+}
+
+void ms_function_release(struct ms_function *function)
+{
+    if (!function || --function->references)
+        return;
+    free(function->name);
+    free(function->file);
+    free(function);
+}
+
+static void code_destroy(struct ms_code *code)
+{
+    if (!code)
+        return;
+    ms_function_release(code->function);
+    ms_vec_free(&code->lines);
+    free(code->line_table);
+    free(code->testimony);
+    free(code);
+}
+
+static void add_witness(struct ms_code *code, uint64_t address, size_t size)
+{
+    size = MS_MIN(size, WITNESS_SIZE_MAX);
+    code->witnesses[code->witness_count++] = (struct ms_span){.address = address, .size = size};
+    code->testimony_size += size;
+}
+
+/* Reads the witnesses of @codes, end to end, into the cache's scratch. Returns the bytes read. */
+static size_t hear(struct ms_code_cache *cache, struct ms_reader *reader,
+                   struct ms_code *const *codes, size_t count)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += codes[i]->testimony_size;
+    ms_vec_reserve(&cache->scratch, total);
+
+    uint8_t *into = cache->scratch.items;
+    cache->spans.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < codes[i]->witness_count; j++) {
+            struct ms_span span = codes[i]->witnesses[j];
+            span.into = into;
+            into += span.size;
+            ms_vec_push(&cache->spans, span);
+        }
+    }
+    return reader->gather(reader, cache->spans.items, cache->spans.count);
+}
+
+static int load_contents(struct ms_code *code, struct ms_objects objects,
+                         const struct ms_record *record, struct ms_error *err)
+{
+    const struct ms_layout *layout = objects.layout;
+    struct ms_function *function = code->function;
+    struct ms_span name;
+    struct ms_span file;
+    uint64_t table = ms_record_u64(record, layout->code_lines);
+    uint64_t table_size;
+    if (ms_str_read(objects, ms_record_u64(record, layout->code_name), &function->name, &name,
+                    err) < 0 ||
+        ms_str_read(objects, ms_record_u64(record, layout->code_file), &function->file, &file,
+                    err) < 0 ||
+        ms_read_u64(objects.reader, table + layout->object_size, &table_size, err) < 0)
+        return -1;
+    if (table_size > LINE_TABLE_MAX)
+        return ms_fail(err, MS_ERR_TORN, "no line table at 0x%" PRIx64, table);
+
+    function->key = ms_hash_pair(ms_hash_bytes(function->name, strlen(function->name)),
+                                 ms_hash_bytes(function->file, strlen(function->file)));
+    code->line_table_size = table_size;
+    code->line_table = ms_alloc(table_size);
+
+    /* The fields from the first line to the line table never change, and include any version. */
+    add_witness(code, code->address + layout->code_first_line,
+                (size_t)(layout->code_lines + 8 - layout->code_first_line));
+    if (!ms_record_i32(record, layout->code_version)) {
+        /* A new object easily gets the same addresses for all its parts. */
+        add_witness(code, name.address, name.size);
+        add_witness(code, file.address, file.size);
+        add_witness(code, table + layout->bytes_data, table_size + 1);
+        code->checks_owed = CHECKS_UNTIL_STEADY;
+    }
+    return ms_read(objects.reader, table + layout->bytes_data, code->line_table, table_size, err);
+}
+
+static int load(struct ms_code_cache *cache, struct ms_objects objects, struct ms_code *code,
+                struct ms_error *err)
+{
+    const struct ms_layout *layout = objects.layout;
+    struct ms_record record;
+    int64_t last = MS_LAST_FIELD(layout->object_type, layout->object_size, layout->code_file,
+                                 layout->code_name, layout->code_first_line, layout->code_lines,
+                                 layout->code_version, layout->code_first_traceable);
+    if (ms_record_read(objects.reader, code->address, last, &record, err) < 0)
+        return -1;
+    uint64_t type = ms_record_u64(&record, layout->object_type);
+    if (!type || (type != cache->code_type && !ms_type_is_named(objects, type, "code")))
+        return ms_fail(err, MS_ERR_TORN, "no code object at 0x%" PRIx64, code->address);
+    cache->code_type = type;
+
+    code->first_line = MS_MAX(ms_record_i32(&record, layout->code_first_line), 0);
+    code->first_traceable =
+        (int64_t)ms_record_i32(&record, layout->code_first_traceable) * CODE_UNIT;
+    if (ms_has(layout->code_bytecode))
+        code->size = (int64_t)ms_record_i32(&record, layout->object_size) * CODE_UNIT;
+    code->function = ms_alloc(sizeof(*code->function));
+    code->function->references = 1;
+    if (load_contents(code, objects, &record, err) < 0)
+        return -1;
+
+    if (hear(cache, objects.reader, &code, 1) != code->testimony_size)
+        return ms_fail(err, MS_ERR_TORN, "the code object at 0x%" PRIx64 " has gone",
+                       code->address);
+    code->testimony =
+        memcpy(ms_alloc(code->testimony_size), cache->scratch.items, code->testimony_size);
+    return 0;
+}
+
+static size_t footprint(const struct ms_code *code)
+{
+    return sizeof(*code) + code->testimony_size + code->line_table_size * 2 +
+           strlen(code->function->name) + strlen(code->function->file);
+}
+
+static bool still_there(struct ms_code_cache *cache, struct ms_reader *reader, struct ms_code *code)
+{
+    return hear(cache, reader, &code, 1) == code->testimony_size &&
+           memcmp(cache->scratch.items, code->testimony, code->testimony_size) == 0;
+}
+
+int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, uint64_t address,
+                      struct ms_code **ret, struct ms_error *err)
+{
+    struct ms_code *known = ms_map_get(&cache->by_address, address);
+    *ret = known;
+    if (known && known->last_sample == cache->sample)
+        return 0;
+    if (known && (!known->checks_owed || still_there(cache, objects.reader, known))) {
+        if (!known->checks_owed)
+            ms_vec_push(&cache->unconfirmed, known);
+        else if (known->checks_owed != NEVER_STEADY)
+            known->checks_owed--;
+        known->last_sample = cache->sample;
+        return 0;
+    }
+
+    struct ms_code *code = ms_alloc(sizeof(*code));
+    code->address = address;
+    code->last_sample = cache->sample;
+    if (load(cache, objects, code, err) < 0) {
+        code_destroy(code);
+        return -1;
+    }
+    if (known) {
+        /* An address that was reused once will be again. */
+        code->checks_owed = NEVER_STEADY;
+        cache->bytes -= footprint(known);
+        code_destroy(known);
+    }
+    cache->bytes += footprint(code);
+    ms_map_put(&cache->by_address, address)->pointer = code;
+    *ret = code;
+    return 0;
+}
+
+int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
+                          struct ms_error *err)
+{
+    size_t got = hear(cache, reader, cache->unconfirmed.items, cache->unconfirmed.count);
+    size_t at = 0;
+    int result = 0;
+    ms_vec_each(entry, &cache->unconfirmed) {
+        struct ms_code *code = *entry;
+        if (at + code->testimony_size > got ||
+            memcmp(cache->scratch.items + at, code->testimony, code->testimony_size) != 0) {
+            code->checks_owed = at <= got ? NEVER_STEADY : 1;
+            result = ms_fail(err, MS_ERR_TORN, "the code object at 0x%" PRIx64 " was replaced",
+                             code->address);
+        }
+        at += code->testimony_size;
+    }
+    cache->unconfirmed.count = 0;
+    return result;
+}
+
+static void drop_entries(struct ms_code_cache *cache)
+{
+    ms_map_each(entry, &cache->by_address)
+        code_destroy(entry->pointer);
+    ms_map_free(&cache->by_address);
+    cache->bytes = 0;
+}
+
+void ms_code_cache_begin_sample(struct ms_code_cache *cache)
+{
+    cache->sample++;
+    cache->unconfirmed.count = 0;
+    if (cache->bytes > CACHE_BYTES_MAX)
+        drop_entries(cache);
+}
+
+void ms_code_cache_free(struct ms_code_cache *cache)
+{
+    drop_entries(cache);
+    ms_vec_free(&cache->unconfirmed);
+    ms_vec_free(&cache->spans);
+    ms_vec_free(&cache->scratch);
+    *cache = (struct ms_code_cache){0};
+}
+
+int ms_code_line(struct ms_code *code, const struct ms_layout *layout, int64_t offset)
+{
+    if (offset < 0)
+        return code->first_line;
+    if (code->line_table) {
+        ms_lines_decode((enum ms_line_format)layout->line_format, code->line_table,
+                        code->line_table_size, code->first_line, &code->lines);
+        free(ms_steal(code->line_table));
+    }
+    return ms_lines_find(&code->lines, (uint64_t)offset);
+}

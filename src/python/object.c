@@ -1,0 +1,103 @@
+#include "memspy/python/object.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "memspy/base/text.h"
+
+#define STR_LENGTH_MAX 4096
+#define DIGIT_BITS 30
+
+uint64_t ms_object_word(struct ms_objects objects, uint64_t address)
+{
+    uint64_t word;
+    return ms_peek(objects.reader, address, &word, sizeof(word)) ? word : 0;
+}
+
+bool ms_object_is(struct ms_objects objects, uint64_t object, uint64_t flag)
+{
+    uint64_t type = object ? ms_object_word(objects, object + objects.layout->object_type) : 0;
+    return type && (ms_object_word(objects, type + objects.layout->type_flags) & flag);
+}
+
+bool ms_type_is_named(struct ms_objects objects, uint64_t type, const char *name)
+{
+    char text[32];
+    size_t size = strlen(name) + 1;
+    uint64_t address = ms_object_word(objects, type + objects.layout->type_name);
+    return size <= sizeof(text) && ms_peek(objects.reader, address, text, size) &&
+           memcmp(text, name, size) == 0;
+}
+
+static char *to_utf8(const uint8_t *characters, size_t length, size_t width, bool cut)
+{
+    char *text = ms_alloc(length * 4 + sizeof("..."));
+    char *out = text;
+    for (size_t i = 0; i < length; i++) {
+        uint32_t code_point = 0;
+        memcpy(&code_point, characters + i * width, width);
+        if (code_point >= 0xdc80 && code_point <= 0xdcff)
+            *out++ = (char)(code_point & 0xff);
+        else if (code_point == 0)
+            out = stpcpy(out, "\\x00");
+        else
+            out += ms_utf8_encode(code_point > 0x10ffff ? 0xfffd : code_point, out);
+    }
+    if (cut)
+        memcpy(out, "...", sizeof("..."));
+    return ms_resize(text, strlen(text) + 1, 1);
+}
+
+int ms_str_read(struct ms_objects objects, uint64_t address, char **ret, struct ms_span *where,
+                struct ms_error *err)
+{
+    const struct ms_layout *layout = objects.layout;
+    struct ms_record header;
+    if (ms_record_read(objects.reader, address,
+                       MS_LAST_FIELD(layout->str_length, layout->str_state), &header, err) < 0)
+        return -1;
+
+    uint32_t state = (uint32_t)ms_record_i32(&header, layout->str_state);
+    size_t width = state >> layout->str_kind_shift & 7;
+    uint64_t length = ms_record_u64(&header, layout->str_length);
+    if ((width != 1 && width != 2 && width != 4) || length > INT32_MAX ||
+        !ms_object_is(objects, address, MS_TYPE_IS_STR))
+        return ms_fail(err, MS_ERR_TORN, "no string at 0x%" PRIx64, address);
+
+    uint64_t data = address + layout->str_data;
+    if (!(state >> layout->str_compact_shift & 1))
+        data = ms_object_word(objects, data);
+    else if (state >> layout->str_ascii_shift & 1)
+        data = address + layout->str_ascii_data;
+
+    uint8_t characters[STR_LENGTH_MAX * 4];
+    size_t kept = MS_MIN(length, STR_LENGTH_MAX);
+    if (ms_read(objects.reader, data, characters, kept * width, err) < 0)
+        return -1;
+    if (where)
+        *where = (struct ms_span){.address = data, .size = (kept + 1) * width};
+    *ret = to_utf8(characters, kept, width, kept < length);
+    return 0;
+}
+
+bool ms_int_read(struct ms_objects objects, uint64_t address, uint64_t *ret)
+{
+    const struct ms_layout *layout = objects.layout;
+    if (!ms_object_is(objects, address, MS_TYPE_IS_INT))
+        return false;
+
+    uint64_t count;
+    if (ms_has(layout->int_tag)) {
+        uint64_t tag = ms_object_word(objects, address + layout->int_tag);
+        count = (tag & 3) == 2 ? UINT64_MAX : tag >> 3;
+    } else {
+        count = ms_object_word(objects, address + layout->object_size);
+    }
+    uint32_t digits[3] = {0};
+    if (count > MS_COUNT(digits) ||
+        !ms_peek(objects.reader, address + layout->int_digits, digits, count * sizeof(*digits)) ||
+        digits[2] >> (64 - 2 * DIGIT_BITS))
+        return false;
+    *ret = digits[0] | (uint64_t)digits[1] << DIGIT_BITS | (uint64_t)digits[2] << 2 * DIGIT_BITS;
+    return true;
+}

@@ -1,0 +1,189 @@
+/* Follows frame chains. A thread can be stopped halfway through linking a frame, so trust nothing.
+ */
+#include <inttypes.h>
+
+#include "memspy/python/stack.h"
+
+/* An anchor below the previous one by more than this is on another stack, not a stale one. */
+#define OTHER_STACK_DISTANCE (64 * 1024)
+
+/* Brent's method: compare with one remembered address, renewed at each power of two. */
+struct cycle_guard {
+    uint64_t remembered;
+    size_t steps;
+};
+
+static bool comes_round(struct cycle_guard *guard, uint64_t address)
+{
+    if (address == guard->remembered)
+        return true;
+    guard->steps++;
+    if (!(guard->steps & (guard->steps - 1)))
+        guard->remembered = address;
+    return false;
+}
+
+static struct ms_python_frame decode_frame(const struct ms_layout *layout, uint64_t address,
+                                           const struct ms_record *record)
+{
+    uint64_t tags = ms_has(layout->reference_tag_mask) ? (uint64_t)layout->reference_tag_mask : 0;
+    uint8_t owner = ms_record_u8(record, layout->frame_owner);
+    bool is_shim = ms_has(layout->owner_entry) && owner >= layout->owner_entry;
+    return (struct ms_python_frame){
+        .address = address,
+        .code_address = is_shim ? 0 : ms_record_u64(record, layout->frame_code) & ~tags,
+        .position = ms_has(layout->frame_position)
+                        ? ms_record_i32(record, layout->frame_position) * layout->position_unit
+                        : (int64_t)ms_record_u64(record, layout->frame_instruction),
+        .bytecode_copy = ms_record_i32(record, layout->frame_bytecode_copy),
+        .in_generator = owner == layout->owner_generator,
+        .is_entry = is_shim || ms_record_u8(record, layout->frame_is_entry),
+        .is_shim = is_shim,
+    };
+}
+
+static int walk_frames(struct ms_python_stack *stack, struct ms_objects objects, uint64_t address,
+                       uint64_t end, struct ms_error *err)
+{
+    const struct ms_layout *layout = objects.layout;
+    int64_t last = MS_LAST_FIELD(layout->frame_previous, layout->frame_code, layout->frame_position,
+                                 layout->frame_instruction, layout->frame_owner,
+                                 layout->frame_is_entry, layout->frame_bytecode_copy);
+    struct cycle_guard guard = {0};
+    while (address && address != end) {
+        if (stack->frames.count >= MS_DEPTH_MAX) {
+            stack->truncated = true;
+            break;
+        }
+        struct ms_record record;
+        if (comes_round(&guard, address))
+            return ms_fail(err, MS_ERR_TORN, "the frame at 0x%" PRIx64 " calls itself", address);
+        if (ms_record_read(objects.reader, address, last, &record, err) < 0)
+            return -1;
+        ms_vec_push(&stack->frames, decode_frame(layout, address, &record));
+        address = ms_record_u64(&record, layout->frame_previous);
+    }
+    return 0;
+}
+
+static int walk_cframes(struct ms_python_stack *stack, struct ms_objects objects, uint64_t cframe,
+                        uint64_t root, struct ms_error *err)
+{
+    struct cycle_guard guard = {0};
+    while (cframe != root && stack->anchors.count < MS_DEPTH_MAX) {
+        uint64_t previous;
+        if (ms_read_u64(objects.reader, cframe + objects.layout->cframe_previous, &previous, err) <
+            0)
+            return -1;
+        if (comes_round(&guard, cframe) ||
+            (previous != root && cframe - previous < OTHER_STACK_DISTANCE))
+            return ms_fail(err, MS_ERR_TORN, "the activation at 0x%" PRIx64 " is not linked yet",
+                           cframe);
+        ms_vec_push(&stack->anchors, cframe);
+        cframe = previous;
+    }
+    return 0;
+}
+
+/* The part of a stack that one thread state has added. */
+struct chain {
+    struct ms_python_frame *frames;
+    size_t count;
+    size_t first_anchor;
+};
+
+/* 3.10: one frame for each activation, give or take the newest. Registers can refine this. */
+static void anchor_by_order(const struct ms_python_stack *stack, struct chain chain)
+{
+    size_t anchors = stack->anchors.count - chain.first_anchor;
+    for (size_t i = 0; anchors && i < chain.count; i++) {
+        size_t index = stack->truncated ? i : anchors - MS_MIN(chain.count - i, anchors);
+        chain.frames[i].anchor =
+            stack->anchors.items[chain.first_anchor + MS_MIN(index, anchors - 1)];
+    }
+}
+
+/*
+ * An activation starts with its entry frame and has no other. Generators are exempt: throw() links
+ * those that delegate without an activation, and with whatever flag they last had.
+ */
+static bool is_whole_group(const struct ms_python_frame *frames, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (frames[i].is_entry != (i == count - 1) && !frames[i].in_generator)
+            return false;
+    }
+    return true;
+}
+
+/* 3.11 and 3.12: each cframe names the newest frame of its activation. */
+static int anchor_by_cframes(const struct ms_python_stack *stack, struct ms_objects objects,
+                             struct chain chain, uint64_t root, struct ms_error *err)
+{
+    size_t next = 0;
+    for (size_t i = chain.first_anchor; i < stack->anchors.count; i++) {
+        uint64_t outer = i + 1 < stack->anchors.count ? stack->anchors.items[i + 1] : root;
+        uint64_t boundary;
+        if (ms_read_u64(objects.reader, outer + objects.layout->cframe_frame, &boundary, err) < 0)
+            return -1;
+        size_t first = next;
+        for (; next < chain.count && chain.frames[next].address != boundary; next++)
+            chain.frames[next].anchor = stack->anchors.items[i];
+        if (next == chain.count && stack->truncated)
+            return 0;
+        if ((next == chain.count && boundary) ||
+            !is_whole_group(chain.frames + first, next - first))
+            return ms_fail(err, MS_ERR_TORN, "the activation at 0x%" PRIx64 " is not set up yet",
+                           stack->anchors.items[i]);
+    }
+    return 0;
+}
+
+/* From 3.13 the entry frame itself is on the C stack. */
+static int anchor_by_entry_frames(struct ms_python_stack *stack, struct chain chain,
+                                  struct ms_error *err)
+{
+    size_t first = 0;
+    for (size_t i = 0; i < chain.count; i++) {
+        if (!chain.frames[i].is_entry)
+            continue;
+        ms_vec_push(&stack->anchors, chain.frames[i].address);
+        for (; first <= i; first++)
+            chain.frames[first].anchor = chain.frames[i].address;
+    }
+    for (; first < chain.count && !stack->truncated; first++) {
+        if (!chain.frames[first].in_generator)
+            return ms_fail(err, MS_ERR_TORN, "the frame at 0x%" PRIx64 " has no caller",
+                           chain.frames[first].address);
+    }
+    return 0;
+}
+
+int ms_python_stack_walk(struct ms_python_stack *stack, struct ms_objects objects, uint64_t state,
+                         const struct ms_record *record, struct ms_error *err)
+{
+    const struct ms_layout *layout = objects.layout;
+    size_t first_frame = stack->frames.count;
+    size_t first_anchor = stack->anchors.count;
+    uint64_t cframe = ms_record_u64(record, layout->state_cframe);
+    uint64_t root = state + layout->state_root_cframe;
+    uint64_t newest = ms_record_u64(record, layout->state_frame);
+    if (cframe && walk_cframes(stack, objects, cframe, root, err) < 0)
+        return -1;
+    if (cframe && ms_has(layout->cframe_frame) &&
+        ms_read_u64(objects.reader, cframe + layout->cframe_frame, &newest, err) < 0)
+        return -1;
+    if (walk_frames(stack, objects, newest, ms_record_u64(record, layout->state_base_frame), err) <
+        0)
+        return -1;
+
+    ms_vec_reserve(&stack->frames, 1);
+    struct chain chain = {stack->frames.items + first_frame, stack->frames.count - first_frame,
+                          first_anchor};
+    if (ms_has(layout->cframe_frame))
+        return anchor_by_cframes(stack, objects, chain, root, err);
+    if (ms_has(layout->owner_entry))
+        return anchor_by_entry_frames(stack, chain, err);
+    anchor_by_order(stack, chain);
+    return 0;
+}

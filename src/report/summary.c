@@ -1,0 +1,81 @@
+#include "memspy/report/summary.h"
+
+#include <inttypes.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/text.h"
+#include "memspy/report/table.h"
+
+static void write_losses(FILE *out, const struct ms_figures *figures, const char *problem)
+{
+    static const char *const reasons[MS_DROP_REASON_COUNT] = {
+        [MS_DROP_TORN] = "the stack was changing on every attempt",
+        [MS_DROP_NO_STOP] = "the thread did not stop in time",
+        [MS_DROP_REFUSED] = "the thread could not be traced",
+        [MS_DROP_BACKLOG] = "naming or output fell behind",
+    };
+    uint64_t dropped = ms_dropped_samples(figures);
+    fprintf(out, "Dropped %" PRIu64 " sample%s", dropped, ms_plural(dropped));
+    for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++) {
+        if (figures->dropped[i])
+            fprintf(out, "; %" PRIu64 " because %s", figures->dropped[i], reasons[i]);
+    }
+    fputc('.', out);
+    if (figures->retaken)
+        fprintf(out, " Sampled again after %" PRIu64 " torn read%s.", figures->retaken,
+                ms_plural(figures->retaken));
+    if (figures->missed_ticks)
+        fprintf(out, " Missed %" PRIu64 " tick%s because memspy could not keep up.",
+                figures->missed_ticks, ms_plural(figures->missed_ticks));
+    fputc('\n', out);
+    if (dropped > figures->dropped[MS_DROP_BACKLOG]) {
+        fputs("The last one dropped: ", out);
+        ms_put_escaped(out, problem, "");
+        fputs(".\n", out);
+    }
+}
+
+static void write_pause(FILE *out, const struct ms_figures *figures)
+{
+    if (!figures->stops) {
+        fputs("The target was never paused.\n", out);
+        return;
+    }
+    fprintf(out, "The target was paused for %s (%.2f%% of the time): %s a stop, %s at most.\n",
+            ms_duration_text(figures->paused).text, ms_percent(figures->paused, figures->time),
+            ms_duration_text(figures->paused / figures->stops).text,
+            ms_duration_text(figures->longest_pause).text);
+}
+
+const char *ms_explain_empty(const struct ms_report *report)
+{
+    const struct ms_figures *figures = report->figures;
+    if (!figures->ticks)
+        return "Python was not running for long enough to be sampled.";
+    if (ms_dropped_samples(figures))
+        return "the samples were dropped.";
+    if (figures->outside_python)
+        return "no thread was in a Python function. Use --native to see what ran instead.";
+    if (report->profile->mode == MS_MODE_GIL && figures->active_ticks)
+        return "no thread held the GIL. Use --mode cpu or --mode wall to see what they did.";
+    return "the target was asleep. Use --mode wall to see where it waits.";
+}
+
+void ms_write_summary(FILE *out, const struct ms_report *report, const char *problem)
+{
+    const struct ms_figures *figures = report->figures;
+    fprintf(out, "Took %" PRIu64 " sample%s in %s, at a rate of %.1f Hz (%g Hz asked).\n",
+            figures->samples, ms_plural(figures->samples), ms_duration_text(figures->time).text,
+            ms_rate_reached(figures), (double)MS_SECOND / (double)report->profile->period);
+    write_losses(out, figures, problem);
+    write_pause(out, figures);
+    if (figures->without_gil && report->profile->mode == MS_MODE_GIL)
+        fputs(
+            "This Python runs without a GIL, so every thread that could run Python was counted.\n",
+            out);
+    if (!figures->samples)
+        fprintf(out, "The profile is empty: %s\n", ms_explain_empty(report));
+    else if (figures->outside_python * 20 > figures->samples)
+        fprintf(out, "Left out %" PRIu64 " sample%s with no Python frame; --native shows those.\n",
+                figures->outside_python, ms_plural(figures->outside_python));
+}

@@ -1,0 +1,67 @@
+#include "memspy/sample/blame.h"
+
+#include "memspy/python/collector.h"
+
+static struct ms_objects live_objects(struct ms_subject *subject)
+{
+    return (struct ms_objects){&subject->process.reader, &subject->python.runtime.layout};
+}
+
+static bool stack_shows_collector(struct ms_watched_thread *thread, const struct ms_regs *regs)
+{
+    return ms_collector_list_on_stack(live_objects(thread->subject),
+                                      ms_thread_native_stack(thread, regs->value[MS_REG_SP]));
+}
+
+static enum ms_collecting examine_other(struct ms_watched_thread *other)
+{
+    uint64_t run_count;
+    if (other->ended || !ms_thread_identify(other) || !ms_task_run_count(&other->task, &run_count))
+        return MS_COLLECTING_NO;
+    ms_state_owner_update(&other->owner, &other->subject->python.states);
+    if (!other->owner.states.count)
+        return MS_COLLECTING_NO;
+
+    if (other->collector_run_count != run_count) {
+        struct ms_task_view view;
+        ms_task_look(&other->task, &view);
+        if (!view.regs.known)
+            return view.state == MS_TASK_GONE ? MS_COLLECTING_NO : MS_COLLECTING_SOMEONE;
+        other->is_collector = stack_shows_collector(other, &view.regs);
+        other->collector_run_count = run_count;
+    }
+    return other->is_collector ? MS_COLLECTING_YES : MS_COLLECTING_NO;
+}
+
+/* The holder of the GIL is the collector, unless that is a thread that lost it in a finalizer. */
+static unsigned blame_holder(struct ms_watched_thread *thread)
+{
+    unsigned verdict = MS_STATE_IN_GC;
+    ms_map_each(entry, &thread->subject->threads) {
+        enum ms_collecting other =
+            entry->pointer == thread ? MS_COLLECTING_NO : examine_other(entry->pointer);
+        if (other == MS_COLLECTING_YES)
+            return 0;
+        if (other == MS_COLLECTING_SOMEONE)
+            verdict = MS_STATE_MAYBE_IN_GC;
+    }
+    return verdict;
+}
+
+unsigned ms_blame_collection(struct ms_watched_thread *thread,
+                             const struct ms_python_activity *activity, const struct ms_regs *regs)
+{
+    struct ms_subject *subject = thread->subject;
+    if (activity->collecting != MS_COLLECTING_SOMEONE)
+        return activity->collecting == MS_COLLECTING_YES ? MS_STATE_IN_GC : 0;
+    if (subject->python.runtime.version.free_threaded) {
+        uint64_t stopper = ms_collector_world_stopper(
+            live_objects(subject), &subject->python.states, activity->collecting_interpreter);
+        return !stopper ? MS_STATE_MAYBE_IN_GC : stopper == thread->owner.tid ? MS_STATE_IN_GC : 0;
+    }
+    if (activity->held_gil)
+        return blame_holder(thread);
+    if (!regs->known)
+        return MS_STATE_MAYBE_IN_GC;
+    return stack_shows_collector(thread, regs) ? MS_STATE_IN_GC : 0;
+}

@@ -1,0 +1,337 @@
+#include "memspy/sample/sampler.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/eventfd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/sample/admit.h"
+#include "memspy/sample/schedule.h"
+#include "memspy/sample/visit.h"
+
+#define BACKLOG_BYTES_MAX ((size_t)64 << 20)
+/* Letting go of a thread before it has stopped could leave it an EINTR, so that gets some time. */
+#define SHIFT_CHANGE_PATIENCE (50 * MS_MILLISECOND)
+#define FINAL_PATIENCE (300 * MS_MILLISECOND)
+/* The end of a process is noticed this soon, however low the rate. */
+#define PULSE_INTERVAL (100 * MS_MILLISECOND)
+
+struct ms_sampler {
+    struct ms_sampling options;
+    int finish_fd;
+    pthread_t supervisor;
+    bool running;
+    atomic_bool letting_go;
+    _Atomic uint64_t wanted_period;
+
+    /* While it runs, these belong to the background. */
+    MS_VEC(struct ms_subject *) subjects;
+    struct ms_visitor visitor;
+    struct ms_schedule schedule;
+    uint64_t deadline;
+    uint64_t shift_change_deadline;
+    bool ticked;
+    bool failed;
+    bool done;
+
+    pthread_mutex_t lock;
+    struct ms_sampler_news news;
+    size_t backlog_bytes;
+};
+
+struct ms_sampler *ms_sampler_create(const struct ms_sampling *options)
+{
+    struct ms_sampler *sampler = ms_alloc(sizeof(*sampler));
+    sampler->options = *options;
+    sampler->wanted_period = options->period;
+    sampler->finish_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    sampler->visitor.options = &sampler->options;
+    sampler->visitor.tracer = ms_tracer_create();
+    ms_capture_init(&sampler->visitor.capture, options->native);
+    pthread_mutex_init(&sampler->lock, NULL);
+    return sampler;
+}
+
+void ms_sampler_destroy(struct ms_sampler *sampler)
+{
+    if (!sampler)
+        return;
+    ms_sampler_let_go(sampler);
+    ms_vec_each(subject, &sampler->subjects)
+        ms_subject_close(*subject);
+    ms_vec_free(&sampler->subjects);
+    ms_samples_clear(&sampler->news.samples);
+    ms_vec_free(&sampler->news.samples);
+    ms_vec_free(&sampler->visitor.samples);
+    ms_capture_deinit(&sampler->visitor.capture);
+    ms_tracer_destroy(sampler->visitor.tracer);
+    ms_close_at(&sampler->finish_fd);
+    pthread_mutex_destroy(&sampler->lock);
+    free(sampler);
+}
+
+void ms_process_facts_free(struct ms_process_facts *facts)
+{
+    free(facts->command);
+    ms_root_release(facts->root);
+    *facts = (struct ms_process_facts){0};
+}
+
+static void note_python(struct ms_figures *figures, const struct ms_subject *subject)
+{
+    const struct ms_version *version = &subject->python.runtime.version;
+    memcpy(figures->python_version, version->text, sizeof(figures->python_version));
+    figures->free_threaded = version->free_threaded;
+}
+
+int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient,
+                   struct ms_process_facts *ret, struct ms_error *err)
+{
+    struct ms_subject *subject = NULL;
+    if (ms_subject_open(pid, sampler->options.native, &subject, err) < 0 ||
+        (!patient && ms_admit(subject, !sampler->options.nonblocking, err) < 0)) {
+        ms_subject_close(subject);
+        return -1;
+    }
+    ms_vec_push(&sampler->subjects, subject);
+    if (subject->has_python)
+        note_python(&sampler->visitor.figures, subject);
+
+    struct ms_status status = {0};
+    ms_status_read(subject->process.pid, &status);
+    *ret = (struct ms_process_facts){
+        .pid = subject->process.pid,
+        .inner_pid = status.inner_id,
+        .started = ms_process_origin(&subject->process).started,
+        .command = ms_process_command(&subject->process),
+        .root = subject->root ? ms_root_share(subject->root) : NULL,
+    };
+    return 0;
+}
+
+/* Hands the visitor's samples over, or drops them if the caller is far behind. */
+static void publish(struct ms_sampler *sampler)
+{
+    struct ms_visitor *visitor = &sampler->visitor;
+    struct ms_sampler_news *news = &sampler->news;
+    pthread_mutex_lock(&sampler->lock);
+    if (sampler->backlog_bytes > BACKLOG_BYTES_MAX) {
+        visitor->figures.dropped[MS_DROP_BACKLOG] += visitor->samples.count;
+        visitor->figures.samples -= visitor->samples.count;
+        ms_samples_clear(&visitor->samples);
+    }
+    ms_vec_each(sample, &visitor->samples) {
+        bool own_trace = sample->trace && sample->trace->references == 1;
+        sampler->backlog_bytes +=
+            sizeof(*sample) + (own_trace ? sample->trace->count * sizeof(struct ms_entry) : 0);
+        ms_vec_push(&news->samples, *sample);
+    }
+    visitor->samples.count = 0;
+    news->figures = visitor->figures;
+    news->problem = visitor->problem;
+    news->failed = sampler->failed;
+    news->targets_ended = !sampler->subjects.count;
+    pthread_mutex_unlock(&sampler->lock);
+}
+
+void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news)
+{
+    ms_samples_clear(&news->samples);
+    ms_samples empty = news->samples;
+    pthread_mutex_lock(&sampler->lock);
+    *news = sampler->news;
+    sampler->news.samples = empty;
+    sampler->backlog_bytes = 0;
+    pthread_mutex_unlock(&sampler->lock);
+}
+
+/* Follows exec, and removes the processes that have ended or cannot be read. */
+static void check_subjects(struct ms_sampler *sampler, uint64_t now)
+{
+    struct ms_visitor *visitor = &sampler->visitor;
+    for (size_t i = sampler->subjects.count; i-- > 0;) {
+        struct ms_subject *subject = sampler->subjects.items[i];
+        if (!ms_process_runs_same_program(&subject->process)) {
+            ms_visit_let_go(visitor, subject);
+            ms_subject_follow_exec(subject);
+        }
+        if (!subject->ended && !subject->has_python && now >= subject->next_search &&
+            ms_subject_find_python(subject))
+            note_python(&visitor->figures, subject);
+
+        enum ms_error_kind absence = subject->absence.kind;
+        bool hopeless =
+            !subject->has_python && (absence == MS_ERR_UNSUPPORTED || absence == MS_ERR_DENIED);
+        if (hopeless) {
+            sampler->failed = true;
+            visitor->problem = subject->absence;
+        }
+        if (hopeless || subject->ended) {
+            ms_subject_close(subject);
+            ms_vec_remove(&sampler->subjects, i);
+        }
+    }
+}
+
+static void tick(struct ms_sampler *sampler, uint64_t now)
+{
+    struct ms_visitor *visitor = &sampler->visitor;
+    struct ms_figures *figures = &visitor->figures;
+    uint64_t weight = sampler->options.period;
+    bool any_python = false;
+    bool gil_held = false;
+    visitor->saw_activity = false;
+    ms_vec_each(entry, &sampler->subjects) {
+        struct ms_subject *subject = *entry;
+        if (!subject->has_python)
+            continue;
+        figures->threads = any_python ? figures->threads : 0;
+        any_python = true;
+        ms_subject_update(subject, now);
+        if (sampler->options.gauges || sampler->options.mode == MS_MODE_GIL) {
+            ms_subject_poll_gils(subject, &visitor->capture.snapshot);
+            gil_held |= subject->gil_holders.count > 0;
+            figures->without_gil = !subject->has_gil;
+        }
+        ms_visit_subject(visitor, subject, weight);
+    }
+
+    sampler->ticked = true;
+    uint64_t missed = ms_schedule_advance(&sampler->schedule, MS_MIN(now, sampler->deadline));
+    sampler->options.period = sampler->schedule.period = sampler->wanted_period;
+    if (!any_python)
+        return;
+    figures->ticks++;
+    figures->missed_ticks += missed;
+    figures->time += (missed + 1) * weight;
+    figures->active_ticks += visitor->saw_activity;
+    figures->gil_ticks += gil_held;
+}
+
+static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
+{
+    struct ms_stop stop;
+    if (!ms_tracer_next(sampler->visitor.tracer, deadline, &stop))
+        return false;
+    struct ms_watched_thread *thread = NULL;
+    for (size_t i = 0; i < sampler->subjects.count && !thread; i++)
+        thread = ms_map_get(&sampler->subjects.items[i]->threads, (uint64_t)stop.tid);
+    ms_visit_stop(&sampler->visitor, thread, &stop);
+    return true;
+}
+
+static bool is_over(const struct ms_sampler *sampler, uint64_t now)
+{
+    return sampler->letting_go || !sampler->subjects.count || now >= sampler->deadline ||
+           (sampler->options.single_tick && sampler->ticked);
+}
+
+static bool shift_must_change(struct ms_sampler *sampler, uint64_t now)
+{
+    if (!ms_tracer_wants_new_shift(sampler->visitor.tracer))
+        return false;
+    sampler->shift_change_deadline =
+        MS_MIN(sampler->shift_change_deadline, now + SHIFT_CHANGE_PATIENCE);
+    return !sampler->visitor.pending_stops || now >= sampler->shift_change_deadline;
+}
+
+static void shift(void *context)
+{
+    struct ms_sampler *sampler = context;
+    uint64_t now = ms_now();
+    sampler->shift_change_deadline = MS_NEVER;
+    for (uint64_t pulse = now + PULSE_INTERVAL;
+         !is_over(sampler, now) && !shift_must_change(sampler, now); now = ms_now()) {
+        uint64_t wake = MS_MIN(MS_MIN(sampler->schedule.due, pulse),
+                               MS_MIN(sampler->deadline, sampler->shift_change_deadline));
+        /* Stops come first, even when ticks are overdue: a thread is waiting in each. */
+        bool served = serve_stop(sampler, wake);
+        now = ms_now();
+        if (served || now < wake || now >= sampler->deadline)
+            continue;
+        check_subjects(sampler, now);
+        if (now >= sampler->schedule.due)
+            tick(sampler, now);
+        publish(sampler);
+        pulse = now + PULSE_INTERVAL;
+    }
+
+    sampler->done = is_over(sampler, now);
+    for (uint64_t end = now + FINAL_PATIENCE;
+         sampler->done && sampler->visitor.pending_stops && ms_now() < end;)
+        serve_stop(sampler, end);
+    ms_vec_each(subject, &sampler->subjects)
+        ms_visit_let_go(&sampler->visitor, *subject);
+    publish(sampler);
+}
+
+static void *supervise(void *context)
+{
+    struct ms_sampler *sampler = context;
+    while (!sampler->done) {
+        if (ms_tracer_run_shift(sampler->visitor.tracer, shift, sampler,
+                                &sampler->visitor.problem) < 0)
+            sampler->failed = sampler->done = true;
+    }
+    publish(sampler);
+    if (sampler->letting_go && !sampler->failed)
+        return NULL;
+    pthread_mutex_lock(&sampler->lock);
+    sampler->news.finished = true;
+    pthread_mutex_unlock(&sampler->lock);
+    eventfd_write(sampler->finish_fd, 1);
+    return NULL;
+}
+
+int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)
+{
+    uint64_t now = ms_now();
+    eventfd_t ignored;
+    eventfd_read(sampler->finish_fd, &ignored);
+    if (!sampler->deadline)
+        sampler->deadline = sampler->options.duration ? now + sampler->options.duration : MS_NEVER;
+    ms_schedule_start(&sampler->schedule, sampler->options.period, now);
+    sampler->letting_go = sampler->done = sampler->ticked = sampler->news.finished = false;
+
+    /* Signals are the caller's to handle, faults aside. */
+    sigset_t blocked;
+    sigset_t before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int failure = sampler->finish_fd < 0
+                      ? EMFILE
+                      : pthread_create(&sampler->supervisor, NULL, supervise, sampler);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure)
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot start sampling: %s", strerror(failure));
+    sampler->running = true;
+    return 0;
+}
+
+void ms_sampler_join(struct ms_sampler *sampler)
+{
+    if (sampler->running)
+        pthread_join(sampler->supervisor, NULL);
+    sampler->running = false;
+}
+
+void ms_sampler_let_go(struct ms_sampler *sampler)
+{
+    sampler->letting_go = true;
+    ms_tracer_wake();
+    ms_sampler_join(sampler);
+}
+
+void ms_sampler_set_period(struct ms_sampler *sampler, uint64_t period)
+{
+    sampler->wanted_period = period;
+}
+
+int ms_sampler_finish_fd(const struct ms_sampler *sampler)
+{
+    return sampler->finish_fd;
+}

@@ -1,0 +1,153 @@
+#include "memspy/sample/subject.h"
+
+#include "memspy/base/clock.h"
+
+#define SWEEP_INTERVAL MS_SECOND
+/* Searching a process that is not Python gets one part in this many of the time. */
+#define SEARCH_SHARE 10
+
+static void thread_destroy(struct ms_watched_thread *thread)
+{
+    ms_task_deinit(&thread->task);
+    ms_thread_label_release(thread->label);
+    ms_reading_clear(&thread->reading);
+    ms_vec_free(&thread->owner.states);
+    ms_vec_free(&thread->guide);
+    free(thread);
+}
+
+static void forget_program(struct ms_subject *subject)
+{
+    ms_map_each(entry, &subject->threads)
+        thread_destroy(entry->pointer);
+    ms_map_free(&subject->threads);
+    ms_python_free(&subject->python);
+    ms_modules_deinit(&subject->modules);
+    ms_root_release(subject->root);
+    ms_map_free(&subject->evaluator.fragments);
+    ms_thread_names_free(&subject->names);
+    ms_vec_free(&subject->gil_guide);
+    ms_vec_free(&subject->gil_holders);
+    *subject = (struct ms_subject){
+        .process = subject->process, .unwinds = subject->unwinds, .absence = subject->absence};
+}
+
+int ms_subject_open(pid_t pid, bool unwinds, struct ms_subject **ret, struct ms_error *err)
+{
+    ms_autofree struct ms_subject *subject = ms_alloc(sizeof(*subject));
+    subject->unwinds = unwinds;
+    if (ms_process_open(&subject->process, pid, err) < 0)
+        return -1;
+    *ret = ms_steal(subject);
+    return 0;
+}
+
+void ms_subject_close(struct ms_subject *subject)
+{
+    if (!subject)
+        return;
+    forget_program(subject);
+    ms_process_close(&subject->process);
+    free(subject);
+}
+
+bool ms_subject_find_python(struct ms_subject *subject)
+{
+    struct ms_process *process = &subject->process;
+    struct ms_runtime *runtime = &subject->python.runtime;
+    struct ms_maps maps = {0};
+    uint64_t start = ms_now();
+    subject->has_python = ms_maps_read(&maps, process, &subject->absence) == 0 &&
+                          ms_runtime_find(process, &maps, runtime, &subject->absence) == 0;
+    if (subject->has_python) {
+        subject->root = ms_root_open(process);
+        subject->evaluator.address = runtime->evaluator;
+        subject->main_stack_top = ms_process_origin(process).stack_top;
+        ms_modules_init(&subject->modules, process, subject->root, &maps, subject->unwinds);
+    } else if (subject->absence.kind == MS_ERR_NOT_PYTHON) {
+        subject->next_search = start + (ms_now() - start) * SEARCH_SHARE;
+    }
+    ms_maps_free(&maps);
+    return subject->has_python;
+}
+
+void ms_subject_follow_exec(struct ms_subject *subject)
+{
+    forget_program(subject);
+    struct ms_error problem;
+    if (ms_process_follow_exec(&subject->process, &problem) == 0)
+        return;
+    /* While a thread takes the leader's place in exec, both can seem gone. */
+    subject->ended = problem.kind != MS_ERR_GONE || ms_process_thread_count(&subject->process) <= 1;
+    if (problem.kind != MS_ERR_GONE)
+        subject->absence = problem;
+}
+
+static void list_threads(struct ms_subject *subject, uint64_t now)
+{
+    ms_pid_list ids = {0};
+    ms_process_list_threads(&subject->process, &ids);
+
+    /* A listing can skip threads while others end, so a thread goes only once it was seen to end.
+     */
+    struct ms_map kept = {0};
+    ms_map_each(entry, &subject->threads) {
+        struct ms_watched_thread *thread = entry->pointer;
+        if (thread->ended && !thread->owner.is_leader)
+            thread_destroy(thread);
+        else
+            ms_map_put(&kept, entry->key)->pointer = thread;
+    }
+    ms_vec_each(id, &ids) {
+        struct ms_map_entry *entry = ms_map_put(&kept, (uint64_t)*id);
+        if (entry->pointer)
+            continue;
+        struct ms_watched_thread *thread = entry->pointer = ms_alloc(sizeof(*thread));
+        thread->subject = subject;
+        thread->first_seen = now;
+        thread->owner.is_leader = *id == subject->process.pid;
+        ms_task_init(&thread->task, &subject->process, *id);
+    }
+    ms_map_free(&subject->threads);
+    subject->threads = kept;
+    subject->thread_ended = false;
+    ms_vec_free(&ids);
+}
+
+void ms_subject_update(struct ms_subject *subject, uint64_t now)
+{
+    if (subject->thread_ended ||
+        ms_process_thread_count(&subject->process) != subject->threads.count)
+        list_threads(subject, now);
+
+    /* The long walk is made here, so that no thread has to wait for it. */
+    struct ms_python *python = &subject->python;
+    struct ms_error ignored;
+    bool changed =
+        !python->states.generation || python->states.generation != subject->swept_generation;
+    if (changed && now >= subject->next_sweep &&
+        ms_states_update(&python->states, &python->runtime, &subject->process.reader, true,
+                         &ignored) == 0) {
+        subject->swept_generation = python->states.generation;
+        subject->next_sweep = now + SWEEP_INTERVAL;
+    }
+}
+
+void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapshot)
+{
+    struct ms_python *python = &subject->python;
+    struct ms_objects objects = {&snapshot->reader, &python->runtime.layout};
+    struct ms_error ignored;
+    ms_snapshot_take(snapshot, &subject->process.reader, &subject->gil_guide, (struct ms_range){0});
+    ms_states_update(&python->states, &python->runtime, objects.reader, false, &ignored);
+
+    subject->gil_holders.count = 0;
+    subject->has_gil = !python->runtime.version.free_threaded;
+    ms_vec_each(interpreter, &python->states.interpreters) {
+        struct ms_gil gil = ms_gil_read(objects, interpreter);
+        subject->has_gil |= gil.exists;
+        if (gil.holder)
+            ms_vec_push(&subject->gil_holders, gil.holder);
+    }
+    ms_snapshot_teach(snapshot, &subject->gil_guide);
+}

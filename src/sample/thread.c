@@ -1,0 +1,106 @@
+/* Who a watched thread is: its ids, its name and its stack. */
+#include <string.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/sample/subject.h"
+
+#define NAMES_INTERVAL MS_SECOND
+/* Reading names gets one part in this many of the time. */
+#define NAMES_SHARE 20
+
+/* This close below a thread's own record, a stack pointer is on that thread's stack. */
+#define THREAD_STACK_CERTAIN ((uint64_t)1 << 20)
+/* The kernel maps nothing else this close to the top of the first stack. */
+#define MAIN_STACK_CERTAIN ((uint64_t)120 << 20)
+#define OWN_STACK_MAX ((uint64_t)256 << 20)
+/* A coroutine's or a signal handler's stack may be part of a large heap. */
+#define OTHER_STACK_MAX ((uint64_t)256 << 10)
+
+void ms_reading_clear(struct ms_reading *reading)
+{
+    ms_trace_release(reading->trace);
+    *reading = (struct ms_reading){0};
+}
+
+bool ms_thread_identify(struct ms_watched_thread *thread)
+{
+    static atomic_ullong serials;
+    if (!thread->label) {
+        struct ms_status status;
+        if (ms_task_status(&thread->task, &status) < 0)
+            return false;
+        struct ms_thread_label model = {
+            .serial = ++serials,
+            .pid = thread->subject->process.pid,
+            .tid = thread->task.tid,
+            .inner_tid = status.inner_id,
+        };
+        memcpy(model.kernel_name, status.name, sizeof(model.kernel_name));
+        thread->label = ms_thread_label_create(&model, NULL);
+        thread->owner.tid = (uint64_t)status.inner_id;
+    }
+    if (!thread->owner.pthread_hint)
+        ms_state_owner_set_pthread(&thread->owner, ms_task_pthread_hint(&thread->task));
+    return true;
+}
+
+bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread)
+{
+    struct ms_subject *subject = thread->subject;
+    if (!subject->gil_holders.count || !ms_thread_identify(thread))
+        return false;
+    /* A subinterpreter's state can be borrowed, and only the thread's stack tells by whom. */
+    if (subject->python.states.interpreters.count > 1)
+        return true;
+    ms_state_owner_update(&thread->owner, &subject->python.states);
+    ms_vec_each(state, &thread->owner.states) {
+        if (state->address == subject->gil_holders.items[0])
+            return true;
+    }
+    return false;
+}
+
+void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot *snapshot)
+{
+    struct ms_subject *subject = thread->subject;
+    uint64_t now = ms_now();
+    bool unnamed = thread->owner.states.count && !thread->label->name;
+    if (now >= subject->next_names && (unnamed || now - subject->names_read_at >= NAMES_INTERVAL)) {
+        ms_snapshot_take(snapshot, &subject->process.reader, &(ms_guide){0}, (struct ms_range){0});
+        ms_thread_names_read(
+            &subject->names,
+            (struct ms_objects){&snapshot->reader, &subject->python.runtime.layout},
+            &subject->python.states);
+        subject->names_read_at = now;
+        subject->next_names = now + (ms_now() - now) * NAMES_SHARE;
+    }
+
+    /* Names go by pthread_t, which a new thread may have inherited since they were read. */
+    if (subject->names_read_at < thread->first_seen)
+        return;
+    const char *name = ms_thread_names_find(&subject->names, &thread->owner);
+    if (name && (!thread->label->name || strcmp(name, thread->label->name) != 0)) {
+        struct ms_thread_label *renamed = ms_thread_label_create(thread->label, name);
+        ms_thread_label_release(thread->label);
+        thread->label = renamed;
+    }
+}
+
+struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp)
+{
+    const struct ms_subject *subject = thread->subject;
+    uint64_t record = thread->owner.pthread_hint;
+    if (subject->main_stack_top - sp <= MAIN_STACK_CERTAIN)
+        return (struct ms_range){sp, subject->main_stack_top};
+    if (!thread->owner.is_leader && record - sp <= THREAD_STACK_CERTAIN)
+        return (struct ms_range){sp, record};
+
+    const struct ms_mapping *mapping = ms_maps_find(&subject->modules.maps, sp);
+    if (!mapping)
+        return (struct ms_range){0};
+    if (record > sp && record < mapping->end)
+        return (struct ms_range){sp, MS_MIN(record, sp + OWN_STACK_MAX)};
+    bool own = subject->main_stack_top > sp && subject->main_stack_top < mapping->end;
+    return (struct ms_range){sp,
+                             MS_MIN(mapping->end, sp + (own ? OWN_STACK_MAX : OTHER_STACK_MAX))};
+}

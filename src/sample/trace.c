@@ -1,0 +1,75 @@
+#include "memspy/sample/trace.h"
+
+#include <string.h>
+
+struct ms_trace *ms_trace_create(const struct ms_entry *entries, size_t count)
+{
+    struct ms_trace *trace = ms_alloc(sizeof(*trace) + count * sizeof(*entries));
+    trace->references = 1;
+    trace->count = count;
+    for (size_t i = 0; i < count; i++) {
+        trace->entries[i] = entries[i];
+        if (entries[i].kind == MS_ENTRY_PYTHON)
+            ms_function_share(entries[i].function);
+        else if (entries[i].binary)
+            ms_binary_share(entries[i].binary);
+    }
+    return trace;
+}
+
+struct ms_trace *ms_trace_share(struct ms_trace *trace)
+{
+    atomic_fetch_add_explicit(&trace->references, 1, memory_order_relaxed);
+    return trace;
+}
+
+void ms_trace_release(struct ms_trace *trace)
+{
+    if (!trace || --trace->references)
+        return;
+    for (size_t i = 0; i < trace->count; i++) {
+        if (trace->entries[i].kind == MS_ENTRY_PYTHON)
+            ms_function_release(trace->entries[i].function);
+        else
+            ms_binary_release(trace->entries[i].binary);
+    }
+    free(trace);
+}
+
+struct ms_thread_label *ms_thread_label_create(const struct ms_thread_label *model,
+                                               const char *name)
+{
+    struct ms_thread_label *label = ms_alloc(sizeof(*label));
+    label->references = 1;
+    label->serial = model->serial;
+    label->pid = model->pid;
+    label->tid = model->tid;
+    label->inner_tid = model->inner_tid;
+    label->name = name ? ms_strdup(name) : NULL;
+    memcpy(label->kernel_name, model->kernel_name, sizeof(label->kernel_name));
+    return label;
+}
+
+struct ms_thread_label *ms_thread_label_share(struct ms_thread_label *label)
+{
+    atomic_fetch_add_explicit(&label->references, 1, memory_order_relaxed);
+    return label;
+}
+
+void ms_thread_label_release(struct ms_thread_label *label)
+{
+    if (!label || --label->references)
+        return;
+    free(label->name);
+    free(label);
+}
+
+void ms_samples_clear(ms_samples *samples)
+{
+    ms_vec_each(sample, samples) {
+        ms_thread_label_release(sample->thread);
+        ms_trace_release(sample->trace);
+        free(sample->problem);
+    }
+    samples->count = 0;
+}

@@ -1,0 +1,348 @@
+#include "memspy/sample/visit.h"
+
+#include "memspy/base/clock.h"
+
+#define ATTEMPTS_MAX 6
+/* Time for a thread to leave the few instructions in which its chain is torn. */
+#define RETRY_DELAY (20 * MS_MICROSECOND)
+/* A held thread's signals pass through memspy, so only steady runners are held, and not for long.
+ */
+#define RUNNING_TICKS_TO_HOLD 3
+#define HOLD_PERIOD_MAX (20 * MS_MILLISECOND)
+
+enum outcome {
+    DONE, /* sampled, not wanted, gone, or left to a stop that is on its way */
+    TORN,
+    REFUSED,
+};
+
+/* What a sample stands for. A late stop makes up for the ticks that it kept waiting. */
+struct claim {
+    uint64_t weight;
+    uint64_t samples;
+};
+
+static const struct ms_syscall no_call = {.number = MS_NO_SYSCALL};
+
+static void emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                 const struct ms_reading *reading, struct claim claim)
+{
+    const struct ms_sampling *options = visitor->options;
+    if ((options->mode == MS_MODE_CPU && !(reading->state & MS_STATE_ACTIVE)) ||
+        (options->mode == MS_MODE_GIL && !(reading->state & MS_STATE_ATTACHED)))
+        return;
+    if (!options->single_tick && !reading->trace->count) {
+        visitor->figures.outside_python += claim.samples;
+        return;
+    }
+    if (options->thread_names)
+        ms_thread_update_name(thread, &visitor->capture.snapshot);
+    visitor->figures.samples += claim.samples;
+    ms_vec_push(&visitor->samples, (struct ms_sample){
+                                       .time = ms_now(),
+                                       .weight = claim.weight,
+                                       .state = reading->state,
+                                       .gil = reading->gil,
+                                       .thread = ms_thread_label_share(thread->label),
+                                       .trace = ms_trace_share(reading->trace),
+                                   });
+}
+
+static void drop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                 enum ms_drop_reason reason, struct claim claim)
+{
+    /* A program that has just ended reads as torn, but there was nothing to sample. */
+    if (!ms_process_runs_same_program(&thread->subject->process))
+        return;
+    visitor->figures.dropped[reason] += claim.samples;
+    visitor->problem = visitor->error;
+    if (!visitor->options->single_tick)
+        return;
+    ms_thread_update_name(thread, &visitor->capture.snapshot);
+    ms_vec_push(&visitor->samples, (struct ms_sample){
+                                       .time = ms_now(),
+                                       .state = thread->asleep ? 0 : MS_STATE_ACTIVE,
+                                       .thread = ms_thread_label_share(thread->label),
+                                       .problem = ms_strdup(visitor->error.text),
+                                   });
+}
+
+static struct claim take_pending_claim(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    visitor->pending_stops -= thread->stop_pending;
+    thread->stop_pending = false;
+    return (struct claim){thread->owed_weight, thread->owed_samples};
+}
+
+static void note_end(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    take_pending_claim(visitor, thread);
+    ms_tracer_disown(visitor->tracer, thread->task.tid);
+    thread->ended = thread->subject->thread_ended = true;
+}
+
+/* Sets @asleep or @ended. A sleeper that has not run costs one system call, and keeps its reading.
+ */
+static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    if (!thread->asleep) {
+        ms_task_look(&thread->task, &thread->view);
+        if (thread->view.state == MS_TASK_RUNNING)
+            return;
+    }
+    uint64_t run_count;
+    bool exists = ms_task_run_count(&thread->task, &run_count);
+    if (exists && thread->asleep && run_count == thread->run_count)
+        return;
+
+    ms_reading_clear(&thread->reading);
+    ms_task_look(&thread->task, &thread->view);
+    thread->run_count = run_count;
+    thread->asleep = thread->view.state == MS_TASK_BLOCKED;
+    if (!exists || thread->view.state == MS_TASK_GONE)
+        note_end(visitor, thread);
+    else if (thread->asleep && !thread->stop_pending)
+        ms_tracer_disown(visitor->tracer, thread->task.tid);
+}
+
+static bool should_hold(const struct ms_visitor *visitor, const struct ms_watched_thread *thread)
+{
+    return thread->running_ticks >= RUNNING_TICKS_TO_HOLD &&
+           visitor->options->period <= HOLD_PERIOD_MAX;
+}
+
+/* The only place where a thread waits for memspy. @since is when that began, at the earliest. */
+static enum outcome read_stopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                 const struct ms_stop *stop, uint64_t since, bool active)
+{
+    struct ms_capture *capture = &visitor->capture;
+    struct claim claim = take_pending_claim(visitor, thread);
+    if (stop->ended) {
+        note_end(visitor, thread);
+        return DONE;
+    }
+    int result = ms_capture_copy(capture, thread, &stop->regs, &stop->call, &visitor->error);
+    if (thread->stop_wakes_sleeper && ms_task_run_count(&thread->task, &thread->sleeper_run_count))
+        thread->sleeper_regs = stop->regs;
+    ms_snapshot_seal(&capture->snapshot);
+    ms_tracer_resume(visitor->tracer, stop, should_hold(visitor, thread));
+
+    uint64_t pause = ms_now() - since;
+    visitor->figures.stops++;
+    visitor->figures.paused += pause;
+    visitor->figures.longest_pause = MS_MAX(visitor->figures.longest_pause, pause);
+
+    struct ms_reading reading;
+    ms_capture_learn(capture, thread);
+    if (result < 0 || ms_capture_decode(capture, thread, &reading, &visitor->error) < 0)
+        return TORN;
+    reading.state |= active && !thread->stop_wakes_sleeper ? MS_STATE_ACTIVE : 0;
+    emit(visitor, thread, &reading, claim);
+    ms_reading_clear(&reading);
+    return DONE;
+}
+
+static enum outcome stop_and_read(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                  struct claim claim)
+{
+    uint64_t since = ms_now();
+    if (ms_tracer_interrupt(visitor->tracer, thread->subject->process.pid, thread->task.tid,
+                            &visitor->error) < 0)
+        return visitor->error.kind == MS_ERR_GONE ? DONE : REFUSED;
+    thread->stop_pending = true;
+    thread->stop_wakes_sleeper = thread->asleep;
+    thread->owed_weight = claim.weight;
+    thread->owed_samples = claim.samples;
+    visitor->pending_stops++;
+
+    /* A thread that is slow to stop is not on a CPU, and its stack will keep until it is. */
+    struct ms_stop stop;
+    if (!ms_tracer_await(visitor->tracer, thread->task.tid, &stop))
+        return DONE;
+    return read_stopped(visitor, thread, &stop, since, true);
+}
+
+static int read_unstopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                          const struct ms_regs *regs, const struct ms_syscall *call,
+                          struct ms_reading *ret)
+{
+    int result = ms_capture_copy(&visitor->capture, thread, regs, call, &visitor->error);
+    ms_capture_learn(&visitor->capture, thread);
+    return result < 0 ? -1 : ms_capture_decode(&visitor->capture, thread, ret, &visitor->error);
+}
+
+static enum outcome read_runner(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                struct claim claim)
+{
+    /*
+     * A look without a stop also finds the pages that the first stop will need, and spares a thread
+     * that runs no Python any stop at all.
+     */
+    const struct ms_sampling *options = visitor->options;
+    struct ms_capture *capture = &visitor->capture;
+    struct ms_reading reading = {0};
+    if (options->nonblocking || !thread->guide.count ||
+        (!options->native && !thread->runs_python)) {
+        int result =
+            ms_capture_copy(capture, thread, &(struct ms_regs){0}, &no_call, &visitor->error);
+        bool needs_no_stop =
+            options->nonblocking ||
+            (result == 0 && !options->native && !thread->runs_python && thread->owner.pthread_hint);
+        ms_capture_learn(capture, thread);
+        if (needs_no_stop &&
+            (result < 0 || ms_capture_decode(capture, thread, &reading, &visitor->error) < 0))
+            return TORN;
+    }
+    if (!reading.trace)
+        return stop_and_read(visitor, thread, claim);
+    reading.state |= MS_STATE_ACTIVE;
+    emit(visitor, thread, &reading, claim);
+    ms_reading_clear(&reading);
+    return DONE;
+}
+
+/* After its one stop, a sleeper runs once more, to go back into the same call. */
+static bool shows_stopped_registers(const struct ms_watched_thread *thread)
+{
+    const struct ms_regs *then = &thread->sleeper_regs;
+    const struct ms_regs *now = &thread->view.regs;
+    return then->known && thread->run_count <= thread->sleeper_run_count + 1 &&
+           then->value[MS_REG_SP] == now->value[MS_REG_SP] &&
+           then->value[MS_REG_PC] == now->value[MS_REG_PC];
+}
+
+static bool is_worth_waking(const struct ms_visitor *visitor,
+                            const struct ms_watched_thread *thread)
+{
+    const struct ms_sampling *options = visitor->options;
+    bool lacks_identity =
+        !thread->owner.pthread_hint && !ms_has(thread->subject->python.runtime.layout.state_tid);
+    return !options->nonblocking && !thread->stop_pending && !shows_stopped_registers(thread) &&
+           (lacks_identity || (options->native && visitor->capture.native.wants_registers)) &&
+           ms_task_can_stop_unnoticed(&thread->task, &thread->view.call);
+}
+
+static enum outcome read_sleeper(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                 struct claim claim)
+{
+    if (!thread->reading.trace) {
+        const struct ms_regs *regs =
+            shows_stopped_registers(thread) ? &thread->sleeper_regs : &thread->view.regs;
+        struct ms_reading reading;
+        if (read_unstopped(visitor, thread, regs, &thread->view.call, &reading) < 0)
+            return TORN;
+
+        uint64_t run_count;
+        if (!ms_task_run_count(&thread->task, &run_count) || run_count != thread->run_count) {
+            ms_reading_clear(&reading);
+            ms_error_set(&visitor->error, MS_ERR_TORN, "the thread keeps waking while it is read");
+            return TORN;
+        }
+        thread->reading = reading;
+        enum outcome woken =
+            is_worth_waking(visitor, thread) ? stop_and_read(visitor, thread, claim) : REFUSED;
+        if (woken != REFUSED) {
+            ms_reading_clear(&thread->reading);
+            return woken;
+        }
+    }
+    emit(visitor, thread, &thread->reading, claim);
+    return DONE;
+}
+
+static bool is_wanted(const struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    enum ms_mode mode = visitor->options->mode;
+    if (thread->ended || (mode == MS_MODE_CPU && thread->asleep))
+        return false;
+    if (mode == MS_MODE_GIL && thread->subject->has_gil && !ms_thread_holds_polled_gil(thread))
+        return false;
+    return thread->reading.trace || ms_thread_identify(thread);
+}
+
+/* Reads a thread that has just been looked at. */
+static enum outcome attempt(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                            struct claim claim)
+{
+    if (!is_wanted(visitor, thread))
+        return DONE;
+    if (!thread->asleep && thread->stop_pending) {
+        thread->owed_weight += claim.weight;
+        thread->owed_samples += claim.samples;
+        return DONE;
+    }
+    thread->attempts++;
+    return thread->asleep ? read_sleeper(visitor, thread, claim)
+                          : read_runner(visitor, thread, claim);
+}
+
+static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                   enum outcome outcome, struct claim claim)
+{
+    while (outcome == TORN && thread->attempts < ATTEMPTS_MAX) {
+        visitor->figures.retaken++;
+        if (!thread->asleep && !visitor->options->nonblocking)
+            ms_sleep(RETRY_DELAY * thread->attempts);
+        look(visitor, thread);
+        outcome = attempt(visitor, thread, claim);
+    }
+    if (outcome != DONE)
+        drop(visitor, thread, outcome == TORN ? MS_DROP_TORN : MS_DROP_REFUSED, claim);
+}
+
+void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, uint64_t weight)
+{
+    struct claim claim = {weight, 1};
+    ms_map_each(entry, &subject->threads) {
+        struct ms_watched_thread *thread = entry->pointer;
+        if (thread->ended)
+            continue;
+        look(visitor, thread);
+        bool runs = !thread->ended && !thread->asleep;
+        thread->running_ticks = runs ? thread->running_ticks + 1 : 0;
+        thread->attempts = 0;
+        visitor->saw_activity |= runs;
+        visitor->figures.threads += !thread->ended;
+        settle(visitor, thread, attempt(visitor, thread, claim), claim);
+    }
+}
+
+void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                   const struct ms_stop *stop)
+{
+    if (!thread || !thread->stop_pending) {
+        ms_tracer_resume(visitor->tracer, stop, false);
+        if (thread)
+            thread->running_ticks = 0;
+        return;
+    }
+    /* Late, and in a wait: it had been woken, and had not got as far as a CPU. */
+    bool active = !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS);
+    struct claim claim = {thread->owed_weight, thread->owed_samples};
+    settle(visitor, thread, read_stopped(visitor, thread, stop, ms_now(), active), claim);
+}
+
+void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject)
+{
+    ms_map_each(entry, &subject->threads) {
+        struct ms_watched_thread *thread = entry->pointer;
+        ms_tracer_disown(visitor->tracer, thread->task.tid);
+        if (!thread->stop_pending)
+            continue;
+
+        /* It has run none of its own code since it was asked to stop, so its stack holds still. */
+        struct claim claim = {thread->owed_weight, thread->owed_samples};
+        struct ms_reading reading;
+        look(visitor, thread);
+        take_pending_claim(visitor, thread);
+        if (thread->ended)
+            continue;
+        if (read_unstopped(visitor, thread, &thread->view.regs, &thread->view.call, &reading) < 0) {
+            drop(visitor, thread, MS_DROP_NO_STOP, claim);
+            continue;
+        }
+        reading.state |= thread->asleep || thread->stop_wakes_sleeper ? 0 : MS_STATE_ACTIVE;
+        emit(visitor, thread, &reading, claim);
+        ms_reading_clear(&reading);
+    }
+}
