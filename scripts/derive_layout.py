@@ -70,9 +70,7 @@ def runtime_fields(build: Build) -> Fields:
         "gil_holder": at(gil, "last_holder"),
         "gil_locked": at(gil, "locked"),
         "gil_size": Field(f"sizeof({gil})"),
-        "gc_collecting": at(
-            "struct _gc_runtime_state", "collecting", "gc.collecting"
-        ),
+        "gc_collecting": at("struct _gc_runtime_state", "collecting", "gc.collecting"),
     }
     if minor <= 10:
         fields["interpreter_evaluator"] = at(interp, "eval_frame")
@@ -296,8 +294,10 @@ def measure(build: Build, expressions: list[str]) -> dict[str, int]:
         source, program = Path(folder, "probe.c"), Path(folder, "probe")
         source.write_text(f"{PROLOGUE}\nint main(void) {{\n{prints}}}\n")
         includes = [f"-I{build.include}{sub}" for sub in ("", "/internal", "/internal/mimalloc")]
-        output_of(os.environ.get("CC", "cc"), "-O1", "-w", *includes, str(source), "-o", str(program))
-        return dict(zip(expressions, map(int, output_of(str(program)).split())))
+        output_of(
+            os.environ.get("CC", "cc"), "-O1", "-w", *includes, str(source), "-o", str(program)
+        )
+        return dict(zip(expressions, map(int, output_of(str(program)).split()), strict=True))
 
 
 def derive(python: str) -> tuple[Build, str]:

@@ -54,11 +54,23 @@ static int write_result(struct ms_report report, const struct ms_options *option
     return ms_output_close(&output, err);
 }
 
+static int complain_of_no_python(const struct ms_options *options)
+{
+    ms_say("memspy: no running Python was seen in %s. If it starts Python as a child, give that "
+           "command instead, or use `memspy attach` on the child",
+           options->program[0]);
+    return MS_EXIT_FAILED;
+}
+
 int ms_record(struct ms_session *session, const struct ms_options *options, pid_t pid)
 {
     struct ms_error err;
-    if (ms_session_open(session, options, pid, &err) < 0 ||
-        sample_to_the_end(session, options, &err) < 0)
+    if (ms_session_open(session, options, pid, &err) < 0) {
+        bool over_already =
+            options->program && (err.kind == MS_ERR_GONE || err.kind == MS_ERR_NOT_PYTHON);
+        return over_already ? complain_of_no_python(options) : ms_complain(&err);
+    }
+    if (sample_to_the_end(session, options, &err) < 0)
         return ms_complain(&err);
 
     /* A failed run leaves an existing file alone. */
@@ -66,13 +78,8 @@ int ms_record(struct ms_session *session, const struct ms_options *options, pid_
     bool failed = ms_session_verdict(session, &verdict) < 0;
     if (failed && !session->profile.weight)
         return ms_complain(&verdict);
-    if (!session->news.figures.python_version[0]) {
-        ms_say(
-            "memspy: no running Python was seen in %s. If it starts Python as a child, give that "
-            "command instead, or use `memspy attach` on the child",
-            options->program[0]);
-        return MS_EXIT_FAILED;
-    }
+    if (!session->news.figures.python_version[0])
+        return complain_of_no_python(options);
 
     signal(SIGPIPE, SIG_IGN);
     struct ms_report report = ms_session_report(session);

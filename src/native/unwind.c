@@ -271,10 +271,11 @@ static void read_saved_registers(struct walk *walk, struct ms_native_frame *fram
     walk->view.lacked_register = false;
 }
 
-static bool step_over_trampoline(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
+static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
 {
-    struct ms_trampoline_frame trampoline;
-    if (!ms_arch_perf_trampoline(&walk->job.modules->process->reader, pc, &trampoline))
+    struct ms_stub_frame stub;
+    if (!ms_arch_recognise_stub(&walk->job.modules->process->reader, pc, &stub) ||
+        (!stub.is_perf_trampoline && !walk->interrupted))
         return false;
     read_saved_registers(walk, frame);
     struct ms_regs caller = {0};
@@ -283,15 +284,15 @@ static bool step_over_trampoline(struct walk *walk, uint64_t pc, struct ms_nativ
             ms_regs_set(&caller, ms_callee_saved[i], frame->saved[i]);
     }
 
-    uint64_t top = frame->stack.start + trampoline.size;
+    uint64_t top = frame->stack.start + stub.size;
     uint64_t record[2];
     if (!ms_peek(walk->job.stack, top - MS_FRAME_RECORD_SIZE, record, sizeof(record)))
         return false;
-    if (trampoline.saved_frame_pointer)
+    if (stub.saved_frame_pointer)
         ms_regs_set(&caller, MS_REG_FP, record[0]);
     ms_regs_set(&caller, MS_REG_PC, record[1]);
     ms_regs_set(&caller, MS_REG_SP, top);
-    frame->kind = MS_NATIVE_TRAMPOLINE;
+    frame->kind = stub.is_perf_trampoline ? MS_NATIVE_TRAMPOLINE : MS_NATIVE_CALL;
     walk->interrupted = false;
     return start_cursor(walk, &caller);
 }
@@ -303,12 +304,11 @@ static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
     ms_modules_note_use(walk->job.modules, module);
     walk->view.image = module->has_image ? &module->image : NULL;
     walk->view.reads_left = READS_PER_STEP_MAX;
-    if (!module->has_image)
-        return step_over_trampoline(walk, pc, frame);
+    const struct ms_rule *rule =
+        module->has_image ? find_rule(walk->unwinder, walk->job.modules, module, frame->pc) : NULL;
+    if (!rule || !rule->state)
+        return step_over_stub(walk, pc, frame);
 
-    const struct ms_rule *rule = find_rule(walk->unwinder, walk->job.modules, module, frame->pc);
-    if (!rule->state)
-        return false;
     frame->function = rule->function;
     frame->in_fragment = rule->in_fragment;
     if (ms_range_holds(walk->job.registers_in, frame->pc) ||

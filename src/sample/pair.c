@@ -106,29 +106,31 @@ static void own_by_registers(struct ms_pairer *pairer, const struct ms_pairing *
     for (size_t i = 0; i < count; i++)
         ms_map_put(&pairer->by_address, pairing->python->frames.items[i].address)->number = i;
 
-    /* Frames that no activation runs, as when throw() passes through generators, join the last. */
+    /*
+     * A frame that no activation runs joins the last one passed. Such are the generators that
+     * throw() goes through, and a frame that the innermost activation is done with but has yet to
+     * unlink.
+     */
     size_t last = frames->count;
-    size_t innermost = last;
     bool after_gap = pairing->native->truncated;
     for (size_t i = frames->count; i-- > 0 && count;) {
         if (frames->items[i].kind == MS_NATIVE_GAP) {
-            last = innermost = i;
+            last = i;
             after_gap = true;
         }
         if (!(pairer->roles.items[i] & MS_ROLE_EVALUATOR))
             continue;
         size_t own = frame_run_by(pairer, pairing, &frames->items[i], count, after_gap);
-        innermost = after_gap && !own ? innermost : i;
-        if (!own)
-            continue;
-        while (count > own)
-            pairer->owners.items[--count] = last;
-        pairer->owners.items[--count] = last = i;
-        after_gap = false;
+        if (own) {
+            while (count > own)
+                pairer->owners.items[--count] = last;
+            pairer->owners.items[--count] = i;
+            after_gap = false;
+        }
+        last = after_gap ? last : i;
     }
-    /* The innermost activation may be done with a frame that is still linked. */
     while (count)
-        pairer->owners.items[--count] = innermost;
+        pairer->owners.items[--count] = last;
 }
 
 static struct ms_entry native_entry(const struct ms_pairing *pairing,

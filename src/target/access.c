@@ -91,7 +91,8 @@ int ms_explain_untraceable(pid_t id, struct ms_error *err)
     struct ms_status tracer;
     if (ms_status_read(id, &target) < 0 || ms_status_has_ended(&target))
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", id);
-    if (target.tracer && ms_status_read(target.tracer, &tracer) == 0)
+    if (target.tracer && ms_status_read(target.tracer, &tracer) == 0 &&
+        ms_status_read(tracer.process, &tracer) == 0)
         return ms_fail(err, MS_ERR_DENIED,
                        "process %d is already traced by %s (process %d); detach that, or use "
                        "--nonblocking, which needs no tracing",

@@ -107,17 +107,22 @@ static uint64_t jump_target(const uint8_t *distance, uint64_t next)
     return next + (uint64_t)(int64_t)value;
 }
 
-/* Follows a PLT entry: an indirect jump, perhaps after endbr64 and with a bnd prefix. */
+/* The length of a PLT entry's jmp *disp(%rip), with any endbr64 and bnd before it; 0 if it is none.
+ */
+static size_t indirect_jump_end(const uint8_t *code)
+{
+    size_t at = memcmp(code, endbr64, sizeof(endbr64)) == 0 ? sizeof(endbr64) : 0;
+    at += code[at] == 0xf2;
+    return code[at] == 0xff && code[at + 1] == 0x25 ? at + 6 : 0;
+}
+
 static uint64_t through_linkage_table(struct ms_reader *reader, uint64_t address)
 {
     uint8_t code[11];
-    if (!ms_peek(reader, address, code, sizeof(code)))
-        return address;
-    size_t at = memcmp(code, endbr64, sizeof(endbr64)) == 0 ? sizeof(endbr64) : 0;
-    at += code[at] == 0xf2;
+    size_t end = ms_peek(reader, address, code, sizeof(code)) ? indirect_jump_end(code) : 0;
     uint64_t target = address;
-    if (code[at] == 0xff && code[at + 1] == 0x25)
-        ms_peek(reader, jump_target(code + at + 2, address + at + 6), &target, sizeof(target));
+    if (end)
+        ms_peek(reader, jump_target(code + end - 4, address + end), &target, sizeof(target));
     return target;
 }
 
@@ -148,24 +153,43 @@ bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint
     return false;
 }
 
-bool ms_arch_perf_trampoline(struct ms_reader *reader, uint64_t pc, struct ms_trampoline_frame *ret)
+/* jmp *disp(%rip) leaves a function for good, unless it follows the push that starts lazy binding.
+ */
+static bool is_tail_jump(struct ms_reader *reader, uint64_t pc)
+{
+    uint8_t code[6 + sizeof(endbr64) + 3];
+    if (!ms_peek(reader, pc - 6, code, sizeof(code)) || (code[0] == 0xff && code[1] == 0x35))
+        return false;
+    return indirect_jump_end(code + 6) != 0;
+}
+
+bool ms_arch_recognise_stub(struct ms_reader *reader, uint64_t pc, struct ms_stub_frame *ret)
 {
     static const struct {
         uint8_t code[16];
         size_t size;
         uint8_t frame_size_at[16]; /* 0 where no instruction starts */
         bool saves_frame_pointer;
+        bool is_perf_trampoline;
     } forms[] = {
         /* sub $8,%rsp; call *%rcx; add $8,%rsp; ret */
-        {{0x48, 0x83, 0xec, 0x08, 0xff, 0xd1, 0x48, 0x83, 0xc4, 0x08, 0xc3},
+        {"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3",
          11,
          {[0] = 8, [4] = 16, [6] = 16, [10] = 8},
-         false},
+         false,
+         true},
         /* push %rbp; mov %rsp,%rbp; call *%rcx; pop %rbp; ret */
-        {{0x55, 0x48, 0x89, 0xe5, 0xff, 0xd1, 0x5d, 0xc3},
+        {"\x55\x48\x89\xe5\xff\xd1\x5d\xc3",
          8,
          {[0] = 8, [1] = 16, [4] = 16, [6] = 16, [7] = 8},
+         true,
          true},
+        /* A libffi closure: endbr64; lea -11(%rip),%r10; and then a tail jump */
+        {"\xf3\x0f\x1e\xfa\x4c\x8d\x15\xf5\xff\xff\xff\xff\x25",
+         13,
+         {[0] = 8, [4] = 8},
+         false,
+         false},
     };
     for (size_t i = 0; i < MS_COUNT(forms); i++) {
         for (size_t at = 0; at < forms[i].size; at++) {
@@ -174,10 +198,12 @@ bool ms_arch_perf_trampoline(struct ms_reader *reader, uint64_t pc, struct ms_tr
             if (!frame_size || !ms_peek(reader, pc - at, code, forms[i].size) ||
                 memcmp(code, forms[i].code, forms[i].size) != 0)
                 continue;
-            ret->size = frame_size;
-            ret->saved_frame_pointer = forms[i].saves_frame_pointer && frame_size == 16;
+            *ret =
+                (struct ms_stub_frame){frame_size, forms[i].saves_frame_pointer && frame_size == 16,
+                                       forms[i].is_perf_trampoline};
             return true;
         }
     }
-    return false;
+    *ret = (struct ms_stub_frame){.size = MS_RETURN_ADDRESS_SIZE};
+    return is_tail_jump(reader, pc);
 }

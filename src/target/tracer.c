@@ -102,6 +102,7 @@ static void *shift_main(void *argument)
 {
     struct ms_tracer *tracer = argument;
     tracer->shift_tid = gettid();
+    prctl(PR_SET_NAME, "memspy-sampler");
     prctl(PR_SET_TIMERSLACK, 1UL);
     tracer->shift(tracer->context);
     return NULL;

@@ -72,11 +72,11 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
                         uint64_t end);
 
-struct ms_trampoline_frame {
+struct ms_stub_frame {
     uint64_t size; /* from the stack pointer to the caller's */
     bool saved_frame_pointer;
+    bool is_perf_trampoline;
 };
 
-/* Recognises @pc as an instruction of one of CPython's perf trampolines, which have no tables. */
-bool ms_arch_perf_trampoline(struct ms_reader *reader, uint64_t pc,
-                             struct ms_trampoline_frame *ret);
+/* Recognises @pc as an instruction in one of the well-known stubs that come without tables. */
+bool ms_arch_recognise_stub(struct ms_reader *reader, uint64_t pc, struct ms_stub_frame *ret);

@@ -1,0 +1,101 @@
+import os
+import subprocess
+
+import interpreters
+import pytest
+from harness import MEMSPY, TARGETS, Target, compile_library
+
+# On the strength of this a test fails, where it would be skipped for want of a program.
+COMPLETE = bool(os.environ.get("MEMSPY_REQUIRE_ALL"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "pythons(test): only the interpreters that pass the test")
+    if COMPLETE and interpreters.missing():
+        raise pytest.UsageError(f"missing Python {', '.join(interpreters.missing())}")
+
+
+def pytest_generate_tests(metafunc):
+    if "python" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("pythons")
+        chosen = [
+            each for each in interpreters.selected() if not marker or marker.kwargs["test"](each)
+        ]
+        metafunc.parametrize("python", chosen, ids=str)
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"Tested on: {', '.join(map(str, interpreters.selected()))}")
+    if interpreters.missing():
+        terminalreporter.write_line(
+            f"Not tested, as they are not installed: Python {', '.join(interpreters.missing())}. "
+            "`scripts/setup --all` adds them."
+        )
+
+
+@pytest.fixture
+def need():
+    """Skips a test for want of something that `scripts/setup --all` would have installed."""
+
+    def check(present, what):
+        if not present:
+            (pytest.fail if COMPLETE else pytest.skip)(f"needs {what}")
+        return present
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def system_python():
+    return interpreters.describe("system", interpreters.SYSTEM)
+
+
+@pytest.fixture
+def launch():
+    """Starts any command as a target, and ends it after the test."""
+    targets = []
+
+    def launch(*command, **options):
+        targets.append(Target(command, **options))
+        return targets[-1]
+
+    yield launch
+    for target in targets:
+        target.end()
+
+
+@pytest.fixture
+def start(launch):
+    """Starts a script from tests/targets, and waits for its first line."""
+
+    def start(python, script, *arguments, flags=(), env=None, prefix=(), **options):
+        environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1", **(env or {})}
+        command = [*prefix, python.path, *flags, TARGETS / script, *arguments]
+        target = launch(*command, env=environment, **options)
+        target.facts = target.hear()
+        return target
+
+    return start
+
+
+@pytest.fixture
+def background():
+    """Starts memspy without waiting for it."""
+    processes = []
+
+    def background(*arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+        processes.append(subprocess.Popen([MEMSPY, *map(str, arguments)], **options))
+        return processes[-1]
+
+    yield background
+    for process in processes:
+        with process:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def hops(tmp_path_factory):
+    return compile_library(
+        "hops.c", tmp_path_factory.mktemp("hops") / "libhops.so", "-g", "-pthread"
+    )

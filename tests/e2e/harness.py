@@ -1,0 +1,210 @@
+"""Starts targets, runs memspy on them, and reads what it wrote."""
+
+import json
+import os
+import re
+import select
+import shutil
+import struct
+import subprocess
+import time
+from collections import Counter, namedtuple
+from dataclasses import replace
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGETS = ROOT / "tests" / "targets"
+MEMSPY = str(Path(os.environ.get("MEMSPY", ROOT / "build" / "memspy")).resolve())
+# Only a hang gets this far: no test depends on how fast anything is.
+PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
+GAP = "[unwind gap]"
+
+Frame = namedtuple("Frame", "function place line")
+
+
+def wait_until(condition, what="the condition"):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.005)
+    return result
+
+
+def status_of(pid, tid=None):
+    text = Path(f"/proc/{pid}/task/{tid or pid}/status").read_text(errors="replace")
+    return dict(line.split(":\t", 1) for line in text.splitlines() if ":\t" in line)
+
+
+class Target:
+    """A program that says what the truth is, in lines of JSON."""
+
+    def __init__(self, command, **options):
+        self.process = subprocess.Popen(
+            [str(word) for word in command],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            **options,
+        )
+        self.pid = self.process.pid
+        self.unread = b""
+        self.facts = None
+
+    def hear(self):
+        while b"\n" not in self.unread:
+            assert select.select([self.process.stdout], [], [], PATIENCE)[0], "the target is silent"
+            more = os.read(self.process.stdout.fileno(), 1 << 20)
+            assert more, f"the target ended with status {self.process.wait()}"
+            self.unread += more
+        line, self.unread = self.unread.split(b"\n", 1)
+        return json.loads(line)
+
+    def tell(self, line=""):
+        self.process.stdin.write(line.encode() + b"\n")
+
+    def ask(self, line=""):
+        self.tell(line)
+        return self.hear()
+
+    def each_status(self, key):
+        values = []
+        for tid in os.listdir(f"/proc/{self.pid}/task"):
+            try:
+                values.append(status_of(self.pid, tid)[key])
+            except (FileNotFoundError, ProcessLookupError):
+                continue
+        return values
+
+    def wait_asleep(self):
+        """Until every thread is blocked, and none has run between two looks."""
+
+        def at_rest():
+            before = self.each_status("voluntary_ctxt_switches")
+            time.sleep(0.02)
+            asleep = all(state[0] in "SZ" for state in self.each_status("State"))
+            return asleep and before == self.each_status("voluntary_ctxt_switches")
+
+        wait_until(at_rest, "the target to sleep")
+
+    def is_traced(self):
+        return any(tracer != "0" for tracer in self.each_status("TracerPid"))
+
+    def end(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdin.close()
+        self.process.stdout.close()
+
+
+def memspy(*arguments, status=0, prefix=(), **options):
+    command = [str(word) for word in (*prefix, MEMSPY, *arguments)]
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=PATIENCE, check=False, **options
+    )
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def wait_sampling(process):
+    """Until a memspy in the background has its sampling thread, and that has been to sleep."""
+
+    def sampling():
+        assert process.poll() is None, process.communicate()
+        try:
+            tids = sorted(map(int, os.listdir(f"/proc/{process.pid}/task")))
+            statuses = [status_of(process.pid, tid) for tid in tids]
+        except (FileNotFoundError, ProcessLookupError):
+            return False
+        return any(
+            each["Name"] == "memspy-sampler" and int(each["voluntary_ctxt_switches"]) > 3
+            for each in statuses
+        )
+
+    wait_until(sampling, "sampling to begin")
+
+
+def dump(target, *options, **more):
+    return json.loads(memspy("dump", target.pid, "--json", *options, **more).stdout)
+
+
+def thread_named(result, name):
+    (thread,) = [each for each in result["threads"] if each["name"] == name]
+    return thread
+
+
+def functions(thread, kind=None):
+    return [each["function"] for each in thread["frames"] if kind in (None, each["kind"])]
+
+
+def parse_frame(text):
+    match = re.fullmatch(r"(.*?) \((.*?)(?::(\d+))?\)", text)
+    if not match:
+        return Frame(text, None, None)
+    return Frame(match[1], match[2], match[3] and int(match[3]))
+
+
+def parse_collapsed(text):
+    stacks = Counter()
+    for line in text.splitlines():
+        stack, count = line.rsplit(" ", 1)
+        frames = tuple(map(parse_frame, stack.split(";")))
+        assert frames not in stacks, "a stack has two lines"
+        stacks[frames] = int(count)
+    return stacks
+
+
+def record(target, *options, samples=1, rate=1000, **more):
+    """Records for as long as it takes this machine to gather that many samples."""
+    stacks = Counter()
+
+    def enough():
+        seconds = min(max((samples - stacks.total()) / rate * 1.1, 0.2), 5)
+        arguments = ["-r", rate, "-d", f"{seconds:.3f}", "-f", "collapsed", "-o", "-", *options]
+        stacks.update(parse_collapsed(memspy("attach", target.pid, *arguments, **more).stdout))
+        return stacks.total() >= samples
+
+    wait_until(enough, f"{samples} samples")
+    return stacks
+
+
+def names(stack):
+    return [frame.function for frame in stack]
+
+
+def share(stacks, function):
+    found = sum(count for stack, count in stacks.items() if function in names(stack))
+    return 100 * found / stacks.total()
+
+
+def in_order(wanted, found):
+    rest = iter(found)
+    return all(each in rest for each in wanted)
+
+
+def run(*command, **options):
+    return subprocess.run([str(word) for word in command], check=True, **options)
+
+
+def compile_library(source, output, *flags, compiler="cc"):
+    run(compiler, "-shared", "-fPIC", "-O2", *flags, "-o", output, TARGETS / source)
+    return output
+
+
+def disown_debug_files(path):
+    """Changes a binary's build id, so that no debug file on this machine matches it."""
+    data = bytearray(path.read_bytes())
+    note = data.find(struct.pack("<III4s", 4, 20, 3, b"GNU"), 0, 4096)
+    if note >= 0:
+        data[note + 16] ^= 0xFF
+    path.write_bytes(data)
+
+
+def stripped_copy(python, folder):
+    """The same interpreter with no symbol table, in a prefix of its own."""
+    path = folder / "bin" / "python"
+    path.parent.mkdir()
+    (folder / "lib").symlink_to(Path(python.prefix) / "lib")
+    shutil.copy(python.path, path)
+    run("strip", "--strip-all", path)
+    disown_debug_files(path)
+    return replace(python, origin="stripped", path=str(path))

@@ -1,0 +1,128 @@
+"""Mistakes get one clear message and the right status; the docs match the options."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from harness import MEMSPY, ROOT, TARGETS, memspy, run, status_of, wait_until
+
+COMMANDS = ["dump", "top", "attach"]
+
+
+def complaint(*arguments, status=1, **options):
+    result = memspy(*arguments, status=status, **options)
+    assert result.stdout == ""
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("memspy: ")
+    return line
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("frobnicate", "unknown command 'frobnicate'"),
+        ("dump", "needs a process id"),
+        ("dump python", "'python' is not a process id"),
+        ("dump 0", "not a process id"),
+        ("dump 99999999999", "not a process id"),
+        ("dump 1 2", "two process ids"),
+        ("dump 1 --bogus", "unknown option --bogus"),
+        ("dump 1 -x", "unknown option -x"),
+        ("dump 1 --js", "did you mean --json"),
+        ("dump 1 --json=yes", "--json takes no value"),
+        ("dump 1 --rate 5", "--rate is not an option of dump"),
+        ("attach 1 --rate", "--rate needs a value"),
+        ("attach 1 --rate 0", "--rate takes a number"),
+        ("attach 1 -r nan", "--rate takes a number"),
+        ("attach 1 -d -1", "--duration takes a time"),
+        ("attach 1 -d 5days", "--duration takes a time"),
+        ("attach 1 --mode fast", "cpu, wall or gil"),
+        ("attach 1 -f bmp", "--format takes"),
+        ("attach 1 -o out.bmp", "cannot tell the format"),
+        ("attach 1 --native --nonblocking", "cannot go with --nonblocking"),
+        ("run", "needs a command"),
+    ],
+)
+def test_wrong_usage(arguments, expected):
+    line = complaint(*arguments.split(), status=2)
+    assert expected in line
+    assert "--help" in line
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_such_process(command):
+    assert "no such process: 2147483647" in complaint(command, 2147483647)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_not_python(launch, tmp_path, command):
+    run("cc", "-o", tmp_path / "other", TARGETS / "impostor.c", "-DNOT_PYTHON")
+    target = launch(tmp_path / "other", 0, 0)
+    target.hear()
+    assert f"process {target.pid} (other) is not Python" in complaint(command, target.pid)
+
+
+def test_zombie(launch):
+    target = launch("true")
+    wait_until(lambda: status_of(target.pid)["State"][0] == "Z")
+    assert "zombie" in complaint("dump", target.pid)
+
+
+@pytest.mark.parametrize(
+    ("published", "expected"),
+    [
+        ("0x031000f0 8", "Python 3.16.0 is not supported"),
+        ("0x030707f0 8", "Python 3.7.7 is not supported"),
+        ("0x030f00a3 8", "Python 3.15.0a3 is not supported"),
+        ("0x030f01f0 8 t", "free-threaded Python 3.15.1 is not supported"),
+        ("0x030d01f0 99999999", "Python 3.13.1 has a layout that memspy does not know"),
+    ],
+)
+def test_unknown_version_or_layout_is_refused_by_name(launch, tmp_path, published, expected):
+    run("cc", "-rdynamic", "-o", tmp_path / "impostor", TARGETS / "impostor.c")
+    target = launch(tmp_path / "impostor", *published.split())
+    target.hear()
+    assert expected in complaint("dump", target.pid)
+
+
+def test_no_permission(system_python, start):
+    target = start(system_python, "undumpable.py")
+    without_capabilities = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+    line = complaint("dump", target.pid, prefix=without_capabilities)
+    assert "no permission" in line
+    assert re.search("sudo|SYS_PTRACE", line)
+
+
+def test_output_that_cannot_be_written_fails_before_sampling(system_python, start, tmp_path):
+    target = start(system_python, "shares.py")
+    assert "No such file" in complaint("attach", target.pid, "-o", tmp_path / "none" / "a.folded")
+    assert "folder" in complaint("attach", target.pid, "-f", "text", "-o", tmp_path)
+
+
+def test_failed_run_keeps_the_old_file(tmp_path):
+    old = tmp_path / "old.folded"
+    old.write_text("precious")
+    complaint("attach", 2147483647, "-o", old)
+    assert "no running Python" in complaint("run", "-o", old, "true")
+    assert "cannot run" in complaint("run", "-o", old, tmp_path / "absent", status=127)
+    assert "cannot run" in complaint("run", "-o", old, old, status=126)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_full_output_is_a_failure(system_python, start):
+    target = start(system_python, "shares.py")
+    with open("/dev/full", "w") as full:
+        result = subprocess.run(
+            [MEMSPY, "dump", str(target.pid)], stdout=full, stderr=subprocess.PIPE, check=False
+        )
+    assert (result.returncode, b"No space left" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("command", [*COMMANDS, "run"])
+def test_help_and_manual_cover_every_option(command):
+    assert f"memspy {command}" in memspy("--help").stdout
+    text = memspy(command, "--help").stdout
+    assert "Examples:" in text
+    manual = (ROOT / "man" / "memspy.1").read_text().replace("\\-", "-")
+    assert [each for each in re.findall(r"--[a-z-]+", text) if each not in manual] == []

@@ -1,0 +1,30 @@
+"""Includes point up the picture in docs/architecture.md, never down."""
+
+import re
+
+from harness import ROOT
+
+MAY_INCLUDE = {
+    "base": "",
+    "target": "base",
+    "python": "base target",
+    "native": "base target",
+    "sample": "base target python native",
+    "profile": "base python/plumbing.h native sample",
+    "report": "base profile",
+    "top": "base profile report",
+    "cli": "base target sample profile report top",
+}
+
+
+def test_includes_follow_the_layers():
+    files = [*ROOT.glob("src/*/*.c"), *ROOT.glob("include/memspy/*/*.h")]
+    assert files
+    strays = [
+        f"{path.relative_to(ROOT)} includes {layer}/{name}"
+        for path in files
+        for layer, name in re.findall(r'#include "memspy/(\w+)/(.*)"', path.read_text())
+        if not {layer, f"{layer}/{name}"}
+        & {path.parent.name, *MAY_INCLUDE[path.parent.name].split()}
+    ]
+    assert strays == []

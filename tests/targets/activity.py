@@ -1,0 +1,86 @@
+"""activity.py LIBRARY FUNCTION...: runs each function in a thread of that name."""
+
+import ctypes
+import gc
+import re
+import sys
+import threading
+import time
+
+from common import held_lock, say, spawn
+
+library = sys.argv[1]
+never = held_lock()
+
+
+def sleeper():
+    never.acquire()
+
+
+def without_gil():
+    ctypes.CDLL(library).spin_in_c()
+
+
+def with_gil():
+    while True:
+        pass
+
+
+def sitting_on_gil():
+    ctypes.PyDLL(library).spin_in_c()
+
+
+def waiter():
+    while True:
+        time.sleep(0.001)
+
+
+def collector():
+    junk = [[] for _ in range(300000)]
+    while junk:
+        gc.collect()
+
+
+class Ring:
+    def __del__(self):
+        in_finalizer.set()
+        never.acquire()
+
+
+def stuck_in_finalizer():
+    ring = Ring()
+    ring.itself = ring
+    del ring
+    gc.collect()
+
+
+def sorter():
+    numbers = [(number * 7919) % 100003 for number in range(100000)]
+    while True:
+        sorted(numbers)
+
+
+def matcher():
+    re.match("(a*)*b", "a" * 100)
+
+
+def in_vdso():
+    ctypes.CDLL(library).spin_in_vdso()
+
+
+def sleeping_c_thread():
+    ctypes.CDLL(library).start_c_thread(0)
+
+
+def spinning_c_thread():
+    ctypes.CDLL(library).start_c_thread(1)
+
+
+gc.disable()
+in_finalizer = threading.Event()
+say()
+for name in sys.argv[2:]:
+    spawn(name, globals()[name])
+    if name == "stuck_in_finalizer":
+        in_finalizer.wait()
+sleeper()

@@ -1,0 +1,7 @@
+/* A program that is Python only through the library that it links. */
+int Py_BytesMain(int argc, char **argv);
+
+int main(int argc, char **argv)
+{
+    return Py_BytesMain(argc, argv);
+}

@@ -1,0 +1,27 @@
+#include <stdlib.h>
+
+#include "suites.h"
+
+Suite *suite_of(const char *name, const TTest *const *tests)
+{
+    Suite *suite = suite_create(name);
+    TCase *all = tcase_create(name);
+    tcase_set_timeout(all, 120);
+    for (; *tests; tests++)
+        tcase_add_test(all, *tests);
+    suite_add_tcase(suite, all);
+    return suite;
+}
+
+int main(void)
+{
+    SRunner *runner = srunner_create(base_suite());
+    srunner_add_suite(runner, target_suite());
+    srunner_add_suite(runner, python_suite());
+    srunner_add_suite(runner, sample_suite());
+    srunner_add_suite(runner, report_suite());
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

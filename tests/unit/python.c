@@ -1,0 +1,174 @@
+#include <string.h>
+
+#include "memory.h"
+#include "memspy/python/stack.h"
+#include "memspy/python/version.h"
+#include "suites.h"
+
+#define AT(offset) (MEMORY_START + (offset))
+#define STATE AT(0)
+#define INNER_CFRAME AT(0x1000)
+#define OUTER_CFRAME AT(0x1200)
+#define INNER_FRAME AT(0x2100)
+#define OUTER_FRAME AT(0x2000)
+#define CODE AT(0x3000)
+#define NAME AT(0x3200)
+#define LINES AT(0x3300)
+#define CODE_TYPE AT(0x4000)
+#define STR_TYPE AT(0x4200)
+
+static struct memory *memory;
+static struct ms_layout layout;
+
+static void link_frame(uint64_t frame, uint64_t previous, uint64_t cframe, uint64_t previous_cframe)
+{
+    poke(memory, frame + layout.frame_previous, previous);
+    poke(memory, frame + layout.frame_code, CODE);
+    poke_bytes(memory, frame + layout.frame_is_entry, "\1", 1);
+    poke(memory, cframe + layout.cframe_frame, frame);
+    poke(memory, cframe + layout.cframe_previous, previous_cframe);
+}
+
+/* A thread of Python 3.11 with two activations of one frame each. */
+static struct ms_objects build_thread(void)
+{
+    struct ms_error err;
+    struct ms_version version = ms_version_from_hex(0x030b02f0, false);
+    memory = fresh_memory();
+    ck_assert_int_eq(ms_layout_resolve(&version, &memory->reader, 0, &layout, &err), 0);
+    poke(memory, STATE + layout.state_cframe, INNER_CFRAME);
+    link_frame(INNER_FRAME, OUTER_FRAME, INNER_CFRAME, OUTER_CFRAME);
+    link_frame(OUTER_FRAME, 0, OUTER_CFRAME, STATE + layout.state_root_cframe);
+
+    poke(memory, CODE + layout.object_type, CODE_TYPE);
+    poke(memory, CODE_TYPE + layout.type_name, CODE_TYPE + 0x100);
+    poke_bytes(memory, CODE_TYPE + 0x100, "code", 5);
+    poke(memory, CODE + layout.code_name, NAME);
+    poke(memory, CODE + layout.code_file, NAME);
+    poke(memory, CODE + layout.code_lines, LINES);
+    poke(memory, NAME + layout.object_type, STR_TYPE);
+    poke(memory, STR_TYPE + layout.type_flags, MS_TYPE_IS_STR);
+    poke(memory, NAME + layout.str_length, 1);
+    poke(memory, NAME + layout.str_state,
+         1U << layout.str_kind_shift | 1U << layout.str_compact_shift |
+             1U << layout.str_ascii_shift);
+    poke(memory, NAME + layout.str_ascii_data, 'f');
+    return (struct ms_objects){&memory->reader, &layout};
+}
+
+/* The number of frames, or -1 for a torn chain. */
+static int walk(struct ms_objects objects)
+{
+    struct ms_python_stack stack = {0};
+    struct ms_record state;
+    struct ms_error err = {0};
+    ck_assert_int_eq(ms_record_read(objects.reader, STATE, layout.state_cframe, &state, &err), 0);
+    int result =
+        ms_python_stack_walk(&stack, objects, STATE, &state, &err) ?: (int)stack.frames.count;
+    if (result < 0)
+        ck_assert_int_eq(err.kind, MS_ERR_TORN);
+    if (result == 2)
+        ck_assert(stack.frames.items[0].anchor == INNER_CFRAME &&
+                  stack.frames.items[1].anchor == OUTER_CFRAME);
+    ms_python_stack_free(&stack);
+    return result;
+}
+
+START_TEST(torn_chains_are_noticed)
+{
+    ck_assert_int_eq(walk(build_thread()), 2);
+    const uint64_t damage[][2] = {
+        {INNER_FRAME + layout.frame_previous, INNER_FRAME},
+        {INNER_FRAME + layout.frame_previous, 0},
+        {INNER_FRAME + layout.frame_previous, 0xdead0000},
+        {INNER_FRAME + layout.frame_is_entry, 0},
+        {INNER_CFRAME + layout.cframe_previous, INNER_CFRAME},
+        {INNER_CFRAME + layout.cframe_previous, 0},
+        {INNER_CFRAME + layout.cframe_previous, STATE + layout.state_root_cframe},
+        {OUTER_CFRAME + layout.cframe_previous, INNER_CFRAME},
+    };
+    for (size_t i = 0; i < MS_COUNT(damage); i++) {
+        struct ms_objects objects = build_thread();
+        poke(memory, damage[i][0], damage[i][1]);
+        ck_assert_msg(walk(objects) == -1, "damage %zu went unnoticed", i);
+    }
+}
+END_TEST
+
+/* The name that a sample would report, or NULL if it would be taken again. */
+static const char *sample_name(struct ms_code_cache *cache, struct ms_objects objects)
+{
+    struct ms_code *code;
+    struct ms_error err;
+    ms_code_cache_begin_sample(cache);
+    if (ms_code_cache_get(cache, objects, CODE, &code, &err) < 0 ||
+        ms_code_cache_confirm(cache, objects.reader, &err) < 0)
+        return NULL;
+    return code->function->name;
+}
+
+START_TEST(a_reused_code_address_never_gives_the_old_name)
+{
+    struct ms_objects objects = build_thread();
+    struct ms_code_cache cache = {0};
+    for (int i = 0; i < 100; i++)
+        ck_assert_pstr_eq(sample_name(&cache, objects), "f");
+
+    /* Every pointer stays the same, as it does when a loop compiles and frees. */
+    poke(memory, NAME + layout.str_ascii_data, 'g');
+    ck_assert_ptr_null(sample_name(&cache, objects));
+    ck_assert_pstr_eq(sample_name(&cache, objects), "g");
+    poke(memory, NAME + layout.str_ascii_data, 'h');
+    ck_assert_pstr_eq(sample_name(&cache, objects), "h");
+
+    poke(memory, CODE + layout.object_type, STR_TYPE);
+    poke(memory, CODE + layout.code_first_line, 99);
+    ck_assert_ptr_null(sample_name(&cache, objects));
+    ms_code_cache_free(&cache);
+}
+END_TEST
+
+static void assert_lines(enum ms_line_format format, const char *table, size_t size,
+                         const int (*expected)[2])
+{
+    ms_line_index index = {0};
+    ms_lines_decode(format, (const uint8_t *)table, size, 10, &index);
+    for (; (*expected)[0] >= 0; expected++)
+        ck_assert_int_eq(ms_lines_find(&index, (uint64_t)(*expected)[0]), (*expected)[1]);
+    ms_vec_free(&index);
+}
+
+START_TEST(line_tables_are_decoded)
+{
+    assert_lines(MS_LINES_STEPS, "\x00\x01\x04\x7f\x00\x03\x06\xfe", 8,
+                 (const int[][2]){{0, 11}, {2, 11}, {4, 141}, {10, 139}, {900, 139}, {-1, 0}});
+    assert_lines(MS_LINES_RANGES, "\x04\x01\x02\x80\x00\x7f\x02\x01", 8,
+                 (const int[][2]){{2, 11}, {4, 0}, {6, 139}, {8, 0}, {-1, 0}});
+    assert_lines(MS_LINES_LOCATIONS, "\x80\x00\xd9\x01\x02\xf8\xe8\x48\x03\xe8\x05", 11,
+                 (const int[][2]){{0, 10}, {4, 11}, {6, 0}, {8, 111}, {10, 109}, {12, 0}, {-1, 0}});
+}
+END_TEST
+
+START_TEST(versions_are_read_from_text)
+{
+    static const char *const cases[][2] = {
+        {"x 3.9.18 (main, Jan 1) \n[GCC 12]", "3.9.18"},
+        {"3.10.0rc1+ (default) [GCC]", "3.10.0rc1"},
+        {"3.8.20 | packaged by someone | (default) [GCC]", "3.8.20"},
+        {"2.7.18 (default) \n[GCC]", "2.7.18"},
+        {"libfoo 3.2.1 is here", NULL},
+    };
+    for (size_t i = 0; i < MS_COUNT(cases); i++) {
+        struct ms_version version;
+        bool found = ms_version_in_data(cases[i][0], strlen(cases[i][0]), &version);
+        ck_assert_pstr_eq(found ? version.text : NULL, cases[i][1]);
+    }
+}
+END_TEST
+
+Suite *python_suite(void)
+{
+    return SUITE_OF("python", torn_chains_are_noticed,
+                    a_reused_code_address_never_gives_the_old_name, line_tables_are_decoded,
+                    versions_are_read_from_text);
+}

@@ -1,0 +1,90 @@
+#include "memspy/base/clock.h"
+#include "memspy/cli/options.h"
+#include "memspy/native/demangle.h"
+#include "suites.h"
+
+static uint32_t push(struct ms_profile *profile, uint32_t caller, struct ms_frame frame)
+{
+    return ms_stack_push(&profile->stacks, caller, ms_profile_frame(profile, frame));
+}
+
+START_TEST(collapsed_lines_are_distinct_and_weighted)
+{
+    struct ms_profile profile = {.period = 10};
+    struct ms_frame native = {
+        .kind = MS_FRAME_NATIVE, .function = "g", .file = "g.c", .line = 2, .module = "l.so"};
+    uint32_t root = push(&profile, MS_EMPTY_STACK,
+                         (struct ms_frame){.function = "a;b", .file = "a.py", .line = 1});
+    ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 10});
+    native.inlined = true;
+    ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 40});
+    native.line = 0;
+    ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 20});
+
+    ms_autofree char *text = NULL;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    ms_write_collapsed(out, &(struct ms_report){.profile = &profile});
+    fclose(out);
+    ck_assert_str_eq(text, "a\\x3bb (a.py:1);g (g.c:2) 5\na\\x3bb (a.py:1);g (l.so) 2\n");
+    ms_profile_free(&profile);
+}
+END_TEST
+
+START_TEST(recursion_counts_once)
+{
+    struct ms_profile profile = {.period = 1};
+    uint32_t stack = MS_EMPTY_STACK;
+    for (int line = 1; line <= 3; line++) {
+        stack =
+            push(&profile, stack, (struct ms_frame){.function = "f", .file = "a.py", .line = line});
+        ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, stack, 1});
+    }
+    ms_ranking ranking = {0};
+    ms_profile_rank(&profile, MS_BY_FUNCTION, MS_ORDER_OWN, &ranking);
+    ck_assert(ranking.count == 1 && ranking.items[0].own == 3 && ranking.items[0].total == 3);
+    ms_profile_rank(&profile, MS_BY_LINE, MS_ORDER_TOTAL, &ranking);
+    ck_assert(ranking.count == 3 && ranking.items[2].own == 1 && ranking.items[2].total == 1);
+    ms_vec_free(&ranking);
+    ms_profile_free(&profile);
+}
+END_TEST
+
+START_TEST(names_are_as_in_the_source)
+{
+    static const char *const cases[][2] = {
+        {"read@@GLIBC_2.2.5", "read"},
+        {"list_sort_impl.lto_priv.0.cold", "list_sort_impl"},
+        {"_ZN4demo6WorkerIiE4workEPFvvE.isra.0", "demo::Worker<int>::work"},
+        {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
+        {"_RNvNtCs1234_4hops4demo4work", "hops::demo::work"},
+        {"_Znonsense", "_Znonsense"},
+    };
+    for (size_t i = 0; i < MS_COUNT(cases); i++) {
+        ms_autofree char *name = ms_demangle(cases[i][0]);
+        ck_assert_str_eq(name, cases[i][1]);
+    }
+}
+END_TEST
+
+START_TEST(durations_are_parsed)
+{
+    static const struct {
+        const char *text;
+        uint64_t milliseconds;
+    } cases[] = {{"30", 30000},   {"30s", 30000}, {"500ms", 500}, {"5m", 300000},
+                 {"2h", 7200000}, {"1.5", 1500},  {"0", 0},       {"", 0},
+                 {"s", 0},        {"1e3", 0},     {"1 s", 0},     {"inf", 0}};
+    for (size_t i = 0; i < MS_COUNT(cases); i++) {
+        uint64_t length = 0;
+        ck_assert_int_eq(ms_parse_duration(cases[i].text, &length), cases[i].milliseconds > 0);
+        ck_assert_uint_eq(length, cases[i].milliseconds * MS_MILLISECOND);
+    }
+}
+END_TEST
+
+Suite *report_suite(void)
+{
+    return SUITE_OF("report", collapsed_lines_are_distinct_and_weighted, recursion_counts_once,
+                    names_are_as_in_the_source, durations_are_parsed);
+}

@@ -1,0 +1,15 @@
+/* Each file of unit tests gives one suite. */
+#pragma once
+
+#include <check.h>
+
+Suite *base_suite(void);
+Suite *target_suite(void);
+Suite *python_suite(void);
+Suite *sample_suite(void);
+Suite *report_suite(void);
+
+/* A suite of the tests in a list that ends with NULL. */
+Suite *suite_of(const char *name, const TTest *const *tests);
+
+#define SUITE_OF(name, ...) suite_of(name, (const TTest *const[]){__VA_ARGS__, NULL})

@@ -1,0 +1,86 @@
+#include "memory.h"
+#include "memspy/target/arch.h"
+#include "memspy/target/snapshot.h"
+#include "suites.h"
+
+#define PAGE(number) (MEMORY_START + (number)*MS_PAGE_SIZE)
+
+static uint64_t word_at(struct ms_snapshot *snapshot, uint64_t address)
+{
+    uint64_t word = 0;
+    return ms_peek(&snapshot->reader, address, &word, sizeof(word)) ? word : UINT64_MAX;
+}
+
+START_TEST(second_snapshot_takes_one_read)
+{
+    struct memory *memory = fresh_memory();
+    struct ms_snapshot snapshot = {0};
+    ms_guide guide = {0};
+    for (uint64_t round = 1; round <= 2; round++) {
+        poke(memory, PAGE(2) - 4, round << 32 | round);
+        poke(memory, PAGE(9), round);
+        memory->reads = 0;
+        ms_snapshot_take(&snapshot, &memory->reader, &guide, (struct ms_range){0});
+        ck_assert_uint_eq(word_at(&snapshot, PAGE(2) - 4), round << 32 | round);
+        ck_assert_uint_eq(word_at(&snapshot, PAGE(9)), round);
+        ck_assert_uint_eq(memory->reads, round == 1 ? 3 : 1);
+        ms_snapshot_teach(&snapshot, &guide);
+    }
+    ms_snapshot_free(&snapshot);
+    ms_vec_free(&guide);
+}
+END_TEST
+
+START_TEST(sealed_snapshot_keeps_the_past_and_skips_holes)
+{
+    struct memory *memory = fresh_memory();
+    struct ms_snapshot snapshot = {0};
+    struct ms_guide_page pages[] = {{.address = MS_PAGE_SIZE}, {.address = PAGE(3)}};
+    poke(memory, PAGE(3), 7);
+    poke(memory, PAGE(15), 8);
+    ms_snapshot_take(&snapshot, &memory->reader, &(ms_guide){pages, 2, 2},
+                     (struct ms_range){PAGE(15), PAGE(18)});
+    ms_snapshot_seal(&snapshot);
+    poke(memory, PAGE(3), 0);
+
+    ck_assert_uint_eq(word_at(&snapshot, PAGE(3)), 7);
+    ck_assert_uint_eq(word_at(&snapshot, PAGE(15)), 8);
+    ck_assert_uint_eq(word_at(&snapshot, PAGE(16)), UINT64_MAX);
+    ck_assert_uint_eq(word_at(&snapshot, PAGE(4)), UINT64_MAX);
+    ms_snapshot_free(&snapshot);
+}
+END_TEST
+
+START_TEST(maps_are_parsed)
+{
+    struct ms_maps maps = {0};
+    ms_maps_parse(&maps, ms_strdup("1000-3000 r-xp 00002000 fe:01 42       /a b/lib.so (deleted)\n"
+                                   "nonsense\n"
+                                   "5000-6000 rw-p 00000000 00:00 0 \n"));
+    const struct ms_mapping *code = ms_maps_find(&maps, 0x2fff);
+    ck_assert_str_eq(code->path, "/a b/lib.so");
+    ck_assert(code->executable && code->offset == 0x2000 && code->inode == 42);
+    ck_assert_ptr_null(ms_maps_find(&maps, 0x3000));
+    ck_assert_str_eq(ms_maps_find(&maps, 0x5000)->path, "");
+    ms_maps_free(&maps);
+}
+END_TEST
+
+START_TEST(calls_are_followed_through_the_linkage_table)
+{
+    struct memory *memory = fresh_memory();
+    poke_bytes(memory, PAGE(1) - 5, "\xe8\x00\x10\x00\x00", 5);
+    ck_assert_uint_eq(ms_arch_call_target(&memory->reader, PAGE(1)), PAGE(2));
+    poke_bytes(memory, PAGE(2), "\xff\x25\xfa\x0f\x00\x00", 6);
+    poke(memory, PAGE(3), 0xabc);
+    ck_assert_uint_eq(ms_arch_call_target(&memory->reader, PAGE(1)), 0xabc);
+    ck_assert_uint_eq(ms_arch_call_target(&memory->reader, PAGE(5)), 0);
+}
+END_TEST
+
+Suite *target_suite(void)
+{
+    return SUITE_OF("target", second_snapshot_takes_one_read,
+                    sealed_snapshot_keeps_the_past_and_skips_holes, maps_are_parsed,
+                    calls_are_followed_through_the_linkage_table);
+}
