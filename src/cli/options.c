@@ -251,13 +251,13 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
 
     if (command == MS_FOR_RUN)
         ret->program = argv + optind;
-    for (int i = optind; !ret->program && i < argc; i++) {
+    for (int i = optind; command != MS_FOR_RUN && i < argc; i++) {
         if (set_pid(ret, argv[i], err) < 0)
             return -1;
     }
-    if (ret->program ? !ret->program[0] : !ret->pid)
+    if (command == MS_FOR_RUN ? optind == argc : !ret->pid)
         return ms_fail(err, MS_ERR_USAGE, "%s needs %s", argv[0],
-                       ret->program ? "a command to start" : "a process id");
+                       command == MS_FOR_RUN ? "a command to start" : "a process id");
     if (ret->sampling.native && ret->sampling.nonblocking)
         return ms_fail(err, MS_ERR_USAGE,
                        "--native needs to stop threads, so it cannot go with --nonblocking");

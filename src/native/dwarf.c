@@ -210,6 +210,17 @@ static void set_call_site(struct ms_location *caller, Dwarf_Die *unit, Dwarf_Die
         set_source(caller, unit, dwarf_filesrc(files, file, NULL, NULL), line);
 }
 
+/* GCC splits a function, then inlines the rest back in, as a call made on the function's first
+ * line. */
+static bool is_own_remainder(Dwarf_Die *call, const char *name, const char *caller)
+{
+    int first_line;
+    Dwarf_Word call_line;
+    return name && caller && strcmp(name, caller) == 0 && dwarf_decl_line(call, &first_line) == 0 &&
+           number_attribute(call, DW_AT_call_line, &call_line) &&
+           call_line == (Dwarf_Word)first_line;
+}
+
 void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret)
 {
     Dwarf_Die unit;
@@ -220,10 +231,13 @@ void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret
     bool described = find_function(dwarf, &unit, address, &scope);
     ms_vec_push(ret, (struct ms_location){.function = described ? function_name(&scope) : NULL});
     for (int depth = 0; described && depth < NESTING_MAX && enter_scope(&scope, address); depth++) {
-        if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine) {
-            set_call_site(ms_vec_last(ret), &unit, &scope);
-            ms_vec_push(ret, (struct ms_location){.function = function_name(&scope)});
-        }
+        if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
+            continue;
+        ms_autofree char *name = function_name(&scope);
+        if (is_own_remainder(&scope, name, ms_vec_last(ret)->function))
+            continue;
+        set_call_site(ms_vec_last(ret), &unit, &scope);
+        ms_vec_push(ret, (struct ms_location){.function = ms_steal(name)});
     }
 
     Dwarf_Line *row = dwarf_getsrc_die(&unit, address);

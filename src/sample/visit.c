@@ -9,6 +9,7 @@
  */
 #define RUNNING_TICKS_TO_HOLD 3
 #define HOLD_PERIOD_MAX (20 * MS_MILLISECOND)
+#define HOLD_BAN (10 * MS_SECOND)
 
 enum outcome {
     DONE, /* sampled, not wanted, gone, or left to a stop that is on its way */
@@ -81,6 +82,12 @@ static void note_end(struct ms_visitor *visitor, struct ms_watched_thread *threa
     thread->ended = thread->subject->thread_ended = true;
 }
 
+/* For a thread that gets signals, or makes waits that a signal would break while it is held. */
+static void avoid_holding(struct ms_watched_thread *thread)
+{
+    thread->hold_from = ms_now() + HOLD_BAN;
+}
+
 /* Sets @asleep or @ended. A sleeper that has not run costs one system call, and keeps its reading.
  */
 static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
@@ -99,6 +106,8 @@ static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
     ms_task_look(&thread->task, &thread->view);
     thread->run_count = run_count;
     thread->asleep = thread->view.state == MS_TASK_BLOCKED;
+    if (ms_syscall_is(&thread->view.call, MS_SYSCALL_FRAGILE))
+        avoid_holding(thread);
     if (!exists || thread->view.state == MS_TASK_GONE)
         note_end(visitor, thread);
     else if (thread->asleep && !thread->stop_pending)
@@ -108,12 +117,20 @@ static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
 static bool should_hold(const struct ms_visitor *visitor, const struct ms_watched_thread *thread)
 {
     return thread->running_ticks >= RUNNING_TICKS_TO_HOLD &&
-           visitor->options->period <= HOLD_PERIOD_MAX;
+           visitor->options->period <= HOLD_PERIOD_MAX && ms_now() >= thread->hold_from;
+}
+
+/* Woken from a wait, but not on a CPU until it had to be put on one in order to stop. */
+static bool was_only_queued(struct ms_watched_thread *thread, const struct ms_stop *stop)
+{
+    uint64_t run_count;
+    return thread->interrupt_run_count && ms_syscall_is(&stop->call, MS_SYSCALL_WAITS) &&
+           ms_task_run_count(&thread->task, &run_count) && run_count != thread->interrupt_run_count;
 }
 
 /* The only place where a thread waits for memspy. @since is when that began, at the earliest. */
 static enum outcome read_stopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                 const struct ms_stop *stop, uint64_t since, bool active)
+                                 const struct ms_stop *stop, uint64_t since)
 {
     struct ms_capture *capture = &visitor->capture;
     struct claim claim = take_pending_claim(visitor, thread);
@@ -124,10 +141,13 @@ static enum outcome read_stopped(struct ms_visitor *visitor, struct ms_watched_t
     int result = ms_capture_copy(capture, thread, &stop->regs, &stop->call, &visitor->error);
     if (thread->stop_wakes_sleeper && ms_task_run_count(&thread->task, &thread->sleeper_run_count))
         thread->sleeper_regs = stop->regs;
+    bool active = !thread->stop_wakes_sleeper && !was_only_queued(thread, stop);
     ms_snapshot_seal(&capture->snapshot);
-    ms_tracer_resume(visitor->tracer, stop, should_hold(visitor, thread));
-
+    /* The thread may take our CPU as it resumes, and that is not its pause. */
     uint64_t pause = ms_now() - since;
+    ms_tracer_resume(visitor->tracer, stop, should_hold(visitor, thread));
+    if (stop->signal)
+        avoid_holding(thread);
     visitor->figures.stops++;
     visitor->figures.paused += pause;
     visitor->figures.longest_pause = MS_MAX(visitor->figures.longest_pause, pause);
@@ -136,7 +156,7 @@ static enum outcome read_stopped(struct ms_visitor *visitor, struct ms_watched_t
     ms_capture_learn(capture, thread);
     if (result < 0 || ms_capture_decode(capture, thread, &reading, &visitor->error) < 0)
         return TORN;
-    reading.state |= active && !thread->stop_wakes_sleeper ? MS_STATE_ACTIVE : 0;
+    reading.state |= active ? MS_STATE_ACTIVE : 0;
     emit(visitor, thread, &reading, claim);
     ms_reading_clear(&reading);
     return DONE;
@@ -145,6 +165,9 @@ static enum outcome read_stopped(struct ms_visitor *visitor, struct ms_watched_t
 static enum outcome stop_and_read(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                   struct claim claim)
 {
+    if (should_hold(visitor, thread) ||
+        !ms_task_run_count(&thread->task, &thread->interrupt_run_count))
+        thread->interrupt_run_count = 0;
     uint64_t since = ms_now();
     if (ms_tracer_interrupt(visitor->tracer, thread->subject->process.pid, thread->task.tid,
                             &visitor->error) < 0)
@@ -159,7 +182,7 @@ static enum outcome stop_and_read(struct ms_visitor *visitor, struct ms_watched_
     struct ms_stop stop;
     if (!ms_tracer_await(visitor->tracer, thread->task.tid, &stop))
         return DONE;
-    return read_stopped(visitor, thread, &stop, since, true);
+    return read_stopped(visitor, thread, &stop, since);
 }
 
 static int read_unstopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
@@ -313,13 +336,12 @@ void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
     if (!thread || !thread->stop_pending) {
         ms_tracer_resume(visitor->tracer, stop, false);
         if (thread)
-            thread->running_ticks = 0;
+            avoid_holding(thread);
         return;
     }
-    /* Late, and in a wait: it had been woken, and had not got as far as a CPU. */
-    bool active = !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS);
+
     struct claim claim = {thread->owed_weight, thread->owed_samples};
-    settle(visitor, thread, read_stopped(visitor, thread, stop, ms_now(), active), claim);
+    settle(visitor, thread, read_stopped(visitor, thread, stop, ms_now()), claim);
 }
 
 void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject)

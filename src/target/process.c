@@ -59,7 +59,7 @@ void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)
         ms_vec_push(&parents, ms_status_read(*id, &status) == 0 ? status.parent : 0);
     }
     for (size_t next = ret->count;; pid = ret->items[next++]) {
-        for (size_t i = 0; i < all.count && ret->count < DESCENDANTS_MAX; i++) {
+        for (size_t i = 0; i < parents.count && ret->count < DESCENDANTS_MAX; i++) {
             if (parents.items[i] == pid)
                 ms_vec_push(ret, all.items[i]);
         }
@@ -105,6 +105,7 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
         for (size_t i = 0; i < batch; i++) {
             const struct ms_span *span = &spans[first + i];
             local[i] = (struct iovec){.iov_base = span->into, .iov_len = span->size};
+            /* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel wants it as a pointer */
             remote[i] = (struct iovec){.iov_base = (void *)span->address, .iov_len = span->size};
             wanted += span->size;
         }

@@ -31,10 +31,12 @@ struct ms_watched_thread {
     struct ms_task_view view;  /* of that sleep */
     struct ms_reading reading; /* of that sleep, once taken */
     unsigned running_ticks;
+    uint64_t hold_from; /* it is not kept seized before this time */
 
     /* A stop that has been asked for and has not happened yet. */
     bool stop_pending;
     bool stop_wakes_sleeper;
+    uint64_t interrupt_run_count; /* 0 if it was not read */
     unsigned attempts;
     uint64_t owed_weight;
     uint64_t owed_samples;
