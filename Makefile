@@ -19,12 +19,14 @@ SOURCES := $(wildcard src/*/*.c)
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/cli/main.o,$(OBJECTS))
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
+FUZZ_OBJECTS := $(addprefix $(BUILD)/tests/,fuzz/decoders.o unit/memory.o unit/interpreter.o)
 
 Q := $(if $(V),,@)
 
-.PHONY: all unit install clean cppflags
+.PHONY: all unit fuzzer install clean cppflags
 all: $(BUILD)/memspy
 unit: $(BUILD)/unit-tests
+fuzzer: $(BUILD)/fuzzer
 
 $(BUILD)/memspy: $(OBJECTS)
 	@echo "  LD  $@"
@@ -33,6 +35,10 @@ $(BUILD)/memspy: $(OBJECTS)
 $(BUILD)/unit-tests: $(UNIT_OBJECTS) $(LIBRARY_OBJECTS)
 	@echo "  LD  $@"
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS) $(shell $(PKG_CONFIG) --libs check)
+
+$(BUILD)/fuzzer: $(FUZZ_OBJECTS) $(LIBRARY_OBJECTS)
+	@echo "  LD  $@"
+	$(Q)$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
 
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -50,4 +56,4 @@ clean:
 cppflags:
 	@printf '%s\n' $(ALL_CPPFLAGS)
 
--include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d)
+-include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d) $(FUZZ_OBJECTS:.o=.d)

@@ -12,8 +12,10 @@ const char *ms_intern(struct ms_strings *strings, const char *text)
     /* Strings that share a hash take the following keys. */
     for (uint64_t key = ms_hash_bytes(text, strlen(text));; key++) {
         struct ms_map_entry *entry = ms_map_put(&strings->by_hash, key);
-        if (!entry->pointer)
+        if (!entry->pointer) {
             entry->pointer = ms_strdup(text);
+            strings->bytes += strlen(text) + 1;
+        }
         if (strcmp(entry->pointer, text) == 0)
             return entry->pointer;
     }

@@ -6,39 +6,6 @@
 #include "memspy/cli/session.h"
 #include "memspy/target/sources.h"
 
-#define ROUNDS_MAX 8
-
-/* Threads are read one after another, so a GIL that changes hands meanwhile is seen twice. */
-static bool holds_together(const ms_samples *samples)
-{
-    struct ms_map held = {0};
-    bool twice = false;
-    ms_vec_each(sample, samples) {
-        if (sample->gil)
-            twice |= ms_map_put(&held, sample->gil)->number++ > 0;
-    }
-    ms_map_free(&held);
-    return samples->count && !twice;
-}
-
-static int take_samples(struct ms_session *session, struct ms_error *err)
-{
-    const struct ms_sampler_news *news = &session->news;
-    for (int round = 0;
-         round < ROUNDS_MAX && !holds_together(&news->samples) && !news->targets_ended; round++) {
-        if (ms_sampler_start(session->sampler, err) < 0)
-            return -1;
-        ms_sampler_join(session->sampler);
-        ms_sampler_collect(session->sampler, &session->news);
-    }
-    if (news->failed)
-        return ms_fail(err, news->problem.kind, "%s", news->problem.text);
-    if (!news->samples.count)
-        return ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs Python",
-                       session->process.pid);
-    return 0;
-}
-
 static int main_thread_first(const void *left, const void *right)
 {
     const struct ms_thread *a = &((const struct ms_dumped_thread *)left)->thread;
@@ -89,28 +56,16 @@ static int print(struct ms_session *session, const struct ms_options *options, s
                            ms_wants_colour(stdout));
     ms_sources_free(&sources);
 
-    int result = ms_output_flush_stdout(err);
-    ms_vec_each(dumped, &dump.threads) {
-        if (dumped->problem && result == 0)
-            result = ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s",
-                             dumped->thread.tid, dumped->problem);
-    }
     ms_vec_free(&dump.threads);
-    return result;
+    return ms_output_flush_stdout(err) ?: ms_session_check_threads(session, err);
 }
 
 int ms_command_dump(const struct ms_options *options)
 {
-    struct ms_options once = *options;
-    once.sampling.mode = MS_MODE_WALL;
-    once.sampling.single_tick = once.sampling.thread_names = true;
-
     struct ms_session session;
     struct ms_error err;
-    bool failed = ms_session_open(&session, &once, options->pid, &err) < 0 ||
-                  take_samples(&session, &err) < 0;
-    ms_signals_restore();
-    failed = failed || print(&session, options, &err) < 0;
+    int result = ms_session_read_once(&session, options, options->pid, &err)
+                     ?: print(&session, options, &err);
     ms_session_close(&session);
-    return failed ? ms_complain(&err) : MS_EXIT_DONE;
+    return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
 }

@@ -3,6 +3,7 @@
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
+#include "memspy/native/debuginfod.h"
 
 static const struct command {
     const char *name;
@@ -24,6 +25,9 @@ static const struct command {
      "  memspy attach 4242 --native -o app.folded\n"},
     {"run", MS_FOR_RUN, ms_command_run, "[OPTIONS] -- COMMAND...",
      "start a command and record its profile", "  memspy run -- python3 app.py\n"},
+    {"doctor", MS_FOR_DOCTOR, ms_command_doctor, "[PID]",
+     "say what works here, and how to mend what does not",
+     "  memspy doctor 4242            why can it not be profiled?\n"},
 };
 
 static void print_overview(FILE *out)
@@ -94,8 +98,11 @@ int main(int argc, char **argv)
         ms_say("memspy: %s; see `memspy %s --help`", err.text, command->name);
         return MS_EXIT_USAGE;
     }
-    if (!options.help)
-        return command->run(&options);
-    print_help(command);
-    return flushed();
+    if (options.help) {
+        print_help(command);
+        return flushed();
+    }
+    if (options.debuginfod && ms_debuginfod_check(&err) < 0)
+        return ms_complain(&err);
+    return command->run(&options);
 }

@@ -30,12 +30,12 @@ void ms_progress_clear(void)
     progress_shown = false;
 }
 
-void ms_progress(const char *format, ...)
+bool ms_progress(const char *format, ...)
 {
     /* A job in the background would write over the shell's prompt. */
     pid_t foreground = tcgetpgrp(STDERR_FILENO);
     if (!is_capable_terminal(stderr) || (foreground > 0 && foreground != getpgrp()))
-        return;
+        return false;
 
     char text[256];
     va_list arguments;
@@ -45,7 +45,7 @@ void ms_progress(const char *format, ...)
     struct winsize size;
     int width = ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
     fprintf(stderr, "\r%.*s\033[K", width - 1, text);
-    progress_shown = true;
+    return progress_shown = true;
 }
 
 void ms_say(const char *format, ...)

@@ -8,18 +8,23 @@
 #include "memspy/base/clock.h"
 
 #define DEFAULT_RATE 100
+#define DEFAULT_DEBUGINFOD_TIME (20 * MS_SECOND)
+#define HELP_NAME_WIDTH 16
 #define RATE_MIN 0.01
 #define RATE_MAX 100000.0
 #define DURATION_MAX (10.0 * 365 * 24 * 3600 * MS_SECOND)
 
 #define FOR_RECORDING (MS_FOR_ATTACH | MS_FOR_RUN)
 #define FOR_SAMPLING (MS_FOR_TOP | FOR_RECORDING)
-#define FOR_ALL (MS_FOR_DUMP | FOR_SAMPLING)
+#define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
+#define FOR_ALL (FOR_STACKS | MS_FOR_DOCTOR)
 
 enum {
     MODE = UCHAR_MAX + 1,
     NATIVE_ALL,
     NONBLOCKING,
+    DEBUGINFOD,
+    DEBUGINFOD_TIMEOUT,
     JSON,
     BATCH
 };
@@ -37,10 +42,13 @@ static const struct option_row {
      "stop after 30, 30s, 500ms, 5m or 2h (at Ctrl-C or the end)"},
     {MODE, FOR_SAMPLING, "mode", "MODE",
      "cpu: running threads (default); wall: all; gil: its holder"},
-    {'n', FOR_ALL, "native", NULL, "show C, C++ and Rust frames too"},
-    {NATIVE_ALL, FOR_ALL, "native-all", NULL, "the same, with the interpreter's call plumbing"},
+    {'n', FOR_STACKS, "native", NULL, "show C, C++ and Rust frames too"},
+    {NATIVE_ALL, FOR_STACKS, "native-all", NULL, "the same, with the interpreter's call plumbing"},
+    {DEBUGINFOD, FOR_STACKS, "debuginfod", NULL, "ask DEBUGINFOD_URLS for missing debug files"},
+    {DEBUGINFOD_TIMEOUT, FOR_STACKS, "debuginfod-timeout", "TIME",
+     "for all those lookups together (20s)"},
     {'t', FOR_SAMPLING, "threads", NULL, "keep threads apart"},
-    {NONBLOCKING, FOR_ALL, "nonblocking", NULL,
+    {NONBLOCKING, FOR_STACKS, "nonblocking", NULL,
      "never stop the target; Python frames only, less exact"},
     {'o', FOR_RECORDING, "output", "FILE",
      "write FILE (.folded or .txt), or - for standard output"},
@@ -57,9 +65,11 @@ void ms_options_print_help(FILE *out, enum ms_command_bit command)
             continue;
         ms_autofree char *name = ms_format("--%s %s", row->name, row->value ?: "");
         if (row->key <= UCHAR_MAX)
-            fprintf(out, "  -%c, %-16s %s\n", row->key, name, row->help);
+            fprintf(out, "  -%c, %-*s %s\n", row->key, HELP_NAME_WIDTH, name, row->help);
+        else if (strlen(name) <= HELP_NAME_WIDTH)
+            fprintf(out, "      %-*s %s\n", HELP_NAME_WIDTH, name, row->help);
         else
-            fprintf(out, "      %-16s %s\n", name, row->help);
+            fprintf(out, "      %s\n      %*s %s\n", name, HELP_NAME_WIDTH, "", row->help);
     }
 }
 
@@ -91,6 +101,14 @@ bool ms_parse_duration(const char *text, uint64_t *ret)
         }
     }
     return false;
+}
+
+static int set_time(uint64_t *time, const char *option, const char *text, struct ms_error *err)
+{
+    if (!ms_parse_duration(text, time))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "%s takes a time such as 30, 30s, 500ms, 5m or 2h, not '%s'", option, text);
+    return 0;
 }
 
 static int set_rate(struct ms_options *options, const char *text, struct ms_error *err)
@@ -138,11 +156,9 @@ static int apply(struct ms_options *options, int key, const char *value, struct 
     case MODE:
         return set_mode(options, value, err);
     case 'd':
-        if (!ms_parse_duration(value, &options->sampling.duration))
-            return ms_fail(err, MS_ERR_USAGE,
-                           "--duration takes a time such as 30, 30s, 500ms, 5m or 2h, not '%s'",
-                           value);
-        return 0;
+        return set_time(&options->sampling.duration, "--duration", value, err);
+    case DEBUGINFOD_TIMEOUT:
+        return set_time(&options->debuginfod_time, "--debuginfod-timeout", value, err);
     case 'f':
         options->format = ms_format_named(value);
         if (!options->format)
@@ -156,6 +172,7 @@ static int apply(struct ms_options *options, int key, const char *value, struct 
         options->plumbing |= key == NATIVE_ALL;
         options->by_thread |= key == 't';
         options->sampling.nonblocking |= key == NONBLOCKING;
+        options->debuginfod |= key == DEBUGINFOD;
         options->json |= key == JSON;
         options->batch |= key == BATCH;
         options->help |= key == 'h';
@@ -243,7 +260,8 @@ static int choose_format(struct ms_options *options, struct ms_error *err)
 int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
                      struct ms_error *err)
 {
-    *ret = (struct ms_options){.sampling = {.period = MS_SECOND / DEFAULT_RATE}};
+    *ret = (struct ms_options){.sampling = {.period = MS_SECOND / DEFAULT_RATE},
+                               .debuginfod_time = DEFAULT_DEBUGINFOD_TIME};
     if (read_options(command, argc, argv, ret, err) < 0)
         return -1;
     if (ret->help)
@@ -255,12 +273,14 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
         if (set_pid(ret, argv[i], err) < 0)
             return -1;
     }
-    if (command == MS_FOR_RUN ? optind == argc : !ret->pid)
+    if (command == MS_FOR_RUN ? optind == argc : command != MS_FOR_DOCTOR && !ret->pid)
         return ms_fail(err, MS_ERR_USAGE, "%s needs %s", argv[0],
                        command == MS_FOR_RUN ? "a command to start" : "a process id");
     if (ret->sampling.native && ret->sampling.nonblocking)
         return ms_fail(err, MS_ERR_USAGE,
                        "--native needs to stop threads, so it cannot go with --nonblocking");
+    if (ret->debuginfod && !ret->sampling.native)
+        return ms_fail(err, MS_ERR_USAGE, "--debuginfod names native frames, so it needs --native");
     ret->sampling.thread_names = ret->by_thread;
     return choose_format(ret, err);
 }

@@ -3,9 +3,12 @@
 #include <sys/resource.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/text.h"
+#include "memspy/cli/messages.h"
 #include "memspy/report/table.h"
 
 #define COLLECTION_INTERVAL (100 * MS_MILLISECOND)
+#define ROUNDS_MAX 8
 
 /* Two files stay open for each thread of the target. */
 static void allow_many_files(void)
@@ -17,6 +20,23 @@ static void allow_many_files(void)
     }
 }
 
+static bool watch_fetch(void *context, enum ms_fetch_event event, const char *path)
+{
+    struct ms_session *session = context;
+    ms_autofree char *name = ms_escape(ms_basename(path), "");
+    if (event == MS_FETCH_TIMED_OUT)
+        ms_say("debuginfod ran out of time on %s, and is asked no more; see --debuginfod-timeout.",
+               name);
+    else if (event == MS_FETCH_ENDED)
+        ms_progress_clear();
+    else if (!ms_progress("Asking debuginfod for %s (%.0f s left)...", name,
+                          (double)session->debuginfod.time_left / MS_SECOND) &&
+             event == MS_FETCH_STARTED)
+        ms_say("Asking debuginfod for %s...", name);
+    session->wrote_over_screen = true;
+    return !session->requests.quit && !ms_signals_quit_is_pending();
+}
+
 int ms_session_open(struct ms_session *session, const struct ms_options *options, pid_t pid,
                     struct ms_error *err)
 {
@@ -25,11 +45,16 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
         .profile = {.period = options->sampling.period, .mode = options->sampling.mode},
         .recorder = {.profile = &session->profile,
                      .shows_plumbing = options->plumbing,
-                     .by_thread = options->by_thread},
+                     .by_thread = options->by_thread,
+                     .debuginfod = options->debuginfod ? &session->debuginfod : NULL},
+        .debuginfod = {options->debuginfod_time, watch_fetch, session},
     };
     allow_many_files();
+    /* Until there is a thread to let go of, a signal can simply end memspy. */
+    int result =
+        ms_sampler_add(session->sampler, pid, options->program != NULL, &session->process, err);
     ms_signals_catch();
-    return ms_sampler_add(session->sampler, pid, options->program != NULL, &session->process, err);
+    return result;
 }
 
 void ms_session_close(struct ms_session *session)
@@ -87,6 +112,7 @@ struct ms_report ms_session_report(const struct ms_session *session)
     return (struct ms_report){
         .profile = &session->profile,
         .pid = session->process.pid,
+        .inner_pid = session->process.inner_pid,
         .command = session->process.command,
         .figures = &session->news.figures,
     };
@@ -100,4 +126,57 @@ int ms_session_verdict(const struct ms_session *session, struct ms_error *err)
     return ms_fail(err, news->problem.kind, "%s: %s",
                    news->failed ? "sampling stopped" : "no sample could be taken",
                    news->problem.text);
+}
+
+/* Threads are read one after another, so a GIL that changes hands meanwhile is seen twice. */
+static bool holds_together(const ms_samples *samples)
+{
+    struct ms_map held = {0};
+    bool twice = false;
+    ms_vec_each(sample, samples) {
+        if (sample->gil)
+            twice |= ms_map_put(&held, sample->gil)->number++ > 0;
+    }
+    ms_map_free(&held);
+    return samples->count && !twice;
+}
+
+static int take_samples(struct ms_session *session, struct ms_error *err)
+{
+    const struct ms_sampler_news *news = &session->news;
+    for (int round = 0; round < ROUNDS_MAX && !holds_together(&news->samples) &&
+                        !news->targets_ended && !news->failed;
+         round++) {
+        if (ms_sampler_start(session->sampler, err) < 0)
+            return -1;
+        ms_sampler_join(session->sampler);
+        ms_sampler_collect(session->sampler, &session->news);
+    }
+    if (news->failed)
+        return ms_fail(err, news->problem.kind, "%s", news->problem.text);
+    if (!news->samples.count)
+        return ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs Python",
+                       session->process.pid);
+    return 0;
+}
+
+int ms_session_read_once(struct ms_session *session, const struct ms_options *options, pid_t pid,
+                         struct ms_error *err)
+{
+    struct ms_options once = *options;
+    once.sampling.mode = MS_MODE_WALL;
+    once.sampling.single_tick = once.sampling.thread_names = true;
+    int result = ms_session_open(session, &once, pid, err) ?: take_samples(session, err);
+    ms_signals_restore();
+    return result;
+}
+
+int ms_session_check_threads(const struct ms_session *session, struct ms_error *err)
+{
+    ms_vec_each(sample, &session->news.samples) {
+        if (sample->problem)
+            return ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s", sample->thread->tid,
+                           sample->problem);
+    }
+    return 0;
 }

@@ -75,6 +75,11 @@ struct ms_signal_requests ms_signals_poll(struct pollfd *fds, nfds_t count, uint
     return requests;
 }
 
+bool ms_signals_quit_is_pending(void)
+{
+    return quit_signal;
+}
+
 void ms_signals_suspend(void)
 {
     signal(SIGTSTP, SIG_DFL);

@@ -33,6 +33,12 @@ static int run_on_screen(struct ms_session *session, struct ms_top_view *view, s
             result = ms_session_suspend(session, err);
         }
 
+        if (session->wrote_over_screen) {
+            ms_screen_forget(screen);
+            session->wrote_over_screen = false;
+            due = 0;
+        }
+
         bool is_due = ms_now() >= due;
         if (is_due) {
             ms_top_view_refresh(view);

@@ -11,7 +11,7 @@
 #define DEBUG_ROOT "/usr/lib/debug"
 
 struct wanted {
-    const struct ms_binary *binary;
+    struct ms_debug_search search;
     const uint8_t *build_id;
     size_t build_id_size; /* 0 to go by the checksum */
     GElf_Word checksum;
@@ -42,21 +42,45 @@ static bool try_file(struct ms_elf_file *file, const struct wanted *wanted, int 
 
 static bool try_path(struct ms_elf_file *file, const struct wanted *wanted, const char *path)
 {
-    return try_file(file, wanted, ms_root_open_file(wanted->binary->root, path), path);
+    return try_file(file, wanted, ms_root_open_file(wanted->search.binary->root, path), path);
+}
+
+static bool try_own_path(struct ms_elf_file *file, const struct wanted *wanted, const char *path)
+{
+    return path && try_file(file, wanted, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
+}
+
+struct hex {
+    char text[MS_SIGNATURE_MAX * 2 + 1];
+};
+
+/* Empty if there is no build id. */
+static struct hex build_id_text(const struct wanted *wanted)
+{
+    struct hex hex = {0};
+    for (size_t i = 0; wanted->build_id_size <= MS_SIGNATURE_MAX && i < wanted->build_id_size; i++)
+        snprintf(hex.text + i * 2, 3, "%02x", wanted->build_id[i]);
+    return hex;
 }
 
 static bool try_build_id(struct ms_elf_file *file, const struct wanted *wanted)
 {
-    if (wanted->build_id_size < 2 || wanted->build_id_size > MS_SIGNATURE_MAX)
-        return false;
-    char hex[MS_SIGNATURE_MAX * 2 + 1];
-    for (size_t i = 0; i < wanted->build_id_size; i++)
-        snprintf(hex + i * 2, 3, "%02x", wanted->build_id[i]);
-
     /* The host may have debug files that a container lacks. The target chooses only hex digits. */
-    ms_autofree char *path = ms_format(DEBUG_ROOT "/.build-id/%.2s/%s.debug", hex, hex + 2);
-    return try_path(file, wanted, path) ||
-           try_file(file, wanted, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
+    struct hex hex = build_id_text(wanted);
+    ms_autofree char *path =
+        ms_format(DEBUG_ROOT "/.build-id/%.2s/%s.debug", hex.text, hex.text + 2);
+    return hex.text[0] && (try_path(file, wanted, path) || try_own_path(file, wanted, path));
+}
+
+static bool try_debuginfod(struct ms_elf_file *file, const struct wanted *wanted)
+{
+    struct hex hex = build_id_text(wanted);
+    struct ms_debug_search search = wanted->search;
+    ms_autofree char *path =
+        search.debuginfod && hex.text[0]
+            ? ms_debuginfod_fetch(search.debuginfod, hex.text, search.binary->path)
+            : NULL;
+    return try_own_path(file, wanted, path);
 }
 
 static int folder_length(const char *path)
@@ -64,14 +88,15 @@ static int folder_length(const char *path)
     return (int)(ms_basename(path) - path);
 }
 
-bool ms_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary, Elf *main)
+bool ms_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search, Elf *main)
 {
     static const struct {
         const char *before, *after;
     } places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
 
+    const struct ms_binary *binary = search.binary;
     const struct ms_signature *signature = &binary->signature;
-    struct wanted wanted = {binary, signature->bytes, signature->is_build_id ? signature->size : 0,
+    struct wanted wanted = {search, signature->bytes, signature->is_build_id ? signature->size : 0,
                             0};
     if (try_build_id(file, &wanted))
         return true;
@@ -84,15 +109,16 @@ bool ms_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary
         if (strcmp(path, binary->path) != 0 && try_path(file, &wanted, path))
             return true;
     }
-    return false;
+    return try_debuginfod(file, &wanted);
 }
 
-bool ms_shared_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary,
+bool ms_shared_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search,
                                const char *referrer, const char *name, const void *build_id,
                                size_t build_id_size)
 {
-    struct wanted wanted = {binary, build_id, build_id_size, 0};
+    struct wanted wanted = {search, build_id, build_id_size, 0};
     ms_autofree char *path =
         ms_format("%.*s%s", name[0] == '/' ? 0 : folder_length(referrer), referrer, name);
-    return try_build_id(file, &wanted) || try_path(file, &wanted, path);
+    return try_build_id(file, &wanted) || try_path(file, &wanted, path) ||
+           try_debuginfod(file, &wanted);
 }

@@ -36,14 +36,14 @@ void ms_locations_free(ms_locations *locations)
     ms_vec_free(locations);
 }
 
-struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, const struct ms_binary *binary)
+struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_search search)
 {
     struct ms_dwarf *dwarf = ms_alloc(sizeof(*dwarf));
     dwarf->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     const char *name;
     const void *id;
     ssize_t id_size = dwarf->dwarf ? dwelf_dwarf_gnu_debugaltlink(dwarf->dwarf, &name, &id) : -1;
-    if (id_size > 0 && ms_shared_debug_file_open(&dwarf->shared_file, binary, file->path, name, id,
+    if (id_size > 0 && ms_shared_debug_file_open(&dwarf->shared_file, search, file->path, name, id,
                                                  (size_t)id_size))
         dwarf->shared = dwarf_begin_elf(dwarf->shared_file.elf, DWARF_C_READ, NULL);
 

@@ -42,6 +42,7 @@ static void add_new_modules(struct ms_modules *modules)
             ms_image_locate(&modules->process->reader, &modules->maps, mapping, &module->image);
         ms_map_put(&modules->by_start, mapping->start)->pointer = module;
     }
+    modules->refreshed_at = ms_now();
     forget_tables(modules);
 }
 

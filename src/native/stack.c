@@ -1,7 +1,11 @@
 #include "memspy/native/stack.h"
 
+#include "memspy/base/clock.h"
+
 #define EVALUATOR_SIZE_MAX ((size_t)4 << 20)
 #define ANCHOR_DEPTH_MAX 4096
+/* Generated code has no signature to check, and a library may since have taken its place. */
+#define GENERATED_CODE_TRUST (200 * MS_MILLISECOND)
 
 bool ms_evaluator_runs(struct ms_evaluator *evaluator, struct ms_modules *modules,
                        const struct ms_native_frame *frame)
@@ -119,7 +123,11 @@ static bool read_once(struct reading reading)
         if (resumed && frames->count > first)
             frames->items[first].kind = MS_NATIVE_RECOVERED;
         pass_anchors(&reading);
-        all_mapped &= end != MS_UNWIND_UNKNOWN_CODE;
+        bool lost_in_generated_code =
+            end == MS_UNWIND_LOST && !ms_vec_last(frames)->module->has_image;
+        all_mapped &= end != MS_UNWIND_UNKNOWN_CODE &&
+                      !(lost_in_generated_code &&
+                        ms_now() - reading.query.job.modules->refreshed_at > GENERATED_CODE_TRUST);
         stack->wants_registers |= end == MS_UNWIND_NEEDS_REGISTER && !resumed;
         stack->truncated = end == MS_UNWIND_TOO_DEEP;
         /* Coroutine libraries end their stacks properly, with Python's callers on another. */

@@ -1,5 +1,6 @@
 #include "memspy/native/symbolizer.h"
 
+#include "memspy/native/cython.h"
 #include "memspy/native/demangle.h"
 #include "memspy/native/symbol_table.h"
 
@@ -14,11 +15,13 @@ struct tables {
     ms_symbol_table symbols;
     bool dwarf_tried;
     struct ms_dwarf *dwarf;
+    struct ms_cython_sources cython;
 };
 
 struct ms_symbolizer {
     MS_VEC(struct tables) loaded;
     uint64_t uses;
+    struct ms_debuginfod *debuginfod;
 };
 
 static bool has_dwarf(const struct ms_elf_file *file)
@@ -26,11 +29,12 @@ static bool has_dwarf(const struct ms_elf_file *file)
     return ms_elf_section(file->elf, ".debug_info") || ms_elf_section(file->elf, ".zdebug_info");
 }
 
-static struct tables load(struct ms_binary *binary)
+static struct tables load(const struct ms_symbolizer *symbolizer, struct ms_binary *binary)
 {
+    struct ms_debug_search search = {binary, symbolizer->debuginfod};
     struct tables tables = {.binary = ms_binary_share(binary)};
     ms_elf_file_open(&tables.main, binary->fd, binary->path);
-    if (!has_dwarf(&tables.main) && !ms_debug_file_open(&tables.debug, binary, tables.main.elf))
+    if (!has_dwarf(&tables.main) && !ms_debug_file_open(&tables.debug, search, tables.main.elf))
         ms_mini_debug_file_open(&tables.mini, tables.main.elf);
 
     ms_symbol_table_add_file(&tables.symbols, tables.main.elf);
@@ -43,6 +47,7 @@ static struct tables load(struct ms_binary *binary)
 
 static void unload(struct tables *tables)
 {
+    ms_cython_sources_free(&tables->cython);
     ms_dwarf_close(tables->dwarf);
     ms_vec_free(&tables->symbols);
     ms_elf_file_close(&tables->mini);
@@ -61,17 +66,19 @@ static struct tables *tables_for(struct ms_symbolizer *symbolizer, struct ms_bin
             oldest = tables;
     }
     if (!oldest || symbolizer->loaded.count < LOADED_MAX) {
-        ms_vec_push(&symbolizer->loaded, load(binary));
+        ms_vec_push(&symbolizer->loaded, load(symbolizer, binary));
         return ms_vec_last(&symbolizer->loaded);
     }
     unload(oldest);
-    *oldest = load(binary);
+    *oldest = load(symbolizer, binary);
     return oldest;
 }
 
-struct ms_symbolizer *ms_symbolizer_create(void)
+struct ms_symbolizer *ms_symbolizer_create(struct ms_debuginfod *debuginfod)
 {
-    return ms_alloc(sizeof(struct ms_symbolizer));
+    struct ms_symbolizer *symbolizer = ms_alloc(sizeof(*symbolizer));
+    symbolizer->debuginfod = debuginfod;
+    return symbolizer;
 }
 
 void ms_symbolizer_destroy(struct ms_symbolizer *symbolizer)
@@ -91,7 +98,10 @@ void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, ui
     tables->last_use = ++symbolizer->uses;
     if (wants_source && !tables->dwarf_tried) {
         const struct ms_elf_file *file = tables->debug.elf ? &tables->debug : &tables->main;
-        tables->dwarf = has_dwarf(file) ? ms_dwarf_open(file, binary) : NULL;
+        tables->dwarf =
+            has_dwarf(file)
+                ? ms_dwarf_open(file, (struct ms_debug_search){binary, symbolizer->debuginfod})
+                : NULL;
         tables->dwarf_tried = true;
     }
     if (wants_source && tables->dwarf)
@@ -105,4 +115,6 @@ void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, ui
         free(ret->items[0].function);
         ret->items[0].function = ms_demangle(symbol);
     }
+    ms_vec_each(location, ret)
+        ms_cython_translate(&tables->cython, binary, &tables->symbols, location);
 }

@@ -88,6 +88,11 @@ uint32_t ms_stack_push(struct ms_stack_tree *tree, uint32_t caller, uint32_t fra
     return (uint32_t)entry->number;
 }
 
+bool ms_stack_exists(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame)
+{
+    return ms_map_find(&tree->by_key, (uint64_t)caller << 32 | frame);
+}
+
 void ms_stack_frames(const struct ms_stack_tree *tree, uint32_t stack, ms_frame_ids *ret)
 {
     size_t depth = 0;

@@ -5,7 +5,16 @@
 #include "memspy/base/text.h"
 #include "memspy/python/plumbing.h"
 
-#define NAMED_MAX (1 << 18)
+/* A target can compile new code for ever. Past these, a profile takes on no new frames or stacks.
+ */
+#define NAMED_MAX 100000
+#define NODES_MAX 1000000
+#define STRING_BYTES_MAX ((size_t)32 << 20)
+/* And past these, it no longer keeps threads apart. */
+#define THREADS_MAX 100000
+#define TALLIES_MAX 1000000
+
+static const struct ms_frame truncated = {.kind = MS_FRAME_TRUNCATED, .function = "[truncated]"};
 
 static void add_frame(struct ms_recorder *recorder, struct ms_frame frame)
 {
@@ -18,8 +27,10 @@ static void add_frame(struct ms_recorder *recorder, struct ms_frame frame)
 static bool is_hidden(const struct ms_recorder *recorder, unsigned roles,
                       const struct ms_frame *frame)
 {
-    if (recorder->shows_plumbing || !(roles & MS_ROLE_INTERPRETER))
+    if (recorder->shows_plumbing)
         return false;
+    if (!(roles & MS_ROLE_INTERPRETER))
+        return frame->function && ms_is_cython_plumbing(frame->function);
     return frame->function ? ms_is_plumbing(frame->function, frame->file, frame->inlined)
                            : roles & MS_ROLE_LEADS_TO_PYTHON;
 }
@@ -39,7 +50,7 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
     }
 
     if (!recorder->symbolizer)
-        recorder->symbolizer = ms_symbolizer_create();
+        recorder->symbolizer = ms_symbolizer_create(recorder->debuginfod);
     ms_locations locations = {0};
     ms_symbolize(recorder->symbolizer, entry->binary, entry->place,
                  !(entry->roles & MS_ROLE_NO_POSITION), &locations);
@@ -58,6 +69,8 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
             continue;
         frame.function = frame.function ?: by_address;
         add_frame(recorder, frame);
+        if (location->is_wrapper && !recorder->shows_plumbing)
+            ms_map_put(&recorder->wrappers, *ms_vec_last(&recorder->runs));
     }
     ms_locations_free(&locations);
 }
@@ -78,27 +91,31 @@ static void name_entry(struct ms_recorder *recorder, const struct ms_entry *entr
         add_frame(recorder, (struct ms_frame){.kind = MS_FRAME_GAP, .function = "[unwind gap]"});
         break;
     case MS_ENTRY_TRUNCATED:
-        add_frame(recorder,
-                  (struct ms_frame){.kind = MS_FRAME_TRUNCATED, .function = "[truncated]"});
+        add_frame(recorder, truncated);
         break;
     }
 }
 
-/* The number of frames that @entry is shown as, followed by those frames. */
-static const uint32_t *frames_of(struct ms_recorder *recorder, const struct ms_entry *entry)
+static bool is_full(const struct ms_recorder *recorder)
+{
+    const struct ms_profile *profile = recorder->profile;
+    return recorder->named.count >= NAMED_MAX || profile->stacks.nodes.count >= NODES_MAX ||
+           profile->strings.bytes >= STRING_BYTES_MAX;
+}
+
+/* The number of frames that @entry is shown as, followed by those frames. NULL if there is no room.
+ */
+static const uint32_t *frames_of(struct ms_recorder *recorder, const struct ms_entry *entry,
+                                 bool full)
 {
     uint64_t owner = entry->kind == MS_ENTRY_PYTHON ? entry->function->key
                      : entry->binary                ? entry->binary->key
                                                     : 0;
     uint64_t key = ms_hash_pair(owner, entry->place << 12 | entry->roles << 2 | entry->kind);
     const struct ms_map_entry *known = ms_map_find(&recorder->named, key);
-    if (known)
-        return &recorder->runs.items[known->number];
+    if (known || full)
+        return known ? &recorder->runs.items[known->number] : NULL;
 
-    if (recorder->named.count >= NAMED_MAX) {
-        ms_map_clear(&recorder->named);
-        recorder->runs.count = 0;
-    }
     size_t start = recorder->runs.count;
     ms_vec_push(&recorder->runs, 0);
     name_entry(recorder, entry);
@@ -107,17 +124,47 @@ static const uint32_t *frames_of(struct ms_recorder *recorder, const struct ms_e
     return &recorder->runs.items[start];
 }
 
+/* @stack, without its top if that only wraps @frame. */
+static uint32_t unwrap(const struct ms_recorder *recorder, uint32_t stack, uint32_t frame)
+{
+    const struct ms_profile *profile = recorder->profile;
+    if (!recorder->wrappers.count || stack == MS_EMPTY_STACK)
+        return stack;
+    struct ms_stack_node top = profile->stacks.nodes.items[stack];
+    bool wraps = ms_map_find(&recorder->wrappers, top.frame) &&
+                 profile->frames.items[top.frame].function == profile->frames.items[frame].function;
+    return wraps ? top.caller : stack;
+}
+
+/* False, with as much added as is known already, if there is no room. */
+static bool extend(struct ms_recorder *recorder, uint32_t *stack, const struct ms_entry *entry,
+                   bool full)
+{
+    struct ms_stack_tree *tree = &recorder->profile->stacks;
+    const uint32_t *run = frames_of(recorder, entry, full);
+    for (uint32_t i = 1; run && i <= run[0]; i++) {
+        uint32_t caller = unwrap(recorder, *stack, run[i]);
+        if (full && !ms_stack_exists(tree, caller, run[i]))
+            return false;
+        *stack = ms_stack_push(tree, caller, run[i]);
+    }
+    return run != NULL;
+}
+
 uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace)
 {
+    struct ms_profile *profile = recorder->profile;
     if (trace->memo != MS_EMPTY_STACK)
         return trace->memo;
-    uint32_t stack = MS_EMPTY_STACK;
+    bool full = is_full(recorder);
     for (size_t i = 0; i < trace->count; i++) {
-        const uint32_t *run = frames_of(recorder, &trace->entries[i]);
-        for (uint32_t j = 1; j <= run[0]; j++)
-            stack = ms_stack_push(&recorder->profile->stacks, stack, run[j]);
+        if (!extend(recorder, &trace->memo, &trace->entries[i], full)) {
+            profile->overflowed = true;
+            return trace->memo = ms_stack_push(&profile->stacks, trace->memo,
+                                               ms_profile_frame(profile, truncated));
+        }
     }
-    return trace->memo = stack;
+    return trace->memo;
 }
 
 uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread_label *label)
@@ -127,21 +174,26 @@ uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread
                                                 .tid = label->tid,
                                                 .inner_tid = label->inner_tid,
                                                 .name = label->name,
-                                                .kernel_name = label->kernel_name});
+                                                .kernel_name = label->kernel_name,
+                                                .kernel_state = label->kernel_state});
 }
 
 void ms_recorder_add(struct ms_recorder *recorder, const struct ms_sample *sample)
 {
-    uint32_t stack = ms_recorder_stack(recorder, sample->trace);
+    struct ms_profile *profile = recorder->profile;
+    bool room = profile->threads.count < THREADS_MAX && profile->tallies.count < TALLIES_MAX;
+    profile->overflowed |= recorder->by_thread && !room;
     uint32_t thread =
-        recorder->by_thread ? ms_recorder_thread(recorder, sample->thread) : MS_ANY_THREAD;
+        recorder->by_thread && room ? ms_recorder_thread(recorder, sample->thread) : MS_ANY_THREAD;
+    uint32_t stack = ms_recorder_stack(recorder, sample->trace);
     if (stack != MS_EMPTY_STACK)
-        ms_profile_add(recorder->profile, (struct ms_tally){thread, stack, sample->weight});
+        ms_profile_add(profile, (struct ms_tally){thread, stack, sample->weight});
 }
 
 void ms_recorder_free(struct ms_recorder *recorder)
 {
     ms_symbolizer_destroy(ms_steal(recorder->symbolizer));
     ms_map_free(&recorder->named);
+    ms_map_free(&recorder->wrappers);
     ms_vec_free(&recorder->runs);
 }

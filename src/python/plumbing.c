@@ -47,3 +47,9 @@ bool ms_is_plumbing(const char *function, const char *file, bool inlined)
     }
     return false;
 }
+
+bool ms_is_cython_plumbing(const char *function)
+{
+    return fnmatch("__Pyx_*[Cc]all*", function, 0) == 0 ||
+           fnmatch("__pyx_FusedFunction_call*", function, 0) == 0;
+}

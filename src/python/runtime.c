@@ -200,7 +200,9 @@ int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, stru
     } passes[] = {{true, false}, {false, false}, {true, true}, {false, true}};
 
     ms_error_set(err, MS_ERR_NOT_PYTHON, "no interpreter is loaded");
-    for (size_t pass = 0; pass < MS_COUNT(passes) && err->kind == MS_ERR_NOT_PYTHON; pass++) {
+    for (size_t pass = 0; pass < MS_COUNT(passes); pass++) {
+        if (passes[pass].by_content && err->kind != MS_ERR_NOT_PYTHON)
+            break;
         ms_vec_each(mapping, &maps->mappings) {
             struct candidate candidate = {.reader = &process->reader};
             const char *name = ms_basename(mapping->path);

@@ -33,7 +33,7 @@ static void note_gil(struct walk *walk, const struct ms_interpreter *interpreter
     activity->wants_gil |=
         gil.exists && (ms_record_i32(record, layout->state_wants_gil) ||
                        (ms_syscall_is(call, MS_SYSCALL_ON_FUTEX) &&
-                        call->first_argument - interpreter->gil < (uint64_t)layout->gil_size));
+                        call->arguments[0] - interpreter->gil < (uint64_t)layout->gil_size));
 }
 
 static void note_collection(struct walk *walk, const struct ms_interpreter *interpreter,

@@ -93,6 +93,15 @@ static void write_stack(const struct page *page, uint32_t stack)
     ms_vec_free(&frames);
 }
 
+static const char *activity(const struct ms_dumped_thread *dumped)
+{
+    if (dumped->state & MS_STATE_ACTIVE)
+        return "running";
+    if (dumped->thread.kernel_state == 'T' || dumped->thread.kernel_state == 't')
+        return "stopped";
+    return dumped->thread.kernel_state == 'D' ? "in uninterruptible sleep" : "idle";
+}
+
 static void write_thread(const struct page *page, const struct ms_dumped_thread *dumped)
 {
     static const struct {
@@ -110,7 +119,7 @@ static void write_thread(const struct page *page, const struct ms_dumped_thread 
                                   : ms_format("Thread %d [%s]", thread->tid, thread->kernel_name);
     fputc('\n', page->out);
     put(page, BOLD, title);
-    fputs(dumped->state & MS_STATE_ACTIVE ? " (running" : " (idle", page->out);
+    fprintf(page->out, " (%s", activity(dumped));
     for (size_t i = 0; i < MS_COUNT(notes); i++)
         fputs(dumped->state & notes[i].state ? notes[i].text : "", page->out);
     if (thread->inner_tid != thread->tid)

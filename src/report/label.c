@@ -43,6 +43,9 @@ char *ms_short_label(const struct ms_frame *frame, bool with_line)
 
 char *ms_thread_text(const struct ms_thread *thread)
 {
-    return finish(ms_format("thread %d (%s)", thread->tid, thread->name ?: thread->kernel_name),
+    const char *name = thread->name ?: thread->kernel_name;
+    return finish(thread->inner_tid == thread->tid
+                      ? ms_format("thread %d (%s)", thread->tid, name)
+                      : ms_format("thread %d/%d (%s)", thread->tid, thread->inner_tid, name),
                   ";");
 }

@@ -73,6 +73,11 @@ void ms_write_summary(FILE *out, const struct ms_report *report, const char *pro
         fputs(
             "This Python runs without a GIL, so every thread that could run Python was counted.\n",
             out);
+    if (report->profile->overflowed)
+        fputs("The profile reached its size limit: after that, new stacks were cut short at "
+              "[truncated], "
+              "and threads may not be kept apart.\n",
+              out);
     if (!figures->samples)
         fprintf(out, "The profile is empty: %s\n", ms_explain_empty(report));
     else if (figures->outside_python * 20 > figures->samples)

@@ -27,7 +27,10 @@ char *ms_table_title(const struct ms_report *report)
 {
     ms_autofree char *command = ms_escape(report->command, "");
     const struct ms_figures *figures = report->figures;
-    return ms_format("Process %d, Python %s%s: %s", report->pid,
+    ms_autofree char *inner = report->inner_pid != report->pid
+                                  ? ms_format(" (%d in its namespace)", report->inner_pid)
+                                  : ms_strdup("");
+    return ms_format("Process %d%s, Python %s%s: %s", report->pid, inner,
                      figures->python_version[0] ? figures->python_version : "not seen",
                      figures->free_threaded ? " free-threaded" : "", command);
 }

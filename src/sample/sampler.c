@@ -10,6 +10,7 @@
 #include "memspy/sample/admit.h"
 #include "memspy/sample/schedule.h"
 #include "memspy/sample/visit.h"
+#include "memspy/target/access.h"
 
 #define BACKLOG_BYTES_MAX ((size_t)64 << 20)
 /* Letting go of a thread before it has stopped could leave it an EINTR, so that gets some time. */
@@ -17,6 +18,8 @@
 #define FINAL_PATIENCE (300 * MS_MILLISECOND)
 /* The end of a process is noticed this soon, however low the rate. */
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
+/* Counted in looks, not in time, since memspy as a whole may have been stopped. */
+#define SILENT_PULSES_MAX 30
 
 struct ms_sampler {
     struct ms_sampling options;
@@ -25,6 +28,9 @@ struct ms_sampler {
     bool running;
     atomic_bool letting_go;
     _Atomic uint64_t wanted_period;
+    unsigned last_heartbeat;
+    uint64_t next_listen;
+    unsigned silent_pulses;
 
     /* While it runs, these belong to the background. */
     MS_VEC(struct ms_subject *) subjects;
@@ -59,6 +65,9 @@ void ms_sampler_destroy(struct ms_sampler *sampler)
     if (!sampler)
         return;
     ms_sampler_let_go(sampler);
+    /* A background that is stuck may yet wake, and keeps what it was using. */
+    if (sampler->running)
+        return;
     ms_vec_each(subject, &sampler->subjects)
         ms_subject_close(*subject);
     ms_vec_free(&sampler->subjects);
@@ -89,6 +98,13 @@ static void note_python(struct ms_figures *figures, const struct ms_subject *sub
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient,
                    struct ms_process_facts *ret, struct ms_error *err)
 {
+    /* A filter may kill rather than refuse, so this cannot wait for a call to fail. */
+    struct ms_standing standing = ms_own_standing();
+    bool needs_barred_call = standing.barred_call && (!sampler->options.nonblocking ||
+                                                      strcmp(standing.barred_call, "ptrace") != 0);
+    if (needs_barred_call)
+        return ms_check_seccomp(&standing, err);
+
     struct ms_subject *subject = NULL;
     if (ms_subject_open(pid, sampler->options.native, &subject, err) < 0 ||
         (!patient && ms_admit(subject, !sampler->options.nonblocking, err) < 0)) {
@@ -136,6 +152,21 @@ static void publish(struct ms_sampler *sampler)
     pthread_mutex_unlock(&sampler->lock);
 }
 
+/* Reading a page can block for ever: on a dead file server, or on a userfaultfd that nobody serves.
+ */
+static bool is_stuck(struct ms_sampler *sampler)
+{
+    uint64_t now = ms_now();
+    if (now >= sampler->next_listen) {
+        unsigned heartbeat = sampler->visitor.heartbeat;
+        sampler->silent_pulses =
+            heartbeat == sampler->last_heartbeat ? sampler->silent_pulses + 1 : 0;
+        sampler->last_heartbeat = heartbeat;
+        sampler->next_listen = now + PULSE_INTERVAL / 2;
+    }
+    return sampler->running && sampler->silent_pulses >= SILENT_PULSES_MAX;
+}
+
 void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news)
 {
     ms_samples_clear(&news->samples);
@@ -145,6 +176,12 @@ void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news
     sampler->news.samples = empty;
     sampler->backlog_bytes = 0;
     pthread_mutex_unlock(&sampler->lock);
+    if (!news->finished && is_stuck(sampler)) {
+        news->finished = news->failed = true;
+        ms_error_set(&news->problem, MS_ERR_SYSTEM,
+                     "reading the target has been blocked for seconds; its memory may be on a file "
+                     "server or a userfaultfd that does not answer");
+    }
 }
 
 /* Follows exec, and removes the processes that have ended or cannot be read. */
@@ -213,6 +250,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
 static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
 {
     struct ms_stop stop;
+    sampler->visitor.heartbeat++;
     if (!ms_tracer_next(sampler->visitor.tracer, deadline, &stop))
         return false;
     struct ms_watched_thread *thread = NULL;
@@ -287,6 +325,8 @@ static void *supervise(void *context)
 
 int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)
 {
+    if (sampler->running)
+        return 0;
     uint64_t now = ms_now();
     eventfd_t ignored;
     eventfd_read(sampler->finish_fd, &ignored);
@@ -309,14 +349,17 @@ int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)
     if (failure)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot start sampling: %s", strerror(failure));
     sampler->running = true;
+    sampler->silent_pulses = 0;
     return 0;
 }
 
 void ms_sampler_join(struct ms_sampler *sampler)
 {
-    if (sampler->running)
-        pthread_join(sampler->supervisor, NULL);
-    sampler->running = false;
+    while (sampler->running && !is_stuck(sampler)) {
+        struct timespec deadline = ms_timespec(ms_now() + PULSE_INTERVAL);
+        sampler->running = pthread_clockjoin_np(sampler->supervisor, NULL, CLOCK_MONOTONIC,
+                                                &deadline) == ETIMEDOUT;
+    }
 }
 
 void ms_sampler_let_go(struct ms_sampler *sampler)

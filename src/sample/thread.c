@@ -34,6 +34,7 @@ bool ms_thread_identify(struct ms_watched_thread *thread)
             .pid = thread->subject->process.pid,
             .tid = thread->task.tid,
             .inner_tid = status.inner_id,
+            .kernel_state = status.state,
         };
         memcpy(model.kernel_name, status.name, sizeof(model.kernel_name));
         thread->label = ms_thread_label_create(&model, NULL);

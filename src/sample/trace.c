@@ -44,6 +44,7 @@ struct ms_thread_label *ms_thread_label_create(const struct ms_thread_label *mod
     label->serial = model->serial;
     label->pid = model->pid;
     label->tid = model->tid;
+    label->kernel_state = model->kernel_state;
     label->inner_tid = model->inner_tid;
     label->name = name ? ms_strdup(name) : NULL;
     memcpy(label->kernel_name, model->kernel_name, sizeof(label->kernel_name));

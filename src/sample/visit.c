@@ -320,6 +320,7 @@ void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, ui
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->ended)
             continue;
+        atomic_fetch_add_explicit(&visitor->heartbeat, 1, memory_order_relaxed);
         look(visitor, thread);
         bool runs = !thread->ended && !thread->asleep;
         thread->running_ticks = runs ? thread->running_ticks + 1 : 0;

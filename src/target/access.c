@@ -1,24 +1,165 @@
 #include "memspy/target/access.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <linux/capability.h>
+#include <linux/hw_breakpoint.h>
+#include <linux/perf_event.h>
+#include <pthread.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "memspy/base/file.h"
-#include "memspy/target/status.h"
 
 #define GRANT_CAPABILITY                                                   \
     "in a container, add SYS_PTRACE (docker run --cap-add SYS_PTRACE, or " \
     "securityContext.capabilities.add in Kubernetes)"
+/* No process has this id, so a call that gets as far as looking it up fails with ESRCH. */
+#define NO_PROCESS INT_MAX
 
-static int yama_scope(void)
+static int kernel_setting(const char *path)
 {
-    ms_autofree char *text = ms_read_file(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", 8, NULL);
-    return text ? (int)strtol(text, NULL, 10) : 0;
+    ms_autofree char *text = ms_read_file(AT_FDCWD, path, 8, NULL);
+    return text ? (int)strtol(text, NULL, 10) : MS_NO_SETTING;
+}
+
+static bool can_read_memory(void)
+{
+    char byte;
+    struct iovec span = {.iov_base = &byte, .iov_len = 1};
+    return process_vm_readv(NO_PROCESS, &span, 1, &span, 1, 0) < 0 && errno == ESRCH;
+}
+
+static bool can_call_ptrace(void)
+{
+    return ptrace(PTRACE_SEIZE, NO_PROCESS, NULL, NULL) < 0 && errno == ESRCH;
+}
+
+static bool can_call_perf_event_open(void)
+{
+    return syscall(SYS_perf_event_open, NULL, 0, -1, -1, ~0UL) < 0 && errno == EINVAL;
+}
+
+/* A seccomp filter may answer a call by killing its caller, so a child tries it. */
+static bool passes_filter(bool (*try_call)(void))
+{
+    struct ms_status self;
+    if (ms_status_read(getpid(), &self) == 0 && !self.seccomp)
+        return true;
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        _exit(!try_call());
+    }
+    int status = 0;
+    while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR)
+        continue;
+    return status == 0;
+}
+
+static struct ms_standing own_standing;
+
+static void find_own_standing(void)
+{
+    struct ms_status self = {0};
+    ms_status_read(getpid(), &self);
+    own_standing = (struct ms_standing){
+        .uid = getuid(),
+        .capabilities = self.capabilities,
+        .may_trace_anyone = self.capabilities >> CAP_SYS_PTRACE & 1,
+        .barred_call = !passes_filter(can_read_memory)   ? "process_vm_readv"
+                       : !passes_filter(can_call_ptrace) ? "ptrace"
+                                                         : NULL,
+        .yama_scope = kernel_setting("/proc/sys/kernel/yama/ptrace_scope"),
+    };
+}
+
+struct ms_standing ms_own_standing(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_own_standing);
+    return own_standing;
+}
+
+static const char *how_to_gain_privilege(const struct ms_standing *standing)
+{
+    return standing->uid == 0 ? "memspy is root but lacks CAP_SYS_PTRACE: " GRANT_CAPABILITY
+                              : "run memspy with sudo, or give it CAP_SYS_PTRACE";
+}
+
+int ms_check_seccomp(const struct ms_standing *standing, struct ms_error *err)
+{
+    if (!standing->barred_call)
+        return 0;
+    bool only_ptrace = strcmp(standing->barred_call, "ptrace") == 0;
+    return ms_fail(err, MS_ERR_DENIED,
+                   "a seccomp filter bars %s; " GRANT_CAPABILITY
+                   ", and under systemd allow @debug and @ipc in SystemCallFilter%s",
+                   standing->barred_call, only_ptrace ? "; --nonblocking works without it" : "");
+}
+
+int ms_check_yama(const struct ms_standing *standing, struct ms_error *err)
+{
+    int scope = standing->yama_scope;
+    if (scope >= 3)
+        return ms_fail(err, MS_ERR_DENIED,
+                       "Yama (kernel.yama.ptrace_scope = %d) bars everyone, root too, until the "
+                       "machine restarts with a lower value",
+                       scope);
+    if (scope <= 0 || standing->may_trace_anyone)
+        return 0;
+    return ms_fail(err, MS_ERR_DENIED, "Yama (kernel.yama.ptrace_scope = %d) allows only %s; %s%s",
+                   scope, scope == 1 ? "a process's ancestors" : "CAP_SYS_PTRACE",
+                   how_to_gain_privilege(standing),
+                   scope == 1 ? ", or start the program with `memspy run`" : "");
+}
+
+int ms_check_capability(const struct ms_standing *standing, struct ms_error *err)
+{
+    if (standing->may_trace_anyone)
+        return 0;
+    return ms_fail(err, MS_ERR_DENIED, "only memspy's own user's processes can be read; %s",
+                   how_to_gain_privilege(standing));
+}
+
+int ms_check_perf_events(struct ms_error *err)
+{
+    if (!passes_filter(can_call_perf_event_open))
+        return ms_fail(err, MS_ERR_DENIED,
+                       "a seccomp filter bars perf_event_open; in Docker, add --cap-add PERFMON");
+    struct perf_event_attr breakpoint = {
+        .type = PERF_TYPE_BREAKPOINT,
+        .size = sizeof(breakpoint),
+        .bp_type = HW_BREAKPOINT_X,
+        .bp_addr = (uintptr_t)ms_check_perf_events,
+        .bp_len = sizeof(long),
+        .disabled = 1,
+        .exclude_kernel = 1,
+        .exclude_hv = 1,
+    };
+    ms_autoclose int fd =
+        (int)syscall(SYS_perf_event_open, &breakpoint, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd >= 0)
+        return 0;
+    int failure = errno;
+    int paranoia = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
+    if (paranoia > 2 && (failure == EACCES || failure == EPERM))
+        return ms_fail(
+            err, MS_ERR_DENIED,
+            "kernel.perf_event_paranoid is %d; use sudo, or `sysctl kernel.perf_event_paranoid=2`",
+            paranoia);
+    return ms_fail(err, MS_ERR_SYSTEM, "the kernel gives no hardware breakpoint: %s",
+                   strerror(failure));
 }
 
 static char *user_name(uid_t uid)
@@ -30,59 +171,55 @@ static char *user_name(uid_t uid)
     return found ? ms_strdup(found->pw_name) : ms_format("%u", uid);
 }
 
-/* The kernel hands the files of a process that may not be inspected to root. */
-static bool is_dumpable(pid_t id, const struct ms_status *status)
+/* In the order that the kernel applies them. */
+static void find_cause(const struct ms_standing *standing, const struct ms_exposure *target,
+                       struct ms_error *cause)
 {
-    char path[32];
-    struct stat info;
-    snprintf(path, sizeof(path), "/proc/%d/mem", id);
-    return stat(path, &info) < 0 || info.st_uid == status->identity.uid;
+    const char *remedy = how_to_gain_privilege(standing);
+    bool ordinary = !standing->may_trace_anyone;
+    if (ms_check_seccomp(standing, cause) < 0 ||
+        (standing->yama_scope >= 3 && ms_check_yama(standing, cause) < 0))
+        return;
+    if (ordinary && target->uid != standing->uid) {
+        ms_autofree char *owner = user_name(target->uid);
+        ms_error_set(cause, MS_ERR_DENIED, "it belongs to another user, %s; %s", owner, remedy);
+    } else if (ordinary && !target->dumpable) {
+        ms_error_set(cause, MS_ERR_DENIED,
+                     "it has changed its user, or has asked not to be inspected; %s", remedy);
+    } else if (ordinary && target->capabilities & ~standing->capabilities) {
+        ms_error_set(cause, MS_ERR_DENIED, "it has capabilities that memspy lacks; %s", remedy);
+    } else if (ms_check_yama(standing, cause) == 0) {
+        ms_error_set(
+            cause, MS_ERR_DENIED,
+            "the cause is unknown. It may be in another group or user namespace, or a security "
+            "module such as SELinux or AppArmor may forbid it; %s",
+            ordinary ? remedy : "see the kernel's audit log");
+    }
+}
+
+int ms_diagnose_refusal(const struct ms_standing *standing, const struct ms_exposure *target,
+                        struct ms_error *err)
+{
+    struct ms_error cause;
+    find_cause(standing, target, &cause);
+    return ms_fail(err, MS_ERR_DENIED, "no permission to inspect process %d: %s", target->pid,
+                   cause.text);
 }
 
 int ms_explain_unreadable(pid_t id, struct ms_error *err)
 {
-    struct ms_status self;
-    struct ms_status target;
-    if (ms_status_read(id, &target) < 0 || ms_status_read(getpid(), &self) < 0)
+    struct ms_status status;
+    struct stat info;
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/%d/mem", id);
+    if (ms_status_read(id, &status) < 0 || stat(path, &info) < 0)
         return ms_fail(err, MS_ERR_GONE, "process %d has ended", id);
 
-    pid_t pid = target.process;
-    int scope = yama_scope();
-    bool capable = self.capabilities >> CAP_SYS_PTRACE & 1;
-    const char *remedy = self.real_uid == 0
-                             ? "memspy is root but lacks CAP_SYS_PTRACE; " GRANT_CAPABILITY
-                             : "run memspy with sudo";
-    if (scope >= 3)
-        return ms_fail(err, MS_ERR_DENIED,
-                       "no permission to read process %d: kernel.yama.ptrace_scope is 3, which "
-                       "bars everyone until the machine restarts with a lower value",
-                       pid);
-    if (!capable && target.real_uid != self.real_uid) {
-        ms_autofree char *owner = user_name(target.real_uid);
-        return ms_fail(err, MS_ERR_DENIED,
-                       "no permission to read process %d: it belongs to another user, %s; %s", pid,
-                       owner, remedy);
-    }
-    if (!capable && scope)
-        return ms_fail(err, MS_ERR_DENIED,
-                       "no permission to read process %d: Yama (kernel.yama.ptrace_scope = %d) "
-                       "forbids it; %s%s",
-                       pid, scope, remedy,
-                       scope == 1 ? ", or start the program with `memspy run`" : "");
-    if (!capable && (!is_dumpable(id, &target) || (target.capabilities & ~self.capabilities)))
-        return ms_fail(err, MS_ERR_DENIED,
-                       "no permission to read process %d: it has more privileges than memspy, has "
-                       "changed its user, or has asked not to be inspected; %s",
-                       pid, remedy);
-    if (self.seccomp)
-        return ms_fail(err, MS_ERR_DENIED,
-                       "no permission to read process %d: a seccomp filter is in force on memspy, "
-                       "and may bar ptrace and process_vm_readv; " GRANT_CAPABILITY,
-                       pid);
-    return ms_fail(err, MS_ERR_DENIED,
-                   "no permission to read process %d: a security module such as SELinux or "
-                   "AppArmor may forbid it, or it is in another user namespace; %s",
-                   pid, capable ? "see the kernel's audit log" : remedy);
+    /* The kernel hands the files of a process that may not be inspected to root. */
+    struct ms_exposure target = {status.process, status.real_uid, status.capabilities,
+                                 info.st_uid == status.identity.uid};
+    struct ms_standing standing = ms_own_standing();
+    return ms_diagnose_refusal(&standing, &target, err);
 }
 
 int ms_explain_untraceable(pid_t id, struct ms_error *err)

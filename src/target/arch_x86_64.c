@@ -1,10 +1,12 @@
 #include "memspy/target/arch.h"
 
+#include <poll.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
+#include <time.h>
 
 #ifndef SYS_epoll_pwait2
 #define SYS_epoll_pwait2 441
@@ -40,7 +42,7 @@ int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *cal
     };
     *call = (struct ms_syscall){
         .number = (long)user.orig_rax < 0 ? MS_NO_SYSCALL : (long)user.orig_rax,
-        .first_argument = user.rdi,
+        .arguments = {user.rdi, user.rsi, user.rdx, user.r10, user.r8, user.r9},
         .result = (long)user.rax,
     };
     return 0;
@@ -66,7 +68,6 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
         [SYS_pause] = SLEEP,
         [SYS_wait4] = SLEEP,
         [SYS_waitid] = SLEEP,
-        /* These restart with the time that was left, so a stop delays them by its own length. */
         [SYS_select] = SLEEP,
         [SYS_pselect6] = SLEEP,
         [SYS_ppoll] = SLEEP,
@@ -97,6 +98,43 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
     };
     return call->number >= 0 && (size_t)call->number < MS_COUNT(traits) &&
            (traits[call->number] & trait);
+}
+
+static bool poll_results_are_clear(const struct ms_syscall *call, struct ms_reader *reader)
+{
+    struct pollfd files[256];
+    uint32_t count = (uint32_t)call->arguments[1];
+    bool clear = count <= MS_COUNT(files) &&
+                 ms_peek(reader, call->arguments[0], files, count * sizeof(*files));
+    for (size_t i = 0; clear && i < count; i++)
+        clear = !files[i].revents;
+    return clear;
+}
+
+bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *reader)
+{
+    const uint64_t *arguments = call->arguments;
+    switch (call->number) {
+    case SYS_select:
+    case SYS_pselect6:
+        return arguments[4];
+    case SYS_poll:
+        return !poll_results_are_clear(call, reader);
+    case SYS_ppoll:
+        return arguments[2] || !poll_results_are_clear(call, reader);
+    case SYS_nanosleep:
+        return arguments[1];
+    case SYS_clock_nanosleep:
+        return arguments[3] && !(arguments[1] & TIMER_ABSTIME);
+    case SYS_waitid:
+        return arguments[2];
+    case SYS_restart_syscall:
+        /* It keeps the arguments of its call. Only a sleep has a clock first, or a pointer second.
+         */
+        return arguments[0] < MS_PAGE_SIZE ? arguments[3] : arguments[1] >= MS_PAGE_SIZE;
+    default:
+        return false;
+    }
 }
 
 /* The target of a jump whose 32-bit distance is at @distance and which ends at @next. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/capability.h>
 #include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -25,6 +26,7 @@ struct ms_root {
     char *outer_path; /* where memspy sees the root: not "/" for a chroot */
     char *working_folder;
     struct ms_identity user;
+    bool user_reads_all; /* by a capability */
 };
 
 struct ms_root *ms_root_open(const struct ms_process *process)
@@ -35,6 +37,8 @@ struct ms_root *ms_root_open(const struct ms_process *process)
     root->fd = -1;
     if (ms_status_read(process->view, &status) == 0) {
         root->user = status.identity;
+        root->user_reads_all =
+            status.capabilities & (1 << CAP_DAC_OVERRIDE | 1 << CAP_DAC_READ_SEARCH);
         root->fd = ms_process_open_file(process, "root", O_PATH | O_DIRECTORY);
     }
     root->outer_path = ms_process_read_link(process, "root");
@@ -44,7 +48,8 @@ struct ms_root *ms_root_open(const struct ms_process *process)
 
 struct ms_root *ms_root_share(struct ms_root *root)
 {
-    root->references++;
+    if (root)
+        root->references++;
     return root;
 }
 
@@ -60,17 +65,31 @@ void ms_root_release(struct ms_root *root)
 
 const char *ms_root_inner_path(const struct ms_root *root, const char *path)
 {
-    if (!root->outer_path || !ms_starts_with(path, root->outer_path))
+    if (!root || !root->outer_path || !ms_starts_with(path, root->outer_path))
         return path;
     const char *rest = path + strlen(root->outer_path);
     return *rest == '/' || !*rest ? rest : path;
 }
 
+/* Whether the mode of @fd lets @user read it or, for a folder, pass through it. */
+static bool mode_allows(const struct ms_identity *user, int fd)
+{
+    struct stat info;
+    if (fstat(fd, &info) < 0)
+        return false;
+    bool in_group = info.st_gid == user->gid;
+    for (size_t i = 0; i < user->group_count; i++)
+        in_group |= info.st_gid == user->groups[i];
+    mode_t bits = info.st_mode >> (info.st_uid == user->uid ? 6 : in_group ? 3 : 0);
+    return bits & (S_ISDIR(info.st_mode) ? S_IXOTH : S_IROTH);
+}
+
 /*
  * Resolves one name at a time, since the kernel would follow an absolute link from our own root.
- * Returns an O_PATH descriptor, which is harmless even on a device or a FIFO.
+ * Returns an O_PATH descriptor, which is harmless even on a device or a FIFO. Modes are checked
+ * here for @user, unless that is NULL.
  */
-static int resolve(int root, const char *path)
+static int resolve(int root, const char *path, const struct ms_identity *user)
 {
     int trail[FOLDER_DEPTH_MAX + 1] = {root};
     size_t depth = 0;
@@ -97,9 +116,9 @@ static int resolve(int root, const char *path)
             int next = depth < FOLDER_DEPTH_MAX
                            ? openat(trail[depth], name, O_PATH | O_NOFOLLOW | O_CLOEXEC)
                            : -1;
-            failed = next < 0;
-            if (!failed)
+            if (next >= 0)
                 trail[++depth] = next;
+            failed = next < 0 || (user && !mode_allows(user, next));
         }
     }
     int result = !failed && depth ? trail[depth--] : -1;
@@ -137,17 +156,18 @@ static bool become(const struct ms_identity *user)
 
 int ms_root_open_file(const struct ms_root *root, const char *path)
 {
-    if (root->fd < 0 || (path[0] != '/' && !root->working_folder))
+    if (!root || root->fd < 0 || (path[0] != '/' && !root->working_folder))
         return -1;
     ms_autofree char *whole = ms_format(
         "%s/%s", path[0] == '/' ? "" : ms_root_inner_path(root, root->working_folder), path);
     if (root->user.uid == geteuid())
-        return open_regular(resolve(root->fd, whole));
+        return open_regular(resolve(root->fd, whole, root->user_reads_all ? NULL : &root->user));
 
+    /* The kernel is the better judge, if it lets us stand in for the user. */
     struct ms_identity self = {.uid = geteuid(), .gid = getegid()};
     int groups = getgroups(MS_GROUPS_MAX, self.groups);
     self.group_count = (size_t)MS_MAX(groups, 0);
-    int fd = become(&root->user) ? open_regular(resolve(root->fd, whole)) : -1;
+    int fd = open_regular(resolve(root->fd, whole, become(&root->user) ? NULL : &root->user));
     become(&self);
     return fd;
 }

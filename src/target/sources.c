@@ -43,7 +43,7 @@ static void load(struct ms_sources *sources, const char *path, struct source *so
 char *ms_sources_line(struct ms_sources *sources, const char *path, int number, bool *changed)
 {
     /* Names such as <string> and <frozen os> are not files. */
-    if (!sources->root || path[0] == '<' || number <= 0)
+    if (path[0] == '<' || number <= 0)
         return NULL;
     if (sources->bytes > CACHE_BYTES_MAX)
         ms_sources_free(sources);

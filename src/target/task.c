@@ -10,7 +10,7 @@
 
 #include "memspy/base/text.h"
 
-void ms_task_init(struct ms_task *task, const struct ms_process *process, pid_t tid)
+void ms_task_init(struct ms_task *task, struct ms_process *process, pid_t tid)
 {
     *task = (struct ms_task){.process = process, .tid = tid, .schedstat = -1, .syscall = -1};
 }
@@ -61,8 +61,10 @@ static void parse_blocked(char *text, struct ms_task_view *view)
     size_t count = number < 0 ? 2 : MS_COUNT(words);
     for (size_t i = 0; i < count; i++)
         words[i] = strtoull(text, &text, 16);
-    if (number >= 0)
-        view->call = (struct ms_syscall){.number = number, .first_argument = words[0]};
+    if (number >= 0) {
+        view->call.number = number;
+        memcpy(view->call.arguments, words, sizeof(view->call.arguments));
+    }
     if (words[count - 1]) {
         ms_regs_set(&view->regs, MS_REG_SP, words[count - 2]);
         ms_regs_set(&view->regs, MS_REG_PC, words[count - 1]);
@@ -113,11 +115,12 @@ bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
 
 bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call)
 {
-    if (ms_syscall_is(call, MS_SYSCALL_RESUMES))
+    if (ms_syscall_is(call, MS_SYSCALL_RESUMES) &&
+        !ms_syscall_leaves_mark(call, &task->process->reader))
         return true;
     if (ms_syscall_is(call, MS_SYSCALL_READS)) {
         char name[32];
-        snprintf(name, sizeof(name), "fd/%d", (int)call->first_argument);
+        snprintf(name, sizeof(name), "fd/%d", (int)call->arguments[0]);
         ms_autofree char *file = ms_process_read_link(task->process, name);
         if (file && ms_starts_with(file, "pipe:"))
             return true;

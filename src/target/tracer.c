@@ -98,6 +98,8 @@ static void reap_dead_threads(struct ms_tracer *tracer)
     pthread_mutex_unlock(&tracer->held_lock);
 }
 
+static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
+
 static void *shift_main(void *argument)
 {
     struct ms_tracer *tracer = argument;
@@ -105,6 +107,13 @@ static void *shift_main(void *argument)
     prctl(PR_SET_NAME, "memspy-sampler");
     prctl(PR_SET_TIMERSLACK, 1UL);
     tracer->shift(tracer->context);
+
+    /* A signal may have broken the wait of a thread that is about to be released. Looking mends it.
+     */
+    for (size_t i = tracer->held.count; i-- > 0;) {
+        struct ms_stop stop;
+        poll_thread(tracer, tracer->held.items[i].tid, &stop);
+    }
     return NULL;
 }
 

@@ -54,6 +54,12 @@ void ms_screen_suspend(struct ms_screen *screen)
         endwin();
 }
 
+void ms_screen_forget(struct ms_screen *screen)
+{
+    if (screen)
+        clearok(stdscr, TRUE);
+}
+
 void ms_screen_close(struct ms_screen *screen)
 {
     if (!screen)

@@ -1,5 +1,8 @@
 import os
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import interpreters
 import pytest
@@ -99,3 +102,33 @@ def hops(tmp_path_factory):
     return compile_library(
         "hops.c", tmp_path_factory.mktemp("hops") / "libhops.so", "-g", "-pthread"
     )
+
+
+@pytest.fixture(scope="session")
+def witness_library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("witness")
+    # With frame pointers, unwinding a sleeper tempts memspy to stop it.
+    return compile_library("witness.c", folder / "libwitness.so", "-fno-omit-frame-pointer")
+
+
+@pytest.fixture
+def witness(system_python, start, witness_library):
+    def witness(*scenes, python=system_python):
+        return start(python, "witness.py", witness_library, *scenes)
+
+    return witness
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+@pytest.fixture
+def public_folder():
+    """One that other users can enter, with a copy of the targets."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(TARGETS, folder, dirs_exist_ok=True)
+        os.chmod(folder, 0o755)
+        yield Path(folder)

@@ -119,7 +119,7 @@ def test_full_output_is_a_failure(system_python, start):
     assert (result.returncode, b"No space left" in result.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, "run"])
+@pytest.mark.parametrize("command", [*COMMANDS, "run", "doctor"])
 def test_help_and_manual_cover_every_option(command):
     assert f"memspy {command}" in memspy("--help").stdout
     text = memspy(command, "--help").stdout

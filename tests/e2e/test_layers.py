@@ -13,7 +13,7 @@ MAY_INCLUDE = {
     "profile": "base python/plumbing.h native sample",
     "report": "base profile",
     "top": "base profile report",
-    "cli": "base target sample profile report top",
+    "cli": "base target native/debuginfod.h sample profile report top",
 }
 
 

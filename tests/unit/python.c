@@ -1,58 +1,17 @@
 #include <string.h>
 
-#include "memory.h"
+#include "interpreter.h"
 #include "memspy/python/stack.h"
 #include "memspy/python/version.h"
 #include "suites.h"
 
-#define AT(offset) (MEMORY_START + (offset))
-#define STATE AT(0)
-#define INNER_CFRAME AT(0x1000)
-#define OUTER_CFRAME AT(0x1200)
-#define INNER_FRAME AT(0x2100)
-#define OUTER_FRAME AT(0x2000)
-#define CODE AT(0x3000)
-#define NAME AT(0x3200)
-#define LINES AT(0x3300)
-#define CODE_TYPE AT(0x4000)
-#define STR_TYPE AT(0x4200)
-
 static struct memory *memory;
 static struct ms_layout layout;
 
-static void link_frame(uint64_t frame, uint64_t previous, uint64_t cframe, uint64_t previous_cframe)
-{
-    poke(memory, frame + layout.frame_previous, previous);
-    poke(memory, frame + layout.frame_code, CODE);
-    poke_bytes(memory, frame + layout.frame_is_entry, "\1", 1);
-    poke(memory, cframe + layout.cframe_frame, frame);
-    poke(memory, cframe + layout.cframe_previous, previous_cframe);
-}
-
-/* A thread of Python 3.11 with two activations of one frame each. */
 static struct ms_objects build_thread(void)
 {
-    struct ms_error err;
-    struct ms_version version = ms_version_from_hex(0x030b02f0, false);
     memory = fresh_memory();
-    ck_assert_int_eq(ms_layout_resolve(&version, &memory->reader, 0, &layout, &err), 0);
-    poke(memory, STATE + layout.state_cframe, INNER_CFRAME);
-    link_frame(INNER_FRAME, OUTER_FRAME, INNER_CFRAME, OUTER_CFRAME);
-    link_frame(OUTER_FRAME, 0, OUTER_CFRAME, STATE + layout.state_root_cframe);
-
-    poke(memory, CODE + layout.object_type, CODE_TYPE);
-    poke(memory, CODE_TYPE + layout.type_name, CODE_TYPE + 0x100);
-    poke_bytes(memory, CODE_TYPE + 0x100, "code", 5);
-    poke(memory, CODE + layout.code_name, NAME);
-    poke(memory, CODE + layout.code_file, NAME);
-    poke(memory, CODE + layout.code_lines, LINES);
-    poke(memory, NAME + layout.object_type, STR_TYPE);
-    poke(memory, STR_TYPE + layout.type_flags, MS_TYPE_IS_STR);
-    poke(memory, NAME + layout.str_length, 1);
-    poke(memory, NAME + layout.str_state,
-         1U << layout.str_kind_shift | 1U << layout.str_compact_shift |
-             1U << layout.str_ascii_shift);
-    poke(memory, NAME + layout.str_ascii_data, 'f');
+    layout = build_interpreter(memory, 11).layout;
     return (struct ms_objects){&memory->reader, &layout};
 }
 

@@ -1,6 +1,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/cli/options.h"
 #include "memspy/native/demangle.h"
+#include "memspy/profile/recorder.h"
 #include "suites.h"
 
 static uint32_t push(struct ms_profile *profile, uint32_t caller, struct ms_frame frame)
@@ -67,6 +68,31 @@ START_TEST(names_are_as_in_the_source)
 }
 END_TEST
 
+START_TEST(a_profile_stops_growing_and_loses_no_weight)
+{
+    enum {
+        SAMPLES = 300000
+    };
+    struct ms_profile profile = {.period = 1};
+    struct ms_recorder recorder = {.profile = &profile};
+    struct ms_function function = {.references = 1, .name = "f", .file = "f.py"};
+    for (uint64_t line = 1; line <= SAMPLES; line++) {
+        struct ms_entry entries[] = {{.function = &function, .place = 1},
+                                     {.function = &function, .place = line}};
+        struct ms_trace *trace = ms_trace_create(entries, 2);
+        ms_recorder_add(&recorder, &(struct ms_sample){.trace = trace, .weight = 1});
+        ms_trace_release(trace);
+    }
+    ck_assert(profile.overflowed && profile.weight == SAMPLES &&
+              profile.frames.count < SAMPLES / 2);
+    struct ms_stack_node top = profile.stacks.nodes.items[ms_vec_last(&profile.tallies)->stack];
+    ck_assert_str_eq(profile.frames.items[top.frame].function, "[truncated]");
+    ck_assert_int_eq(profile.frames.items[profile.stacks.nodes.items[top.caller].frame].line, 1);
+    ms_recorder_free(&recorder);
+    ms_profile_free(&profile);
+}
+END_TEST
+
 START_TEST(durations_are_parsed)
 {
     static const struct {
@@ -86,5 +112,6 @@ END_TEST
 Suite *report_suite(void)
 {
     return SUITE_OF("report", collapsed_lines_are_distinct_and_weighted, recursion_counts_once,
-                    names_are_as_in_the_source, durations_are_parsed);
+                    names_are_as_in_the_source, a_profile_stops_growing_and_loses_no_weight,
+                    durations_are_parsed);
 }

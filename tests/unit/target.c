@@ -1,4 +1,7 @@
+#include <string.h>
+
 #include "memory.h"
+#include "memspy/target/access.h"
 #include "memspy/target/arch.h"
 #include "memspy/target/snapshot.h"
 #include "suites.h"
@@ -78,9 +81,33 @@ START_TEST(calls_are_followed_through_the_linkage_table)
 }
 END_TEST
 
+START_TEST(a_refusal_gets_its_real_cause)
+{
+    static const struct {
+        struct ms_standing standing;
+        struct ms_exposure target;
+        const char *cause;
+    } cases[] = {
+        {{.uid = 7, .yama_scope = 1}, {.uid = 7, .dumpable = true}, "Yama"},
+        {{.uid = 7, .yama_scope = 1}, {.uid = 8, .dumpable = true}, "another user"},
+        {{.uid = 7, .yama_scope = 1}, {.uid = 7}, "not to be inspected"},
+        {{.uid = 7}, {.uid = 7, .dumpable = true, .capabilities = 1}, "capabilities"},
+        {{.uid = 0, .yama_scope = 2}, {.uid = 0, .dumpable = true}, "--cap-add SYS_PTRACE"},
+        {{.may_trace_anyone = true, .yama_scope = 3}, {.uid = 8}, "root too"},
+        {{.uid = 7, .yama_scope = 1, .barred_call = "ptrace"}, {.uid = 8}, "seccomp"},
+        {{.may_trace_anyone = true, .yama_scope = 2}, {.uid = 8}, "unknown"},
+    };
+    for (size_t i = 0; i < MS_COUNT(cases); i++) {
+        struct ms_error err;
+        ms_diagnose_refusal(&cases[i].standing, &cases[i].target, &err);
+        ck_assert_msg(strstr(err.text, cases[i].cause), "case %zu: %s", i, err.text);
+    }
+}
+END_TEST
+
 Suite *target_suite(void)
 {
     return SUITE_OF("target", second_snapshot_takes_one_read,
-                    sealed_snapshot_keeps_the_past_and_skips_holes, maps_are_parsed,
-                    calls_are_followed_through_the_linkage_table);
+                    sealed_snapshot_keeps_the_past_and_skips_holes, a_refusal_gets_its_real_cause,
+                    maps_are_parsed, calls_are_followed_through_the_linkage_table);
 }

@@ -5,6 +5,7 @@
 
 struct ms_strings {
     struct ms_map by_hash;
+    size_t bytes;
 };
 
 /* The table's copy of @text, which lives as long as the table. NULL gives NULL. */

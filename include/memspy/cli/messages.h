@@ -10,8 +10,8 @@ void ms_say(const char *format, ...) MS_PRINTF(1, 2);
 /* Prints @err and returns the exit status for it. */
 int ms_complain(const struct ms_error *err);
 
-/* A line that the next one replaces. Shown only on a terminal. */
-void ms_progress(const char *format, ...) MS_PRINTF(1, 2);
+/* A line that the next one replaces. Shown only on a terminal; returns whether it was. */
+bool ms_progress(const char *format, ...) MS_PRINTF(1, 2);
 void ms_progress_clear(void);
 
 bool ms_wants_colour(FILE *out);

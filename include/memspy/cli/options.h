@@ -10,6 +10,7 @@ enum ms_command_bit {
     MS_FOR_TOP = 2,
     MS_FOR_ATTACH = 4,
     MS_FOR_RUN = 8,
+    MS_FOR_DOCTOR = 16,
 };
 
 struct ms_options {
@@ -18,6 +19,8 @@ struct ms_options {
     struct ms_sampling sampling;
     bool plumbing;
     bool by_thread;
+    bool debuginfod;
+    uint64_t debuginfod_time;
     bool json;
     bool batch;
     bool help;

@@ -12,6 +12,8 @@ struct ms_session {
     struct ms_sampler_news news;
     struct ms_profile profile;
     struct ms_recorder recorder;
+    struct ms_debuginfod debuginfod;
+    bool wrote_over_screen;             /* with the progress of a lookup */
     struct ms_signal_requests requests; /* the quit request stays set */
     short input_events;                 /* as poll() gives them */
 };
@@ -19,6 +21,11 @@ struct ms_session {
 /* Does not start sampling yet. Close the session even if this fails. */
 int ms_session_open(struct ms_session *session, const struct ms_options *options, pid_t pid,
                     struct ms_error *err);
+/* Opens the session and leaves one sample of every thread in its news. */
+int ms_session_read_once(struct ms_session *session, const struct ms_options *options, pid_t pid,
+                         struct ms_error *err);
+/* After that: fails if some thread could not be read. */
+int ms_session_check_threads(const struct ms_session *session, struct ms_error *err);
 void ms_session_close(struct ms_session *session);
 
 /* Waits for the end, a signal, @input (or -1) or a short while, and collects the news. */

@@ -17,5 +17,7 @@ void ms_signals_catch(void);
 void ms_signals_restore(void);
 /* poll() that returns at once if a signal has come since the last call. */
 struct ms_signal_requests ms_signals_poll(struct pollfd *fds, nfds_t count, uint64_t timeout);
+/* For long work between two polls. */
+bool ms_signals_quit_is_pending(void);
 /* Stops memspy as Ctrl-Z would, and returns once it is continued. */
 void ms_signals_suspend(void);

@@ -6,7 +6,8 @@
 struct ms_location {
     char *function; /* NULL if unknown, as is the file */
     char *file;
-    int line; /* 0 if unknown */
+    int line;        /* 0 if unknown */
+    bool is_wrapper; /* generated, to call the function of the same name */
 };
 
 /* The function that was compiled, then each call that was inlined into the one before. */
@@ -17,7 +18,7 @@ void ms_locations_free(ms_locations *locations);
 struct ms_dwarf;
 
 /* NULL if @file, which must outlive the result, has no usable DWARF. */
-struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, const struct ms_binary *binary);
+struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_search search);
 void ms_dwarf_close(struct ms_dwarf *dwarf);
 /* Appends nothing if @address is not described. */
 void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret);

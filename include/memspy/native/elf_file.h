@@ -4,6 +4,7 @@
 #include <libelf.h>
 
 #include "memspy/native/binary.h"
+#include "memspy/native/debuginfod.h"
 
 /* A zeroed one is closed. */
 struct ms_elf_file {
@@ -18,10 +19,15 @@ void ms_elf_file_close(struct ms_elf_file *file);
 /* NULL if there is no such section, or it has no contents here. */
 Elf_Scn *ms_elf_section(Elf *elf, const char *name);
 
+struct ms_debug_search {
+    const struct ms_binary *binary;
+    struct ms_debuginfod *debuginfod; /* NULL to stay off the network */
+};
+
 /* By build id or by debug link. @main is the binary's own file, if that is open. */
-bool ms_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary, Elf *main);
+bool ms_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search, Elf *main);
 /* The file that dwz shares between debug files, which @referrer calls @name. */
-bool ms_shared_debug_file_open(struct ms_elf_file *file, const struct ms_binary *binary,
+bool ms_shared_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search,
                                const char *referrer, const char *name, const void *build_id,
                                size_t build_id_size);
 /* The compressed symbol table in .gnu_debugdata. */

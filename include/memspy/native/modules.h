@@ -30,6 +30,7 @@ struct ms_modules {
     struct ms_map by_start;
     struct ms_module *recent;
     struct ms_snapshot tables; /* pages of unwind tables and code */
+    uint64_t refreshed_at;
     uint64_t next_refresh;
 
     uint64_t check;

@@ -5,7 +5,8 @@
 
 struct ms_symbolizer;
 
-struct ms_symbolizer *ms_symbolizer_create(void);
+/* @debuginfod is NULL to stay off the network. */
+struct ms_symbolizer *ms_symbolizer_create(struct ms_debuginfod *debuginfod);
 void ms_symbolizer_destroy(struct ms_symbolizer *symbolizer);
 
 /*

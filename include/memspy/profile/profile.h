@@ -43,6 +43,7 @@ struct ms_thread {
     pid_t inner_tid;
     const char *name; /* Python's, or NULL */
     const char *kernel_name;
+    char kernel_state; /* as ps shows it, when the thread was first read */
 };
 
 #define MS_ANY_THREAD UINT32_MAX
@@ -63,6 +64,7 @@ struct ms_profile {
     MS_VEC(struct ms_thread) threads;
     MS_VEC(struct ms_tally) tallies;
     uint64_t weight;
+    bool overflowed; /* some detail was given up, to bound its size */
 
     struct ms_map frames_by_hash;
     struct ms_map threads_by_serial;
@@ -84,6 +86,7 @@ uint64_t ms_profile_samples(const struct ms_profile *profile, uint64_t weight);
 
 /* The stack that is @caller with @frame on top. */
 uint32_t ms_stack_push(struct ms_stack_tree *tree, uint32_t caller, uint32_t frame);
+bool ms_stack_exists(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame);
 /* Replaces the contents of @ret with the frames of @stack, outermost first. */
 void ms_stack_frames(const struct ms_stack_tree *tree, uint32_t stack, ms_frame_ids *ret);
 void ms_stack_tree_free(struct ms_stack_tree *tree);

@@ -10,10 +10,12 @@ struct ms_recorder {
     struct ms_profile *profile;
     bool shows_plumbing;
     bool by_thread;
+    struct ms_debuginfod *debuginfod; /* NULL to stay off the network */
 
     struct ms_symbolizer *symbolizer;
-    struct ms_map named; /* from a hash of an entry to where its frames start in runs */
-    ms_frame_ids runs;   /* each a count, then that many frames */
+    struct ms_map named;    /* from a hash of an entry to where its frames start in runs */
+    ms_frame_ids runs;      /* each a count, then that many frames */
+    struct ms_map wrappers; /* the frames that give way to a callee of the same name */
 };
 
 uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace);

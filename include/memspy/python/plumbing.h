@@ -5,3 +5,5 @@
 
 /* For a native function of the interpreter itself. @file may be NULL. */
 bool ms_is_plumbing(const char *function, const char *file, bool inlined);
+/* The same for the helpers that Cython compiles into each extension. */
+bool ms_is_cython_plumbing(const char *function);

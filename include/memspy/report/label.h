@@ -7,5 +7,5 @@
 char *ms_frame_label(const struct ms_frame *frame);
 /* "function (file)" or "function (library)", with the file cut down to its last parts. */
 char *ms_short_label(const struct ms_frame *frame, bool with_line);
-/* "thread 4242 (MainThread)". */
+/* "thread 4242 (MainThread)", or "thread 4242/7 (MainThread)" with its id in its own namespace. */
 char *ms_thread_text(const struct ms_thread *thread);

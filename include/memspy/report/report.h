@@ -8,6 +8,7 @@
 struct ms_report {
     const struct ms_profile *profile;
     pid_t pid;
+    pid_t inner_pid;
     const char *command;
     const struct ms_figures *figures;
     size_t row_limit; /* for text; 0 for none */

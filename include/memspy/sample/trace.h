@@ -53,6 +53,7 @@ struct ms_thread_label {
     pid_t inner_tid;
     char *name; /* Python's, or NULL */
     char kernel_name[32];
+    char kernel_state;
 };
 
 /* A copy of @model under @name, which may be NULL. */

@@ -15,6 +15,7 @@ struct ms_visitor {
     struct ms_error problem; /* the latest reason for a dropped sample */
     size_t pending_stops;
     bool saw_activity;
+    atomic_uint heartbeat; /* for another thread to see that the work goes on */
 };
 
 /* Samples each thread that the mode asks for. Each sample stands for @weight. */

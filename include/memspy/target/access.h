@@ -1,9 +1,41 @@
 /* Why the kernel refuses access to a process, and what the user can do about it. */
 #pragma once
 
-#include <sys/types.h>
-
 #include "memspy/base/error.h"
+#include "memspy/target/status.h"
+
+#define MS_NO_SETTING (-100)
+
+/* What bears on memspy's access to any process. */
+struct ms_standing {
+    uid_t uid;
+    uint64_t capabilities;
+    bool may_trace_anyone;   /* has CAP_SYS_PTRACE */
+    const char *barred_call; /* the first that a seccomp filter refuses outright, or NULL */
+    int yama_scope;          /* or MS_NO_SETTING */
+};
+
+struct ms_standing ms_own_standing(void);
+
+/* What bears on access to one process. */
+struct ms_exposure {
+    pid_t pid;
+    uid_t uid;
+    uint64_t capabilities;
+    bool dumpable;
+};
+
+/* The first rule that explains a refusal, with its remedy. Returns -1. */
+int ms_diagnose_refusal(const struct ms_standing *standing, const struct ms_exposure *target,
+                        struct ms_error *err);
+/* Fails if seccomp bars a system call that memspy needs. */
+int ms_check_seccomp(const struct ms_standing *standing, struct ms_error *err);
+/* Fails if memspy cannot expect to read processes that it did not start. */
+int ms_check_yama(const struct ms_standing *standing, struct ms_error *err);
+/* Fails if memspy cannot read the processes of other users. */
+int ms_check_capability(const struct ms_standing *standing, struct ms_error *err);
+/* Tries a hardware breakpoint on memspy itself. */
+int ms_check_perf_events(struct ms_error *err);
 
 /* Fills @err with the cause and remedy of a refusal to read the thread @id. Returns -1. */
 int ms_explain_unreadable(pid_t id, struct ms_error *err);

@@ -47,7 +47,7 @@ bool ms_regs_have(const struct ms_regs *regs, int number);
 
 struct ms_syscall {
     long number;
-    uint64_t first_argument;
+    uint64_t arguments[6];
     long result; /* only in a stopped thread */
 };
 
@@ -65,6 +65,9 @@ enum ms_syscall_trait {
 };
 
 bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
+/* Whether interrupting a call that resumes would make the kernel change memory, as with the time
+ * left. */
+bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *reader);
 
 /* The function called by the instruction before @return_address, or 0 if the code does not say. */
 uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);

@@ -6,7 +6,7 @@
 
 #include "memspy/target/image.h"
 
-/* Counted, so that names can be looked up after the process has gone. */
+/* Counted, so that names can be looked up after the process has gone. NULL holds no files. */
 struct ms_root;
 
 struct ms_root *ms_root_open(const struct ms_process *process);

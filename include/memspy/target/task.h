@@ -6,7 +6,7 @@
 #include "memspy/target/status.h"
 
 struct ms_task {
-    const struct ms_process *process;
+    struct ms_process *process;
     pid_t tid;
     /* Kept open once used, since reading costs a fraction of opening. */
     int schedstat;
@@ -26,7 +26,7 @@ struct ms_task_view {
     struct ms_regs regs;
 };
 
-void ms_task_init(struct ms_task *task, const struct ms_process *process, pid_t tid);
+void ms_task_init(struct ms_task *task, struct ms_process *process, pid_t tid);
 void ms_task_deinit(struct ms_task *task);
 
 void ms_task_look(struct ms_task *task, struct ms_task_view *ret);

@@ -1,0 +1,112 @@
+#include <sys/utsname.h>
+
+#include "memspy/base/text.h"
+#include "memspy/cli/commands.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/output.h"
+#include "memspy/cli/session.h"
+#include "memspy/target/access.h"
+
+enum verdict {
+    WORKS,
+    LIMITED,
+    BROKEN
+};
+
+/* Returns whether it is broken. */
+static bool print_finding(enum verdict verdict, const char *topic, const char *text)
+{
+    static const struct {
+        const char *word, *colour;
+    } marks[] = {[WORKS] = {"ok", "32"}, [LIMITED] = {"note", "33"}, [BROKEN] = {"FAIL", "31"}};
+    if (ms_wants_colour(stdout))
+        printf("\033[%sm%-5s\033[0m %s: ", marks[verdict].colour, marks[verdict].word, topic);
+    else
+        printf("%-5s %s: ", marks[verdict].word, topic);
+    ms_put_escaped(stdout, text, "");
+    putchar('\n');
+    return verdict == BROKEN;
+}
+
+static bool print_check(int result, enum verdict if_failed, const char *topic,
+                        const char *if_passed, const struct ms_error *err)
+{
+    return result < 0 ? print_finding(if_failed, topic, err->text)
+                      : print_finding(WORKS, topic, if_passed);
+}
+
+static bool examine_machine(void)
+{
+    struct ms_standing standing = ms_own_standing();
+    struct ms_error err;
+    struct utsname system = {0};
+    uname(&system);
+    ms_autofree char *kernel =
+        ms_format("%s %s on %s", system.sysname, system.release, system.machine);
+    print_finding(WORKS, "kernel", kernel);
+
+    bool broken = print_check(ms_check_seccomp(&standing, &err), BROKEN, "seccomp",
+                              "ptrace and process_vm_readv are allowed", &err);
+    broken |= print_check(
+        ms_check_yama(&standing, &err), standing.yama_scope >= 3 ? BROKEN : LIMITED, "Yama",
+        standing.yama_scope == MS_NO_SETTING ? "not in this kernel" : "does not stand in the way",
+        &err);
+    print_check(ms_check_capability(&standing, &err), LIMITED, "other users",
+                "memspy has CAP_SYS_PTRACE, and can read their processes", &err);
+    print_check(ms_check_perf_events(&err), LIMITED,
+                "perf events (dump, top, attach and run do without)",
+                "hardware breakpoints are allowed", &err);
+    return broken;
+}
+
+static void examine_stacks(const struct ms_session *session)
+{
+    size_t with_gaps = 0;
+    ms_vec_each(sample, &session->news.samples) {
+        bool has_gap = false;
+        for (size_t i = 0; sample->trace && i < sample->trace->count; i++)
+            has_gap |= sample->trace->entries[i].kind == MS_ENTRY_GAP;
+        with_gaps += has_gap;
+    }
+    size_t count = session->news.samples.count;
+    ms_autofree char *text = ms_format("%zu of %zu thread%s unwound without a gap",
+                                       count - with_gaps, count, ms_plural(count));
+    print_finding(with_gaps ? LIMITED : WORKS, "native stacks", text);
+}
+
+/* Takes a real dump, and throws it away. */
+static bool examine_process(pid_t pid, bool nonblocking)
+{
+    struct ms_options options = {
+        .sampling = {.period = 1, .native = !nonblocking, .nonblocking = nonblocking}};
+    struct ms_session session;
+    struct ms_error err;
+    int result = ms_session_read_once(&session, &options, pid, &err)
+                     ?: ms_session_check_threads(&session, &err);
+    const struct ms_figures *figures = &session.news.figures;
+    ms_autofree char *topic =
+        ms_format("process %d%s", pid, nonblocking ? " with --nonblocking" : "");
+    ms_autofree char *found =
+        ms_format("Python %s%s, and every thread can be read", figures->python_version,
+                  figures->free_threaded ? " free-threaded" : "");
+    if (result == 0 || !nonblocking)
+        print_check(result, BROKEN, topic, found, &err);
+    if (result == 0 && !nonblocking)
+        examine_stacks(&session);
+    ms_session_close(&session);
+    return result < 0;
+}
+
+int ms_command_doctor(const struct ms_options *options)
+{
+    bool broken = examine_machine();
+    if (options->pid) {
+        broken = examine_process(options->pid, false);
+        if (broken)
+            examine_process(options->pid, true);
+    }
+    struct ms_error err;
+    if (ms_output_flush_stdout(&err) < 0)
+        return ms_complain(&err);
+    return broken ? MS_EXIT_FAILED : MS_EXIT_DONE;
+}

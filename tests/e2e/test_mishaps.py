@@ -1,0 +1,96 @@
+"""Whatever happens to memspy, the target runs on."""
+
+import fcntl
+import os
+import random
+import resource
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from harness import memspy, parse_collapsed, status_of, wait_sampling, wait_until
+from witness import assert_runs_free, counter, numbered_signals, wait_for_progress
+
+KILLS = int(os.environ.get("MEMSPY_KILLS", "40"))
+ENDINGS = [signal.SIGKILL] * 6 + [signal.SIGSEGV, signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+
+
+def without_cores():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+def test_killed_at_random_moments(witness, background):
+    target = witness("wait:epoll", "wait:sigtimedwait", "busy")
+    chance = random.Random(KILLS)
+    with numbered_signals(target, burst=3, pause=0.004):
+        for _ in range(KILLS):
+            options = [
+                "-r",
+                chance.choice([100, 20000, 20000]),
+                "--mode",
+                chance.choice(["cpu", "wall"]),
+            ]
+            options += chance.choice([[], ["--native"]])
+            nowhere = subprocess.DEVNULL
+            recording = background(
+                "attach",
+                target.pid,
+                *options,
+                stdout=nowhere,
+                stderr=nowhere,
+                preexec_fn=without_cores,
+            )
+            time.sleep(chance.uniform(0, 0.06))
+            recording.send_signal(chance.choice(ENDINGS))
+            recording.wait()
+            assert_runs_free(target)
+    assert counter(target, "waits_done") == 0
+    print(f"{KILLS} kills, and the target ran on")
+
+
+def test_ctrl_z_lets_go_and_fg_takes_the_target_again(witness, background):
+    target = witness("busy")
+    # In a group of its own it is a job; the kernel does not stop an orphaned one.
+    recording = background(
+        "attach", target.pid, "-r", 1000, "-f", "collapsed", preexec_fn=os.setpgrp
+    )
+    for _ in range(3):
+        wait_sampling(recording)
+        recording.send_signal(signal.SIGTSTP)
+        wait_until(lambda: status_of(recording.pid)["State"][0] == "T")
+        with numbered_signals(target, burst=1, pause=0.001):
+            assert_runs_free(target)
+        recording.send_signal(signal.SIGCONT)
+    wait_sampling(recording)
+    recording.terminate()
+    assert parse_collapsed(recording.communicate()[0])
+
+
+def test_a_pipe_that_nobody_reads(witness, background):
+    target = witness("busy")
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    top = background("top", target.pid, "--batch", "-r", 1000, stdout=writer)
+    os.close(writer)
+    wait_until(lambda: Path(f"/proc/{top.pid}/syscall").read_text().split()[:2] == ["1", "0x1"])
+    with numbered_signals(target, burst=1, pause=0.005):
+        wait_for_progress(target, "signals_seen", by=50)
+    top.terminate()
+    assert top.wait() == 0
+    os.close(reader)
+    assert_runs_free(target)
+
+
+def test_a_full_disk(witness, tmp_path):
+    target = witness("busy")
+    output = tmp_path / "out.folded"
+    output.write_text("precious")
+
+    def no_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+    result = memspy("attach", target.pid, "-d", 0.2, "-o", output, preexec_fn=no_room, status=1)
+    assert f"cannot write {output}" in result.stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+    assert_runs_free(target)

@@ -1,0 +1,158 @@
+"""Ordinary users, and the real cause of each refusal."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from harness import MEMSPY, TARGETS, memspy, run
+
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+PTRACE, PERF_EVENT_OPEN, PROCESS_VM_READV = 101, 298, 310
+
+
+@pytest.fixture
+def as_nobody(root, public_folder):
+    copy = shutil.copy(MEMSPY, public_folder)
+
+    def as_nobody(*arguments):
+        command = [*AS_NOBODY, copy, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, cwd="/")
+
+    return as_nobody
+
+
+def test_an_ordinary_user_profiles_their_own_process(
+    system_python, start, as_nobody, public_folder
+):
+    target = start(system_python, public_folder / "shares.py", prefix=AS_NOBODY)
+    assert "half (" in as_nobody("attach", target.pid, "-n", "-d", 0.5).stdout
+    assert "function(deadline)" in as_nobody("dump", target.pid, "-n").stdout
+    assert as_nobody("doctor", target.pid).returncode == 0
+    assert (
+        "<module> (<string>)"
+        in as_nobody("run", system_python.path, "-c", "sum(range(10**7))").stdout
+    )
+
+
+def test_another_users_process(system_python, start, as_nobody):
+    target = start(system_python, "shares.py")
+    failure, diagnosis = as_nobody("dump", target.pid), as_nobody("doctor", target.pid)
+    assert (failure.returncode, diagnosis.returncode) == (1, 1)
+    assert "belongs to another user, root; run memspy with sudo" in failure.stderr
+    assert failure.stderr.removeprefix("memspy: ") in diagnosis.stdout
+
+
+def test_root_in_a_container_without_the_capability(root, system_python, start, public_folder):
+    target = start(system_python, public_folder / "shares.py", prefix=AS_NOBODY)
+    message = memspy(
+        "dump", target.pid, prefix=["setpriv", "--bounding-set=-sys_ptrace"], status=1
+    ).stderr
+    assert "lacks CAP_SYS_PTRACE" in message
+    assert "--cap-add SYS_PTRACE" in message
+    assert "Kubernetes" in message
+
+
+def test_root_with_nothing_but_the_capability(root, system_python, start, public_folder):
+    target = start(system_python, public_folder / "shares.py", prefix=AS_NOBODY)
+    prefix = ["setpriv", "--bounding-set=-all,+sys_ptrace"]
+    text = memspy("dump", target.pid, "--native", prefix=prefix).stdout
+    assert "time.sleep(1e6)" in text
+    assert "half (" in memspy("attach", target.pid, "-d", 0.5, prefix=prefix).stdout
+
+
+@pytest.fixture(scope="module")
+def confine(tmp_path_factory):
+    path = tmp_path_factory.mktemp("confine") / "confine"
+    run("cc", "-o", path, TARGETS / "confine.c")
+    return path
+
+
+@pytest.mark.parametrize("action", ["refuse", "kill"])
+@pytest.mark.parametrize(
+    ("number", "name"), [(PTRACE, "ptrace"), (PROCESS_VM_READV, "process_vm_readv")]
+)
+def test_seccomp(system_python, start, confine, action, number, name):
+    target = start(system_python, "shares.py")
+    # LeakSanitizer uses ptrace itself.
+    options = {
+        "prefix": [confine, action, number],
+        "env": {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"},
+    }
+    assert f"seccomp filter bars {name}" in memspy("dump", target.pid, status=1, **options).stderr
+    assert (
+        f"FAIL  seccomp: a seccomp filter bars {name}"
+        in memspy("doctor", status=1, **options).stdout
+    )
+    memspy("dump", target.pid, "--nonblocking", status=int(number != PTRACE), **options)
+
+
+def test_doctor_on_perf_events(confine):
+    text = memspy("doctor", prefix=[confine, "refuse", PERF_EVENT_OPEN]).stdout
+    assert "seccomp filter bars perf_event_open" in text
+    assert "FAIL" not in text
+
+
+@pytest.mark.parametrize(
+    ("scope", "status", "remedy"), [(1, 0, "memspy run"), (2, 0, "SYS_PTRACE"), (3, 1, "restarts")]
+)
+def test_doctor_on_yama(root, scope, status, remedy):
+    """The setting is a stand-in, in a mount namespace: the kernel's own stays as it is."""
+    script = f"""
+        mount -t tmpfs none /proc/sys/kernel && mkdir /proc/sys/kernel/yama &&
+        echo {scope} > /proc/sys/kernel/yama/ptrace_scope &&
+        exec setpriv --bounding-set=-sys_ptrace "$@"
+    """
+    text = memspy(
+        "doctor", prefix=["unshare", "--mount", "sh", "-c", script, "sh"], status=status
+    ).stdout
+    (line,) = [each for each in text.splitlines() if "Yama:" in each]
+    assert f"ptrace_scope = {scope}" in line
+    assert remedy in line
+
+
+def test_paths_from_the_target_reach_only_what_it_could_read(
+    root, system_python, start, public_folder
+):
+    (public_folder / "private").mkdir(mode=0o700)
+    for name, mode in [("open.py", 0o644), ("closed.py", 0o600), ("private/open.py", 0o644)]:
+        (public_folder / name).write_text("visible" if name == "open.py" else "SECRET")
+        (public_folder / name).chmod(mode)
+    (public_folder / "link.py").symlink_to(public_folder / "closed.py")
+    (public_folder / "loop.py").symlink_to("loop.py")
+    os.mkfifo(public_folder / "fifo.py", 0o666)
+    claims = [
+        public_folder / each
+        for each in ["open.py", "closed.py", "private/open.py", "link.py", "loop.py", "fifo.py"]
+    ]
+    claims += ["/dev/zero", "/proc/version", f"/proc/{os.getpid()}/root{public_folder}/closed.py"]
+    target = start(
+        system_python, public_folder / "disguises.py", "named_after", *claims, prefix=AS_NOBODY
+    )
+    for prefix in ([], ["setpriv", "--bounding-set=-setuid,-setgid"]):
+        text = memspy("dump", target.pid, prefix=prefix).stdout
+        assert text.count("in claims") == len(claims)
+        assert "visible" in text
+        assert "SECRET" not in text
+        assert "Linux version" not in text
+
+
+def test_paths_from_the_target_stay_inside_its_root(root, system_python, start, tmp_path):
+    (tmp_path / "outside.py").write_text("SECRET")
+    jail = tmp_path / "jail"
+    jail.mkdir()
+    (jail / "inside.py").write_text("visible")
+    (jail / "absolute.py").symlink_to(tmp_path / "outside.py")
+    (jail / "relative.py").symlink_to("../outside.py")
+    claims = [
+        "/../inside.py",
+        "/absolute.py",
+        "/relative.py",
+        "/../outside.py",
+        "../outside.py",
+        tmp_path / "outside.py",
+    ]
+    target = start(system_python, "disguises.py", "named_after", *claims, env={"JAIL": str(jail)})
+    text = memspy("dump", target.pid).stdout
+    assert "visible" in text
+    assert "SECRET" not in text
