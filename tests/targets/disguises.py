@@ -1,4 +1,4 @@
-"""disguises.py DISGUISE [ARGUMENT]: parks after doing something that makes Python harder to find."""
+"""disguises.py DISGUISE [ARGUMENT]: parks after making Python harder to find."""
 
 import atexit
 import ctypes
