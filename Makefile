@@ -5,7 +5,7 @@ PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
 CFLAGS ?= -O2 -g
 
-PACKAGES := libunwind-ptrace libdw libelf liblzma zlib jansson ncursesw
+PACKAGES := libunwind-ptrace libdw libelf liblzma libdeflate jansson ncursesw
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -23,7 +23,7 @@ FUZZ_OBJECTS := $(addprefix $(BUILD)/tests/,fuzz/decoders.o unit/memory.o unit/i
 
 Q := $(if $(V),,@)
 
-.PHONY: all unit fuzzer install clean cppflags
+.PHONY: all unit fuzzer bench install clean cppflags
 all: $(BUILD)/memspy
 unit: $(BUILD)/unit-tests
 fuzzer: $(BUILD)/fuzzer
@@ -44,6 +44,15 @@ $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
 	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/floor: scripts/bench/floor.c
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(ALL_CFLAGS) -o $@ $<
+
+# BENCH takes arguments, such as BENCH='--rounds 3 dump'.
+bench: $(BUILD)/memspy $(BUILD)/floor
+	scripts/setup --bench
+	BUILD=$(BUILD) /usr/bin/python3 -B scripts/bench/bench.py $(BENCH)
 
 install: $(BUILD)/memspy
 	install -D -m 755 $(BUILD)/memspy "$(DESTDIR)$(PREFIX)/bin/memspy"

@@ -1,9 +1,9 @@
 /* Where separate debug files are kept, and the proof that one belongs to its binary. */
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <stdio.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "memspy/base/text.h"
 #include "memspy/native/elf_file.h"
@@ -26,7 +26,7 @@ static bool matches(Elf *elf, const struct wanted *wanted)
     }
     size_t size = 0;
     const char *bytes = elf_rawfile(elf, &size);
-    return bytes && crc32_z(0, (const Bytef *)bytes, size) == wanted->checksum;
+    return bytes && libdeflate_crc32(0, bytes, size) == wanted->checksum;
 }
 
 /* Closes @fd. */

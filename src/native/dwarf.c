@@ -8,6 +8,7 @@
 
 #include "memspy/base/map.h"
 #include "memspy/native/demangle.h"
+#include "memspy/native/line_program.h"
 
 #define NESTING_MAX 256
 
@@ -18,13 +19,21 @@ struct die_range {
 
 typedef MS_VEC(struct die_range) die_index;
 
+struct unit {
+    Dwarf_Die die;
+    die_index functions;
+    struct ms_line_program *lines;
+};
+
 struct ms_dwarf {
+    struct ms_elf_file unpacked;
     Dwarf *dwarf;
     struct ms_elf_file shared_file;
     Dwarf *shared;
     bool units_indexed;
     die_index units;
-    struct ms_map functions; /* from a unit's offset to the die_index of its functions */
+    struct ms_map loaded_units; /* by offset */
+    struct ms_line_sections line_sections;
 };
 
 void ms_locations_free(ms_locations *locations)
@@ -36,10 +45,21 @@ void ms_locations_free(ms_locations *locations)
     ms_vec_free(locations);
 }
 
+/* For after libdw has opened the file, and so has inflated what was still compressed. */
+static struct ms_bytes section_bytes(Dwarf *dwarf, const char *name)
+{
+    Elf *elf = dwarf_getelf(dwarf);
+    ms_autofree char *old_style = ms_format(".z%s", name + 1);
+    Elf_Data *data = elf_getdata(ms_elf_section(elf, name) ?: ms_elf_section(elf, old_style), NULL);
+    return data && data->d_buf ? (struct ms_bytes){data->d_buf, data->d_size}
+                               : (struct ms_bytes){0};
+}
+
 struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_search search)
 {
     struct ms_dwarf *dwarf = ms_alloc(sizeof(*dwarf));
-    dwarf->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    bool unpacked = ms_unpacked_debug_file_open(&dwarf->unpacked, file->elf);
+    dwarf->dwarf = dwarf_begin_elf(unpacked ? dwarf->unpacked.elf : file->elf, DWARF_C_READ, NULL);
     const char *name;
     const void *id;
     ssize_t id_size = dwarf->dwarf ? dwelf_dwarf_gnu_debugaltlink(dwarf->dwarf, &name, &id) : -1;
@@ -54,6 +74,9 @@ struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_s
     }
     if (dwarf->shared)
         dwarf_setalt(dwarf->dwarf, dwarf->shared);
+    dwarf->line_sections = (struct ms_line_sections){section_bytes(dwarf->dwarf, ".debug_line"),
+                                                     section_bytes(dwarf->dwarf, ".debug_line_str"),
+                                                     section_bytes(dwarf->dwarf, ".debug_str")};
     return dwarf;
 }
 
@@ -61,15 +84,18 @@ void ms_dwarf_close(struct ms_dwarf *dwarf)
 {
     if (!dwarf)
         return;
-    ms_map_each(entry, &dwarf->functions) {
-        ms_vec_free((die_index *)entry->pointer);
-        free(entry->pointer);
+    ms_map_each(entry, &dwarf->loaded_units) {
+        struct unit *unit = entry->pointer;
+        ms_vec_free(&unit->functions);
+        ms_line_program_close(unit->lines);
+        free(unit);
     }
-    ms_map_free(&dwarf->functions);
+    ms_map_free(&dwarf->loaded_units);
     ms_vec_free(&dwarf->units);
     dwarf_end(dwarf->dwarf);
     dwarf_end(dwarf->shared);
     ms_elf_file_close(&dwarf->shared_file);
+    ms_elf_file_close(&dwarf->unpacked);
     free(dwarf);
 }
 
@@ -131,16 +157,6 @@ static void index_functions(die_index *index, Dwarf_Die *unit)
     ms_vec_sort(index, ms_compare_keys);
 }
 
-static bool find_function(struct ms_dwarf *dwarf, Dwarf_Die *unit, uint64_t address, Dwarf_Die *ret)
-{
-    struct ms_map_entry *entry = ms_map_put(&dwarf->functions, dwarf_dieoffset(unit));
-    if (!entry->pointer) {
-        entry->pointer = ms_alloc(sizeof(die_index));
-        index_functions(entry->pointer, unit);
-    }
-    return find_die(dwarf, entry->pointer, address, ret);
-}
-
 /* Moves @scope down to its child that covers @address. */
 static bool enter_scope(Dwarf_Die *scope, uint64_t address)
 {
@@ -187,27 +203,44 @@ static void drop_detours(char *path)
     }
 }
 
-static void set_source(struct ms_location *location, Dwarf_Die *unit, const char *file,
-                       Dwarf_Word line)
+static void set_source(struct ms_location *location, struct unit *unit, uint64_t file,
+                       uint64_t line)
 {
-    if (!file || !line || line > INT_MAX)
+    ms_autofree char *path =
+        line && line <= INT_MAX ? ms_line_program_file(unit->lines, file) : NULL;
+    if (!path)
         return;
-    const char *folder = text_attribute(unit, DW_AT_comp_dir);
-    location->file = file[0] != '/' && folder && folder[0] == '/' ? ms_format("%s/%s", folder, file)
-                                                                  : ms_strdup(file);
+    const char *folder = text_attribute(&unit->die, DW_AT_comp_dir);
+    location->file = path[0] != '/' && folder && folder[0] == '/' ? ms_format("%s/%s", folder, path)
+                                                                  : ms_steal(path);
     drop_detours(location->file);
     location->line = (int)line;
 }
 
-static void set_call_site(struct ms_location *caller, Dwarf_Die *unit, Dwarf_Die *call)
+static void set_call_site(struct ms_location *caller, struct unit *unit, Dwarf_Die *call)
 {
-    Dwarf_Files *files;
     Dwarf_Word file;
     Dwarf_Word line;
-    if (number_attribute(call, DW_AT_call_file, &file) &&
-        number_attribute(call, DW_AT_call_line, &line) &&
-        dwarf_getsrcfiles(unit, &files, NULL) == 0)
-        set_source(caller, unit, dwarf_filesrc(files, file, NULL, NULL), line);
+    if (unit->lines && number_attribute(call, DW_AT_call_file, &file) &&
+        number_attribute(call, DW_AT_call_line, &line))
+        set_source(caller, unit, file, line);
+}
+
+static struct unit *load_unit(struct ms_dwarf *dwarf, uint64_t address)
+{
+    Dwarf_Die die;
+    if (!find_unit(dwarf, address, &die))
+        return NULL;
+    struct ms_map_entry *entry = ms_map_put(&dwarf->loaded_units, dwarf_dieoffset(&die));
+    if (!entry->pointer) {
+        struct unit *unit = entry->pointer = ms_alloc(sizeof(*unit));
+        Dwarf_Word offset;
+        unit->die = die;
+        index_functions(&unit->functions, &die);
+        if (number_attribute(&die, DW_AT_stmt_list, &offset))
+            unit->lines = ms_line_program_open(&dwarf->line_sections, offset);
+    }
+    return entry->pointer;
 }
 
 /* GCC splits a function, then inlines the rest back in, as a call made on the function's first
@@ -223,12 +256,12 @@ static bool is_own_remainder(Dwarf_Die *call, const char *name, const char *call
 
 void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret)
 {
-    Dwarf_Die unit;
-    Dwarf_Die scope;
-    if (!find_unit(dwarf, address, &unit))
+    struct unit *unit = load_unit(dwarf, address);
+    if (!unit)
         return;
 
-    bool described = find_function(dwarf, &unit, address, &scope);
+    Dwarf_Die scope;
+    bool described = find_die(dwarf, &unit->functions, address, &scope);
     ms_vec_push(ret, (struct ms_location){.function = described ? function_name(&scope) : NULL});
     for (int depth = 0; described && depth < NESTING_MAX && enter_scope(&scope, address); depth++) {
         if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
@@ -236,12 +269,12 @@ void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret
         ms_autofree char *name = function_name(&scope);
         if (is_own_remainder(&scope, name, ms_vec_last(ret)->function))
             continue;
-        set_call_site(ms_vec_last(ret), &unit, &scope);
+        set_call_site(ms_vec_last(ret), unit, &scope);
         ms_vec_push(ret, (struct ms_location){.function = ms_steal(name)});
     }
 
-    Dwarf_Line *row = dwarf_getsrc_die(&unit, address);
-    int line;
-    if (row && dwarf_lineno(row, &line) == 0)
-        set_source(ms_vec_last(ret), &unit, dwarf_linesrc(row, NULL, NULL), (Dwarf_Word)line);
+    uint64_t file;
+    uint64_t line;
+    if (unit->lines && ms_line_program_find(unit->lines, address, &file, &line))
+        set_source(ms_vec_last(ret), unit, file, line);
 }

@@ -25,8 +25,7 @@ static void module_destroy(struct ms_module *module)
 
 static void forget_tables(struct ms_modules *modules)
 {
-    ms_snapshot_take(&modules->tables, &modules->process->reader, &(ms_guide){0},
-                     (struct ms_range){0});
+    ms_snapshot_begin(&modules->tables, &modules->process->reader);
 }
 
 /* Signatures are taken while the map is fresh: later, another library may have the same place. */

@@ -35,6 +35,21 @@ static bool is_hidden(const struct ms_recorder *recorder, unsigned roles,
                            : roles & MS_ROLE_LEADS_TO_PYTHON;
 }
 
+/* Plumbing on the way into Python has nothing else inlined in it, which spares reading its DWARF.
+ */
+static bool is_mere_approach(struct ms_recorder *recorder, const struct ms_entry *entry)
+{
+    if (recorder->shows_plumbing || !(entry->roles & MS_ROLE_INTERPRETER) ||
+        !(entry->roles & MS_ROLE_LEADS_TO_PYTHON))
+        return false;
+    ms_locations locations = {0};
+    ms_symbolize(recorder->symbolizer, entry->binary, entry->place, false, &locations);
+    bool hidden = is_hidden(recorder, entry->roles,
+                            &(struct ms_frame){.function = locations.items[0].function});
+    ms_locations_free(&locations);
+    return hidden;
+}
+
 static void name_native(struct ms_recorder *recorder, const struct ms_entry *entry)
 {
     if (!recorder->shows_plumbing && entry->roles & (MS_ROLE_EVALUATOR | MS_ROLE_TRAMPOLINE))
@@ -51,6 +66,8 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
 
     if (!recorder->symbolizer)
         recorder->symbolizer = ms_symbolizer_create(recorder->debuginfod);
+    if (is_mere_approach(recorder, entry))
+        return;
     ms_locations locations = {0};
     ms_symbolize(recorder->symbolizer, entry->binary, entry->place,
                  !(entry->roles & MS_ROLE_NO_POSITION), &locations);

@@ -8,6 +8,9 @@
 #define WITNESS_SIZE_MAX 256
 #define CACHE_BYTES_MAX ((size_t)8 << 20)
 #define CODE_UNIT 2
+/* Another thread may have made some code objects since the counter was read. */
+#define VERSION_LEAD_MAX 16
+#define VERSION_LAG_MAX (1 << 24)
 /* Without a version number, the same bytes twice may be two objects with a third in between. */
 #define CHECKS_UNTIL_STEADY 8
 #define NEVER_STEADY UINT_MAX
@@ -117,6 +120,12 @@ static int load(struct ms_code_cache *cache, struct ms_objects objects, struct m
     if (!type || (type != cache->code_type && !ms_type_is_named(objects, type, "code")))
         return ms_fail(err, MS_ERR_TORN, "no code object at 0x%" PRIx64, code->address);
     cache->code_type = type;
+    /* The counter's place is not published, so it has to prove itself: it is a little past every
+     * version. */
+    if (cache->epoch && ms_has(layout->interpreter_next_code_version) &&
+        cache->epoch + VERSION_LEAD_MAX - (uint32_t)ms_record_i32(&record, layout->code_version) >
+            VERSION_LAG_MAX)
+        cache->epoch_is_false = true;
 
     code->first_line = MS_MAX(ms_record_i32(&record, layout->code_first_line), 0);
     code->first_traceable =
@@ -153,9 +162,11 @@ int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, ui
 {
     struct ms_code *known = ms_map_get(&cache->by_address, address);
     *ret = known;
-    if (known && known->last_sample == cache->sample)
+    if (known &&
+        (known->last_sample == cache->sample || (known->epoch && known->epoch == cache->epoch)))
         return 0;
     if (known && (!known->checks_owed || still_there(cache, objects.reader, known))) {
+        known->epoch = known->checks_owed ? cache->epoch : 0;
         if (!known->checks_owed)
             ms_vec_push(&cache->unconfirmed, known);
         else if (known->checks_owed != NEVER_STEADY)
@@ -196,6 +207,8 @@ int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
             code->checks_owed = at <= got ? NEVER_STEADY : 1;
             result = ms_fail(err, MS_ERR_TORN, "the code object at 0x%" PRIx64 " was replaced",
                              code->address);
+        } else {
+            code->epoch = cache->epoch;
         }
         at += code->testimony_size;
     }
@@ -211,8 +224,21 @@ static void drop_entries(struct ms_code_cache *cache)
     cache->bytes = 0;
 }
 
-void ms_code_cache_begin_sample(struct ms_code_cache *cache)
+uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter)
 {
+    const struct ms_layout *layout = objects.layout;
+    if (ms_has(layout->interpreter_code_generation))
+        return ms_object_word(objects, interpreter + layout->interpreter_code_generation) + 1;
+    /* It stays at 0 once the versions have run out. */
+    if (ms_has(layout->interpreter_next_code_version))
+        return (uint32_t)ms_object_word(objects,
+                                        interpreter + layout->interpreter_next_code_version);
+    return 0;
+}
+
+void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch)
+{
+    cache->epoch = cache->epoch_is_false ? 0 : epoch;
     cache->sample++;
     cache->unconfirmed.count = 0;
     if (cache->bytes > CACHE_BYTES_MAX)

@@ -37,7 +37,6 @@ void ms_python_stack_interleave(struct ms_python_stack *stack)
 int ms_python_stack_identify(struct ms_python_stack *stack, struct ms_code_cache *cache,
                              struct ms_objects objects, struct ms_error *err)
 {
-    ms_code_cache_begin_sample(cache);
     ms_vec_each(frame, &stack->frames) {
         if (!frame->is_shim &&
             ms_code_cache_get(cache, objects, frame->code_address, &frame->code, err) < 0)

@@ -10,6 +10,7 @@ void ms_capture_init(struct ms_capture *capture, bool unwinds)
 void ms_capture_deinit(struct ms_capture *capture)
 {
     ms_snapshot_free(&capture->snapshot);
+    ms_snapshot_free(&capture->afterwards);
     ms_python_stack_free(&capture->python);
     ms_vec_free(&capture->native.frames);
     ms_unwinder_destroy(capture->unwinder);
@@ -17,10 +18,11 @@ void ms_capture_deinit(struct ms_capture *capture)
 }
 
 int ms_capture_copy(struct ms_capture *capture, struct ms_watched_thread *thread,
-                    const struct ms_regs *regs, const struct ms_syscall *call, struct ms_error *err)
+                    const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
+                    struct ms_error *err)
 {
     struct ms_subject *subject = thread->subject;
-    struct ms_thread_query query = {.owner = &thread->owner, .call = call};
+    struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
     struct ms_range to_copy = {0};
     capture->regs = *regs;
     ms_state_owner_set_pthread(&thread->owner, regs->thread_pointer);
@@ -60,7 +62,8 @@ int ms_capture_decode(struct ms_capture *capture, struct ms_watched_thread *thre
 {
     struct ms_subject *subject = thread->subject;
     const struct ms_runtime *runtime = &subject->python.runtime;
-    struct ms_objects live = {&subject->process.reader, &runtime->layout};
+    struct ms_objects live = {ms_snapshot_begin(&capture->afterwards, &subject->process.reader),
+                              &runtime->layout};
     if (ms_python_stack_finish(&capture->python, &subject->python.codes, live, err) < 0)
         return -1;
 

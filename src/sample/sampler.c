@@ -134,8 +134,10 @@ static void publish(struct ms_sampler *sampler)
     struct ms_sampler_news *news = &sampler->news;
     pthread_mutex_lock(&sampler->lock);
     if (sampler->backlog_bytes > BACKLOG_BYTES_MAX) {
-        visitor->figures.dropped[MS_DROP_BACKLOG] += visitor->samples.count;
-        visitor->figures.samples -= visitor->samples.count;
+        ms_vec_each(sample, &visitor->samples) {
+            visitor->figures.dropped[MS_DROP_BACKLOG] += sample->ticks;
+            visitor->figures.samples -= sample->ticks;
+        }
         ms_samples_clear(&visitor->samples);
     }
     ms_vec_each(sample, &visitor->samples) {

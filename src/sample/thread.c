@@ -67,7 +67,7 @@ void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot 
     uint64_t now = ms_now();
     bool unnamed = thread->owner.states.count && !thread->label->name;
     if (now >= subject->next_names && (unnamed || now - subject->names_read_at >= NAMES_INTERVAL)) {
-        ms_snapshot_take(snapshot, &subject->process.reader, &(ms_guide){0}, (struct ms_range){0});
+        ms_snapshot_begin(snapshot, &subject->process.reader);
         ms_thread_names_read(
             &subject->names,
             (struct ms_objects){&snapshot->reader, &subject->python.runtime.layout},

@@ -10,6 +10,8 @@
 #define RUNNING_TICKS_TO_HOLD 3
 #define HOLD_PERIOD_MAX (20 * MS_MILLISECOND)
 #define HOLD_BAN (10 * MS_SECOND)
+/* The ticks of a long sleep are sent together. */
+#define SLEEP_SAMPLE_WEIGHT (200 * MS_MILLISECOND)
 
 enum outcome {
     DONE, /* sampled, not wanted, gone, or left to a stop that is on its way */
@@ -17,16 +19,10 @@ enum outcome {
     REFUSED,
 };
 
-/* What a sample stands for. A late stop makes up for the ticks that it kept waiting. */
-struct claim {
-    uint64_t weight;
-    uint64_t samples;
-};
-
 static const struct ms_syscall no_call = {.number = MS_NO_SYSCALL};
 
 static void emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                 const struct ms_reading *reading, struct claim claim)
+                 const struct ms_reading *reading, struct ms_claim claim)
 {
     const struct ms_sampling *options = visitor->options;
     if ((options->mode == MS_MODE_CPU && !(reading->state & MS_STATE_ACTIVE)) ||
@@ -42,6 +38,7 @@ static void emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
     ms_vec_push(&visitor->samples, (struct ms_sample){
                                        .time = ms_now(),
                                        .weight = claim.weight,
+                                       .ticks = claim.samples,
                                        .state = reading->state,
                                        .gil = reading->gil,
                                        .thread = ms_thread_label_share(thread->label),
@@ -49,8 +46,21 @@ static void emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                    });
 }
 
+static void add_claim(struct ms_claim *sum, struct ms_claim claim)
+{
+    sum->weight += claim.weight;
+    sum->samples += claim.samples;
+}
+
+static void send_sleep(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    if (thread->unsent.samples)
+        emit(visitor, thread, &thread->reading, thread->unsent);
+    thread->unsent = (struct ms_claim){0};
+}
+
 static void drop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                 enum ms_drop_reason reason, struct claim claim)
+                 enum ms_drop_reason reason, struct ms_claim claim)
 {
     /* A program that has just ended reads as torn, but there was nothing to sample. */
     if (!ms_process_runs_same_program(&thread->subject->process))
@@ -68,11 +78,12 @@ static void drop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                    });
 }
 
-static struct claim take_pending_claim(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static struct ms_claim take_pending_claim(struct ms_visitor *visitor,
+                                          struct ms_watched_thread *thread)
 {
     visitor->pending_stops -= thread->stop_pending;
     thread->stop_pending = false;
-    return (struct claim){thread->owed_weight, thread->owed_samples};
+    return thread->owed;
 }
 
 static void note_end(struct ms_visitor *visitor, struct ms_watched_thread *thread)
@@ -102,6 +113,7 @@ static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
     if (exists && thread->asleep && run_count == thread->run_count)
         return;
 
+    send_sleep(visitor, thread);
     ms_reading_clear(&thread->reading);
     ms_task_look(&thread->task, &thread->view);
     thread->run_count = run_count;
@@ -133,12 +145,12 @@ static enum outcome read_stopped(struct ms_visitor *visitor, struct ms_watched_t
                                  const struct ms_stop *stop, uint64_t since)
 {
     struct ms_capture *capture = &visitor->capture;
-    struct claim claim = take_pending_claim(visitor, thread);
+    struct ms_claim claim = take_pending_claim(visitor, thread);
     if (stop->ended) {
         note_end(visitor, thread);
         return DONE;
     }
-    int result = ms_capture_copy(capture, thread, &stop->regs, &stop->call, &visitor->error);
+    int result = ms_capture_copy(capture, thread, &stop->regs, &stop->call, false, &visitor->error);
     if (thread->stop_wakes_sleeper && ms_task_run_count(&thread->task, &thread->sleeper_run_count))
         thread->sleeper_regs = stop->regs;
     bool active = !thread->stop_wakes_sleeper && !was_only_queued(thread, stop);
@@ -163,7 +175,7 @@ static enum outcome read_stopped(struct ms_visitor *visitor, struct ms_watched_t
 }
 
 static enum outcome stop_and_read(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                  struct claim claim)
+                                  struct ms_claim claim)
 {
     if (should_hold(visitor, thread) ||
         !ms_task_run_count(&thread->task, &thread->interrupt_run_count))
@@ -174,8 +186,7 @@ static enum outcome stop_and_read(struct ms_visitor *visitor, struct ms_watched_
         return visitor->error.kind == MS_ERR_GONE ? DONE : REFUSED;
     thread->stop_pending = true;
     thread->stop_wakes_sleeper = thread->asleep;
-    thread->owed_weight = claim.weight;
-    thread->owed_samples = claim.samples;
+    thread->owed = claim;
     visitor->pending_stops++;
 
     /* A thread that is slow to stop is not on a CPU, and its stack will keep until it is. */
@@ -189,13 +200,13 @@ static int read_unstopped(struct ms_visitor *visitor, struct ms_watched_thread *
                           const struct ms_regs *regs, const struct ms_syscall *call,
                           struct ms_reading *ret)
 {
-    int result = ms_capture_copy(&visitor->capture, thread, regs, call, &visitor->error);
+    int result = ms_capture_copy(&visitor->capture, thread, regs, call, true, &visitor->error);
     ms_capture_learn(&visitor->capture, thread);
     return result < 0 ? -1 : ms_capture_decode(&visitor->capture, thread, ret, &visitor->error);
 }
 
 static enum outcome read_runner(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                struct claim claim)
+                                struct ms_claim claim)
 {
     /*
      * A look without a stop also finds the pages that the first stop will need, and spares a thread
@@ -206,8 +217,8 @@ static enum outcome read_runner(struct ms_visitor *visitor, struct ms_watched_th
     struct ms_reading reading = {0};
     if (options->nonblocking || !thread->guide.count ||
         (!options->native && !thread->runs_python)) {
-        int result =
-            ms_capture_copy(capture, thread, &(struct ms_regs){0}, &no_call, &visitor->error);
+        int result = ms_capture_copy(capture, thread, &(struct ms_regs){0}, &no_call,
+                                     !options->nonblocking, &visitor->error);
         bool needs_no_stop =
             options->nonblocking ||
             (result == 0 && !options->native && !thread->runs_python && thread->owner.pthread_hint);
@@ -246,9 +257,10 @@ static bool is_worth_waking(const struct ms_visitor *visitor,
 }
 
 static enum outcome read_sleeper(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                 struct claim claim)
+                                 struct ms_claim claim)
 {
-    if (!thread->reading.trace) {
+    bool is_new = !thread->reading.trace;
+    if (is_new) {
         const struct ms_regs *regs =
             shows_stopped_registers(thread) ? &thread->sleeper_regs : &thread->view.regs;
         struct ms_reading reading;
@@ -269,7 +281,9 @@ static enum outcome read_sleeper(struct ms_visitor *visitor, struct ms_watched_t
             return woken;
         }
     }
-    emit(visitor, thread, &thread->reading, claim);
+    add_claim(&thread->unsent, claim);
+    if (is_new || thread->unsent.weight >= SLEEP_SAMPLE_WEIGHT)
+        send_sleep(visitor, thread);
     return DONE;
 }
 
@@ -285,13 +299,12 @@ static bool is_wanted(const struct ms_visitor *visitor, struct ms_watched_thread
 
 /* Reads a thread that has just been looked at. */
 static enum outcome attempt(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                            struct claim claim)
+                            struct ms_claim claim)
 {
     if (!is_wanted(visitor, thread))
         return DONE;
     if (!thread->asleep && thread->stop_pending) {
-        thread->owed_weight += claim.weight;
-        thread->owed_samples += claim.samples;
+        add_claim(&thread->owed, claim);
         return DONE;
     }
     thread->attempts++;
@@ -300,7 +313,7 @@ static enum outcome attempt(struct ms_visitor *visitor, struct ms_watched_thread
 }
 
 static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                   enum outcome outcome, struct claim claim)
+                   enum outcome outcome, struct ms_claim claim)
 {
     while (outcome == TORN && thread->attempts < ATTEMPTS_MAX) {
         visitor->figures.retaken++;
@@ -315,7 +328,7 @@ static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
 
 void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, uint64_t weight)
 {
-    struct claim claim = {weight, 1};
+    struct ms_claim claim = {weight, 1};
     ms_map_each(entry, &subject->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->ended)
@@ -341,7 +354,7 @@ void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
         return;
     }
 
-    struct claim claim = {thread->owed_weight, thread->owed_samples};
+    struct ms_claim claim = thread->owed;
     settle(visitor, thread, read_stopped(visitor, thread, stop, ms_now()), claim);
 }
 
@@ -350,11 +363,12 @@ void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject)
     ms_map_each(entry, &subject->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         ms_tracer_disown(visitor->tracer, thread->task.tid);
+        send_sleep(visitor, thread);
         if (!thread->stop_pending)
             continue;
 
         /* It has run none of its own code since it was asked to stop, so its stack holds still. */
-        struct claim claim = {thread->owed_weight, thread->owed_samples};
+        struct ms_claim claim = thread->owed;
         struct ms_reading reading;
         look(visitor, thread);
         take_pending_claim(visitor, thread);

@@ -153,7 +153,9 @@ def test_memory_that_blocks_its_reader(witness):
     target = witness("bottomless_name")
     if not target.hear():
         pytest.skip("needs userfaultfd")
-    assert "blocked" in memspy("dump", target.pid, status=1).stderr
+    # LeakSanitizer would wait for the thread that is blocked.
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+    assert "blocked" in memspy("dump", target.pid, status=1, env=env).stderr
     assert_runs_free(target)
 
 

@@ -9,6 +9,7 @@
 #include "memspy/base/text.h"
 #include "memspy/native/cython.h"
 #include "memspy/native/demangle.h"
+#include "memspy/native/line_program.h"
 #include "memspy/native/stack.h"
 #include "memspy/python/collector.h"
 #include "memspy/python/names.h"
@@ -66,8 +67,9 @@ static void fuzz_python(struct input input)
     struct ms_python python = {.runtime = build_interpreter(memory, 8 + take(&input, 1) % 5)};
     struct ms_objects objects = {&memory->reader, &python.runtime.layout};
     struct ms_state_owner owner = {.tid = 1, .pthread_hint = PTHREAD};
-    struct ms_thread_query query = {
-        &owner, {AT(0x1000), AT(0x2000)}, &(struct ms_syscall){.number = MS_NO_SYSCALL}};
+    struct ms_thread_query query = {.owner = &owner,
+                                    .native_stack = {AT(0x1000), AT(0x2000)},
+                                    .call = &(struct ms_syscall){.number = MS_NO_SYSCALL}};
     struct ms_python_stack stack = {0};
     struct ms_python_activity activity;
     struct ms_error err;
@@ -103,7 +105,9 @@ static void fuzz_published_offsets(struct input input)
     poke(memory, AT(0xa000 + 40), (uint64_t)python.runtime.layout.runtime_interpreters);
 
     struct ms_state_owner owner = {.tid = 1, .is_leader = true, .pthread_hint = PTHREAD};
-    struct ms_thread_query query = {&owner, {0}, &(struct ms_syscall){.number = MS_NO_SYSCALL}};
+    struct ms_thread_query query = {.owner = &owner,
+                                    .native_stack = {0},
+                                    .call = &(struct ms_syscall){.number = MS_NO_SYSCALL}};
     struct ms_objects objects = {&memory->reader, &python.runtime.layout};
     struct ms_python_stack stack = {0};
     struct ms_python_activity activity;
@@ -181,6 +185,24 @@ static void fuzz_lines(struct input input)
     ms_vec_free(&index);
 }
 
+static void fuzz_line_program(struct input input)
+{
+    /* A good length and version, which chance would rarely hit on. */
+    uint32_t length = (uint32_t)input.size + 1;
+    ms_autofree uint8_t *bytes = ms_alloc(length + 5);
+    memcpy(bytes, &length, sizeof(length));
+    bytes[4] = 2 + take(&input, 1) % 4;
+    memcpy(bytes + 6, input.data, input.size);
+    struct ms_bytes section = {bytes, length + 4};
+    struct ms_line_program *program =
+        ms_line_program_open(&(struct ms_line_sections){section, section, {0}}, 0);
+    for (uint64_t address = 0, file = 0, line; program && address < 200; address += 7) {
+        ms_line_program_find(program, address, &file, &line);
+        free(ms_line_program_file(program, file));
+    }
+    ms_line_program_close(program);
+}
+
 static void fuzz_text(struct input input)
 {
     ms_autofree char *text = ms_strndup((const char *)input.data, input.size);
@@ -223,7 +245,8 @@ static void fuzz_cython(struct input input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const decoders[])(struct input) = {
-        fuzz_python, fuzz_published_offsets, fuzz_image, fuzz_lines, fuzz_text, fuzz_cython};
+        fuzz_python, fuzz_published_offsets, fuzz_image, fuzz_lines, fuzz_line_program, fuzz_text,
+        fuzz_cython};
     struct input input = {data, size};
     size_t chosen = take(&input, 1) % MS_COUNT(decoders);
     decoders[chosen](input);

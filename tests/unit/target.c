@@ -26,7 +26,7 @@ START_TEST(second_snapshot_takes_one_read)
         ms_snapshot_take(&snapshot, &memory->reader, &guide, (struct ms_range){0});
         ck_assert_uint_eq(word_at(&snapshot, PAGE(2) - 4), round << 32 | round);
         ck_assert_uint_eq(word_at(&snapshot, PAGE(9)), round);
-        ck_assert_uint_eq(memory->reads, round == 1 ? 3 : 1);
+        ck_assert_uint_eq(memory->reads, round == 1 ? 2 : 1);
         ms_snapshot_teach(&snapshot, &guide);
     }
     ms_snapshot_free(&snapshot);
@@ -38,7 +38,7 @@ START_TEST(sealed_snapshot_keeps_the_past_and_skips_holes)
 {
     struct memory *memory = fresh_memory();
     struct ms_snapshot snapshot = {0};
-    struct ms_guide_page pages[] = {{.address = MS_PAGE_SIZE}, {.address = PAGE(3)}};
+    struct ms_guide_page pages[] = {{MS_PAGE_SIZE, {0, 8}, 0}, {PAGE(3), {0, 8}, 0}};
     poke(memory, PAGE(3), 7);
     poke(memory, PAGE(15), 8);
     ms_snapshot_take(&snapshot, &memory->reader, &(ms_guide){pages, 2, 2},
@@ -49,8 +49,41 @@ START_TEST(sealed_snapshot_keeps_the_past_and_skips_holes)
     ck_assert_uint_eq(word_at(&snapshot, PAGE(3)), 7);
     ck_assert_uint_eq(word_at(&snapshot, PAGE(15)), 8);
     ck_assert_uint_eq(word_at(&snapshot, PAGE(16)), UINT64_MAX);
+    ck_assert_uint_eq(word_at(&snapshot, PAGE(3) + 4), UINT64_MAX);
     ck_assert_uint_eq(word_at(&snapshot, PAGE(4)), UINT64_MAX);
     ms_snapshot_free(&snapshot);
+}
+END_TEST
+
+START_TEST(a_snapshot_reads_what_its_source_would)
+{
+    struct memory *memory = fresh_memory();
+    for (uint64_t at = 0; at < MEMORY_SIZE; at += 8)
+        poke(memory, MEMORY_START + at, ms_hash_pair(at, 1));
+    struct ms_snapshot snapshot = {0};
+    ms_guide guide = {0};
+    for (uint64_t step = 0; step < 20000; step++) {
+        uint64_t random = ms_hash_pair(step, 2);
+        if (step % 6 == 0) {
+            ms_snapshot_teach(&snapshot, &guide);
+            uint64_t start = PAGE(0) + random % MEMORY_SIZE;
+            ms_snapshot_take(&snapshot, &memory->reader, &guide,
+                             (struct ms_range){start, start + (random >> 51)});
+        }
+        uint8_t bytes[2][3][512] = {0};
+        struct ms_span spans[2][3];
+        for (size_t i = 0; i < 3; i++, random = ms_hash_pair(random, 3)) {
+            for (size_t side = 0; side < 2; side++)
+                spans[side][i] = (struct ms_span){PAGE(0) + random % (MEMORY_SIZE + 999),
+                                                  random >> 55, bytes[side][i]};
+        }
+        size_t count = 1 + step % 3;
+        ck_assert_uint_eq(snapshot.reader.gather(&snapshot.reader, spans[0], count),
+                          memory->reader.gather(&memory->reader, spans[1], count));
+        ck_assert_mem_eq(bytes[0], bytes[1], sizeof(bytes[0]));
+    }
+    ms_snapshot_free(&snapshot);
+    ms_vec_free(&guide);
 }
 END_TEST
 
@@ -108,6 +141,7 @@ END_TEST
 Suite *target_suite(void)
 {
     return SUITE_OF("target", second_snapshot_takes_one_read,
-                    sealed_snapshot_keeps_the_past_and_skips_holes, a_refusal_gets_its_real_cause,
+                    sealed_snapshot_keeps_the_past_and_skips_holes,
+                    a_snapshot_reads_what_its_source_would, a_refusal_gets_its_real_cause,
                     maps_are_parsed, calls_are_followed_through_the_linkage_table);
 }

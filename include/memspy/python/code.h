@@ -1,9 +1,10 @@
 /*
  * Code objects, cached by address. CPython frees them and reuses their addresses, so each entry
- * keeps the bytes that identify it, and no sample uses an entry without comparing them.
+ * keeps the bytes that identify it, to compare before a sample uses it.
  *
  * An entry that has proved steady is compared after the thread has resumed: the same bytes before
  * and after the stop mean the same object during it. Any other is compared during the stop.
+ * From 3.13 a counter in the interpreter often shows that no address can have been reused at all.
  */
 #pragma once
 
@@ -27,6 +28,9 @@ void ms_function_release(struct ms_function *function);
 #define MS_CODE_WITNESSES 4
 
 struct ms_code {
+    uint64_t last_sample;
+    uint64_t epoch;       /* in which it was last found to be right, or 0 */
+    unsigned checks_owed; /* during stops, before the entry counts as steady */
     struct ms_function *function;
     uint64_t address;
     int first_line;
@@ -44,8 +48,6 @@ struct ms_code {
     size_t witness_count;
     uint8_t *testimony; /* what the witnesses held, end to end */
     size_t testimony_size;
-    unsigned checks_owed; /* during stops, before the entry counts as steady */
-    uint64_t last_sample;
 };
 
 /* A zeroed one is ready. */
@@ -54,13 +56,20 @@ struct ms_code_cache {
     size_t bytes;
     uint64_t code_type;
     uint64_t sample;
+    uint64_t epoch;
+    bool epoch_is_false; /* the counter has been caught out */
     MS_VEC(struct ms_code *) unconfirmed;
     MS_VEC(struct ms_span) spans;
     MS_VEC(uint8_t) scratch;
 };
 
-/* Entries handed out for earlier samples may be freed now. */
-void ms_code_cache_begin_sample(struct ms_code_cache *cache);
+/*
+ * Entries handed out for earlier samples may be freed now. @epoch stays the same only while no code
+ * object can have taken another's place; 0 if there is no telling.
+ */
+void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch);
+/* The epoch of a process whose only interpreter is at @interpreter. */
+uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter);
 /* Call this while the thread cannot move. */
 int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, uint64_t address,
                       struct ms_code **ret, struct ms_error *err);

@@ -21,7 +21,8 @@ enum ms_line_format {
     X(runtime_interpreters, LARGE) X(runtime_gil, LARGE) X(runtime_gc, LARGE) \
     X(interpreter_next, LARGE) X(interpreter_id, LARGE) X(interpreter_states, LARGE) \
     X(interpreter_modules, LARGE) X(interpreter_gil, LARGE) X(interpreter_gc, LARGE) \
-    X(interpreter_evaluator, LARGE) \
+    X(interpreter_evaluator, LARGE) X(interpreter_code_generation, LARGE) \
+    X(interpreter_next_code_version, LARGE) \
     X(gil_holder, SMALL) X(gil_locked, SMALL) X(gil_enabled, SMALL) X(gil_size, SMALL) \
     X(gc_collecting, LARGE) X(gc_frame, LARGE) \
     X(state_next, SMALL) X(state_interpreter, SMALL) X(state_id, SMALL) X(state_pthread, SMALL) \

@@ -32,6 +32,7 @@ struct ms_thread_query {
     struct ms_state_owner *owner;
     struct ms_range native_stack; /* empty if unknown */
     const struct ms_syscall *call;
+    bool may_move; /* meanwhile, so that nothing lasting may be concluded from its frames */
 };
 
 /* The first step of stack.h, for all the states of a thread that cannot move meanwhile. */

@@ -7,6 +7,7 @@
 /* Buffers for one reading at a time. */
 struct ms_capture {
     struct ms_snapshot snapshot;
+    struct ms_snapshot afterwards; /* for what is read once the thread runs again */
     struct ms_python_stack python;
     struct ms_python_activity activity;
     struct ms_native_stack native;
@@ -21,7 +22,7 @@ void ms_capture_deinit(struct ms_capture *capture);
 
 /* These two fail with MS_ERR_TORN, and the thread may then be read again. */
 int ms_capture_copy(struct ms_capture *capture, struct ms_watched_thread *thread,
-                    const struct ms_regs *regs, const struct ms_syscall *call,
+                    const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
                     struct ms_error *err);
 int ms_capture_decode(struct ms_capture *capture, struct ms_watched_thread *thread,
                       struct ms_reading *ret, struct ms_error *err);

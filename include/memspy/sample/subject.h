@@ -14,6 +14,12 @@ struct ms_reading {
     uint64_t gil;
 };
 
+/* The ticks that a sample stands for. */
+struct ms_claim {
+    uint64_t weight;
+    uint64_t samples;
+};
+
 struct ms_subject;
 
 struct ms_watched_thread {
@@ -30,6 +36,7 @@ struct ms_watched_thread {
     uint64_t run_count;        /* when it was seen asleep */
     struct ms_task_view view;  /* of that sleep */
     struct ms_reading reading; /* of that sleep, once taken */
+    struct ms_claim unsent;    /* the ticks of that sleep that no sample stands for yet */
     unsigned running_ticks;
     uint64_t hold_from; /* it is not kept seized before this time */
 
@@ -38,8 +45,7 @@ struct ms_watched_thread {
     bool stop_wakes_sleeper;
     uint64_t interrupt_run_count; /* 0 if it was not read */
     unsigned attempts;
-    uint64_t owed_weight;
-    uint64_t owed_samples;
+    struct ms_claim owed;
 
     /* The registers that a sleeper showed when it was stopped. */
     struct ms_regs sleeper_regs;

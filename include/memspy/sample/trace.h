@@ -64,9 +64,10 @@ void ms_thread_label_release(struct ms_thread_label *label);
 
 struct ms_sample {
     uint64_t time;
-    uint64_t weight; /* the time that it stands for */
-    unsigned state;  /* of enum ms_thread_state */
-    uint64_t gil;    /* tells apart the GILs that threads hold */
+    uint64_t weight; /* the time that it stands for, which ends about then */
+    uint64_t ticks;
+    unsigned state; /* of enum ms_thread_state */
+    uint64_t gil;   /* tells apart the GILs that threads hold */
     struct ms_thread_label *thread;
     struct ms_trace *trace; /* NULL if the thread could not be read */
     char *problem;          /* in that case */

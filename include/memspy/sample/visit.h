@@ -23,5 +23,6 @@ void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, ui
 /* Deals with a stop that came late or unasked. @thread is NULL if it is no longer watched. */
 void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                    const struct ms_stop *stop);
-/* Gives up on the stops that @subject still owes, and on holding its threads. */
+/* Sends what is unsent, and gives up on the stops that @subject still owes, and on holding its
+ * threads. */
 void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject);

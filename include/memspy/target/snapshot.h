@@ -1,24 +1,33 @@
 /*
- * A copy of the pages that one sample needs. System calls are the cost of reading, not bytes, so a
- * snapshot starts with one vectored read of the pages that the thread's recent samples used. What
- * that missed is fetched on demand until the snapshot is sealed.
+ * A copy of the memory that one sample needs. System calls and cold bytes are both costly, so a
+ * snapshot starts with one vectored read of just what the thread's recent samples used. What that
+ * missed is fetched on demand until the snapshot is sealed.
  */
 #pragma once
 
 #include "memspy/base/map.h"
 #include "memspy/target/image.h"
 
+/* Some of the bytes of a page; none if @end is 0. */
+struct ms_page_part {
+    uint16_t start;
+    uint16_t end;
+};
+
 struct ms_guide_page {
     uint64_t address;
+    struct ms_page_part part;
     unsigned idle_samples;
 };
 
-/* The pages worth fetching for one thread, by address. */
+/* The pages worth fetching for one thread. */
 typedef MS_VEC(struct ms_guide_page) ms_guide;
 
 struct ms_snapshot_page {
     uint64_t address;
-    bool used;
+    struct ms_page_part wanted;
+    struct ms_page_part copied;
+    struct ms_page_part used;
 };
 
 /* A zeroed one is ready. It keeps its buffers from sample to sample. */
@@ -35,8 +44,10 @@ struct ms_snapshot {
 /* Starts again with the pages of @guide and all of @extra, which may be empty. */
 void ms_snapshot_take(struct ms_snapshot *snapshot, struct ms_reader *source, const ms_guide *guide,
                       struct ms_range extra);
+/* Starts again with nothing, as a cache that makes reads of neighbouring objects cheap. */
+struct ms_reader *ms_snapshot_begin(struct ms_snapshot *snapshot, struct ms_reader *source);
 /* From now on a page that was not copied is unreadable: the thread is about to move on. */
 void ms_snapshot_seal(struct ms_snapshot *snapshot);
 /* Updates @guide with the pages read so far. */
-void ms_snapshot_teach(const struct ms_snapshot *snapshot, ms_guide *guide);
+void ms_snapshot_teach(struct ms_snapshot *snapshot, ms_guide *guide);
 void ms_snapshot_free(struct ms_snapshot *snapshot);

@@ -1,0 +1,205 @@
+"""Measures memspy beside its peers, and prints the tables of docs/performance.md.
+
+Within each table the tools take turns on one target, and each figure is a median over the rounds.
+"""
+
+from __future__ import annotations
+
+import argparse
+import http.client
+import os
+import socket
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from tools import FLOOR, MEMSPY, PEERS, Tool, austin, is_impossible, memspy, py_spy, python, standard_library
+from trial import HERE, TARGET_CORE, TOOL_CORE, Target, Trial, measure, profile, running, subject
+
+# The newest release that py-spy, Austin and pystack all read.
+COMMON = python("3.13")
+NEWEST = python("3.15")
+NATIVE = memspy("--native")
+EVERYDAY = [memspy(), NATIVE, py_spy(), py_spy("--native"), austin("austin")]
+NUMPY_PROGRAM = "import numpy; a = numpy.random.rand(300, 300); print(flush=True)\nwhile 1: numpy.linalg.svd(a @ a)"
+REQUEST_PAUSE = 0.001
+
+
+def print_row(*cells: object) -> None:
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def print_header(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def median(values: Iterable[float]) -> float:
+    return statistics.median(values)
+
+
+class Bench:
+    def __init__(self, rounds: int, only: str) -> None:
+        self.rounds, self.only = range(rounds), only
+
+    def chosen(self, tools: Sequence[Tool]) -> list[Tool]:
+        return [tool for tool in tools if tool == FLOOR or tool.name.startswith(self.only)]
+
+    def compare(self, target: Target, tools: Sequence[Tool], rate: int, seconds: int, wall: bool = False, core: int = TOOL_CORE) -> dict[str, list[tuple[Trial, Trial]]]:
+        """Each tool's trials, each with the quiet one of its round."""
+        results: dict[str, list[tuple[Trial, Trial]]] = {}
+        for _ in self.rounds:
+            quiet = profile(target, None, rate, 1, wall, core)
+            for tool in self.chosen(tools):
+                results.setdefault(tool.name, []).append((profile(target, tool, rate, seconds, wall, core), quiet))
+        return results
+
+    def cost(self, title: str, target: Target, tools: Sequence[Tool], rate: int, seconds: int, threads: int = 1) -> None:
+        print_header(title, "rate", "target loses a tick", "CPU a tick", "peak memory")
+        floor: list[float] = []
+        for name, pairs in self.compare(target, tools, rate, seconds, wall=threads > 1).items():
+            rows = []
+            background = median(quiet.lost / quiet.seconds for _, quiet in pairs)
+            for trial, _ in pairs:
+                ticks = max(trial.stacks.total() / (1 if name == FLOOR.name else threads), 1)
+                lost = trial.lost - background * trial.seconds
+                # A tool that falls behind may run on until it has its count.
+                elapsed = seconds if trial.seconds < seconds + 1 else trial.seconds
+                rows.append((ticks / elapsed, lost / ticks * 1e6, trial.cpu / ticks * 1e6, trial.megabytes))
+            reached, lost, cpu, megabytes = map(median, zip(*rows, strict=True))
+            floor = floor or [lost, cpu]
+            print_row(name, f"{reached:.0f} Hz", f"{lost:.0f} µs ({lost / floor[0]:.1f}×)", f"{cpu:.0f} µs ({cpu / floor[1]:.1f}×)", f"{megabytes:.0f} MB")
+
+    def sample(self) -> None:
+        with subject(COMMON, "clock") as target:
+            self.cost("1000 Hz, Python 3.13", target, [FLOOR, *EVERYDAY[:4], austin("austinp")], 1000, 4)
+        with subject(NEWEST, "clock") as target:
+            self.cost("1000 Hz, Python 3.15", target, [FLOOR, memspy(), standard_library("--blocking")], 1000, 4)
+
+    def fastest(self) -> None:
+        with subject(COMMON, "clock") as target:
+            self.cost("5000 Hz", target, [FLOOR, NATIVE], 5000, 2)
+
+    def depth(self) -> None:
+        with subject(COMMON, "clock", depth=500) as target:
+            self.cost("500 frames, 1000 Hz", target, [FLOOR, memspy(), NATIVE], 1000, 2)
+
+    def parked(self) -> None:
+        with subject(COMMON, "clock") as target:
+            self.cost("No parked threads, 100 Hz", target, [FLOOR, NATIVE], 100, 2)
+        for count, peers in ((200, [py_spy(), austin("austin")]), (2000, [])):
+            with subject(COMMON, "clock", parked=count) as target:
+                self.cost(f"{count} parked threads, 100 Hz, wall", target, [FLOOR, NATIVE, *peers], 100, 2 if peers else 4, count + 1)
+
+    def nonblocking(self) -> None:
+        print_header("Never stopping, 1000 Hz", "Python", "CPU a sample", "impossible stacks")
+        for release, peers in (("3.13", [py_spy("--nonblocking"), austin("austin")]), ("3.15", [standard_library()])):
+            with subject(python(release), "families") as target:
+                results = self.compare(target, [memspy("--nonblocking"), *peers], 1000, 2)
+            for name, pairs in results.items():
+                runs = [(trial.cpu, trial.stacks, max(trial.stacks.total(), 1)) for trial, _ in pairs]
+                cpu = median(cpu / total for cpu, _, total in runs)
+                wrong = median(sum(n for each, n in stacks.items() if is_impossible(each)) / total for _, stacks, total in runs)
+                print_row(name, release, f"{cpu * 1e6:.0f} µs", f"{wrong:.1%}")
+
+    def dump(self) -> None:
+        commands: dict[str, list[object]] = {
+            "memspy dump": [MEMSPY, "dump"],
+            "py-spy dump": [PEERS / "py-spy", "dump", "--pid"],
+            "pystack remote": [PEERS / "pystack", "remote"],
+        }
+        commands |= {f"{name} --native": [*words[:2], "--native", *words[2:]] for name, words in commands.items()}
+        commands = {name: words for name, words in commands.items() if name.startswith(self.only)}
+        times: dict[str, list[str]] = {name: [] for name in commands}
+        for interpreter in (Path("/usr/bin/python3"), COMMON):
+            with subject(interpreter, "clock") as target:
+                rounds = [
+                    [measure(target, [*words, target.pid]).seconds - measure(target, ["true"]).seconds for words in commands.values()]
+                    for _ in self.rounds
+                ]
+            for name, column in zip(commands, zip(*rounds, strict=True), strict=True):
+                times[name].append(f"{median(column) * 1000:.0f} ms")
+        print_header("Start to finish", "Debian's Python", "conda-forge's 3.13")
+        for name, cells in times.items():
+            print_row(name, *cells)
+
+    def memory(self) -> None:
+        print_header("A numpy program, 100 Hz", "peak memory")
+        with running([PEERS / "python", "-c", NUMPY_PROGRAM]) as process:
+            assert process.stdout
+            process.stdout.readline()
+            for name, pairs in self.compare(Target(process.pid), EVERYDAY[:4], 100, 1).items():
+                print_row(name, f"{median(trial.megabytes for trial, _ in pairs):.0f} MB")
+
+    def throughput(self) -> None:
+        print_header("Throughput at 100 Hz, against none", *(tool.name for tool in self.chosen(EVERYDAY)))
+        for title, interpreter, scene, core in (
+            ("CPU-bound, 3.13", COMMON, "compute", TOOL_CORE),
+            ("CPU-bound, 3.10", python("3.10"), "compute", TOOL_CORE),
+            ("asyncio, 50 awaits deep", COMMON, "asyncio", TOOL_CORE),
+            ("8 threads on the GIL", COMMON, "contended", TOOL_CORE),
+            ("everything on one core", COMMON, "compute", TARGET_CORE),
+        ):
+            with subject(interpreter, scene) as target:
+                results = self.compare(target, EVERYDAY, 100, 1, core=core).values()
+            ratios = (median(trial.work / trial.seconds / (quiet.work / quiet.seconds) for trial, quiet in pairs) for pairs in results)
+            print_row(title, *(f"{ratio:.0%}" for ratio in ratios))
+
+    def latency(self) -> None:
+        tools: list[Tool | None] = [None, *self.chosen(EVERYDAY)]
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        server = [PEERS / "python", "-B", "-m", "gunicorn", "--pythonpath", HERE, "--bind", f"127.0.0.1:{port}", "web_app:app"]
+        with running(server) as master:
+            time.sleep(2)
+            worker = Target(int(Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text()))
+            rounds = [[under_load(port, worker, tool) for tool in tools] for _ in self.rounds]
+            master.terminate()
+            master.wait()
+        print_header("gunicorn at 100 Hz", "median", "p99")
+        for tool, runs in zip(tools, zip(*rounds, strict=True), strict=True):
+            cuts = [statistics.quantiles(each, n=100) for each in runs]
+            print_row(tool.name if tool else "no profiler", *(f"{median(each[at] for each in cuts) * 1000:.2f} ms" for at in (49, 98)))
+
+
+def under_load(port: int, worker: Target, tool: Tool | None) -> list[float]:
+    """The time of each request, one at a time, for as long as the tool runs."""
+    profiling = threading.Thread(target=profile, args=(worker, tool, 100, 2))
+    profiling.start()
+    times = []
+    while profiling.is_alive():
+        start = time.perf_counter()
+        connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+        connection.request("GET", "/")
+        connection.getresponse().read()
+        connection.close()
+        times.append(time.perf_counter() - start)
+        time.sleep(REQUEST_PAUSE)
+    return times
+
+
+TABLES: list[Callable[[Bench], None]] = [Bench.sample, Bench.fastest, Bench.depth, Bench.parked, Bench.nonblocking, Bench.dump, Bench.memory, Bench.throughput, Bench.latency]
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in TABLES}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)}")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", default="", metavar="TOOL", help="leave the other tools out")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(tables):
+        parser.error(f"no such table: {', '.join(unknown)}")
+    if TARGET_CORE == TOOL_CORE:
+        parser.error("the benchmark needs two cores")
+
+    os.sched_setaffinity(0, {TOOL_CORE})
+    for name in arguments.tables or tables:
+        tables[name](Bench(arguments.rounds, arguments.only))
+
+
+if __name__ == "__main__":
+    main()

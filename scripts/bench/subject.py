@@ -1,0 +1,128 @@
+"""subject.py GAUGES SCENE DEPTH PARKED: the program that the benchmark profiles.
+
+It keeps two counters in the file GAUGES: the nanoseconds that it has lost, and the work it has done.
+"""
+
+import asyncio
+import ctypes
+import mmap
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+PR_SET_PTRACER = 0x59616D61
+# One turn of the clock loop takes well under a microsecond.
+GAP_NANOSECONDS = 3000
+LOST, WORK = 0, 1
+
+with open(sys.argv[1], "r+b") as file:
+    gauges = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+last = time.perf_counter_ns()
+
+
+def watch_clock() -> None:
+    global last  # noqa: PLW0603
+    now = time.perf_counter_ns()
+    if now - last > GAP_NANOSECONDS:
+        gauges[LOST] += now - last
+    last = now
+
+
+def shallow_top() -> None:
+    watch_clock()
+
+
+def deeper_top() -> None:
+    shallow_top()
+
+
+def clock_loop() -> None:
+    while True:
+        shallow_top()
+        deeper_top()
+
+
+def compute() -> None:
+    text = " ".join(str(number * number) for number in range(300))
+    sorted(text.split(), key=len)
+    gauges[WORK] += 1
+
+
+def compute_loop() -> None:
+    while True:
+        compute()
+
+
+async def awaiting(depth: int) -> None:
+    if depth:
+        await awaiting(depth - 1)
+    while True:
+        for _ in range(10):
+            compute()
+        await asyncio.sleep(0)
+
+
+def a3() -> None:
+    pass
+
+
+def a2() -> None:
+    a3()
+
+
+def a1() -> None:
+    a2()
+
+
+def b3() -> None:
+    pass
+
+
+def b2() -> None:
+    b3()
+
+
+def b1() -> None:
+    b2()
+
+
+def two_families() -> None:
+    """A stack that mixes an a with a b never existed."""
+    while True:
+        a1()
+        b1()
+
+
+def beneath(depth: int, top: Callable[[], None]) -> Callable[[], None]:
+    """Distinct functions, every tenth called through C, that lead to `top`."""
+    namespace: dict[str, Any] = {f"level_{depth}": lambda _: top()}
+    for level in range(depth):
+        callee = f"level_{level + 1}"
+        call = f"list(map({callee}, (0,)))" if level % 10 == 9 else f"{callee}(0)"
+        exec(compile(f"def level_{level}(_): {call}", __file__, "exec"), namespace)
+    return lambda: namespace["level_0"](0)
+
+
+def start_threads(count: int, function: Callable[[], object]) -> None:
+    for _ in range(count):
+        threading.Thread(target=function, daemon=True).start()
+
+
+def main(scene: str, depth: int, parked: int) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
+    sys.setrecursionlimit(depth + 1000)
+    start_threads(parked, threading.Event().wait)
+    if scene == "contended":
+        start_threads(7, beneath(depth, compute_loop))
+    print(flush=True)
+    if scene == "asyncio":
+        asyncio.run(awaiting(depth))
+    tops = {"clock": clock_loop, "families": two_families}
+    # The frames of this function and of the top make up the rest of the depth.
+    beneath(max(depth - 7, 0), tops.get(scene, compute_loop))()
+
+
+if __name__ == "__main__":
+    main(sys.argv[2], int(sys.argv[3]), int(sys.argv[4]))

@@ -1,0 +1,93 @@
+"""One run of one tool on one target, each pinned to its core."""
+
+from __future__ import annotations
+
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tools import Tool
+
+HERE = Path(__file__).resolve().parent
+CORES = sorted(os.sched_getaffinity(0))
+TARGET_CORE, TOOL_CORE = CORES[-1], CORES[0]
+SETTLING_SECONDS = 0.3
+
+
+def pinned(core: int, command: Sequence[object]) -> list[str]:
+    return ["taskset", "-c", str(core), *map(str, command)]
+
+
+@dataclass
+class Target:
+    pid: int
+    gauges: Path | None = None
+
+    def read_gauges(self) -> tuple[int, int]:
+        lost, work = struct.unpack("qq", self.gauges.read_bytes()) if self.gauges else (0, 0)
+        return lost, work
+
+
+@contextmanager
+def running(command: Sequence[object]) -> Iterator[subprocess.Popen[bytes]]:
+    arguments = pinned(TARGET_CORE, command)
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def subject(python: Path, scene: str, depth: int = 50, parked: int = 0) -> Iterator[Target]:
+    with tempfile.NamedTemporaryFile() as gauges:
+        gauges.truncate(16)
+        with running([python, "-B", HERE / "subject.py", gauges.name, scene, depth, parked]) as process:
+            assert process.stdout
+            process.stdout.readline()
+            time.sleep(SETTLING_SECONDS)
+            yield Target(process.pid, Path(gauges.name))
+
+
+@dataclass
+class Trial:
+    seconds: float
+    lost: float  # seconds, by the target's own count
+    work: int
+    cpu: float = 0
+    megabytes: float = 0
+    stacks: Counter[str] = field(default_factory=Counter)
+
+
+def measure(target: Target, command: Sequence[object], core: int = TOOL_CORE) -> Trial:
+    # The peak that wait4 gives would include this script's own, from before the exec.
+    with tempfile.NamedTemporaryFile("r") as peak:
+        arguments = pinned(core, ["time", "-f", "%M", "-o", peak.name, *command])
+        start, (lost, work) = time.monotonic(), target.read_gauges()
+        process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        end, (lost_after, work_after) = time.monotonic(), target.read_gauges()
+        process.returncode = status
+        if status:
+            print(f"failed: {' '.join(map(str, command))}", file=sys.stderr)
+        cpu, kilobytes = usage.ru_utime + usage.ru_stime, int(peak.read().split()[-1])
+    return Trial(end - start, (lost_after - lost) / 1e9, work_after - work, cpu, kilobytes / 1024)
+
+
+def profile(target: Target, tool: Tool | None, rate: int, seconds: int, wall: bool = False, core: int = TOOL_CORE) -> Trial:
+    """Without a tool, a quiet run of the same length."""
+    if not tool:
+        return measure(target, ["sleep", seconds], core)
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "output")
+        trial = measure(target, tool.arguments(target.pid, rate, seconds, output, wall), core)
+        trial.stacks = tool.stacks(output.read_text(errors="replace") if output.exists() else "")
+    return trial
