@@ -83,9 +83,13 @@ def runtime_fields(build: Build) -> Fields:
     else:
         fields["interpreter_gc"] = at(interp, "gc", "interpreter_state.gc")
     if minor >= 14:
-        fields["interpreter_code_generation"] = at(interp, "_code_object_generation", "interpreter_state.code_object_generation")
+        fields["interpreter_code_generation"] = at(
+            interp, "_code_object_generation", "interpreter_state.code_object_generation"
+        )
     elif minor == 13:
-        fields["interpreter_next_code_version"] = at(interp, "func_state.next_version", "interpreter_state.imports_modules")
+        fields["interpreter_next_code_version"] = at(
+            interp, "func_state.next_version", "interpreter_state.imports_modules"
+        )
     if minor >= 15:
         fields["gc_frame"] = at("struct _gc_runtime_state", "frame", "gc.frame")
     if build.free_threaded:

@@ -15,7 +15,18 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from tools import FLOOR, MEMSPY, PEERS, Tool, austin, is_impossible, memspy, py_spy, python, standard_library
+from tools import (
+    FLOOR,
+    MEMSPY,
+    PEERS,
+    Tool,
+    austin,
+    impossible_share,
+    memspy,
+    py_spy,
+    python,
+    standard_library,
+)
 from trial import HERE, TARGET_CORE, TOOL_CORE, Target, Trial, measure, profile, running, subject
 
 # The newest release that py-spy, Austin and pystack all read.
@@ -48,16 +59,34 @@ class Bench:
     def chosen(self, tools: Sequence[Tool]) -> list[Tool]:
         return [tool for tool in tools if tool == FLOOR or tool.name.startswith(self.only)]
 
-    def compare(self, target: Target, tools: Sequence[Tool], rate: int, seconds: int, wall: bool = False, core: int = TOOL_CORE) -> dict[str, list[tuple[Trial, Trial]]]:
+    def compare(
+        self,
+        target: Target,
+        tools: Sequence[Tool],
+        rate: int,
+        seconds: int,
+        wall: bool = False,
+        core: int = TOOL_CORE,
+    ) -> dict[str, list[tuple[Trial, Trial]]]:
         """Each tool's trials, each with the quiet one of its round."""
         results: dict[str, list[tuple[Trial, Trial]]] = {}
         for _ in self.rounds:
             quiet = profile(target, None, rate, 1, wall, core)
             for tool in self.chosen(tools):
-                results.setdefault(tool.name, []).append((profile(target, tool, rate, seconds, wall, core), quiet))
+                results.setdefault(tool.name, []).append(
+                    (profile(target, tool, rate, seconds, wall, core), quiet)
+                )
         return results
 
-    def cost(self, title: str, target: Target, tools: Sequence[Tool], rate: int, seconds: int, threads: int = 1) -> None:
+    def cost(
+        self,
+        title: str,
+        target: Target,
+        tools: Sequence[Tool],
+        rate: int,
+        seconds: int,
+        threads: int = 1,
+    ) -> None:
         print_header(title, "rate", "target loses a tick", "CPU a tick", "peak memory")
         floor: list[float] = []
         for name, pairs in self.compare(target, tools, rate, seconds, wall=threads > 1).items():
@@ -68,16 +97,32 @@ class Bench:
                 lost = trial.lost - background * trial.seconds
                 # A tool that falls behind may run on until it has its count.
                 elapsed = seconds if trial.seconds < seconds + 1 else trial.seconds
-                rows.append((ticks / elapsed, lost / ticks * 1e6, trial.cpu / ticks * 1e6, trial.megabytes))
+                rows.append(
+                    (ticks / elapsed, lost / ticks * 1e6, trial.cpu / ticks * 1e6, trial.megabytes)
+                )
             reached, lost, cpu, megabytes = map(median, zip(*rows, strict=True))
             floor = floor or [lost, cpu]
-            print_row(name, f"{reached:.0f} Hz", f"{lost:.0f} µs ({lost / floor[0]:.1f}×)", f"{cpu:.0f} µs ({cpu / floor[1]:.1f}×)", f"{megabytes:.0f} MB")
+            print_row(
+                name,
+                f"{reached:.0f} Hz",
+                f"{lost:.0f} µs ({lost / floor[0]:.1f}×)",
+                f"{cpu:.0f} µs ({cpu / floor[1]:.1f}×)",
+                f"{megabytes:.0f} MB",
+            )
 
     def sample(self) -> None:
         with subject(COMMON, "clock") as target:
-            self.cost("1000 Hz, Python 3.13", target, [FLOOR, *EVERYDAY[:4], austin("austinp")], 1000, 4)
+            self.cost(
+                "1000 Hz, Python 3.13", target, [FLOOR, *EVERYDAY[:4], austin("austinp")], 1000, 4
+            )
         with subject(NEWEST, "clock") as target:
-            self.cost("1000 Hz, Python 3.15", target, [FLOOR, memspy(), standard_library("--blocking")], 1000, 4)
+            self.cost(
+                "1000 Hz, Python 3.15",
+                target,
+                [FLOOR, memspy(), standard_library("--blocking")],
+                1000,
+                4,
+            )
 
     def fastest(self) -> None:
         with subject(COMMON, "clock") as target:
@@ -92,17 +137,29 @@ class Bench:
             self.cost("No parked threads, 100 Hz", target, [FLOOR, NATIVE], 100, 2)
         for count, peers in ((200, [py_spy(), austin("austin")]), (2000, [])):
             with subject(COMMON, "clock", parked=count) as target:
-                self.cost(f"{count} parked threads, 100 Hz, wall", target, [FLOOR, NATIVE, *peers], 100, 2 if peers else 4, count + 1)
+                self.cost(
+                    f"{count} parked threads, 100 Hz, wall",
+                    target,
+                    [FLOOR, NATIVE, *peers],
+                    100,
+                    2 if peers else 4,
+                    count + 1,
+                )
 
     def nonblocking(self) -> None:
         print_header("Never stopping, 1000 Hz", "Python", "CPU a sample", "impossible stacks")
-        for release, peers in (("3.13", [py_spy("--nonblocking"), austin("austin")]), ("3.15", [standard_library()])):
+        for release, peers in (
+            ("3.13", [py_spy("--nonblocking"), austin("austin")]),
+            ("3.15", [standard_library()]),
+        ):
+            tools = [memspy("--nonblocking"), *peers]
+            with subject(python(release), "clock") as target:
+                costs = self.compare(target, tools, 1000, 2)
             with subject(python(release), "families") as target:
-                results = self.compare(target, [memspy("--nonblocking"), *peers], 1000, 2)
-            for name, pairs in results.items():
-                runs = [(trial.cpu, trial.stacks, max(trial.stacks.total(), 1)) for trial, _ in pairs]
-                cpu = median(cpu / total for cpu, _, total in runs)
-                wrong = median(sum(n for each, n in stacks.items() if is_impossible(each)) / total for _, stacks, total in runs)
+                errors = self.compare(target, tools, 1000, 1)
+            for name, pairs in costs.items():
+                cpu = median(trial.cpu / max(trial.stacks.total(), 1) for trial, _ in pairs)
+                wrong = median(impossible_share(trial.stacks) for trial, _ in errors[name])
                 print_row(name, release, f"{cpu * 1e6:.0f} µs", f"{wrong:.1%}")
 
     def dump(self) -> None:
@@ -111,13 +168,20 @@ class Bench:
             "py-spy dump": [PEERS / "py-spy", "dump", "--pid"],
             "pystack remote": [PEERS / "pystack", "remote"],
         }
-        commands |= {f"{name} --native": [*words[:2], "--native", *words[2:]] for name, words in commands.items()}
+        commands |= {
+            f"{name} --native": [*words[:2], "--native", *words[2:]]
+            for name, words in commands.items()
+        }
         commands = {name: words for name, words in commands.items() if name.startswith(self.only)}
         times: dict[str, list[str]] = {name: [] for name in commands}
         for interpreter in (Path("/usr/bin/python3"), COMMON):
             with subject(interpreter, "clock") as target:
                 rounds = [
-                    [measure(target, [*words, target.pid]).seconds - measure(target, ["true"]).seconds for words in commands.values()]
+                    [
+                        measure(target, [*words, target.pid]).seconds
+                        - measure(target, ["true"]).seconds
+                        for words in commands.values()
+                    ]
                     for _ in self.rounds
                 ]
             for name, column in zip(commands, zip(*rounds, strict=True), strict=True):
@@ -135,7 +199,9 @@ class Bench:
                 print_row(name, f"{median(trial.megabytes for trial, _ in pairs):.0f} MB")
 
     def throughput(self) -> None:
-        print_header("Throughput at 100 Hz, against none", *(tool.name for tool in self.chosen(EVERYDAY)))
+        print_header(
+            "Throughput at 100 Hz, against none", *(tool.name for tool in self.chosen(EVERYDAY))
+        )
         for title, interpreter, scene, core in (
             ("CPU-bound, 3.13", COMMON, "compute", TOOL_CORE),
             ("CPU-bound, 3.10", python("3.10"), "compute", TOOL_CORE),
@@ -145,14 +211,30 @@ class Bench:
         ):
             with subject(interpreter, scene) as target:
                 results = self.compare(target, EVERYDAY, 100, 1, core=core).values()
-            ratios = (median(trial.work / trial.seconds / (quiet.work / quiet.seconds) for trial, quiet in pairs) for pairs in results)
+            ratios = (
+                median(
+                    trial.work / trial.seconds / (quiet.work / quiet.seconds)
+                    for trial, quiet in pairs
+                )
+                for pairs in results
+            )
             print_row(title, *(f"{ratio:.0%}" for ratio in ratios))
 
     def latency(self) -> None:
         tools: list[Tool | None] = [None, *self.chosen(EVERYDAY)]
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        server = [PEERS / "python", "-B", "-m", "gunicorn", "--pythonpath", HERE, "--bind", f"127.0.0.1:{port}", "web_app:app"]
+        server = [
+            PEERS / "python",
+            "-B",
+            "-m",
+            "gunicorn",
+            "--pythonpath",
+            HERE,
+            "--bind",
+            f"127.0.0.1:{port}",
+            "web_app:app",
+        ]
         with running(server) as master:
             time.sleep(2)
             worker = Target(int(Path(f"/proc/{master.pid}/task/{master.pid}/children").read_text()))
@@ -162,7 +244,10 @@ class Bench:
         print_header("gunicorn at 100 Hz", "median", "p99")
         for tool, runs in zip(tools, zip(*rounds, strict=True), strict=True):
             cuts = [statistics.quantiles(each, n=100) for each in runs]
-            print_row(tool.name if tool else "no profiler", *(f"{median(each[at] for each in cuts) * 1000:.2f} ms" for at in (49, 98)))
+            print_row(
+                tool.name if tool else "no profiler",
+                *(f"{median(each[at] for each in cuts) * 1000:.2f} ms" for at in (49, 98)),
+            )
 
 
 def under_load(port: int, worker: Target, tool: Tool | None) -> list[float]:
@@ -181,7 +266,17 @@ def under_load(port: int, worker: Target, tool: Tool | None) -> list[float]:
     return times
 
 
-TABLES: list[Callable[[Bench], None]] = [Bench.sample, Bench.fastest, Bench.depth, Bench.parked, Bench.nonblocking, Bench.dump, Bench.memory, Bench.throughput, Bench.latency]
+TABLES: list[Callable[[Bench], None]] = [
+    Bench.sample,
+    Bench.fastest,
+    Bench.depth,
+    Bench.parked,
+    Bench.nonblocking,
+    Bench.dump,
+    Bench.memory,
+    Bench.throughput,
+    Bench.latency,
+]
 
 
 def main() -> None:

@@ -52,7 +52,9 @@ class Tool:
 
 def memspy(*options: str) -> Tool:
     command = "{build}/memspy attach {pid} -r {rate} -d {seconds} -f collapsed -o {output} "
-    return Tool(" ".join(["memspy", *options]), command + " ".join(options), all_threads="--mode wall")
+    return Tool(
+        " ".join(["memspy", *options]), command + " ".join(options), all_threads="--mode wall"
+    )
 
 
 def py_spy(*options: str) -> Tool:
@@ -61,12 +63,20 @@ def py_spy(*options: str) -> Tool:
 
 
 def austin(program: str) -> Tool:
-    return Tool(program, f"{{peers}}/{program} -p {{pid}} -i {{interval}} -x {{seconds}} -o {{output}}", austin_stacks)
+    return Tool(
+        program,
+        f"{{peers}}/{program} -p {{pid}} -i {{interval}} -x {{seconds}} -o {{output}}",
+        austin_stacks,
+    )
 
 
 def standard_library(*options: str) -> Tool:
     command = "{python} -m profiling.sampling attach {pid} -r {rate} -d {seconds} --collapsed -o {output} "
-    return Tool(" ".join(["profiling.sampling", *options]), command + " ".join(options), all_threads="--all-threads")
+    return Tool(
+        " ".join(["profiling.sampling", *options]),
+        command + " ".join(options),
+        all_threads="--all-threads",
+    )
 
 
 FLOOR = Tool("floor", "{build}/floor {pid} {rate} {seconds} {output}")
@@ -76,3 +86,9 @@ def is_impossible(stack: str) -> bool:
     """For the subject's two families: only a1, a2, a3 in that order, or b1, b2, b3, ever ran."""
     calls = "".join(re.findall(r"\b[ab][123]\b(?!\.)", stack.replace("subject.py", "")))
     return not ("a1a2a3".startswith(calls) or "b1b2b3".startswith(calls))
+
+
+def impossible_share(stacks: Counter[str]) -> float:
+    return sum(count for stack, count in stacks.items() if is_impossible(stack)) / max(
+        stacks.total(), 1
+    )

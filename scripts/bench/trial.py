@@ -50,7 +50,9 @@ def running(command: Sequence[object]) -> Iterator[subprocess.Popen[bytes]]:
 def subject(python: Path, scene: str, depth: int = 50, parked: int = 0) -> Iterator[Target]:
     with tempfile.NamedTemporaryFile() as gauges:
         gauges.truncate(16)
-        with running([python, "-B", HERE / "subject.py", gauges.name, scene, depth, parked]) as process:
+        with running(
+            [python, "-B", HERE / "subject.py", gauges.name, scene, depth, parked]
+        ) as process:
             assert process.stdout
             process.stdout.readline()
             time.sleep(SETTLING_SECONDS)
@@ -82,7 +84,14 @@ def measure(target: Target, command: Sequence[object], core: int = TOOL_CORE) ->
     return Trial(end - start, (lost_after - lost) / 1e9, work_after - work, cpu, kilobytes / 1024)
 
 
-def profile(target: Target, tool: Tool | None, rate: int, seconds: int, wall: bool = False, core: int = TOOL_CORE) -> Trial:
+def profile(
+    target: Target,
+    tool: Tool | None,
+    rate: int,
+    seconds: int,
+    wall: bool = False,
+    core: int = TOOL_CORE,
+) -> Trial:
     """Without a tool, a quiet run of the same length."""
     if not tool:
         return measure(target, ["sleep", seconds], core)

@@ -31,7 +31,7 @@ uint64_t ms_hash_bytes(const void *bytes, size_t size)
 
 static size_t home(const struct ms_map *map, uint64_t key)
 {
-    return (scramble(key) * GOLDEN_RATIO >> 32) & (map->capacity - 1);
+    return (size_t)((key ^ key >> 32) * GOLDEN_RATIO >> __builtin_clzl(map->capacity - 1));
 }
 
 /* The entry that holds @key, or the free one where it belongs. */

@@ -1,6 +1,7 @@
 #include "memspy/cli/session.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
@@ -9,6 +10,7 @@
 
 #define COLLECTION_INTERVAL (100 * MS_MILLISECOND)
 #define ROUNDS_MAX 8
+#define NAMING_NICENESS 7
 
 /* Two files stay open for each thread of the target. */
 static void allow_many_files(void)
@@ -67,8 +69,18 @@ void ms_session_close(struct ms_session *session)
     ms_profile_free(&session->profile);
 }
 
+/* Naming can wait; the sampler, which may have a thread in its hands, cannot. */
+static void give_way_to_sampler(struct ms_session *session)
+{
+    id_t self = (id_t)gettid();
+    if (!session->gives_way)
+        setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + NAMING_NICENESS);
+    session->gives_way = true;
+}
+
 void ms_session_wait(struct ms_session *session, int input)
 {
+    give_way_to_sampler(session);
     struct pollfd fds[] = {{.fd = ms_sampler_finish_fd(session->sampler), .events = POLLIN},
                            {.fd = input, .events = POLLIN}};
     struct ms_signal_requests requests = ms_signals_poll(fds, MS_COUNT(fds), COLLECTION_INTERVAL);

@@ -166,7 +166,7 @@ int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, ui
         (known->last_sample == cache->sample || (known->epoch && known->epoch == cache->epoch)))
         return 0;
     if (known && (!known->checks_owed || still_there(cache, objects.reader, known))) {
-        known->epoch = known->checks_owed ? cache->epoch : 0;
+        known->epoch = known->checks_owed && !cache->may_move ? cache->epoch : 0;
         if (!known->checks_owed)
             ms_vec_push(&cache->unconfirmed, known);
         else if (known->checks_owed != NEVER_STEADY)
@@ -208,7 +208,7 @@ int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
             result = ms_fail(err, MS_ERR_TORN, "the code object at 0x%" PRIx64 " was replaced",
                              code->address);
         } else {
-            code->epoch = cache->epoch;
+            code->epoch = cache->may_move ? 0 : cache->epoch;
         }
         at += code->testimony_size;
     }
@@ -236,8 +236,9 @@ uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter)
     return 0;
 }
 
-void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch)
+void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch, bool may_move)
 {
+    cache->may_move = may_move;
     cache->epoch = cache->epoch_is_false ? 0 : epoch;
     cache->sample++;
     cache->unconfirmed.count = 0;

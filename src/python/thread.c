@@ -129,9 +129,10 @@ int ms_python_walk_thread(struct ms_python *python, struct ms_reader *reader,
     if (walk.chains > 1)
         ms_python_stack_interleave(stack);
     ret->wants_gil &= !ret->held_gil;
-    bool has_epoch = python->states.interpreters.count == 1 && !query.may_move;
+    bool has_epoch = python->states.interpreters.count == 1;
     ms_code_cache_begin_sample(
         &python->codes,
-        has_epoch ? ms_code_epoch(walk.objects, python->states.interpreters.items[0].address) : 0);
+        has_epoch ? ms_code_epoch(walk.objects, python->states.interpreters.items[0].address) : 0,
+        query.may_move);
     return ms_python_stack_identify(stack, &python->codes, walk.objects, err);
 }

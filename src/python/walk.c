@@ -23,23 +23,22 @@ static bool comes_round(struct cycle_guard *guard, uint64_t address)
     return false;
 }
 
-static struct ms_python_frame decode_frame(const struct ms_layout *layout, uint64_t address,
-                                           const struct ms_record *record)
+static void decode_frame(const struct ms_layout *restrict layout,
+                         const struct ms_record *restrict record,
+                         struct ms_python_frame *restrict frame)
 {
     uint64_t tags = ms_has(layout->reference_tag_mask) ? (uint64_t)layout->reference_tag_mask : 0;
     uint8_t owner = ms_record_u8(record, layout->frame_owner);
-    bool is_shim = ms_has(layout->owner_entry) && owner >= layout->owner_entry;
-    return (struct ms_python_frame){
-        .address = address,
-        .code_address = is_shim ? 0 : ms_record_u64(record, layout->frame_code) & ~tags,
-        .position = ms_has(layout->frame_position)
-                        ? ms_record_i32(record, layout->frame_position) * layout->position_unit
-                        : (int64_t)ms_record_u64(record, layout->frame_instruction),
-        .bytecode_copy = ms_record_i32(record, layout->frame_bytecode_copy),
-        .in_generator = owner == layout->owner_generator,
-        .is_entry = is_shim || ms_record_u8(record, layout->frame_is_entry),
-        .is_shim = is_shim,
-    };
+    frame->is_shim = ms_has(layout->owner_entry) && owner >= layout->owner_entry;
+    frame->is_entry = frame->is_shim || ms_record_u8(record, layout->frame_is_entry);
+    frame->in_generator = owner == layout->owner_generator;
+    frame->anchor = 0;
+    frame->code = NULL;
+    frame->code_address = ms_record_u64(record, layout->frame_code) & ~tags;
+    frame->position = ms_has(layout->frame_position)
+                          ? ms_record_i32(record, layout->frame_position) * layout->position_unit
+                          : (int64_t)ms_record_u64(record, layout->frame_instruction);
+    frame->bytecode_copy = ms_record_i32(record, layout->frame_bytecode_copy);
 }
 
 static int walk_frames(struct ms_python_stack *stack, struct ms_objects objects, uint64_t address,
@@ -49,19 +48,27 @@ static int walk_frames(struct ms_python_stack *stack, struct ms_objects objects,
     int64_t last = MS_LAST_FIELD(layout->frame_previous, layout->frame_code, layout->frame_position,
                                  layout->frame_instruction, layout->frame_owner,
                                  layout->frame_is_entry, layout->frame_bytecode_copy);
+    struct ms_reader *reader = objects.reader;
     struct cycle_guard guard = {0};
     while (address && address != end) {
         if (stack->frames.count >= MS_DEPTH_MAX) {
             stack->truncated = true;
             break;
         }
-        struct ms_record record;
         if (comes_round(&guard, address))
             return ms_fail(err, MS_ERR_TORN, "the frame at 0x%" PRIx64 " calls itself", address);
-        if (ms_record_read(objects.reader, address, last, &record, err) < 0)
+        /* The thread waits for this loop, so it copies nothing that it can borrow. */
+        struct ms_record copy;
+        const struct ms_record *record =
+            reader->lend ? reader->lend(reader, address, (size_t)last + sizeof(uint64_t)) : NULL;
+        if (!record && ms_record_read(reader, address, last, &copy, err) < 0)
             return -1;
-        ms_vec_push(&stack->frames, decode_frame(layout, address, &record));
-        address = ms_record_u64(&record, layout->frame_previous);
+        record = record ?: &copy;
+        ms_vec_reserve(&stack->frames, stack->frames.count + 1);
+        struct ms_python_frame *frame = &stack->frames.items[stack->frames.count++];
+        frame->address = address;
+        decode_frame(layout, record, frame);
+        address = ms_record_u64(record, layout->frame_previous);
     }
     return 0;
 }

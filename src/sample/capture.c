@@ -23,16 +23,19 @@ int ms_capture_copy(struct ms_capture *capture, struct ms_watched_thread *thread
 {
     struct ms_subject *subject = thread->subject;
     struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
-    struct ms_range to_copy = {0};
     capture->regs = *regs;
     ms_state_owner_set_pthread(&thread->owner, regs->thread_pointer);
     if (regs->known)
         query.native_stack = ms_thread_native_stack(thread, regs->value[MS_REG_SP]);
     capture->needs_map = regs->known && !query.native_stack.end;
     if (capture->unwinder && query.native_stack.end)
-        to_copy = (struct ms_range){query.native_stack.start - MS_RED_ZONE, query.native_stack.end};
+        thread->last_copied =
+            (struct ms_range){query.native_stack.start - MS_RED_ZONE, query.native_stack.end};
+    else if (regs->known)
+        thread->last_copied = (struct ms_range){0};
 
-    ms_snapshot_take(&capture->snapshot, &subject->process.reader, &thread->guide, to_copy);
+    ms_snapshot_take(&capture->snapshot, &subject->process.reader, &thread->guide,
+                     thread->last_copied);
     if (ms_python_walk_thread(&subject->python, &capture->snapshot.reader, query, &capture->python,
                               &capture->activity, err) < 0)
         return -1;

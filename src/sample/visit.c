@@ -3,6 +3,8 @@
 #include "memspy/base/clock.h"
 
 #define ATTEMPTS_MAX 6
+/* Without a stop, a thread that makes calls all the time tears most reads. */
+#define NONBLOCKING_ATTEMPTS_MAX 16
 /* Time for a thread to leave the few instructions in which its chain is torn. */
 #define RETRY_DELAY (20 * MS_MICROSECOND)
 /* A held thread's signals pass through memspy, so only steady runners are held, and not for long.
@@ -10,6 +12,8 @@
 #define RUNNING_TICKS_TO_HOLD 3
 #define HOLD_PERIOD_MAX (20 * MS_MILLISECOND)
 #define HOLD_BAN (10 * MS_SECOND)
+#define REHEARSAL_PAGES_MIN 16
+#define REHEARSAL_PERIOD_MIN (4 * MS_MILLISECOND)
 /* The ticks of a long sleep are sent together. */
 #define SLEEP_SAMPLE_WEIGHT (200 * MS_MILLISECOND)
 
@@ -205,25 +209,32 @@ static int read_unstopped(struct ms_visitor *visitor, struct ms_watched_thread *
     return result < 0 ? -1 : ms_capture_decode(&visitor->capture, thread, ret, &visitor->error);
 }
 
+/*
+ * Reading once without a stop finds the pages that the stop will need and brings them into our
+ * cache, which takes most of the work out of the pause. At high rates they are there already.
+ */
+static bool is_worth_rehearsing(const struct ms_visitor *visitor,
+                                const struct ms_watched_thread *thread)
+{
+    return !thread->guide.count || thread->guide.count >= REHEARSAL_PAGES_MIN ||
+           visitor->options->period >= REHEARSAL_PERIOD_MIN;
+}
+
 static enum outcome read_runner(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                 struct ms_claim claim)
 {
-    /*
-     * A look without a stop also finds the pages that the first stop will need, and spares a thread
-     * that runs no Python any stop at all.
-     */
     const struct ms_sampling *options = visitor->options;
     struct ms_capture *capture = &visitor->capture;
     struct ms_reading reading = {0};
-    if (options->nonblocking || !thread->guide.count ||
-        (!options->native && !thread->runs_python)) {
+    /* A thread that runs no Python needs no stop to show it. */
+    bool may_be_empty = !options->native && !thread->runs_python;
+    if (options->nonblocking || may_be_empty || is_worth_rehearsing(visitor, thread)) {
         int result = ms_capture_copy(capture, thread, &(struct ms_regs){0}, &no_call,
                                      !options->nonblocking, &visitor->error);
-        bool needs_no_stop =
-            options->nonblocking ||
-            (result == 0 && !options->native && !thread->runs_python && thread->owner.pthread_hint);
+        bool is_empty =
+            result == 0 && may_be_empty && !thread->runs_python && thread->owner.pthread_hint;
         ms_capture_learn(capture, thread);
-        if (needs_no_stop &&
+        if ((options->nonblocking || is_empty) &&
             (result < 0 || ms_capture_decode(capture, thread, &reading, &visitor->error) < 0))
             return TORN;
     }
@@ -315,7 +326,8 @@ static enum outcome attempt(struct ms_visitor *visitor, struct ms_watched_thread
 static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                    enum outcome outcome, struct ms_claim claim)
 {
-    while (outcome == TORN && thread->attempts < ATTEMPTS_MAX) {
+    unsigned attempts = visitor->options->nonblocking ? NONBLOCKING_ATTEMPTS_MAX : ATTEMPTS_MAX;
+    while (outcome == TORN && thread->attempts < attempts) {
         visitor->figures.retaken++;
         if (!thread->asleep && !visitor->options->nonblocking)
             ms_sleep(RETRY_DELAY * thread->attempts);

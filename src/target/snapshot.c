@@ -34,9 +34,26 @@ static void widen(struct ms_page_part *part, struct ms_page_part more)
                                       MS_MAX(part->end, more.end)};
 }
 
+/* Copies are aligned like their sources: on some CPUs an offset of a few bytes makes the kernel's
+ * copy several times slower. */
+static void make_room(struct ms_snapshot *snapshot, size_t pages)
+{
+    if (pages <= snapshot->room)
+        return;
+    size_t room = MS_MAX(pages, snapshot->room * 2);
+    uint8_t *bytes = aligned_alloc(MS_PAGE_SIZE, room * MS_PAGE_SIZE);
+    if (!bytes)
+        ms_out_of_memory();
+    if (snapshot->bytes)
+        memcpy(bytes, snapshot->bytes, snapshot->room * MS_PAGE_SIZE);
+    free(snapshot->bytes);
+    snapshot->bytes = bytes;
+    snapshot->room = room;
+}
+
 static uint8_t *page_bytes(const struct ms_snapshot *snapshot, size_t index)
 {
-    return snapshot->bytes.items + index * MS_PAGE_SIZE;
+    return snapshot->bytes + index * MS_PAGE_SIZE;
 }
 
 /* Reads the wanted parts of the pages listed from @first on, which are in order of address. */
@@ -44,7 +61,7 @@ static void fetch(struct ms_snapshot *snapshot, size_t first)
 {
     struct ms_snapshot_page *pages = snapshot->pages.items;
     size_t count = snapshot->pages.count;
-    ms_vec_reserve(&snapshot->bytes, count * MS_PAGE_SIZE);
+    make_room(snapshot, count);
 
     snapshot->spans.count = 0;
     for (size_t i = first; i < count; i++) {
@@ -126,7 +143,7 @@ static void fetch_missing(struct ms_snapshot *snapshot, const struct ms_span *sp
 }
 
 /* The copy of @size bytes at @address, all within one page, or NULL. */
-static const uint8_t *find(struct ms_snapshot *snapshot, uint64_t address, size_t size)
+static inline const uint8_t *find(struct ms_snapshot *snapshot, uint64_t address, size_t size)
 {
     if (snapshot->recent >= snapshot->pages.count ||
         snapshot->pages.items[snapshot->recent].address != page_of(address)) {
@@ -141,6 +158,13 @@ static const uint8_t *find(struct ms_snapshot *snapshot, uint64_t address, size_
         return NULL;
     widen(&page->used, part);
     return page_bytes(snapshot, snapshot->recent) + part.start;
+}
+
+static const void *lend(struct ms_reader *reader, uint64_t address, size_t size)
+{
+    return size <= MS_PAGE_SIZE - address % MS_PAGE_SIZE
+               ? find((struct ms_snapshot *)reader, address, size)
+               : NULL;
 }
 
 static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size_t count)
@@ -168,7 +192,7 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
 
 struct ms_reader *ms_snapshot_begin(struct ms_snapshot *snapshot, struct ms_reader *source)
 {
-    snapshot->reader.gather = gather;
+    snapshot->reader = (struct ms_reader){gather, lend};
     snapshot->source = source;
     snapshot->pages.count = 0;
     snapshot->recent = SIZE_MAX;
@@ -217,7 +241,7 @@ void ms_snapshot_teach(struct ms_snapshot *snapshot, ms_guide *guide)
 void ms_snapshot_free(struct ms_snapshot *snapshot)
 {
     ms_vec_free(&snapshot->pages);
-    ms_vec_free(&snapshot->bytes);
+    free(snapshot->bytes);
     ms_vec_free(&snapshot->spans);
     ms_map_free(&snapshot->by_address);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@
 #define PROMPT_STOP_TIME (300 * MS_MICROSECOND)
 #define SPIN_FAILURES_MAX 3
 #define STOPS_WITHOUT_SPIN 64
+#define TURN_LENGTH (500 * MS_MICROSECOND)
 #define WATCHDOG_INTERVAL (100 * MS_MILLISECOND)
 
 struct tracee {
@@ -100,12 +102,31 @@ static void reap_dead_threads(struct ms_tracer *tracer)
 
 static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
 
+/* From Linux 6.12, a thread that asks for short turns gets them sooner. Earlier kernels ignore
+ * this. */
+static void ask_for_prompt_turns(void)
+{
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = {.size = sizeof(attributes)};
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
+        attributes.policy == SCHED_OTHER) {
+        attributes.runtime = TURN_LENGTH;
+        syscall(SYS_sched_setattr, 0, &attributes, 0);
+    }
+    prctl(PR_SET_TIMERSLACK, 1UL);
+}
+
 static void *shift_main(void *argument)
 {
     struct ms_tracer *tracer = argument;
     tracer->shift_tid = gettid();
     prctl(PR_SET_NAME, "memspy-sampler");
-    prctl(PR_SET_TIMERSLACK, 1UL);
+    ask_for_prompt_turns();
     tracer->shift(tracer->context);
 
     /* A signal may have broken the wait of a thread that is about to be released. Looking mends it.

@@ -145,7 +145,7 @@ static void fuzz_image(struct input input)
         poke(image_memory, STACK + at, entry + at);
     damage(image_memory, input);
 
-    struct ms_process process = {.reader = {gather_image}, .tasks = -1};
+    struct ms_process process = {.reader = {.gather = gather_image}, .tasks = -1};
     struct ms_maps maps = {0};
     struct ms_modules modules;
     ms_maps_parse(&maps,

@@ -59,7 +59,7 @@ static const char *sample_name(struct ms_code_cache *cache, struct ms_objects ob
 {
     struct ms_code *code;
     struct ms_error err;
-    ms_code_cache_begin_sample(cache, 0);
+    ms_code_cache_begin_sample(cache, 0, false);
     if (ms_code_cache_get(cache, objects, CODE, &code, &err) < 0 ||
         ms_code_cache_confirm(cache, objects.reader, &err) < 0)
         return NULL;

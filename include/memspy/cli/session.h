@@ -13,6 +13,7 @@ struct ms_session {
     struct ms_profile profile;
     struct ms_recorder recorder;
     struct ms_debuginfod debuginfod;
+    bool gives_way;
     bool wrote_over_screen;             /* with the progress of a lookup */
     struct ms_signal_requests requests; /* the quit request stays set */
     short input_events;                 /* as poll() gives them */

@@ -57,6 +57,7 @@ struct ms_code_cache {
     uint64_t code_type;
     uint64_t sample;
     uint64_t epoch;
+    bool may_move;
     bool epoch_is_false; /* the counter has been caught out */
     MS_VEC(struct ms_code *) unconfirmed;
     MS_VEC(struct ms_span) spans;
@@ -65,9 +66,10 @@ struct ms_code_cache {
 
 /*
  * Entries handed out for earlier samples may be freed now. @epoch stays the same only while no code
- * object can have taken another's place; 0 if there is no telling.
+ * object can have taken another's place; 0 if there is no telling. The frames of a thread that
+ * @may_move can be dead ones, so they earn their code no trust.
  */
-void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch);
+void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch, bool may_move);
 /* The epoch of a process whose only interpreter is at @interpreter. */
 uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter);
 /* Call this while the thread cannot move. */

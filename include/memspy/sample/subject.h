@@ -28,6 +28,7 @@ struct ms_watched_thread {
     struct ms_thread_label *label; /* NULL until the thread is first read */
     struct ms_state_owner owner;
     ms_guide guide;
+    struct ms_range last_copied; /* of its native stack */
     uint64_t first_seen;
     bool ended;
     bool runs_python; /* when it was last read */

@@ -18,6 +18,8 @@ struct ms_span {
 struct ms_reader {
     /* Fills the spans in order up to the first unreadable byte. Returns the bytes copied. */
     size_t (*gather)(struct ms_reader *reader, const struct ms_span *spans, size_t count);
+    /* Optional: the bytes themselves, until the next read, if the reader has them at hand. */
+    const void *(*lend)(struct ms_reader *reader, uint64_t address, size_t size);
 };
 
 /* For reads whose failure needs no explanation. */

@@ -35,7 +35,8 @@ struct ms_snapshot {
     struct ms_reader reader;
     struct ms_reader *source; /* NULL once sealed */
     MS_VEC(struct ms_snapshot_page) pages;
-    MS_VEC(uint8_t) bytes;    /* of the pages, in the same order */
+    uint8_t *bytes;           /* of the pages, in the same order */
+    size_t room;              /* in pages */
     struct ms_map by_address; /* to an index into pages */
     size_t recent;            /* the page read last */
     MS_VEC(struct ms_span) spans;
