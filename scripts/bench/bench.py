@@ -34,7 +34,13 @@ COMMON = python("3.13")
 NEWEST = python("3.15")
 NATIVE = memspy("--native")
 EVERYDAY = [memspy(), NATIVE, py_spy(), py_spy("--native"), austin("austin")]
-NUMPY_PROGRAM = "import numpy; a = numpy.random.rand(300, 300); print(flush=True)\nwhile 1: numpy.linalg.svd(a @ a)"
+NUMPY_PROGRAM = """
+import numpy
+matrix = numpy.random.rand(300, 300)
+print(flush=True)
+while True:
+    numpy.linalg.svd(matrix @ matrix)
+"""
 REQUEST_PAUSE = 0.001
 
 
@@ -134,7 +140,7 @@ class Bench:
 
     def parked(self) -> None:
         with subject(COMMON, "clock") as target:
-            self.cost("No parked threads, 100 Hz", target, [FLOOR, NATIVE], 100, 2)
+            self.cost("No parked threads, 100 Hz", target, [FLOOR, NATIVE], 100, 4)
         for count, peers in ((200, [py_spy(), austin("austin")]), (2000, [])):
             with subject(COMMON, "clock", parked=count) as target:
                 self.cost(
@@ -142,7 +148,7 @@ class Bench:
                     target,
                     [FLOOR, NATIVE, *peers],
                     100,
-                    2 if peers else 4,
+                    4,
                     count + 1,
                 )
 

@@ -1,6 +1,6 @@
 """subject.py GAUGES SCENE DEPTH PARKED: the program that the benchmark profiles.
 
-It keeps two counters in the file GAUGES: the nanoseconds that it has lost, and the work it has done.
+It keeps two counters in the file GAUGES: the nanoseconds it has lost, and the work it has done.
 """
 
 import asyncio

@@ -46,7 +46,13 @@ class Tool:
     def arguments(self, pid: int, rate: int, seconds: int, output: Path, wall: bool) -> list[str]:
         words = f"{self.command} {self.all_threads if wall else ''}".split()
         values = {"pid": pid, "rate": rate, "interval": 10**6 // rate, "seconds": seconds}
-        paths = {"build": BUILD, "peers": PEERS, "python": python("3.15"), "output": output}
+        paths = {
+            "build": BUILD,
+            "peers": PEERS,
+            "environments": ENVIRONMENTS,
+            "python": python("3.15"),
+            "output": output,
+        }
         return [word.format(**values, **paths) for word in words]
 
 
@@ -63,15 +69,13 @@ def py_spy(*options: str) -> Tool:
 
 
 def austin(program: str) -> Tool:
-    return Tool(
-        program,
-        f"{{peers}}/{program} -p {{pid}} -i {{interval}} -x {{seconds}} -o {{output}}",
-        austin_stacks,
-    )
+    options = " -p {pid} -i {interval} -x {seconds} -o {output}"
+    return Tool(program, "{environments}/austin/bin/" + program + options, austin_stacks)
 
 
 def standard_library(*options: str) -> Tool:
-    command = "{python} -m profiling.sampling attach {pid} -r {rate} -d {seconds} --collapsed -o {output} "
+    command = "{python} -m profiling.sampling attach {pid} -r {rate} -d {seconds} "
+    command += "--collapsed -o {output} "
     return Tool(
         " ".join(["profiling.sampling", *options]),
         command + " ".join(options),

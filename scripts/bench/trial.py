@@ -77,9 +77,9 @@ def measure(target: Target, command: Sequence[object], core: int = TOOL_CORE) ->
         process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         end, (lost_after, work_after) = time.monotonic(), target.read_gauges()
-        process.returncode = status
-        if status:
-            print(f"failed: {' '.join(map(str, command))}", file=sys.stderr)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"bench: this failed: {' '.join(map(str, command))}")
         cpu, kilobytes = usage.ru_utime + usage.ru_stime, int(peak.read().split()[-1])
     return Trial(end - start, (lost_after - lost) / 1e9, work_after - work, cpu, kilobytes / 1024)
 
@@ -97,6 +97,9 @@ def profile(
         return measure(target, ["sleep", seconds], core)
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "output")
-        trial = measure(target, tool.arguments(target.pid, rate, seconds, output, wall), core)
+        command = tool.arguments(target.pid, rate, seconds, output, wall)
+        trial = measure(target, command, core)
         trial.stacks = tool.stacks(output.read_text(errors="replace") if output.exists() else "")
+    if not trial.stacks:
+        sys.exit(f"bench: this took no samples: {' '.join(command)}")
     return trial

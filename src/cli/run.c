@@ -45,7 +45,8 @@ static pid_t launch(char **program)
     return child;
 }
 
-/* memspy never signals its target. Told to quit, it leaves a command that does not end by itself.
+/*
+ * memspy never signals its target. Told to quit, it leaves a command that does not end by itself.
  */
 static int await_command(pid_t child, struct ms_signal_requests requests)
 {

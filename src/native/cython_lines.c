@@ -109,7 +109,8 @@ void ms_cython_sources_free(struct ms_cython_sources *sources)
     ms_map_free(&sources->by_path);
 }
 
-/* NULL unless the line is in the function @symbol, which it is not if the file was generated anew.
+/*
+ * NULL unless the line is in the function @symbol, which it is not if the file was generated anew.
  */
 static const struct marker *find_statement(const struct generated_file *file, const char *symbol,
                                            int c_line)

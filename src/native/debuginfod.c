@@ -58,8 +58,10 @@ static pid_t start_client(const char *build_id, int output)
     _exit(EXIT_FAILURE);
 }
 
-/* The client prints one short line as it ends, so the end of its output is all there is to wait
- * for. */
+/*
+ * The client prints one short line as it ends, so the end of its output is all there is to wait
+ * for.
+ */
 static enum ms_fetch_event await_client(struct ms_debuginfod *debuginfod, int output,
                                         const char *path)
 {

@@ -243,8 +243,10 @@ static struct unit *load_unit(struct ms_dwarf *dwarf, uint64_t address)
     return entry->pointer;
 }
 
-/* GCC splits a function, then inlines the rest back in, as a call made on the function's first
- * line. */
+/*
+ * GCC splits a function, then inlines the rest back in, as a call made on the function's first
+ * line.
+ */
 static bool is_own_remainder(Dwarf_Die *call, const char *name, const char *caller)
 {
     int first_line;

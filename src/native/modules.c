@@ -5,7 +5,8 @@
 #include "memspy/base/clock.h"
 
 #define TABLE_PAGES_MAX 256
-/* Reading the map takes a lock that the target needs, so it gets one part in this many of the time.
+/*
+ * Reading the map takes a lock that the target needs, so it gets one part in this many of the time.
  */
 #define REFRESH_SHARE 20
 

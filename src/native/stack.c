@@ -68,7 +68,8 @@ static bool could_be_top(const struct reading *reading, uint64_t top, bool deman
     return callee == reading->query.evaluator->address || (!callee && !demand_proof);
 }
 
-/* Under a JIT no unwind may ever reach the evaluator. Its return address is just above each anchor.
+/*
+ * Under a JIT no unwind may ever reach the evaluator. Its return address is just above each anchor.
  */
 static uint64_t search_anchor_depth(const struct reading *reading)
 {

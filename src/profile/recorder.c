@@ -5,7 +5,8 @@
 #include "memspy/base/text.h"
 #include "memspy/python/plumbing.h"
 
-/* A target can compile new code for ever. Past these, a profile takes on no new frames or stacks.
+/*
+ * A target can compile new code for ever. Past these, a profile takes on no new frames or stacks.
  */
 #define NAMED_MAX 100000
 #define NODES_MAX 1000000
@@ -22,7 +23,8 @@ static void add_frame(struct ms_recorder *recorder, struct ms_frame frame)
     ms_vec_push(&recorder->runs, id);
 }
 
-/* A nameless function of a stripped interpreter may be real work, unless its place says otherwise.
+/*
+ * A nameless function of a stripped interpreter may be real work, unless its place says otherwise.
  */
 static bool is_hidden(const struct ms_recorder *recorder, unsigned roles,
                       const struct ms_frame *frame)
@@ -35,7 +37,8 @@ static bool is_hidden(const struct ms_recorder *recorder, unsigned roles,
                            : roles & MS_ROLE_LEADS_TO_PYTHON;
 }
 
-/* Plumbing on the way into Python has nothing else inlined in it, which spares reading its DWARF.
+/*
+ * Plumbing on the way into Python has nothing else inlined in it, which spares reading its DWARF.
  */
 static bool is_mere_approach(struct ms_recorder *recorder, const struct ms_entry *entry)
 {
@@ -120,7 +123,8 @@ static bool is_full(const struct ms_recorder *recorder)
            profile->strings.bytes >= STRING_BYTES_MAX;
 }
 
-/* The number of frames that @entry is shown as, followed by those frames. NULL if there is no room.
+/*
+ * The number of frames that @entry is shown as, followed by those frames. NULL if there is no room.
  */
 static const uint32_t *frames_of(struct ms_recorder *recorder, const struct ms_entry *entry,
                                  bool full)

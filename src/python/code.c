@@ -7,6 +7,8 @@
 #define LINE_TABLE_MAX ((size_t)32 << 20)
 #define WITNESS_SIZE_MAX 256
 #define CACHE_BYTES_MAX ((size_t)8 << 20)
+/* The cache is trimmed only between samples, and one stack could claim any amount of code. */
+#define SAMPLE_BYTES_MAX ((size_t)256 << 20)
 #define CODE_UNIT 2
 /* Another thread may have made some code objects since the counter was read. */
 #define VERSION_LEAD_MAX 16
@@ -120,8 +122,10 @@ static int load(struct ms_code_cache *cache, struct ms_objects objects, struct m
     if (!type || (type != cache->code_type && !ms_type_is_named(objects, type, "code")))
         return ms_fail(err, MS_ERR_TORN, "no code object at 0x%" PRIx64, code->address);
     cache->code_type = type;
-    /* The counter's place is not published, so it has to prove itself: it is a little past every
-     * version. */
+    /*
+     * The counter's place is not published, so it has to prove itself: it is a little past every
+     * version.
+     */
     if (cache->epoch && ms_has(layout->interpreter_next_code_version) &&
         cache->epoch + VERSION_LEAD_MAX - (uint32_t)ms_record_i32(&record, layout->code_version) >
             VERSION_LAG_MAX)
@@ -175,6 +179,8 @@ int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, ui
         return 0;
     }
 
+    if (cache->bytes > SAMPLE_BYTES_MAX)
+        return ms_fail(err, MS_ERR_TORN, "the stack claims more code than any real one has");
     struct ms_code *code = ms_alloc(sizeof(*code));
     code->address = address;
     code->last_sample = cache->sample;
@@ -197,6 +203,8 @@ int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, ui
 int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
                           struct ms_error *err)
 {
+    if (!cache->unconfirmed.count)
+        return 0;
     size_t got = hear(cache, reader, cache->unconfirmed.items, cache->unconfirmed.count);
     size_t at = 0;
     int result = 0;

@@ -60,7 +60,8 @@ static void note_collection(struct walk *walk, const struct ms_interpreter *inte
     }
 }
 
-/* Up to 3.12, any thread that runs code in a subinterpreter borrows that interpreter's one state.
+/*
+ * Up to 3.12, any thread that runs code in a subinterpreter borrows that interpreter's one state.
  */
 static bool can_be_borrowed(const struct ms_layout *layout,
                             const struct ms_interpreter *interpreter)

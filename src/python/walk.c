@@ -1,4 +1,5 @@
-/* Follows frame chains. A thread can be stopped halfway through linking a frame, so trust nothing.
+/*
+ * Follows frame chains. A thread can be stopped halfway through linking a frame, so trust nothing.
  */
 #include <inttypes.h>
 

@@ -8,7 +8,8 @@ static const ms_native_frames *native_frames(const struct ms_pairing *pairing)
     return pairing->native ? &pairing->native->frames : &none;
 }
 
-/* The first frame from @first on that holds @anchor; else the first gap; else past the outermost.
+/*
+ * The first frame from @first on that holds @anchor; else the first gap; else past the outermost.
  */
 static size_t find_owner(const ms_native_frames *frames, size_t first, uint64_t anchor)
 {
@@ -96,7 +97,8 @@ static size_t frame_run_by(const struct ms_pairer *pairer, const struct ms_pairi
     return in_registers ?: all_seen ? 0 : count;
 }
 
-/* From the outside in, since an activation that is being entered still has its caller's registers.
+/*
+ * From the outside in, since an activation that is being entered still has its caller's registers.
  */
 static void own_by_registers(struct ms_pairer *pairer, const struct ms_pairing *pairing)
 {

@@ -19,7 +19,7 @@
 /* The end of a process is noticed this soon, however low the rate. */
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
 /* Counted in looks, not in time, since memspy as a whole may have been stopped. */
-#define SILENT_PULSES_MAX 30
+#define SILENT_PULSES_MAX 40
 
 struct ms_sampler {
     struct ms_sampling options;
@@ -27,7 +27,7 @@ struct ms_sampler {
     pthread_t supervisor;
     bool running;
     atomic_bool letting_go;
-    _Atomic uint64_t wanted_period;
+    atomic_uint heartbeat; /* for the caller to see that the work goes on */
     unsigned last_heartbeat;
     uint64_t next_listen;
     unsigned silent_pulses;
@@ -51,7 +51,6 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options)
 {
     struct ms_sampler *sampler = ms_alloc(sizeof(*sampler));
     sampler->options = *options;
-    sampler->wanted_period = options->period;
     sampler->finish_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sampler->visitor.options = &sampler->options;
     sampler->visitor.tracer = ms_tracer_create();
@@ -154,13 +153,14 @@ static void publish(struct ms_sampler *sampler)
     pthread_mutex_unlock(&sampler->lock);
 }
 
-/* Reading a page can block for ever: on a dead file server, or on a userfaultfd that nobody serves.
+/*
+ * Reading a page can block for ever: on a dead file server, or on a userfaultfd that nobody serves.
  */
 static bool is_stuck(struct ms_sampler *sampler)
 {
     uint64_t now = ms_now();
     if (now >= sampler->next_listen) {
-        unsigned heartbeat = sampler->visitor.heartbeat;
+        unsigned heartbeat = sampler->heartbeat;
         sampler->silent_pulses =
             heartbeat == sampler->last_heartbeat ? sampler->silent_pulses + 1 : 0;
         sampler->last_heartbeat = heartbeat;
@@ -239,7 +239,6 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
 
     sampler->ticked = true;
     uint64_t missed = ms_schedule_advance(&sampler->schedule, MS_MIN(now, sampler->deadline));
-    sampler->options.period = sampler->schedule.period = sampler->wanted_period;
     if (!any_python)
         return;
     figures->ticks++;
@@ -252,7 +251,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
 static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
 {
     struct ms_stop stop;
-    sampler->visitor.heartbeat++;
+    sampler->heartbeat++;
     if (!ms_tracer_next(sampler->visitor.tracer, deadline, &stop))
         return false;
     struct ms_watched_thread *thread = NULL;
@@ -260,6 +259,12 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
         thread = ms_map_get(&sampler->subjects.items[i]->threads, (uint64_t)stop.tid);
     ms_visit_stop(&sampler->visitor, thread, &stop);
     return true;
+}
+
+static void serve_waiting_stops(void *context)
+{
+    while (serve_stop(context, 0))
+        continue;
 }
 
 static bool is_over(const struct ms_sampler *sampler, uint64_t now)
@@ -281,6 +286,8 @@ static void shift(void *context)
 {
     struct ms_sampler *sampler = context;
     uint64_t now = ms_now();
+    sampler->visitor.take_break = serve_waiting_stops;
+    sampler->visitor.context = sampler;
     sampler->shift_change_deadline = MS_NEVER;
     for (uint64_t pulse = now + PULSE_INTERVAL;
          !is_over(sampler, now) && !shift_must_change(sampler, now); now = ms_now()) {
@@ -369,11 +376,6 @@ void ms_sampler_let_go(struct ms_sampler *sampler)
     sampler->letting_go = true;
     ms_tracer_wake();
     ms_sampler_join(sampler);
-}
-
-void ms_sampler_set_period(struct ms_sampler *sampler, uint64_t period)
-{
-    sampler->wanted_period = period;
 }
 
 int ms_sampler_finish_fd(const struct ms_sampler *sampler)

@@ -88,7 +88,8 @@ static void list_threads(struct ms_subject *subject, uint64_t now)
     ms_pid_list ids = {0};
     ms_process_list_threads(&subject->process, &ids);
 
-    /* A listing can skip threads while others end, so a thread goes only once it was seen to end.
+    /*
+     * A listing can skip threads while others end, so a thread goes only once it was seen to end.
      */
     struct ms_map kept = {0};
     ms_map_each(entry, &subject->threads) {

@@ -7,10 +7,10 @@
 #define NONBLOCKING_ATTEMPTS_MAX 16
 /* Time for a thread to leave the few instructions in which its chain is torn. */
 #define RETRY_DELAY (20 * MS_MICROSECOND)
-/* A held thread's signals pass through memspy, so only steady runners are held, and not for long.
- */
+/* A held thread's signals pass through memspy, so only steady runners are held, and briefly. */
 #define RUNNING_TICKS_TO_HOLD 3
 #define HOLD_PERIOD_MAX (20 * MS_MILLISECOND)
+#define THREADS_BETWEEN_BREAKS 32
 #define HOLD_BAN (10 * MS_SECOND)
 #define REHEARSAL_PAGES_MIN 16
 #define REHEARSAL_PERIOD_MIN (4 * MS_MILLISECOND)
@@ -103,8 +103,7 @@ static void avoid_holding(struct ms_watched_thread *thread)
     thread->hold_from = ms_now() + HOLD_BAN;
 }
 
-/* Sets @asleep or @ended. A sleeper that has not run costs one system call, and keeps its reading.
- */
+/* Sets @asleep or @ended. A sleeper that has not run costs one call, and keeps its reading. */
 static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
 {
     if (!thread->asleep) {
@@ -341,11 +340,13 @@ static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
 void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, uint64_t weight)
 {
     struct ms_claim claim = {weight, 1};
+    size_t visited = 0;
     ms_map_each(entry, &subject->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->ended)
             continue;
-        atomic_fetch_add_explicit(&visitor->heartbeat, 1, memory_order_relaxed);
+        if (++visited % THREADS_BETWEEN_BREAKS == 0)
+            visitor->take_break(visitor->context);
         look(visitor, thread);
         bool runs = !thread->ended && !thread->asleep;
         thread->running_ticks = runs ? thread->running_ticks + 1 : 0;

@@ -129,7 +129,8 @@ bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *rea
     case SYS_waitid:
         return arguments[2];
     case SYS_restart_syscall:
-        /* It keeps the arguments of its call. Only a sleep has a clock first, or a pointer second.
+        /*
+         * It keeps the arguments of its call. Only a sleep has a clock first, or a pointer second.
          */
         return arguments[0] < MS_PAGE_SIZE ? arguments[3] : arguments[1] >= MS_PAGE_SIZE;
     default:
@@ -145,7 +146,8 @@ static uint64_t jump_target(const uint8_t *distance, uint64_t next)
     return next + (uint64_t)(int64_t)value;
 }
 
-/* The length of a PLT entry's jmp *disp(%rip), with any endbr64 and bnd before it; 0 if it is none.
+/*
+ * The length of a PLT entry's jmp *disp(%rip), with any endbr64 and bnd before it; 0 if it is none.
  */
 static size_t indirect_jump_end(const uint8_t *code)
 {
@@ -191,7 +193,8 @@ bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint
     return false;
 }
 
-/* jmp *disp(%rip) leaves a function for good, unless it follows the push that starts lazy binding.
+/*
+ * jmp *disp(%rip) leaves a function for good, unless it follows the push that starts lazy binding.
  */
 static bool is_tail_jump(struct ms_reader *reader, uint64_t pc)
 {

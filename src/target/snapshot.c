@@ -34,8 +34,10 @@ static void widen(struct ms_page_part *part, struct ms_page_part more)
                                       MS_MAX(part->end, more.end)};
 }
 
-/* Copies are aligned like their sources: on some CPUs an offset of a few bytes makes the kernel's
- * copy several times slower. */
+/*
+ * Copies are aligned like their sources: on some CPUs an offset of a few bytes makes the kernel's
+ * copy several times slower.
+ */
 static void make_room(struct ms_snapshot *snapshot, size_t pages)
 {
     if (pages <= snapshot->room)
@@ -128,7 +130,8 @@ static void fetch_wanted(struct ms_snapshot *snapshot, size_t first)
     fetch(snapshot, first);
 }
 
-/* A lone read is a step of a walk, which will want its neighbours. A list says all that it wants.
+/*
+ * A lone read is a step of a walk, which will want its neighbours. A list says all that it wants.
  */
 static void fetch_missing(struct ms_snapshot *snapshot, const struct ms_span *spans, size_t count)
 {

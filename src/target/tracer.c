@@ -102,8 +102,10 @@ static void reap_dead_threads(struct ms_tracer *tracer)
 
 static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
 
-/* From Linux 6.12, a thread that asks for short turns gets them sooner. Earlier kernels ignore
- * this. */
+/*
+ * From Linux 6.12, a thread that asks for short turns gets them sooner. Earlier kernels ignore
+ * this.
+ */
 static void ask_for_prompt_turns(void)
 {
     struct {
@@ -129,7 +131,8 @@ static void *shift_main(void *argument)
     ask_for_prompt_turns();
     tracer->shift(tracer->context);
 
-    /* A signal may have broken the wait of a thread that is about to be released. Looking mends it.
+    /*
+     * A signal may have broken the wait of a thread that is about to be released. Looking mends it.
      */
     for (size_t i = tracer->held.count; i-- > 0;) {
         struct ms_stop stop;

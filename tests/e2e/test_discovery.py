@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import sysconfig
 from dataclasses import replace
@@ -196,7 +197,9 @@ def test_child_of_a_fork_made_in_c(python, start):
 
 def test_starting_up(python, launch):
     """Attached to at once, and through a launcher."""
-    target = launch("sh", "-c", 'exec "$@"', "sh", python.path, "-B", TARGETS / "shares.py")
+    allow_tracing = runpy.run_path(TARGETS / "common.py")["allow_tracing"]
+    launcher = ["sh", "-c", 'exec "$@"', "sh"]
+    target = launch(*launcher, python.path, "-B", TARGETS / "shares.py", preexec_fn=allow_tracing)
     assert dump(target, "--native")["python_version"] == python.version
 
 

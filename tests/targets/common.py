@@ -8,8 +8,10 @@ import threading
 
 PR_SET_PTRACER = 0x59616D61
 
-# memspy is our sibling, not our parent, and Yama would refuse it.
-ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
+
+def allow_tracing():
+    """memspy is our sibling, not our parent, and Yama would refuse it."""
+    ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
 
 
 def say(facts=None):
@@ -47,3 +49,6 @@ def traceback_of(frame):
         )
         frame = frame.f_back
     return frames[::-1]
+
+
+allow_tracing()

@@ -1,4 +1,5 @@
-/* confine refuse|kill SYSCALL COMMAND...: runs a command under a seccomp filter that bars one call.
+/*
+ * confine refuse|kill SYSCALL COMMAND...: runs a command under a seccomp filter that bars one call.
  */
 #include <errno.h>
 #include <linux/filter.h>

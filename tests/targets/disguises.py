@@ -6,7 +6,7 @@ import mmap
 import os
 import sys
 
-from common import listen, say, spawn
+from common import allow_tracing, listen, say, spawn
 
 kept = []
 
@@ -35,6 +35,7 @@ def forked_in_c():
     spawn("left behind", ctypes.CDLL(None).pause)
     if ctypes.PyDLL(None).fork():
         os.wait()
+    allow_tracing()
 
 
 def shutting_down():

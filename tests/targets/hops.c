@@ -1,4 +1,5 @@
-/* C functions for targets to pass through. Each does something after its call, to keep its frame.
+/*
+ * C functions for targets to pass through. Each does something after its call, to keep its frame.
  */
 #include <pthread.h>
 #include <signal.h>

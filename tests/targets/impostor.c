@@ -1,4 +1,5 @@
-/* impostor VERSION OFFSET [free-threaded]: publishes that version, with every offset set to OFFSET.
+/*
+ * impostor VERSION OFFSET [free-threaded]: publishes that version, with every offset set to OFFSET.
  */
 #include <stdint.h>
 #include <stdio.h>

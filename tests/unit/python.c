@@ -55,11 +55,12 @@ START_TEST(torn_chains_are_noticed)
 END_TEST
 
 /* The name that a sample would report, or NULL if it would be taken again. */
-static const char *sample_name(struct ms_code_cache *cache, struct ms_objects objects)
+static const char *sample_name(struct ms_code_cache *cache, struct ms_objects objects,
+                               uint64_t epoch)
 {
     struct ms_code *code;
     struct ms_error err;
-    ms_code_cache_begin_sample(cache, 0, false);
+    ms_code_cache_begin_sample(cache, epoch, false);
     if (ms_code_cache_get(cache, objects, CODE, &code, &err) < 0 ||
         ms_code_cache_confirm(cache, objects.reader, &err) < 0)
         return NULL;
@@ -71,18 +72,34 @@ START_TEST(a_reused_code_address_never_gives_the_old_name)
     struct ms_objects objects = build_thread();
     struct ms_code_cache cache = {0};
     for (int i = 0; i < 100; i++)
-        ck_assert_pstr_eq(sample_name(&cache, objects), "f");
+        ck_assert_pstr_eq(sample_name(&cache, objects, 0), "f");
 
     /* Every pointer stays the same, as it does when a loop compiles and frees. */
     poke(memory, NAME + layout.str_ascii_data, 'g');
-    ck_assert_ptr_null(sample_name(&cache, objects));
-    ck_assert_pstr_eq(sample_name(&cache, objects), "g");
+    ck_assert_ptr_null(sample_name(&cache, objects, 0));
+    ck_assert_pstr_eq(sample_name(&cache, objects, 0), "g");
     poke(memory, NAME + layout.str_ascii_data, 'h');
-    ck_assert_pstr_eq(sample_name(&cache, objects), "h");
+    ck_assert_pstr_eq(sample_name(&cache, objects, 0), "h");
 
     poke(memory, CODE + layout.object_type, STR_TYPE);
     poke(memory, CODE + layout.code_first_line, 99);
-    ck_assert_ptr_null(sample_name(&cache, objects));
+    ck_assert_ptr_null(sample_name(&cache, objects, 0));
+    ms_code_cache_free(&cache);
+}
+END_TEST
+
+START_TEST(code_is_not_read_again_within_an_epoch)
+{
+    struct ms_objects objects = build_thread();
+    struct ms_code_cache cache = {0};
+    for (int i = 0; i < 2; i++)
+        ck_assert_pstr_eq(sample_name(&cache, objects, 1), "f");
+    memory->reads = 0;
+    ck_assert_pstr_eq(sample_name(&cache, objects, 1), "f");
+    ck_assert_uint_eq(memory->reads, 0);
+
+    poke(memory, NAME + layout.str_ascii_data, 'g');
+    ck_assert_pstr_eq(sample_name(&cache, objects, 2), "g");
     ms_code_cache_free(&cache);
 }
 END_TEST
@@ -129,5 +146,5 @@ Suite *python_suite(void)
 {
     return SUITE_OF("python", torn_chains_are_noticed,
                     a_reused_code_address_never_gives_the_old_name, line_tables_are_decoded,
-                    versions_are_read_from_text);
+                    code_is_not_read_again_within_an_epoch, versions_are_read_from_text);
 }

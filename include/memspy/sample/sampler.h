@@ -35,8 +35,6 @@ int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
 /* These return once no thread is traced any more: when sampling has finished, or at once. */
 void ms_sampler_join(struct ms_sampler *sampler);
 void ms_sampler_let_go(struct ms_sampler *sampler);
-/* Takes effect from the next tick. Weights keep shares true. */
-void ms_sampler_set_period(struct ms_sampler *sampler, uint64_t period);
 /* A descriptor that becomes readable when the time is up or no process is left. */
 int ms_sampler_finish_fd(const struct ms_sampler *sampler);
 

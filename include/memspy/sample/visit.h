@@ -15,7 +15,9 @@ struct ms_visitor {
     struct ms_error problem; /* the latest reason for a dropped sample */
     size_t pending_stops;
     bool saw_activity;
-    atomic_uint heartbeat; /* for another thread to see that the work goes on */
+    /* Called now and then in a long visit, so that no stopped thread waits for its end. */
+    void (*take_break)(void *context);
+    void *context;
 };
 
 /* Samples each thread that the mode asks for. Each sample stands for @weight. */
@@ -23,6 +25,8 @@ void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, ui
 /* Deals with a stop that came late or unasked. @thread is NULL if it is no longer watched. */
 void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                    const struct ms_stop *stop);
-/* Sends what is unsent, and gives up on the stops that @subject still owes, and on holding its
- * threads. */
+/*
+ * Sends what is unsent, and gives up on the stops that @subject still owes, and on holding its
+ * threads.
+ */
 void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject);

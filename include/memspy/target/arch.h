@@ -65,8 +65,10 @@ enum ms_syscall_trait {
 };
 
 bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
-/* Whether interrupting a call that resumes would make the kernel change memory, as with the time
- * left. */
+/*
+ * Whether interrupting a call that resumes would make the kernel change memory, as with the time
+ * left.
+ */
 bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *reader);
 
 /* The function called by the instruction before @return_address, or 0 if the code does not say. */
