@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <string.h>
 
 #include "memspy/cli/commands.h"
@@ -46,8 +47,8 @@ static void print_overview(FILE *out)
 
 static void print_help(const struct command *command)
 {
-    printf("Usage: memspy %s %s\n\nTo %s.\n\nOptions:\n", command->name, command->operands,
-           command->purpose);
+    printf("Usage: memspy %s %s\n\n%c%s.\n\nOptions:\n", command->name, command->operands,
+           toupper(command->purpose[0]), command->purpose + 1);
     ms_options_print_help(stdout, command->bit);
     printf("\nExamples:\n%s", command->examples);
 }

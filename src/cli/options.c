@@ -38,10 +38,8 @@ static const struct option_row {
 } rows[] = {
     {'p', FOR_ALL & ~MS_FOR_RUN, "pid", "PID", "another way to give the process"},
     {'r', FOR_SAMPLING, "rate", "HZ", "samples a second (100)"},
-    {'d', FOR_SAMPLING, "duration", "TIME",
-     "stop after 30, 30s, 500ms, 5m or 2h (at Ctrl-C or the end)"},
-    {MODE, FOR_SAMPLING, "mode", "MODE",
-     "cpu: running threads (default); wall: all; gil: its holder"},
+    {'d', FOR_SAMPLING, "duration", "TIME", "stop after 30, 30s, 500ms, 5m or 2h (no limit)"},
+    {MODE, FOR_SAMPLING, "mode", "MODE", "which threads count: cpu (default), wall or gil"},
     {'n', FOR_STACKS, "native", NULL, "show C, C++ and Rust frames too"},
     {NATIVE_ALL, FOR_STACKS, "native-all", NULL, "the same, with the interpreter's call plumbing"},
     {DEBUGINFOD, FOR_STACKS, "debuginfod", NULL, "ask DEBUGINFOD_URLS for missing debug files"},

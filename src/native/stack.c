@@ -2,10 +2,19 @@
 
 #include "memspy/base/clock.h"
 
-#define EVALUATOR_SIZE_MAX ((size_t)4 << 20)
+#define FUNCTION_SIZE_MAX ((size_t)4 << 20)
 #define ANCHOR_DEPTH_MAX 4096
+#define ANCHORS_COMPARED_MAX 8
 /* Generated code has no signature to check, and a library may since have taken its place. */
 #define GENERATED_CODE_TRUST (200 * MS_MILLISECOND)
+
+static bool jumps_into(struct ms_modules *modules, struct ms_range function, struct ms_range goal)
+{
+    size_t size = MS_MIN(function.end - function.start, FUNCTION_SIZE_MAX);
+    ms_autofree uint8_t *code = ms_alloc(size);
+    return ms_peek(&modules->process->reader, function.start, code, size) &&
+           ms_arch_jumps_into(code, size, function.start, goal.start, goal.end);
+}
 
 bool ms_evaluator_runs(struct ms_evaluator *evaluator, struct ms_modules *modules,
                        const struct ms_native_frame *frame)
@@ -18,12 +27,8 @@ bool ms_evaluator_runs(struct ms_evaluator *evaluator, struct ms_modules *module
 
     struct ms_map_entry *verdict = ms_map_find(&evaluator->fragments, frame->function.start);
     if (!verdict) {
-        size_t size = MS_MIN(whole.end - whole.start, EVALUATOR_SIZE_MAX);
-        ms_autofree uint8_t *code = ms_alloc(size);
         verdict = ms_map_put(&evaluator->fragments, frame->function.start);
-        verdict->number =
-            ms_peek(&modules->process->reader, whole.start, code, size) &&
-            ms_arch_jumps_into(code, size, whole.start, frame->function.start, frame->function.end);
+        verdict->number = jumps_into(modules, whole, frame->function);
     }
     return verdict->number;
 }
@@ -55,34 +60,48 @@ static void pass_anchors(struct reading *reading)
     }
 }
 
-/* Whether the word below @top could be where the evaluator returns to. */
-static bool could_be_top(const struct reading *reading, uint64_t top, bool demand_proof)
+/* The word below @top, if it is an address in code; else 0. */
+static uint64_t return_address(const struct reading *reading, uint64_t top)
+{
+    struct ms_unwind_job job = reading->query.job;
+    uint64_t address;
+    bool readable = ms_peek(job.stack, top - MS_RETURN_ADDRESS_SIZE, &address, sizeof(address));
+    return readable && ms_modules_find(job.modules, address) ? address : 0;
+}
+
+/* Whether the call before @address was to the evaluator, or to a function that ends by jumping
+ * there. */
+static bool follows_evaluator_call(const struct reading *reading, uint64_t address)
 {
     struct ms_modules *modules = reading->query.job.modules;
-    uint64_t address;
-    if (!ms_peek(reading->query.job.stack, top - MS_RETURN_ADDRESS_SIZE, &address,
-                 sizeof(address)) ||
-        !ms_modules_find(modules, address))
-        return false;
+    uint64_t evaluator = reading->query.evaluator->address;
     uint64_t callee = ms_arch_call_target(ms_modules_tables(modules), address);
-    return callee == reading->query.evaluator->address || (!callee && !demand_proof);
+    struct ms_function_body body;
+    return callee == evaluator ||
+           (ms_unwind_describe(reading->unwinder, modules, callee, &body) &&
+            jumps_into(modules, body.function, (struct ms_range){evaluator, evaluator + 1}));
 }
 
 /*
- * Under a JIT no unwind may ever reach the evaluator. Its return address is just above each anchor.
+ * Under a JIT no unwind may ever reach the evaluator. But its return address lies the same distance
+ * above every anchor, and one of them is likely to show a call that leads to it.
  */
 static uint64_t search_anchor_depth(const struct reading *reading)
 {
     const struct ms_native_query *query = &reading->query;
-    uint64_t outermost = query->anchors[query->anchor_count - 1];
-    uint64_t limit = query->evaluator->body.frame_size ?: ANCHOR_DEPTH_MAX;
-    for (uint64_t depth = MS_STACK_ALIGNMENT - outermost % MS_STACK_ALIGNMENT;
-         depth <= MS_MIN(limit, ANCHOR_DEPTH_MAX); depth += MS_STACK_ALIGNMENT) {
-        bool fits_all = could_be_top(reading, outermost + depth, true);
-        for (size_t i = reading->next_anchor; fits_all && i < query->anchor_count; i++)
-            fits_all = could_be_top(reading, query->anchors[i] + depth, false);
-        if (fits_all)
-            return depth;
+    const uint64_t *anchors = query->anchors + reading->next_anchor;
+    size_t count = MS_MIN(query->anchor_count - reading->next_anchor, ANCHORS_COMPARED_MAX);
+    uint64_t limit =
+        MS_MIN(query->evaluator->body.frame_size ?: ANCHOR_DEPTH_MAX, ANCHOR_DEPTH_MAX);
+    for (uint64_t depth = MS_STACK_ALIGNMENT - anchors[0] % MS_STACK_ALIGNMENT; depth <= limit;
+         depth += MS_STACK_ALIGNMENT) {
+        bool fits_all = true;
+        for (size_t i = 0; fits_all && i < count; i++)
+            fits_all = return_address(reading, anchors[i] + depth);
+        for (size_t i = 0; fits_all && i < count; i++) {
+            if (follows_evaluator_call(reading, return_address(reading, anchors[i] + depth)))
+                return depth;
+        }
     }
     return 0;
 }
@@ -95,7 +114,7 @@ static bool recover(const struct reading *reading, struct ms_regs *ret)
         return false;
     uint64_t anchor = reading->query.anchors[reading->next_anchor];
     uint64_t top = anchor + (evaluator->anchor_depth ?: search_anchor_depth(reading));
-    if (top == anchor || !could_be_top(reading, top, false))
+    if (top == anchor || !return_address(reading, top))
         return false;
 
     *ret = (struct ms_regs){0};

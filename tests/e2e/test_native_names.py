@@ -175,7 +175,7 @@ def test_threads_that_never_run_python(python, start, hops):
         wanted = [each for each in found if each[-1] in ("pause", "spinning_c_thread")]
         return len(found) == len(wanted) == 2 and found
 
-    asleep, spinning = wait_until(c_threads)
+    asleep, spinning = sorted(wait_until(c_threads), key=lambda stack: stack[-1] != "pause")
     assert "sleeping_c_thread" in asleep
     assert GAP not in asleep + spinning
     assert [each["name"] for each in dump(target)["threads"]] == ["MainThread"]
