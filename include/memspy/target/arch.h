@@ -10,7 +10,6 @@
 
 #include "memspy/target/reader.h"
 
-#define MS_ARCH_NAME "x86-64"
 #define MS_ELF_MACHINE EM_X86_64
 #define MS_PAGE_SIZE UINT64_C(4096)
 /* Bytes below the stack pointer that a function may still be using. */
