@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -12,7 +13,16 @@ from harness import MEMSPY, TARGETS, Target, compile_library
 COMPLETE = bool(os.environ.get("MEMSPY_REQUIRE_ALL"))
 
 
+def forget_inherited_signals():
+    """nohup and a shell's `&` ignore signals, which would pass to every program of the tests."""
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+
+
 def pytest_configure(config):
+    forget_inherited_signals()
     config.addinivalue_line("markers", "pythons(test): only the interpreters that pass the test")
     if COMPLETE and interpreters.missing():
         raise pytest.UsageError(f"missing Python {', '.join(interpreters.missing())}")

@@ -40,6 +40,8 @@ def test_killed_at_random_moments(witness, background):
                 stdout=nowhere,
                 stderr=nowhere,
                 preexec_fn=without_cores,
+                # Its handler deadlocks when the signal lands inside the sanitizer itself.
+                env={**os.environ, "ASAN_OPTIONS": "handle_segv=0"},
             )
             time.sleep(chance.uniform(0, 0.06))
             recording.send_signal(chance.choice(ENDINGS))
