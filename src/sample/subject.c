@@ -9,6 +9,7 @@
 static void thread_destroy(struct ms_watched_thread *thread)
 {
     ms_task_deinit(&thread->task);
+    ms_tripwire_clear(&thread->tripwire);
     ms_thread_label_release(thread->label);
     ms_reading_clear(&thread->reading);
     ms_vec_free(&thread->owner.states);

@@ -67,6 +67,11 @@ static bool passes_filter(bool (*try_call)(void))
     return status == 0;
 }
 
+bool ms_seccomp_allows_perf_events(void)
+{
+    return passes_filter(can_call_perf_event_open);
+}
+
 static struct ms_standing own_standing;
 
 static void find_own_standing(void)
@@ -134,7 +139,7 @@ int ms_check_capability(const struct ms_standing *standing, struct ms_error *err
 
 int ms_check_perf_events(struct ms_error *err)
 {
-    if (!passes_filter(can_call_perf_event_open))
+    if (!ms_seccomp_allows_perf_events())
         return ms_fail(err, MS_ERR_DENIED,
                        "a seccomp filter bars perf_event_open; in Docker, add --cap-add PERFMON");
     struct perf_event_attr breakpoint = {

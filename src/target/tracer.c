@@ -100,7 +100,45 @@ static void reap_dead_threads(struct ms_tracer *tracer)
     pthread_mutex_unlock(&tracer->held_lock);
 }
 
-static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
+static bool is_stop_signal(int signal)
+{
+    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+/*
+ * Being traced can fail a wait with EINTR: through the interrupt, or through a signal that the
+ * thread ignores. Only threads seen running are held, so the wait has just begun and may begin
+ * again. If a handler runs first, the kernel still gives the EINTR that it would have given.
+ */
+static void hide_interruption(const struct ms_stop *stop)
+{
+    if (stop->call.result == -EINTR && ms_syscall_is(&stop->call, MS_SYSCALL_FRAGILE) &&
+        !stop->job_control)
+        ms_arch_set_syscall_result(stop->tid, -ERESTARTNOHAND);
+}
+
+static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
+{
+    siginfo_t info;
+    bool traced = peek_event(tid, &info) == 0;
+    if (traced && !info.si_pid)
+        return false;
+
+    *ret = (struct ms_stop){.tid = tid};
+    if (!traced || info.si_code != CLD_TRAPPED ||
+        ms_arch_read_stopped(tid, &ret->regs, &ret->call) < 0) {
+        /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
+        ret->ended = true;
+        tracer->wants_new_shift = true;
+        forget(tracer, tid);
+        return true;
+    }
+    int signal = info.si_status & 0xff;
+    ret->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : signal;
+    ret->job_control = is_stop_signal(signal);
+    hide_interruption(ret);
+    return true;
+}
 
 /*
  * From Linux 6.12, a thread that asks for short turns gets them sooner. Earlier kernels ignore
@@ -181,46 +219,6 @@ int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct m
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
     }
     return 0;
-}
-
-static bool is_stop_signal(int signal)
-{
-    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
-}
-
-/*
- * Being traced can fail a wait with EINTR: through the interrupt, or through a signal that the
- * thread ignores. Only threads seen running are held, so the wait has just begun and may begin
- * again. If a handler runs first, the kernel still gives the EINTR that it would have given.
- */
-static void hide_interruption(const struct ms_stop *stop)
-{
-    if (stop->call.result == -EINTR && ms_syscall_is(&stop->call, MS_SYSCALL_FRAGILE) &&
-        !stop->job_control)
-        ms_arch_set_syscall_result(stop->tid, -ERESTARTNOHAND);
-}
-
-static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
-{
-    siginfo_t info;
-    bool traced = peek_event(tid, &info) == 0;
-    if (traced && !info.si_pid)
-        return false;
-
-    *ret = (struct ms_stop){.tid = tid};
-    if (!traced || info.si_code != CLD_TRAPPED ||
-        ms_arch_read_stopped(tid, &ret->regs, &ret->call) < 0) {
-        /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
-        ret->ended = true;
-        tracer->wants_new_shift = true;
-        forget(tracer, tid);
-        return true;
-    }
-    int signal = info.si_status & 0xff;
-    ret->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : signal;
-    ret->job_control = is_stop_signal(signal);
-    hide_interruption(ret);
-    return true;
 }
 
 static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)

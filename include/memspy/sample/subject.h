@@ -6,6 +6,7 @@
 #include "memspy/python/thread.h"
 #include "memspy/sample/trace.h"
 #include "memspy/target/task.h"
+#include "memspy/target/tripwire.h"
 
 /* What one look at a thread gave. */
 struct ms_reading {
@@ -19,6 +20,12 @@ struct ms_claim {
     uint64_t weight;
     uint64_t samples;
 };
+
+static inline void ms_claim_add(struct ms_claim *sum, struct ms_claim claim)
+{
+    sum->weight += claim.weight;
+    sum->samples += claim.samples;
+}
 
 struct ms_subject;
 
@@ -38,6 +45,9 @@ struct ms_watched_thread {
     struct ms_task_view view;  /* of that sleep */
     struct ms_reading reading; /* of that sleep, once taken */
     struct ms_claim unsent;    /* the ticks of that sleep that no sample stands for yet */
+    struct ms_tripwire tripwire;
+    uint64_t quiet_looks; /* since it fell asleep, or since its wire was set */
+    unsigned wasted_tripwires;
     unsigned running_ticks;
     uint64_t hold_from; /* it is not kept seized before this time */
 

@@ -34,6 +34,7 @@ int ms_check_seccomp(const struct ms_standing *standing, struct ms_error *err);
 int ms_check_yama(const struct ms_standing *standing, struct ms_error *err);
 /* Fails if memspy cannot read the processes of other users. */
 int ms_check_capability(const struct ms_standing *standing, struct ms_error *err);
+bool ms_seccomp_allows_perf_events(void);
 /* Tries a hardware breakpoint on memspy itself. */
 int ms_check_perf_events(struct ms_error *err);
 

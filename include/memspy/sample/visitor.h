@@ -1,0 +1,34 @@
+/* What the sampler's ticks work with, and the samples and losses that they leave. */
+#pragma once
+
+#include "memspy/sample/capture.h"
+#include "memspy/sample/options.h"
+#include "memspy/target/tracer.h"
+
+struct ms_visitor {
+    const struct ms_sampling *options;
+    struct ms_tracer *tracer;
+    struct ms_capture capture;
+    ms_samples samples; /* taken since the caller last emptied it */
+    struct ms_figures figures;
+    struct ms_error error;   /* of the attempt in hand */
+    struct ms_error problem; /* the latest reason for a dropped sample */
+    size_t pending_stops;
+    bool saw_activity;
+    /* Called now and then in a long visit, so that no stopped thread waits for its end. */
+    void (*take_break)(void *context);
+    void *context;
+};
+
+/* Adds a sample, if the mode asks for one of a thread in that state. */
+void ms_visitor_emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                     const struct ms_reading *reading, struct ms_claim claim);
+/* Adds one for the ticks of a sleep that none stands for yet. */
+void ms_visitor_send_sleep(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+/* Counts a loss, whose cause is in the visitor's error. */
+void ms_visitor_drop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                     enum ms_drop_reason reason, struct ms_claim claim);
+/* Waits no longer for the thread's stop, and returns the ticks that were to be its. */
+struct ms_claim ms_visitor_take_pending_claim(struct ms_visitor *visitor,
+                                              struct ms_watched_thread *thread);
+void ms_visitor_note_end(struct ms_visitor *visitor, struct ms_watched_thread *thread);
