@@ -58,6 +58,12 @@ def median(values: Iterable[float]) -> float:
     return statistics.median(values)
 
 
+def beside(microseconds: float, floor: float) -> str:
+    if microseconds <= 0:
+        return "within the noise"
+    return f"{microseconds:.0f} µs" + (f" ({microseconds / floor:.1f}×)" if floor > 0 else "")
+
+
 class Bench:
     def __init__(self, rounds: int, only: str) -> None:
         self.rounds, self.only = range(rounds), only
@@ -93,28 +99,25 @@ class Bench:
         seconds: int,
         threads: int = 1,
     ) -> None:
-        print_header(title, "rate", "target loses a tick", "CPU a tick", "peak memory")
+        print_header(
+            title, "rate", "target loses a tick", "in gaps under 0.5 ms", "CPU a tick", "memory"
+        )
         floor: list[float] = []
         for name, pairs in self.compare(target, tools, rate, seconds, wall=threads > 1).items():
             rows = []
-            background = median(quiet.lost / quiet.seconds for _, quiet in pairs)
+            noise = median(quiet.lost / quiet.seconds for _, quiet in pairs)
+            brief_noise = median(quiet.briefly_lost / quiet.seconds for _, quiet in pairs)
             for trial, _ in pairs:
                 ticks = max(trial.stacks.total() / (1 if name == FLOOR.name else threads), 1)
-                lost = trial.lost - background * trial.seconds
                 # A tool that falls behind may run on until it has its count.
                 elapsed = seconds if trial.seconds < seconds + 1 else trial.seconds
-                rows.append(
-                    (ticks / elapsed, lost / ticks * 1e6, trial.cpu / ticks * 1e6, trial.megabytes)
-                )
-            reached, lost, cpu, megabytes = map(median, zip(*rows, strict=True))
-            floor = floor or [lost, cpu]
-            print_row(
-                name,
-                f"{reached:.0f} Hz",
-                f"{lost:.0f} µs ({lost / floor[0]:.1f}×)",
-                f"{cpu:.0f} µs ({cpu / floor[1]:.1f}×)",
-                f"{megabytes:.0f} MB",
-            )
+                lost = trial.lost - noise * trial.seconds
+                briefly_lost = trial.briefly_lost - brief_noise * trial.seconds
+                times = (each / ticks * 1e6 for each in (lost, briefly_lost, trial.cpu))
+                rows.append((ticks / elapsed, trial.megabytes, *times))
+            reached, megabytes, *costs = map(median, zip(*rows, strict=True))
+            floor = floor or costs
+            print_row(name, f"{reached:.0f} Hz", *map(beside, costs, floor), f"{megabytes:.0f} MB")
 
     def sample(self) -> None:
         with subject(COMMON, "clock") as target:
@@ -135,8 +138,9 @@ class Bench:
             self.cost("5000 Hz", target, [FLOOR, NATIVE], 5000, 2)
 
     def depth(self) -> None:
-        with subject(COMMON, "clock", depth=500) as target:
-            self.cost("500 frames, 1000 Hz", target, [FLOOR, memspy(), NATIVE], 1000, 2)
+        for depth in (50, 500):
+            with subject(COMMON, "clock", depth=depth) as target:
+                self.cost(f"{depth} frames, 1000 Hz", target, [FLOOR, memspy(), NATIVE], 1000, 2)
 
     def parked(self) -> None:
         with subject(COMMON, "clock") as target:

@@ -1,6 +1,7 @@
 """subject.py GAUGES SCENE DEPTH PARKED: the program that the benchmark profiles.
 
-It keeps two counters in the file GAUGES: the nanoseconds it has lost, and the work it has done.
+It keeps three counters in the file GAUGES: the nanoseconds it has lost, the part of those that was
+in brief gaps, and the work it has done.
 """
 
 import asyncio
@@ -15,7 +16,9 @@ from typing import Any
 PR_SET_PTRACER = 0x59616D61
 # One turn of the clock loop takes well under a microsecond.
 GAP_NANOSECONDS = 3000
-LOST, WORK = 0, 1
+# Longer gaps are most of the noise in a quiet run.
+BRIEF_NANOSECONDS = 500_000
+LOST, BRIEFLY_LOST, WORK = 0, 1, 2
 
 with open(sys.argv[1], "r+b") as file:
     gauges = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
@@ -27,6 +30,8 @@ def watch_clock() -> None:
     now = time.perf_counter_ns()
     if now - last > GAP_NANOSECONDS:
         gauges[LOST] += now - last
+        if now - last < BRIEF_NANOSECONDS:
+            gauges[BRIEFLY_LOST] += now - last
     last = now
 
 

@@ -20,6 +20,7 @@ HERE = Path(__file__).resolve().parent
 CORES = sorted(os.sched_getaffinity(0))
 TARGET_CORE, TOOL_CORE = CORES[-1], CORES[0]
 SETTLING_SECONDS = 0.3
+GAUGES = struct.Struct("qqq")
 
 
 def pinned(core: int, command: Sequence[object]) -> list[str]:
@@ -31,9 +32,8 @@ class Target:
     pid: int
     gauges: Path | None = None
 
-    def read_gauges(self) -> tuple[int, int]:
-        lost, work = struct.unpack("qq", self.gauges.read_bytes()) if self.gauges else (0, 0)
-        return lost, work
+    def read_gauges(self) -> tuple[int, ...]:
+        return GAUGES.unpack(self.gauges.read_bytes() if self.gauges else bytes(GAUGES.size))
 
 
 @contextmanager
@@ -49,7 +49,7 @@ def running(command: Sequence[object]) -> Iterator[subprocess.Popen[bytes]]:
 @contextmanager
 def subject(python: Path, scene: str, depth: int = 50, parked: int = 0) -> Iterator[Target]:
     with tempfile.NamedTemporaryFile() as gauges:
-        gauges.truncate(16)
+        gauges.truncate(GAUGES.size)
         with running(
             [python, "-B", HERE / "subject.py", gauges.name, scene, depth, parked]
         ) as process:
@@ -63,6 +63,7 @@ def subject(python: Path, scene: str, depth: int = 50, parked: int = 0) -> Itera
 class Trial:
     seconds: float
     lost: float  # seconds, by the target's own count
+    briefly_lost: float
     work: int
     cpu: float = 0
     megabytes: float = 0
@@ -73,15 +74,16 @@ def measure(target: Target, command: Sequence[object], core: int = TOOL_CORE) ->
     # The peak that wait4 gives would include this script's own, from before the exec.
     with tempfile.NamedTemporaryFile("r") as peak:
         arguments = pinned(core, ["time", "-f", "%M", "-o", peak.name, *command])
-        start, (lost, work) = time.monotonic(), target.read_gauges()
+        start, before = time.monotonic(), target.read_gauges()
         process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
-        end, (lost_after, work_after) = time.monotonic(), target.read_gauges()
+        end, after = time.monotonic(), target.read_gauges()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             sys.exit(f"bench: this failed: {' '.join(map(str, command))}")
         cpu, kilobytes = usage.ru_utime + usage.ru_stime, int(peak.read().split()[-1])
-    return Trial(end - start, (lost_after - lost) / 1e9, work_after - work, cpu, kilobytes / 1024)
+    lost, briefly_lost, work = (new - old for old, new in zip(before, after, strict=True))
+    return Trial(end - start, lost / 1e9, briefly_lost / 1e9, work, cpu, kilobytes / 1024)
 
 
 def profile(

@@ -6,10 +6,12 @@
 #include <libdeflate.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "memspy/native/elf_file.h"
 
 #define UNPACKED_SIZE_MAX ((size_t)4 << 30)
+#define HUGE_PAGE ((size_t)2 << 20)
 /* Deflate cannot do better than this, so a larger claim is a lie. */
 #define RATIO_MAX 1032
 
@@ -83,6 +85,16 @@ static bool copy_pieces(uint8_t *image, const struct piece *pieces)
     return whole;
 }
 
+/* Faulting in small pages would take half as long as the inflating. */
+static struct prologue *allocate_image(size_t size)
+{
+    void *image = NULL;
+    if (size > UNPACKED_SIZE_MAX || posix_memalign(&image, HUGE_PAGE, size) != 0)
+        return NULL;
+    madvise(image, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    return memset(image, 0, sizeof(struct prologue));
+}
+
 bool ms_unpacked_debug_file_open(struct ms_elf_file *file, Elf *packed)
 {
     const Elf64_Ehdr *header = elf64_getehdr(packed);
@@ -93,7 +105,7 @@ bool ms_unpacked_debug_file_open(struct ms_elf_file *file, Elf *packed)
             return false;
         size += pieces[i].size;
     }
-    struct prologue *prologue = size <= UNPACKED_SIZE_MAX ? calloc(1, size) : NULL;
+    struct prologue *prologue = allocate_image(size);
     if (!prologue)
         return false;
 

@@ -200,6 +200,15 @@ int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, ui
     return 0;
 }
 
+void ms_code_cache_remember(struct ms_code_cache *cache, size_t depth, struct ms_code *code)
+{
+    if (!code->epoch || code->epoch != cache->epoch)
+        return;
+    while (cache->by_depth.count <= depth)
+        ms_vec_push(&cache->by_depth, (struct ms_trusted_code){0});
+    cache->by_depth.items[depth] = (struct ms_trusted_code){code->address, code};
+}
+
 int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
                           struct ms_error *err)
 {
@@ -229,6 +238,7 @@ static void drop_entries(struct ms_code_cache *cache)
     ms_map_each(entry, &cache->by_address)
         code_destroy(entry->pointer);
     ms_map_free(&cache->by_address);
+    ms_vec_free(&cache->by_depth);
     cache->bytes = 0;
 }
 
@@ -246,8 +256,11 @@ uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter)
 
 void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch, bool may_move)
 {
+    epoch = cache->epoch_is_false ? 0 : epoch;
+    if (epoch != cache->epoch)
+        cache->by_depth.count = 0;
     cache->may_move = may_move;
-    cache->epoch = cache->epoch_is_false ? 0 : epoch;
+    cache->epoch = epoch;
     cache->sample++;
     cache->unconfirmed.count = 0;
     if (cache->bytes > CACHE_BYTES_MAX)

@@ -37,10 +37,14 @@ void ms_python_stack_interleave(struct ms_python_stack *stack)
 int ms_python_stack_identify(struct ms_python_stack *stack, struct ms_code_cache *cache,
                              struct ms_objects objects, struct ms_error *err)
 {
+    size_t depth = stack->frames.count;
     ms_vec_each(frame, &stack->frames) {
-        if (!frame->is_shim &&
-            ms_code_cache_get(cache, objects, frame->code_address, &frame->code, err) < 0)
+        frame->code = ms_code_cache_recall(cache, --depth, frame->code_address);
+        if (frame->code || frame->is_shim)
+            continue;
+        if (ms_code_cache_get(cache, objects, frame->code_address, &frame->code, err) < 0)
             return -1;
+        ms_code_cache_remember(cache, depth, frame->code);
     }
     return 0;
 }

@@ -2,6 +2,7 @@
 
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -85,6 +86,18 @@ def test_sleepers_are_not_touched(system_python, start):
     switches = target.each_status("voluntary_ctxt_switches")
     assert share(record(target, "--mode", "wall", samples=500), "park") == 100
     assert target.each_status("voluntary_ctxt_switches") == switches
+
+
+def test_a_tripwire_notices_the_briefest_waking(system_python, start, background):
+    if not re.search(r"ok +perf events", memspy("doctor").stdout):
+        pytest.skip("needs perf events")
+    target = start(system_python, "crowd.py")
+    top = background("top", target.pid, "--mode", "wall", "--batch")
+    # memspy keeps one more, on itself.
+    wires = len(target.each_status("State")) + 1
+    wait_until(lambda: Path(f"/proc/{top.pid}/maps").read_text().count("[perf_event]") == wires)
+    target.ask()
+    wait_until(lambda: "second_wait" in top.stdout.readline(), "the thread's new place")
 
 
 def test_empty_profile_points_to_wall_mode(system_python, start):

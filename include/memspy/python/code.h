@@ -50,6 +50,11 @@ struct ms_code {
     size_t testimony_size;
 };
 
+struct ms_trusted_code {
+    uint64_t address;
+    struct ms_code *code;
+};
+
 /* A zeroed one is ready. */
 struct ms_code_cache {
     struct ms_map by_address;
@@ -59,6 +64,7 @@ struct ms_code_cache {
     uint64_t epoch;
     bool may_move;
     bool epoch_is_false; /* the counter has been caught out */
+    MS_VEC(struct ms_trusted_code) by_depth; /* what recent stacks had, all right in this epoch */
     MS_VEC(struct ms_code *) unconfirmed;
     MS_VEC(struct ms_span) spans;
     MS_VEC(uint8_t) scratch;
@@ -75,6 +81,17 @@ uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter);
 /* Call this while the thread cannot move. */
 int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, uint64_t address,
                       struct ms_code **ret, struct ms_error *err);
+/* Lets the next stacks that have @code at @depth find it without a search, while that is safe. */
+void ms_code_cache_remember(struct ms_code_cache *cache, size_t depth, struct ms_code *code);
+
+static inline struct ms_code *ms_code_cache_recall(const struct ms_code_cache *cache, size_t depth,
+                                                   uint64_t address)
+{
+    return depth < cache->by_depth.count && cache->by_depth.items[depth].address == address
+               ? cache->by_depth.items[depth].code
+               : NULL;
+}
+
 /* Call this afterwards. Fails with MS_ERR_TORN if a steady entry was not what it seemed. */
 int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
                           struct ms_error *err);
