@@ -3,20 +3,22 @@ VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
+PROTOC_C ?= protoc-c
 CFLAGS ?= -O2 -g
 
-PACKAGES := libunwind-ptrace libdw libelf liblzma jansson ncursesw
+PACKAGES := libunwind-ptrace libdw libelf liblzma libzstd libprotobuf-c jansson ncursesw
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
-ALL_CPPFLAGS := -Iinclude -D_GNU_SOURCE -DMS_VERSION='"$(VERSION)"' \
+ALL_CPPFLAGS := -Iinclude -isystem $(BUILD)/generated -D_GNU_SOURCE -DMS_VERSION='"$(VERSION)"' \
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES)) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZERS) $(CFLAGS)
-ALL_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldeflate -liberty $(LDLIBS)
+ALL_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldeflate -liberty -lm $(LDLIBS)
 
 SOURCES := $(wildcard src/*/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+MESSAGES := $(patsubst src/%.proto,$(BUILD)/generated/%.pb-c,$(wildcard src/*/*.proto))
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(MESSAGES:=.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/cli/main.o,$(OBJECTS))
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 FUZZ_OBJECTS := $(addprefix $(BUILD)/tests/,fuzz/decoders.o unit/memory.o unit/interpreter.o)
@@ -40,7 +42,17 @@ $(BUILD)/fuzzer: $(FUZZ_OBJECTS) $(LIBRARY_OBJECTS)
 	@echo "  LD  $@"
 	$(Q)$(CC) $(ALL_CFLAGS) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(ALL_LDLIBS)
 
-$(BUILD)/%.o: %.c Makefile
+$(BUILD)/generated/%.pb-c.c $(BUILD)/generated/%.pb-c.h: src/%.proto
+	@mkdir -p $(@D)
+	$(Q)$(PROTOC_C) -Isrc --c_out=$(BUILD)/generated $<
+
+$(BUILD)/generated/%.o: $(BUILD)/generated/%.c
+	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -c -o $@ $<
+
+.SECONDARY: $(MESSAGES:=.c) $(MESSAGES:=.h)
+$(BUILD)/src/report/markup.o: $(wildcard src/report/page/*)
+
+$(BUILD)/%.o: %.c Makefile $(MESSAGES:=.h)
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
 	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
@@ -62,7 +74,7 @@ clean:
 	rm -rf $(BUILD)
 
 # For tools that parse the sources as the compiler does.
-cppflags:
+cppflags: $(MESSAGES:=.h)
 	@printf '%s\n' $(ALL_CPPFLAGS)
 
 -include $(OBJECTS:.o=.d) $(UNIT_OBJECTS:.o=.d) $(FUZZ_OBJECTS:.o=.d)

@@ -4,13 +4,21 @@ It keeps three counters in the file GAUGES: the nanoseconds it has lost, the par
 in brief gaps, and the work it has done.
 """
 
+import ast
 import asyncio
+import copy
 import ctypes
+import dis
+import io
+import itertools
 import mmap
+import pprint
 import sys
 import threading
 import time
+import tokenize
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 PR_SET_PTRACER = 0x59616D61
@@ -58,6 +66,15 @@ def compute() -> None:
 def compute_loop() -> None:
     while True:
         compute()
+
+
+def varied_loop() -> None:
+    """Recursive visitors at work on the standard library, so that few stacks come twice."""
+    for path in itertools.cycle(sorted(Path(ast.__file__).parent.glob("*.py"))):
+        text = ast.unparse(ast.parse(path.read_text()))
+        tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
+        pprint.pformat(copy.deepcopy(tokens[:300]))
+        dis.dis(compile(text, path, "exec"), file=io.StringIO(), depth=1)
 
 
 async def awaiting(depth: int) -> None:
@@ -124,7 +141,7 @@ def main(scene: str, depth: int, parked: int) -> None:
     print(flush=True)
     if scene == "asyncio":
         asyncio.run(awaiting(depth))
-    tops = {"clock": clock_loop, "families": two_families}
+    tops = {"clock": clock_loop, "families": two_families, "varied": varied_loop}
     # The frames of this function and of the top make up the rest of the depth.
     beneath(max(depth - 7, 0), tops.get(scene, compute_loop))()
 

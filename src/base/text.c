@@ -38,12 +38,12 @@ size_t ms_utf8_decode(const char *text, uint32_t *code_point)
     return length;
 }
 
-/* Characters that command a terminal, break a line or reorder what follows. */
+/* Characters that command a terminal, break a line, reorder what follows or are not XML. */
 static bool is_control(uint32_t code_point)
 {
     return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f) ||
            (code_point >= 0x2028 && code_point <= 0x202e) ||
-           (code_point >= 0x2066 && code_point <= 0x2069);
+           (code_point >= 0x2066 && code_point <= 0x2069) || (code_point | 1) == 0xffff;
 }
 
 static char *escape(const char *text, bool controls, const char *also)
@@ -103,4 +103,17 @@ const char *ms_basename(const char *path)
 const char *ms_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+struct ms_size_text ms_size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct ms_size_text result;
+    double value = (double)bytes;
+    size_t unit = 0;
+    for (; value >= 1000; unit++)
+        value /= 1024;
+    int decimals = !unit || value >= 100 ? 0 : value >= 10 ? 1 : 2;
+    snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, value, units[unit]);
+    return result;
 }

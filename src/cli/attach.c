@@ -1,12 +1,11 @@
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
 #include "memspy/cli/record.h"
 
 int ms_command_attach(const struct ms_options *options)
 {
     struct ms_error err;
-    if (ms_output_check(options->output, &err) < 0)
+    if (ms_record_check(options, &err) < 0)
         return ms_complain(&err);
 
     struct ms_session session;

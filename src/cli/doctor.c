@@ -4,7 +4,7 @@
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
-#include "memspy/cli/session.h"
+#include "memspy/cli/glance.h"
 #include "memspy/target/access.h"
 
 enum verdict {
@@ -81,14 +81,14 @@ static bool examine_process(pid_t pid, bool nonblocking)
         .sampling = {.period = 1, .native = !nonblocking, .nonblocking = nonblocking}};
     struct ms_session session;
     struct ms_error err;
-    int result = ms_session_read_once(&session, &options, pid, &err)
-                     ?: ms_session_check_threads(&session, &err);
-    const struct ms_figures *figures = &session.news.figures;
+    int result = ms_glance(&session, &options, pid, &err)
+                     ?: ms_glance_check_threads(&session, &err);
+    const struct ms_process_label *process = result == 0 ? session.news.samples.items->thread->process : &(struct ms_process_label){0};
     ms_autofree char *topic =
         ms_format("process %d%s", pid, nonblocking ? " with --nonblocking" : "");
     ms_autofree char *found =
-        ms_format("Python %s%s, and every thread can be read", figures->python_version,
-                  figures->free_threaded ? " free-threaded" : "");
+        ms_format("Python %s%s, and every thread can be read", process->python_version,
+                  process->free_threaded ? " free-threaded" : "");
     if (result == 0 || !nonblocking)
         print_check(result, BROKEN, topic, found, &err);
     if (result == 0 && !nonblocking)

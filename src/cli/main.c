@@ -22,10 +22,15 @@ static const struct command {
      "  memspy top 4242 --mode wall   where does it wait?\n"},
     {"attach", MS_FOR_ATTACH, ms_command_attach, "PID [OPTIONS]",
      "record a profile of a running process",
-     "  memspy attach 4242 -d 30s     the hottest functions of the next 30 seconds\n"
-     "  memspy attach 4242 --native -o app.folded\n"},
+     "  memspy attach 4242 -d 30s     a capture and a flame graph of the next 30 seconds\n"
+     "  memspy attach 4242 --native -o app.mspy\n"},
     {"run", MS_FOR_RUN, ms_command_run, "[OPTIONS] -- COMMAND...",
      "start a command and record its profile", "  memspy run -- python3 app.py\n"},
+    {"report", MS_FOR_REPORT, ms_command_report, "CAPTURE|DIR [OPTIONS]",
+     "turn a capture into a flame graph, a table or another tool's format",
+     "  memspy report app.mspy        write app.html\n"
+     "  memspy report app.mspy --from 90s --to 2m -f text\n"
+     "  memspy report new.mspy --diff old.mspy\n"},
     {"doctor", MS_FOR_DOCTOR, ms_command_doctor, "[PID]",
      "say what works here, and how to mend what does not",
      "  memspy doctor 4242            why can it not be profiled?\n"},

@@ -4,6 +4,7 @@
 #include <getopt.h>
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "memspy/base/clock.h"
 
@@ -12,12 +13,13 @@
 #define HELP_NAME_WIDTH 16
 #define RATE_MIN 0.01
 #define RATE_MAX 100000.0
-#define DURATION_MAX (10.0 * 365 * 24 * 3600 * MS_SECOND)
+
 
 #define FOR_RECORDING (MS_FOR_ATTACH | MS_FOR_RUN)
 #define FOR_SAMPLING (MS_FOR_TOP | FOR_RECORDING)
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
-#define FOR_ALL (FOR_STACKS | MS_FOR_DOCTOR)
+#define FOR_WRITING (FOR_RECORDING | MS_FOR_REPORT)
+#define FOR_ALL (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT)
 
 enum {
     MODE = UCHAR_MAX + 1,
@@ -26,7 +28,16 @@ enum {
     DEBUGINFOD,
     DEBUGINFOD_TIMEOUT,
     JSON,
-    BATCH
+    BATCH,
+    NO_SOURCE,
+    NO_NATIVE,
+    FROM,
+    TO,
+    THREAD,
+    PROCESS,
+    DIFF,
+    BASE_FROM,
+    BASE_TO,
 };
 
 static const struct option_row {
@@ -36,21 +47,30 @@ static const struct option_row {
     const char *value;
     const char *help;
 } rows[] = {
-    {'p', FOR_ALL & ~MS_FOR_RUN, "pid", "PID", "another way to give the process"},
+    {'p', FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT), "pid", "PID", "another way to give the process"},
     {'r', FOR_SAMPLING, "rate", "HZ", "samples a second (100)"},
     {'d', FOR_SAMPLING, "duration", "TIME", "stop after 30, 30s, 500ms, 5m or 2h (no limit)"},
-    {MODE, FOR_SAMPLING, "mode", "MODE", "which threads count: cpu (default), wall or gil"},
+    {MODE, FOR_SAMPLING | MS_FOR_REPORT, "mode", "MODE", "which threads count: cpu, wall or gil (cpu, or as recorded)"},
     {'n', FOR_STACKS, "native", NULL, "show C, C++ and Rust frames too"},
     {NATIVE_ALL, FOR_STACKS, "native-all", NULL, "the same, with the interpreter's call plumbing"},
     {DEBUGINFOD, FOR_STACKS, "debuginfod", NULL, "ask DEBUGINFOD_URLS for missing debug files"},
     {DEBUGINFOD_TIMEOUT, FOR_STACKS, "debuginfod-timeout", "TIME",
      "for all those lookups together (20s)"},
-    {'t', FOR_SAMPLING, "threads", NULL, "keep threads apart"},
+    {'t', FOR_SAMPLING | MS_FOR_REPORT, "threads", NULL, "keep threads apart"},
     {NONBLOCKING, FOR_STACKS, "nonblocking", NULL,
      "never stop the target; Python frames only, less exact"},
-    {'o', FOR_RECORDING, "output", "FILE",
-     "write FILE (.folded or .txt), or - for standard output"},
-    {'f', FOR_RECORDING, "format", "FORMAT", "collapsed or text (by the extension of FILE)"},
+    {'o', FOR_WRITING, "output", "FILE", "write FILE alone, or - for standard output"},
+    {'f', FOR_WRITING, "format", "FORMAT",
+     "html, capture, svg, collapsed, speedscope, pprof, chrome or text"},
+    {NO_SOURCE, FOR_SAMPLING | MS_FOR_REPORT, "no-source", NULL, "leave out the text of source lines"},
+    {NO_NATIVE, MS_FOR_REPORT, "no-native", NULL, "leave out native frames"},
+    {FROM, MS_FOR_REPORT, "from", "TIME", "start at 90s, -10m, 03:00 or 2026-03-01T03:00"},
+    {TO, MS_FOR_REPORT, "to", "TIME", "end there"},
+    {THREAD, MS_FOR_REPORT, "thread", "THREAD", "only this id, name or pattern; can be repeated"},
+    {PROCESS, MS_FOR_REPORT, "process", "PID", "only this process; can be repeated"},
+    {DIFF, MS_FOR_REPORT, "diff", "BASE", "show what got slower and faster since the capture BASE"},
+    {BASE_FROM, MS_FOR_REPORT, "base-from", "TIME", "--from, for BASE"},
+    {BASE_TO, MS_FOR_REPORT, "base-to", "TIME", "--to, for BASE"},
     {JSON, MS_FOR_DUMP, "json", NULL, "print JSON"},
     {BATCH, MS_FOR_TOP, "batch", NULL, "print the table every second, for a pipe"},
     {'h', FOR_ALL, "help", NULL, "show this help"},
@@ -71,36 +91,6 @@ void ms_options_print_help(FILE *out, enum ms_command_bit command)
     }
 }
 
-/* A plain decimal number, and what follows it. strtod alone would take "inf", "0x1" and "1e3". */
-static const char *take_decimal(const char *text, double *ret)
-{
-    char *end;
-    *ret = strtod(text, &end);
-    return end > text && end == text + strspn(text, "0123456789.") ? end : NULL;
-}
-
-bool ms_parse_duration(const char *text, uint64_t *ret)
-{
-    static const struct {
-        const char *suffix;
-        uint64_t length;
-    } units[] = {{"", MS_SECOND},
-                 {"ms", MS_MILLISECOND},
-                 {"s", MS_SECOND},
-                 {"m", 60 * MS_SECOND},
-                 {"h", 3600 * MS_SECOND}};
-    double count;
-    const char *suffix = take_decimal(text, &count);
-    for (size_t i = 0; suffix && i < MS_COUNT(units); i++) {
-        double length = count * (double)units[i].length;
-        if (strcmp(suffix, units[i].suffix) == 0 && length >= 1 && length <= DURATION_MAX) {
-            *ret = (uint64_t)(length + 0.5);
-            return true;
-        }
-    }
-    return false;
-}
-
 static int set_time(uint64_t *time, const char *option, const char *text, struct ms_error *err)
 {
     if (!ms_parse_duration(text, time))
@@ -112,7 +102,7 @@ static int set_time(uint64_t *time, const char *option, const char *text, struct
 static int set_rate(struct ms_options *options, const char *text, struct ms_error *err)
 {
     double rate;
-    const char *rest = take_decimal(text, &rate);
+    const char *rest = ms_take_decimal(text, &rate);
     if (!rest || *rest || rate < RATE_MIN || rate > RATE_MAX)
         return ms_fail(err, MS_ERR_USAGE, "--rate takes a number from %g to %g, not '%s'", RATE_MIN,
                        RATE_MAX, text);
@@ -124,23 +114,65 @@ static int set_mode(struct ms_options *options, const char *text, struct ms_erro
 {
     for (enum ms_mode mode = MS_MODE_CPU; mode <= MS_MODE_GIL; mode++) {
         if (strcmp(text, ms_mode_name(mode)) == 0) {
-            options->sampling.mode = mode;
+            options->sampling.mode = options->selection.mode = mode;
+            options->selection.has_mode = true;
             return 0;
         }
     }
     return ms_fail(err, MS_ERR_USAGE, "--mode takes cpu, wall or gil, not '%s'", text);
 }
 
-static int set_pid(struct ms_options *options, const char *text, struct ms_error *err)
+static int parse_pid(const char *text, pid_t *ret, struct ms_error *err)
 {
     char *end;
     long pid = strtol(text, &end, 10);
     if (!isdigit((unsigned char)text[0]) || *end || pid <= 0 || pid > INT_MAX)
         return ms_fail(err, MS_ERR_USAGE, "'%s' is not a process id", text);
-    if (options->pid && options->pid != pid)
-        return ms_fail(err, MS_ERR_USAGE, "two process ids were given, %d and %ld", options->pid,
-                       pid);
-    options->pid = (pid_t)pid;
+    *ret = (pid_t)pid;
+    return 0;
+}
+
+static int set_pid(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    pid_t before = options->pid;
+    if (parse_pid(text, &options->pid, err) < 0)
+        return -1;
+    if (before && before != options->pid)
+        return ms_fail(err, MS_ERR_USAGE, "two process ids were given, %d and %d", before,
+                       options->pid);
+    return 0;
+}
+
+static int set_operand(enum ms_command_bit command, struct ms_options *options, const char *text,
+                       struct ms_error *err)
+{
+    if (command != MS_FOR_REPORT)
+        return set_pid(options, text, err);
+    if (options->capture)
+        return ms_fail(err, MS_ERR_USAGE, "two captures were given; --diff BASE compares them");
+    options->capture = text;
+    return 0;
+}
+
+static int set_moment(struct ms_moment *moment, const char *text, struct ms_error *err)
+{
+    if (!ms_parse_moment(text, moment))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "'%s' is not a time: give 90s from the start, -10m from the end, 03:00, or "
+                       "2026-03-01T03:00",
+                       text);
+    return 0;
+}
+
+static int add_filter(struct ms_thread_filter *filter, int key, const char *text,
+                      struct ms_error *err)
+{
+    if (filter->thread_count + filter->process_count == MS_FILTERS_MAX)
+        return ms_fail(err, MS_ERR_USAGE, "--thread and --process can be given %d times at most",
+                       MS_FILTERS_MAX);
+    if (key == PROCESS)
+        return parse_pid(text, &filter->processes[filter->process_count++], err);
+    filter->threads[filter->thread_count++] = text;
     return 0;
 }
 
@@ -160,12 +192,27 @@ static int apply(struct ms_options *options, int key, const char *value, struct 
     case 'f':
         options->format = ms_format_named(value);
         if (!options->format)
-            return ms_fail(err, MS_ERR_USAGE, "--format takes collapsed or text, not '%s'", value);
+            return ms_fail(err, MS_ERR_USAGE, "--format takes " MS_FORMAT_NAMES ", not '%s'", value);
         return 0;
     case 'o':
         options->output = value;
         return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--output takes a file name, or -");
+    case FROM:
+    case TO:
+        return set_moment(key == FROM ? &options->range.from : &options->range.to, value, err);
+    case BASE_FROM:
+    case BASE_TO:
+        return set_moment(key == BASE_FROM ? &options->base_range.from : &options->base_range.to,
+                          value, err);
+    case THREAD:
+    case PROCESS:
+        return add_filter(&options->selection.filter, key, value, err);
+    case DIFF:
+        options->base = value;
+        return 0;
     default:
+        options->selection.without_source |= key == NO_SOURCE;
+        options->selection.without_native |= key == NO_NATIVE;
         options->sampling.native |= key == 'n' || key == NATIVE_ALL;
         options->plumbing |= key == NATIVE_ALL;
         options->by_thread |= key == 't';
@@ -207,7 +254,7 @@ static bool is_abbreviated(const char *word, const struct option_row *row)
 static int read_options(enum ms_command_bit command, int argc, char **argv,
                         struct ms_options *options, struct ms_error *err)
 {
-    /* "+" leaves a program's own options alone; "-" hands over a process id in its turn. */
+    /* "+" leaves a program's own options alone; "-" hands over an operand in its turn. */
     char letters[2 * MS_COUNT(rows) + 3] = {command == MS_FOR_RUN ? '+' : '-', ':'};
     struct option names[MS_COUNT(rows) + 1] = {0};
     for (size_t i = 0, end = 2; i < MS_COUNT(rows); i++) {
@@ -225,7 +272,11 @@ static int read_options(enum ms_command_bit command, int argc, char **argv,
         int key = getopt_long(argc, argv, letters, names, &index);
         if (key == -1)
             return 0;
-        const struct option_row *row = row_with_key(key == 1 ? 'p' : key);
+        if (key == 1 && set_operand(command, options, optarg, err) < 0)
+            return -1;
+        if (key == 1)
+            continue;
+        const struct option_row *row = row_with_key(key);
         if (!row)
             return explain_bad_option(key, word, err);
         if (index >= 0 && is_abbreviated(word, row))
@@ -240,19 +291,46 @@ static int read_options(enum ms_command_bit command, int argc, char **argv,
 
 static int choose_format(struct ms_options *options, struct ms_error *err)
 {
-    if (!options->format && options->output && strcmp(options->output, "-") != 0) {
-        options->format = ms_format_of_path(options->output);
-        if (!options->format)
-            return ms_fail(
-                err, MS_ERR_USAGE,
-                "cannot tell the format of '%s': end it in .folded or .txt, or give --format",
-                options->output);
-    }
-    if (options->format && !options->format->write)
+    bool to_stdout = options->output && strcmp(options->output, "-") == 0;
+    bool to_terminal = to_stdout && isatty(STDOUT_FILENO);
+    if (!options->format)
+        options->format = options->output && !to_stdout
+                              ? ms_format_of_path(options->output)
+                              : ms_format_named(to_terminal ? "text" : "html");
+    if (!options->format)
         return ms_fail(err, MS_ERR_USAGE,
-                       "this version cannot write %s; it writes collapsed and text",
+                       "cannot tell the format of '%s': end it in .mspy, .html, .svg, .folded, "
+                       ".speedscope.json, .pb.gz, .trace.json or .txt, or give --format",
+                       options->output);
+    if (to_terminal && options->format->traits & MS_FORMAT_BINARY)
+        return ms_fail(err, MS_ERR_USAGE, "%s is not text, and standard output is a terminal",
                        options->format->name);
+    options->selection.keeps_timeline = options->format->traits & MS_FORMAT_TIMED;
     return 0;
+}
+
+static int check_report(const struct ms_options *options, struct ms_error *err)
+{
+    if (!options->base && (options->base_range.from.kind || options->base_range.to.kind))
+        return ms_fail(err, MS_ERR_USAGE, "--base-from and --base-to need --diff");
+    if (options->base && !(options->format->traits & MS_FORMAT_COMPARES))
+        return ms_fail(err, MS_ERR_USAGE, "--diff writes html, svg, collapsed or text, not %s",
+                       options->format->name);
+    if (options->base && (options->by_thread || options->by_process))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--diff cannot keep threads or processes apart; pick some with --thread");
+    if (!options->output && options->format == ms_format_named("capture"))
+        return ms_fail(err, MS_ERR_USAGE, "a new capture needs a name, with -o");
+    return 0;
+}
+
+static const char *missing_operand(enum ms_command_bit command, const struct ms_options *options)
+{
+    if (command == MS_FOR_RUN)
+        return *options->program ? NULL : "a command to start";
+    if (command == MS_FOR_REPORT)
+        return options->capture ? NULL : "a capture";
+    return options->pid || command == MS_FOR_DOCTOR ? NULL : "a process id";
 }
 
 int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
@@ -268,17 +346,17 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
     if (command == MS_FOR_RUN)
         ret->program = argv + optind;
     for (int i = optind; command != MS_FOR_RUN && i < argc; i++) {
-        if (set_pid(ret, argv[i], err) < 0)
+        if (set_operand(command, ret, argv[i], err) < 0)
             return -1;
     }
-    if (command == MS_FOR_RUN ? optind == argc : command != MS_FOR_DOCTOR && !ret->pid)
-        return ms_fail(err, MS_ERR_USAGE, "%s needs %s", argv[0],
-                       command == MS_FOR_RUN ? "a command to start" : "a process id");
+    if (missing_operand(command, ret))
+        return ms_fail(err, MS_ERR_USAGE, "%s needs %s", argv[0], missing_operand(command, ret));
     if (ret->sampling.native && ret->sampling.nonblocking)
         return ms_fail(err, MS_ERR_USAGE,
                        "--native needs to stop threads, so it cannot go with --nonblocking");
     if (ret->debuginfod && !ret->sampling.native)
         return ms_fail(err, MS_ERR_USAGE, "--debuginfod names native frames, so it needs --native");
-    ret->sampling.thread_names = ret->by_thread;
-    return choose_format(ret, err);
+    if (choose_format(ret, err) < 0)
+        return -1;
+    return command == MS_FOR_REPORT ? check_report(ret, err) : 0;
 }

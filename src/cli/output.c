@@ -8,9 +8,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 
-static bool is_stdout(const char *path)
+#define WRITE_BUFFER_SIZE ((size_t)256 << 10)
+
+bool ms_is_stdout(const char *path)
 {
     return !path || strcmp(path, "-") == 0;
 }
@@ -34,7 +37,46 @@ static void forget_paths(struct ms_output *output)
     free(ms_steal(output->draft_path));
 }
 
-static FILE *open_draft(struct ms_output *output, const char *path)
+static bool is_taken(const char *stem, const char *extension)
+{
+    ms_autofree char *path = ms_format("%s%s", stem, extension);
+    struct stat info;
+    return lstat(path, &info) == 0;
+}
+
+char *ms_output_spare_path(const char *path)
+{
+    char *spare = ms_strdup(path);
+    for (int number = 1; is_taken(spare, "") && !is_written_in_place(path); number++) {
+        free(spare);
+        spare = number == 1 ? ms_format("%s.part", path) : ms_format("%s.part%d", path, number);
+    }
+    return spare;
+}
+
+char *ms_output_new_stem(pid_t pid, const char *extension, const char *other_extension)
+{
+    struct ms_date_text date = ms_date_text(ms_clock_read(CLOCK_REALTIME), "%Y%m%d-%H%M%S");
+    char *stem = ms_format("memspy-%d-%s", pid, date.text);
+    for (int number = 2; is_taken(stem, extension) || is_taken(stem, other_extension); number++) {
+        free(stem);
+        stem = ms_format("memspy-%d-%s-%d", pid, date.text, number);
+    }
+    return stem;
+}
+
+static int create_draft(struct ms_output *output, bool in_view)
+{
+    if (in_view) {
+        output->draft_path = ms_output_spare_path(output->final_path);
+        return open(output->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    }
+    int folder_length = (int)(ms_basename(output->final_path) - output->final_path);
+    output->draft_path = ms_format("%.*s.memspy-XXXXXX", folder_length, output->final_path);
+    return mkostemp(output->draft_path, O_CLOEXEC);
+}
+
+static FILE *open_draft(struct ms_output *output, const char *path, bool in_view)
 {
     struct stat old;
     bool exists = stat(path, &old) == 0;
@@ -43,22 +85,24 @@ static FILE *open_draft(struct ms_output *output, const char *path)
     mode_t mask = umask(0);
     umask(mask);
 
-    output->final_path = realpath(path, NULL) ?: ms_strdup(path);
-    int folder_length = (int)(ms_basename(output->final_path) - output->final_path);
-    output->draft_path = ms_format("%.*s.memspy-XXXXXX", folder_length, output->final_path);
-    int fd = mkostemp(output->draft_path, O_CLOEXEC);
+    bool is_link = readlink(path, &(char){0}, 1) > 0;
+    output->final_path = (is_link ? realpath(path, NULL) : NULL) ?: ms_strdup(path);
+    int fd = create_draft(output, in_view);
     if (fd < 0)
         return NULL;
     fchmod(fd, exists ? old.st_mode & 0777 : 0666 & ~mask);
     return fdopen(fd, "w");
 }
 
-int ms_output_open(struct ms_output *output, const char *path, struct ms_error *err)
+static int open_output(struct ms_output *output, const char *path, bool in_view,
+                       struct ms_error *err)
 {
-    *output = (struct ms_output){.stream = stdout, .name = path};
-    if (is_stdout(path))
+    *output = (struct ms_output){.stream = stdout, .name = "to standard output"};
+    if (ms_is_stdout(path))
         return 0;
-    output->stream = is_written_in_place(path) ? fopen(path, "ae") : open_draft(output, path);
+    output->name = path;
+    output->stream =
+        is_written_in_place(path) ? fopen(path, "ae") : open_draft(output, path, in_view);
     if (output->stream)
         return 0;
     cannot_write(path, err);
@@ -66,10 +110,30 @@ int ms_output_open(struct ms_output *output, const char *path, struct ms_error *
     return -1;
 }
 
+int ms_output_open_in_view(struct ms_output *output, const char *path, struct ms_error *err)
+{
+    return open_output(output, path, true, err);
+}
+
+void ms_output_abandon(struct ms_output *output, bool keeps_draft)
+{
+    if (output->stream && output->stream != stdout)
+        fclose(output->stream);
+    if (output->draft_path && !keeps_draft)
+        unlink(output->draft_path);
+    output->stream = NULL;
+    forget_paths(output);
+}
+
+int ms_output_fail(const struct ms_output *output, struct ms_error *err)
+{
+    return cannot_write(output->name, err);
+}
+
 int ms_output_check(const char *path, struct ms_error *err)
 {
     struct stat info;
-    if (is_stdout(path))
+    if (ms_is_stdout(path))
         return 0;
     if (stat(path, &info) == 0 && S_ISDIR(info.st_mode))
         return ms_fail(err, MS_ERR_SYSTEM, "cannot write %s: it is a folder", path);
@@ -77,14 +141,11 @@ int ms_output_check(const char *path, struct ms_error *err)
         return access(path, W_OK) == 0 ? 0 : cannot_write(path, err);
 
     struct ms_output trial;
-    if (ms_output_open(&trial, path, err) < 0)
+    if (open_output(&trial, path, false, err) < 0)
         return -1;
     int result =
         fputc('\n', trial.stream) == EOF || fflush(trial.stream) ? cannot_write(path, err) : 0;
-    fclose(trial.stream);
-    if (trial.draft_path)
-        unlink(trial.draft_path);
-    forget_paths(&trial);
+    ms_output_abandon(&trial, false);
     return result;
 }
 
@@ -99,11 +160,28 @@ int ms_output_close(struct ms_output *output, struct ms_error *err)
         return ms_output_flush_stdout(err);
 
     bool failed = fflush(output->stream) || ferror(output->stream);
-    failed |= fclose(output->stream) != 0;
+    failed |= fclose(ms_steal(output->stream)) != 0;
+    bool whole = !failed;
     failed = failed || (output->draft_path && rename(output->draft_path, output->final_path) < 0);
-    int result = failed ? cannot_write(output->name, err) : 0;
-    if (failed && output->draft_path)
-        unlink(output->draft_path);
-    forget_paths(output);
+    int result = failed ? ms_output_fail(output, err) : 0;
+    if (failed && whole) {
+        ms_autofree char *cause = ms_strdup(err->text);
+        ms_error_set(err, err->kind, "%s; the result is in %s", cause, output->draft_path);
+    }
+    ms_output_abandon(output, whole);
     return result;
+}
+
+int ms_output_report(const char *path, const struct ms_format *format,
+                     const struct ms_report *report, struct ms_error *err)
+{
+    struct ms_output output;
+    if (open_output(&output, path, false, err) < 0)
+        return -1;
+    /* The largest reports are written far faster in large pieces. */
+    ms_autofree char *buffer = output.stream == stdout ? NULL : ms_alloc(WRITE_BUFFER_SIZE);
+    if (buffer)
+        setvbuf(output.stream, buffer, _IOFBF, WRITE_BUFFER_SIZE);
+    format->write(output.stream, report);
+    return ms_output_close(&output, err);
 }

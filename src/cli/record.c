@@ -4,36 +4,76 @@
 #include <signal.h>
 #include <string.h>
 
-#include "memspy/base/clock.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
 #include "memspy/report/summary.h"
-#include "memspy/report/table.h"
 
-#define HOTTEST_ROWS 20
+#define HOTTEST_ROWS 15
+
+/* The files of one recording. Each may be NULL; "-" is standard output. */
+struct plan {
+    char *capture;
+    char *report;
+    bool prints_hottest;
+};
+
+static bool makes_own_files(const struct ms_options *options)
+{
+    return !options->output && !(options->format->traits & MS_FORMAT_PRINTED);
+}
+
+static struct plan make_plan(const struct ms_options *options, pid_t pid)
+{
+    const struct ms_format *capture = ms_format_named("capture");
+    bool only_capture = options->format == capture;
+    if (!makes_own_files(options)) {
+        char *path = ms_strdup(options->output ?: "-");
+        return only_capture ? (struct plan){.capture = path} : (struct plan){.report = path};
+    }
+    const char *extension = options->format->extensions[0];
+    ms_autofree char *stem = ms_output_new_stem(pid, capture->extensions[0], extension);
+    return (struct plan){ms_format("%s%s", stem, capture->extensions[0]),
+                         only_capture ? NULL : ms_format("%s%s", stem, extension), true};
+}
+
+int ms_record_check(const struct ms_options *options, struct ms_error *err)
+{
+    if (!makes_own_files(options))
+        return ms_output_check(options->output, err);
+    struct ms_error problem;
+    ms_autofree char *path = ms_output_new_stem(0, "", "");
+    if (ms_output_check(path, &problem) == 0)
+        return 0;
+    return ms_fail(err, problem.kind,
+                   "cannot write in the current folder%s; name a file with -o, or use -f text",
+                   strrchr(problem.text, ':'));
+}
 
 static void show_progress(const struct ms_session *session, const struct ms_options *options)
 {
     const struct ms_figures *figures = &session->news.figures;
     uint64_t duration = options->sampling.duration;
-    ms_autofree char *of =
-        duration ? ms_format(" of %g", (double)duration / MS_SECOND) : ms_strdup("");
+    ms_autofree char *of = duration ? ms_format(" of %g", ms_seconds(duration)) : ms_strdup("");
     ms_progress("Sampling %d: %.1f%s s, %" PRIu64 " samples, %" PRIu64 " dropped. Ctrl-C stops.",
-                session->process.pid, (double)figures->time / MS_SECOND, of, figures->samples,
+                session->pid, ms_seconds(figures->time), of, figures->samples,
                 ms_dropped_samples(figures));
 }
 
 static int sample_to_the_end(struct ms_session *session, const struct ms_options *options,
-                             struct ms_error *err)
+                             const struct plan *plan, struct ms_error *err)
 {
-    int result = ms_sampler_start(session->sampler, err);
-    while (result == 0 && !ms_session_is_over(session)) {
+    if (ms_session_start(session, plan->capture, err) < 0)
+        return -1;
+    const struct ms_output *output = &session->tape.output;
+    if (output->draft_path && strcmp(output->draft_path, output->final_path) != 0)
+        ms_say("Recording to %s, which replaces %s at the end.", output->draft_path, output->name);
+
+    int result = 0;
+    while (result == 0 && !ms_session_is_over(session) && !session->tape.failed) {
         /* A program that memspy started has the terminal to itself. */
         if (!options->program)
             show_progress(session, options);
         ms_session_wait(session, -1);
-        ms_session_record(session);
         if (session->requests.suspend)
             result = ms_session_suspend(session, err);
     }
@@ -42,54 +82,93 @@ static int sample_to_the_end(struct ms_session *session, const struct ms_options
     return result;
 }
 
-static int write_result(struct ms_report report, const struct ms_options *options,
-                        struct ms_error *err)
+/* The table goes first: it needs no disk. */
+static int write_reports(const struct ms_session *session, const struct ms_options *options,
+                         const struct plan *plan, struct ms_error *err)
 {
-    struct ms_output output;
-    if (ms_output_open(&output, options->output, err) < 0)
-        return -1;
-    if (!options->format && !options->output)
-        report.row_limit = HOTTEST_ROWS;
-    (options->format ?: ms_format_named("text"))->write(output.stream, &report);
-    return ms_output_close(&output, err);
+    if (!plan->report && !plan->prints_hottest)
+        return 0;
+    struct ms_profile profile = {0};
+    struct ms_selection selection = MS_SELECT_ALL;
+    selection.keeps_timeline = options->selection.keeps_timeline;
+    struct ms_report report = {
+        .profile = &profile, .by_thread = options->by_thread, .by_process = options->by_process};
+    int result = ms_tape_read(&session->tape, &selection, &profile, err);
+    int printed = 0;
+    if (result == 0 && plan->prints_hottest) {
+        struct ms_report hottest = report;
+        hottest.row_limit = HOTTEST_ROWS;
+        printed = ms_output_report(NULL, ms_format_named("text"), &hottest, err);
+    }
+    if (result == 0 && plan->report)
+        result = ms_output_report(plan->report, options->format, &report, err);
+    ms_profile_free(&profile);
+    return result ?: printed;
 }
 
-static int complain_of_no_python(const struct ms_options *options)
+static int explain_no_python(const struct ms_options *options, struct ms_error *err)
 {
-    ms_say("memspy: no running Python was seen in %s. If it starts Python as a child, give that "
-           "command instead, or use `memspy attach` on the child",
-           options->program[0]);
-    return MS_EXIT_FAILED;
+    return ms_fail(err, MS_ERR_NOT_PYTHON,
+                   "no running Python was seen in %s. If it starts Python as a child, give that "
+                   "command instead, or use `memspy attach` on the child",
+                   options->program[0]);
+}
+
+static void name_files(const char *capture, const char *report)
+{
+    if (!ms_is_stdout(capture) && !ms_is_stdout(report))
+        ms_say("Wrote %s and %s.", capture, report);
+    else if (!ms_is_stdout(capture) || !ms_is_stdout(report))
+        ms_say("Wrote %s.", ms_is_stdout(capture) ? report : capture);
+}
+
+static int finish(struct ms_session *session, const struct ms_options *options, struct plan *plan,
+                  struct ms_error *err)
+{
+    struct ms_error failure = session->tape.failure;
+    bool failed = session->tape.failed || ms_session_verdict(session, &failure) < 0;
+    if (failed && !session->tape.has_samples)
+        return ms_fail(err, failure.kind, "%s", failure.text);
+    if (!session->profile.processes.count && options->program)
+        return explain_no_python(options, err);
+
+    /* A failed run replaces no file. */
+    if (failed && !ms_is_stdout(plan->report)) {
+        ms_autofree char *wanted = plan->report;
+        plan->report = ms_output_spare_path(wanted);
+    }
+    int written = write_reports(session, options, plan, err);
+    if (session->news.targets_ended && !options->program && !failed)
+        ms_say("Process %d has ended.", session->pid);
+    ms_write_quality(stderr, &session->profile);
+    ms_write_caveats(stderr, &session->profile);
+
+    bool has_capture = plan->capture && !failed;
+    if (has_capture && ms_tape_commit(&session->tape, err) < 0)
+        return -1;
+    name_files(has_capture ? plan->capture : NULL, written == 0 ? plan->report : NULL);
+    return failed ? ms_fail(err, failure.kind, "%s", failure.text) : written;
+}
+
+static int record(struct ms_session *session, const struct ms_options *options, pid_t pid,
+                  struct plan *plan, struct ms_error *err)
+{
+    if (ms_session_open(session, options, pid, err) < 0) {
+        bool over_already =
+            options->program && (err->kind == MS_ERR_GONE || err->kind == MS_ERR_NOT_PYTHON);
+        return over_already ? explain_no_python(options, err) : -1;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    return sample_to_the_end(session, options, plan, err) ?: finish(session, options, plan, err);
 }
 
 int ms_record(struct ms_session *session, const struct ms_options *options, pid_t pid)
 {
     struct ms_error err;
-    if (ms_session_open(session, options, pid, &err) < 0) {
-        bool over_already =
-            options->program && (err.kind == MS_ERR_GONE || err.kind == MS_ERR_NOT_PYTHON);
-        return over_already ? complain_of_no_python(options) : ms_complain(&err);
-    }
-    if (sample_to_the_end(session, options, &err) < 0)
-        return ms_complain(&err);
-
-    /* A failed run leaves an existing file alone. */
-    struct ms_error verdict;
-    bool failed = ms_session_verdict(session, &verdict) < 0;
-    if (failed && !session->profile.weight)
-        return ms_complain(&verdict);
-    if (!session->news.figures.python_version[0])
-        return complain_of_no_python(options);
-
-    signal(SIGPIPE, SIG_IGN);
-    struct ms_report report = ms_session_report(session);
-    int written = write_result(report, options, &err);
-    if (session->news.targets_ended && !options->program && !failed)
-        ms_say("Process %d has ended.", session->process.pid);
-    ms_write_summary(stderr, &report, session->news.problem.text);
-    if (written < 0)
-        return ms_complain(&err);
-    if (options->output && strcmp(options->output, "-") != 0)
-        ms_say("Wrote %s.", options->output);
-    return failed ? ms_complain(&verdict) : MS_EXIT_DONE;
+    struct plan plan = make_plan(options, pid);
+    int status = record(session, options, pid, &plan, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    ms_tape_close(&session->tape);
+    free(plan.capture);
+    free(plan.report);
+    return status;
 }

@@ -8,7 +8,6 @@
 #include "memspy/base/clock.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
 #include "memspy/cli/record.h"
 
 /* As a shell has them. */
@@ -74,7 +73,7 @@ static int await_command(pid_t child, struct ms_signal_requests requests)
 int ms_command_run(const struct ms_options *options)
 {
     struct ms_error err;
-    if (ms_output_check(options->output, &err) < 0)
+    if (ms_record_check(options, &err) < 0)
         return ms_complain(&err);
     pid_t child = launch(options->program);
     if (child < 0) {

@@ -1,15 +1,17 @@
 #include "memspy/cli/session.h"
 
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/messages.h"
-#include "memspy/report/table.h"
+
 
 #define COLLECTION_INTERVAL (100 * MS_MILLISECOND)
-#define ROUNDS_MAX 8
+/* With the wait for sleepers' samples, a killed memspy then loses less than a second. */
+#define SAVING_INTERVAL (500 * MS_MILLISECOND)
 #define NAMING_NICENESS 7
 
 /* Two files stay open for each thread of the target. */
@@ -43,18 +45,20 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
                     struct ms_error *err)
 {
     *session = (struct ms_session){
+        .pid = pid,
         .sampler = ms_sampler_create(&options->sampling),
-        .profile = {.period = options->sampling.period, .mode = options->sampling.mode},
+        .profile.recording = {.period = options->sampling.period, .mode = options->sampling.mode, .native = options->sampling.native},
         .recorder = {.profile = &session->profile,
                      .shows_plumbing = options->plumbing,
-                     .by_thread = options->by_thread,
+                     
                      .debuginfod = options->debuginfod ? &session->debuginfod : NULL},
         .debuginfod = {options->debuginfod_time, watch_fetch, session},
     };
     allow_many_files();
     /* Until there is a thread to let go of, a signal can simply end memspy. */
     int result =
-        ms_sampler_add(session->sampler, pid, options->program != NULL, &session->process, err);
+        ms_sampler_add(session->sampler, pid, options->program != NULL, err);
+    session->recorder.keeps_source = !options->selection.without_source && !options->sampling.single_tick;
     ms_signals_catch();
     return result;
 }
@@ -62,11 +66,86 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
 void ms_session_close(struct ms_session *session)
 {
     ms_sampler_destroy(session->sampler);
-    ms_samples_clear(&session->news.samples);
-    ms_vec_free(&session->news.samples);
-    ms_process_facts_free(&session->process);
+    ms_sampler_news_free(&session->news);
+    ms_tape_close(&session->tape);
     ms_recorder_free(&session->recorder);
     ms_profile_free(&session->profile);
+    ms_vec_free(&session->resident_sizes);
+}
+
+int ms_session_start(struct ms_session *session, const char *path, struct ms_error *err)
+{
+    struct ms_recording *recording = &session->profile.recording;
+    struct utsname system = {0};
+    uname(&system);
+    recording->host = ms_intern(&session->profile.strings, system.nodename);
+    if (ms_tape_open(&session->tape, path, err) < 0)
+        return -1;
+
+    session->interval_start = session->collected_at = ms_now();
+    recording->start = recording->end = ms_clock_read(CLOCK_REALTIME);
+    recording->id = ms_hash_pair(recording->start, (uint64_t)getpid());
+    session->recorder.date_of_time_zero = recording->start - session->interval_start;
+    ms_tape_add(&session->tape, &session->profile, false);
+    if (session->tape.failed)
+        return ms_fail(err, session->tape.failure.kind, "%s", session->tape.failure.text);
+    return ms_sampler_start(session->sampler, err);
+}
+
+static void record_gauge(struct ms_session *session, const struct ms_gauge *gauge)
+{
+    struct ms_resident_size size = ms_recorder_size(&session->recorder, gauge);
+    if (session->history)
+        ms_top_history_add_gauge(session->history, size, gauge->cpu_time);
+    ms_vec_lengthen(&session->resident_sizes, size.process + 1);
+    if (size.bytes != session->resident_sizes.items[size.process])
+        ms_vec_push(&session->profile.timeline.sizes, size);
+    session->resident_sizes.items[size.process] = size.bytes;
+}
+
+static void record_news(struct ms_session *session)
+{
+    struct ms_profile *profile = &session->profile;
+    ms_sampler_collect(session->sampler, &session->news);
+    session->collected_at = ms_now();
+    profile->recording.end = session->collected_at + session->recorder.date_of_time_zero;
+    profile->recording.figures = session->news.figures;
+    ms_vec_each(gauge, &session->news.gauges)
+        record_gauge(session, gauge);
+    ms_vec_each(sample, &session->news.samples) {
+        struct ms_timed_sample named;
+        if (!ms_recorder_sample(&session->recorder, sample, &named))
+            continue;
+        ms_timeline_add(&profile->timeline, named, profile->recording.period);
+        if (session->history)
+            ms_top_history_add(session->history, named);
+    }
+    ms_samples_clear(&session->news.samples);
+}
+
+static void save(struct ms_session *session, bool last)
+{
+    struct ms_profile *profile = &session->profile;
+    struct ms_recording *recording = &profile->recording;
+    /* Each reason may be a new text, so only a few are kept. */
+    uint64_t drops = ms_dropped_samples(&recording->figures);
+    if (drops > session->drops_explained * (last ? 1 : 2)) {
+        recording->problem = ms_intern(&profile->strings, session->news.problem.text);
+        session->drops_explained = drops;
+    }
+    ms_vec_push(&profile->timeline.intervals,
+                (struct ms_interval){session->interval_start + session->recorder.date_of_time_zero,
+                                     recording->end,
+                                     ms_figures_since(recording->figures, session->saved_figures)});
+    session->interval_start = session->collected_at;
+    session->saved_figures = recording->figures;
+    ms_tape_add(&session->tape, profile, last);
+}
+
+void ms_session_save(struct ms_session *session)
+{
+    if (!session->stopped)
+        save(session, false);
 }
 
 /* Naming can wait; the sampler, which may have a thread in its hands, cannot. */
@@ -81,7 +160,7 @@ static void give_way_to_sampler(struct ms_session *session)
 void ms_session_wait(struct ms_session *session, int input)
 {
     give_way_to_sampler(session);
-    struct pollfd fds[] = {{.fd = ms_sampler_finish_fd(session->sampler), .events = POLLIN},
+    struct pollfd fds[] = {{.fd = session->stopped ? -1 : ms_sampler_finish_fd(session->sampler), .events = POLLIN},
                            {.fd = input, .events = POLLIN}};
     struct ms_signal_requests requests = ms_signals_poll(fds, MS_COUNT(fds), COLLECTION_INTERVAL);
     if (requests.quit)
@@ -89,45 +168,41 @@ void ms_session_wait(struct ms_session *session, int input)
     session->requests.suspend = requests.suspend;
     session->requests.resized = requests.resized;
     session->input_events = fds[1].revents;
-    ms_sampler_collect(session->sampler, &session->news);
+    if (session->stopped)
+        return;
+    record_news(session);
+    if (session->collected_at - session->interval_start >= SAVING_INTERVAL)
+        save(session, false);
 }
 
-void ms_session_record(struct ms_session *session)
+static void let_go(struct ms_session *session, bool for_good)
 {
-    ms_vec_each(sample, &session->news.samples)
-        ms_recorder_add(&session->recorder, sample);
-    ms_samples_clear(&session->news.samples);
+    if (session->stopped || !session->interval_start)
+        return;
+    ms_sampler_let_go(session->sampler);
+    record_news(session);
+    save(session, for_good);
+    session->stopped = for_good;
 }
 
 int ms_session_suspend(struct ms_session *session, struct ms_error *err)
 {
-    ms_sampler_let_go(session->sampler);
+    let_go(session, false);
     ms_signals_suspend();
-    return ms_session_is_over(session) ? 0 : ms_sampler_start(session->sampler, err);
+    session->interval_start = ms_now();
+    if (session->stopped || ms_session_is_over(session))
+        return 0;
+    return ms_sampler_start(session->sampler, err);
 }
 
 void ms_session_stop(struct ms_session *session)
 {
-    ms_sampler_let_go(session->sampler);
-    ms_session_record(session);
-    ms_sampler_collect(session->sampler, &session->news);
-    ms_session_record(session);
+    let_go(session, true);
 }
 
 bool ms_session_is_over(const struct ms_session *session)
 {
     return session->news.finished || session->requests.quit;
-}
-
-struct ms_report ms_session_report(const struct ms_session *session)
-{
-    return (struct ms_report){
-        .profile = &session->profile,
-        .pid = session->process.pid,
-        .inner_pid = session->process.inner_pid,
-        .command = session->process.command,
-        .figures = &session->news.figures,
-    };
 }
 
 int ms_session_verdict(const struct ms_session *session, struct ms_error *err)
@@ -138,57 +213,4 @@ int ms_session_verdict(const struct ms_session *session, struct ms_error *err)
     return ms_fail(err, news->problem.kind, "%s: %s",
                    news->failed ? "sampling stopped" : "no sample could be taken",
                    news->problem.text);
-}
-
-/* Threads are read one after another, so a GIL that changes hands meanwhile is seen twice. */
-static bool holds_together(const ms_samples *samples)
-{
-    struct ms_map held = {0};
-    bool twice = false;
-    ms_vec_each(sample, samples) {
-        if (sample->gil)
-            twice |= ms_map_put(&held, sample->gil)->number++ > 0;
-    }
-    ms_map_free(&held);
-    return samples->count && !twice;
-}
-
-static int take_samples(struct ms_session *session, struct ms_error *err)
-{
-    const struct ms_sampler_news *news = &session->news;
-    for (int round = 0; round < ROUNDS_MAX && !holds_together(&news->samples) &&
-                        !news->targets_ended && !news->failed;
-         round++) {
-        if (ms_sampler_start(session->sampler, err) < 0)
-            return -1;
-        ms_sampler_join(session->sampler);
-        ms_sampler_collect(session->sampler, &session->news);
-    }
-    if (news->failed)
-        return ms_fail(err, news->problem.kind, "%s", news->problem.text);
-    if (!news->samples.count)
-        return ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs Python",
-                       session->process.pid);
-    return 0;
-}
-
-int ms_session_read_once(struct ms_session *session, const struct ms_options *options, pid_t pid,
-                         struct ms_error *err)
-{
-    struct ms_options once = *options;
-    once.sampling.mode = MS_MODE_WALL;
-    once.sampling.single_tick = once.sampling.thread_names = true;
-    int result = ms_session_open(session, &once, pid, err) ?: take_samples(session, err);
-    ms_signals_restore();
-    return result;
-}
-
-int ms_session_check_threads(const struct ms_session *session, struct ms_error *err)
-{
-    ms_vec_each(sample, &session->news.samples) {
-        if (sample->problem)
-            return ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s", sample->thread->tid,
-                           sample->problem);
-    }
-    return 0;
 }

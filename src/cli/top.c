@@ -2,110 +2,202 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "memspy/base/clock.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
 #include "memspy/cli/session.h"
+#include "memspy/top/batch.h"
+#include "memspy/top/keys.h"
 #include "memspy/top/screen.h"
+#include "memspy/top/terminal.h"
 
 #define REFRESH_INTERVAL MS_SECOND
-#define FIRST_REFRESH (200 * MS_MILLISECOND)
+#define FIRST_REFRESH (300 * MS_MILLISECOND)
+#define BATCH_ROWS 30
+#define PARTING_ROWS 10
 
-static int run_on_screen(struct ms_session *session, struct ms_top_view *view, struct ms_error *err)
+struct top {
+    struct ms_session session;
+    struct ms_top_history history;
+    struct ms_top_view view;
+    struct ms_report report;
+    uint64_t refresh_due;
+    MS_VEC(char *) saved; /* the names of captures */
+};
+
+static void take_picture(struct top *top)
 {
-    struct ms_screen *screen;
-    if (ms_screen_open(ms_wants_colour(stdout), &screen, err) < 0)
-        return -1;
+    ms_top_picture_refresh(&top->view.picture, &top->history);
+    ms_top_view_update(&top->view);
+}
+
+static bool refresh_if_due(struct top *top)
+{
+    if (top->session.stopped || ms_now() < top->refresh_due)
+        return false;
+    ms_top_history_end_moment(&top->history);
+    if (!top->view.paused)
+        take_picture(top);
+    top->refresh_due = ms_now() + REFRESH_INTERVAL;
+    return true;
+}
+
+static void stop_sampling(struct top *top)
+{
+    ms_session_stop(&top->session);
+    /* A process that has ended has no size, and a scrap of a second says little. */
+    if (!top->history.moments.count)
+        ms_top_history_end_moment(&top->history);
+    if (!top->view.paused)
+        take_picture(top);
+}
+
+static void save_capture(struct top *top)
+{
+    const struct ms_format *format = ms_format_named("capture");
+    ms_autofree char *stem = ms_output_new_stem(top->session.pid, format->extensions[0], "");
+    ms_autofree char *path = ms_format("%s%s", stem, format->extensions[0]);
+    struct ms_profile profile = {0};
+    struct ms_selection selection = MS_SELECT_ALL;
+    struct ms_error err;
+    selection.keeps_timeline = true;
+    ms_session_save(&top->session);
+    int result = ms_tape_read(&top->session.tape, &selection, &profile, &err);
+    profile.recording.cut = top->session.tape.failed;
+    if (result < 0 ||
+        ms_output_report(path, format, &(struct ms_report){.profile = &profile}, &err) < 0) {
+        ms_top_view_notify(&top->view, ms_format("Not saved: %s", err.text));
+    } else {
+        ms_top_view_notify(&top->view, ms_format("Saved %s%s", path,
+                                                 profile.recording.cut ? ", cut short" : ""));
+        ms_vec_push(&top->saved, ms_steal(path));
+    }
+    ms_profile_free(&profile);
+}
+
+/* False to quit. */
+static bool take_keys(struct top *top)
+{
+    for (int key; (key = ms_terminal_key()) != MS_NO_KEY;) {
+        bool was_paused = top->view.paused;
+        enum ms_top_request request = ms_top_press(&top->view, key);
+        if (request == MS_TOP_QUIT)
+            return false;
+        if (request == MS_TOP_SAVE)
+            save_capture(top);
+        if (request == MS_TOP_RESET)
+            ms_top_history_reset(&top->history);
+        if (request == MS_TOP_RESET || (was_paused && !top->view.paused))
+            take_picture(top);
+    }
+    return true;
+}
+
+/* The last picture of a target that has ended stays up, for someone who can press a key. */
+static bool stays_open(struct top *top, int input)
+{
+    const struct ms_session *session = &top->session;
+    if (!ms_session_is_over(session))
+        return true;
+    if (session->requests.quit || !session->news.targets_ended || session->news.failed || input < 0)
+        return false;
+    if (!top->view.ending) {
+        stop_sampling(top);
+        top->view.ending = "The process has ended";
+        ms_screen_draw(&top->view);
+    }
+    return true;
+}
+
+static int run_on_screen(struct top *top, struct ms_error *err)
+{
+    struct ms_session *session = &top->session;
     int input = isatty(STDIN_FILENO) ? STDIN_FILENO : -1;
     int result = 0;
-    for (uint64_t due = ms_now() + FIRST_REFRESH; result == 0 && !ms_session_is_over(session);) {
+    top->refresh_due = ms_now() + FIRST_REFRESH;
+    while (result == 0 && stays_open(top, input)) {
         ms_session_wait(session, input);
-        ms_session_record(session);
-        enum ms_screen_request request =
-            session->input_events ? ms_screen_read_keys(screen) : MS_SCREEN_NOTHING;
-        if (request == MS_SCREEN_QUIT || session->input_events & (POLLHUP | POLLERR))
+        if (session->input_events & (POLLHUP | POLLERR) || (session->input_events && !take_keys(top)))
             break;
-        if (request == MS_SCREEN_RESET)
-            ms_profile_clear_tallies(&session->profile);
         if (session->requests.suspend) {
-            ms_screen_suspend(screen);
+            ms_terminal_suspend();
             result = ms_session_suspend(session, err);
         }
-
-        if (session->wrote_over_screen) {
-            ms_screen_forget(screen);
-            session->wrote_over_screen = false;
-            due = 0;
-        }
-
-        bool is_due = ms_now() >= due;
-        if (is_due) {
-            ms_top_view_refresh(view);
-            due = ms_now() + REFRESH_INTERVAL;
-        }
-        if (is_due || session->input_events || session->requests.suspend ||
-            session->requests.resized)
-            ms_screen_draw(screen, view);
+        if (session->wrote_over_screen)
+            ms_terminal_forget();
+        if (refresh_if_due(top) || session->input_events || session->requests.suspend ||
+            session->requests.resized || session->wrote_over_screen)
+            ms_screen_draw(&top->view);
+        session->wrote_over_screen = false;
     }
-    ms_screen_close(screen);
     return result;
 }
 
-static int run_in_batches(struct ms_session *session, struct ms_top_view *view,
-                          struct ms_error *err)
+static int run_in_batches(struct top *top, struct ms_error *err)
 {
+    struct ms_session *session = &top->session;
     int result = 0;
-    for (uint64_t due = ms_now() + REFRESH_INTERVAL; result == 0 && !ms_session_is_over(session);) {
-        if (ms_now() >= due) {
-            ms_top_view_refresh(view);
-            ms_top_print(stdout, view);
-            due = ms_now() + REFRESH_INTERVAL;
+    top->refresh_due = ms_now() + REFRESH_INTERVAL;
+    while (result == 0 && !ms_session_is_over(session)) {
+        if (refresh_if_due(top)) {
+            ms_top_print(stdout, &top->report, &top->view.picture);
             if (fflush(stdout) != 0)
                 break;
         }
         ms_session_wait(session, -1);
-        ms_session_record(session);
         if (session->requests.suspend)
             result = ms_session_suspend(session, err);
     }
     return result;
 }
 
-static int watch(struct ms_session *session, const struct ms_options *options, struct ms_error *err)
+static int watch(struct top *top, const struct ms_options *options, struct ms_error *err)
 {
+    struct ms_session *session = &top->session;
+    bool batch = options->batch || !isatty(STDOUT_FILENO);
     if (ms_session_open(session, options, options->pid, err) < 0 ||
-        ms_sampler_start(session->sampler, err) < 0)
+        (!batch && ms_terminal_open(ms_wants_colour(stdout), err) < 0))
         return -1;
 
     /* A reader that leaves, such as head, ends top; but the target is let go of properly first. */
     signal(SIGPIPE, SIG_IGN);
-    struct ms_top_view view = {.report = ms_session_report(session)};
-    bool batch = options->batch || !isatty(STDOUT_FILENO);
-    int result = batch ? run_in_batches(session, &view, err) : run_on_screen(session, &view, err);
+    session->history = &top->history;
+    top->report.row_limit = batch ? BATCH_ROWS : PARTING_ROWS;
+    int result = ms_session_start(session, NULL, err)
+                     ?: (batch ? run_in_batches(top, err) : run_on_screen(top, err));
     int write_failure = ferror(stdout) ? errno : 0;
-    ms_session_stop(session);
+    top->view.paused = false;
+    stop_sampling(top);
+    if (!batch)
+        ms_terminal_close();
     ms_signals_restore();
     if (result < 0 || write_failure == EPIPE || write_failure == EINTR)
         return result;
 
     /* The last picture stays, for the terminal's history or the end of the pipe. */
-    ms_top_view_refresh(&view);
-    ms_top_print(stdout, &view);
+    ms_top_print(stdout, &top->report, &top->view.picture);
     if (ms_output_flush_stdout(err) < 0 && errno != EPIPE)
         return -1;
     if (session->news.targets_ended && !session->news.failed)
-        ms_say("Process %d has ended.", session->process.pid);
+        ms_say("Process %d has ended.", session->pid);
     return ms_session_verdict(session, err);
 }
 
 int ms_command_top(const struct ms_options *options)
 {
-    struct ms_options gauged = *options;
-    gauged.sampling.gauges = true;
-    struct ms_session session;
+    struct ms_options watching = *options;
+    watching.sampling.watches_gil = true;
+    struct top top = {.report = {.by_thread = options->by_thread, .by_process = options->by_process}};
+    top.report.profile = top.history.profile = top.view.profile = &top.session.profile;
+    top.view.place.grouping = options->by_thread ? MS_BY_THREAD : MS_BY_FUNCTION;
     struct ms_error err;
-    int status = watch(&session, &gauged, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
-    ms_session_close(&session);
+    int status = watch(&top, &watching, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    ms_vec_each(path, &top.saved) {
+        ms_say("Wrote %s.", *path);
+        free(*path);
+    }
+    ms_vec_free(&top.saved);
+    ms_top_view_free(&top.view);
+    ms_top_history_free(&top.history);
+    ms_session_close(&top.session);
     return status;
 }

@@ -1,17 +1,21 @@
 #include "memspy/profile/profile.h"
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
 
 void ms_profile_free(struct ms_profile *profile)
 {
     ms_strings_free(&profile->strings);
     ms_vec_free(&profile->frames);
     ms_stack_tree_free(&profile->stacks);
+    ms_vec_free(&profile->processes);
     ms_vec_free(&profile->threads);
-    ms_vec_free(&profile->tallies);
+    ms_vec_free(&profile->renamed_threads);
+    ms_tallies_free(&profile->tallies);
+    ms_timeline_free(&profile->timeline);
     ms_map_free(&profile->frames_by_hash);
+    ms_map_free(&profile->processes_by_serial);
     ms_map_free(&profile->threads_by_serial);
-    ms_map_free(&profile->tallies_by_key);
 }
 
 static bool same_frame(const struct ms_frame *a, const struct ms_frame *b)
@@ -35,79 +39,51 @@ uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame)
             return (uint32_t)entry->number;
     }
     ms_map_put(&profile->frames_by_hash, key)->number = profile->frames.count;
+    frame.source = ms_intern(&profile->strings, frame.source);
     ms_vec_push(&profile->frames, frame);
     return (uint32_t)profile->frames.count - 1;
 }
 
-uint32_t ms_profile_thread(struct ms_profile *profile, uint64_t serial, struct ms_thread thread)
+uint32_t ms_profile_process(struct ms_profile *profile, struct ms_profiled_process process)
+{
+    struct ms_map_entry *entry = ms_map_put(&profile->processes_by_serial, process.serial);
+    if (!entry->number) {
+        process.command = ms_intern(&profile->strings, process.command);
+        process.python_version = ms_intern(&profile->strings, process.python_version);
+        ms_vec_push(&profile->processes, process);
+        entry->number = profile->processes.count;
+    }
+    return (uint32_t)entry->number - 1;
+}
+
+uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread)
 {
     thread.name = ms_intern(&profile->strings, thread.name);
     thread.kernel_name = ms_intern(&profile->strings, thread.kernel_name);
-    struct ms_map_entry *entry = ms_map_put(&profile->threads_by_serial, serial);
+    struct ms_map_entry *entry = ms_map_put(&profile->threads_by_serial, thread.serial);
     if (!entry->number) {
         ms_vec_push(&profile->threads, thread);
         entry->number = profile->threads.count;
     }
-    profile->threads.items[entry->number - 1] = thread;
-    return (uint32_t)entry->number - 1;
-}
-
-void ms_profile_add(struct ms_profile *profile, struct ms_tally tally)
-{
-    struct ms_map_entry *entry =
-        ms_map_put(&profile->tallies_by_key, (uint64_t)tally.thread << 32 | tally.stack);
-    if (entry->number) {
-        profile->tallies.items[entry->number - 1].weight += tally.weight;
-    } else {
-        ms_vec_push(&profile->tallies, tally);
-        entry->number = profile->tallies.count;
+    uint32_t index = (uint32_t)entry->number - 1;
+    if (thread.name && thread.name != profile->threads.items[index].name) {
+        profile->threads.items[index].name = thread.name;
+        ms_vec_push(&profile->renamed_threads, index);
     }
-    profile->weight += tally.weight;
+    return index;
 }
 
-void ms_profile_clear_tallies(struct ms_profile *profile)
+uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight)
 {
-    profile->tallies.count = profile->weight = 0;
-    ms_map_clear(&profile->tallies_by_key);
+    uint64_t period = recording->period;
+    return MS_MAX((weight + period / 2) / period, weight > 0);
 }
 
-uint64_t ms_profile_samples(const struct ms_profile *profile, uint64_t weight)
+uint64_t ms_observed_time(const struct ms_recording *recording)
 {
-    return MS_MAX((weight + profile->period / 2) / profile->period, weight > 0);
-}
-
-uint32_t ms_stack_push(struct ms_stack_tree *tree, uint32_t caller, uint32_t frame)
-{
-    if (!tree->nodes.count)
-        ms_vec_push(&tree->nodes, (struct ms_stack_node){MS_EMPTY_STACK, 0});
-    struct ms_map_entry *entry = ms_map_put(&tree->by_key, (uint64_t)caller << 32 | frame);
-    if (!entry->number) {
-        entry->number = tree->nodes.count;
-        ms_vec_push(&tree->nodes, (struct ms_stack_node){caller, frame});
-    }
-    return (uint32_t)entry->number;
-}
-
-bool ms_stack_exists(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame)
-{
-    return ms_map_find(&tree->by_key, (uint64_t)caller << 32 | frame);
-}
-
-void ms_stack_frames(const struct ms_stack_tree *tree, uint32_t stack, ms_frame_ids *ret)
-{
-    size_t depth = 0;
-    for (uint32_t at = stack; at != MS_EMPTY_STACK; at = tree->nodes.items[at].caller)
-        depth++;
-    ms_vec_reserve(ret, depth);
-    ret->count = depth;
-    for (uint32_t at = stack; depth; at = tree->nodes.items[at].caller)
-        ret->items[--depth] = tree->nodes.items[at].frame;
-}
-
-void ms_stack_tree_free(struct ms_stack_tree *tree)
-{
-    ms_vec_free(&tree->nodes);
-    ms_map_free(&tree->by_key);
+    const struct ms_figures *figures = &recording->figures;
+    double slots = (double)figures->ticks + (double)figures->missed_ticks;
+    return figures->ticks ? ms_scale(figures->time, (double)figures->ticks / slots) : 0;
 }
 
 const char *ms_mode_name(enum ms_mode mode)

@@ -11,9 +11,8 @@
 #define NAMED_MAX 100000
 #define NODES_MAX 1000000
 #define STRING_BYTES_MAX ((size_t)32 << 20)
-/* And past these, it no longer keeps threads apart. */
+/* And past this, it no longer keeps new threads apart. */
 #define THREADS_MAX 100000
-#define TALLIES_MAX 1000000
 
 static const struct ms_frame truncated = {.kind = MS_FRAME_TRUNCATED, .function = "[truncated]"};
 
@@ -95,14 +94,25 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
     ms_locations_free(&locations);
 }
 
+static void name_python(struct ms_recorder *recorder, const struct ms_entry *entry)
+{
+    struct ms_frame frame = {.kind = MS_FRAME_PYTHON,
+                             .line = (int)entry->place,
+                             .function = entry->function->name,
+                             .file = entry->function->file};
+    ms_autofree char *source =
+        recorder->keeps_source
+            ? ms_sources_line(&recorder->sources, frame.file, frame.line, &frame.source_changed)
+            : NULL;
+    frame.source = source;
+    add_frame(recorder, frame);
+}
+
 static void name_entry(struct ms_recorder *recorder, const struct ms_entry *entry)
 {
     switch (entry->kind) {
     case MS_ENTRY_PYTHON:
-        add_frame(recorder, (struct ms_frame){.kind = MS_FRAME_PYTHON,
-                                              .line = (int)entry->place,
-                                              .function = entry->function->name,
-                                              .file = entry->function->file});
+        name_python(recorder, entry);
         break;
     case MS_ENTRY_NATIVE:
         name_native(recorder, entry);
@@ -180,7 +190,7 @@ uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace)
     bool full = is_full(recorder);
     for (size_t i = 0; i < trace->count; i++) {
         if (!extend(recorder, &trace->memo, &trace->entries[i], full)) {
-            profile->overflowed = true;
+            profile->recording.overflowed = true;
             return trace->memo = ms_stack_push(&profile->stacks, trace->memo,
                                                ms_profile_frame(profile, truncated));
         }
@@ -188,10 +198,27 @@ uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace)
     return trace->memo;
 }
 
+uint32_t ms_recorder_process(struct ms_recorder *recorder, const struct ms_process_label *label)
+{
+    return ms_profile_process(recorder->profile, (struct ms_profiled_process){.serial = label->serial,.pid = label->pid,
+                                                           .inner_pid = label->inner_pid,
+                                                           .parent = label->parent,
+                                                           .free_threaded = label->free_threaded,
+                                                           .command = label->command,
+                                                           .python_version = label->python_version});
+}
+
 uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread_label *label)
 {
-    return ms_profile_thread(recorder->profile, label->serial,
-                             (struct ms_thread){.pid = label->pid,
+    struct ms_profile *profile = recorder->profile;
+    uint32_t process = ms_recorder_process(recorder, label->process);
+    if (profile->threads.count >= THREADS_MAX &&
+        !ms_map_find(&profile->threads_by_serial, label->serial)) {
+        profile->recording.overflowed = true;
+        return ms_profile_thread(
+            profile, (struct ms_thread){.serial = label->process->serial,.process = process, .kernel_name = "other threads"});
+    }
+    return ms_profile_thread(profile, (struct ms_thread){.serial = label->serial,.process = process,
                                                 .tid = label->tid,
                                                 .inner_tid = label->inner_tid,
                                                 .name = label->name,
@@ -199,21 +226,32 @@ uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread
                                                 .kernel_state = label->kernel_state});
 }
 
-void ms_recorder_add(struct ms_recorder *recorder, const struct ms_sample *sample)
+bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sample,
+                        struct ms_timed_sample *ret)
 {
-    struct ms_profile *profile = recorder->profile;
-    bool room = profile->threads.count < THREADS_MAX && profile->tallies.count < TALLIES_MAX;
-    profile->overflowed |= recorder->by_thread && !room;
-    uint32_t thread =
-        recorder->by_thread && room ? ms_recorder_thread(recorder, sample->thread) : MS_ANY_THREAD;
-    uint32_t stack = ms_recorder_stack(recorder, sample->trace);
-    if (stack != MS_EMPTY_STACK)
-        ms_profile_add(profile, (struct ms_tally){thread, stack, sample->weight});
+    const struct ms_process_label *process = sample->thread->process;
+    recorder->sources.root = process->root;
+    recorder->sources.process_started = process->started;
+    *ret = (struct ms_timed_sample){
+        .date = sample->time + recorder->date_of_time_zero,
+        .weight = sample->weight,
+        .stack = ms_recorder_stack(recorder, sample->trace),
+        .thread = ms_recorder_thread(recorder, sample->thread),
+        .state = sample->state,
+    };
+    return ret->stack != MS_EMPTY_STACK;
+}
+
+struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const struct ms_gauge *gauge)
+{
+    return (struct ms_resident_size){gauge->time + recorder->date_of_time_zero, gauge->resident,
+                                     ms_recorder_process(recorder, gauge->process)};
 }
 
 void ms_recorder_free(struct ms_recorder *recorder)
 {
     ms_symbolizer_destroy(ms_steal(recorder->symbolizer));
+    ms_sources_free(&recorder->sources);
     ms_map_free(&recorder->named);
     ms_map_free(&recorder->wrappers);
     ms_vec_free(&recorder->runs);

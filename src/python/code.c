@@ -204,8 +204,7 @@ void ms_code_cache_remember(struct ms_code_cache *cache, size_t depth, struct ms
 {
     if (!code->epoch || code->epoch != cache->epoch)
         return;
-    while (cache->by_depth.count <= depth)
-        ms_vec_push(&cache->by_depth, (struct ms_trusted_code){0});
+    ms_vec_lengthen(&cache->by_depth, depth + 1);
     cache->by_depth.items[depth] = (struct ms_trusted_code){code->address, code};
 }
 

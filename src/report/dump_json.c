@@ -1,16 +1,7 @@
-#include <jansson.h>
-
-#include "memspy/base/alloc.h"
-#include "memspy/base/text.h"
 #include "memspy/report/dump.h"
+#include "memspy/report/json.h"
 
 #define SCHEMA 1
-
-static json_t *text_or_null(const char *text)
-{
-    ms_autofree char *valid = text ? ms_escape_invalid(text) : NULL;
-    return valid ? json_string(valid) : json_null();
-}
 
 static json_t *frame_json(const struct ms_frame *frame)
 {
@@ -22,8 +13,8 @@ static json_t *frame_json(const struct ms_frame *frame)
     };
     bool native = frame->kind != MS_FRAME_PYTHON;
     return json_pack("{ss so so* so so so*}", "kind", kinds[frame->kind], "function",
-                     text_or_null(frame->function), "module",
-                     native ? text_or_null(frame->module) : NULL, "file", text_or_null(frame->file),
+                     ms_json_text(frame->function), "module",
+                     native ? ms_json_text(frame->module) : NULL, "file", ms_json_text(frame->file),
                      "line", frame->line ? json_integer(frame->line) : json_null(), "inlined",
                      native ? json_boolean(frame->inlined) : NULL);
 }
@@ -33,7 +24,7 @@ static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_th
                            json_t *frames)
 {
     json_t *stack = json_array();
-    ms_frame_ids ids = {0};
+    ms_ids ids = {0};
     ms_stack_frames(&dump->profile->stacks, dumped->stack, &ids);
     ms_vec_each(id, &ids)
         json_array_append(stack, json_array_get(frames, *id));
@@ -44,22 +35,21 @@ static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_th
     json_t *object = json_object();
     json_object_set_new(object, "tid", json_integer(thread->tid));
     json_object_set_new(object, "ns_tid", json_integer(thread->inner_tid));
-    json_object_set_new(object, "name", text_or_null(thread->name));
-    json_object_set_new(object, "kernel_name", text_or_null(thread->kernel_name));
+    json_object_set_new(object, "name", ms_json_text(thread->name));
+    json_object_set_new(object, "kernel_name", ms_json_text(thread->kernel_name));
     json_object_set_new(object, "active", json_boolean(state & MS_STATE_ACTIVE));
     json_object_set_new(object, "has_gil", json_boolean(state & MS_STATE_HAS_GIL));
     json_object_set_new(object, "wants_gil", json_boolean(state & MS_STATE_WANTS_GIL));
     json_object_set_new(object, "in_gc",
                         state & MS_STATE_MAYBE_IN_GC ? json_null()
                                                      : json_boolean(state & MS_STATE_IN_GC));
-    json_object_set_new(object, "error", text_or_null(dumped->problem));
+    json_object_set_new(object, "error", ms_json_text(dumped->problem));
     json_object_set_new(object, "frames", stack);
     return object;
 }
 
 void ms_write_dump_json(FILE *out, const struct ms_dump *dump)
 {
-    json_set_alloc_funcs(ms_alloc, free);
     json_t *frames = json_array();
     json_t *threads = json_array();
     ms_vec_each(frame, &dump->profile->frames)
@@ -68,9 +58,9 @@ void ms_write_dump_json(FILE *out, const struct ms_dump *dump)
         json_array_append_new(threads, thread_json(dump, thread, frames));
 
     json_t *root =
-        json_pack("{si si si so ss sb so}", "schema", SCHEMA, "pid", dump->pid, "ns_pid",
-                  dump->inner_pid, "command", text_or_null(dump->command), "python_version",
-                  dump->python_version, "free_threaded", dump->free_threaded, "threads", threads);
+        json_pack("{si si si so ss sb so}", "schema", SCHEMA, "pid", dump->process.pid, "ns_pid",
+                  dump->process.inner_pid, "command", ms_json_text(dump->process.command), "python_version",
+                  dump->process.python_version, "free_threaded", dump->process.free_threaded, "threads", threads);
     /* In ASCII, no name can command the terminal that this is printed on. */
     json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', out);

@@ -77,7 +77,7 @@ static void write_frame(const struct page *page, const struct ms_frame *frame)
 static void write_stack(const struct page *page, uint32_t stack)
 {
     const struct ms_profile *profile = page->dump->profile;
-    ms_frame_ids frames = {0};
+    ms_ids frames = {0};
     ms_stack_frames(&profile->stacks, stack, &frames);
     for (size_t first = 0, end = 0; first < frames.count; first = end) {
         for (; end < frames.count && frames.items[end] == frames.items[first]; end++) {
@@ -139,13 +139,13 @@ void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_
                         bool colour)
 {
     struct page page = {out, dump, sources, colour};
-    fprintf(out, "Process %d", dump->pid);
-    if (dump->inner_pid != dump->pid)
-        fprintf(out, " (%d in its namespace)", dump->inner_pid);
+    fprintf(out, "Process %d", dump->process.pid);
+    if (dump->process.inner_pid != dump->process.pid)
+        fprintf(out, " (%d in its namespace)", dump->process.inner_pid);
     fputs(": ", out);
-    put(&page, BOLD, dump->command);
-    fprintf(out, "\nPython %s%s\n", dump->python_version,
-            dump->free_threaded ? ", free-threaded" : "");
+    put(&page, BOLD, dump->process.command);
+    fprintf(out, "\nPython %s%s\n", dump->process.python_version,
+            dump->process.free_threaded ? ", free-threaded" : "");
 
     ms_vec_each(thread, &dump->threads)
         write_thread(&page, thread);

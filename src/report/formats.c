@@ -4,16 +4,15 @@
 #include "memspy/base/text.h"
 #include "memspy/report/report.h"
 
-/* Those without a writer are listed so that their names and extensions never mean anything else. */
 static const struct ms_format formats[] = {
-    {"collapsed", {".folded", ".collapsed"}, ms_write_collapsed},
-    {"text", {".txt"}, ms_write_text},
-    {"capture", {".mspy"}, NULL},
-    {"html", {".html"}, NULL},
-    {"svg", {".svg"}, NULL},
-    {"pprof", {".pb.gz"}, NULL},
-    {"speedscope", {NULL}, NULL},
-    {"chrome", {NULL}, NULL},
+    {"capture", {".mspy"}, MS_FORMAT_TIMED | MS_FORMAT_BINARY, ms_write_capture},
+    {"html", {".html", ".htm"}, MS_FORMAT_TIMED | MS_FORMAT_COMPARES, ms_write_html},
+    {"svg", {".svg"}, MS_FORMAT_COMPARES, ms_write_svg},
+    {"collapsed", {".folded", ".collapsed"}, MS_FORMAT_COMPARES | MS_FORMAT_PRINTED, ms_write_collapsed},
+    {"speedscope", {".speedscope.json", ".speedscope"}, MS_FORMAT_TIMED, ms_write_speedscope},
+    {"pprof", {".pb.gz", ".pprof"}, MS_FORMAT_BINARY, ms_write_pprof},
+    {"chrome", {".trace.json", ".chrome.json"}, MS_FORMAT_TIMED, ms_write_chrome},
+    {"text", {".txt"}, MS_FORMAT_COMPARES | MS_FORMAT_PRINTED, ms_write_text},
 };
 
 const struct ms_format *ms_format_named(const char *name)

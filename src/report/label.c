@@ -1,5 +1,6 @@
 #include "memspy/report/label.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "memspy/base/alloc.h"
@@ -41,11 +42,64 @@ char *ms_short_label(const struct ms_frame *frame, bool with_line)
     return compose(frame, by_file ? last_two_parts(frame->file) : frame->module, line, "");
 }
 
+static char *task_text(const char *kind, pid_t id, pid_t inner_id, const char *name)
+{
+    return finish(inner_id == id ? ms_format("%s %d (%s)", kind, id, name)
+                                 : ms_format("%s %d/%d (%s)", kind, id, inner_id, name),
+                  ";");
+}
+
 char *ms_thread_text(const struct ms_thread *thread)
 {
-    const char *name = thread->name ?: thread->kernel_name;
-    return finish(thread->inner_tid == thread->tid
-                      ? ms_format("thread %d (%s)", thread->tid, name)
-                      : ms_format("thread %d/%d (%s)", thread->tid, thread->inner_tid, name),
-                  ";");
+    return task_text("thread", thread->tid, thread->inner_tid, thread->name ?: thread->kernel_name);
+}
+
+char *ms_process_text(const struct ms_profiled_process *process)
+{
+    return task_text("process", process->pid, process->inner_pid, process->command);
+}
+
+char *ms_profile_title(const struct ms_profile *profile)
+{
+    if (!profile->processes.count)
+        return ms_strdup("No Python seen");
+    const struct ms_profiled_process *process = profile->processes.items;
+    ms_autofree char *inner = process->inner_pid != process->pid
+                                  ? ms_format(" (%d in its namespace)", process->inner_pid)
+                                  : ms_strdup("");
+    return finish(ms_format("Process %d%s, Python %s%s: %s", process->pid, inner,
+                            process->python_version, process->free_threaded ? " free-threaded" : "",
+                            process->command),
+                  "");
+}
+
+static bool is_in_standard_library(const char *file)
+{
+    static const char *const patterns[] = {"<frozen *", "*/lib/python3.[0-9]*/*",
+                                           "*/lib64/python3.[0-9]*/*", "*/python3[0-9]*.zip/*"};
+    for (size_t i = 0; i < MS_COUNT(patterns); i++) {
+        if (fnmatch(patterns[i], file, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+enum ms_origin ms_frame_origin(const struct ms_frame *frame)
+{
+    const char *file = frame->file ?: "";
+    if (frame->kind != MS_FRAME_PYTHON)
+        return frame->kind == MS_FRAME_NATIVE ? MS_ORIGIN_NATIVE : MS_ORIGIN_NONE;
+    if (strstr(file, "/site-packages/") || strstr(file, "/dist-packages/"))
+        return MS_ORIGIN_LIBRARY;
+    return is_in_standard_library(file) ? MS_ORIGIN_STANDARD : MS_ORIGIN_USER;
+}
+
+const char *ms_origin_name(enum ms_origin origin)
+{
+    static const char *const names[] = {[MS_ORIGIN_USER] = "user",
+                                        [MS_ORIGIN_LIBRARY] = "library",
+                                        [MS_ORIGIN_STANDARD] = "standard",
+                                        [MS_ORIGIN_NATIVE] = "native",
+                                        [MS_ORIGIN_NONE] = "none"};
+    return names[origin];
 }

@@ -28,7 +28,7 @@ static void write_losses(FILE *out, const struct ms_figures *figures, const char
         fprintf(out, " Missed %" PRIu64 " tick%s because memspy could not keep up.",
                 figures->missed_ticks, ms_plural(figures->missed_ticks));
     fputc('\n', out);
-    if (dropped > figures->dropped[MS_DROP_BACKLOG]) {
+    if (problem && dropped > figures->dropped[MS_DROP_BACKLOG]) {
         fputs("The last one dropped: ", out);
         ms_put_escaped(out, problem, "");
         fputs(".\n", out);
@@ -47,39 +47,54 @@ static void write_pause(FILE *out, const struct ms_figures *figures)
             ms_duration_text(figures->longest_pause).text);
 }
 
-const char *ms_explain_empty(const struct ms_report *report)
+const char *ms_explain_empty(const struct ms_recording *recording)
 {
-    const struct ms_figures *figures = report->figures;
+    const struct ms_figures *figures = &recording->figures;
     if (!figures->ticks)
         return "Python was not running for long enough to be sampled.";
     if (ms_dropped_samples(figures))
         return "the samples were dropped.";
     if (figures->outside_python)
         return "no thread was in a Python function. Use --native to see what ran instead.";
-    if (report->profile->mode == MS_MODE_GIL && figures->active_ticks)
+    if (recording->mode == MS_MODE_GIL && figures->active_ticks)
         return "no thread held the GIL. Use --mode cpu or --mode wall to see what they did.";
     return "the target was asleep. Use --mode wall to see where it waits.";
 }
 
-void ms_write_summary(FILE *out, const struct ms_report *report, const char *problem)
+void ms_write_quality(FILE *out, const struct ms_profile *profile)
 {
-    const struct ms_figures *figures = report->figures;
+    const struct ms_recording *recording = &profile->recording;
+    const struct ms_figures *figures = &recording->figures;
     fprintf(out, "Took %" PRIu64 " sample%s in %s, at a rate of %.1f Hz (%g Hz asked).\n",
             figures->samples, ms_plural(figures->samples), ms_duration_text(figures->time).text,
-            ms_rate_reached(figures), (double)MS_SECOND / (double)report->profile->period);
-    write_losses(out, figures, problem);
+            ms_rate_reached(figures), (double)MS_SECOND / (double)recording->period);
+    write_losses(out, figures, recording->problem);
     write_pause(out, figures);
-    if (figures->without_gil && report->profile->mode == MS_MODE_GIL)
+}
+
+void ms_write_caveats(FILE *out, const struct ms_profile *profile)
+{
+    const struct ms_recording *recording = &profile->recording;
+    const struct ms_figures *figures = &recording->figures;
+    uint64_t gaps = ms_timeline_gaps(&profile->timeline);
+    if (recording->cut)
+        fprintf(out,
+                "The capture was cut short at %s: memspy was killed, ran out of disk, or is still "
+                "recording. All before that is whole.\n",
+                ms_date_text(recording->end, MS_DATE_FORMAT).text);
+    if (gaps)
+        fprintf(out, "The recording has gaps: for %s in all, memspy had let go of the target.\n",
+                ms_duration_text(gaps).text);
+    if (figures->without_gil && recording->mode == MS_MODE_GIL)
         fputs(
             "This Python runs without a GIL, so every thread that could run Python was counted.\n",
             out);
-    if (report->profile->overflowed)
+    if (recording->overflowed)
         fputs("The profile reached its size limit: after that, new stacks were cut short at "
-              "[truncated], "
-              "and threads may not be kept apart.\n",
+              "[truncated], and threads may not be kept apart.\n",
               out);
-    if (!figures->samples)
-        fprintf(out, "The profile is empty: %s\n", ms_explain_empty(report));
+    if (!profile->stacks.nodes.count)
+        fprintf(out, "The profile is empty: %s\n", ms_explain_empty(recording));
     else if (figures->outside_python * 20 > figures->samples)
         fprintf(out, "Left out %" PRIu64 " sample%s with no Python frame; --native shows those.\n",
                 figures->outside_python, ms_plural(figures->outside_python));

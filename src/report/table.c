@@ -1,9 +1,13 @@
 #include "memspy/report/table.h"
 
+#include <inttypes.h>
+
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/label.h"
+
+#define LABEL_COLUMN ((int)sizeof(MS_FIGURES_HEADER) - 1)
 
 double ms_percent(uint64_t part, uint64_t whole)
 {
@@ -15,62 +19,86 @@ double ms_rate_reached(const struct ms_figures *figures)
     return figures->time ? (double)figures->ticks * MS_SECOND / (double)figures->time : 0;
 }
 
-uint64_t ms_dropped_samples(const struct ms_figures *figures)
+static char *amount_text(const struct ms_recording *recording, uint64_t weight)
 {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++)
-        sum += figures->dropped[i];
-    return sum;
+    uint64_t samples = ms_sample_count(recording, weight);
+    return ms_format("%" PRIu64 " sample%s over %s", samples, ms_plural(samples),
+                     ms_duration_text(recording->figures.time).text);
 }
 
-char *ms_table_title(const struct ms_report *report)
+char *ms_quality_line(const struct ms_recording *recording, uint64_t weight)
 {
-    ms_autofree char *command = ms_escape(report->command, "");
-    const struct ms_figures *figures = report->figures;
-    ms_autofree char *inner = report->inner_pid != report->pid
-                                  ? ms_format(" (%d in its namespace)", report->inner_pid)
-                                  : ms_strdup("");
-    return ms_format("Process %d%s, Python %s%s: %s", report->pid, inner,
-                     figures->python_version[0] ? figures->python_version : "not seen",
-                     figures->free_threaded ? " free-threaded" : "", command);
+    const struct ms_figures *figures = &recording->figures;
+    ms_autofree char *amount = amount_text(recording, weight);
+    return ms_format("%s, mode %s, %.*f Hz, %" PRIu64 " dropped, target paused %.2f%%%s", amount,
+                     ms_mode_name(recording->mode), ms_rate_reached(figures) < 10 ? 2 : 0,
+                     ms_rate_reached(figures), ms_dropped_samples(figures),
+                     ms_percent(figures->paused, figures->time),
+                     recording->cut ? ", cut short" : "");
 }
 
-char *ms_table_header(enum ms_grouping grouping)
+char *ms_baseline_line(const struct ms_baseline *baseline)
 {
-    static const char *const names[] = {
-        [MS_BY_FUNCTION] = "FUNCTION", [MS_BY_LINE] = "LINE", [MS_BY_THREAD] = "THREAD"};
-    return ms_format("%6s %7s %9s %9s  %s", "OWN%", "TOTAL%", "OWN", "TOTAL", names[grouping]);
+    ms_autofree char *name = ms_escape(baseline->name, "");
+    ms_autofree char *amount = amount_text(&baseline->recording, baseline->tallies.weight);
+    return ms_format("Compared with %s: %s", name, amount);
 }
 
-char *ms_table_row(const struct ms_profile *profile, enum ms_grouping grouping,
-                   const struct ms_rank *rank)
+const char *ms_grouping_name(enum ms_grouping grouping)
 {
-    ms_autofree char *label =
-        grouping == MS_BY_THREAD
-            ? ms_thread_text(&profile->threads.items[rank->id])
-            : ms_short_label(&profile->frames.items[rank->id], grouping == MS_BY_LINE);
-    return ms_format("%5.1f%% %6.1f%% %8.2fs %8.2fs  %s", ms_percent(rank->own, profile->weight),
-                     ms_percent(rank->total, profile->weight), (double)rank->own / MS_SECOND,
-                     (double)rank->total / MS_SECOND, label);
+    static const char *const names[] = {[MS_BY_FUNCTION] = "FUNCTION",
+                                        [MS_BY_LINE] = "LINE",
+                                        [MS_BY_THREAD] = "THREAD",
+                                        [MS_BY_PROCESS] = "PROCESS"};
+    return names[grouping];
 }
 
-void ms_table_print(FILE *out, const struct ms_profile *profile, enum ms_grouping grouping,
-                    size_t limit)
+char *ms_rank_label(const struct ms_profile *profile, enum ms_grouping grouping, uint32_t id)
+{
+    if (grouping == MS_BY_THREAD)
+        return ms_thread_text(&profile->threads.items[id]);
+    if (grouping == MS_BY_PROCESS)
+        return ms_process_text(&profile->processes.items[id]);
+    return ms_short_label(&profile->frames.items[id], grouping == MS_BY_LINE);
+}
+
+char *ms_rank_figures(const struct ms_rank *rank, uint64_t whole)
+{
+    struct ms_weights weights = rank->weights;
+    return ms_format("%5.1f%% %6.1f%% %8.2fs %8.2fs  ", ms_percent(weights.own, whole),
+                     ms_percent(weights.total, whole), ms_seconds(weights.own),
+                     ms_seconds(weights.total));
+}
+
+static void print_source(FILE *out, const struct ms_frame *frame)
+{
+    if (!frame->source)
+        return;
+    fprintf(out, "%*s  ", LABEL_COLUMN, "");
+    ms_put_escaped(out, frame->source, "");
+    fputs(frame->source_changed ? "  (the file has changed since the process started)\n" : "\n",
+          out);
+}
+
+void ms_table_print(FILE *out, struct ms_rank_query query, size_t limit)
 {
     ms_ranking ranking = {0};
-    ms_profile_rank(profile, grouping, MS_ORDER_OWN, &ranking);
+    ms_rank(query, &ranking);
     /* A line that is only ever passed through is its function's news, not its own. */
-    while (grouping == MS_BY_LINE && ranking.count && !ms_vec_last(&ranking)->own)
+    while (query.grouping == MS_BY_LINE && ranking.count && !ms_vec_last(&ranking)->weights.own)
         ranking.count--;
 
-    ms_autofree char *header = ms_table_header(grouping);
     size_t shown = limit ? MS_MIN(limit, ranking.count) : ranking.count;
-    fprintf(out, "%s\n", header);
+    fprintf(out, "%s%s\n", MS_FIGURES_HEADER, ms_grouping_name(query.grouping));
     for (size_t i = 0; i < shown; i++) {
-        ms_autofree char *row = ms_table_row(profile, grouping, &ranking.items[i]);
-        fprintf(out, "%s\n", row);
+        const struct ms_rank *rank = &ranking.items[i];
+        ms_autofree char *figures = ms_rank_figures(rank, query.tallies->weight);
+        ms_autofree char *label = ms_rank_label(query.profile, query.grouping, rank->id);
+        fprintf(out, "%s%s\n", figures, label);
+        if (query.grouping == MS_BY_LINE)
+            print_source(out, &query.profile->frames.items[rank->id]);
     }
     if (shown < ranking.count)
-        fprintf(out, "%36s... and %zu more\n", "", ranking.count - shown);
+        fprintf(out, "%*s... and %zu more\n", LABEL_COLUMN, "", ranking.count - shown);
     ms_vec_free(&ranking);
 }

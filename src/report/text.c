@@ -1,26 +1,130 @@
-#include <inttypes.h>
+#include <math.h>
 
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
+#include "memspy/report/label.h"
 #include "memspy/report/table.h"
+
+struct changed_function {
+    uint32_t frame;
+    struct ms_change own;
+    struct ms_change total;
+};
+
+typedef MS_VEC(struct changed_function) changes;
+
+static double step_of(struct ms_change change)
+{
+    return change.after - change.before;
+}
+
+/* Callers change along with their callees, so a function's own time goes first. */
+static struct ms_change telling_change(const struct changed_function *function)
+{
+    return function->own.is_noise ? function->total : function->own;
+}
+
+static int largest_change_first(const void *left, const void *right)
+{
+    const struct changed_function *a = left;
+    const struct changed_function *b = right;
+    return MS_COMPARE(a->own.is_noise, b->own.is_noise)
+               ?: MS_COMPARE(fabs(step_of(telling_change(b))), fabs(step_of(telling_change(a))))
+               ?: MS_COMPARE(a->frame, b->frame);
+}
+
+static void print_change(FILE *out, struct ms_change change)
+{
+    fprintf(out, "%6.1f%% %6.1f%% ", change.before * 100, change.after * 100);
+    if (change.is_noise)
+        fprintf(out, "%7s  ", "~");
+    else
+        fprintf(out, "%+7.1f  ", step_of(change) * 100);
+}
+
+static void print_changes(FILE *out, const struct ms_profile *profile, const changes *functions,
+                          bool slower)
+{
+    bool any = false;
+    ms_vec_each(function, functions) {
+        if ((step_of(telling_change(function)) > 0) != slower)
+            continue;
+        if (!any)
+            fprintf(out,
+                    "\n%s\n"
+                    " --------- own --------   -------- total -------\n"
+                    " BEFORE   AFTER  CHANGE   BEFORE   AFTER  CHANGE  FUNCTION\n",
+                    slower ? "Slower" : "Faster");
+        any = true;
+        print_change(out, function->own);
+        print_change(out, function->total);
+        ms_autofree char *label = ms_rank_label(profile, MS_BY_FUNCTION, function->frame);
+        fprintf(out, "%s\n", label);
+    }
+}
+
+static void print_comparison(FILE *out, const struct ms_report *report)
+{
+    const struct ms_profile *profile = report->profile;
+    const struct ms_baseline *baseline = report->baseline;
+    ms_ranking ranking = {0};
+    ms_rank((struct ms_rank_query){profile, &profile->tallies, .base = &baseline->tallies},
+            &ranking);
+    changes functions = {0};
+    ms_vec_each(rank, &ranking) {
+        struct changed_function function = {
+            rank->id, ms_change_of(profile, baseline, rank->base.own, rank->weights.own),
+            ms_change_of(profile, baseline, rank->base.total, rank->weights.total)};
+        if (!telling_change(&function).is_noise)
+            ms_vec_push(&functions, function);
+    }
+    ms_vec_sort(&functions, largest_change_first);
+
+    ms_autofree char *against = ms_baseline_line(baseline);
+    struct ms_change whole =
+        ms_change_of(profile, baseline, baseline->tallies.weight, profile->tallies.weight);
+    fprintf(out,
+            "%s\n\nFigures are shares of each recording's length: 100%% is one thread all the time."
+            "\nAltogether %.1f%% before, %.1f%% after.\n",
+            against, whole.before * 100, whole.after * 100);
+    print_changes(out, profile, &functions, true);
+    print_changes(out, profile, &functions, false);
+    size_t rest = ranking.count - functions.count;
+    fprintf(out, "\n%zu %sfunction%s changed by no more than sampling explains (~).\n", rest,
+            functions.count ? "other " : "", ms_plural(rest));
+    ms_vec_free(&functions);
+    ms_vec_free(&ranking);
+}
+
+static void print_table(FILE *out, const struct ms_profile *profile, enum ms_grouping grouping,
+                        size_t limit)
+{
+    fputc('\n', out);
+    ms_table_print(out, (struct ms_rank_query){profile, &profile->tallies, .grouping = grouping},
+                   limit);
+}
 
 void ms_write_text(FILE *out, const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
-    ms_autofree char *title = ms_table_title(report);
-    uint64_t samples = ms_profile_samples(profile, profile->weight);
-    fprintf(out, "%s\n%" PRIu64 " sample%s over %s, mode %s\n", title, samples, ms_plural(samples),
-            ms_duration_text(report->figures->time).text, ms_mode_name(profile->mode));
-    if (!samples)
-        return;
-
-    if (profile->threads.count) {
-        fputc('\n', out);
-        ms_table_print(out, profile, MS_BY_THREAD, report->row_limit);
+    ms_autofree char *title = ms_profile_title(profile);
+    ms_autofree char *quality = ms_quality_line(&profile->recording, profile->tallies.weight);
+    fprintf(out, "%s\nFrom %s", title,
+            ms_date_text(profile->recording.start, MS_DATE_FORMAT " %Z").text);
+    if (profile->recording.host) {
+        fputs(" on ", out);
+        ms_put_escaped(out, profile->recording.host, "");
     }
-    fputc('\n', out);
-    ms_table_print(out, profile, MS_BY_FUNCTION, report->row_limit);
-    fputc('\n', out);
-    ms_table_print(out, profile, MS_BY_LINE, report->row_limit / 2);
+    fprintf(out, "\n%s\n", quality);
+    if (report->baseline) {
+        print_comparison(out, report);
+    } else if (profile->tallies.weight) {
+        if (report->by_process)
+            print_table(out, profile, MS_BY_PROCESS, report->row_limit);
+        if (report->by_thread)
+            print_table(out, profile, MS_BY_THREAD, report->row_limit);
+        print_table(out, profile, MS_BY_FUNCTION, report->row_limit);
+        print_table(out, profile, MS_BY_LINE, report->row_limit / 3);
+    }
 }

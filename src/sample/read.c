@@ -35,17 +35,17 @@ static bool was_only_queued(struct ms_watched_thread *thread, const struct ms_st
 enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                      const struct ms_stop *stop, uint64_t since)
 {
-    struct ms_capture *capture = &visitor->capture;
+    struct ms_stack_copy *copy = &visitor->copy;
     struct ms_claim claim = ms_visitor_take_pending_claim(visitor, thread);
     if (stop->ended) {
         ms_visitor_note_end(visitor, thread);
         return MS_READ_DONE;
     }
-    int result = ms_capture_copy(capture, thread, &stop->regs, &stop->call, false, &visitor->error);
+    int result = ms_stack_copy_take(copy, thread, &stop->regs, &stop->call, false, &visitor->error);
     if (thread->stop_wakes_sleeper && ms_task_run_count(&thread->task, &thread->sleeper_run_count))
         thread->sleeper_regs = stop->regs;
     bool active = !thread->stop_wakes_sleeper && !was_only_queued(thread, stop);
-    ms_snapshot_seal(&capture->snapshot);
+    ms_snapshot_seal(&copy->snapshot);
     /* The thread may take our CPU as it resumes, and that is not its pause. */
     uint64_t pause = ms_now() - since;
     ms_tracer_resume(visitor->tracer, stop, should_hold(visitor, thread));
@@ -56,8 +56,8 @@ enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watch
     visitor->figures.longest_pause = MS_MAX(visitor->figures.longest_pause, pause);
 
     struct ms_reading reading;
-    ms_capture_learn(capture, thread);
-    if (result < 0 || ms_capture_decode(capture, thread, &reading, &visitor->error) < 0)
+    ms_stack_copy_learn(copy, thread);
+    if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &visitor->error) < 0)
         return MS_READ_TORN;
     reading.state |= active ? MS_STATE_ACTIVE : 0;
     ms_visitor_emit(visitor, thread, &reading, claim);
@@ -91,9 +91,9 @@ static int read_unstopped(struct ms_visitor *visitor, struct ms_watched_thread *
                           const struct ms_regs *regs, const struct ms_syscall *call,
                           struct ms_reading *ret)
 {
-    int result = ms_capture_copy(&visitor->capture, thread, regs, call, true, &visitor->error);
-    ms_capture_learn(&visitor->capture, thread);
-    return result < 0 ? -1 : ms_capture_decode(&visitor->capture, thread, ret, &visitor->error);
+    int result = ms_stack_copy_take(&visitor->copy, thread, regs, call, true, &visitor->error);
+    ms_stack_copy_learn(&visitor->copy, thread);
+    return result < 0 ? -1 : ms_stack_copy_decode(&visitor->copy, thread, ret, &visitor->error);
 }
 
 /*
@@ -111,18 +111,18 @@ enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watche
                                     struct ms_claim claim)
 {
     const struct ms_sampling *options = visitor->options;
-    struct ms_capture *capture = &visitor->capture;
+    struct ms_stack_copy *copy = &visitor->copy;
     struct ms_reading reading = {0};
     /* A thread that runs no Python needs no stop to show it. */
     bool may_be_empty = !options->native && !thread->runs_python;
     if (options->nonblocking || may_be_empty || is_worth_rehearsing(visitor, thread)) {
-        int result = ms_capture_copy(capture, thread, &(struct ms_regs){0}, &no_call,
+        int result = ms_stack_copy_take(copy, thread, &(struct ms_regs){0}, &no_call,
                                      !options->nonblocking, &visitor->error);
         bool is_empty =
             result == 0 && may_be_empty && !thread->runs_python && thread->owner.pthread_hint;
-        ms_capture_learn(capture, thread);
+        ms_stack_copy_learn(copy, thread);
         if ((options->nonblocking || is_empty) &&
-            (result < 0 || ms_capture_decode(capture, thread, &reading, &visitor->error) < 0))
+            (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &visitor->error) < 0))
             return MS_READ_TORN;
     }
     if (!reading.trace)
@@ -150,7 +150,7 @@ static bool is_worth_waking(const struct ms_visitor *visitor,
     bool lacks_identity =
         !thread->owner.pthread_hint && !ms_has(thread->subject->python.runtime.layout.state_tid);
     return !options->nonblocking && !thread->stop_pending && !shows_stopped_registers(thread) &&
-           (lacks_identity || (options->native && visitor->capture.native.wants_registers)) &&
+           (lacks_identity || (options->native && visitor->copy.native.wants_registers)) &&
            ms_task_can_stop_unnoticed(&thread->task, &thread->view.call);
 }
 

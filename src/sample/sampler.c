@@ -18,6 +18,7 @@
 #define FINAL_PATIENCE (300 * MS_MILLISECOND)
 /* The end of a process is noticed this soon, however low the rate. */
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
+#define GAUGE_INTERVAL (200 * MS_MILLISECOND)
 /* Counted in looks, not in time, since memspy as a whole may have been stopped. */
 #define SILENT_PULSES_MAX 40
 
@@ -54,7 +55,7 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options)
     sampler->finish_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sampler->visitor.options = &sampler->options;
     sampler->visitor.tracer = ms_tracer_create();
-    ms_capture_init(&sampler->visitor.capture, options->native);
+    ms_stack_copy_init(&sampler->visitor.copy, options->native);
     pthread_mutex_init(&sampler->lock, NULL);
     return sampler;
 }
@@ -70,32 +71,28 @@ void ms_sampler_destroy(struct ms_sampler *sampler)
     ms_vec_each(subject, &sampler->subjects)
         ms_subject_close(*subject);
     ms_vec_free(&sampler->subjects);
-    ms_samples_clear(&sampler->news.samples);
-    ms_vec_free(&sampler->news.samples);
+    ms_sampler_news_free(&sampler->news);
     ms_vec_free(&sampler->visitor.samples);
-    ms_capture_deinit(&sampler->visitor.capture);
+    ms_stack_copy_deinit(&sampler->visitor.copy);
     ms_tracer_destroy(sampler->visitor.tracer);
     ms_close_at(&sampler->finish_fd);
     pthread_mutex_destroy(&sampler->lock);
     free(sampler);
 }
 
-void ms_process_facts_free(struct ms_process_facts *facts)
+static void send_gauge(struct ms_sampler *sampler, struct ms_gauge gauge)
 {
-    free(facts->command);
-    ms_root_release(facts->root);
-    *facts = (struct ms_process_facts){0};
+    pthread_mutex_lock(&sampler->lock);
+    if (sampler->backlog_bytes > BACKLOG_BYTES_MAX) {
+        ms_process_label_release(gauge.process);
+    } else {
+        sampler->backlog_bytes += sizeof(gauge);
+        ms_vec_push(&sampler->news.gauges, gauge);
+    }
+    pthread_mutex_unlock(&sampler->lock);
 }
 
-static void note_python(struct ms_figures *figures, const struct ms_subject *subject)
-{
-    const struct ms_version *version = &subject->python.runtime.version;
-    memcpy(figures->python_version, version->text, sizeof(figures->python_version));
-    figures->free_threaded = version->free_threaded;
-}
-
-int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient,
-                   struct ms_process_facts *ret, struct ms_error *err)
+int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err)
 {
     /* A filter may kill rather than refuse, so this cannot wait for a call to fail. */
     struct ms_standing standing = ms_own_standing();
@@ -111,18 +108,6 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient,
         return -1;
     }
     ms_vec_push(&sampler->subjects, subject);
-    if (subject->has_python)
-        note_python(&sampler->visitor.figures, subject);
-
-    struct ms_status status = {0};
-    ms_status_read(subject->process.pid, &status);
-    *ret = (struct ms_process_facts){
-        .pid = subject->process.pid,
-        .inner_pid = status.inner_id,
-        .started = ms_process_origin(&subject->process).started,
-        .command = ms_process_command(&subject->process),
-        .root = subject->root ? ms_root_share(subject->root) : NULL,
-    };
     return 0;
 }
 
@@ -172,10 +157,12 @@ static bool is_stuck(struct ms_sampler *sampler)
 void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news)
 {
     ms_samples_clear(&news->samples);
-    ms_samples empty = news->samples;
+    ms_gauges_clear(&news->gauges);
+    struct ms_sampler_news empty = *news;
     pthread_mutex_lock(&sampler->lock);
     *news = sampler->news;
-    sampler->news.samples = empty;
+    sampler->news.samples = empty.samples;
+    sampler->news.gauges = empty.gauges;
     sampler->backlog_bytes = 0;
     pthread_mutex_unlock(&sampler->lock);
     if (!news->finished && is_stuck(sampler)) {
@@ -186,6 +173,14 @@ void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news
     }
 }
 
+void ms_sampler_news_free(struct ms_sampler_news *news)
+{
+    ms_samples_clear(&news->samples);
+    ms_gauges_clear(&news->gauges);
+    ms_vec_free(&news->samples);
+    ms_vec_free(&news->gauges);
+}
+
 /* Follows exec, and removes the processes that have ended or cannot be read. */
 static void check_subjects(struct ms_sampler *sampler, uint64_t now)
 {
@@ -194,11 +189,16 @@ static void check_subjects(struct ms_sampler *sampler, uint64_t now)
         struct ms_subject *subject = sampler->subjects.items[i];
         if (!ms_process_runs_same_program(&subject->process)) {
             ms_visit_let_go(visitor, subject);
+            if (subject->label)
+                send_gauge(sampler, (struct ms_gauge){.time = now, .process = ms_process_label_share(subject->label)});
             ms_subject_follow_exec(subject);
         }
-        if (!subject->ended && !subject->has_python && now >= subject->next_search &&
-            ms_subject_find_python(subject))
-            note_python(&visitor->figures, subject);
+        if (!subject->ended && !subject->has_python && now >= subject->next_search)
+            ms_subject_find_python(subject);
+        if (subject->has_python && now >= subject->next_gauge) {
+            send_gauge(sampler, ms_subject_gauge(subject, now));
+            subject->next_gauge = now + GAUGE_INTERVAL;
+        }
 
         enum ms_error_kind absence = subject->absence.kind;
         bool hopeless =
@@ -229,12 +229,12 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
         figures->threads = any_python ? figures->threads : 0;
         any_python = true;
         ms_subject_update(subject, now);
-        if (sampler->options.gauges || sampler->options.mode == MS_MODE_GIL) {
-            ms_subject_poll_gils(subject, &visitor->capture.snapshot);
+        if (sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL) {
+            ms_subject_poll_gils(subject, &visitor->copy.snapshot);
             gil_held |= subject->gil_holders.count > 0;
             figures->without_gil = !subject->has_gil;
         }
-        ms_visit_subject(visitor, subject, weight);
+        ms_visit_subject(visitor, subject, (struct ms_claim){now, weight, 1});
     }
 
     sampler->ticked = true;

@@ -1,5 +1,7 @@
 #include "memspy/sample/subject.h"
 
+#include <string.h>
+
 #include "memspy/base/clock.h"
 
 #define SWEEP_INTERVAL MS_SECOND
@@ -24,7 +26,7 @@ static void forget_program(struct ms_subject *subject)
     ms_map_free(&subject->threads);
     ms_python_free(&subject->python);
     ms_modules_deinit(&subject->modules);
-    ms_root_release(subject->root);
+    ms_process_label_release(subject->label);
     ms_map_free(&subject->evaluator.fragments);
     ms_thread_names_free(&subject->names);
     ms_vec_free(&subject->gil_guide);
@@ -52,6 +54,28 @@ void ms_subject_close(struct ms_subject *subject)
     free(subject);
 }
 
+static struct ms_process_label *create_label(const struct ms_subject *subject, time_t started)
+{
+    const struct ms_process *process = &subject->process;
+    const struct ms_version *version = &subject->python.runtime.version;
+    struct ms_status status = {0};
+    ms_status_read(process->pid, &status);
+    struct ms_process_label *label = ms_alloc(sizeof(*label));
+    *label = (struct ms_process_label){
+        .references = 1,
+        .serial = ms_label_serial(),
+        .pid = process->pid,
+        .inner_pid = status.inner_id ?: process->pid,
+        .parent = status.parent,
+        .started = started,
+        .command = ms_process_command(process),
+        .free_threaded = version->free_threaded,
+        .root = ms_root_open(process),
+    };
+    memcpy(label->python_version, version->text, sizeof(label->python_version));
+    return label;
+}
+
 bool ms_subject_find_python(struct ms_subject *subject)
 {
     struct ms_process *process = &subject->process;
@@ -61,10 +85,11 @@ bool ms_subject_find_python(struct ms_subject *subject)
     subject->has_python = ms_maps_read(&maps, process, &subject->absence) == 0 &&
                           ms_runtime_find(process, &maps, runtime, &subject->absence) == 0;
     if (subject->has_python) {
-        subject->root = ms_root_open(process);
+        struct ms_process_origin origin = ms_process_origin(process);
+        subject->label = create_label(subject, origin.started);
         subject->evaluator.address = runtime->evaluator;
-        subject->main_stack_top = ms_process_origin(process).stack_top;
-        ms_modules_init(&subject->modules, process, subject->root, &maps, subject->unwinds);
+        subject->main_stack_top = origin.stack_top;
+        ms_modules_init(&subject->modules, process, subject->label->root, &maps, subject->unwinds);
     } else if (subject->absence.kind == MS_ERR_NOT_PYTHON) {
         subject->next_search = start + (ms_now() - start) * SEARCH_SHARE;
     }
@@ -133,6 +158,19 @@ void ms_subject_update(struct ms_subject *subject, uint64_t now)
         subject->swept_generation = python->states.generation;
         subject->next_sweep = now + SWEEP_INTERVAL;
     }
+}
+
+struct ms_gauge ms_subject_gauge(struct ms_subject *subject, uint64_t now)
+{
+    uint64_t before = subject->cpu_time;
+    uint64_t used = ms_process_cpu_time(&subject->process);
+    subject->cpu_time = MS_MAX(before, used);
+    return (struct ms_gauge){
+        .time = now,
+        .resident = ms_process_resident_size(&subject->process),
+        .cpu_time = before ? subject->cpu_time - before : 0,
+        .process = ms_process_label_share(subject->label),
+    };
 }
 
 void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapshot)

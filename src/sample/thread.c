@@ -5,8 +5,9 @@
 #include "memspy/sample/subject.h"
 
 #define NAMES_INTERVAL MS_SECOND
-/* Reading names gets one part in this many of the time. */
+/* Reading names gets one part in this many of the time: for new threads, and for changes. */
 #define NAMES_SHARE 20
+#define RENAMING_SHARE 500
 
 /* This close below a thread's own record, a stack pointer is on that thread's stack. */
 #define THREAD_STACK_CERTAIN ((uint64_t)1 << 20)
@@ -24,14 +25,13 @@ void ms_reading_clear(struct ms_reading *reading)
 
 bool ms_thread_identify(struct ms_watched_thread *thread)
 {
-    static atomic_ullong serials;
     if (!thread->label) {
         struct ms_status status;
         if (ms_task_status(&thread->task, &status) < 0)
             return false;
         struct ms_thread_label model = {
-            .serial = ++serials,
-            .pid = thread->subject->process.pid,
+            .serial = ms_label_serial(),
+            .process = thread->subject->label,
             .tid = thread->task.tid,
             .inner_tid = status.inner_id,
             .kernel_state = status.state,
@@ -61,19 +61,28 @@ bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread)
     return false;
 }
 
+/* A thread gets its name just after it starts, or never, so it is looked for less and less. */
+static bool names_are_due(const struct ms_watched_thread *thread, uint64_t now)
+{
+    const struct ms_subject *subject = thread->subject;
+    uint64_t wait = MS_MAX(NAMES_INTERVAL, subject->names_cost * RENAMING_SHARE);
+    if (thread->owner.states.count && !thread->label->name)
+        wait = MS_MIN(wait, MS_MAX((now - thread->first_seen) / 2, subject->names_cost * NAMES_SHARE));
+    return now - subject->names_read_at >= wait;
+}
+
 void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot *snapshot)
 {
     struct ms_subject *subject = thread->subject;
     uint64_t now = ms_now();
-    bool unnamed = thread->owner.states.count && !thread->label->name;
-    if (now >= subject->next_names && (unnamed || now - subject->names_read_at >= NAMES_INTERVAL)) {
+    if (names_are_due(thread, now)) {
         ms_snapshot_begin(snapshot, &subject->process.reader);
         ms_thread_names_read(
             &subject->names,
             (struct ms_objects){&snapshot->reader, &subject->python.runtime.layout},
             &subject->python.states);
         subject->names_read_at = now;
-        subject->next_names = now + (ms_now() - now) * NAMES_SHARE;
+        subject->names_cost = ms_now() - now;
     }
 
     /* Names go by pthread_t, which a new thread may have inherited since they were read. */

@@ -1,7 +1,5 @@
 #include "memspy/sample/trace.h"
 
-#include <string.h>
-
 struct ms_trace *ms_trace_create(const struct ms_entry *entries, size_t count)
 {
     struct ms_trace *trace = ms_alloc(sizeof(*trace) + count * sizeof(*entries));
@@ -36,35 +34,6 @@ void ms_trace_release(struct ms_trace *trace)
     free(trace);
 }
 
-struct ms_thread_label *ms_thread_label_create(const struct ms_thread_label *model,
-                                               const char *name)
-{
-    struct ms_thread_label *label = ms_alloc(sizeof(*label));
-    label->references = 1;
-    label->serial = model->serial;
-    label->pid = model->pid;
-    label->tid = model->tid;
-    label->kernel_state = model->kernel_state;
-    label->inner_tid = model->inner_tid;
-    label->name = name ? ms_strdup(name) : NULL;
-    memcpy(label->kernel_name, model->kernel_name, sizeof(label->kernel_name));
-    return label;
-}
-
-struct ms_thread_label *ms_thread_label_share(struct ms_thread_label *label)
-{
-    atomic_fetch_add_explicit(&label->references, 1, memory_order_relaxed);
-    return label;
-}
-
-void ms_thread_label_release(struct ms_thread_label *label)
-{
-    if (!label || --label->references)
-        return;
-    free(label->name);
-    free(label);
-}
-
 void ms_samples_clear(ms_samples *samples)
 {
     ms_vec_each(sample, samples) {
@@ -73,4 +42,11 @@ void ms_samples_clear(ms_samples *samples)
         free(sample->problem);
     }
     samples->count = 0;
+}
+
+void ms_gauges_clear(ms_gauges *gauges)
+{
+    ms_vec_each(gauge, gauges)
+        ms_process_label_release(gauge->process);
+    gauges->count = 0;
 }

@@ -113,9 +113,8 @@ static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                         claim);
 }
 
-void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, uint64_t weight)
+void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, struct ms_claim claim)
 {
-    struct ms_claim claim = {weight, 1};
     size_t visited = 0;
     ms_map_each(entry, &subject->threads) {
         struct ms_watched_thread *thread = entry->pointer;

@@ -1,23 +1,19 @@
 #include "memspy/sample/visitor.h"
 
-#include "memspy/base/clock.h"
-
 void ms_visitor_emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                      const struct ms_reading *reading, struct ms_claim claim)
 {
     const struct ms_sampling *options = visitor->options;
-    if ((options->mode == MS_MODE_CPU && !(reading->state & MS_STATE_ACTIVE)) ||
-        (options->mode == MS_MODE_GIL && !(reading->state & MS_STATE_ATTACHED)))
+    if (!ms_mode_counts(options->mode, reading->state))
         return;
     if (!options->single_tick && !reading->trace->count) {
         visitor->figures.outside_python += claim.samples;
         return;
     }
-    if (options->thread_names)
-        ms_thread_update_name(thread, &visitor->capture.snapshot);
+    ms_thread_update_name(thread, &visitor->copy.snapshot);
     visitor->figures.samples += claim.samples;
     ms_vec_push(&visitor->samples, (struct ms_sample){
-                                       .time = ms_now(),
+                                       .time = claim.time,
                                        .weight = claim.weight,
                                        .ticks = claim.samples,
                                        .state = reading->state,
@@ -44,9 +40,9 @@ void ms_visitor_drop(struct ms_visitor *visitor, struct ms_watched_thread *threa
     visitor->problem = visitor->error;
     if (!visitor->options->single_tick)
         return;
-    ms_thread_update_name(thread, &visitor->capture.snapshot);
+    ms_thread_update_name(thread, &visitor->copy.snapshot);
     ms_vec_push(&visitor->samples, (struct ms_sample){
-                                       .time = ms_now(),
+                                       .time = claim.time,
                                        .state = thread->asleep ? 0 : MS_STATE_ACTIVE,
                                        .thread = ms_thread_label_share(thread->label),
                                        .problem = ms_strdup(visitor->error.text),

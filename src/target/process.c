@@ -12,6 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "memspy/base/clock.h"
 #include "memspy/base/file.h"
 #include "memspy/target/access.h"
 #include "memspy/target/status.h"
@@ -234,6 +235,19 @@ char *ms_process_command(const struct ms_process *process)
             text[i] = ' ';
     }
     return text;
+}
+
+uint64_t ms_process_resident_size(const struct ms_process *process)
+{
+    ms_autofree char *text = ms_process_read_file(process, "statm", NULL);
+    const char *pages = text ? strchr(text, ' ') : NULL;
+    return pages ? strtoull(pages, NULL, 10) * (uint64_t)getpagesize() : 0;
+}
+
+uint64_t ms_process_cpu_time(const struct ms_process *process)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(process->pid, &clock) == 0 ? ms_clock_read(clock) : 0;
 }
 
 struct ms_process_origin ms_process_origin(const struct ms_process *process)

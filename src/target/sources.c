@@ -6,7 +6,7 @@
 #include "memspy/base/file.h"
 
 #define FILE_SIZE_MAX ((size_t)32 << 20)
-#define CACHE_BYTES_MAX ((size_t)64 << 20)
+#define CACHE_BYTES_MAX ((size_t)4 << 20)
 #define LINE_LENGTH_MAX 400
 /* A process's start time is known only to the second, at both ends. */
 #define CLOCK_SLACK 2
@@ -45,11 +45,13 @@ char *ms_sources_line(struct ms_sources *sources, const char *path, int number, 
     /* Names such as <string> and <frozen os> are not files. */
     if (path[0] == '<' || number <= 0)
         return NULL;
-    if (sources->bytes > CACHE_BYTES_MAX)
+    uint64_t key = ms_hash_pair(ms_hash_bytes(path, strlen(path)), (uintptr_t)sources->root);
+    if (sources->bytes > CACHE_BYTES_MAX && !ms_map_find(&sources->by_path, key))
         ms_sources_free(sources);
-    struct ms_map_entry *entry = ms_map_put(&sources->by_path, ms_hash_bytes(path, strlen(path)));
+    struct ms_map_entry *entry = ms_map_put(&sources->by_path, key);
     if (!entry->pointer) {
         entry->pointer = ms_alloc(sizeof(struct source));
+        sources->bytes += sizeof(struct source) + sizeof(*entry);
         load(sources, path, entry->pointer);
     }
 

@@ -1,188 +1,255 @@
 #include "memspy/top/screen.h"
 
-#include <curses.h>
-#include <locale.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
-#include <wchar.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
 
 #include "memspy/base/text.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/table.h"
+#include "memspy/top/keys.h"
+#include "memspy/top/terminal.h"
 
-#define HEADER_ROW 4
-#define FIRST_TABLE_ROW (HEADER_ROW + 1)
-#define HEADER_COLOUR 1
+#define METER_LABEL_WIDTH 20
+#define ROWS_FOR_METERS 14
+#define HELP_TEXT_COLUMN 15
+#define LEVELS 8
+#define TO_THE_END INT_MAX
 
-struct ms_screen {
-    SCREEN *terminal;
-    attr_t header_style;
-    enum ms_grouping grouping;
-    enum ms_order order;
-    bool has_threads;
-    long first_row;
-    ms_ranking ranking;
+struct screen {
+    struct ms_top_view *view;
+    struct ms_terminal_size size;
+    int row; /* the next */
 };
 
-int ms_screen_open(bool colour, struct ms_screen **ret, struct ms_error *err)
+static void next_row(struct screen *screen)
 {
-    setlocale(LC_CTYPE, "");
-    SCREEN *terminal = newterm(NULL, stdout, stdin);
-    if (!terminal)
-        return ms_fail(err, MS_ERR_SYSTEM,
-                       "cannot draw on a terminal of type '%s'; set TERM, or use --batch",
-                       getenv("TERM") ?: "");
-    cbreak();
-    noecho();
-    curs_set(0);
-    keypad(stdscr, TRUE);
-    nodelay(stdscr, TRUE);
-    set_escdelay(50);
-
-    struct ms_screen *screen = *ret = ms_alloc(sizeof(*screen));
-    screen->terminal = terminal;
-    screen->header_style = A_REVERSE;
-    if (colour && has_colors() && start_color() == OK && use_default_colors() == OK &&
-        init_pair(HEADER_COLOUR, COLOR_BLACK, COLOR_CYAN) == OK)
-        screen->header_style = COLOR_PAIR(HEADER_COLOUR);
-    return 0;
+    ms_terminal_start_row(screen->row++);
 }
 
-void ms_screen_suspend(struct ms_screen *screen)
+/* Frees @text. */
+static void put_owned(enum ms_style style, char *text)
 {
-    if (screen)
-        endwin();
-}
-
-void ms_screen_forget(struct ms_screen *screen)
-{
-    if (screen)
-        clearok(stdscr, TRUE);
-}
-
-void ms_screen_close(struct ms_screen *screen)
-{
-    if (!screen)
-        return;
-    endwin();
-    delscreen(screen->terminal);
-    ms_vec_free(&screen->ranking);
-    free(screen);
-}
-
-/* Fills a row with as much of the UTF-8 @text as fits. What the locale cannot show becomes '?'. */
-static void draw_row(int row, attr_t style, const char *text)
-{
-    if (move(row, 0) == ERR)
-        return;
-    attrset(style);
-    int column = 0;
-    while (*text) {
-        uint32_t code_point = '?';
-        size_t length = ms_utf8_decode(text, &code_point);
-        wchar_t character = wcwidth((wchar_t)code_point) < 0 ? L'?' : (wchar_t)code_point;
-        if (column + wcwidth(character) > COLS)
-            break;
-        addnwstr(&character, 1);
-        column += wcwidth(character);
-        text += MS_MAX(length, 1);
-    }
-    for (; column < COLS; column++)
-        addch(' ');
-}
-
-/* The same for text that is then freed. */
-static void draw_owned_row(int row, attr_t style, char *text)
-{
-    draw_row(row, style, text);
+    ms_terminal_put(style, text);
     free(text);
 }
 
-static long table_height(void)
+enum meter {
+    CPU,
+    GIL,
+    RESIDENT,
+};
+
+static double reading(const struct ms_top_moment *moment, enum meter meter)
 {
-    return MS_MAX(LINES - FIRST_TABLE_ROW - 1, 0);
+    return meter == CPU ? moment->cpu : meter == GIL ? moment->gil : (double)moment->resident;
 }
 
-static void follow_resize(void)
+/* A second to a column, newest last. Resident size is drawn from its least to its most. */
+static void draw_history(const struct screen *screen, enum meter meter, enum ms_style style)
 {
-    struct winsize size;
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col &&
-        is_term_resized(size.ws_row, size.ws_col))
-        resizeterm(size.ws_row, size.ws_col);
-}
-
-static void draw_table(struct ms_screen *screen, const struct ms_top_view *view)
-{
-    const struct ms_profile *profile = view->report.profile;
-    ms_profile_rank(profile, screen->grouping, screen->order, &screen->ranking);
-    long count = (long)screen->ranking.count;
-    screen->first_row = MS_MAX(MS_MIN(screen->first_row, count - table_height()), 0);
-
-    draw_owned_row(HEADER_ROW, screen->header_style, ms_table_header(screen->grouping));
-    for (long i = 0; i < table_height() && screen->first_row + i < count; i++)
-        draw_owned_row(
-            FIRST_TABLE_ROW + (int)i, A_NORMAL,
-            ms_table_row(profile, screen->grouping, &screen->ranking.items[screen->first_row + i]));
-    if (!view->report.figures->samples && view->report.figures->ticks)
-        draw_owned_row(FIRST_TABLE_ROW, A_NORMAL,
-                       ms_format("No samples: %s", ms_explain_empty(&view->report)));
-}
-
-void ms_screen_draw(struct ms_screen *screen, const struct ms_top_view *view)
-{
-    screen->has_threads = view->report.profile->threads.count;
-    follow_resize();
-    erase();
-    draw_owned_row(0, A_BOLD, ms_table_title(&view->report));
-    draw_owned_row(1, A_NORMAL, ms_top_activity_line(view));
-    draw_owned_row(2, A_NORMAL, ms_top_quality_line(view));
-    draw_table(screen, view);
-    draw_owned_row(LINES - 1, screen->header_style,
-                   ms_format("q quit   s sort by %s   v %s   r reset   arrows scroll",
-                             screen->order == MS_ORDER_OWN ? "total" : "own",
-                             screen->has_threads ? "functions/lines/threads" : "functions/lines"));
-    refresh();
-}
-
-static enum ms_screen_request press(struct ms_screen *screen, int key)
-{
-    switch (key) {
-    case 'q':
-    case 'Q':
-        return MS_SCREEN_QUIT;
-    case 'r':
-        return MS_SCREEN_RESET;
-    case 's':
-        screen->order = screen->order == MS_ORDER_OWN ? MS_ORDER_TOTAL : MS_ORDER_OWN;
-        screen->first_row = 0;
-        break;
-    case 'v':
-        screen->grouping =
-            (screen->grouping + 1) % (screen->has_threads ? MS_BY_THREAD + 1 : MS_BY_THREAD);
-        screen->first_row = 0;
-        break;
-    case KEY_UP:
-    case KEY_DOWN:
-        screen->first_row += key == KEY_UP ? -1 : 1;
-        break;
-    case KEY_PPAGE:
-    case KEY_NPAGE:
-        screen->first_row += key == KEY_PPAGE ? -table_height() : table_height();
-        break;
-    case KEY_HOME:
-    case KEY_END:
-        screen->first_row = key == KEY_HOME ? 0 : (long)screen->ranking.count;
-        break;
-    default:
-        break;
+    static const char *const blocks[LEVELS] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    static const char *const signs[LEVELS] = {"_", ".", "-", ":", "=", "+", "*", "#"};
+    const struct ms_top_picture *picture = &screen->view->picture;
+    size_t room = (size_t)MS_MAX(screen->size.columns - METER_LABEL_WIDTH, 0);
+    size_t first = picture->moments.count - MS_MIN(picture->moments.count, room);
+    double least = meter == RESIDENT ? (double)UINT64_MAX : 0;
+    double most = meter == RESIDENT ? 0 : 100;
+    for (size_t i = first; i < picture->moments.count; i++) {
+        least = MS_MIN(least, reading(&picture->moments.items[i], meter));
+        most = MS_MAX(most, reading(&picture->moments.items[i], meter));
     }
-    return MS_SCREEN_NOTHING;
+    /* A wobble of a few pages is no climb. */
+    double range = MS_MAX(most - least, most / 20);
+    for (size_t i = first; i < picture->moments.count && range > 0; i++) {
+        double share = (reading(&picture->moments.items[i], meter) - least) / range;
+        size_t level = (size_t)(share * (LEVELS - 1) + 0.5);
+        ms_terminal_put(style, (ms_terminal_has_unicode() ? blocks : signs)[level]);
+    }
 }
 
-enum ms_screen_request ms_screen_read_keys(struct ms_screen *screen)
+static void draw_meter(struct screen *screen, enum meter meter, const char *name,
+                       enum ms_style style)
 {
-    enum ms_screen_request request = MS_SCREEN_NOTHING;
-    for (int key; request != MS_SCREEN_QUIT && (key = getch()) != ERR;)
-        request = press(screen, key) ?: request;
-    return request;
+    const struct ms_top_picture *picture = &screen->view->picture;
+    struct ms_top_moment now = ms_top_picture_now(picture);
+    bool is_off = meter == GIL && picture->recording.figures.without_gil;
+    ms_autofree char *value = !picture->moments.count ? ms_strdup("")
+                              : is_off                ? ms_strdup("off")
+                              : meter == RESIDENT     ? ms_strdup(ms_size_text(now.resident).text)
+                                                      : ms_format("%.0f%%", reading(&now, meter));
+    next_row(screen);
+    put_owned(style, ms_format("%-9s", name));
+    put_owned(MS_STYLE_STRONG, ms_format("%9s", value));
+    ms_terminal_pad(MS_STYLE_PLAIN, METER_LABEL_WIDTH);
+    if (!is_off)
+        draw_history(screen, meter, style);
+}
+
+static void draw_choices(struct screen *screen)
+{
+    const struct ms_top_view *view = screen->view;
+    uint64_t threads = view->picture.recording.figures.threads;
+    next_row(screen);
+    if (view->ending || view->paused) {
+        put_owned(MS_STYLE_ALERT, ms_format(" %s ", view->ending ?: "Paused"));
+        ms_terminal_put(MS_STYLE_PLAIN, " ");
+    }
+    ms_terminal_put(MS_STYLE_STRONG, view->recent ? "Last 10 s" : "Since the start");
+    if (view->place.has_owner) {
+        ms_terminal_put(MS_STYLE_PLAIN, ", in ");
+        put_owned(MS_STYLE_STRONG,
+                  ms_rank_label(view->profile, view->place.owner_kind, view->place.owner));
+    } else {
+        put_owned(MS_STYLE_PLAIN, ms_format(", %" PRIu64 " thread%s", threads, ms_plural(threads)));
+    }
+    if (view->filter[0] && !view->place.has_subject) {
+        ms_terminal_put(MS_STYLE_PLAIN, ", filter: ");
+        put_owned(MS_STYLE_STRONG, ms_escape(view->filter, ""));
+    }
+}
+
+static void draw_heading(struct screen *screen)
+{
+    const struct ms_top_picture *picture = &screen->view->picture;
+    next_row(screen);
+    put_owned(MS_STYLE_STRONG, ms_profile_title(screen->view->profile));
+    if (screen->size.rows >= ROWS_FOR_METERS) {
+        draw_meter(screen, CPU, "CPU", MS_STYLE_GREEN);
+        draw_meter(screen, GIL, "GIL", MS_STYLE_YELLOW);
+        draw_meter(screen, RESIDENT, "Resident", MS_STYLE_CYAN);
+        next_row(screen);
+        put_owned(MS_STYLE_FAINT, ms_quality_line(&picture->recording, picture->since_start.weight));
+    }
+    draw_choices(screen);
+}
+
+static void draw_columns(struct screen *screen)
+{
+    const struct ms_top_view *view = screen->view;
+    const char *names[] = {"  OWN% ", " TOTAL% ", "      OWN ", "    TOTAL ", " ",
+                           ms_grouping_name(view->place.grouping)};
+    size_t sorted = view->sort == MS_TOP_BY_NAME                           ? MS_COUNT(names) - 1
+                    : view->sort == MS_TOP_BY_OWN && !view->place.has_subject ? 0
+                                                                           : 1;
+    next_row(screen);
+    for (size_t i = 0; i < MS_COUNT(names); i++)
+        ms_terminal_put(i == sorted ? MS_STYLE_BAR_MARKED : MS_STYLE_BAR, names[i]);
+    ms_terminal_pad(MS_STYLE_BAR, TO_THE_END);
+}
+
+static void draw_row(const struct ms_top_view *view, const struct ms_top_row *row, bool selected)
+{
+    static const enum ms_style by_origin[] = {[MS_ORIGIN_USER] = MS_STYLE_STRONG,
+                                              [MS_ORIGIN_LIBRARY] = MS_STYLE_CYAN,
+                                              [MS_ORIGIN_STANDARD] = MS_STYLE_GREEN,
+                                              [MS_ORIGIN_NATIVE] = MS_STYLE_MAGENTA,
+                                              [MS_ORIGIN_NONE] = MS_STYLE_FAINT};
+    if (row->heading) {
+        ms_terminal_put(MS_STYLE_YELLOW, row->heading);
+        return;
+    }
+    const struct ms_frame *frame =
+        view->place.grouping < MS_BY_THREAD ? &view->profile->frames.items[row->rank.id] : NULL;
+    enum ms_style plain = selected ? MS_STYLE_SELECTED : MS_STYLE_PLAIN;
+    put_owned(plain, ms_rank_figures(&row->rank, view->whole));
+    ms_terminal_put(frame && !selected ? by_origin[ms_frame_origin(frame)] : plain, row->label);
+    if (frame && frame->source && view->place.grouping == MS_BY_LINE) {
+        ms_terminal_put(plain, frame->source_changed ? "  (changed) " : "  ");
+        put_owned(selected ? plain : MS_STYLE_FAINT, ms_escape(frame->source, ""));
+    }
+    ms_terminal_pad(plain, TO_THE_END);
+}
+
+static void explain_no_rows(const struct ms_top_view *view)
+{
+    const struct ms_recording *recording = &view->picture.recording;
+    if (view->whole)
+        ms_terminal_put(MS_STYLE_PLAIN, view->place.has_subject ? "It has no samples in this time."
+                                                                : "No row has that text.");
+    else if (recording->figures.samples)
+        ms_terminal_put(MS_STYLE_PLAIN, "No samples in this time.");
+    else if (recording->figures.ticks)
+        put_owned(MS_STYLE_PLAIN, ms_format("No samples: %s", ms_explain_empty(recording)));
+}
+
+static void draw_table(struct screen *screen)
+{
+    struct ms_top_view *view = screen->view;
+    draw_columns(screen);
+    size_t room = view->page_rows = (size_t)MS_MAX(screen->size.rows - screen->row - 1, 1);
+    size_t first = MS_MIN(view->first_shown, view->rows.count - MS_MIN(view->rows.count, room));
+    first = MS_MIN(first, view->selected);
+    view->first_shown = MS_MAX(first, view->selected + 1 - MS_MIN(view->selected + 1, room));
+    for (size_t i = view->first_shown; i < MS_MIN(view->rows.count, view->first_shown + room); i++) {
+        next_row(screen);
+        draw_row(view, &view->rows.items[i], i == view->selected);
+    }
+    if (!view->rows.count) {
+        next_row(screen);
+        explain_no_rows(view);
+    }
+}
+
+static void draw_help(struct screen *screen)
+{
+    next_row(screen);
+    ms_terminal_put(MS_STYLE_STRONG, "memspy top: keys");
+    screen->row++;
+    struct ms_top_key_help help;
+    for (size_t i = 0; (help = ms_top_key_help(i)).keys; i++) {
+        next_row(screen);
+        put_owned(MS_STYLE_CYAN, ms_format("  %s", help.keys));
+        ms_terminal_pad(MS_STYLE_PLAIN, HELP_TEXT_COLUMN);
+        ms_terminal_put(MS_STYLE_PLAIN, help.text);
+    }
+    screen->row++;
+    next_row(screen);
+    ms_terminal_put(MS_STYLE_PLAIN, "OWN is the time in a function itself; TOTAL includes all that it calls.");
+    next_row(screen);
+    ms_terminal_put(MS_STYLE_PLAIN, "The histories have a column for each second. CPU is in percent of one core.");
+    next_row(screen);
+    ms_terminal_put(MS_STYLE_STRONG, "your code  ");
+    ms_terminal_put(MS_STYLE_CYAN, "libraries  ");
+    ms_terminal_put(MS_STYLE_GREEN, "standard library  ");
+    ms_terminal_put(MS_STYLE_MAGENTA, "native");
+}
+
+static void draw_footer(const struct screen *screen)
+{
+    const struct ms_top_view *view = screen->view;
+    const char *const hints[][2] = {
+        {"q", "quit"},   {"?", "help"},
+        {"v", "view"},   {"s", "sort"},
+        {"/", "filter"}, {view->trail.count ? "Esc" : "Enter", view->trail.count ? "back" : "calls"},
+        {"w", "window"}, {"p", view->paused ? "go on" : "pause"},
+        {"c", "save"},
+    };
+    ms_terminal_start_row(screen->size.rows - 1);
+    if (view->edits_filter) {
+        ms_terminal_put(MS_STYLE_BAR, "Filter: ");
+        put_owned(MS_STYLE_BAR, ms_escape(view->filter, ""));
+        ms_terminal_put(MS_STYLE_BAR, "_   Enter keeps it, Esc clears it");
+    } else if (view->notice || view->shows_help) {
+        put_owned(MS_STYLE_BAR, ms_escape(view->notice ?: "Any key goes back.", ""));
+    } else {
+        for (size_t i = 0; i < MS_COUNT(hints); i++) {
+            put_owned(MS_STYLE_STRONG, ms_format("%s ", hints[i][0]));
+            put_owned(MS_STYLE_BAR, ms_format("%s ", hints[i][1]));
+        }
+    }
+    ms_terminal_pad(MS_STYLE_BAR, TO_THE_END);
+}
+
+void ms_screen_draw(struct ms_top_view *view)
+{
+    struct screen screen = {.view = view, .size = ms_terminal_begin()};
+    if (view->shows_help) {
+        draw_help(&screen);
+    } else {
+        draw_heading(&screen);
+        draw_table(&screen);
+    }
+    draw_footer(&screen);
+    ms_terminal_show();
 }

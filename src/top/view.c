@@ -1,61 +1,177 @@
 #include "memspy/top/view.h"
 
-#include <inttypes.h>
+#include <string.h>
 
 #include "memspy/base/alloc.h"
-#include "memspy/base/text.h"
-#include "memspy/report/summary.h"
 #include "memspy/report/table.h"
 
-#define BATCH_ROWS 30
-
-void ms_top_view_refresh(struct ms_top_view *view)
+static void clear_rows(struct ms_top_view *view)
 {
-    if (view->report.figures->ticks == view->at_last_refresh.ticks)
-        return;
-    view->at_refresh_before = view->at_last_refresh;
-    view->at_last_refresh = *view->report.figures;
+    ms_vec_each(row, &view->rows)
+        free(row->label);
+    view->rows.count = 0;
 }
 
-char *ms_top_activity_line(const struct ms_top_view *view)
+static int by_label(const void *left, const void *right)
 {
-    const struct ms_figures *now = &view->at_last_refresh;
-    const struct ms_figures *then = &view->at_refresh_before;
-    uint64_t ticks = now->ticks - then->ticks;
-    ms_autofree char *gil = now->without_gil
-                                ? ms_strdup("GIL off")
-                                : ms_format("GIL %.0f%% (overall %.0f%%)",
-                                            ms_percent(now->gil_ticks - then->gil_ticks, ticks),
-                                            ms_percent(now->gil_ticks, now->ticks));
-    return ms_format("Active %.0f%% (overall %.0f%%)   %s   Threads %" PRIu64,
-                     ms_percent(now->active_ticks - then->active_ticks, ticks),
-                     ms_percent(now->active_ticks, now->ticks), gil, now->threads);
+    const struct ms_top_row *a = left;
+    const struct ms_top_row *b = right;
+    return strverscmp(a->label, b->label) ?: MS_COMPARE(a->rank.id, b->rank.id);
 }
 
-char *ms_top_quality_line(const struct ms_top_view *view)
+static void add_rows(struct ms_top_view *view, struct ms_rank_query query)
 {
-    const struct ms_profile *profile = view->report.profile;
-    const struct ms_figures *figures = view->report.figures;
-    uint64_t samples = ms_profile_samples(profile, profile->weight);
-    return ms_format(
-        "%" PRIu64 " sample%s, mode %s, %.0f Hz, %" PRIu64 " dropped, target paused %.2f%%",
-        samples, ms_plural(samples), ms_mode_name(profile->mode), ms_rate_reached(figures),
-        ms_dropped_samples(figures), ms_percent(figures->paused, figures->time));
-}
-
-void ms_top_print(FILE *out, const struct ms_top_view *view)
-{
-    const struct ms_profile *profile = view->report.profile;
-    ms_autofree char *title = ms_table_title(&view->report);
-    ms_autofree char *activity = ms_top_activity_line(view);
-    ms_autofree char *quality = ms_top_quality_line(view);
-    fprintf(out, "%s\n%s\n%s\n\n", title, activity, quality);
-    if (profile->threads.count) {
-        ms_table_print(out, profile, MS_BY_THREAD, BATCH_ROWS);
-        fputc('\n', out);
+    ms_ranking ranking = {0};
+    ms_rank(query, &ranking);
+    size_t first = view->rows.count;
+    bool is_subject = view->place.has_subject && query.relation == MS_EVERYTHING;
+    ms_vec_each(rank, &ranking) {
+        if (is_subject && rank->id != view->place.subject)
+            continue;
+        char *label = ms_rank_label(view->profile, query.grouping, rank->id);
+        if (view->place.has_subject || strcasestr(label, view->filter))
+            ms_vec_push(&view->rows, (struct ms_top_row){NULL, query.relation, *rank, label});
+        else
+            free(label);
     }
-    ms_table_print(out, profile, MS_BY_FUNCTION, BATCH_ROWS);
-    if (!profile->weight)
-        fprintf(out, "No samples: %s\n", ms_explain_empty(&view->report));
-    fputc('\n', out);
+    if (view->sort == MS_TOP_BY_NAME && view->rows.count > first)
+        qsort(view->rows.items + first, view->rows.count - first, sizeof(*view->rows.items),
+              by_label);
+    ms_vec_free(&ranking);
+}
+
+static void add_relations(struct ms_top_view *view, struct ms_rank_query query,
+                          enum ms_relation relation)
+{
+    bool callers = relation == MS_CALLERS;
+    size_t heading = view->rows.count;
+    query.relation = relation;
+    query.order = MS_ORDER_TOTAL;
+    query.subject = view->place.subject;
+    ms_vec_push(&view->rows, (struct ms_top_row){.heading = callers ? "Called by" : "Calls"});
+    add_rows(view, query);
+    if (view->rows.count == heading + 1)
+        view->rows.items[heading].heading = callers ? "Called by nothing" : "Calls nothing";
+}
+
+static void keep_owned(const struct ms_top_view *view, const struct ms_tallies *all,
+                       struct ms_tallies *ret)
+{
+    const struct ms_top_place *place = &view->place;
+    ms_vec_each(tally, all) {
+        if (tally->thread == MS_ANY_THREAD)
+            continue;
+        uint32_t process = view->profile->threads.items[tally->thread].process;
+        if (place->owner == (place->owner_kind == MS_BY_THREAD ? tally->thread : process))
+            ms_tallies_add(ret, *tally);
+    }
+}
+
+static void find_selection(struct ms_top_view *view)
+{
+    const struct ms_top_place *place = &view->place;
+    view->selected = 0;
+    for (size_t i = 0; place->follows && i < view->rows.count; i++) {
+        const struct ms_top_row *row = &view->rows.items[i];
+        if (!row->heading && row->relation == place->selected_relation &&
+            row->rank.id == place->selected_id)
+            view->selected = i;
+    }
+}
+
+void ms_top_view_update(struct ms_top_view *view)
+{
+    struct ms_tallies owned = {0};
+    struct ms_rank_query query = {
+        .profile = view->profile,
+        .tallies = view->recent ? &view->picture.recent : &view->picture.since_start,
+        .grouping = view->place.grouping,
+        .order = view->sort == MS_TOP_BY_OWN ? MS_ORDER_OWN : MS_ORDER_TOTAL,
+    };
+    if (view->place.has_owner) {
+        keep_owned(view, query.tallies, &owned);
+        query.tallies = &owned;
+    }
+    view->whole = query.tallies->weight;
+    clear_rows(view);
+    add_rows(view, query);
+    if (view->place.has_subject && view->rows.count) {
+        add_relations(view, query, MS_CALLERS);
+        add_relations(view, query, MS_CALLEES);
+    }
+    ms_tallies_free(&owned);
+    find_selection(view);
+}
+
+static void follow_selection(struct ms_top_view *view)
+{
+    const struct ms_top_row *row = &view->rows.items[view->selected];
+    view->place.follows = true;
+    view->place.selected_relation = row->relation;
+    view->place.selected_id = row->rank.id;
+}
+
+void ms_top_view_move(struct ms_top_view *view, long rows)
+{
+    long count = (long)view->rows.count;
+    if (!count)
+        return;
+    long step = rows < 0 ? -1 : 1;
+    long at = MS_MAX(MS_MIN((long)view->selected + rows, count - 1), 0);
+    /* The first row is never a heading. */
+    while (view->rows.items[at].heading) {
+        step = at == count - 1 ? -1 : step;
+        at += step;
+    }
+    view->selected = (size_t)at;
+    follow_selection(view);
+}
+
+void ms_top_view_show(struct ms_top_view *view, enum ms_grouping grouping)
+{
+    while (view->place.has_subject || (view->place.has_owner && grouping >= MS_BY_THREAD))
+        ms_top_view_go_back(view);
+    view->place.grouping = grouping;
+    view->place.follows = false;
+}
+
+void ms_top_view_enter(struct ms_top_view *view)
+{
+    if (!view->rows.count || (view->place.has_subject && !view->selected))
+        return;
+    follow_selection(view);
+    ms_vec_push(&view->trail, view->place);
+    struct ms_top_place *place = &view->place;
+    place->follows = false;
+    if (place->grouping < MS_BY_THREAD) {
+        place->has_subject = true;
+        place->subject = place->selected_id;
+    } else {
+        *place = (struct ms_top_place){
+            .has_owner = true, .owner_kind = place->grouping, .owner = place->selected_id};
+        view->filter[0] = '\0';
+    }
+}
+
+bool ms_top_view_go_back(struct ms_top_view *view)
+{
+    if (!view->trail.count)
+        return false;
+    view->place = view->trail.items[--view->trail.count];
+    return true;
+}
+
+void ms_top_view_notify(struct ms_top_view *view, char *text)
+{
+    free(view->notice);
+    view->notice = text;
+}
+
+void ms_top_view_free(struct ms_top_view *view)
+{
+    clear_rows(view);
+    ms_vec_free(&view->rows);
+    ms_vec_free(&view->trail);
+    ms_top_picture_free(&view->picture);
+    free(view->notice);
 }

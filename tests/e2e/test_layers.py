@@ -10,7 +10,7 @@ MAY_INCLUDE = {
     "python": "base target",
     "native": "base target",
     "sample": "base target python native",
-    "profile": "base python/plumbing.h native sample",
+    "profile": "base target/sources.h python/plumbing.h native sample",
     "report": "base profile",
     "top": "base profile report",
     "cli": "base target native/debuginfod.h sample profile report top",

@@ -11,6 +11,8 @@ enum ms_error_kind {
     MS_ERR_NOT_PYTHON,  /* no interpreter is mapped */
     MS_ERR_NOT_RUNNING, /* an interpreter is mapped, but has not started or has shut down */
     MS_ERR_UNSUPPORTED, /* a version or layout that memspy does not know */
+    MS_ERR_BAD_FILE,    /* not a capture, or one that cannot answer */
+    MS_ERR_DAMAGED,
     MS_ERR_TORN,        /* what was read is unmapped or does not hold together */
 };
 

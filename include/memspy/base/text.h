@@ -24,3 +24,10 @@ bool ms_ends_with(const char *text, const char *suffix);
 const char *ms_basename(const char *path);
 /* "s" unless @count is one. */
 const char *ms_plural(uint64_t count);
+
+struct ms_size_text {
+    char text[16];
+};
+
+/* For people: "512 KiB", "38.2 MiB", "1.50 GiB". */
+struct ms_size_text ms_size_text(uint64_t bytes);

@@ -1,9 +1,8 @@
 /* Where results go. A file is replaced only once its successor is whole. */
 #pragma once
 
-#include <stdio.h>
-
 #include "memspy/base/error.h"
+#include "memspy/report/report.h"
 
 struct ms_output {
     FILE *stream;
@@ -12,9 +11,25 @@ struct ms_output {
     char *draft_path;
 };
 
-/* Fails if @path could not be written. Touches nothing. NULL and "-" are standard output. */
+/* NULL and "-" are. */
+bool ms_is_stdout(const char *path);
+/* Fails if @path could not be written. Touches nothing. */
 int ms_output_check(const char *path, struct ms_error *err);
-int ms_output_open(struct ms_output *output, const char *path, struct ms_error *err);
+/* For a draft that is worth finding if memspy dies. It has the name of ms_output_spare_path. */
+int ms_output_open_in_view(struct ms_output *output, const char *path, struct ms_error *err);
 int ms_output_close(struct ms_output *output, struct ms_error *err);
+/* Closes it, if it is open, without replacing anything. */
+void ms_output_abandon(struct ms_output *output, bool keeps_draft);
+/* Fills @err from errno. Returns -1. */
+int ms_output_fail(const struct ms_output *output, struct ms_error *err);
 /* Fails if anything written to standard output was lost. */
 int ms_output_flush_stdout(struct ms_error *err);
+
+/* Opens, writes and closes. */
+int ms_output_report(const char *path, const struct ms_format *format,
+                     const struct ms_report *report, struct ms_error *err);
+
+/* The caller frees these. @path, or if writing that would replace a file, "@path.part". */
+char *ms_output_spare_path(const char *path);
+/* "memspy-4242-20260301-030000", such that neither extension makes a name that is taken. */
+char *ms_output_new_stem(pid_t pid, const char *extension, const char *other_extension);

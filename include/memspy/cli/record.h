@@ -3,5 +3,7 @@
 
 #include "memspy/cli/session.h"
 
+/* Fails if the result could not be written. */
+int ms_record_check(const struct ms_options *options, struct ms_error *err);
 /* Returns memspy's exit status, having printed any error. Close @session afterwards. */
 int ms_record(struct ms_session *session, const struct ms_options *options, pid_t pid);

@@ -6,13 +6,8 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
-struct ms_bytes {
-    const uint8_t *data;
-    size_t size;
-};
+#include "memspy/base/buffer.h"
 
 struct ms_line_sections {
     struct ms_bytes line;

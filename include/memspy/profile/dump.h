@@ -12,11 +12,7 @@ struct ms_dumped_thread {
 
 struct ms_dump {
     const struct ms_profile *profile; /* holds the stacks and the strings */
-    pid_t pid;
-    pid_t inner_pid;
-    const char *command;
-    const char *python_version;
-    bool free_threaded;
+    struct ms_profiled_process process;
     MS_VEC(struct ms_dumped_thread) threads;
     size_t hidden_threads; /* that run no Python */
 };

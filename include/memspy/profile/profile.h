@@ -1,12 +1,14 @@
-/* Where time went: each distinct frame, stack and thread once, and the weight that fell on each. */
+/* Where time went: each distinct frame, stack, thread and process once, and the samples of them. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "memspy/base/intern.h"
-#include "memspy/base/vec.h"
-#include "memspy/sample/figures.h"
+#include "memspy/profile/stack_tree.h"
+#include "memspy/profile/tally.h"
+#include "memspy/profile/timeline.h"
 
+/* Captures store these numbers. */
 enum ms_frame_kind {
     MS_FRAME_PYTHON,
     MS_FRAME_NATIVE,
@@ -14,81 +16,82 @@ enum ms_frame_kind {
     MS_FRAME_TRUNCATED,
 };
 
-/* The strings are the target's own bytes, and need escaping wherever they are shown. */
+/* Here and below, strings are the target's own bytes, and need escaping wherever they are shown. */
 struct ms_frame {
     enum ms_frame_kind kind;
     bool inlined;
-    int line; /* 0 if unknown */
+    bool source_changed; /* the file is newer than the process */
+    int line;            /* 0 if unknown */
     const char *function;
     const char *file;   /* NULL if unknown */
     const char *module; /* of native code */
+    const char *source; /* the text of the line, or NULL */
 };
 
-/* Stacks form a tree, and go by the index of their innermost node. */
-struct ms_stack_node {
-    uint32_t caller;
-    uint32_t frame;
-};
-
-#define MS_EMPTY_STACK 0
-
-struct ms_stack_tree {
-    MS_VEC(struct ms_stack_node) nodes;
-    struct ms_map by_key;
+struct ms_profiled_process {
+    uint64_t serial; /* unlike ids, never reused */
+    pid_t pid;
+    pid_t inner_pid;
+    pid_t parent;
+    bool free_threaded;
+    const char *command;
+    const char *python_version;
 };
 
 struct ms_thread {
-    pid_t pid;
-    pid_t tid;
+    uint64_t serial;
+    uint32_t process;
+    pid_t tid; /* 0 for all the threads that a full profile no longer keeps apart */
     pid_t inner_tid;
     const char *name; /* Python's, or NULL */
     const char *kernel_name;
     char kernel_state; /* as ps shows it, when the thread was first read */
 };
 
-#define MS_ANY_THREAD UINT32_MAX
-
-struct ms_tally {
-    uint32_t thread;
-    uint32_t stack;
-    uint64_t weight;
+struct ms_recording {
+    uint64_t id;    /* tells its serials from those of other recordings */
+    uint64_t start; /* dates */
+    uint64_t end;
+    uint64_t period; /* the weight that counts as one sample */
+    enum ms_mode mode;
+    bool native;
+    const char *host;
+    struct ms_figures figures;
+    const char *problem; /* the latest reason for a dropped sample, or NULL */
+    bool overflowed;     /* some detail was given up, to bound its size */
+    bool cut;            /* its capture has no proper end */
 };
 
 /* A zeroed one with its period is ready. */
 struct ms_profile {
-    uint64_t period; /* the weight that counts as one sample */
-    enum ms_mode mode;
+    struct ms_recording recording;
     struct ms_strings strings;
     MS_VEC(struct ms_frame) frames;
     struct ms_stack_tree stacks;
+    MS_VEC(struct ms_profiled_process) processes; /* the first is the one that was asked for */
     MS_VEC(struct ms_thread) threads;
-    MS_VEC(struct ms_tally) tallies;
-    uint64_t weight;
-    bool overflowed; /* some detail was given up, to bound its size */
+    ms_ids renamed_threads; /* since they were last saved */
+    struct ms_tallies tallies;
+    struct ms_timeline timeline;
 
     struct ms_map frames_by_hash;
+    struct ms_map processes_by_serial;
     struct ms_map threads_by_serial;
-    struct ms_map tallies_by_key;
 };
-
-typedef MS_VEC(uint32_t) ms_frame_ids;
 
 void ms_profile_free(struct ms_profile *profile);
 
-/* These copy their strings, and return an index. A thread that is known by @serial is renamed. */
+/*
+ * These copy their strings, and return an index. Frames that differ only in their source are one.
+ * A thread that is known by its serial is renamed.
+ */
 uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame);
-uint32_t ms_profile_thread(struct ms_profile *profile, uint64_t serial, struct ms_thread thread);
+uint32_t ms_profile_process(struct ms_profile *profile, struct ms_profiled_process process);
+uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread);
 
-void ms_profile_add(struct ms_profile *profile, struct ms_tally tally);
-void ms_profile_clear_tallies(struct ms_profile *profile);
 /* Rounded to the nearest, but never to none. */
-uint64_t ms_profile_samples(const struct ms_profile *profile, uint64_t weight);
-
-/* The stack that is @caller with @frame on top. */
-uint32_t ms_stack_push(struct ms_stack_tree *tree, uint32_t caller, uint32_t frame);
-bool ms_stack_exists(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame);
-/* Replaces the contents of @ret with the frames of @stack, outermost first. */
-void ms_stack_frames(const struct ms_stack_tree *tree, uint32_t stack, ms_frame_ids *ret);
-void ms_stack_tree_free(struct ms_stack_tree *tree);
+uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight);
+/* The time that the ticks stand for: what one thread that always counted would weigh. */
+uint64_t ms_observed_time(const struct ms_recording *recording);
 
 const char *ms_mode_name(enum ms_mode mode);

@@ -1,13 +1,7 @@
-/* A profile summed by function, by line or by thread. */
+/* A profile summed by function, line, thread or process. */
 #pragma once
 
-#include "memspy/profile/profile.h"
-
-enum ms_grouping {
-    MS_BY_FUNCTION,
-    MS_BY_LINE,
-    MS_BY_THREAD,
-};
+#include "memspy/profile/call_tree.h"
 
 enum ms_order {
     MS_ORDER_OWN,
@@ -15,13 +9,28 @@ enum ms_order {
 };
 
 struct ms_rank {
-    uint32_t id;    /* a frame of the group, or the thread */
-    uint64_t own;   /* the weight with it on top */
-    uint64_t total; /* the weight with it anywhere, counted once however often it recurs */
+    uint32_t id; /* a frame of the group, the thread or the process */
+    struct ms_weights weights;
+    struct ms_weights base;
 };
 
 typedef MS_VEC(struct ms_rank) ms_ranking;
 
+enum ms_relation {
+    MS_EVERYTHING,
+    MS_CALLERS, /* each weighs what it has with the subject as its callee */
+    MS_CALLEES,
+};
+
+struct ms_rank_query {
+    const struct ms_profile *profile;
+    const struct ms_tallies *tallies;
+    const struct ms_tallies *base; /* or NULL */
+    enum ms_grouping grouping;
+    enum ms_order order;
+    enum ms_relation relation;
+    uint32_t subject; /* a frame */
+};
+
 /* Replaces the contents of @ret, largest first. */
-void ms_profile_rank(const struct ms_profile *profile, enum ms_grouping grouping,
-                     enum ms_order order, ms_ranking *ret);
+void ms_rank(struct ms_rank_query query, ms_ranking *ret);

@@ -4,21 +4,28 @@
 #include "memspy/native/symbolizer.h"
 #include "memspy/profile/profile.h"
 #include "memspy/sample/trace.h"
+#include "memspy/target/sources.h"
 
 /* A zeroed one with its profile is ready. */
 struct ms_recorder {
     struct ms_profile *profile;
     bool shows_plumbing;
-    bool by_thread;
+    bool keeps_source;
+    uint64_t date_of_time_zero;
     struct ms_debuginfod *debuginfod; /* NULL to stay off the network */
 
     struct ms_symbolizer *symbolizer;
+    struct ms_sources sources;
     struct ms_map named;    /* from a hash of an entry to where its frames start in runs */
-    ms_frame_ids runs;      /* each a count, then that many frames */
+    ms_ids runs;      /* each a count, then that many frames */
     struct ms_map wrappers; /* the frames that give way to a callee of the same name */
 };
 
 uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace);
+uint32_t ms_recorder_process(struct ms_recorder *recorder, const struct ms_process_label *label);
 uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread_label *label);
-void ms_recorder_add(struct ms_recorder *recorder, const struct ms_sample *sample);
+/* False if none of its frames is shown. */
+bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sample,
+                        struct ms_timed_sample *ret);
+struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const struct ms_gauge *gauge);
 void ms_recorder_free(struct ms_recorder *recorder);

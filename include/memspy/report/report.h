@@ -3,26 +3,42 @@
 
 #include <stdio.h>
 
+#include "memspy/profile/baseline.h"
 #include "memspy/profile/ranking.h"
 
 struct ms_report {
     const struct ms_profile *profile;
-    pid_t pid;
-    pid_t inner_pid;
-    const char *command;
-    const struct ms_figures *figures;
+    const struct ms_baseline *baseline; /* or NULL */
+    bool by_thread;
+    bool by_process;
     size_t row_limit; /* for text; 0 for none */
+};
+
+enum ms_format_trait {
+    MS_FORMAT_TIMED = 1, /* needs the profile's timeline */
+    MS_FORMAT_COMPARES = 2,
+    MS_FORMAT_BINARY = 4,
+    MS_FORMAT_PRINTED = 8, /* goes to standard output unless told otherwise */
 };
 
 struct ms_format {
     const char *name;
-    const char *extensions[2];
-    void (*write)(FILE *out, const struct ms_report *report); /* NULL if not built yet */
+    const char *extensions[2]; /* the first is the one that memspy gives */
+    unsigned traits;
+    void (*write)(FILE *out, const struct ms_report *report);
 };
+
+#define MS_FORMAT_NAMES "capture, html, svg, collapsed, speedscope, pprof, chrome or text"
 
 /* These return NULL for an unknown format. */
 const struct ms_format *ms_format_named(const char *name);
 const struct ms_format *ms_format_of_path(const char *path);
 
+void ms_write_capture(FILE *out, const struct ms_report *report);
+void ms_write_chrome(FILE *out, const struct ms_report *report);
 void ms_write_collapsed(FILE *out, const struct ms_report *report);
+void ms_write_html(FILE *out, const struct ms_report *report);
+void ms_write_pprof(FILE *out, const struct ms_report *report);
+void ms_write_speedscope(FILE *out, const struct ms_report *report);
+void ms_write_svg(FILE *out, const struct ms_report *report);
 void ms_write_text(FILE *out, const struct ms_report *report);

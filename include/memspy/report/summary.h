@@ -3,7 +3,9 @@
 
 #include "memspy/report/report.h"
 
-/* @problem is the latest reason for a dropped sample. */
-void ms_write_summary(FILE *out, const struct ms_report *report, const char *problem);
+/* The rate reached, the samples lost and the pauses. */
+void ms_write_quality(FILE *out, const struct ms_profile *profile);
+/* What a reader of the profile must know, a line each; usually nothing. */
+void ms_write_caveats(FILE *out, const struct ms_profile *profile);
 /* Why a profile has no samples, and what to try. */
-const char *ms_explain_empty(const struct ms_report *report);
+const char *ms_explain_empty(const struct ms_recording *recording);

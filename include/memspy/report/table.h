@@ -1,19 +1,22 @@
-/* The rows of a ranking as text, for reports and for top. */
+/* Rankings and headings as text, for reports and for top. The caller frees what these return. */
 #pragma once
 
 #include "memspy/report/report.h"
 
-/* The caller frees these. */
-char *ms_table_title(const struct ms_report *report);
-char *ms_table_header(enum ms_grouping grouping);
-char *ms_table_row(const struct ms_profile *profile, enum ms_grouping grouping,
-                   const struct ms_rank *rank);
+/* "2998 samples over 30.00 s, mode cpu, 100 Hz, 0 dropped, target paused 0.41%" */
+char *ms_quality_line(const struct ms_recording *recording, uint64_t weight);
+/* "Compared with old.mspy: 2998 samples over 30.00 s" */
+char *ms_baseline_line(const struct ms_baseline *baseline);
+
+const char *ms_grouping_name(enum ms_grouping grouping);
+char *ms_rank_label(const struct ms_profile *profile, enum ms_grouping grouping, uint32_t id);
+/* The columns before the label. @whole is the weight that counts as 100%. */
+#define MS_FIGURES_HEADER "  OWN%  TOTAL%       OWN     TOTAL  "
+char *ms_rank_figures(const struct ms_rank *rank, uint64_t whole);
 
 /* Prints the header and up to @limit rows, or all of them for 0. */
-void ms_table_print(FILE *out, const struct ms_profile *profile, enum ms_grouping grouping,
-                    size_t limit);
+void ms_table_print(FILE *out, struct ms_rank_query query, size_t limit);
 
 double ms_percent(uint64_t part, uint64_t whole);
 /* Ticks a second, over the time in which there was an interpreter to sample. */
 double ms_rate_reached(const struct ms_figures *figures);
-uint64_t ms_dropped_samples(const struct ms_figures *figures);

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Captures store the numbers of these three enums. */
 enum ms_mode {
     MS_MODE_CPU,  /* threads that are on a CPU, or were taken off one in mid-work */
     MS_MODE_WALL, /* all threads */
@@ -19,6 +20,12 @@ enum ms_thread_state {
     MS_STATE_IN_GC = 32,
     MS_STATE_MAYBE_IN_GC = 64, /* some thread is collecting, and it could be this one */
 };
+
+static inline bool ms_mode_counts(enum ms_mode mode, unsigned state)
+{
+    return mode == MS_MODE_WALL ||
+           state & (mode == MS_MODE_CPU ? MS_STATE_ACTIVE : MS_STATE_ATTACHED);
+}
 
 enum ms_drop_reason {
     MS_DROP_TORN,
@@ -39,12 +46,19 @@ struct ms_figures {
     uint64_t dropped[MS_DROP_REASON_COUNT];
     uint64_t stops;
     uint64_t paused;
-    uint64_t longest_pause;
-
-    uint64_t threads;      /* at the last tick */
     uint64_t active_ticks; /* in which some thread ran */
-    uint64_t gil_ticks;    /* in which some thread held a GIL, if gauges were asked for */
-    bool free_threaded;
+    uint64_t gil_ticks;    /* in which some thread held a GIL, if that was watched */
+
+    /* The rest are not sums. */
+    uint64_t longest_pause;
+    uint64_t threads; /* at the last tick */
     bool without_gil;
-    char python_version[24]; /* empty until an interpreter has been seen */
 };
+
+/* What was counted after @before, and the rest as @now has it. */
+struct ms_figures ms_figures_since(struct ms_figures now, struct ms_figures before);
+/* Adds the figures of the stretch that follows. */
+void ms_figures_add(struct ms_figures *sum, struct ms_figures later);
+/* For a part of a stretch. @share is at most 1. */
+void ms_figures_scale(struct ms_figures *figures, double share);
+uint64_t ms_dropped_samples(const struct ms_figures *figures);

@@ -9,8 +9,7 @@ struct ms_sampling {
     uint64_t duration; /* 0 for no limit */
     bool native;
     bool nonblocking;
-    bool thread_names;
-    bool gauges; /* watch the GIL on every tick */
+    bool watches_gil; /* on every tick, whatever is sampled */
     /* One tick for each start, with a sample for every thread, even one that cannot be read. */
     bool single_tick;
 };

@@ -13,22 +13,11 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options);
 /* Lets go first. */
 void ms_sampler_destroy(struct ms_sampler *sampler);
 
-struct ms_process_facts {
-    pid_t pid;
-    pid_t inner_pid;
-    time_t started;
-    char *command;
-    struct ms_root *root;
-};
-
-void ms_process_facts_free(struct ms_process_facts *facts);
-
 /*
  * Adds a process, while the sampler is not running. Unless @patient, it must be running a
  * supported Python, or be about to. Errors name their remedy.
  */
-int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient,
-                   struct ms_process_facts *ret, struct ms_error *err);
+int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err);
 
 /* Starts, or takes the processes again after ms_sampler_let_go. */
 int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
@@ -40,6 +29,7 @@ int ms_sampler_finish_fd(const struct ms_sampler *sampler);
 
 struct ms_sampler_news {
     ms_samples samples;
+    ms_gauges gauges; /* a process has one as soon as its Python is found */
     struct ms_figures figures;
     bool finished;
     bool targets_ended;
@@ -47,5 +37,6 @@ struct ms_sampler_news {
     struct ms_error problem; /* why, or else the latest reason for a dropped sample */
 };
 
-/* Replaces the samples in @news with those taken since the last call. */
+/* Replaces the samples and gauges in @news with those taken since the last call. */
 void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news);
+void ms_sampler_news_free(struct ms_sampler_news *news);

@@ -17,12 +17,14 @@ struct ms_reading {
 
 /* The ticks that a sample stands for. */
 struct ms_claim {
+    uint64_t time; /* of the first */
     uint64_t weight;
     uint64_t samples;
 };
 
 static inline void ms_claim_add(struct ms_claim *sum, struct ms_claim claim)
 {
+    sum->time = sum->samples ? sum->time : claim.time;
     sum->weight += claim.weight;
     sum->samples += claim.samples;
 }
@@ -75,7 +77,9 @@ struct ms_subject {
     struct ms_error absence; /* why not */
     uint64_t next_search;
     struct ms_python python;
-    struct ms_root *root;
+    struct ms_process_label *label;
+    uint64_t cpu_time; /* at the last gauge */
+    uint64_t next_gauge;
     struct ms_modules modules;
     struct ms_evaluator evaluator;
     uint64_t main_stack_top;
@@ -87,7 +91,7 @@ struct ms_subject {
 
     struct ms_thread_names names;
     uint64_t names_read_at;
-    uint64_t next_names;
+    uint64_t names_cost; /* the time that took */
 
     ms_guide gil_guide;
     MS_VEC(uint64_t) gil_holders;
@@ -103,6 +107,7 @@ bool ms_subject_find_python(struct ms_subject *subject);
 void ms_subject_follow_exec(struct ms_subject *subject);
 /* Brings the threads and their states up to date, at little cost when nothing has changed. */
 void ms_subject_update(struct ms_subject *subject, uint64_t now);
+struct ms_gauge ms_subject_gauge(struct ms_subject *subject, uint64_t now);
 /* Reads who holds each GIL into @gil_holders. */
 void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapshot);
 

@@ -4,6 +4,7 @@
 #include "memspy/native/binary.h"
 #include "memspy/python/code.h"
 #include "memspy/sample/figures.h"
+#include "memspy/sample/label.h"
 
 enum ms_entry_kind {
     MS_ENTRY_PYTHON,
@@ -44,27 +45,9 @@ struct ms_trace *ms_trace_create(const struct ms_entry *entries, size_t count);
 struct ms_trace *ms_trace_share(struct ms_trace *trace);
 void ms_trace_release(struct ms_trace *trace);
 
-/* Counted, and replaced when a name changes. */
-struct ms_thread_label {
-    atomic_uint references;
-    uint64_t serial; /* unlike ids, never reused */
-    pid_t pid;
-    pid_t tid;
-    pid_t inner_tid;
-    char *name; /* Python's, or NULL */
-    char kernel_name[32];
-    char kernel_state;
-};
-
-/* A copy of @model under @name, which may be NULL. */
-struct ms_thread_label *ms_thread_label_create(const struct ms_thread_label *model,
-                                               const char *name);
-struct ms_thread_label *ms_thread_label_share(struct ms_thread_label *label);
-void ms_thread_label_release(struct ms_thread_label *label);
-
 struct ms_sample {
-    uint64_t time;
-    uint64_t weight; /* the time that it stands for, which ends about then */
+    uint64_t time;   /* of its first tick */
+    uint64_t weight; /* the time that it stands for, from then on */
     uint64_t ticks;
     unsigned state; /* of enum ms_thread_state */
     uint64_t gil;   /* tells apart the GILs that threads hold */
@@ -75,5 +58,16 @@ struct ms_sample {
 
 typedef MS_VEC(struct ms_sample) ms_samples;
 
-/* Releases the samples and keeps the room. */
+/* The kernel's figures for a process, read a few times a second. */
+struct ms_gauge {
+    uint64_t time;
+    uint64_t resident; /* in bytes; 0 once the process has ended */
+    uint64_t cpu_time; /* used since the gauge before */
+    struct ms_process_label *process;
+};
+
+typedef MS_VEC(struct ms_gauge) ms_gauges;
+
+/* These release the items and keep the room. */
 void ms_samples_clear(ms_samples *samples);
+void ms_gauges_clear(ms_gauges *gauges);

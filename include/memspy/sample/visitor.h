@@ -1,14 +1,14 @@
 /* What the sampler's ticks work with, and the samples and losses that they leave. */
 #pragma once
 
-#include "memspy/sample/capture.h"
+#include "memspy/sample/stack_copy.h"
 #include "memspy/sample/options.h"
 #include "memspy/target/tracer.h"
 
 struct ms_visitor {
     const struct ms_sampling *options;
     struct ms_tracer *tracer;
-    struct ms_capture capture;
+    struct ms_stack_copy copy;
     ms_samples samples; /* taken since the caller last emptied it */
     struct ms_figures figures;
     struct ms_error error;   /* of the attempt in hand */

@@ -40,6 +40,10 @@ char *ms_process_read_link(const struct ms_process *process, const char *name);
 /* The arguments joined by spaces. The caller frees them. */
 char *ms_process_command(const struct ms_process *process);
 
+/* In bytes, and in nanoseconds for all threads together. 0 if the process has ended. */
+uint64_t ms_process_resident_size(const struct ms_process *process);
+uint64_t ms_process_cpu_time(const struct ms_process *process);
+
 struct ms_process_origin {
     time_t started;
     uint64_t stack_top; /* of the first thread; 0 if unknown */

@@ -1,20 +1,68 @@
-/* What top shows, apart from how it is drawn. */
+/* What the user has chosen to see in top, and the rows that follow from it. Draws nothing. */
 #pragma once
 
+#include "memspy/report/label.h"
 #include "memspy/report/report.h"
+#include "memspy/top/history.h"
 
-struct ms_top_view {
-    struct ms_report report;
-    struct ms_figures at_last_refresh;
-    struct ms_figures at_refresh_before;
+enum ms_top_sort {
+    MS_TOP_BY_OWN,
+    MS_TOP_BY_TOTAL,
+    MS_TOP_BY_NAME,
+    MS_TOP_SORT_COUNT,
 };
 
-/* Starts a new interval for the figures that show the present. */
-void ms_top_view_refresh(struct ms_top_view *view);
+struct ms_top_row {
+    const char *heading; /* for a row that only titles the next ones */
+    enum ms_relation relation;
+    struct ms_rank rank;
+    char *label;
+};
 
-/* The two lines under the title. The caller frees them. */
-char *ms_top_activity_line(const struct ms_top_view *view);
-char *ms_top_quality_line(const struct ms_top_view *view);
+/* What Enter goes into and Escape comes back to. */
+struct ms_top_place {
+    enum ms_grouping grouping;
+    bool has_subject; /* shows the callers and callees of a function or line */
+    uint32_t subject;
+    bool has_owner; /* counts only one thread or process */
+    enum ms_grouping owner_kind;
+    uint32_t owner;
+    bool follows; /* the selection stays on its row while the order changes */
+    enum ms_relation selected_relation;
+    uint32_t selected_id;
+};
 
-/* One whole picture, for a pipe. */
-void ms_top_print(FILE *out, const struct ms_top_view *view);
+#define MS_TOP_FILTER_MAX 64
+
+/* A zeroed one with its profile is ready. */
+struct ms_top_view {
+    const struct ms_profile *profile;
+    struct ms_top_picture picture;
+    struct ms_top_place place;
+    MS_VEC(struct ms_top_place) trail;
+    enum ms_top_sort sort;
+    bool recent;
+    bool paused;
+    bool shows_help;
+    bool edits_filter;
+    char filter[MS_TOP_FILTER_MAX];
+    char *notice; /* until the next key */
+    const char *ending; /* why there will be no more samples, or NULL */
+
+    MS_VEC(struct ms_top_row) rows;
+    uint64_t whole; /* the weight that counts as 100% */
+    size_t selected;
+    size_t first_shown;
+    size_t page_rows;
+};
+
+/* Call it after changing the picture or a choice. */
+void ms_top_view_update(struct ms_top_view *view);
+void ms_top_view_move(struct ms_top_view *view, long rows);
+void ms_top_view_show(struct ms_top_view *view, enum ms_grouping grouping);
+void ms_top_view_enter(struct ms_top_view *view);
+/* False if there was nowhere to go. */
+bool ms_top_view_go_back(struct ms_top_view *view);
+/* Takes over @text, which may be NULL. */
+void ms_top_view_notify(struct ms_top_view *view, char *text);
+void ms_top_view_free(struct ms_top_view *view);

@@ -5,7 +5,7 @@
 #include "memspy/sample/subject.h"
 
 /* Buffers for one reading at a time. */
-struct ms_capture {
+struct ms_stack_copy {
     struct ms_snapshot snapshot;
     struct ms_snapshot afterwards; /* for what is read once the thread runs again */
     struct ms_python_stack python;
@@ -17,14 +17,14 @@ struct ms_capture {
     bool needs_map;
 };
 
-void ms_capture_init(struct ms_capture *capture, bool unwinds);
-void ms_capture_deinit(struct ms_capture *capture);
+void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds);
+void ms_stack_copy_deinit(struct ms_stack_copy *copy);
 
 /* These two fail with MS_ERR_TORN, and the thread may then be read again. */
-int ms_capture_copy(struct ms_capture *capture, struct ms_watched_thread *thread,
+int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                     const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
                     struct ms_error *err);
-int ms_capture_decode(struct ms_capture *capture, struct ms_watched_thread *thread,
+int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                       struct ms_reading *ret, struct ms_error *err);
 /* Call after every copy, once the thread runs again, so that the next copy is a better one. */
-void ms_capture_learn(struct ms_capture *capture, struct ms_watched_thread *thread);
+void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread);

@@ -1,0 +1,30 @@
+/*
+ * Where a capture goes while it is made. Without a name it is memspy's own, to make a report from:
+ * in memory while it is small, then in a file that has no name.
+ */
+#pragma once
+
+#include "memspy/cli/output.h"
+#include "memspy/profile/capture_writer.h"
+#include "memspy/profile/selection.h"
+
+struct ms_tape {
+    struct ms_capture_writer *writer;
+    struct ms_output output; /* no stream while it is all in memory */
+    ms_buffer unwritten;
+    bool has_samples; /* that have been written */
+    bool failed;
+    struct ms_error failure;
+};
+
+/* @path may be NULL. Close the tape even if this fails. */
+int ms_tape_open(struct ms_tape *tape, const char *path, struct ms_error *err);
+/* Moves the profile's timeline to the tape. After a failure it is thrown away. */
+void ms_tape_add(struct ms_tape *tape, struct ms_profile *profile, bool last);
+/* Reads what is on it so far. Not for a pipe. */
+int ms_tape_read(const struct ms_tape *tape, const struct ms_selection *selection,
+                 struct ms_profile *ret, struct ms_error *err);
+/* Gives a named tape its name, which may replace a file. */
+int ms_tape_commit(struct ms_tape *tape, struct ms_error *err);
+/* One that was not committed stays where it is if it has samples, and is removed otherwise. */
+void ms_tape_close(struct ms_tape *tape);

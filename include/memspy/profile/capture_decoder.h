@@ -1,0 +1,26 @@
+/* A capture's chunks, checked and in the profile's own terms. The bytes are not trusted. */
+#pragma once
+
+#include "memspy/profile/capture_blocks.h"
+#include "memspy/profile/profile.h"
+
+struct ms_capture_decoder {
+    struct ms_block_reader blocks;
+    /*
+     * The tables as the file numbers them, which cannot be searched. The timeline is that of the
+     * latest chunk.
+     */
+    struct ms_profile contents;
+
+    MS_VEC(const char *) strings;
+    uint64_t sample_date, size_date, interval_date;
+    uint64_t weight;
+};
+
+/* Reads as far as the recording's settings. Errors are worded to follow the file's name. */
+int ms_capture_decoder_open(struct ms_capture_decoder *decoder, struct ms_bytes file,
+                            struct ms_error *err);
+/* Returns 1, or 0 if no whole chunk is left. */
+int ms_capture_decoder_next(struct ms_capture_decoder *decoder, struct ms_error *err);
+/* Call this even if opening failed. */
+void ms_capture_decoder_close(struct ms_capture_decoder *decoder);

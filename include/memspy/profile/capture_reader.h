@@ -1,0 +1,20 @@
+/* Adds the selected part of a capture to a profile, with only the frames and threads it needs. */
+#pragma once
+
+#include "memspy/profile/capture_blocks.h"
+#include "memspy/profile/selection.h"
+
+struct ms_capture_outline {
+    uint64_t start;
+    uint64_t end; /* of the part that is whole */
+    bool damaged;
+};
+
+/* Errors are worded to follow the file's name. Outlining does not mind damage further on. */
+int ms_capture_outline(struct ms_bytes file, struct ms_capture_outline *ret, struct ms_error *err);
+/*
+ * @profile is zeroed, or holds earlier captures. Damage after the selection does not matter; with
+ * damage inside it, the profile ends where that begins.
+ */
+int ms_capture_read(struct ms_profile *profile, struct ms_bytes file,
+                    const struct ms_selection *selection, struct ms_error *err);

@@ -1,0 +1,26 @@
+/* The weight that fell on each stack of each thread, whenever that was. */
+#pragma once
+
+#include "memspy/base/map.h"
+#include "memspy/base/vec.h"
+
+#define MS_ANY_THREAD UINT32_MAX
+
+struct ms_tally {
+    uint32_t thread;
+    uint32_t stack;
+    uint64_t weight;
+};
+
+/* A zeroed one is ready. */
+struct ms_tallies {
+    struct ms_tally *items;
+    size_t count;
+    size_t capacity;
+    uint64_t weight;
+    struct ms_map by_key;
+};
+
+void ms_tallies_add(struct ms_tallies *tallies, struct ms_tally tally);
+void ms_tallies_clear(struct ms_tallies *tallies);
+void ms_tallies_free(struct ms_tallies *tallies);

@@ -1,0 +1,54 @@
+/* When things happened. Everything here is a date, or a length in nanoseconds. */
+#pragma once
+
+#include "memspy/base/map.h"
+#include "memspy/base/vec.h"
+#include "memspy/sample/figures.h"
+
+#define MS_STATE_BITS 7
+#define MS_THREADS_MAX ((size_t)1 << (31 - MS_STATE_BITS))
+
+/* A sample, or several in a row of a thread that did not run. Its ticks are a period apart. */
+struct ms_timed_sample {
+    uint64_t date; /* of the first tick */
+    uint64_t weight;
+    uint32_t stack;
+    uint32_t thread : 32 - MS_STATE_BITS;
+    uint32_t state : MS_STATE_BITS; /* of enum ms_thread_state */
+};
+
+/* It holds until the process's next one. */
+struct ms_resident_size {
+    uint64_t date;
+    uint64_t bytes;
+    uint32_t process;
+};
+
+/* A stretch in which memspy was sampling. What lies between two of them is a gap. */
+struct ms_interval {
+    uint64_t start;
+    uint64_t end;
+    struct ms_figures figures;
+};
+
+typedef MS_VEC(struct ms_timed_sample) ms_timed_samples;
+
+/* A zeroed one is ready. Each thread's samples are in order, but not all samples together. */
+struct ms_timeline {
+    ms_timed_samples samples;
+    MS_VEC(struct ms_resident_size) sizes;
+    MS_VEC(struct ms_interval) intervals;
+    MS_VEC(size_t) latest; /* by thread: the index of its latest sample, plus one */
+};
+
+/* Lengthens the thread's latest sample instead, if this only goes on with the same sleep. */
+void ms_timeline_add(struct ms_timeline *timeline, struct ms_timed_sample sample, uint64_t period);
+/* Unless it is to be kept @apart, it joins the one before if there is no gap. */
+void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval interval, bool apart);
+void ms_timeline_clear(struct ms_timeline *timeline);
+void ms_timeline_free(struct ms_timeline *timeline);
+
+/* Cuts @sample down to its ticks from @from to before @to. False if there are none. */
+bool ms_sample_clip(struct ms_timed_sample *sample, uint64_t from, uint64_t to, uint64_t period);
+/* The time from the first interval to the last that none of them covers. */
+uint64_t ms_timeline_gaps(const struct ms_timeline *timeline);

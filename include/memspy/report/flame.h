@@ -1,0 +1,21 @@
+/* A report as a tree of labelled calls, for collapsed stacks and flame graphs. */
+#pragma once
+
+#include "memspy/report/label.h"
+#include "memspy/report/report.h"
+
+struct ms_flame_label {
+    const char *text;
+    const struct ms_frame *frame; /* NULL for a thread or a process */
+};
+
+struct ms_flame {
+    struct ms_call_tree tree; /* whose groups are labels */
+    MS_VEC(struct ms_flame_label) labels;
+    struct ms_strings strings;
+    struct ms_map by_text;
+};
+
+/* By line, frames with the same full label are one; by function, labels are short. */
+struct ms_flame ms_flame_build(const struct ms_report *report, enum ms_grouping grouping);
+void ms_flame_free(struct ms_flame *flame);

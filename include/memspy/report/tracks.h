@@ -1,0 +1,19 @@
+/* Each thread's samples in order, as stacks of functions, for viewers that show time. */
+#pragma once
+
+#include "memspy/profile/profile.h"
+
+struct ms_track {
+    uint32_t thread;
+    uint64_t weight;
+    ms_timed_samples samples;
+};
+
+struct ms_tracks {
+    MS_VEC(struct ms_track) list; /* heaviest first */
+    struct ms_stack_tree stacks;  /* whose frames are indexes into functions */
+    ms_ids functions;             /* a frame of each */
+};
+
+struct ms_tracks ms_tracks_build(const struct ms_profile *profile);
+void ms_tracks_free(struct ms_tracks *tracks);

@@ -1,0 +1,56 @@
+#include "memspy/cli/glance.h"
+
+#define ROUNDS_MAX 8
+
+/* Threads are read one after another, so a GIL that changes hands meanwhile is seen twice. */
+static bool holds_together(const ms_samples *samples)
+{
+    struct ms_map held = {0};
+    bool twice = false;
+    ms_vec_each(sample, samples) {
+        if (sample->gil)
+            twice |= ms_map_put(&held, sample->gil)->number++ > 0;
+    }
+    ms_map_free(&held);
+    return samples->count && !twice;
+}
+
+static int take_samples(struct ms_session *session, struct ms_error *err)
+{
+    const struct ms_sampler_news *news = &session->news;
+    for (int round = 0; round < ROUNDS_MAX && !holds_together(&news->samples) &&
+                        !news->targets_ended && !news->failed;
+         round++) {
+        if (ms_sampler_start(session->sampler, err) < 0)
+            return -1;
+        ms_sampler_join(session->sampler);
+        ms_sampler_collect(session->sampler, &session->news);
+    }
+    if (news->failed)
+        return ms_fail(err, news->problem.kind, "%s", news->problem.text);
+    if (!news->samples.count)
+        return ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs Python",
+                       session->pid);
+    return 0;
+}
+
+int ms_glance(struct ms_session *session, const struct ms_options *options, pid_t pid,
+                         struct ms_error *err)
+{
+    struct ms_options once = *options;
+    once.sampling.mode = MS_MODE_WALL;
+    once.sampling.single_tick = true;
+    int result = ms_session_open(session, &once, pid, err) ?: take_samples(session, err);
+    ms_signals_restore();
+    return result;
+}
+
+int ms_glance_check_threads(const struct ms_session *session, struct ms_error *err)
+{
+    ms_vec_each(sample, &session->news.samples) {
+        if (sample->problem)
+            return ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s", sample->thread->tid,
+                           sample->problem);
+    }
+    return 0;
+}

@@ -1,0 +1,166 @@
+#include "memspy/cli/load.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "memspy/base/file.h"
+#include "memspy/base/text.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/output.h"
+#include "memspy/profile/capture_reader.h"
+
+#define CAPTURE_SIZE_MAX ((size_t)4 << 30)
+
+struct capture {
+    struct ms_capture_outline outline; /* first, for sorting */
+    char *path;
+    ms_buffer bytes;
+};
+
+typedef MS_VEC(struct capture) captures;
+
+static int add_bytes(ms_buffer *bytes, int fd, size_t limit)
+{
+    size_t size;
+    ms_autofree char *more = ms_read_all(fd, limit, &size);
+    if (!more)
+        return -1;
+    ms_buffer_add(bytes, more, size);
+    return 0;
+}
+
+static struct ms_bytes bytes_of(const struct capture *capture)
+{
+    return (struct ms_bytes){capture->bytes.items, capture->bytes.count};
+}
+
+static void capture_free(struct capture *capture)
+{
+    free(capture->path);
+    ms_vec_free(&capture->bytes);
+}
+
+/* A foreign file may be endless, so its start is looked at first. */
+static int add_capture(captures *list, const char *path, int fd, struct ms_error *err)
+{
+    struct capture capture = {.path = ms_strdup(ms_is_stdout(path) ? "standard input" : path)};
+    struct ms_error problem;
+    int result = 0;
+    if (fd < 0 || add_bytes(&capture.bytes, fd, MS_CAPTURE_HEADER_SIZE) < 0 ||
+        (ms_starts_like_capture(bytes_of(&capture)) &&
+         add_bytes(&capture.bytes, fd, CAPTURE_SIZE_MAX) < 0))
+        result = ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", capture.path, strerror(errno));
+    else if (capture.bytes.count > CAPTURE_SIZE_MAX)
+        result = ms_fail(err, MS_ERR_BAD_FILE, "%s is larger than 4 GiB", capture.path);
+    else if (ms_capture_outline(bytes_of(&capture), &capture.outline, &problem) < 0)
+        result = ms_fail(err, problem.kind, "%s %s", capture.path, problem.text);
+    if (result < 0)
+        capture_free(&capture);
+    else
+        ms_vec_push(list, capture);
+    return result;
+}
+
+static int is_capture_name(const struct dirent *entry)
+{
+    return ms_ends_with(entry->d_name, ".mspy");
+}
+
+/* One bad file does not keep the others from being read. */
+static int add_folder(captures *list, const char *folder, struct ms_error *err)
+{
+    ms_autofree struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_capture_name, NULL);
+    if (count < 0)
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", folder, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        ms_autofree char *path = ms_format("%s/%s", folder, entries[i]->d_name);
+        ms_autoclose int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if ((fd >= 0 || errno != ENOENT) && add_capture(list, path, fd, err) < 0)
+            ms_say("Left out: %s.", err->text);
+        free(entries[i]);
+    }
+    ms_vec_sort(list, ms_compare_keys);
+    return list->count ? 0 : ms_fail(err, MS_ERR_BAD_FILE, "%s has no captures (*.mspy)", folder);
+}
+
+static int find_captures(captures *list, const char *path, struct ms_error *err)
+{
+    struct stat info;
+    if (ms_is_stdout(path))
+        return add_capture(list, path, STDIN_FILENO, err);
+    if (stat(path, &info) == 0 && S_ISDIR(info.st_mode))
+        return add_folder(list, path, err);
+    ms_autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return add_capture(list, path, fd, err);
+}
+
+/* For damage. The time is one that --to takes. */
+static char *salvage_hint(const struct ms_profile *profile, struct ms_dates recorded,
+                          const struct ms_error *problem)
+{
+    uint64_t intact = profile->recording.end - MS_MIN(recorded.from, profile->recording.end);
+    if (problem->kind != MS_ERR_DAMAGED || intact < MS_MILLISECOND)
+        return ms_strdup("");
+    return ms_format("; --to %" PRIu64 "ms reads the part before that", intact / MS_MILLISECOND);
+}
+
+static int read_captures(struct ms_profile *profile, const captures *list, struct ms_dates recorded,
+                         const struct ms_selection *selection, struct ms_error *err)
+{
+    ms_vec_each(capture, list) {
+        struct ms_error problem;
+        bool outside = capture->outline.start >= selection->to ||
+                       (capture->outline.end <= selection->from && !capture->outline.damaged);
+        if (!outside && ms_capture_read(profile, bytes_of(capture), selection, &problem) < 0) {
+            ms_autofree char *hint = salvage_hint(profile, recorded, &problem);
+            return ms_fail(err, problem.kind, "%s %s%s", capture->path, problem.text, hint);
+        }
+    }
+    return 0;
+}
+
+static int load(struct ms_profile *profile, const captures *list, const char *path,
+                struct ms_moments range, struct ms_selection selection, struct ms_error *err)
+{
+    struct ms_dates recorded = {MS_NEVER, 0};
+    ms_vec_each(capture, list) {
+        recorded.from = MS_MIN(recorded.from, capture->outline.start);
+        recorded.to = MS_MAX(recorded.to, capture->outline.end);
+    }
+    struct ms_dates dates = ms_resolve_moments(range, recorded);
+    if (range.from.kind && dates.from >= dates.to)
+        return ms_fail(err, MS_ERR_USAGE, "the range ends before it starts");
+    selection.from = dates.from;
+    selection.to = dates.to;
+    if (read_captures(profile, list, recorded, &selection, err) < 0)
+        return -1;
+
+    if (!profile->recording.period)
+        return ms_fail(err, MS_ERR_BAD_FILE, "%s has nothing in that range: it runs from %s to %s (%s)",
+                       path, ms_date_text(recorded.from, MS_DATE_FORMAT).text,
+                       ms_date_text(recorded.to, MS_DATE_FORMAT).text,
+                       ms_duration_text(recorded.to - recorded.from).text);
+    if (!profile->tallies.weight && (selection.filter.thread_count || selection.filter.process_count))
+        return ms_fail(err, MS_ERR_BAD_FILE,
+                       "no sample in %s is of such a thread or process; `memspy report -f text "
+                       "--threads` lists those that have any",
+                       path);
+    return 0;
+}
+
+int ms_load(struct ms_profile *profile, const char *path, struct ms_moments range,
+            struct ms_selection selection, struct ms_error *err)
+{
+    captures list = {0};
+    int result = find_captures(&list, path, err) ?: load(profile, &list, path, range, selection, err);
+    ms_vec_each(capture, &list)
+        capture_free(capture);
+    ms_vec_free(&list);
+    return result;
+}

@@ -1,0 +1,281 @@
+#include "memspy/profile/capture_decoder.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/pool.h"
+#include "profile/capture.pb-c.h"
+
+/* A few bytes can claim any amount. These are far beyond what memspy writes. */
+#define UNPACKED_BYTES_MAX ((size_t)128 << 20)
+#define STRING_BYTES_MAX ((size_t)512 << 20)
+#define ROWS_MAX ((size_t)1 << 24)
+#define WEIGHT_MAX (UINT64_C(1) << 62)
+#define PERIOD_MAX (3600 * MS_SECOND)
+#define KIBIBYTES_MAX (UINT64_C(1) << 40)
+
+/* Each of the decode functions returns false for what memspy cannot have written. */
+
+static bool find_string(const struct ms_capture_decoder *decoder, uint32_t id, const char **ret)
+{
+    *ret = id && id <= decoder->strings.count ? decoder->strings.items[id - 1] : NULL;
+    return *ret || !id;
+}
+
+static bool find_text(const struct ms_capture_decoder *decoder, uint32_t id, const char **ret)
+{
+    return find_string(decoder, id, ret) && *ret;
+}
+
+/* Moves the microseconds in @date on, and gives the result in nanoseconds. */
+static bool take_step(uint64_t *date, int64_t step, uint64_t *ret)
+{
+    *date += (uint64_t)step;
+    *ret = *date * MS_MICROSECOND;
+    return *date <= MS_CAPTURE_DATE_MAX;
+}
+
+static bool decode_strings(struct ms_capture_decoder *decoder, ProtobufCBinaryData strings)
+{
+    struct ms_strings *table = &decoder->contents.strings;
+    if (strings.len && strings.data[strings.len - 1])
+        return false;
+    for (size_t at = 0; at < strings.len; at += strlen((char *)strings.data + at) + 1)
+        ms_vec_push(&decoder->strings, ms_intern(table, (char *)strings.data + at));
+    return decoder->strings.count <= ROWS_MAX && table->bytes <= STRING_BYTES_MAX;
+}
+
+static bool decode_recording(struct ms_capture_decoder *decoder, const MsPb__Recording *row)
+{
+    struct ms_recording *recording = &decoder->contents.recording;
+    if (recording->period || !row)
+        return recording->period && !row;
+    if (!row->period || row->period > PERIOD_MAX || row->mode > MS_MODE_GIL ||
+        row->start > MS_CAPTURE_DATE_MAX)
+        return false;
+    *recording = (struct ms_recording){.id = row->id,
+                                       .start = row->start * MS_MICROSECOND,
+                                       .period = row->period,
+                                       .mode = (enum ms_mode)row->mode,
+                                       .native = row->native};
+    decoder->sample_date = decoder->size_date = decoder->interval_date = row->start;
+    return find_string(decoder, row->host, &recording->host);
+}
+
+static bool decode_frames(struct ms_capture_decoder *decoder, const MsPb__Frames *table)
+{
+    size_t rows = table->n_kind;
+    if (table->n_flags != rows || table->n_line != rows || table->n_function != rows ||
+        table->n_file != rows || table->n_module != rows || table->n_source != rows)
+        return false;
+    for (size_t i = 0; i < rows; i++) {
+        struct ms_frame frame = {.kind = (enum ms_frame_kind)table->kind[i],
+                                 .inlined = table->flags[i] & 1,
+                                 .source_changed = table->flags[i] & 2,
+                                 .line = (int)table->line[i]};
+        if (table->kind[i] > MS_FRAME_TRUNCATED || table->line[i] > INT_MAX ||
+            !find_text(decoder, table->function[i], &frame.function) ||
+            !find_string(decoder, table->file[i], &frame.file) ||
+            !find_string(decoder, table->module[i], &frame.module) ||
+            !find_string(decoder, table->source[i], &frame.source))
+            return false;
+        ms_vec_push(&decoder->contents.frames, frame);
+    }
+    return decoder->contents.frames.count <= ROWS_MAX;
+}
+
+static bool decode_stacks(struct ms_capture_decoder *decoder, const MsPb__Stacks *table)
+{
+    struct ms_stack_tree *tree = &decoder->contents.stacks;
+    if (table->n_frame != table->n_caller)
+        return false;
+    for (size_t i = 0; i < table->n_caller; i++) {
+        if (!table->caller[i] || table->caller[i] > tree->nodes.count ||
+            table->frame[i] >= decoder->contents.frames.count)
+            return false;
+        struct ms_stack_node node = {(uint32_t)tree->nodes.count - table->caller[i],
+                                     table->frame[i]};
+        ms_vec_push(&tree->nodes, node);
+    }
+    return tree->nodes.count <= ROWS_MAX;
+}
+
+static bool decode_process(struct ms_capture_decoder *decoder, const MsPb__Process *row)
+{
+    struct ms_profiled_process process = {.serial = row->serial,
+                                          .pid = row->pid,
+                                          .inner_pid = row->inner_pid,
+                                          .parent = row->parent,
+                                          .free_threaded = row->free_threaded};
+    if (row->pid < 0 || !find_text(decoder, row->command, &process.command) ||
+        !find_text(decoder, row->python_version, &process.python_version))
+        return false;
+    ms_vec_push(&decoder->contents.processes, process);
+    return decoder->contents.processes.count <= ROWS_MAX;
+}
+
+static bool decode_thread(struct ms_capture_decoder *decoder, const MsPb__Thread *row)
+{
+    struct ms_profile *contents = &decoder->contents;
+    struct ms_thread thread = {.serial = row->serial,
+                               .process = row->process,
+                               .tid = row->tid,
+                               .inner_tid = row->inner_tid};
+    if (row->index > contents->threads.count || row->process >= contents->processes.count ||
+        row->tid < 0 || !find_string(decoder, row->name, &thread.name) ||
+        !find_text(decoder, row->kernel_name, &thread.kernel_name))
+        return false;
+    if (row->index == contents->threads.count)
+        ms_vec_push(&contents->threads, thread);
+    contents->threads.items[row->index].name = thread.name;
+    ms_vec_push(&contents->renamed_threads, row->index);
+    return contents->threads.count <= ROWS_MAX;
+}
+
+static bool decode_samples(struct ms_capture_decoder *decoder, const MsPb__Samples *table)
+{
+    struct ms_profile *contents = &decoder->contents;
+    size_t rows = table->n_date;
+    if (table->n_weight != rows || table->n_thread != rows || table->n_stack != rows ||
+        table->n_state != rows)
+        return false;
+    for (size_t i = 0; i < rows; i++) {
+        struct ms_timed_sample sample = {.weight = table->weight[i],
+                                         .stack = table->stack[i],
+                                         .thread = table->thread[i],
+                                         .state = table->state[i]};
+        if (!take_step(&decoder->sample_date, table->date[i], &sample.date) ||
+            !sample.weight || sample.weight > WEIGHT_MAX - decoder->weight ||
+            table->thread[i] >= contents->threads.count || sample.stack == MS_EMPTY_STACK ||
+            sample.stack >= contents->stacks.nodes.count)
+            return false;
+        decoder->weight += sample.weight;
+        ms_vec_push(&contents->timeline.samples, sample);
+    }
+    return true;
+}
+
+static bool decode_sizes(struct ms_capture_decoder *decoder, const MsPb__Sizes *table)
+{
+    if (table->n_process != table->n_date || table->n_kibibytes != table->n_date)
+        return false;
+    for (size_t i = 0; i < table->n_date; i++) {
+        struct ms_resident_size size = {.bytes = table->kibibytes[i] << 10,
+                                        .process = table->process[i]};
+        if (!take_step(&decoder->size_date, table->date[i], &size.date) ||
+            table->kibibytes[i] > KIBIBYTES_MAX ||
+            size.process >= decoder->contents.processes.count)
+            return false;
+        ms_vec_push(&decoder->contents.timeline.sizes, size);
+    }
+    return true;
+}
+
+static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Interval *row)
+{
+    struct ms_interval interval = {.figures = {.ticks = row->ticks,
+                                               .missed_ticks = row->missed_ticks,
+                                               .time = row->time,
+                                               .samples = row->samples,
+                                               .outside_python = row->outside_python,
+                                               .retaken = row->retaken,
+                                               .stops = row->stops,
+                                               .paused = row->paused,
+                                               .active_ticks = row->active_ticks,
+                                               .gil_ticks = row->gil_ticks,
+                                               .longest_pause = row->longest_pause,
+                                               .threads = row->threads,
+                                               .without_gil = row->without_gil}};
+    for (size_t i = 0; i < MS_MIN(row->n_dropped, MS_DROP_REASON_COUNT); i++)
+        interval.figures.dropped[i] = row->dropped[i];
+    if (!take_step(&decoder->interval_date, row->start, &interval.start) ||
+        !take_step(&decoder->interval_date, (int64_t)row->microseconds, &interval.end) ||
+        interval.end < interval.start)
+        return false;
+    ms_vec_push(&decoder->contents.timeline.intervals, interval);
+    return true;
+}
+
+static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *chunk)
+{
+    struct ms_recording *recording = &decoder->contents.recording;
+    bool sound = decode_strings(decoder, chunk->strings) &&
+                 decode_recording(decoder, chunk->recording) &&
+                 (!chunk->frames || decode_frames(decoder, chunk->frames)) &&
+                 (!chunk->stacks || decode_stacks(decoder, chunk->stacks));
+    for (size_t i = 0; sound && i < chunk->n_processes; i++)
+        sound = decode_process(decoder, chunk->processes[i]);
+    for (size_t i = 0; sound && i < chunk->n_threads; i++)
+        sound = decode_thread(decoder, chunk->threads[i]);
+    for (size_t i = 0; sound && i < chunk->n_intervals; i++)
+        sound = decode_interval(decoder, chunk->intervals[i]);
+    sound = sound && (!chunk->samples || decode_samples(decoder, chunk->samples)) &&
+            (!chunk->sizes || decode_sizes(decoder, chunk->sizes)) &&
+            (!chunk->problem || find_text(decoder, chunk->problem, &recording->problem));
+    if (sound) {
+        recording->overflowed |= chunk->overflowed;
+        recording->cut = !chunk->last;
+        recording->end = MS_MAX(recording->start, decoder->blocks.date);
+    }
+    return sound;
+}
+
+static void *take_within_budget(void *context, size_t size)
+{
+    struct ms_pool *pool = context;
+    return size < UNPACKED_BYTES_MAX && pool->bytes + size < UNPACKED_BYTES_MAX
+               ? ms_pool_take(pool, size)
+               : NULL;
+}
+
+static void leave_to_pool(void *context, void *block)
+{
+    (void)context;
+    (void)block;
+}
+
+int ms_capture_decoder_next(struct ms_capture_decoder *decoder, struct ms_error *err)
+{
+    struct ms_block_reader *blocks = &decoder->blocks;
+    struct ms_profile *contents = &decoder->contents;
+    ms_timeline_clear(&contents->timeline);
+    contents->renamed_threads.count = 0;
+    if (contents->recording.period && !contents->recording.cut) {
+        blocks->offset = blocks->next;
+        return blocks->next == blocks->file.size
+                   ? 0
+                   : ms_block_damaged(blocks, "something follows the capture's end", err);
+    }
+    int found = ms_block_next(blocks, err);
+    if (found <= 0)
+        return found;
+    if (ms_block_unpack(blocks, err) < 0)
+        return -1;
+
+    struct ms_pool pool = {0};
+    ProtobufCAllocator allocator = {take_within_budget, leave_to_pool, &pool};
+    MsPb__Chunk *chunk = ms_pb__chunk__unpack(&allocator, blocks->chunk.count, blocks->chunk.items);
+    bool sound = chunk && decode_chunk(decoder, chunk);
+    ms_pool_free(&pool);
+    return sound ? 1 : ms_block_damaged(blocks, "a block's contents do not hold together", err);
+}
+
+int ms_capture_decoder_open(struct ms_capture_decoder *decoder, struct ms_bytes file,
+                            struct ms_error *err)
+{
+    *decoder = (struct ms_capture_decoder){0};
+    ms_vec_push(&decoder->contents.stacks.nodes, (struct ms_stack_node){MS_EMPTY_STACK, 0});
+    int found =
+        ms_block_reader_open(&decoder->blocks, file, err) ?: ms_capture_decoder_next(decoder, err);
+    if (!found)
+        return ms_fail(err, MS_ERR_BAD_FILE, "was cut before anything was recorded in it");
+    return found < 0 ? -1 : 0;
+}
+
+void ms_capture_decoder_close(struct ms_capture_decoder *decoder)
+{
+    ms_block_reader_free(&decoder->blocks);
+    ms_profile_free(&decoder->contents);
+    ms_vec_free(&decoder->strings);
+}

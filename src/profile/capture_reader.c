@@ -1,0 +1,243 @@
+#include "memspy/profile/capture_reader.h"
+
+#include "memspy/profile/capture_decoder.h"
+
+#define TIMED_ROWS_MAX ((size_t)64 << 20)
+
+struct reader {
+    struct ms_capture_decoder decoder;
+    const struct ms_selection *selection;
+    struct ms_profile *profile;
+    struct ms_stack_mapping stacks;
+    /* By the file's numbers. */
+    ms_ids frames;  /* the profile's, plus one */
+    ms_ids threads; /* likewise */
+    MS_VEC(bool) wanted_threads;
+    MS_VEC(uint64_t) sizes_at_start;
+};
+
+int ms_capture_outline(struct ms_bytes file, struct ms_capture_outline *ret, struct ms_error *err)
+{
+    struct ms_capture_decoder decoder;
+    int result = ms_capture_decoder_open(&decoder, file, err);
+    int more = result == 0;
+    for (struct ms_error ignored; more > 0;)
+        more = ms_block_next(&decoder.blocks, &ignored);
+    uint64_t start = decoder.contents.recording.start;
+    *ret = (struct ms_capture_outline){start, MS_MAX(start, decoder.blocks.date), more < 0};
+    ms_capture_decoder_close(&decoder);
+    return result;
+}
+
+static uint32_t import_frame(void *context, uint32_t index)
+{
+    struct reader *reader = context;
+    struct ms_frame frame = reader->decoder.contents.frames.items[index];
+    if (reader->selection->without_native &&
+        (frame.kind == MS_FRAME_NATIVE || frame.kind == MS_FRAME_GAP))
+        return MS_NO_FRAME;
+    ms_vec_lengthen(&reader->frames, index + 1);
+    if (!reader->frames.items[index]) {
+        frame.source = reader->selection->without_source ? NULL : frame.source;
+        reader->frames.items[index] = ms_profile_frame(reader->profile, frame) + 1;
+    }
+    return reader->frames.items[index] - 1;
+}
+
+/* Other recordings have used the same numbers. */
+static uint64_t serial_in_profile(const struct reader *reader, uint64_t serial)
+{
+    uint64_t id = reader->decoder.contents.recording.id;
+    return id == reader->profile->recording.id ? serial : ms_hash_pair(id, serial);
+}
+
+static uint32_t import_process(struct reader *reader, uint32_t index)
+{
+    struct ms_profiled_process process = reader->decoder.contents.processes.items[index];
+    process.serial = serial_in_profile(reader, process.serial);
+    return ms_profile_process(reader->profile, process);
+}
+
+static uint32_t import_thread(struct reader *reader, uint32_t index)
+{
+    struct ms_thread thread = reader->decoder.contents.threads.items[index];
+    thread.serial = serial_in_profile(reader, thread.serial);
+    thread.process = import_process(reader, thread.process);
+    reader->threads.items[index] = ms_profile_thread(reader->profile, thread) + 1;
+    return reader->threads.items[index];
+}
+
+/* A thread is wanted if any name that it ever has is. */
+static void note_threads(struct reader *reader)
+{
+    const struct ms_profile *contents = &reader->decoder.contents;
+    const struct ms_thread_filter *filter = &reader->selection->filter;
+    ms_vec_lengthen(&reader->threads, contents->threads.count);
+    ms_vec_lengthen(&reader->wanted_threads, contents->threads.count);
+    ms_vec_each(index, &contents->renamed_threads) {
+        const struct ms_thread *thread = &contents->threads.items[*index];
+        reader->wanted_threads.items[*index] |=
+            ms_filter_takes_process(filter, &contents->processes.items[thread->process]) &&
+            ms_filter_takes_thread(filter, thread);
+        if (reader->threads.items[*index])
+            import_thread(reader, *index);
+    }
+}
+
+static void take_sample(struct reader *reader, struct ms_timed_sample sample)
+{
+    struct ms_profile *profile = reader->profile;
+    const struct ms_selection *selection = reader->selection;
+    uint64_t period = reader->decoder.contents.recording.period;
+    if (!reader->wanted_threads.items[sample.thread] ||
+        !ms_mode_counts(profile->recording.mode, sample.state) ||
+        !ms_sample_clip(&sample, selection->from, selection->to, period))
+        return;
+    sample.stack = ms_stack_map(&reader->stacks, sample.stack);
+    if (sample.stack == MS_EMPTY_STACK)
+        return;
+    sample.thread = (reader->threads.items[sample.thread] ?: import_thread(reader, sample.thread)) - 1;
+    ms_tallies_add(&profile->tallies, (struct ms_tally){sample.thread, sample.stack, sample.weight});
+    if (selection->keeps_timeline)
+        ms_timeline_add(&profile->timeline, sample, period);
+}
+
+static void add_size(struct reader *reader, struct ms_resident_size size)
+{
+    if (!ms_filter_takes_process(&reader->selection->filter,
+                                 &reader->decoder.contents.processes.items[size.process]))
+        return;
+    size.process = import_process(reader, size.process);
+    if (reader->selection->keeps_timeline)
+        ms_vec_push(&reader->profile->timeline.sizes, size);
+}
+
+static void add_sizes_at_start(struct reader *reader)
+{
+    for (uint32_t i = 0; i < reader->sizes_at_start.count; i++) {
+        if (reader->sizes_at_start.items[i])
+            add_size(reader, (struct ms_resident_size){reader->selection->from,
+                                                       reader->sizes_at_start.items[i], i});
+    }
+    reader->sizes_at_start.count = 0;
+}
+
+static void take_size(struct reader *reader, const struct ms_resident_size *size)
+{
+    if (size->date < reader->selection->from) {
+        ms_vec_lengthen(&reader->sizes_at_start, size->process + 1);
+        reader->sizes_at_start.items[size->process] = size->bytes;
+    } else if (size->date < reader->selection->to) {
+        add_sizes_at_start(reader);
+        add_size(reader, *size);
+    }
+}
+
+static void take_interval(struct reader *reader, struct ms_interval interval)
+{
+    uint64_t start = MS_MAX(interval.start, reader->selection->from);
+    uint64_t end = MS_MIN(interval.end, reader->selection->to);
+    bool whole = start == interval.start && end == interval.end;
+    if (!whole && start >= end)
+        return;
+    if (!whole)
+        ms_figures_scale(&interval.figures,
+                         (double)(end - start) / (double)(interval.end - interval.start));
+    ms_figures_add(&reader->profile->recording.figures, interval.figures);
+    ms_timeline_add_interval(&reader->profile->timeline,
+                             (struct ms_interval){start, end, interval.figures},
+                             reader->selection->keeps_timeline);
+}
+
+static int begin(struct reader *reader, struct ms_error *err)
+{
+    const struct ms_selection *selection = reader->selection;
+    const struct ms_recording *recorded = &reader->decoder.contents.recording;
+    struct ms_recording *recording = &reader->profile->recording;
+    if (!recording->period)
+        *recording = (struct ms_recording){
+            .id = recorded->id,
+            .start = MS_MAX(recorded->start, selection->from),
+            .period = recorded->period,
+            .mode = selection->has_mode ? selection->mode : recorded->mode,
+            .host = ms_intern(&reader->profile->strings, recorded->host),
+        };
+    if (recorded->mode != recording->mode && recorded->mode != MS_MODE_WALL)
+        return ms_fail(err, MS_ERR_BAD_FILE,
+                       "was recorded in %s mode, and lacks samples that %s mode counts; only a "
+                       "recording in wall mode can be read in another",
+                       ms_mode_name(recorded->mode), ms_mode_name(recording->mode));
+    return 0;
+}
+
+static void finish(struct reader *reader)
+{
+    const struct ms_recording *recorded = &reader->decoder.contents.recording;
+    struct ms_recording *recording = &reader->profile->recording;
+    uint64_t end = MS_MIN(recorded->end, reader->selection->to);
+    add_sizes_at_start(reader);
+    recording->end = MS_MAX(MS_MAX(recording->start, recording->end), end);
+    recording->native |= recorded->native && !reader->selection->without_native;
+    recording->overflowed |= recorded->overflowed;
+    recording->cut |= recorded->cut && recorded->end < reader->selection->to;
+    recording->problem =
+        ms_intern(&reader->profile->strings, recorded->problem) ?: recording->problem;
+}
+
+static int read_chunks(struct reader *reader, struct ms_error *err)
+{
+    const struct ms_profile *contents = &reader->decoder.contents;
+    const struct ms_timeline *kept = &reader->profile->timeline;
+    int more = 1;
+    for (; more > 0; more = ms_capture_decoder_next(&reader->decoder, err)) {
+        if (!reader->profile->processes.count && contents->processes.count)
+            import_process(reader, 0);
+        note_threads(reader);
+        ms_vec_each(sample, &contents->timeline.samples)
+            take_sample(reader, *sample);
+        ms_vec_each(size, &contents->timeline.sizes)
+            take_size(reader, size);
+        ms_vec_each(interval, &contents->timeline.intervals)
+            take_interval(reader, *interval);
+        if (kept->samples.count + kept->sizes.count + kept->intervals.count * 4 > TIMED_ROWS_MAX ||
+            reader->profile->threads.count > MS_THREADS_MAX)
+            return ms_fail(err, MS_ERR_BAD_FILE,
+                           "has too many samples for this format; choose a part with --from and --to");
+    }
+    return more < 0 && contents->recording.end < reader->selection->to ? -1 : 0;
+}
+
+/* A thread may get the name that is asked for after its first samples. */
+static void find_wanted_threads(struct reader *reader, struct ms_bytes file)
+{
+    struct ms_error ignored;
+    bool more = ms_capture_decoder_open(&reader->decoder, file, &ignored) == 0;
+    for (; more; more = ms_capture_decoder_next(&reader->decoder, &ignored) > 0)
+        note_threads(reader);
+    ms_capture_decoder_close(&reader->decoder);
+}
+
+int ms_capture_read(struct ms_profile *profile, struct ms_bytes file,
+                    const struct ms_selection *selection, struct ms_error *err)
+{
+    struct reader reader = {.selection = selection, .profile = profile};
+    reader.stacks = (struct ms_stack_mapping){.from = &reader.decoder.contents.stacks,
+                                              .into = &profile->stacks,
+                                              .map_frame = import_frame,
+                                              .context = &reader};
+    if (selection->filter.thread_count)
+        find_wanted_threads(&reader, file);
+    int result = ms_capture_decoder_open(&reader.decoder, file, err)
+                     ?: begin(&reader, err);
+    if (result == 0) {
+        result = read_chunks(&reader, err);
+        finish(&reader);
+    }
+    ms_capture_decoder_close(&reader.decoder);
+    ms_stack_mapping_free(&reader.stacks);
+    ms_vec_free(&reader.frames);
+    ms_vec_free(&reader.threads);
+    ms_vec_free(&reader.wanted_threads);
+    ms_vec_free(&reader.sizes_at_start);
+    return result;
+}

@@ -1,0 +1,81 @@
+#include "memspy/profile/timeline.h"
+
+#include "memspy/base/alloc.h"
+
+/* Ticks come at a random moment of their slot, so the next may be up to a period early or late. */
+static bool continues_sleep(const struct ms_timed_sample *old, const struct ms_timed_sample *new,
+                            uint64_t period)
+{
+    uint64_t end = old->date + old->weight;
+    return old->stack == new->stack && old->state == new->state &&
+           !(new->state & MS_STATE_ACTIVE) && new->date + period > end && new->date < end + period;
+}
+
+void ms_timeline_add(struct ms_timeline *timeline, struct ms_timed_sample sample, uint64_t period)
+{
+    ms_vec_lengthen(&timeline->latest, (size_t)sample.thread + 1);
+    size_t *latest = &timeline->latest.items[sample.thread];
+    if (*latest && continues_sleep(&timeline->samples.items[*latest - 1], &sample, period)) {
+        timeline->samples.items[*latest - 1].weight += sample.weight;
+        return;
+    }
+    ms_vec_push(&timeline->samples, sample);
+    *latest = timeline->samples.count;
+}
+
+void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval interval, bool apart)
+{
+    struct ms_interval *last = timeline->intervals.count ? ms_vec_last(&timeline->intervals) : NULL;
+    if (apart || !last || last->end != interval.start) {
+        ms_vec_push(&timeline->intervals, interval);
+        return;
+    }
+    last->end = interval.end;
+    ms_figures_add(&last->figures, interval.figures);
+}
+
+void ms_timeline_clear(struct ms_timeline *timeline)
+{
+    for (size_t i = 0; timeline->latest.count && i < timeline->samples.count; i++)
+        timeline->latest.items[timeline->samples.items[i].thread] = 0;
+    timeline->samples.count = timeline->sizes.count = timeline->intervals.count = 0;
+}
+
+void ms_timeline_free(struct ms_timeline *timeline)
+{
+    ms_vec_free(&timeline->samples);
+    ms_vec_free(&timeline->sizes);
+    ms_vec_free(&timeline->intervals);
+    ms_vec_free(&timeline->latest);
+}
+
+/* The weight of the ticks of @sample that come before @date. */
+static uint64_t weight_before(const struct ms_timed_sample *sample, uint64_t date, uint64_t period)
+{
+    if (date <= sample->date)
+        return 0;
+    if (date - sample->date >= sample->weight)
+        return sample->weight;
+    return MS_MIN((date - sample->date + period - 1) / period * period, sample->weight);
+}
+
+bool ms_sample_clip(struct ms_timed_sample *sample, uint64_t from, uint64_t to, uint64_t period)
+{
+    uint64_t skipped = weight_before(sample, from, period);
+    uint64_t reached = weight_before(sample, to, period);
+    if (reached <= skipped)
+        return false;
+    sample->date += skipped;
+    sample->weight = reached - skipped;
+    return true;
+}
+
+uint64_t ms_timeline_gaps(const struct ms_timeline *timeline)
+{
+    uint64_t sum = 0;
+    for (size_t i = 1; i < timeline->intervals.count; i++) {
+        const struct ms_interval *interval = &timeline->intervals.items[i];
+        sum += interval->start - MS_MIN(interval->start, interval[-1].end);
+    }
+    return sum;
+}

@@ -1,0 +1,206 @@
+/* One page with its data inside. page/capture.js reads what this writes. */
+#include "memspy/base/alloc.h"
+#include "memspy/base/buffer.h"
+#include "memspy/base/clock.h"
+#include "memspy/report/json.h"
+#include "memspy/report/label.h"
+#include "memspy/report/markup.h"
+#include "memspy/report/summary.h"
+
+/* Even a fault in the page could then neither load nor send anything. */
+#define POLICY "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
+
+static double seconds_in(const struct ms_profile *profile, uint64_t date)
+{
+    return ms_seconds(date - MS_MIN(date, profile->recording.start));
+}
+
+static void add_code(json_t *root, const struct ms_profile *profile)
+{
+    ms_ids leaders = {0};
+    ms_autofree uint32_t *numbers = ms_number_functions(profile, &leaders);
+    json_t *functions = json_array();
+    ms_vec_each(leader, &leaders) {
+        const struct ms_frame *frame = &profile->frames.items[*leader];
+        json_array_append_new(functions, json_pack("[oos]", ms_json_shown_text(frame->function),
+                                                   ms_json_shown_text(frame->module ?: frame->file),
+                                                   ms_origin_name(ms_frame_origin(frame))));
+    }
+    json_t *frames = json_array();
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        const struct ms_frame *frame = &profile->frames.items[i];
+        json_array_append_new(frames,
+                              json_pack("[iioob]", (int)numbers[i], frame->line,
+                                        ms_json_shown_text(frame->module ? frame->file : NULL),
+                                        ms_json_shown_text(frame->source), frame->source_changed));
+    }
+    json_object_set_new(root, "functions", functions);
+    json_object_set_new(root, "frames", frames);
+    ms_vec_free(&leaders);
+}
+
+static void add_tasks(json_t *root, const struct ms_profile *profile)
+{
+    json_t *processes = json_array();
+    ms_vec_each(process, &profile->processes)
+        json_array_append_new(processes,
+                              json_pack("{si so so sb}", "pid", process->pid, "command",
+                                        ms_json_shown_text(process->command), "python",
+                                        ms_json_shown_text(process->python_version),
+                                        "freeThreaded", process->free_threaded));
+    json_t *threads = json_array();
+    ms_vec_each(thread, &profile->threads)
+        json_array_append_new(
+            threads, json_pack("{si si so}", "process", (int)thread->process, "tid", thread->tid,
+                               "name", ms_json_shown_text(thread->name ?: thread->kernel_name)));
+    json_object_set_new(root, "processes", processes);
+    json_object_set_new(root, "threads", threads);
+}
+
+static json_t *gaps_json(const struct ms_profile *profile)
+{
+    json_t *gaps = json_array();
+    const struct ms_interval *intervals = profile->timeline.intervals.items;
+    for (size_t i = 1; i < profile->timeline.intervals.count; i++) {
+        if (intervals[i].start > intervals[i - 1].end)
+            json_array_append_new(gaps, json_pack("[ff]", seconds_in(profile, intervals[i - 1].end),
+                                                  seconds_in(profile, intervals[i].start)));
+    }
+    return gaps;
+}
+
+static json_t *printed(void (*print)(FILE *, const struct ms_profile *),
+                       const struct ms_profile *profile)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream)
+        ms_out_of_memory();
+    print(stream, profile);
+    fclose(stream);
+    return ms_json_label(text);
+}
+
+static json_t *recording_json(const struct ms_recording *recording)
+{
+    return json_pack("{sf sf sf sf}", "start", ms_seconds(recording->start), "length",
+                     ms_seconds(recording->end - recording->start), "period",
+                     ms_seconds(recording->period), "observed",
+                     ms_seconds(ms_observed_time(recording)));
+}
+
+static json_t *facts_json(const struct ms_report *report)
+{
+    const struct ms_profile *profile = report->profile;
+    json_t *root =
+        json_pack("{so ss so so so so}", "recording", recording_json(&profile->recording), "mode",
+                  ms_mode_name(profile->recording.mode), "host",
+                  ms_json_shown_text(profile->recording.host), "gaps", gaps_json(profile),
+                  "quality", printed(ms_write_quality, profile), "caveats",
+                  printed(ms_write_caveats, profile));
+    json_object_set_new(root, "baseline",
+                        report->baseline
+                            ? json_pack("{so so}", "name", ms_json_shown_text(report->baseline->name),
+                                        "recording", recording_json(&report->baseline->recording))
+                            : json_null());
+    add_code(root, profile);
+    add_tasks(root, profile);
+    return root;
+}
+
+static void add_number(ms_buffer *bytes, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        ms_vec_push(bytes, (uint8_t)(number | 0x80));
+    ms_vec_push(bytes, (uint8_t)number);
+}
+
+/* In microseconds, doubled, and odd if it is backwards. */
+static void add_step(ms_buffer *bytes, uint64_t *previous, uint64_t date)
+{
+    date /= MS_MICROSECOND;
+    add_number(bytes, date >= *previous ? (date - *previous) * 2 : (*previous - date) * 2 + 1);
+    *previous = date;
+}
+
+#define ADD_COLUMN(bytes, rows, row, value) \
+    ms_vec_each(row, rows)                  \
+        add_number(bytes, value)
+
+/* Each table is its length and then its columns, all as variable-length numbers. */
+static void add_tables(ms_buffer *bytes, const struct ms_report *report)
+{
+    const struct ms_profile *profile = report->profile;
+    const struct ms_timeline *timeline = &profile->timeline;
+    const struct ms_stack_tree *stacks = &profile->stacks;
+    add_number(bytes, stacks->nodes.count);
+    ADD_COLUMN(bytes, &stacks->nodes, node, (uint64_t)(node - stacks->nodes.items) - node->caller);
+    ADD_COLUMN(bytes, &stacks->nodes, node, node->frame);
+
+    uint64_t date = profile->recording.start / MS_MICROSECOND;
+    add_number(bytes, timeline->samples.count);
+    ms_vec_each(sample, &timeline->samples)
+        add_step(bytes, &date, sample->date);
+    ADD_COLUMN(bytes, &timeline->samples, sample, sample->weight);
+    ADD_COLUMN(bytes, &timeline->samples, sample, sample->stack);
+    ADD_COLUMN(bytes, &timeline->samples, sample, sample->thread);
+    ADD_COLUMN(bytes, &timeline->samples, sample, sample->state);
+
+    date = profile->recording.start / MS_MICROSECOND;
+    add_number(bytes, timeline->sizes.count);
+    ms_vec_each(size, &timeline->sizes)
+        add_step(bytes, &date, size->date);
+    ADD_COLUMN(bytes, &timeline->sizes, size, size->process);
+    ADD_COLUMN(bytes, &timeline->sizes, size, size->bytes);
+
+    const struct ms_tallies *base =
+        report->baseline ? &report->baseline->tallies : &(struct ms_tallies){0};
+    add_number(bytes, base->count);
+    ADD_COLUMN(bytes, base, tally, tally->stack);
+    ADD_COLUMN(bytes, base, tally, tally->weight);
+}
+
+static void write_base64(FILE *out, const ms_buffer *bytes)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < bytes->count; at += 3) {
+        size_t count = MS_MIN(bytes->count - at, 3);
+        uint32_t group = 0;
+        for (size_t i = 0; i < count; i++)
+            group |= (uint32_t)bytes->items[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++)
+            putc_unlocked(i <= count ? digits[group >> (18 - 6 * i) & 63] : '=', out);
+    }
+}
+
+void ms_write_html(FILE *out, const struct ms_report *report)
+{
+    ms_autofree char *title = ms_profile_title(report->profile);
+    fputs("<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" content=\"" POLICY "\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<link rel=\"icon\" href=\"data:,\">\n<title>memspy: ",
+          out);
+    ms_put_markup(out, title);
+    fprintf(out, "</title>\n<style>\n%s</style>\n</head>\n<body>\n%s", ms_page_style, ms_page_body);
+
+    /* Only a < could end the element early. */
+    ms_autofree char *facts = ms_json_source(facts_json(report));
+    fputs("<script id=\"facts\" type=\"application/json\">", out);
+    for (const char *at = facts; *at; at++) {
+        if (*at == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(*at, out);
+    }
+
+    ms_buffer tables = {0};
+    add_tables(&tables, report);
+    ms_buffer_gzip(&tables);
+    fputs("</script>\n<script id=\"tables\" type=\"application/gzip\">", out);
+    write_base64(out, &tables);
+    ms_vec_free(&tables);
+    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s</script>\n</body>\n</html>\n",
+            ms_page_script);
+}

@@ -1,0 +1,49 @@
+// What the two canvases share.
+/* exported prepareCanvas, readStyle, oncePerFrame, clamp */
+
+/**
+ * Clears it, and sizes it so that one unit is one CSS pixel, and still sharp.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} height
+ */
+function prepareCanvas(canvas, height) {
+  canvas.style.height = `${height}px`;
+  canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  const context = canvas.getContext("2d");
+  if (!context) throw new Error("this browser cannot draw on a canvas");
+  context.scale(devicePixelRatio, devicePixelRatio);
+  context.textBaseline = "middle";
+  return context;
+}
+
+/** Returns a function that gives the style's variables by name. */
+function readStyle() {
+  const style = getComputedStyle(document.documentElement);
+  /** @type {Record<string, string>} */
+  const known = {};
+  return (/** @type {string} */ name) =>
+    (known[name] ??= style.getPropertyValue(`--${name}`).trim());
+}
+
+/** @param {() => void} action */
+function oncePerFrame(action) {
+  let waiting = false;
+  return () => {
+    if (waiting) return;
+    waiting = true;
+    requestAnimationFrame(() => {
+      waiting = false;
+      action();
+    });
+  };
+}
+
+/**
+ * @param {number} value
+ * @param {number} least
+ * @param {number} most
+ */
+function clamp(value, least, most) {
+  return Math.max(least, Math.min(value, most));
+}

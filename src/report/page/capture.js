@@ -1,0 +1,110 @@
+// Reads the data that html.c puts in the page. Times are seconds from the start of the recording.
+/* exported STATE, loadCapture */
+
+/**
+ * @typedef {"user" | "library" | "standard" | "native" | "none"} Origin
+ * @typedef {"cpu" | "wall" | "gil"} Mode
+ * @typedef {{start: number, length: number, period: number, observed: number}} Recording
+ *
+ * @typedef {object} Facts
+ * @property {Recording} recording
+ * @property {Mode} mode
+ * @property {string | null} host
+ * @property {[from: number, to: number][]} gaps
+ * @property {string} quality
+ * @property {string} caveats
+ * @property {{name: string, recording: Recording} | null} baseline
+ * @property {[name: string, place: string | null, origin: Origin][]} functions
+ * @property {[fn: number, line: number, nativeFile: string | null, source: string | null,
+ *     changed: boolean][]} frames
+ * @property {{pid: number, command: string, python: string, freeThreaded: boolean}[]} processes
+ * @property {{process: number, tid: number, name: string}[]} threads
+ *
+ * @typedef {Awaited<ReturnType<typeof loadCapture>>} Capture
+ */
+
+const STATE = { running: 1, holdsGil: 4, awaitsGil: 8, attached: 16, collecting: 32 };
+
+class TableReader {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    this.bytes = bytes;
+    this.offset = 0;
+  }
+
+  number() {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      const byte = this.bytes[this.offset++];
+      value += (byte & 127) * scale;
+      if (!(byte & 128)) return value;
+    }
+  }
+
+  /** @param {number} rows */
+  indexes(rows) {
+    const column = new Int32Array(rows);
+    for (let row = 0; row < rows; row++) column[row] = this.number();
+    return column;
+  }
+
+  /**
+   * @param {number} rows
+   * @param {number} units how many of the numbers make one
+   */
+  amounts(rows, units) {
+    const column = new Float64Array(rows);
+    for (let row = 0; row < rows; row++) column[row] = this.number() / units;
+    return column;
+  }
+
+  /** @param {number} rows */
+  times(rows) {
+    const column = new Float64Array(rows);
+    for (let row = 0, microseconds = 0; row < rows; row++) {
+      const step = this.number();
+      microseconds += step % 2 ? (1 - step) / 2 : step / 2;
+      column[row] = microseconds / 1e6;
+    }
+    return column;
+  }
+}
+
+/** @param {string} base64 */
+async function unpack(base64) {
+  const text = atob(base64);
+  const packed = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) packed[at] = text.charCodeAt(at);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+async function loadCapture() {
+  /** @type {Facts} */
+  const facts = JSON.parse(byId("facts", HTMLScriptElement).text);
+  const reader = new TableReader(await unpack(byId("tables", HTMLScriptElement).text));
+
+  let rows = reader.number();
+  const callers = reader.indexes(rows).map((back, stack) => stack - back);
+  const frames = reader.indexes(rows);
+  const stacks = rows ? new Tree(callers, frames) : new Tree(Int32Array.of(0), Int32Array.of(0));
+  rows = reader.number();
+  const samples = {
+    time: reader.times(rows),
+    weight: reader.amounts(rows, 1e9),
+    stack: reader.indexes(rows),
+    thread: reader.indexes(rows),
+    state: reader.indexes(rows),
+  };
+  rows = reader.number();
+  const sizes = {
+    time: reader.times(rows),
+    process: reader.indexes(rows),
+    bytes: reader.amounts(rows, 1),
+  };
+  rows = reader.number();
+  const baseStacks = reader.indexes(rows);
+  const baseWeights = new Float64Array(stacks.size);
+  reader.amounts(rows, 1e9).forEach((weight, row) => (baseWeights[baseStacks[row]] += weight));
+  return { ...facts, stacks, samples, sizes, baseWeights };
+}

@@ -1,0 +1,113 @@
+// The parts of the page that never change: what was recorded, and the choices that it offers.
+/* exported fillHeader, fillChoices, followTheme */
+
+const THREADS_LISTED_MAX = 1000;
+
+/** @param {string} text */
+function paragraphs(text) {
+  return text
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => make("p", "", line));
+}
+
+/** @param {Capture} capture */
+function fillHeader({ processes, recording, mode, host, baseline, quality, caveats }) {
+  const [first] = processes;
+  const date = new Date(recording.start * 1000);
+  const others = new Set(processes.map(({ pid }) => pid)).size - 1;
+  const about = [
+    first && [
+      "Process ",
+      first.pid,
+      `${others ? ` and ${others} more` : ""}${host ? ` on ${host}` : ""}`,
+    ],
+    first && ["Python ", first.python, first.freeThreaded ? " free-threaded" : ""],
+    [
+      "",
+      formatTime(recording.length),
+      ` from ${date.toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "long" })}`,
+    ],
+    ["", mode, ` mode at ${Number((1 / recording.period).toPrecision(4))} Hz`],
+    baseline && ["Compared with ", baseline.name, ` (${formatTime(baseline.recording.length)})`],
+  ];
+  const command = byId("command", HTMLElement);
+  command.textContent = command.title = first?.command ?? "No Python seen";
+  for (const [before, value, after] of about.filter(
+    (parts) => parts !== null && parts !== undefined,
+  )) {
+    byId("about", HTMLElement).append(
+      make("li", "", String(before), make("b", "", String(value)), String(after)),
+    );
+  }
+  byId("quality-text", HTMLElement).append(...paragraphs(quality));
+  byId("caveats", HTMLElement).append(...paragraphs(caveats));
+}
+
+/**
+ * @param {string} id
+ * @param {boolean} offered
+ */
+function offer(id, offered) {
+  const label = byId(id, HTMLElement).closest("label");
+  if (label) label.hidden = !offered;
+}
+
+/** @param {Capture} capture */
+function fillChoices({ samples, threads, processes, functions, mode, baseline }) {
+  const weights = gather(samples.weight, samples.thread, threads.length, 0);
+  const heaviest = [...threads.keys()]
+    .sort((a, b) => weights[b] - weights[a])
+    .slice(0, THREADS_LISTED_MAX);
+  byId("thread", HTMLSelectElement).append(
+    new Option(`all ${threads.length}`, ""),
+    ...heaviest.map(
+      (at) =>
+        new Option(
+          `${threads[at].name} (${threads[at].tid}), ${formatTime(weights[at])}`,
+          String(at),
+        ),
+    ),
+  );
+  const processList = byId("process", HTMLSelectElement);
+  processList.append(new Option(`all ${processes.length}`, ""));
+  processes.forEach(({ pid, command }, at) =>
+    processList.append(new Option(`${pid}: ${command.slice(0, 80)}`, String(at))),
+  );
+  byId("mode", HTMLSelectElement).value = mode;
+
+  // A baseline has only its sums, so it cannot be narrowed to match.
+  offer("thread", !baseline);
+  offer("process", !baseline && processes.length > 1);
+  offer("mode", !baseline && mode === "wall");
+  offer(
+    "native",
+    functions.some(([, , origin]) => origin === "native"),
+  );
+  offer("by-baseline", Boolean(baseline));
+
+  const legend = baseline
+    ? { slower: "Slower", faster: "Faster", none: "Within the noise" }
+    : { user: "Your code", library: "Libraries", standard: "Standard library", native: "Native" };
+  for (const [colour, text] of Object.entries(legend)) {
+    byId("legend", HTMLElement).append(make("li", "", swatch(colour), text));
+  }
+}
+
+/**
+ * The system's choice holds until the button is pressed.
+ * @param {() => void} redraw
+ */
+function followTheme(redraw) {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const button = byId("theme", HTMLButtonElement);
+  const { dataset } = document.documentElement;
+  const apply = (/** @type {boolean} */ dark) => {
+    dataset.theme = dark ? "dark" : "light";
+    button.textContent = dark ? "Light" : "Dark";
+    redraw();
+  };
+  apply(system.matches);
+  system.addEventListener("change", () => apply(system.matches));
+  button.addEventListener("click", () => apply(dataset.theme !== "dark"));
+}

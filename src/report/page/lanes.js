@@ -1,0 +1,173 @@
+// What the timeline shows: the samples and resident sizes, in columns of equal length.
+/* exported placeInSlots, measureLanes */
+
+/**
+ * @typedef {object} Lane
+ * @property {string} name
+ * @property {number} height in pixels
+ * @property {{colour: string, values: Float64Array}[]} layers stacked, lowest first
+ * @property {number} least
+ * @property {number} most
+ * @property {string} scale
+ * @property {(value: number) => string} format
+ * @property {boolean} [isLine]
+ *
+ * @typedef {{start: number, step: number, count: number}} Columns
+ *
+ * @typedef {object} LaneChoices
+ * @property {Calls} calls
+ * @property {Mode} mode
+ * @property {Uint8Array} threads
+ * @property {Uint8Array} processes
+ * @property {Uint8Array | null} marked by function
+ */
+
+/** @type {Origin[]} */
+const ORIGINS = ["user", "library", "standard", "native", "none"];
+
+/**
+ * A tick comes at a random moment of its period. Moved to the period's start, the samples of a busy
+ * thread fill time evenly. One that slipped into the next period is put back.
+ * @param {Capture} capture
+ */
+function placeInSlots({ samples, threads, recording: { period } }) {
+  const starts = new Float64Array(samples.time.length);
+  const limits = new Float64Array(threads.length).fill(Infinity);
+  for (let at = starts.length - 1; at >= 0; at--) {
+    const thread = samples.thread[at];
+    const slot = Math.floor(samples.time[at] / period) * period;
+    limits[thread] = starts[at] = Math.max(
+      Math.min(slot, limits[thread] - samples.weight[at]),
+      slot - period,
+    );
+  }
+  return starts;
+}
+
+/**
+ * Adds to each column the share of it that a stretch covers.
+ * @param {Float64Array} values
+ * @param {number} from in columns
+ * @param {number} to
+ */
+function cover(values, from, to) {
+  const end = Math.min(to, values.length);
+  for (let at = Math.max(from, 0); at < end; at = Math.floor(at) + 1) {
+    values[Math.floor(at)] += Math.min(end, Math.floor(at) + 1) - at;
+  }
+}
+
+/**
+ * The most that the chosen processes had together, in each column.
+ * @param {Capture} capture
+ * @param {Uint8Array} processes
+ * @param {Columns} columns
+ */
+function residentSizes({ sizes }, processes, { start, step, count }) {
+  const values = new Float64Array(count);
+  const latest = new Float64Array(processes.length);
+  for (let column = 0, at = 0, sum = 0; column < count; column++) {
+    values[column] = sum;
+    for (; at < sizes.time.length && sizes.time[at] < start + (column + 1) * step; at++) {
+      if (!processes[sizes.process[at]]) continue;
+      sum += sizes.bytes[at] - latest[sizes.process[at]];
+      latest[sizes.process[at]] = sizes.bytes[at];
+      values[column] = sizes.time[at] < start ? sum : Math.max(values[column], sum);
+    }
+  }
+  return values;
+}
+
+/** @param {Float64Array} values */
+function peakOf(values) {
+  return values.reduce((most, value) => Math.max(most, value), 0);
+}
+
+/**
+ * A lane whose values are numbers of threads.
+ * @param {string} name
+ * @param {number} height
+ * @param {Lane["layers"]} layers
+ * @param {{magnifies?: boolean, limit?: number}} scaling magnified, any peak fills the lane
+ * @returns {Lane}
+ */
+function threadLane(name, height, layers, { magnifies = false, limit = Infinity } = {}) {
+  const sums = layers[0].values.map((_, at) =>
+    layers.reduce((sum, { values }) => sum + values[at], 0),
+  );
+  const peak = peakOf(sums);
+  const most = magnifies ? peak || 1 : clamp(Math.ceil(peak - 0.01), 1, limit);
+  const scale = peak ? `0 – ${(most * 100).toFixed(most < 0.1 ? 1 : 0)}%` : "none seen";
+  return { name, height, layers, least: 0, most, scale, format: formatPercent };
+}
+
+/**
+ * @param {Float64Array} values
+ * @returns {Lane}
+ */
+function residentLane(values) {
+  const most = peakOf(values);
+  const lowest = values.reduce((least, value) => (value ? Math.min(least, value) : least), most);
+  const [low, high] = [formatBytes(lowest), formatBytes(most)];
+  const lowNumber = low.endsWith(high.slice(-3)) ? low.slice(0, -4) : low;
+  return {
+    name: "Resident size",
+    height: 38,
+    layers: [{ colour: "resident", values }],
+    // A wobble of a few pages is no climb.
+    least: lowest - Math.max(most - lowest, most / 20) / 5,
+    most: Math.max(most, lowest + most / 20) || 1,
+    scale: !most ? "unknown" : low === high ? high : `${lowNumber} – ${high}`,
+    format: (bytes) => (bytes ? formatBytes(bytes) : "unknown"),
+    isLine: true,
+  };
+}
+
+/**
+ * @param {Capture} capture
+ * @param {Float64Array} starts from placeInSlots
+ * @param {LaneChoices} choices
+ * @param {Columns} columns
+ * @returns {Lane[]}
+ */
+function measureLanes(capture, starts, { calls, mode, threads, processes, marked }, columns) {
+  const { weight, stack, thread, state } = capture.samples;
+  const column = () => new Float64Array(columns.count);
+  const running = ORIGINS.map(column);
+  const [holding, waiting, collecting, matching] = [column(), column(), column(), column()];
+  const layerOf = capture.frames.map(([fn]) => running[ORIGINS.indexOf(capture.functions[fn][2])]);
+  const matches = marked && calls.tree.under(marked);
+
+  for (let at = 0; at < starts.length; at++) {
+    const from = (starts[at] - columns.start) / columns.step;
+    const to = from + weight[at] / columns.step;
+    if (to <= 0 || from >= columns.count || !threads[thread[at]]) continue;
+    const top = calls.topFrame[stack[at]];
+    if (state[at] & STATE.running)
+      cover(top < 0 ? running[ORIGINS.length - 1] : layerOf[top], from, to);
+    if (state[at] & STATE.holdsGil) cover(holding, from, to);
+    if (state[at] & STATE.awaitsGil) cover(waiting, from, to);
+    if (state[at] & STATE.collecting) cover(collecting, from, to);
+    if (matches?.[calls.ofStack[stack[at]]] && counts(mode, state[at])) cover(matching, from, to);
+  }
+
+  // Threads are read one after another, so a GIL that changes hands can be seen twice.
+  const gils = processes.reduce((sum, chosen) => sum + chosen, 0);
+  const activity = running.map((values, at) => ({ colour: ORIGINS[at], values }));
+  const lanes = [
+    threadLane(capture.mode === "gil" ? "Running, with GIL" : "Running", 58, activity),
+    threadLane("GIL held", 32, [{ colour: "gil", values: holding }], { limit: gils }),
+    threadLane("Collections", 32, [{ colour: "collection", values: collecting }], { magnifies: true }),
+    residentLane(residentSizes(capture, processes, columns)),
+  ];
+  // Other modes do not sample the threads that wait.
+  if (capture.mode === "wall") {
+    lanes.splice(
+      2,
+      0,
+      threadLane("GIL awaited", 32, [{ colour: "waiting", values: waiting }]),
+    );
+  }
+  if (matches) lanes.push(threadLane("Matches", 32, [{ colour: "match", values: matching }], { magnifies: true }));
+  return lanes;
+}

@@ -1,0 +1,234 @@
+// Joins the controls to the views.
+
+class Page {
+  /** @param {Capture} capture */
+  constructor(capture) {
+    fillHeader(capture);
+    fillChoices(capture);
+    this.capture = capture;
+    this.search = byId("search", HTMLInputElement);
+    this.native = byId("native", HTMLInputElement);
+    this.invert = byId("invert", HTMLInputElement);
+    this.byBaseline = byId("by-baseline", HTMLInputElement);
+    this.from = byId("from", HTMLInputElement);
+    this.to = byId("to", HTMLInputElement);
+    /** The function that was picked in a table, or -1. */
+    this.picked = -1;
+    /** @type {Uint8Array | null} the functions that match the search */
+    this.found = null;
+
+    this.calls = new Calls(capture, this.native.checked);
+    this.timeline = new Timeline(
+      capture,
+      oncePerFrame(() => this.analyse()),
+    );
+    this.analysis = new Analysis(capture, this.calls, this.choices());
+    const unzoom = byId("unzoom", HTMLButtonElement);
+    /** @type {FlameGraph} */
+    this.flame = new FlameGraph(this.root(), () => (unzoom.disabled = !this.flame.zoomed.parent));
+    const current = () => this.analysis;
+    this.functions = new Table(
+      "functions",
+      functionColumns(capture, current),
+      capture.baseline ? 2 : 0,
+      (fn) => this.pick(fn),
+    );
+    this.lines = new Table("lines", lineColumns(capture, current), 0, (frame) =>
+      this.pick(capture.frames[frame][0]),
+    );
+
+    this.listen();
+    followTheme(() => {
+      this.timeline.draw();
+      this.flame.draw();
+    });
+    this.measureTimeline();
+    this.show();
+  }
+
+  listen() {
+    /** @type {(id: string, event: string, action: () => void) => void} */
+    const on = (id, event, action) => byId(id, HTMLElement).addEventListener(event, action);
+    const narrow = () => {
+      this.measureTimeline();
+      this.analyse();
+    };
+    for (const id of ["process", "thread", "mode"]) on(id, "change", narrow);
+    on("native", "change", () => {
+      this.calls = new Calls(this.capture, this.native.checked);
+      narrow();
+    });
+    for (const id of ["invert", "by-baseline"]) on(id, "change", () => this.show());
+    for (const id of ["from", "to"]) on(id, "change", () => this.takeTypedRange());
+    on(
+      "search",
+      "input",
+      oncePerFrame(() => this.find()),
+    );
+    on("magnify", "click", () => this.timeline.magnify());
+    on("whole", "click", () => this.timeline.showAll());
+    on("unzoom", "click", () => this.flame.zoom(this.flame.root));
+    addEventListener("keydown", (event) => this.press(event));
+    // The page's own scroll bar changes widths too.
+    new ResizeObserver(
+      oncePerFrame(() => {
+        this.timeline.measure();
+        this.flame.layOut();
+      }),
+    ).observe(byId("command", HTMLElement));
+    addEventListener(
+      "resize",
+      oncePerFrame(() => this.flame.layOut()),
+    );
+  }
+
+  /** @param {KeyboardEvent} event */
+  press(event) {
+    const typing =
+      event.target instanceof Element && event.target.matches("select, input:not([type=checkbox])");
+    if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+    /** @type {Record<string, (() => void) | undefined>} */
+    const actions = {
+      "/": () => this.search.select(),
+      i: () => this.invert.click(),
+      n: () => this.native.click(),
+      t: () => this.timeline.canvas.focus(),
+      g: () => this.flame.canvas.focus(),
+    };
+    const action = actions[event.key];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+
+  /** @returns {Choices & {processes: Uint8Array}} */
+  choices() {
+    const [process, thread, mode] = ["process", "thread", "mode"].map(
+      (id) => byId(id, HTMLSelectElement).value,
+    );
+    const processes = Uint8Array.from(this.capture.processes, (_, at) =>
+      Number(!process || at === Number(process)),
+    );
+    const threads = Uint8Array.from(
+      this.capture.threads,
+      (each, at) => Number(!thread || at === Number(thread)) & processes[each.process],
+    );
+    const { from, to } = this.timeline.range ?? { from: -Infinity, to: Infinity };
+    return { from, to, mode: /** @type {Mode} */ (mode), threads, processes };
+  }
+
+  root() {
+    return Branch.root(this.analysis, this.invert.checked, this.byBaseline.checked);
+  }
+
+  /** A function that was picked goes before a search. */
+  marked() {
+    return this.picked < 0
+      ? this.found
+      : Uint8Array.from(this.capture.functions, (_, fn) => Number(fn === this.picked));
+  }
+
+  measureTimeline() {
+    this.timeline.measure({ ...this.choices(), calls: this.calls, marked: this.marked() });
+  }
+
+  analyse() {
+    this.analysis = new Analysis(this.capture, this.calls, this.choices());
+    this.show();
+  }
+
+  takeTypedRange() {
+    const end = this.timeline.all.to;
+    const from = clamp(this.from.valueAsNumber || 0, 0, end);
+    const to = clamp(this.to.valueAsNumber || end, 0, end);
+    this.timeline.choose(from < end ? { from, to: to > from ? to : end } : null);
+  }
+
+  find() {
+    const text = this.search.value;
+    /** @type {(label: string) => boolean} */
+    let matches = (label) => label.toLowerCase().includes(text.toLowerCase());
+    try {
+      const pattern = /^\/.+\/$/.test(text) && new RegExp(text.slice(1, -1), "im");
+      if (pattern) matches = (label) => pattern.test(label);
+    } catch {
+      // Half-typed, it is searched for as it stands.
+    }
+    this.found = text
+      ? Uint8Array.from(this.capture.functions, ([name, place]) =>
+          Number(matches(`${name}\n${place ?? ""}`)),
+        )
+      : null;
+    this.pick(-1);
+  }
+
+  /** @param {number} fn again to let go of it */
+  pick(fn) {
+    this.picked = fn === this.picked ? -1 : fn;
+    this.measureTimeline();
+    this.show();
+  }
+
+  showRange() {
+    const { range, view, all } = this.timeline;
+    const { from, to } = range ?? all;
+    const { start } = this.capture.recording;
+    byId("range-text", HTMLElement).textContent = range
+      ? `${formatTime(to - from)}, ${formatClock(start + from)} to ${formatClock(start + to)}`
+      : "Drag across it to look at a part";
+    this.from.value = String(Number(from.toFixed(3)));
+    this.to.value = String(Number(to.toFixed(3)));
+    byId("magnify", HTMLButtonElement).disabled = !range || range === view;
+    byId("whole", HTMLButtonElement).disabled = !range;
+  }
+
+  showTables() {
+    const { now, base, lineOwn, lineTotal } = this.analysis;
+    const { functions, frames } = this.capture;
+    const isFound = (/** @type {number} */ fn) => !this.found || Boolean(this.found[fn]);
+    const weighed = [...functions.keys()].filter(
+      (fn) => isFound(fn) && (now.functionTotal[fn] || base?.functionTotal[fn]),
+    );
+    this.functions.show(
+      weighed.sort((a, b) => now.functionTotal[b] - now.functionTotal[a]),
+      this.picked,
+    );
+
+    const hot = [...frames.keys()].filter((frame) =>
+      this.picked < 0
+        ? isFound(frames[frame][0]) && (this.found ? lineTotal : lineOwn)[frame]
+        : frames[frame][0] === this.picked && lineTotal[frame],
+    );
+    const shown = hot.filter((frame) => this.calls.shownFrames[frame]);
+    this.lines.show(
+      shown.sort((a, b) => lineTotal[b] - lineTotal[a]),
+      -1,
+    );
+    byId("lines-hint", HTMLElement).textContent =
+      this.picked < 0 ? "" : `of ${functions[this.picked][0]}`;
+  }
+
+  show() {
+    const marked = this.marked();
+    this.showRange();
+    this.flame.marked = marked;
+    this.flame.show(this.root());
+    byId("flame-hint", HTMLElement).textContent = this.invert.checked
+      ? "Where the time is spent, and below it who calls there"
+      : "Callers above, callees below. Click to zoom";
+    byId("matched", HTMLOutputElement).value = marked
+      ? `${formatPercent(this.analysis.shareUnder(marked))} match`
+      : "";
+    this.showTables();
+  }
+}
+
+loadCapture()
+  .then((capture) => {
+    new Page(capture);
+    document.body.dataset.ready = performance.now().toFixed(0);
+  })
+  .catch((error) => {
+    byId("caveats", HTMLElement).append(make("p", "", `This page could not be drawn: ${error}`));
+    throw error;
+  });

@@ -1,0 +1,185 @@
+#include "memspy/base/buffer.h"
+#include "memspy/base/pool.h"
+#include "memspy/base/text.h"
+#include "memspy/report/label.h"
+#include "memspy/report/report.h"
+#include "report/pprof.pb-c.h"
+
+#define MAPPING_ID 1
+
+struct writer {
+    const struct ms_profile *profile;
+    struct ms_pool pool;
+    struct ms_strings strings;
+    struct ms_map string_ids;
+    MS_VEC(char *) table;
+    struct ms_map function_ids;
+    MS_VEC(MsPprof__Function *) functions;
+    ms_buffer bytes;
+};
+
+static int64_t string_id(struct writer *writer, const char *text)
+{
+    ms_autofree char *escaped = ms_escape(text ?: "", "");
+    const char *kept = ms_intern(&writer->strings, escaped);
+    struct ms_map_entry *entry = ms_map_put(&writer->string_ids, (uintptr_t)kept);
+    if (!entry->number) {
+        ms_vec_push(&writer->table, (char *)kept);
+        entry->number = writer->table.count;
+    }
+    return (int64_t)entry->number - 1;
+}
+
+/* Messages that are written one after another are read as one. */
+static void add_part(struct writer *writer, const MsPprof__Profile *part)
+{
+    ms_buffer *bytes = &writer->bytes;
+    size_t size = ms_pprof__profile__get_packed_size(part);
+    ms_vec_reserve(bytes, bytes->count + size);
+    bytes->count += ms_pprof__profile__pack(part, bytes->items + bytes->count);
+}
+
+static MsPprof__Label *label(struct writer *writer, const char *key, const char *value)
+{
+    MsPprof__Label *result = ms_pool_new(&writer->pool, MsPprof__Label, MS_PPROF__LABEL__INIT);
+    result->key = string_id(writer, key);
+    result->str = string_id(writer, value);
+    return result;
+}
+
+struct labels {
+    MsPprof__Label *each[3];
+};
+
+static struct labels thread_labels(struct writer *writer, const struct ms_thread *thread)
+{
+    ms_autofree char *pid = ms_format("%d", writer->profile->processes.items[thread->process].pid);
+    ms_autofree char *tid = ms_format("%d", thread->tid);
+    struct labels labels;
+    labels.each[0] = label(writer, "pid", pid);
+    labels.each[1] = label(writer, "thread_id", tid);
+    labels.each[2] = label(writer, "thread_name", thread->name ?: thread->kernel_name);
+    return labels;
+}
+
+static void add_samples(struct writer *writer)
+{
+    const struct ms_profile *profile = writer->profile;
+    const struct ms_stack_node *nodes = profile->stacks.nodes.items;
+    struct labels *labels = ms_pool_take(&writer->pool, profile->threads.count * sizeof(*labels));
+    for (size_t i = 0; i < profile->threads.count; i++)
+        labels[i] = thread_labels(writer, &profile->threads.items[i]);
+
+    ms_ids locations = {0};
+    ms_vec_each(tally, &profile->tallies) {
+        locations.count = 0;
+        for (uint32_t at = tally->stack; at != MS_EMPTY_STACK; at = nodes[at].caller)
+            ms_vec_push(&locations, nodes[at].frame + 1);
+        int64_t values[] = {(int64_t)ms_sample_count(&profile->recording, tally->weight),
+                            (int64_t)tally->weight};
+        MsPprof__Sample sample = MS_PPROF__SAMPLE__INIT;
+        sample.n_location_id = locations.count;
+        sample.location_id = locations.items;
+        sample.n_value = MS_COUNT(values);
+        sample.value = values;
+        sample.n_label = MS_COUNT(labels->each);
+        sample.label = labels[tally->thread].each;
+        MsPprof__Profile part = MS_PPROF__PROFILE__INIT;
+        part.n_sample = 1;
+        part.sample = (MsPprof__Sample *[]){&sample};
+        add_part(writer, &part);
+    }
+    ms_vec_free(&locations);
+}
+
+/* With a system name, pprof would take <module> for a C++ template and strip it to nothing. */
+static uint64_t function_id(struct writer *writer, const struct ms_frame *frame)
+{
+    int64_t name = string_id(writer, frame->function);
+    int64_t file = string_id(writer, frame->file ?: frame->module);
+    struct ms_map_entry *entry =
+        ms_map_put(&writer->function_ids, (uint64_t)name << 32 | (uint64_t)file);
+    if (!entry->number) {
+        MsPprof__Function *function =
+            ms_pool_new(&writer->pool, MsPprof__Function, MS_PPROF__FUNCTION__INIT);
+        ms_vec_push(&writer->functions, function);
+        function->id = entry->number = writer->functions.count;
+        function->name = name;
+        function->filename = file;
+    }
+    return entry->number;
+}
+
+static void fill_locations(struct writer *writer, MsPprof__Profile *message)
+{
+    struct ms_pool *pool = &writer->pool;
+    ms_pool_repeat(pool, message, location, writer->profile->frames.count);
+    for (size_t i = 0; i < message->n_location; i++) {
+        const struct ms_frame *frame = &writer->profile->frames.items[i];
+        MsPprof__Location *location = message->location[i] =
+            ms_pool_new(pool, MsPprof__Location, MS_PPROF__LOCATION__INIT);
+        location->id = i + 1;
+        location->mapping_id = MAPPING_ID;
+        ms_pool_repeat(pool, location, line, 1);
+        location->line[0] = ms_pool_new(pool, MsPprof__Line, MS_PPROF__LINE__INIT);
+        location->line[0]->function_id = function_id(writer, frame);
+        location->line[0]->line = frame->line;
+    }
+    message->n_function = writer->functions.count;
+    message->function = writer->functions.items;
+
+    /* This tells pprof to look for no binary. */
+    ms_pool_repeat(pool, message, mapping, 1);
+    MsPprof__Mapping *mapping = message->mapping[0] =
+        ms_pool_new(pool, MsPprof__Mapping, MS_PPROF__MAPPING__INIT);
+    mapping->id = MAPPING_ID;
+    mapping->has_functions = mapping->has_filenames = true;
+    mapping->has_line_numbers = mapping->has_inline_frames = true;
+}
+
+static MsPprof__ValueType *value_type(struct writer *writer, const char *type, const char *unit)
+{
+    MsPprof__ValueType *result =
+        ms_pool_new(&writer->pool, MsPprof__ValueType, MS_PPROF__VALUE_TYPE__INIT);
+    result->type = string_id(writer, type);
+    result->unit = string_id(writer, unit);
+    return result;
+}
+
+static void add_the_rest(struct writer *writer)
+{
+    const struct ms_recording *recording = &writer->profile->recording;
+    MsPprof__Profile message = MS_PPROF__PROFILE__INIT;
+    message.period_type = value_type(writer, ms_mode_name(recording->mode), "nanoseconds");
+    message.period = (int64_t)recording->period;
+    message.n_sample_type = 2;
+    message.sample_type =
+        (MsPprof__ValueType *[]){value_type(writer, "samples", "count"), message.period_type};
+    message.time_nanos = (int64_t)recording->start;
+    message.duration_nanos = (int64_t)recording->figures.time;
+    ms_autofree char *title = ms_profile_title(writer->profile);
+    message.n_comment = 1;
+    message.comment = (int64_t[]){string_id(writer, title)};
+    fill_locations(writer, &message);
+    message.n_string_table = writer->table.count;
+    message.string_table = writer->table.items;
+    add_part(writer, &message);
+}
+
+void ms_write_pprof(FILE *out, const struct ms_report *report)
+{
+    struct writer writer = {.profile = report->profile};
+    string_id(&writer, "");
+    add_samples(&writer);
+    add_the_rest(&writer);
+    ms_buffer_gzip(&writer.bytes);
+    fwrite(writer.bytes.items, 1, writer.bytes.count, out);
+
+    ms_pool_free(&writer.pool);
+    ms_strings_free(&writer.strings);
+    ms_map_free(&writer.string_ids);
+    ms_vec_free(&writer.table);
+    ms_map_free(&writer.function_ids);
+    ms_vec_free(&writer.functions);
+    ms_vec_free(&writer.bytes);
+}

@@ -1,0 +1,43 @@
+#include "memspy/report/tracks.h"
+
+#include "memspy/base/alloc.h"
+#include "memspy/profile/call_tree.h"
+
+static int heaviest_first(const void *left, const void *right)
+{
+    const struct ms_track *a = left;
+    const struct ms_track *b = right;
+    return MS_COMPARE(b->weight, a->weight) ?: MS_COMPARE(a->thread, b->thread);
+}
+
+struct ms_tracks ms_tracks_build(const struct ms_profile *profile)
+{
+    struct ms_tracks tracks = {0};
+    ms_autofree uint32_t *functions = ms_number_functions(profile, &tracks.functions);
+    struct ms_stack_mapping stacks = {.from = &profile->stacks,
+                                      .into = &tracks.stacks,
+                                      .map_frame = ms_frame_by_table,
+                                      .context = functions};
+    ms_vec_lengthen(&tracks.list, profile->threads.count);
+    ms_vec_each(sample, &profile->timeline.samples) {
+        struct ms_track *track = &tracks.list.items[sample->thread];
+        track->thread = sample->thread;
+        track->weight += sample->weight;
+        ms_vec_push(&track->samples, *sample);
+        ms_vec_last(&track->samples)->stack = ms_stack_map(&stacks, sample->stack);
+    }
+    ms_stack_mapping_free(&stacks);
+    ms_vec_sort(&tracks.list, heaviest_first);
+    while (tracks.list.count && !ms_vec_last(&tracks.list)->weight)
+        tracks.list.count--;
+    return tracks;
+}
+
+void ms_tracks_free(struct ms_tracks *tracks)
+{
+    ms_vec_each(track, &tracks->list)
+        ms_vec_free(&track->samples);
+    ms_vec_free(&tracks->list);
+    ms_stack_tree_free(&tracks->stacks);
+    ms_vec_free(&tracks->functions);
+}

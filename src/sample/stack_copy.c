@@ -1,0 +1,99 @@
+#include "memspy/sample/stack_copy.h"
+
+#include "memspy/sample/blame.h"
+
+void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds)
+{
+    *copy = (struct ms_stack_copy){.unwinder = unwinds ? ms_unwinder_create() : NULL};
+}
+
+void ms_stack_copy_deinit(struct ms_stack_copy *copy)
+{
+    ms_snapshot_free(&copy->snapshot);
+    ms_snapshot_free(&copy->afterwards);
+    ms_python_stack_free(&copy->python);
+    ms_vec_free(&copy->native.frames);
+    ms_unwinder_destroy(copy->unwinder);
+    ms_pairer_free(&copy->pairer);
+}
+
+int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+                    const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
+                    struct ms_error *err)
+{
+    struct ms_subject *subject = thread->subject;
+    struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
+    copy->regs = *regs;
+    ms_state_owner_set_pthread(&thread->owner, regs->thread_pointer);
+    if (regs->known)
+        query.native_stack = ms_thread_native_stack(thread, regs->value[MS_REG_SP]);
+    copy->needs_map = regs->known && !query.native_stack.end;
+    if (copy->unwinder && query.native_stack.end)
+        thread->last_copied =
+            (struct ms_range){query.native_stack.start - MS_RED_ZONE, query.native_stack.end};
+    else if (regs->known)
+        thread->last_copied = (struct ms_range){0};
+
+    ms_snapshot_take(&copy->snapshot, &subject->process.reader, &thread->guide,
+                     thread->last_copied);
+    if (ms_python_walk_thread(&subject->python, &copy->snapshot.reader, query, &copy->python,
+                              &copy->activity, err) < 0)
+        return -1;
+    thread->runs_python = copy->activity.has_state;
+    if (copy->unwinder && copy->needs_map && thread->attempts == 1)
+        return ms_fail(err, MS_ERR_TORN, "the stack is in memory that was mapped just now");
+    return 0;
+}
+
+void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread)
+{
+    ms_snapshot_teach(&copy->snapshot, &thread->guide);
+    if (copy->needs_map)
+        ms_modules_refresh(&thread->subject->modules, copy->unwinder != NULL);
+}
+
+static unsigned state_of(const struct ms_python_activity *activity)
+{
+    return (activity->has_state ? MS_STATE_PYTHON : 0) |
+           (activity->held_gil ? MS_STATE_HAS_GIL : 0) |
+           (activity->wants_gil ? MS_STATE_WANTS_GIL : 0) |
+           (activity->attached ? MS_STATE_ATTACHED : 0);
+}
+
+int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+                      struct ms_reading *ret, struct ms_error *err)
+{
+    struct ms_subject *subject = thread->subject;
+    const struct ms_runtime *runtime = &subject->python.runtime;
+    struct ms_objects live = {ms_snapshot_begin(&copy->afterwards, &subject->process.reader),
+                              &runtime->layout};
+    if (ms_python_stack_finish(&copy->python, &subject->python.codes, live, err) < 0)
+        return -1;
+
+    struct ms_pairing pairing = {
+        .python = &copy->python,
+        .native = copy->unwinder ? &copy->native : NULL,
+        .stack = &copy->snapshot.reader,
+        .modules = &subject->modules,
+        .evaluator = &subject->evaluator,
+        .interpreter_code = runtime->code,
+        .frames_are_objects = ms_has(runtime->layout.frame_position),
+    };
+    if (copy->unwinder)
+        ms_native_stack_read(&copy->native, copy->unwinder,
+                             (struct ms_native_query){
+                                 .job = {.modules = pairing.modules, .stack = pairing.stack},
+                                 .regs = &copy->regs,
+                                 .evaluator = pairing.evaluator,
+                                 .anchors = copy->python.anchors.items,
+                                 .anchor_count = copy->python.anchors.count,
+                                 .wants_evaluator_registers = pairing.frames_are_objects,
+                             });
+    *ret = (struct ms_reading){
+        .trace = ms_pair(&copy->pairer, &pairing),
+        .gil = copy->activity.held_gil,
+    };
+    ret->state = state_of(&copy->activity) |
+                 ms_blame_collection(thread, &copy->activity, &copy->regs);
+    return 0;
+}

@@ -1,0 +1,53 @@
+#include "memspy/top/batch.h"
+
+#include <inttypes.h>
+
+#include "memspy/base/alloc.h"
+#include "memspy/base/text.h"
+#include "memspy/report/label.h"
+#include "memspy/report/summary.h"
+#include "memspy/report/table.h"
+
+
+
+static void print_activity(FILE *out, const struct ms_top_picture *picture)
+{
+    const struct ms_figures *figures = &picture->recording.figures;
+    struct ms_top_moment now = ms_top_picture_now(picture);
+    fprintf(out, "Active %.0f%% (overall %.0f%%)   ", now.active,
+            ms_percent(figures->active_ticks, figures->ticks));
+    if (figures->without_gil)
+        fputs("GIL off", out);
+    else
+        fprintf(out, "GIL %.0f%% (overall %.0f%%)", now.gil,
+                ms_percent(figures->gil_ticks, figures->ticks));
+    fprintf(out, "   Threads %" PRIu64, figures->threads);
+    if (now.resident)
+        fprintf(out, "   Resident %s", ms_size_text(now.resident).text);
+    fputc('\n', out);
+}
+
+static void print_table(FILE *out, const struct ms_report *report,
+                        const struct ms_top_picture *picture, enum ms_grouping grouping)
+{
+    fputc('\n', out);
+    ms_table_print(
+        out, (struct ms_rank_query){report->profile, &picture->since_start, .grouping = grouping}, report->row_limit);
+}
+
+void ms_top_print(FILE *out, const struct ms_report *report, const struct ms_top_picture *picture)
+{
+    ms_autofree char *title = ms_profile_title(report->profile);
+    ms_autofree char *quality = ms_quality_line(&picture->recording, picture->since_start.weight);
+    fprintf(out, "%s\n", title);
+    print_activity(out, picture);
+    fprintf(out, "%s\n", quality);
+    if (report->by_process)
+        print_table(out, report, picture, MS_BY_PROCESS);
+    if (report->by_thread)
+        print_table(out, report, picture, MS_BY_THREAD);
+    print_table(out, report, picture, MS_BY_FUNCTION);
+    if (!picture->recording.figures.samples)
+        fprintf(out, "No samples: %s\n", ms_explain_empty(&picture->recording));
+    fputc('\n', out);
+}
