@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from reports import conversion_rows, hourly_size
 from tools import (
     FLOOR,
     MEMSPY,
@@ -230,6 +231,23 @@ class Bench:
             )
             print_row(title, *(f"{ratio:.0%}" for ratio in ratios))
 
+    def captures(self) -> None:
+        print_header("An hour at 100 Hz", "capture")
+        for title, scene, parked, options in (
+            ("a loop", "compute", 0, []),
+            ("the same beside 200 parked threads", "compute", 200, ["--mode", "wall"]),
+            ("varied work", "varied", 0, []),
+            ("varied work, --native", "varied", 0, ["--native"]),
+        ):
+            with subject(COMMON, scene, parked=parked) as target:
+                print_row(title, f"{hourly_size(target, *options):.1f} MB")
+
+    def reports(self) -> None:
+        print_header("Format", "an hour", "its size", "ten hours")
+        with subject(COMMON, "varied") as target:
+            for row in conversion_rows(target, self.rounds):
+                print_row(*row)
+
     def latency(self) -> None:
         tools: list[Tool | None] = [None, *self.chosen(EVERYDAY)]
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -286,6 +304,8 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.memory,
     Bench.throughput,
     Bench.latency,
+    Bench.captures,
+    Bench.reports,
 ]
 
 

@@ -2,9 +2,9 @@
 
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
+#include "memspy/cli/glance.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
-#include "memspy/cli/glance.h"
 #include "memspy/target/access.h"
 
 enum verdict {
@@ -81,9 +81,10 @@ static bool examine_process(pid_t pid, bool nonblocking)
         .sampling = {.period = 1, .native = !nonblocking, .nonblocking = nonblocking}};
     struct ms_session session;
     struct ms_error err;
-    int result = ms_glance(&session, &options, pid, &err)
-                     ?: ms_glance_check_threads(&session, &err);
-    const struct ms_process_label *process = result == 0 ? session.news.samples.items->thread->process : &(struct ms_process_label){0};
+    int result =
+        ms_glance(&session, &options, pid, &err) ?: ms_glance_check_threads(&session, &err);
+    const struct ms_process_label *process =
+        result == 0 ? session.news.samples.items->thread->process : &(struct ms_process_label){0};
     ms_autofree char *topic =
         ms_format("process %d%s", pid, nonblocking ? " with --nonblocking" : "");
     ms_autofree char *found =

@@ -1,16 +1,17 @@
 #include "memspy/report/dump.h"
 
 #include "memspy/cli/commands.h"
+#include "memspy/cli/glance.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
-#include "memspy/cli/glance.h"
 #include "memspy/target/sources.h"
 
 static int main_thread_first(const void *left, const void *right, void *pid)
 {
     const struct ms_thread *a = &((const struct ms_dumped_thread *)left)->thread;
     const struct ms_thread *b = &((const struct ms_dumped_thread *)right)->thread;
-    return MS_COMPARE(b->tid == *(pid_t *)pid, a->tid == *(pid_t *)pid) ?: MS_COMPARE(a->tid, b->tid);
+    return MS_COMPARE(b->tid == *(pid_t *)pid, a->tid == *(pid_t *)pid)
+               ?: MS_COMPARE(a->tid, b->tid);
 }
 
 static struct ms_dump assemble(struct ms_session *session, bool native)
@@ -31,7 +32,8 @@ static struct ms_dump assemble(struct ms_session *session, bool native)
                                               stack, sample->problem});
     }
     if (dump.threads.count)
-        qsort_r(dump.threads.items, dump.threads.count, sizeof(*dump.threads.items), main_thread_first, &dump.process.pid);
+        qsort_r(dump.threads.items, dump.threads.count, sizeof(*dump.threads.items),
+                main_thread_first, &dump.process.pid);
     return dump;
 }
 
@@ -60,8 +62,7 @@ int ms_command_dump(const struct ms_options *options)
 {
     struct ms_session session;
     struct ms_error err;
-    int result = ms_glance(&session, options, options->pid, &err)
-                     ?: print(&session, options, &err);
+    int result = ms_glance(&session, options, options->pid, &err) ?: print(&session, options, &err);
     ms_session_close(&session);
     return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
 }

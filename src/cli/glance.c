@@ -35,7 +35,7 @@ static int take_samples(struct ms_session *session, struct ms_error *err)
 }
 
 int ms_glance(struct ms_session *session, const struct ms_options *options, pid_t pid,
-                         struct ms_error *err)
+              struct ms_error *err)
 {
     struct ms_options once = *options;
     once.sampling.mode = MS_MODE_WALL;

@@ -142,11 +142,13 @@ static int load(struct ms_profile *profile, const captures *list, const char *pa
         return -1;
 
     if (!profile->recording.period)
-        return ms_fail(err, MS_ERR_BAD_FILE, "%s has nothing in that range: it runs from %s to %s (%s)",
-                       path, ms_date_text(recorded.from, MS_DATE_FORMAT).text,
+        return ms_fail(err, MS_ERR_BAD_FILE,
+                       "%s has nothing in that range: it runs from %s to %s (%s)", path,
+                       ms_date_text(recorded.from, MS_DATE_FORMAT).text,
                        ms_date_text(recorded.to, MS_DATE_FORMAT).text,
                        ms_duration_text(recorded.to - recorded.from).text);
-    if (!profile->tallies.weight && (selection.filter.thread_count || selection.filter.process_count))
+    if (!profile->tallies.weight &&
+        (selection.filter.thread_count || selection.filter.process_count))
         return ms_fail(err, MS_ERR_BAD_FILE,
                        "no sample in %s is of such a thread or process; `memspy report -f text "
                        "--threads` lists those that have any",
@@ -158,7 +160,8 @@ int ms_load(struct ms_profile *profile, const char *path, struct ms_moments rang
             struct ms_selection selection, struct ms_error *err)
 {
     captures list = {0};
-    int result = find_captures(&list, path, err) ?: load(profile, &list, path, range, selection, err);
+    int result =
+        find_captures(&list, path, err) ?: load(profile, &list, path, range, selection, err);
     ms_vec_each(capture, &list)
         capture_free(capture);
     ms_vec_free(&list);

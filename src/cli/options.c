@@ -14,7 +14,6 @@
 #define RATE_MIN 0.01
 #define RATE_MAX 100000.0
 
-
 #define FOR_RECORDING (MS_FOR_ATTACH | MS_FOR_RUN)
 #define FOR_SAMPLING (MS_FOR_TOP | FOR_RECORDING)
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
@@ -50,7 +49,8 @@ static const struct option_row {
     {'p', FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT), "pid", "PID", "another way to give the process"},
     {'r', FOR_SAMPLING, "rate", "HZ", "samples a second (100)"},
     {'d', FOR_SAMPLING, "duration", "TIME", "stop after 30, 30s, 500ms, 5m or 2h (no limit)"},
-    {MODE, FOR_SAMPLING | MS_FOR_REPORT, "mode", "MODE", "which threads count: cpu, wall or gil (cpu, or as recorded)"},
+    {MODE, FOR_SAMPLING | MS_FOR_REPORT, "mode", "MODE",
+     "which threads count: cpu, wall or gil (cpu, or as recorded)"},
     {'n', FOR_STACKS, "native", NULL, "show C, C++ and Rust frames too"},
     {NATIVE_ALL, FOR_STACKS, "native-all", NULL, "the same, with the interpreter's call plumbing"},
     {DEBUGINFOD, FOR_STACKS, "debuginfod", NULL, "ask DEBUGINFOD_URLS for missing debug files"},
@@ -62,7 +62,8 @@ static const struct option_row {
     {'o', FOR_WRITING, "output", "FILE", "write FILE alone, or - for standard output"},
     {'f', FOR_WRITING, "format", "FORMAT",
      "html, capture, svg, collapsed, speedscope, pprof, chrome or text"},
-    {NO_SOURCE, FOR_SAMPLING | MS_FOR_REPORT, "no-source", NULL, "leave out the text of source lines"},
+    {NO_SOURCE, FOR_SAMPLING | MS_FOR_REPORT, "no-source", NULL,
+     "leave out the text of source lines"},
     {NO_NATIVE, MS_FOR_REPORT, "no-native", NULL, "leave out native frames"},
     {FROM, MS_FOR_REPORT, "from", "TIME", "start at 90s, -10m, 03:00 or 2026-03-01T03:00"},
     {TO, MS_FOR_REPORT, "to", "TIME", "end there"},
@@ -192,7 +193,8 @@ static int apply(struct ms_options *options, int key, const char *value, struct 
     case 'f':
         options->format = ms_format_named(value);
         if (!options->format)
-            return ms_fail(err, MS_ERR_USAGE, "--format takes " MS_FORMAT_NAMES ", not '%s'", value);
+            return ms_fail(err, MS_ERR_USAGE, "--format takes " MS_FORMAT_NAMES ", not '%s'",
+                           value);
         return 0;
     case 'o':
         options->output = value;

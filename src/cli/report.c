@@ -43,7 +43,8 @@ static int load_baseline(struct ms_profile *profile, const struct ms_options *op
                          base.recording.figures.ticks ? options->capture : options->base);
     if (result == 0) {
         if (base.recording.native != profile->recording.native)
-            ms_say("Only one of the two has native frames, so they compare badly; add --no-native.");
+            ms_say(
+                "Only one of the two has native frames, so they compare badly; add --no-native.");
         if (base.recording.cut)
             ms_say("%s was cut short.", options->base);
         *ret = ms_baseline_import(profile, &base, options->base);

@@ -8,7 +8,6 @@
 #include "memspy/base/text.h"
 #include "memspy/cli/messages.h"
 
-
 #define COLLECTION_INTERVAL (100 * MS_MILLISECOND)
 /* With the wait for sleepers' samples, a killed memspy then loses less than a second. */
 #define SAVING_INTERVAL (500 * MS_MILLISECOND)
@@ -47,18 +46,20 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
     *session = (struct ms_session){
         .pid = pid,
         .sampler = ms_sampler_create(&options->sampling),
-        .profile.recording = {.period = options->sampling.period, .mode = options->sampling.mode, .native = options->sampling.native},
+        .profile.recording = {.period = options->sampling.period,
+                              .mode = options->sampling.mode,
+                              .native = options->sampling.native},
         .recorder = {.profile = &session->profile,
                      .shows_plumbing = options->plumbing,
-                     
+
                      .debuginfod = options->debuginfod ? &session->debuginfod : NULL},
         .debuginfod = {options->debuginfod_time, watch_fetch, session},
     };
     allow_many_files();
     /* Until there is a thread to let go of, a signal can simply end memspy. */
-    int result =
-        ms_sampler_add(session->sampler, pid, options->program != NULL, err);
-    session->recorder.keeps_source = !options->selection.without_source && !options->sampling.single_tick;
+    int result = ms_sampler_add(session->sampler, pid, options->program != NULL, err);
+    session->recorder.keeps_source =
+        !options->selection.without_source && !options->sampling.single_tick;
     ms_signals_catch();
     return result;
 }
@@ -160,8 +161,9 @@ static void give_way_to_sampler(struct ms_session *session)
 void ms_session_wait(struct ms_session *session, int input)
 {
     give_way_to_sampler(session);
-    struct pollfd fds[] = {{.fd = session->stopped ? -1 : ms_sampler_finish_fd(session->sampler), .events = POLLIN},
-                           {.fd = input, .events = POLLIN}};
+    struct pollfd fds[] = {
+        {.fd = session->stopped ? -1 : ms_sampler_finish_fd(session->sampler), .events = POLLIN},
+        {.fd = input, .events = POLLIN}};
     struct ms_signal_requests requests = ms_signals_poll(fds, MS_COUNT(fds), COLLECTION_INTERVAL);
     if (requests.quit)
         session->requests = requests;

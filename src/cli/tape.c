@@ -31,7 +31,8 @@ static int write_out(struct ms_tape *tape)
 {
     ms_buffer *bytes = &tape->unwritten;
     for (size_t done = 0; done < bytes->count;) {
-        ssize_t count = write(fileno(tape->output.stream), bytes->items + done, bytes->count - done);
+        ssize_t count =
+            write(fileno(tape->output.stream), bytes->items + done, bytes->count - done);
         if (count < 0 && (errno != EINTR || ms_signals_quit_is_pending()))
             return ms_output_fail(&tape->output, &tape->failure);
         done += (size_t)MS_MAX(count, 0);

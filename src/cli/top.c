@@ -67,8 +67,8 @@ static void save_capture(struct top *top)
         ms_output_report(path, format, &(struct ms_report){.profile = &profile}, &err) < 0) {
         ms_top_view_notify(&top->view, ms_format("Not saved: %s", err.text));
     } else {
-        ms_top_view_notify(&top->view, ms_format("Saved %s%s", path,
-                                                 profile.recording.cut ? ", cut short" : ""));
+        ms_top_view_notify(
+            &top->view, ms_format("Saved %s%s", path, profile.recording.cut ? ", cut short" : ""));
         ms_vec_push(&top->saved, ms_steal(path));
     }
     ms_profile_free(&profile);
@@ -116,7 +116,8 @@ static int run_on_screen(struct top *top, struct ms_error *err)
     top->refresh_due = ms_now() + FIRST_REFRESH;
     while (result == 0 && stays_open(top, input)) {
         ms_session_wait(session, input);
-        if (session->input_events & (POLLHUP | POLLERR) || (session->input_events && !take_keys(top)))
+        if (session->input_events & (POLLHUP | POLLERR) ||
+            (session->input_events && !take_keys(top)))
             break;
         if (session->requests.suspend) {
             ms_terminal_suspend();
@@ -186,7 +187,8 @@ int ms_command_top(const struct ms_options *options)
 {
     struct ms_options watching = *options;
     watching.sampling.watches_gil = true;
-    struct top top = {.report = {.by_thread = options->by_thread, .by_process = options->by_process}};
+    struct top top = {
+        .report = {.by_thread = options->by_thread, .by_process = options->by_process}};
     top.report.profile = top.history.profile = top.view.profile = &top.session.profile;
     top.view.place.grouping = options->by_thread ? MS_BY_THREAD : MS_BY_FUNCTION;
     struct ms_error err;

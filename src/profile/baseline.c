@@ -90,8 +90,9 @@ struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct m
                                       .map_frame = ms_frame_by_table,
                                       .context = frames};
     ms_vec_each(tally, &base->tallies)
-        ms_tallies_add(&baseline.tallies,
-                       (struct ms_tally){MS_ANY_THREAD, ms_stack_map(&stacks, tally->stack), tally->weight});
+        ms_tallies_add(
+            &baseline.tallies,
+            (struct ms_tally){MS_ANY_THREAD, ms_stack_map(&stacks, tally->stack), tally->weight});
     ms_stack_mapping_free(&stacks);
     return baseline;
 }
@@ -115,5 +116,5 @@ struct ms_change ms_change_of(const struct ms_profile *profile, const struct ms_
     struct estimate new = estimate(&profile->recording, after);
     return (struct ms_change){old.rate, new.rate,
                               fabs(new.rate - old.rate) <=
-                                  NOISE_DEVIATIONS * sqrt(old.variance + new.variance)};
+                                  NOISE_DEVIATIONS *sqrt(old.variance + new.variance)};
 }

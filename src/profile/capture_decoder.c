@@ -145,8 +145,8 @@ static bool decode_samples(struct ms_capture_decoder *decoder, const MsPb__Sampl
                                          .stack = table->stack[i],
                                          .thread = table->thread[i],
                                          .state = table->state[i]};
-        if (!take_step(&decoder->sample_date, table->date[i], &sample.date) ||
-            !sample.weight || sample.weight > WEIGHT_MAX - decoder->weight ||
+        if (!take_step(&decoder->sample_date, table->date[i], &sample.date) || !sample.weight ||
+            sample.weight > WEIGHT_MAX - decoder->weight ||
             table->thread[i] >= contents->threads.count || sample.stack == MS_EMPTY_STACK ||
             sample.stack >= contents->stacks.nodes.count)
             return false;

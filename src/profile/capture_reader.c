@@ -96,8 +96,10 @@ static void take_sample(struct reader *reader, struct ms_timed_sample sample)
     sample.stack = ms_stack_map(&reader->stacks, sample.stack);
     if (sample.stack == MS_EMPTY_STACK)
         return;
-    sample.thread = (reader->threads.items[sample.thread] ?: import_thread(reader, sample.thread)) - 1;
-    ms_tallies_add(&profile->tallies, (struct ms_tally){sample.thread, sample.stack, sample.weight});
+    sample.thread =
+        (reader->threads.items[sample.thread] ?: import_thread(reader, sample.thread)) - 1;
+    ms_tallies_add(&profile->tallies,
+                   (struct ms_tally){sample.thread, sample.stack, sample.weight});
     if (selection->keeps_timeline)
         ms_timeline_add(&profile->timeline, sample, period);
 }
@@ -201,8 +203,9 @@ static int read_chunks(struct reader *reader, struct ms_error *err)
             take_interval(reader, *interval);
         if (kept->samples.count + kept->sizes.count + kept->intervals.count * 4 > TIMED_ROWS_MAX ||
             reader->profile->threads.count > MS_THREADS_MAX)
-            return ms_fail(err, MS_ERR_BAD_FILE,
-                           "has too many samples for this format; choose a part with --from and --to");
+            return ms_fail(
+                err, MS_ERR_BAD_FILE,
+                "has too many samples for this format; choose a part with --from and --to");
     }
     return more < 0 && contents->recording.end < reader->selection->to ? -1 : 0;
 }
@@ -227,8 +230,7 @@ int ms_capture_read(struct ms_profile *profile, struct ms_bytes file,
                                               .context = &reader};
     if (selection->filter.thread_count)
         find_wanted_threads(&reader, file);
-    int result = ms_capture_decoder_open(&reader.decoder, file, err)
-                     ?: begin(&reader, err);
+    int result = ms_capture_decoder_open(&reader.decoder, file, err) ?: begin(&reader, err);
     if (result == 0) {
         result = read_chunks(&reader, err);
         finish(&reader);

@@ -98,7 +98,8 @@ static bool add_frames(struct ms_capture_writer *writer)
         string_id(writer, frames[rows].source);
     }
 
-    MsPb__Frames *table = writer->chunk.frames = ms_pool_new(&writer->pool, MsPb__Frames, MS_PB__FRAMES__INIT);
+    MsPb__Frames *table = writer->chunk.frames =
+        ms_pool_new(&writer->pool, MsPb__Frames, MS_PB__FRAMES__INIT);
     ms_pool_repeat(&writer->pool, table, kind, rows);
     ms_pool_repeat(&writer->pool, table, flags, rows);
     ms_pool_repeat(&writer->pool, table, line, rows);
@@ -125,7 +126,8 @@ static bool add_stacks(struct ms_capture_writer *writer)
     size_t rows = rows_due(writer->stacks, tree->nodes.count);
     if (!rows)
         return true;
-    MsPb__Stacks *table = writer->chunk.stacks = ms_pool_new(&writer->pool, MsPb__Stacks, MS_PB__STACKS__INIT);
+    MsPb__Stacks *table = writer->chunk.stacks =
+        ms_pool_new(&writer->pool, MsPb__Stacks, MS_PB__STACKS__INIT);
     ms_pool_repeat(&writer->pool, table, caller, rows);
     ms_pool_repeat(&writer->pool, table, frame, rows);
     for (size_t i = 0; i < rows; i++, writer->stacks++) {
@@ -186,7 +188,8 @@ static bool add_samples(struct ms_capture_writer *writer)
     size_t rows = rows_due(writer->samples, samples->count);
     if (!rows)
         return true;
-    MsPb__Samples *table = writer->chunk.samples = ms_pool_new(&writer->pool, MsPb__Samples, MS_PB__SAMPLES__INIT);
+    MsPb__Samples *table = writer->chunk.samples =
+        ms_pool_new(&writer->pool, MsPb__Samples, MS_PB__SAMPLES__INIT);
     ms_pool_repeat(&writer->pool, table, date, rows);
     ms_pool_repeat(&writer->pool, table, weight, rows);
     ms_pool_repeat(&writer->pool, table, thread, rows);
@@ -209,7 +212,8 @@ static bool add_sizes(struct ms_capture_writer *writer)
     size_t rows = rows_due(writer->sizes, timeline->sizes.count);
     if (!rows)
         return true;
-    MsPb__Sizes *table = writer->chunk.sizes = ms_pool_new(&writer->pool, MsPb__Sizes, MS_PB__SIZES__INIT);
+    MsPb__Sizes *table = writer->chunk.sizes =
+        ms_pool_new(&writer->pool, MsPb__Sizes, MS_PB__SIZES__INIT);
     ms_pool_repeat(&writer->pool, table, date, rows);
     ms_pool_repeat(&writer->pool, table, process, rows);
     ms_pool_repeat(&writer->pool, table, kibibytes, rows);
@@ -241,8 +245,8 @@ static bool add_intervals(struct ms_capture_writer *writer)
         row->outside_python = figures->outside_python;
         row->retaken = figures->retaken;
         if (ms_dropped_samples(figures))
-            memcpy(ms_pool_repeat(&writer->pool, row, dropped, MS_DROP_REASON_COUNT), figures->dropped,
-                   sizeof(figures->dropped));
+            memcpy(ms_pool_repeat(&writer->pool, row, dropped, MS_DROP_REASON_COUNT),
+                   figures->dropped, sizeof(figures->dropped));
         row->stops = figures->stops;
         row->paused = figures->paused;
         row->active_ticks = figures->active_ticks;

@@ -200,12 +200,14 @@ uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace)
 
 uint32_t ms_recorder_process(struct ms_recorder *recorder, const struct ms_process_label *label)
 {
-    return ms_profile_process(recorder->profile, (struct ms_profiled_process){.serial = label->serial,.pid = label->pid,
-                                                           .inner_pid = label->inner_pid,
-                                                           .parent = label->parent,
-                                                           .free_threaded = label->free_threaded,
-                                                           .command = label->command,
-                                                           .python_version = label->python_version});
+    return ms_profile_process(
+        recorder->profile, (struct ms_profiled_process){.serial = label->serial,
+                                                        .pid = label->pid,
+                                                        .inner_pid = label->inner_pid,
+                                                        .parent = label->parent,
+                                                        .free_threaded = label->free_threaded,
+                                                        .command = label->command,
+                                                        .python_version = label->python_version});
 }
 
 uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread_label *label)
@@ -215,15 +217,17 @@ uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread
     if (profile->threads.count >= THREADS_MAX &&
         !ms_map_find(&profile->threads_by_serial, label->serial)) {
         profile->recording.overflowed = true;
-        return ms_profile_thread(
-            profile, (struct ms_thread){.serial = label->process->serial,.process = process, .kernel_name = "other threads"});
+        return ms_profile_thread(profile, (struct ms_thread){.serial = label->process->serial,
+                                                             .process = process,
+                                                             .kernel_name = "other threads"});
     }
-    return ms_profile_thread(profile, (struct ms_thread){.serial = label->serial,.process = process,
-                                                .tid = label->tid,
-                                                .inner_tid = label->inner_tid,
-                                                .name = label->name,
-                                                .kernel_name = label->kernel_name,
-                                                .kernel_state = label->kernel_state});
+    return ms_profile_thread(profile, (struct ms_thread){.serial = label->serial,
+                                                         .process = process,
+                                                         .tid = label->tid,
+                                                         .inner_tid = label->inner_tid,
+                                                         .name = label->name,
+                                                         .kernel_name = label->kernel_name,
+                                                         .kernel_state = label->kernel_state});
 }
 
 bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sample,

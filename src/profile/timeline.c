@@ -7,16 +7,17 @@ static bool continues_sleep(const struct ms_timed_sample *old, const struct ms_t
                             uint64_t period)
 {
     uint64_t end = old->date + old->weight;
-    return old->stack == new->stack && old->state == new->state &&
-           !(new->state & MS_STATE_ACTIVE) && new->date + period > end && new->date < end + period;
+    return old->stack == new->stack && old->state == new->state && !(new->state &MS_STATE_ACTIVE) &&
+           new->date + period > end &&new->date < end + period;
 }
 
 void ms_timeline_add(struct ms_timeline *timeline, struct ms_timed_sample sample, uint64_t period)
 {
     ms_vec_lengthen(&timeline->latest, (size_t)sample.thread + 1);
     size_t *latest = &timeline->latest.items[sample.thread];
-    if (*latest && continues_sleep(&timeline->samples.items[*latest - 1], &sample, period)) {
-        timeline->samples.items[*latest - 1].weight += sample.weight;
+    struct ms_timed_sample *old = *latest ? &timeline->samples.items[*latest - 1] : NULL;
+    if (old && continues_sleep(old, &sample, period)) {
+        old->weight += sample.weight;
         return;
     }
     ms_vec_push(&timeline->samples, sample);
@@ -36,8 +37,10 @@ void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval i
 
 void ms_timeline_clear(struct ms_timeline *timeline)
 {
-    for (size_t i = 0; timeline->latest.count && i < timeline->samples.count; i++)
-        timeline->latest.items[timeline->samples.items[i].thread] = 0;
+    ms_vec_each(sample, &timeline->samples) {
+        if (sample->thread < timeline->latest.count)
+            timeline->latest.items[sample->thread] = 0;
+    }
     timeline->samples.count = timeline->sizes.count = timeline->intervals.count = 0;
 }
 

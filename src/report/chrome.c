@@ -101,7 +101,8 @@ static void flush(struct writer *writer)
 static void write_track(struct writer *writer, const struct ms_track *track, pid_t pid, pid_t tid)
 {
     const struct ms_stack_node *nodes = writer->tracks.stacks.nodes.items;
-    ms_autofree char *opening = ms_format(",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":", pid, tid);
+    ms_autofree char *opening =
+        ms_format(",\n{\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":", pid, tid);
     MS_VEC(struct slice) begun = {0};
     place_steps(writer, &track->samples);
     const struct step *steps = writer->steps.items;
@@ -149,9 +150,9 @@ static void write_processes(FILE *out, const struct ms_profile *profile)
 {
     ms_vec_each(process, &profile->processes) {
         fputs(process == profile->processes.items ? "\n" : ",\n", out);
-        ms_json_put(out, json_pack("{ss ss si s{so}}", "ph", "M", "name", "process_name", "pid",
-                                   process->pid, "args", "name",
-                                   ms_json_shown_text(process->command)));
+        ms_json_put(out,
+                    json_pack("{ss ss si s{so}}", "ph", "M", "name", "process_name", "pid",
+                              process->pid, "args", "name", ms_json_shown_text(process->command)));
     }
     ms_vec_each(size, &profile->timeline.sizes)
         fprintf(out,

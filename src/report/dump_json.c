@@ -59,8 +59,9 @@ void ms_write_dump_json(FILE *out, const struct ms_dump *dump)
 
     json_t *root =
         json_pack("{si si si so ss sb so}", "schema", SCHEMA, "pid", dump->process.pid, "ns_pid",
-                  dump->process.inner_pid, "command", ms_json_text(dump->process.command), "python_version",
-                  dump->process.python_version, "free_threaded", dump->process.free_threaded, "threads", threads);
+                  dump->process.inner_pid, "command", ms_json_text(dump->process.command),
+                  "python_version", dump->process.python_version, "free_threaded",
+                  dump->process.free_threaded, "threads", threads);
     /* In ASCII, no name can command the terminal that this is printed on. */
     json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     fputc('\n', out);

@@ -8,7 +8,8 @@
 #include "memspy/report/summary.h"
 
 /* Even a fault in the page could then neither load nor send anything. */
-#define POLICY "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
+#define POLICY \
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
 
 static double seconds_in(const struct ms_profile *profile, uint64_t date)
 {
@@ -43,11 +44,10 @@ static void add_tasks(json_t *root, const struct ms_profile *profile)
 {
     json_t *processes = json_array();
     ms_vec_each(process, &profile->processes)
-        json_array_append_new(processes,
-                              json_pack("{si so so sb}", "pid", process->pid, "command",
-                                        ms_json_shown_text(process->command), "python",
-                                        ms_json_shown_text(process->python_version),
-                                        "freeThreaded", process->free_threaded));
+        json_array_append_new(processes, json_pack("{si so so sb}", "pid", process->pid, "command",
+                                                   ms_json_shown_text(process->command), "python",
+                                                   ms_json_shown_text(process->python_version),
+                                                   "freeThreaded", process->free_threaded));
     json_t *threads = json_array();
     ms_vec_each(thread, &profile->threads)
         json_array_append_new(
@@ -93,17 +93,16 @@ static json_t *recording_json(const struct ms_recording *recording)
 static json_t *facts_json(const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
-    json_t *root =
-        json_pack("{so ss so so so so}", "recording", recording_json(&profile->recording), "mode",
-                  ms_mode_name(profile->recording.mode), "host",
-                  ms_json_shown_text(profile->recording.host), "gaps", gaps_json(profile),
-                  "quality", printed(ms_write_quality, profile), "caveats",
-                  printed(ms_write_caveats, profile));
-    json_object_set_new(root, "baseline",
-                        report->baseline
-                            ? json_pack("{so so}", "name", ms_json_shown_text(report->baseline->name),
-                                        "recording", recording_json(&report->baseline->recording))
-                            : json_null());
+    json_t *root = json_pack(
+        "{so ss so so so so}", "recording", recording_json(&profile->recording), "mode",
+        ms_mode_name(profile->recording.mode), "host", ms_json_shown_text(profile->recording.host),
+        "gaps", gaps_json(profile), "quality", printed(ms_write_quality, profile), "caveats",
+        printed(ms_write_caveats, profile));
+    json_object_set_new(
+        root, "baseline",
+        report->baseline ? json_pack("{so so}", "name", ms_json_shown_text(report->baseline->name),
+                                     "recording", recording_json(&report->baseline->recording))
+                         : json_null());
     add_code(root, profile);
     add_tasks(root, profile);
     return root;
@@ -126,7 +125,7 @@ static void add_step(ms_buffer *bytes, uint64_t *previous, uint64_t date)
 
 #define ADD_COLUMN(bytes, rows, row, value) \
     ms_vec_each(row, rows)                  \
-        add_number(bytes, value)
+    add_number(bytes, value)
 
 /* Each table is its length and then its columns, all as variable-length numbers. */
 static void add_tables(ms_buffer *bytes, const struct ms_report *report)

@@ -63,9 +63,9 @@ static void write_change(const struct picture *picture, const struct ms_call *ca
     const struct ms_report *report = picture->report;
     struct ms_change change =
         ms_change_of(report->profile, report->baseline, call->base.total, call->weights.total);
-    struct ms_change whole = ms_change_of(report->profile, report->baseline,
-                                          report->baseline->tallies.weight,
-                                          report->profile->tallies.weight);
+    struct ms_change whole =
+        ms_change_of(report->profile, report->baseline, report->baseline->tallies.weight,
+                     report->profile->tallies.weight);
     double size = fabs(change.after - change.before) / MS_MAX(whole.before, whole.after);
     fprintf(picture->out,
             "\n%.1f%% of the time before, %.1f%% after%s</title>"
@@ -85,7 +85,8 @@ static void write_box(const struct picture *picture, struct box box, struct ms_f
     uint64_t samples = ms_sample_count(&profile->recording, call->weights.total);
     double width = (double)call->weights.total * picture->scale;
     fprintf(out, "<svg x=\"%.3f\" y=\"%u\" width=\"%.3f\" height=\"%d\"%s><title>", box.x,
-            TOP + box.depth * ROW_HEIGHT, width, ROW_HEIGHT - 1, width < NARROW ? " class=\"narrow\"" : "");
+            TOP + box.depth * ROW_HEIGHT, width, ROW_HEIGHT - 1,
+            width < NARROW ? " class=\"narrow\"" : "");
     ms_put_markup(out, label.text);
     fprintf(out, "\n%ju sample%s, %s, %.1f%%", (uintmax_t)samples, ms_plural(samples),
             ms_duration_text(call->weights.total).text,
@@ -123,7 +124,8 @@ static void write_heading(const struct picture *picture)
     FILE *out = picture->out;
     const struct ms_report *report = picture->report;
     ms_autofree char *title = ms_profile_title(report->profile);
-    ms_autofree char *quality = ms_quality_line(&report->profile->recording, report->profile->tallies.weight);
+    ms_autofree char *quality =
+        ms_quality_line(&report->profile->recording, report->profile->tallies.weight);
     ms_autofree char *against = report->baseline ? ms_baseline_line(report->baseline) : NULL;
     unsigned height = TOP + picture->rows * ROW_HEIGHT + MARGIN;
     fprintf(out,
@@ -137,7 +139,8 @@ static void write_heading(const struct picture *picture)
     fprintf(out, "</text>\n<text class=\"note\" x=\"%d\" y=\"44\">%s%s", MARGIN, quality,
             against ? ". " : "");
     ms_put_markup(out, against ?: "");
-    fprintf(out, "</text>\n<text id=\"search\" class=\"note\" x=\"%d\" y=\"66\"/>\n", WIDTH - MARGIN);
+    fprintf(out, "</text>\n<text id=\"search\" class=\"note\" x=\"%d\" y=\"66\"/>\n",
+            WIDTH - MARGIN);
     write_legend(out, report->baseline);
 }
 
@@ -158,8 +161,9 @@ void ms_write_svg(FILE *out, const struct ms_report *report)
     if (weight)
         write_box(&picture, (struct box){.x = MARGIN}, (struct ms_flame_label){.text = "all"});
     ms_vec_each(box, &picture.boxes)
-        write_box(&picture, *box,
-                  picture.flame.labels.items[picture.flame.tree.stacks.nodes.items[box->call].frame]);
+        write_box(
+            &picture, *box,
+            picture.flame.labels.items[picture.flame.tree.stacks.nodes.items[box->call].frame]);
     fprintf(out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", ms_svg_script);
     ms_vec_free(&picture.boxes);
     ms_flame_free(&picture.flame);

@@ -117,7 +117,7 @@ enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watche
     bool may_be_empty = !options->native && !thread->runs_python;
     if (options->nonblocking || may_be_empty || is_worth_rehearsing(visitor, thread)) {
         int result = ms_stack_copy_take(copy, thread, &(struct ms_regs){0}, &no_call,
-                                     !options->nonblocking, &visitor->error);
+                                        !options->nonblocking, &visitor->error);
         bool is_empty =
             result == 0 && may_be_empty && !thread->runs_python && thread->owner.pthread_hint;
         ms_stack_copy_learn(copy, thread);

@@ -190,7 +190,9 @@ static void check_subjects(struct ms_sampler *sampler, uint64_t now)
         if (!ms_process_runs_same_program(&subject->process)) {
             ms_visit_let_go(visitor, subject);
             if (subject->label)
-                send_gauge(sampler, (struct ms_gauge){.time = now, .process = ms_process_label_share(subject->label)});
+                send_gauge(sampler,
+                           (struct ms_gauge){.time = now,
+                                             .process = ms_process_label_share(subject->label)});
             ms_subject_follow_exec(subject);
         }
         if (!subject->ended && !subject->has_python && now >= subject->next_search)

@@ -18,8 +18,8 @@ void ms_stack_copy_deinit(struct ms_stack_copy *copy)
 }
 
 int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
-                    const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
-                    struct ms_error *err)
+                       const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
+                       struct ms_error *err)
 {
     struct ms_subject *subject = thread->subject;
     struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
@@ -61,7 +61,7 @@ static unsigned state_of(const struct ms_python_activity *activity)
 }
 
 int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
-                      struct ms_reading *ret, struct ms_error *err)
+                         struct ms_reading *ret, struct ms_error *err)
 {
     struct ms_subject *subject = thread->subject;
     const struct ms_runtime *runtime = &subject->python.runtime;
@@ -93,7 +93,7 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
         .trace = ms_pair(&copy->pairer, &pairing),
         .gil = copy->activity.held_gil,
     };
-    ret->state = state_of(&copy->activity) |
-                 ms_blame_collection(thread, &copy->activity, &copy->regs);
+    ret->state =
+        state_of(&copy->activity) | ms_blame_collection(thread, &copy->activity, &copy->regs);
     return 0;
 }

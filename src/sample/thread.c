@@ -67,7 +67,8 @@ static bool names_are_due(const struct ms_watched_thread *thread, uint64_t now)
     const struct ms_subject *subject = thread->subject;
     uint64_t wait = MS_MAX(NAMES_INTERVAL, subject->names_cost * RENAMING_SHARE);
     if (thread->owner.states.count && !thread->label->name)
-        wait = MS_MIN(wait, MS_MAX((now - thread->first_seen) / 2, subject->names_cost * NAMES_SHARE));
+        wait =
+            MS_MIN(wait, MS_MAX((now - thread->first_seen) / 2, subject->names_cost * NAMES_SHARE));
     return now - subject->names_read_at >= wait;
 }
 

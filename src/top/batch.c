@@ -8,8 +8,6 @@
 #include "memspy/report/summary.h"
 #include "memspy/report/table.h"
 
-
-
 static void print_activity(FILE *out, const struct ms_top_picture *picture)
 {
     const struct ms_figures *figures = &picture->recording.figures;
@@ -32,7 +30,8 @@ static void print_table(FILE *out, const struct ms_report *report,
 {
     fputc('\n', out);
     ms_table_print(
-        out, (struct ms_rank_query){report->profile, &picture->since_start, .grouping = grouping}, report->row_limit);
+        out, (struct ms_rank_query){report->profile, &picture->since_start, .grouping = grouping},
+        report->row_limit);
 }
 
 void ms_top_print(FILE *out, const struct ms_report *report, const struct ms_top_picture *picture)

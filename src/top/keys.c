@@ -8,7 +8,7 @@
 
 #define ESCAPE 27
 #define DELETE 127
-#define CONTROL(letter) ((letter) & 0x1f)
+#define CONTROL(letter) ((letter)&0x1f)
 
 static void move_selection(struct ms_top_view *view, int key)
 {
@@ -65,14 +65,19 @@ static const struct binding {
     struct ms_top_key_help help;
 } bindings[] = {
     {{KEY_UP, KEY_DOWN, 'k', 'j'}, move_selection, .help = {"Up Down", "select a row"}},
-    {{KEY_PPAGE, KEY_NPAGE, KEY_HOME, KEY_END}, move_selection,
+    {{KEY_PPAGE, KEY_NPAGE, KEY_HOME, KEY_END},
+     move_selection,
      .help = {"PgUp PgDn", "move by pages; Home and End go to the ends"}},
-    {{'\n', '\r', KEY_ENTER, KEY_RIGHT}, enter,
+    {{'\n', '\r', KEY_ENTER, KEY_RIGHT},
+     enter,
      .help = {"Enter Right", "its callers and callees; on a thread, its functions"}},
-    {{ESCAPE, KEY_LEFT, KEY_BACKSPACE, DELETE}, go_back,
+    {{ESCAPE, KEY_LEFT, KEY_BACKSPACE, DELETE},
+     go_back,
      .help = {"Esc Left", "go back, or clear the filter"}},
     {{'v', '\t'}, choose_view, .help = {"v Tab", "the next view"}},
-    {{'f', 'l', 't', 'P'}, choose_view, .help = {"f l t P", "functions, lines, threads, processes"}},
+    {{'f', 'l', 't', 'P'},
+     choose_view,
+     .help = {"f l t P", "functions, lines, threads, processes"}},
     {{'s', KEY_F(6)}, choose, .help = {"s", "sort by own time, total time or name"}},
     {{'/', KEY_F(3), KEY_F(4)}, start_filter, .help = {"/", "show only rows that have some text"}},
     {{'w'}, choose, .help = {"w", "the last 10 seconds, or all since the start"}},

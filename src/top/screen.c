@@ -119,7 +119,8 @@ static void draw_heading(struct screen *screen)
         draw_meter(screen, GIL, "GIL", MS_STYLE_YELLOW);
         draw_meter(screen, RESIDENT, "Resident", MS_STYLE_CYAN);
         next_row(screen);
-        put_owned(MS_STYLE_FAINT, ms_quality_line(&picture->recording, picture->since_start.weight));
+        put_owned(MS_STYLE_FAINT,
+                  ms_quality_line(&picture->recording, picture->since_start.weight));
     }
     draw_choices(screen);
 }
@@ -127,11 +128,11 @@ static void draw_heading(struct screen *screen)
 static void draw_columns(struct screen *screen)
 {
     const struct ms_top_view *view = screen->view;
-    const char *names[] = {"  OWN% ", " TOTAL% ", "      OWN ", "    TOTAL ", " ",
-                           ms_grouping_name(view->place.grouping)};
-    size_t sorted = view->sort == MS_TOP_BY_NAME                           ? MS_COUNT(names) - 1
+    const char *names[] = {"  OWN% ",    " TOTAL% ", "      OWN ",
+                           "    TOTAL ", " ",        ms_grouping_name(view->place.grouping)};
+    size_t sorted = view->sort == MS_TOP_BY_NAME                              ? MS_COUNT(names) - 1
                     : view->sort == MS_TOP_BY_OWN && !view->place.has_subject ? 0
-                                                                           : 1;
+                                                                              : 1;
     next_row(screen);
     for (size_t i = 0; i < MS_COUNT(names); i++)
         ms_terminal_put(i == sorted ? MS_STYLE_BAR_MARKED : MS_STYLE_BAR, names[i]);
@@ -181,7 +182,8 @@ static void draw_table(struct screen *screen)
     size_t first = MS_MIN(view->first_shown, view->rows.count - MS_MIN(view->rows.count, room));
     first = MS_MIN(first, view->selected);
     view->first_shown = MS_MAX(first, view->selected + 1 - MS_MIN(view->selected + 1, room));
-    for (size_t i = view->first_shown; i < MS_MIN(view->rows.count, view->first_shown + room); i++) {
+    for (size_t i = view->first_shown; i < MS_MIN(view->rows.count, view->first_shown + room);
+         i++) {
         next_row(screen);
         draw_row(view, &view->rows.items[i], i == view->selected);
     }
@@ -205,9 +207,11 @@ static void draw_help(struct screen *screen)
     }
     screen->row++;
     next_row(screen);
-    ms_terminal_put(MS_STYLE_PLAIN, "OWN is the time in a function itself; TOTAL includes all that it calls.");
+    ms_terminal_put(MS_STYLE_PLAIN,
+                    "OWN is the time in a function itself; TOTAL includes all that it calls.");
     next_row(screen);
-    ms_terminal_put(MS_STYLE_PLAIN, "The histories have a column for each second. CPU is in percent of one core.");
+    ms_terminal_put(MS_STYLE_PLAIN,
+                    "The histories have a column for each second. CPU is in percent of one core.");
     next_row(screen);
     ms_terminal_put(MS_STYLE_STRONG, "your code  ");
     ms_terminal_put(MS_STYLE_CYAN, "libraries  ");
@@ -219,10 +223,14 @@ static void draw_footer(const struct screen *screen)
 {
     const struct ms_top_view *view = screen->view;
     const char *const hints[][2] = {
-        {"q", "quit"},   {"?", "help"},
-        {"v", "view"},   {"s", "sort"},
-        {"/", "filter"}, {view->trail.count ? "Esc" : "Enter", view->trail.count ? "back" : "calls"},
-        {"w", "window"}, {"p", view->paused ? "go on" : "pause"},
+        {"q", "quit"},
+        {"?", "help"},
+        {"v", "view"},
+        {"s", "sort"},
+        {"/", "filter"},
+        {view->trail.count ? "Esc" : "Enter", view->trail.count ? "back" : "calls"},
+        {"w", "window"},
+        {"p", view->paused ? "go on" : "pause"},
         {"c", "save"},
     };
     ms_terminal_start_row(screen->size.rows - 1);

@@ -40,7 +40,7 @@ static void choose_styles(bool colour)
         [MS_STYLE_MAGENTA] = {A_NORMAL, A_NORMAL, COLOR_MAGENTA, -1},
     };
     colour = colour && has_colors() && start_color() == OK && use_default_colors() == OK;
-    for (short i = 0; i < MS_STYLE_COUNT; i++) {
+    for (int i = 0; i < MS_STYLE_COUNT; i++) {
         bool paired = colour && init_pair((short)(i + 1), styles[i].ink, styles[i].paper) == OK;
         terminal.styles[i] = paired ? styles[i].with_colour | COLOR_PAIR(i + 1) : styles[i].plain;
     }

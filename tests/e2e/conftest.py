@@ -7,6 +7,8 @@ from pathlib import Path
 
 import interpreters
 import pytest
+from browser import Page, start_chromium
+from captures import sample_story
 from harness import MEMSPY, TARGETS, Target, compile_library
 
 # On the strength of this a test fails, where it would be skipped for want of a program.
@@ -46,7 +48,13 @@ def pytest_terminal_summary(terminalreporter):
         )
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    """memspy writes to the current folder unless it is told otherwise."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
 def need():
     """Skips a test for want of something that `scripts/setup --all` would have installed."""
 
@@ -142,3 +150,24 @@ def public_folder():
         shutil.copytree(TARGETS, folder, dirs_exist_ok=True)
         os.chmod(folder, 0o755)
         yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def story(tmp_path_factory):
+    return sample_story(tmp_path_factory.mktemp("story") / "story.mspy")
+
+
+@pytest.fixture(scope="module")
+def chromium(need):
+    need(shutil.which("chromium") and shutil.which("chromedriver"), "Chromium and its driver")
+    driver = start_chromium()
+    yield driver
+    driver.quit()
+
+
+@pytest.fixture
+def open_page(chromium):
+    """Opens a file in the browser, and afterwards checks that its console stayed empty."""
+    chromium.get_log("browser")
+    yield lambda path: Page(chromium, path)
+    assert chromium.get_log("browser") == []

@@ -15,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ROOT / "tests" / "targets"
 MEMSPY = str(Path(os.environ.get("MEMSPY", ROOT / "build" / "memspy")).resolve())
+TOOLS = Path(os.environ.get("MEMSPY_TOOLS", Path.home() / ".cache" / "memspy"))
 # Only a hang gets this far: no test depends on how fast anything is.
 PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
@@ -105,6 +106,14 @@ def memspy(*arguments, status=0, prefix=(), **options):
     return result
 
 
+def complaint(*arguments, status=1, **options):
+    result = memspy(*arguments, status=status, **options)
+    assert result.stdout == ""
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("memspy: ")
+    return line
+
+
 def wait_sampling(process):
     """Until a memspy in the background has its sampling thread, and that has been to sleep."""
 
@@ -151,6 +160,10 @@ def parse_collapsed(text):
         assert frames not in stacks, "a stack has two lines"
         stacks[frames] = int(count)
     return stacks
+
+
+def stacks_in(capture, *options, **more):
+    return parse_collapsed(memspy("report", capture, "-f", "collapsed", *options, **more).stdout)
 
 
 def record(target, *options, samples=1, rate=1000, **more):

@@ -29,7 +29,7 @@ def witness(library, *scenes):
 
 @contextmanager
 def sampled(target, rate):
-    command = [MEMSPY, "attach", str(target.pid), "--native", "--rate", str(rate)]
+    command = [MEMSPY, "attach", str(target.pid), "--native", "--rate", str(rate), "-f", "text"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as memspy:
         try:
             wait_sampling(memspy)

@@ -5,17 +5,9 @@ import re
 import subprocess
 
 import pytest
-from harness import MEMSPY, ROOT, TARGETS, memspy, run, status_of, wait_until
+from harness import MEMSPY, ROOT, TARGETS, complaint, memspy, run, status_of, wait_until
 
 COMMANDS = ["dump", "top", "attach"]
-
-
-def complaint(*arguments, status=1, **options):
-    result = memspy(*arguments, status=status, **options)
-    assert result.stdout == ""
-    (line,) = result.stderr.splitlines()
-    assert line.startswith("memspy: ")
-    return line
 
 
 @pytest.mark.parametrize(
@@ -42,6 +34,7 @@ def complaint(*arguments, status=1, **options):
         ("attach 1 -o out.bmp", "cannot tell the format"),
         ("attach 1 --native --nonblocking", "cannot go with --nonblocking"),
         ("run", "needs a command"),
+        ("report", "needs a capture"),
     ],
 )
 def test_wrong_usage(arguments, expected):
@@ -119,7 +112,7 @@ def test_full_output_is_a_failure(system_python, start):
     assert (result.returncode, b"No space left" in result.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, "run", "doctor"])
+@pytest.mark.parametrize("command", [*COMMANDS, "run", "report", "doctor"])
 def test_help_and_manual_cover_every_option(command):
     assert f"memspy {command}" in memspy("--help").stdout
     text = memspy(command, "--help").stdout

@@ -26,12 +26,12 @@ def test_an_ordinary_user_profiles_their_own_process(
     system_python, start, as_nobody, public_folder
 ):
     target = start(system_python, public_folder / "shares.py", prefix=AS_NOBODY)
-    assert "half (" in as_nobody("attach", target.pid, "-n", "-d", 0.5).stdout
+    assert "half (" in as_nobody("attach", target.pid, "-n", "-d", 0.5, "-f", "text").stdout
     assert "function(deadline)" in as_nobody("dump", target.pid, "-n").stdout
     assert as_nobody("doctor", target.pid).returncode == 0
     assert (
         "<module> (<string>)"
-        in as_nobody("run", system_python.path, "-c", "sum(range(10**7))").stdout
+        in as_nobody("run", "-f", "text", system_python.path, "-c", "sum(range(10**7))").stdout
     )
 
 
@@ -58,7 +58,7 @@ def test_root_with_nothing_but_the_capability(root, system_python, start, public
     prefix = ["setpriv", "--bounding-set=-all,+sys_ptrace"]
     text = memspy("dump", target.pid, "--native", prefix=prefix).stdout
     assert "time.sleep(1e6)" in text
-    assert "half (" in memspy("attach", target.pid, "-d", 0.5, prefix=prefix).stdout
+    assert "half (" in memspy("attach", target.pid, "-d", 0.5, "-f", "text", prefix=prefix).stdout
 
 
 @pytest.fixture(scope="module")

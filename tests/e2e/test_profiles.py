@@ -13,6 +13,7 @@ from harness import (
     parse_collapsed,
     record,
     share,
+    stacks_in,
     wait_sampling,
     wait_until,
 )
@@ -49,6 +50,9 @@ def test_modes(python, start, hops, mode, expected):
     wait_until(in_place)
     stacks = record(target, "--mode", mode, samples=150)
     assert {stack[-1].function for stack in stacks} == expected
+    if python.origin == "system":
+        memspy("attach", target.pid, "--mode", "wall", "-r", 500, "-d", 0.3, "-o", "a.mspy")
+        assert {stack[-1].function for stack in stacks_in("a.mspy", "--mode", mode)} == expected
 
 
 def test_wall_mode_counts_every_thread_alike(system_python, start):
@@ -190,7 +194,7 @@ def test_names_stay_text(system_python, start):
         ["dump"],
         ["dump", "--json"],
         ["top", "-t", "-d", 0.2],
-        ["attach", "-t", "-d", 0.2],
+        ["attach", "-t", "-d", 0.2, "-f", "text"],
     ):
         text = memspy(*command, target.pid).stdout
         assert "<x>" in text

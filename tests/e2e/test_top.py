@@ -1,31 +1,13 @@
 """top, in a pipe and on a real terminal."""
 
+import os
 import re
-import shlex
+import signal
+from pathlib import Path
 
 import pytest
-from harness import MEMSPY, memspy, run, wait_until
-
-
-class Terminal:
-    def __init__(self, socket):
-        self.socket = socket
-
-    def tmux(self, *arguments):
-        command = ["tmux", "-u", "-f", "/dev/null", "-S", self.socket, *arguments]
-        return run(*command, capture_output=True, text=True).stdout
-
-    def open(self, *command):
-        """Runs the command, then shows its status and the terminal's settings."""
-        script = f"{shlex.join(map(str, command))}; echo status $?; stty -a; exec cat"
-        self.tmux("new-session", "-d", "-x", 80, "-y", 24, "sh", "-c", f"trap : INT; {script}")
-
-    def wait_for(self, pattern):
-        def showing():
-            screen = self.tmux("capture-pane", "-p")
-            return re.search(pattern, screen, re.MULTILINE) and screen
-
-        return wait_until(showing, f"the screen to show {pattern}")
+from harness import MEMSPY, memspy, share, stacks_in, wait_until
+from terminal import Terminal
 
 
 @pytest.fixture
@@ -33,6 +15,26 @@ def terminal(tmp_path):
     terminal = Terminal(tmp_path / "tmux")
     yield terminal
     terminal.tmux("kill-server")
+
+
+@pytest.fixture
+def target(system_python, start):
+    return start(system_python, "shares.py")
+
+
+@pytest.fixture
+def top(terminal, target):
+    terminal.open(MEMSPY, "top", target.pid, "-r", 500)
+    terminal.wait_for(r"FUNCTION\n.* half \((.*\n){3}.*<module>")
+    return terminal
+
+
+def names_shown(screen):
+    return re.findall(r"^ *[\d.]+% .*s  (\S+)", screen, re.MULTILINE)
+
+
+def samples_shown(terminal):
+    return int(re.search(r"(\d+) samples? over", terminal.wait_for(" over "))[1])
 
 
 def test_batch(system_python, start):
@@ -61,28 +63,142 @@ def test_batch_ends_with_its_reader(system_python, start, background):
     assert (top.wait(), top.stderr.read()) == (0, "")
 
 
-@pytest.mark.parametrize("key", ["q", "C-c"])
-def test_screen(system_python, start, terminal, key):
-    target = start(system_python, "shares.py")
-    terminal.open(MEMSPY, "top", target.pid)
-    screen = terminal.wait_for(r"FUNCTION\n.* half \(")
+def test_heading(top, target):
+    screen = top.wait_for(r"^CPU +[1-9]\d*%  [▁-█]{2,}$")
     assert f"Process {target.pid}" in screen
-    assert "GIL" in screen
-    terminal.tmux("send-keys", "s")
-    terminal.wait_for(r"FUNCTION\n.* <module> \(")
-    terminal.tmux("send-keys", "v")
-    terminal.wait_for(r"long_third \(long.py:500[34]\)")
-    terminal.tmux("resize-window", "-x", 100, "-y", 40)
-    terminal.wait_for(r"\A(.*\n){39}q quit")
-    terminal.tmux("send-keys", key)
-    screen = terminal.wait_for(r"status 0\n(.*\n)*.* echo ")
-    assert " icanon" in screen
-    assert not target.is_traced()
+    assert re.search(r"^GIL +\d+%  [▁-█]+\nResident +[\d.]+ MiB  [▁-█]+$", screen, re.MULTILINE)
+    assert "Since the start, 2 threads" in screen
+
+
+def test_sorting_and_filtering(top):
+    top.press("s")
+    top.wait_for(r"FUNCTION\n.* <module> \(")
+    top.press("s")
+    top.wait_for(r"FUNCTION\n.* <module> .*\n.* fifth .*\n.* half .*\n.* long_third ")
+    top.press("/", "HALq", "BSpace", "Enter")
+    assert names_shown(top.wait_for("filter: HAL$")) == ["half"]
+    top.press("Escape")
+    top.wait_for("fifth")
+
+
+def test_views(top, target):
+    top.press("v")
+    top.wait_for(r"LINE\n(.*\n)*.*long_third \(long.py:500[34]\)")
+    top.wait_for(r"half \(targets/shares.py:\d+\)  \w")
+    top.press("v")
+    top.wait_for(rf"THREAD\n100.0% .* thread {target.pid} \(MainThread\)")
+    top.press("Enter")
+    top.wait_for(r"in thread \d+ \(MainThread\)\n.*FUNCTION\n.* half ")
+    top.press("Escape")
+    top.wait_for("THREAD")
+
+
+def test_callers_and_callees(top):
+    top.press("Enter")
+    screen = top.wait_for("Calls nothing")
+    assert re.search(r"([\d.]+%) .* half .*\nCalled by\n *\1 .* <module> ", screen)
+    top.press("Down", "Enter")
+    screen = top.wait_for("Called by nothing")
+    assert sorted(names_shown(screen)) == ["<module>", "fifth", "half", "long_third"]
+    top.press("Left", "Left", "End", "Enter")
+    top.wait_for("Called by nothing")
+
+
+def test_pause_window_and_reset(top):
+    top.press("p")
+    held = top.wait_for("Paused")
+    # Saving shows that sampling goes on.
+    wait_until(lambda: top.press("c") or saved_samples() > samples_shown(top) + 600)
+    assert top.screen().splitlines()[:-1] == held.splitlines()[:-1]
+    top.press("w")
+    assert "half" in top.wait_for("Last 10 s")
+    before = samples_shown(top)
+    top.press("p")
+    wait_until(lambda: samples_shown(top) > before + 600)
+    top.press("p", "r")
+    assert names_shown(top.wait_for("^0 samples")) == []
+
+
+def saved_samples():
+    return max((stacks_in(path).total() for path in Path().glob("*.mspy")), default=0)
+
+
+def test_saving(top):
+    top.press("c")
+    name = re.search(r"Saved (\S+)", top.wait_for("Saved"))[1]
+    assert share(stacks_in(name), "half") > 0
+    assert memspy("report", name, "-f", "text").stderr == ""
+    top.press("q")
+    top.wait_for(f"Wrote {name}.\nstatus 0")
+
+
+def test_help(top):
+    top.press("?")
+    screen = top.wait_for("Any key goes back")
+    assert re.search("callers and callees(.*\n)*.*save(.*\n)*.*quit(.*\n)*.*OWN is", screen)
+    top.press("s")
+    top.wait_for(r"FUNCTION\n.* half ")
+
+
+def test_resizing(top):
+    for columns, rows in ((120, 40), (30, 6), (8, 2), (80, 24)):
+        top.tmux("resize-window", "-x", columns, "-y", rows)
+        top.press("End", "Home")
+        screen = top.wait_for(rf"\AProcess(.*\n){{{rows - 1}}}q quit")
+    assert len(names_shown(screen)) == 4
+
+
+@pytest.mark.parametrize(
+    ("locale", "name", "history"),
+    [("C.UTF-8", "(计算){11}$", "[▁-█]"), ("C", r"(\\u8ba1\\u7b97){3}", "[_.:=+*#-]")],
+)
+def test_wide_characters(system_python, start, terminal, locale, name, history):
+    terminal.open(MEMSPY, "top", start(system_python, "wide_names.py").pid, locale=locale)
+    screen = terminal.wait_for(rf"s  {name}.*\n.*s  <module>")
+    assert re.search(rf"^CPU .*%  {history}+$", screen, re.MULTILINE)
+    assert screen.isascii() == (locale == "C")
+    terminal.press("/", "算", "Enter")
+    assert len(names_shown(terminal.wait_for("filter: "))) == 1
+
+
+def test_the_last_picture_outlasts_the_target(top, target):
+    target.process.kill()
+    assert names_shown(top.wait_for("The process has ended"))[0] == "half"
+    top.press("Enter", "c")
+    top.wait_for("Called by(.*\n)*Saved")
+    assert saved_samples() == samples_shown(top)
+    top.press("q")
+    top.wait_for(r" half \((.*\n)*.*has ended(.*\n)*status 0")
+
+
+def process_in(terminal):
+    shell = terminal.ask("#{pane_pid}")
+    return int(Path(f"/proc/{shell}/task/{shell}/children").read_text())
+
+
+@pytest.mark.parametrize(
+    "ending", ["q", "C-c", "C-\\", signal.SIGTERM, signal.SIGABRT, signal.SIGKILL], ids=str
+)
+def test_the_terminal_is_restored_however_it_ends(top, target, ending):
+    assert not top.is_as_a_shell_wants_it()
+    if isinstance(ending, str):
+        top.press(ending)
+    else:
+        os.kill(process_in(top), ending)
+    wait_until(top.is_as_a_shell_wants_it, "the terminal to be restored")
+    wait_until(lambda: not target.is_traced())
+    if ending in ("q", "C-c", signal.SIGTERM):
+        top.wait_for("status 0")
+
+
+def test_binary_output_is_kept_from_a_terminal(terminal, story):
+    terminal.open(MEMSPY, "report", story, "-f", "pprof", "-o", "-")
+    terminal.wait_for("pprof is not text(.*\n)*status 2")
 
 
 def test_progress_line(system_python, start, terminal, tmp_path):
     target = start(system_python, "shares.py")
     terminal.open(MEMSPY, "attach", target.pid, "-o", tmp_path / "a.txt")
     terminal.wait_for(r"Sampling \d+: [\d.]+ s, [1-9]\d* samples")
-    terminal.tmux("send-keys", "C-c")
+    terminal.press("C-c")
     assert "Sampling" not in terminal.wait_for("status 0")

@@ -1,11 +1,13 @@
 /*
- * Fuzzes everything that decodes a target's bytes. The first byte picks the decoder. Those that
- * follow pointers start from a valid picture, which the input then damages, so no corpus is needed.
+ * Fuzzes everything that decodes a target's or a file's bytes. The first byte picks the decoder.
+ * Those that follow pointers start from a valid picture, which the input then damages, so no corpus
+ * is needed.
  */
 #include <string.h>
 #include <sys/auxv.h>
 
 #include "../unit/interpreter.h"
+#include "capture.h"
 #include "memspy/base/text.h"
 #include "memspy/native/cython.h"
 #include "memspy/native/demangle.h"
@@ -242,11 +244,16 @@ static void fuzz_cython(struct input input)
     free(location.file);
 }
 
+static void fuzz_capture_file(struct input input)
+{
+    fuzz_capture((struct ms_bytes){input.data, input.size});
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const decoders[])(struct input) = {
         fuzz_python, fuzz_published_offsets, fuzz_image, fuzz_lines, fuzz_line_program, fuzz_text,
-        fuzz_cython};
+        fuzz_cython, fuzz_capture_file};
     struct input input = {data, size};
     size_t chosen = take(&input, 1) % MS_COUNT(decoders);
     decoders[chosen](input);

@@ -19,6 +19,7 @@ int main(void)
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, python_suite());
     srunner_add_suite(runner, sample_suite());
+    srunner_add_suite(runner, capture_suite());
     srunner_add_suite(runner, report_suite());
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);

@@ -11,16 +11,19 @@ static uint32_t push(struct ms_profile *profile, uint32_t caller, struct ms_fram
 
 START_TEST(collapsed_lines_are_distinct_and_weighted)
 {
-    struct ms_profile profile = {.period = 10};
+    struct ms_profile profile = {.recording.period = 10};
     struct ms_frame native = {
         .kind = MS_FRAME_NATIVE, .function = "g", .file = "g.c", .line = 2, .module = "l.so"};
     uint32_t root = push(&profile, MS_EMPTY_STACK,
                          (struct ms_frame){.function = "a;b", .file = "a.py", .line = 1});
-    ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 10});
+    ms_tallies_add(&profile.tallies,
+                   (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 10});
     native.inlined = true;
-    ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 40});
+    ms_tallies_add(&profile.tallies,
+                   (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 40});
     native.line = 0;
-    ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 20});
+    ms_tallies_add(&profile.tallies,
+                   (struct ms_tally){MS_ANY_THREAD, push(&profile, root, native), 20});
 
     ms_autofree char *text = NULL;
     size_t size;
@@ -34,18 +37,26 @@ END_TEST
 
 START_TEST(recursion_counts_once)
 {
-    struct ms_profile profile = {.period = 1};
+    struct ms_profile profile = {.recording.period = 1};
     uint32_t stack = MS_EMPTY_STACK;
     for (int line = 1; line <= 3; line++) {
         stack =
             push(&profile, stack, (struct ms_frame){.function = "f", .file = "a.py", .line = line});
-        ms_profile_add(&profile, (struct ms_tally){MS_ANY_THREAD, stack, 1});
+        ms_tallies_add(&profile.tallies, (struct ms_tally){MS_ANY_THREAD, stack, 1});
     }
     ms_ranking ranking = {0};
-    ms_profile_rank(&profile, MS_BY_FUNCTION, MS_ORDER_OWN, &ranking);
-    ck_assert(ranking.count == 1 && ranking.items[0].own == 3 && ranking.items[0].total == 3);
-    ms_profile_rank(&profile, MS_BY_LINE, MS_ORDER_TOTAL, &ranking);
-    ck_assert(ranking.count == 3 && ranking.items[2].own == 1 && ranking.items[2].total == 1);
+    struct ms_rank_query query = {.profile = &profile, .tallies = &profile.tallies};
+    for (; query.relation <= MS_CALLEES; query.relation++) {
+        ms_rank(query, &ranking);
+        uint64_t expected = query.relation == MS_EVERYTHING ? 3 : 2;
+        ck_assert_uint_eq(ranking.count, 1);
+        ck_assert_uint_eq(ranking.items[0].weights.own, expected);
+        ck_assert_uint_eq(ranking.items[0].weights.total, expected);
+    }
+    ms_rank((struct ms_rank_query){&profile, &profile.tallies, .grouping = MS_BY_LINE,
+                                   .order = MS_ORDER_TOTAL},
+            &ranking);
+    ck_assert(ranking.count == 3 && ranking.items[2].weights.total == 1);
     ms_vec_free(&ranking);
     ms_profile_free(&profile);
 }
@@ -73,19 +84,23 @@ START_TEST(a_profile_stops_growing_and_loses_no_weight)
     enum {
         SAMPLES = 300000
     };
-    struct ms_profile profile = {.period = 1};
+    struct ms_profile profile = {.recording.period = 1};
     struct ms_recorder recorder = {.profile = &profile};
     struct ms_function function = {.references = 1, .name = "f", .file = "f.py"};
+    struct ms_process_label process = {.serial = 1, .command = "", .python_version = ""};
+    struct ms_timed_sample named;
     for (uint64_t line = 1; line <= SAMPLES; line++) {
+        struct ms_thread_label thread = {.serial = line + 1, .process = &process, .tid = 7};
         struct ms_entry entries[] = {{.function = &function, .place = 1},
                                      {.function = &function, .place = line}};
         struct ms_trace *trace = ms_trace_create(entries, 2);
-        ms_recorder_add(&recorder, &(struct ms_sample){.trace = trace, .weight = 1});
+        struct ms_sample sample = {.trace = trace, .thread = &thread, .weight = 1};
+        ck_assert(ms_recorder_sample(&recorder, &sample, &named));
         ms_trace_release(trace);
     }
-    ck_assert(profile.overflowed && profile.weight == SAMPLES &&
-              profile.frames.count < SAMPLES / 2);
-    struct ms_stack_node top = profile.stacks.nodes.items[ms_vec_last(&profile.tallies)->stack];
+    ck_assert(profile.recording.overflowed && profile.frames.count < SAMPLES / 2);
+    ck_assert(profile.threads.count < SAMPLES / 2 && !profile.threads.items[named.thread].tid);
+    struct ms_stack_node top = profile.stacks.nodes.items[named.stack];
     ck_assert_str_eq(profile.frames.items[top.frame].function, "[truncated]");
     ck_assert_int_eq(profile.frames.items[profile.stacks.nodes.items[top.caller].frame].line, 1);
     ms_recorder_free(&recorder);

@@ -13,7 +13,7 @@ enum ms_error_kind {
     MS_ERR_UNSUPPORTED, /* a version or layout that memspy does not know */
     MS_ERR_BAD_FILE,    /* not a capture, or one that cannot answer */
     MS_ERR_DAMAGED,
-    MS_ERR_TORN,        /* what was read is unmapped or does not hold together */
+    MS_ERR_TORN, /* what was read is unmapped or does not hold together */
 };
 
 struct ms_error {

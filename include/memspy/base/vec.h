@@ -26,10 +26,10 @@ void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
     } while (0)
 
 /* Adds zeroed items until there are at least @wanted. */
-#define ms_vec_lengthen(vec, wanted)                                 \
-    do {                                                             \
-        while ((vec)->count < (wanted))                              \
-            ms_vec_push(vec, (__typeof__(*(vec)->items)){0});        \
+#define ms_vec_lengthen(vec, wanted)                          \
+    do {                                                      \
+        while ((vec)->count < (wanted))                       \
+            ms_vec_push(vec, (__typeof__(*(vec)->items)){0}); \
     } while (0)
 
 #define ms_vec_last(vec) (&(vec)->items[(vec)->count - 1])

@@ -38,7 +38,7 @@ struct ms_call_query {
 };
 
 struct ms_call_tree {
-    struct ms_stack_tree stacks; /* whose frames are groups; the empty stack is the root */
+    struct ms_stack_tree stacks;  /* whose frames are groups; the empty stack is the root */
     MS_VEC(struct ms_call) calls; /* by stack */
 };
 

@@ -17,7 +17,7 @@ struct ms_recorder {
     struct ms_symbolizer *symbolizer;
     struct ms_sources sources;
     struct ms_map named;    /* from a hash of an entry to where its frames start in runs */
-    ms_ids runs;      /* each a count, then that many frames */
+    ms_ids runs;            /* each a count, then that many frames */
     struct ms_map wrappers; /* the frames that give way to a callee of the same name */
 };
 
@@ -27,5 +27,6 @@ uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread
 /* False if none of its frames is shown. */
 bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sample,
                         struct ms_timed_sample *ret);
-struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const struct ms_gauge *gauge);
+struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
+                                         const struct ms_gauge *gauge);
 void ms_recorder_free(struct ms_recorder *recorder);

@@ -44,7 +44,8 @@ struct ms_timeline {
 /* Lengthens the thread's latest sample instead, if this only goes on with the same sleep. */
 void ms_timeline_add(struct ms_timeline *timeline, struct ms_timed_sample sample, uint64_t period);
 /* Unless it is to be kept @apart, it joins the one before if there is no gap. */
-void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval interval, bool apart);
+void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval interval,
+                              bool apart);
 void ms_timeline_clear(struct ms_timeline *timeline);
 void ms_timeline_free(struct ms_timeline *timeline);
 

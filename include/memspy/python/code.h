@@ -63,7 +63,7 @@ struct ms_code_cache {
     uint64_t sample;
     uint64_t epoch;
     bool may_move;
-    bool epoch_is_false; /* the counter has been caught out */
+    bool epoch_is_false;                     /* the counter has been caught out */
     MS_VEC(struct ms_trusted_code) by_depth; /* what recent stacks had, all right in this epoch */
     MS_VEC(struct ms_code *) unconfirmed;
     MS_VEC(struct ms_span) spans;

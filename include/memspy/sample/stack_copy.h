@@ -22,9 +22,9 @@ void ms_stack_copy_deinit(struct ms_stack_copy *copy);
 
 /* These two fail with MS_ERR_TORN, and the thread may then be read again. */
 int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
-                    const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
-                    struct ms_error *err);
+                       const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
+                       struct ms_error *err);
 int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
-                      struct ms_reading *ret, struct ms_error *err);
+                         struct ms_reading *ret, struct ms_error *err);
 /* Call after every copy, once the thread runs again, so that the next copy is a better one. */
 void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread);

@@ -4,7 +4,8 @@
 #include "memspy/sample/visitor.h"
 
 /* Samples each thread that the mode asks for. Each sample stands for @claim. */
-void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, struct ms_claim claim);
+void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject,
+                      struct ms_claim claim);
 /* Deals with a stop that came late or unasked. @thread is NULL if it is no longer watched. */
 void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                    const struct ms_stop *stop);

@@ -1,8 +1,8 @@
 /* What the sampler's ticks work with, and the samples and losses that they leave. */
 #pragma once
 
-#include "memspy/sample/stack_copy.h"
 #include "memspy/sample/options.h"
+#include "memspy/sample/stack_copy.h"
 #include "memspy/target/tracer.h"
 
 struct ms_visitor {

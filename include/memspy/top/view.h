@@ -46,7 +46,7 @@ struct ms_top_view {
     bool shows_help;
     bool edits_filter;
     char filter[MS_TOP_FILTER_MAX];
-    char *notice; /* until the next key */
+    char *notice;       /* until the next key */
     const char *ending; /* why there will be no more samples, or NULL */
 
     MS_VEC(struct ms_top_row) rows;

@@ -92,10 +92,19 @@ class Calls {
     this.ofStack = new Int32Array(stacks.size);
     /** The innermost frame that is shown, or -1. */
     this.topFrame = new Int32Array(stacks.size).fill(-1);
+    /** The innermost Python frame, or else that one. */
+    this.pythonFrame = new Int32Array(stacks.size).fill(-1);
+    const isPython = Uint8Array.from(frames, ([fn]) =>
+      Number(!["native", "none"].includes(functions[fn][2])),
+    );
+    this.isPython = isPython;
 
     for (let stack = 1; stack < stacks.size; stack++) {
       const frame = stacks.keys[stack];
       const parent = this.ofStack[stacks.parents[stack]];
+      const outer = this.pythonFrame[stacks.parents[stack]];
+      const takesOver = isPython[frame] || (this.shownFrames[frame] && !isPython[outer]);
+      this.pythonFrame[stack] = takesOver ? frame : outer;
       if (!this.shownFrames[frame]) {
         this.ofStack[stack] = parent;
         this.topFrame[stack] = this.topFrame[stacks.parents[stack]];
@@ -189,7 +198,11 @@ class Analysis {
     this.calls = calls;
     this.now = new Sums(capture, calls, byStack);
     this.base = capture.baseline && new Sums(capture, calls, capture.baseWeights);
-    this.lineOwn = gather(byStack, calls.topFrame, frames.length, 1);
+    // A Python line owns the native code that it calls, or it would never be hot.
+    this.hotLines = gather(byStack, calls.pythonFrame, frames.length, 1);
+    this.lineOwn = gather(byStack, calls.topFrame, frames.length, 1).map((own, frame) =>
+      calls.isPython[frame] ? this.hotLines[frame] : own,
+    );
     this.lineTotal = stacks.totalsByKey(stacks.totals(byStack), frames.length);
 
     /** @type {(from: number, to: number) => number} */

@@ -17,6 +17,7 @@ function shareColumn(name, help, share) {
     value: share,
     fill(id, cell) {
       cell.textContent = share(id) ? formatPercent(share(id)) : "–";
+      cell.classList.toggle("bar", share(id) > 0);
       cell.style.setProperty("--share", `${share(id) * 100}%`);
     },
   };
@@ -109,7 +110,11 @@ function lineColumns({ frames, functions }, current) {
     return shorten((line ? nativeFile : null) ?? functions[fn][1] ?? "") + (line ? `:${line}` : "");
   };
   return [
-    shareColumn("Own", OWN_HELP, (frame) => current().lineOwn[frame] / current().now.whole),
+    shareColumn(
+      "Own",
+      "Time on that line, with the native code that it calls",
+      (frame) => current().lineOwn[frame] / current().now.whole,
+    ),
     shareColumn("Total", TOTAL_HELP, (frame) => current().lineTotal[frame] / current().now.whole),
     {
       name: "Line",

@@ -142,7 +142,7 @@ function measureLanes(capture, starts, { calls, mode, threads, processes, marked
     const from = (starts[at] - columns.start) / columns.step;
     const to = from + weight[at] / columns.step;
     if (to <= 0 || from >= columns.count || !threads[thread[at]]) continue;
-    const top = calls.topFrame[stack[at]];
+    const top = calls.pythonFrame[stack[at]];
     if (state[at] & STATE.running)
       cover(top < 0 ? running[ORIGINS.length - 1] : layerOf[top], from, to);
     if (state[at] & STATE.holdsGil) cover(holding, from, to);
@@ -157,17 +157,18 @@ function measureLanes(capture, starts, { calls, mode, threads, processes, marked
   const lanes = [
     threadLane(capture.mode === "gil" ? "Running, with GIL" : "Running", 58, activity),
     threadLane("GIL held", 32, [{ colour: "gil", values: holding }], { limit: gils }),
-    threadLane("Collections", 32, [{ colour: "collection", values: collecting }], { magnifies: true }),
+    threadLane("Collections", 32, [{ colour: "collection", values: collecting }], {
+      magnifies: true,
+    }),
     residentLane(residentSizes(capture, processes, columns)),
   ];
   // Other modes do not sample the threads that wait.
   if (capture.mode === "wall") {
-    lanes.splice(
-      2,
-      0,
-      threadLane("GIL awaited", 32, [{ colour: "waiting", values: waiting }]),
-    );
+    lanes.splice(2, 0, threadLane("GIL awaited", 32, [{ colour: "waiting", values: waiting }]));
   }
-  if (matches) lanes.push(threadLane("Matches", 32, [{ colour: "match", values: matching }], { magnifies: true }));
+  if (matches)
+    lanes.push(
+      threadLane("Matches", 32, [{ colour: "match", values: matching }], { magnifies: true }),
+    );
   return lanes;
 }

@@ -183,7 +183,7 @@ class Page {
   }
 
   showTables() {
-    const { now, base, lineOwn, lineTotal } = this.analysis;
+    const { now, base, hotLines, lineTotal } = this.analysis;
     const { functions, frames } = this.capture;
     const isFound = (/** @type {number} */ fn) => !this.found || Boolean(this.found[fn]);
     const weighed = [...functions.keys()].filter(
@@ -196,7 +196,7 @@ class Page {
 
     const hot = [...frames.keys()].filter((frame) =>
       this.picked < 0
-        ? isFound(frames[frame][0]) && (this.found ? lineTotal : lineOwn)[frame]
+        ? isFound(frames[frame][0]) && (this.found ? lineTotal : hotLines)[frame]
         : frames[frame][0] === this.picked && lineTotal[frame],
     );
     const shown = hot.filter((frame) => this.calls.shownFrames[frame]);

@@ -1,0 +1,213 @@
+"""Makes captures from docs/capture.md alone, so that tests know exactly what is in them."""
+
+import struct
+import zlib
+from collections import namedtuple
+
+import zstandard
+
+MAGIC = b"\x89MSPY\r\n\x1a"
+START = 1772334000  # 2026-03-01 03:00:00 UTC
+MODES = ["cpu", "wall", "gil"]
+RUNNING, HOLDS_GIL, AWAITS_GIL, ATTACHED, COLLECTING = 1, 4, 8, 16, 32
+BUSY = RUNNING | HOLDS_GIL | ATTACHED
+HOSTILE = b'</script><img src=x onerror=alert(1)>]]>&"a;b\n\x1b[31m\xff\xef\xbf\xbf'
+HOSTILE_SHOWN = r'</script><img src=x onerror=alert(1)>]]>&"a;b\x0a\x1b[31m\xff\uffff'
+
+Place = namedtuple("Place", "function file line module source", defaults=(1, None, None))
+
+
+def varint(number):
+    out = bytearray()
+    while number >= 0x80:
+        out.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*out, number])
+
+
+def zigzag(number):
+    return number * 2 if number >= 0 else -number * 2 - 1
+
+
+def field(number, value):
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    data = value if isinstance(value, bytes) else b"".join(map(varint, value))
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+def message(*values, first=1):
+    return b"".join(field(number, value) for number, value in enumerate(values, first))
+
+
+def table(rows):
+    return message(*map(list, zip(*rows, strict=True)))
+
+
+def checked(data):
+    return data + struct.pack("<I", zlib.crc32(data))
+
+
+def file_header(version=1):
+    return checked(MAGIC + struct.pack("<I", version))
+
+
+def block(chunk, date):
+    packed = zstandard.ZstdCompressor().compress(chunk)
+    return checked(struct.pack("<IQI", len(packed), date, zlib.crc32(packed))) + packed
+
+
+def block_offsets(data):
+    offsets = [len(file_header())]
+    while offsets[-1] < len(data):
+        offsets.append(offsets[-1] + 20 + struct.unpack_from("<I", data, offsets[-1])[0])
+    return offsets
+
+
+def microseconds(seconds):
+    return round(seconds * 1e6)
+
+
+class Capture:
+    """Times are seconds from the start. Call `flush` at the end of each stretch of sampling."""
+
+    def __init__(self, mode="cpu", rate=100, start=START, native=False):
+        self.start, self.rate, self.period = microseconds(start), rate, 10**9 // rate
+        self.strings, self.frames, self.stacks, self.known_stacks = {}, {}, {}, {}
+        self.threads, self.processes = [], 0
+        self.new = {
+            name: [] for name in ("strings", "frames", "stacks", "samples", "sizes", "rest")
+        }
+        self.dates = {"samples": 0, "sizes": 0}
+        self.flushed = 0
+        settings = message(self.start, self.period, MODES.index(mode), native, first=2)
+        recording = b"\x09" + struct.pack("<Q", self.start) + settings
+        self.data = file_header() + block(field(1, recording), self.start)
+
+    def string(self, text):
+        if text is not None and text not in self.strings:
+            self.strings[text] = len(self.strings) + 1
+            self.new["strings"].append((text if isinstance(text, bytes) else text.encode()) + b"\0")
+        return self.strings.get(text, 0)
+
+    def frame(self, place):
+        place = place if isinstance(place, Place) else Place(place, "/srv/app.py")
+        if place not in self.frames:
+            self.frames[place] = len(self.frames)
+            texts = map(self.string, (place.function, place.file, place.module, place.source))
+            self.new["frames"].append((int(bool(place.module)), 0, place.line, *texts))
+        return self.frames[place]
+
+    def stack(self, places):
+        stack = 0
+        for place in places:
+            key = stack, self.frame(place)
+            if key not in self.stacks:
+                self.stacks[key] = len(self.stacks) + 1
+                self.new["stacks"].append((len(self.stacks) - stack, key[1]))
+            stack = self.stacks[key]
+        return stack
+
+    def process(self, pid=100, command="python app.py"):
+        texts = self.string(command), self.string("3.13.1")
+        self.new["rest"].append(field(5, message(10**6 + pid, pid, pid, 1, *texts)))
+        self.processes += 1
+        return self.processes - 1
+
+    def thread(self, tid=100, name="MainThread", process=0):
+        """For a tid that is known, a new name."""
+        if not self.processes:
+            self.process()
+        self.threads += [tid] * (tid not in self.threads)
+        index = self.threads.index(tid)
+        row = message(index, tid, process, tid, tid, self.string(name), self.string("python"))
+        self.new["rest"].append(field(6, row))
+        return index
+
+    def step(self, name, time):
+        before, self.dates[name] = self.dates[name], microseconds(time)
+        return zigzag(self.dates[name] - before)
+
+    def run(self, start, end, places, thread=0, state=BUSY):
+        """A sample for each tick, or one for all of them if the thread sleeps."""
+        if not self.threads:
+            self.thread()
+        stack, ticks = self.stack(places), round((end - start) * self.rate)
+        each = 1 if state & RUNNING else ticks
+        for tick in range(0, ticks, each):
+            step = self.step("samples", start + tick / self.rate)
+            self.new["samples"].append((step, self.period * each, thread, stack, state))
+        return self
+
+    def resident(self, time, mebibytes, process=0):
+        self.new["sizes"].append((self.step("sizes", time), process, mebibytes << 10))
+
+    def flush(self, end, after_gap=0, last=False):
+        length = microseconds(end - self.flushed - after_gap)
+        ticks = length * 1000 // self.period
+        samples = sum(row[1] for row in self.new["samples"]) // self.period
+        interval = message(
+            zigzag(microseconds(after_gap)), length, ticks, 0, length * 1000, samples
+        )
+        chunk = field(2, b"".join(self.new["strings"])) + b"".join(self.new["rest"])
+        for number, name in ((3, "frames"), (4, "stacks"), (7, "samples"), (8, "sizes")):
+            chunk += field(number, table(self.new[name]))
+        self.data += block(
+            chunk + field(9, interval) + field(12, last), self.start + microseconds(end)
+        )
+        self.new = {name: [] for name in self.new}
+        self.flushed = end
+        return self
+
+    def save(self, path, end):
+        path.write_bytes(self.flush(end, last=True).data)
+        return path
+
+
+MODULE = Place("<module>", "/srv/app.py", 50, source="serve()")
+PARSE = Place("parse", "/srv/app.py", 7, source="fields = line.split()")
+DECODE = Place("decode", "/usr/lib/python3.13/json/decoder.py", 338)
+DOT = Place("dot", "/srv/venv/lib/python3.13/site-packages/numpy/core.py", 3)
+GEMM = Place("dgemm", None, 0, module="libblas.so")
+WAIT = Place("wait", "/srv/app.py", 30)
+
+
+def sample_story(path):
+    """Ten seconds of wall time. The main thread never rests; the worker runs for the last two."""
+    capture = Capture("wall", native=True)
+    main, worker = capture.thread(), capture.thread(101, None)
+    capture.resident(0, 40)
+    capture.run(0, 4, [MODULE, PARSE], main)
+    capture.run(0, 4, [WAIT], worker, state=0)
+    capture.flush(4)
+    capture.thread(101, "worker-1")
+    capture.resident(5, 90)
+    capture.run(4, 7, [MODULE, PARSE, DECODE], main)
+    capture.run(4, 8, [WAIT], worker, state=0)
+    capture.flush(8)
+    capture.run(7, 10, [MODULE, "walk", "walk", "walk"], main, BUSY | COLLECTING)
+    capture.run(8, 10, [DOT, GEMM], worker, RUNNING)
+    return capture.save(path, 10)
+
+
+def hostile_story(path):
+    capture = Capture()
+    capture.process(command=HOSTILE)
+    capture.thread(name=HOSTILE)
+    return capture.run(0, 1, [Place(HOSTILE, HOSTILE, source=HOSTILE)]).save(path, 1)
+
+
+def before_and_after(folder):
+    """The second is three times as long, at twice the rate, and was deployed somewhere else."""
+    paths = []
+    for name, length, rate, shares in (
+        ("old", 20, 100, {"same": 0.3, "grown": 0.1, "shrunk": 0.4, "gone": 0.1}),
+        ("new", 60, 200, {"same": 0.3, "grown": 0.5, "shrunk": 0.1}),
+    ):
+        capture, time = Capture(rate=rate), 0
+        for function, share in shares.items():
+            stack = [Place(each, f"/srv/{name}/app.py", rate) for each in ("main", function)]
+            capture.run(time, time + share * length, stack)
+            time += share * length
+        paths.append(capture.save(folder / f"{name}.mspy", length))
+    return paths

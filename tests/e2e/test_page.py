@@ -1,0 +1,233 @@
+"""The HTML page, in Chromium."""
+
+import os
+from pathlib import Path
+
+import pytest
+from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story
+from harness import memspy
+from selenium.webdriver import Keys
+
+ALL_SHARES = {
+    "wait": "40.0%",
+    "parse": "20.0%",
+    "decode": "15.0%",
+    "walk": "15.0%",
+    "dgemm": "10.0%",
+}
+
+
+@pytest.fixture
+def open_report(open_page):
+    def open_report(capture, *options):
+        memspy("report", capture, *options, "-o", "page.html")
+        return open_page(Path("page.html")).wait_ready()
+
+    return open_report
+
+
+@pytest.fixture
+def page(open_report, story):
+    return open_report(story)
+
+
+def test_what_it_opens_with(page):
+    assert page.text("h1") == "python app.py"
+    assert page.own_shares() == ALL_SHARES
+    assert ["15.0%", "15.0%", "3.00 s", "walk", "srv/app.py"] in page.rows("functions")
+    assert ["20.0%", "35.0%", "fields = line.split()", "srv/app.py:7 in parse"] in page.rows(
+        "lines"
+    )
+    assert ["10.0%", "10.0%", "dot", "numpy/core.py:3"] in page.rows("lines")
+    assert page.text("#flame-detail") == "all100.0% · 20.0 s · 2,000 samples"
+    assert "Took 2000 samples" in page.text("#quality")
+    assert page.run("return performance.getEntriesByType('resource')") == []
+
+
+def test_colours_tell_whose_code_it_is(page):
+    boxes = [(0.3, 1), (0.95, 1), (0.95, 2), (0.1, 3), (0.7, 2)]
+    expected = ["user", "library", "native", "standard", None]
+    assert [page.box_colour(*box) for box in boxes] == expected
+    light = page["body"].value_of_css_property("background-color")
+    page["#theme"].click()
+    assert page["body"].value_of_css_property("background-color") != light
+    assert [page.box_colour(*box) for box in boxes] == expected
+
+
+def test_it_follows_the_systems_theme(page):
+    for scheme in ("dark", "light"):
+        feature = {"name": "prefers-color-scheme", "value": scheme}
+        page.driver.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [feature]})
+        assert page.settle()["html"].value_of_css_property("color-scheme") == scheme
+
+
+def test_zoom(page):
+    assert page.hover("#flame", *page.box(0.2, 2)).startswith("parse\n35.0% · 7.00 s")
+    page.point("#flame", *page.box(0.2, 2)).click().perform()
+    assert page.hover("#flame", *page.box(0.95, 2)).startswith("parse\n")
+    assert page.hover("#flame", *page.box(0.4, 3)).startswith("decode\n")
+    page["#unzoom"].click()
+    assert page.hover("#flame", *page.box(0.95, 2)).startswith("dgemm\n")
+
+
+def test_inversion(page):
+    page["#invert"].click()
+    assert page.hover("#flame", *page.box(0.3, 1)).startswith("wait\n40.0%")
+    assert page.hover("#flame", *page.box(0.5, 1)).startswith("parse\n20.0%")
+    assert page.hover("#flame", *page.box(0.5, 2)).startswith("<module>\n20.0%")
+
+
+@pytest.mark.parametrize(
+    ("text", "share", "names"),
+    [
+        ("WALK", "15.0%", {"walk"}),
+        ("numpy/", "10.0%", {"dot"}),
+        ("/^(parse|decode)$/", "35.0%", {"parse", "decode"}),
+        ("/(/", "0.0%", set()),
+    ],
+)
+def test_search(page, text, share, names):
+    page.press("/", text)
+    assert page.text("#matched") == f"{share} match"
+    assert {row[3] for row in page.rows("functions")} == names
+    assert (page.box_colour(0.45, 2) == "match") == ("walk" in names)
+
+
+def test_the_timeline_shows_each_measure(page):
+    early, late = (page.hover("#timeline", page.timeline_x(at), 20) for at in (0.2, 0.9))
+    assert early.splitlines()[1:] == [
+        "Running 100.0%",
+        "GIL held 100.0%",
+        "GIL awaited 0.0%",
+        "Collections 0.0%",
+        "Resident size 40.0 MiB",
+    ]
+    assert {"Running 200.0%", "Collections 100.0%", "Resident size 90.0 MiB"} < {*late.splitlines()}
+    colours = [page.colour_at("#timeline", page.timeline_x(at), 50) for at in (0.2, 0.5)]
+    assert colours == ["user", "standard"]
+
+
+def test_dragging_a_range_redraws_everything(page):
+    page.drag(0.45, 0.65)
+    assert page.own_shares() == {"decode": "50.0%", "wait": "50.0%"}
+    assert page.box_colour(0.4, 3) == "standard"
+    page.drag(0.55, 0.15)
+    assert page.own_shares() == {"parse": "50.0%", "wait": "50.0%"}
+    page["#whole"].click()
+    assert page.own_shares() == ALL_SHARES
+
+
+def test_a_typed_range_agrees_with_the_command_line(page, open_report, story):
+    for selector, text in (("#from", "3.005"), ("#to", "8.505")):
+        page[selector].send_keys(Keys.CONTROL, "a", Keys.NULL, text, Keys.ENTER)
+        page.settle()
+    typed = sorted(page.rows("functions"))
+    assert sorted(open_report(story, "--from", 3.005, "--to", 8.505).rows("functions")) == typed
+
+
+def test_filters(page):
+    page.choose("#thread", "worker-1")
+    assert page.own_shares() == {"wait": "80.0%", "dgemm": "20.0%"}
+    page.choose("#mode", "time on a CPU")
+    assert page.own_shares() == {"dgemm": "100.0%"}
+    page["#native"].click()
+    assert page.own_shares() == {"dot": "100.0%"}
+    page.choose("#mode", "time with the GIL")
+    assert (page.rows("functions"), page.text("#functions tfoot")) == ([], "Nothing here.")
+
+
+def test_the_process_filter(open_report, tmp_path):
+    capture = Capture()
+    for pid, function in ((100, "master"), (200, "worker")):
+        process = capture.process(pid)
+        capture.run(0, 1, [function], capture.thread(pid, process=process))
+        capture.resident(0, pid, process)
+    page = open_report(capture.save(tmp_path / "a.mspy", 1))
+    assert "300 MiB" in page.hover("#timeline", page.timeline_x(0.5), 20)
+    page.choose("#process", "200")
+    assert page.own_shares() == {"worker": "100.0%"}
+    assert "200 MiB" in page.hover("#timeline", page.timeline_x(0.6), 20)
+
+
+def test_tables_sort_and_pick(page):
+    page["#functions th:nth-child(2) button"].click()
+    assert page.rows("functions")[0][3] == "<module>"
+    page["#functions th:nth-child(4) button"].click()
+    page["#functions th:nth-child(4) button"].click()
+    assert [row[3] for row in page.rows("functions")[:3]] == ["walk", "wait", "parse"]
+    page["#functions tbody tr:nth-child(3)"].click()
+    assert [row[2] for row in page.rows("lines")] == ["fields = line.split()"]
+    assert (page.text("#matched"), page.box_colour(0.3, 2)) == ("35.0% match", "match")
+
+
+def test_the_keyboard_alone(page):
+    page.press("g", Keys.DOWN, Keys.DOWN, Keys.RIGHT)
+    assert page.text("#flame-detail").startswith("walk15.0%")
+    page.press(Keys.ENTER)
+    assert page.box_colour(0.9, 4) == "user"
+    page.press(Keys.ESCAPE, "i", Keys.DOWN)
+    assert page.text("#flame-detail").startswith("wait40.0%")
+    page.press("t", Keys.END)
+    assert page.own_shares() == {"walk": "50.0%", "dgemm": "50.0%"}
+    page.press("n")
+    assert page.own_shares() == {"walk": "50.0%", "dot": "50.0%"}
+    page.press(Keys.ESCAPE, "n", "g", *[Keys.TAB] * 5, Keys.DOWN, Keys.ENTER)
+    assert (page.own_shares(), page.text("#lines-hint")) == (ALL_SHARES, "of parse")
+
+
+def test_two_seconds_in_an_hour_can_be_found(open_report, tmp_path):
+    capture = Capture(rate=10).run(0, 2160, ["steady"]).run(2162, 3600, ["steady"])
+    capture.run(2160, 2162, ["spike"], capture.thread(101, "other"))
+    page = open_report(capture.save(tmp_path / "a.mspy", 3600))
+    page.drag(0.59, 0.61)
+    page["#magnify"].click()
+    first, last = (float(page[each].get_attribute("value")) for each in ("#from", "#to"))
+    page.drag(*((time - first) / (last - first) for time in (2160.3, 2161.7)))
+    assert page.own_shares() == {"spike": "100.0%"}
+
+
+def test_a_stack_5000_deep(open_report, tmp_path):
+    stack = [f"level_{depth % 2500}" for depth in range(5000)]
+    capture = Capture().run(0, 1, [*stack, "bottom"]).run(1, 1.5, stack[:4000])
+    page = open_report(capture.save(tmp_path / "a.mspy", 1.5))
+    assert {row[1] for row in page.rows("functions")} == {"100.0%", "66.7%"}
+    page.press("g", Keys.END)
+    assert page.text("#flame-detail").startswith("bottom66.7%")
+    assert page.hover("#flame", 50, page["#flame"].size["height"] - 10).startswith("bottom\n")
+    page.press("i", Keys.END, Keys.ENTER)
+    assert page.text("#flame-detail").startswith("level_066.7%")
+
+
+def test_names_stay_text(open_report, tmp_path):
+    page = open_report(hostile_story(tmp_path / "a.mspy"))
+    assert page.text("h1") == page.rows("functions")[0][3] == page.rows("lines")[0][2]
+    assert page.text("h1") == HOSTILE_SHOWN
+    assert HOSTILE_SHOWN in page.driver.title
+    assert HOSTILE_SHOWN in page.text("#thread")
+    assert HOSTILE_SHOWN in page.hover("#flame", *page.box(0.5, 1))
+    assert page.run("return document.images.length") == 0
+
+
+def test_gaps_cuts_and_emptiness_are_said(open_report, tmp_path):
+    capture = Capture().run(0, 1, ["f"]).flush(1).run(3, 4, ["f"]).flush(4, after_gap=2)
+    (tmp_path / "a.mspy").write_bytes(capture.data)
+    page = open_report("a.mspy")
+    assert "was cut short" in page.text("#caveats")
+    assert "Not sampled" in page.hover("#timeline", page.timeline_x(0.5), 20)
+    page = open_report(Capture().save(tmp_path / "b.mspy", 1))
+    assert "the target was asleep" in page.text("#caveats")
+    page.press("i", "g", Keys.END, Keys.ENTER, "t", Keys.RIGHT, Keys.ENTER)
+
+
+def test_diff(open_report, tmp_path):
+    old, new = before_and_after(tmp_path)
+    page = open_report(new, "--diff", os.path.basename(old))
+    assert [row[:5] for row in page.rows("functions")[:4]] == [
+        ["10.0%", "50.0%", "+40.0", "+40.0", "grown"],
+        ["40.0%", "10.0%", "−30.0", "−30.0", "shrunk"],
+        ["10.0%", "–", "−10.0", "−10.0", "gone"],
+        ["–", "–", "~", "~", "main"],
+    ]
+    assert [page.box_colour(at, 2) for at in (0.4, 0.8, 0.99)] == ["slower", "none", "faster"]
+    page["#by-baseline"].click()
+    assert "10.0% of the time before, 0.0% after" in page.hover("#flame", *page.box(0.99, 2))

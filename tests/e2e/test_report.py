@@ -1,0 +1,164 @@
+"""report: choosing a part of a capture, and comparing two."""
+
+import os
+import re
+from collections import Counter
+
+import pytest
+from captures import START, Capture, Place, before_and_after
+from harness import complaint, memspy, stacks_in
+
+UTC = {**os.environ, "TZ": "UTC"}
+EVERYTHING = {"parse": 400, "decode": 300, "walk": 300, "wait": 800, "dgemm": 200}
+
+
+def tops(*arguments, **options):
+    result = Counter()
+    for stack, count in stacks_in(*arguments, **options).items():
+        result[stack[-1].function] += count
+    return result
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("", EVERYTHING),
+        ("--from 0 --to 1h", EVERYTHING),
+        ("--mode cpu", {"parse": 400, "decode": 300, "walk": 300, "dgemm": 200}),
+        ("--mode gil", {"parse": 400, "decode": 300, "walk": 300}),
+        ("--from 3 --to 4500ms", {"parse": 100, "decode": 50, "wait": 150}),
+        ("--from -1s", {"walk": 100, "dgemm": 100}),
+        ("--to -9.5s", {"parse": 50, "wait": 50}),
+        ("--from 03:00:09", {"walk": 100, "dgemm": 100}),
+        ("--from 02:55 --to 03:00:01", {"parse": 100, "wait": 100}),
+        ("--to 03:05", EVERYTHING),
+        ("--from 2026-03-01 --to 2026-03-01T04:00:02+01:00", {"parse": 200, "wait": 200}),
+        ("--thread worker-1", {"wait": 800, "dgemm": 200}),
+        ("--thread work* --to 2", {"wait": 200}),
+        ("--thread 101 --mode cpu", {"dgemm": 200}),
+        ("--thread 101 --thread MainThread --process 100", EVERYTHING),
+        ("--no-native --from 9", {"walk": 100, "dot": 100}),
+    ],
+)
+def test_selection(story, options, expected):
+    assert tops(story, *options.split(), env=UTC) == expected
+
+
+def test_the_clock_is_local_and_ranges_cross_midnight(tmp_path):
+    capture = Capture(rate=1, start=START - 600).run(0, 600, ["late"]).run(600, 1200, ["early"])
+    path = capture.save(tmp_path / "a.mspy", 1200)
+    west = {**os.environ, "TZ": "WEST3"}
+    assert tops(path, "--from", "23:59", "--to", "00:02", env=west) == {"late": 60, "early": 120}
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "expected"),
+    [
+        ("--from 11", 1, "nothing in that range: it runs from 2026-03-01 03:00:00 to"),
+        ("--to 02:00", 1, "nothing in that range"),
+        ("--from 5 --to 2", 2, "ends before it starts"),
+        ("--thread nobody", 1, "no sample in"),
+        ("--process 7", 1, "no sample in"),
+        ("--from noon", 2, "'noon' is not a time"),
+        ("--from 25:00", 2, "is not a time"),
+        ("--from 2026-02-30", 2, "is not a time"),
+        ("-o a.json", 2, "cannot tell the format"),
+        ("-f capture", 2, "needs a name"),
+        ("--diff a -f pprof", 2, "--diff writes html, svg, collapsed or text"),
+        ("--base-to 3", 2, "need --diff"),
+        ("other.mspy", 2, "two captures"),
+        ("-o none/a.html", 1, "cannot write none/a.html"),
+    ],
+)
+def test_mistakes(story, options, status, expected):
+    assert expected in complaint("report", story, *options.split(), status=status, env=UTC)
+    assert os.listdir() == []
+
+
+def test_only_wall_mode_can_be_read_as_another(tmp_path):
+    path = Capture("cpu").run(0, 1, ["f"]).save(tmp_path / "a.mspy", 1)
+    assert tops(path, "--mode", "cpu") == {"f": 100}
+    for mode in ("wall", "gil"):
+        assert "was recorded in cpu mode" in complaint("report", path, "--mode", mode)
+
+
+def test_where_results_go(story):
+    for options, name in [
+        ([], "story.html"),
+        (["-f", "pprof"], "story.pb.gz"),
+        (["--diff", story], "story-diff.html"),
+    ]:
+        result = memspy("report", story, *options)
+        assert (result.stdout, result.stderr) == ("", f"Wrote {name}.\n")
+        assert os.path.getsize(name)
+
+
+def test_a_part_can_be_saved_as_a_capture(story):
+    options = ["--from", 3, "--to", 9, "--thread", "worker-1"]
+    memspy("report", story, *options, "-o", "part.mspy")
+    for kind in ("text", "chrome"):
+        output = ["-f", kind, "-o", "-", "--threads"]
+        whole = memspy("report", story, *options, *output)
+        assert memspy("report", "part.mspy", *output).stdout == whole.stdout
+
+
+def test_text(story):
+    text = memspy("report", story, "-f", "text", "--threads", "--mode", "cpu", env=UTC).stdout
+    assert text.startswith(
+        "Process 100, Python 3.13.1: python app.py\nFrom 2026-03-01 03:00:00 UTC\n"
+        "1200 samples over 10.00 s, mode cpu, 100 Hz, 0 dropped"
+    )
+    assert re.search(r"16\.7% +16\.7% +2\.00s +2\.00s  thread 101 \(worker-1\)", text)
+    assert re.search(r"33\.3% +58\.3% +4\.00s +7\.00s  parse \(srv/app.py\)", text)
+    assert re.search(r"25\.0% +25\.0% .* walk \(srv/app.py\)", text)
+    assert re.search(r"parse \(srv/app.py:7\)\n +fields = line.split\(\)", text)
+
+
+def changes(text):
+    """By function: its heading, and its own share before and after."""
+    return {
+        name: (heading, float(before), float(after))
+        for heading, rows in re.findall(r"^(Slower|Faster)\n((?:.+\n)+)", text, re.MULTILINE)
+        for before, after, name in re.findall(r"^ *([\d.]+)% +([\d.]+)%.*  (\w+) \(", rows, re.M)
+    }
+
+
+def test_diff_is_normalised_and_follows_moved_code(tmp_path):
+    old, new = before_and_after(tmp_path)
+    text = memspy("report", new, "--diff", old, "-f", "text").stdout
+    assert changes(text) == {
+        "grown": ("Slower", 10, 50),
+        "shrunk": ("Faster", 40, 10),
+        "gone": ("Faster", 10, 0),
+    }
+    assert "2 other functions changed by no more than sampling explains" in text
+
+
+def test_diff_keeps_files_of_one_name_apart(tmp_path):
+    for name, order in (("old", "ab"), ("new", "ba")):
+        capture = Capture()
+        capture.run(0, 9, [Place("f", f"/{name}/{order[0]}/util.py")])
+        capture.run(9, 10, [Place("f", f"/{name}/{order[1]}/util.py")])
+        capture.save(tmp_path / name, 10)
+    lines = memspy("report", "new", "--diff", "old", "-f", "collapsed").stdout.splitlines()
+    assert lines == ["f (/new/b/util.py:1) 100 900", "f (/new/a/util.py:1) 900 100"]
+
+
+def test_diff_calls_a_small_change_noise(tmp_path):
+    for name, length in (("old", 0.5), ("new", 0.6)):
+        Capture().run(0, length, ["f"]).save(tmp_path / name, 1)
+    assert changes(memspy("report", "new", "--diff", "old", "-f", "text").stdout) == {}
+
+
+def test_diff_within_one_capture(story):
+    options = ["--from", 4, "--to", 7, "--base-to", 4, "--thread", "MainThread", "-f", "text"]
+    assert changes(memspy("report", story, "--diff", story, *options).stdout) == {
+        "decode": ("Slower", 0, 100),
+        "parse": ("Faster", 100, 0),
+    }
+
+
+def test_diff_needs_one_mode(story, tmp_path):
+    old, _ = before_and_after(tmp_path)
+    assert "compared only in one" in complaint("report", story, "--diff", old)
+    assert "--no-native" in memspy("report", story, "--diff", old, "--mode", "cpu").stderr

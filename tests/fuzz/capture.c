@@ -1,0 +1,139 @@
+/* Checksums would stop nearly all damage, so most of it is done to the chunks before packing. */
+#include "capture.h"
+
+#include "memspy/profile/capture_reader.h"
+#include "memspy/profile/capture_writer.h"
+#include "memspy/report/report.h"
+#include "memspy/report/summary.h"
+
+#define START (1772334000 * MS_SECOND)
+#define CHUNKS 3
+
+static ms_buffer chunks[CHUNKS];
+
+static void add_some_of_everything(struct ms_profile *profile, uint32_t round)
+{
+    struct ms_frame frames[] = {
+        {.function = "f", .file = "/a/b.py", .line = (int)round, .source = "x"},
+        {.kind = MS_FRAME_NATIVE, .function = "g", .module = "l.so"}};
+    uint32_t process = ms_profile_process(
+        profile, (struct ms_profiled_process){round, 5, .command = "c", .python_version = "3"});
+    uint32_t thread =
+        ms_profile_thread(profile, (struct ms_thread){round, process, 5, .kernel_name = "t"});
+    uint64_t date = profile->recording.end;
+    for (uint32_t i = 0, stack = MS_EMPTY_STACK; i < 4; i++) {
+        stack = ms_stack_push(&profile->stacks, stack, ms_profile_frame(profile, frames[i % 2]));
+        ms_vec_push(&profile->timeline.samples,
+                    (struct ms_timed_sample){date + i * MS_MILLISECOND, MS_MILLISECOND << i, stack,
+                                             thread, i * 9});
+    }
+    profile->recording.end += MS_SECOND;
+    ms_vec_push(&profile->timeline.sizes, (struct ms_resident_size){date, 4096, process});
+    ms_vec_push(&profile->timeline.intervals,
+                (struct ms_interval){date,
+                                     profile->recording.end,
+                                     {.ticks = 4, .time = MS_SECOND, .dropped = {1}, .stops = 1}});
+}
+
+static void make_chunks(void)
+{
+    struct ms_profile profile = {
+        .recording = {
+            .start = START, .end = START, .period = MS_MILLISECOND, .mode = MS_MODE_WALL}};
+    struct ms_capture_writer *writer = ms_capture_writer_create();
+    ms_buffer file = {0};
+    for (uint32_t round = 1; round < CHUNKS; round++) {
+        add_some_of_everything(&profile, round);
+        ms_capture_write(writer, &profile, round == CHUNKS - 1, &file);
+        ms_timeline_clear(&profile.timeline);
+    }
+    struct ms_block_reader reader;
+    struct ms_error err;
+    ms_block_reader_open(&reader, (struct ms_bytes){file.items, file.count}, &err);
+    for (size_t i = 0; i < CHUNKS; i++) {
+        if (ms_block_next(&reader, &err) != 1 || ms_block_unpack(&reader, &err) < 0)
+            abort();
+        ms_buffer_add(&chunks[i], reader.chunk.items, reader.chunk.count);
+    }
+    ms_block_reader_free(&reader);
+    ms_capture_writer_destroy(writer);
+    ms_profile_free(&profile);
+    ms_vec_free(&file);
+}
+
+/* Each patch is three bytes: the chunk (or the packed file), a place in it, and the new byte. */
+static void patch(ms_buffer *bytes, struct ms_bytes patches, size_t number)
+{
+    for (const uint8_t *at = patches.data; at + 3 <= patches.data + patches.size; at += 3) {
+        if (at[0] % (CHUNKS + 1) == number)
+            bytes->items[(at[0] / (CHUNKS + 1) * 256U + at[1]) % bytes->count] = at[2];
+    }
+}
+
+static void write_formats(struct ms_profile *profile, const struct ms_profile *base)
+{
+    static const char *const names[] = {"capture", "html",       "svg",    "collapsed",
+                                        "pprof",   "speedscope", "chrome", "text"};
+    static FILE *nowhere;
+    nowhere = nowhere ?: fopen("/dev/null", "we");
+    struct ms_baseline baseline = {0};
+    if (base)
+        baseline = ms_baseline_import(profile, base, "base");
+    struct ms_report report = {profile, base ? &baseline : NULL, !base, !base, 0};
+    ms_write_caveats(nowhere, profile);
+    for (size_t i = 0; i < MS_COUNT(names); i++) {
+        const struct ms_format *format = ms_format_named(names[i]);
+        if (!base || format->traits & MS_FORMAT_COMPARES)
+            format->write(nowhere, &report);
+    }
+    ms_tallies_free(&baseline.tallies);
+}
+
+static void read_and_write(struct ms_bytes file, uint8_t choices)
+{
+    struct ms_selection selection = {
+        .from = choices & 1 ? START + 2 * MS_MILLISECOND : 0,
+        .to = choices & 2 ? START + 1500 * MS_MILLISECOND : MS_NEVER,
+        .has_mode = choices & 4,
+        .filter = {.threads = {"t"}, .thread_count = choices >> 3 & 1},
+        .keeps_timeline = true,
+        .without_native = choices & 16,
+    };
+    struct ms_profile profile = {0};
+    struct ms_profile base = {0};
+    struct ms_error err;
+    ms_capture_outline(file, &(struct ms_capture_outline){0}, &err);
+    if (ms_capture_read(&profile, file, &selection, &err) == 0) {
+        bool compares = choices & 32 && ms_capture_read(&base, file, &MS_SELECT_ALL, &err) == 0;
+        write_formats(&profile, compares ? &base : NULL);
+    }
+    ms_profile_free(&profile);
+    ms_profile_free(&base);
+}
+
+/* The input is a byte of choices, a count of patches, those, and more for the last chunk. */
+void fuzz_capture(struct ms_bytes input)
+{
+    if (input.size < 2)
+        return;
+    if (!chunks[0].count)
+        make_chunks();
+    struct ms_bytes patches = {input.data + 2, MS_MIN(input.data[1] % 8 * 3U, input.size - 2)};
+    struct ms_block_writer writer = {0};
+    ms_buffer file = {0};
+    for (size_t i = 0; i < CHUNKS; i++) {
+        ms_buffer chunk = {0};
+        ms_buffer_add(&chunk, chunks[i].items, chunks[i].count);
+        patch(&chunk, patches, i);
+        if (i == CHUNKS - 1 && input.data[0] & 64)
+            ms_buffer_add(&chunk, patches.data + patches.size, input.size - 2 - patches.size);
+        ms_block_write(&writer, (struct ms_bytes){chunk.items, chunk.count}, START + i * MS_SECOND,
+                       &file);
+        ms_vec_free(&chunk);
+    }
+    patch(&file, patches, CHUNKS);
+    size_t cut = input.data[0] & 128 ? MS_MIN(input.size, file.count) : 0;
+    read_and_write((struct ms_bytes){file.items, file.count - cut}, input.data[0]);
+    ms_block_writer_free(&writer);
+    ms_vec_free(&file);
+}
