@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import statistics
 import subprocess
@@ -12,6 +11,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
 from tools import MEMSPY
 from trial import CORES, Target
 
@@ -26,9 +27,8 @@ CHROMIUM_FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--window-size=1400,1200",
-    "--timeout=4000",
-    "--dump-dom",
 ]
+BROWSER_START_SECONDS = 1
 
 
 def run(*command: object) -> str:
@@ -36,12 +36,20 @@ def run(*command: object) -> str:
     return subprocess.run(words, check=True, capture_output=True, text=True).stdout
 
 
-def hourly_size(target: Target, *options: str) -> float:
-    """In megabytes, from half a minute at 100 Hz. New stacks get rarer, so this errs high."""
+def record_an_hours_samples(target: Target, path: Path, *options: str) -> None:
+    length = SAMPLES_IN_AN_HOUR / FAST_RATE * 1.05
+    run(MEMSPY, "attach", target.pid, "-r", FAST_RATE, "-d", f"{length:.0f}", "-o", path, *options)
+
+
+def hourly_size(target: Target, *options: str, fast: bool = False) -> float:
+    """In megabytes: half a minute at 100 Hz times 120, or as many samples as an hour has."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "a.mspy")
-        run(MEMSPY, "attach", target.pid, "-d", 30, "-o", path, *options)
-        return path.stat().st_size * 120 / 1e6
+        if fast:
+            record_an_hours_samples(target, path, *options)
+        else:
+            run(MEMSPY, "attach", target.pid, "-d", 30, "-o", path, *options)
+        return path.stat().st_size * (1 if fast else 120) / 1e6
 
 
 def seconds_to_write(capture: Path, output: Path, kind: str) -> float:
@@ -52,23 +60,28 @@ def seconds_to_write(capture: Path, output: Path, kind: str) -> float:
 
 
 def seconds_to_open(page: Path) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        flags = [
-            *CHROMIUM_FLAGS,
-            f"--user-data-dir={folder}",
-            *["--no-sandbox"] * (not os.geteuid()),
-        ]
-        document = run("taskset", "-c", ",".join(map(str, CORES)), "chromium", *flags, page)
-    ready = re.search(r'data-ready="(\d+)"', document)
-    return int(ready[1]) / 1000 if ready else float("inf")
+    """From the start of loading to the first full picture, by the page's own clock."""
+    options = webdriver.ChromeOptions()
+    for flag in CHROMIUM_FLAGS + ["--no-sandbox"] * (not os.geteuid()):
+        options.add_argument(flag)
+    pinned = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, CORES)
+    with webdriver.Chrome(
+        service=Service(shutil.which("chromedriver")), options=options
+    ) as browser:
+        os.sched_setaffinity(0, pinned)
+        time.sleep(BROWSER_START_SECONDS)
+        browser.get(page.as_uri())
+        while not (ready := browser.execute_script("return document.body.dataset.ready")):
+            time.sleep(0.1)
+    return int(ready) / 1000
 
 
 def conversion_rows(target: Target, rounds: range) -> Iterator[tuple[str, ...]]:
     """An hour's worth of samples is taken at a higher rate. Ten hours are ten copies of it."""
     with tempfile.TemporaryDirectory() as folder:
         hour, ten, output = (Path(folder, name) for name in ("hour.mspy", "ten", "output.html"))
-        length = SAMPLES_IN_AN_HOUR / FAST_RATE * 1.05
-        run(MEMSPY, "attach", target.pid, "-r", FAST_RATE, "-d", f"{length:.0f}", "-o", hour)
+        record_an_hours_samples(target, hour)
         ten.mkdir()
         for number in range(10):
             shutil.copy(hour, ten / f"{number}.mspy")
