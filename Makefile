@@ -69,6 +69,7 @@ bench: $(BUILD)/memspy $(BUILD)/floor
 install: $(BUILD)/memspy
 	install -D -m 755 $(BUILD)/memspy "$(DESTDIR)$(PREFIX)/bin/memspy"
 	install -D -m 644 man/memspy.1 "$(DESTDIR)$(PREFIX)/share/man/man1/memspy.1"
+	install -D -m 644 systemd/memspy@.service "$(DESTDIR)$(PREFIX)/lib/systemd/system/memspy@.service"
 
 clean:
 	rm -rf $(BUILD)

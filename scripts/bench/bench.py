@@ -27,6 +27,7 @@ from tools import (
     py_spy,
     python,
     standard_library,
+    workers_seen,
 )
 from trial import HERE, TARGET_CORE, TOOL_CORE, Target, Trial, measure, profile, running, subject
 
@@ -231,6 +232,26 @@ class Bench:
             )
             print_row(title, *(f"{ratio:.0%}" for ratio in ratios))
 
+    def trees(self) -> None:
+        tools = [memspy("-s"), memspy("-s", "--native"), py_spy("-s"), py_spy("-s", "--native")]
+        print_header("With --subprocesses, 100 Hz", "rate", "CPU a tick", "memory", "brief seen")
+        with subject(COMMON, "workers") as target:
+            crowds = self.compare(target, tools, 100, 3)
+        with subject(COMMON, "brief") as target:
+            briefs = self.compare(target, tools, 100, 2)
+        for name, pairs in crowds.items():
+            # Four workers are always running, or waiting for the core.
+            ticks = [(max(trial.stacks.total() / 4, 1), trial) for trial, _ in pairs]
+            rate = median(n / (3 if trial.seconds < 4 else trial.seconds) for n, trial in ticks)
+            seen = median(workers_seen(trial.stacks) for trial, _ in briefs[name])
+            print_row(
+                name,
+                f"{rate:.0f} Hz",
+                f"{median(trial.cpu / n for n, trial in ticks) * 1000:.1f} ms",
+                f"{median(trial.megabytes for _, trial in ticks):.0f} MB",
+                f"{seen:.0f} of {median(trial.work for trial, _ in briefs[name]):.0f}",
+            )
+
     def captures(self) -> None:
         print_header("An hour at 100 Hz", "capture")
         with subject(COMMON, "compute") as target:
@@ -307,6 +328,7 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.memory,
     Bench.throughput,
     Bench.latency,
+    Bench.trees,
     Bench.captures,
     Bench.reports,
 ]

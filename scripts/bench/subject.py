@@ -12,7 +12,9 @@ import dis
 import io
 import itertools
 import mmap
+import os
 import pprint
+import signal
 import sys
 import threading
 import time
@@ -21,6 +23,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+PR_SET_PDEATHSIG = 1
 PR_SET_PTRACER = 0x59616D61
 # One turn of the clock loop takes well under a microsecond.
 GAP_NANOSECONDS = 3000
@@ -31,6 +34,7 @@ LOST, BRIEFLY_LOST, WORK = 0, 1, 2
 with open(sys.argv[1], "r+b") as file:
     gauges = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 last = time.perf_counter_ns()
+libc = ctypes.CDLL(None)
 
 
 def watch_clock() -> None:
@@ -132,16 +136,48 @@ def start_threads(count: int, function: Callable[[], object]) -> None:
         threading.Thread(target=function, daemon=True).start()
 
 
+def fork(function: Callable[[], object]) -> int:
+    pid = os.fork()
+    if not pid:
+        libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+        libc.prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
+        function()
+        os._exit(0)
+    return pid
+
+
+def brief_work() -> None:
+    end = time.monotonic() + 0.1
+    while time.monotonic() < end:
+        sorted(range(100), key=str)
+
+
+def brief_workers() -> None:
+    """Counts each as one piece of work."""
+    while True:
+        os.waitpid(fork(brief_work), 0)
+        gauges[WORK] += 1
+
+
 def main(scene: str, depth: int, parked: int) -> None:
-    ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
+    libc.prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
     sys.setrecursionlimit(depth + 1000)
     start_threads(parked, threading.Event().wait)
     if scene == "contended":
         start_threads(7, beneath(depth, compute_loop))
+    if scene == "workers":
+        for number in range(64):
+            fork(beneath(depth, compute_loop) if number < 4 else signal.pause)
     print(flush=True)
     if scene == "asyncio":
         asyncio.run(awaiting(depth))
-    tops = {"clock": clock_loop, "families": two_families, "varied": varied_loop}
+    tops = {
+        "clock": clock_loop,
+        "families": two_families,
+        "varied": varied_loop,
+        "workers": signal.pause,
+        "brief": brief_workers,
+    }
     # The frames of this function and of the top make up the rest of the depth.
     beneath(max(depth - 7, 0), tops.get(scene, compute_loop))()
 

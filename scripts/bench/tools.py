@@ -96,3 +96,10 @@ def impossible_share(stacks: Counter[str]) -> float:
     return sum(count for stack, count in stacks.items() if is_impossible(stack)) / max(
         stacks.total(), 1
     )
+
+
+def workers_seen(stacks: Counter[str]) -> int:
+    """py-spy starts a stack with the whole line of ancestors, and memspy with the process alone."""
+    return len(
+        {tuple(re.findall(r"process (\d+)", each)) for each in stacks if "brief_work " in each}
+    )

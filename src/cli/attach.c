@@ -4,6 +4,9 @@
 
 int ms_command_attach(const struct ms_options *options)
 {
+    if (options->daemon)
+        return ms_command_daemon(options);
+
     struct ms_error err;
     if (ms_record_check(options, &err) < 0)
         return ms_complain(&err);

@@ -6,56 +6,68 @@
 #include "memspy/cli/output.h"
 #include "memspy/target/sources.h"
 
-static int main_thread_first(const void *left, const void *right, void *pid)
-{
-    const struct ms_thread *a = &((const struct ms_dumped_thread *)left)->thread;
-    const struct ms_thread *b = &((const struct ms_dumped_thread *)right)->thread;
-    return MS_COMPARE(b->tid == *(pid_t *)pid, a->tid == *(pid_t *)pid)
-               ?: MS_COMPARE(a->tid, b->tid);
-}
+struct source_finder {
+    struct ms_sources sources;
+    MS_VEC(const struct ms_process_label *) labels; /* by process */
+};
 
-static struct ms_dump assemble(struct ms_session *session, bool native)
+/* One dump for each process of the profile, in the same order. */
+static void assemble(struct ms_session *session, bool native, ms_dumps *ret,
+                     struct source_finder *finder)
 {
-    uint32_t process =
-        ms_recorder_process(&session->recorder, session->news.samples.items->thread->process);
-    struct ms_dump dump = {&session->profile, .process = session->profile.processes.items[process]};
+    struct ms_profile *profile = &session->profile;
     ms_vec_each(sample, &session->news.samples) {
+        uint32_t process = ms_recorder_process(&session->recorder, sample->thread->process);
+        if (process == ret->count) {
+            ms_vec_push(ret, (struct ms_dump){profile, .process = profile->processes.items[process],
+                                              .index = process});
+            ms_vec_push(&finder->labels, sample->thread->process);
+        }
+        struct ms_dump *dump = &ret->items[process];
         if (!native && sample->trace && !(sample->state & MS_STATE_PYTHON)) {
-            dump.hidden_threads++;
+            dump->hidden_threads++;
             continue;
         }
         uint32_t thread = ms_recorder_thread(&session->recorder, sample->thread);
         uint32_t stack =
             sample->trace ? ms_recorder_stack(&session->recorder, sample->trace) : MS_EMPTY_STACK;
-        ms_vec_push(&dump.threads,
-                    (struct ms_dumped_thread){session->profile.threads.items[thread], sample->state,
-                                              stack, sample->problem});
+        ms_vec_push(&dump->threads,
+                    (struct ms_dumped_thread){profile->threads.items[thread], sample->state, stack,
+                                              sample->problem});
     }
-    if (dump.threads.count)
-        qsort_r(dump.threads.items, dump.threads.count, sizeof(*dump.threads.items),
-                main_thread_first, &dump.process.pid);
-    return dump;
 }
 
-static char *source_line(void *sources, const char *file, int number, bool *changed)
+static char *source_line(void *context, uint32_t process, const char *file, int number,
+                         bool *changed)
 {
-    return ms_sources_line(sources, file, number, changed);
+    struct source_finder *finder = context;
+    finder->sources.root = finder->labels.items[process]->root;
+    finder->sources.process_started = finder->labels.items[process]->started;
+    return ms_sources_line(&finder->sources, file, number, changed);
 }
 
 static int print(struct ms_session *session, const struct ms_options *options, struct ms_error *err)
 {
-    struct ms_dump dump = assemble(session, options->sampling.native);
-    const struct ms_process_label *process = session->news.samples.items->thread->process;
-    struct ms_sources sources = {.root = process->root, .process_started = process->started};
+    ms_dumps dumps = {0};
+    struct source_finder finder = {0};
+    assemble(session, options->sampling.native, &dumps, &finder);
+    struct ms_dump tree = ms_dump_tree(&dumps, session->pid);
     if (options->json)
-        ms_write_dump_json(stdout, &dump);
+        ms_write_dump_json(stdout, &tree, options->sampling.subprocesses);
     else
-        ms_write_dump_text(stdout, &dump, (struct ms_source_finder){source_line, &sources},
+        ms_write_dump_text(stdout, &tree, (struct ms_source_finder){source_line, &finder},
                            ms_wants_colour(stdout));
-    ms_sources_free(&sources);
+    ms_sources_free(&finder.sources);
+    ms_vec_free(&finder.labels);
+    ms_dump_free(&tree);
 
-    ms_vec_free(&dump.threads);
-    return ms_output_flush_stdout(err) ?: ms_glance_check_threads(session, err);
+    if (ms_output_flush_stdout(err) < 0)
+        return -1;
+    uintmax_t unread = session->news.figures.unread_processes;
+    if (unread)
+        ms_say("Left out %ju process%s that could not be read; the last was %s.", unread,
+               unread == 1 ? "" : "es", session->news.refusal.text);
+    return ms_glance_check_threads(session, err);
 }
 
 int ms_command_dump(const struct ms_options *options)

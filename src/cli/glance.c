@@ -9,7 +9,8 @@ static bool holds_together(const ms_samples *samples)
     bool twice = false;
     ms_vec_each(sample, samples) {
         if (sample->gil)
-            twice |= ms_map_put(&held, sample->gil)->number++ > 0;
+            twice |= ms_map_put(&held, ms_hash_pair(sample->gil, sample->thread->process->serial))
+                         ->number++ > 0;
     }
     ms_map_free(&held);
     return samples->count && !twice;
@@ -28,6 +29,11 @@ static int take_samples(struct ms_session *session, struct ms_error *err)
     }
     if (news->failed)
         return ms_fail(err, news->problem.kind, "%s", news->problem.text);
+    if (!news->samples.count && news->figures.unread_processes)
+        return ms_fail(err, news->refusal.kind, "no Python could be read; %s", news->refusal.text);
+    if (!news->samples.count && session->wanted.with_descendants && !news->targets_ended)
+        return ms_fail(err, MS_ERR_NOT_PYTHON, "process %d is not Python, nor is any under it",
+                       session->pid);
     if (!news->samples.count)
         return ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs Python",
                        session->pid);
@@ -41,6 +47,7 @@ int ms_glance(struct ms_session *session, const struct ms_options *options, pid_
     once.sampling.mode = MS_MODE_WALL;
     once.sampling.single_tick = true;
     int result = ms_session_open(session, &once, pid, err) ?: take_samples(session, err);
+    ms_right_of_way_release(&session->way);
     ms_signals_restore();
     return result;
 }

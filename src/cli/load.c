@@ -110,6 +110,14 @@ static char *salvage_hint(const struct ms_profile *profile, struct ms_dates reco
     return ms_format("; --to %" PRIu64 "ms reads the part before that", intact / MS_MILLISECOND);
 }
 
+/* A later recording knows its processes by other numbers, and would never end these. */
+static void end_processes(struct ms_profile *profile)
+{
+    for (uint32_t i = 0; i < profile->processes.count; i++)
+        ms_vec_push(&profile->timeline.sizes,
+                    (struct ms_resident_size){profile->recording.end, 0, i});
+}
+
 static int read_captures(struct ms_profile *profile, const captures *list, struct ms_dates recorded,
                          const struct ms_selection *selection, struct ms_error *err)
 {
@@ -117,7 +125,11 @@ static int read_captures(struct ms_profile *profile, const captures *list, struc
         struct ms_error problem;
         bool outside = capture->outline.start >= selection->to ||
                        (capture->outline.end <= selection->from && !capture->outline.damaged);
-        if (!outside && ms_capture_read(profile, bytes_of(capture), selection, &problem) < 0) {
+        if (outside)
+            continue;
+        if (capture > list->items && capture->outline.id != capture[-1].outline.id)
+            end_processes(profile);
+        if (ms_capture_read(profile, bytes_of(capture), selection, &problem) < 0) {
             ms_autofree char *hint = salvage_hint(profile, recorded, &problem);
             return ms_fail(err, problem.kind, "%s %s%s", capture->path, problem.text, hint);
         }

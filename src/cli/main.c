@@ -23,7 +23,8 @@ static const struct command {
     {"attach", MS_FOR_ATTACH, ms_command_attach, "PID [OPTIONS]",
      "record a profile of a running process",
      "  memspy attach 4242 -d 30s     a capture and a flame graph of the next 30 seconds\n"
-     "  memspy attach 4242 --native -o app.mspy\n"},
+     "  memspy attach 4242 --native -o app.mspy\n"
+     "  memspy attach 4242 --subprocesses --daemon --dir /var/lib/memspy/web\n"},
     {"run", MS_FOR_RUN, ms_command_run, "[OPTIONS] -- COMMAND...",
      "start a command and record its profile", "  memspy run -- python3 app.py\n"},
     {"report", MS_FOR_REPORT, ms_command_report, "CAPTURE|DIR [OPTIONS]",
@@ -31,6 +32,11 @@ static const struct command {
      "  memspy report app.mspy        write app.html\n"
      "  memspy report app.mspy --from 90s --to 2m -f text\n"
      "  memspy report new.mspy --diff old.mspy\n"},
+    {"status", MS_FOR_STATUS, ms_command_status, "[--json]",
+     "list the daemons, and how they are doing",
+     "  memspy status                 is anything being watched?\n"},
+    {"stop", MS_FOR_STOP, ms_command_stop, "PID", "end a daemon, by its own id or its target's",
+     "  memspy stop 4242\n"},
     {"doctor", MS_FOR_DOCTOR, ms_command_doctor, "[PID]",
      "say what works here, and how to mend what does not",
      "  memspy doctor 4242            why can it not be profiled?\n"},

@@ -7,9 +7,13 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/text.h"
 
 #define DEFAULT_RATE 100
 #define DEFAULT_DEBUGINFOD_TIME (20 * MS_SECOND)
+#define DAEMON_MAX_OVERHEAD 0.02
+#define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
+#define RING_BYTES_MIN (16 << 10)
 #define HELP_NAME_WIDTH 16
 #define RATE_MIN 0.01
 #define RATE_MAX 100000.0
@@ -18,7 +22,7 @@
 #define FOR_SAMPLING (MS_FOR_TOP | FOR_RECORDING)
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
 #define FOR_WRITING (FOR_RECORDING | MS_FOR_REPORT)
-#define FOR_ALL (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT)
+#define FOR_ALL (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP)
 
 enum {
     MODE = UCHAR_MAX + 1,
@@ -37,6 +41,12 @@ enum {
     DIFF,
     BASE_FROM,
     BASE_TO,
+    MAX_OVERHEAD,
+    DAEMON,
+    FOREGROUND,
+    FOLDER,
+    MAX_AGE,
+    MAX_SIZE,
 };
 
 static const struct option_row {
@@ -46,7 +56,8 @@ static const struct option_row {
     const char *value;
     const char *help;
 } rows[] = {
-    {'p', FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT), "pid", "PID", "another way to give the process"},
+    {'p', FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_STATUS), "pid", "PID",
+     "another way to give the process"},
     {'r', FOR_SAMPLING, "rate", "HZ", "samples a second (100)"},
     {'d', FOR_SAMPLING, "duration", "TIME", "stop after 30, 30s, 500ms, 5m or 2h (no limit)"},
     {MODE, FOR_SAMPLING | MS_FOR_REPORT, "mode", "MODE",
@@ -57,6 +68,10 @@ static const struct option_row {
     {DEBUGINFOD_TIMEOUT, FOR_STACKS, "debuginfod-timeout", "TIME",
      "for all those lookups together (20s)"},
     {'t', FOR_SAMPLING | MS_FOR_REPORT, "threads", NULL, "keep threads apart"},
+    {'s', FOR_STACKS | MS_FOR_REPORT, "subprocesses", NULL,
+     "take in its descendants, and keep processes apart"},
+    {MAX_OVERHEAD, FOR_SAMPLING, "max-overhead", "PERCENT",
+     "lower the rate to keep pauses under that (2 for a daemon)"},
     {NONBLOCKING, FOR_STACKS, "nonblocking", NULL,
      "never stop the target; Python frames only, less exact"},
     {'o', FOR_WRITING, "output", "FILE", "write FILE alone, or - for standard output"},
@@ -72,7 +87,13 @@ static const struct option_row {
     {DIFF, MS_FOR_REPORT, "diff", "BASE", "show what got slower and faster since the capture BASE"},
     {BASE_FROM, MS_FOR_REPORT, "base-from", "TIME", "--from, for BASE"},
     {BASE_TO, MS_FOR_REPORT, "base-to", "TIME", "--to, for BASE"},
-    {JSON, MS_FOR_DUMP, "json", NULL, "print JSON"},
+    {DAEMON, MS_FOR_ATTACH, "daemon", NULL, "go on in the background, keeping a ring of captures"},
+    {FOREGROUND, MS_FOR_ATTACH, "foreground", NULL,
+     "stay in the foreground, for systemd or a container"},
+    {FOLDER, MS_FOR_ATTACH, "dir", "DIR", "the folder for that ring"},
+    {MAX_AGE, MS_FOR_ATTACH, "max-age", "TIME", "how far back the ring reaches (7d)"},
+    {MAX_SIZE, MS_FOR_ATTACH, "max-size", "SIZE", "how large it may be, such as 500K or 2G (256M)"},
+    {JSON, MS_FOR_DUMP | MS_FOR_STATUS, "json", NULL, "print JSON"},
     {BATCH, MS_FOR_TOP, "batch", NULL, "print the table every second, for a pipe"},
     {'h', FOR_ALL, "help", NULL, "show this help"},
 };
@@ -108,6 +129,35 @@ static int set_rate(struct ms_options *options, const char *text, struct ms_erro
         return ms_fail(err, MS_ERR_USAGE, "--rate takes a number from %g to %g, not '%s'", RATE_MIN,
                        RATE_MAX, text);
     options->sampling.period = (uint64_t)(MS_SECOND / rate);
+    return 0;
+}
+
+static int set_overhead(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    double percent;
+    const char *rest = ms_take_decimal(text, &percent);
+    if (!rest || (*rest && strcmp(rest, "%") != 0) || percent <= 0 || percent > 100)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--max-overhead takes a percentage above 0 and up to 100, not '%s'", text);
+    options->sampling.max_overhead = percent / 100;
+    return 0;
+}
+
+static int set_ring_size(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    static const char units[] = "KMGT";
+    double bytes;
+    const char *rest = ms_take_decimal(text, &bytes);
+    const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) {
+        bytes *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
+        rest += ms_starts_with(rest + 1, "iB") ? 3 : rest[1] == 'B' ? 2 : 1;
+    }
+    if (!rest || *rest || bytes < RING_BYTES_MIN || bytes > (double)(UINT64_C(1) << 50))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--max-size takes a size such as 500K, 256M or 2G, from 16K up, not '%s'",
+                       text);
+    options->ring.bytes = (uint64_t)bytes;
     return 0;
 }
 
@@ -147,6 +197,8 @@ static int set_pid(struct ms_options *options, const char *text, struct ms_error
 static int set_operand(enum ms_command_bit command, struct ms_options *options, const char *text,
                        struct ms_error *err)
 {
+    if (command == MS_FOR_STATUS)
+        return ms_fail(err, MS_ERR_USAGE, "status lists all daemons, and takes no '%s'", text);
     if (command != MS_FOR_REPORT)
         return set_pid(options, text, err);
     if (options->capture)
@@ -209,6 +261,15 @@ static int apply(struct ms_options *options, int key, const char *value, struct 
     case THREAD:
     case PROCESS:
         return add_filter(&options->selection.filter, key, value, err);
+    case MAX_OVERHEAD:
+        return set_overhead(options, value, err);
+    case MAX_AGE:
+        return set_time(&options->ring.age, "--max-age", value, err);
+    case MAX_SIZE:
+        return set_ring_size(options, value, err);
+    case FOLDER:
+        options->folder = value;
+        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--dir takes a folder");
     case DIFF:
         options->base = value;
         return 0;
@@ -218,6 +279,9 @@ static int apply(struct ms_options *options, int key, const char *value, struct 
         options->sampling.native |= key == 'n' || key == NATIVE_ALL;
         options->plumbing |= key == NATIVE_ALL;
         options->by_thread |= key == 't';
+        options->by_process = options->sampling.subprocesses |= key == 's';
+        options->daemon |= key == DAEMON;
+        options->foreground |= key == FOREGROUND;
         options->sampling.nonblocking |= key == NONBLOCKING;
         options->debuginfod |= key == DEBUGINFOD;
         options->json |= key == JSON;
@@ -326,13 +390,31 @@ static int check_report(const struct ms_options *options, struct ms_error *err)
     return 0;
 }
 
+static int settle_daemon(struct ms_options *options, struct ms_error *err)
+{
+    struct ms_ring_limits *ring = &options->ring;
+    if (!options->daemon && (options->foreground || options->folder || ring->age || ring->bytes))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--foreground, --dir, --max-age and --max-size need --daemon");
+    if (!options->daemon)
+        return 0;
+    if (options->output || options->format)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "a daemon writes captures to --dir, and takes no -o or -f");
+    *ring =
+        (struct ms_ring_limits){ring->age ?: DEFAULT_RING.age, ring->bytes ?: DEFAULT_RING.bytes};
+    if (!options->sampling.max_overhead)
+        options->sampling.max_overhead = DAEMON_MAX_OVERHEAD;
+    return 0;
+}
+
 static const char *missing_operand(enum ms_command_bit command, const struct ms_options *options)
 {
     if (command == MS_FOR_RUN)
         return *options->program ? NULL : "a command to start";
     if (command == MS_FOR_REPORT)
         return options->capture ? NULL : "a capture";
-    return options->pid || command == MS_FOR_DOCTOR ? NULL : "a process id";
+    return options->pid || command & (MS_FOR_DOCTOR | MS_FOR_STATUS) ? NULL : "a process id";
 }
 
 int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
@@ -358,7 +440,7 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
                        "--native needs to stop threads, so it cannot go with --nonblocking");
     if (ret->debuginfod && !ret->sampling.native)
         return ms_fail(err, MS_ERR_USAGE, "--debuginfod names native frames, so it needs --native");
-    if (choose_format(ret, err) < 0)
+    if (settle_daemon(ret, err) < 0 || choose_format(ret, err) < 0)
         return -1;
     return command == MS_FOR_REPORT ? check_report(ret, err) : 0;
 }

@@ -20,7 +20,8 @@ bool ms_is_stdout(const char *path)
 
 static int cannot_write(const char *name, struct ms_error *err)
 {
-    return ms_fail(err, MS_ERR_SYSTEM, "cannot write %s: %s", name, strerror(errno ?: EIO));
+    return ms_fail(err, errno == ENOSPC || errno == EDQUOT ? MS_ERR_NO_ROOM : MS_ERR_SYSTEM,
+                   "cannot write %s: %s", name, strerror(errno ?: EIO));
 }
 
 /* Devices, pipes and /dev/stdout cannot be replaced, only written to. */

@@ -106,12 +106,19 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
     return result ?: printed;
 }
 
-static int explain_no_python(const struct ms_options *options, struct ms_error *err)
+static int explain_no_python(const struct ms_session *session, const struct ms_options *options,
+                             struct ms_error *err)
 {
-    return ms_fail(err, MS_ERR_NOT_PYTHON,
-                   "no running Python was seen in %s. If it starts Python as a child, give that "
-                   "command instead, or use `memspy attach` on the child",
-                   options->program[0]);
+    if (session->news.figures.unread_processes)
+        return ms_fail(err, MS_ERR_NOT_PYTHON, "no Python could be read; %s",
+                       session->news.refusal.text);
+    if (options->sampling.subprocesses)
+        return ms_fail(err, MS_ERR_NOT_PYTHON,
+                       "no running Python was seen in process %d or under it", session->pid);
+    return ms_fail(
+        err, MS_ERR_NOT_PYTHON,
+        "no running Python was seen in %s. If it starts Python as a child, add --subprocesses",
+        options->program[0]);
 }
 
 static void name_files(const char *capture, const char *report)
@@ -129,8 +136,8 @@ static int finish(struct ms_session *session, const struct ms_options *options, 
     bool failed = session->tape.failed || ms_session_verdict(session, &failure) < 0;
     if (failed && !session->tape.has_samples)
         return ms_fail(err, failure.kind, "%s", failure.text);
-    if (!session->profile.processes.count && options->program)
-        return explain_no_python(options, err);
+    if (!session->profile.processes.count && (options->program || options->sampling.subprocesses))
+        return explain_no_python(session, options, err);
 
     /* A failed run replaces no file. */
     if (failed && !ms_is_stdout(plan->report)) {
@@ -156,7 +163,7 @@ static int record(struct ms_session *session, const struct ms_options *options, 
     if (ms_session_open(session, options, pid, err) < 0) {
         bool over_already =
             options->program && (err->kind == MS_ERR_GONE || err->kind == MS_ERR_NOT_PYTHON);
-        return over_already ? explain_no_python(options, err) : -1;
+        return over_already ? explain_no_python(session, options, err) : -1;
     }
     signal(SIGPIPE, SIG_IGN);
     return sample_to_the_end(session, options, plan, err) ?: finish(session, options, plan, err);
@@ -167,6 +174,8 @@ int ms_record(struct ms_session *session, const struct ms_options *options, pid_
     struct ms_error err;
     struct plan plan = make_plan(options, pid);
     int status = record(session, options, pid, &plan, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    if (session->tape.output.draft_path && session->tape.has_samples)
+        ms_say("What was recorded is in %s.", session->tape.output.draft_path);
     ms_tape_close(&session->tape);
     free(plan.capture);
     free(plan.report);

@@ -1,12 +1,12 @@
 #include "memspy/cli/session.h"
 
 #include <sys/resource.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/messages.h"
+#include "memspy/target/status.h"
 
 #define COLLECTION_INTERVAL (100 * MS_MILLISECOND)
 /* With the wait for sleepers' samples, a killed memspy then loses less than a second. */
@@ -40,26 +40,37 @@ static bool watch_fetch(void *context, enum ms_fetch_event event, const char *pa
     return !session->requests.quit && !ms_signals_quit_is_pending();
 }
 
+/* Without its consent, sampling may still work between the daemon's own stops. */
+static void ask_daemons_aside(struct ms_session *session)
+{
+    struct ms_error problem;
+    if (session->wanted.target &&
+        ms_right_of_way_claim(&session->way, session->wanted, &problem) < 0)
+        ms_say("A daemon may be in the way: %s.", problem.text);
+}
+
 int ms_session_open(struct ms_session *session, const struct ms_options *options, pid_t pid,
                     struct ms_error *err)
 {
+    const struct ms_sampling *sampling = &options->sampling;
     *session = (struct ms_session){
-        .pid = pid,
-        .sampler = ms_sampler_create(&options->sampling),
-        .profile.recording = {.period = options->sampling.period,
-                              .mode = options->sampling.mode,
-                              .native = options->sampling.native},
+        .pid = ms_process_of_thread(pid),
+        .sampler = ms_sampler_create(sampling),
+        .profile.recording = {.period = sampling->period,
+                              .mode = sampling->mode,
+                              .native = sampling->native},
         .recorder = {.profile = &session->profile,
                      .shows_plumbing = options->plumbing,
-
+                     .keeps_source = !options->selection.without_source && !sampling->single_tick,
                      .debuginfod = options->debuginfod ? &session->debuginfod : NULL},
         .debuginfod = {options->debuginfod_time, watch_fetch, session},
     };
+    if (!sampling->nonblocking && !options->daemon)
+        session->wanted = (struct ms_watch){session->pid, sampling->subprocesses};
     allow_many_files();
+    ask_daemons_aside(session);
     /* Until there is a thread to let go of, a signal can simply end memspy. */
     int result = ms_sampler_add(session->sampler, pid, options->program != NULL, err);
-    session->recorder.keeps_source =
-        !options->selection.without_source && !options->sampling.single_tick;
     ms_signals_catch();
     return result;
 }
@@ -67,86 +78,23 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
 void ms_session_close(struct ms_session *session)
 {
     ms_sampler_destroy(session->sampler);
+    ms_right_of_way_release(&session->way);
     ms_sampler_news_free(&session->news);
     ms_tape_close(&session->tape);
     ms_recorder_free(&session->recorder);
     ms_profile_free(&session->profile);
+    ms_process_label_release(session->asked_for);
+    ms_map_free(&session->live);
     ms_vec_free(&session->resident_sizes);
 }
 
 int ms_session_start(struct ms_session *session, const char *path, struct ms_error *err)
 {
-    struct ms_recording *recording = &session->profile.recording;
-    struct utsname system = {0};
-    uname(&system);
-    recording->host = ms_intern(&session->profile.strings, system.nodename);
-    if (ms_tape_open(&session->tape, path, err) < 0)
-        return -1;
-
-    session->interval_start = session->collected_at = ms_now();
-    recording->start = recording->end = ms_clock_read(CLOCK_REALTIME);
-    recording->id = ms_hash_pair(recording->start, (uint64_t)getpid());
-    session->recorder.date_of_time_zero = recording->start - session->interval_start;
-    ms_tape_add(&session->tape, &session->profile, false);
+    session->interval_start = ms_now();
+    ms_session_begin_capture(session, path);
     if (session->tape.failed)
         return ms_fail(err, session->tape.failure.kind, "%s", session->tape.failure.text);
     return ms_sampler_start(session->sampler, err);
-}
-
-static void record_gauge(struct ms_session *session, const struct ms_gauge *gauge)
-{
-    struct ms_resident_size size = ms_recorder_size(&session->recorder, gauge);
-    if (session->history)
-        ms_top_history_add_gauge(session->history, size, gauge->cpu_time);
-    ms_vec_lengthen(&session->resident_sizes, size.process + 1);
-    if (size.bytes != session->resident_sizes.items[size.process])
-        ms_vec_push(&session->profile.timeline.sizes, size);
-    session->resident_sizes.items[size.process] = size.bytes;
-}
-
-static void record_news(struct ms_session *session)
-{
-    struct ms_profile *profile = &session->profile;
-    ms_sampler_collect(session->sampler, &session->news);
-    session->collected_at = ms_now();
-    profile->recording.end = session->collected_at + session->recorder.date_of_time_zero;
-    profile->recording.figures = session->news.figures;
-    ms_vec_each(gauge, &session->news.gauges)
-        record_gauge(session, gauge);
-    ms_vec_each(sample, &session->news.samples) {
-        struct ms_timed_sample named;
-        if (!ms_recorder_sample(&session->recorder, sample, &named))
-            continue;
-        ms_timeline_add(&profile->timeline, named, profile->recording.period);
-        if (session->history)
-            ms_top_history_add(session->history, named);
-    }
-    ms_samples_clear(&session->news.samples);
-}
-
-static void save(struct ms_session *session, bool last)
-{
-    struct ms_profile *profile = &session->profile;
-    struct ms_recording *recording = &profile->recording;
-    /* Each reason may be a new text, so only a few are kept. */
-    uint64_t drops = ms_dropped_samples(&recording->figures);
-    if (drops > session->drops_explained * (last ? 1 : 2)) {
-        recording->problem = ms_intern(&profile->strings, session->news.problem.text);
-        session->drops_explained = drops;
-    }
-    ms_vec_push(&profile->timeline.intervals,
-                (struct ms_interval){session->interval_start + session->recorder.date_of_time_zero,
-                                     recording->end,
-                                     ms_figures_since(recording->figures, session->saved_figures)});
-    session->interval_start = session->collected_at;
-    session->saved_figures = recording->figures;
-    ms_tape_add(&session->tape, profile, last);
-}
-
-void ms_session_save(struct ms_session *session)
-{
-    if (!session->stopped)
-        save(session, false);
 }
 
 /* Naming can wait; the sampler, which may have a thread in its hands, cannot. */
@@ -162,7 +110,7 @@ void ms_session_wait(struct ms_session *session, int input)
 {
     give_way_to_sampler(session);
     struct pollfd fds[] = {
-        {.fd = session->stopped ? -1 : ms_sampler_finish_fd(session->sampler), .events = POLLIN},
+        {.fd = session->paused ? -1 : ms_sampler_finish_fd(session->sampler), .events = POLLIN},
         {.fd = input, .events = POLLIN}};
     struct ms_signal_requests requests = ms_signals_poll(fds, MS_COUNT(fds), COLLECTION_INTERVAL);
     if (requests.quit)
@@ -170,36 +118,54 @@ void ms_session_wait(struct ms_session *session, int input)
     session->requests.suspend = requests.suspend;
     session->requests.resized = requests.resized;
     session->input_events = fds[1].revents;
-    if (session->stopped)
+    if (session->paused)
         return;
-    record_news(session);
+    ms_session_record_news(session);
     if (session->collected_at - session->interval_start >= SAVING_INTERVAL)
-        save(session, false);
+        ms_session_save(session, false);
 }
 
-static void let_go(struct ms_session *session, bool for_good)
+static void let_go(struct ms_session *session)
 {
-    if (session->stopped || !session->interval_start)
-        return;
     ms_sampler_let_go(session->sampler);
-    record_news(session);
-    save(session, for_good);
-    session->stopped = for_good;
+    ms_right_of_way_release(&session->way);
+    ms_session_record_news(session);
+    session->paused = true;
+}
+
+void ms_session_pause(struct ms_session *session)
+{
+    if (session->paused)
+        return;
+    let_go(session);
+    ms_session_save(session, false);
+}
+
+int ms_session_resume(struct ms_session *session, struct ms_error *err)
+{
+    if (session->stopped || ms_session_is_over(session))
+        return 0;
+    ask_daemons_aside(session);
+    session->paused = false;
+    session->interval_start = ms_now();
+    return ms_sampler_start(session->sampler, err);
 }
 
 int ms_session_suspend(struct ms_session *session, struct ms_error *err)
 {
-    let_go(session, false);
+    ms_session_pause(session);
     ms_signals_suspend();
-    session->interval_start = ms_now();
-    if (session->stopped || ms_session_is_over(session))
-        return 0;
-    return ms_sampler_start(session->sampler, err);
+    return ms_session_resume(session, err);
 }
 
 void ms_session_stop(struct ms_session *session)
 {
-    let_go(session, true);
+    if (!session->interval_start)
+        return;
+    if (!session->paused)
+        let_go(session);
+    ms_session_save(session, true);
+    session->stopped = true;
 }
 
 bool ms_session_is_over(const struct ms_session *session)

@@ -7,16 +7,23 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "memspy/cli/messages.h"
 #include "memspy/cli/signals.h"
 #include "memspy/profile/capture_reader.h"
 
 #define IN_MEMORY_MAX ((size_t)8 << 20)
 
-int ms_tape_open(struct ms_tape *tape, const char *path, struct ms_error *err)
+static bool has_made_room(const struct ms_tape *tape)
 {
-    *tape = (struct ms_tape){.writer = ms_capture_writer_create()};
-    return path ? ms_output_open_in_view(&tape->output, path, err) : 0;
+    return tape->failure.kind == MS_ERR_NO_ROOM && tape->room.make_room &&
+           tape->room.make_room(tape->room.context);
+}
+
+void ms_tape_open(struct ms_tape *tape, const char *path, struct ms_room_maker room)
+{
+    *tape = (struct ms_tape){room, .writer = ms_capture_writer_create()};
+    do
+        tape->failed = path && ms_output_open_in_view(&tape->output, path, &tape->failure) < 0;
+    while (tape->failed && has_made_room(tape));
 }
 
 /* Where no folder will have it, it goes on in memory. */
@@ -33,8 +40,11 @@ static int write_out(struct ms_tape *tape)
     for (size_t done = 0; done < bytes->count;) {
         ssize_t count =
             write(fileno(tape->output.stream), bytes->items + done, bytes->count - done);
-        if (count < 0 && (errno != EINTR || ms_signals_quit_is_pending()))
-            return ms_output_fail(&tape->output, &tape->failure);
+        if (count < 0 && (errno != EINTR || ms_signals_quit_is_pending())) {
+            ms_output_fail(&tape->output, &tape->failure);
+            if (!has_made_room(tape))
+                return -1;
+        }
         done += (size_t)MS_MAX(count, 0);
     }
     ms_vec_free(bytes);
@@ -84,8 +94,6 @@ int ms_tape_commit(struct ms_tape *tape, struct ms_error *err)
 
 void ms_tape_close(struct ms_tape *tape)
 {
-    if (tape->output.stream && tape->output.draft_path && tape->has_samples)
-        ms_say("What was recorded is in %s.", tape->output.draft_path);
     ms_output_abandon(&tape->output, tape->has_samples);
     ms_capture_writer_destroy(ms_steal(tape->writer));
     ms_vec_free(&tape->unwritten);

@@ -23,11 +23,8 @@ static bool parse_length(const char *text, uint64_t *ret)
     static const struct {
         const char *suffix;
         uint64_t length;
-    } units[] = {{"", MS_SECOND},
-                 {"ms", MS_MILLISECOND},
-                 {"s", MS_SECOND},
-                 {"m", 60 * MS_SECOND},
-                 {"h", 3600 * MS_SECOND}};
+    } units[] = {{"", MS_SECOND},       {"ms", MS_MILLISECOND},  {"s", MS_SECOND},
+                 {"m", 60 * MS_SECOND}, {"h", 3600 * MS_SECOND}, {"d", 24 * 3600 * MS_SECOND}};
     double count;
     const char *suffix = ms_take_decimal(text, &count);
     for (size_t i = 0; suffix && i < MS_COUNT(units); i++) {

@@ -60,7 +60,7 @@ static void save_capture(struct top *top)
     struct ms_selection selection = MS_SELECT_ALL;
     struct ms_error err;
     selection.keeps_timeline = true;
-    ms_session_save(&top->session);
+    ms_session_save(&top->session, false);
     int result = ms_tape_read(&top->session.tape, &selection, &profile, &err);
     profile.recording.cut = top->session.tape.failed;
     if (result < 0 ||

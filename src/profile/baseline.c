@@ -83,7 +83,7 @@ struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct m
                                       const char *name)
 {
     struct ms_baseline baseline = {.name = name, .recording = base->recording};
-    baseline.recording.host = baseline.recording.problem = NULL;
+    baseline.recording.host = baseline.recording.problem = baseline.recording.refusal = NULL;
     ms_autofree uint32_t *frames = import_frames(profile, base);
     struct ms_stack_mapping stacks = {.from = &base->stacks,
                                       .into = &profile->stacks,
@@ -106,7 +106,7 @@ static struct estimate estimate(const struct ms_recording *recording, uint64_t w
 {
     double time = (double)MS_MAX(ms_observed_time(recording), 1);
     double rate = (double)weight / time;
-    return (struct estimate){rate, rate * (double)recording->period / time};
+    return (struct estimate){rate, rate * (double)ms_mean_period(recording) / time};
 }
 
 struct ms_change ms_change_of(const struct ms_profile *profile, const struct ms_baseline *baseline,

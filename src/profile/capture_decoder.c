@@ -184,6 +184,7 @@ static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Inte
                                                .paused = row->paused,
                                                .active_ticks = row->active_ticks,
                                                .gil_ticks = row->gil_ticks,
+                                               .unread_processes = row->unread_processes,
                                                .longest_pause = row->longest_pause,
                                                .threads = row->threads,
                                                .without_gil = row->without_gil}};
@@ -212,7 +213,8 @@ static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *
         sound = decode_interval(decoder, chunk->intervals[i]);
     sound = sound && (!chunk->samples || decode_samples(decoder, chunk->samples)) &&
             (!chunk->sizes || decode_sizes(decoder, chunk->sizes)) &&
-            (!chunk->problem || find_text(decoder, chunk->problem, &recording->problem));
+            (!chunk->problem || find_text(decoder, chunk->problem, &recording->problem)) &&
+            (!chunk->refusal || find_text(decoder, chunk->refusal, &recording->refusal));
     if (sound) {
         recording->overflowed |= chunk->overflowed;
         recording->cut = !chunk->last;

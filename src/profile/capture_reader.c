@@ -24,7 +24,8 @@ int ms_capture_outline(struct ms_bytes file, struct ms_capture_outline *ret, str
     for (struct ms_error ignored; more > 0;)
         more = ms_block_next(&decoder.blocks, &ignored);
     uint64_t start = decoder.contents.recording.start;
-    *ret = (struct ms_capture_outline){start, MS_MAX(start, decoder.blocks.date), more < 0};
+    *ret = (struct ms_capture_outline){start, MS_MAX(start, decoder.blocks.date),
+                                       decoder.contents.recording.id, more < 0};
     ms_capture_decoder_close(&decoder);
     return result;
 }
@@ -184,6 +185,8 @@ static void finish(struct reader *reader)
     recording->cut |= recorded->cut && recorded->end < reader->selection->to;
     recording->problem =
         ms_intern(&reader->profile->strings, recorded->problem) ?: recording->problem;
+    recording->refusal =
+        ms_intern(&reader->profile->strings, recorded->refusal) ?: recording->refusal;
 }
 
 static int read_chunks(struct reader *reader, struct ms_error *err)

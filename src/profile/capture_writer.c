@@ -254,6 +254,7 @@ static bool add_intervals(struct ms_capture_writer *writer)
         row->longest_pause = figures->longest_pause;
         row->threads = figures->threads;
         row->without_gil = figures->without_gil;
+        row->unread_processes = figures->unread_processes;
     }
     return writer->intervals == timeline->intervals.count;
 }
@@ -302,6 +303,7 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
         send_chunk(writer, out);
 
     writer->chunk.problem = string_id(writer, profile->recording.problem);
+    writer->chunk.refusal = string_id(writer, profile->recording.refusal);
     writer->chunk.overflowed = profile->recording.overflowed;
     writer->chunk.last = last;
     writer->complete_until = profile->recording.end;

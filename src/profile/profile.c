@@ -79,6 +79,14 @@ uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight)
     return MS_MAX((weight + period / 2) / period, weight > 0);
 }
 
+uint64_t ms_mean_period(const struct ms_recording *recording)
+{
+    uint64_t ticks = recording->figures.ticks;
+    uint64_t mean = ticks ? ms_observed_time(recording) / ticks : 0;
+    /* Figures for a part of a recording are rounded. */
+    return mean > recording->period + recording->period / 10 ? mean : recording->period;
+}
+
 uint64_t ms_observed_time(const struct ms_recording *recording)
 {
     const struct ms_figures *figures = &recording->figures;

@@ -11,7 +11,7 @@
 #define NAMED_MAX 100000
 #define NODES_MAX 1000000
 #define STRING_BYTES_MAX ((size_t)32 << 20)
-/* And past this, it no longer keeps new threads apart. */
+/* And past this, it no longer keeps new threads, or new processes, apart. */
 #define THREADS_MAX 100000
 
 static const struct ms_frame truncated = {.kind = MS_FRAME_TRUNCATED, .function = "[truncated]"};
@@ -185,8 +185,10 @@ static bool extend(struct ms_recorder *recorder, uint32_t *stack, const struct m
 uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace)
 {
     struct ms_profile *profile = recorder->profile;
-    if (trace->memo != MS_EMPTY_STACK)
+    if (trace->memo != MS_EMPTY_STACK && trace->memo_era == recorder->era)
         return trace->memo;
+    trace->memo = MS_EMPTY_STACK;
+    trace->memo_era = recorder->era;
     bool full = is_full(recorder);
     for (size_t i = 0; i < trace->count; i++) {
         if (!extend(recorder, &trace->memo, &trace->entries[i], full)) {
@@ -200,6 +202,13 @@ uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace)
 
 uint32_t ms_recorder_process(struct ms_recorder *recorder, const struct ms_process_label *label)
 {
+    struct ms_profile *profile = recorder->profile;
+    if (profile->processes.count >= THREADS_MAX &&
+        !ms_map_find(&profile->processes_by_serial, label->serial)) {
+        profile->recording.overflowed = true;
+        return ms_profile_process(profile, (struct ms_profiled_process){
+                                               .command = "other processes", .python_version = ""});
+    }
     return ms_profile_process(
         recorder->profile, (struct ms_profiled_process){.serial = label->serial,
                                                         .pid = label->pid,
@@ -217,9 +226,10 @@ uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread
     if (profile->threads.count >= THREADS_MAX &&
         !ms_map_find(&profile->threads_by_serial, label->serial)) {
         profile->recording.overflowed = true;
-        return ms_profile_thread(profile, (struct ms_thread){.serial = label->process->serial,
-                                                             .process = process,
-                                                             .kernel_name = "other threads"});
+        return ms_profile_thread(
+            profile, (struct ms_thread){.serial = profile->processes.items[process].serial,
+                                        .process = process,
+                                        .kernel_name = "other threads"});
     }
     return ms_profile_thread(profile, (struct ms_thread){.serial = label->serial,
                                                          .process = process,
@@ -252,11 +262,17 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const str
                                      ms_recorder_process(recorder, gauge->process)};
 }
 
-void ms_recorder_free(struct ms_recorder *recorder)
+void ms_recorder_forget(struct ms_recorder *recorder)
 {
-    ms_symbolizer_destroy(ms_steal(recorder->symbolizer));
     ms_sources_free(&recorder->sources);
     ms_map_free(&recorder->named);
     ms_map_free(&recorder->wrappers);
     ms_vec_free(&recorder->runs);
+    recorder->era++;
+}
+
+void ms_recorder_free(struct ms_recorder *recorder)
+{
+    ms_recorder_forget(recorder);
+    ms_symbolizer_destroy(ms_steal(recorder->symbolizer));
 }

@@ -48,23 +48,28 @@ static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_th
     return object;
 }
 
-void ms_write_dump_json(FILE *out, const struct ms_dump *dump)
+/* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
+static json_t *process_json(const struct ms_dump *dump, json_t *frames, bool with_children)
 {
-    json_t *frames = json_array();
+    const struct ms_profiled_process *process = &dump->process;
     json_t *threads = json_array();
-    ms_vec_each(frame, &dump->profile->frames)
-        json_array_append_new(frames, frame_json(frame));
+    json_t *children = with_children ? json_array() : NULL;
     ms_vec_each(thread, &dump->threads)
         json_array_append_new(threads, thread_json(dump, thread, frames));
+    ms_vec_each(child, &dump->children)
+        json_array_append_new(children, process_json(child, frames, true));
+    return json_pack("{si si so so so sb so so*}", "schema", SCHEMA, "pid", process->pid, "ns_pid",
+                     process->command ? json_integer(process->inner_pid) : json_null(), "command",
+                     ms_json_text(process->command), "python_version",
+                     ms_json_text(process->python_version), "free_threaded", process->free_threaded,
+                     "threads", threads, "children", children);
+}
 
-    json_t *root =
-        json_pack("{si si si so ss sb so}", "schema", SCHEMA, "pid", dump->process.pid, "ns_pid",
-                  dump->process.inner_pid, "command", ms_json_text(dump->process.command),
-                  "python_version", dump->process.python_version, "free_threaded",
-                  dump->process.free_threaded, "threads", threads);
-    /* In ASCII, no name can command the terminal that this is printed on. */
-    json_dumpf(root, out, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-    fputc('\n', out);
-    json_decref(root);
+void ms_write_dump_json(FILE *out, const struct ms_dump *dump, bool with_children)
+{
+    json_t *frames = json_array();
+    ms_vec_each(frame, &dump->profile->frames)
+        json_array_append_new(frames, frame_json(frame));
+    ms_json_print(out, process_json(dump, frames, with_children));
     json_decref(frames);
 }

@@ -38,8 +38,8 @@ static void write_python_frame(const struct page *page, const struct ms_frame *f
     fputc('\n', page->out);
 
     bool changed = false;
-    ms_autofree char *source =
-        page->sources.line(page->sources.context, frame->file, frame->line, &changed);
+    ms_autofree char *source = page->sources.line(page->sources.context, page->dump->index,
+                                                  frame->file, frame->line, &changed);
     if (!source || !*source)
         return;
     fputs("    ", page->out);
@@ -135,13 +135,19 @@ static void write_thread(const struct page *page, const struct ms_dumped_thread 
     }
 }
 
-void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_finder sources,
-                        bool colour)
+static void write_process(struct page page, pid_t parent)
 {
-    struct page page = {out, dump, sources, colour};
+    FILE *out = page.out;
+    const struct ms_dump *dump = page.dump;
     fprintf(out, "Process %d", dump->process.pid);
     if (dump->process.inner_pid != dump->process.pid)
         fprintf(out, " (%d in its namespace)", dump->process.inner_pid);
+    if (parent)
+        fprintf(out, ", under %d", parent);
+    if (!dump->process.command) {
+        fputs(" runs no Python itself.\n", out);
+        return;
+    }
     fputs(": ", out);
     put(&page, BOLD, dump->process.command);
     fprintf(out, "\nPython %s%s\n", dump->process.python_version,
@@ -153,4 +159,22 @@ void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_
         fprintf(out,
                 "\nNot shown: %zu thread%s that Python does not know. Use --native to see them.\n",
                 dump->hidden_threads, ms_plural(dump->hidden_threads));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
+static void write_tree(struct page page, pid_t parent)
+{
+    const struct ms_dump *dump = page.dump;
+    write_process(page, parent);
+    ms_vec_each(child, &dump->children) {
+        fputc('\n', page.out);
+        page.dump = child;
+        write_tree(page, dump->process.pid);
+    }
+}
+
+void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_finder sources,
+                        bool colour)
+{
+    write_tree((struct page){out, dump, sources, colour}, 0);
 }

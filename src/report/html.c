@@ -84,9 +84,10 @@ static json_t *printed(void (*print)(FILE *, const struct ms_profile *),
 
 static json_t *recording_json(const struct ms_recording *recording)
 {
-    return json_pack("{sf sf sf sf}", "start", ms_seconds(recording->start), "length",
+    return json_pack("{sf sf sf sf sf}", "start", ms_seconds(recording->start), "length",
                      ms_seconds(recording->end - recording->start), "period",
-                     ms_seconds(recording->period), "observed",
+                     ms_seconds(recording->period), "meanPeriod",
+                     ms_seconds(ms_mean_period(recording)), "observed",
                      ms_seconds(ms_observed_time(recording)));
 }
 

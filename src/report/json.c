@@ -40,3 +40,11 @@ void ms_json_put(FILE *out, json_t *value)
     ms_autofree char *text = ms_json_source(value);
     fputs(text, out);
 }
+
+void ms_json_print(FILE *out, json_t *value)
+{
+    /* In ASCII, no name can command the terminal that this is printed on. */
+    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    fputc('\n', out);
+    json_decref(value);
+}

@@ -67,7 +67,11 @@ char *ms_profile_title(const struct ms_profile *profile)
     ms_autofree char *inner = process->inner_pid != process->pid
                                   ? ms_format(" (%d in its namespace)", process->inner_pid)
                                   : ms_strdup("");
-    return finish(ms_format("Process %d%s, Python %s%s: %s", process->pid, inner,
+    size_t others = 0;
+    ms_vec_each(each, &profile->processes)
+        others += each->pid != process->pid;
+    ms_autofree char *more = others ? ms_format(" and %zu more", others) : ms_strdup("");
+    return finish(ms_format("Process %d%s%s, Python %s%s: %s", process->pid, inner, more,
                             process->python_version, process->free_threaded ? " free-threaded" : "",
                             process->command),
                   "");

@@ -61,7 +61,7 @@ static json_t *track_name(const struct ms_report *report, const struct ms_track 
 {
     const struct ms_thread *thread = &report->profile->threads.items[track->thread];
     char *name = ms_thread_text(thread);
-    if (!report->by_process)
+    if (report->profile->processes.count == 1)
         return ms_json_label(name);
     ms_autofree char *thread_name = name;
     return ms_json_label(ms_format(

@@ -41,8 +41,10 @@ static void write_pause(FILE *out, const struct ms_figures *figures)
         fputs("The target was never paused.\n", out);
         return;
     }
-    fprintf(out, "The target was paused for %s (%.2f%% of the time): %s a stop, %s at most.\n",
-            ms_duration_text(figures->paused).text, ms_percent(figures->paused, figures->time),
+    fprintf(out,
+            "The target was paused for %s (%.2f%% of a running thread's time): %s a stop, %s at "
+            "most.\n",
+            ms_duration_text(figures->paused).text, ms_overhead_percent(figures),
             ms_duration_text(figures->paused / figures->stops).text,
             ms_duration_text(figures->longest_pause).text);
 }
@@ -85,6 +87,17 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
     if (gaps)
         fprintf(out, "The recording has gaps: for %s in all, memspy had let go of the target.\n",
                 ms_duration_text(gaps).text);
+    if (ms_mean_period(recording) > recording->period)
+        fprintf(out,
+                "To stay within --max-overhead the rate was lowered, to %.1f Hz on average. "
+                "Shares and times hold; counts are scaled to the rate that was asked.\n",
+                (double)MS_SECOND / (double)ms_mean_period(recording));
+    if (figures->unread_processes) {
+        fprintf(out, "Left out %" PRIu64 " process%s that could not be read; the last was ",
+                figures->unread_processes, figures->unread_processes == 1 ? "" : "es");
+        ms_put_escaped(out, recording->refusal ?: "unknown", "");
+        fputs(".\n", out);
+    }
     if (figures->without_gil && recording->mode == MS_MODE_GIL)
         fputs(
             "This Python runs without a GIL, so every thread that could run Python was counted.\n",

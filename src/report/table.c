@@ -21,7 +21,8 @@ double ms_rate_reached(const struct ms_figures *figures)
 
 static char *amount_text(const struct ms_recording *recording, uint64_t weight)
 {
-    uint64_t samples = ms_sample_count(recording, weight);
+    uint64_t samples =
+        ms_sample_count(&(struct ms_recording){.period = ms_mean_period(recording)}, weight);
     return ms_format("%" PRIu64 " sample%s over %s", samples, ms_plural(samples),
                      ms_duration_text(recording->figures.time).text);
 }
@@ -33,8 +34,7 @@ char *ms_quality_line(const struct ms_recording *recording, uint64_t weight)
     return ms_format("%s, mode %s, %.*f Hz, %" PRIu64 " dropped, target paused %.2f%%%s", amount,
                      ms_mode_name(recording->mode), ms_rate_reached(figures) < 10 ? 2 : 0,
                      ms_rate_reached(figures), ms_dropped_samples(figures),
-                     ms_percent(figures->paused, figures->time),
-                     recording->cut ? ", cut short" : "");
+                     ms_overhead_percent(figures), recording->cut ? ", cut short" : "");
 }
 
 char *ms_baseline_line(const struct ms_baseline *baseline)

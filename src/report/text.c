@@ -120,7 +120,7 @@ void ms_write_text(FILE *out, const struct ms_report *report)
     if (report->baseline) {
         print_comparison(out, report);
     } else if (profile->tallies.weight) {
-        if (report->by_process)
+        if (report->by_process || profile->processes.count > 1)
             print_table(out, profile, MS_BY_PROCESS, report->row_limit);
         if (report->by_thread)
             print_table(out, profile, MS_BY_THREAD, report->row_limit);

@@ -5,6 +5,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/target/access.h"
+#include "memspy/target/kin.h"
 
 #define START_UP_TIME (2 * MS_SECOND)
 #define START_UP_POLL (5 * MS_MILLISECOND)
@@ -40,9 +41,10 @@ static int explain_not_python(const struct ms_subject *subject, struct ms_error 
     ms_vec_free(&descendants);
 
     if (python)
-        return ms_fail(err, MS_ERR_NOT_PYTHON,
-                       "process %d (%s) is not Python, but its child %d is: use that id instead",
-                       pid, status.name, python);
+        return ms_fail(
+            err, MS_ERR_NOT_PYTHON,
+            "process %d (%s) is not Python, but its child %d is: use that id, or --subprocesses",
+            pid, status.name, python);
     return ms_fail(err, MS_ERR_NOT_PYTHON,
                    "process %d (%s) is not Python: no 64-bit CPython is loaded in it; `pgrep -a "
                    "python` lists candidates",
@@ -65,10 +67,13 @@ static bool wait_for_python(struct ms_subject *subject)
     return subject->has_python;
 }
 
-int ms_admit(struct ms_subject *subject, bool will_trace, struct ms_error *err)
+int ms_admit(struct ms_subject *subject, const struct ms_sampling *options, struct ms_error *err)
 {
     pid_t pid = subject->process.pid;
-    if (!wait_for_python(subject)) {
+    if (options->subprocesses && !ms_subject_find_python(subject) &&
+        subject->absence.kind != MS_ERR_UNSUPPORTED)
+        return 0;
+    if (!subject->has_python && !wait_for_python(subject)) {
         if (subject->ended && subject->absence.kind != MS_ERR_DENIED)
             return ms_fail(err, MS_ERR_GONE, "process %d has ended", pid);
         if (subject->absence.kind == MS_ERR_NOT_PYTHON)
@@ -77,7 +82,8 @@ int ms_admit(struct ms_subject *subject, bool will_trace, struct ms_error *err)
     }
 
     struct ms_status status;
-    if (will_trace && ms_status_read(subject->process.view, &status) == 0 && status.tracer)
+    if (!options->nonblocking && ms_status_read(subject->process.view, &status) == 0 &&
+        status.tracer)
         return ms_explain_untraceable(subject->process.view, err);
     return 0;
 }

@@ -4,7 +4,7 @@
 #include "memspy/base/clock.h"
 
 struct counts {
-    uint64_t *each[10 + MS_DROP_REASON_COUNT];
+    uint64_t *each[11 + MS_DROP_REASON_COUNT];
 };
 
 static struct counts counts_of(struct ms_figures *figures)
@@ -12,7 +12,7 @@ static struct counts counts_of(struct ms_figures *figures)
     struct counts counts = {{&figures->ticks, &figures->missed_ticks, &figures->time,
                              &figures->samples, &figures->outside_python, &figures->retaken,
                              &figures->stops, &figures->paused, &figures->active_ticks,
-                             &figures->gil_ticks}};
+                             &figures->gil_ticks, &figures->unread_processes}};
     for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++)
         counts.each[MS_COUNT(counts.each) - 1 - i] = &figures->dropped[i];
     return counts;
@@ -42,6 +42,14 @@ void ms_figures_scale(struct ms_figures *figures, double share)
     struct counts counts = counts_of(figures);
     for (size_t i = 0; i < MS_COUNT(counts.each); i++)
         *counts.each[i] = ms_scale(*counts.each[i], share);
+}
+
+double ms_overhead_percent(const struct ms_figures *figures)
+{
+    if (!figures->time || !figures->ticks)
+        return 0;
+    double running_threads = MS_MAX((double)figures->stops / (double)figures->ticks, 1);
+    return 100 * (double)figures->paused / (double)figures->time / running_threads;
 }
 
 uint64_t ms_dropped_samples(const struct ms_figures *figures)

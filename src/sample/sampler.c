@@ -2,12 +2,15 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 #include "memspy/base/clock.h"
 #include "memspy/sample/admit.h"
+#include "memspy/sample/family.h"
+#include "memspy/sample/governor.h"
 #include "memspy/sample/schedule.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/access.h"
@@ -18,7 +21,6 @@
 #define FINAL_PATIENCE (300 * MS_MILLISECOND)
 /* The end of a process is noticed this soon, however low the rate. */
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
-#define GAUGE_INTERVAL (200 * MS_MILLISECOND)
 /* Counted in looks, not in time, since memspy as a whole may have been stopped. */
 #define SILENT_PULSES_MAX 40
 
@@ -26,6 +28,11 @@ struct ms_sampler {
     struct ms_sampling options;
     int finish_fd;
     pthread_t supervisor;
+    /* The next supervisor. Made by the caller, it would inherit the caller's low priority. */
+    pthread_t standby;
+    bool has_standby;
+    bool dismissed;
+    sem_t call_to_duty;
     bool running;
     atomic_bool letting_go;
     atomic_uint heartbeat; /* for the caller to see that the work goes on */
@@ -34,7 +41,8 @@ struct ms_sampler {
     unsigned silent_pulses;
 
     /* While it runs, these belong to the background. */
-    MS_VEC(struct ms_subject *) subjects;
+    struct ms_family family;
+    struct ms_governor governor;
     struct ms_visitor visitor;
     struct ms_schedule schedule;
     uint64_t deadline;
@@ -56,6 +64,9 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options)
     sampler->visitor.options = &sampler->options;
     sampler->visitor.tracer = ms_tracer_create();
     ms_stack_copy_init(&sampler->visitor.copy, options->native);
+    sampler->governor =
+        (struct ms_governor){options->period, .max_overhead = options->max_overhead};
+    sem_init(&sampler->call_to_duty, 0, 0);
     pthread_mutex_init(&sampler->lock, NULL);
     return sampler;
 }
@@ -68,9 +79,12 @@ void ms_sampler_destroy(struct ms_sampler *sampler)
     /* A background that is stuck may yet wake, and keeps what it was using. */
     if (sampler->running)
         return;
-    ms_vec_each(subject, &sampler->subjects)
-        ms_subject_close(*subject);
-    ms_vec_free(&sampler->subjects);
+    if (sampler->has_standby) {
+        sampler->dismissed = true;
+        sem_post(&sampler->call_to_duty);
+        pthread_join(sampler->standby, NULL);
+    }
+    ms_family_free(&sampler->family);
     ms_sampler_news_free(&sampler->news);
     ms_vec_free(&sampler->visitor.samples);
     ms_stack_copy_deinit(&sampler->visitor.copy);
@@ -78,18 +92,6 @@ void ms_sampler_destroy(struct ms_sampler *sampler)
     ms_close_at(&sampler->finish_fd);
     pthread_mutex_destroy(&sampler->lock);
     free(sampler);
-}
-
-static void send_gauge(struct ms_sampler *sampler, struct ms_gauge gauge)
-{
-    pthread_mutex_lock(&sampler->lock);
-    if (sampler->backlog_bytes > BACKLOG_BYTES_MAX) {
-        ms_process_label_release(gauge.process);
-    } else {
-        sampler->backlog_bytes += sizeof(gauge);
-        ms_vec_push(&sampler->news.gauges, gauge);
-    }
-    pthread_mutex_unlock(&sampler->lock);
 }
 
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err)
@@ -103,12 +105,26 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct m
 
     struct ms_subject *subject = NULL;
     if (ms_subject_open(pid, sampler->options.native, &subject, err) < 0 ||
-        (!patient && ms_admit(subject, !sampler->options.nonblocking, err) < 0)) {
+        (!patient && ms_admit(subject, &sampler->options, err) < 0)) {
         ms_subject_close(subject);
         return -1;
     }
-    ms_vec_push(&sampler->subjects, subject);
+    ms_family_add(&sampler->family, subject);
     return 0;
+}
+
+/* The end of a process is never dropped: the caller would count it as alive for ever. */
+static void publish_gauges(struct ms_sampler *sampler)
+{
+    ms_vec_each(gauge, &sampler->family.gauges) {
+        if (sampler->backlog_bytes > BACKLOG_BYTES_MAX && gauge->resident) {
+            ms_process_label_release(gauge->process);
+            continue;
+        }
+        sampler->backlog_bytes += sizeof(*gauge);
+        ms_vec_push(&sampler->news.gauges, *gauge);
+    }
+    sampler->family.gauges.count = 0;
 }
 
 /* Hands the visitor's samples over, or drops them if the caller is far behind. */
@@ -133,8 +149,10 @@ static void publish(struct ms_sampler *sampler)
     visitor->samples.count = 0;
     news->figures = visitor->figures;
     news->problem = visitor->problem;
-    news->failed = sampler->failed;
-    news->targets_ended = !sampler->subjects.count;
+    news->refusal = visitor->refusal;
+    news->failed = sampler->failed || sampler->family.failed;
+    news->targets_ended = sampler->family.ended;
+    publish_gauges(sampler);
     pthread_mutex_unlock(&sampler->lock);
 }
 
@@ -181,41 +199,6 @@ void ms_sampler_news_free(struct ms_sampler_news *news)
     ms_vec_free(&news->gauges);
 }
 
-/* Follows exec, and removes the processes that have ended or cannot be read. */
-static void check_subjects(struct ms_sampler *sampler, uint64_t now)
-{
-    struct ms_visitor *visitor = &sampler->visitor;
-    for (size_t i = sampler->subjects.count; i-- > 0;) {
-        struct ms_subject *subject = sampler->subjects.items[i];
-        if (!ms_process_runs_same_program(&subject->process)) {
-            ms_visit_let_go(visitor, subject);
-            if (subject->label)
-                send_gauge(sampler,
-                           (struct ms_gauge){.time = now,
-                                             .process = ms_process_label_share(subject->label)});
-            ms_subject_follow_exec(subject);
-        }
-        if (!subject->ended && !subject->has_python && now >= subject->next_search)
-            ms_subject_find_python(subject);
-        if (subject->has_python && now >= subject->next_gauge) {
-            send_gauge(sampler, ms_subject_gauge(subject, now));
-            subject->next_gauge = now + GAUGE_INTERVAL;
-        }
-
-        enum ms_error_kind absence = subject->absence.kind;
-        bool hopeless =
-            !subject->has_python && (absence == MS_ERR_UNSUPPORTED || absence == MS_ERR_DENIED);
-        if (hopeless) {
-            sampler->failed = true;
-            visitor->problem = subject->absence;
-        }
-        if (hopeless || subject->ended) {
-            ms_subject_close(subject);
-            ms_vec_remove(&sampler->subjects, i);
-        }
-    }
-}
-
 static void tick(struct ms_sampler *sampler, uint64_t now)
 {
     struct ms_visitor *visitor = &sampler->visitor;
@@ -224,10 +207,12 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
     bool any_python = false;
     bool gil_held = false;
     visitor->saw_activity = false;
-    ms_vec_each(entry, &sampler->subjects) {
+    ms_vec_each(entry, &sampler->family.members) {
         struct ms_subject *subject = *entry;
         if (!subject->has_python)
             continue;
+        if (any_python)
+            visitor->take_break(visitor->context);
         figures->threads = any_python ? figures->threads : 0;
         any_python = true;
         ms_subject_update(subject, now);
@@ -241,13 +226,19 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
 
     sampler->ticked = true;
     uint64_t missed = ms_schedule_advance(&sampler->schedule, MS_MIN(now, sampler->deadline));
-    if (!any_python)
+    /* In a tree, time with no Python in it is part of the answer. */
+    if (!any_python && !sampler->options.subprocesses)
         return;
+    figures->threads = any_python ? figures->threads : 0;
     figures->ticks++;
     figures->missed_ticks += missed;
     figures->time += (missed + 1) * weight;
     figures->active_ticks += visitor->saw_activity;
     figures->gil_ticks += gil_held;
+
+    sampler->options.period = ms_governor_review(&sampler->governor, figures, weight);
+    if (sampler->options.period != weight)
+        ms_schedule_set_period(&sampler->schedule, sampler->options.period);
 }
 
 static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
@@ -256,10 +247,7 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
     sampler->heartbeat++;
     if (!ms_tracer_next(sampler->visitor.tracer, deadline, &stop))
         return false;
-    struct ms_watched_thread *thread = NULL;
-    for (size_t i = 0; i < sampler->subjects.count && !thread; i++)
-        thread = ms_map_get(&sampler->subjects.items[i]->threads, (uint64_t)stop.tid);
-    ms_visit_stop(&sampler->visitor, thread, &stop);
+    ms_visit_stop(&sampler->visitor, ms_family_find_thread(&sampler->family, stop.tid), &stop);
     return true;
 }
 
@@ -271,7 +259,7 @@ static void serve_waiting_stops(void *context)
 
 static bool is_over(const struct ms_sampler *sampler, uint64_t now)
 {
-    return sampler->letting_go || !sampler->subjects.count || now >= sampler->deadline ||
+    return sampler->letting_go || sampler->family.ended || now >= sampler->deadline ||
            (sampler->options.single_tick && sampler->ticked);
 }
 
@@ -300,8 +288,8 @@ static void shift(void *context)
         now = ms_now();
         if (served || now < wake || now >= sampler->deadline)
             continue;
-        check_subjects(sampler, now);
-        if (now >= sampler->schedule.due)
+        ms_family_update(&sampler->family, &sampler->visitor, now);
+        if (!sampler->family.ended && now >= sampler->schedule.due)
             tick(sampler, now);
         publish(sampler);
         pulse = now + PULSE_INTERVAL;
@@ -311,7 +299,7 @@ static void shift(void *context)
     for (uint64_t end = now + FINAL_PATIENCE;
          sampler->done && sampler->visitor.pending_stops && ms_now() < end;)
         serve_stop(sampler, end);
-    ms_vec_each(subject, &sampler->subjects)
+    ms_vec_each(subject, &sampler->family.members)
         ms_visit_let_go(&sampler->visitor, *subject);
     publish(sampler);
 }
@@ -319,19 +307,44 @@ static void shift(void *context)
 static void *supervise(void *context)
 {
     struct ms_sampler *sampler = context;
+    while (sem_wait(&sampler->call_to_duty) < 0)
+        continue;
+    if (sampler->dismissed)
+        return NULL;
     while (!sampler->done) {
         if (ms_tracer_run_shift(sampler->visitor.tracer, shift, sampler,
                                 &sampler->visitor.problem) < 0)
             sampler->failed = sampler->done = true;
     }
     publish(sampler);
-    if (sampler->letting_go && !sampler->failed)
+    if (sampler->letting_go && !sampler->failed && !sampler->family.ended) {
+        sampler->has_standby = pthread_create(&sampler->standby, NULL, supervise, sampler) == 0;
         return NULL;
+    }
     pthread_mutex_lock(&sampler->lock);
     sampler->news.finished = true;
     pthread_mutex_unlock(&sampler->lock);
     eventfd_write(sampler->finish_fd, 1);
     return NULL;
+}
+
+static int take_supervisor(struct ms_sampler *sampler)
+{
+    if (sampler->has_standby) {
+        sampler->supervisor = sampler->standby;
+        sampler->has_standby = false;
+        return 0;
+    }
+    /* Signals are the caller's to handle, faults aside. */
+    sigset_t blocked;
+    sigset_t before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int failure = pthread_create(&sampler->supervisor, NULL, supervise, sampler);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return failure;
 }
 
 int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)
@@ -346,19 +359,10 @@ int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)
     ms_schedule_start(&sampler->schedule, sampler->options.period, now);
     sampler->letting_go = sampler->done = sampler->ticked = sampler->news.finished = false;
 
-    /* Signals are the caller's to handle, faults aside. */
-    sigset_t blocked;
-    sigset_t before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    int failure = sampler->finish_fd < 0
-                      ? EMFILE
-                      : pthread_create(&sampler->supervisor, NULL, supervise, sampler);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int failure = sampler->finish_fd < 0 ? EMFILE : take_supervisor(sampler);
     if (failure)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot start sampling: %s", strerror(failure));
+    sem_post(&sampler->call_to_duty);
     sampler->running = true;
     sampler->silent_pulses = 0;
     return 0;

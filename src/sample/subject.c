@@ -5,8 +5,11 @@
 #include "memspy/base/clock.h"
 
 #define SWEEP_INTERVAL MS_SECOND
-/* Searching a process that is not Python gets one part in this many of the time. */
-#define SEARCH_SHARE 10
+/* A process that has not started Python so far is less and less likely to. */
+#define SEARCH_WAIT_MAX (2 * MS_SECOND)
+#define SEARCH_AGE_SHARE 4
+/* A child of vfork looks like its parent until it calls exec. */
+#define VFORK_TIME (30 * MS_MILLISECOND)
 
 static void thread_destroy(struct ms_watched_thread *thread)
 {
@@ -32,13 +35,21 @@ static void forget_program(struct ms_subject *subject)
     ms_vec_free(&subject->gil_guide);
     ms_vec_free(&subject->gil_holders);
     *subject = (struct ms_subject){
-        .process = subject->process, .unwinds = subject->unwinds, .absence = subject->absence};
+        .process = subject->process,
+        .unwinds = subject->unwinds,
+        .python_ancestor = subject->python_ancestor,
+        .first_seen = ms_now(),
+        .absence = {.kind = MS_ERR_NOT_PYTHON},
+        .cpu_time = subject->cpu_time,
+        .cpu_time_is_known = subject->cpu_time_is_known,
+    };
 }
 
 int ms_subject_open(pid_t pid, bool unwinds, struct ms_subject **ret, struct ms_error *err)
 {
     ms_autofree struct ms_subject *subject = ms_alloc(sizeof(*subject));
     subject->unwinds = unwinds;
+    subject->first_seen = ms_now();
     if (ms_process_open(&subject->process, pid, err) < 0)
         return -1;
     *ret = ms_steal(subject);
@@ -66,7 +77,7 @@ static struct ms_process_label *create_label(const struct ms_subject *subject, t
         .serial = ms_label_serial(),
         .pid = process->pid,
         .inner_pid = status.inner_id ?: process->pid,
-        .parent = status.parent,
+        .parent = subject->python_ancestor ?: status.parent,
         .started = started,
         .command = ms_process_command(process),
         .free_threaded = version->free_threaded,
@@ -90,11 +101,21 @@ bool ms_subject_find_python(struct ms_subject *subject)
         subject->evaluator.address = runtime->evaluator;
         subject->main_stack_top = origin.stack_top;
         ms_modules_init(&subject->modules, process, subject->label->root, &maps, subject->unwinds);
-    } else if (subject->absence.kind == MS_ERR_NOT_PYTHON) {
-        subject->next_search = start + (ms_now() - start) * SEARCH_SHARE;
+    } else {
+        /* Searching gets half of a new process's time, and a hundredth of an old one's. */
+        uint64_t age = start - subject->first_seen;
+        uint64_t cost = ms_now() - start;
+        subject->next_search = start + MS_MAX(MS_MIN(age / SEARCH_AGE_SHARE, SEARCH_WAIT_MAX),
+                                              cost * (age < MS_SECOND ? 2 : 100));
     }
     ms_maps_free(&maps);
     return subject->has_python;
+}
+
+bool ms_subject_is_due_a_search(const struct ms_subject *subject, uint64_t now)
+{
+    return !subject->ended && !subject->has_python && now >= subject->next_search &&
+           !(subject->process.may_share_memory && now < subject->first_seen + VFORK_TIME);
 }
 
 void ms_subject_follow_exec(struct ms_subject *subject)
@@ -164,11 +185,13 @@ struct ms_gauge ms_subject_gauge(struct ms_subject *subject, uint64_t now)
 {
     uint64_t before = subject->cpu_time;
     uint64_t used = ms_process_cpu_time(&subject->process);
+    bool was_known = subject->cpu_time_is_known;
     subject->cpu_time = MS_MAX(before, used);
+    subject->cpu_time_is_known = true;
     return (struct ms_gauge){
         .time = now,
         .resident = ms_process_resident_size(&subject->process),
-        .cpu_time = before ? subject->cpu_time - before : 0,
+        .cpu_time = was_known ? subject->cpu_time - before : 0,
         .process = ms_process_label_share(subject->label),
     };
 }

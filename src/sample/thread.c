@@ -41,7 +41,7 @@ bool ms_thread_identify(struct ms_watched_thread *thread)
         thread->owner.tid = (uint64_t)status.inner_id;
     }
     if (!thread->owner.pthread_hint)
-        ms_state_owner_set_pthread(&thread->owner, ms_task_pthread_hint(&thread->task));
+        ms_state_owner_set_pthread(&thread->owner, ms_pthread_hint(thread->task.tid));
     return true;
 }
 

@@ -52,6 +52,7 @@ static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
 {
     if (thread->asleep && still_sleeps(thread))
         return;
+    thread->has_run = true;
     if (!thread->asleep) {
         ms_task_look(&thread->task, &thread->view);
         if (thread->view.state == MS_TASK_RUNNING)

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
@@ -19,10 +20,12 @@
 
 #define PROC_FILE_MAX ((size_t)256 << 20)
 #define COMMAND_MAX 4096
-#define DESCENDANTS_MAX 4096
 #define SPANS_PER_CALL 256
+/* The kernel's flags for a task. */
+#define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
 
-static void list_numbered_entries(int dir, const char *path, ms_pid_list *ret)
+void ms_list_ids(int dir, const char *path, ms_pid_list *ret)
 {
     ret->count = 0;
     int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -41,34 +44,13 @@ static void list_numbered_entries(int dir, const char *path, ms_pid_list *ret)
 
 void ms_process_list_threads(const struct ms_process *process, ms_pid_list *ret)
 {
-    list_numbered_entries(process->tasks, ".", ret);
+    ms_list_ids(process->tasks, ".", ret);
 }
 
 size_t ms_process_thread_count(const struct ms_process *process)
 {
     struct stat info;
     return fstat(process->tasks, &info) == 0 && info.st_nlink > 2 ? info.st_nlink - 2 : 0;
-}
-
-void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)
-{
-    ms_pid_list all = {0};
-    ms_pid_list parents = {0};
-    list_numbered_entries(AT_FDCWD, "/proc", &all);
-    ms_vec_each(id, &all) {
-        struct ms_status status;
-        ms_vec_push(&parents, ms_status_read(*id, &status) == 0 ? status.parent : 0);
-    }
-    for (size_t next = ret->count;; pid = ret->items[next++]) {
-        for (size_t i = 0; i < parents.count && ret->count < DESCENDANTS_MAX; i++) {
-            if (parents.items[i] == pid)
-                ms_vec_push(ret, all.items[i]);
-        }
-        if (next == ret->count)
-            break;
-    }
-    ms_vec_free(&all);
-    ms_vec_free(&parents);
 }
 
 /* Reading nothing useful from a thread still tells whether it has memory, and lets us at it. */
@@ -120,6 +102,41 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
     return total;
 }
 
+enum stat_field {
+    STAT_FLAGS = 9,
+    STAT_START_TIME = 22,
+    STAT_STACK = 28,
+};
+
+/* The fields are counted from 1. All are 0 if the process has gone. */
+struct stat_line {
+    uint64_t field[STAT_STACK + 1];
+};
+
+static struct stat_line read_stat(const struct ms_process *process)
+{
+    struct stat_line line = {0};
+    ms_autofree char *text = ms_process_read_file(process, "stat", NULL);
+    /* The second field is the name, which may hold anything. */
+    char *rest = text ? strrchr(text, ')') : NULL;
+    for (size_t number = 2; rest && number < MS_COUNT(line.field); number++)
+        line.field[number] = strtoull(strsep(&rest, " "), NULL, 10);
+    return line;
+}
+
+static bool lives_without_exec(const struct ms_process *process)
+{
+    return (read_stat(process).field[STAT_FLAGS] & (PF_FORKNOEXEC | PF_EXITING)) == PF_FORKNOEXEC;
+}
+
+uint64_t ms_pthread_hint(pid_t tid)
+{
+    /* glibc keeps each thread's list of robust mutexes in its struct pthread. */
+    uint64_t head = 0;
+    size_t size = 0;
+    return syscall(SYS_get_robust_list, tid, &head, &size) == 0 ? head : 0;
+}
+
 int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
 {
     ms_close_at(&process->address_space);
@@ -129,6 +146,7 @@ int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
     if (refusal)
         return ms_explain_unreadable(process->view, err);
 
+    process->may_share_memory = lives_without_exec(process);
     /* mem is the cheaper of the two to read, but only its owner may open it. */
     process->address_space = ms_process_open_file(process, "mem", O_RDONLY);
     if (process->address_space < 0)
@@ -136,8 +154,15 @@ int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
     return 0;
 }
 
-bool ms_process_runs_same_program(const struct ms_process *process)
+bool ms_process_runs_same_program(struct ms_process *process)
 {
+    if (process->may_share_memory) {
+        /* glibc's fork gives the child a list at once; vfork and posix_spawn do not. */
+        bool was_forked = ms_pthread_hint(process->view);
+        if (!lives_without_exec(process))
+            return false;
+        process->may_share_memory = !was_forked;
+    }
     /* Address 0 is unmapped, so mem fails with EIO for as long as the address space exists. */
     char byte;
     ssize_t got = pread(process->address_space, &byte, 1, 0);
@@ -252,21 +277,9 @@ uint64_t ms_process_cpu_time(const struct ms_process *process)
 
 struct ms_process_origin ms_process_origin(const struct ms_process *process)
 {
-    enum {
-        START_TIME_FIELD = 22,
-        STACK_FIELD = 28
-    };
-    struct ms_process_origin origin = {0};
-    ms_autofree char *text = ms_process_read_file(process, "stat", NULL);
-    /* The second field is the name, which may hold anything. */
-    char *rest = text ? strrchr(text, ')') : NULL;
-    for (int number = 2; rest && number <= STACK_FIELD; number++) {
-        uint64_t value = strtoull(strsep(&rest, " "), NULL, 10);
-        struct timespec uptime;
-        if (number == START_TIME_FIELD && clock_gettime(CLOCK_BOOTTIME, &uptime) == 0)
-            origin.started = time(NULL) - uptime.tv_sec + (time_t)value / sysconf(_SC_CLK_TCK);
-        if (number == STACK_FIELD)
-            origin.stack_top = value;
-    }
-    return origin;
+    struct stat_line line = read_stat(process);
+    time_t uptime = (time_t)(ms_clock_read(CLOCK_BOOTTIME) / MS_SECOND);
+    time_t start = (time_t)line.field[STAT_START_TIME] / sysconf(_SC_CLK_TCK);
+    return (struct ms_process_origin){line.field[STAT_FLAGS] ? time(NULL) - uptime + start : 0,
+                                      line.field[STAT_STACK]};
 }

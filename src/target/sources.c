@@ -45,7 +45,9 @@ char *ms_sources_line(struct ms_sources *sources, const char *path, int number, 
     /* Names such as <string> and <frozen os> are not files. */
     if (path[0] == '<' || number <= 0)
         return NULL;
-    uint64_t key = ms_hash_pair(ms_hash_bytes(path, strlen(path)), (uintptr_t)sources->root);
+    uint64_t key =
+        ms_hash_pair(ms_hash_pair(ms_hash_bytes(path, strlen(path)), (uintptr_t)sources->root),
+                     (uint64_t)sources->process_started);
     if (sources->bytes > CACHE_BYTES_MAX && !ms_map_find(&sources->by_path, key))
         ms_sources_free(sources);
     struct ms_map_entry *entry = ms_map_put(&sources->by_path, key);

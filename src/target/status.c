@@ -90,3 +90,9 @@ bool ms_status_has_ended(const struct ms_status *status)
 {
     return status->state == 'Z' || status->state == 'X';
 }
+
+pid_t ms_process_of_thread(pid_t id)
+{
+    struct ms_status status;
+    return ms_status_read(id, &status) == 0 ? status.process : id;
+}

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "memspy/base/text.h"
@@ -127,12 +126,4 @@ bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_sysc
     }
     struct ms_status status;
     return ms_task_status(task, &status) == 0 && status.state == 'T';
-}
-
-uint64_t ms_task_pthread_hint(const struct ms_task *task)
-{
-    /* glibc keeps each thread's list of robust mutexes in its struct pthread. */
-    uint64_t head = 0;
-    size_t size = 0;
-    return syscall(SYS_get_robust_list, task->tid, &head, &size) == 0 ? head : 0;
 }

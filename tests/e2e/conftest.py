@@ -100,6 +100,12 @@ def start(launch):
 
 
 @pytest.fixture
+def tree(start):
+    """Starts a target that makes children when it is asked."""
+    return lambda python: start(python, "tree.py", start_new_session=True)
+
+
+@pytest.fixture
 def background():
     """Starts memspy without waiting for it."""
     processes = []

@@ -5,6 +5,7 @@ import os
 import re
 import select
 import shutil
+import signal
 import struct
 import subprocess
 import time
@@ -48,6 +49,7 @@ class Target:
             **options,
         )
         self.pid = self.process.pid
+        self.leads_group = options.get("start_new_session")
         self.unread = b""
         self.facts = None
 
@@ -91,6 +93,8 @@ class Target:
         return any(tracer != "0" for tracer in self.each_status("TracerPid"))
 
     def end(self):
+        if self.leads_group and self.process.returncode is None:
+            os.killpg(self.pid, signal.SIGKILL)
         self.process.kill()
         self.process.wait()
         self.process.stdin.close()

@@ -35,6 +35,12 @@ COMMANDS = ["dump", "top", "attach"]
         ("attach 1 --native --nonblocking", "cannot go with --nonblocking"),
         ("run", "needs a command"),
         ("report", "needs a capture"),
+        ("stop", "needs a process id"),
+        ("status 1", "lists all daemons"),
+        ("attach 1 --dir a", "need --daemon"),
+        ("attach 1 --daemon -o a.html", "takes no -o"),
+        ("attach 1 --daemon --max-size 5", "--max-size takes a size"),
+        ("attach 1 --max-overhead 0", "--max-overhead takes a percentage"),
     ],
 )
 def test_wrong_usage(arguments, expected):
@@ -112,7 +118,7 @@ def test_full_output_is_a_failure(system_python, start):
     assert (result.returncode, b"No space left" in result.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, "run", "report", "doctor"])
+@pytest.mark.parametrize("command", [*COMMANDS, "run", "report", "status", "stop", "doctor"])
 def test_help_and_manual_cover_every_option(command):
     assert f"memspy {command}" in memspy("--help").stdout
     text = memspy(command, "--help").stdout

@@ -13,7 +13,8 @@ MAY_INCLUDE = {
     "profile": "base target/sources.h python/plumbing.h native sample",
     "report": "base profile",
     "top": "base profile report",
-    "cli": "base target native/debuginfod.h sample profile report top",
+    "daemon": "base target",
+    "cli": "base target native/debuginfod.h sample profile report top daemon",
 }
 
 

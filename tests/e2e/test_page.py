@@ -144,7 +144,7 @@ def test_the_process_filter(open_report, tmp_path):
         capture.resident(0, pid, process)
     page = open_report(capture.save(tmp_path / "a.mspy", 1))
     assert "300 MiB" in page.hover("#timeline", page.timeline_x(0.5), 20)
-    page.choose("#process", "200")
+    page.choose("#process", "200:")
     assert page.own_shares() == {"worker": "100.0%"}
     assert "200 MiB" in page.hover("#timeline", page.timeline_x(0.6), 20)
 

@@ -12,6 +12,9 @@ enum {
 int ms_command_dump(const struct ms_options *options);
 int ms_command_top(const struct ms_options *options);
 int ms_command_attach(const struct ms_options *options);
+int ms_command_daemon(const struct ms_options *options);
+int ms_command_status(const struct ms_options *options);
+int ms_command_stop(const struct ms_options *options);
 int ms_command_run(const struct ms_options *options);
 int ms_command_report(const struct ms_options *options);
 int ms_command_doctor(const struct ms_options *options);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memspy/cli/times.h"
+#include "memspy/daemon/ring.h"
 #include "memspy/profile/selection.h"
 #include "memspy/report/report.h"
 #include "memspy/sample/options.h"
@@ -13,6 +14,8 @@ enum ms_command_bit {
     MS_FOR_RUN = 8,
     MS_FOR_DOCTOR = 16,
     MS_FOR_REPORT = 32,
+    MS_FOR_STATUS = 64,
+    MS_FOR_STOP = 128,
 };
 
 struct ms_options {
@@ -29,6 +32,12 @@ struct ms_options {
     bool help;
     const char *output; /* NULL if not given */
     const struct ms_format *format;
+
+    /* For attach --daemon. */
+    bool daemon;
+    bool foreground;
+    const char *folder; /* or NULL */
+    struct ms_ring_limits ring;
 
     /* For report. */
     const char *capture;

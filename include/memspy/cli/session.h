@@ -4,6 +4,7 @@
 #include "memspy/cli/options.h"
 #include "memspy/cli/signals.h"
 #include "memspy/cli/tape.h"
+#include "memspy/daemon/client.h"
 #include "memspy/profile/recorder.h"
 #include "memspy/sample/sampler.h"
 #include "memspy/top/history.h"
@@ -17,13 +18,20 @@ struct ms_session {
     struct ms_recorder recorder;
     struct ms_tape tape;
     struct ms_top_history *history; /* also gets the samples, unless it is NULL */
+    struct ms_room_maker room;
     struct ms_debuginfod debuginfod;
+    struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */
+    ms_right_of_way way;
+    struct ms_process_label *asked_for; /* once it runs Python */
+    struct ms_map live;                 /* the ids of the processes that are being sampled */
 
     uint64_t interval_start; /* times */
     uint64_t collected_at;
     struct ms_figures saved_figures;
     uint64_t drops_explained;
-    MS_VEC(uint64_t) resident_sizes; /* by process, as last recorded */
+    uint64_t refusals_explained;
+    MS_VEC(uint64_t) resident_sizes; /* by process, as last recorded, plus one */
+    bool paused;
     bool stopped;
 
     bool gives_way;
@@ -41,13 +49,21 @@ void ms_session_close(struct ms_session *session);
 
 /* Waits for the end, a signal, @input (or -1) or a short while, and records the news. */
 void ms_session_wait(struct ms_session *session, int input);
-/* Puts all that has been recorded on the tape now. */
-void ms_session_save(struct ms_session *session);
+/* Lets go of the target, and takes it again. The capture has a gap in between. */
+void ms_session_pause(struct ms_session *session);
+int ms_session_resume(struct ms_session *session, struct ms_error *err);
 /* Answers Ctrl-Z: lets go of the target, stops memspy, and takes the target again. */
 int ms_session_suspend(struct ms_session *session, struct ms_error *err);
 /* Lets go of the target, records what is left, and ends the capture. */
 void ms_session_stop(struct ms_session *session);
 bool ms_session_is_over(const struct ms_session *session);
+
+void ms_session_record_news(struct ms_session *session);
+/* Puts all that has been recorded on the tape now. */
+void ms_session_save(struct ms_session *session, bool last);
+/* A capture starts with an empty profile, which is how a long session stays small. */
+void ms_session_begin_capture(struct ms_session *session, const char *path);
+void ms_session_end_capture(struct ms_session *session);
 
 /* Fails if sampling broke off, or if every sample was lost. */
 int ms_session_verdict(const struct ms_session *session, struct ms_error *err);

@@ -8,7 +8,14 @@
 #include "memspy/profile/capture_writer.h"
 #include "memspy/profile/selection.h"
 
+/* Is called when the disk is full, and returns whether it has freed anything. May be zeroed. */
+struct ms_room_maker {
+    bool (*make_room)(void *context);
+    void *context;
+};
+
 struct ms_tape {
+    struct ms_room_maker room;
     struct ms_capture_writer *writer;
     struct ms_output output; /* no stream while it is all in memory */
     ms_buffer unwritten;
@@ -17,8 +24,8 @@ struct ms_tape {
     struct ms_error failure;
 };
 
-/* @path may be NULL. Close the tape even if this fails. */
-int ms_tape_open(struct ms_tape *tape, const char *path, struct ms_error *err);
+/* @path may be NULL. A failure is kept in the tape, which must be closed all the same. */
+void ms_tape_open(struct ms_tape *tape, const char *path, struct ms_room_maker room);
 /* Moves the profile's timeline to the tape. After a failure it is thrown away. */
 void ms_tape_add(struct ms_tape *tape, struct ms_profile *profile, bool last);
 /* Reads what is on it so far. Not for a pipe. */

@@ -6,7 +6,7 @@
 
 /* A plain decimal number. Returns what follows it, or NULL. */
 const char *ms_take_decimal(const char *text, double *ret);
-/* "30", "30s", "500ms", "5m" or "2h", in nanoseconds. False unless it is a positive time. */
+/* "30", "30s", "500ms", "5m", "2h" or "7d", in nanoseconds. False unless it is a positive time. */
 bool ms_parse_duration(const char *text, uint64_t *ret);
 
 enum ms_moment_kind {

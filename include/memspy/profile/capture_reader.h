@@ -7,6 +7,7 @@
 struct ms_capture_outline {
     uint64_t start;
     uint64_t end; /* of the part that is whole */
+    uint64_t id;  /* of the recording that it is part of */
     bool damaged;
 };
 

@@ -58,6 +58,7 @@ struct ms_recording {
     const char *host;
     struct ms_figures figures;
     const char *problem; /* the latest reason for a dropped sample, or NULL */
+    const char *refusal; /* the same for a process that was left out */
     bool overflowed;     /* some detail was given up, to bound its size */
     bool cut;            /* its capture has no proper end */
 };
@@ -91,6 +92,8 @@ uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread);
 
 /* Rounded to the nearest, but never to none. */
 uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight);
+/* Longer than the period if the rate was lowered. */
+uint64_t ms_mean_period(const struct ms_recording *recording);
 /* The time that the ticks stand for: what one thread that always counted would weigh. */
 uint64_t ms_observed_time(const struct ms_recording *recording);
 

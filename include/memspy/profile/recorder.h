@@ -16,6 +16,7 @@ struct ms_recorder {
 
     struct ms_symbolizer *symbolizer;
     struct ms_sources sources;
+    uint64_t era;
     struct ms_map named;    /* from a hash of an entry to where its frames start in runs */
     ms_ids runs;            /* each a count, then that many frames */
     struct ms_map wrappers; /* the frames that give way to a callee of the same name */
@@ -29,4 +30,6 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
                         struct ms_timed_sample *ret);
 struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
                                          const struct ms_gauge *gauge);
+/* For when the profile starts again from nothing. Symbol tables stay loaded. */
+void ms_recorder_forget(struct ms_recorder *recorder);
 void ms_recorder_free(struct ms_recorder *recorder);

@@ -13,3 +13,5 @@ json_t *ms_json_label(char *label);
 char *ms_json_source(json_t *value);
 /* Writes that. */
 void ms_json_put(FILE *out, json_t *value);
+/* The same, laid out for people, and with a newline. */
+void ms_json_print(FILE *out, json_t *value);

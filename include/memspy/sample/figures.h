@@ -48,6 +48,7 @@ struct ms_figures {
     uint64_t paused;
     uint64_t active_ticks; /* in which some thread ran */
     uint64_t gil_ticks;    /* in which some thread held a GIL, if that was watched */
+    uint64_t unread_processes;
 
     /* The rest are not sums. */
     uint64_t longest_pause;
@@ -61,4 +62,6 @@ struct ms_figures ms_figures_since(struct ms_figures now, struct ms_figures befo
 void ms_figures_add(struct ms_figures *sum, struct ms_figures later);
 /* For a part of a stretch. @share is at most 1. */
 void ms_figures_scale(struct ms_figures *figures, double share);
+/* Of the time of a thread that runs, how much it spent paused. */
+double ms_overhead_percent(const struct ms_figures *figures);
 uint64_t ms_dropped_samples(const struct ms_figures *figures);

@@ -11,7 +11,7 @@ struct ms_process_label {
     uint64_t serial; /* unlike ids, never reused */
     pid_t pid;
     pid_t inner_pid;
-    pid_t parent;
+    pid_t parent; /* or the nearest ancestor that is watched and runs Python */
     time_t started;
     char *command;
     char python_version[24];

@@ -6,7 +6,9 @@
 struct ms_sampling {
     enum ms_mode mode;
     uint64_t period;
-    uint64_t duration; /* 0 for no limit */
+    uint64_t duration;   /* 0 for no limit */
+    double max_overhead; /* a share of the time; 0 for no limit */
+    bool subprocesses;
     bool native;
     bool nonblocking;
     bool watches_gil; /* on every tick, whatever is sampled */

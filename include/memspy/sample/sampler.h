@@ -1,6 +1,7 @@
 /*
- * Samples a set of processes in the background. The sampler never waits for its caller, who may
- * take as long as it likes over naming and output. SIGCHLD must be blocked before it starts.
+ * Samples a process, or a tree of them, in the background. The sampler never waits for its caller,
+ * who may take as long as it likes over naming and output. SIGCHLD must be blocked before it
+ * starts.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options);
 void ms_sampler_destroy(struct ms_sampler *sampler);
 
 /*
- * Adds a process, while the sampler is not running. Unless @patient, it must be running a
+ * Gives it its process, before it first starts. Unless @patient, it must be running a
  * supported Python, or be about to. Errors name their remedy.
  */
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err);
@@ -24,7 +25,7 @@ int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
 /* These return once no thread is traced any more: when sampling has finished, or at once. */
 void ms_sampler_join(struct ms_sampler *sampler);
 void ms_sampler_let_go(struct ms_sampler *sampler);
-/* A descriptor that becomes readable when the time is up or no process is left. */
+/* A descriptor that becomes readable when the time is up or the process has ended. */
 int ms_sampler_finish_fd(const struct ms_sampler *sampler);
 
 struct ms_sampler_news {
@@ -35,6 +36,7 @@ struct ms_sampler_news {
     bool targets_ended;
     bool failed;             /* sampling ended early, or never found Python */
     struct ms_error problem; /* why, or else the latest reason for a dropped sample */
+    struct ms_error refusal; /* the latest reason for leaving out a descendant */
 };
 
 /* Replaces the samples and gauges in @news with those taken since the last call. */

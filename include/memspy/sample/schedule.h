@@ -17,3 +17,5 @@ struct ms_schedule {
 void ms_schedule_start(struct ms_schedule *schedule, uint64_t period, uint64_t now);
 /* Moves on from a tick that was taken at @now. Returns the number of slots that were missed. */
 uint64_t ms_schedule_advance(struct ms_schedule *schedule, uint64_t now);
+/* From the slot that is next. */
+void ms_schedule_set_period(struct ms_schedule *schedule, uint64_t period);

@@ -42,6 +42,7 @@ struct ms_watched_thread {
     bool ended;
     bool runs_python; /* when it was last read */
 
+    bool has_run; /* since its children were last listed */
     bool asleep;
     uint64_t run_count;        /* when it was seen asleep */
     struct ms_task_view view;  /* of that sleep */
@@ -72,6 +73,8 @@ struct ms_subject {
     struct ms_process process;
     bool unwinds;
     bool ended;
+    pid_t python_ancestor; /* the nearest one that is watched, or 0 */
+    uint64_t first_seen;   /* with this program */
 
     bool has_python;
     struct ms_error absence; /* why not */
@@ -79,6 +82,7 @@ struct ms_subject {
     struct ms_python python;
     struct ms_process_label *label;
     uint64_t cpu_time; /* at the last gauge */
+    bool cpu_time_is_known;
     uint64_t next_gauge;
     struct ms_modules modules;
     struct ms_evaluator evaluator;
@@ -103,6 +107,7 @@ void ms_subject_close(struct ms_subject *subject);
 
 /* Looks for the interpreter. On failure, @absence says why. */
 bool ms_subject_find_python(struct ms_subject *subject);
+bool ms_subject_is_due_a_search(const struct ms_subject *subject, uint64_t now);
 /* Forgets the program and its threads, and moves on to the next, or sets @ended. */
 void ms_subject_follow_exec(struct ms_subject *subject);
 /* Brings the threads and their states up to date, at little cost when nothing has changed. */

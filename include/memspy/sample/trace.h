@@ -35,7 +35,8 @@ struct ms_entry {
 /* Counted: a sleeping thread's samples share one. */
 struct ms_trace {
     atomic_uint references;
-    uint32_t memo; /* for the one consumer */
+    uint32_t memo; /* these two are for the one consumer */
+    uint64_t memo_era;
     size_t count;
     struct ms_entry entries[]; /* outermost first */
 };

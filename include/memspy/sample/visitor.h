@@ -13,6 +13,7 @@ struct ms_visitor {
     struct ms_figures figures;
     struct ms_error error;   /* of the attempt in hand */
     struct ms_error problem; /* the latest reason for a dropped sample */
+    struct ms_error refusal; /* the latest reason for leaving out a process */
     size_t pending_stops;
     bool saw_activity;
     /* Called now and then in a long visit, so that no stopped thread waits for its end. */

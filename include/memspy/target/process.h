@@ -12,16 +12,21 @@ struct ms_process {
     pid_t view;        /* a live thread to read through: the main one may end first */
     int tasks;         /* /proc/PID/task, which a later process with this id cannot inherit */
     int address_space; /* a file that reads empty once the program has been replaced */
+    /* A child of vfork has its parent's memory, which outlasts its own exec or end. */
+    bool may_share_memory;
 };
 
 typedef MS_VEC(pid_t) ms_pid_list;
+
+/* Replaces the contents of @ret with the entries of a folder of /proc that are numbers. */
+void ms_list_ids(int dir, const char *path, ms_pid_list *ret);
 
 /* @id may be any thread of the process. Fails with the cause and its remedy. */
 int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err);
 void ms_process_close(struct ms_process *process);
 
 /* False once the process has ended or called exec. */
-bool ms_process_runs_same_program(const struct ms_process *process);
+bool ms_process_runs_same_program(struct ms_process *process);
 /* Moves on to the program that the process runs now. */
 int ms_process_follow_exec(struct ms_process *process, struct ms_error *err);
 
@@ -29,8 +34,9 @@ int ms_process_follow_exec(struct ms_process *process, struct ms_error *err);
 size_t ms_process_thread_count(const struct ms_process *process);
 /* Replaces the contents of @ret. */
 void ms_process_list_threads(const struct ms_process *process, ms_pid_list *ret);
-/* Appends children, grandchildren and so on, nearest first. */
-void ms_process_list_descendants(pid_t pid, ms_pid_list *ret);
+
+/* An address inside the C library's record of the thread, or 0. Its pthread_t is just below. */
+uint64_t ms_pthread_hint(pid_t tid);
 
 /* These take a name under /proc/PID. They return -1 or NULL with errno set. */
 int ms_process_open_file(const struct ms_process *process, const char *name, int flags);

@@ -31,4 +31,6 @@ struct ms_status {
 /* Reads the status file at @path under @dir. Returns -1 with errno set on failure. */
 int ms_status_read_at(int dir, const char *path, struct ms_status *ret);
 int ms_status_read(pid_t id, struct ms_status *ret);
+/* The process that the thread @id belongs to, or @id if there is none. */
+pid_t ms_process_of_thread(pid_t id);
 bool ms_status_has_ended(const struct ms_status *status);

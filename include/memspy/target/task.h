@@ -38,5 +38,3 @@ bool ms_task_run_count(struct ms_task *task, uint64_t *ret);
 int ms_task_status(const struct ms_task *task, struct ms_status *ret);
 /* Whether the blocked thread would carry on after a stop as if there had been none. */
 bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call);
-/* An address inside the C library's record of the thread, or 0. Its pthread_t is just below. */
-uint64_t ms_task_pthread_hint(const struct ms_task *task);

@@ -225,7 +225,7 @@ class Analysis {
     const base = this.capture.baseline?.recording ?? now;
     const observed = Math.max(this.observed, now.period);
     const variance =
-      (before * base.period) / base.observed ** 2 + (after * now.period) / observed ** 2;
+      (before * base.meanPeriod) / base.observed ** 2 + (after * now.meanPeriod) / observed ** 2;
     before /= base.observed;
     after /= observed;
     return {

@@ -4,7 +4,8 @@
 /**
  * @typedef {"user" | "library" | "standard" | "native" | "none"} Origin
  * @typedef {"cpu" | "wall" | "gil"} Mode
- * @typedef {{start: number, length: number, period: number, observed: number}} Recording
+ * @typedef {{start: number, length: number, period: number, meanPeriod: number,
+ *     observed: number}} Recording
  *
  * @typedef {object} Facts
  * @property {Recording} recording

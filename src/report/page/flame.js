@@ -197,7 +197,7 @@ class FlameGraph {
     const figures = [
       formatPercent(branch.total / this.root.total || 0),
       formatTime(branch.total),
-      plural(Math.round(branch.total / recording.period), "sample"),
+      plural(Math.round(branch.total / recording.meanPeriod), "sample"),
     ];
     if (!inverted && branch.own) figures.push(`${formatPercent(branch.own / this.root.total)} own`);
     const lines = [make("div", "name", name), make("div", "", figures.join(" · "))];

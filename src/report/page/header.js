@@ -1,7 +1,7 @@
 // The parts of the page that never change: what was recorded, and the choices that it offers.
 /* exported fillHeader, fillChoices, followTheme */
 
-const THREADS_LISTED_MAX = 1000;
+const LISTED_MAX = 1000;
 
 /** @param {string} text */
 function paragraphs(text) {
@@ -53,26 +53,32 @@ function offer(id, offered) {
   if (label) label.hidden = !offered;
 }
 
+/**
+ * Heaviest first, each with its share.
+ * @param {string} id
+ * @param {Float64Array} weights
+ * @param {(index: number) => string} name
+ */
+function fillMenu(id, weights, name) {
+  const whole = weights.reduce((sum, weight) => sum + weight, 0);
+  const heaviest = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, LISTED_MAX);
+  byId(id, HTMLSelectElement).append(
+    new Option(`all ${weights.length}`, ""),
+    ...heaviest.map(
+      (at) => new Option(`${name(at)}, ${formatPercent(weights[at] / whole || 0)}`, String(at)),
+    ),
+  );
+}
+
 /** @param {Capture} capture */
 function fillChoices({ samples, threads, processes, functions, mode, baseline }) {
   const weights = gather(samples.weight, samples.thread, threads.length, 0);
-  const heaviest = [...threads.keys()]
-    .sort((a, b) => weights[b] - weights[a])
-    .slice(0, THREADS_LISTED_MAX);
-  byId("thread", HTMLSelectElement).append(
-    new Option(`all ${threads.length}`, ""),
-    ...heaviest.map(
-      (at) =>
-        new Option(
-          `${threads[at].name} (${threads[at].tid}), ${formatTime(weights[at])}`,
-          String(at),
-        ),
-    ),
-  );
-  const processList = byId("process", HTMLSelectElement);
-  processList.append(new Option(`all ${processes.length}`, ""));
-  processes.forEach(({ pid, command }, at) =>
-    processList.append(new Option(`${pid}: ${command.slice(0, 80)}`, String(at))),
+  const owners = Int32Array.from(threads, ({ process }) => process);
+  fillMenu("thread", weights, (at) => `${threads[at].name} (${threads[at].tid})`);
+  fillMenu(
+    "process",
+    gather(weights, owners, processes.length, 0),
+    (at) => `${processes[at].pid}: ${processes[at].command.slice(0, 60)}`,
   );
   byId("mode", HTMLSelectElement).value = mode;
 

@@ -60,9 +60,11 @@ class Timeline {
   /** @param {LaneChoices | null} choices */
   measure(choices = this.choices) {
     if (!choices) return;
-    const { period } = this.capture.recording;
+    const { period, meanPeriod } = this.capture.recording;
     const { from, to } = this.view;
-    const step = Math.ceil((to - from) / period / (this.plotWidth / 2.5)) * period;
+    // Where the rate was lowered, ticks keep to no grid, and a column needs several.
+    const least = meanPeriod > period ? 4 * meanPeriod : period;
+    const step = Math.ceil(Math.max((to - from) / (this.plotWidth / 2.5), least) / period) * period;
     const start = Math.floor(from / step) * step;
     this.choices = choices;
     this.columns = { start, step, count: Math.ceil((to - start) / step) };

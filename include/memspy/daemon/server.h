@@ -1,0 +1,44 @@
+/* The daemon's end of its socket. Nothing here waits. */
+#pragma once
+
+#include <stdint.h>
+
+#include "memspy/base/error.h"
+#include "memspy/daemon/address.h"
+
+enum ms_request_kind {
+    MS_REQUEST_STATUS,
+    MS_REQUEST_STOP,
+    MS_REQUEST_ASIDE,
+};
+
+struct ms_request {
+    enum ms_request_kind kind;
+    pid_t condition; /* for MS_REQUEST_ASIDE: the process that it depends on, or 0 */
+    int connection;
+};
+
+struct ms_caller {
+    int connection;
+    uint64_t since;
+    pid_t pid;
+    bool holds; /* the daemon stays aside for it */
+};
+
+struct ms_server {
+    int listener;
+    int events; /* readable when there may be something to do */
+    MS_VEC(struct ms_caller) callers;
+};
+
+/* Close it even if this fails. */
+int ms_server_open(struct ms_server *server, struct ms_watch watch, struct ms_error *err);
+/* Takes no more calls, so that the name is free. Callers stay connected until memspy exits. */
+void ms_server_close(struct ms_server *server);
+
+/* False if nobody who may ask is asking. */
+bool ms_server_next(struct ms_server *server, struct ms_request *ret);
+void ms_server_answer(const struct ms_request *request, const char *text);
+void ms_server_hold(struct ms_server *server, const struct ms_request *request);
+/* A caller that the daemon is staying aside for, or NULL. */
+const struct ms_caller *ms_server_holder(const struct ms_server *server);

@@ -1,0 +1,10 @@
+/* Which processes descend from which. */
+#pragma once
+
+#include "memspy/target/process.h"
+
+/* Appends the children that one thread has made. False if the kernel does not list them. */
+bool ms_process_list_children(const struct ms_process *process, pid_t tid, ms_pid_list *ret);
+/* Appends children, grandchildren and so on, nearest first. It looks at every process there is. */
+void ms_process_list_descendants(pid_t pid, ms_pid_list *ret);
+bool ms_descends_from(pid_t pid, pid_t ancestor);

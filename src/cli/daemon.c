@@ -1,0 +1,268 @@
+/* attach --daemon: a session that records into a ring, and steps aside when it is asked. */
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "memspy/base/text.h"
+#include "memspy/cli/commands.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/session.h"
+#include "memspy/daemon/detach.h"
+#include "memspy/daemon/server.h"
+#include "memspy/report/json.h"
+#include "memspy/report/table.h"
+#include "memspy/target/status.h"
+
+#define UPKEEP_INTERVAL (500 * MS_MILLISECOND)
+/* The rate and overhead in a status are those of the last one or two such stretches. */
+#define STATUS_STRETCH (5 * MS_SECOND)
+/* A caller that was killed hangs up a moment before the kernel releases what it traced. */
+#define RETURN_DELAY (50 * MS_MILLISECOND)
+#define REPEAT_INTERVAL (60 * MS_SECOND)
+
+struct daemon {
+    const struct ms_options *options;
+    struct ms_watch watch;
+    struct ms_session session;
+    struct ms_ring ring;
+    struct ms_server server;
+    int starter; /* -1 in the foreground */
+    bool announced;
+    uint64_t started; /* a date */
+    uint64_t return_at;
+    uint64_t next_upkeep;
+    struct ms_figures stretch_starts[2];
+    struct ms_request stop; /* its connection is -1 until one comes */
+
+    uint64_t dropped_captures;
+    uint64_t write_failures;
+    char *trouble; /* the latest with the disk */
+    uint64_t trouble_said_at;
+};
+
+/* Takes over @text. */
+static void note_trouble(struct daemon *daemon, char *text)
+{
+    free(daemon->trouble);
+    daemon->trouble = text;
+    if (daemon->trouble_said_at && ms_now() - daemon->trouble_said_at < REPEAT_INTERVAL)
+        return;
+    daemon->trouble_said_at = ms_now();
+    ms_say("%s: %s.", ms_date_text(ms_clock_read(CLOCK_REALTIME), MS_DATE_FORMAT).text, text);
+}
+
+static bool make_room(void *context)
+{
+    struct daemon *daemon = context;
+    if (!ms_ring_drop_oldest(&daemon->ring))
+        return false;
+    daemon->dropped_captures++;
+    note_trouble(daemon,
+                 ms_format("the disk was full, so the oldest data was dropped (%ju capture%s)",
+                           (uintmax_t)daemon->dropped_captures,
+                           ms_plural(daemon->dropped_captures)));
+    return true;
+}
+
+static void keep_ring(struct daemon *daemon)
+{
+    struct ms_session *session = &daemon->session;
+    bool is_due = ms_ring_trim(&daemon->ring);
+    if (session->tape.failed) {
+        daemon->write_failures++;
+        note_trouble(daemon, ms_format("samples were lost: %s", session->tape.failure.text));
+    }
+    if (!session->paused &&
+        (is_due || session->tape.failed || session->profile.recording.overflowed)) {
+        ms_session_end_capture(session);
+        ms_session_begin_capture(session, ms_ring_advance(&daemon->ring));
+    }
+    if (daemon->starter >= 0 && daemon->announced)
+        ms_detach_trim_log();
+    if (session->news.figures.time - daemon->stretch_starts[1].time >= STATUS_STRETCH) {
+        daemon->stretch_starts[0] = daemon->stretch_starts[1];
+        daemon->stretch_starts[1] = session->news.figures;
+    }
+}
+
+static json_t *errors_json(const struct daemon *daemon)
+{
+    const struct ms_sampler_news *news = &daemon->session.news;
+    uint64_t dropped = ms_dropped_samples(&news->figures);
+    uint64_t unread = news->figures.unread_processes;
+    json_t *errors = json_array();
+    if (daemon->trouble)
+        json_array_append_new(errors, ms_json_text(daemon->trouble));
+    if (dropped) {
+        ms_autofree char *text = ms_format("%ju sample%s dropped; the last: %s", (uintmax_t)dropped,
+                                           ms_plural(dropped), news->problem.text);
+        json_array_append_new(errors, ms_json_text(text));
+    }
+    if (unread) {
+        ms_autofree char *text =
+            ms_format("%ju process%s not read; the last was %s", (uintmax_t)unread,
+                      unread == 1 ? "" : "es", news->refusal.text);
+        json_array_append_new(errors, ms_json_text(text));
+    }
+    return errors;
+}
+
+static char *status_text(const struct daemon *daemon)
+{
+    const struct ms_session *session = &daemon->session;
+    const struct ms_figures *figures = &session->news.figures;
+    struct ms_figures lately = ms_figures_since(*figures, daemon->stretch_starts[0]);
+    const struct ms_caller *holder = ms_server_holder(&daemon->server);
+    const struct ms_sampling *sampling = &daemon->options->sampling;
+    json_t *status = json_pack("{si si so ss so sb ss sI}", "pid", getpid(), "target_pid",
+                               daemon->watch.target, "dir", ms_json_text(daemon->ring.folder),
+                               "state", session->paused ? "aside" : "sampling", "aside_for",
+                               holder ? json_integer(holder->pid) : json_null(), "subprocesses",
+                               daemon->watch.with_descendants, "mode", ms_mode_name(sampling->mode),
+                               "started", (json_int_t)(daemon->started / MS_SECOND));
+    json_object_update_new(
+        status,
+        json_pack("{sf sf sf sf sI sI sI sI sI sI so}", "rate", ms_rate_reached(&lately),
+                  "asked_rate", (double)MS_SECOND / (double)sampling->period, "overhead_percent",
+                  ms_overhead_percent(&lately), "max_overhead_percent",
+                  sampling->max_overhead * 100, "processes", (json_int_t)session->live.count,
+                  "samples", (json_int_t)figures->samples, "dropped_samples",
+                  (json_int_t)ms_dropped_samples(figures), "bytes", (json_int_t)daemon->ring.bytes,
+                  "dropped_captures", (json_int_t)daemon->dropped_captures, "write_failures",
+                  (json_int_t)daemon->write_failures, "errors", errors_json(daemon)));
+    return ms_json_source(status);
+}
+
+static void serve(struct daemon *daemon, const struct ms_request *request)
+{
+    struct ms_session *session = &daemon->session;
+    if (request->kind == MS_REQUEST_STOP) {
+        daemon->stop = *request;
+    } else if (request->kind == MS_REQUEST_STATUS) {
+        ms_autofree char *text = status_text(daemon);
+        ms_server_answer(request, text);
+    } else if (daemon->options->sampling.nonblocking ||
+               (request->condition && !ms_map_find(&session->live, (uint64_t)request->condition))) {
+        ms_server_answer(request, MS_ANSWER_NO);
+    } else {
+        ms_session_pause(session);
+        ms_server_hold(&daemon->server, request);
+        ms_server_answer(request, MS_ANSWER_YES);
+    }
+}
+
+static void announce(struct daemon *daemon)
+{
+    ms_say("The daemon %d is watching process %d, and keeps its captures in %s.", getpid(),
+           daemon->watch.target, daemon->ring.folder);
+    if (daemon->starter >= 0)
+        ms_detach_finish(daemon->starter);
+    daemon->announced = true;
+}
+
+static int turn(struct daemon *daemon, struct ms_error *err)
+{
+    struct ms_session *session = &daemon->session;
+    ms_session_wait(session, daemon->server.events);
+    /* Without Python at the top there may be nothing to sample for a long while. */
+    bool has_begun = session->news.figures.samples || !ms_dropped_samples(&session->news.figures);
+    if (!daemon->announced && has_begun && !session->news.failed &&
+        (session->news.figures.ticks || daemon->watch.with_descendants))
+        announce(daemon);
+    if (!daemon->announced && ms_session_verdict(session, err) < 0)
+        return -1;
+
+    struct ms_request request;
+    while (daemon->stop.connection < 0 && ms_server_next(&daemon->server, &request))
+        serve(daemon, &request);
+    if (ms_server_holder(&daemon->server))
+        daemon->return_at = ms_now() + RETURN_DELAY;
+    if (session->requests.suspend) {
+        ms_session_pause(session);
+        ms_signals_suspend();
+    }
+    if (session->paused && ms_now() >= daemon->return_at && ms_session_resume(session, err) < 0)
+        return -1;
+    if (ms_now() >= daemon->next_upkeep) {
+        keep_ring(daemon);
+        daemon->next_upkeep = ms_now() + UPKEEP_INTERVAL;
+    }
+    return 0;
+}
+
+static int check_alone(struct ms_watch watch, struct ms_error *err)
+{
+    ms_watches others = {0};
+    int result = 0;
+    ms_list_watches(&others);
+    ms_vec_each(other, &others) {
+        struct ms_call_to_daemon call;
+        if (!ms_watches_overlap(*other, watch) || !ms_daemon_call(*other, &call))
+            continue;
+        result = ms_fail(err, MS_ERR_SYSTEM,
+                         "the daemon %d already watches process %d%s; `memspy stop %d` ends it",
+                         call.daemon, other->target,
+                         other->with_descendants ? " and its descendants" : "", call.daemon);
+        ms_daemon_hang_up(&call);
+    }
+    ms_vec_free(&others);
+    return result;
+}
+
+static int start(struct daemon *daemon, struct ms_error *err)
+{
+    const struct ms_options *options = daemon->options;
+    struct ms_session *session = &daemon->session;
+    ms_autofree char *usual_folder = ms_ring_default_folder(daemon->watch.target);
+    umask(077);
+    if (check_alone(daemon->watch, err) < 0 ||
+        ms_session_open(session, options, options->pid, err) < 0 ||
+        ms_server_open(&daemon->server, daemon->watch, err) < 0 ||
+        ms_ring_open(&daemon->ring, options->folder ?: usual_folder, options->ring, err) < 0)
+        return -1;
+    signal(SIGPIPE, SIG_IGN);
+    session->room = (struct ms_room_maker){make_room, daemon};
+    daemon->started = ms_clock_read(CLOCK_REALTIME);
+    return ms_session_start(session, ms_ring_advance(&daemon->ring), err);
+}
+
+static int run(struct daemon *daemon, struct ms_error *err)
+{
+    struct ms_session *session = &daemon->session;
+    if (start(daemon, err) < 0)
+        return -1;
+    int result = 0;
+    while (result == 0 && !ms_session_is_over(session) && daemon->stop.connection < 0)
+        result = turn(daemon, err);
+    ms_session_stop(session);
+    if (daemon->announced)
+        ms_session_end_capture(session);
+    if (session->news.targets_ended && !session->news.failed)
+        ms_say("Process %d has ended.", daemon->watch.target);
+    return result ?: ms_session_verdict(session, err);
+}
+
+int ms_command_daemon(const struct ms_options *options)
+{
+    struct ms_error err;
+    int starter = options->foreground ? -1 : ms_detach(&err);
+    if (starter < 0 && !options->foreground)
+        return ms_complain(&err);
+
+    struct daemon daemon = {
+        .options = options,
+        .watch = {ms_process_of_thread(options->pid), options->sampling.subprocesses},
+        .server = {.listener = -1, .events = -1},
+        .starter = starter,
+        .stop.connection = -1,
+    };
+    int status = run(&daemon, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    ms_session_close(&daemon.session);
+    ms_ring_close(&daemon.ring);
+    ms_server_close(&daemon.server);
+    if (daemon.stop.connection >= 0)
+        ms_server_answer(&daemon.stop, MS_ANSWER_YES);
+    free(daemon.trouble);
+    return status;
+}

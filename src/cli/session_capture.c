@@ -1,0 +1,136 @@
+/* The part of a session that turns the sampler's news into captures. */
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "memspy/cli/session.h"
+
+/* The calendar clock may be set, or the machine suspended. Less is left alone, to keep time whole.
+ */
+#define CLOCK_STEP_MIN MS_SECOND
+
+static uint64_t date_of(const struct ms_session *session, uint64_t time)
+{
+    return time + session->recorder.date_of_time_zero;
+}
+
+static void follow_calendar(struct ms_session *session)
+{
+    uint64_t *zero = &session->recorder.date_of_time_zero;
+    uint64_t actual = ms_clock_read(CLOCK_REALTIME) - ms_now();
+    if (actual - *zero + CLOCK_STEP_MIN > 2 * CLOCK_STEP_MIN)
+        *zero = actual;
+}
+
+void ms_session_begin_capture(struct ms_session *session, const char *path)
+{
+    struct ms_profile *profile = &session->profile;
+    struct ms_recording old = profile->recording;
+    ms_recorder_forget(&session->recorder);
+    ms_profile_free(profile);
+    session->resident_sizes.count = session->drops_explained = session->refusals_explained = 0;
+
+    struct utsname system = {0};
+    uname(&system);
+    follow_calendar(session);
+    uint64_t start = date_of(session, session->interval_start);
+    *profile = (struct ms_profile){.recording = {
+                                       .id = old.id ?: ms_hash_pair(start, (uint64_t)getpid()),
+                                       .start = start,
+                                       .end = start,
+                                       .period = old.period,
+                                       .mode = old.mode,
+                                       .native = old.native,
+                                       .figures = old.figures,
+                                   }};
+    profile->recording.host = ms_intern(&profile->strings, system.nodename);
+    if (session->asked_for)
+        ms_recorder_process(&session->recorder, session->asked_for);
+    ms_tape_open(&session->tape, path, session->room);
+    ms_tape_add(&session->tape, profile, false);
+}
+
+static void note_life(struct ms_session *session, const struct ms_gauge *gauge)
+{
+    pid_t pid = gauge->process->pid;
+    if (!gauge->resident) {
+        ms_map_remove(&session->live, (uint64_t)pid);
+        return;
+    }
+    ms_map_put(&session->live, (uint64_t)pid);
+    if (pid == session->pid && session->asked_for != gauge->process) {
+        ms_process_label_release(session->asked_for);
+        session->asked_for = ms_process_label_share(gauge->process);
+    }
+}
+
+static void record_gauge(struct ms_session *session, const struct ms_gauge *gauge)
+{
+    struct ms_resident_size size = ms_recorder_size(&session->recorder, gauge);
+    note_life(session, gauge);
+    if (session->history)
+        ms_top_history_add_gauge(session->history, size, gauge->cpu_time);
+    ms_vec_lengthen(&session->resident_sizes, size.process + 1);
+    if (size.bytes + 1 != session->resident_sizes.items[size.process])
+        ms_vec_push(&session->profile.timeline.sizes, size);
+    session->resident_sizes.items[size.process] = size.bytes + 1;
+}
+
+void ms_session_record_news(struct ms_session *session)
+{
+    struct ms_profile *profile = &session->profile;
+    ms_sampler_collect(session->sampler, &session->news);
+    session->collected_at = ms_now();
+    profile->recording.end = date_of(session, session->collected_at);
+    profile->recording.figures = session->news.figures;
+    ms_vec_each(gauge, &session->news.gauges)
+        record_gauge(session, gauge);
+    ms_vec_each(sample, &session->news.samples) {
+        struct ms_timed_sample named;
+        if (!ms_recorder_sample(&session->recorder, sample, &named))
+            continue;
+        ms_timeline_add(&profile->timeline, named, profile->recording.period);
+        if (session->history)
+            ms_top_history_add(session->history, named);
+    }
+    ms_samples_clear(&session->news.samples);
+    ms_gauges_clear(&session->news.gauges);
+}
+
+/* Each reason may be a new text, so only a few are kept. */
+static bool is_worth_explaining(uint64_t count, uint64_t *explained, bool last)
+{
+    if (count <= *explained * (last ? 1 : 2))
+        return false;
+    *explained = count;
+    return true;
+}
+
+void ms_session_save(struct ms_session *session, bool last)
+{
+    struct ms_profile *profile = &session->profile;
+    struct ms_recording *recording = &profile->recording;
+    const struct ms_figures *figures = &recording->figures;
+    if (session->stopped)
+        return;
+    if (is_worth_explaining(ms_dropped_samples(figures), &session->drops_explained, last))
+        recording->problem = ms_intern(&profile->strings, session->news.problem.text);
+    if (is_worth_explaining(figures->unread_processes, &session->refusals_explained, last))
+        recording->refusal = ms_intern(&profile->strings, session->news.refusal.text);
+    if (session->collected_at > session->interval_start) {
+        ms_vec_push(&profile->timeline.intervals,
+                    (struct ms_interval){date_of(session, session->interval_start), recording->end,
+                                         ms_figures_since(*figures, session->saved_figures)});
+        session->interval_start = session->collected_at;
+        session->saved_figures = *figures;
+    }
+    ms_tape_add(&session->tape, profile, last);
+}
+
+void ms_session_end_capture(struct ms_session *session)
+{
+    struct ms_error ignored;
+    ms_session_save(session, true);
+    if (!session->tape.failed)
+        ms_tape_commit(&session->tape, &ignored);
+    ms_tape_close(&session->tape);
+}

@@ -1,0 +1,96 @@
+#include "memspy/base/text.h"
+#include "memspy/cli/commands.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/output.h"
+#include "memspy/daemon/client.h"
+#include "memspy/report/json.h"
+
+#define SCHEMA 1
+#define PATIENCE (5 * MS_SECOND)
+
+/* Returns whether every daemon that may be asked has answered. */
+static bool add_status(json_t *daemons, struct ms_watch watch)
+{
+    struct ms_call_to_daemon call;
+    struct ms_error err;
+    if (!ms_daemon_call(watch, &call))
+        return true;
+    ms_autofree char *answer = ms_daemon_ask(&call, MS_ASK_STATUS, PATIENCE, &err);
+    ms_daemon_hang_up(&call);
+    if (!answer) {
+        if (err.kind != MS_ERR_GONE)
+            ms_say("Not listed: %s.", err.text);
+        return err.kind != MS_ERR_SYSTEM;
+    }
+    json_t *status = json_loads(answer, 0, NULL);
+    if (!json_is_object(status)) {
+        json_decref(status);
+        ms_say("Not listed: process %d has a daemon's socket, but is no daemon.", call.daemon);
+        return true;
+    }
+    /* These two are the kernel's word, not the daemon's. */
+    json_object_set_new(status, "pid", json_integer(call.daemon));
+    json_object_set_new(status, "target_pid", json_integer(watch.target));
+    json_array_append_new(daemons, status);
+    return true;
+}
+
+static double number_in(const json_t *status, const char *key)
+{
+    return json_number_value(json_object_get(status, key));
+}
+
+static void print_status(const json_t *status)
+{
+    bool is_aside = json_is_integer(json_object_get(status, "aside_for"));
+    ms_autofree char *state = is_aside ? ms_format("aside for %.0f", number_in(status, "aside_for"))
+                                       : ms_strdup("sampling");
+    double bytes = number_in(status, "bytes");
+    printf("%7.0f %7.0f  %-17s %5.0f %5.0f Hz %7.2f%% %9s  ", number_in(status, "pid"),
+           number_in(status, "target_pid"), state, number_in(status, "processes"),
+           number_in(status, "rate"), number_in(status, "overhead_percent"),
+           ms_size_text(bytes > 0 && bytes < 1e18 ? (uint64_t)bytes : 0).text);
+    ms_put_escaped(stdout, json_string_value(json_object_get(status, "dir")) ?: "", "");
+    putchar('\n');
+
+    const json_t *errors = json_object_get(status, "errors");
+    for (size_t i = 0; i < json_array_size(errors); i++) {
+        fputs("        error: ", stdout);
+        ms_put_escaped(stdout, json_string_value(json_array_get(errors, i)) ?: "", "");
+        putchar('\n');
+    }
+}
+
+static int by_target(const void *left, const void *right)
+{
+    return MS_COMPARE(((const struct ms_watch *)left)->target,
+                      ((const struct ms_watch *)right)->target);
+}
+
+int ms_command_status(const struct ms_options *options)
+{
+    ms_watches watches = {0};
+    ms_list_watches(&watches);
+    ms_vec_sort(&watches, by_target);
+    json_t *daemons = json_array();
+    bool complete = true;
+    ms_vec_each(watch, &watches)
+        complete &= add_status(daemons, *watch);
+    ms_vec_free(&watches);
+
+    if (options->json)
+        ms_json_print(stdout, json_pack("{si sO}", "schema", SCHEMA, "daemons", daemons));
+    else if (json_array_size(daemons))
+        printf("%7s %7s  %-17s %5s %8s %8s %9s  %s\n", "DAEMON", "TARGET", "STATE", "PROCS", "RATE",
+               "OVERHEAD", "SIZE", "FOLDER");
+    else
+        puts("No daemon is running.");
+    for (size_t i = 0; !options->json && i < json_array_size(daemons); i++)
+        print_status(json_array_get(daemons, i));
+    json_decref(daemons);
+
+    struct ms_error err;
+    if (ms_output_flush_stdout(&err) < 0)
+        return ms_complain(&err);
+    return complete ? MS_EXIT_DONE : MS_EXIT_FAILED;
+}

@@ -1,0 +1,43 @@
+#include "memspy/cli/commands.h"
+#include "memspy/cli/messages.h"
+#include "memspy/daemon/client.h"
+#include "memspy/target/status.h"
+
+#define PATIENCE (20 * MS_SECOND)
+#define EXIT_PATIENCE (5 * MS_SECOND)
+
+static int stop(const struct ms_call_to_daemon *call, struct ms_error *err)
+{
+    ms_autofree char *answer = ms_daemon_ask(call, MS_ASK_STOP, PATIENCE, err);
+    if (!answer && err->kind != MS_ERR_GONE)
+        return -1;
+    ms_daemon_await_end(call, EXIT_PATIENCE);
+    ms_say("Stopped the daemon %d; process %d is released.", call->daemon, call->watch.target);
+    return 0;
+}
+
+int ms_command_stop(const struct ms_options *options)
+{
+    struct ms_watch wanted = {.target = ms_process_of_thread(options->pid)};
+    struct ms_error err;
+    int result =
+        ms_fail(&err, MS_ERR_GONE, "no daemon is or watches process %d; `memspy status` lists them",
+                options->pid);
+    ms_watches watches = {0};
+    ms_list_watches(&watches);
+    ms_vec_each(watch, &watches) {
+        struct ms_call_to_daemon call;
+        if (!ms_daemon_call(*watch, &call))
+            continue;
+        if (watch->target == wanted.target || call.daemon == wanted.target)
+            result = stop(&call, &err);
+        else if (result < 0 && ms_watches_overlap(*watch, wanted))
+            ms_error_set(&err, MS_ERR_GONE,
+                         "process %d is watched along with all descendants of %d; `memspy stop %d` "
+                         "releases them all",
+                         options->pid, watch->target, watch->target);
+        ms_daemon_hang_up(&call);
+    }
+    ms_vec_free(&watches);
+    return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+}

@@ -1,0 +1,132 @@
+#include "memspy/daemon/ring.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+
+/* Captures go whole, so each is a small part of the ring. */
+#define PARTS 8
+#define CAPTURE_LENGTH_MAX (600 * MS_SECOND)
+#define NAME_PATTERN "ring-????????T??????.???Z.mspy"
+
+char *ms_ring_default_folder(int pid)
+{
+    const char *state = getenv("XDG_STATE_HOME");
+    if (state && *state == '/')
+        return ms_format("%s/memspy/%d", state, pid);
+    if (geteuid() == 0)
+        return ms_format("/var/lib/memspy/%d", pid);
+    return ms_format("%s/.local/state/memspy/%d", getenv("HOME") ?: ".", pid);
+}
+
+static int make_folders(const char *folder)
+{
+    ms_autofree char *path = ms_format("%s/", folder);
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (access(path, F_OK) < 0 && mkdir(path, 0700) < 0 && errno != EEXIST)
+            return -1;
+        *slash = '/';
+    }
+    return 0;
+}
+
+/* Only what a daemon of this user wrote is ever removed. */
+static void add_closed(struct ms_ring *ring, const char *name)
+{
+    struct stat info;
+    if (fnmatch(NAME_PATTERN, name, 0) != 0 || lstat(name, &info) < 0 || !S_ISREG(info.st_mode) ||
+        info.st_uid != geteuid())
+        return;
+    uint64_t date = (uint64_t)info.st_mtim.tv_sec * MS_SECOND + (uint64_t)info.st_mtim.tv_nsec;
+    ms_vec_push(&ring->closed,
+                (struct ms_ring_file){date, (uint64_t)info.st_size, ms_strdup(name)});
+}
+
+int ms_ring_open(struct ms_ring *ring, const char *folder, struct ms_ring_limits limits,
+                 struct ms_error *err)
+{
+    *ring = (struct ms_ring){.limits = limits, .lock = -1};
+    DIR *listing = make_folders(folder) < 0 || chdir(folder) < 0 ? NULL : opendir(".");
+    if (!listing)
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot keep captures in %s: %s", folder,
+                       strerror(errno));
+    for (struct dirent *entry; (entry = readdir(listing));)
+        add_closed(ring, entry->d_name);
+    ms_vec_sort(&ring->closed, ms_compare_keys);
+    ring->lock = fcntl(dirfd(listing), F_DUPFD_CLOEXEC, 0);
+    closedir(listing);
+    ring->folder = getcwd(NULL, 0) ?: ms_strdup(folder);
+    if (flock(ring->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return ms_fail(err, MS_ERR_SYSTEM, "another daemon keeps its captures in %s", folder);
+    return 0;
+}
+
+void ms_ring_close(struct ms_ring *ring)
+{
+    ms_vec_each(file, &ring->closed)
+        free(file->name);
+    ms_vec_free(&ring->closed);
+    free(ms_steal(ring->current));
+    if (ring->folder)
+        ms_close_at(&ring->lock);
+    free(ms_steal(ring->folder));
+}
+
+const char *ms_ring_advance(struct ms_ring *ring)
+{
+    if (ring->current)
+        add_closed(ring, ring->current);
+    ring->current_since = ms_now();
+    uint64_t date = ms_clock_read(CLOCK_REALTIME);
+    do {
+        char text[32];
+        struct tm parts;
+        gmtime_r(&(time_t){(time_t)(date / MS_SECOND)}, &parts);
+        strftime(text, sizeof(text), "%Y%m%dT%H%M%S", &parts);
+        free(ring->current);
+        ring->current =
+            ms_format("ring-%s.%03uZ.mspy", text, (unsigned)(date / MS_MILLISECOND % 1000));
+        date += MS_MILLISECOND;
+    } while (access(ring->current, F_OK) == 0);
+    return ring->current;
+}
+
+bool ms_ring_drop_oldest(struct ms_ring *ring)
+{
+    if (!ring->closed.count)
+        return false;
+    struct ms_ring_file *oldest = ring->closed.items;
+    unlink(oldest->name);
+    free(oldest->name);
+    ring->bytes -= MS_MIN(ring->bytes, oldest->bytes);
+    memmove(oldest, oldest + 1, --ring->closed.count * sizeof(*oldest));
+    return true;
+}
+
+bool ms_ring_trim(struct ms_ring *ring)
+{
+    struct stat info = {0};
+    bool exists = stat(ring->current, &info) == 0;
+    uint64_t current_bytes = (uint64_t)info.st_size;
+    ring->bytes = current_bytes;
+    ms_vec_each(file, &ring->closed)
+        ring->bytes += file->bytes;
+
+    /* Room for one more part is made ahead, so that writing does not pass the limit. */
+    uint64_t part = ring->limits.bytes / PARTS;
+    uint64_t date = ms_clock_read(CLOCK_REALTIME);
+    while (ring->closed.count && (ring->bytes + part > ring->limits.bytes ||
+                                  ring->closed.items->last_written + ring->limits.age < date))
+        ms_ring_drop_oldest(ring);
+    return !exists || current_bytes >= part ||
+           ms_now() - ring->current_since >= MS_MIN(ring->limits.age / PARTS, CAPTURE_LENGTH_MAX);
+}
