@@ -254,17 +254,14 @@ class Bench:
 
     def captures(self) -> None:
         print_header("An hour at 100 Hz", "capture")
-        with subject(COMMON, "compute") as target:
-            steady = hourly_size(target)
-        print_row("a loop", f"{steady:.1f} MB")
-        with subject(COMMON, "compute", parked=200) as target:
-            size = hourly_size(target, "--mode", "wall")
-        print_row("the same beside 200 parked threads", f"{size:.1f} MB")
-        # New stacks get rarer as a recording goes on, so half a minute says little of an hour.
-        with subject(COMMON, "varied") as target:
-            for options in ([], ["--native"]):
-                size = steady + hourly_size(target, *options, fast=True)
-                print_row(" ".join(["varied work", *options]), f"{size:.1f} MB")
+        for title, scene, parked, options in (
+            ("a loop", "compute", 0, []),
+            ("the same beside 200 parked threads", "compute", 200, ["--mode", "wall"]),
+            ("varied work", "varied", 0, []),
+            ("varied work, --native", "varied", 0, ["--native"]),
+        ):
+            with subject(COMMON, scene, parked=parked) as target:
+                print_row(title, f"{hourly_size(target, *options):.1f} MB")
 
     def reports(self) -> None:
         print_header("Format", "an hour", "its size", "ten hours")

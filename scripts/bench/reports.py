@@ -36,20 +36,12 @@ def run(*command: object) -> str:
     return subprocess.run(words, check=True, capture_output=True, text=True).stdout
 
 
-def record_an_hours_samples(target: Target, path: Path, *options: str) -> None:
-    length = SAMPLES_IN_AN_HOUR / FAST_RATE * 1.05
-    run(MEMSPY, "attach", target.pid, "-r", FAST_RATE, "-d", f"{length:.0f}", "-o", path, *options)
-
-
-def hourly_size(target: Target, *options: str, fast: bool = False) -> float:
-    """In megabytes: half a minute at 100 Hz times 120, or as many samples as an hour has."""
+def hourly_size(target: Target, *options: str) -> float:
+    """In megabytes, from half a minute at 100 Hz. New stacks get rarer, so this errs high."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "a.mspy")
-        if fast:
-            record_an_hours_samples(target, path, *options)
-        else:
-            run(MEMSPY, "attach", target.pid, "-d", 30, "-o", path, *options)
-        return path.stat().st_size * (1 if fast else 120) / 1e6
+        run(MEMSPY, "attach", target.pid, "-d", 30, "-o", path, *options)
+        return path.stat().st_size * 120 / 1e6
 
 
 def seconds_to_write(capture: Path, output: Path, kind: str) -> float:
@@ -81,7 +73,8 @@ def conversion_rows(target: Target, rounds: range) -> Iterator[tuple[str, ...]]:
     """An hour's worth of samples is taken at a higher rate. Ten hours are ten copies of it."""
     with tempfile.TemporaryDirectory() as folder:
         hour, ten, output = (Path(folder, name) for name in ("hour.mspy", "ten", "output.html"))
-        record_an_hours_samples(target, hour)
+        length = SAMPLES_IN_AN_HOUR / FAST_RATE * 1.05
+        run(MEMSPY, "attach", target.pid, "-r", FAST_RATE, "-d", f"{length:.0f}", "-o", hour)
         ten.mkdir()
         for number in range(10):
             shutil.copy(hour, ten / f"{number}.mspy")
