@@ -165,13 +165,10 @@ static int turn(struct daemon *daemon, struct ms_error *err)
 {
     struct ms_session *session = &daemon->session;
     ms_session_wait(session, daemon->server.events);
-    /* Without Python at the top there may be nothing to sample for a long while. */
-    bool has_begun = session->news.figures.samples || !ms_dropped_samples(&session->news.figures);
-    if (!daemon->announced && has_begun && !session->news.failed &&
-        (session->news.figures.ticks || daemon->watch.with_descendants))
-        announce(daemon);
     if (!daemon->announced && ms_session_verdict(session, err) < 0)
         return -1;
+    if (!daemon->announced && session->news.figures.ticks)
+        announce(daemon);
 
     struct ms_request request;
     while (daemon->stop.connection < 0 && ms_server_next(&daemon->server, &request))

@@ -1,53 +1,23 @@
 #include "memspy/cli/options.h"
 
-#include <ctype.h>
 #include <getopt.h>
-#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
-#include "memspy/base/text.h"
+#include "memspy/cli/option_values.h"
 
 #define DEFAULT_RATE 100
 #define DEFAULT_DEBUGINFOD_TIME (20 * MS_SECOND)
 #define DAEMON_MAX_OVERHEAD 0.02
 #define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
-#define RING_BYTES_MIN (16 << 10)
 #define HELP_NAME_WIDTH 16
-#define RATE_MIN 0.01
-#define RATE_MAX 100000.0
 
 #define FOR_RECORDING (MS_FOR_ATTACH | MS_FOR_RUN)
 #define FOR_SAMPLING (MS_FOR_TOP | FOR_RECORDING)
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
 #define FOR_WRITING (FOR_RECORDING | MS_FOR_REPORT)
 #define FOR_ALL (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP)
-
-enum {
-    MODE = UCHAR_MAX + 1,
-    NATIVE_ALL,
-    NONBLOCKING,
-    DEBUGINFOD,
-    DEBUGINFOD_TIMEOUT,
-    JSON,
-    BATCH,
-    NO_SOURCE,
-    NO_NATIVE,
-    FROM,
-    TO,
-    THREAD,
-    PROCESS,
-    DIFF,
-    BASE_FROM,
-    BASE_TO,
-    MAX_OVERHEAD,
-    DAEMON,
-    FOREGROUND,
-    FOLDER,
-    MAX_AGE,
-    MAX_SIZE,
-};
 
 static const struct option_row {
     int key; /* the short form, where there is one */
@@ -60,41 +30,48 @@ static const struct option_row {
      "another way to give the process"},
     {'r', FOR_SAMPLING, "rate", "HZ", "samples a second (100)"},
     {'d', FOR_SAMPLING, "duration", "TIME", "stop after 30, 30s, 500ms, 5m or 2h (no limit)"},
-    {MODE, FOR_SAMPLING | MS_FOR_REPORT, "mode", "MODE",
+    {MS_OPTION_MODE, FOR_SAMPLING | MS_FOR_REPORT, "mode", "MODE",
      "which threads count: cpu, wall or gil (cpu, or as recorded)"},
     {'n', FOR_STACKS, "native", NULL, "show C, C++ and Rust frames too"},
-    {NATIVE_ALL, FOR_STACKS, "native-all", NULL, "the same, with the interpreter's call plumbing"},
-    {DEBUGINFOD, FOR_STACKS, "debuginfod", NULL, "ask DEBUGINFOD_URLS for missing debug files"},
-    {DEBUGINFOD_TIMEOUT, FOR_STACKS, "debuginfod-timeout", "TIME",
+    {MS_OPTION_NATIVE_ALL, FOR_STACKS, "native-all", NULL,
+     "the same, with the interpreter's call plumbing"},
+    {MS_OPTION_DEBUGINFOD, FOR_STACKS, "debuginfod", NULL,
+     "ask DEBUGINFOD_URLS for missing debug files"},
+    {MS_OPTION_DEBUGINFOD_TIMEOUT, FOR_STACKS, "debuginfod-timeout", "TIME",
      "for all those lookups together (20s)"},
     {'t', FOR_SAMPLING | MS_FOR_REPORT, "threads", NULL, "keep threads apart"},
     {'s', FOR_STACKS | MS_FOR_REPORT, "subprocesses", NULL,
      "take in its descendants, and keep processes apart"},
-    {MAX_OVERHEAD, FOR_SAMPLING, "max-overhead", "PERCENT",
+    {MS_OPTION_MAX_OVERHEAD, FOR_SAMPLING, "max-overhead", "PERCENT",
      "lower the rate to keep pauses under that (2 for a daemon)"},
-    {NONBLOCKING, FOR_STACKS, "nonblocking", NULL,
+    {MS_OPTION_NONBLOCKING, FOR_STACKS, "nonblocking", NULL,
      "never stop the target; Python frames only, less exact"},
     {'o', FOR_WRITING, "output", "FILE", "write FILE alone, or - for standard output"},
     {'f', FOR_WRITING, "format", "FORMAT",
      "html, capture, svg, collapsed, speedscope, pprof, chrome or text"},
-    {NO_SOURCE, FOR_SAMPLING | MS_FOR_REPORT, "no-source", NULL,
+    {MS_OPTION_NO_SOURCE, FOR_SAMPLING | MS_FOR_REPORT, "no-source", NULL,
      "leave out the text of source lines"},
-    {NO_NATIVE, MS_FOR_REPORT, "no-native", NULL, "leave out native frames"},
-    {FROM, MS_FOR_REPORT, "from", "TIME", "start at 90s, -10m, 03:00 or 2026-03-01T03:00"},
-    {TO, MS_FOR_REPORT, "to", "TIME", "end there"},
-    {THREAD, MS_FOR_REPORT, "thread", "THREAD", "only this id, name or pattern; can be repeated"},
-    {PROCESS, MS_FOR_REPORT, "process", "PID", "only this process; can be repeated"},
-    {DIFF, MS_FOR_REPORT, "diff", "BASE", "show what got slower and faster since the capture BASE"},
-    {BASE_FROM, MS_FOR_REPORT, "base-from", "TIME", "--from, for BASE"},
-    {BASE_TO, MS_FOR_REPORT, "base-to", "TIME", "--to, for BASE"},
-    {DAEMON, MS_FOR_ATTACH, "daemon", NULL, "go on in the background, keeping a ring of captures"},
-    {FOREGROUND, MS_FOR_ATTACH, "foreground", NULL,
+    {MS_OPTION_NO_NATIVE, MS_FOR_REPORT, "no-native", NULL, "leave out native frames"},
+    {MS_OPTION_FROM, MS_FOR_REPORT, "from", "TIME",
+     "start at 90s, -10m, 03:00 or 2026-03-01T03:00"},
+    {MS_OPTION_TO, MS_FOR_REPORT, "to", "TIME", "end there"},
+    {MS_OPTION_THREAD, MS_FOR_REPORT, "thread", "THREAD",
+     "only this id, name or pattern; can be repeated"},
+    {MS_OPTION_PROCESS, MS_FOR_REPORT, "process", "PID", "only this process; can be repeated"},
+    {MS_OPTION_DIFF, MS_FOR_REPORT, "diff", "BASE",
+     "show what got slower and faster since the capture BASE"},
+    {MS_OPTION_BASE_FROM, MS_FOR_REPORT, "base-from", "TIME", "--from, for BASE"},
+    {MS_OPTION_BASE_TO, MS_FOR_REPORT, "base-to", "TIME", "--to, for BASE"},
+    {MS_OPTION_DAEMON, MS_FOR_ATTACH, "daemon", NULL,
+     "go on in the background, keeping a ring of captures"},
+    {MS_OPTION_FOREGROUND, MS_FOR_ATTACH, "foreground", NULL,
      "stay in the foreground, for systemd or a container"},
-    {FOLDER, MS_FOR_ATTACH, "dir", "DIR", "the folder for that ring"},
-    {MAX_AGE, MS_FOR_ATTACH, "max-age", "TIME", "how far back the ring reaches (7d)"},
-    {MAX_SIZE, MS_FOR_ATTACH, "max-size", "SIZE", "how large it may be, such as 500K or 2G (256M)"},
-    {JSON, MS_FOR_DUMP | MS_FOR_STATUS, "json", NULL, "print JSON"},
-    {BATCH, MS_FOR_TOP, "batch", NULL, "print the table every second, for a pipe"},
+    {MS_OPTION_FOLDER, MS_FOR_ATTACH, "dir", "DIR", "the folder for that ring"},
+    {MS_OPTION_MAX_AGE, MS_FOR_ATTACH, "max-age", "TIME", "how far back the ring reaches (7d)"},
+    {MS_OPTION_MAX_SIZE, MS_FOR_ATTACH, "max-size", "SIZE",
+     "how large it may be, such as 500K or 2G (256M)"},
+    {MS_OPTION_JSON, MS_FOR_DUMP | MS_FOR_STATUS, "json", NULL, "print JSON"},
+    {MS_OPTION_BATCH, MS_FOR_TOP, "batch", NULL, "print the table every second, for a pipe"},
     {'h', FOR_ALL, "help", NULL, "show this help"},
 };
 
@@ -110,184 +87,6 @@ void ms_options_print_help(FILE *out, enum ms_command_bit command)
             fprintf(out, "      %-*s %s\n", HELP_NAME_WIDTH, name, row->help);
         else
             fprintf(out, "      %s\n      %*s %s\n", name, HELP_NAME_WIDTH, "", row->help);
-    }
-}
-
-static int set_time(uint64_t *time, const char *option, const char *text, struct ms_error *err)
-{
-    if (!ms_parse_duration(text, time))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "%s takes a time such as 30, 30s, 500ms, 5m or 2h, not '%s'", option, text);
-    return 0;
-}
-
-static int set_rate(struct ms_options *options, const char *text, struct ms_error *err)
-{
-    double rate;
-    const char *rest = ms_take_decimal(text, &rate);
-    if (!rest || *rest || rate < RATE_MIN || rate > RATE_MAX)
-        return ms_fail(err, MS_ERR_USAGE, "--rate takes a number from %g to %g, not '%s'", RATE_MIN,
-                       RATE_MAX, text);
-    options->sampling.period = (uint64_t)(MS_SECOND / rate);
-    return 0;
-}
-
-static int set_overhead(struct ms_options *options, const char *text, struct ms_error *err)
-{
-    double percent;
-    const char *rest = ms_take_decimal(text, &percent);
-    if (!rest || (*rest && strcmp(rest, "%") != 0) || percent <= 0 || percent > 100)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--max-overhead takes a percentage above 0 and up to 100, not '%s'", text);
-    options->sampling.max_overhead = percent / 100;
-    return 0;
-}
-
-static int set_ring_size(struct ms_options *options, const char *text, struct ms_error *err)
-{
-    static const char units[] = "KMGT";
-    double bytes;
-    const char *rest = ms_take_decimal(text, &bytes);
-    const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    if (unit) {
-        bytes *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
-        rest += ms_starts_with(rest + 1, "iB") ? 3 : rest[1] == 'B' ? 2 : 1;
-    }
-    if (!rest || *rest || bytes < RING_BYTES_MIN || bytes > (double)(UINT64_C(1) << 50))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--max-size takes a size such as 500K, 256M or 2G, from 16K up, not '%s'",
-                       text);
-    options->ring.bytes = (uint64_t)bytes;
-    return 0;
-}
-
-static int set_mode(struct ms_options *options, const char *text, struct ms_error *err)
-{
-    for (enum ms_mode mode = MS_MODE_CPU; mode <= MS_MODE_GIL; mode++) {
-        if (strcmp(text, ms_mode_name(mode)) == 0) {
-            options->sampling.mode = options->selection.mode = mode;
-            options->selection.has_mode = true;
-            return 0;
-        }
-    }
-    return ms_fail(err, MS_ERR_USAGE, "--mode takes cpu, wall or gil, not '%s'", text);
-}
-
-static int parse_pid(const char *text, pid_t *ret, struct ms_error *err)
-{
-    char *end;
-    long pid = strtol(text, &end, 10);
-    if (!isdigit((unsigned char)text[0]) || *end || pid <= 0 || pid > INT_MAX)
-        return ms_fail(err, MS_ERR_USAGE, "'%s' is not a process id", text);
-    *ret = (pid_t)pid;
-    return 0;
-}
-
-static int set_pid(struct ms_options *options, const char *text, struct ms_error *err)
-{
-    pid_t before = options->pid;
-    if (parse_pid(text, &options->pid, err) < 0)
-        return -1;
-    if (before && before != options->pid)
-        return ms_fail(err, MS_ERR_USAGE, "two process ids were given, %d and %d", before,
-                       options->pid);
-    return 0;
-}
-
-static int set_operand(enum ms_command_bit command, struct ms_options *options, const char *text,
-                       struct ms_error *err)
-{
-    if (command == MS_FOR_STATUS)
-        return ms_fail(err, MS_ERR_USAGE, "status lists all daemons, and takes no '%s'", text);
-    if (command != MS_FOR_REPORT)
-        return set_pid(options, text, err);
-    if (options->capture)
-        return ms_fail(err, MS_ERR_USAGE, "two captures were given; --diff BASE compares them");
-    options->capture = text;
-    return 0;
-}
-
-static int set_moment(struct ms_moment *moment, const char *text, struct ms_error *err)
-{
-    if (!ms_parse_moment(text, moment))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "'%s' is not a time: give 90s from the start, -10m from the end, 03:00, or "
-                       "2026-03-01T03:00",
-                       text);
-    return 0;
-}
-
-static int add_filter(struct ms_thread_filter *filter, int key, const char *text,
-                      struct ms_error *err)
-{
-    if (filter->thread_count + filter->process_count == MS_FILTERS_MAX)
-        return ms_fail(err, MS_ERR_USAGE, "--thread and --process can be given %d times at most",
-                       MS_FILTERS_MAX);
-    if (key == PROCESS)
-        return parse_pid(text, &filter->processes[filter->process_count++], err);
-    filter->threads[filter->thread_count++] = text;
-    return 0;
-}
-
-static int apply(struct ms_options *options, int key, const char *value, struct ms_error *err)
-{
-    switch (key) {
-    case 'p':
-        return set_pid(options, value, err);
-    case 'r':
-        return set_rate(options, value, err);
-    case MODE:
-        return set_mode(options, value, err);
-    case 'd':
-        return set_time(&options->sampling.duration, "--duration", value, err);
-    case DEBUGINFOD_TIMEOUT:
-        return set_time(&options->debuginfod_time, "--debuginfod-timeout", value, err);
-    case 'f':
-        options->format = ms_format_named(value);
-        if (!options->format)
-            return ms_fail(err, MS_ERR_USAGE, "--format takes " MS_FORMAT_NAMES ", not '%s'",
-                           value);
-        return 0;
-    case 'o':
-        options->output = value;
-        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--output takes a file name, or -");
-    case FROM:
-    case TO:
-        return set_moment(key == FROM ? &options->range.from : &options->range.to, value, err);
-    case BASE_FROM:
-    case BASE_TO:
-        return set_moment(key == BASE_FROM ? &options->base_range.from : &options->base_range.to,
-                          value, err);
-    case THREAD:
-    case PROCESS:
-        return add_filter(&options->selection.filter, key, value, err);
-    case MAX_OVERHEAD:
-        return set_overhead(options, value, err);
-    case MAX_AGE:
-        return set_time(&options->ring.age, "--max-age", value, err);
-    case MAX_SIZE:
-        return set_ring_size(options, value, err);
-    case FOLDER:
-        options->folder = value;
-        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--dir takes a folder");
-    case DIFF:
-        options->base = value;
-        return 0;
-    default:
-        options->selection.without_source |= key == NO_SOURCE;
-        options->selection.without_native |= key == NO_NATIVE;
-        options->sampling.native |= key == 'n' || key == NATIVE_ALL;
-        options->plumbing |= key == NATIVE_ALL;
-        options->by_thread |= key == 't';
-        options->by_process = options->sampling.subprocesses |= key == 's';
-        options->daemon |= key == DAEMON;
-        options->foreground |= key == FOREGROUND;
-        options->sampling.nonblocking |= key == NONBLOCKING;
-        options->debuginfod |= key == DEBUGINFOD;
-        options->json |= key == JSON;
-        options->batch |= key == BATCH;
-        options->help |= key == 'h';
-        return 0;
     }
 }
 
@@ -338,7 +137,7 @@ static int read_options(enum ms_command_bit command, int argc, char **argv,
         int key = getopt_long(argc, argv, letters, names, &index);
         if (key == -1)
             return 0;
-        if (key == 1 && set_operand(command, options, optarg, err) < 0)
+        if (key == 1 && ms_option_set_operand(command, options, optarg, err) < 0)
             return -1;
         if (key == 1)
             continue;
@@ -350,7 +149,7 @@ static int read_options(enum ms_command_bit command, int argc, char **argv,
                            row->name);
         if (!(row->commands & command))
             return ms_fail(err, MS_ERR_USAGE, "--%s is not an option of %s", row->name, argv[0]);
-        if (apply(options, row->key, optarg, err) < 0)
+        if (ms_option_apply(options, row->key, optarg, err) < 0)
             return -1;
     }
 }
@@ -430,7 +229,7 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
     if (command == MS_FOR_RUN)
         ret->program = argv + optind;
     for (int i = optind; command != MS_FOR_RUN && i < argc; i++) {
-        if (set_operand(command, ret, argv[i], err) < 0)
+        if (ms_option_set_operand(command, ret, argv[i], err) < 0)
             return -1;
     }
     if (missing_operand(command, ret))

@@ -6,16 +6,20 @@
 #include "memspy/report/json.h"
 
 #define SCHEMA 1
+/* The first is for all daemons together. */
 #define PATIENCE (5 * MS_SECOND)
+#define PATIENCE_MIN (200 * MS_MILLISECOND)
 
 /* Returns whether every daemon that may be asked has answered. */
-static bool add_status(json_t *daemons, struct ms_watch watch)
+static bool add_status(json_t *daemons, struct ms_watch watch, uint64_t deadline)
 {
     struct ms_call_to_daemon call;
     struct ms_error err;
     if (!ms_daemon_call(watch, &call))
         return true;
-    ms_autofree char *answer = ms_daemon_ask(&call, MS_ASK_STATUS, PATIENCE, &err);
+    uint64_t left = ms_time_until(deadline);
+    ms_autofree char *answer =
+        ms_daemon_ask(&call, MS_ASK_STATUS, MS_MAX(left, PATIENCE_MIN), &err);
     ms_daemon_hang_up(&call);
     if (!answer) {
         if (err.kind != MS_ERR_GONE)
@@ -74,8 +78,9 @@ int ms_command_status(const struct ms_options *options)
     ms_vec_sort(&watches, by_target);
     json_t *daemons = json_array();
     bool complete = true;
+    uint64_t deadline = ms_now() + PATIENCE;
     ms_vec_each(watch, &watches)
-        complete &= add_status(daemons, *watch);
+        complete &= add_status(daemons, *watch, deadline);
     ms_vec_free(&watches);
 
     if (options->json)

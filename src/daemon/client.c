@@ -7,7 +7,7 @@
 
 #include "memspy/base/clock.h"
 
-/* A daemon may be loading a large debug file. */
+/* These are for all daemons together. One may be loading a large debug file. */
 #define ASIDE_PATIENCE (10 * MS_SECOND)
 /* One that is only just possibly concerned must not hold up a dump. */
 #define UNLIKELY_PATIENCE (300 * MS_MILLISECOND)
@@ -73,7 +73,7 @@ void ms_daemon_hang_up(struct ms_call_to_daemon *call)
 
 /* A worker whose parent has died is no longer in the tree, but its daemon still knows it. */
 static int claim_from(ms_right_of_way *way, struct ms_watch watch, struct ms_watch wanted,
-                      struct ms_error *err)
+                      uint64_t start, struct ms_error *err)
 {
     bool overlaps = ms_watches_overlap(watch, wanted);
     struct ms_call_to_daemon call;
@@ -82,8 +82,8 @@ static int claim_from(ms_right_of_way *way, struct ms_watch watch, struct ms_wat
     struct ms_error problem;
     ms_autofree char *question =
         overlaps ? ms_strdup(MS_ASK_ASIDE) : ms_format(MS_ASK_ASIDE_IF "%d", wanted.target);
-    ms_autofree char *answer =
-        ms_daemon_ask(&call, question, overlaps ? ASIDE_PATIENCE : UNLIKELY_PATIENCE, &problem);
+    uint64_t deadline = start + (overlaps ? ASIDE_PATIENCE : UNLIKELY_PATIENCE);
+    ms_autofree char *answer = ms_daemon_ask(&call, question, ms_time_until(deadline), &problem);
     /* One that is late steps aside when it gets to the question. */
     if (answer ? strcmp(answer, MS_ANSWER_YES) == 0 : problem.kind == MS_ERR_SYSTEM)
         ms_vec_push(way, call);
@@ -99,9 +99,10 @@ int ms_right_of_way_claim(ms_right_of_way *way, struct ms_watch wanted, struct m
 {
     ms_watches watches = {0};
     int result = 0;
+    uint64_t start = ms_now();
     ms_list_watches(&watches);
     ms_vec_each(watch, &watches)
-        result |= claim_from(way, *watch, wanted, err);
+        result |= claim_from(way, *watch, wanted, start, err);
     ms_vec_free(&watches);
     return result;
 }

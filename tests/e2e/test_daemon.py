@@ -305,6 +305,16 @@ def test_callers_who_talk_nonsense_or_not_at_all(target, watch):
         wait_for_samples(target)
 
 
+def test_silent_sockets_do_not_hold_up_a_dump(target):
+    prefix = f"\0memspy/{os.stat('/proc/self/ns/pid').st_ino}"
+    with contextlib.ExitStack() as stack:
+        for number in range(500):
+            impostor = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
+            impostor.bind(f"{prefix}/{2_000_000_000 + number}+")
+            impostor.listen(1)
+        assert dump(target)["pid"] == target.pid
+
+
 def test_max_overhead_lowers_the_rate_and_keeps_the_shares(target, watch):
     daemon = watch(target, "-r", 20000, "--max-overhead", 3)
     wait_until(lambda: status(target)["samples"] > 8000 or status(target)["rate"] < 5000)

@@ -1,0 +1,190 @@
+#include "memspy/cli/option_values.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "memspy/base/text.h"
+
+#define RING_BYTES_MIN (16 << 10)
+#define RATE_MIN 0.01
+#define RATE_MAX 100000.0
+
+static int set_time(uint64_t *time, const char *option, const char *text, struct ms_error *err)
+{
+    if (!ms_parse_duration(text, time))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "%s takes a time such as 30, 30s, 500ms, 5m or 2h, not '%s'", option, text);
+    return 0;
+}
+
+static int set_rate(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    double rate;
+    const char *rest = ms_take_decimal(text, &rate);
+    if (!rest || *rest || rate < RATE_MIN || rate > RATE_MAX)
+        return ms_fail(err, MS_ERR_USAGE, "--rate takes a number from %g to %g, not '%s'", RATE_MIN,
+                       RATE_MAX, text);
+    options->sampling.period = (uint64_t)(MS_SECOND / rate);
+    return 0;
+}
+
+static int set_overhead(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    double percent;
+    const char *rest = ms_take_decimal(text, &percent);
+    if (!rest || (*rest && strcmp(rest, "%") != 0) || percent <= 0 || percent > 100)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--max-overhead takes a percentage above 0 and up to 100, not '%s'", text);
+    options->sampling.max_overhead = percent / 100;
+    return 0;
+}
+
+static int set_ring_size(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    static const char units[] = "KMGT";
+    double bytes;
+    const char *rest = ms_take_decimal(text, &bytes);
+    const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (unit) {
+        bytes *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
+        rest += ms_starts_with(rest + 1, "iB") ? 3 : rest[1] == 'B' ? 2 : 1;
+    }
+    if (!rest || *rest || bytes < RING_BYTES_MIN || bytes > (double)(UINT64_C(1) << 50))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--max-size takes a size such as 500K, 256M or 2G, from 16K up, not '%s'",
+                       text);
+    options->ring.bytes = (uint64_t)bytes;
+    return 0;
+}
+
+static int set_mode(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    for (enum ms_mode mode = MS_MODE_CPU; mode <= MS_MODE_GIL; mode++) {
+        if (strcmp(text, ms_mode_name(mode)) == 0) {
+            options->sampling.mode = options->selection.mode = mode;
+            options->selection.has_mode = true;
+            return 0;
+        }
+    }
+    return ms_fail(err, MS_ERR_USAGE, "--mode takes cpu, wall or gil, not '%s'", text);
+}
+
+static int parse_pid(const char *text, pid_t *ret, struct ms_error *err)
+{
+    char *end;
+    long pid = strtol(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end || pid <= 0 || pid > INT_MAX)
+        return ms_fail(err, MS_ERR_USAGE, "'%s' is not a process id", text);
+    *ret = (pid_t)pid;
+    return 0;
+}
+
+static int set_pid(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    pid_t before = options->pid;
+    if (parse_pid(text, &options->pid, err) < 0)
+        return -1;
+    if (before && before != options->pid)
+        return ms_fail(err, MS_ERR_USAGE, "two process ids were given, %d and %d", before,
+                       options->pid);
+    return 0;
+}
+
+int ms_option_set_operand(enum ms_command_bit command, struct ms_options *options, const char *text,
+                          struct ms_error *err)
+{
+    if (command == MS_FOR_STATUS)
+        return ms_fail(err, MS_ERR_USAGE, "status lists all daemons, and takes no '%s'", text);
+    if (command != MS_FOR_REPORT)
+        return set_pid(options, text, err);
+    if (options->capture)
+        return ms_fail(err, MS_ERR_USAGE, "two captures were given; --diff BASE compares them");
+    options->capture = text;
+    return 0;
+}
+
+static int set_moment(struct ms_moment *moment, const char *text, struct ms_error *err)
+{
+    if (!ms_parse_moment(text, moment))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "'%s' is not a time: give 90s from the start, -10m from the end, 03:00, or "
+                       "2026-03-01T03:00",
+                       text);
+    return 0;
+}
+
+static int add_filter(struct ms_thread_filter *filter, int key, const char *text,
+                      struct ms_error *err)
+{
+    if (filter->thread_count + filter->process_count == MS_FILTERS_MAX)
+        return ms_fail(err, MS_ERR_USAGE, "--thread and --process can be given %d times at most",
+                       MS_FILTERS_MAX);
+    if (key == MS_OPTION_PROCESS)
+        return parse_pid(text, &filter->processes[filter->process_count++], err);
+    filter->threads[filter->thread_count++] = text;
+    return 0;
+}
+
+int ms_option_apply(struct ms_options *options, int key, const char *value, struct ms_error *err)
+{
+    switch (key) {
+    case 'p':
+        return set_pid(options, value, err);
+    case 'r':
+        return set_rate(options, value, err);
+    case MS_OPTION_MODE:
+        return set_mode(options, value, err);
+    case 'd':
+        return set_time(&options->sampling.duration, "--duration", value, err);
+    case MS_OPTION_DEBUGINFOD_TIMEOUT:
+        return set_time(&options->debuginfod_time, "--debuginfod-timeout", value, err);
+    case 'f':
+        options->format = ms_format_named(value);
+        if (!options->format)
+            return ms_fail(err, MS_ERR_USAGE, "--format takes " MS_FORMAT_NAMES ", not '%s'",
+                           value);
+        return 0;
+    case 'o':
+        options->output = value;
+        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--output takes a file name, or -");
+    case MS_OPTION_FROM:
+    case MS_OPTION_TO:
+        return set_moment(key == MS_OPTION_FROM ? &options->range.from : &options->range.to, value,
+                          err);
+    case MS_OPTION_BASE_FROM:
+    case MS_OPTION_BASE_TO:
+        return set_moment(key == MS_OPTION_BASE_FROM ? &options->base_range.from
+                                                     : &options->base_range.to,
+                          value, err);
+    case MS_OPTION_THREAD:
+    case MS_OPTION_PROCESS:
+        return add_filter(&options->selection.filter, key, value, err);
+    case MS_OPTION_MAX_OVERHEAD:
+        return set_overhead(options, value, err);
+    case MS_OPTION_MAX_AGE:
+        return set_time(&options->ring.age, "--max-age", value, err);
+    case MS_OPTION_MAX_SIZE:
+        return set_ring_size(options, value, err);
+    case MS_OPTION_FOLDER:
+        options->folder = value;
+        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--dir takes a folder");
+    case MS_OPTION_DIFF:
+        options->base = value;
+        return 0;
+    default:
+        options->selection.without_source |= key == MS_OPTION_NO_SOURCE;
+        options->selection.without_native |= key == MS_OPTION_NO_NATIVE;
+        options->sampling.native |= key == 'n' || key == MS_OPTION_NATIVE_ALL;
+        options->plumbing |= key == MS_OPTION_NATIVE_ALL;
+        options->by_thread |= key == 't';
+        options->by_process = options->sampling.subprocesses |= key == 's';
+        options->daemon |= key == MS_OPTION_DAEMON;
+        options->foreground |= key == MS_OPTION_FOREGROUND;
+        options->sampling.nonblocking |= key == MS_OPTION_NONBLOCKING;
+        options->debuginfod |= key == MS_OPTION_DEBUGINFOD;
+        options->json |= key == MS_OPTION_JSON;
+        options->batch |= key == MS_OPTION_BATCH;
+        options->help |= key == 'h';
+        return 0;
+    }
+}
