@@ -63,13 +63,19 @@ char *ms_profile_title(const struct ms_profile *profile)
 {
     if (!profile->processes.count)
         return ms_strdup("No Python seen");
+    /* After exec, the latest program speaks for the process. */
     const struct ms_profiled_process *process = profile->processes.items;
+    struct ms_map pids = {0};
+    ms_vec_each(each, &profile->processes) {
+        process = each->pid == process->pid ? each : process;
+        ms_map_put(&pids, (uint64_t)each->pid);
+    }
+    size_t others = pids.count - 1;
+    ms_map_free(&pids);
     ms_autofree char *inner = process->inner_pid != process->pid
                                   ? ms_format(" (%d in its namespace)", process->inner_pid)
                                   : ms_strdup("");
-    size_t others = 0;
-    ms_vec_each(each, &profile->processes)
-        others += each->pid != process->pid;
+
     ms_autofree char *more = others ? ms_format(" and %zu more", others) : ms_strdup("");
     return finish(ms_format("Process %d%s%s, Python %s%s: %s", process->pid, inner, more,
                             process->python_version, process->free_threaded ? " free-threaded" : "",

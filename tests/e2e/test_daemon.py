@@ -68,8 +68,9 @@ def watch(background):
     """Starts a daemon in the foreground, and returns once it samples."""
 
     def watch(target, *options, **more):
-        arguments = ["attach", target.pid, "--daemon", "--foreground", "--dir", "ring", *options]
-        daemon = background(*arguments, **more)
+        arguments = ["attach", target.pid, "--daemon", "--foreground", "--dir", "ring"]
+        # Whether the usual limit lowers the rate would depend on the machine.
+        daemon = background(*arguments, "--max-overhead", 100, *options, **more)
         assert "is watching" in daemon.stderr.readline()
         return daemon
 
@@ -98,7 +99,7 @@ def test_start_status_report_stop(target, detach, tmp_path, by):
     facts = status(target)
     assert (facts["pid"], facts["dir"]) == (pid, str(tmp_path / "new" / "ring"))
     assert (facts["state"], facts["asked_rate"], facts["errors"]) == ("sampling", 50, [])
-    assert facts["samples"] > 0
+    assert (facts["samples"] > 0, facts["max_overhead_percent"]) == (True, 2)
     assert os.getsid(pid) == pid
     assert re.search(
         rf"{pid} +{target.pid}  sampling .* Hz .*% .*/new/ring$", memspy("status").stdout, re.M
@@ -176,7 +177,7 @@ def test_the_ring_is_bounded_by_age(target, watch, tmp_path):
 
 
 def test_the_ring_is_bounded_by_size(target, watch):
-    watch(target, "--max-size", "32K", "-r", 2000, "--max-overhead", 100)
+    watch(target, "--max-size", "32K", "-r", 2000)
     (first,) = ring_files()
     sizes = []
     wait_until(lambda: sizes.append(ring_size()) or not first.exists(), "the first capture to go")
@@ -222,7 +223,7 @@ def test_a_full_disk_drops_the_oldest_and_says_so(root, target, background, tmp_
 
 
 def test_every_command_works_on_a_watched_process(target, watch):
-    daemon = watch(target, "-r", 2000, "--max-overhead", 100)
+    daemon = watch(target, "-r", 2000)
     for _ in range(10):
         assert dump(target, "--native")["threads"][0]["error"] is None
     for command in (["attach", "-d", 0.2, "-f", "text"], ["top", "-d", 0.2]):
@@ -317,7 +318,8 @@ def test_silent_sockets_do_not_hold_up_a_dump(target):
 
 def test_max_overhead_lowers_the_rate_and_keeps_the_shares(target, watch):
     daemon = watch(target, "-r", 20000, "--max-overhead", 3)
-    wait_until(lambda: status(target)["samples"] > 8000 or status(target)["rate"] < 5000)
+    # The first second, in which the rate settles, is left out below.
+    time.sleep(2.5)
     wait_for_samples(target, 1500)
     daemon.terminate()
     assert daemon.wait() == 0

@@ -13,7 +13,8 @@ function paragraphs(text) {
 
 /** @param {Capture} capture */
 function fillHeader({ processes, recording, mode, host, baseline, quality, caveats }) {
-  const [first] = processes;
+  // After exec, the latest program speaks for the process.
+  const first = processes.filter(({ pid }) => pid === processes[0].pid).at(-1);
   const date = new Date(recording.start * 1000);
   const others = new Set(processes.map(({ pid }) => pid)).size - 1;
   const about = [
