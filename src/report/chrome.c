@@ -51,7 +51,7 @@ static uint32_t shared_depth(const struct writer *writer, uint32_t a, uint32_t b
 static void place_steps(struct writer *writer, const ms_timed_samples *samples)
 {
     const struct ms_profile *profile = writer->profile;
-    uint64_t period = ms_mean_period(&profile->recording);
+    uint64_t period = ms_mean_period(&profile->recording) / MS_MICROSECOND;
     writer->steps.count = 0;
     ms_vec_lengthen(&writer->steps, samples->count + 1);
     struct step *steps = writer->steps.items;
@@ -60,7 +60,7 @@ static void place_steps(struct writer *writer, const ms_timed_samples *samples)
         steps[i].start = microseconds(profile, sample->date);
         if (i) {
             steps[i].start = MS_MAX(steps[i].start, steps[i - 1].start + 1);
-            if (sample->date < sample[-1].date + sample[-1].weight + period) {
+            if (steps[i].start < steps[i - 1].end + period) {
                 steps[i - 1].end = steps[i].start;
                 steps[i].kept = shared_depth(writer, sample[-1].stack, sample->stack);
             }

@@ -101,7 +101,8 @@ bool ms_subject_find_python(struct ms_subject *subject)
         subject->evaluator.address = runtime->evaluator;
         subject->main_stack_top = origin.stack_top;
         ms_modules_init(&subject->modules, process, subject->label->root, &maps, subject->unwinds);
-    } else {
+    } else if (subject->absence.kind == MS_ERR_NOT_PYTHON ||
+               start - subject->first_seen >= MS_SECOND) {
         /* Searching gets half of a new process's time, and a hundredth of an old one's. */
         uint64_t age = start - subject->first_seen;
         uint64_t cost = ms_now() - start;

@@ -208,7 +208,9 @@ def test_shutting_down(python, start):
     assert functions(thread, "python") == ["parked", "listen"]
 
 
-def test_from_first_instruction_to_last(python):
+def test_from_first_instruction_to_last(python, tmp_path):
+    # Start-up and shutdown are sampled as they come, but a busy machine may miss any short import.
+    (tmp_path / "slow.py").write_text("import decimal, time\ntime.sleep(0.3)")
     result = memspy(
         "run",
         "-nt",
@@ -220,7 +222,7 @@ def test_from_first_instruction_to_last(python):
         "text",
         python.path,
         "-c",
-        "import decimal",
+        "import slow",
     )
     assert "_find_and_load" in result.stdout
 

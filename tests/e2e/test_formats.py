@@ -1,5 +1,6 @@
 """Other tools' formats, each in its real reader where there is a package of one."""
 
+import itertools
 import json
 import os
 import re
@@ -132,6 +133,14 @@ def test_chrome_leaves_a_threads_rests_empty(tmp_path):
         ("f", 2, 2),
         ("g", 2, 1),
     ]
+
+
+def test_chrome_with_a_sample_that_came_late(tmp_path):
+    """A stop that is slow to happen yields its sample after those of later ticks."""
+    capture = Capture(rate=1).run(5, 6, ["f"]).run(0, 3, ["g"], state=0).run(6, 7, ["h"])
+    found = slices(capture.save(tmp_path / "a", 9))
+    assert [name for _, name, _, _ in found] == ["f", "g", "h"]
+    assert all(a[2] + a[3] <= b[2] + 1e-9 for a, b in itertools.pairwise(found))
 
 
 def test_chrome_slices_of_a_real_recording_nest(system_python, start):

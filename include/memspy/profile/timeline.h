@@ -33,7 +33,7 @@ struct ms_interval {
 
 typedef MS_VEC(struct ms_timed_sample) ms_timed_samples;
 
-/* A zeroed one is ready. Each thread's samples are in order, but not all samples together. */
+/* A zeroed one is ready. Samples are only roughly in order: some come late. */
 struct ms_timeline {
     ms_timed_samples samples;
     MS_VEC(struct ms_resident_size) sizes;
