@@ -18,7 +18,7 @@ static void assemble(struct ms_session *session, bool native, ms_dumps *ret,
     struct ms_profile *profile = &session->profile;
     ms_vec_each(sample, &session->news.samples) {
         uint32_t process = ms_recorder_process(&session->recorder, sample->thread->process);
-        if (process == ret->count) {
+        while (process >= ret->count) {
             ms_vec_push(ret, (struct ms_dump){profile, .process = profile->processes.items[process],
                                               .index = process});
             ms_vec_push(&finder->labels, sample->thread->process);

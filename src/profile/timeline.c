@@ -26,11 +26,12 @@ void ms_timeline_add(struct ms_timeline *timeline, struct ms_timed_sample sample
 
 void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval interval, bool apart)
 {
-    struct ms_interval *last = timeline->intervals.count ? ms_vec_last(&timeline->intervals) : NULL;
-    if (apart || !last || last->end != interval.start) {
+    if (apart || !timeline->intervals.count ||
+        ms_vec_last(&timeline->intervals)->end != interval.start) {
         ms_vec_push(&timeline->intervals, interval);
         return;
     }
+    struct ms_interval *last = ms_vec_last(&timeline->intervals);
     last->end = interval.end;
     ms_figures_add(&last->figures, interval.figures);
 }

@@ -137,7 +137,7 @@ def test_chrome_leaves_a_threads_rests_empty(tmp_path):
 
 def test_chrome_with_a_sample_that_came_late(tmp_path):
     """A stop that is slow to happen yields its sample after those of later ticks."""
-    capture = Capture(rate=1).run(5, 6, ["f"]).run(0, 3, ["g"], state=0).run(6, 7, ["h"])
+    capture = Capture("wall", rate=1).run(5, 6, ["f"]).run(0, 3, ["g"], state=0).run(6, 7, ["h"])
     found = slices(capture.save(tmp_path / "a", 9))
     assert [name for _, name, _, _ in found] == ["f", "g", "h"]
     assert all(a[2] + a[3] <= b[2] + 1e-9 for a, b in itertools.pairwise(found))
