@@ -177,7 +177,8 @@ def test_the_ring_is_bounded_by_age(target, watch, tmp_path):
 
 
 def test_the_ring_is_bounded_by_size(target, watch):
-    watch(target, "--max-size", "32K", "-r", 2000)
+    # The limit holds while a second of samples is less than an eighth of it.
+    watch(target, "--max-size", "32K", "-r", 800)
     (first,) = ring_files()
     sizes = []
     wait_until(lambda: sizes.append(ring_size()) or not first.exists(), "the first capture to go")
