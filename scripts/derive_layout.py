@@ -55,6 +55,11 @@ def runtime_fields(build: Build) -> Fields:
         "runtime_interpreters": at(
             "_PyRuntimeState", "interpreters.head", "runtime_state.interpreters_head"
         ),
+        "runtime_finalizing": at(
+            "_PyRuntimeState",
+            "_finalizing" if minor >= 9 else "finalizing",
+            "runtime_state.finalizing",
+        ),
         "interpreter_next": at(interp, "next", "interpreter_state.next"),
         "interpreter_id": at(interp, "id", "interpreter_state.id"),
         "interpreter_states": at(
@@ -179,6 +184,8 @@ def code_fields(build: Build) -> Fields:
         bytecode = "code_object.co_code_adaptive"
         fields["code_bytecode"] = at(code, "co_code_adaptive", bytecode)
         fields["code_first_traceable"] = at(code, "_co_firsttraceable", bytecode)
+    else:
+        fields["code_bytecode_object"] = at(code, "co_code")
     if minor >= 12:
         fields["code_version"] = at(code, "co_version", "code_object.firstlineno")
     if minor >= 14 and build.free_threaded:

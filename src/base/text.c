@@ -82,6 +82,21 @@ void ms_put_escaped(FILE *out, const char *text, const char *also)
     fputs(escaped, out);
 }
 
+FILE *ms_text_stream_open(struct ms_text_stream *stream)
+{
+    stream->file = open_memstream(&stream->text, &stream->size);
+    if (!stream->file)
+        ms_out_of_memory();
+    return stream->file;
+}
+
+char *ms_text_stream_close(struct ms_text_stream *stream)
+{
+    if (fclose(stream->file) != 0)
+        ms_out_of_memory();
+    return stream->text;
+}
+
 bool ms_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -125,7 +125,7 @@ static char *status_text(const struct daemon *daemon)
         status,
         json_pack("{sf sf sf sf sI sI sI sI sI sI so}", "rate", ms_rate_reached(&lately),
                   "asked_rate", (double)MS_SECOND / (double)sampling->period, "overhead_percent",
-                  ms_overhead_percent(&lately), "max_overhead_percent",
+                  ms_slowdown_percent(&lately), "max_overhead_percent",
                   sampling->max_overhead * 100, "processes", (json_int_t)session->live.count,
                   "samples", (json_int_t)figures->samples, "dropped_samples",
                   (json_int_t)ms_dropped_samples(figures), "bytes", (json_int_t)daemon->ring.bytes,

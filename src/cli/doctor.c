@@ -53,8 +53,7 @@ static bool examine_machine(void)
         &err);
     print_check(ms_check_capability(&standing, &err), LIMITED, "other users",
                 "memspy has CAP_SYS_PTRACE, and can read their processes", &err);
-    print_check(ms_check_perf_events(&err), LIMITED,
-                "perf events (dump, top, attach and run do without)",
+    print_check(ms_check_perf_events(&err), LIMITED, "perf events (only --memory needs them)",
                 "hardware breakpoints are allowed", &err);
     return broken;
 }

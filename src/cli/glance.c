@@ -16,7 +16,7 @@ static bool holds_together(const ms_samples *samples)
     return samples->count && !twice;
 }
 
-static int take_samples(struct ms_session *session, struct ms_error *err)
+static int take_samples(struct ms_session *session, bool subprocesses, struct ms_error *err)
 {
     const struct ms_sampler_news *news = &session->news;
     for (int round = 0; round < ROUNDS_MAX && !holds_together(&news->samples) &&
@@ -31,7 +31,7 @@ static int take_samples(struct ms_session *session, struct ms_error *err)
         return ms_fail(err, news->problem.kind, "%s", news->problem.text);
     if (!news->samples.count && news->figures.unread_processes)
         return ms_fail(err, news->refusal.kind, "no Python could be read; %s", news->refusal.text);
-    if (!news->samples.count && session->wanted.with_descendants && !news->targets_ended)
+    if (!news->samples.count && subprocesses && !news->targets_ended)
         return ms_fail(err, MS_ERR_NOT_PYTHON, "process %d is not Python, nor is any under it",
                        session->pid);
     if (!news->samples.count)
@@ -46,7 +46,8 @@ int ms_glance(struct ms_session *session, const struct ms_options *options, pid_
     struct ms_options once = *options;
     once.sampling.mode = MS_MODE_WALL;
     once.sampling.single_tick = true;
-    int result = ms_session_open(session, &once, pid, err) ?: take_samples(session, err);
+    int result = ms_session_open(session, &once, pid, err)
+                     ?: take_samples(session, once.sampling.subprocesses, err);
     ms_right_of_way_release(&session->way);
     ms_signals_restore();
     return result;

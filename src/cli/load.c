@@ -137,6 +137,15 @@ static int read_captures(struct ms_profile *profile, const captures *list, struc
     return 0;
 }
 
+static bool has_wanted_blocks(const struct ms_profile *profile)
+{
+    ms_vec_each(row, &profile->ledger.rows) {
+        if (row->thread != MS_ANY_THREAD)
+            return true;
+    }
+    return false;
+}
+
 static int load(struct ms_profile *profile, const captures *list, const char *path,
                 struct ms_moments range, struct ms_selection selection, struct ms_error *err)
 {
@@ -159,7 +168,7 @@ static int load(struct ms_profile *profile, const captures *list, const char *pa
                        ms_date_text(recorded.from, MS_DATE_FORMAT).text,
                        ms_date_text(recorded.to, MS_DATE_FORMAT).text,
                        ms_duration_text(recorded.to - recorded.from).text);
-    if (!profile->tallies.weight &&
+    if (!profile->tallies.weight && !has_wanted_blocks(profile) &&
         (selection.filter.thread_count || selection.filter.process_count))
         return ms_fail(err, MS_ERR_BAD_FILE,
                        "no sample in %s is of such a thread or process; `memspy report -f text "

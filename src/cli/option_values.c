@@ -69,6 +69,16 @@ static int set_mode(struct ms_options *options, const char *text, struct ms_erro
     return ms_fail(err, MS_ERR_USAGE, "--mode takes cpu, wall or gil, not '%s'", text);
 }
 
+static int set_view(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    options->has_view = true;
+    for (options->view = 0; options->view < MS_VIEW_COUNT; options->view++) {
+        if (strcmp(text, ms_view_name(options->view)) == 0)
+            return 0;
+    }
+    return ms_fail(err, MS_ERR_USAGE, "--view takes held, allocated or time, not '%s'", text);
+}
+
 static int parse_pid(const char *text, pid_t *ret, struct ms_error *err)
 {
     char *end;
@@ -134,6 +144,8 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
         return set_rate(options, value, err);
     case MS_OPTION_MODE:
         return set_mode(options, value, err);
+    case MS_OPTION_VIEW:
+        return set_view(options, value, err);
     case 'd':
         return set_time(&options->sampling.duration, "--duration", value, err);
     case MS_OPTION_DEBUGINFOD_TIMEOUT:
@@ -181,6 +193,7 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
         options->daemon |= key == MS_OPTION_DAEMON;
         options->foreground |= key == MS_OPTION_FOREGROUND;
         options->sampling.nonblocking |= key == MS_OPTION_NONBLOCKING;
+        options->sampling.memory |= key == MS_OPTION_MEMORY;
         options->debuginfod |= key == MS_OPTION_DEBUGINFOD;
         options->json |= key == MS_OPTION_JSON;
         options->batch |= key == MS_OPTION_BATCH;

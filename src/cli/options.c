@@ -10,6 +10,7 @@
 #define DEFAULT_RATE 100
 #define DEFAULT_DEBUGINFOD_TIME (20 * MS_SECOND)
 #define DAEMON_MAX_OVERHEAD 0.02
+#define MEMORY_MAX_OVERHEAD 0.05
 #define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
 #define HELP_NAME_WIDTH 16
 
@@ -42,8 +43,12 @@ static const struct option_row {
     {'t', FOR_SAMPLING | MS_FOR_REPORT, "threads", NULL, "keep threads apart"},
     {'s', FOR_STACKS | MS_FOR_REPORT, "subprocesses", NULL,
      "take in its descendants, and keep processes apart"},
+    {MS_OPTION_MEMORY, FOR_SAMPLING | MS_FOR_REPORT, "memory", NULL,
+     "find the lines that allocated the memory that is still held"},
+    {MS_OPTION_VIEW, FOR_SAMPLING | MS_FOR_REPORT, "view", "VIEW",
+     "with --memory: bytes held, bytes allocated, or time (held)"},
     {MS_OPTION_MAX_OVERHEAD, FOR_SAMPLING, "max-overhead", "PERCENT",
-     "lower the rate to keep pauses under that (2 for a daemon)"},
+     "sample less, to cost less than that (daemon 2, --memory 5)"},
     {MS_OPTION_NONBLOCKING, FOR_STACKS, "nonblocking", NULL,
      "never stop the target; Python frames only, less exact"},
     {'o', FOR_WRITING, "output", "FILE", "write FILE alone, or - for standard output"},
@@ -171,6 +176,7 @@ static int choose_format(struct ms_options *options, struct ms_error *err)
         return ms_fail(err, MS_ERR_USAGE, "%s is not text, and standard output is a terminal",
                        options->format->name);
     options->selection.keeps_timeline = options->format->traits & MS_FORMAT_TIMED;
+    options->selection.keeps_blocks = options->format == ms_format_named("capture");
     return 0;
 }
 
@@ -207,6 +213,37 @@ static int settle_daemon(struct ms_options *options, struct ms_error *err)
     return 0;
 }
 
+static int settle_memory(enum ms_command_bit command, struct ms_options *options,
+                         struct ms_error *err)
+{
+    struct ms_sampling *sampling = &options->sampling;
+    bool shows_bytes = options->has_view ? options->view != MS_VIEW_TIME
+                                         : command == MS_FOR_REPORT && sampling->memory;
+    if (shows_bytes && !sampling->memory && command != MS_FOR_REPORT)
+        return ms_fail(err, MS_ERR_USAGE, "--view %s needs --memory", ms_view_name(options->view));
+    if (shows_bytes && options->format->traits & MS_FORMAT_TIME_ONLY)
+        return ms_fail(err, MS_ERR_USAGE, "%s shows only time", options->format->name);
+    if (shows_bytes && options->base)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--diff compares only time; --from and --to show what grew in between");
+    if (sampling->memory && sampling->nonblocking)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--memory needs to stop threads, so it cannot go with --nonblocking");
+    if (sampling->memory && !sampling->max_overhead)
+        sampling->max_overhead = MEMORY_MAX_OVERHEAD;
+    sampling->memory |= shows_bytes;
+    return 0;
+}
+
+enum ms_view ms_options_view(const struct ms_options *options)
+{
+    if (options->has_view)
+        return options->view;
+    bool speaks_for_time = options->base || options->format->traits & MS_FORMAT_TIME_ONLY ||
+                           (options->selection.has_mode && !options->sampling.memory);
+    return speaks_for_time ? MS_VIEW_TIME : MS_VIEW_HELD;
+}
+
 static const char *missing_operand(enum ms_command_bit command, const struct ms_options *options)
 {
     if (command == MS_FOR_RUN)
@@ -239,7 +276,8 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
                        "--native needs to stop threads, so it cannot go with --nonblocking");
     if (ret->debuginfod && !ret->sampling.native)
         return ms_fail(err, MS_ERR_USAGE, "--debuginfod names native frames, so it needs --native");
-    if (settle_daemon(ret, err) < 0 || choose_format(ret, err) < 0)
+    if (settle_daemon(ret, err) < 0 || choose_format(ret, err) < 0 ||
+        settle_memory(command, ret, err) < 0)
         return -1;
     return command == MS_FOR_REPORT ? check_report(ret, err) : 0;
 }

@@ -173,6 +173,20 @@ int ms_output_close(struct ms_output *output, struct ms_error *err)
     return result;
 }
 
+struct ms_report ms_output_plan_report(const struct ms_options *options,
+                                       const struct ms_profile *profile,
+                                       struct ms_holdings *holdings)
+{
+    bool has_memory = profile->recording.memory;
+    if (has_memory)
+        ms_holdings_estimate(profile, holdings);
+    return (struct ms_report){.profile = profile,
+                              .holdings = has_memory ? holdings : NULL,
+                              .view = has_memory ? ms_options_view(options) : MS_VIEW_TIME,
+                              .by_thread = options->by_thread,
+                              .by_process = options->by_process};
+}
+
 int ms_output_report(const char *path, const struct ms_format *format,
                      const struct ms_report *report, struct ms_error *err)
 {

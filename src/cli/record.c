@@ -7,6 +7,7 @@
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
 #include "memspy/report/summary.h"
+#include "memspy/report/verdict.h"
 
 #define HOTTEST_ROWS 15
 
@@ -38,6 +39,8 @@ static struct plan make_plan(const struct ms_options *options, pid_t pid)
 
 int ms_record_check(const struct ms_options *options, struct ms_error *err)
 {
+    if (options->sampling.memory && ms_tracker_check(0, err) < 0)
+        return -1;
     if (!makes_own_files(options))
         return ms_output_check(options->output, err);
     struct ms_error problem;
@@ -86,14 +89,16 @@ static int sample_to_the_end(struct ms_session *session, const struct ms_options
 static int write_reports(const struct ms_session *session, const struct ms_options *options,
                          const struct plan *plan, struct ms_error *err)
 {
-    if (!plan->report && !plan->prints_hottest)
+    /* A capture that went down a pipe cannot be read back. */
+    bool has_verdict = options->sampling.memory && session->tape.output.draft_path;
+    if (!plan->report && !plan->prints_hottest && !has_verdict)
         return 0;
     struct ms_profile profile = {0};
     struct ms_selection selection = MS_SELECT_ALL;
     selection.keeps_timeline = options->selection.keeps_timeline;
-    struct ms_report report = {
-        .profile = &profile, .by_thread = options->by_thread, .by_process = options->by_process};
+    struct ms_holdings holdings = {0};
     int result = ms_tape_read(&session->tape, &selection, &profile, err);
+    struct ms_report report = ms_output_plan_report(options, &profile, &holdings);
     int printed = 0;
     if (result == 0 && plan->prints_hottest) {
         struct ms_report hottest = report;
@@ -102,6 +107,15 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
     }
     if (result == 0 && plan->report)
         result = ms_output_report(plan->report, options->format, &report, err);
+    /* The verdict is never left for a file alone to tell. */
+    bool has_told = report.view != MS_VIEW_TIME &&
+                    (plan->prints_hottest ||
+                     (options->format == ms_format_named("text") && ms_is_stdout(plan->report)));
+    if (report.holdings && !has_told) {
+        ms_write_verdict(stderr, &profile, &holdings, HOTTEST_ROWS / 3);
+        ms_write_blind_spots(stderr, &holdings);
+    }
+    ms_holdings_free(&holdings);
     ms_profile_free(&profile);
     return result ?: printed;
 }

@@ -7,6 +7,7 @@
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
 #include "memspy/report/summary.h"
+#include "memspy/report/verdict.h"
 
 /* In the current folder, and named after the capture. NULL for standard output. */
 static char *output_path(const struct ms_options *options)
@@ -54,18 +55,21 @@ static int load_baseline(struct ms_profile *profile, const struct ms_options *op
 }
 
 static int report(struct ms_profile *profile, struct ms_baseline *baseline,
-                  const struct ms_options *options, struct ms_error *err)
+                  struct ms_holdings *holdings, const struct ms_options *options,
+                  struct ms_error *err)
 {
     ms_autofree char *path = output_path(options);
     if (ms_output_check(path, err) < 0 ||
         ms_load(profile, options->capture, options->range, options->selection, err) < 0 ||
         (options->base && load_baseline(profile, options, baseline, err) < 0))
         return -1;
-    struct ms_report report = {.profile = profile,
-                               .baseline = options->base ? baseline : NULL,
-                               .by_thread = options->by_thread,
-                               .by_process = options->by_process};
+    if (options->sampling.memory && !profile->recording.memory)
+        return ms_fail(err, MS_ERR_BAD_FILE, "%s was recorded without --memory", options->capture);
+    struct ms_report report = ms_output_plan_report(options, profile, holdings);
+    report.baseline = options->base ? baseline : NULL;
     ms_write_caveats(stderr, profile);
+    if (report.view != MS_VIEW_TIME && options->format != ms_format_named("text"))
+        ms_write_blind_spots(stderr, holdings);
     if (ms_output_report(path, options->format, &report, err) < 0)
         return -1;
     if (!ms_is_stdout(path))
@@ -77,9 +81,11 @@ int ms_command_report(const struct ms_options *options)
 {
     struct ms_profile profile = {0};
     struct ms_baseline baseline = {0};
+    struct ms_holdings holdings = {0};
     struct ms_error err;
     signal(SIGXFSZ, SIG_IGN);
-    int result = report(&profile, &baseline, options, &err);
+    int result = report(&profile, &baseline, &holdings, options, &err);
+    ms_holdings_free(&holdings);
     ms_tallies_free(&baseline.tallies);
     ms_profile_free(&profile);
     return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;

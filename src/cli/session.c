@@ -55,16 +55,21 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
     const struct ms_sampling *sampling = &options->sampling;
     *session = (struct ms_session){
         .pid = ms_process_of_thread(pid),
-        .sampler = ms_sampler_create(sampling),
         .profile.recording = {.period = sampling->period,
                               .mode = sampling->mode,
-                              .native = sampling->native},
+                              .native = sampling->native,
+                              .memory = sampling->memory},
         .recorder = {.profile = &session->profile,
                      .shows_plumbing = options->plumbing,
                      .keeps_source = !options->selection.without_source && !sampling->single_tick,
                      .debuginfod = options->debuginfod ? &session->debuginfod : NULL},
         .debuginfod = {options->debuginfod_time, watch_fetch, session},
     };
+    if (sampling->memory && ms_tracker_check(session->pid, err) < 0)
+        return -1;
+    session->tracker = sampling->memory ? ms_tracker_create(sampling) : NULL;
+    session->sampler = ms_sampler_create(
+        sampling, session->tracker ? ms_tracker_companion(session->tracker) : NULL);
     if (!sampling->nonblocking && !options->daemon)
         session->wanted = (struct ms_watch){session->pid, sampling->subprocesses};
     allow_many_files();
@@ -77,7 +82,9 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
 
 void ms_session_close(struct ms_session *session)
 {
-    ms_sampler_destroy(session->sampler);
+    if (ms_sampler_destroy(session->sampler))
+        ms_tracker_destroy(session->tracker);
+    ms_memory_news_free(&session->memory_news);
     ms_right_of_way_release(&session->way);
     ms_sampler_news_free(&session->news);
     ms_tape_close(&session->tape);

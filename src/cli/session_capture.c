@@ -40,6 +40,7 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
                                        .period = old.period,
                                        .mode = old.mode,
                                        .native = old.native,
+                                       .memory = old.memory,
                                        .figures = old.figures,
                                    }};
     profile->recording.host = ms_intern(&profile->strings, system.nodename);
@@ -75,6 +76,28 @@ static void record_gauge(struct ms_session *session, const struct ms_gauge *gaug
     session->resident_sizes.items[size.process] = size.bytes + 1;
 }
 
+static void record_memory(struct ms_session *session)
+{
+    struct ms_profile *profile = &session->profile;
+    ms_tracker_collect(session->tracker, &session->memory_news);
+    ms_vec_each(statement, &session->memory_news.statements) {
+        ms_vec_push(&profile->timeline.balances,
+                    ms_recorder_balance(&session->recorder, statement));
+        if (session->history)
+            ms_ledger_add_balance(&profile->ledger, ms_vec_last(&profile->timeline.balances));
+    }
+    ms_vec_each(news, &session->memory_news.blocks) {
+        struct ms_block_event event;
+        if (!ms_recorder_block(&session->recorder, news, &event))
+            continue;
+        ms_vec_push(&profile->timeline.blocks, event);
+        if (session->history)
+            ms_ledger_add_block(&profile->ledger, profile->threads.items[event.thread].process,
+                                &event, session->history->since);
+    }
+    ms_memory_news_clear(&session->memory_news);
+}
+
 void ms_session_record_news(struct ms_session *session)
 {
     struct ms_profile *profile = &session->profile;
@@ -93,7 +116,8 @@ void ms_session_record_news(struct ms_session *session)
             ms_top_history_add(session->history, named);
     }
     ms_samples_clear(&session->news.samples);
-    ms_gauges_clear(&session->news.gauges);
+    if (session->tracker)
+        record_memory(session);
 }
 
 /* Each reason may be a new text, so only a few are kept. */

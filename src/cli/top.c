@@ -59,7 +59,7 @@ static void save_capture(struct top *top)
     struct ms_profile profile = {0};
     struct ms_selection selection = MS_SELECT_ALL;
     struct ms_error err;
-    selection.keeps_timeline = true;
+    selection.keeps_timeline = selection.keeps_blocks = true;
     ms_session_save(&top->session, false);
     int result = ms_tape_read(&top->session.tape, &selection, &profile, &err);
     profile.recording.cut = top->session.tape.failed;
@@ -189,8 +189,13 @@ int ms_command_top(const struct ms_options *options)
     watching.sampling.watches_gil = true;
     struct top top = {
         .report = {.by_thread = options->by_thread, .by_process = options->by_process}};
-    top.report.profile = top.history.profile = top.view.profile = &top.session.profile;
-    top.view.place.grouping = options->by_thread ? MS_BY_THREAD : MS_BY_FUNCTION;
+    top.report.profile = top.view.profile = top.history.profile = &top.session.profile;
+    top.report.holdings = &top.view.picture.holdings;
+    top.report.view = top.view.measure =
+        options->sampling.memory ? ms_options_view(options) : MS_VIEW_TIME;
+    top.view.place.grouping = options->by_thread                 ? MS_BY_THREAD
+                              : top.view.measure == MS_VIEW_HELD ? MS_BY_LINE
+                                                                 : MS_BY_FUNCTION;
     struct ms_error err;
     int status = watch(&top, &watching, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
     ms_vec_each(path, &top.saved) {

@@ -14,6 +14,7 @@
 #define WEIGHT_MAX (UINT64_C(1) << 62)
 #define PERIOD_MAX (3600 * MS_SECOND)
 #define KIBIBYTES_MAX (UINT64_C(1) << 40)
+#define BYTES_MAX (UINT64_C(1) << 53)
 
 /* Each of the decode functions returns false for what memspy cannot have written. */
 
@@ -58,8 +59,10 @@ static bool decode_recording(struct ms_capture_decoder *decoder, const MsPb__Rec
                                        .start = row->start * MS_MICROSECOND,
                                        .period = row->period,
                                        .mode = (enum ms_mode)row->mode,
-                                       .native = row->native};
+                                       .native = row->native,
+                                       .memory = row->memory};
     decoder->sample_date = decoder->size_date = decoder->interval_date = row->start;
+    decoder->block_date = decoder->balance_date = row->start;
     return find_string(decoder, row->host, &recording->host);
 }
 
@@ -185,6 +188,9 @@ static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Inte
                                                .active_ticks = row->active_ticks,
                                                .gil_ticks = row->gil_ticks,
                                                .unread_processes = row->unread_processes,
+                                               .allocations = row->allocations,
+                                               .memory_cost = row->memory_cost,
+                                               .memory_time = row->memory_time,
                                                .longest_pause = row->longest_pause,
                                                .threads = row->threads,
                                                .without_gil = row->without_gil}};
@@ -196,6 +202,58 @@ static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Inte
         return false;
     ms_vec_push(&decoder->contents.timeline.intervals, interval);
     return true;
+}
+
+static bool decode_block_events(struct ms_capture_decoder *decoder, const MsPb__Blocks *table)
+{
+    struct ms_profile *contents = &decoder->contents;
+    const size_t lengths[] = {table->n_thread,  table->n_stack,  table->n_bucket,
+                              table->n_variant, table->n_change, table->n_microseconds,
+                              table->n_flags,   table->n_size,   table->n_bytes,
+                              table->n_replaced};
+    for (size_t i = 0; i < MS_COUNT(lengths); i++) {
+        if (lengths[i] != table->n_date)
+            return false;
+    }
+    for (size_t i = 0; i < table->n_date; i++) {
+        struct ms_block_event event = {.stack = table->stack[i],
+                                       .thread = table->thread[i],
+                                       .facts = {.change = (uint8_t)table->change[i],
+                                                 .flags = (uint8_t)table->flags[i],
+                                                 .bucket = (uint8_t)table->bucket[i],
+                                                 .variant = (uint16_t)table->variant[i],
+                                                 .age = table->microseconds[i] * MS_MICROSECOND,
+                                                 .size = table->size[i],
+                                                 .bytes = table->bytes[i],
+                                                 .gain = table->bytes[i] - table->replaced[i]}};
+        if (!take_step(&decoder->block_date, table->date[i], &event.date) ||
+            event.thread >= contents->threads.count || event.stack == MS_EMPTY_STACK ||
+            event.stack >= contents->stacks.nodes.count || table->bucket[i] >= MS_BUCKET_COUNT ||
+            table->change[i] > MS_BLOCK_FOUND_FREE ||
+            table->microseconds[i] > MS_CAPTURE_DATE_MAX || table->bytes[i] > BYTES_MAX ||
+            table->replaced[i] > table->bytes[i])
+            return false;
+        ms_vec_push(&contents->timeline.blocks, event);
+    }
+    return true;
+}
+
+static bool decode_balance(struct ms_capture_decoder *decoder, const MsPb__Balance *row)
+{
+    struct ms_balance balance = {.process = row->process, .blind_spots = row->blind_spots};
+    for (size_t level = 0; level < MS_LEVEL_COUNT; level++) {
+        uint64_t value = level < row->n_levels ? row->levels[level] : 0;
+        if (value > BYTES_MAX)
+            return false;
+        balance.levels.of[level] = value - 1;
+    }
+    if (!take_step(&decoder->balance_date, row->date, &balance.date) ||
+        row->process >= decoder->contents.processes.count ||
+        !find_string(decoder, row->repeated_file, &balance.repeated_file) ||
+        !find_string(decoder, row->rival, &balance.rival))
+        return false;
+    ms_vec_push(&decoder->contents.timeline.balances, balance);
+    return decoder->contents.timeline.balances.count <= ROWS_MAX / MS_LEVEL_COUNT;
 }
 
 static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *chunk)
@@ -211,7 +269,10 @@ static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *
         sound = decode_thread(decoder, chunk->threads[i]);
     for (size_t i = 0; sound && i < chunk->n_intervals; i++)
         sound = decode_interval(decoder, chunk->intervals[i]);
-    sound = sound && (!chunk->samples || decode_samples(decoder, chunk->samples)) &&
+    for (size_t i = 0; sound && i < chunk->n_balances; i++)
+        sound = decode_balance(decoder, chunk->balances[i]);
+    sound = sound && (!chunk->blocks || decode_block_events(decoder, chunk->blocks)) &&
+            (!chunk->samples || decode_samples(decoder, chunk->samples)) &&
             (!chunk->sizes || decode_sizes(decoder, chunk->sizes)) &&
             (!chunk->problem || find_text(decoder, chunk->problem, &recording->problem)) &&
             (!chunk->refusal || find_text(decoder, chunk->refusal, &recording->refusal));

@@ -105,6 +105,45 @@ static void take_sample(struct reader *reader, struct ms_timed_sample sample)
         ms_timeline_add(&profile->timeline, sample, period);
 }
 
+/* The growth of a bucket is shared among all threads, so the others must be counted too. */
+static void take_block_event(struct reader *reader, struct ms_block_event event)
+{
+    struct ms_profile *profile = reader->profile;
+    const struct ms_selection *selection = reader->selection;
+    const struct ms_profile *contents = &reader->decoder.contents;
+    uint32_t process = contents->threads.items[event.thread].process;
+    bool is_wanted = reader->wanted_threads.items[event.thread];
+    if (event.date + event.facts.age >= selection->to ||
+        (event.date < selection->from && event.facts.change == MS_BLOCK_ALLOCATED) ||
+        !ms_filter_takes_process(&selection->filter, &contents->processes.items[process]))
+        return;
+    event.stack = ms_stack_map(&reader->stacks, event.stack) ?: ms_profile_unknown_stack(profile);
+    if (is_wanted || selection->keeps_blocks)
+        event.thread =
+            (reader->threads.items[event.thread] ?: import_thread(reader, event.thread)) - 1;
+    if (selection->keeps_blocks)
+        ms_vec_push(&profile->timeline.blocks, event);
+    event.thread = is_wanted ? event.thread : MS_ANY_THREAD;
+    ms_ledger_add_block(&profile->ledger, import_process(reader, process), &event,
+                        profile->recording.start);
+}
+
+static void take_balance(struct reader *reader, struct ms_balance balance)
+{
+    struct ms_profile *profile = reader->profile;
+    const struct ms_selection *selection = reader->selection;
+    if (balance.date < selection->from || balance.date >= selection->to ||
+        !ms_filter_takes_process(&selection->filter,
+                                 &reader->decoder.contents.processes.items[balance.process]))
+        return;
+    balance.process = import_process(reader, balance.process);
+    balance.repeated_file = ms_intern(&profile->strings, balance.repeated_file);
+    balance.rival = ms_intern(&profile->strings, balance.rival);
+    if (selection->keeps_blocks)
+        ms_vec_push(&profile->timeline.balances, balance);
+    ms_ledger_add_balance(&profile->ledger, &balance);
+}
+
 static void add_size(struct reader *reader, struct ms_resident_size size)
 {
     if (!ms_filter_takes_process(&reader->selection->filter,
@@ -181,6 +220,7 @@ static void finish(struct reader *reader)
     add_sizes_at_start(reader);
     recording->end = MS_MAX(MS_MAX(recording->start, recording->end), end);
     recording->native |= recorded->native && !reader->selection->without_native;
+    recording->memory |= recorded->memory;
     recording->overflowed |= recorded->overflowed;
     recording->cut |= recorded->cut && recorded->end < reader->selection->to;
     recording->problem =
@@ -189,10 +229,19 @@ static void finish(struct reader *reader)
         ms_intern(&reader->profile->strings, recorded->refusal) ?: recording->refusal;
 }
 
+/* In units of one sample. */
+static size_t rows_kept(const struct ms_profile *profile)
+{
+    const struct ms_timeline *kept = &profile->timeline;
+    const struct ms_ledger *ledger = &profile->ledger;
+    return kept->samples.count + kept->sizes.count +
+           4 * (kept->intervals.count + kept->blocks.count + ledger->rows.count) +
+           16 * (kept->balances.count + ledger->balance_count + ledger->sites.count);
+}
+
 static int read_chunks(struct reader *reader, struct ms_error *err)
 {
     const struct ms_profile *contents = &reader->decoder.contents;
-    const struct ms_timeline *kept = &reader->profile->timeline;
     int more = 1;
     for (; more > 0; more = ms_capture_decoder_next(&reader->decoder, err)) {
         if (!reader->profile->processes.count && contents->processes.count)
@@ -204,7 +253,11 @@ static int read_chunks(struct reader *reader, struct ms_error *err)
             take_size(reader, size);
         ms_vec_each(interval, &contents->timeline.intervals)
             take_interval(reader, *interval);
-        if (kept->samples.count + kept->sizes.count + kept->intervals.count * 4 > TIMED_ROWS_MAX ||
+        ms_vec_each(event, &contents->timeline.blocks)
+            take_block_event(reader, *event);
+        ms_vec_each(balance, &contents->timeline.balances)
+            take_balance(reader, *balance);
+        if (rows_kept(reader->profile) > TIMED_ROWS_MAX ||
             reader->profile->threads.count > MS_THREADS_MAX)
             return ms_fail(
                 err, MS_ERR_BAD_FILE,

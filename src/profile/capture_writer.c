@@ -20,11 +20,11 @@ struct ms_capture_writer {
     /* How much of each table has been written. */
     size_t frames, stacks, processes, threads;
     /* The dates that the next ones are counted from. */
-    int64_t sample_date, size_date, interval_date;
+    int64_t sample_date, size_date, interval_date, block_date, balance_date;
 
     /* Of the call in hand. */
     const struct ms_profile *profile;
-    size_t renamings, samples, sizes, intervals;
+    size_t renamings, samples, sizes, intervals, block_events, balances;
     MsPb__Chunk chunk;
     ms_buffer strings;
     struct ms_pool pool;
@@ -255,8 +255,69 @@ static bool add_intervals(struct ms_capture_writer *writer)
         row->threads = figures->threads;
         row->without_gil = figures->without_gil;
         row->unread_processes = figures->unread_processes;
+        row->allocations = figures->allocations;
+        row->memory_cost = figures->memory_cost;
+        row->memory_time = figures->memory_time;
     }
     return writer->intervals == timeline->intervals.count;
+}
+
+static bool add_block_events(struct ms_capture_writer *writer)
+{
+    const struct ms_timeline *timeline = &writer->profile->timeline;
+    size_t rows = rows_due(writer->block_events, timeline->blocks.count);
+    if (!rows)
+        return true;
+    MsPb__Blocks *table = writer->chunk.blocks =
+        ms_pool_new(&writer->pool, MsPb__Blocks, MS_PB__BLOCKS__INIT);
+    ms_pool_repeat(&writer->pool, table, date, rows);
+    ms_pool_repeat(&writer->pool, table, thread, rows);
+    ms_pool_repeat(&writer->pool, table, stack, rows);
+    ms_pool_repeat(&writer->pool, table, bucket, rows);
+    ms_pool_repeat(&writer->pool, table, variant, rows);
+    ms_pool_repeat(&writer->pool, table, change, rows);
+    ms_pool_repeat(&writer->pool, table, microseconds, rows);
+    ms_pool_repeat(&writer->pool, table, flags, rows);
+    ms_pool_repeat(&writer->pool, table, size, rows);
+    ms_pool_repeat(&writer->pool, table, bytes, rows);
+    ms_pool_repeat(&writer->pool, table, replaced, rows);
+    for (size_t i = 0; i < rows; i++) {
+        const struct ms_block_event *event = &timeline->blocks.items[writer->block_events++];
+        table->date[i] = step_to(&writer->block_date, event->date);
+        table->thread[i] = event->thread;
+        table->stack[i] = event->stack;
+        table->bucket[i] = event->facts.bucket;
+        table->variant[i] = event->facts.variant;
+        table->change[i] = event->facts.change;
+        table->microseconds[i] = event->facts.age / MS_MICROSECOND;
+        table->flags[i] = event->facts.flags;
+        table->size[i] = event->facts.size;
+        table->bytes[i] = event->facts.bytes;
+        table->replaced[i] = event->facts.bytes - event->facts.gain;
+    }
+    return writer->block_events == timeline->blocks.count;
+}
+
+static bool add_balances(struct ms_capture_writer *writer)
+{
+    const ms_balances *balances = &writer->profile->timeline.balances;
+    MsPb__Chunk *chunk = &writer->chunk;
+    size_t due = MS_MIN(rows_due(writer->balances, balances->count), ROWS_MAX / MS_LEVEL_COUNT);
+    ms_pool_repeat(&writer->pool, chunk, balances, due);
+    for (chunk->n_balances = 0; chunk->n_balances < due && has_room(writer);) {
+        const struct ms_balance *balance = &balances->items[writer->balances++];
+        MsPb__Balance *row = chunk->balances[chunk->n_balances++] =
+            ms_pool_new(&writer->pool, MsPb__Balance, MS_PB__BALANCE__INIT);
+        row->date = step_to(&writer->balance_date, balance->date);
+        row->process = balance->process;
+        row->repeated_file = string_id(writer, balance->repeated_file);
+        row->rival = string_id(writer, balance->rival);
+        row->blind_spots = balance->blind_spots;
+        ms_pool_repeat(&writer->pool, row, levels, MS_LEVEL_COUNT);
+        for (size_t level = 0; level < MS_LEVEL_COUNT; level++)
+            row->levels[level] = balance->levels.of[level] + 1;
+    }
+    return writer->balances == balances->count;
 }
 
 static void add_recording(struct ms_capture_writer *writer)
@@ -269,9 +330,11 @@ static void add_recording(struct ms_capture_writer *writer)
     row->period = recording->period;
     row->mode = recording->mode;
     row->native = recording->native;
+    row->memory = recording->memory;
     row->host = string_id(writer, recording->host);
     row->version = add_string(writer, MS_VERSION);
     writer->sample_date = writer->size_date = writer->interval_date = (int64_t)row->start;
+    writer->block_date = writer->balance_date = (int64_t)row->start;
     writer->complete_until = recording->start;
 }
 
@@ -292,6 +355,7 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
 {
     writer->profile = profile;
     writer->renamings = writer->samples = writer->sizes = writer->intervals = 0;
+    writer->block_events = writer->balances = 0;
     ms_pb__chunk__init(&writer->chunk);
     if (!writer->blocks.compressor) {
         add_recording(writer);
@@ -299,7 +363,7 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
     }
     while (!(add_frames(writer) && add_stacks(writer) && add_processes(writer) &&
              add_threads(writer) && add_samples(writer) && add_sizes(writer) &&
-             add_intervals(writer)))
+             add_block_events(writer) && add_balances(writer) && add_intervals(writer)))
         send_chunk(writer, out);
 
     writer->chunk.problem = string_id(writer, profile->recording.problem);

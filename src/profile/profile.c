@@ -13,6 +13,7 @@ void ms_profile_free(struct ms_profile *profile)
     ms_vec_free(&profile->renamed_threads);
     ms_tallies_free(&profile->tallies);
     ms_timeline_free(&profile->timeline);
+    ms_ledger_free(&profile->ledger);
     ms_map_free(&profile->frames_by_hash);
     ms_map_free(&profile->processes_by_serial);
     ms_map_free(&profile->threads_by_serial);
@@ -71,6 +72,12 @@ uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread)
         ms_vec_push(&profile->renamed_threads, index);
     }
     return index;
+}
+
+uint32_t ms_profile_unknown_stack(struct ms_profile *profile)
+{
+    struct ms_frame mark = {.kind = MS_FRAME_TRUNCATED, .function = "[no Python frame]"};
+    return ms_stack_push(&profile->stacks, MS_EMPTY_STACK, ms_profile_frame(profile, mark));
 }
 
 uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight)

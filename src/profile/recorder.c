@@ -240,12 +240,16 @@ uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread
                                                          .kernel_state = label->kernel_state});
 }
 
+static void use_sources_of(struct ms_recorder *recorder, const struct ms_process_label *process)
+{
+    recorder->sources.root = process->root;
+    recorder->sources.process_started = process->started;
+}
+
 bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sample,
                         struct ms_timed_sample *ret)
 {
-    const struct ms_process_label *process = sample->thread->process;
-    recorder->sources.root = process->root;
-    recorder->sources.process_started = process->started;
+    use_sources_of(recorder, sample->thread->process);
     *ret = (struct ms_timed_sample){
         .date = sample->time + recorder->date_of_time_zero,
         .weight = sample->weight,
@@ -260,6 +264,37 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const str
 {
     return (struct ms_resident_size){gauge->time + recorder->date_of_time_zero, gauge->resident,
                                      ms_recorder_process(recorder, gauge->process)};
+}
+
+bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news *news,
+                       struct ms_block_event *ret)
+{
+    const struct ms_birth *birth = news->birth;
+    if (!birth->trace)
+        return false;
+    use_sources_of(recorder, birth->thread->process);
+    *ret = (struct ms_block_event){
+        .date = birth->time + recorder->date_of_time_zero,
+        .stack = ms_recorder_stack(recorder, birth->trace)
+                     ?: ms_profile_unknown_stack(recorder->profile),
+        .thread = ms_recorder_thread(recorder, birth->thread),
+        .facts = news->facts,
+    };
+    return true;
+}
+
+struct ms_balance ms_recorder_balance(struct ms_recorder *recorder,
+                                      const struct ms_statement *statement)
+{
+    struct ms_strings *strings = &recorder->profile->strings;
+    return (struct ms_balance){
+        .date = statement->time + recorder->date_of_time_zero,
+        .process = ms_recorder_process(recorder, statement->process),
+        .blind_spots = statement->blind_spots,
+        .repeated_file = is_full(recorder) ? NULL : ms_intern(strings, statement->repeated_file),
+        .rival = ms_intern(strings, statement->rival),
+        .levels = statement->levels,
+    };
 }
 
 void ms_recorder_forget(struct ms_recorder *recorder)

@@ -13,6 +13,13 @@ void ms_tallies_add(struct ms_tallies *tallies, struct ms_tally tally)
     tallies->weight += tally.weight;
 }
 
+uint64_t ms_tallies_find(const struct ms_tallies *tallies, uint32_t thread, uint32_t stack)
+{
+    const struct ms_map_entry *entry =
+        ms_map_find(&tallies->by_key, (uint64_t)thread << 32 | stack);
+    return entry ? tallies->items[entry->number - 1].weight : 0;
+}
+
 void ms_tallies_clear(struct ms_tallies *tallies)
 {
     tallies->count = tallies->weight = 0;

@@ -29,16 +29,9 @@ static void copy_data(struct candidate *candidate)
     if (candidate->data)
         return;
     struct ms_range data = candidate->image.data;
-    size_t size = MS_MIN(data.end - data.start, DATA_SIZE_MAX);
-    candidate->data = ms_alloc(size);
-    while (candidate->data_size < size) {
-        struct ms_span rest = {data.start + candidate->data_size, size - candidate->data_size,
-                               candidate->data + candidate->data_size};
-        candidate->data_size += candidate->reader->gather(candidate->reader, &rest, 1);
-        /* There may be holes between segments. */
-        uint64_t hole = data.start + candidate->data_size;
-        candidate->data_size = MS_MIN(size, (hole | (MS_PAGE_SIZE - 1)) + 1 - data.start);
-    }
+    candidate->data_size = MS_MIN(data.end - data.start, DATA_SIZE_MAX);
+    candidate->data = ms_alloc(candidate->data_size);
+    ms_copy_readable(candidate->reader, data.start, candidate->data, candidate->data_size);
 }
 
 static bool find_version(struct candidate *candidate, uint64_t runtime, struct ms_version *ret)
@@ -146,6 +139,7 @@ static int examine(struct candidate *candidate, bool by_content, struct ms_runti
         .address = by_content ? scan_for_cookie(candidate) : exported(candidate, "_PyRuntime"),
         .evaluator = exported(candidate, EVALUATOR),
         .code = candidate->image.range,
+        .data = candidate->image.data,
     };
     bool looks_like_python = ret->address || exported(candidate, "Py_GetVersion");
     if (!looks_like_python && !by_content)
@@ -185,6 +179,7 @@ static void find_evaluator(struct ms_reader *reader, const struct ms_maps *maps,
         }
         if (runtime->evaluator) {
             runtime->code = candidate.image.range;
+            runtime->data = candidate.image.data;
             return;
         }
     }
@@ -227,4 +222,12 @@ int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, stru
         }
     }
     return -1;
+}
+
+bool ms_runtime_is_ending(struct ms_reader *reader, const struct ms_runtime *runtime)
+{
+    uint64_t state;
+    return !ms_peek(reader, runtime->address + runtime->layout.runtime_finalizing, &state,
+                    sizeof(state)) ||
+           state;
 }

@@ -166,7 +166,7 @@ static void write_processes(FILE *out, const struct ms_profile *profile)
 void ms_write_chrome(FILE *out, const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
-    struct writer writer = {.out = out, .profile = profile, .tracks = ms_tracks_build(profile)};
+    struct writer writer = {.out = out, .profile = profile, .tracks = ms_tracks_build(report)};
     prepare(&writer);
     fputs("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[", out);
     write_processes(out, profile);

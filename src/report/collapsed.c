@@ -14,7 +14,9 @@ static void write_counts(FILE *out, const struct ms_report *report, const struct
                 rate * (double)ms_observed_time(&profile->recording) /
                     (double)profile->recording.period);
     }
-    fprintf(out, " %" PRIu64 "\n", ms_sample_count(&profile->recording, call->weights.own));
+    fprintf(out, " %" PRIu64 "\n",
+            report->view == MS_VIEW_TIME ? ms_sample_count(&profile->recording, call->weights.own)
+                                         : call->weights.own);
 }
 
 void ms_write_collapsed(FILE *out, const struct ms_report *report)

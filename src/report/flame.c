@@ -63,7 +63,7 @@ struct ms_flame ms_flame_build(const struct ms_report *report, enum ms_grouping 
         report->by_process ? label_threads(&flame, profile, MS_BY_PROCESS) : NULL;
     flame.tree = ms_call_tree_build((struct ms_call_query){
         .profile = profile,
-        .tallies = &profile->tallies,
+        .tallies = ms_report_tallies(report),
         .base = report->baseline ? &report->baseline->tallies : NULL,
         .groups = frames,
         .process_groups = processes,

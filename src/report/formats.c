@@ -14,7 +14,10 @@ static const struct ms_format formats[] = {
      ms_write_collapsed},
     {"speedscope", {".speedscope.json", ".speedscope"}, MS_FORMAT_TIMED, ms_write_speedscope},
     {"pprof", {".pb.gz", ".pprof"}, MS_FORMAT_BINARY, ms_write_pprof},
-    {"chrome", {".trace.json", ".chrome.json"}, MS_FORMAT_TIMED, ms_write_chrome},
+    {"chrome",
+     {".trace.json", ".chrome.json"},
+     MS_FORMAT_TIMED | MS_FORMAT_TIME_ONLY,
+     ms_write_chrome},
     {"text", {".txt"}, MS_FORMAT_COMPARES | MS_FORMAT_PRINTED, ms_write_text},
 };
 

@@ -2,10 +2,12 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/buffer.h"
 #include "memspy/base/clock.h"
+#include "memspy/base/text.h"
 #include "memspy/report/json.h"
 #include "memspy/report/label.h"
 #include "memspy/report/markup.h"
 #include "memspy/report/summary.h"
+#include "memspy/report/verdict.h"
 
 /* Even a fault in the page could then neither load nor send anything. */
 #define POLICY \
@@ -72,14 +74,34 @@ static json_t *gaps_json(const struct ms_profile *profile)
 static json_t *printed(void (*print)(FILE *, const struct ms_profile *),
                        const struct ms_profile *profile)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
-    if (!stream)
-        ms_out_of_memory();
-    print(stream, profile);
-    fclose(stream);
-    return ms_json_label(text);
+    struct ms_text_stream stream;
+    print(ms_text_stream_open(&stream), profile);
+    return ms_json_label(ms_text_stream_close(&stream));
+}
+
+/* A comparison is of time alone. */
+static const struct ms_holdings *holdings_of(const struct ms_report *report)
+{
+    return report->baseline ? NULL : report->holdings;
+}
+
+static json_t *memory_json(const struct ms_report *report)
+{
+    const struct ms_holdings *holdings = holdings_of(report);
+    if (!holdings)
+        return json_null();
+    json_t *holders = json_array();
+    ms_vec_each(holder, &holdings->holders)
+        json_array_append_new(holders, json_pack("{si sf sf sf sf so}", "frame", (int)holder->frame,
+                                                 "bytes", holder->bytes, "low", holder->low, "high",
+                                                 holder->high, "samples", holder->samples, "blocks",
+                                                 ms_json_label(ms_bucket_text(holder->bucket))));
+    return json_pack("{ss so so so sb so}", "view",
+                     ms_view_name(report->view == MS_VIEW_TIME ? MS_VIEW_HELD : report->view),
+                     "headline", ms_json_label(ms_verdict_headline(holdings)), "remarks",
+                     ms_json_label(ms_holdings_text(ms_write_remarks, holdings)), "blindSpots",
+                     ms_json_label(ms_holdings_text(ms_write_blind_spots, holdings)),
+                     "allocatedIsLow", holdings->allocated_is_low, "holders", holders);
 }
 
 static json_t *recording_json(const struct ms_recording *recording)
@@ -104,6 +126,7 @@ static json_t *facts_json(const struct ms_report *report)
         report->baseline ? json_pack("{so so}", "name", ms_json_shown_text(report->baseline->name),
                                      "recording", recording_json(&report->baseline->recording))
                          : json_null());
+    json_object_set_new(root, "memory", memory_json(report));
     add_code(root, profile);
     add_tasks(root, profile);
     return root;
@@ -159,6 +182,16 @@ static void add_tables(ms_buffer *bytes, const struct ms_report *report)
     add_number(bytes, base->count);
     ADD_COLUMN(bytes, base, tally, tally->stack);
     ADD_COLUMN(bytes, base, tally, tally->weight);
+
+    const struct ms_holdings *holdings = holdings_of(report) ?: &(struct ms_holdings){0};
+    date = profile->recording.start / MS_MICROSECOND;
+    add_number(bytes, holdings->slices.count);
+    ms_vec_each(slice, &holdings->slices)
+        add_step(bytes, &date, slice->date);
+    ADD_COLUMN(bytes, &holdings->slices, slice, slice->stack);
+    ADD_COLUMN(bytes, &holdings->slices, slice, slice->thread);
+    ADD_COLUMN(bytes, &holdings->slices, slice, slice->allocated);
+    ADD_COLUMN(bytes, &holdings->slices, slice, slice->held);
 }
 
 static void write_base64(FILE *out, const ms_buffer *bytes)

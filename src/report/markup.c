@@ -13,7 +13,7 @@ EMBED(ms_page_style, PART("page.css"));
 EMBED(ms_page_script,
       PART("text.js") PART("canvas.js") PART("capture.js") PART("analysis.js") PART("lanes.js")
       PART("timeline.js") PART("branch.js") PART("flame.js") PART("table.js") PART("columns.js")
-      PART("header.js") PART("main.js"));
+      PART("header.js") PART("verdict.js") PART("main.js"));
 EMBED(ms_svg_style, PART("svg.css"));
 EMBED(ms_svg_script, PART("svg.js"));
 /* clang-format on */

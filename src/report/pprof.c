@@ -8,6 +8,7 @@
 #define MAPPING_ID 1
 
 struct writer {
+    const struct ms_report *report;
     const struct ms_profile *profile;
     struct ms_pool pool;
     struct ms_strings strings;
@@ -62,6 +63,18 @@ static struct labels thread_labels(struct writer *writer, const struct ms_thread
     return labels;
 }
 
+/* Memory has both its views, as in Go's heap profiles. All that is held was also allocated. */
+static void fill_values(const struct ms_report *report, const struct ms_tally *tally,
+                        int64_t values[2])
+{
+    bool is_time = report->view == MS_VIEW_TIME;
+    values[0] = (int64_t)(is_time ? ms_sample_count(&report->profile->recording, tally->weight)
+                                  : tally->weight);
+    values[1] =
+        (int64_t)(is_time ? tally->weight
+                          : ms_tallies_find(&report->holdings->held, tally->thread, tally->stack));
+}
+
 static void add_samples(struct writer *writer)
 {
     const struct ms_profile *profile = writer->profile;
@@ -71,12 +84,14 @@ static void add_samples(struct writer *writer)
         labels[i] = thread_labels(writer, &profile->threads.items[i]);
 
     ms_ids locations = {0};
-    ms_vec_each(tally, &profile->tallies) {
+    const struct ms_report *report = writer->report;
+    ms_vec_each(tally,
+                report->view == MS_VIEW_TIME ? &profile->tallies : &report->holdings->allocated) {
         locations.count = 0;
         for (uint32_t at = tally->stack; at != MS_EMPTY_STACK; at = nodes[at].caller)
             ms_vec_push(&locations, nodes[at].frame + 1);
-        int64_t values[] = {(int64_t)ms_sample_count(&profile->recording, tally->weight),
-                            (int64_t)tally->weight};
+        int64_t values[2];
+        fill_values(report, tally, values);
         MsPprof__Sample sample = MS_PPROF__SAMPLE__INIT;
         sample.n_location_id = locations.count;
         sample.location_id = locations.items;
@@ -146,15 +161,30 @@ static MsPprof__ValueType *value_type(struct writer *writer, const char *type, c
     return result;
 }
 
+static void fill_types(struct writer *writer, MsPprof__Profile *message)
+{
+    const struct ms_recording *recording = &writer->profile->recording;
+    enum ms_view view = writer->report->view;
+    MsPprof__ValueType **types = ms_pool_repeat(&writer->pool, message, sample_type, 2);
+    if (view == MS_VIEW_TIME) {
+        types[0] = value_type(writer, "samples", "count");
+        types[1] = value_type(writer, ms_mode_name(recording->mode), "nanoseconds");
+        message->period_type = types[1];
+        message->period = (int64_t)recording->period;
+    } else {
+        types[0] = value_type(writer, "alloc_space", "bytes");
+        types[1] = value_type(writer, "inuse_space", "bytes");
+        message->period_type = value_type(writer, "space", "bytes");
+        message->period = 1;
+        message->default_sample_type = types[view == MS_VIEW_HELD]->type;
+    }
+}
+
 static void add_the_rest(struct writer *writer)
 {
     const struct ms_recording *recording = &writer->profile->recording;
     MsPprof__Profile message = MS_PPROF__PROFILE__INIT;
-    message.period_type = value_type(writer, ms_mode_name(recording->mode), "nanoseconds");
-    message.period = (int64_t)recording->period;
-    message.n_sample_type = 2;
-    message.sample_type =
-        (MsPprof__ValueType *[]){value_type(writer, "samples", "count"), message.period_type};
+    fill_types(writer, &message);
     message.time_nanos = (int64_t)recording->start;
     message.duration_nanos = (int64_t)recording->figures.time;
     ms_autofree char *title = ms_profile_title(writer->profile);
@@ -168,7 +198,7 @@ static void add_the_rest(struct writer *writer)
 
 void ms_write_pprof(FILE *out, const struct ms_report *report)
 {
-    struct writer writer = {.profile = report->profile};
+    struct writer writer = {.report = report, .profile = report->profile};
     string_id(&writer, "");
     add_samples(&writer);
     add_the_rest(&writer);

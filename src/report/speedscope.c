@@ -70,7 +70,7 @@ static json_t *track_name(const struct ms_report *report, const struct ms_track 
 
 void ms_write_speedscope(FILE *out, const struct ms_report *report)
 {
-    struct ms_tracks tracks = ms_tracks_build(report->profile);
+    struct ms_tracks tracks = ms_tracks_build(report);
     fputs("{\"$schema\":\"" SCHEMA "\",\"exporter\":\"memspy " MS_VERSION "\",\"name\":", out);
     ms_json_put(out, ms_json_label(ms_profile_title(report->profile)));
     fputs(",\"activeProfileIndex\":0,\"shared\":{\"frames\":", out);
@@ -78,9 +78,10 @@ void ms_write_speedscope(FILE *out, const struct ms_report *report)
     fputs("},\"profiles\":[", out);
     ms_vec_each(track, &tracks.list) {
         fprintf(out,
-                "%s\n{\"type\":\"sampled\",\"unit\":\"nanoseconds\",\"startValue\":0,"
+                "%s\n{\"type\":\"sampled\",\"unit\":\"%s\",\"startValue\":0,"
                 "\"endValue\":%ju,\"name\":",
-                track == tracks.list.items ? "" : ",", (uintmax_t)track->weight);
+                track == tracks.list.items ? "" : ",",
+                report->view == MS_VIEW_TIME ? "nanoseconds" : "bytes", (uintmax_t)track->weight);
         ms_json_put(out, track_name(report, track));
         write_samples(out, &tracks, track);
         fputc('}', out);

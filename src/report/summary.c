@@ -72,6 +72,11 @@ void ms_write_quality(FILE *out, const struct ms_profile *profile)
             ms_rate_reached(figures), (double)MS_SECOND / (double)recording->period);
     write_losses(out, figures, recording->problem);
     write_pause(out, figures);
+    if (recording->memory)
+        fprintf(
+            out,
+            "Sampled %" PRIu64 " allocation%s. In all, the target was slowed by about %.1f%%.\n",
+            figures->allocations, ms_plural(figures->allocations), ms_slowdown_percent(figures));
 }
 
 void ms_write_caveats(FILE *out, const struct ms_profile *profile)

@@ -7,6 +7,7 @@
 #include "memspy/report/flame.h"
 #include "memspy/report/markup.h"
 #include "memspy/report/table.h"
+#include "memspy/report/verdict.h"
 
 /* In pixels. */
 #define WIDTH 1200
@@ -77,20 +78,27 @@ static void write_change(const struct picture *picture, const struct ms_call *ca
             change.is_noise ? 1 : 0.3 + 0.7 * MS_MIN(size / LARGE_CHANGE, 1));
 }
 
+static void write_amount(FILE *out, const struct ms_report *report, uint64_t weight)
+{
+    uint64_t samples = ms_sample_count(&report->profile->recording, weight);
+    if (report->view == MS_VIEW_TIME)
+        fprintf(out, "\n%ju sample%s, %s", (uintmax_t)samples, ms_plural(samples),
+                ms_duration_text(weight).text);
+    else
+        fprintf(out, "\n%s %s", ms_size_text(weight).text, ms_view_name(report->view));
+    fprintf(out, ", %.1f%%", ms_percent(weight, ms_report_tallies(report)->weight));
+}
+
 static void write_box(const struct picture *picture, struct box box, struct ms_flame_label label)
 {
     FILE *out = picture->out;
-    const struct ms_profile *profile = picture->report->profile;
     const struct ms_call *call = &picture->flame.tree.calls.items[box.call];
-    uint64_t samples = ms_sample_count(&profile->recording, call->weights.total);
     double width = (double)call->weights.total * picture->scale;
     fprintf(out, "<svg x=\"%.3f\" y=\"%u\" width=\"%.3f\" height=\"%d\"%s><title>", box.x,
             TOP + box.depth * ROW_HEIGHT, width, ROW_HEIGHT - 1,
             width < NARROW ? " class=\"narrow\"" : "");
     ms_put_markup(out, label.text);
-    fprintf(out, "\n%ju sample%s, %s, %.1f%%", (uintmax_t)samples, ms_plural(samples),
-            ms_duration_text(call->weights.total).text,
-            ms_percent(call->weights.total, profile->tallies.weight));
+    write_amount(out, picture->report, call->weights.total);
     if (picture->report->baseline)
         write_change(picture, call);
     else
@@ -124,9 +132,11 @@ static void write_heading(const struct picture *picture)
     FILE *out = picture->out;
     const struct ms_report *report = picture->report;
     ms_autofree char *title = ms_profile_title(report->profile);
-    ms_autofree char *quality =
-        ms_quality_line(&report->profile->recording, report->profile->tallies.weight);
-    ms_autofree char *against = report->baseline ? ms_baseline_line(report->baseline) : NULL;
+    ms_autofree char *quality = ms_report_quality_line(report);
+    ms_autofree char *remark = report->baseline ? ms_baseline_line(report->baseline)
+                               : report->view != MS_VIEW_TIME
+                                   ? ms_view_caption(report->view, report->holdings)
+                                   : NULL;
     unsigned height = TOP + picture->rows * ROW_HEIGHT + MARGIN;
     fprintf(out,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -137,8 +147,8 @@ static void write_heading(const struct picture *picture)
             WIDTH, height, WIDTH, height, ms_svg_style, MARGIN);
     ms_put_markup(out, title);
     fprintf(out, "</text>\n<text class=\"note\" x=\"%d\" y=\"44\">%s%s", MARGIN, quality,
-            against ? ". " : "");
-    ms_put_markup(out, against ?: "");
+            remark ? ". " : "");
+    ms_put_markup(out, remark ?: "");
     fprintf(out, "</text>\n<text id=\"search\" class=\"note\" x=\"%d\" y=\"66\"/>\n",
             WIDTH - MARGIN);
     write_legend(out, report->baseline);
@@ -146,7 +156,7 @@ static void write_heading(const struct picture *picture)
 
 void ms_write_svg(FILE *out, const struct ms_report *report)
 {
-    uint64_t weight = report->profile->tallies.weight;
+    uint64_t weight = ms_report_tallies(report)->weight;
     struct picture picture = {
         .out = out,
         .report = report,

@@ -37,6 +37,28 @@ char *ms_quality_line(const struct ms_recording *recording, uint64_t weight)
                      ms_overhead_percent(figures), recording->cut ? ", cut short" : "");
 }
 
+double ms_slowdown_percent(const struct ms_figures *figures)
+{
+    return ms_overhead_percent(figures) + ms_percent(figures->memory_cost, figures->memory_time);
+}
+
+char *ms_memory_quality_line(const struct ms_recording *recording)
+{
+    const struct ms_figures *figures = &recording->figures;
+    return ms_format("%" PRIu64 " allocation%s sampled over %s, target slowed by about %.1f%%%s",
+                     figures->allocations, ms_plural(figures->allocations),
+                     ms_duration_text(figures->time).text, ms_slowdown_percent(figures),
+                     recording->cut ? ", cut short" : "");
+}
+
+char *ms_report_quality_line(const struct ms_report *report)
+{
+    const struct ms_profile *profile = report->profile;
+    return report->view == MS_VIEW_TIME
+               ? ms_quality_line(&profile->recording, profile->tallies.weight)
+               : ms_memory_quality_line(&profile->recording);
+}
+
 char *ms_baseline_line(const struct ms_baseline *baseline)
 {
     ms_autofree char *name = ms_escape(baseline->name, "");
@@ -62,9 +84,13 @@ char *ms_rank_label(const struct ms_profile *profile, enum ms_grouping grouping,
     return ms_short_label(&profile->frames.items[id], grouping == MS_BY_LINE);
 }
 
-char *ms_rank_figures(const struct ms_rank *rank, uint64_t whole)
+char *ms_rank_figures(const struct ms_rank *rank, uint64_t whole, enum ms_view view)
 {
     struct ms_weights weights = rank->weights;
+    if (view != MS_VIEW_TIME)
+        return ms_format("%5.1f%% %6.1f%% %9s %9s  ", ms_percent(weights.own, whole),
+                         ms_percent(weights.total, whole), ms_size_text(weights.own).text,
+                         ms_size_text(weights.total).text);
     return ms_format("%5.1f%% %6.1f%% %8.2fs %8.2fs  ", ms_percent(weights.own, whole),
                      ms_percent(weights.total, whole), ms_seconds(weights.own),
                      ms_seconds(weights.total));
@@ -80,7 +106,7 @@ static void print_source(FILE *out, const struct ms_frame *frame)
           out);
 }
 
-void ms_table_print(FILE *out, struct ms_rank_query query, size_t limit)
+void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, size_t limit)
 {
     ms_ranking ranking = {0};
     ms_rank(query, &ranking);
@@ -92,7 +118,7 @@ void ms_table_print(FILE *out, struct ms_rank_query query, size_t limit)
     fprintf(out, "%s%s\n", MS_FIGURES_HEADER, ms_grouping_name(query.grouping));
     for (size_t i = 0; i < shown; i++) {
         const struct ms_rank *rank = &ranking.items[i];
-        ms_autofree char *figures = ms_rank_figures(rank, query.tallies->weight);
+        ms_autofree char *figures = ms_rank_figures(rank, query.tallies->weight, view);
         ms_autofree char *label = ms_rank_label(query.profile, query.grouping, rank->id);
         fprintf(out, "%s%s\n", figures, label);
         if (query.grouping == MS_BY_LINE)

@@ -5,6 +5,7 @@
 #include "memspy/base/text.h"
 #include "memspy/report/label.h"
 #include "memspy/report/table.h"
+#include "memspy/report/verdict.h"
 
 struct changed_function {
     uint32_t frame;
@@ -97,19 +98,47 @@ static void print_comparison(FILE *out, const struct ms_report *report)
     ms_vec_free(&ranking);
 }
 
-static void print_table(FILE *out, const struct ms_profile *profile, enum ms_grouping grouping,
+static void print_table(FILE *out, const struct ms_report *report, enum ms_grouping grouping,
                         size_t limit)
 {
     fputc('\n', out);
-    ms_table_print(out, (struct ms_rank_query){profile, &profile->tallies, .grouping = grouping},
-                   limit);
+    ms_table_print(
+        out,
+        (struct ms_rank_query){report->profile, ms_report_tallies(report), .grouping = grouping},
+        report->view, limit);
+}
+
+static void print_tables(FILE *out, const struct ms_report *report)
+{
+    if (report->by_process || report->profile->processes.count > 1)
+        print_table(out, report, MS_BY_PROCESS, report->row_limit);
+    if (report->by_thread)
+        print_table(out, report, MS_BY_THREAD, report->row_limit);
+    print_table(out, report, MS_BY_FUNCTION, report->row_limit);
+    if (report->view != MS_VIEW_HELD)
+        print_table(out, report, MS_BY_LINE, report->row_limit / 3);
+}
+
+/* The verdict goes last, where it stays on the screen. */
+void ms_write_memory_text(FILE *out, const struct ms_report *report)
+{
+    const struct ms_holdings *holdings = report->holdings;
+    if (ms_report_tallies(report)->weight) {
+        ms_autofree char *caption = ms_view_caption(report->view, holdings);
+        fprintf(out, "\n%s:\n", caption);
+        print_tables(out, report);
+    }
+    fputc('\n', out);
+    ms_write_verdict(out, report->profile, holdings,
+                     report->row_limit ? report->row_limit / 3 : SIZE_MAX);
+    ms_write_blind_spots(out, holdings);
 }
 
 void ms_write_text(FILE *out, const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
     ms_autofree char *title = ms_profile_title(profile);
-    ms_autofree char *quality = ms_quality_line(&profile->recording, profile->tallies.weight);
+    ms_autofree char *quality = ms_report_quality_line(report);
     fprintf(out, "%s\nFrom %s", title,
             ms_date_text(profile->recording.start, MS_DATE_FORMAT " %Z").text);
     if (profile->recording.host) {
@@ -117,14 +146,10 @@ void ms_write_text(FILE *out, const struct ms_report *report)
         ms_put_escaped(out, profile->recording.host, "");
     }
     fprintf(out, "\n%s\n", quality);
-    if (report->baseline) {
+    if (report->baseline)
         print_comparison(out, report);
-    } else if (profile->tallies.weight) {
-        if (report->by_process || profile->processes.count > 1)
-            print_table(out, profile, MS_BY_PROCESS, report->row_limit);
-        if (report->by_thread)
-            print_table(out, profile, MS_BY_THREAD, report->row_limit);
-        print_table(out, profile, MS_BY_FUNCTION, report->row_limit);
-        print_table(out, profile, MS_BY_LINE, report->row_limit / 3);
-    }
+    else if (report->view != MS_VIEW_TIME)
+        ms_write_memory_text(out, report);
+    else if (profile->tallies.weight)
+        print_tables(out, report);
 }

@@ -10,8 +10,20 @@ static int heaviest_first(const void *left, const void *right)
     return MS_COMPARE(b->weight, a->weight) ?: MS_COMPARE(a->thread, b->thread);
 }
 
-struct ms_tracks ms_tracks_build(const struct ms_profile *profile)
+static void add_sample(struct ms_tracks *tracks, struct ms_stack_mapping *stacks,
+                       struct ms_timed_sample sample)
 {
+    struct ms_track *track = &tracks->list.items[sample.thread];
+    track->thread = sample.thread;
+    track->weight += sample.weight;
+    sample.stack = ms_stack_map(stacks, sample.stack);
+    if (sample.weight)
+        ms_vec_push(&track->samples, sample);
+}
+
+struct ms_tracks ms_tracks_build(const struct ms_report *report)
+{
+    const struct ms_profile *profile = report->profile;
     struct ms_tracks tracks = {0};
     ms_autofree uint32_t *functions = ms_number_functions(profile, &tracks.functions);
     struct ms_stack_mapping stacks = {.from = &profile->stacks,
@@ -19,12 +31,16 @@ struct ms_tracks ms_tracks_build(const struct ms_profile *profile)
                                       .map_frame = ms_frame_by_table,
                                       .context = functions};
     ms_vec_lengthen(&tracks.list, profile->threads.count);
-    ms_vec_each(sample, &profile->timeline.samples) {
-        struct ms_track *track = &tracks.list.items[sample->thread];
-        track->thread = sample->thread;
-        track->weight += sample->weight;
-        ms_vec_push(&track->samples, *sample);
-        ms_vec_last(&track->samples)->stack = ms_stack_map(&stacks, sample->stack);
+    if (report->view == MS_VIEW_TIME) {
+        ms_vec_each(sample, &profile->timeline.samples)
+            add_sample(&tracks, &stacks, *sample);
+    } else {
+        ms_vec_each(slice, &report->holdings->slices)
+            add_sample(&tracks, &stacks,
+                       (struct ms_timed_sample){slice->date,
+                                                report->view == MS_VIEW_HELD ? slice->held
+                                                                             : slice->allocated,
+                                                slice->stack, slice->thread, 0});
     }
     ms_stack_mapping_free(&stacks);
     ms_vec_sort(&tracks.list, heaviest_first);

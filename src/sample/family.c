@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/sample/companion.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/kin.h"
 
@@ -37,7 +38,7 @@ static void adopt(struct ms_family *family, struct ms_visitor *visitor,
     struct ms_subject *child;
     struct ms_error err;
     int result = family->members.count < MEMBERS_MAX
-                     ? ms_subject_open(pid, visitor->options->native, &child, &err)
+                     ? ms_subject_open(pid, ms_sampling_unwinds(visitor->options), &child, &err)
                      : ms_fail(&err, MS_ERR_DENIED, "memspy follows %d at most", MEMBERS_MAX);
     if (result == 0) {
         child->python_ancestor = parent->has_python ? parent->process.pid : parent->python_ancestor;
@@ -104,6 +105,8 @@ static void check(struct ms_family *family, struct ms_visitor *visitor, struct m
 {
     bool was_hopeless = is_hopeless(subject);
     if (!ms_process_runs_same_program(&subject->process)) {
+        if (visitor->companion)
+            visitor->companion->part(visitor->companion, subject);
         ms_visit_let_go(visitor, subject);
         send_end(family, subject, now);
         ms_subject_follow_exec(subject);

@@ -9,6 +9,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/sample/admit.h"
+#include "memspy/sample/companion.h"
 #include "memspy/sample/family.h"
 #include "memspy/sample/governor.h"
 #include "memspy/sample/schedule.h"
@@ -23,6 +24,8 @@
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
 /* Counted in looks, not in time, since memspy as a whole may have been stopped. */
 #define SILENT_PULSES_MAX 40
+/* Of the overhead that is allowed. */
+#define SHARE_BESIDE_COMPANION 0.25
 
 struct ms_sampler {
     struct ms_sampling options;
@@ -56,29 +59,32 @@ struct ms_sampler {
     size_t backlog_bytes;
 };
 
-struct ms_sampler *ms_sampler_create(const struct ms_sampling *options)
+struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
+                                     struct ms_companion *companion)
 {
     struct ms_sampler *sampler = ms_alloc(sizeof(*sampler));
     sampler->options = *options;
     sampler->finish_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     sampler->visitor.options = &sampler->options;
-    sampler->visitor.tracer = ms_tracer_create();
+    sampler->visitor.companion = companion;
+    sampler->visitor.tracer = ms_tracer_create(companion ? &companion->advisor : NULL);
     ms_stack_copy_init(&sampler->visitor.copy, options->native);
-    sampler->governor =
-        (struct ms_governor){options->period, .max_overhead = options->max_overhead};
+    sampler->governor = (struct ms_governor){
+        options->period,
+        .max_overhead = options->max_overhead * (companion ? SHARE_BESIDE_COMPANION : 1)};
     sem_init(&sampler->call_to_duty, 0, 0);
     pthread_mutex_init(&sampler->lock, NULL);
     return sampler;
 }
 
-void ms_sampler_destroy(struct ms_sampler *sampler)
+bool ms_sampler_destroy(struct ms_sampler *sampler)
 {
     if (!sampler)
-        return;
+        return true;
     ms_sampler_let_go(sampler);
     /* A background that is stuck may yet wake, and keeps what it was using. */
     if (sampler->running)
-        return;
+        return false;
     if (sampler->has_standby) {
         sampler->dismissed = true;
         sem_post(&sampler->call_to_duty);
@@ -92,6 +98,7 @@ void ms_sampler_destroy(struct ms_sampler *sampler)
     ms_close_at(&sampler->finish_fd);
     pthread_mutex_destroy(&sampler->lock);
     free(sampler);
+    return true;
 }
 
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err)
@@ -104,7 +111,7 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct m
         return ms_check_seccomp(&standing, err);
 
     struct ms_subject *subject = NULL;
-    if (ms_subject_open(pid, sampler->options.native, &subject, err) < 0 ||
+    if (ms_subject_open(pid, ms_sampling_unwinds(&sampler->options), &subject, err) < 0 ||
         (!patient && ms_admit(subject, &sampler->options, err) < 0)) {
         ms_subject_close(subject);
         return -1;
@@ -247,7 +254,10 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
     sampler->heartbeat++;
     if (!ms_tracer_next(sampler->visitor.tracer, deadline, &stop))
         return false;
-    ms_visit_stop(&sampler->visitor, ms_family_find_thread(&sampler->family, stop.tid), &stop);
+    struct ms_companion *companion = sampler->visitor.companion;
+    struct ms_watched_thread *thread = ms_family_find_thread(&sampler->family, stop.tid);
+    if (!companion || !thread || !companion->take_stop(companion, thread, &stop))
+        ms_visit_stop(&sampler->visitor, thread, &stop);
     return true;
 }
 
@@ -272,20 +282,32 @@ static bool shift_must_change(struct ms_sampler *sampler, uint64_t now)
     return !sampler->visitor.pending_stops || now >= sampler->shift_change_deadline;
 }
 
+static void part_with_companion(struct ms_sampler *sampler)
+{
+    struct ms_companion *companion = sampler->visitor.companion;
+    for (size_t i = 0; companion && i < sampler->family.members.count; i++)
+        companion->part(companion, sampler->family.members.items[i]);
+}
+
 static void shift(void *context)
 {
     struct ms_sampler *sampler = context;
+    struct ms_companion *companion = sampler->visitor.companion;
     uint64_t now = ms_now();
     sampler->visitor.take_break = serve_waiting_stops;
     sampler->visitor.context = sampler;
     sampler->shift_change_deadline = MS_NEVER;
+    if (companion)
+        companion->begin_shift(companion, &sampler->visitor);
     for (uint64_t pulse = now + PULSE_INTERVAL;
          !is_over(sampler, now) && !shift_must_change(sampler, now); now = ms_now()) {
         uint64_t wake = MS_MIN(MS_MIN(sampler->schedule.due, pulse),
                                MS_MIN(sampler->deadline, sampler->shift_change_deadline));
         /* Stops come first, even when ticks are overdue: a thread is waiting in each. */
-        bool served = serve_stop(sampler, wake);
+        bool served = serve_stop(sampler, companion ? MS_MIN(wake, companion->due) : wake);
         now = ms_now();
+        if (!served && companion && now >= companion->due)
+            companion->act(companion, &sampler->family, now);
         if (served || now < wake || now >= sampler->deadline)
             continue;
         ms_family_update(&sampler->family, &sampler->visitor, now);
@@ -296,6 +318,8 @@ static void shift(void *context)
     }
 
     sampler->done = is_over(sampler, now);
+    if (sampler->done)
+        part_with_companion(sampler);
     for (uint64_t end = now + FINAL_PATIENCE;
          sampler->done && sampler->visitor.pending_stops && ms_now() < end;)
         serve_stop(sampler, end);
@@ -316,6 +340,8 @@ static void *supervise(void *context)
                                 &sampler->visitor.problem) < 0)
             sampler->failed = sampler->done = true;
     }
+    if (sampler->failed)
+        part_with_companion(sampler);
     publish(sampler);
     if (sampler->letting_go && !sampler->failed && !sampler->family.ended) {
         sampler->has_standby = pthread_create(&sampler->standby, NULL, supervise, sampler) == 0;

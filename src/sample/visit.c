@@ -53,11 +53,13 @@ static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
     if (thread->asleep && still_sleeps(thread))
         return;
     thread->has_run = true;
-    if (!thread->asleep) {
+    bool was_seen = thread->view.state != MS_TASK_GONE;
+    if (!thread->asleep)
         ms_task_look(&thread->task, &thread->view);
-        if (thread->view.state == MS_TASK_RUNNING)
-            return;
-    }
+    if (was_seen || thread->view.state == MS_TASK_RUNNING)
+        thread->stirred_at = ms_now();
+    if (!thread->asleep && thread->view.state == MS_TASK_RUNNING)
+        return;
     uint64_t run_count;
     bool exists = ms_task_run_count(&thread->task, &run_count);
     ms_visitor_send_sleep(visitor, thread);

@@ -20,6 +20,7 @@
 #include <unistd.h>
 
 #include "memspy/base/file.h"
+#include "memspy/target/alarm.h"
 
 #define GRANT_CAPABILITY                                                   \
     "in a container, add SYS_PTRACE (docker run --cap-add SYS_PTRACE, or " \
@@ -165,6 +166,22 @@ int ms_check_perf_events(struct ms_error *err)
             paranoia);
     return ms_fail(err, MS_ERR_SYSTEM, "the kernel gives no hardware breakpoint: %s",
                    strerror(failure));
+}
+
+int ms_check_alarms(pid_t pid, struct ms_error *err)
+{
+    struct ms_status status;
+    if (ms_status_read(pid, &status) < 0)
+        return 0;
+    /* No capability lets an event signal another user's process. */
+    if (geteuid() != 0 && geteuid() != status.real_uid && getuid() != status.real_uid)
+        return ms_fail(err, MS_ERR_DENIED,
+                       "they work only for the process's own user and for root; use sudo");
+    if (!ms_alarm_signal(&(struct ms_status){.caught_signals = status.caught_signals}, 0))
+        return ms_fail(err, MS_ERR_DENIED,
+                       "they need SIGURG or SIGWINCH to be left alone, and process %d handles both",
+                       pid);
+    return 0;
 }
 
 static char *user_name(uid_t uid)

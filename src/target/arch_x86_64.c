@@ -4,6 +4,7 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <time.h>
@@ -26,6 +27,33 @@ void ms_regs_set(struct ms_regs *regs, int number, uint64_t value)
 bool ms_regs_have(const struct ms_regs *regs, int number)
 {
     return number >= 0 && number < MS_REG_COUNT && (regs->known >> number & 1);
+}
+
+uint64_t ms_regs_argument(const struct ms_regs *regs, unsigned index)
+{
+    /* rdi, rsi, rdx, rcx, r8 and r9. */
+    static const int numbers[] = {5, 4, 1, 2, 8, 9};
+    return regs->value[numbers[index]];
+}
+
+uint64_t ms_regs_result(const struct ms_regs *regs)
+{
+    return regs->value[0];
+}
+
+bool ms_regs_contain(const struct ms_regs *regs, uint64_t value)
+{
+    for (int number = 0; number < MS_REG_COUNT; number++) {
+        if (ms_regs_have(regs, number) && regs->value[number] == value)
+            return true;
+    }
+    return false;
+}
+
+void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2])
+{
+    arguments[0] = logged[1];
+    arguments[1] = logged[0];
 }
 
 int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call)
@@ -98,6 +126,30 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
     };
     return call->number >= 0 && (size_t)call->number < MS_COUNT(traits) &&
            (traits[call->number] & trait);
+}
+
+bool ms_syscall_waits_for_ever(const struct ms_syscall *call)
+{
+    if (call->number == SYS_rt_sigtimedwait)
+        return !call->arguments[2];
+    return (call->number == SYS_epoll_wait || call->number == SYS_epoll_pwait) &&
+           (int)call->arguments[3] < 0;
+}
+
+bool ms_syscall_may_fall_short(const struct ms_syscall *call)
+{
+    switch (call->number) {
+    case SYS_recvfrom:
+        return call->arguments[3] & MSG_WAITALL;
+    case SYS_recvmsg:
+        return call->arguments[2] & MSG_WAITALL;
+    case SYS_read:
+    case SYS_accept:
+    case SYS_accept4:
+        return false;
+    default:
+        return ms_syscall_is(call, MS_SYSCALL_FRAGILE) && !ms_syscall_is(call, MS_SYSCALL_WAITS);
+    }
 }
 
 static bool poll_results_are_clear(const struct ms_syscall *call, struct ms_reader *reader)

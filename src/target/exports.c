@@ -95,12 +95,18 @@ void ms_exports_free(struct ms_exports *exports)
     *exports = (struct ms_exports){0};
 }
 
-uint64_t ms_exports_find(const struct ms_exports *exports, const char *name)
+const Elf64_Sym *ms_exports_symbol(const struct ms_exports *exports, const char *name)
 {
     for (size_t i = 0; i < exports->count; i++) {
         const Elf64_Sym *symbol = &exports->symbols[i];
         if (symbol->st_shndx != SHN_UNDEF && strcmp(exports->names + symbol->st_name, name) == 0)
-            return symbol->st_value;
+            return symbol;
     }
-    return 0;
+    return NULL;
+}
+
+uint64_t ms_exports_find(const struct ms_exports *exports, const char *name)
+{
+    const Elf64_Sym *symbol = ms_exports_symbol(exports, name);
+    return symbol ? symbol->st_value : 0;
 }

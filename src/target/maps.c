@@ -19,6 +19,8 @@ static bool parse_line(char *line, struct ms_mapping *mapping)
     char *end;
     mapping->start = strtoull(fields[0], &end, 16);
     mapping->end = *end ? strtoull(end + 1, NULL, 16) : 0;
+    mapping->readable = strchr(fields[1], 'r');
+    mapping->writable = strchr(fields[1], 'w');
     mapping->executable = strchr(fields[1], 'x');
     mapping->offset = strtoull(fields[2], NULL, 16);
     mapping->device = strtoull(fields[3], &end, 16) << 32;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -273,6 +274,28 @@ uint64_t ms_process_cpu_time(const struct ms_process *process)
 {
     clockid_t clock;
     return clock_getcpuclockid(process->pid, &clock) == 0 ? ms_clock_read(clock) : 0;
+}
+
+bool ms_process_shares_only_cpu(const struct ms_process *process)
+{
+    cpu_set_t ours;
+    cpu_set_t theirs;
+    return sched_getaffinity(0, sizeof(ours), &ours) == 0 && CPU_COUNT(&ours) == 1 &&
+           sched_getaffinity(process->view, sizeof(theirs), &theirs) == 0 &&
+           CPU_EQUAL(&ours, &theirs);
+}
+
+size_t ms_process_descriptor_count(const struct ms_process *process)
+{
+    /* From Linux 6.2 the folder's size is the count. */
+    struct stat info;
+    if (fstatat(process->tasks, view_path(process, "fd").text, &info, 0) == 0 && info.st_size > 0)
+        return (size_t)info.st_size;
+    ms_pid_list numbers = {0};
+    ms_list_ids(process->tasks, view_path(process, "fd").text, &numbers);
+    free(numbers.items);
+    /* The list leaves out descriptor 0. */
+    return numbers.count + (numbers.count > 0);
 }
 
 struct ms_process_origin ms_process_origin(const struct ms_process *process)

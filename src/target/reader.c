@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "memspy/target/arch.h"
+
 bool ms_peek(struct ms_reader *reader, uint64_t address, void *into, size_t size)
 {
     struct ms_span span = {.address = address, .size = size, .into = into};
@@ -24,4 +26,13 @@ int ms_read_u64(struct ms_reader *reader, uint64_t address, uint64_t *ret, struc
 int ms_read_i32(struct ms_reader *reader, uint64_t address, int32_t *ret, struct ms_error *err)
 {
     return ms_read(reader, address, ret, sizeof(*ret), err);
+}
+
+void ms_copy_readable(struct ms_reader *reader, uint64_t address, void *into, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        struct ms_span rest = {address + done, size - done, (char *)into + done};
+        done += reader->gather(reader, &rest, 1);
+        done += MS_PAGE_SIZE - (address + done) % MS_PAGE_SIZE;
+    }
 }

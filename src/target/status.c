@@ -53,6 +53,10 @@ static void parse_field(struct ms_status *status, const char *key, const char *v
         status->identity.group_count = count;
     } else if (strcmp(key, "CapEff") == 0) {
         status->capabilities = strtoull(value, NULL, 16);
+    } else if (strcmp(key, "SigCgt") == 0) {
+        status->caught_signals = strtoull(value, NULL, 16);
+    } else if (strcmp(key, "SigBlk") == 0) {
+        status->blocked_signals = strtoull(value, NULL, 16);
     } else if (strcmp(key, "Seccomp") == 0) {
         status->seccomp = last != 0;
     } else if (strstr(key, "voluntary_ctxt_switches")) {

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -28,13 +29,16 @@
 struct tracee {
     pid_t tid;
     bool leader;
+    bool kept;
 };
 
 struct ms_tracer {
+    struct ms_tracer_advisor *advisor;
     MS_VEC(struct tracee) held;
     pthread_mutex_t held_lock; /* against the watchdog, which only reads */
     bool wants_new_shift;
     bool unchecked_events; /* a SIGCHLD was taken, and not every held thread asked since */
+    pid_t likeliest;       /* the thread that it was about */
     unsigned spin_failures;
     unsigned stops_until_spin;
 
@@ -43,9 +47,10 @@ struct ms_tracer {
     void *context;
 };
 
-struct ms_tracer *ms_tracer_create(void)
+struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor)
 {
     struct ms_tracer *tracer = ms_alloc(sizeof(*tracer));
+    tracer->advisor = advisor;
     pthread_mutex_init(&tracer->held_lock, NULL);
     return tracer;
 }
@@ -107,14 +112,28 @@ static bool is_stop_signal(int signal)
 
 /*
  * Being traced can fail a wait with EINTR: through the interrupt, or through a signal that the
- * thread ignores. Only threads seen running are held, so the wait has just begun and may begin
- * again. If a handler runs first, the kernel still gives the EINTR that it would have given.
+ * thread ignores. Such a wait has just begun, or has no timeout, and may begin again; or else its
+ * caller retries. If a handler runs first, the kernel still gives the EINTR that it would have
+ * given.
  */
-static void hide_interruption(const struct ms_stop *stop)
+static void hide_interruption(const struct ms_tracer *tracer, const struct ms_stop *stop)
 {
     if (stop->call.result == -EINTR && ms_syscall_is(&stop->call, MS_SYSCALL_FRAGILE) &&
-        !stop->job_control)
+        !stop->job_control &&
+        !(stop->signal && tracer->advisor && tracer->advisor->retries_call(tracer->advisor, stop)))
         ms_arch_set_syscall_result(stop->tid, -ERESTARTNOHAND);
+}
+
+static void recognise_alarm(const struct ms_tracer *tracer, struct ms_stop *stop)
+{
+    siginfo_t info;
+    if (!stop->signal || !tracer->advisor ||
+        ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &info) < 0 || info.si_code != POLL_IN ||
+        !tracer->advisor->owns_alarm(tracer->advisor, stop->tid, stop->signal, info.si_fd))
+        return;
+    stop->signal = 0;
+    stop->by_alarm = true;
+    stop->alarm = info.si_fd;
 }
 
 static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
@@ -136,7 +155,8 @@ static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret
     int signal = info.si_status & 0xff;
     ret->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : signal;
     ret->job_control = is_stop_signal(signal);
-    hide_interruption(ret);
+    recognise_alarm(tracer, ret);
+    hide_interruption(tracer, ret);
     return true;
 }
 
@@ -204,18 +224,25 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
     return 0;
 }
 
+static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
+{
+    if (find(tracer, tid))
+        return 0;
+    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
+        return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
+                              : ms_explain_untraceable(tid, err);
+    pthread_mutex_lock(&tracer->held_lock);
+    ms_vec_push(&tracer->held, (struct tracee){.tid = tid, .leader = tid == pid});
+    pthread_mutex_unlock(&tracer->held_lock);
+    return 0;
+}
+
 int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
 {
-    if (!find(tracer, tid)) {
-        if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
-            return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
-                                  : ms_explain_untraceable(tid, err);
-        pthread_mutex_lock(&tracer->held_lock);
-        ms_vec_push(&tracer->held, (struct tracee){.tid = tid, .leader = tid == pid});
-        pthread_mutex_unlock(&tracer->held_lock);
-    }
+    if (seize(tracer, pid, tid, err) < 0)
+        return -1;
     if (ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
-        ms_tracer_disown(tracer, tid);
+        ms_tracer_dismiss(tracer, tid);
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
     }
     return 0;
@@ -227,8 +254,11 @@ static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     struct timespec timeout = ms_timespec(MS_MIN(ms_time_until(deadline), MS_SECOND));
-    if (sigtimedwait(&signals, NULL, &timeout) == SIGCHLD)
-        tracer->unchecked_events = true;
+    siginfo_t info;
+    if (sigtimedwait(&signals, &info, &timeout) != SIGCHLD)
+        return;
+    tracer->unchecked_events = true;
+    tracer->likeliest = info.si_pid;
 }
 
 /* Going to sleep would add our own wake-up to the pause, but spinning only helps on another CPU. */
@@ -249,7 +279,7 @@ static bool spin(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
     return false;
 }
 
-bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
+static bool await_any_stop(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
 {
     if (spin(tracer, tid, ret))
         return true;
@@ -261,10 +291,41 @@ bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
     return true;
 }
 
+/* A stop stays until its thread is resumed, so ms_tracer_next will find this one again. */
+static bool leave_for_later(struct ms_tracer *tracer, pid_t tid)
+{
+    tracer->unchecked_events = true;
+    tracer->likeliest = tid;
+    return false;
+}
+
+bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
+{
+    return await_any_stop(tracer, tid, ret) && (!ret->by_alarm || leave_for_later(tracer, tid));
+}
+
+bool ms_tracer_await_alarm(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
+                           struct ms_stop *ret)
+{
+    while (find(tracer, tid)) {
+        if (poll_thread(tracer, tid, ret))
+            return ret->by_alarm || leave_for_later(tracer, tid);
+        if (ms_now() >= deadline)
+            break;
+        /* The thread may need this very CPU. */
+        sched_yield();
+    }
+    return false;
+}
+
 bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop *ret)
 {
     if (!tracer->unchecked_events)
         wait_for_event(tracer, deadline);
+    pid_t likeliest = tracer->likeliest;
+    tracer->likeliest = 0;
+    if (find(tracer, likeliest) && poll_thread(tracer, likeliest, ret))
+        return true;
     for (size_t i = 0; tracer->unchecked_events && i < tracer->held.count; i++) {
         if (poll_thread(tracer, tracer->held.items[i].tid, ret))
             return true;
@@ -282,17 +343,41 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop, bool
      * A thread that gets signals or is about to wait is better off untraced. Detaching also puts a
      * thread back into a job-control stop, which continuing would end.
      */
-    hold = hold && !stop->signal && !stop->job_control &&
-           !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE);
+    hold =
+        hold && !stop->signal && !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE);
+    hold = (hold || ms_tracer_keeps(tracer, stop->tid)) && !stop->job_control;
     if (ptrace(hold ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0)
-        ms_tracer_disown(tracer, stop->tid);
+        ms_tracer_dismiss(tracer, stop->tid);
     else if (!hold)
         forget(tracer, stop->tid);
 }
 
 void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid)
 {
-    tracer->wants_new_shift |= find(tracer, tid) != NULL;
+    const struct tracee *tracee = find(tracer, tid);
+    tracer->wants_new_shift |= tracee && !tracee->kept;
+}
+
+int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
+{
+    if (seize(tracer, pid, tid, err) < 0)
+        return -1;
+    find(tracer, tid)->kept = true;
+    return 0;
+}
+
+bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid)
+{
+    const struct tracee *tracee = find(tracer, tid);
+    return tracee && tracee->kept;
+}
+
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid)
+{
+    struct tracee *tracee = find(tracer, tid);
+    if (tracee)
+        tracee->kept = false;
+    ms_tracer_disown(tracer, tid);
 }
 
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer)

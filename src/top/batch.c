@@ -25,28 +25,34 @@ static void print_activity(FILE *out, const struct ms_top_picture *picture)
     fputc('\n', out);
 }
 
-static void print_table(FILE *out, const struct ms_report *report,
-                        const struct ms_top_picture *picture, enum ms_grouping grouping)
+static void print_table(FILE *out, const struct ms_report *report, const struct ms_tallies *tallies,
+                        enum ms_grouping grouping)
 {
     fputc('\n', out);
-    ms_table_print(
-        out, (struct ms_rank_query){report->profile, &picture->since_start, .grouping = grouping},
-        report->row_limit);
+    ms_table_print(out, (struct ms_rank_query){report->profile, tallies, .grouping = grouping},
+                   report->view, report->row_limit);
 }
 
 void ms_top_print(FILE *out, const struct ms_report *report, const struct ms_top_picture *picture)
 {
+    bool shows_time = report->view == MS_VIEW_TIME;
+    const struct ms_tallies *tallies = &picture->since_start;
     ms_autofree char *title = ms_profile_title(report->profile);
-    ms_autofree char *quality = ms_quality_line(&picture->recording, picture->since_start.weight);
+    ms_autofree char *quality = shows_time ? ms_quality_line(&picture->recording, tallies->weight)
+                                           : ms_memory_quality_line(&picture->recording);
     fprintf(out, "%s\n", title);
     print_activity(out, picture);
     fprintf(out, "%s\n", quality);
-    if (report->by_process)
-        print_table(out, report, picture, MS_BY_PROCESS);
-    if (report->by_thread)
-        print_table(out, report, picture, MS_BY_THREAD);
-    print_table(out, report, picture, MS_BY_FUNCTION);
-    if (!picture->recording.figures.samples)
-        fprintf(out, "No samples: %s\n", ms_explain_empty(&picture->recording));
+    if (!shows_time) {
+        ms_write_memory_text(out, report);
+    } else {
+        if (report->by_process)
+            print_table(out, report, tallies, MS_BY_PROCESS);
+        if (report->by_thread)
+            print_table(out, report, tallies, MS_BY_THREAD);
+        print_table(out, report, tallies, MS_BY_FUNCTION);
+        if (!picture->recording.figures.samples)
+            fprintf(out, "No samples: %s\n", ms_explain_empty(&picture->recording));
+    }
     fputc('\n', out);
 }

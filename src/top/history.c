@@ -66,6 +66,8 @@ void ms_top_history_end_moment(struct ms_top_history *history)
 void ms_top_history_reset(struct ms_top_history *history)
 {
     ms_tallies_clear(&history->since_start);
+    ms_ledger_restart(&history->profile->ledger);
+    history->since = history->profile->recording.end;
     history->recent.count = 0;
 }
 
@@ -87,6 +89,8 @@ void ms_top_picture_refresh(struct ms_top_picture *picture, const struct ms_top_
     ms_vec_each(moment, &history->moments)
         ms_vec_push(&picture->moments, *moment);
 
+    if (picture->recording.memory)
+        ms_holdings_estimate(history->profile, &picture->holdings);
     ms_tallies_clear(&picture->recent);
     ms_vec_each(each, &history->recent) {
         struct ms_timed_sample sample = *each;
@@ -106,4 +110,5 @@ void ms_top_picture_free(struct ms_top_picture *picture)
     ms_tallies_free(&picture->since_start);
     ms_tallies_free(&picture->recent);
     ms_vec_free(&picture->moments);
+    ms_holdings_free(&picture->holdings);
 }

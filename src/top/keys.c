@@ -46,7 +46,14 @@ static void choose(struct ms_top_view *view, int key)
         view->sort = (view->sort + 1) % MS_TOP_SORT_COUNT;
         view->place.follows = false;
     }
-    view->recent ^= key == 'w';
+    if (key == 'm' && view->profile->recording.memory)
+        view->measure = (view->measure + 1) % MS_VIEW_COUNT;
+    else if (key == 'm')
+        ms_top_view_notify(view, ms_strdup("Start top with --memory to see memory."));
+    if (key == 'w' && view->measure != MS_VIEW_TIME)
+        ms_top_view_notify(view, ms_strdup("Memory is counted since the start; r starts again."));
+    else
+        view->recent ^= key == 'w';
     view->paused ^= key == 'p' || key == ' ';
     view->shows_help = key == '?' || key == 'h' || key == KEY_F(1);
 }
@@ -80,6 +87,7 @@ static const struct binding {
      .help = {"f l t P", "functions, lines, threads, processes"}},
     {{'s', KEY_F(6)}, choose, .help = {"s", "sort by own time, total time or name"}},
     {{'/', KEY_F(3), KEY_F(4)}, start_filter, .help = {"/", "show only rows that have some text"}},
+    {{'m'}, choose, .help = {"m", "with --memory: bytes held, bytes allocated or time"}},
     {{'w'}, choose, .help = {"w", "the last 10 seconds, or all since the start"}},
     {{'p', ' '}, choose, .help = {"p Space", "hold the picture; sampling goes on"}},
     {{'r'}, NULL, MS_TOP_RESET, {"r", "start counting again"}},

@@ -7,6 +7,7 @@
 #include "memspy/base/text.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/table.h"
+#include "memspy/report/verdict.h"
 #include "memspy/top/keys.h"
 #include "memspy/top/terminal.h"
 
@@ -95,7 +96,10 @@ static void draw_choices(struct screen *screen)
         put_owned(MS_STYLE_ALERT, ms_format(" %s ", view->ending ?: "Paused"));
         ms_terminal_put(MS_STYLE_PLAIN, " ");
     }
-    ms_terminal_put(MS_STYLE_STRONG, view->recent ? "Last 10 s" : "Since the start");
+    if (view->measure == MS_VIEW_TIME)
+        ms_terminal_put(MS_STYLE_STRONG, view->recent ? "Last 10 s" : "Since the start");
+    else
+        put_owned(MS_STYLE_STRONG, ms_view_caption(view->measure, &view->picture.holdings));
     if (view->place.has_owner) {
         ms_terminal_put(MS_STYLE_PLAIN, ", in ");
         put_owned(MS_STYLE_STRONG,
@@ -109,6 +113,29 @@ static void draw_choices(struct screen *screen)
     }
 }
 
+/* Frees @text. Lines that are too long go on in the next row, as far as there is room. */
+static void draw_paragraphs(struct screen *screen, enum ms_style style, char *text)
+{
+    size_t width = (size_t)MS_MAX(screen->size.columns - 1, 1);
+    for (const char *rest = text; *rest && screen->row < screen->size.rows / 2;) {
+        size_t length = strcspn(rest, "\n");
+        const char *space = length > width ? memrchr(rest, ' ', width + 1) : NULL;
+        length = space ? (size_t)(space - rest) : length;
+        next_row(screen);
+        put_owned(style, ms_strndup(rest, length));
+        rest += length + (rest[length] != '\0');
+    }
+    free(text);
+}
+
+static void draw_verdict(struct screen *screen)
+{
+    const struct ms_holdings *holdings = &screen->view->picture.holdings;
+    draw_paragraphs(screen, MS_STYLE_STRONG, ms_verdict_headline(holdings));
+    draw_paragraphs(screen, MS_STYLE_YELLOW, ms_holdings_text(ms_write_blind_spots, holdings));
+    draw_paragraphs(screen, MS_STYLE_PLAIN, ms_holdings_text(ms_write_remarks, holdings));
+}
+
 static void draw_heading(struct screen *screen)
 {
     const struct ms_top_picture *picture = &screen->view->picture;
@@ -120,7 +147,11 @@ static void draw_heading(struct screen *screen)
         draw_meter(screen, RESIDENT, "Resident", MS_STYLE_CYAN);
         next_row(screen);
         put_owned(MS_STYLE_FAINT,
-                  ms_quality_line(&picture->recording, picture->since_start.weight));
+                  screen->view->measure == MS_VIEW_TIME
+                      ? ms_quality_line(&picture->recording, picture->since_start.weight)
+                      : ms_memory_quality_line(&picture->recording));
+        if (screen->view->measure != MS_VIEW_TIME)
+            draw_verdict(screen);
     }
     draw_choices(screen);
 }
@@ -139,6 +170,18 @@ static void draw_columns(struct screen *screen)
     ms_terminal_pad(MS_STYLE_BAR, TO_THE_END);
 }
 
+static void draw_range(const struct ms_top_view *view, const struct ms_top_row *row,
+                       enum ms_style style)
+{
+    ms_vec_each(holder, &view->picture.holdings.holders) {
+        if (holder->frame != row->rank.id || view->place.has_owner ||
+            row->relation != MS_EVERYTHING)
+            continue;
+        ms_autofree char *range = ms_holder_range_text(holder);
+        put_owned(style, ms_format("  [%s]", range));
+    }
+}
+
 static void draw_row(const struct ms_top_view *view, const struct ms_top_row *row, bool selected)
 {
     static const enum ms_style by_origin[] = {[MS_ORIGIN_USER] = MS_STYLE_STRONG,
@@ -153,8 +196,10 @@ static void draw_row(const struct ms_top_view *view, const struct ms_top_row *ro
     const struct ms_frame *frame =
         view->place.grouping < MS_BY_THREAD ? &view->profile->frames.items[row->rank.id] : NULL;
     enum ms_style plain = selected ? MS_STYLE_SELECTED : MS_STYLE_PLAIN;
-    put_owned(plain, ms_rank_figures(&row->rank, view->whole));
+    put_owned(plain, ms_rank_figures(&row->rank, view->whole, view->measure));
     ms_terminal_put(frame && !selected ? by_origin[ms_frame_origin(frame)] : plain, row->label);
+    if (frame && view->measure == MS_VIEW_HELD && view->place.grouping == MS_BY_LINE)
+        draw_range(view, row, selected ? plain : MS_STYLE_YELLOW);
     if (frame && frame->source && view->place.grouping == MS_BY_LINE) {
         ms_terminal_put(plain, frame->source_changed ? "  (changed) " : "  ");
         put_owned(selected ? plain : MS_STYLE_FAINT, ms_escape(frame->source, ""));
@@ -168,6 +213,10 @@ static void explain_no_rows(const struct ms_top_view *view)
     if (view->whole)
         ms_terminal_put(MS_STYLE_PLAIN, view->place.has_subject ? "It has no samples in this time."
                                                                 : "No row has that text.");
+    else if (view->measure != MS_VIEW_TIME)
+        ms_terminal_put(MS_STYLE_PLAIN, view->measure == MS_VIEW_HELD
+                                            ? "No line is to blame so far."
+                                            : "No allocation was sampled so far.");
     else if (recording->figures.samples)
         ms_terminal_put(MS_STYLE_PLAIN, "No samples in this time.");
     else if (recording->figures.ticks)
@@ -229,7 +278,9 @@ static void draw_footer(const struct screen *screen)
         {"s", "sort"},
         {"/", "filter"},
         {view->trail.count ? "Esc" : "Enter", view->trail.count ? "back" : "calls"},
-        {"w", "window"},
+        {view->profile->recording.memory ? "m" : "w",
+         view->profile->recording.memory ? ms_view_name((view->measure + 1) % MS_VIEW_COUNT)
+                                         : "window"},
         {"p", view->paused ? "go on" : "pause"},
         {"c", "save"},
     };

@@ -79,12 +79,20 @@ static void find_selection(struct ms_top_view *view)
     }
 }
 
+static const struct ms_tallies *tallies_of(const struct ms_top_view *view)
+{
+    const struct ms_top_picture *picture = &view->picture;
+    if (view->measure == MS_VIEW_TIME)
+        return view->recent ? &picture->recent : &picture->since_start;
+    return view->measure == MS_VIEW_HELD ? &picture->holdings.held : &picture->holdings.allocated;
+}
+
 void ms_top_view_update(struct ms_top_view *view)
 {
     struct ms_tallies owned = {0};
     struct ms_rank_query query = {
         .profile = view->profile,
-        .tallies = view->recent ? &view->picture.recent : &view->picture.since_start,
+        .tallies = tallies_of(view),
         .grouping = view->place.grouping,
         .order = view->sort == MS_TOP_BY_OWN ? MS_ORDER_OWN : MS_ORDER_TOTAL,
     };

@@ -10,11 +10,12 @@ MAY_INCLUDE = {
     "python": "base target",
     "native": "base target",
     "sample": "base target python native",
-    "profile": "base target/sources.h python/plumbing.h native sample",
+    "memory": "base target python native sample",
+    "profile": "base target/sources.h python/plumbing.h native sample memory/terms.h memory/news.h",
     "report": "base profile",
     "top": "base profile report",
     "daemon": "base target",
-    "cli": "base target native/debuginfod.h sample profile report top daemon",
+    "cli": "base target native/debuginfod.h sample memory profile report top daemon",
 }
 
 

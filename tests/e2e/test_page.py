@@ -66,7 +66,7 @@ def test_zoom(page):
     page.point("#flame", *page.box(0.2, 2)).click().perform()
     assert page.hover("#flame", *page.box(0.95, 2)).startswith("parse\n")
     assert page.hover("#flame", *page.box(0.4, 3)).startswith("decode\n")
-    page["#unzoom"].click()
+    page["#flame-unzoom"].click()
     assert page.hover("#flame", *page.box(0.95, 2)).startswith("dgemm\n")
 
 

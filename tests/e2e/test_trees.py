@@ -146,6 +146,7 @@ def test_a_top_that_is_not_python(system_python, launch):
     assert [each["pid"] for each in result["children"]] == [child]
     sleep = launch("sleep", 100)
     assert "nor is any under it" in complaint("dump", "-s", sleep.pid)
+    assert "nor is any under it" in complaint("dump", "-s", "--nonblocking", sleep.pid)
     assert "no running Python" in complaint("attach", "-s", sleep.pid, "-d", 0.1)
 
 

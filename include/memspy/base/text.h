@@ -19,6 +19,17 @@ char *ms_escape(const char *text, const char *also);
 char *ms_escape_invalid(const char *text);
 void ms_put_escaped(FILE *out, const char *text, const char *also);
 
+/* Collects what is printed. */
+struct ms_text_stream {
+    FILE *file;
+    char *text;
+    size_t size;
+};
+
+FILE *ms_text_stream_open(struct ms_text_stream *stream);
+/* The caller frees the result. */
+char *ms_text_stream_close(struct ms_text_stream *stream);
+
 bool ms_starts_with(const char *text, const char *prefix);
 bool ms_ends_with(const char *text, const char *suffix);
 const char *ms_basename(const char *path);

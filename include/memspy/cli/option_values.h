@@ -29,6 +29,8 @@ enum {
     MS_OPTION_FOLDER,
     MS_OPTION_MAX_AGE,
     MS_OPTION_MAX_SIZE,
+    MS_OPTION_MEMORY,
+    MS_OPTION_VIEW,
 };
 
 int ms_option_apply(struct ms_options *options, int key, const char *value, struct ms_error *err);

@@ -32,6 +32,8 @@ struct ms_options {
     bool help;
     const char *output; /* NULL if not given */
     const struct ms_format *format;
+    bool has_view;
+    enum ms_view view;
 
     /* For attach --daemon. */
     bool daemon;
@@ -51,3 +53,6 @@ struct ms_options {
 int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
                      struct ms_error *err);
 void ms_options_print_help(FILE *out, enum ms_command_bit command);
+/* For a recording with memory: as asked, or else the bytes held unless something speaks for time.
+ */
+enum ms_view ms_options_view(const struct ms_options *options);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/base/error.h"
-#include "memspy/report/report.h"
+#include "memspy/cli/options.h"
 
 struct ms_output {
     FILE *stream;
@@ -25,6 +25,10 @@ int ms_output_fail(const struct ms_output *output, struct ms_error *err);
 /* Fails if anything written to standard output was lost. */
 int ms_output_flush_stdout(struct ms_error *err);
 
+/* The report that @options ask for. Fills @holdings, if the profile has memory. */
+struct ms_report ms_output_plan_report(const struct ms_options *options,
+                                       const struct ms_profile *profile,
+                                       struct ms_holdings *holdings);
 /* Opens, writes and closes. */
 int ms_output_report(const char *path, const struct ms_format *format,
                      const struct ms_report *report, struct ms_error *err);

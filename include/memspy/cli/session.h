@@ -5,6 +5,7 @@
 #include "memspy/cli/signals.h"
 #include "memspy/cli/tape.h"
 #include "memspy/daemon/client.h"
+#include "memspy/memory/tracker.h"
 #include "memspy/profile/recorder.h"
 #include "memspy/sample/sampler.h"
 #include "memspy/top/history.h"
@@ -13,11 +14,13 @@ struct ms_session {
     pid_t pid;
     struct ms_sampler *sampler;
     struct ms_sampler_news news;
+    struct ms_tracker *tracker; /* NULL without --memory */
+    struct ms_memory_news memory_news;
     /* Its timeline holds only what is not on the tape yet, and it has no tallies. */
     struct ms_profile profile;
     struct ms_recorder recorder;
     struct ms_tape tape;
-    struct ms_top_history *history; /* also gets the samples, unless it is NULL */
+    struct ms_top_history *history; /* unless NULL, gets the samples, and the profile a ledger */
     struct ms_room_maker room;
     struct ms_debuginfod debuginfod;
     struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */

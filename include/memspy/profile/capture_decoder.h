@@ -13,7 +13,7 @@ struct ms_capture_decoder {
     struct ms_profile contents;
 
     MS_VEC(const char *) strings;
-    uint64_t sample_date, size_date, interval_date;
+    uint64_t sample_date, size_date, interval_date, block_date, balance_date;
     uint64_t weight;
 };
 

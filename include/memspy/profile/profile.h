@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "memspy/base/intern.h"
+#include "memspy/profile/ledger.h"
 #include "memspy/profile/stack_tree.h"
 #include "memspy/profile/tally.h"
 #include "memspy/profile/timeline.h"
@@ -55,6 +56,7 @@ struct ms_recording {
     uint64_t period; /* the weight that counts as one sample */
     enum ms_mode mode;
     bool native;
+    bool memory;
     const char *host;
     struct ms_figures figures;
     const char *problem; /* the latest reason for a dropped sample, or NULL */
@@ -74,6 +76,7 @@ struct ms_profile {
     ms_ids renamed_threads; /* since they were last saved */
     struct ms_tallies tallies;
     struct ms_timeline timeline;
+    struct ms_ledger ledger;
 
     struct ms_map frames_by_hash;
     struct ms_map processes_by_serial;
@@ -89,6 +92,9 @@ void ms_profile_free(struct ms_profile *profile);
 uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame);
 uint32_t ms_profile_process(struct ms_profile *profile, struct ms_profiled_process process);
 uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread);
+
+/* For an allocation that has no frame to show. */
+uint32_t ms_profile_unknown_stack(struct ms_profile *profile);
 
 /* Rounded to the nearest, but never to none. */
 uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight);

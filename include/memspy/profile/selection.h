@@ -22,6 +22,7 @@ struct ms_selection {
     enum ms_mode mode;
     struct ms_thread_filter filter;
     bool keeps_timeline; /* beside the tallies */
+    bool keeps_blocks;   /* and the events of --memory in it, beside the ledger */
     bool without_source;
     bool without_native;
 };

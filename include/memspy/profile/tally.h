@@ -22,5 +22,7 @@ struct ms_tallies {
 };
 
 void ms_tallies_add(struct ms_tallies *tallies, struct ms_tally tally);
+/* 0 if there is none. */
+uint64_t ms_tallies_find(const struct ms_tallies *tallies, uint32_t thread, uint32_t stack);
 void ms_tallies_clear(struct ms_tallies *tallies);
 void ms_tallies_free(struct ms_tallies *tallies);

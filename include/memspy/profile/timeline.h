@@ -3,6 +3,7 @@
 
 #include "memspy/base/map.h"
 #include "memspy/base/vec.h"
+#include "memspy/memory/terms.h"
 #include "memspy/sample/figures.h"
 
 #define MS_STATE_BITS 7
@@ -31,13 +32,33 @@ struct ms_interval {
     struct ms_figures figures;
 };
 
+struct ms_block_event {
+    uint64_t date; /* of the block's allocation */
+    uint32_t stack;
+    uint32_t thread;
+    struct ms_block_facts facts;
+};
+
+/* One reading of a process's books. */
+struct ms_balance {
+    uint64_t date;
+    uint32_t process;
+    unsigned blind_spots;
+    const char *repeated_file; /* these two may be NULL */
+    const char *rival;
+    struct ms_levels levels;
+};
+
 typedef MS_VEC(struct ms_timed_sample) ms_timed_samples;
+typedef MS_VEC(struct ms_balance) ms_balances;
 
 /* A zeroed one is ready. Samples are only roughly in order: some come late. */
 struct ms_timeline {
     ms_timed_samples samples;
     MS_VEC(struct ms_resident_size) sizes;
     MS_VEC(struct ms_interval) intervals;
+    MS_VEC(struct ms_block_event) blocks;
+    ms_balances balances;
     MS_VEC(size_t) latest; /* by thread: the index of its latest sample, plus one */
 };
 

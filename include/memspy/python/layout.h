@@ -19,6 +19,7 @@ enum ms_line_format {
 /* X(name, limit): a published value must be below its limit. */
 #define MS_LAYOUT_FIELDS(X) \
     X(runtime_interpreters, LARGE) X(runtime_gil, LARGE) X(runtime_gc, LARGE) \
+    X(runtime_finalizing, LARGE) \
     X(interpreter_next, LARGE) X(interpreter_id, LARGE) X(interpreter_states, LARGE) \
     X(interpreter_modules, LARGE) X(interpreter_gil, LARGE) X(interpreter_gc, LARGE) \
     X(interpreter_evaluator, LARGE) X(interpreter_code_generation, LARGE) \
@@ -36,6 +37,7 @@ enum ms_line_format {
     X(owner_entry, SMALL) X(reference_tag_mask, SMALL) \
     X(code_file, SMALL) X(code_name, SMALL) X(code_first_line, SMALL) X(code_lines, SMALL) \
     X(code_version, SMALL) X(code_first_traceable, SMALL) X(code_bytecode, SMALL) \
+    X(code_bytecode_object, SMALL) \
     X(code_bytecode_copies, SMALL) X(copies_entries, SMALL) X(line_format, SMALL) \
     X(object_type, SMALL) X(object_size, SMALL) \
     X(type_name, SMALL) X(type_flags, SMALL) X(type_basic_size, SMALL) \

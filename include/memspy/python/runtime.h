@@ -10,6 +10,7 @@ struct ms_runtime {
     uint64_t address;     /* of _PyRuntime */
     uint64_t evaluator;   /* of _PyEval_EvalFrameDefault, or 0 if unknown */
     struct ms_range code; /* the image that holds the interpreter */
+    struct ms_range data; /* its writable part */
 };
 
 /*
@@ -18,3 +19,5 @@ struct ms_runtime {
  */
 int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, struct ms_runtime *ret,
                     struct ms_error *err);
+/* Whether it has begun to shut down, and so to free everything, or is gone. */
+bool ms_runtime_is_ending(struct ms_reader *reader, const struct ms_runtime *runtime);

@@ -1,7 +1,7 @@
 /* Frames, threads and processes as one line of safe text. The caller frees the results. */
 #pragma once
 
-#include "memspy/profile/profile.h"
+#include "memspy/profile/origin.h"
 
 /* "function (file:line)", or "function (library)" for native code with no line. */
 char *ms_frame_label(const struct ms_frame *frame);
@@ -13,16 +13,3 @@ char *ms_thread_text(const struct ms_thread *thread);
 char *ms_process_text(const struct ms_profiled_process *process);
 /* "Process 4242, Python 3.13.1: python app.py" */
 char *ms_profile_title(const struct ms_profile *profile);
-
-/* Whose code a frame is, as far as its path tells. */
-enum ms_origin {
-    MS_ORIGIN_USER,
-    MS_ORIGIN_LIBRARY,
-    MS_ORIGIN_STANDARD,
-    MS_ORIGIN_NATIVE,
-    MS_ORIGIN_NONE, /* a mark, such as a gap */
-};
-
-enum ms_origin ms_frame_origin(const struct ms_frame *frame);
-/* "user", "library", "standard", "native" or "none". */
-const char *ms_origin_name(enum ms_origin origin);

@@ -1,7 +1,7 @@
 /* Each thread's samples in order, as stacks of functions, for viewers that show time. */
 #pragma once
 
-#include "memspy/profile/profile.h"
+#include "memspy/report/report.h"
 
 struct ms_track {
     uint32_t thread;
@@ -15,5 +15,5 @@ struct ms_tracks {
     ms_ids functions;             /* a frame of each */
 };
 
-struct ms_tracks ms_tracks_build(const struct ms_profile *profile);
+struct ms_tracks ms_tracks_build(const struct ms_report *report);
 void ms_tracks_free(struct ms_tracks *tracks);

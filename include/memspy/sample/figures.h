@@ -49,6 +49,9 @@ struct ms_figures {
     uint64_t active_ticks; /* in which some thread ran */
     uint64_t gil_ticks;    /* in which some thread held a GIL, if that was watched */
     uint64_t unread_processes;
+    uint64_t allocations; /* that were sampled */
+    uint64_t memory_cost; /* what that took from the target, as estimated */
+    uint64_t memory_time; /* for which it went on */
 
     /* The rest are not sums. */
     uint64_t longest_pause;

@@ -11,7 +11,13 @@ struct ms_sampling {
     bool subprocesses;
     bool native;
     bool nonblocking;
+    bool memory;      /* a companion samples allocations, and has most of the overhead */
     bool watches_gil; /* on every tick, whatever is sampled */
     /* One tick for each start, with a sample for every thread, even one that cannot be read. */
     bool single_tick;
 };
+
+static inline bool ms_sampling_unwinds(const struct ms_sampling *options)
+{
+    return options->native || options->memory;
+}

@@ -10,9 +10,13 @@
 
 struct ms_sampler;
 
-struct ms_sampler *ms_sampler_create(const struct ms_sampling *options);
-/* Lets go first. */
-void ms_sampler_destroy(struct ms_sampler *sampler);
+struct ms_companion;
+
+/* @companion may be NULL. */
+struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
+                                     struct ms_companion *companion);
+/* Lets go first. False if its background is stuck, and may yet use the companion. */
+bool ms_sampler_destroy(struct ms_sampler *sampler);
 
 /*
  * Gives it its process, before it first starts. Unless @patient, it must be running a

@@ -42,7 +42,8 @@ struct ms_watched_thread {
     bool ended;
     bool runs_python; /* when it was last read */
 
-    bool has_run; /* since its children were last listed */
+    bool has_run;        /* since its children were last listed */
+    uint64_t stirred_at; /* when it was last found to have run, or 0 */
     bool asleep;
     uint64_t run_count;        /* when it was seen asleep */
     struct ms_task_view view;  /* of that sleep */

@@ -5,8 +5,11 @@
 #include "memspy/sample/stack_copy.h"
 #include "memspy/target/tracer.h"
 
+struct ms_companion;
+
 struct ms_visitor {
     const struct ms_sampling *options;
+    struct ms_companion *companion; /* or NULL */
     struct ms_tracer *tracer;
     struct ms_stack_copy copy;
     ms_samples samples; /* taken since the caller last emptied it */

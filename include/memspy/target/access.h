@@ -38,6 +38,9 @@ bool ms_seccomp_allows_perf_events(void);
 /* Tries a hardware breakpoint on memspy itself. */
 int ms_check_perf_events(struct ms_error *err);
 
+/* Fails if a breakpoint in @pid could not stop its thread. */
+int ms_check_alarms(pid_t pid, struct ms_error *err);
+
 /* Fills @err with the cause and remedy of a refusal to read the thread @id. Returns -1. */
 int ms_explain_unreadable(pid_t id, struct ms_error *err);
 /* The same for a refusal to trace a thread whose memory can be read. */

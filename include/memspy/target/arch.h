@@ -42,6 +42,17 @@ struct ms_regs {
 void ms_regs_set(struct ms_regs *regs, int number, uint64_t value);
 bool ms_regs_have(const struct ms_regs *regs, int number);
 
+/* At a function's first instruction, where the return address is on top of the stack. */
+uint64_t ms_regs_argument(const struct ms_regs *regs, unsigned index);
+/* At the instruction after a call. */
+uint64_t ms_regs_result(const struct ms_regs *regs);
+bool ms_regs_contain(const struct ms_regs *regs, uint64_t value);
+
+/* The registers of the first two arguments as a perf event's mask, and in the order that it gives.
+ */
+#define MS_PERF_ARGUMENT_REGISTERS (UINT64_C(3) << 4)
+void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2]);
+
 #define MS_NO_SYSCALL (-1)
 
 struct ms_syscall {
@@ -69,6 +80,11 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
  * left.
  */
 bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *reader);
+
+/* Whether a fragile call can begin again at any time, and be the same. */
+bool ms_syscall_waits_for_ever(const struct ms_syscall *call);
+/* Whether a signal could end it with only a part of its data moved. */
+bool ms_syscall_may_fall_short(const struct ms_syscall *call);
 
 /* The function called by the instruction before @return_address, or 0 if the code does not say. */
 uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);

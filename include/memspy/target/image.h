@@ -52,5 +52,7 @@ struct ms_exports {
 /* Gives an empty table if there is none to read. */
 struct ms_exports ms_exports_read(struct ms_reader *reader, const struct ms_image *image);
 void ms_exports_free(struct ms_exports *exports);
-/* The file address of a symbol that the object defines, or 0. */
+/* A symbol that the object defines, or NULL. */
+const Elf64_Sym *ms_exports_symbol(const struct ms_exports *exports, const char *name);
+/* Its address in the file, or 0. */
 uint64_t ms_exports_find(const struct ms_exports *exports, const char *name);

@@ -10,6 +10,8 @@ struct ms_mapping {
     uint64_t device;
     uint64_t inode;
     const char *path; /* empty for anonymous memory; without the mark of a deleted file */
+    bool readable;
+    bool writable;
     bool executable;
 };
 

@@ -50,6 +50,11 @@ char *ms_process_command(const struct ms_process *process);
 uint64_t ms_process_resident_size(const struct ms_process *process);
 uint64_t ms_process_cpu_time(const struct ms_process *process);
 
+/* Whether it and memspy are both confined to one and the same CPU. */
+bool ms_process_shares_only_cpu(const struct ms_process *process);
+/* 0 if they cannot be listed. */
+size_t ms_process_descriptor_count(const struct ms_process *process);
+
 struct ms_process_origin {
     time_t started;
     uint64_t stack_top; /* of the first thread; 0 if unknown */

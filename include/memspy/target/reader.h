@@ -25,6 +25,9 @@ struct ms_reader {
 /* For reads whose failure needs no explanation. */
 bool ms_peek(struct ms_reader *reader, uint64_t address, void *into, size_t size);
 
+/* Leaves alone the parts of @into whose pages cannot be read. */
+void ms_copy_readable(struct ms_reader *reader, uint64_t address, void *into, size_t size);
+
 /* These fail with MS_ERR_TORN, naming the address. */
 int ms_read(struct ms_reader *reader, uint64_t address, void *into, size_t size,
             struct ms_error *err);

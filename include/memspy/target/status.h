@@ -25,6 +25,8 @@ struct ms_status {
     struct ms_identity identity; /* for file access */
     uint64_t capabilities;       /* the effective set */
     uint64_t switches;
+    uint64_t caught_signals; /* a bit for each, from 1 */
+    uint64_t blocked_signals;
     bool seccomp;
 };
 

@@ -16,11 +16,21 @@ struct ms_stop {
     bool ended; /* the thread is gone, and the rest is empty */
     int signal; /* on its way to the thread, or 0 */
     bool job_control;
+    bool by_alarm; /* whose signal is memspy's own, and goes no further */
+    int alarm;     /* its descriptor */
     struct ms_regs regs;
     struct ms_syscall call;
 };
 
-struct ms_tracer *ms_tracer_create(void);
+/* What only the owner of a thread's alarms knows. */
+struct ms_tracer_advisor {
+    bool (*owns_alarm)(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd);
+    /* Whether the code that made the call goes on after EINTR, for the time that was left. */
+    bool (*retries_call)(struct ms_tracer_advisor *self, const struct ms_stop *stop);
+};
+
+/* @advisor may be NULL. */
+struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor);
 void ms_tracer_destroy(struct ms_tracer *tracer);
 
 /*
@@ -34,6 +44,9 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
 int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
 /* Waits for @tid, which was just interrupted, for as long as a thread on a CPU takes to stop. */
 bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
+/* Stays on the CPU until @deadline, for an alarm of @tid. Other stops are left for later. */
+bool ms_tracer_await_alarm(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
+                           struct ms_stop *ret);
 /* Waits for any thread to stop. False at @deadline, and possibly sooner. */
 bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop *ret);
 /* Passes on any signal and lets the thread run. With @hold it stays seized, if that is safe. */
@@ -41,6 +54,14 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop, bool
 
 /* Notes that @tid has gone to sleep or ended, and so must not be held any longer. */
 void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid);
+/*
+ * Keeps a thread seized without stopping it, asleep or not, until it is dismissed. The end of the
+ * shift and a job-control stop release it all the same.
+ */
+int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
+bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid);
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid);
+
 /* Whether some thread is waiting to be released by the end of the shift. */
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer);
 

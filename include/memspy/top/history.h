@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/base/clock.h"
-#include "memspy/profile/profile.h"
+#include "memspy/profile/holdings.h"
 
 #define MS_TOP_RECENT (10 * MS_SECOND)
 
@@ -20,11 +20,13 @@ struct ms_top_picture {
     struct ms_tallies since_start; /* these two cannot be added to */
     struct ms_tallies recent;
     MS_VEC(struct ms_top_moment) moments;
+    struct ms_holdings holdings; /* with --memory */
 };
 
 /* A zeroed one with its profile is ready. */
 struct ms_top_history {
-    const struct ms_profile *profile;
+    struct ms_profile *profile;
+    uint64_t since; /* the date of the last reset, or 0 */
     struct ms_tallies since_start;
     ms_timed_samples recent;
     MS_VEC(struct ms_top_moment) moments;

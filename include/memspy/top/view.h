@@ -40,6 +40,7 @@ struct ms_top_view {
     struct ms_top_picture picture;
     struct ms_top_place place;
     MS_VEC(struct ms_top_place) trail;
+    enum ms_view measure;
     enum ms_top_sort sort;
     bool recent;
     bool paused;

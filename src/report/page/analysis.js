@@ -155,6 +155,21 @@ function weighStacks({ samples, stacks, recording }, { from, to, mode, threads }
 }
 
 /**
+ * The bytes that each stack allocated in the range, or that it still holds of those.
+ * @param {Capture} capture
+ * @param {Choices} choices
+ * @param {MemoryView} view
+ */
+function weighBlocks({ slices, stacks }, { from, to, threads }, view) {
+  const { time, stack, thread } = slices;
+  const weights = new Float64Array(stacks.size);
+  slices[view].forEach((bytes, at) => {
+    if (time[at] >= from && time[at] < to && threads[thread[at]]) weights[stack[at]] += bytes;
+  });
+  return weights;
+}
+
+/**
  * Adds up values by the index that each has in `indexes`, leaving out those with none.
  * @param {Float64Array} values
  * @param {Int32Array} indexes
@@ -190,10 +205,12 @@ class Analysis {
    * @param {Capture} capture
    * @param {Calls} calls
    * @param {Choices} choices
+   * @param {MemoryView} [view] without one, it is of time
    */
-  constructor(capture, calls, choices) {
+  constructor(capture, calls, choices, view) {
     const { stacks, frames, recording, gaps } = capture;
-    const byStack = weighStacks(capture, choices);
+    const byStack = view ? weighBlocks(capture, choices, view) : weighStacks(capture, choices);
+    this.view = view;
     this.capture = capture;
     this.calls = calls;
     this.now = new Sums(capture, calls, byStack);

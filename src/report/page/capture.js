@@ -7,6 +7,16 @@
  * @typedef {{start: number, length: number, period: number, meanPeriod: number,
  *     observed: number}} Recording
  *
+ * @typedef {"held" | "allocated"} MemoryView
+ * @typedef {object} MemoryFacts
+ * @property {MemoryView} view
+ * @property {string} headline
+ * @property {string} remarks
+ * @property {string} blindSpots
+ * @property {boolean} allocatedIsLow
+ * @property {{frame: number, bytes: number, low: number, high: number, samples: number,
+ *     blocks: string}[]} holders
+ *
  * @typedef {object} Facts
  * @property {Recording} recording
  * @property {Mode} mode
@@ -14,6 +24,7 @@
  * @property {[from: number, to: number][]} gaps
  * @property {string} quality
  * @property {string} caveats
+ * @property {MemoryFacts | null} memory
  * @property {{name: string, recording: Recording} | null} baseline
  * @property {[name: string, place: string | null, origin: Origin][]} functions
  * @property {[fn: number, line: number, nativeFile: string | null, source: string | null,
@@ -107,5 +118,13 @@ async function loadCapture() {
   const baseStacks = reader.indexes(rows);
   const baseWeights = new Float64Array(stacks.size);
   reader.amounts(rows, 1e9).forEach((weight, row) => (baseWeights[baseStacks[row]] += weight));
-  return { ...facts, stacks, samples, sizes, baseWeights };
+  rows = reader.number();
+  const slices = {
+    time: reader.times(rows),
+    stack: reader.indexes(rows),
+    thread: reader.indexes(rows),
+    allocated: reader.amounts(rows, 1),
+    held: reader.amounts(rows, 1),
+  };
+  return { ...facts, stacks, samples, sizes, baseWeights, slices };
 }

@@ -1,5 +1,5 @@
 // The columns of the two tables. They read whichever analysis is current.
-/* exported functionColumns, lineColumns */
+/* exported functionColumns, lineColumn, lineColumns, bytesColumn */
 
 const OWN_HELP = "Time in it alone";
 const TOTAL_HELP = "Time in it and in all that it calls; recursion counts once";
@@ -99,16 +99,40 @@ function functionColumns({ functions, baseline }, current) {
 }
 
 /**
- * @param {Capture} capture
- * @param {() => Analysis} current
- * @returns {Column[]}
+ * @param {Pick<Capture, "frames" | "functions">} capture
+ * @param {(id: number) => number} frameOf
+ * @returns {Column}
  */
-function lineColumns({ frames, functions }, current) {
+function lineColumn({ frames, functions }, frameOf) {
   /** @type {(frame: number, shorten: (path: string) => string) => string} */
   const place = (frame, shorten) => {
     const [fn, line, nativeFile] = frames[frame];
     return shorten((line ? nativeFile : null) ?? functions[fn][1] ?? "") + (line ? `:${line}` : "");
   };
+  return {
+    name: "Line",
+    isText: true,
+    value: (id) => place(frameOf(id), shortPath),
+    fill(id, cell) {
+      const frame = frameOf(id);
+      const [fn, , , source, changed] = frames[frame];
+      const [name, , origin] = functions[fn];
+      const warning = changed ? " · the file had changed since the process started" : "";
+      cell.title = `${source ?? name}\n${place(frame, String)}`;
+      cell.append(
+        make("div", "source", swatch(origin), source || name),
+        make("div", "place", `${place(frame, shortPath)}${source ? ` in ${name}` : ""}${warning}`),
+      );
+    },
+  };
+}
+
+/**
+ * @param {Capture} capture
+ * @param {() => Analysis} current
+ * @returns {Column[]}
+ */
+function lineColumns(capture, current) {
   return [
     shareColumn(
       "Own",
@@ -116,24 +140,19 @@ function lineColumns({ frames, functions }, current) {
       (frame) => current().lineOwn[frame] / current().now.whole,
     ),
     shareColumn("Total", TOTAL_HELP, (frame) => current().lineTotal[frame] / current().now.whole),
-    {
-      name: "Line",
-      isText: true,
-      value: (frame) => place(frame, shortPath),
-      fill(frame, cell) {
-        const [fn, , , source, changed] = frames[frame];
-        const [name, , origin] = functions[fn];
-        const warning = changed ? " · the file had changed since the process started" : "";
-        cell.title = `${source ?? name}\n${place(frame, String)}`;
-        cell.append(
-          make("div", "source", swatch(origin), source || name),
-          make(
-            "div",
-            "place",
-            `${place(frame, shortPath)}${source ? ` in ${name}` : ""}${warning}`,
-          ),
-        );
-      },
-    },
+    lineColumn(capture, (frame) => frame),
   ];
+}
+
+/**
+ * @param {(id: number) => number} bytes
+ * @returns {Column}
+ */
+function bytesColumn(bytes) {
+  return {
+    name: "Memory",
+    help: "What it allocated itself, counted as in the memory graph",
+    value: bytes,
+    fill: (id, cell) => cell.append(bytes(id) ? formatBytes(bytes(id)) : "–"),
+  };
 }

@@ -13,13 +13,16 @@ const LARGE_CHANGE = 0.25;
 
 class FlameGraph {
   /**
+   * @param {string} id of its canvas, which those of its other parts start with
    * @param {Branch} root
-   * @param {() => void} onZoom
    */
-  constructor(root, onZoom) {
-    this.canvas = byId("flame", HTMLCanvasElement);
-    this.window = byId("flame-window", HTMLElement);
-    this.onZoom = onZoom;
+  constructor(id, root) {
+    this.canvas = byId(id, HTMLCanvasElement);
+    this.window = byId(`${id}-window`, HTMLElement);
+    this.sheet = byId(`${id}-sheet`, HTMLElement);
+    this.detail = byId(`${id}-detail`, HTMLElement);
+    this.unzoom = byId(`${id}-unzoom`, HTMLButtonElement);
+    this.unzoom.addEventListener("click", () => this.zoom(this.root));
     this.root = this.zoomed = this.chosen = root;
     /** @type {Branch | null} */
     this.hovered = null;
@@ -54,7 +57,7 @@ class FlameGraph {
     this.hovered = null;
     if (turned) this.window.scrollTop = 0;
     this.layOut();
-    this.onZoom();
+    this.unzoom.disabled = !this.zoomed.parent;
   }
 
   /** @param {Branch} branch */
@@ -62,7 +65,7 @@ class FlameGraph {
     this.zoomed = branch;
     this.layOut();
     this.choose(branch);
-    this.onZoom();
+    this.unzoom.disabled = !this.zoomed.parent;
   }
 
   /** @param {Branch} branch */
@@ -99,8 +102,7 @@ class FlameGraph {
       row = next.length ? next : undefined;
       if (row) this.rows.push(row);
     }
-    byId("flame-sheet", HTMLElement).style.height =
-      `${Math.max(this.rows.length, ROWS_MIN) * ROW_HEIGHT}px`;
+    this.sheet.style.height = `${Math.max(this.rows.length, ROWS_MIN) * ROW_HEIGHT}px`;
     // The window may have gained or lost its scroll bar.
     if (mayRepeat && this.canvas.clientWidth !== width) this.layOut(false);
     else this.draw();
@@ -161,10 +163,10 @@ class FlameGraph {
     }
     context.fillStyle = style("soft");
     context.font = `13px ${style("sans")}`;
-    if (!this.rows.length) context.fillText("No samples here.", 4, ROW_HEIGHT);
-    byId("flame-detail", HTMLElement).replaceChildren(
-      ...(this.rows.length ? this.describe(this.chosen) : []),
-    );
+    const isHeld = this.root.plan.analysis.view === "held";
+    const nothing = isHeld ? "Nothing from here is still held." : "No samples here.";
+    if (!this.rows.length) context.fillText(nothing, 4, ROW_HEIGHT);
+    this.detail.replaceChildren(...(this.rows.length ? this.describe(this.chosen) : []));
   }
 
   /**
@@ -196,8 +198,12 @@ class FlameGraph {
     const [name, place] = functions[branch.fn] ?? ["all", null];
     const figures = [
       formatPercent(branch.total / this.root.total || 0),
-      formatTime(branch.total),
-      plural(Math.round(branch.total / recording.meanPeriod), "sample"),
+      ...(analysis.view
+        ? [`${formatBytes(branch.total)} ${analysis.view}`]
+        : [
+            formatTime(branch.total),
+            plural(Math.round(branch.total / recording.meanPeriod), "sample"),
+          ]),
     ];
     if (!inverted && branch.own) figures.push(`${formatPercent(branch.own / this.root.total)} own`);
     const lines = [make("div", "name", name), make("div", "", figures.join(" · "))];

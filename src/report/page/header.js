@@ -1,5 +1,5 @@
 // The parts of the page that never change: what was recorded, and the choices that it offers.
-/* exported fillHeader, fillChoices, followTheme */
+/* exported fillHeader, fillChoices, followTheme, paragraphs */
 
 const LISTED_MAX = 1000;
 

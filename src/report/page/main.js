@@ -22,25 +22,41 @@ class Page {
       capture,
       oncePerFrame(() => this.analyse()),
     );
+    this.view = byId("view", HTMLSelectElement);
+    fillVerdict(capture, (fn) => this.pick(fn));
     this.analysis = new Analysis(capture, this.calls, this.choices());
-    const unzoom = byId("unzoom", HTMLButtonElement);
-    /** @type {FlameGraph} */
-    this.flame = new FlameGraph(this.root(), () => (unzoom.disabled = !this.flame.zoomed.parent));
+    this.memory = this.analyseMemory();
+    this.flame = new FlameGraph("flame", this.root(this.analysis));
+    this.memoryFlame = this.memory && new FlameGraph("memory", this.root(this.memory));
+
     const current = () => this.analysis;
+    /** @type {(columns: Column[], bytes: (memory: Analysis) => Float64Array) => Column[]} */
+    const withBytes = (columns, bytes) =>
+      this.memory
+        ? [
+            ...columns.slice(0, -1),
+            bytesColumn((id) => (this.memory ? bytes(this.memory)[id] : 0)),
+            ...columns.slice(-1),
+          ]
+        : columns;
     this.functions = new Table(
       "functions",
-      functionColumns(capture, current),
+      withBytes(functionColumns(capture, current), (memory) => memory.now.functionOwn),
       capture.baseline ? 2 : 0,
       (fn) => this.pick(fn),
     );
-    this.lines = new Table("lines", lineColumns(capture, current), 0, (frame) =>
-      this.pick(capture.frames[frame][0]),
+    this.lines = new Table(
+      "lines",
+      withBytes(lineColumns(capture, current), (memory) => memory.lineOwn),
+      0,
+      (frame) => this.pick(capture.frames[frame][0]),
     );
 
     this.listen();
     followTheme(() => {
       this.timeline.draw();
       this.flame.draw();
+      this.memoryFlame?.draw();
     });
     this.measureTimeline();
     this.show();
@@ -67,19 +83,24 @@ class Page {
     );
     on("magnify", "click", () => this.timeline.magnify());
     on("whole", "click", () => this.timeline.showAll());
-    on("unzoom", "click", () => this.flame.zoom(this.flame.root));
+    on("view", "change", () => this.analyse());
     addEventListener("keydown", (event) => this.press(event));
     // The page's own scroll bar changes widths too.
     new ResizeObserver(
       oncePerFrame(() => {
         this.timeline.measure();
-        this.flame.layOut();
+        this.layOut();
       }),
     ).observe(byId("command", HTMLElement));
     addEventListener(
       "resize",
-      oncePerFrame(() => this.flame.layOut()),
+      oncePerFrame(() => this.layOut()),
     );
+  }
+
+  layOut() {
+    this.flame.layOut();
+    this.memoryFlame?.layOut();
   }
 
   /** @param {KeyboardEvent} event */
@@ -94,6 +115,7 @@ class Page {
       n: () => this.native.click(),
       t: () => this.timeline.canvas.focus(),
       g: () => this.flame.canvas.focus(),
+      m: () => this.memoryFlame?.canvas.focus(),
     };
     const action = actions[event.key];
     if (!action) return;
@@ -117,8 +139,9 @@ class Page {
     return { from, to, mode: /** @type {Mode} */ (mode), threads, processes };
   }
 
-  root() {
-    return Branch.root(this.analysis, this.invert.checked, this.byBaseline.checked);
+  /** @param {Analysis} analysis */
+  root(analysis) {
+    return Branch.root(analysis, this.invert.checked, this.byBaseline.checked);
   }
 
   /** A function that was picked goes before a search. */
@@ -132,8 +155,14 @@ class Page {
     this.timeline.measure({ ...this.choices(), calls: this.calls, marked: this.marked() });
   }
 
+  analyseMemory() {
+    const view = /** @type {MemoryView} */ (this.view.value);
+    return this.capture.memory && new Analysis(this.capture, this.calls, this.choices(), view);
+  }
+
   analyse() {
     this.analysis = new Analysis(this.capture, this.calls, this.choices());
+    this.memory = this.analyseMemory();
     this.show();
   }
 
@@ -187,7 +216,9 @@ class Page {
     const { functions, frames } = this.capture;
     const isFound = (/** @type {number} */ fn) => !this.found || Boolean(this.found[fn]);
     const weighed = [...functions.keys()].filter(
-      (fn) => isFound(fn) && (now.functionTotal[fn] || base?.functionTotal[fn]),
+      (fn) =>
+        isFound(fn) &&
+        (now.functionTotal[fn] || base?.functionTotal[fn] || this.memory?.now.functionTotal[fn]),
     );
     this.functions.show(
       weighed.sort((a, b) => now.functionTotal[b] - now.functionTotal[a]),
@@ -196,8 +227,9 @@ class Page {
 
     const hot = [...frames.keys()].filter((frame) =>
       this.picked < 0
-        ? isFound(frames[frame][0]) && (this.found ? lineTotal : hotLines)[frame]
-        : frames[frame][0] === this.picked && lineTotal[frame],
+        ? isFound(frames[frame][0]) &&
+          ((this.found ? lineTotal : hotLines)[frame] || this.memory?.hotLines[frame])
+        : frames[frame][0] === this.picked && (lineTotal[frame] || this.memory?.lineTotal[frame]),
     );
     const shown = hot.filter((frame) => this.calls.shownFrames[frame]);
     this.lines.show(
@@ -208,11 +240,23 @@ class Page {
       this.picked < 0 ? "" : `of ${functions[this.picked][0]}`;
   }
 
+  /** @param {Uint8Array | null} marked */
+  showMemory(marked) {
+    if (!this.memory || !this.memoryFlame) return;
+    this.memoryFlame.marked = marked;
+    this.memoryFlame.show(this.root(this.memory));
+    const isLow = this.memory.view === "allocated" && this.capture.memory?.allocatedIsLow;
+    byId("memory-hint", HTMLElement).textContent =
+      `${isLow ? "At least " : ""}${formatBytes(this.memory.now.whole)}` +
+      (this.timeline.range ? ", of what was allocated in the range" : "");
+  }
+
   show() {
     const marked = this.marked();
     this.showRange();
     this.flame.marked = marked;
-    this.flame.show(this.root());
+    this.flame.show(this.root(this.analysis));
+    this.showMemory(marked);
     byId("flame-hint", HTMLElement).textContent = this.invert.checked
       ? "Where the time is spent, and below it who calls there"
       : "Callers above, callees below. Click to zoom";

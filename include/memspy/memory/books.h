@@ -1,0 +1,38 @@
+/* How much each allocator has in use, by its own records. Nothing here stops the target. */
+#pragma once
+
+#include "memspy/memory/news.h"
+#include "memspy/native/libc.h"
+#include "memspy/python/pools.h"
+
+/* Less than this is no reason to give a bucket more samples. */
+#define MS_GROWTH_MIN (32 << 10)
+
+/* Where a process's allocators are, and which of their buckets have been filling. */
+struct ms_survey {
+    bool is_done;
+    struct ms_libc libc;
+    struct ms_pools pools;
+    uint64_t growth[MS_BUCKET_COUNT];
+    bool is_ending;
+};
+
+#define MS_RECENT_READINGS 3
+
+/* A zeroed one with its process and runtime is ready. */
+struct ms_books {
+    struct ms_process process;
+    struct ms_runtime runtime;
+    struct ms_maps maps; /* as of the last reading */
+    struct ms_survey survey;
+    unsigned readings;
+    unsigned torn_heaps; /* in a row */
+    struct ms_levels recent[MS_RECENT_READINGS];
+    struct ms_levels baseline;
+    struct ms_levels next_baseline;
+    uint64_t baseline_due;
+};
+
+/* Fills all of @ret but its process. False once the program is ending. */
+bool ms_books_read(struct ms_books *books, struct ms_statement *ret);
+void ms_books_close(struct ms_books *books);

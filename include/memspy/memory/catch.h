@@ -1,0 +1,17 @@
+/* From a sampled call to its size, its stack and, if it is to be watched, its address. */
+#pragma once
+
+#include "memspy/memory/hunt.h"
+
+/* These three return whether the catch goes on, with the post's alarm set for its next step. */
+
+/* The post has rung, and its catch says how many calls this one stands for. */
+bool ms_catch_call(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post,
+                   const struct ms_stop *stop);
+/* Chooses a dead object that waits to be used again. Multiplies the calls by the choices. */
+bool ms_catch_recycled(struct ms_hunt *hunt, struct ms_post *post);
+bool ms_catch_go_on(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post,
+                    const struct ms_stop *stop);
+
+/* Records the call without its block. */
+void ms_catch_give_up(struct ms_hunt *hunt, struct ms_catch *catch);

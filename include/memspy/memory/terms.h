@@ -1,0 +1,109 @@
+/*
+ * The vocabulary of --memory, for code that must know nothing of how it works. Captures store all
+ * the numbers here.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/*
+ * A level is something that a process has an amount of. The first are buckets: the bytes in use in
+ * blocks of one allocator and size.
+ */
+enum ms_level {
+    MS_BUCKET_FIRST_CLASS = 0, /* of Python's own allocator: 16 bytes, 32, and so on to 512 */
+    MS_BUCKET_FIRST_BIN = 32,  /* of malloc's heaps: up to 32 bytes, 64, ... 128 KiB, and larger */
+    MS_BUCKET_MAPPED = 46,     /* mappings, malloc's largest blocks among them */
+    MS_BUCKET_COUNT,
+    MS_LEVEL_RESIDENT = MS_BUCKET_COUNT,
+    MS_LEVEL_MAPPINGS,
+    MS_LEVEL_THREADS,
+    MS_LEVEL_DESCRIPTORS,
+    MS_LEVEL_REPEATS, /* mappings of the file that has the most */
+    MS_LEVEL_COUNT,
+};
+
+#define MS_UNKNOWN_LEVEL UINT64_MAX
+
+struct ms_levels {
+    uint64_t of[MS_LEVEL_COUNT];
+};
+
+enum ms_allocator {
+    MS_ALLOCATOR_PYTHON,
+    MS_ALLOCATOR_MALLOC,
+    MS_ALLOCATOR_MMAP,
+    MS_ALLOCATOR_COUNT,
+};
+
+static inline enum ms_allocator ms_bucket_allocator(unsigned bucket)
+{
+    return bucket < MS_BUCKET_FIRST_BIN ? MS_ALLOCATOR_PYTHON
+           : bucket < MS_BUCKET_MAPPED  ? MS_ALLOCATOR_MALLOC
+                                        : MS_ALLOCATOR_MMAP;
+}
+
+/* The largest block in any bucket but the last two. */
+static inline uint64_t ms_bucket_limit(unsigned bucket)
+{
+    return bucket < MS_BUCKET_FIRST_BIN ? UINT64_C(16) * (bucket + 1)
+                                        : UINT64_C(32) << (bucket - MS_BUCKET_FIRST_BIN);
+}
+
+enum ms_blind_spot {
+    MS_BLIND_FREE_THREADED = 1,
+    MS_BLIND_RIVAL_MALLOC = 2,
+    MS_BLIND_NO_POOLS = 4,
+    MS_BLIND_UNREAD_HEAP = 8,
+    MS_BLIND_NO_SIGNAL = 16,
+    MS_BLIND_NO_BREAKPOINT = 32,
+    MS_BLIND_FRAGILE_WAIT = 64,
+    MS_BLIND_CROWD = 128,
+    MS_BLIND_SUBINTERPRETERS = 256,
+};
+
+enum ms_block_change {
+    MS_BLOCK_ALLOCATED,
+    MS_BLOCK_OUTLIVED,   /* a band of ages, under watch */
+    MS_BLOCK_FREED,      /* under watch */
+    MS_BLOCK_FOUND_FREE, /* after the watch, and so perhaps much later than it was freed */
+};
+
+enum ms_block_flag {
+    MS_BLOCK_WATCHED = 1,
+    MS_BLOCK_CROWDED = 2, /* calls came too fast to count, so it may stand for far more */
+    MS_BLOCK_PINNED = 4,  /* from a second count of its line alone, which is not to be added */
+};
+
+/* Ages go in bands: under a millisecond, under 2, under 4, and so on. */
+#define MS_BAND_COUNT 20
+
+static inline uint64_t ms_band_end(unsigned band)
+{
+    return UINT64_C(1000000) << band;
+}
+
+/* No stack is blamed until a block like its own has been watched to this age. */
+#define MS_PROVEN_AGE ms_band_end(8)
+
+static inline unsigned ms_band_of(uint64_t age)
+{
+    unsigned band = 0;
+    while (band + 1 < MS_BAND_COUNT && age >= ms_band_end(band))
+        band++;
+    return band;
+}
+
+/* What became of one sampled block. */
+struct ms_block_facts {
+    uint8_t change; /* of enum ms_block_change */
+    uint8_t flags;  /* of enum ms_block_flag */
+    uint8_t bucket;
+    uint16_t variant; /* tells apart the native paths that one stack has to the allocator */
+    uint64_t age;     /* in nanoseconds; the end of a band that was outlived */
+    /* These are 0 but for an allocation. */
+    uint64_t size;
+    uint64_t bytes; /* of all the allocations that it stands for; 0 if that is unknown */
+    uint64_t gain;  /* the same, less the blocks that those replaced */
+};

@@ -1,0 +1,37 @@
+/* The heaps of glibc's malloc, read from the header that each chunk has. No symbols are needed. */
+#pragma once
+
+#include "memspy/target/image.h"
+
+/* From a chunk to the block that malloc returns for it. */
+#define MS_CHUNK_HEADER_SIZE 16
+/* Chunks of up to 32 bytes, up to 64, and so on to 128 KiB, and then all larger ones. */
+#define MS_CHUNK_BIN_COUNT 14
+
+unsigned ms_chunk_bin(uint64_t chunk_size);
+/* The usual size of the chunk for a block of @size. */
+uint64_t ms_chunk_size_for(uint64_t size);
+
+/* The word before a block. free and realloc read it first, and the block's owner never does. */
+static inline uint64_t ms_chunk_size_word(uint64_t block)
+{
+    return block - sizeof(uint64_t);
+}
+
+struct ms_chunk {
+    uint64_t size;  /* 0 if it cannot be read */
+    bool is_mapped; /* on its own, outside the heaps */
+};
+
+struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block);
+/* As the next chunk tells. One that waits in a thread's cache or a fast bin still counts. */
+bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size);
+
+struct ms_malloc_census {
+    uint64_t in_use[MS_CHUNK_BIN_COUNT];
+    uint64_t mapped_bytes; /* of the mappings that are heaps */
+};
+
+/* Walks every heap while the process runs. False if one did not hold together. */
+bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
+                     struct ms_malloc_census *ret);

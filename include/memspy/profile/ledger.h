@@ -1,0 +1,68 @@
+/* What --memory has seen, summed so that it stays small however long the recording is. */
+#pragma once
+
+#include "memspy/base/map.h"
+#include "memspy/profile/timeline.h"
+
+/* Of the watched blocks that reached each band of ages, how many left it alive, or did not. */
+struct ms_life_table {
+    uint32_t outlived[MS_BAND_COUNT];
+    uint32_t freed[MS_BAND_COUNT];
+};
+
+/* Blocks that were allocated in just the same way, and so probably share their fate. */
+struct ms_ledger_site {
+    uint32_t process;
+    uint32_t stack;
+    uint8_t bucket;
+    uint16_t variant;
+    uint32_t lives; /* an index into the life tables, plus one; 0 if no block was watched */
+};
+
+struct ms_sample_sums {
+    double bytes;
+    double unseen_bytes;  /* the part of those that is not the sampled blocks themselves */
+    double crowded_bytes; /* the part that may be far too low */
+    double gain;
+    double variance;    /* of the gain, from sampling */
+    double pinned_gain; /* a second count, which is in none of the above */
+    double pinned_variance;
+    double samples;
+    double watched;
+    double freed; /* of the watched, whenever and however that was found */
+};
+
+void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums *more);
+
+/* The allocations of one site and thread in one slice of time. */
+struct ms_ledger_row {
+    uint64_t date;
+    uint32_t site;
+    uint32_t thread; /* MS_ANY_THREAD for one that was not asked for */
+    struct ms_sample_sums sums;
+};
+
+struct ms_history {
+    ms_balances balances; /* in order */
+    uint64_t spacing;
+};
+
+/* A zeroed one is ready. */
+struct ms_ledger {
+    MS_VEC(struct ms_ledger_site) sites;
+    MS_VEC(struct ms_life_table) lives;
+    MS_VEC(struct ms_ledger_row) rows;
+    MS_VEC(struct ms_history) histories; /* by process */
+    size_t balance_count;
+    unsigned coarseness; /* how often the slices have been doubled */
+    struct ms_map sites_by_key;
+    struct ms_map rows_by_key;
+};
+
+/* An allocation from before @since is left out, but its fate still tells about its site. */
+void ms_ledger_add_block(struct ms_ledger *ledger, uint32_t process,
+                         const struct ms_block_event *event, uint64_t since);
+void ms_ledger_add_balance(struct ms_ledger *ledger, const struct ms_balance *balance);
+/* Forgets the allocations and the balances, and keeps what is known of lives. */
+void ms_ledger_restart(struct ms_ledger *ledger);
+void ms_ledger_free(struct ms_ledger *ledger);

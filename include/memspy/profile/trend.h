@@ -1,0 +1,18 @@
+/* How much a level has risen for good, leaving out what came and went. */
+#pragma once
+
+#include "memspy/profile/timeline.h"
+
+struct ms_trend {
+    bool is_known;
+    uint64_t first;
+    uint64_t last;
+    double growth; /* can be negative; 0 if it is lost in the noise */
+    double margin; /* either way */
+    double lately; /* the part of the growth that came in the last third of the time */
+};
+
+/* What came in the last @young of the time is not counted, but for the margin. */
+struct ms_trend ms_trend_of(const ms_balances *balances, enum ms_level level, uint64_t young);
+/* For several processes. */
+void ms_trend_add(struct ms_trend *sum, struct ms_trend more);

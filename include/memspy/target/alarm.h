@@ -1,0 +1,82 @@
+/*
+ * Perf events that send one thread a signal: a hardware breakpoint, or a clock of its CPU time.
+ * The thread ignores that signal, so an alarm stops it only while it is traced. An alarm goes away
+ * with its descriptor, whatever becomes of memspy.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "memspy/base/error.h"
+#include "memspy/target/status.h"
+
+/* How many breakpoints a thread can have. */
+#define MS_BREAKPOINT_COUNT 4
+
+enum ms_trigger {
+    MS_ON_EXECUTE, /* before the instruction */
+    MS_ON_WRITE,   /* these two after it, for any byte of an aligned word */
+    MS_ON_ACCESS,
+    MS_ON_BYTE_ACCESS,
+};
+
+struct ms_breakpoint {
+    enum ms_trigger trigger;
+    uint64_t address;
+};
+
+struct ms_alarm_count {
+    uint64_t hits;
+    uint64_t time; /* on a CPU, while it was on */
+};
+
+struct ms_alarm {
+    int fd;
+    bool is_on;
+    uint64_t period;
+    struct ms_alarm_count counted;
+    bool is_silent;
+    void *log; /* mapped on first need */
+};
+
+/* A signal that the thread neither catches nor blocks, or 0. It keeps @preferred if it can. */
+int ms_alarm_signal(const struct ms_status *thread, int preferred);
+
+/* These start off. */
+int ms_alarm_open_breakpoint(struct ms_alarm *alarm, pid_t tid, int signal, struct ms_error *err);
+int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, struct ms_error *err);
+void ms_alarm_close(struct ms_alarm *alarm);
+
+/*
+ * While the thread is on a CPU, each step of these interrupts it for some microseconds. An alarm
+ * that was aimed in advance takes only one to switch on.
+ */
+
+/* Leaves it off, with no hits counted. It is to ring at each @period hits. */
+void ms_alarm_aim(struct ms_alarm *alarm, struct ms_breakpoint breakpoint, uint64_t period);
+void ms_alarm_switch(struct ms_alarm *alarm, bool on);
+/* Aims it at every hit, and switches it on. */
+void ms_alarm_set(struct ms_alarm *alarm, struct ms_breakpoint breakpoint);
+/*
+ * Sets it on the function at @address so that it never rings, but logs each call. False if there is
+ * no locked memory for a log.
+ */
+bool ms_alarm_set_silent(struct ms_alarm *alarm, uint64_t address);
+
+enum ms_log_entry {
+    MS_LOG_END,
+    MS_LOG_CALL,
+    MS_LOG_GAP, /* some calls did not fit */
+};
+
+/* Takes the oldest entry, and for a call gives its first two arguments. */
+enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[2]);
+/* For a clock. It rings only in the thread's own code, never in the kernel. */
+void ms_alarm_set_delay(struct ms_alarm *alarm, uint64_t delay);
+/* What it has counted since it was aimed, or since the last call. */
+struct ms_alarm_count ms_alarm_take_count(struct ms_alarm *alarm);
+
+/* The nanoseconds that one hit costs on this machine, as tried on memspy itself. */
+uint64_t ms_alarm_hit_cost(void);

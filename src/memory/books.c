@@ -1,0 +1,164 @@
+#include "memspy/memory/books.h"
+
+#include <string.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/native/malloc_heap.h"
+
+_Static_assert(MS_BUCKET_FIRST_BIN == MS_SIZE_CLASS_COUNT, "a bucket for each size class");
+_Static_assert(MS_BUCKET_MAPPED == MS_BUCKET_FIRST_BIN + MS_CHUNK_BIN_COUNT, "and for each bin");
+
+#define POOL_SEARCHES_MAX 4
+#define TORN_HEAPS_MAX 8
+#define GUARD_SIZE_MAX ((uint64_t)16 << 10)
+#define USUAL_STACK_SIZE ((uint64_t)8 << 20)
+/* Growth is counted from between one and two of these ago. */
+#define BASELINE_INTERVAL (120 * MS_SECOND)
+
+static void survey_allocators(struct ms_books *books)
+{
+    struct ms_survey *survey = &books->survey;
+    if (!survey->is_done)
+        ms_libc_find(&books->process.reader, &books->maps, &survey->libc);
+    if (!survey->pools.lists && books->readings < POOL_SEARCHES_MAX)
+        ms_pools_find(&books->process.reader, &books->runtime, &survey->pools);
+    survey->is_done = true;
+}
+
+/* Returns the size of the arenas. */
+static uint64_t count_pools(struct ms_books *books, struct ms_statement *statement)
+{
+    struct ms_pools_census census;
+    bool is_free_threaded = books->runtime.version.free_threaded;
+    if (!books->survey.pools.lists) {
+        if (!is_free_threaded && books->readings < POOL_SEARCHES_MAX)
+            return MS_UNKNOWN_LEVEL;
+        statement->blind_spots |= is_free_threaded ? MS_BLIND_FREE_THREADED : MS_BLIND_NO_POOLS;
+        return 0;
+    }
+    if (!ms_pools_count(&books->process.reader, &books->survey.pools, &census))
+        return MS_UNKNOWN_LEVEL;
+    memcpy(statement->levels.of + MS_BUCKET_FIRST_CLASS, census.in_use, sizeof(census.in_use));
+    return census.arena_bytes;
+}
+
+/* Returns the size of the heaps. */
+static uint64_t count_heaps(struct ms_books *books, struct ms_statement *statement)
+{
+    const struct ms_libc *libc = &books->survey.libc;
+    struct ms_malloc_census census;
+    bool is_whole = ms_malloc_count(&books->process.reader, &books->maps, &census);
+    books->torn_heaps = is_whole ? 0 : books->torn_heaps + 1;
+    if (is_whole && libc->image.start)
+        memcpy(statement->levels.of + MS_BUCKET_FIRST_BIN, census.in_use, sizeof(census.in_use));
+    if (libc->rival.start || !libc->image.start) {
+        statement->blind_spots |= MS_BLIND_RIVAL_MALLOC;
+        statement->rival = libc->rival.start ? ms_strdup(libc->rival_name) : NULL;
+    } else if (books->torn_heaps >= TORN_HEAPS_MAX) {
+        statement->blind_spots |= MS_BLIND_UNREAD_HEAP;
+    }
+    return census.mapped_bytes;
+}
+
+/* A thread's stack lies above a guard, and the kernel may have joined it to the mapping after it.
+ */
+static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mapping *mapping)
+{
+    const struct ms_mapping *guard = mapping - 1;
+    uint64_t size = mapping->end - mapping->start;
+    if (strcmp(mapping->path, "[stack]") == 0)
+        return size;
+    bool is_guarded = mapping > maps->mappings.items && !mapping->inode && !guard->inode &&
+                      !guard->readable && guard->end == mapping->start &&
+                      guard->end - guard->start <= GUARD_SIZE_MAX;
+    return is_guarded ? MS_MIN(size, USUAL_STACK_SIZE) : 0;
+}
+
+/* Returns the size of those that can be used, without stacks. */
+static uint64_t count_mappings(const struct ms_maps *maps, struct ms_statement *statement)
+{
+    struct ms_map by_path = {0};
+    const char *repeated = NULL;
+    uint64_t repeats = 0;
+    uint64_t bytes = 0;
+    ms_vec_each(mapping, &maps->mappings) {
+        if (mapping->readable)
+            bytes += mapping->end - mapping->start - stack_bytes_in(maps, mapping);
+        if (!mapping->inode)
+            continue;
+        uint64_t key = ms_hash_bytes(mapping->path, strlen(mapping->path));
+        if (++ms_map_put(&by_path, key)->number > repeats) {
+            repeats++;
+            repeated = mapping->path;
+        }
+    }
+    ms_map_free(&by_path);
+    statement->levels.of[MS_LEVEL_MAPPINGS] = maps->mappings.count;
+    statement->levels.of[MS_LEVEL_REPEATS] = repeats;
+    statement->repeated_file = repeated ? ms_strdup(repeated) : NULL;
+    return bytes;
+}
+
+/* The least of a few readings leaves out what was in use only for a moment. */
+static void follow_growth(struct ms_books *books, const struct ms_statement *statement)
+{
+    books->recent[books->readings++ % MS_RECENT_READINGS] = statement->levels;
+    bool moves_on = statement->time >= books->baseline_due;
+    for (size_t bucket = 0; bucket < MS_BUCKET_COUNT; bucket++) {
+        uint64_t level = MS_UNKNOWN_LEVEL;
+        for (size_t i = 0; i < MS_MIN(books->readings, MS_RECENT_READINGS); i++)
+            level = MS_MIN(level, books->recent[i].of[bucket]);
+        uint64_t *baseline = &books->baseline.of[bucket];
+        uint64_t *next = &books->next_baseline.of[bucket];
+        if (moves_on) {
+            *baseline = books->baseline_due ? *next : level;
+            *next = level;
+        }
+        *baseline = MS_MIN(*baseline, level);
+        *next = MS_MIN(*next, level);
+        if (level != MS_UNKNOWN_LEVEL)
+            books->survey.growth[bucket] = level - *baseline;
+    }
+    if (moves_on)
+        books->baseline_due = statement->time + BASELINE_INTERVAL;
+}
+
+static bool is_ending(struct ms_books *books)
+{
+    return books->survey.is_ending = !ms_process_runs_same_program(&books->process) ||
+                                     ms_runtime_is_ending(&books->process.reader, &books->runtime);
+}
+
+bool ms_books_read(struct ms_books *books, struct ms_statement *ret)
+{
+    struct ms_error ignored;
+    uint64_t *levels = ret->levels.of;
+    *ret = (struct ms_statement){.time = ms_now()};
+    for (size_t level = 0; level < MS_LEVEL_COUNT; level++)
+        levels[level] = MS_UNKNOWN_LEVEL;
+    if (is_ending(books) || ms_maps_read(&books->maps, &books->process, &ignored) < 0)
+        return false;
+    /* This goes first, since what it reads becomes resident. */
+    survey_allocators(books);
+    levels[MS_LEVEL_RESIDENT] = ms_process_resident_size(&books->process) ?: MS_UNKNOWN_LEVEL;
+    levels[MS_LEVEL_THREADS] = ms_process_thread_count(&books->process);
+    levels[MS_LEVEL_DESCRIPTORS] = ms_process_descriptor_count(&books->process) ?: MS_UNKNOWN_LEVEL;
+
+    uint64_t arenas = count_pools(books, ret);
+    uint64_t heaps = count_heaps(books, ret);
+    uint64_t mapped = count_mappings(&books->maps, ret);
+    if (arenas <= mapped && heaps <= mapped - arenas)
+        levels[MS_BUCKET_MAPPED] = mapped - arenas - heaps;
+    follow_growth(books, ret);
+    if (!is_ending(books))
+        return true;
+    free(ret->repeated_file);
+    free(ret->rival);
+    return false;
+}
+
+void ms_books_close(struct ms_books *books)
+{
+    ms_process_close(&books->process);
+    ms_maps_free(&books->maps);
+}

@@ -1,0 +1,82 @@
+#include "memspy/memory/budget.h"
+
+#include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
+#include "memspy/target/alarm.h"
+
+/* Together these bound the delay that one short piece of work can meet. */
+#define SAVINGS_MAX ((int64_t)(2500 * MS_MICROSECOND))
+#define OVERDRAFT ((int64_t)(1500 * MS_MICROSECOND))
+#define DEBT_MAX ((int64_t)(10 * MS_MILLISECOND))
+
+#define STOP_COST_MIN (15 * MS_MICROSECOND)
+#define WAKE_COST_MIN (20 * MS_MICROSECOND)
+/* A longer delay is the machine's doing, and would have come anyway. */
+#define DELAY_MAX (500 * MS_MICROSECOND)
+#define SMOOTHING 32
+
+/* All of these are a few exits from a virtual machine, or cheap together outside one. */
+struct ms_costs ms_costs_measure(void)
+{
+    uint64_t hit = ms_alarm_hit_cost();
+    uint64_t stop = MS_MAX(8 * hit, STOP_COST_MIN);
+    return (struct ms_costs){.hit = hit * 4 / 3,
+                             .interrupt = 2 * hit,
+                             .stop = stop,
+                             .wake = 2 * stop,
+                             .context_switch = hit / 2};
+}
+
+static uint64_t smoothed(uint64_t before, uint64_t latest)
+{
+    return (before * (SMOOTHING - 1) + latest) / SMOOTHING;
+}
+
+void ms_costs_note_round_trip(struct ms_costs *costs, uint64_t time)
+{
+    costs->stop = smoothed(costs->stop, MS_MAX(MS_MIN(time, DELAY_MAX), STOP_COST_MIN));
+}
+
+void ms_costs_note_delay(struct ms_costs *costs, uint64_t delay)
+{
+    costs->wake = smoothed(costs->wake, WAKE_COST_MIN + MS_MIN(delay, DELAY_MAX));
+}
+
+void ms_budget_accrue(struct ms_budget *budget, uint64_t now)
+{
+    if (now <= budget->time)
+        return;
+    double earned = (double)(now - budget->time) * budget->share;
+    uint64_t repaid = MS_MIN(budget->loan, (uint64_t)(earned / 2));
+    budget->loan -= repaid;
+    budget->balance =
+        (int64_t)MS_MIN((double)budget->balance + earned - (double)repaid, (double)SAVINGS_MAX);
+    budget->time = now;
+}
+
+void ms_budget_spend(struct ms_budget *budget, uint64_t cost)
+{
+    budget->balance -= (int64_t)cost;
+    budget->spent += cost;
+}
+
+void ms_budget_borrow(struct ms_budget *budget, uint64_t cost)
+{
+    budget->loan += cost;
+    budget->spent += cost;
+}
+
+uint64_t ms_budget_wait(const struct ms_budget *budget)
+{
+    return budget->balance < 0 ? (uint64_t)((double)-budget->balance / budget->share) : 0;
+}
+
+bool ms_budget_is_overdrawn(const struct ms_budget *budget)
+{
+    return budget->balance < -OVERDRAFT;
+}
+
+bool ms_budget_is_exhausted(const struct ms_budget *budget)
+{
+    return budget->balance < -DEBT_MAX;
+}

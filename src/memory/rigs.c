@@ -1,0 +1,235 @@
+#include "memspy/memory/rigs.h"
+
+#include "memspy/base/clock.h"
+#include "memspy/memory/posts.h"
+#include "memspy/memory/vigil.h"
+#include "memspy/memory/waits.h"
+
+#define RIGS_MAX 64
+/* Past that, a thread takes the place of one that has slept this long. */
+#define IDLE_TIME (200 * MS_MILLISECOND)
+#define SIGNAL_CHECK_INTERVAL (100 * MS_MILLISECOND)
+/* All signals are blocked for a moment in a thread that starts another, or has just started. */
+#define REFUSALS_TO_REPORT 5
+#define REFUSAL_PAUSE (10 * MS_MILLISECOND)
+#define REFUSAL_DOUBLINGS_MAX 8
+#define REFUSALS_MAX 4096
+#define REFUSAL_COUNT_BITS 8
+
+struct ms_rig *ms_rig_find(const struct ms_hunt *hunt, pid_t tid)
+{
+    ms_vec_each(rig, &hunt->rigs) {
+        if ((*rig)->tid == tid)
+            return *rig;
+    }
+    return NULL;
+}
+
+struct ms_watched_thread *ms_rig_thread(const struct ms_hunt *hunt, const struct ms_rig *rig)
+{
+    struct ms_watched_thread *thread = ms_map_get(&hunt->subject->threads, (uint64_t)rig->tid);
+    return thread && !thread->ended ? thread : NULL;
+}
+
+struct alarms {
+    struct ms_alarm *each[MS_BREAKPOINT_COUNT + 1];
+};
+
+static struct alarms alarms_of(struct ms_rig *rig)
+{
+    return (struct alarms){{&rig->clock, &rig->posts[0].alarm, &rig->posts[1].alarm,
+                            &rig->vigils[0], &rig->vigils[1]}};
+}
+
+bool ms_rig_owns_alarm(const struct ms_rig *rig, int fd)
+{
+    struct alarms alarms = alarms_of((struct ms_rig *)rig);
+    for (size_t i = 0; i < MS_COUNT(alarms.each); i++) {
+        if (alarms.each[i]->fd == fd)
+            return true;
+    }
+    return false;
+}
+
+static void release(struct ms_hunt *hunt, struct ms_rig *rig)
+{
+    ms_posts_withdraw(hunt, rig);
+    ms_tracer_dismiss(hunt->kit->visitor->tracer, rig->tid);
+    rig->is_held = false;
+}
+
+static void hold(struct ms_hunt *hunt, struct ms_rig *rig)
+{
+    struct ms_error ignored;
+    rig->is_held = ms_tracer_keep(hunt->kit->visitor->tracer, hunt->subject->process.pid, rig->tid,
+                                  &ignored) == 0;
+    if (!rig->is_held)
+        ms_posts_withdraw(hunt, rig);
+}
+
+static void rig_destroy(struct ms_rig *rig)
+{
+    struct alarms alarms = alarms_of(rig);
+    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
+        ms_alarm_close(alarms.each[i]);
+    free(rig);
+}
+
+static void remove_at(struct ms_hunt *hunt, size_t index)
+{
+    struct ms_rig *rig = hunt->rigs.items[index];
+    release(hunt, rig);
+    ms_vigils_leave(hunt, rig);
+    ms_vec_remove(&hunt->rigs, index);
+    rig_destroy(rig);
+}
+
+/* NULL, with *@blind_spot set unless the thread has ended. */
+static struct ms_rig *rig_create(struct ms_watched_thread *thread, unsigned *blind_spot)
+{
+    struct ms_status status;
+    if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status))
+        return NULL;
+    *blind_spot = MS_BLIND_NO_SIGNAL;
+    int signal = ms_alarm_signal(&status, 0);
+    if (!signal)
+        return NULL;
+
+    struct ms_rig *rig = ms_alloc(sizeof(*rig));
+    struct alarms alarms = alarms_of(rig);
+    struct ms_error err;
+    *rig = (struct ms_rig){.tid = thread->task.tid, .signal = signal};
+    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
+        alarms.each[i]->fd = -1;
+    int result = ms_alarm_open_clock(&rig->clock, rig->tid, signal, &err);
+    for (size_t i = 1; i < MS_COUNT(alarms.each) && result == 0; i++)
+        result = ms_alarm_open_breakpoint(alarms.each[i], rig->tid, signal, &err);
+    if (result == 0)
+        return rig;
+    *blind_spot = err.kind == MS_ERR_GONE ? 0 : MS_BLIND_NO_BREAKPOINT;
+    rig_destroy(rig);
+    return NULL;
+}
+
+static bool make_room(struct ms_hunt *hunt, uint64_t now)
+{
+    if (hunt->rigs.count < RIGS_MAX)
+        return true;
+    size_t idlest = 0;
+    for (size_t i = 1; i < hunt->rigs.count; i++)
+        idlest =
+            hunt->rigs.items[i]->stirred_at < hunt->rigs.items[idlest]->stirred_at ? i : idlest;
+    hunt->blind_spots |= MS_BLIND_CROWD;
+    if (now - hunt->rigs.items[idlest]->stirred_at < IDLE_TIME)
+        return false;
+    remove_at(hunt, idlest);
+    return true;
+}
+
+/* An entry of the refused has the time of the next try, with the count of tries in its low bits. */
+static void try_to_rig(struct ms_hunt *hunt, struct ms_watched_thread *thread, uint64_t now)
+{
+    uint64_t tid = (uint64_t)thread->task.tid;
+    const struct ms_map_entry *refusal = ms_map_find(&hunt->refused, tid);
+    if ((refusal && now < refusal->number) || !make_room(hunt, now))
+        return;
+    unsigned blind_spot = 0;
+    struct ms_rig *rig = rig_create(thread, &blind_spot);
+    if (rig) {
+        ms_map_remove(&hunt->refused, tid);
+        rig->stirred_at = now;
+        ms_vec_push(&hunt->rigs, rig);
+        ms_vigils_join(hunt, rig);
+        return;
+    }
+    uint64_t tries = MS_MIN((refusal ? (uint8_t)refusal->number : 0) + 1, REFUSAL_DOUBLINGS_MAX);
+    if (hunt->refused.count >= REFUSALS_MAX)
+        ms_map_clear(&hunt->refused);
+    ms_map_put(&hunt->refused, tid)->number =
+        (now + (REFUSAL_PAUSE << tries)) >> REFUSAL_COUNT_BITS << REFUSAL_COUNT_BITS | tries;
+    if (tries >= REFUSALS_TO_REPORT && thread->runs_python)
+        hunt->blind_spots |= blind_spot;
+}
+
+/* Whether it may be traced now, given that it has run since the last look. */
+static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, struct ms_rig *rig)
+{
+    struct ms_task_view view;
+    ms_task_look(&thread->task, &view);
+    rig->is_running = view.state == MS_TASK_RUNNING;
+    if (view.state != MS_TASK_BLOCKED || ms_wait_may_be_held(hunt, &view))
+        return view.state != MS_TASK_GONE;
+    if (thread->runs_python && ms_syscall_is(&view.call, MS_SYSCALL_WAITS))
+        hunt->blind_spots |= MS_BLIND_FRAGILE_WAIT;
+    return false;
+}
+
+/* False if the rig is of no more use. */
+static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
+{
+    struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
+    uint64_t run_count;
+    if (!thread || !ms_task_run_count(&thread->task, &run_count))
+        return false;
+    if (rig->is_held && !ms_tracer_keeps(hunt->kit->visitor->tracer, rig->tid))
+        release(hunt, rig);
+    if (run_count == rig->run_count && !rig->is_running)
+        return true;
+    if (rig->run_count)
+        ms_budget_spend(&hunt->budget, (run_count - rig->run_count) *
+                                           hunt->kit->costs.context_switch *
+                                           (rig->clock.is_on ? 3 : rig->is_held));
+    rig->run_count = run_count;
+    rig->stirred_at = now;
+
+    bool wants_hold = !hunt->is_resting && may_hold(hunt, thread, rig);
+    if (now >= rig->next_signal_check || (wants_hold && !rig->is_held)) {
+        struct ms_status status;
+        if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status) ||
+            ms_alarm_signal(&status, rig->signal) != rig->signal)
+            return false;
+        rig->next_signal_check = now + SIGNAL_CHECK_INTERVAL;
+        wants_hold &= status.state != 'T';
+    }
+    if (wants_hold && !rig->is_held)
+        hold(hunt, rig);
+    else if (!wants_hold && rig->is_held)
+        release(hunt, rig);
+    return true;
+}
+
+void ms_rigs_update(struct ms_hunt *hunt, uint64_t now)
+{
+    uint64_t lately = now - MS_MIN(now, MS_MAX(IDLE_TIME, 2 * hunt->kit->visitor->options->period));
+    ms_map_each(entry, &hunt->subject->threads) {
+        struct ms_watched_thread *thread = entry->pointer;
+        if (thread->stirred_at > lately && !thread->ended && !ms_rig_find(hunt, thread->task.tid))
+            try_to_rig(hunt, thread, now);
+    }
+    for (size_t i = hunt->rigs.count; i-- > 0;) {
+        if (!look(hunt, hunt->rigs.items[i], now))
+            remove_at(hunt, i);
+    }
+}
+
+void ms_rigs_hold_again(struct ms_hunt *hunt)
+{
+    ms_vec_each(rig, &hunt->rigs) {
+        if ((*rig)->is_held)
+            hold(hunt, *rig);
+    }
+}
+
+void ms_rigs_release(struct ms_hunt *hunt)
+{
+    ms_vec_each(rig, &hunt->rigs)
+        release(hunt, *rig);
+}
+
+void ms_rigs_remove(struct ms_hunt *hunt)
+{
+    while (hunt->rigs.count)
+        remove_at(hunt, hunt->rigs.count - 1);
+    ms_vec_free(&hunt->rigs);
+    ms_map_free(&hunt->refused);
+}

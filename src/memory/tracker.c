@@ -1,0 +1,220 @@
+#include "memspy/memory/tracker.h"
+
+#include <stddef.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/memory/rigs.h"
+#include "memspy/memory/waits.h"
+#include "memspy/sample/companion.h"
+#include "memspy/sample/family.h"
+#include "memspy/target/access.h"
+#include "memspy/target/revival.h"
+
+#define SEARCH_INTERVAL (10 * MS_MILLISECOND)
+#define REPORT_INTERVAL (250 * MS_MILLISECOND)
+/* Each takes a few descriptors for each of its threads, and a share of memspy's one tracer. */
+#define HUNTS_MAX 256
+/* So many busy processes can each have all the samples that their budget pays for. */
+#define HUNTS_AT_FULL_RATE 2
+#define BUSY_UTILIZATION 0.01
+
+struct ms_tracker {
+    struct ms_companion companion;
+    struct ms_kit kit;
+    struct ms_mailbox mailbox;
+    struct ms_clerk *clerk;
+    struct ms_revival revival;
+    MS_VEC(struct ms_hunt *) hunts;
+    uint64_t next_search;
+    uint64_t reported_at;
+};
+
+static struct ms_tracker *tracker_of(void *companion)
+{
+    _Static_assert(offsetof(struct ms_tracker, companion.advisor) == 0, "all three start alike");
+    return companion;
+}
+
+int ms_tracker_check(pid_t pid, struct ms_error *err)
+{
+    struct ms_error cause;
+    int result = ms_check_perf_events(&cause);
+    if (result == 0 && pid)
+        result = ms_check_alarms(pid, &cause);
+    if (result == 0)
+        return 0;
+    return ms_fail(err, cause.kind,
+                   "--memory needs hardware breakpoints, but %s. `memspy heap` needs none, and "
+                   "shows what fills the process",
+                   cause.text);
+}
+
+static struct ms_hunt **find_hunt(const struct ms_tracker *tracker,
+                                  const struct ms_subject *subject)
+{
+    ms_vec_each(hunt, &tracker->hunts) {
+        if ((*hunt)->subject == subject)
+            return hunt;
+    }
+    return NULL;
+}
+
+static struct ms_rig *find_rig(const struct ms_tracker *tracker, pid_t tid, struct ms_hunt **hunt)
+{
+    struct ms_rig *rig = NULL;
+    for (size_t i = 0; i < tracker->hunts.count && !rig; i++)
+        rig = ms_rig_find(*hunt = tracker->hunts.items[i], tid);
+    return rig;
+}
+
+static bool owns_alarm(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd)
+{
+    struct ms_hunt *hunt;
+    const struct ms_rig *rig = find_rig(tracker_of(self), tid, &hunt);
+    return rig && signal == rig->signal && ms_rig_owns_alarm(rig, fd);
+}
+
+static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *stop)
+{
+    struct ms_hunt *hunt;
+    return find_rig(tracker_of(self), stop->tid, &hunt) &&
+           ms_wait_is_retried(hunt, &stop->call, stop->regs.value[MS_REG_SP]);
+}
+
+static void begin_shift(struct ms_companion *self, struct ms_visitor *visitor)
+{
+    struct ms_tracker *tracker = tracker_of(self);
+    tracker->kit.visitor = visitor;
+    ms_vec_each(hunt, &tracker->hunts)
+        ms_rigs_hold_again(*hunt);
+}
+
+static void begin_hunts(struct ms_tracker *tracker, const struct ms_family *family)
+{
+    size_t busy = 0;
+    ms_vec_each(member, &family->members) {
+        struct ms_subject *subject = *member;
+        struct ms_hunt **hunt = find_hunt(tracker, subject);
+        busy += hunt && (*hunt)->streams.utilization >= BUSY_UTILIZATION;
+        if (hunt || !subject->has_python || tracker->hunts.count >= HUNTS_MAX)
+            continue;
+        struct ms_account *account =
+            ms_account_open(tracker->clerk, subject->label, &subject->python.runtime);
+        if (account)
+            ms_vec_push(&tracker->hunts, ms_hunt_create(&tracker->kit, subject, account));
+    }
+    tracker->kit.crowding = MS_MAX((busy + HUNTS_AT_FULL_RATE - 1) / HUNTS_AT_FULL_RATE, 1);
+}
+
+/* In a tree, the figure is that of whichever process has lost the most. */
+static void report_cost(struct ms_tracker *tracker, uint64_t now)
+{
+    struct ms_figures *figures = &tracker->kit.visitor->figures;
+    uint64_t most = 0;
+    ms_vec_each(hunt, &tracker->hunts) {
+        most = MS_MAX(most, (*hunt)->unreported_cost);
+        (*hunt)->unreported_cost = 0;
+    }
+    figures->memory_cost += most;
+    figures->memory_time += tracker->reported_at ? now - tracker->reported_at : 0;
+    tracker->reported_at = now;
+}
+
+static void act(struct ms_companion *self, const struct ms_family *family, uint64_t now)
+{
+    struct ms_tracker *tracker = tracker_of(self);
+    if (self->due)
+        ms_costs_note_delay(&tracker->kit.costs, now - self->due);
+    if (now >= tracker->next_search) {
+        begin_hunts(tracker, family);
+        ms_revival_put_off(&tracker->revival);
+        tracker->next_search = now + SEARCH_INTERVAL;
+    }
+    if (now - tracker->reported_at >= REPORT_INTERVAL)
+        report_cost(tracker, now);
+    self->due = tracker->next_search;
+    ms_vec_each(each, &tracker->hunts) {
+        struct ms_hunt *hunt = *each;
+        if (now >= hunt->due) {
+            if (each > tracker->hunts.items)
+                tracker->kit.visitor->take_break(tracker->kit.visitor->context);
+            hunt->due = ms_hunt_act(hunt, ms_now());
+        }
+        self->due = MS_MIN(self->due, hunt->due);
+    }
+    ms_mailbox_post(&tracker->mailbox, &tracker->kit.outbox, false);
+}
+
+static bool take_stop(struct ms_companion *self, struct ms_watched_thread *thread,
+                      const struct ms_stop *stop)
+{
+    struct ms_hunt **hunt = find_hunt(tracker_of(self), thread->subject);
+    struct ms_rig *rig = hunt ? ms_rig_find(*hunt, stop->tid) : NULL;
+    if (rig && stop->by_alarm)
+        ms_hunt_serve(*hunt, rig, *stop, false);
+    else if (rig && stop->signal)
+        ms_hunt_note_stop(*hunt);
+    return rig && stop->by_alarm;
+}
+
+static void part(struct ms_companion *self, struct ms_subject *subject)
+{
+    struct ms_tracker *tracker = tracker_of(self);
+    struct ms_hunt **hunt = find_hunt(tracker, subject);
+    if (hunt) {
+        ms_hunt_destroy(*hunt);
+        ms_vec_remove(&tracker->hunts, hunt - tracker->hunts.items);
+    }
+    ms_mailbox_post(&tracker->mailbox, &tracker->kit.outbox, true);
+    if (tracker->hunts.count)
+        return;
+    ms_revival_cancel(&tracker->revival);
+    self->due = tracker->next_search = tracker->reported_at = 0;
+}
+
+struct ms_tracker *ms_tracker_create(const struct ms_sampling *options)
+{
+    struct ms_tracker *tracker = ms_alloc(sizeof(*tracker));
+    tracker->companion = (struct ms_companion){.advisor = {owns_alarm, retries_call},
+                                               .begin_shift = begin_shift,
+                                               .act = act,
+                                               .take_stop = take_stop,
+                                               .part = part};
+    tracker->kit.costs = ms_costs_measure();
+    tracker->kit.random = ms_hash_pair(ms_now(), (uint64_t)getpid());
+    tracker->kit.crowding = 1;
+    tracker->kit.unwinder = ms_unwinder_create();
+    ms_stack_copy_init(&tracker->kit.copy, options->native);
+    pthread_mutex_init(&tracker->mailbox.lock, NULL);
+    tracker->clerk = ms_clerk_create(&tracker->mailbox);
+    return tracker;
+}
+
+struct ms_companion *ms_tracker_companion(struct ms_tracker *tracker)
+{
+    return &tracker->companion;
+}
+
+void ms_tracker_collect(struct ms_tracker *tracker, struct ms_memory_news *ret)
+{
+    ms_mailbox_collect(&tracker->mailbox, ret);
+}
+
+void ms_tracker_destroy(struct ms_tracker *tracker)
+{
+    if (!tracker)
+        return;
+    if (!ms_clerk_destroy(tracker->clerk))
+        return;
+    struct ms_kit *kit = &tracker->kit;
+    ms_stack_copy_deinit(&kit->copy);
+    ms_snapshot_free(&kit->scratch);
+    ms_python_stack_free(&kit->scratch_stack);
+    ms_unwinder_destroy(kit->unwinder);
+    ms_memory_news_free(&kit->outbox);
+    ms_memory_news_free(&tracker->mailbox.news);
+    pthread_mutex_destroy(&tracker->mailbox.lock);
+    ms_vec_free(&tracker->hunts);
+    free(tracker);
+}

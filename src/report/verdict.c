@@ -1,0 +1,275 @@
+#include "memspy/report/verdict.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
+#include "memspy/base/text.h"
+#include "memspy/report/label.h"
+
+/* Reading a process brings some of its files' pages into memory, too. */
+#define RESIDENT_GROWTH_MIN (2 << 20)
+#define LEVELLED_SHARE 0.03
+#define HOLDER_SHARE_MIN 0.005
+#define REMARK_SHARE_MIN 0.05
+#define CALLERS_SHOWN 2
+#define LABEL_COLUMN 35
+
+static struct ms_size_text size_text(double bytes)
+{
+    return ms_size_text((uint64_t)MS_MIN(fabs(bytes), 0x1p62));
+}
+
+char *ms_holdings_text(void (*write)(FILE *, const struct ms_holdings *),
+                       const struct ms_holdings *holdings)
+{
+    struct ms_text_stream stream;
+    write(ms_text_stream_open(&stream), holdings);
+    return ms_text_stream_close(&stream);
+}
+
+char *ms_bucket_text(unsigned bucket)
+{
+    if (bucket == MS_BUCKET_MAPPED)
+        return ms_strdup("mappings, and blocks that malloc maps");
+    if (bucket == MS_BUCKET_MAPPED - 1)
+        return ms_format("malloc blocks over %s", ms_size_text(ms_bucket_limit(bucket - 1)).text);
+    if (bucket < MS_BUCKET_FIRST_BIN)
+        return ms_format("Python blocks of %" PRIu64 " bytes", ms_bucket_limit(bucket));
+    return ms_format("malloc blocks of up to %s", ms_size_text(ms_bucket_limit(bucket)).text);
+}
+
+char *ms_view_caption(enum ms_view view, const struct ms_holdings *holdings)
+{
+    return ms_format("Bytes %s%s", view == MS_VIEW_HELD ? "still held" : "allocated",
+                     view == MS_VIEW_ALLOCATED && holdings->allocated_is_low
+                         ? ", at the least: some calls came too fast to count"
+                         : "");
+}
+
+char *ms_holder_range_text(const struct ms_holder *holder)
+{
+    return ms_format("%s to %s", size_text(holder->low).text, size_text(holder->high).text);
+}
+
+static double resident_change(const struct ms_holdings *holdings)
+{
+    const struct ms_trend *resident = &holdings->trends[MS_LEVEL_RESIDENT];
+    return (double)resident->last - (double)resident->first;
+}
+
+static bool resident_grew(const struct ms_holdings *holdings)
+{
+    return holdings->in_use ? resident_change(holdings) >= holdings->in_use / 4
+                            : holdings->trends[MS_LEVEL_RESIDENT].growth >= RESIDENT_GROWTH_MIN;
+}
+
+static const struct count {
+    enum ms_level level;
+    const char *name;
+    double growth_min;
+} counts[] = {
+    {MS_LEVEL_MAPPINGS, "Mappings", 32},
+    {MS_LEVEL_THREADS, "Threads", 4},
+    {MS_LEVEL_DESCRIPTORS, "Open descriptors", 8},
+};
+
+static bool count_grew(const struct ms_holdings *holdings, const struct count *count)
+{
+    return holdings->trends[count->level].growth >= count->growth_min;
+}
+
+static char *no_leak_headline(const struct ms_holdings *holdings)
+{
+    const struct ms_trend *resident = &holdings->trends[MS_LEVEL_RESIDENT];
+    bool others_grew = false;
+    for (size_t i = 0; i < MS_COUNT(counts); i++)
+        others_grew |= count_grew(holdings, &counts[i]);
+    return ms_format("%s in %s: resident size went from %s to %s, and memory in use did not grow.",
+                     others_grew ? "No memory was lost" : "No leak seen",
+                     ms_duration_text(holdings->duration).text, ms_size_text(resident->first).text,
+                     ms_size_text(resident->last).text);
+}
+
+char *ms_verdict_headline(const struct ms_holdings *holdings)
+{
+    const struct ms_trend *resident = &holdings->trends[MS_LEVEL_RESIDENT];
+    struct ms_duration_text duration = ms_duration_text(holdings->duration);
+    double seconds = ms_seconds(holdings->duration);
+    if (holdings->duration < 2 * holdings->young)
+        return ms_strdup("Too soon to tell: growth is judged over a second or more.");
+    if (resident_grew(holdings))
+        return ms_format("Resident size grew by %s in %s, from %s to %s: %s/s.",
+                         size_text(resident_change(holdings)).text, duration.text,
+                         ms_size_text(resident->first).text, ms_size_text(resident->last).text,
+                         size_text(resident_change(holdings) / seconds).text);
+    if (!holdings->in_use)
+        return no_leak_headline(holdings);
+    return ms_format("Memory in use grew by %s in %s: %s/s. Resident size went only from %s to %s, "
+                     "as that memory was free space before, or has not been touched.",
+                     size_text(holdings->in_use).text, duration.text,
+                     size_text(holdings->in_use / seconds).text, ms_size_text(resident->first).text,
+                     ms_size_text(resident->last).text);
+}
+
+/* Frees @text, which is safe to print. */
+static void write_detail(FILE *out, const char *lead, char *text)
+{
+    fprintf(out, "%*s  %s%s\n", LABEL_COLUMN, "", lead, text);
+    free(text);
+}
+
+static void write_path(FILE *out, const struct ms_profile *profile, const struct ms_holder *holder)
+{
+    const struct ms_stack_node *nodes = profile->stacks.nodes.items;
+    const struct ms_frame *frames = profile->frames.items;
+    uint32_t at = holder->stack;
+    if (nodes[at].frame != holder->frame)
+        write_detail(out, "in ", ms_short_label(&frames[nodes[at].frame], true));
+    while (at != MS_EMPTY_STACK && nodes[at].frame != holder->frame)
+        at = nodes[at].caller;
+    for (size_t shown = 0; at != MS_EMPTY_STACK && shown < CALLERS_SHOWN;) {
+        at = nodes[at].caller;
+        const struct ms_frame *caller = at == MS_EMPTY_STACK ? NULL : &frames[nodes[at].frame];
+        if (caller && caller->kind == frames[holder->frame].kind) {
+            write_detail(out, "from ", ms_short_label(caller, true));
+            shown++;
+        }
+    }
+}
+
+void ms_write_holders(FILE *out, const struct ms_profile *profile,
+                      const struct ms_holdings *holdings, size_t limit)
+{
+    size_t shown = 0;
+    fprintf(out, "%10s  %-21s  LINE\n", "HELD", "LIKELY RANGE");
+    ms_vec_each(holder, &holdings->holders) {
+        if (shown == limit || holder->bytes < HOLDER_SHARE_MIN * (double)holdings->held.weight)
+            break;
+        const struct ms_frame *frame = &profile->frames.items[holder->frame];
+        ms_autofree char *range = ms_holder_range_text(holder);
+        ms_autofree char *label = ms_short_label(frame, true);
+        ms_autofree char *blocks = ms_bucket_text(holder->bucket);
+        fprintf(out, "%10s  %-21s  %s\n", size_text(holder->bytes).text, range, label);
+        if (frame->source)
+            write_detail(out, frame->source_changed ? "(changed) " : "",
+                         ms_escape(frame->source, ""));
+        write_path(out, profile, holder);
+        write_detail(out, "",
+                     ms_format("%.0f sample%s; most bytes are in %s", holder->samples,
+                               ms_plural((uint64_t)holder->samples), blocks));
+        shown++;
+    }
+    if (shown < holdings->holders.count)
+        fprintf(out, "%*s... and %zu more\n", LABEL_COLUMN, "", holdings->holders.count - shown);
+}
+
+static void write_unexplained(FILE *out, const struct ms_holdings *holdings)
+{
+    double growth =
+        MS_MAX(resident_grew(holdings) ? resident_change(holdings) : 0, holdings->in_use);
+    double rest = growth - (double)holdings->held.weight - holdings->in_other_threads;
+    if (!growth)
+        return;
+    if (holdings->in_other_threads)
+        fprintf(out, "Other threads hold %s.\n", size_text(holdings->in_other_threads).text);
+    fprintf(out, "Unexplained: %s.", size_text(MS_MAX(rest, 0)).text);
+
+    unsigned largest = 0;
+    double unclaimed = 0;
+    for (unsigned bucket = 0; bucket < MS_BUCKET_COUNT; bucket++) {
+        unclaimed += holdings->unclaimed[bucket];
+        largest = holdings->unclaimed[bucket] > holdings->unclaimed[largest] ? bucket : largest;
+    }
+    ms_autofree char *blocks = ms_bucket_text(largest);
+    if (unclaimed >= REMARK_SHARE_MIN * growth)
+        fprintf(out,
+                " %s is in use, most in %s, but too few of those were caught; record for longer.",
+                size_text(unclaimed).text, blocks);
+    double young = growth * ms_seconds(holdings->young) / ms_seconds(holdings->duration);
+    if (rest - unclaimed - young >= 2 * REMARK_SHARE_MIN * growth)
+        fprintf(out,
+                " %s is not in new blocks: it is free space that allocators keep, older blocks "
+                "being filled, or pages of files.",
+                size_text(rest - unclaimed - young).text);
+    fprintf(out, " Blocks from the last %s are too young to judge.\n",
+            ms_duration_text(holdings->young).text);
+    double lately =
+        holdings->in_use ? holdings->in_use_lately : holdings->trends[MS_LEVEL_RESIDENT].lately;
+    if (lately < LEVELLED_SHARE * growth)
+        fputs("Nothing grew in the last third of the time, so this may be a start-up, or a cache "
+              "that is full now.\n",
+              out);
+}
+
+void ms_write_remarks(FILE *out, const struct ms_holdings *holdings)
+{
+    if (holdings->duration < 2 * holdings->young)
+        return;
+    write_unexplained(out, holdings);
+    for (const struct count *count = counts; count < counts + MS_COUNT(counts); count++) {
+        const struct ms_trend *trend = &holdings->trends[count->level];
+        const struct ms_trend *repeats = &holdings->trends[MS_LEVEL_REPEATS];
+        if (!count_grew(holdings, count))
+            continue;
+        fprintf(out, "%s grew from %" PRIu64 " to %" PRIu64, count->name, trend->first,
+                trend->last);
+        if (count->level == MS_LEVEL_MAPPINGS && holdings->repeated_file &&
+            repeats->growth >= trend->growth / 4) {
+            fprintf(out, "; %" PRIu64 " are of ", repeats->last);
+            ms_put_escaped(out, holdings->repeated_file, "");
+        }
+        fputs(".\n", out);
+    }
+}
+
+void ms_write_verdict(FILE *out, const struct ms_profile *profile,
+                      const struct ms_holdings *holdings, size_t limit)
+{
+    ms_autofree char *headline = ms_verdict_headline(holdings);
+    fprintf(out, "%s\n", headline);
+    if (holdings->holders.count) {
+        fprintf(out, "%s %s:\n\n",
+                holdings->holders.count == 1 ? "This line holds" : "These lines hold",
+                ms_size_text(holdings->held.weight).text);
+        ms_write_holders(out, profile, holdings, limit);
+        fputc('\n', out);
+    }
+    ms_write_remarks(out, holdings);
+}
+
+void ms_write_blind_spots(FILE *out, const struct ms_holdings *holdings)
+{
+    static const struct {
+        enum ms_blind_spot spot;
+        const char *text;
+    } spots[] = {
+        {MS_BLIND_FREE_THREADED,
+         "Python objects, which a free-threaded build keeps in mimalloc. Only what extensions get "
+         "from malloc or mmap is traced"},
+        {MS_BLIND_NO_POOLS,
+         "Python's own allocator, which is not in use. Objects count as malloc's blocks, and a "
+         "list, dict, tuple or float may be charged to the line that used its block before"},
+        {MS_BLIND_UNREAD_HEAP, "malloc's heaps, which did not hold together when they were read"},
+        {MS_BLIND_NO_SIGNAL, "threads that block or handle both SIGURG and SIGWINCH"},
+        {MS_BLIND_NO_BREAKPOINT,
+         "threads whose hardware breakpoints are in use, as by a debugger or perf"},
+        {MS_BLIND_FRAGILE_WAIT,
+         "short stretches of work in threads that wait in C code with a timeout, and so cannot be "
+         "traced while they sleep"},
+        {MS_BLIND_CROWD, "some work of some threads: more were active than can be traced at once"},
+        {MS_BLIND_SUBINTERPRETERS,
+         "small objects of subinterpreters that have their own allocator"},
+    };
+    if (holdings->blind_spots & MS_BLIND_RIVAL_MALLOC) {
+        fputs("Not seen: blocks from the malloc of ", out);
+        ms_put_escaped(out, holdings->rival ?: "a C library other than glibc", "");
+        fputs(", which include Python objects over 512 bytes. Their growth shows as unexplained.\n",
+              out);
+    }
+    for (size_t i = 0; i < MS_COUNT(spots); i++) {
+        if (holdings->blind_spots & spots[i].spot)
+            fprintf(out, "Not seen: %s.\n", spots[i].text);
+    }
+}

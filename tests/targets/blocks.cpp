@@ -1,0 +1,70 @@
+// Each way that an extension gets memory, once to keep it and once to give it back.
+#include <cstdlib>
+#include <cstring>
+#include <sys/mman.h>
+
+namespace
+{
+
+enum Way {
+    MALLOC,
+    CALLOC,
+    REALLOC,
+    ALIGNED,
+    NEW,
+    MMAP,
+};
+
+const size_t ALIGNMENT = 64;
+
+void *volatile latest;
+
+inline __attribute__((always_inline)) void *take(int way, size_t size)
+{
+    void *block = nullptr;
+    switch (way) {
+    case MALLOC:
+        block = malloc(size);
+        break;
+    case CALLOC:
+        block = calloc(1, size);
+        break;
+    case REALLOC:
+        latest = malloc(1);
+        block = realloc(latest, size);
+        break;
+    case ALIGNED:
+        if (posix_memalign(&block, ALIGNMENT, size) != 0)
+            abort();
+        break;
+    case NEW:
+        block = new char[size];
+        break;
+    default:
+        block = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    }
+    latest = block;
+    return block;
+}
+
+} // namespace
+
+extern "C" void *keep_block(int way, size_t size)
+{
+    void *block = take(way, size);
+    memset(block, 1, size);
+    return block;
+}
+
+extern "C" void churn_block(int way, size_t size)
+{
+    char *block = static_cast<char *>(take(way, size));
+    memset(block, 1, size < 4096 ? size : 4096);
+    latest = block;
+    if (way == MMAP)
+        munmap(block, size);
+    else if (way == NEW)
+        delete[] block;
+    else
+        free(block);
+}
