@@ -10,11 +10,13 @@ import http.client
 import os
 import socket
 import statistics
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from leaks import RECORDERS, Recorder, find, seconds_to_find
 from reports import conversion_rows, hourly_size
 from tools import (
     FLOOR,
@@ -44,6 +46,26 @@ while True:
     numpy.linalg.svd(matrix @ matrix)
 """
 REQUEST_PAUSE = 0.001
+# A title, the seconds, the target's settings, and whether the peers try it too.
+LEAKS = [
+    ("small objects", 30, "objects", True),
+    ("dicts, which Python recycles", 30, "dicts", False),
+    ("bytes of 4 kB", 10, "bytes", False),
+    ("a growing list", 10, "list", False),
+    ("a growing dict", 10, "table", False),
+    ("malloc", 10, "malloc", True),
+    ("malloc, decoy flat out", 10, "malloc pace=decoy", False),
+    ("calloc", 10, "calloc", False),
+    ("realloc", 10, "realloc", False),
+    ("posix_memalign", 10, "aligned", False),
+    ("C++ new", 10, "new", False),
+    ("numpy", 10, "numpy", True),
+    ("mmap", 10, "mmap", False),
+    ("none: small objects", 10, "objects rate=0", False),
+    ("none: malloc", 10, "malloc rate=0", True),
+    ("small objects", 120, "objects", False),
+    ("malloc", 120, "malloc", False),
+]
 
 
 def print_row(*cells: object) -> None:
@@ -269,6 +291,32 @@ class Bench:
             for row in conversion_rows(target, self.rounds):
                 print_row(*row)
 
+    def leaks(self) -> None:
+        print_header("Leak", "tool", "time", "its share", "size to truth", "range covers")
+        for title, seconds, settings, with_peers in LEAKS:
+            for name, recorder in RECORDERS.items():
+                if name.startswith(self.only) and (with_peers or name == "memspy"):
+                    cells = find(recorder, seconds, *settings.split()).cells()
+                    print_row(title, name, f"{seconds} s", *cells)
+
+    def slow_leak(self) -> None:
+        print_header("malloc, 20 kB/s, in blocks of 2 kB", "found after")
+        for title, pace in (("decoy 120×", "sleep"), ("decoy flat out", "decoy")):
+            seconds = seconds_to_find(300, "malloc", "rate=20000", f"pace={pace}")
+            print_row(title, f"{seconds:.0f} s" if seconds else "not in 300 s")
+
+    def leak_cost(self) -> None:
+        """memray runs in the target, so its cost is in the work done and not in gaps."""
+        print_header("Allocating flat out", "tool", "time lost in gaps", "work done")
+        for scene in ("objects", "buffers"):
+            for name, recorder in RECORDERS.items():
+                if not name.startswith(self.only):
+                    continue
+                with subject(PEERS / "python", scene, depth=20) as target:
+                    rounds = [cost_of_recorder(target, recorder) for _ in self.rounds]
+                lost, work = map(median, zip(*rounds, strict=True))
+                print_row(scene, name, f"{lost:.1%}", f"{work:.0%}")
+
     def latency(self) -> None:
         tools: list[Tool | None] = [None, *self.chosen(EVERYDAY)]
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -297,6 +345,19 @@ class Bench:
                 tool.name if tool else "no profiler",
                 *(f"{median(each[at] for each in cuts) * 1000:.2f} ms" for at in (49, 98)),
             )
+
+
+def cost_of_recorder(target: Target, recorder: Recorder) -> tuple[float, float]:
+    """The share of time lost and of work done, beside a quiet run. Attaching is left out."""
+    quiet = measure(target, ["sleep", 1])
+    with tempfile.TemporaryDirectory() as folder:
+        recording = threading.Thread(target=recorder, args=(target.pid, 5, Path(folder, "output")))
+        recording.start()
+        time.sleep(2.5)
+        trial = measure(target, ["sleep", 2])
+        recording.join()
+    lost = trial.lost / trial.seconds - quiet.lost / quiet.seconds
+    return lost, trial.work / trial.seconds / (quiet.work / quiet.seconds)
 
 
 def under_load(port: int, worker: Target, tool: Tool | None) -> list[float]:
@@ -328,6 +389,9 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.trees,
     Bench.captures,
     Bench.reports,
+    Bench.leaks,
+    Bench.slow_leak,
+    Bench.leak_cost,
 ]
 
 

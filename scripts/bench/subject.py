@@ -61,6 +61,22 @@ def clock_loop() -> None:
         deeper_top()
 
 
+class Order:
+    __slots__ = ("count", "customer", "item", "price")
+
+
+def allocating_loop(make: Callable[[], object]) -> None:
+    """Keeps about a megabyte a second of what it makes."""
+    kept = []
+    every = sys.getsizeof(make()) * 3
+    for turn in itertools.count():
+        make()
+        if turn % every == 0:
+            kept.append(make())
+            gauges[WORK] += 1
+        watch_clock()
+
+
 def compute() -> None:
     text = " ".join(str(number * number) for number in range(300))
     sorted(text.split(), key=len)
@@ -173,6 +189,8 @@ def main(scene: str, depth: int, parked: int) -> None:
         asyncio.run(awaiting(depth))
     tops = {
         "clock": clock_loop,
+        "objects": lambda: allocating_loop(Order),
+        "buffers": lambda: allocating_loop(lambda: bytearray(2000)),
         "families": two_families,
         "varied": varied_loop,
         "workers": signal.pause,

@@ -74,15 +74,20 @@ static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mappi
     return is_guarded ? MS_MIN(size, USUAL_STACK_SIZE) : 0;
 }
 
-/* Returns the size of those that can be used, without stacks. */
+/* Returns the size of those that can be used, without stacks and libraries. */
 static uint64_t count_mappings(const struct ms_maps *maps, struct ms_statement *statement)
 {
     struct ms_map by_path = {0};
     const char *repeated = NULL;
     uint64_t repeats = 0;
     uint64_t bytes = 0;
+    struct ms_map libraries = {0};
     ms_vec_each(mapping, &maps->mappings) {
-        if (mapping->readable)
+        if (mapping->executable && mapping->inode)
+            ms_map_put(&libraries, mapping->inode);
+    }
+    ms_vec_each(mapping, &maps->mappings) {
+        if (mapping->readable && !ms_map_find(&libraries, mapping->inode))
             bytes += mapping->end - mapping->start - stack_bytes_in(maps, mapping);
         if (!mapping->inode)
             continue;
@@ -93,6 +98,7 @@ static uint64_t count_mappings(const struct ms_maps *maps, struct ms_statement *
         }
     }
     ms_map_free(&by_path);
+    ms_map_free(&libraries);
     statement->levels.of[MS_LEVEL_MAPPINGS] = maps->mappings.count;
     statement->levels.of[MS_LEVEL_REPEATS] = repeats;
     statement->repeated_file = repeated ? ms_strdup(repeated) : NULL;

@@ -10,8 +10,6 @@
 
 /* malloc maps no smaller block, unless it was told to. */
 #define MAPPED_SIZE_MIN ((uint64_t)128 << 10)
-/* Of a dict, which up to 3.13 may never be tracked, and so never write its first word again. */
-#define DICT_BLOCK_SIZE 64
 /* The blocks of a bucket that is not growing are worth this much less to watch. */
 #define STEADY_DISCOUNT 0.15
 /* What a site that only a scout has met is supposed to allocate, until it is known. */
@@ -200,15 +198,22 @@ static bool take_return(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_catc
     return watch(hunt, rig, catch, (struct ms_vigil){.kind = MS_VIGIL_CHUNK});
 }
 
-/* Not every reading of the list is an allocation. This is one if the same code uses the block. */
+/* Not every reading of the list is an allocation. This was one if the same code uses the block. */
+static bool is_still_there(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_catch *catch)
+{
+    uint64_t python_place;
+    return ms_birth_place(hunt, rig, &python_place) && python_place == catch->lead.python_place;
+}
+
 static bool take_first_write(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post)
 {
     struct ms_catch *catch = &post->catch;
-    uint64_t python_place;
-    if (!ms_birth_place(hunt, rig, &python_place) || python_place != catch->lead.python_place)
+    if (!is_still_there(hunt, rig, catch))
         return give_up(hunt, catch);
+    /* This may be a collector's header, which is never written again if the object is not tracked.
+     */
     uint64_t value = ms_hunt_word(hunt, catch->address);
-    if (!value && catch->size == DICT_BLOCK_SIZE && !site_of(hunt, catch)->hides_type)
+    if (!value && catch->size > MS_MANAGED_OFFSET && !site_of(hunt, catch)->hides_type)
         return await(post, MS_AWAIT_TYPE, catch->address + MS_COLLECTED_OFFSET + MS_TYPE_OFFSET);
     uint64_t pool = ms_pool_of(&hunt->survey.pools, catch->address);
     uint64_t next_free = ms_hunt_word(hunt, pool + offsetof(struct ms_pool_header, free_block));
@@ -220,7 +225,10 @@ static bool take_first_write(struct ms_hunt *hunt, struct ms_rig *rig, struct ms
 
 static bool take_type(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_catch *catch)
 {
-    struct ms_vigil vigil = {.kind = MS_VIGIL_FIRST_WORD};
+    if (!is_still_there(hunt, rig, catch))
+        return give_up(hunt, catch);
+    struct ms_vigil vigil = {.kind = MS_VIGIL_FIRST_WORD,
+                             .last_value = ms_hunt_word(hunt, catch->address)};
     if (ms_is_built_in_type(hunt, ms_hunt_word(hunt, catch->word)))
         vigil = (struct ms_vigil){.kind = MS_VIGIL_REFCOUNT, .offset = MS_COLLECTED_OFFSET};
     return watch(hunt, rig, catch, vigil);

@@ -12,7 +12,15 @@
 /* In bytes of bytecode to either side: a few statements, which from 3.11 have caches in between. */
 #define REACH 64
 #define REACH_WITH_CACHES 256
+#define NEAR_PIN_SHARE 0.5
+#define NEAR_PIN_NARROWING 4
 #define PIN_TIME_MIN MS_SECOND
+
+static uint64_t reach_of(const struct ms_hunt *hunt)
+{
+    return ms_has(hunt->subject->python.runtime.layout.frame_instruction) ? REACH_WITH_CACHES
+                                                                          : REACH;
+}
 
 static uint64_t instruction_of(const struct ms_hunt *hunt, const struct ms_python_frame *frame)
 {
@@ -45,7 +53,7 @@ uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_rig *rig)
     struct ms_scout_place *place = &rig->scout_places[rig->scout_place_count++ % MS_SCOUT_PLACES];
     bool has_caches = ms_has(layout->frame_instruction);
     uint64_t instruction = instruction_of(hunt, chosen);
-    uint64_t reach = has_caches ? REACH_WITH_CACHES : REACH;
+    uint64_t reach = reach_of(hunt);
     uint64_t start = has_caches ? chosen->code_address + layout->code_bytecode
                                 : instruction - (uint64_t)MS_MAX(chosen->position, 0);
     place->position =
@@ -59,9 +67,29 @@ uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_rig *rig)
     return chosen == innermost ? instruction : instruction_of(hunt, innermost);
 }
 
+/* A line that keeps one kind of block often keeps others. 0 for a lot that finds no pin. */
+static uint64_t place_near_a_pin(struct ms_hunt *hunt)
+{
+    const struct ms_stream *pins = ms_streams_pins(&hunt->streams);
+    size_t count = 0;
+    uint64_t instruction = 0;
+    for (const struct ms_stream *pin = pins; pin < pins + MS_PIN_COUNT; pin++) {
+        if (pin->catches && ms_kit_lot(hunt->kit) * (double)++count < 1)
+            instruction = pin->lead.instruction;
+    }
+    double reach = (double)reach_of(hunt) / NEAR_PIN_NARROWING;
+    return instruction ? instruction + (uint64_t)(int64_t)(reach * (2 * ms_kit_lot(hunt->kit) - 1))
+                       : 0;
+}
+
 bool ms_gates_aim_scout(struct ms_hunt *hunt, const struct ms_rig *rig, struct ms_alarm *alarm)
 {
     struct ms_kit *kit = hunt->kit;
+    uint64_t near_pin = ms_kit_lot(kit) < NEAR_PIN_SHARE ? place_near_a_pin(hunt) : 0;
+    if (near_pin) {
+        ms_alarm_aim(alarm, (struct ms_breakpoint){MS_ON_ACCESS, near_pin & -sizeof(uint64_t)}, 1);
+        return true;
+    }
     size_t count = MS_MIN(rig->scout_place_count, MS_SCOUT_PLACES);
     if (!count)
         return false;

@@ -4,10 +4,12 @@
 #include "memspy/memory/posts.h"
 #include "memspy/memory/vigil.h"
 #include "memspy/memory/waits.h"
+#include "memspy/sample/read.h"
 
 #define RIGS_MAX 64
 /* Past that, a thread takes the place of one that has slept this long. */
 #define IDLE_TIME (200 * MS_MILLISECOND)
+#define HOLD_BAN (10 * MS_SECOND)
 #define SIGNAL_CHECK_INTERVAL (100 * MS_MILLISECOND)
 /* All signals are blocked for a moment in a thread that starts another, or has just started. */
 #define REFUSALS_TO_REPORT 5
@@ -51,11 +53,21 @@ bool ms_rig_owns_alarm(const struct ms_rig *rig, int fd)
     return false;
 }
 
+/* A thread in a wait that EINTR could break is let go by a stop, which leaves no moment for that.
+ */
 static void release(struct ms_hunt *hunt, struct ms_rig *rig)
 {
+    struct ms_visitor *visitor = hunt->kit->visitor;
+    struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
     ms_posts_withdraw(hunt, rig);
-    ms_tracer_dismiss(hunt->kit->visitor->tracer, rig->tid);
-    rig->is_held = false;
+    bool by_stop =
+        thread && rig->has_begun_fragile_wait && ms_tracer_keeps(visitor->tracer, rig->tid);
+    if (by_stop) {
+        ms_release_by_stop(visitor, thread);
+        ms_budget_spend(&hunt->budget, hunt->kit->costs.stop + hunt->kit->costs.wake);
+    }
+    ms_tracer_dismiss(visitor->tracer, rig->tid, thread && thread->stop_pending);
+    rig->is_held = rig->has_begun_fragile_wait = false;
 }
 
 static void hold(struct ms_hunt *hunt, struct ms_rig *rig)
@@ -152,15 +164,20 @@ static void try_to_rig(struct ms_hunt *hunt, struct ms_watched_thread *thread, u
 }
 
 /* Whether it may be traced now, given that it has run since the last look. */
-static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, struct ms_rig *rig)
+static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, struct ms_rig *rig,
+                     uint64_t now)
 {
     struct ms_task_view view;
     ms_task_look(&thread->task, &view);
     rig->is_running = view.state == MS_TASK_RUNNING;
     if (view.state != MS_TASK_BLOCKED || ms_wait_may_be_held(hunt, &view))
-        return view.state != MS_TASK_GONE;
-    if (thread->runs_python && ms_syscall_is(&view.call, MS_SYSCALL_WAITS))
-        hunt->blind_spots |= MS_BLIND_FRAGILE_WAIT;
+        return view.state != MS_TASK_GONE && now >= rig->hold_from;
+    rig->has_begun_fragile_wait = rig->is_held && !ms_syscall_may_fall_short(&view.call);
+    /* Starting such a wait again and again would spoil its timing. */
+    if (ms_syscall_is(&view.call, MS_SYSCALL_WAITS)) {
+        rig->hold_from = now + HOLD_BAN;
+        hunt->blind_spots |= thread->runs_python ? MS_BLIND_FRAGILE_WAIT : 0;
+    }
     return false;
 }
 
@@ -182,7 +199,7 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
     rig->run_count = run_count;
     rig->stirred_at = now;
 
-    bool wants_hold = !hunt->is_resting && may_hold(hunt, thread, rig);
+    bool wants_hold = !hunt->is_resting && may_hold(hunt, thread, rig, now);
     if (now >= rig->next_signal_check || (wants_hold && !rig->is_held)) {
         struct ms_status status;
         if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status) ||

@@ -18,10 +18,12 @@ static void remove_at(struct ms_roster *roster, size_t index)
 
 static void strike_off(struct ms_roster *roster, size_t index, struct ms_memory_news *news)
 {
-    struct ms_birth *birth = roster->blocks.items[index].birth;
-    ms_memory_news_add(
-        news, birth,
-        (struct ms_block_facts){.change = MS_BLOCK_FOUND_FREE, .age = ms_now() - birth->time});
+    const struct ms_block *block = &roster->blocks.items[index];
+    struct ms_birth *birth = block->birth;
+    if (!block->may_move || block->text_mark)
+        ms_memory_news_add(
+            news, birth,
+            (struct ms_block_facts){.change = MS_BLOCK_FOUND_FREE, .age = ms_now() - birth->time});
     remove_at(roster, index);
 }
 

@@ -11,7 +11,7 @@
 #define RARITY_DISCOUNT 0.3
 
 #define SCOUT_CHANCE 0.6
-#define LATER_SCOUT_CHANCE 0.2
+#define LATER_SCOUT_CHANCE 0.3
 /* A pin has the better chance until it has this many catches. */
 #define PIN_CATCHES 30
 #define NEW_PIN_CHANCE 0.3

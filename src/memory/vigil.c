@@ -111,11 +111,9 @@ static bool give_up(struct ms_hunt *hunt, struct ms_vigil *vigil, const struct m
         block.type_word = block.address + vigil->offset + MS_TYPE_OFFSET;
         block.type = ms_hunt_word(hunt, block.type_word);
     }
-    /* One that moves would look free at its old place. */
-    if (!vigil->grows) {
-        ms_birth_share(block.birth);
-        ms_vec_push(&hunt->for_roster, block);
-    }
+    block.may_move = vigil->grows;
+    ms_birth_share(block.birth);
+    ms_vec_push(&hunt->for_roster, block);
     vacate(hunt, vigil, stopped);
     return false;
 }
@@ -422,6 +420,11 @@ static void tend(struct ms_hunt *hunt, struct ms_vigil *vigil, uint64_t now)
         if (has_aged || !(*rig)->is_held)
             missed |= missed_in(hunt, *rig, index_of(hunt, vigil));
     }
+    /* An object that was not recognised in time may have died and been used again, unseen. */
+    uint64_t type;
+    missed |= has_aged && vigil->kind == MS_VIGIL_FIRST_WORD &&
+              ms_find_collected_object(hunt, vigil->block, &type) &&
+              ms_is_built_in_type(hunt, type);
     /* A type is overwritten only when the block is used again. */
     if (has_aged && vigil->kind == MS_VIGIL_TYPE &&
         !ms_hunt_word(hunt, vigil->block.address + vigil->offset)) {
@@ -431,9 +434,11 @@ static void tend(struct ms_hunt *hunt, struct ms_vigil *vigil, uint64_t now)
     if (!missed)
         report_bands(hunt, vigil, age_of(vigil, now));
     if (!missed && has_aged &&
-        age_of(vigil, now) >= MS_MAX(PIN_AGE, site_of(hunt, vigil)->proven_age) && !vigil->grows)
+        age_of(vigil, now) >= MS_MAX(PIN_AGE, site_of(hunt, vigil)->proven_age))
         ms_gates_pin(hunt, vigil->lead);
-    if (missed || (now >= vigil->deadline && !vigil->grows))
+    /* The next sample of a container that is large already may be long in coming. */
+    bool is_rare = vigil->grows && vigil->block.birth->bucket == MS_BUCKET_MAPPED;
+    if (missed || (now >= vigil->deadline && !is_rare))
         give_up(hunt, vigil, NULL);
 }
 

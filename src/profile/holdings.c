@@ -11,6 +11,7 @@
 #define YOUNG_MIN (500 * MS_MILLISECOND)
 #define YOUNG_MAX (60 * MS_SECOND)
 #define BUCKET_GROWTH_MIN (64 << 10)
+#define SPURT 3
 #define DEVIATIONS 1.96
 #define NOISE_WITHOUT_SAMPLES 100
 /* How far the samples' own sum can fall short of the truth. Beyond that, growth is not theirs. */
@@ -29,13 +30,15 @@
 #define MALLOC_PADDING 24
 /* In Python frames. Further out, a line is only the start of the program or of a request. */
 #define BLAME_DEPTH 6
-#define WATCHED_EARLY_MIN 3
+
 #define BYTES_MAX 0x1p58
 
 /* One bucket of one process. */
 struct pot {
     double growth;
     double margin;
+    double thirds[3]; /* of the growth, and of the mass */
+    double mass_thirds[3];
     double mass; /* of the samples that survive */
     double variance;
     double doubtful_mass; /* of those that may */
@@ -65,12 +68,20 @@ struct standing {
     double samples;
 };
 
+/* Of one process's books. */
+struct span {
+    uint64_t start;
+    uint64_t judged_until;
+    uint64_t third;
+};
+
 struct estimator {
     const struct ms_profile *profile;
     struct ms_holdings *holdings;
     struct ms_map pots;
-    uint64_t *judged_until;     /* by process */
+    struct span *spans;         /* by process */
     struct standing *standings; /* by site */
+    double ownerless;           /* growth in pots with no sample, which could be any line's */
     MS_VEC(struct claim) claims;
     struct ms_map claims_by_key;
 };
@@ -106,9 +117,11 @@ static void fill_pots(struct estimator *estimator, uint32_t process, const struc
         struct pot *pot = ms_alloc(sizeof(*pot));
         pot->growth = MS_MIN(trends[bucket].growth * kept, BYTES_MAX / MS_BUCKET_COUNT);
         pot->margin = trends[bucket].margin * kept;
+        for (size_t i = 0; i < MS_COUNT(pot->thirds); i++)
+            pot->thirds[i] = trends[bucket].thirds[i] * kept;
         ms_map_put(&estimator->pots, (uint64_t)process << 8 | bucket)->pointer = pot;
         estimator->holdings->in_use += pot->growth;
-        estimator->holdings->in_use_lately += trends[bucket].lately * kept;
+        estimator->holdings->in_use_lately += pot->thirds[2];
     }
 }
 
@@ -130,7 +143,8 @@ static void read_history(struct estimator *estimator, uint32_t process, const ms
         ms_trend_add(&holdings->trends[level], trends[level]);
     holdings->blind_spots |= last->blind_spots;
     holdings->rival = last->rival ?: holdings->rival;
-    estimator->judged_until[process] = last->date - MS_MIN(young, last->date);
+    estimator->spans[process] = (struct span){balances->items[0].date,
+                                              last->date - MS_MIN(young, last->date), duration / 3};
     if (duration >= 2 * young)
         fill_pots(estimator, process, trends);
 }
@@ -156,7 +170,7 @@ static void read_histories(struct estimator *estimator)
 static struct pot *pot_for_row(const struct estimator *estimator, const struct ms_ledger_row *row)
 {
     const struct ms_ledger_site *site = &estimator->profile->ledger.sites.items[row->site];
-    return row->date < estimator->judged_until[site->process]
+    return row->date < estimator->spans[site->process].judged_until
                ? pot_of(estimator, site->process, site->bucket)
                : NULL;
 }
@@ -164,13 +178,9 @@ static struct pot *pot_for_row(const struct estimator *estimator, const struct m
 /* A line that was counted alone has two estimates. Either can be far too low, and so the higher
  * holds. */
 static struct standing add_site(struct pot *pot, const struct ms_sample_sums *sums,
-                                const struct ms_sample_sums *early, struct ms_survival survival)
+                                struct ms_survival survival)
 {
-    /* A cache that is full still holds its latest blocks, so the early ones tell more. */
-    const struct ms_sample_sums *looked_at = early->watched >= WATCHED_EARLY_MIN ? early : sums;
-    double unrefuted =
-        looked_at->watched ? MS_MAX(1 - looked_at->freed / looked_at->watched, 0) : 1;
-    double share = MS_MIN(survival.share, unrefuted);
+    double share = survival.share;
     double pinned = sums->pinned_gain - DEVIATIONS * sqrt(sums->pinned_variance);
     bool by_pin = sums->pinned_gain > MS_MAX(sums->gain - sqrt(sums->variance), 0);
     double mass = share * (by_pin ? sums->pinned_gain : sums->gain);
@@ -199,30 +209,65 @@ static void weigh_sites(struct estimator *estimator)
     const struct ms_ledger *ledger = &estimator->profile->ledger;
     ms_autofree struct ms_survival *survivals = ms_survival_estimate(estimator->profile);
     ms_autofree struct ms_sample_sums *sums = ms_alloc(ledger->sites.count * sizeof(*sums));
-    ms_autofree struct ms_sample_sums *early = ms_alloc(ledger->sites.count * sizeof(*early));
+
     ms_vec_each(row, &ledger->rows) {
-        if (!pot_for_row(estimator, row))
-            continue;
-        ms_sample_sums_add(&sums[row->site], &row->sums);
-        uint64_t end = estimator->judged_until[ledger->sites.items[row->site].process];
-        if (end - row->date > estimator->holdings->duration / 2)
-            ms_sample_sums_add(&early[row->site], &row->sums);
+        if (pot_for_row(estimator, row))
+            ms_sample_sums_add(&sums[row->site], &row->sums);
     }
     for (size_t i = 0; i < ledger->sites.count; i++) {
         const struct ms_ledger_site *site = &ledger->sites.items[i];
         struct pot *pot = pot_of(estimator, site->process, site->bucket);
         if (pot)
-            estimator->standings[i] = add_site(pot, &sums[i], &early[i], survivals[i]);
+            estimator->standings[i] = add_site(pot, &sums[i], survivals[i]);
+    }
+}
+
+static double mass_of(const struct estimator *estimator, const struct ms_ledger_row *row)
+{
+    const struct standing *standing = &estimator->standings[row->site];
+    return standing->share * (standing->by_pin ? row->sums.pinned_gain : row->sums.gain);
+}
+
+/*
+ * Lines that allocate as much while the bucket grows slowly are not the cause of a spurt. That is
+ * something else, such as a start-up or a queue that fills.
+ */
+static double growth_without_spurts(const struct pot *pot)
+{
+    size_t slow = 0;
+    for (size_t i = 1; i < MS_COUNT(pot->thirds); i++)
+        slow = pot->thirds[i] < pot->thirds[slow] ? i : slow;
+    if (pot->thirds[slow] < BUCKET_GROWTH_MIN || !pot->mass_thirds[slow])
+        return pot->growth;
+    double growth = pot->growth;
+    for (size_t i = 0; i < MS_COUNT(pot->thirds); i++) {
+        double expected =
+            pot->thirds[slow] * MS_MAX(pot->mass_thirds[i] / pot->mass_thirds[slow], 1);
+        growth -= pot->thirds[i] > SPURT * expected ? pot->thirds[i] - expected : 0;
+    }
+    return MS_MAX(growth, 0);
+}
+
+/* Decides how much of each pot's growth its samples can stand for. */
+static void settle_pots(struct estimator *estimator)
+{
+    const struct ms_ledger *ledger = &estimator->profile->ledger;
+    ms_vec_each(row, &ledger->rows) {
+        struct pot *pot = pot_for_row(estimator, row);
+        const struct span *span = &estimator->spans[ledger->sites.items[row->site].process];
+        if (pot)
+            pot->mass_thirds[MS_MIN((row->date - MS_MIN(row->date, span->start)) / span->third,
+                                    2)] += mass_of(estimator, row);
     }
     ms_map_each(entry, &estimator->pots) {
         struct pot *pot = entry->pointer;
-        if (pot->mass > 0)
-            pot->claimed =
-                pot->growth <= pot->ceiling
-                    ? pot->growth
-                    : MS_MIN(MS_MAX(pot->ceiling * pot->ceiling / pot->growth, pot->mass),
-                             pot->growth);
+        double growth = pot->variance ? growth_without_spurts(pot) : pot->growth;
+        if (pot->mass > 0 && growth > pot->ceiling)
+            pot->claimed = MS_MIN(MS_MAX(pot->ceiling * pot->ceiling / growth, pot->mass), growth);
+        else if (pot->mass > 0)
+            pot->claimed = growth;
         estimator->holdings->unclaimed[(uint8_t)entry->key] += pot->growth - pot->claimed;
+        estimator->ownerless += pot->mass > 0 ? 0 : pot->growth + pot->margin;
     }
 }
 
@@ -277,8 +322,7 @@ static void share_out(struct estimator *estimator)
     ms_vec_each(row, &ledger->rows) {
         const struct pot *pot = pot_for_row(estimator, row);
         struct standing *standing = &estimator->standings[row->site];
-        double gain = standing->by_pin ? row->sums.pinned_gain : row->sums.gain;
-        double mass = pot ? gain * standing->share : 0;
+        double mass = pot ? mass_of(estimator, row) : 0;
         uint64_t held = mass ? whole_bytes(pot->claimed * mass / pot->mass, &holdings->held) : 0;
         bool is_wanted = row->thread != MS_ANY_THREAD;
         holdings->in_other_threads += is_wanted ? 0 : (double)held;
@@ -375,6 +419,7 @@ static void list_holders(struct estimator *estimator)
         struct ms_map_entry *entry = ms_map_put(&by_frame, holder->frame);
         if (!entry->number) {
             holders->items[kept] = *holder;
+            holders->items[kept].high += estimator->ownerless;
             entry->number = ++kept;
             continue;
         }
@@ -391,14 +436,15 @@ static void list_holders(struct estimator *estimator)
 
 void ms_holdings_estimate(const struct ms_profile *profile, struct ms_holdings *ret)
 {
-    ms_autofree uint64_t *judged_until = ms_alloc(profile->processes.count * sizeof(*judged_until));
+    ms_autofree struct span *spans = ms_alloc(profile->processes.count * sizeof(*spans));
     ms_autofree struct standing *standings =
         ms_alloc(profile->ledger.sites.count * sizeof(*standings));
     struct estimator estimator = {
-        .profile = profile, .holdings = ret, .judged_until = judged_until, .standings = standings};
+        .profile = profile, .holdings = ret, .spans = spans, .standings = standings};
     ms_holdings_free(ret);
     read_histories(&estimator);
     weigh_sites(&estimator);
+    settle_pots(&estimator);
     share_out(&estimator);
     list_holders(&estimator);
     ms_map_each(entry, &estimator.pots)

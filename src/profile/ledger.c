@@ -18,8 +18,8 @@ void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums 
     sum->pinned_gain += more->pinned_gain;
     sum->pinned_variance += more->pinned_variance;
     sum->samples += more->samples;
-    sum->watched += more->watched;
-    sum->freed += more->freed;
+    sum->survivors += more->survivors;
+    sum->found_free += more->found_free;
 }
 
 static uint32_t find_site(struct ms_ledger *ledger, uint32_t process,
@@ -76,8 +76,10 @@ static void note_fate(struct ms_ledger *ledger, uint32_t index, const struct ms_
 
 static struct ms_sample_sums sums_of(const struct ms_block_facts *facts)
 {
-    if (facts->change != MS_BLOCK_ALLOCATED)
-        return (struct ms_sample_sums){.freed = 1};
+    if (facts->change == MS_BLOCK_FREED)
+        return (struct ms_sample_sums){.survivors = -1};
+    if (facts->change == MS_BLOCK_FOUND_FREE)
+        return (struct ms_sample_sums){.found_free = 1};
     double bytes = (double)facts->bytes;
     double gain = (double)facts->gain;
     double unseen = (double)(facts->bytes - MS_MIN(facts->size, facts->bytes));
@@ -90,7 +92,7 @@ static struct ms_sample_sums sums_of(const struct ms_block_facts *facts)
                                        .gain = gain,
                                        .variance = variance};
     sums.samples = 1;
-    sums.watched = facts->flags & MS_BLOCK_WATCHED ? 1 : 0;
+    sums.survivors = facts->flags & MS_BLOCK_WATCHED ? 1 : 0;
     return sums;
 }
 

@@ -8,6 +8,7 @@
 #define DEATHS_TO_OUTWEIGH_ONE 8
 /* A site with no evidence of its own is taken to be like its kin only if they mostly agree. */
 #define KIN_SHARE_MIN 0.5
+#define EARLY_BLOCKS_MIN 2
 
 /* Few blocks can be watched for long, so a site goes on with the evidence of ever wider kin. */
 enum kin {
@@ -81,6 +82,58 @@ static struct ms_survival estimate(const struct ms_profile *profile, const struc
     return survival;
 }
 
+/* The blocks of one stack that outlived their watch. */
+struct aftermath {
+    uint64_t first_date;
+    uint64_t last_date;
+    struct ms_sample_sums early;
+    struct ms_sample_sums all;
+};
+
+static struct aftermath *aftermath_of(const struct ms_profile *profile, struct ms_map *by_key,
+                                      uint32_t site)
+{
+    struct ms_map_entry *entry =
+        ms_map_put(by_key, key_of(profile, &profile->ledger.sites.items[site], SAME_STACK));
+    return entry->pointer = entry->pointer ?: ms_alloc(sizeof(struct aftermath));
+}
+
+/* A cache that is full still holds its latest blocks, so the early ones tell more. */
+static void allow_for_late_frees(const struct ms_profile *profile, struct ms_survival *survivals)
+{
+    const struct ms_ledger *ledger = &profile->ledger;
+    struct ms_map by_key = {0};
+    ms_vec_each(row, &ledger->rows) {
+        if (row->sums.survivors <= 0)
+            continue;
+        struct aftermath *aftermath = aftermath_of(profile, &by_key, row->site);
+        aftermath->first_date = MS_MIN(aftermath->first_date ?: row->date, row->date);
+        aftermath->last_date = MS_MAX(aftermath->last_date, row->date);
+    }
+    ms_vec_each(row, &ledger->rows) {
+        if (!row->sums.survivors && !row->sums.found_free)
+            continue;
+        struct aftermath *aftermath = aftermath_of(profile, &by_key, row->site);
+        ms_sample_sums_add(&aftermath->all, &row->sums);
+        if (row->date <= aftermath->first_date + (aftermath->last_date - aftermath->first_date) / 3)
+            ms_sample_sums_add(&aftermath->early, &row->sums);
+    }
+    for (uint32_t i = 0; i < ledger->sites.count; i++) {
+        const struct aftermath *aftermath =
+            ms_map_get(&by_key, key_of(profile, &ledger->sites.items[i], SAME_STACK));
+        if (!aftermath)
+            continue;
+        const struct ms_sample_sums *sums =
+            aftermath->early.survivors >= EARLY_BLOCKS_MIN ? &aftermath->early : &aftermath->all;
+        if (sums->survivors > 0)
+            survivals[i].share =
+                MS_MIN(survivals[i].share, MS_MAX(1 - sums->found_free / sums->survivors, 0));
+    }
+    ms_map_each(entry, &by_key)
+        free(entry->pointer);
+    ms_map_free(&by_key);
+}
+
 struct ms_survival *ms_survival_estimate(const struct ms_profile *profile)
 {
     const struct ms_ledger *ledger = &profile->ledger;
@@ -92,6 +145,7 @@ struct ms_survival *ms_survival_estimate(const struct ms_profile *profile)
     struct ms_survival *survivals = ms_alloc(ledger->sites.count * sizeof(*survivals));
     for (size_t i = 0; i < ledger->sites.count; i++)
         survivals[i] = estimate(profile, &pooled, &ledger->sites.items[i]);
+    allow_for_late_frees(profile, survivals);
     ms_vec_free(&pooled.tables);
     ms_map_free(&pooled.by_key);
     return survivals;

@@ -70,7 +70,8 @@ static void judge_by_floors(struct ms_trend *trend, const double floors[3], doub
     double rise = early + late;
     bool is_clear = fabs(rise) > SIGNIFICANT_RISE * fall && early * rise > 0 && late * rise > 0;
     trend->growth = is_clear ? 1.5 * rise : 0;
-    trend->lately = is_clear ? late : 0;
+    for (size_t i = 0; i < MS_COUNT(trend->thirds); i++)
+        trend->thirds[i] = trend->growth / 3;
     trend->margin = 1.5 * fabs(late - early) + SWINGING_MARGIN * fabs(trend->growth);
 }
 
@@ -92,8 +93,10 @@ static void judge(struct ms_trend *trend, const points *all, uint64_t young)
         judge_by_floors(trend, floors, swings.fall);
     } else {
         double edges = fabs((double)trend->last - after) + fabs(before - (double)trend->first);
-        trend->margin = MS_MAX(edges + swings.fall, MS_MIN(swings.step, fabs(trend->growth) / 3));
-        trend->lately = after - floors[2];
+        trend->margin = edges + swings.fall + MS_MIN(swings.step, fabs(trend->growth) / 4);
+        trend->thirds[0] = floors[1] - before;
+        trend->thirds[1] = floors[2] - floors[1];
+        trend->thirds[2] = after - floors[2];
     }
     trend->margin =
         MS_MIN(trend->margin + EDGE_MARGIN * fabs(trend->growth), MARGIN_MAX * fabs(trend->growth));
@@ -111,7 +114,7 @@ struct ms_trend ms_trend_of(const ms_balances *balances, enum ms_level level, ui
         changes |= ms_vec_last(&all)->value != all.items[0].value;
     }
     if (all.count)
-        trend = (struct ms_trend){true, all.items[0].value, ms_vec_last(&all)->value, 0, 0, 0};
+        trend = (struct ms_trend){.first = all.items[0].value, .last = ms_vec_last(&all)->value};
     if (changes)
         judge(&trend, &all, young);
     ms_vec_free(&all);
@@ -120,10 +123,10 @@ struct ms_trend ms_trend_of(const ms_balances *balances, enum ms_level level, ui
 
 void ms_trend_add(struct ms_trend *sum, struct ms_trend more)
 {
-    sum->is_known |= more.is_known;
     sum->first += more.first;
     sum->last += more.last;
     sum->growth += more.growth;
     sum->margin += more.margin;
-    sum->lately += more.lately;
+    for (size_t i = 0; i < MS_COUNT(sum->thirds); i++)
+        sum->thirds[i] += more.thirds[i];
 }

@@ -15,6 +15,9 @@
 #define REMARK_SHARE_MIN 0.05
 #define CALLERS_SHOWN 2
 #define LABEL_COLUMN 35
+#define UNSEEN_ALLOCATORS                                                    \
+    (MS_BLIND_FREE_THREADED | MS_BLIND_RIVAL_MALLOC | MS_BLIND_UNREAD_HEAP | \
+     MS_BLIND_SUBINTERPRETERS)
 
 static struct ms_size_text size_text(double bytes)
 {
@@ -86,10 +89,12 @@ static char *no_leak_headline(const struct ms_holdings *holdings)
     bool others_grew = false;
     for (size_t i = 0; i < MS_COUNT(counts); i++)
         others_grew |= count_grew(holdings, &counts[i]);
-    return ms_format("%s in %s: resident size went from %s to %s, and memory in use did not grow.",
-                     others_grew ? "No memory was lost" : "No leak seen",
-                     ms_duration_text(holdings->duration).text, ms_size_text(resident->first).text,
-                     ms_size_text(resident->last).text);
+    return ms_format(
+        "%s in %s: resident size went from %s to %s, and memory in use did not grow%s.",
+        others_grew ? "No memory was lost" : "No leak seen",
+        ms_duration_text(holdings->duration).text, ms_size_text(resident->first).text,
+        ms_size_text(resident->last).text,
+        holdings->blind_spots & UNSEEN_ALLOCATORS ? " where it can be seen" : "");
 }
 
 char *ms_verdict_headline(const struct ms_holdings *holdings)
@@ -185,18 +190,22 @@ static void write_unexplained(FILE *out, const struct ms_holdings *holdings)
     ms_autofree char *blocks = ms_bucket_text(largest);
     if (unclaimed >= REMARK_SHARE_MIN * growth)
         fprintf(out,
-                " %s is in use, most in %s, but too few of those were caught; record for longer.",
+                " %s is in use, most in %s, but no line was seen to keep it; a longer recording "
+                "may tell.",
                 size_text(unclaimed).text, blocks);
     double young = growth * ms_seconds(holdings->young) / ms_seconds(holdings->duration);
     if (rest - unclaimed - young >= 2 * REMARK_SHARE_MIN * growth)
         fprintf(out,
-                " %s is not in new blocks: it is free space that allocators keep, older blocks "
-                "being filled, or pages of files.",
-                size_text(rest - unclaimed - young).text);
+                " %s is %s free space that allocators keep, older blocks being filled, or pages of "
+                "files.",
+                size_text(rest - unclaimed - young).text,
+                holdings->blind_spots & UNSEEN_ALLOCATORS
+                    ? "in an allocator that is not seen, or is"
+                    : "not in new blocks: it is");
     fprintf(out, " Blocks from the last %s are too young to judge.\n",
             ms_duration_text(holdings->young).text);
     double lately =
-        holdings->in_use ? holdings->in_use_lately : holdings->trends[MS_LEVEL_RESIDENT].lately;
+        holdings->in_use ? holdings->in_use_lately : holdings->trends[MS_LEVEL_RESIDENT].thirds[2];
     if (lately < LEVELLED_SHARE * growth)
         fputs("Nothing grew in the last third of the time, so this may be a start-up, or a cache "
               "that is full now.\n",
@@ -256,8 +265,7 @@ void ms_write_blind_spots(FILE *out, const struct ms_holdings *holdings)
         {MS_BLIND_NO_BREAKPOINT,
          "threads whose hardware breakpoints are in use, as by a debugger or perf"},
         {MS_BLIND_FRAGILE_WAIT,
-         "short stretches of work in threads that wait in C code with a timeout, and so cannot be "
-         "traced while they sleep"},
+         "threads that wait with a timeout in unknown C code, which tracing could disturb"},
         {MS_BLIND_CROWD, "some work of some threads: more were active than can be traced at once"},
         {MS_BLIND_SUBINTERPRETERS,
          "small objects of subinterpreters that have their own allocator"},

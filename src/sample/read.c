@@ -87,6 +87,18 @@ static enum ms_read_outcome stop_and_read(struct ms_visitor *visitor,
     return ms_read_stopped(visitor, thread, &stop, since);
 }
 
+void ms_release_by_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    ms_avoid_holding(thread);
+    if (thread->stop_pending || ms_tracer_interrupt(visitor->tracer, thread->subject->process.pid,
+                                                    thread->task.tid, &visitor->error) < 0)
+        return;
+    thread->stop_pending = thread->stop_wakes_sleeper = true;
+    thread->owed = (struct ms_claim){0};
+    thread->attempts = 0;
+    visitor->pending_stops++;
+}
+
 static int read_unstopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                           const struct ms_regs *regs, const struct ms_syscall *call,
                           struct ms_reading *ret)

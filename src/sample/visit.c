@@ -146,7 +146,9 @@ void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
     }
 
     struct ms_claim claim = thread->owed;
-    settle(visitor, thread, ms_read_stopped(visitor, thread, stop, ms_now()), claim);
+    enum ms_read_outcome outcome = ms_read_stopped(visitor, thread, stop, ms_now());
+    if (claim.samples)
+        settle(visitor, thread, outcome, claim);
 }
 
 void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject)

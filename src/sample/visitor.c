@@ -4,7 +4,7 @@ void ms_visitor_emit(struct ms_visitor *visitor, struct ms_watched_thread *threa
                      const struct ms_reading *reading, struct ms_claim claim)
 {
     const struct ms_sampling *options = visitor->options;
-    if (!ms_mode_counts(options->mode, reading->state))
+    if (!claim.samples || !ms_mode_counts(options->mode, reading->state))
         return;
     if (!options->single_tick && !reading->trace->count) {
         visitor->figures.outside_python += claim.samples;

@@ -242,7 +242,7 @@ int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct m
     if (seize(tracer, pid, tid, err) < 0)
         return -1;
     if (ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
-        ms_tracer_dismiss(tracer, tid);
+        ms_tracer_dismiss(tracer, tid, false);
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
     }
     return 0;
@@ -347,7 +347,7 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop, bool
         hold && !stop->signal && !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE);
     hold = (hold || ms_tracer_keeps(tracer, stop->tid)) && !stop->job_control;
     if (ptrace(hold ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0)
-        ms_tracer_dismiss(tracer, stop->tid);
+        ms_tracer_dismiss(tracer, stop->tid, false);
     else if (!hold)
         forget(tracer, stop->tid);
 }
@@ -372,12 +372,13 @@ bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid)
     return tracee && tracee->kept;
 }
 
-void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid)
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid, bool will_stop)
 {
     struct tracee *tracee = find(tracer, tid);
     if (tracee)
         tracee->kept = false;
-    ms_tracer_disown(tracer, tid);
+    if (!will_stop)
+        ms_tracer_disown(tracer, tid);
 }
 
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer)

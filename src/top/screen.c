@@ -132,6 +132,14 @@ static void draw_verdict(struct screen *screen)
 {
     const struct ms_holdings *holdings = &screen->view->picture.holdings;
     draw_paragraphs(screen, MS_STYLE_STRONG, ms_verdict_headline(holdings));
+    if (holdings->holders.count) {
+        const struct ms_holder *most = holdings->holders.items;
+        ms_autofree char *label = ms_rank_label(screen->view->profile, MS_BY_LINE, most->frame);
+        ms_autofree char *range = ms_holder_range_text(most);
+        draw_paragraphs(screen, MS_STYLE_STRONG,
+                        ms_format("%s holds %s, likely %s.", label,
+                                  ms_size_text((uint64_t)most->bytes).text, range));
+    }
     draw_paragraphs(screen, MS_STYLE_YELLOW, ms_holdings_text(ms_write_blind_spots, holdings));
     draw_paragraphs(screen, MS_STYLE_PLAIN, ms_holdings_text(ms_write_remarks, holdings));
 }

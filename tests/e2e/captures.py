@@ -14,6 +14,9 @@ BUSY = RUNNING | HOLDS_GIL | ATTACHED
 HOSTILE = b'</script><img src=x onerror=alert(1)>]]>&"a;b\n\x1b[31m\xff\xef\xbf\xbf'
 HOSTILE_SHOWN = r'</script><img src=x onerror=alert(1)>]]>&"a;b\x0a\x1b[31m\xff\uffff'
 
+SMALL, LARGE, RESIDENT, MAPPINGS, THREADS, DESCRIPTORS, REPEATS = 3, 39, *range(47, 52)
+MIB = 2**20
+
 Place = namedtuple("Place", "function file line module source", defaults=(1, None, None))
 
 
@@ -71,17 +74,18 @@ def microseconds(seconds):
 class Capture:
     """Times are seconds from the start. Call `flush` at the end of each stretch of sampling."""
 
-    def __init__(self, mode="cpu", rate=100, start=START, native=False):
+    def __init__(self, mode="cpu", rate=100, start=START, native=False, memory=False):
         self.start, self.rate, self.period = microseconds(start), rate, 10**9 // rate
         self.strings, self.frames, self.stacks, self.known_stacks = {}, {}, {}, {}
         self.threads, self.processes = [], 0
         self.new = {
-            name: [] for name in ("strings", "frames", "stacks", "samples", "sizes", "rest")
+            name: []
+            for name in ("strings", "frames", "stacks", "samples", "sizes", "blocks", "rest")
         }
-        self.dates = {"samples": 0, "sizes": 0}
+        self.dates = {"samples": 0, "sizes": 0, "blocks": 0, "balances": 0}
         self.flushed = 0
         settings = message(self.start, self.period, MODES.index(mode), native, first=2)
-        recording = b"\x09" + struct.pack("<Q", self.start) + settings
+        recording = b"\x09" + struct.pack("<Q", self.start) + settings + field(8, memory)
         self.data = file_header() + block(field(1, recording), self.start)
 
     def string(self, text):
@@ -142,6 +146,25 @@ class Capture:
     def resident(self, time, mebibytes, process=0):
         self.new["sizes"].append((self.step("sizes", time), process, mebibytes << 10))
 
+    def allocation(self, time, places, bucket, stands_for, thread=0, watched=None, freed=False):
+        """Of a block of 64 bytes. `watched` is for how many seconds, if at all."""
+        rows = [(0, 0, int(watched is not None), 64, stands_for, 0)]
+        rows += [
+            (1, 1000 << band, 0, 0, 0, 0) for band in range(20) if 2**band / 1000 <= (watched or 0)
+        ]
+        rows += [(2, microseconds(watched), 0, 0, 0, 0)] if freed else []
+        for row in rows:
+            self.new["blocks"].append(
+                (self.step("blocks", time), thread, self.stack(places), bucket, 0, *row)
+            )
+
+    def balance(self, time, levels, blind_spots=0, name=None):
+        """Levels that are not given are zero."""
+        values = [int(levels.get(level, 0)) + 1 for level in range(REPEATS + 1)]
+        texts = self.string(name), self.string(name)
+        row = message(self.step("balances", time), 0, values, *texts, blind_spots)
+        self.new["rest"].append(field(15, row))
+
     def flush(self, end, after_gap=0, last=False):
         length = microseconds(end - self.flushed - after_gap)
         ticks = length * 1000 // self.period
@@ -150,7 +173,13 @@ class Capture:
             zigzag(microseconds(after_gap)), length, ticks, 0, length * 1000, samples
         )
         chunk = field(2, b"".join(self.new["strings"])) + b"".join(self.new["rest"])
-        for number, name in ((3, "frames"), (4, "stacks"), (7, "samples"), (8, "sizes")):
+        for number, name in (
+            (3, "frames"),
+            (4, "stacks"),
+            (7, "samples"),
+            (8, "sizes"),
+            (14, "blocks"),
+        ):
             chunk += field(number, table(self.new[name]))
         self.data += block(
             chunk + field(9, interval) + field(12, last), self.start + microseconds(end)
@@ -188,6 +217,27 @@ def sample_story(path):
     capture.run(7, 10, [MODULE, "walk", "walk", "walk"], main, BUSY | COLLECTING)
     capture.run(8, 10, [DOT, GEMM], worker, RUNNING)
     return capture.save(path, 10)
+
+
+KEEP = Place("keep", "/srv/app.py", 12, source="ORDERS.append(order)")
+STORE = Place("store", "/srv/app.py", 21, source="CACHE[key] = decode(text)")
+
+
+def leak_story(path):
+    """For 20 s, `keep` holds 3 MiB a second and `store` one. `parse` frees all its blocks."""
+    capture = Capture(memory=True)
+    main, worker = capture.thread(), capture.thread(101, "worker-1")
+    for tenth in range(201):
+        time = tenth / 10
+        capture.balance(time, {SMALL: 4 * MIB * time, RESIDENT: (50 + 5 * time) * MIB})
+        if tenth == 200:
+            break
+        watched = 1 if tenth % 20 == 0 else None
+        capture.allocation(time, [MODULE, KEEP], SMALL, 3 * MIB // 10, main, watched)
+        capture.allocation(time, [STORE, DECODE], SMALL, MIB // 10, worker, watched)
+        capture.allocation(time, [MODULE, PARSE], SMALL, 50 * MIB, main, 0.0001, freed=True)
+        capture.run(time, time + 0.1, [MODULE, PARSE], main)
+    return capture.save(path, 20.01)
 
 
 def hostile_story(path):

@@ -365,3 +365,17 @@ def test_the_daemon_does_not_grow(system_python, tree, watch):
     daemon.terminate()
     assert daemon.wait() == 0
     assert share(stacks_in("ring"), "brief_work") > 50
+
+
+def test_memory_across_captures_and_a_pause(system_python, start, watch):
+    target = start(system_python, "grower.py")
+    watch(target, "--memory", "--max-age", 8)
+    wait_for_samples(target, 1)
+    dump(target)
+
+    def verdict():
+        time.sleep(0.3)
+        return memspy("report", "ring", "-f", "text", "--from", "-2500ms").stdout
+
+    wait_until(lambda: len(ring_files()) >= 3 and "  grow (" in verdict(), "a verdict")
+    assert status(target)["overhead_percent"] > 0

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
-from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story
+from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story, leak_story
 from harness import ROOT, TOOLS, memspy, parse_collapsed, run, wait_until
 
 SPEEDSCOPE = ROOT / "node_modules" / "speedscope" / "dist" / "release"
@@ -51,6 +51,16 @@ def test_pprof(pprof, story):
     ] == ("400", "700")
     focused = pprof_rows(pprof("-top", "-tagfocus=thread_name=worker-1", path))
     assert set(focused) == {"wait", "dot", "dgemm"}
+
+
+def test_pprof_of_memory(pprof, tmp_path):
+    path = convert(leak_story(tmp_path / "a"), "a.pb.gz")
+    held = pprof("-top", "-unit=MB", path)
+    assert "Type: inuse_space" in held
+    assert pprof_rows(held)["keep"][0] == "57MB"
+    assert "parse" not in pprof_rows(held)
+    allocated = pprof_rows(pprof("-top", "-unit=MB", "-sample_index=alloc_space", path))
+    assert allocated["parse"][0] == "10000MB"
 
 
 def test_pprof_with_hostile_names_and_with_nothing(pprof, tmp_path):

@@ -1,10 +1,11 @@
 """The HTML page, in Chromium."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
-from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story
+from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story, leak_story
 from harness import memspy
 from selenium.webdriver import Keys
 
@@ -231,3 +232,25 @@ def test_diff(open_report, tmp_path):
     assert [page.box_colour(at, 2) for at in (0.4, 0.8, 0.99)] == ["slower", "none", "faster"]
     page["#by-baseline"].click()
     assert "10.0% of the time before, 0.0% after" in page.hover("#flame", *page.box(0.99, 2))
+
+
+def test_memory_beside_time(open_page, tmp_path):
+    memspy("report", leak_story(tmp_path / "a"), "-o", "a.html")
+    page = open_page(tmp_path / "a.html").wait_ready()
+    assert page.text("#headline").startswith("Resident size grew by 100 MiB in 20.00 s")
+    assert [row[0] for row in page.rows("holders")] == ["57.0 MiB", "19.0 MiB"]
+    assert "ORDERS.append(order)" in page.text("#holders")
+    time, memory = page["#flame"].rect, page["#memory"].rect
+    assert time["y"] == memory["y"]
+    assert time["x"] + time["width"] < memory["x"]
+    assert page.hover("#memory", 20, 50).splitlines()[:2] == [
+        "keep",
+        "75.0% · 57.0 MiB held · 75.0% own",
+    ]
+
+    page.drag(0.25, 0.5)
+    assert re.fullmatch(r"(19|20)\.\d MiB, of what was .* in the range", page.text("#memory-hint"))
+    page.choose("#view", "allocated")
+    assert page.hover("#memory", 20, 50).startswith("parse")
+    page.choose("#thread", "worker-1")
+    assert page.hover("#memory", 20, 50).startswith("decode")

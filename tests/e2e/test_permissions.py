@@ -87,6 +87,29 @@ def test_seccomp(system_python, start, confine, action, number, name):
     memspy("dump", target.pid, "--nonblocking", status=int(number != PTRACE), **options)
 
 
+@pytest.mark.parametrize("action", ["refuse", "kill"])
+def test_memory_without_perf_events(system_python, start, confine, action):
+    target = start(system_python, "shares.py")
+    for command in (["attach", target.pid], ["top", target.pid], ["run", "touch", "ran"]):
+        result = memspy(
+            command[0],
+            "--memory",
+            *command[1:],
+            status=1,
+            prefix=[confine, action, PERF_EVENT_OPEN],
+        )
+        assert "--cap-add PERFMON" in result.stderr
+        assert "memspy heap" in result.stderr
+    assert not os.listdir()
+
+
+def test_an_ordinary_user_samples_allocations(system_python, start, as_nobody, public_folder):
+    target = start(system_python, public_folder / "hoarder.py", prefix=AS_NOBODY)
+    arguments = ["attach", target.pid, "--memory", "--view", "allocated", "-f", "collapsed", "-d"]
+    result = as_nobody(*arguments, 2)
+    assert "<module> (" in result.stdout, result.stderr
+
+
 def test_doctor_on_perf_events(confine):
     text = memspy("doctor", prefix=[confine, "refuse", PERF_EVENT_OPEN]).stdout
     assert "seccomp filter bars perf_event_open" in text

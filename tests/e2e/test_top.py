@@ -202,3 +202,20 @@ def test_progress_line(system_python, start, terminal, tmp_path):
     terminal.wait_for(r"Sampling \d+: [\d.]+ s, [1-9]\d* samples")
     terminal.press("C-c")
     assert "Sampling" not in terminal.wait_for("status 0")
+
+
+def test_memory(terminal, system_python, start):
+    target = start(system_python, "grower.py")
+    terminal.open(MEMSPY, "top", target.pid, "--memory")
+    screen = terminal.wait_for(
+        r"size grew(.*\n)+grow .* holds .* likely .* to(.*\n)+.*MiB  grow \("
+    )
+    assert "Bytes still held" in screen
+    terminal.press("m")
+    terminal.wait_for("Bytes allocated")
+    terminal.press("m")
+    terminal.wait_for("Since the start")
+    terminal.press("c")
+    terminal.wait_for("Saved")
+    (capture,) = Path().glob("*.mspy")
+    assert share(stacks_in(capture), "grow") > 80

@@ -27,6 +27,22 @@ static void add_some_of_everything(struct ms_profile *profile, uint32_t round)
                     (struct ms_timed_sample){date + i * MS_MILLISECOND, MS_MILLISECOND << i, stack,
                                              thread, i * 9});
     }
+    for (uint32_t i = 0; i < 5; i++) {
+        struct ms_block_facts facts = {.change = i % 4,
+                                       .flags = (uint8_t)(round + i),
+                                       .age = MS_PROVEN_AGE * (i % 4),
+                                       .size = 16,
+                                       .bytes = 1 << 20,
+                                       .gain = 1 << 19};
+        struct ms_balance balance = {
+            date + i * MS_SECOND / 5, process, round << i, "f", "r", {{0}}};
+        balance.levels.of[0] = balance.levels.of[MS_LEVEL_RESIDENT] = (round * 5 + i) << 20;
+        if (round == 1 || facts.change < MS_BLOCK_FREED)
+            ms_vec_push(&profile->timeline.blocks,
+                        (struct ms_block_event){date, round, thread, facts});
+        if (i % 4 == 0)
+            ms_vec_push(&profile->timeline.balances, balance);
+    }
     profile->recording.end += MS_SECOND;
     ms_vec_push(&profile->timeline.sizes, (struct ms_resident_size){date, 4096, process});
     ms_vec_push(&profile->timeline.intervals,
@@ -37,9 +53,11 @@ static void add_some_of_everything(struct ms_profile *profile, uint32_t round)
 
 static void make_chunks(void)
 {
-    struct ms_profile profile = {
-        .recording = {
-            .start = START, .end = START, .period = MS_MILLISECOND, .mode = MS_MODE_WALL}};
+    struct ms_profile profile = {.recording = {.start = START,
+                                               .end = START,
+                                               .period = MS_MILLISECOND,
+                                               .mode = MS_MODE_WALL,
+                                               .memory = true}};
     struct ms_capture_writer *writer = ms_capture_writer_create();
     ms_buffer file = {0};
     for (uint32_t round = 1; round < CHUNKS; round++) {
@@ -70,7 +88,8 @@ static void patch(ms_buffer *bytes, struct ms_bytes patches, size_t number)
     }
 }
 
-static void write_formats(struct ms_profile *profile, const struct ms_profile *base)
+static void write_formats(struct ms_profile *profile, const struct ms_profile *base,
+                          enum ms_view view)
 {
     static const char *const names[] = {"capture", "html",       "svg",    "collapsed",
                                         "pprof",   "speedscope", "chrome", "text"};
@@ -79,13 +98,18 @@ static void write_formats(struct ms_profile *profile, const struct ms_profile *b
     struct ms_baseline baseline = {0};
     if (base)
         baseline = ms_baseline_import(profile, base, "base");
-    struct ms_report report = {profile, base ? &baseline : NULL, !base, !base, 0};
+    struct ms_holdings holdings = {0};
+    ms_holdings_estimate(profile, &holdings);
+    struct ms_report report = {
+        profile, base ? &baseline : NULL, &holdings, base ? MS_VIEW_TIME : view, !base, !base, 0};
     ms_write_caveats(nowhere, profile);
     for (size_t i = 0; i < MS_COUNT(names); i++) {
         const struct ms_format *format = ms_format_named(names[i]);
-        if (!base || format->traits & MS_FORMAT_COMPARES)
+        if ((!base || format->traits & MS_FORMAT_COMPARES) &&
+            (report.view == MS_VIEW_TIME || !(format->traits & MS_FORMAT_TIME_ONLY)))
             format->write(nowhere, &report);
     }
+    ms_holdings_free(&holdings);
     ms_tallies_free(&baseline.tallies);
 }
 
@@ -97,6 +121,7 @@ static void read_and_write(struct ms_bytes file, uint8_t choices)
         .has_mode = choices & 4,
         .filter = {.threads = {"t"}, .thread_count = choices >> 3 & 1},
         .keeps_timeline = true,
+        .keeps_blocks = true,
         .without_native = choices & 16,
     };
     struct ms_profile profile = {0};
@@ -105,7 +130,7 @@ static void read_and_write(struct ms_bytes file, uint8_t choices)
     ms_capture_outline(file, &(struct ms_capture_outline){0}, &err);
     if (ms_capture_read(&profile, file, &selection, &err) == 0) {
         bool compares = choices & 32 && ms_capture_read(&base, file, &MS_SELECT_ALL, &err) == 0;
-        write_formats(&profile, compares ? &base : NULL);
+        write_formats(&profile, compares ? &base : NULL, choices % MS_VIEW_COUNT);
     }
     ms_profile_free(&profile);
     ms_profile_free(&base);

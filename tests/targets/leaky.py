@@ -1,6 +1,7 @@
 """Leaks at one line, beside a decoy that allocates and frees far more in the same sizes.
 
     leaky.py LIBRARY KIND [rate=BYTES] [size=BYTES] [ratio=N] [pace=PACE] [lifetime=SECONDS]
+             [thread=1] [scribble=1]
 
 Each line of input is answered with the totals so far. `pace` is what fills the time that is left
 over: sleep, epoll or decoy. Runs on Python 3.8.
@@ -8,7 +9,8 @@ over: sleep, epoll or decoy. Runs on Python 3.8.
 
 import collections
 import ctypes
-import mmap
+import importlib
+import random
 import select
 import sys
 import threading
@@ -17,7 +19,7 @@ import time
 from common import listen, say, spawn
 
 WAYS = ["malloc", "calloc", "realloc", "aligned", "new", "mmap"]
-SIZES = {"numpy": 32 << 10, "mmap": 64 << 10, "mapped": 64 << 10, "bytes": 4000}
+SIZES = {"numpy": 32 << 10, "mmap": 64 << 10, "bytes": 4000}
 
 library = ctypes.PyDLL(sys.argv[1])
 library.keep_block.restype = ctypes.c_void_p
@@ -28,8 +30,7 @@ rate, ratio, size = float(settings["rate"]), int(settings["ratio"]), int(setting
 lifetime = float(settings.get("lifetime", 0))
 totals = {"leaked": 0, "churned": 0, "rounds": 0}
 kept, table, pending = [], {}, collections.deque()
-if kind == "numpy":
-    pass
+numpy = importlib.import_module("numpy") if kind == "numpy" else None
 
 
 class Order:
@@ -40,22 +41,20 @@ def block_size(value):
     return (sys.getsizeof(value) + 15) // 16 * 16
 
 
-def written_mapping():
-    mapping = mmap.mmap(-1, size)
-    mapping.write(bytes(size))
-    return mapping
-
-
 # What the leak and the decoy each run, and the bytes that this takes.
 MAKERS = {
     "objects": ("Order()", lambda: block_size(Order())),
     "strings": ("text + text", lambda: block_size("x" * 100)),
     "tuples": ("(n, n, n)", lambda: block_size((1, 2, 3))),
     "dicts": ("{'n': n}", lambda: block_size({"n": 1})),
+    "mixed": (
+        "[{'n': n}, Order(), (n, n, n)]",
+        lambda: sum(map(block_size, ([1, 2, 3], {"n": 1}, Order(), (1, 2, 3)))),
+    ),
+    "buffers": ("bytearray(size)", lambda: size + 64),
     "floats": ("half * half", lambda: block_size(0.5)),
     "bytes": ("b'x' * size", lambda: size),
     "numpy": ("numpy.arange(size // 8)", lambda: size),
-    "mapped": ("mmap.mmap(-1, size)", lambda: size),
 }
 if kind in WAYS:
     way = WAYS.index(kind)
@@ -111,6 +110,9 @@ def work():
             leak()  # noqa: F821
             totals["leaked"] += each
         due += each
+        if "scribble" in settings:
+            for buffer in (kept[-1], random.choice(kept)):
+                buffer[:32] = random.getrandbits(256).to_bytes(32, "big")
         totals["churned"] += each * ratio
         totals["rounds"] += 1
 
@@ -122,6 +124,8 @@ def answer():
         say({**totals, "leaked": sys.getsizeof(held)} if held is not None else totals)
 
 
+if lifetime:
+    decoy(int(lifetime * (rate or 1.5e6) / each * ratio))  # noqa: F821
 poller = select.epoll()
 if "thread" in settings:
     spawn("leaker", work)

@@ -4,6 +4,7 @@ A scene is a function and its arguments, as in wait:epoll:100. Tests read the co
 outside, since a thread that answered questions would be one more to take signals.
 """
 
+import collections
 import ctypes
 import os
 import select
@@ -26,12 +27,76 @@ FOR_EVER = 10**9
 
 library = ctypes.CDLL(sys.argv[1])
 rounds = ctypes.c_int()
+kept = collections.deque(maxlen=100_000)
 
 
 def busy(seconds=float("inf")):
     end = time.monotonic() + seconds
     while time.monotonic() < end:
         rounds.value = (rounds.value + 1) % 2**30
+
+
+def allocate(seconds=float("inf")):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        made = [bytes(600), {"n": end}, str(end)]
+        rounds.value = (rounds.value + 1) % 2**30
+        if rounds.value % 100 == 0:
+            kept.append(made)
+
+
+def allocate_and_wait(kind, timeout):
+    while True:
+        allocate(0.001)
+        library.wait_in(WAITS.index(kind), int(timeout))
+
+
+def allocate_and_poll(milliseconds):
+    """Python's own wait, which goes on after EINTR."""
+    poller, longest = select.epoll(), counter("longest_wait_ms")
+    while True:
+        allocate(0.03)
+        start = time.monotonic()
+        poller.poll(int(milliseconds) / 1000)
+        waited = round((time.monotonic() - start) * 1000)
+        longest.value = max(longest.value, waited)
+        counter("interruptions").value += waited < int(milliseconds)
+        counter("waits_done").value += 1
+
+
+def allocate_and_handle(*names):
+    """At each line of input, starts to count one more signal."""
+
+    def count(*_):
+        counter("signals_seen").value += 1
+
+    for name in names:
+        while not select.select([0], [], [], 0)[0]:
+            allocate(0.01)
+        os.read(0, 1)
+        signal.signal(getattr(signal, name), count)
+        say()
+    allocate()
+
+
+def allocate_and_fork():
+    while True:
+        allocate(0.01)
+        pid = os.fork()
+        if not pid:
+            allocate(0.005)
+            os.execv("/bin/true", ["true"])
+        counter("interruptions").value += os.waitpid(pid, 0)[1] != 0
+        counter("waits_done").value += 1
+
+
+def allocate_and_exec(times):
+    allocate(0.15)
+    exec_again(times, "allocate_and_exec")
+
+
+def counter(name):
+    return ctypes.c_int.in_dll(library, name)
 
 
 def wait(kind, timeout=FOR_EVER, busy_ms=0):
@@ -79,12 +144,12 @@ def exec_later(*command):
     os.execv(command[0], command)
 
 
-def exec_again(times):
+def exec_again(times, scene="exec_again"):
     busy(0.02)
     if int(times):
         os.execv(
             sys.executable,
-            [sys.executable, *sys.argv[:2], f"exec_again:{int(times) - 1}", *sys.argv[3:]],
+            [sys.executable, *sys.argv[:2], f"{scene}:{int(times) - 1}", *sys.argv[3:]],
         )
     os._exit(42)
 
@@ -103,7 +168,7 @@ def play(scene):
 
 
 library.count_signals()
-addresses = {name: ctypes.addressof(ctypes.c_int.in_dll(library, name)) for name in COUNTERS}
+addresses = {name: ctypes.addressof(counter(name)) for name in COUNTERS}
 signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN])
 threads = [spawn(scene, play, scene) for scene in sys.argv[2:-1]]
 signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGRTMIN])

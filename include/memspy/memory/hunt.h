@@ -101,6 +101,8 @@ struct ms_rig {
     struct ms_scout_place scout_places[MS_SCOUT_PLACES];
     size_t scout_place_count;
     bool is_held;
+    bool has_begun_fragile_wait; /* since the last look */
+    uint64_t hold_from;
     bool is_running; /* at the last look */
     uint64_t run_count;
 

@@ -12,6 +12,7 @@ struct ms_block {
     struct ms_birth *birth;
     uint64_t type_word; /* the address of its object's type, or 0 */
     uint64_t type;
+    bool may_move; /* by realloc, which would look like a free */
     bool was_looked_at;
     uint64_t text_mark; /* a hash of its text, if it is a str */
 };

@@ -16,7 +16,7 @@ enum ms_stream_kind {
 };
 
 #define MS_ALLOCATOR_STREAM_COUNT (2 * MS_SIZE_CLASS_COUNT + MS_LIBC_ALLOCATOR_COUNT)
-#define MS_PIN_COUNT 4
+#define MS_PIN_COUNT 6
 #define MS_STREAM_COUNT (MS_ALLOCATOR_STREAM_COUNT + 1 + MS_PIN_COUNT)
 
 /* How to meet a site again. */

@@ -28,8 +28,8 @@ struct ms_sample_sums {
     double pinned_gain; /* a second count, which is in none of the above */
     double pinned_variance;
     double samples;
-    double watched;
-    double freed; /* of the watched, whenever and however that was found */
+    double survivors;  /* of a watch */
+    double found_free; /* of those, at any later time */
 };
 
 void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums *more);

@@ -4,12 +4,11 @@
 #include "memspy/profile/timeline.h"
 
 struct ms_trend {
-    bool is_known;
     uint64_t first;
     uint64_t last;
-    double growth; /* can be negative; 0 if it is lost in the noise */
-    double margin; /* either way */
-    double lately; /* the part of the growth that came in the last third of the time */
+    double growth;    /* can be negative; 0 if it is lost in the noise */
+    double margin;    /* either way */
+    double thirds[3]; /* the part of the growth that came in each third of the time */
 };
 
 /* What came in the last @young of the time is not counted, but for the margin. */

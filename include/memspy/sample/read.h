@@ -20,5 +20,11 @@ enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watch
 enum ms_read_outcome ms_read_overdue(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                      struct ms_claim claim);
 
+/*
+ * Lets go of a held thread by stopping it, which starts its wait again. Ending the shift would not
+ * do that, but a signal at that very moment would give it EINTR.
+ */
+void ms_release_by_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+
 /* For a thread that gets signals, or makes waits that a signal would break while it is held. */
 void ms_avoid_holding(struct ms_watched_thread *thread);

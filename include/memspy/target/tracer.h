@@ -60,7 +60,8 @@ void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid);
  */
 int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
 bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid);
-void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid);
+/* If it @will_stop, that stop releases it. Otherwise the shift has to end. */
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid, bool will_stop);
 
 /* Whether some thread is waiting to be released by the end of the shift. */
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer);

@@ -1,0 +1,154 @@
+"""--memory names the line that leaks, beside one that allocates over a hundred times more."""
+
+import ctypes.util
+import importlib.util
+import re
+
+import pytest
+from harness import compile_library, names, share, stacks_in, stripped_copy
+from leaks import finish, holders, judged_seconds, record_until
+
+CAPTURE = "leak.mspy"
+SECONDS = 3
+
+
+@pytest.fixture(scope="session")
+def blocks(tmp_path_factory):
+    path = tmp_path_factory.mktemp("blocks") / "libblocks.so"
+    return compile_library("blocks.cpp", path, "-g", compiler="c++")
+
+
+@pytest.fixture
+def leaky(start, system_python, blocks):
+    def leaky(*settings, python=system_python, **options):
+        return start(python, "leaky.py", blocks, *settings, **options)
+
+    return leaky
+
+
+@pytest.fixture
+def hunt(background):
+    """Records until most of the growth has an owner, and checks that against the target's truth."""
+
+    def hunt(target, *options, seconds=SECONDS):
+        totals = [target.ask()]
+        recording = background("attach", target.pid, "--memory", "-o", CAPTURE, *options)
+        record_until(recording, CAPTURE, bool)
+
+        def has_an_owner(verdict):
+            totals.append(target.ask())
+            held = sum(holder.bytes for holder in holders(verdict))
+            leaked = totals[-1]["leaked"] - totals[0]["leaked"]
+            return judged_seconds(verdict) >= seconds and held > leaked / 1.5
+
+        record_until(recording, CAPTURE, has_an_owner)
+        verdict = finish(recording, CAPTURE)
+        totals.append(target.ask())
+        most = totals[-1]["leaked"] - totals[0]["leaked"]
+        least = totals[-3]["leaked"] - totals[2]["leaked"]
+        assert totals[-1]["churned"] - totals[0]["churned"] > 50 * most
+
+        first = holders(verdict)[0]
+        assert first.function == "leak", verdict
+        assert share(stacks_in(CAPTURE), "leak") > 80, verdict
+        assert least / 1.5 < first.bytes < most * 1.5, verdict
+        assert first.low <= most, verdict
+        assert first.high >= least, verdict
+        return verdict
+
+    return hunt
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "objects",
+        "floats",
+        "bytes",
+        "list",
+        "table",
+        "malloc",
+        "calloc",
+        "realloc",
+        "aligned",
+        "mmap",
+    ],
+)
+def test_each_kind_of_leak(leaky, hunt, kind):
+    assert "Not seen" not in hunt(leaky(kind))
+
+
+@pytest.mark.pythons(test=lambda python: not python.free_threaded and python.origin == "conda")
+def test_objects_that_python_recycles_on_every_release_stripped(python, leaky, hunt, tmp_path):
+    """The decoy frees each object to a list, where the leak finds it without any allocator."""
+    hunt(leaky("mixed", python=stripped_copy(python, tmp_path)))
+
+
+def test_numpy_beside_a_decoy_that_runs_flat_out(leaky, hunt, need):
+    need(importlib.util.find_spec("numpy"), "numpy")
+    hunt(leaky("numpy", "pace=decoy"))
+    assert share(stacks_in(CAPTURE, "--view", "allocated"), "decoy") > 80
+
+
+def test_new_in_another_thread_with_native_frames(leaky, hunt):
+    verdict = hunt(leaky("new", "thread=1"), "--native")
+    assert re.search(r"in \S*take \(targets/blocks.cpp:\d+\)", verdict), verdict
+    ((heaviest, _),) = stacks_in(CAPTURE, "--threads").most_common(1)
+    assert heaviest[0].place == "leaker"
+    assert "keep_block" in names(heaviest)
+
+
+def test_blocks_that_are_written_to_in_a_thread_that_sleeps_in_epoll(leaky, hunt):
+    hunt(leaky("buffers", "scribble=1", "pace=epoll"))
+
+
+def test_a_decoy_whose_blocks_live_for_a_while(leaky, hunt):
+    hunt(leaky("bytes", "lifetime=0.2"))
+
+
+@pytest.mark.parametrize("settings", [["mixed"], ["bytes", "lifetime=0.2"]], ids=" ".join)
+def test_without_the_leak_nothing_is_blamed(leaky, background, settings):
+    recording = background("attach", leaky(*settings, "rate=0").pid, "--memory", "-o", CAPTURE)
+    record_until(recording, CAPTURE, lambda verdict: judged_seconds(verdict) >= SECONDS)
+    assert "No leak seen" in finish(recording, CAPTURE)
+    assert not stacks_in(CAPTURE)
+    assert share(stacks_in(CAPTURE, "--view", "allocated"), "decoy") > 50
+
+
+@pytest.fixture
+def watch_unseen(background):
+    def watch_unseen(target):
+        recording = background("attach", target.pid, "--memory", "-o", CAPTURE)
+        record_until(
+            recording, CAPTURE, lambda text: judged_seconds(text) >= 2 and "size grew" in text
+        )
+        verdict = finish(recording, CAPTURE)
+        assert holders(verdict) == [], verdict
+        assert "in an allocator that is not seen" in verdict or "no line was seen" in verdict
+        return verdict
+
+    return watch_unseen
+
+
+@pytest.mark.pythons(test=lambda python: python.free_threaded)
+def test_free_threaded(python, leaky, hunt, watch_unseen, tmp_path):
+    assert "Not seen: Python objects" in watch_unseen(leaky("objects", "rate=3e6", python=python))
+    (tmp_path / CAPTURE).unlink()
+    hunt(leaky("malloc", python=python))
+
+
+@pytest.mark.parametrize("name", ["jemalloc", "tcmalloc_minimal"])
+def test_another_malloc_is_named_as_not_seen(leaky, watch_unseen, need, name):
+    library = need(ctypes.util.find_library(name), name)
+    target = leaky("malloc", "rate=3e6", env={"LD_PRELOAD": library})
+    assert f"Not seen: blocks from the malloc of lib{name}" in watch_unseen(target)
+
+
+def test_growth_of_mappings_threads_and_descriptors_is_named(system_python, start, background):
+    target = start(system_python, "hoarder.py")
+    recording = background("attach", target.pid, "--memory", "-o", CAPTURE)
+    wanted = ["Threads grew from", "Open descriptors grew from", f"are of {target.facts}"]
+    record_until(recording, CAPTURE, lambda verdict: all(each in verdict for each in wanted))
+    verdict = finish(recording, CAPTURE)
+    assert "Mappings grew from" in verdict
+    assert "No leak seen" not in verdict

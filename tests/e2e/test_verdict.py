@@ -1,0 +1,194 @@
+"""From samples and books to a verdict, on captures whose truth is known exactly."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from captures import (
+    DESCRIPTORS,
+    HOSTILE,
+    HOSTILE_SHOWN,
+    KEEP,
+    LARGE,
+    MAPPINGS,
+    MIB,
+    MODULE,
+    PARSE,
+    REPEATS,
+    RESIDENT,
+    SMALL,
+    Capture,
+    leak_story,
+)
+from harness import ROOT, TARGETS, complaint, memspy, names, share, stacks_in
+from leaks import holders
+
+
+@pytest.fixture
+def leak(tmp_path):
+    return leak_story(tmp_path / "leak.mspy")
+
+
+def verdict(capture, *options):
+    return memspy("report", capture, "-f", "text", *options).stdout
+
+
+def by_function(capture, *options):
+    return {
+        names(stack)[-1]: round(held / MIB) for stack, held in stacks_in(capture, *options).items()
+    }
+
+
+def story(levels, *actors, **more):
+    """Twenty seconds, with `levels` and each actor called for every tenth of one."""
+    capture = Capture(memory=True)
+    capture.thread()
+    for time in (tenth / 10 for tenth in range(201)):
+        capture.balance(time, levels(time), **more)
+        for actor in actors:
+            actor(capture, time)
+    return capture.save(Path("story.mspy"), 40)
+
+
+def keeps(place=KEEP, bucket=SMALL, **fate):
+    def actor(capture, time):
+        capture.allocation(time, [MODULE, place], bucket, MIB // 10, **{"watched": 1, **fate})
+
+    return actor
+
+
+def steady_growth(time):
+    return {SMALL: MIB * time, RESIDENT: MIB * (50 + time)}
+
+
+def test_the_verdict(leak):
+    text = verdict(leak)
+    assert "Resident size grew by 100 MiB in 20.00 s, from 50.0 MiB to 150 MiB: 5.00 MiB/s." in text
+    keep, store = holders(text)
+    assert [(each.function, each.bytes / MIB) for each in (keep, store)] == [
+        ("keep", 57),
+        ("store", 19),
+    ]
+    assert 30 < keep.low / MIB < 60 < keep.high / MIB < 80
+    assert re.search(r"CACHE\[key\] = .*\n +in decode \(json/decoder.py:338\)", text)
+    assert "Unexplained: 24.0 MiB. 19.0 MiB is not in new blocks" in text
+    assert "Blocks from the last 1.00 s are too young to judge" in text
+
+
+def test_the_views_of_one_capture(leak):
+    assert by_function(leak) == by_function(leak, "--memory") == {"keep": 57, "decode": 19}
+    assert by_function(leak, "--view", "allocated") == {"keep": 60, "decode": 20, "parse": 10000}
+    assert (
+        stacks_in(leak, "--view", "time").total()
+        == stacks_in(leak, "--mode", "cpu").total()
+        == 2000
+    )
+    assert "57.0 MiB held, 75.0%" in memspy("report", leak, "-f", "svg", "-o", "-").stdout
+    speedscope = json.loads(memspy("report", leak, "-f", "speedscope", "-o", "-").stdout)
+    assert [(each["unit"], round(each["endValue"] / MIB)) for each in speedscope["profiles"]] == [
+        ("bytes", 57),
+        ("bytes", 19),
+    ]
+
+
+def test_a_range_and_a_thread(leak):
+    assert by_function(leak, "--from", 5, "--to", 15.25) == {"keep": 29, "decode": 10}
+    assert by_function(leak, "--thread", "worker-1") == {"decode": 19}
+    assert "Other threads hold 57.0 MiB" in verdict(leak, "--thread", "worker-1")
+
+
+def test_a_copy_says_the_same(leak):
+    memspy("report", leak, "-o", "copy.mspy")
+    assert verdict("copy.mspy") == verdict(leak)
+
+
+def test_a_stored_capture_still_opens():
+    stored = ROOT / "tests" / "captures" / "version-1-memory.mspy"
+    assert share(stacks_in(stored), "leak") == 100
+
+
+def test_a_capture_without_memory():
+    path = Capture().run(0, 1, [MODULE]).save(Path("a.mspy"), 1)
+    assert "recorded without --memory" in complaint("report", path, "--view", "held")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [lambda _: {SMALL: 9 * MIB}, lambda time: {SMALL: 30 * MIB * (time % 3), RESIDENT: 99 * MIB}],
+    ids=["flat", "sawtooth"],
+)
+def test_blocks_that_only_replace_others_are_no_leak(levels):
+    path = story(levels, keeps())
+    assert "No leak seen in 20.00 s" in verdict(path)
+    assert not stacks_in(path)
+
+
+def test_a_leak_under_a_sawtooth():
+    path = story(lambda time: {SMALL: MIB * (time + 20 * (round(time * 10) % 20) / 10)}, keeps())
+    (holder,) = holders(verdict(path))
+    assert holder.low < 20 * MIB < holder.high
+    assert 16 < holder.bytes / MIB < 24
+
+
+@pytest.mark.parametrize(
+    "actor",
+    [
+        keeps(watched=None),
+        keeps(watched=0.1),
+        keeps(watched=3, freed=True),
+        keeps(bucket=LARGE),
+        lambda capture, time: time > 19.2 and keeps()(capture, time),
+    ],
+    ids=["unwatched", "watched briefly", "freed late", "another size", "young"],
+)
+def test_growth_is_not_given_to_a_line_without_proof(actor):
+    text = verdict(story(steady_growth, actor))
+    assert holders(text) == []
+    assert "19.0 MiB is in use, most in Python blocks of 64 bytes, but no line was seen" in text
+
+
+def test_one_sample_leaves_a_wide_range():
+    def once(capture, time):
+        if time == 3:
+            capture.allocation(time, [KEEP], SMALL, 10 * MIB, watched=1)
+
+    (holder,) = holders(verdict(story(steady_growth, once)))
+    assert holder.low < holder.bytes / 4
+
+
+def test_a_line_that_keeps_a_few_of_its_blocks():
+    def mostly_frees(capture, time):
+        is_kept = round(time * 10) % 10 == 0
+        fate = {"watched": 1} if is_kept else {"watched": 0.0001, "freed": True}
+        capture.allocation(time, [PARSE], SMALL, MIB, **fate)
+
+    assert by_function(story(steady_growth, keeps(), mostly_frees)) == {"keep": 9, "parse": 10}
+
+
+def test_a_spurt_is_not_given_to_a_steady_line():
+    path = story(lambda time: {SMALL: MIB * (time + 200 * (time > 3))}, keeps())
+    assert 15 < by_function(path)["keep"] < 25
+
+
+def test_growth_that_has_levelled_off():
+    assert "Nothing grew in the last third" in verdict(
+        story(lambda time: steady_growth(min(time, 9)))
+    )
+
+
+def test_counts_and_hostile_names():
+    def levels(time):
+        return {MAPPINGS: 100 + 50 * time, REPEATS: 50 * time, DESCRIPTORS: 5 + time}
+
+    text = verdict(story(levels, blind_spots=2, name=HOSTILE))
+    assert f"Mappings grew from 100 to 1100; 1000 are of {HOSTILE_SHOWN}." in text
+    assert "Open descriptors grew from 5 to 25." in text
+    assert f"Not seen: blocks from the malloc of {HOSTILE_SHOWN}," in text
+    assert "Threads" not in text
+
+
+def test_run_judges_a_program_before_it_shuts_down(system_python):
+    result = memspy("run", "--memory", system_python.path, "-B", TARGETS / "grower.py", 3)
+    assert "grow" in [holder.function for holder in holders(result.stdout)], result.stdout
+    assert sorted(path.suffix for path in Path().iterdir()) == [".html", ".mspy"]
