@@ -348,16 +348,20 @@ class Bench:
 
 
 def cost_of_recorder(target: Target, recorder: Recorder) -> tuple[float, float]:
-    """The share of time lost and of work done, beside a quiet run. Attaching is left out."""
+    """The share of time lost and of work done near its end, beside a quiet run."""
     quiet = measure(target, ["sleep", 1])
     with tempfile.TemporaryDirectory() as folder:
-        recording = threading.Thread(target=recorder, args=(target.pid, 5, Path(folder, "output")))
+        recording = threading.Thread(target=recorder, args=(target.pid, 4, Path(folder, "output")))
         recording.start()
-        time.sleep(2.5)
-        trial = measure(target, ["sleep", 2])
-        recording.join()
-    lost = trial.lost / trial.seconds - quiet.lost / quiet.seconds
-    return lost, trial.work / trial.seconds / (quiet.work / quiet.seconds)
+        trials = []
+        while recording.is_alive():
+            trials.append(measure(target, ["sleep", 1]))
+    seconds, lost, work = (
+        sum(getattr(trial, name) for trial in trials[-4:-2]) for name in ("seconds", "lost", "work")
+    )
+    return lost / seconds - quiet.lost / quiet.seconds, work / seconds / (
+        quiet.work / quiet.seconds
+    )
 
 
 def under_load(port: int, worker: Target, tool: Tool | None) -> list[float]:

@@ -47,7 +47,7 @@ def leaky(*settings: str) -> Iterator[Leaky]:
         TARGET_CORE, [PEERS / "python", "-B", TARGETS / "leaky.py", library, *settings]
     )
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as process:
         try:
             assert process.stdout
@@ -124,9 +124,11 @@ RECORDERS: dict[str, Recorder] = {"memspy": by_memspy, "memray": by_memray, "aus
 
 def find(recorder: Recorder, seconds: int, *settings: str) -> Finding:
     with leaky(*settings) as target, tempfile.TemporaryDirectory() as folder:
-        before = target.totals()
+        before, start = target.totals(), time.monotonic()
         read = recorder(target.process.pid, seconds, Path(folder, "output"))
-        truth = target.totals()["leaked"] - before["leaked"]
+        leaked = target.totals()["leaked"] - before["leaked"]
+        # The leak is steady, and no tool sees it while attaching.
+        truth = leaked * seconds / (time.monotonic() - start)
         finding = read()
     finding.truth = truth
     return finding

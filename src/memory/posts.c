@@ -18,7 +18,8 @@
 #define LOOKOUT_RENEWAL_CHANCE 0.1
 #define RETURN_PATIENCE MS_SECOND
 #define WRITE_PATIENCE (2 * MS_MILLISECOND)
-#define CLOCK_DELAY_MIN (10 * MS_MICROSECOND)
+/* A clock keeps interrupting at this interval for as long as the thread is in the kernel. */
+#define PICKING_DELAY (40 * MS_MICROSECOND)
 /* The way out of a stop and into the next is on the thread's clock: about this many hits' worth. */
 #define STOP_HITS 3
 
@@ -151,6 +152,8 @@ static bool turn(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_stop 
     rig->turned_at = ms_now();
     if (post->state != MS_POST_AIMED || !opens) {
         ms_budget_spend(&hunt->budget, 3 * interrupt);
+        if (post->state == MS_POST_PICKING)
+            ms_alarm_switch(&rig->clock, false);
         withdraw(hunt, post);
         draw(hunt, rig, post);
     }
@@ -159,7 +162,7 @@ static bool turn(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_stop 
         post->state = MS_POST_IDLE;
         stand_again(hunt, rig, post);
     }
-    if (post->state != MS_POST_AIMED || !opens)
+    if (!post->stream || post->state != MS_POST_AIMED || !opens)
         return false;
 
     ms_budget_spend(&hunt->budget, interrupt);
@@ -172,7 +175,7 @@ static bool turn(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_stop 
         return pick(hunt, rig, post);
     post->state = MS_POST_PICKING;
     ms_budget_spend(&hunt->budget, interrupt);
-    ms_alarm_set_delay(&rig->clock, CLOCK_DELAY_MIN);
+    ms_alarm_set_delay(&rig->clock, PICKING_DELAY);
     return true;
 }
 

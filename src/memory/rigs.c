@@ -53,6 +53,14 @@ bool ms_rig_owns_alarm(const struct ms_rig *rig, int fd)
     return false;
 }
 
+/* Nobody would swallow the signal of a thread that is not held, so its vigils only count. */
+static void set_held(struct ms_rig *rig, bool is_held)
+{
+    rig->is_held = is_held;
+    for (size_t i = 0; i < MS_VIGIL_COUNT; i++)
+        ms_alarm_mute(&rig->vigils[i], !is_held);
+}
+
 /* A thread in a wait that EINTR could break is let go by a stop, which leaves no moment for that.
  */
 static void release(struct ms_hunt *hunt, struct ms_rig *rig)
@@ -60,6 +68,7 @@ static void release(struct ms_hunt *hunt, struct ms_rig *rig)
     struct ms_visitor *visitor = hunt->kit->visitor;
     struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
     ms_posts_withdraw(hunt, rig);
+    set_held(rig, false);
     bool by_stop =
         thread && rig->has_begun_fragile_wait && ms_tracer_keeps(visitor->tracer, rig->tid);
     if (by_stop) {
@@ -67,14 +76,14 @@ static void release(struct ms_hunt *hunt, struct ms_rig *rig)
         ms_budget_spend(&hunt->budget, hunt->kit->costs.stop + hunt->kit->costs.wake);
     }
     ms_tracer_dismiss(visitor->tracer, rig->tid, thread && thread->stop_pending);
-    rig->is_held = rig->has_begun_fragile_wait = false;
+    rig->has_begun_fragile_wait = false;
 }
 
 static void hold(struct ms_hunt *hunt, struct ms_rig *rig)
 {
     struct ms_error ignored;
-    rig->is_held = ms_tracer_keep(hunt->kit->visitor->tracer, hunt->subject->process.pid, rig->tid,
-                                  &ignored) == 0;
+    set_held(rig, ms_tracer_keep(hunt->kit->visitor->tracer, hunt->subject->process.pid, rig->tid,
+                                 &ignored) == 0);
     if (!rig->is_held)
         ms_posts_withdraw(hunt, rig);
 }
@@ -150,6 +159,7 @@ static void try_to_rig(struct ms_hunt *hunt, struct ms_watched_thread *thread, u
     if (rig) {
         ms_map_remove(&hunt->refused, tid);
         rig->stirred_at = now;
+        set_held(rig, false);
         ms_vec_push(&hunt->rigs, rig);
         ms_vigils_join(hunt, rig);
         return;
@@ -174,7 +184,7 @@ static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, str
         return view.state != MS_TASK_GONE && now >= rig->hold_from;
     rig->has_begun_fragile_wait = rig->is_held && !ms_syscall_may_fall_short(&view.call);
     /* Starting such a wait again and again would spoil its timing. */
-    if (ms_syscall_is(&view.call, MS_SYSCALL_WAITS)) {
+    if (ms_syscall_is(&view.call, MS_SYSCALL_WAITS) && !ms_syscall_waits_for_ever(&view.call)) {
         rig->hold_from = now + HOLD_BAN;
         hunt->blind_spots |= thread->runs_python ? MS_BLIND_FRAGILE_WAIT : 0;
     }

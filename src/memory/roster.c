@@ -48,8 +48,8 @@ static bool is_in_pool(struct ms_books *books, const struct ms_block *block,
                       block->birth->bucket - MS_BUCKET_FIRST_CLASS, pool) ||
         !ms_pool_uses(pool, block->address))
         return false;
-    return !block->type_word ||
-           pool->words[(block->type_word - pool->address) / sizeof(uint64_t)] == block->type;
+    uint64_t offset = block->type_word - pool->address;
+    return offset >= pools->pool_size || pool->words[offset / sizeof(uint64_t)] == block->type;
 }
 
 static bool may_be_held(struct ms_books *books, const struct ms_block *block,

@@ -48,7 +48,7 @@ bool ms_wait_may_be_held(struct ms_hunt *hunt, const struct ms_task_view *view)
     if (!ms_regs_have(&view->regs, MS_REG_SP))
         return false;
     uint64_t sp = view->regs.value[MS_REG_SP];
-    if (!ms_syscall_is(&view->call, MS_SYSCALL_FRAGILE) || ms_syscall_waits_for_ever(&view->call) ||
+    if (!ms_syscall_is(&view->call, MS_SYSCALL_FRAGILE) ||
         ms_wait_is_retried(hunt, &view->call, sp))
         return true;
     /* The caller may have been loaded since the map was read. */

@@ -101,7 +101,8 @@ static enum step walk_window(struct walk *walk)
         /* A heap that could not grow ends in a fence post. */
         if (size == sizeof(header))
             return ENDS;
-        if (!size || size % sizeof(header) || header.size_and_flags & IS_MAPPED || end < start)
+        if (!size || size % sizeof(header) || header.size_and_flags & IS_MAPPED ||
+            end < place->chunk)
             return TORN;
 
         if (end - start <= got - sizeof(next))

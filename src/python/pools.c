@@ -160,7 +160,7 @@ bool ms_pool_uses(const struct ms_pool_copy *pool, uint64_t block)
 static bool count_arena(struct ms_reader *reader, const struct ms_pools *pools,
                         const struct arena *arena, uint32_t index, struct ms_pools_census *census)
 {
-    struct ms_pool_header headers[POOLS_PER_ARENA_MAX];
+    struct ms_pool_header headers[POOLS_PER_ARENA_MAX] = {0};
     struct ms_span spans[POOLS_PER_ARENA_MAX];
     size_t count = 0;
     if (!is_sound(arena, pools->pool_size))

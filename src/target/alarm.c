@@ -118,6 +118,19 @@ void ms_alarm_switch(struct ms_alarm *alarm, bool on)
     alarm->is_on = on;
 }
 
+static void set_voice(struct ms_alarm *alarm, bool is_silent, bool is_muted)
+{
+    if ((is_silent || is_muted) != (alarm->is_silent || alarm->is_muted))
+        fcntl(alarm->fd, F_SETFL, is_silent || is_muted ? 0 : O_ASYNC);
+    alarm->is_silent = is_silent;
+    alarm->is_muted = is_muted;
+}
+
+void ms_alarm_mute(struct ms_alarm *alarm, bool is_muted)
+{
+    set_voice(alarm, alarm->is_silent, is_muted);
+}
+
 /* This also starts the period afresh. */
 static void set_period(struct ms_alarm *alarm, uint64_t period)
 {
@@ -128,8 +141,7 @@ static void set_period(struct ms_alarm *alarm, uint64_t period)
 void ms_alarm_aim(struct ms_alarm *alarm, struct ms_breakpoint breakpoint, uint64_t period)
 {
     ms_alarm_switch(alarm, false);
-    if (alarm->is_silent)
-        alarm->is_silent = fcntl(alarm->fd, F_SETFL, O_ASYNC) < 0;
+    set_voice(alarm, false, alarm->is_muted);
     set_period(alarm, period);
     struct perf_event_attr event = breakpoint_attributes(breakpoint, alarm->period);
     ioctl(alarm->fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &event);
@@ -152,10 +164,10 @@ bool ms_alarm_set_silent(struct ms_alarm *alarm, uint64_t address)
     if (log == MAP_FAILED)
         return false;
     alarm->log = log;
-    alarm->is_silent = fcntl(alarm->fd, F_SETFL, 0) == 0;
+    set_voice(alarm, true, alarm->is_muted);
     __atomic_store_n(&log->data_tail, log->data_head, __ATOMIC_RELEASE);
-    ms_alarm_switch(alarm, alarm->is_silent);
-    return alarm->is_silent;
+    ms_alarm_switch(alarm, true);
+    return true;
 }
 
 enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[2])

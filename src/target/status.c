@@ -55,6 +55,8 @@ static void parse_field(struct ms_status *status, const char *key, const char *v
         status->capabilities = strtoull(value, NULL, 16);
     } else if (strcmp(key, "SigCgt") == 0) {
         status->caught_signals = strtoull(value, NULL, 16);
+    } else if (strcmp(key, "SigIgn") == 0) {
+        status->ignored_signals = strtoull(value, NULL, 16);
     } else if (strcmp(key, "SigBlk") == 0) {
         status->blocked_signals = strtoull(value, NULL, 16);
     } else if (strcmp(key, "Seccomp") == 0) {

@@ -14,6 +14,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/vec.h"
 #include "memspy/target/access.h"
+#include "memspy/target/status.h"
 
 /* The kernel's own code for "restart, unless a handler runs first". */
 #define ERESTARTNOHAND 514
@@ -30,6 +31,7 @@ struct tracee {
     pid_t tid;
     bool leader;
     bool kept;
+    bool ended; /* and listed only for the watchdog to reap */
 };
 
 struct ms_tracer {
@@ -67,7 +69,7 @@ void ms_tracer_destroy(struct ms_tracer *tracer)
 static struct tracee *find(const struct ms_tracer *tracer, pid_t tid)
 {
     ms_vec_each(tracee, &tracer->held) {
-        if (tracee->tid == tid)
+        if (tracee->tid == tid && !tracee->ended)
             return tracee;
     }
     return NULL;
@@ -110,17 +112,22 @@ static bool is_stop_signal(int signal)
     return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
+static bool is_ignored(pid_t tid, int signal)
+{
+    struct ms_status status;
+    return ms_status_read(tid, &status) == 0 && status.ignored_signals >> (signal - 1) & 1;
+}
+
 /*
  * Being traced can fail a wait with EINTR: through the interrupt, or through a signal that the
- * thread ignores. Such a wait has just begun, or has no timeout, and may begin again; or else its
- * caller retries. If a handler runs first, the kernel still gives the EINTR that it would have
- * given.
+ * thread ignores. Such a wait has just begun and may begin again, or else its caller retries. If a
+ * handler runs first, the kernel still gives the EINTR that it would have given.
  */
 static void hide_interruption(const struct ms_tracer *tracer, const struct ms_stop *stop)
 {
     if (stop->call.result == -EINTR && ms_syscall_is(&stop->call, MS_SYSCALL_FRAGILE) &&
         !stop->job_control &&
-        !(stop->signal && tracer->advisor && tracer->advisor->retries_call(tracer->advisor, stop)))
+        !(tracer->advisor && tracer->advisor->retries_call(tracer->advisor, stop)))
         ms_arch_set_syscall_result(stop->tid, -ERESTARTNOHAND);
 }
 
@@ -149,12 +156,14 @@ static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret
         /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
         ret->ended = true;
         tracer->wants_new_shift = true;
-        forget(tracer, tid);
+        struct tracee *tracee = find(tracer, tid);
+        if (tracee)
+            tracee->ended = true;
         return true;
     }
     int signal = info.si_status & 0xff;
     ret->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : signal;
-    ret->job_control = is_stop_signal(signal);
+    ret->job_control = is_stop_signal(signal) && !(ret->signal && is_ignored(tid, signal));
     recognise_alarm(tracer, ret);
     hide_interruption(tracer, ret);
     return true;
@@ -194,7 +203,8 @@ static void *shift_main(void *argument)
      */
     for (size_t i = tracer->held.count; i-- > 0;) {
         struct ms_stop stop;
-        poll_thread(tracer, tracer->held.items[i].tid, &stop);
+        if (!tracer->held.items[i].ended)
+            poll_thread(tracer, tracer->held.items[i].tid, &stop);
     }
     return NULL;
 }
@@ -327,7 +337,7 @@ bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop 
     if (find(tracer, likeliest) && poll_thread(tracer, likeliest, ret))
         return true;
     for (size_t i = 0; tracer->unchecked_events && i < tracer->held.count; i++) {
-        if (poll_thread(tracer, tracer->held.items[i].tid, ret))
+        if (!tracer->held.items[i].ended && poll_thread(tracer, tracer->held.items[i].tid, ret))
             return true;
     }
     tracer->unchecked_events = false;

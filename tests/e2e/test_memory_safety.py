@@ -9,7 +9,14 @@ import time
 import pytest
 from harness import complaint, memspy, status_of, wait_until
 from leaks import finish, record_until
-from witness import assert_runs_free, counter, ignored_signals, numbered_signals, wait_for_progress
+from witness import (
+    assert_runs_free,
+    counter,
+    ignored_signals,
+    numbered_signals,
+    repeatedly,
+    wait_for_progress,
+)
 
 KILLS = int(os.environ.get("MEMSPY_KILLS", "20"))
 CAPTURE = "memory.mspy"
@@ -102,11 +109,12 @@ def test_c_code_gets_no_eintr(witness, background, kind):
     assert allocations(verdict) if kind == "socket" else "Not seen: threads that wait" in verdict
 
 
-def test_timeouts_stand_in_a_thread_that_stays_traced_asleep(witness, track):
+@pytest.mark.parametrize("number", [signal.SIGWINCH, signal.SIGCONT], ids=lambda each: each.name)
+def test_timeouts_stand_in_a_thread_that_stays_traced_asleep(witness, track, number):
     target = witness("allocate_and_poll:600")
     track(target)
     wait_until(lambda: status_of(target.pid)["State"][0] == "S" and target.is_traced())
-    with ignored_signals(target, 0.02):
+    with repeatedly(lambda: target.process.send_signal(number), 0.02):
         wait_for_progress(target, "waits_done", by=2)
     assert counter(target, "interruptions") == 0
     assert counter(target, "longest_wait_ms") < 1100

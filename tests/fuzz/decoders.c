@@ -12,9 +12,11 @@
 #include "memspy/native/cython.h"
 #include "memspy/native/demangle.h"
 #include "memspy/native/line_program.h"
+#include "memspy/native/malloc_heap.h"
 #include "memspy/native/stack.h"
 #include "memspy/python/collector.h"
 #include "memspy/python/names.h"
+#include "memspy/python/pools.h"
 #include "memspy/python/thread.h"
 #include "memspy/python/version.h"
 
@@ -244,6 +246,27 @@ static void fuzz_cython(struct input input)
     free(location.file);
 }
 
+/* The same bytes are a heap of malloc's, the records of arenas, and a pool. */
+static void fuzz_allocators(struct input input)
+{
+    static struct ms_pool_copy pool;
+    struct memory *memory = fresh_memory();
+    struct ms_maps maps = {0};
+    struct ms_pools pools = {MEMORY_START, MEMORY_START, MS_PAGE_SIZE, 64 * MS_PAGE_SIZE};
+    while (input.size) {
+        uint64_t address = MEMORY_START + take(&input, 1) * 8;
+        uint64_t kind = take(&input, 1) % 3;
+        uint64_t value = take(&input, 2);
+        poke(memory, address, kind == 0 ? value : kind == 1 ? -value : MEMORY_START + value);
+    }
+    ms_maps_parse(&maps, ms_strdup("100000-110000 rw-p 00000000 00:00 0 [heap]\n"));
+    ms_malloc_count(&memory->reader, &maps, &(struct ms_malloc_census){0});
+    ms_pools_count(&memory->reader, &pools, &(struct ms_pools_census){0});
+    if (ms_pool_read(&memory->reader, &pools, MEMORY_START, 0, &pool))
+        ms_pool_uses(&pool, pool.header.free_block);
+    ms_maps_free(&maps);
+}
+
 static void fuzz_capture_file(struct input input)
 {
     fuzz_capture((struct ms_bytes){input.data, input.size});
@@ -252,8 +275,9 @@ static void fuzz_capture_file(struct input input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const decoders[])(struct input) = {
-        fuzz_python, fuzz_published_offsets, fuzz_image, fuzz_lines, fuzz_line_program, fuzz_text,
-        fuzz_cython, fuzz_capture_file};
+        fuzz_python, fuzz_published_offsets, fuzz_image,
+        fuzz_lines,  fuzz_line_program,      fuzz_text,
+        fuzz_cython, fuzz_allocators,        fuzz_capture_file};
     struct input input = {data, size};
     size_t chosen = take(&input, 1) % MS_COUNT(decoders);
     decoders[chosen](input);

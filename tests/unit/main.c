@@ -18,6 +18,7 @@ int main(void)
     SRunner *runner = srunner_create(base_suite());
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, python_suite());
+    srunner_add_suite(runner, allocators_suite());
     srunner_add_suite(runner, sample_suite());
     srunner_add_suite(runner, capture_suite());
     srunner_add_suite(runner, report_suite());

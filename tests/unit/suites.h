@@ -6,6 +6,7 @@
 Suite *base_suite(void);
 Suite *target_suite(void);
 Suite *python_suite(void);
+Suite *allocators_suite(void);
 Suite *sample_suite(void);
 Suite *capture_suite(void);
 Suite *report_suite(void);

@@ -23,3 +23,15 @@ void ms_vigils_leave(struct ms_hunt *hunt, struct ms_rig *rig);
 /* Reports the ages reached, and ends those whose time is up. */
 void ms_vigils_tend(struct ms_hunt *hunt, uint64_t now);
 void ms_vigils_end(struct ms_hunt *hunt);
+
+/* The steps of one vigil. @stopped is the rig whose thread is in a stop, or NULL. */
+
+uint64_t ms_vigil_age(const struct ms_vigil *vigil, uint64_t now);
+size_t ms_vigil_index(const struct ms_hunt *hunt, const struct ms_vigil *vigil);
+struct ms_site *ms_vigil_site(struct ms_hunt *hunt, const struct ms_vigil *vigil);
+void ms_vigil_switch_off(struct ms_hunt *hunt, struct ms_vigil *vigil,
+                         const struct ms_rig *stopped);
+/* These three return whether it goes on. */
+bool ms_vigil_watch_in(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_vigil *vigil);
+bool ms_vigil_give_up(struct ms_hunt *hunt, struct ms_vigil *vigil, const struct ms_rig *stopped);
+bool ms_vigil_note_free(struct ms_hunt *hunt, struct ms_vigil *vigil, struct ms_rig *stopped);

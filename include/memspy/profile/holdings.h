@@ -16,7 +16,7 @@ struct ms_holder {
     uint32_t stack; /* its heaviest, and that one's bucket */
     unsigned bucket;
     double bytes;
-    double low; /* the truth is between these, some 19 times in 20 */
+    double low; /* the truth is likely to be between these */
     double high;
     double samples;
 };

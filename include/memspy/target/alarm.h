@@ -38,6 +38,7 @@ struct ms_alarm {
     uint64_t period;
     struct ms_alarm_count counted;
     bool is_silent;
+    bool is_muted;
     void *log; /* mapped on first need */
 };
 
@@ -57,6 +58,8 @@ void ms_alarm_close(struct ms_alarm *alarm);
 /* Leaves it off, with no hits counted. It is to ring at each @period hits. */
 void ms_alarm_aim(struct ms_alarm *alarm, struct ms_breakpoint breakpoint, uint64_t period);
 void ms_alarm_switch(struct ms_alarm *alarm, bool on);
+/* A muted one only counts, however it is set. */
+void ms_alarm_mute(struct ms_alarm *alarm, bool is_muted);
 /* Aims it at every hit, and switches it on. */
 void ms_alarm_set(struct ms_alarm *alarm, struct ms_breakpoint breakpoint);
 /*

@@ -27,6 +27,7 @@ struct ms_status {
     uint64_t switches;
     uint64_t caught_signals; /* a bit for each, from 1 */
     uint64_t blocked_signals;
+    uint64_t ignored_signals;
     bool seccomp;
 };
 
