@@ -60,8 +60,7 @@ static uint64_t count_heaps(struct ms_books *books, struct ms_statement *stateme
     return census.mapped_bytes;
 }
 
-/* A thread's stack lies above a guard, and the kernel may have joined it to the mapping after it.
- */
+/* A thread's stack lies above a guard, and the kernel may have joined it to the next mapping. */
 static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mapping *mapping)
 {
     const struct ms_mapping *guard = mapping - 1;

@@ -15,6 +15,7 @@
 /* What a site that only a scout has met is supposed to allocate, until it is known. */
 #define SCOUTED_BYTES 1e5
 #define BYTES_MAX 0x1p52
+#define PASSES_MAX 6
 
 static struct ms_site *site_of(struct ms_hunt *hunt, const struct ms_catch *catch)
 {
@@ -85,6 +86,19 @@ static bool await(struct ms_post *post, enum ms_catch_step step, uint64_t word)
 }
 
 /* @code is the native code that allocates, and the depth of the stack tells its callers apart. */
+static uint16_t variant_of(uint64_t code, const struct ms_regs *regs)
+{
+    return (uint16_t)ms_hash_pair(code, regs->thread_pointer - regs->value[MS_REG_SP]);
+}
+
+bool ms_catch_lets_pass(struct ms_hunt *hunt, struct ms_catch *catch, const struct ms_regs *regs)
+{
+    const struct ms_stream *gate = catch->gate;
+    return gate->kind == MS_STREAM_PIN && gate->lead.call &&
+           gate->lead.call != variant_of(ms_hunt_word(hunt, regs->value[MS_REG_SP]), regs) &&
+           ++catch->passed <= PASSES_MAX;
+}
+
 static bool take_birth(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_catch *catch,
                        const struct ms_stop *stop, unsigned bucket, uint64_t code)
 {
@@ -93,13 +107,13 @@ static bool take_birth(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_catch
     if (!birth)
         return false;
     birth->bucket = (uint8_t)bucket;
-    birth->variant =
-        (uint16_t)ms_hash_pair(code, stop->regs.thread_pointer - stop->regs.value[MS_REG_SP]);
+    birth->variant = variant_of(code, &stop->regs);
+    catch->lead.call = catch->lead.stream->kind == MS_STREAM_LIBC ? birth->variant : 0;
     catch->lead.site =
         ms_hash_pair(catch->lead.python_place, (uint64_t)birth->variant << 8 | bucket);
     catch->lead.instruction = ms_gates_note_stack(hunt, rig);
     /* Anything else that comes through a pin is as good as a scout's find. */
-    if (is_pinned(catch) && catch->lead.python_place == catch->gate->lead.python_place)
+    if (is_pinned(catch) && ms_leads_match(&catch->lead, &catch->gate->lead))
         catch->gate->catches++;
     else if (catch->gate)
         catch->calls = 0;
@@ -210,8 +224,7 @@ static bool take_first_write(struct ms_hunt *hunt, struct ms_rig *rig, struct ms
     struct ms_catch *catch = &post->catch;
     if (!is_still_there(hunt, rig, catch))
         return give_up(hunt, catch);
-    /* This may be a collector's header, which is never written again if the object is not tracked.
-     */
+    /* This may be a collector's header, never written again if the object is not tracked. */
     uint64_t value = ms_hunt_word(hunt, catch->address);
     if (!value && catch->size > MS_MANAGED_OFFSET && !site_of(hunt, catch)->hides_type)
         return await(post, MS_AWAIT_TYPE, catch->address + MS_COLLECTED_OFFSET + MS_TYPE_OFFSET);

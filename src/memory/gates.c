@@ -123,7 +123,7 @@ void ms_gates_pin(struct ms_hunt *hunt, struct ms_lead lead)
     struct ms_stream *least = pins;
     uint64_t now = ms_now();
     for (struct ms_stream *pin = pins; pin < pins + MS_PIN_COUNT; pin++) {
-        if (pin->lead.python_place == lead.python_place && pin->lead.stream == lead.stream)
+        if (ms_leads_match(&pin->lead, &lead))
             return;
         least = worth_of(hunt, pin, now) < worth_of(hunt, least, now) ? pin : least;
     }

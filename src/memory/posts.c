@@ -250,6 +250,8 @@ bool ms_post_rang(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post
         return carry_on(hunt, rig, post, ms_catch_go_on(hunt, rig, post, stop));
     }
 
+    if (post->state == MS_POST_GATED && ms_catch_lets_pass(hunt, &post->catch, &stop->regs))
+        return true;
     if (post->state != MS_POST_GATED) {
         post->catch = (struct ms_catch){.lead.stream = post->stream, .calls = 1};
         if (post->state == MS_POST_WINDOW)

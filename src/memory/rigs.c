@@ -61,8 +61,7 @@ static void set_held(struct ms_rig *rig, bool is_held)
         ms_alarm_mute(&rig->vigils[i], !is_held);
 }
 
-/* A thread in a wait that EINTR could break is let go by a stop, which leaves no moment for that.
- */
+/* A thread in a wait that EINTR could break is let go by a stop, which leaves no gap for it. */
 static void release(struct ms_hunt *hunt, struct ms_rig *rig)
 {
     struct ms_visitor *visitor = hunt->kit->visitor;

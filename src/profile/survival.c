@@ -3,8 +3,7 @@
 #include "memspy/base/alloc.h"
 
 #define SUSPECT_BAND 3
-/* A free in a thread that has no breakpoints goes unseen, so one survivor among many is no proof.
- */
+/* A free in a thread without breakpoints goes unseen, so one survivor among many is no proof. */
 #define DEATHS_TO_OUTWEIGH_ONE 8
 /* A site with no evidence of its own is taken to be like its kin only if they mostly agree. */
 #define KIN_SHARE_MIN 0.5

@@ -196,12 +196,11 @@ static void write_unexplained(FILE *out, const struct ms_holdings *holdings)
     double young = growth * ms_seconds(holdings->young) / ms_seconds(holdings->duration);
     if (rest - unclaimed - young >= 2 * REMARK_SHARE_MIN * growth)
         fprintf(out,
-                " %s is %s free space that allocators keep, older blocks being filled, or pages of "
-                "files.",
+                " %s may be %sfree space that allocators keep, older blocks being filled, pages "
+                "of files, or blocks that came too suddenly to be counted.",
                 size_text(rest - unclaimed - young).text,
-                holdings->blind_spots & UNSEEN_ALLOCATORS
-                    ? "in an allocator that is not seen, or is"
-                    : "not in new blocks: it is");
+                holdings->blind_spots & UNSEEN_ALLOCATORS ? "in an allocator that is not seen, "
+                                                          : "");
     fprintf(out, " Blocks from the last %s are too young to judge.\n",
             ms_duration_text(holdings->young).text);
     double lately =

@@ -72,7 +72,7 @@ def test_the_verdict(leak):
     ]
     assert 30 < keep.low / MIB < 60 < keep.high / MIB < 80
     assert re.search(r"CACHE\[key\] = .*\n +in decode \(json/decoder.py:338\)", text)
-    assert "Unexplained: 24.0 MiB. 19.0 MiB is not in new blocks" in text
+    assert "Unexplained: 24.0 MiB. 19.0 MiB may be free space" in text
     assert "Blocks from the last 1.00 s are too young to judge" in text
 
 

@@ -53,6 +53,5 @@ struct ms_options {
 int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
                      struct ms_error *err);
 void ms_options_print_help(FILE *out, enum ms_command_bit command);
-/* For a recording with memory: as asked, or else the bytes held unless something speaks for time.
- */
+/* For a recording with memory: as asked, or else the bytes held unless time is implied. */
 enum ms_view ms_options_view(const struct ms_options *options);

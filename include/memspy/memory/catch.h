@@ -3,6 +3,9 @@
 
 #include "memspy/memory/hunt.h"
 
+/* A line can call malloc several times, and a pin waits for the call that it was set for. */
+bool ms_catch_lets_pass(struct ms_hunt *hunt, struct ms_catch *catch, const struct ms_regs *regs);
+
 /* These three return whether the catch goes on, with the post's alarm set for its next step. */
 
 /* The post has rung, and its catch says how many calls this one stands for. */

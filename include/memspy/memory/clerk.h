@@ -13,8 +13,7 @@ bool ms_clerk_destroy(struct ms_clerk *clerk);
 /* NULL if the process cannot be opened. */
 struct ms_account *ms_account_open(struct ms_clerk *clerk, struct ms_process_label *process,
                                    const struct ms_runtime *runtime);
-/* Hands over @blocks and @blind_spots, and fetches the survey. Does nothing if that means waiting.
- */
+/* Hands over @blocks and @blind_spots, and fetches the survey, unless that means waiting. */
 void ms_account_visit(struct ms_account *account, ms_blocks *blocks, unsigned blind_spots,
                       struct ms_survey *survey);
 void ms_account_close(struct ms_account *account);

@@ -12,7 +12,6 @@ uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_rig *rig);
 /* False if no stack has been taken in that thread. */
 bool ms_gates_aim_scout(struct ms_hunt *hunt, const struct ms_rig *rig, struct ms_alarm *alarm);
 
-/* For a site whose block has survived for a while, and for one whose blocks turn out to be freed.
- */
+/* For a site whose block has survived for a while, and for one whose blocks get freed. */
 void ms_gates_pin(struct ms_hunt *hunt, struct ms_lead lead);
 void ms_gates_unpin(struct ms_hunt *hunt, uint64_t site);

@@ -62,6 +62,7 @@ struct ms_catch {
     struct ms_lead lead;
     struct ms_stream *gate; /* that it came through, or NULL */
     double calls;           /* that it stands for */
+    unsigned passed;        /* calls since a pin, that were not the pin's own */
     bool is_crowded;
     bool wants_vigil;
     uint64_t address;

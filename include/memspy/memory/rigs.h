@@ -8,8 +8,7 @@ struct ms_rig *ms_rig_find(const struct ms_hunt *hunt, pid_t tid);
 struct ms_watched_thread *ms_rig_thread(const struct ms_hunt *hunt, const struct ms_rig *rig);
 bool ms_rig_owns_alarm(const struct ms_rig *rig, int fd);
 
-/* Rigs the threads that have stirred, and lets go of those that have ended or must be left alone.
- */
+/* Rigs threads that have stirred, and lets go of those that ended or must be left alone. */
 void ms_rigs_update(struct ms_hunt *hunt, uint64_t now);
 /* After a change of shift. */
 void ms_rigs_hold_again(struct ms_hunt *hunt);

@@ -25,7 +25,13 @@ struct ms_lead {
     uint64_t python_place; /* a hash of its Python frames */
     uint64_t instruction;  /* the address of the innermost one's, or 0 */
     struct ms_stream *stream;
+    uint16_t call; /* which of the line's calls of a libc function it is, or 0 in a pool */
 };
+
+static inline bool ms_leads_match(const struct ms_lead *a, const struct ms_lead *b)
+{
+    return a->python_place == b->python_place && a->stream == b->stream && a->call == b->call;
+}
 
 struct ms_stream {
     enum ms_stream_kind kind;
@@ -59,8 +65,7 @@ struct ms_stream *ms_streams_draw(struct ms_streams *streams, double lot);
 /* The same for a stream to follow a scout. */
 struct ms_stream *ms_streams_draw_growing(struct ms_streams *streams, double lot);
 struct ms_stream *ms_streams_pins(struct ms_streams *streams);
-/* mmap is rare and its blocks are large, so it has a breakpoint to itself. NULL if it is crowded.
- */
+/* mmap is rare and its blocks are large, so it has its own breakpoint. NULL if crowded. */
 struct ms_stream *ms_streams_lookout(struct ms_streams *streams);
 
 /* @time is the thread's own, without what the hits cost. */

@@ -1,5 +1,4 @@
-/* A signal that a thread ignores still wakes it while it is traced. This says when that is
- * harmless. */
+/* An ignored signal still wakes a thread that is traced. This says when that is harmless. */
 #pragma once
 
 #include "memspy/memory/hunt.h"

@@ -48,8 +48,7 @@ uint64_t ms_regs_argument(const struct ms_regs *regs, unsigned index);
 uint64_t ms_regs_result(const struct ms_regs *regs);
 bool ms_regs_contain(const struct ms_regs *regs, uint64_t value);
 
-/* The registers of the first two arguments as a perf event's mask, and in the order that it gives.
- */
+/* The registers of the first two arguments as a perf event's mask, in the order it gives. */
 #define MS_PERF_ARGUMENT_REGISTERS (UINT64_C(3) << 4)
 void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2]);
 
