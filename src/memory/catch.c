@@ -112,13 +112,15 @@ static bool take_birth(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_catch
     catch->lead.site =
         ms_hash_pair(catch->lead.python_place, (uint64_t)birth->variant << 8 | bucket);
     catch->lead.instruction = ms_gates_note_stack(hunt, rig);
+    birth->bucket = (uint8_t)(site_of(hunt, catch)->final_bucket ?: bucket);
     /* Anything else that comes through a pin is as good as a scout's find. */
     if (is_pinned(catch) && ms_leads_match(&catch->lead, &catch->gate->lead))
         catch->gate->catches++;
     else if (catch->gate)
         catch->calls = 0;
     double chance = ms_site_chance(site_of(hunt, catch));
-    bool matters = hunt->survey.growth[bucket] >= MS_GROWTH_MIN || catch->size >= MAPPED_SIZE_MIN;
+    bool matters =
+        hunt->survey.growth[birth->bucket] >= MS_GROWTH_MIN || catch->size >= MAPPED_SIZE_MIN;
     catch->wants_vigil = ms_kit_lot(hunt->kit) < chance * (matters ? 1 : STEADY_DISCOUNT) &&
                          ms_vigil_has_room(hunt, catch->lead.site);
     return true;

@@ -227,6 +227,15 @@ void ms_vigils_leave(struct ms_hunt *hunt, struct ms_rig *rig)
     }
 }
 
+/* A string is built in steps, and all of them add to the bucket that it ends in. */
+static void note_final_bucket(struct ms_hunt *hunt, struct ms_vigil *vigil, uint64_t age)
+{
+    if (vigil->kind == MS_VIGIL_CHUNK && vigil->block.birth->bucket != MS_BUCKET_MAPPED &&
+        age <= 2 * PIN_AGE)
+        ms_vigil_site(hunt, vigil)->final_bucket =
+            MS_BUCKET_FIRST_BIN + ms_chunk_bin(vigil->block.size);
+}
+
 static void tend(struct ms_hunt *hunt, struct ms_vigil *vigil, uint64_t now)
 {
     if (vigil->kind == MS_VIGIL_MUNMAP && !read_logs(hunt, vigil))
@@ -257,6 +266,8 @@ static void tend(struct ms_hunt *hunt, struct ms_vigil *vigil, uint64_t now)
     }
     if (!missed)
         report_bands(hunt, vigil, ms_vigil_age(vigil, now));
+    if (!missed && has_aged)
+        note_final_bucket(hunt, vigil, ms_vigil_age(vigil, now));
     if (!missed && has_aged &&
         ms_vigil_age(vigil, now) >= MS_MAX(PIN_AGE, ms_vigil_site(hunt, vigil)->proven_age))
         ms_gates_pin(hunt, vigil->lead);

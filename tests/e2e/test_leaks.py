@@ -68,6 +68,7 @@ def hunt(background):
         "list",
         "table",
         "malloc",
+        "grown",
         "calloc",
         "realloc",
         "aligned",

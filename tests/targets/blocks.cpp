@@ -13,6 +13,7 @@ enum Way {
     ALIGNED,
     NEW,
     MMAP,
+    GROWN,
 };
 
 const size_t ALIGNMENT = 64;
@@ -31,6 +32,13 @@ inline __attribute__((always_inline)) void *take(int way, size_t size)
         break;
     case REALLOC:
         latest = malloc(1);
+        block = realloc(latest, size);
+        break;
+    case GROWN: // as a string is built: its first sizes are not the one that is kept
+        latest = malloc(size / 8);
+        free(latest);
+        latest = malloc(size / 4);
+        latest = realloc(latest, size / 2);
         block = realloc(latest, size);
         break;
     case ALIGNED:

@@ -18,7 +18,7 @@ import time
 
 from common import listen, say, spawn
 
-WAYS = ["malloc", "calloc", "realloc", "aligned", "new", "mmap"]
+WAYS = ["malloc", "calloc", "realloc", "aligned", "new", "mmap", "grown"]
 SIZES = {"numpy": 32 << 10, "mmap": 64 << 10, "bytes": 4000}
 
 library = ctypes.PyDLL(sys.argv[1])

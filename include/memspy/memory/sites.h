@@ -11,11 +11,12 @@ struct ms_site {
     unsigned watches;
     unsigned deaths;
     unsigned survivors;
-    uint64_t proven_age; /* the greatest that a block was watched to */
-    bool is_mortal;      /* that block was freed */
-    bool is_mapped;      /* malloc last gave it a mapping */
-    bool hides_type;     /* no write to the type's place follows its allocations */
-    bool replaces;       /* each of its blocks with a larger one */
+    uint64_t proven_age;   /* the greatest that a block was watched to */
+    bool is_mortal;        /* that block was freed */
+    bool is_mapped;        /* malloc last gave it a mapping */
+    bool hides_type;       /* no write to the type's place follows its allocations */
+    bool replaces;         /* each of its blocks with a larger one */
+    unsigned final_bucket; /* where realloc soon moves its blocks, or 0 */
     uint64_t last_size;
 };
 
