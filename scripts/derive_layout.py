@@ -229,13 +229,15 @@ def dict_fields(build: Build) -> Fields:
         "dict_values": at("PyDictObject", "ma_values", "dict_object.ma_values"),
         "keys_entry_count": at(keys, "dk_nentries"),
         "keys_indices": at(keys, "dk_indices"),
+        "keys_usable": at(keys, "dk_usable"),
+        "type_shared_keys": at("PyHeapTypeObject", "ht_cached_keys"),
         "values_items": at("PyDictValues", "values") if minor >= 11 else Field("0"),
     }
     if minor <= 10:
         return {**fields, "keys_size": at(keys, "dk_size")}
     fields["keys_log2_index_bytes"] = at(keys, "dk_log2_index_bytes")
     fields["keys_kind"] = at(keys, "dk_kind")
-    fields["type_shared_keys"] = at("PyHeapTypeObject", "ht_cached_keys")
+    fields["keys_log2_size"] = at(keys, "dk_log2_size")
     if minor == 11:
         fields["managed_dict"] = Field("BEFORE_OBJECT(_PyObject_ManagedDictPointer)")
         fields["managed_values"] = Field("BEFORE_OBJECT(_PyObject_ValuesPointer)")
@@ -245,7 +247,114 @@ def dict_fields(build: Build) -> Fields:
     else:
         fields["managed_dict"] = Field("MANAGED_DICT_OFFSET")
         fields["values_valid"] = at("PyDictValues", "valid")
+        fields["values_embedded"] = at("PyDictValues", "embedded")
+        fields["values_capacity"] = at("PyDictValues", "capacity")
     return fields
+
+
+def container_fields(build: Build) -> Fields:
+    minor, kind = build.minor, "PyTypeObject"
+    fields = {
+        "type_item_size": at(kind, "tp_itemsize"),
+        "type_base": at(kind, "tp_base"),
+        "type_dict": at(kind, "tp_dict"),
+        "type_members": at(kind, "tp_members"),
+        "type_weak_offset": at(kind, "tp_weaklistoffset"),
+        "type_static_size": at(kind, "tp_finalize"),
+        "type_qualified_name": at("PyHeapTypeObject", "ht_qualname"),
+        "tuple_items": at("PyTupleObject", "ob_item"),
+        "list_items": at("PyListObject", "ob_item"),
+        "list_room": at("PyListObject", "allocated"),
+        "set_table": at("PySetObject", "table"),
+        "set_mask": at("PySetObject", "mask"),
+        "set_end": at("PySetObject", "weakreflist"),
+        "dict_used": at("PyDictObject", "ma_used"),
+        "bytearray_room": at("PyByteArrayObject", "ob_alloc"),
+        "bytearray_bytes": at("PyByteArrayObject", "ob_bytes"),
+        "str_utf8": at("PyCompactUnicodeObject", "utf8"),
+        "str_utf8_length": at("PyCompactUnicodeObject", "utf8_length"),
+        "weakref_callback": at("PyWeakReference", "wr_callback"),
+        "function_defaults": at("PyFunctionObject", "func_defaults"),
+        "function_keyword_defaults": at("PyFunctionObject", "func_kwdefaults"),
+        "int_digits_min": Field("1" if minor >= 11 else "0"),
+    }
+    if minor >= 15:
+        fields["bytearray_object"] = at("PyByteArrayObject", "ob_bytes_object")
+    return fields
+
+
+def local_fields(build: Build) -> Fields:
+    minor, code = build.minor, "PyCodeObject"
+    frame = "_PyInterpreterFrame" if minor >= 11 else "PyFrameObject"
+    fields = {"code_stack_size": at(code, "co_stacksize")}
+    if minor <= 9:
+        fields["frame_stack_pointer"] = at(frame, "f_stacktop")
+    elif minor == 10:
+        fields["frame_stack_depth"] = at(frame, "f_stackdepth")
+    elif minor <= 13:
+        fields["frame_stack_top"] = at(frame, "stacktop")
+    else:
+        fields["frame_stack_pointer"] = at(frame, "stackpointer")
+    if minor <= 10:
+        return {
+            **fields,
+            "frame_locals": at(frame, "f_localsplus"),
+            "frame_generator": at(frame, "f_gen"),
+            "code_local_names": at(code, "co_varnames"),
+            "code_cell_names": at(code, "co_cellvars"),
+            "code_free_names": at(code, "co_freevars"),
+        }
+    return {
+        **fields,
+        "frame_locals": at(frame, "localsplus", "interpreter_frame.localsplus"),
+        "frame_function": at(frame, "f_funcobj" if minor >= 12 else "f_func"),
+        "frame_mapping": at(frame, "f_locals"),
+        "frame_object": at(frame, "frame_obj"),
+        "frame_object_frame": at("PyFrameObject", "f_frame"),
+        "frame_object_data": at("PyFrameObject", "_f_frame_data"),
+        "generator_frame": at("PyGenObject", "gi_iframe"),
+        "generator_state": at("PyGenObject", "gi_frame_state"),
+        "generator_cleared": Field("FRAME_CLEARED"),
+        "code_local_names": at(code, "co_localsplusnames", "code_object.localsplusnames"),
+        "state_chunk": at("PyThreadState", "datastack_chunk", "thread_state.datastack_chunk"),
+    }
+
+
+def allocator_fields(build: Build) -> Fields:
+    minor, gc = build.minor, "struct _gc_runtime_state"
+    fields = {"gil_switches": at("struct _gil_runtime_state", "switch_number")}
+    if build.free_threaded:
+        fields["object_local_count"] = at("PyObject", "ob_ref_local")
+        fields["object_shared_count"] = at("PyObject", "ob_ref_shared")
+    else:
+        permanent = f"offsetof({gc}, permanent_generation)"
+        fields["gc_header_size"] = Field("sizeof(PyGC_Head)")
+        fields["gc_generation_size"] = Field("sizeof(struct gc_generation)")
+        fields["gc_permanent"] = Field(permanent)
+        # The patch releases of 3.14 differ in the names of the generations, not in their places.
+        fields["gc_generations"] = (
+            Field(f"{permanent} - 3 * sizeof(struct gc_generation)")
+            if minor >= 14
+            else at(gc, "generations")
+        )
+    if minor >= 14 and not build.free_threaded:
+        fields["object_flags"] = at("PyObject", "ob_flags")
+    if minor <= 12:
+        return fields
+    return {
+        **fields,
+        "segment_size": at("mi_segment_t", "segment_size"),
+        "segment_slices": at("mi_segment_t", "segment_slices"),
+        "segment_own_slices": at("mi_segment_t", "segment_info_slices"),
+        "segment_record_count": at("mi_segment_t", "slice_entries"),
+        "segment_records": at("mi_segment_t", "slices"),
+        "slice_record_size": Field("sizeof(mi_page_t)"),
+        "slice_capacity": at("mi_page_t", "capacity"),
+        "slice_block_size": at("mi_page_t", "xblock_size"),
+        "slice_free": at("mi_page_t", "free"),
+        "slice_local_free": at("mi_page_t", "local_free"),
+        "slice_foreign_free": at("mi_page_t", "xthread_free"),
+    }
 
 
 PROLOGUE = r"""
@@ -266,6 +375,9 @@ PROLOGUE = r"""
 #if PY_MINOR_VERSION >= 11
 #include <pycore_dict.h>
 #include <pycore_frame.h>
+#endif
+#if PY_MINOR_VERSION >= 13
+#include <pycore_mimalloc.h>
 #endif
 #if PY_MINOR_VERSION >= 14
 #include <pycore_interpframe.h>
@@ -327,6 +439,9 @@ def derive(python: str) -> tuple[Build, str]:
         code_fields,
         object_fields,
         dict_fields,
+        container_fields,
+        local_fields,
+        allocator_fields,
     ):
         fields.update(group(build))
 

@@ -36,7 +36,7 @@ static uint64_t count_pools(struct ms_books *books, struct ms_statement *stateme
         statement->blind_spots |= is_free_threaded ? MS_BLIND_FREE_THREADED : MS_BLIND_NO_POOLS;
         return 0;
     }
-    if (!ms_pools_count(&books->process.reader, &books->survey.pools, &census))
+    if (!ms_pools_count(&books->process.gentle_reader, &books->survey.pools, &census))
         return MS_UNKNOWN_LEVEL;
     memcpy(statement->levels.of + MS_BUCKET_FIRST_CLASS, census.in_use, sizeof(census.in_use));
     return census.arena_bytes;
@@ -47,7 +47,7 @@ static uint64_t count_heaps(struct ms_books *books, struct ms_statement *stateme
 {
     const struct ms_libc *libc = &books->survey.libc;
     struct ms_malloc_census census;
-    bool is_whole = ms_malloc_count(&books->process.reader, &books->maps, &census);
+    bool is_whole = ms_malloc_count(&books->process.gentle_reader, &books->maps, &census);
     books->torn_heaps = is_whole ? 0 : books->torn_heaps + 1;
     if (is_whole && libc->image.start)
         memcpy(statement->levels.of + MS_BUCKET_FIRST_BIN, census.in_use, sizeof(census.in_use));

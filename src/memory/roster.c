@@ -44,7 +44,7 @@ static bool is_in_pool(struct ms_books *books, const struct ms_block *block,
                        struct ms_pool_copy *pool)
 {
     const struct ms_pools *pools = &books->survey.pools;
-    if (!ms_pool_read(&books->process.reader, pools, ms_pool_of(pools, block->address),
+    if (!ms_pool_read(&books->process.gentle_reader, pools, ms_pool_of(pools, block->address),
                       block->birth->bucket - MS_BUCKET_FIRST_CLASS, pool) ||
         !ms_pool_uses(pool, block->address))
         return false;

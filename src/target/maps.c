@@ -22,6 +22,7 @@ static bool parse_line(char *line, struct ms_mapping *mapping)
     mapping->readable = strchr(fields[1], 'r');
     mapping->writable = strchr(fields[1], 'w');
     mapping->executable = strchr(fields[1], 'x');
+    mapping->is_shared = strchr(fields[1], 's');
     mapping->offset = strtoull(fields[2], NULL, 16);
     mapping->device = strtoull(fields[3], &end, 16) << 32;
     mapping->device |= *end ? strtoull(end + 1, NULL, 16) : 0;

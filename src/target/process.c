@@ -103,6 +103,22 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
     return total;
 }
 
+static size_t gather_gently(struct ms_reader *reader, const struct ms_span *spans, size_t count)
+{
+    struct ms_process *process =
+        (struct ms_process *)((char *)reader - offsetof(struct ms_process, gentle_reader));
+    if (!process->has_memory_file)
+        return gather(&process->reader, spans, count);
+    size_t total = 0;
+    for (const struct ms_span *span = spans; span < spans + count; span++) {
+        ssize_t got = pread(process->address_space, span->into, span->size, (off_t)span->address);
+        total += (size_t)MS_MAX(got, 0);
+        if (got != (ssize_t)span->size)
+            break;
+    }
+    return total;
+}
+
 enum stat_field {
     STAT_FLAGS = 9,
     STAT_START_TIME = 22,
@@ -150,7 +166,8 @@ int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
     process->may_share_memory = lives_without_exec(process);
     /* mem is the cheaper of the two to read, but only its owner may open it. */
     process->address_space = ms_process_open_file(process, "mem", O_RDONLY);
-    if (process->address_space < 0)
+    process->has_memory_file = process->address_space >= 0;
+    if (!process->has_memory_file)
         process->address_space = ms_process_open_file(process, "maps", O_RDONLY);
     return 0;
 }
@@ -191,6 +208,7 @@ int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
     snprintf(path, sizeof(path), "/proc/%d/task", status.process);
     *process = (struct ms_process){
         .reader = {.gather = gather},
+        .gentle_reader = {.gather = gather_gently},
         .pid = status.process,
         .tasks = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
         .address_space = -1,

@@ -37,6 +37,12 @@ def status_of(pid, tid=None):
     return dict(line.split(":\t", 1) for line in text.splitlines() if ":\t" in line)
 
 
+def shared_bytes(pid):
+    """Those that it has had in common with another process since a fork."""
+    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return 1024 * int(re.search(r"Shared_Dirty: +(\d+)", rollup)[1])
+
+
 class Target:
     """A program that says what the truth is, in lines of JSON."""
 

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from harness import complaint, memspy, status_of, wait_until
+from harness import complaint, memspy, shared_bytes, status_of, wait_until
 from leaks import finish, record_until
 from witness import (
     assert_runs_free,
@@ -158,3 +158,13 @@ def test_the_target_can_be_stopped_and_continued(witness, track):
         target.process.send_signal(signal.SIGCONT)
         wait_for_progress(target, by=20000)
     wait_for_more_allocations(recording)
+
+
+def test_pages_shared_since_a_fork_stay_shared(system_python, start, background):
+    child = start(system_python, "forked.py", start_new_session=True).facts
+    before = shared_bytes(child)
+    recording = background("attach", child, "--memory", "-o", CAPTURE)
+    record_until(recording, CAPTURE, lambda verdict: "No leak seen" in verdict)
+    finish(recording, CAPTURE)
+    assert before > 30e6
+    assert shared_bytes(child) > 0.9 * before

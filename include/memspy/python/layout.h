@@ -48,7 +48,31 @@ enum ms_line_format {
     X(dict_keys, SMALL) X(dict_values, SMALL) X(keys_size, SMALL) X(keys_entry_count, SMALL) \
     X(keys_indices, SMALL) X(keys_log2_index_bytes, SMALL) X(keys_kind, SMALL) \
     X(values_items, SMALL) X(values_valid, SMALL) \
-    X(managed_dict, SMALL) X(managed_values, SMALL) X(managed_values_tag, SMALL)
+    X(managed_dict, SMALL) X(managed_values, SMALL) X(managed_values_tag, SMALL) \
+    X(gil_switches, SMALL) X(gc_header_size, SMALL) X(gc_generations, SMALL) \
+    X(gc_generation_size, SMALL) X(gc_permanent, SMALL) \
+    X(object_flags, SMALL) X(object_local_count, SMALL) X(object_shared_count, SMALL) \
+    X(type_item_size, SMALL) X(type_base, SMALL) X(type_dict, SMALL) X(type_members, SMALL) \
+    X(type_weak_offset, SMALL) X(type_static_size, SMALL) X(type_qualified_name, SMALL) \
+    X(tuple_items, SMALL) X(list_items, SMALL) X(list_room, SMALL) X(set_table, SMALL) \
+    X(set_mask, SMALL) X(set_end, SMALL) \
+    X(dict_used, SMALL) X(keys_usable, SMALL) X(keys_log2_size, SMALL) X(values_embedded, SMALL) \
+    X(values_capacity, SMALL) \
+    X(bytearray_room, SMALL) X(bytearray_bytes, SMALL) X(bytearray_object, SMALL) \
+    X(str_utf8, SMALL) X(str_utf8_length, SMALL) X(int_digits_min, SMALL) \
+    X(weakref_callback, SMALL) X(function_defaults, SMALL) X(function_keyword_defaults, SMALL) \
+    X(frame_locals, SMALL) X(frame_stack_pointer, SMALL) X(frame_stack_depth, SMALL) \
+    X(frame_stack_top, SMALL) X(frame_generator, SMALL) X(frame_function, SMALL) \
+    X(frame_mapping, SMALL) X(frame_object, SMALL) X(frame_object_frame, SMALL) \
+    X(frame_object_data, SMALL) \
+    X(generator_frame, SMALL) X(generator_state, SMALL) X(generator_cleared, SMALL) \
+    X(state_chunk, SMALL) \
+    X(code_stack_size, SMALL) X(code_local_names, SMALL) X(code_cell_names, SMALL) \
+    X(code_free_names, SMALL) \
+    X(segment_size, SMALL) X(segment_slices, SMALL) X(segment_own_slices, SMALL) \
+    X(segment_record_count, SMALL) X(segment_records, SMALL) X(slice_record_size, SMALL) \
+    X(slice_capacity, SMALL) X(slice_block_size, SMALL) X(slice_free, SMALL) \
+    X(slice_local_free, SMALL) X(slice_foreign_free, SMALL)
 /* clang-format on */
 
 struct ms_layout {

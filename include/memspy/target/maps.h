@@ -13,6 +13,7 @@ struct ms_mapping {
     bool readable;
     bool writable;
     bool executable;
+    bool is_shared;
 };
 
 struct ms_maps {

@@ -8,10 +8,16 @@
 
 struct ms_process {
     struct ms_reader reader;
+    /*
+     * For reading much. The kernel gives a process its own copy of each page that @reader touches,
+     * if it shares that page since a fork. This is slower, and leaves them shared.
+     */
+    struct ms_reader gentle_reader;
     pid_t pid;
-    pid_t view;        /* a live thread to read through: the main one may end first */
-    int tasks;         /* /proc/PID/task, which a later process with this id cannot inherit */
-    int address_space; /* a file that reads empty once the program has been replaced */
+    pid_t view;           /* a live thread to read through: the main one may end first */
+    int tasks;            /* /proc/PID/task, which a later process with this id cannot inherit */
+    int address_space;    /* a file that reads empty once the program has been replaced */
+    bool has_memory_file; /* which that file is, unless it is closed to us */
     /* A child of vfork has its parent's memory, which outlasts its own exec or end. */
     bool may_share_memory;
 };
