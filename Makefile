@@ -8,6 +8,7 @@ CFLAGS ?= -O2 -g
 
 PACKAGES := libunwind-ptrace libdw libelf liblzma libzstd libprotobuf-c jansson ncursesw
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
+	-Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 

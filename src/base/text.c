@@ -132,3 +132,16 @@ struct ms_size_text ms_size_text(uint64_t bytes)
     snprintf(result.text, sizeof(result.text), "%.*f %s", decimals, value, units[unit]);
     return result;
 }
+
+struct ms_count_text ms_count_text(uint64_t count)
+{
+    struct ms_count_text result = {0};
+    char digits[24];
+    int length = snprintf(digits, sizeof(digits), "%ju", (uintmax_t)count);
+    for (int i = 0, at = 0; i < length; i++) {
+        if (i && (length - i) % 3 == 0)
+            result.text[at++] = ',';
+        result.text[at++] = digits[i];
+    }
+    return result;
+}

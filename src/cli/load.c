@@ -12,6 +12,7 @@
 #include "memspy/base/text.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
+#include "memspy/heap/snapshot.h"
 #include "memspy/profile/capture_reader.h"
 
 #define CAPTURE_SIZE_MAX ((size_t)4 << 30)
@@ -55,6 +56,9 @@ static int add_capture(captures *list, const char *path, int fd, struct ms_error
         (ms_starts_like_capture(bytes_of(&capture)) &&
          add_bytes(&capture.bytes, fd, CAPTURE_SIZE_MAX) < 0))
         result = ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", capture.path, strerror(errno));
+    else if (ms_starts_like_heap_snapshot(bytes_of(&capture)))
+        result = ms_fail(err, MS_ERR_BAD_FILE, "%s is a heap snapshot; `memspy heap` reads it",
+                         capture.path);
     else if (capture.bytes.count > CAPTURE_SIZE_MAX)
         result = ms_fail(err, MS_ERR_BAD_FILE, "%s is larger than 4 GiB", capture.path);
     else if (ms_capture_outline(bytes_of(&capture), &capture.outline, &problem) < 0)

@@ -32,6 +32,12 @@ static const struct command {
      "  memspy report app.mspy        write app.html\n"
      "  memspy report app.mspy --from 90s --to 2m -f text\n"
      "  memspy report new.mspy --diff old.mspy\n"},
+    {"heap", MS_FOR_HEAP, ms_command_heap, "PID|SNAPSHOT [OPTIONS]",
+     "say what fills a process's memory, and who holds it",
+     "  memspy heap 4242              why is it so large?\n"
+     "  memspy heap 4242 --watch 1m   what is growing?\n"
+     "  memspy heap 4242 -o app.mheap\n"
+     "  memspy heap app.mheap --why Order\n"},
     {"status", MS_FOR_STATUS, ms_command_status, "[--json]",
      "list the daemons, and how they are doing",
      "  memspy status                 is anything being watched?\n"},

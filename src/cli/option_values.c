@@ -5,7 +5,7 @@
 
 #include "memspy/base/text.h"
 
-#define RING_BYTES_MIN (16 << 10)
+#define SIZE_MIN (16 << 10)
 #define RATE_MIN 0.01
 #define RATE_MAX 100000.0
 
@@ -39,7 +39,7 @@ static int set_overhead(struct ms_options *options, const char *text, struct ms_
     return 0;
 }
 
-static int set_ring_size(struct ms_options *options, const char *text, struct ms_error *err)
+static int set_size(uint64_t *size, const char *option, const char *text, struct ms_error *err)
 {
     static const char units[] = "KMGT";
     double bytes;
@@ -49,11 +49,31 @@ static int set_ring_size(struct ms_options *options, const char *text, struct ms
         bytes *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
         rest += ms_starts_with(rest + 1, "iB") ? 3 : rest[1] == 'B' ? 2 : 1;
     }
-    if (!rest || *rest || bytes < RING_BYTES_MIN || bytes > (double)(UINT64_C(1) << 50))
+    if (!rest || *rest || bytes < SIZE_MIN || bytes > (double)(UINT64_C(1) << 50))
         return ms_fail(err, MS_ERR_USAGE,
-                       "--max-size takes a size such as 500K, 256M or 2G, from 16K up, not '%s'",
+                       "%s takes a size such as 500K, 256M or 2G, from 16K up, not '%s'", option,
                        text);
-    options->ring.bytes = (uint64_t)bytes;
+    *size = (uint64_t)bytes;
+    return 0;
+}
+
+static int set_rows(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    char *end;
+    options->heap.rows = strtoul(text, &end, 10);
+    if (!isdigit((unsigned char)text[0]) || *end || !options->heap.rows)
+        return ms_fail(err, MS_ERR_USAGE, "--rows takes a whole number from 1 up, not '%s'", text);
+    return 0;
+}
+
+static int set_format(struct ms_options *options, const char *text, struct ms_error *err)
+{
+    bool for_heap = options->command == MS_FOR_HEAP;
+    options->heap.format = for_heap ? ms_heap_format_named(text) : NULL;
+    options->format = for_heap ? NULL : ms_format_named(text);
+    if (!options->format && !options->heap.format)
+        return ms_fail(err, MS_ERR_USAGE, "--format takes %s, not '%s'",
+                       for_heap ? MS_HEAP_FORMAT_NAMES : MS_FORMAT_NAMES, text);
     return 0;
 }
 
@@ -105,10 +125,13 @@ int ms_option_set_operand(enum ms_command_bit command, struct ms_options *option
 {
     if (command == MS_FOR_STATUS)
         return ms_fail(err, MS_ERR_USAGE, "status lists all daemons, and takes no '%s'", text);
-    if (command != MS_FOR_REPORT)
+    bool is_file =
+        command == MS_FOR_REPORT || (command == MS_FOR_HEAP && text[strspn(text, "0123456789")]);
+    if (!is_file)
         return set_pid(options, text, err);
     if (options->capture)
-        return ms_fail(err, MS_ERR_USAGE, "two captures were given; --diff BASE compares them");
+        return ms_fail(err, MS_ERR_USAGE, "two %s were given; --diff BASE compares them",
+                       command == MS_FOR_HEAP ? "snapshots" : "captures");
     options->capture = text;
     return 0;
 }
@@ -151,11 +174,7 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
     case MS_OPTION_DEBUGINFOD_TIMEOUT:
         return set_time(&options->debuginfod_time, "--debuginfod-timeout", value, err);
     case 'f':
-        options->format = ms_format_named(value);
-        if (!options->format)
-            return ms_fail(err, MS_ERR_USAGE, "--format takes " MS_FORMAT_NAMES ", not '%s'",
-                           value);
-        return 0;
+        return set_format(options, value, err);
     case 'o':
         options->output = value;
         return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--output takes a file name, or -");
@@ -176,7 +195,16 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
     case MS_OPTION_MAX_AGE:
         return set_time(&options->ring.age, "--max-age", value, err);
     case MS_OPTION_MAX_SIZE:
-        return set_ring_size(options, value, err);
+        return set_size(&options->ring.bytes, "--max-size", value, err);
+    case MS_OPTION_MAX_MEMORY:
+        return set_size(&options->heap.memory_max, "--max-memory", value, err);
+    case MS_OPTION_WATCH:
+        return set_time(&options->heap.watch, "--watch", value, err);
+    case MS_OPTION_ROWS:
+        return set_rows(options, value, err);
+    case MS_OPTION_WHY:
+        options->heap.why = value;
+        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--why takes the name of a type");
     case MS_OPTION_FOLDER:
         options->folder = value;
         return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--dir takes a folder");
@@ -195,6 +223,7 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
         options->sampling.nonblocking |= key == MS_OPTION_NONBLOCKING;
         options->sampling.memory |= key == MS_OPTION_MEMORY;
         options->debuginfod |= key == MS_OPTION_DEBUGINFOD;
+        options->heap.shows_strings |= key == MS_OPTION_STRINGS;
         options->json |= key == MS_OPTION_JSON;
         options->batch |= key == MS_OPTION_BATCH;
         options->help |= key == 'h';

@@ -12,13 +12,15 @@
 #define DAEMON_MAX_OVERHEAD 0.02
 #define MEMORY_MAX_OVERHEAD 0.05
 #define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
+#define DEFAULT_HEAP_ROWS 12
 #define HELP_NAME_WIDTH 16
 
 #define FOR_RECORDING (MS_FOR_ATTACH | MS_FOR_RUN)
 #define FOR_SAMPLING (MS_FOR_TOP | FOR_RECORDING)
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
 #define FOR_WRITING (FOR_RECORDING | MS_FOR_REPORT)
-#define FOR_ALL (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP)
+#define FOR_ALL \
+    (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP | MS_FOR_HEAP)
 
 static const struct option_row {
     int key; /* the short form, where there is one */
@@ -26,6 +28,7 @@ static const struct option_row {
     const char *name;
     const char *value;
     const char *help;
+    const char *help_for_heap; /* where it differs */
 } rows[] = {
     {'p', FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_STATUS), "pid", "PID",
      "another way to give the process"},
@@ -49,11 +52,13 @@ static const struct option_row {
      "with --memory: bytes held, bytes allocated, or time (held)"},
     {MS_OPTION_MAX_OVERHEAD, FOR_SAMPLING, "max-overhead", "PERCENT",
      "sample less, to cost less than that (daemon 2, --memory 5)"},
-    {MS_OPTION_NONBLOCKING, FOR_STACKS, "nonblocking", NULL,
-     "never stop the target; Python frames only, less exact"},
-    {'o', FOR_WRITING, "output", "FILE", "write FILE alone, or - for standard output"},
-    {'f', FOR_WRITING, "format", "FORMAT",
-     "html, capture, svg, collapsed, speedscope, pprof, chrome or text"},
+    {MS_OPTION_NONBLOCKING, FOR_STACKS | MS_FOR_HEAP, "nonblocking", NULL,
+     "never stop the target; Python frames only, less exact",
+     "never stop the target; the result is approximate"},
+    {'o', FOR_WRITING | MS_FOR_HEAP, "output", "FILE", "write FILE alone, or - for standard output",
+     "save a snapshot, or by its extension .html, .json or .dot"},
+    {'f', FOR_WRITING | MS_FOR_HEAP, "format", "FORMAT",
+     "html, capture, svg, collapsed, speedscope, pprof, chrome or text", MS_HEAP_FORMAT_NAMES},
     {MS_OPTION_NO_SOURCE, FOR_SAMPLING | MS_FOR_REPORT, "no-source", NULL,
      "leave out the text of source lines"},
     {MS_OPTION_NO_NATIVE, MS_FOR_REPORT, "no-native", NULL, "leave out native frames"},
@@ -63,8 +68,18 @@ static const struct option_row {
     {MS_OPTION_THREAD, MS_FOR_REPORT, "thread", "THREAD",
      "only this id, name or pattern; can be repeated"},
     {MS_OPTION_PROCESS, MS_FOR_REPORT, "process", "PID", "only this process; can be repeated"},
-    {MS_OPTION_DIFF, MS_FOR_REPORT, "diff", "BASE",
-     "show what got slower and faster since the capture BASE"},
+    {MS_OPTION_DIFF, MS_FOR_REPORT | MS_FOR_HEAP, "diff", "BASE",
+     "show what got slower and faster since the capture BASE",
+     "show what grew since the snapshot BASE"},
+    {MS_OPTION_WATCH, MS_FOR_HEAP, "watch", "TIME",
+     "take two censuses that far apart, and show what grew"},
+    {MS_OPTION_WHY, MS_FOR_HEAP, "why", "TYPE",
+     "show the shortest chains that lead to its instances"},
+    {MS_OPTION_STRINGS, MS_FOR_HEAP, "strings", NULL,
+     "show and save the keys of small dicts, in paths"},
+    {MS_OPTION_ROWS, MS_FOR_HEAP, "rows", "NUMBER", "the length of each list, in text (12)"},
+    {MS_OPTION_MAX_MEMORY, MS_FOR_HEAP, "max-memory", "SIZE",
+     "spill to TMPDIR if it needs more (3/4 of what is free)"},
     {MS_OPTION_BASE_FROM, MS_FOR_REPORT, "base-from", "TIME", "--from, for BASE"},
     {MS_OPTION_BASE_TO, MS_FOR_REPORT, "base-to", "TIME", "--to, for BASE"},
     {MS_OPTION_DAEMON, MS_FOR_ATTACH, "daemon", NULL,
@@ -75,7 +90,7 @@ static const struct option_row {
     {MS_OPTION_MAX_AGE, MS_FOR_ATTACH, "max-age", "TIME", "how far back the ring reaches (7d)"},
     {MS_OPTION_MAX_SIZE, MS_FOR_ATTACH, "max-size", "SIZE",
      "how large it may be, such as 500K or 2G (256M)"},
-    {MS_OPTION_JSON, MS_FOR_DUMP | MS_FOR_STATUS, "json", NULL, "print JSON"},
+    {MS_OPTION_JSON, MS_FOR_DUMP | MS_FOR_STATUS | MS_FOR_HEAP, "json", NULL, "print JSON"},
     {MS_OPTION_BATCH, MS_FOR_TOP, "batch", NULL, "print the table every second, for a pipe"},
     {'h', FOR_ALL, "help", NULL, "show this help"},
 };
@@ -85,13 +100,14 @@ void ms_options_print_help(FILE *out, enum ms_command_bit command)
     for (const struct option_row *row = rows; row < rows + MS_COUNT(rows); row++) {
         if (!(row->commands & command))
             continue;
+        const char *help = (command == MS_FOR_HEAP ? row->help_for_heap : NULL) ?: row->help;
         ms_autofree char *name = ms_format("--%s %s", row->name, row->value ?: "");
         if (row->key <= UCHAR_MAX)
-            fprintf(out, "  -%c, %-*s %s\n", row->key, HELP_NAME_WIDTH, name, row->help);
+            fprintf(out, "  -%c, %-*s %s\n", row->key, HELP_NAME_WIDTH, name, help);
         else if (strlen(name) <= HELP_NAME_WIDTH)
-            fprintf(out, "      %-*s %s\n", HELP_NAME_WIDTH, name, row->help);
+            fprintf(out, "      %-*s %s\n", HELP_NAME_WIDTH, name, help);
         else
-            fprintf(out, "      %s\n      %*s %s\n", name, HELP_NAME_WIDTH, "", row->help);
+            fprintf(out, "      %s\n      %*s %s\n", name, HELP_NAME_WIDTH, "", help);
     }
 }
 
@@ -235,6 +251,37 @@ static int settle_memory(enum ms_command_bit command, struct ms_options *options
     return 0;
 }
 
+static int settle_heap(struct ms_options *options, struct ms_error *err)
+{
+    struct ms_heap_options *heap = &options->heap;
+    const struct ms_heap_format *json = ms_heap_format_named("json");
+    bool to_file = options->output && strcmp(options->output, "-") != 0;
+    if (options->pid && options->capture)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "both a process and a snapshot were given; --diff BASE compares them");
+    if (options->capture && (heap->watch || heap->memory_max || options->sampling.nonblocking))
+        return ms_fail(err, MS_ERR_USAGE, "--watch, --max-memory and --nonblocking need a process");
+    if (heap->watch && options->base)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--watch takes its own first census, so it cannot go with --diff");
+    if (options->json && !to_file && heap->format && heap->format != json)
+        return ms_fail(err, MS_ERR_USAGE, "--json and --format %s both want standard output",
+                       heap->format->name);
+    heap->rows = heap->rows ?: DEFAULT_HEAP_ROWS;
+    if (!heap->format)
+        heap->format = to_file ? ms_heap_format_of_path(options->output)
+                       : options->json
+                           ? json
+                           : ms_heap_format_named(
+                                 options->output && !isatty(STDOUT_FILENO) ? "snapshot" : "text");
+    if (heap->format == ms_heap_format_named("dot") && !heap->why)
+        return ms_fail(err, MS_ERR_USAGE, "dot draws the chains of --why TYPE, so it needs that");
+    if (heap->format == ms_heap_format_named("snapshot") && !to_file && isatty(STDOUT_FILENO))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "snapshot is not text, and standard output is a terminal");
+    return 0;
+}
+
 enum ms_view ms_options_view(const struct ms_options *options)
 {
     if (options->has_view)
@@ -250,13 +297,16 @@ static const char *missing_operand(enum ms_command_bit command, const struct ms_
         return *options->program ? NULL : "a command to start";
     if (command == MS_FOR_REPORT)
         return options->capture ? NULL : "a capture";
+    if (command == MS_FOR_HEAP)
+        return options->pid || options->capture ? NULL : "a process id or a snapshot";
     return options->pid || command & (MS_FOR_DOCTOR | MS_FOR_STATUS) ? NULL : "a process id";
 }
 
 int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
                      struct ms_error *err)
 {
-    *ret = (struct ms_options){.sampling = {.period = MS_SECOND / DEFAULT_RATE},
+    *ret = (struct ms_options){.command = command,
+                               .sampling = {.period = MS_SECOND / DEFAULT_RATE},
                                .debuginfod_time = DEFAULT_DEBUGINFOD_TIME};
     if (read_options(command, argc, argv, ret, err) < 0)
         return -1;
@@ -271,6 +321,8 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
     }
     if (missing_operand(command, ret))
         return ms_fail(err, MS_ERR_USAGE, "%s needs %s", argv[0], missing_operand(command, ret));
+    if (command == MS_FOR_HEAP)
+        return settle_heap(ret, err);
     if (ret->sampling.native && ret->sampling.nonblocking)
         return ms_fail(err, MS_ERR_USAGE,
                        "--native needs to stop threads, so it cannot go with --nonblocking");

@@ -24,8 +24,7 @@ static int cannot_write(const char *name, struct ms_error *err)
                    "cannot write %s: %s", name, strerror(errno ?: EIO));
 }
 
-/* Devices, pipes and /dev/stdout cannot be replaced, only written to. */
-static bool is_written_in_place(const char *path)
+bool ms_output_is_in_place(const char *path)
 {
     struct stat info;
     return stat(path, &info) == 0 && (!S_ISREG(info.st_mode) || ms_starts_with(path, "/dev/fd/") ||
@@ -48,7 +47,7 @@ static bool is_taken(const char *stem, const char *extension)
 char *ms_output_spare_path(const char *path)
 {
     char *spare = ms_strdup(path);
-    for (int number = 1; is_taken(spare, "") && !is_written_in_place(path); number++) {
+    for (int number = 1; is_taken(spare, "") && !ms_output_is_in_place(path); number++) {
         free(spare);
         spare = number == 1 ? ms_format("%s.part", path) : ms_format("%s.part%d", path, number);
     }
@@ -103,12 +102,17 @@ static int open_output(struct ms_output *output, const char *path, bool in_view,
         return 0;
     output->name = path;
     output->stream =
-        is_written_in_place(path) ? fopen(path, "ae") : open_draft(output, path, in_view);
+        ms_output_is_in_place(path) ? fopen(path, "ae") : open_draft(output, path, in_view);
     if (output->stream)
         return 0;
     cannot_write(path, err);
     forget_paths(output);
     return -1;
+}
+
+int ms_output_open(struct ms_output *output, const char *path, struct ms_error *err)
+{
+    return open_output(output, path, false, err);
 }
 
 int ms_output_open_in_view(struct ms_output *output, const char *path, struct ms_error *err)
@@ -138,7 +142,7 @@ int ms_output_check(const char *path, struct ms_error *err)
         return 0;
     if (stat(path, &info) == 0 && S_ISDIR(info.st_mode))
         return ms_fail(err, MS_ERR_SYSTEM, "cannot write %s: it is a folder", path);
-    if (is_written_in_place(path))
+    if (ms_output_is_in_place(path))
         return access(path, W_OK) == 0 ? 0 : cannot_write(path, err);
 
     struct ms_output trial;

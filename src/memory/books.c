@@ -11,7 +11,6 @@ _Static_assert(MS_BUCKET_MAPPED == MS_BUCKET_FIRST_BIN + MS_CHUNK_BIN_COUNT, "an
 #define POOL_SEARCHES_MAX 4
 #define TORN_HEAPS_MAX 8
 #define GUARD_SIZE_MAX ((uint64_t)16 << 10)
-#define USUAL_STACK_SIZE ((uint64_t)8 << 20)
 /* Growth is counted from between one and two of these ago. */
 #define BASELINE_INTERVAL (120 * MS_SECOND)
 
@@ -65,12 +64,12 @@ static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mappi
 {
     const struct ms_mapping *guard = mapping - 1;
     uint64_t size = mapping->end - mapping->start;
-    if (strcmp(mapping->path, "[stack]") == 0)
+    if (ms_is_first_stack(mapping))
         return size;
     bool is_guarded = mapping > maps->mappings.items && !mapping->inode && !guard->inode &&
                       !guard->readable && guard->end == mapping->start &&
                       guard->end - guard->start <= GUARD_SIZE_MAX;
-    return is_guarded ? MS_MIN(size, USUAL_STACK_SIZE) : 0;
+    return is_guarded ? MS_MIN(size, MS_USUAL_STACK_SIZE) : 0;
 }
 
 /* Returns the size of those that can be used, without stacks and libraries. */

@@ -4,10 +4,6 @@
 
 #include "memspy/target/arch.h"
 
-#define PREVIOUS_IN_USE 1
-#define IS_MAPPED 2
-#define FLAG_BITS 7
-#define CHUNK_SIZE_MIN 32
 /* The heaps of other threads than the first start at a multiple of this, and are no larger. */
 #define THREAD_HEAP_SIZE ((uint64_t)64 << 20)
 #define HEAP_RECORD_SIZE_MAX 64
@@ -24,7 +20,7 @@ struct header {
 
 static uint64_t size_in(struct header header)
 {
-    return header.size_and_flags & ~(uint64_t)FLAG_BITS;
+    return header.size_and_flags & ~(uint64_t)MS_CHUNK_FLAGS;
 }
 
 static uint64_t aligned(uint64_t address)
@@ -35,28 +31,28 @@ static uint64_t aligned(uint64_t address)
 unsigned ms_chunk_bin(uint64_t chunk_size)
 {
     unsigned bin = 0;
-    while (bin + 1 < MS_CHUNK_BIN_COUNT && chunk_size > (uint64_t)CHUNK_SIZE_MIN << bin)
+    while (bin + 1 < MS_CHUNK_BIN_COUNT && chunk_size > (uint64_t)MS_CHUNK_SIZE_MIN << bin)
         bin++;
     return bin;
 }
 
 uint64_t ms_chunk_size_for(uint64_t size)
 {
-    return MS_MAX(aligned(size + sizeof(uint64_t)), CHUNK_SIZE_MIN);
+    return MS_MAX(aligned(size + sizeof(uint64_t)), MS_CHUNK_SIZE_MIN);
 }
 
 struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block)
 {
     struct header header = {0};
     ms_peek(reader, block - sizeof(header), &header, sizeof(header));
-    return (struct ms_chunk){size_in(header), header.size_and_flags & IS_MAPPED};
+    return (struct ms_chunk){size_in(header), header.size_and_flags & MS_CHUNK_IS_MAPPED};
 }
 
 bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size)
 {
     struct header next;
     return ms_peek(reader, block + chunk_size - sizeof(next), &next, sizeof(next)) &&
-           next.size_and_flags & PREVIOUS_IN_USE;
+           next.size_and_flags & MS_CHUNK_PREVIOUS_IN_USE;
 }
 
 struct place {
@@ -101,7 +97,7 @@ static enum step walk_window(struct walk *walk)
         /* A heap that could not grow ends in a fence post. */
         if (size == sizeof(header))
             return ENDS;
-        if (!size || size % sizeof(header) || header.size_and_flags & IS_MAPPED ||
+        if (!size || size % sizeof(header) || header.size_and_flags & MS_CHUNK_IS_MAPPED ||
             end < place->chunk)
             return TORN;
 
@@ -111,7 +107,7 @@ static enum step walk_window(struct walk *walk)
             ms_peek(walk->reader, end, &next, sizeof(next));
         if (!size_in(next))
             return end_if_last(walk, next.size_and_flags ? end + sizeof(next) : end);
-        if (next.size_and_flags & PREVIOUS_IN_USE)
+        if (next.size_and_flags & MS_CHUNK_PREVIOUS_IN_USE)
             place->in_use[ms_chunk_bin(size)] += size;
         else if (next.previous_size != size)
             return TORN;
@@ -147,22 +143,45 @@ static bool walk_heap(struct walk *walk, uint64_t first_chunk, struct ms_malloc_
     return true;
 }
 
-/* Returns its first chunk and sets its extent, or returns 0. */
-static uint64_t find_thread_heap(struct ms_reader *reader, uint64_t start, struct ms_range *ret)
+static void add_thread_heap(struct ms_reader *reader, uint64_t start, ms_malloc_heaps *heaps)
 {
     struct {
         uint64_t arena, previous, size, accessible_size;
     } record;
     if (!ms_peek(reader, start, &record, sizeof(record)))
-        return 0;
+        return;
     uint64_t record_size = record.arena % THREAD_HEAP_SIZE;
     bool has_arena = record.arena == start + record_size;
     if (record_size < sizeof(record) || record_size > HEAP_RECORD_SIZE_MAX ||
         has_arena == (record.previous != 0) || record.previous % THREAD_HEAP_SIZE || !record.size ||
         record.size > record.accessible_size || record.accessible_size > THREAD_HEAP_SIZE)
-        return 0;
-    *ret = (struct ms_range){start, start + record.accessible_size};
-    return aligned(start + record_size + (has_arena ? ARENA_RECORD_SIZE : 0));
+        return;
+    ms_vec_push(heaps,
+                (struct ms_malloc_heap){.range = {start, start + record.accessible_size},
+                                        .first_chunk = aligned(start + record_size +
+                                                               (has_arena ? ARENA_RECORD_SIZE : 0)),
+                                        .end = start + record.size,
+                                        .arena = has_arena ? record.arena : 0});
+}
+
+void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
+                          ms_malloc_heaps *ret)
+{
+    struct ms_range first = {0};
+    ret->count = 0;
+    ms_vec_each(mapping, &maps->mappings) {
+        if (ms_is_first_heap(mapping)) {
+            first = (struct ms_range){first.start ?: mapping->start, mapping->end};
+            continue;
+        }
+        for (uint64_t start = (mapping->start + THREAD_HEAP_SIZE - 1) & -THREAD_HEAP_SIZE;
+             !mapping->inode && mapping->writable && start >= mapping->start &&
+             start < mapping->end;
+             start += THREAD_HEAP_SIZE)
+            add_thread_heap(reader, start, ret);
+    }
+    if (first.start)
+        ms_vec_push(ret, (struct ms_malloc_heap){first, first.start, first.end, .is_first = true});
 }
 
 bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
@@ -170,26 +189,35 @@ bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
 {
     ms_autofree uint8_t *window = ms_alloc(WINDOW_SIZE);
     struct walk walk = {.reader = reader, .window = window};
-    struct ms_range first_heap = {0};
+    ms_malloc_heaps heaps = {0};
     bool whole = true;
     *ret = (struct ms_malloc_census){0};
-    ms_vec_each(mapping, &maps->mappings) {
-        if (strcmp(mapping->path, "[heap]") == 0) {
-            first_heap = (struct ms_range){first_heap.start ?: mapping->start, mapping->end};
-            ret->mapped_bytes += mapping->end - mapping->start;
-            continue;
-        }
-        for (uint64_t start = (mapping->start + THREAD_HEAP_SIZE - 1) & -THREAD_HEAP_SIZE;
-             !mapping->inode && mapping->writable && start >= mapping->start &&
-             start < mapping->end;
-             start += THREAD_HEAP_SIZE) {
-            uint64_t first_chunk = find_thread_heap(reader, start, &walk.heap);
-            if (!first_chunk)
-                continue;
-            ret->mapped_bytes += walk.heap.end - start;
-            whole &= walk_heap(&walk, first_chunk, ret);
-        }
+    ms_malloc_find_heaps(reader, maps, &heaps);
+    ms_vec_each(heap, &heaps) {
+        walk.heap = heap->range;
+        ret->mapped_bytes += heap->range.end - heap->range.start;
+        whole &= walk_heap(&walk, heap->first_chunk, ret);
     }
-    walk.heap = first_heap;
-    return (!first_heap.start || walk_heap(&walk, first_heap.start, ret)) && whole;
+    ms_vec_free(&heaps);
+    return whole;
+}
+
+uint64_t ms_mapped_chunk_size(const uint64_t header[2])
+{
+    return !header[0] && header[1] % MS_PAGE_SIZE == MS_CHUNK_IS_MAPPED
+               ? header[1] - MS_CHUNK_IS_MAPPED
+               : 0;
+}
+
+/* Advice about a part of a chunk, as numpy gives, splits its mapping. */
+bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t size)
+{
+    const struct ms_mapping *mapping = size && size < -page ? ms_maps_find(maps, page) : NULL;
+    for (; mapping && !mapping->inode && mapping->writable; mapping++) {
+        if (size <= mapping->end - page)
+            return true;
+        if (mapping == ms_vec_last(&maps->mappings) || mapping[1].start != mapping->end)
+            break;
+    }
+    return false;
 }

@@ -171,11 +171,16 @@ void ms_states_free(struct ms_states *states)
     ms_map_free(&states->by_address);
 }
 
+bool ms_hint_fits_pthread(uint64_t hint, uint64_t pthread)
+{
+    return hint - pthread < PTHREAD_SIZE_MAX;
+}
+
 static bool owns(const struct ms_state_owner *owner, const struct ms_state *state)
 {
     if (!state->pthread)
         return false;
-    bool same_pthread = owner->pthread_hint - state->pthread < PTHREAD_SIZE_MAX;
+    bool same_pthread = ms_hint_fits_pthread(owner->pthread_hint, state->pthread);
     /* After a fork that Python was not told of, the surviving thread's state has a stale id. */
     return state->tid ? state->tid == owner->tid || (owner->is_leader && same_pthread)
                       : same_pthread;

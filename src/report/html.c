@@ -9,10 +9,6 @@
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 
-/* Even a fault in the page could then neither load nor send anything. */
-#define POLICY \
-    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
-
 static double seconds_in(const struct ms_profile *profile, uint64_t date)
 {
     return ms_seconds(date - MS_MIN(date, profile->recording.start));
@@ -210,30 +206,13 @@ static void write_base64(FILE *out, const ms_buffer *bytes)
 void ms_write_html(FILE *out, const struct ms_report *report)
 {
     ms_autofree char *title = ms_profile_title(report->profile);
-    fputs("<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
-          "<meta http-equiv=\"Content-Security-Policy\" content=\"" POLICY "\">\n"
-          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-          "<link rel=\"icon\" href=\"data:,\">\n<title>memspy: ",
-          out);
-    ms_put_markup(out, title);
-    fprintf(out, "</title>\n<style>\n%s</style>\n</head>\n<body>\n%s", ms_page_style, ms_page_body);
-
-    /* Only a < could end the element early. */
-    ms_autofree char *facts = ms_json_source(facts_json(report));
-    fputs("<script id=\"facts\" type=\"application/json\">", out);
-    for (const char *at = facts; *at; at++) {
-        if (*at == '<')
-            fputs("\\u003c", out);
-        else
-            putc_unlocked(*at, out);
-    }
-
+    ms_page_begin(out, title, ms_page_body, facts_json(report));
     ms_buffer tables = {0};
     add_tables(&tables, report);
     ms_buffer_gzip(&tables);
-    fputs("</script>\n<script id=\"tables\" type=\"application/gzip\">", out);
+    fputs("<script id=\"tables\" type=\"application/gzip\">", out);
     write_base64(out, &tables);
     ms_vec_free(&tables);
-    fprintf(out, "</script>\n<script>\n\"use strict\";\n%s</script>\n</body>\n</html>\n",
-            ms_page_script);
+    fputs("</script>\n", out);
+    ms_page_end(out, ms_page_script);
 }

@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+#include "memspy/base/alloc.h"
+
+/* Even a fault in a page could then neither load nor send anything. */
+#define POLICY \
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
+
 /* clang-format off */
 #define PART(name) ".incbin \"src/report/page/" name "\"\n"
 #define EMBED(symbol, parts)                                         \
@@ -10,10 +16,13 @@
 
 EMBED(ms_page_body, PART("page.html"));
 EMBED(ms_page_style, PART("page.css"));
+#define SHARED_SCRIPTS PART("text.js") PART("canvas.js") PART("icicle.js") PART("table.js")
 EMBED(ms_page_script,
-      PART("text.js") PART("canvas.js") PART("capture.js") PART("analysis.js") PART("lanes.js")
-      PART("timeline.js") PART("branch.js") PART("flame.js") PART("table.js") PART("columns.js")
-      PART("header.js") PART("verdict.js") PART("main.js"));
+      SHARED_SCRIPTS PART("capture.js") PART("analysis.js") PART("lanes.js") PART("timeline.js")
+      PART("branch.js") PART("flame.js") PART("columns.js") PART("header.js") PART("verdict.js")
+      PART("main.js"));
+EMBED(ms_heap_page_body, PART("heap.html"));
+EMBED(ms_heap_page_script, SHARED_SCRIPTS PART("holdings.js") PART("heap.js"));
 EMBED(ms_svg_style, PART("svg.css"));
 EMBED(ms_svg_script, PART("svg.js"));
 /* clang-format on */
@@ -33,4 +42,31 @@ void ms_put_markup(FILE *out, const char *text)
               out);
         text++;
     }
+}
+
+void ms_page_begin(FILE *out, const char *title, const char *body, json_t *facts)
+{
+    fputs("<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" content=\"" POLICY "\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<link rel=\"icon\" href=\"data:,\">\n<title>memspy: ",
+          out);
+    ms_put_markup(out, title);
+    fprintf(out, "</title>\n<style>\n%s</style>\n</head>\n<body>\n%s", ms_page_style, body);
+
+    /* Only a < could end the element early. */
+    ms_autofree char *source = ms_json_source(facts);
+    fputs("<script id=\"facts\" type=\"application/json\">", out);
+    for (const char *at = source; *at; at++) {
+        if (*at == '<')
+            fputs("\\u003c", out);
+        else
+            putc_unlocked(*at, out);
+    }
+    fputs("</script>\n", out);
+}
+
+void ms_page_end(FILE *out, const char *script)
+{
+    fprintf(out, "<script>\n\"use strict\";\n%s</script>\n</body>\n</html>\n", script);
 }

@@ -25,7 +25,8 @@ static bool runs_python(pid_t pid)
     return found;
 }
 
-static int explain_not_python(const struct ms_subject *subject, struct ms_error *err)
+static int explain_not_python(const struct ms_subject *subject, const struct ms_sampling *options,
+                              struct ms_error *err)
 {
     pid_t pid = subject->process.pid;
     struct ms_status status = {0};
@@ -41,10 +42,10 @@ static int explain_not_python(const struct ms_subject *subject, struct ms_error 
     ms_vec_free(&descendants);
 
     if (python)
-        return ms_fail(
-            err, MS_ERR_NOT_PYTHON,
-            "process %d (%s) is not Python, but its child %d is: use that id, or --subprocesses",
-            pid, status.name, python);
+        return ms_fail(err, MS_ERR_NOT_PYTHON,
+                       "process %d (%s) is not Python, but its child %d is: use that id%s", pid,
+                       status.name, python,
+                       options->is_for_one_process ? "" : ", or --subprocesses");
     return ms_fail(err, MS_ERR_NOT_PYTHON,
                    "process %d (%s) is not Python: no 64-bit CPython is loaded in it; `pgrep -a "
                    "python` lists candidates",
@@ -77,7 +78,7 @@ int ms_admit(struct ms_subject *subject, const struct ms_sampling *options, stru
         if (subject->ended && subject->absence.kind != MS_ERR_DENIED)
             return ms_fail(err, MS_ERR_GONE, "process %d has ended", pid);
         if (subject->absence.kind == MS_ERR_NOT_PYTHON)
-            return explain_not_python(subject, err);
+            return explain_not_python(subject, options, err);
         return ms_fail(err, subject->absence.kind, "process %d: %s", pid, subject->absence.text);
     }
 

@@ -6,6 +6,8 @@
 #include "memspy/base/text.h"
 
 #define DELETED " (deleted)"
+/* The kernel may have joined it to other memory that follows. */
+#define ZEROED_DATA_SIZE_MAX ((uint64_t)1 << 20)
 
 /* The line is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". */
 static bool parse_line(char *line, struct ms_mapping *mapping)
@@ -72,4 +74,28 @@ const struct ms_mapping *ms_maps_find(const struct ms_maps *maps, uint64_t addre
     size_t count = ms_vec_count_up_to(&maps->mappings, address);
     const struct ms_mapping *mapping = count ? &maps->mappings.items[count - 1] : NULL;
     return mapping && address < mapping->end ? mapping : NULL;
+}
+
+/* What a library's file has no bytes for follows it without a name. */
+const struct ms_mapping *ms_maps_find_library_data(const struct ms_maps *maps, uint64_t address)
+{
+    const struct ms_mapping *mapping = ms_maps_find(maps, address);
+    if (!mapping || mapping->inode)
+        return mapping;
+    const struct ms_mapping *before = mapping - 1;
+    return mapping > maps->mappings.items && !*mapping->path && before->inode && before->writable &&
+                   !before->is_shared && before->end == mapping->start &&
+                   address - mapping->start < ZEROED_DATA_SIZE_MAX
+               ? before
+               : NULL;
+}
+
+bool ms_is_first_heap(const struct ms_mapping *mapping)
+{
+    return strcmp(mapping->path, "[heap]") == 0;
+}
+
+bool ms_is_first_stack(const struct ms_mapping *mapping)
+{
+    return strcmp(mapping->path, "[stack]") == 0;
 }

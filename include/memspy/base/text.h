@@ -42,3 +42,10 @@ struct ms_size_text {
 
 /* For people: "512 KiB", "38.2 MiB", "1.50 GiB". */
 struct ms_size_text ms_size_text(uint64_t bytes);
+
+struct ms_count_text {
+    char text[28];
+};
+
+/* "1,234,567" */
+struct ms_count_text ms_count_text(uint64_t count);

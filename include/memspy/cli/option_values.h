@@ -31,6 +31,11 @@ enum {
     MS_OPTION_MAX_SIZE,
     MS_OPTION_MEMORY,
     MS_OPTION_VIEW,
+    MS_OPTION_WHY,
+    MS_OPTION_WATCH,
+    MS_OPTION_STRINGS,
+    MS_OPTION_ROWS,
+    MS_OPTION_MAX_MEMORY,
 };
 
 int ms_option_apply(struct ms_options *options, int key, const char *value, struct ms_error *err);

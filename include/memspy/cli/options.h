@@ -4,6 +4,7 @@
 #include "memspy/cli/times.h"
 #include "memspy/daemon/ring.h"
 #include "memspy/profile/selection.h"
+#include "memspy/report/heap.h"
 #include "memspy/report/report.h"
 #include "memspy/sample/options.h"
 
@@ -16,9 +17,20 @@ enum ms_command_bit {
     MS_FOR_REPORT = 32,
     MS_FOR_STATUS = 64,
     MS_FOR_STOP = 128,
+    MS_FOR_HEAP = 256,
+};
+
+struct ms_heap_options {
+    const struct ms_heap_format *format;
+    const char *why; /* or NULL */
+    uint64_t watch;
+    uint64_t memory_max;
+    size_t rows;
+    bool shows_strings;
 };
 
 struct ms_options {
+    enum ms_command_bit command;
     pid_t pid;
     char **program; /* for run */
     struct ms_sampling sampling;
@@ -41,7 +53,9 @@ struct ms_options {
     const char *folder; /* or NULL */
     struct ms_ring_limits ring;
 
-    /* For report. */
+    struct ms_heap_options heap;
+
+    /* For report. The first two are also the snapshots of heap. */
     const char *capture;
     const char *base; /* or NULL */
     struct ms_moments range;

@@ -15,6 +15,9 @@ struct ms_output {
 bool ms_is_stdout(const char *path);
 /* Fails if @path could not be written. Touches nothing. */
 int ms_output_check(const char *path, struct ms_error *err);
+/* Devices, pipes and /dev/stdout cannot be replaced, only written to. */
+bool ms_output_is_in_place(const char *path);
+int ms_output_open(struct ms_output *output, const char *path, struct ms_error *err);
 /* For a draft that is worth finding if memspy dies. It has the name of ms_output_spare_path. */
 int ms_output_open_in_view(struct ms_output *output, const char *path, struct ms_error *err);
 int ms_output_close(struct ms_output *output, struct ms_error *err);

@@ -5,6 +5,11 @@
 
 /* From a chunk to the block that malloc returns for it. */
 #define MS_CHUNK_HEADER_SIZE 16
+#define MS_CHUNK_SIZE_MIN 32
+/* The low bits of a chunk's size. */
+#define MS_CHUNK_PREVIOUS_IN_USE 1
+#define MS_CHUNK_IS_MAPPED 2
+#define MS_CHUNK_FLAGS 7
 /* Chunks of up to 32 bytes, up to 64, and so on to 128 KiB, and then all larger ones. */
 #define MS_CHUNK_BIN_COUNT 14
 
@@ -26,6 +31,25 @@ struct ms_chunk {
 struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block);
 /* As the next chunk tells. One that waits in a thread's cache or a fast bin still counts. */
 bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size);
+
+/* For the first two words of a page: the size of the chunk that malloc has mapped there, or 0. */
+uint64_t ms_mapped_chunk_size(const uint64_t header[2]);
+
+bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t size);
+
+struct ms_malloc_heap {
+    struct ms_range range;
+    uint64_t first_chunk;
+    uint64_t end;   /* of its last chunk */
+    uint64_t arena; /* the record of one, if it is in this heap */
+    bool is_first;  /* the one that brk grows, whose arena is in libc's data */
+};
+
+typedef MS_VEC(struct ms_malloc_heap) ms_malloc_heaps;
+
+/* Replaces the contents of @ret. */
+void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
+                          ms_malloc_heaps *ret);
 
 struct ms_malloc_census {
     uint64_t in_use[MS_CHUNK_BIN_COUNT];

@@ -12,7 +12,10 @@ struct ms_objects {
 
 /* Bits of tp_flags, which are part of the stable ABI or have never moved. */
 #define MS_TYPE_INLINE_VALUES (UINT64_C(1) << 2)
+#define MS_TYPE_MANAGED_WEAK_REFERENCES (UINT64_C(1) << 3)
 #define MS_TYPE_MANAGED_DICT (UINT64_C(1) << 4)
+#define MS_TYPE_ON_HEAP (UINT64_C(1) << 9)
+#define MS_TYPE_READY (UINT64_C(1) << 12)
 #define MS_TYPE_HAS_GC (UINT64_C(1) << 14)
 #define MS_TYPE_IS_INT (UINT64_C(1) << 24)
 #define MS_TYPE_IS_STR (UINT64_C(1) << 28)

@@ -54,6 +54,7 @@ struct ms_state_owner {
     uint64_t generation; /* of the ms_states that they were picked from; 0 to pick again */
 };
 
+bool ms_hint_fits_pthread(uint64_t hint, uint64_t pthread);
 void ms_state_owner_set_pthread(struct ms_state_owner *owner, uint64_t hint);
 void ms_state_owner_update(struct ms_state_owner *owner, const struct ms_states *states);
 

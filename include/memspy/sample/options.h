@@ -9,6 +9,7 @@ struct ms_sampling {
     uint64_t duration;   /* 0 for no limit */
     double max_overhead; /* a share of the time; 0 for no limit */
     bool subprocesses;
+    bool is_for_one_process; /* the command has no --subprocesses to suggest */
     bool native;
     bool nonblocking;
     bool memory;      /* a companion samples allocations, and has most of the overhead */

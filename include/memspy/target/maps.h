@@ -28,3 +28,11 @@ void ms_maps_parse(struct ms_maps *maps, char *text);
 void ms_maps_free(struct ms_maps *maps);
 
 const struct ms_mapping *ms_maps_find(const struct ms_maps *maps, uint64_t address);
+/* The mapping of the file whose variables are at @address, or NULL. */
+const struct ms_mapping *ms_maps_find_library_data(const struct ms_maps *maps, uint64_t address);
+
+#define MS_USUAL_STACK_SIZE ((uint64_t)8 << 20)
+
+/* Those that the kernel makes for a new program. */
+bool ms_is_first_heap(const struct ms_mapping *mapping);
+bool ms_is_first_stack(const struct ms_mapping *mapping);

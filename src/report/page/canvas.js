@@ -1,5 +1,5 @@
-// What the two canvases share.
-/* exported prepareCanvas, readStyle, oncePerFrame, clamp */
+// What the canvases share.
+/* exported prepareCanvas, readStyle, oncePerFrame, clamp, followTheme */
 
 /**
  * Clears it, and sizes it so that one unit is one CSS pixel, and still sharp.
@@ -46,4 +46,22 @@ function oncePerFrame(action) {
  */
 function clamp(value, least, most) {
   return Math.max(least, Math.min(value, most));
+}
+
+/**
+ * The system's choice holds until the button is pressed.
+ * @param {() => void} redraw
+ */
+function followTheme(redraw) {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const button = byId("theme", HTMLButtonElement);
+  const { dataset } = document.documentElement;
+  const apply = (/** @type {boolean} */ dark) => {
+    dataset.theme = dark ? "dark" : "light";
+    button.textContent = dark ? "Light" : "Dark";
+    redraw();
+  };
+  apply(system.matches);
+  system.addEventListener("change", () => apply(system.matches));
+  button.addEventListener("click", () => apply(dataset.theme !== "dark"));
 }

@@ -1,15 +1,7 @@
 // The parts of the page that never change: what was recorded, and the choices that it offers.
-/* exported fillHeader, fillChoices, followTheme, paragraphs */
+/* exported fillHeader, fillChoices */
 
 const LISTED_MAX = 1000;
-
-/** @param {string} text */
-function paragraphs(text) {
-  return text
-    .split("\n")
-    .filter(Boolean)
-    .map((line) => make("p", "", line));
-}
 
 /** @param {Capture} capture */
 function fillHeader({ processes, recording, mode, host, baseline, quality, caveats }) {
@@ -99,22 +91,4 @@ function fillChoices({ samples, threads, processes, functions, mode, baseline })
   for (const [colour, text] of Object.entries(legend)) {
     byId("legend", HTMLElement).append(make("li", "", swatch(colour), text));
   }
-}
-
-/**
- * The system's choice holds until the button is pressed.
- * @param {() => void} redraw
- */
-function followTheme(redraw) {
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  const button = byId("theme", HTMLButtonElement);
-  const { dataset } = document.documentElement;
-  const apply = (/** @type {boolean} */ dark) => {
-    dataset.theme = dark ? "dark" : "light";
-    button.textContent = dark ? "Light" : "Dark";
-    redraw();
-  };
-  apply(system.matches);
-  system.addEventListener("change", () => apply(system.matches));
-  button.addEventListener("click", () => apply(dataset.theme !== "dark"));
 }

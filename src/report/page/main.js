@@ -243,7 +243,7 @@ class Page {
   /** @param {Uint8Array | null} marked */
   showMemory(marked) {
     if (!this.memory || !this.memoryFlame) return;
-    this.memoryFlame.marked = marked;
+    this.memoryFlame.look.marked = marked;
     this.memoryFlame.show(this.root(this.memory));
     const isLow = this.memory.view === "allocated" && this.capture.memory?.allocatedIsLow;
     byId("memory-hint", HTMLElement).textContent =
@@ -254,7 +254,7 @@ class Page {
   show() {
     const marked = this.marked();
     this.showRange();
-    this.flame.marked = marked;
+    this.flame.look.marked = marked;
     this.flame.show(this.root(this.analysis));
     this.showMemory(marked);
     byId("flame-hint", HTMLElement).textContent = this.invert.checked

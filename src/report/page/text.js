@@ -1,6 +1,6 @@
 // Numbers as words, and words as elements. A target's text only ever becomes a text node.
 /* exported byId, make, swatch, formatTime, formatPercent, formatBytes, formatClock, shortPath,
-   plural, showTooltip, hideTooltip */
+   plural, paragraphs, showTooltip, hideTooltip */
 
 /**
  * @template {Element} T
@@ -96,4 +96,12 @@ function showTooltip(event, lines) {
 
 function hideTooltip() {
   byId("tooltip", HTMLElement).hidden = true;
+}
+
+/** @param {string} text */
+function paragraphs(text) {
+  return text
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => make("p", "", line));
 }

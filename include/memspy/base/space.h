@@ -1,0 +1,37 @@
+/* Very large arrays, in memory or spilled to a disk. Pages that are never written cost nothing. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A zeroed one keeps its arrays in memory. */
+struct ms_space {
+    const char *spill_folder;
+};
+
+/* Zeroed. A full disk ends memspy, as running out of memory does. */
+void *ms_space_take(const struct ms_space *space, size_t count, size_t item_size)
+    __attribute__((returns_nonnull));
+/* @array may be NULL. */
+void ms_space_give_back(void *array);
+
+#define ms_space_new(space, type, count) ((type *)ms_space_take(space, count, sizeof(type)))
+#define ms_space_free(array) (ms_space_give_back(array), (array) = NULL)
+
+static inline bool ms_bit(const uint64_t *bits, size_t index)
+{
+    return bits[index / 64] >> index % 64 & 1;
+}
+
+static inline void ms_bit_set(uint64_t *bits, size_t index)
+{
+    bits[index / 64] |= UINT64_C(1) << index % 64;
+}
+
+static inline void ms_bit_clear(uint64_t *bits, size_t index)
+{
+    bits[index / 64] &= ~(UINT64_C(1) << index % 64);
+}
+
+#define ms_bits_new(space, count) ms_space_new(space, uint64_t, (count) / 64 + 1)

@@ -1,0 +1,14 @@
+/* From a copy of a process to its census. */
+#pragma once
+
+#include "memspy/heap/census.h"
+#include "memspy/heap/take.h"
+
+struct ms_analysis_options {
+    bool shows_keys;
+    void (*tell)(const char *stage, uint64_t objects); /* may be NULL */
+};
+
+/* Adds to @census. Frees the copy as soon as it is not needed, to make room for the last tables. */
+void ms_heap_analyse(struct ms_specimen *specimen, const struct ms_analysis_options *options,
+                     struct ms_census *census);

@@ -1,0 +1,18 @@
+/* Which node every way to another must pass through. */
+#pragma once
+
+#include "memspy/base/space.h"
+#include "memspy/base/vec.h"
+
+/* Node 0 has an edge to each of the starts, and to each shared node. All nodes can be reached. */
+struct ms_graph {
+    uint32_t count;
+    uint32_t *first_edges; /* by node, with one more for the end */
+    uint32_t *edges;
+    uint64_t *is_shared;
+    MS_VEC(uint32_t) starts;
+};
+
+/* Returns each node's nearest dominator, for ms_space_give_back. Frees the graph's edges. */
+uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *space);
+void ms_graph_free(struct ms_graph *graph);

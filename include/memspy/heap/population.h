@@ -1,0 +1,97 @@
+/* The objects in a copy, numbered, with what each step of the analysis learns about them. */
+#pragma once
+
+#include "memspy/heap/allocations.h"
+#include "memspy/heap/types.h"
+
+#define MS_NO_OBJECT UINT32_MAX
+
+enum ms_mark {
+    MS_MARK_IMMORTAL = 1, /* or static; like the next, its count of references says nothing */
+    MS_MARK_DEFERRED = 2,
+    MS_MARK_VOID = 4,       /* it has turned out to be a part of another object */
+    MS_MARK_BROKEN = 8,     /* its storage does not hold together, and is not followed */
+    MS_MARK_ANNEXES = 16,   /* it has some */
+    MS_MARK_ROOTED = 32,    /* something outside the objects holds it */
+    MS_MARK_POINTED_AT = 64 /* from such a place, though its count needs no such holder */
+};
+
+/* A block of C data that an object points at, and that points at objects in turn. */
+struct ms_annex {
+    uint64_t owner; /* first, for searching */
+    struct ms_range range;
+};
+
+struct ms_population {
+    struct ms_specimen *specimen;
+    const struct ms_copy *copy;
+    const struct ms_layout *layout;
+    struct ms_allocations allocations;
+    struct ms_heap_types types;
+
+    size_t count;
+    size_t room;
+    uint64_t *addresses;
+    uint32_t *type_numbers;
+    uint32_t *sizes;      /* with the storage that it owns */
+    int32_t *unexplained; /* its count of references, less those that have been found */
+    uint8_t *marks;
+    struct ms_map large_sizes; /* by object, where 32 bits are too few */
+    MS_VEC(struct ms_annex) annexes;
+
+    /* Those found in blocks are numbered by address, and the others are adopted later. */
+    uint64_t *is_object; /* by slot */
+    uint32_t *objects_before;
+    struct ms_map adopted;
+
+    uint64_t references;      /* between objects */
+    uint64_t in_malloc;       /* resident bytes that are objects or their storage */
+    uint64_t elsewhere;       /* the same, outside any known allocator */
+    uint64_t unclaimed_table; /* bytes of references to follow there */
+    struct ms_type_total attribute_values;
+    struct ms_type_total c_buffers;
+    size_t broken;
+};
+
+/* Finds and measures the objects in blocks and on the collector's lists. */
+void ms_population_find(struct ms_population *population, struct ms_specimen *specimen,
+                        struct ms_census *census);
+/* For the objects of one interpreter's collector that are in no known allocator. */
+void ms_population_adopt_tracked(struct ms_population *population, uint64_t gc);
+/* An object that only a reference shows. One that is @certain may be in a known block. */
+uint32_t ms_population_adopt(struct ms_population *population, uint64_t address, bool is_certain);
+/* Whether @block is an object that waits on a list to be used again. */
+bool ms_population_is_dead(struct ms_population *population, struct ms_allocation block);
+/* Frees all but the sizes. */
+void ms_population_forget_places(struct ms_population *population);
+void ms_population_free(struct ms_population *population);
+
+static inline uint32_t ms_object_at(const struct ms_population *population, uint64_t address)
+{
+    size_t slot = ms_copy_slot(population->copy, address);
+    if (address % sizeof(uint64_t) || slot < MS_PAGE_WORDS)
+        return MS_NO_OBJECT;
+    uint64_t bits = population->is_object[slot / 64];
+    if (bits >> slot % 64 & 1)
+        return population->objects_before[slot / 64] +
+               (uint32_t)__builtin_popcountll(bits & ((UINT64_C(1) << slot % 64) - 1));
+    const struct ms_map_entry *entry = ms_map_find(&population->adopted, address);
+    return entry ? (uint32_t)entry->number : MS_NO_OBJECT;
+}
+
+/* The same, unless it is void. */
+static inline uint32_t ms_live_object_at(const struct ms_population *population, uint64_t address)
+{
+    uint32_t object = ms_object_at(population, address);
+    return object == MS_NO_OBJECT || population->marks[object] & MS_MARK_VOID ? MS_NO_OBJECT
+                                                                              : object;
+}
+
+static inline struct ms_heap_type *ms_type_of(const struct ms_population *population,
+                                              uint32_t object)
+{
+    return population->types.all.items[population->type_numbers[object]];
+}
+
+uint64_t ms_size_of(const struct ms_population *population, uint32_t object);
+void ms_size_add(struct ms_population *population, uint32_t object, uint64_t bytes);

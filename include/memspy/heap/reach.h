@@ -1,0 +1,30 @@
+/* Goes out from the roots, breadth first, which gives each object its shortest chain and a node. */
+#pragma once
+
+#include "memspy/heap/chains.h"
+#include "memspy/heap/dominators.h"
+#include "memspy/heap/roots.h"
+
+struct ms_reach {
+    struct ms_population *population;
+    struct ms_chains chains;
+    struct ms_graph graph;
+    uint32_t *nodes;   /* by object; 0 until it is reached */
+    uint32_t *objects; /* by node; MS_NO_OBJECT for a root */
+    uint32_t *node_chains;
+    size_t room; /* for nodes */
+    uint32_t edge_count;
+    uint32_t edge_room;
+};
+
+/* It has room for the tiers of @roots, and for a few more roots that each take what is left. */
+void ms_reach_init(struct ms_reach *reach, struct ms_population *population,
+                   const struct ms_roots *roots, bool shows_keys);
+/* References to what an earlier tier has reached are left out of the graph. */
+void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier);
+void ms_reach_free(struct ms_reach *reach);
+
+static inline bool ms_is_unreached(const struct ms_reach *reach, uint32_t object)
+{
+    return !reach->nodes[object] && !(reach->population->marks[object] & MS_MARK_VOID);
+}

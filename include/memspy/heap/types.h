@@ -1,0 +1,74 @@
+/* The types in a copy, each with what is needed to measure its instances and follow their fields.
+ */
+#pragma once
+
+#include "memspy/heap/census.h"
+#include "memspy/python/object.h"
+#include "memspy/target/copy.h"
+
+/* The built-in or well-known type that an instance starts with. */
+enum ms_shape {
+    MS_SHAPE_PLAIN,
+    MS_SHAPE_INT,
+    MS_SHAPE_FLOAT,
+    MS_SHAPE_STR,
+    MS_SHAPE_BYTES,
+    MS_SHAPE_TUPLE,
+    MS_SHAPE_LIST,
+    MS_SHAPE_DICT,
+    MS_SHAPE_ORDERED_DICT,
+    MS_SHAPE_SET,
+    MS_SHAPE_BYTEARRAY,
+    MS_SHAPE_ARRAY,
+    MS_SHAPE_DEQUE,
+    MS_SHAPE_NDARRAY,
+    MS_SHAPE_WEAKREF,
+    MS_SHAPE_TYPE,
+    MS_SHAPE_FRAME,
+    MS_SHAPE_GENERATOR,
+};
+
+struct ms_heap_type {
+    uint64_t address;
+    uint32_t number;
+    const char *name;
+    enum ms_shape shape;
+    uint64_t flags;
+    bool is_class;       /* made by a class statement */
+    uint32_t prefix;     /* the bytes before an instance, in its block */
+    uint32_t basic_size; /* these four are CPython's own */
+    uint32_t item_size;
+    int32_t dict_offset;
+    int32_t weak_offset;
+    uint32_t shape_size; /* the basic size of the type that gives the shape */
+    bool has_shape_by_descent;
+    uint64_t shared_keys;
+
+    /* Any word between these may be a reference. Those with a step are known to be. */
+    uint32_t fields_start;
+    uint32_t fields_end;
+    const char **field_steps; /* by word; may be NULL */
+    /* Its base in C, if that has fields that the collector cannot see. */
+    const struct ms_heap_type *opaque_base;
+
+    uint64_t count;
+    uint64_t bytes;
+};
+
+#define MS_RECENT_TYPES 1024
+
+struct ms_heap_types {
+    const struct ms_copy *copy;
+    struct ms_objects objects;
+    struct ms_census *census; /* keeps the names */
+    MS_VEC(struct ms_heap_type *) all;
+    struct ms_map by_address;
+    struct ms_heap_type *recent[MS_RECENT_TYPES];
+};
+
+/* NULL unless there is a type at @address. */
+struct ms_heap_type *ms_heap_type_at(struct ms_heap_types *types, uint64_t address);
+void ms_heap_types_free(struct ms_heap_types *types);
+
+/* A str as text that is safe to show, cut at @limit bytes, or "?". The caller frees it. */
+char *ms_heap_str(struct ms_objects objects, uint64_t address, size_t limit);

@@ -1,0 +1,44 @@
+/*
+ * Keeps a whole process still. Threads that run are stopped; sleepers are left asleep and watched,
+ * and are stopped only once they have woken. SIGCHLD must be blocked in every thread of memspy.
+ */
+#pragma once
+
+#include "memspy/target/task.h"
+#include "memspy/target/tracer.h"
+
+struct ms_still_thread {
+    struct ms_task task;
+    bool is_held; /* it was asked to stop, and runs none of its own code */
+    bool has_stopped;
+    bool has_ended;
+    struct ms_stop stop;
+    struct ms_regs regs; /* those that are known */
+    uint64_t run_count;
+    uint64_t checked_at;
+};
+
+/* A zeroed one with its process is ready. */
+struct ms_freeze {
+    struct ms_process *process;
+    bool only_watches; /* and never stops a thread */
+    struct ms_tracer *tracer;
+    MS_VEC(struct ms_still_thread) threads;
+    bool was_refused;
+    struct ms_error refusal;
+
+    /* Of the last run. */
+    uint64_t held_since; /* 0 if no thread had to be stopped */
+    uint64_t pause;
+    size_t held_count;
+};
+
+/* Runs @work on a thread of its own, and then lets everything go. It must not wait for output. */
+int ms_freeze_run(struct ms_freeze *freeze, void (*work)(void *), void *context,
+                  struct ms_error *err);
+void ms_freeze_free(struct ms_freeze *freeze);
+
+/* These two are for @work. This lists the threads that have run since the last check. */
+void ms_freeze_check(struct ms_freeze *freeze, ms_pid_list *ret);
+/* For a process whose sleepers keep waking: stops those that would not notice. */
+void ms_freeze_deepen(struct ms_freeze *freeze);

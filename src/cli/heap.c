@@ -1,0 +1,82 @@
+#include "memspy/report/heap.h"
+
+#include "memspy/cli/commands.h"
+#include "memspy/cli/heap_source.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/output.h"
+
+static int write_report(const char *path, const struct ms_heap_format *format,
+                        const struct ms_heap_report *report, struct ms_error *err)
+{
+    struct ms_output output;
+    if (ms_output_open(&output, path, err) < 0)
+        return -1;
+    format->write(output.stream, report);
+    return ms_output_close(&output, err);
+}
+
+/* A file does not take the place of the answer on the screen, unless it is that answer. */
+static int write_all(const struct ms_options *options, struct ms_heap_report *report,
+                     struct ms_error *err)
+{
+    const struct ms_census *census = report->findings->census;
+    const struct ms_heap_format *format = options->heap.format;
+    const struct ms_heap_format *text = ms_heap_format_named("text");
+    const struct ms_heap_format *printed = options->json ? ms_heap_format_named("json") : text;
+    bool to_file = !ms_is_stdout(options->output);
+    bool is_snapshot = format == ms_heap_format_named("snapshot");
+    struct ms_error problem;
+    report->explained =
+        options->heap.why ? ms_census_explain(census, options->heap.why, &report->chains, &problem)
+                          : NULL;
+    bool is_unknown_type = options->heap.why && !report->explained;
+
+    /* The census cost the target a pause, so a mistyped name must not lose it. */
+    if ((!is_unknown_type || (to_file && is_snapshot)) &&
+        write_report(options->output, format, report, err) < 0)
+        return -1;
+    if (is_unknown_type)
+        return ms_fail(err, MS_ERR_BAD_FILE, "%s", problem.text);
+    bool prints_too = to_file && format != printed && format != ms_heap_format_named("json") &&
+                      !ms_output_is_in_place(options->output);
+    if (prints_too && write_report(NULL, printed, report, err) < 0)
+        return -1;
+    ms_autofree char *cost = ms_heap_cost_text(census);
+    if (options->pid && (prints_too ? printed : format) != text)
+        ms_say("%s", cost);
+    if (to_file)
+        ms_say("Wrote %s", options->output);
+    return 0;
+}
+
+static int run(const struct ms_options *options, struct ms_census *census,
+               struct ms_census *earlier, struct ms_error *err)
+{
+    if (ms_output_check(options->output, err) < 0 ||
+        (options->base && ms_census_load(options->base, earlier, err) < 0))
+        return -1;
+    if (options->capture ? ms_census_load(options->capture, census, err) < 0
+                         : ms_census_of_process(options, census, earlier, err) < 0)
+        return -1;
+    if (options->heap.shows_strings && !census->has_strings)
+        ms_say("%s was taken without --strings, so it has none to show.", options->capture);
+
+    struct ms_findings findings;
+    struct ms_heap_report report = {&findings, .rows = options->heap.rows};
+    ms_findings_draw(&findings, census, options->base || options->heap.watch ? earlier : NULL);
+    int result = write_all(options, &report, err);
+    ms_vec_free(&report.chains);
+    ms_findings_free(&findings);
+    return result;
+}
+
+int ms_command_heap(const struct ms_options *options)
+{
+    struct ms_census census = {0};
+    struct ms_census earlier = {0};
+    struct ms_error err;
+    int result = run(options, &census, &earlier, &err);
+    ms_census_free(&census);
+    ms_census_free(&earlier);
+    return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+}

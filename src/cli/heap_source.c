@@ -1,0 +1,130 @@
+#include "memspy/cli/heap_source.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/file.h"
+#include "memspy/base/text.h"
+#include "memspy/cli/messages.h"
+#include "memspy/cli/output.h"
+#include "memspy/cli/signals.h"
+#include "memspy/daemon/client.h"
+#include "memspy/heap/analysis.h"
+#include "memspy/heap/snapshot.h"
+#include "memspy/profile/capture_blocks.h"
+#include "memspy/sample/admit.h"
+
+#define SNAPSHOT_SIZE_MAX ((size_t)64 << 20)
+/* In a log, only work that has taken this long is worth a line. */
+#define SILENT_TIME (2 * MS_SECOND)
+
+int ms_census_load(const char *path, struct ms_census *ret, struct ms_error *err)
+{
+    const char *name = ms_is_stdout(path) ? "standard input" : path;
+    ms_autoclose int fd = ms_is_stdout(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    size_t size;
+    ms_autofree char *text = fd < 0 ? NULL : ms_read_all(fd, SNAPSHOT_SIZE_MAX, &size);
+    if (!text)
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", name, strerror(errno));
+    struct ms_bytes file = {(const uint8_t *)text, size};
+    struct ms_error problem;
+    if (ms_starts_like_capture(file))
+        return ms_fail(err, MS_ERR_BAD_FILE,
+                       "%s is a capture, not a heap snapshot; `memspy report` reads it", name);
+    return ms_heap_snapshot_read(file, ret, &problem) < 0
+               ? ms_fail(err, problem.kind, "%s %s", name, problem.text)
+               : 0;
+}
+
+static uint64_t work_began;
+
+static void tell(const char *stage, uint64_t objects)
+{
+    ms_autofree char *text =
+        objects ? ms_format("%s of %s objects...", stage, ms_count_text(objects).text)
+                : ms_format("%s...", stage);
+    if (!ms_progress("%s", text) && ms_now() - work_began >= SILENT_TIME)
+        ms_say("%s", text);
+}
+
+static int take_specimen(const struct ms_options *options, struct ms_subject *subject,
+                         struct ms_specimen *ret, struct ms_error *err)
+{
+    struct ms_take_options wishes = {.nonblocking = options->sampling.nonblocking,
+                                     .memory_max = options->heap.memory_max,
+                                     .spill_folder =
+                                         *(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/var/tmp",
+                                     .should_quit = ms_signals_quit_is_pending};
+    ms_right_of_way way = {0};
+    struct ms_error problem;
+    if (!wishes.nonblocking &&
+        ms_right_of_way_claim(&way, (struct ms_watch){subject->process.pid}, &problem) < 0)
+        ms_say("A daemon may be in the way: %s.", problem.text);
+    int result = ms_admit(
+        subject,
+        &(struct ms_sampling){.nonblocking = wishes.nonblocking, .is_for_one_process = true}, err);
+    if (result == 0) {
+        work_began = ms_now();
+        tell("Copying the heap", 0);
+        ms_signals_catch();
+        result = ms_specimen_take(&subject->process, &subject->python.runtime, &wishes, ret, err);
+        ms_signals_restore();
+    }
+    ms_right_of_way_release(&way);
+    return result;
+}
+
+static int take_census(const struct ms_options *options, struct ms_subject *subject,
+                       struct ms_census *ret, struct ms_error *err)
+{
+    struct ms_specimen specimen = {0};
+    int result = take_specimen(options, subject, &specimen, err);
+    if (result == 0) {
+        char host[HOST_NAME_MAX + 1] = "";
+        gethostname(host, sizeof(host) - 1);
+        ret->pid = subject->process.pid;
+        ret->command = ms_census_keep(ret, ms_process_command(&subject->process));
+        ret->host = ms_census_text(ret, host);
+        ret->is_approximate = options->sampling.nonblocking;
+        ms_heap_analyse(&specimen, &(struct ms_analysis_options){options->heap.shows_strings, tell},
+                        ret);
+    }
+    ms_specimen_free(&specimen);
+    ms_progress_clear();
+    return result;
+}
+
+/* Ctrl-C cuts the wait short, and the second census is taken at once. */
+static void wait_for_growth(struct ms_subject *subject, uint64_t deadline)
+{
+    ms_signals_catch();
+    for (uint64_t left;
+         (left = ms_time_until(deadline)) && ms_process_runs_same_program(&subject->process);) {
+        ms_progress("Waiting %.0f s for the second census; Ctrl-C takes it now.", ms_seconds(left));
+        struct ms_signal_requests requests = ms_signals_poll(NULL, 0, MS_MIN(left, MS_SECOND));
+        if (requests.suspend)
+            ms_signals_suspend();
+        if (requests.quit)
+            break;
+    }
+    ms_signals_restore();
+}
+
+int ms_census_of_process(const struct ms_options *options, struct ms_census *ret,
+                         struct ms_census *earlier, struct ms_error *err)
+{
+    struct ms_subject *subject;
+    if (ms_subject_open(options->pid, false, &subject, err) < 0)
+        return -1;
+    uint64_t start = ms_now();
+    int result = options->heap.watch ? take_census(options, subject, earlier, err) : 0;
+    if (result == 0 && options->heap.watch)
+        wait_for_growth(subject, start + options->heap.watch);
+    result = result ?: take_census(options, subject, ret, err);
+    ms_subject_close(subject);
+    return result;
+}

@@ -1,0 +1,151 @@
+#include "memspy/heap/chains.h"
+
+#include "memspy/heap/frames.h"
+
+/* A linked list or a tree would make a chain for each object. It is folded after this many rounds.
+ */
+#define ROUNDS_MAX 3
+#define DEPTH_MAX 48
+#define LINKS_MAX 400000
+#define NAME_SIZE_MAX 120
+#define KEY_SIZE_MAX 48
+/* A dict with more entries is a collection, and no record. */
+#define RECORD_SIZE_MAX 64
+
+static const char skipped_steps[] = " → …";
+
+static uint32_t add_link(struct ms_chains *chains, struct ms_chain chain)
+{
+    if (!chains->links.count)
+        ms_vec_push(&chains->links, (struct ms_chain_link){{.step = "", .type = "root"}});
+    uint32_t number = (uint32_t)chains->links.count;
+    struct ms_chain_link parent = chains->links.items[chain.parent];
+    ms_vec_push(&chains->links,
+                (struct ms_chain_link){chain, parent.root ?: number, parent.depth + 1});
+    return number;
+}
+
+static uint64_t key_of(const struct ms_chain *chain)
+{
+    return ms_hash_pair(ms_hash_pair(chain->parent, (uintptr_t)chain->step),
+                        (uintptr_t)chain->type);
+}
+
+uint32_t ms_chains_root(struct ms_chains *chains, const char *name, const char *type)
+{
+    struct ms_chain chain = {.step = name,
+                             .type = ms_census_text(chains->population->types.census, type)};
+    struct ms_map_entry *entry = ms_map_put(&chains->by_key, key_of(&chain));
+    entry->number = entry->number ?: add_link(chains, chain);
+    return (uint32_t)entry->number;
+}
+
+static char *local_text(const struct ms_population *population, const struct ms_step *step)
+{
+    struct ms_objects objects = population->types.objects;
+    uint64_t name = ms_local_name(population, step->key, step->number);
+    ms_autofree char *variable =
+        name ? ms_heap_str(objects, name, NAME_SIZE_MAX) : ms_strdup("(temporary)");
+    ms_autofree char *function =
+        ms_heap_str(objects, ms_copy_word(population->copy, step->key + objects.layout->code_name),
+                    NAME_SIZE_MAX);
+    return ms_format(" → %s() → %s", function, variable);
+}
+
+static char *make_text(const struct ms_population *population, const struct ms_step *step)
+{
+    if (step->kind == MS_STEP_UNNAMED)
+        return ms_format(" → %s", step->text);
+    if (step->kind == MS_STEP_LOCAL)
+        return local_text(population, step);
+    bool is_key = step->kind == MS_STEP_VALUE;
+    ms_autofree char *name =
+        ms_heap_str(population->types.objects, step->key, is_key ? KEY_SIZE_MAX : NAME_SIZE_MAX);
+    return is_key ? ms_format("['%s']", name) : ms_format(".%s", name);
+}
+
+static bool is_str(const struct ms_population *population, uint64_t address)
+{
+    uint32_t object = ms_live_object_at(population, address);
+    return object != MS_NO_OBJECT && ms_type_of(population, object)->shape == MS_SHAPE_STR;
+}
+
+/* The keys of an ordinary dict are the program's data, and may be secrets. */
+static const char *text_of(struct ms_chains *chains, bool in_namespace, struct ms_step step,
+                           const char *type)
+{
+    if (step.kind == MS_STEP_TEXT || step.kind == MS_STEP_INNER_PART)
+        return step.text;
+    if (step.kind == MS_STEP_VALUE) {
+        bool is_shown = in_namespace || (chains->shows_keys && step.number <= RECORD_SIZE_MAX);
+        if (!is_shown || !is_str(chains->population, step.key))
+            return "[*]";
+        step = (struct ms_step){in_namespace ? MS_STEP_ATTRIBUTE : MS_STEP_VALUE, .key = step.key};
+    }
+    if (step.kind == MS_STEP_GUESSED || step.kind == MS_STEP_UNNAMED)
+        step = (struct ms_step){MS_STEP_UNNAMED, .text = type, .key = (uintptr_t)type};
+    uint64_t key = ms_hash_pair(step.key, step.number << 3 | step.kind);
+    const char *text = ms_map_get(&chains->texts, key);
+    if (text || chains->texts.count >= LINKS_MAX)
+        return text ?: skipped_steps;
+    text = ms_census_keep(chains->population->types.census, make_text(chains->population, &step));
+    ms_map_put(&chains->texts, key)->pointer = (void *)text;
+    return text;
+}
+
+/* The nearest of the chain's own links that is like its last, if there are enough of those. */
+static uint32_t find_round(const struct ms_chains *chains, const struct ms_chain *chain)
+{
+    uint32_t nearest = 0;
+    unsigned rounds = 0;
+    for (uint32_t at = chain->parent; at; at = chains->links.items[at].chain.parent) {
+        const struct ms_chain *link = &chains->links.items[at].chain;
+        if (link->step != chain->step || link->type != chain->type)
+            continue;
+        nearest = nearest ?: at;
+        rounds++;
+    }
+    return rounds >= ROUNDS_MAX && !chain->is_inner_part ? nearest : 0;
+}
+
+static uint32_t find_or_add(struct ms_chains *chains, struct ms_chain chain)
+{
+    const struct ms_chain_link *parent = &chains->links.items[chain.parent];
+    if (parent->chain.step == skipped_steps) {
+        chain = (struct ms_chain){parent->chain.parent, skipped_steps, chain.type};
+    } else if (parent->depth >= DEPTH_MAX) {
+        chain = (struct ms_chain){chain.parent, skipped_steps, chain.type};
+    } else if (chains->links.count >= LINKS_MAX) {
+        const struct ms_map_entry *known = ms_map_find(&chains->by_key, key_of(&chain));
+        if (known)
+            return (uint32_t)known->number;
+        chain = (struct ms_chain){chain.parent, skipped_steps, chain.type};
+    }
+    struct ms_map_entry *entry = ms_map_put(&chains->by_key, key_of(&chain));
+    if (!entry->number) {
+        uint32_t round = find_round(chains, &chain);
+        chains->links.items[round].chain.repeats = round != 0;
+        entry->number = round ?: add_link(chains, chain);
+    }
+    return (uint32_t)entry->number;
+}
+
+uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struct ms_step *step,
+                          uint32_t object)
+{
+    const char *type = ms_type_of(chains->population, object)->name;
+    bool in_namespace = chains->links.items[parent].chain.is_inner_part;
+    uint32_t number = find_or_add(
+        chains, (struct ms_chain){parent, text_of(chains, in_namespace, *step, type), type,
+                                  .is_inner_part = step->kind == MS_STEP_INNER_PART});
+    chains->links.items[number].chain.count++;
+    chains->links.items[number].chain.bytes += ms_size_of(chains->population, object);
+    return number;
+}
+
+void ms_chains_free(struct ms_chains *chains)
+{
+    ms_vec_free(&chains->links);
+    ms_map_free(&chains->by_key);
+    ms_map_free(&chains->texts);
+}

@@ -1,0 +1,156 @@
+/* Searches all memory that is no object for references, the likeliest holders first. */
+#include "memspy/base/text.h"
+#include "memspy/heap/frames.h"
+#include "memspy/heap/roots.h"
+
+#define SMALL_KEYS_SIZE_MAX 256
+
+static const struct ms_step guessed = {MS_STEP_GUESSED};
+
+struct search {
+    struct ms_referee referee;
+    struct ms_population *population;
+    struct ms_tier *tier;
+    const char *name;
+    const char *type;
+    bool has_stale_words; /* as a stack has */
+};
+
+static void offer(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
+{
+    struct search *search = (struct search *)referee;
+    struct ms_population *population = search->population;
+    uint32_t object = ms_live_object_at(population, address);
+    if (object == MS_NO_OBJECT)
+        return;
+    uint8_t *marks = &population->marks[object];
+    bool is_uncounted = *marks & (MS_MARK_IMMORTAL | MS_MARK_DEFERRED);
+    if (!is_uncounted && population->unexplained[object] <= 0) {
+        *marks |= search->has_stale_words ? 0 : MS_MARK_POINTED_AT;
+        return;
+    }
+    population->unexplained[object] -= !is_uncounted;
+    if (!(*marks & MS_MARK_ROOTED))
+        ms_tier_add(search->tier, search->name, search->type, object,
+                    step == &guessed ? NULL : step);
+    *marks |= MS_MARK_ROOTED;
+}
+
+static void begin(struct search *search, const char *name, bool has_stale_words)
+{
+    search->name = ms_census_text(search->population->types.census, name);
+    search->type = "root";
+    search->has_stale_words = has_stale_words;
+}
+
+static void search_range(struct search *search, struct ms_range range)
+{
+    ms_words_visit(search->population->copy, range, &guessed, &search->referee);
+}
+
+/* A dead dict's small table waits for the next, with its stale entries. It has eight slots. */
+static bool is_spare_keys(const struct ms_population *population, struct ms_allocation block)
+{
+    const struct ms_layout *layout = population->layout;
+    if (block.size > SMALL_KEYS_SIZE_MAX || ms_copy_word(population->copy, block.start) == 1)
+        return false;
+    if (ms_has(layout->keys_size))
+        return !ms_copy_word(population->copy, block.start) &&
+               ms_copy_word(population->copy, block.start + layout->keys_size) == 8;
+    return (uint16_t)ms_copy_word(population->copy, block.start + layout->keys_log2_size) == 0x0303;
+}
+
+static void search_blocks(struct search *search)
+{
+    struct ms_population *population = search->population;
+    struct ms_allocation_cursor cursor = {0};
+    begin(search, "(native heap)", false);
+    for (struct ms_allocation block;
+         ms_allocations_next(&population->allocations, &cursor, &block);) {
+        if (!ms_population_is_dead(population, block) && !is_spare_keys(population, block))
+            search_range(search, (struct ms_range){block.start, block.start + block.size});
+    }
+}
+
+/* Below the stack pointer all is stale. */
+static void mark_stacks(struct ms_roots *roots, struct ms_population *population)
+{
+    ms_vec_each(regs, &population->specimen->registers) {
+        uint64_t sp = regs->value[MS_REG_SP] - MS_RED_ZONE;
+        const struct ms_mapping *stack =
+            regs->known ? ms_maps_find(&population->copy->maps, sp) : NULL;
+        if (!stack || ms_page_use(&population->allocations, regs->value[MS_REG_SP]))
+            continue;
+        uint64_t top = ms_is_first_stack(stack)
+                           ? stack->end
+                           : MS_MIN(stack->end, stack->start + MS_USUAL_STACK_SIZE);
+        if (top <= sp)
+            continue;
+        ms_allocations_mark(&population->allocations, (struct ms_range){sp, top}, MS_USE_STACK);
+        ms_allocations_mark(&population->allocations, (struct ms_range){stack->start, sp},
+                            MS_USE_STALE);
+        roots->stack_bytes +=
+            ms_copy_resident(population->copy, (struct ms_range){stack->start, top});
+    }
+}
+
+enum place {
+    LIBRARIES,
+    OTHER_MEMORY,
+    STACKS,
+};
+
+static void begin_library(struct search *search, const struct ms_mapping *library)
+{
+    const struct ms_runtime *runtime = &search->population->specimen->runtime;
+    const struct ms_mapping *of_runtime =
+        ms_maps_find_library_data(&search->population->copy->maps, runtime->address);
+    ms_autofree char *name = ms_format("(static data of %s)", ms_basename(library->path));
+    bool is_interpreter = ms_range_holds(runtime->code, library->start) || library == of_runtime;
+    begin(search, is_interpreter ? "(the interpreter)" : name, false);
+}
+
+static void search_pages(struct search *search, enum place place)
+{
+    const struct ms_population *population = search->population;
+    const struct ms_mapping *named = NULL;
+    begin(search, place == STACKS ? "(C stacks)" : "(other native memory)", place == STACKS);
+    ms_vec_each(run, &population->copy->runs) {
+        for (uint64_t page = run->start; page < run->end; page += MS_PAGE_SIZE) {
+            if (ms_page_use(&population->allocations, page) !=
+                (place == STACKS ? MS_USE_STACK : MS_USE_UNKNOWN))
+                continue;
+            const struct ms_mapping *library =
+                ms_maps_find_library_data(&population->copy->maps, page);
+            if (place != STACKS && (place == LIBRARIES) != (library != NULL))
+                continue;
+            if (place == LIBRARIES && library != named)
+                begin_library(search, named = library);
+            search_range(search, (struct ms_range){page, page + MS_PAGE_SIZE});
+        }
+    }
+}
+
+void ms_roots_find_outside(struct ms_roots *roots, struct ms_population *population)
+{
+    struct search search = {
+        {offer}, population, &roots->outside, .type = "thread", .has_stale_words = true};
+    mark_stacks(roots, population);
+    ms_vec_each(frame, &roots->frames) {
+        search.name = frame->thread;
+        ms_frame_visit_temporaries(population, frame->address, &search.referee);
+    }
+    ms_vec_each(record, &roots->records) {
+        begin(&search, record->name, false);
+        search.type = record->type;
+        search_range(&search, record->range);
+    }
+    search_pages(&search, LIBRARIES);
+    search_blocks(&search);
+    search_pages(&search, OTHER_MEMORY);
+    search_pages(&search, STACKS);
+    ms_vec_each(regs, &population->specimen->registers) {
+        for (int number = 0; number < MS_REG_COUNT; number++)
+            offer(&search.referee, regs->value[number], &guessed);
+    }
+}

@@ -1,0 +1,251 @@
+#include "memspy/heap/referents.h"
+
+#include "memspy/heap/frames.h"
+#include "memspy/heap/tables.h"
+
+/* The hash of a set's entry that has been removed. */
+#define REMOVED_HASH UINT64_MAX
+
+static const struct ms_step unnamed = {MS_STEP_UNNAMED};
+static const struct ms_step any_item = {MS_STEP_TEXT, .text = "[*]"};
+static const struct ms_step any_member = {MS_STEP_TEXT, .text = "{*}"};
+static const char *const indexes[] = {"[0]", "[1]", "[2]", "[3]", "[4]", "[5]", "[6]", "[7]"};
+
+struct visit {
+    struct ms_population *population;
+    const struct ms_layout *layout;
+    struct ms_referee *referee;
+    const struct ms_heap_type *type;
+    uint64_t address;
+};
+
+static uint64_t field(const struct visit *visit, int64_t offset)
+{
+    return ms_copy_word(visit->population->copy, visit->address + offset);
+}
+
+static void meet(const struct visit *visit, uint64_t address, const struct ms_step *step)
+{
+    if (address)
+        visit->referee->meet(visit->referee, address, step);
+}
+
+static void visit_table(const struct visit *visit, uint64_t table, uint64_t count,
+                        const struct ms_step *step)
+{
+    for (uint64_t i = 0; i < count; i++)
+        meet(visit, ms_table_word(visit->population, table + i * sizeof(uint64_t)), step);
+}
+
+void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const struct ms_step *step,
+                    struct ms_referee *referee)
+{
+    for (uint64_t at = (range.start + sizeof(uint64_t) - 1) & -sizeof(uint64_t);
+         at < range.end && range.end - at >= sizeof(uint64_t);) {
+        size_t slot = ms_copy_slot(copy, at);
+        uint64_t page_end = (at | (MS_PAGE_SIZE - 1)) + 1;
+        if (slot < MS_PAGE_WORDS) {
+            at = page_end ? ms_copy_next_written(copy, page_end) : range.end;
+            continue;
+        }
+        for (; at + sizeof(uint64_t) <= MS_MIN(page_end, range.end);
+             at += sizeof(uint64_t), slot++) {
+            if (copy->words[slot] >= MS_PAGE_SIZE)
+                referee->meet(referee, copy->words[slot], step);
+        }
+    }
+}
+
+/* @values, unless 0, are those of a dict or an instance that shares the keys. */
+static void visit_entries(const struct visit *visit, struct ms_keys keys, uint64_t values,
+                          struct ms_step step)
+{
+    const struct ms_population *population = visit->population;
+    const struct ms_layout *layout = visit->layout;
+    if (values && ms_has(layout->values_capacity))
+        keys.count = MS_MIN(
+            keys.count, (uint8_t)ms_copy_word(population->copy, values + layout->values_capacity));
+    for (uint64_t i = 0; i < keys.count; i++) {
+        uint64_t place = keys.first_key + i * keys.stride;
+        step.key = ms_table_word(population, place);
+        place = values ? values + layout->values_items + i * sizeof(uint64_t)
+                       : place + sizeof(uint64_t);
+        meet(visit, ms_table_word(population, place), &step);
+        if (!values)
+            meet(visit, step.key, &any_member);
+    }
+}
+
+static void visit_dict(const struct visit *visit)
+{
+    const struct ms_layout *layout = visit->layout;
+    uint64_t values = field(visit, layout->dict_values);
+    /* Those are followed from the instance that they are in. */
+    if (values && ms_has(layout->values_embedded) &&
+        (uint8_t)ms_copy_word(visit->population->copy, values + layout->values_embedded))
+        return;
+    visit_entries(visit, ms_keys_at(visit->population, field(visit, layout->dict_keys)), values,
+                  (struct ms_step){MS_STEP_VALUE, .number = field(visit, layout->dict_used)});
+}
+
+static void visit_set(const struct visit *visit)
+{
+    uint64_t entry = field(visit, visit->layout->set_table);
+    for (uint64_t left = field(visit, visit->layout->set_mask) + 1; left; left--, entry += 16) {
+        if (ms_table_word(visit->population, entry + sizeof(uint64_t)) != REMOVED_HASH)
+            meet(visit, ms_table_word(visit->population, entry), &any_member);
+    }
+}
+
+static void visit_deque(const struct visit *visit)
+{
+    struct ms_deque deque = ms_deque_at(visit->population, visit->address);
+    for (uint64_t block = deque.first_block; deque.length; deque.first_index = 0) {
+        uint64_t count = MS_MIN(deque.length, MS_DEQUE_BLOCK_ITEMS - deque.first_index);
+        visit_table(visit, block + (1 + deque.first_index) * sizeof(uint64_t), count, &any_item);
+        deque.length -= count;
+        block =
+            ms_copy_word(visit->population->copy, block + MS_DEQUE_BLOCK_SIZE - sizeof(uint64_t));
+    }
+}
+
+/* The end of the block that the object is in, or else @otherwise. */
+static uint64_t block_end(const struct visit *visit, uint64_t otherwise)
+{
+    struct ms_allocation block =
+        ms_allocation_near(&visit->population->allocations, visit->address - visit->type->prefix);
+    return block.start ? block.start + block.size : otherwise;
+}
+
+static void visit_tuple(const struct visit *visit)
+{
+    uint64_t items = visit->address + visit->layout->tuple_items;
+    uint64_t count = ms_item_count(visit->population, visit->type, visit->address);
+    if (count > MS_COUNT(indexes))
+        visit_table(visit, items, count, &any_item);
+    for (uint64_t i = 0; count <= MS_COUNT(indexes) && i < count; i++)
+        visit_table(visit, items + i * sizeof(uint64_t), 1,
+                    &(struct ms_step){MS_STEP_TEXT, .text = indexes[i]});
+    /* os.stat_result and its kin have more fields than their length says. */
+    if (!visit->type->is_class && visit->type->has_shape_by_descent)
+        ms_words_visit(visit->population->copy,
+                       (struct ms_range){items + count * sizeof(uint64_t), block_end(visit, 0)},
+                       &(struct ms_step){MS_STEP_GUESSED}, visit->referee);
+}
+
+static void visit_shared_keys(const struct visit *visit)
+{
+    const struct ms_heap_type *type = ms_heap_type_at(&visit->population->types, visit->address);
+    struct ms_keys keys = ms_keys_at(visit->population, type ? type->shared_keys : 0);
+    for (uint64_t i = 0; i < keys.count; i++)
+        visit_table(visit, keys.first_key + i * keys.stride, 1, &unnamed);
+}
+
+static void visit_ndarray(const struct visit *visit)
+{
+    struct ms_ndarray array = ms_ndarray_at(visit->population, visit->address);
+    if (array.holds_objects)
+        visit_table(visit, array.data, array.size / sizeof(uint64_t),
+                    &(struct ms_step){MS_STEP_TEXT, .is_unseen = true, .text = any_item.text});
+}
+
+static void visit_unknown_items(const struct visit *visit)
+{
+    const struct ms_heap_type *type = visit->type;
+    uint64_t start = visit->address + type->basic_size;
+    uint64_t end =
+        start + ms_item_count(visit->population, type, visit->address) * sizeof(uint64_t);
+    ms_words_visit(
+        visit->population->copy, (struct ms_range){start, MS_MIN(end, block_end(visit, end))},
+        &(struct ms_step){MS_STEP_GUESSED, .is_unseen = type->opaque_base}, visit->referee);
+}
+
+static void visit_contents(const struct visit *visit, uint32_t object)
+{
+    const struct ms_layout *layout = visit->layout;
+    switch (visit->type->shape) {
+    case MS_SHAPE_TUPLE:
+        return visit_tuple(visit);
+    case MS_SHAPE_LIST:
+        return visit_table(visit, field(visit, layout->list_items),
+                           field(visit, layout->object_size), &any_item);
+    case MS_SHAPE_DICT:
+    case MS_SHAPE_ORDERED_DICT:
+        return visit_dict(visit);
+    case MS_SHAPE_SET:
+        return visit_set(visit);
+    case MS_SHAPE_DEQUE:
+        return visit_deque(visit);
+    case MS_SHAPE_NDARRAY:
+        return visit_ndarray(visit);
+    case MS_SHAPE_WEAKREF:
+        return meet(visit, field(visit, layout->weakref_callback),
+                    &(struct ms_step){MS_STEP_TEXT, .text = ".__callback__"});
+    case MS_SHAPE_TYPE:
+        return visit_shared_keys(visit);
+    case MS_SHAPE_FRAME:
+    case MS_SHAPE_GENERATOR:
+        return ms_frame_visit_own(visit->population, object, visit->referee);
+    case MS_SHAPE_PLAIN:
+        if (visit->type->item_size == sizeof(uint64_t))
+            visit_unknown_items(visit);
+        return;
+    default:
+        return;
+    }
+}
+
+static void visit_fields(const struct visit *visit)
+{
+    const struct ms_heap_type *type = visit->type;
+    const struct ms_layout *layout = visit->layout;
+    bool is_static_type =
+        type->shape == MS_SHAPE_TYPE && !(field(visit, layout->type_flags) & MS_TYPE_ON_HEAP);
+    int64_t end = is_static_type ? layout->type_static_size : type->fields_end;
+    int64_t borrowed = type->shape == MS_SHAPE_FRAME ? layout->frame_generator : 0;
+    int64_t unseen_end = type->opaque_base ? type->opaque_base->basic_size : 0;
+    for (int64_t offset = type->fields_start; offset + 8 <= end; offset += 8) {
+        uint64_t word = field(visit, offset);
+        if (word < MS_PAGE_SIZE || offset == type->weak_offset || offset == type->dict_offset ||
+            offset == borrowed)
+            continue;
+        const char *text =
+            type->field_steps && offset < type->fields_end ? type->field_steps[offset / 8] : NULL;
+        meet(visit, word,
+             &(struct ms_step){text ? MS_STEP_TEXT : MS_STEP_GUESSED, offset < unseen_end, text});
+    }
+}
+
+static void visit_annexes(const struct visit *visit, uint32_t object)
+{
+    const struct ms_population *population = visit->population;
+    struct ms_step step = {MS_STEP_GUESSED, .is_unseen = visit->type->opaque_base};
+    for (size_t i = ms_vec_count_up_to(&population->annexes, object);
+         i-- > 0 && population->annexes.items[i].owner == object;)
+        ms_words_visit(population->copy, population->annexes.items[i].range, &step, visit->referee);
+}
+
+void ms_referents_visit(struct ms_population *population, uint32_t object,
+                        struct ms_referee *referee)
+{
+    const struct ms_heap_type *type = ms_type_of(population, object);
+    struct visit visit = {population, population->layout, referee, type,
+                          population->addresses[object]};
+    uint8_t marks = population->marks[object];
+    if (marks & MS_MARK_VOID)
+        return;
+    if (marks & MS_MARK_ANNEXES)
+        visit_annexes(&visit, object);
+    meet(&visit, ms_instance_dict(population, type, visit.address),
+         &(struct ms_step){MS_STEP_INNER_PART, !(type->flags & MS_TYPE_HAS_GC), ".__dict__"});
+    if (!(marks & MS_MARK_BROKEN)) {
+        uint64_t values = ms_instance_values(population, type, visit.address);
+        if (values)
+            visit_entries(&visit, ms_keys_at(population, type->shared_keys), values,
+                          (struct ms_step){MS_STEP_ATTRIBUTE});
+        visit_contents(&visit, object);
+        visit_fields(&visit);
+    }
+    if (type->flags & MS_TYPE_ON_HEAP)
+        meet(&visit, type->address, &(struct ms_step){MS_STEP_TEXT, .text = ".__class__"});
+}

@@ -1,0 +1,201 @@
+#include "memspy/heap/rings.h"
+
+#include "memspy/base/text.h"
+
+#define FINISHED (UINT32_C(1) << 31)
+#define SEARCH_SIZE_MAX 10000
+#define TYPES_SHOWN_MAX 8
+
+typedef MS_VEC(uint32_t) object_list;
+
+/* Gathers the referents that are unreached. */
+struct gathering {
+    struct ms_referee referee;
+    const struct ms_reach *reach;
+    object_list objects;
+    bool only_unseen;
+};
+
+static void gather(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
+{
+    struct gathering *gathering = (struct gathering *)referee;
+    uint32_t object = ms_object_at(gathering->reach->population, address);
+    if (object != MS_NO_OBJECT && ms_is_unreached(gathering->reach, object) &&
+        (step->is_unseen || !gathering->only_unseen))
+        ms_vec_push(&gathering->objects, object);
+}
+
+static void add_referents(struct gathering *gathering, uint32_t object)
+{
+    ms_referents_visit(gathering->reach->population, object, &gathering->referee);
+}
+
+struct call {
+    uint32_t object;
+    uint32_t order;
+    size_t first_referent;
+};
+
+/* Tarjan's method. Until its ring is finished, an object's number is the earliest that it leads to.
+ */
+struct search {
+    uint32_t *numbers;
+    uint32_t order;
+    struct gathering pending;
+    MS_VEC(struct call) calls;
+    object_list open;
+};
+
+static void enter(struct search *search, uint32_t object)
+{
+    search->numbers[object] = ++search->order;
+    ms_vec_push(&search->calls,
+                (struct call){object, search->order, search->pending.objects.count});
+    ms_vec_push(&search->open, object);
+    add_referents(&search->pending, object);
+}
+
+static void search_from(struct search *search, uint32_t start)
+{
+    uint32_t *numbers = search->numbers;
+    for (enter(search, start); search->calls.count;) {
+        struct call call = *ms_vec_last(&search->calls);
+        if (search->pending.objects.count > call.first_referent) {
+            uint32_t next = *ms_vec_last(&search->pending.objects);
+            if (!numbers[next]) {
+                enter(search, next);
+                continue;
+            }
+            numbers[call.object] = MS_MIN(numbers[call.object], numbers[next]);
+            search->pending.objects.count--;
+            continue;
+        }
+        search->calls.count--;
+        for (bool is_whole = numbers[call.object] != call.order; !is_whole;) {
+            uint32_t member = search->open.items[--search->open.count];
+            numbers[member] = FINISHED | call.object;
+            is_whole = member == call.object;
+        }
+    }
+}
+
+void ms_rings_find(struct ms_rings *rings, struct ms_reach *reach)
+{
+    const struct ms_population *population = reach->population;
+    *rings = (struct ms_rings){
+        reach, ms_space_new(&population->specimen->space, uint32_t, population->count)};
+    struct search search = {rings->numbers, .pending = {{gather}, reach}};
+    for (uint32_t object = 0; object < population->count; object++) {
+        if (ms_is_unreached(reach, object) && !rings->numbers[object])
+            search_from(&search, object);
+    }
+    ms_vec_free(&search.pending.objects);
+    ms_vec_free(&search.calls);
+    ms_vec_free(&search.open);
+}
+
+void ms_rings_free(struct ms_rings *rings)
+{
+    ms_space_free(rings->numbers);
+}
+
+/* The first such referent, or MS_NO_OBJECT. */
+static uint32_t unseen_successor(const struct ms_rings *rings, uint32_t object)
+{
+    struct gathering referents = {{gather}, rings->reach, .only_unseen = true};
+    uint32_t found = MS_NO_OBJECT;
+    add_referents(&referents, object);
+    ms_vec_each(other, &referents.objects) {
+        if (found == MS_NO_OBJECT && *other != object &&
+            rings->numbers[*other] == rings->numbers[object])
+            found = *other;
+    }
+    ms_vec_free(&referents.objects);
+    return found;
+}
+
+bool ms_ring_is_unseen_at(const struct ms_rings *rings, uint32_t object)
+{
+    return unseen_successor(rings, object) != MS_NO_OBJECT;
+}
+
+/* Fills @before with the object that each was first met from, until @goal is met. */
+static void search_ring(const struct ms_rings *rings, uint32_t first, uint32_t goal,
+                        struct ms_map *before)
+{
+    struct gathering referents = {{gather}, rings->reach};
+    object_list queue = {0};
+    ms_vec_push(&queue, first);
+    ms_map_put(before, first)->number = goal;
+    for (size_t i = 0; i < MS_MIN(queue.count, SEARCH_SIZE_MAX) && !ms_map_find(before, goal);
+         i++) {
+        referents.objects.count = 0;
+        add_referents(&referents, queue.items[i]);
+        ms_vec_each(next, &referents.objects) {
+            if (rings->numbers[*next] != rings->numbers[goal] || ms_map_find(before, *next))
+                continue;
+            ms_map_put(before, *next)->number = queue.items[i];
+            ms_vec_push(&queue, *next);
+        }
+    }
+    ms_vec_free(&referents.objects);
+    ms_vec_free(&queue);
+}
+
+char *ms_ring_text(const struct ms_rings *rings, uint32_t object)
+{
+    const struct ms_population *population = rings->reach->population;
+    uint32_t first = unseen_successor(rings, object);
+    struct ms_map before = {0};
+    object_list way = {0};
+    if (first != MS_NO_OBJECT)
+        search_ring(rings, first, object, &before);
+    for (const struct ms_map_entry *entry = ms_map_find(&before, object);
+         entry && entry->number != object; entry = ms_map_find(&before, entry->number))
+        ms_vec_push(&way, (uint32_t)entry->number);
+
+    struct ms_text_stream stream;
+    FILE *out = ms_text_stream_open(&stream);
+    fputs(ms_type_of(population, object)->name, out);
+    for (size_t i = 0; i < MS_MIN(way.count, TYPES_SHOWN_MAX); i++)
+        fprintf(out, " → %s", ms_type_of(population, way.items[way.count - 1 - i])->name);
+    fprintf(out, "%s → %s", way.count > TYPES_SHOWN_MAX || !way.count ? " → …" : "",
+            ms_type_of(population, object)->name);
+    ms_vec_free(&way);
+    ms_map_free(&before);
+    return ms_text_stream_close(&stream);
+}
+
+void ms_rings_add_entries(const struct ms_rings *rings, struct ms_tier *tier, const char *name)
+{
+    const struct ms_population *population = rings->reach->population;
+    uint64_t *is_entered = ms_bits_new(&population->specimen->space, population->count);
+    struct gathering referents = {{gather}, rings->reach};
+    for (uint32_t object = 0; object < population->count; object++) {
+        referents.objects.count = 0;
+        if (ms_is_unreached(rings->reach, object))
+            add_referents(&referents, object);
+        ms_vec_each(other, &referents.objects) {
+            if (rings->numbers[*other] != rings->numbers[object])
+                ms_bit_set(is_entered, ms_ring_leader(rings, *other));
+        }
+    }
+    /* An instance of a class says more about a ring than its dict does. */
+    for (int pass = 0; pass < 2; pass++) {
+        for (uint32_t object = 0; object < population->count; object++) {
+            if (!ms_is_unreached(rings->reach, object) ||
+                ms_bit(is_entered, ms_ring_leader(rings, object)) ||
+                (pass == 0 && !ms_type_of(population, object)->is_class))
+                continue;
+            ms_bit_set(is_entered, ms_ring_leader(rings, object));
+            ms_tier_add(tier, name, "root", object, NULL);
+        }
+    }
+    ms_vec_free(&referents.objects);
+    ms_space_give_back(is_entered);
+}
+
+uint32_t ms_ring_leader(const struct ms_rings *rings, uint32_t object)
+{
+    return rings->numbers[object] & ~FINISHED;
+}

@@ -1,0 +1,62 @@
+#include "memspy/heap/room.h"
+
+#include "memspy/base/text.h"
+#include "memspy/python/pools.h"
+#include "memspy/target/headroom.h"
+
+#define BYTES_PER_OBJECT 60
+/* Where there are no pools to count. */
+#define USUAL_OBJECT_SIZE 48
+/* Types, names and chains, which are never spilled. */
+#define FIXED_NEED ((uint64_t)24 << 20)
+/* The target may be growing, and must not find the rest gone. */
+#define SHARE_OF_FREE 0.75
+/* On a disk, room is reserved for the most that each table could take. */
+#define DISK_FACTOR 2
+
+static uint64_t count_objects(const struct ms_specimen *specimen, struct ms_process *process)
+{
+    struct ms_pools pools;
+    struct ms_pools_census census;
+    uint64_t size = ms_copy_size(&specimen->copy);
+    if (!ms_pools_find(&process->reader, &specimen->runtime, &pools) ||
+        !ms_pools_count(&process->gentle_reader, &pools, &census))
+        return size / USUAL_OBJECT_SIZE;
+    uint64_t count = (size - MS_MIN(size, census.arena_bytes)) / ms_class_size(MS_SIZE_CLASS_COUNT);
+    for (unsigned size_class = 0; size_class < MS_SIZE_CLASS_COUNT; size_class++)
+        count += census.in_use[size_class] / ms_class_size(size_class);
+    return count;
+}
+
+int ms_room_choose(struct ms_specimen *specimen, struct ms_process *process,
+                   const struct ms_take_options *options, struct ms_error *err)
+{
+    uint64_t tables =
+        ms_copy_size(&specimen->copy) + BYTES_PER_OBJECT * count_objects(specimen, process);
+    uint64_t swapped = ms_page_runs_size(&specimen->copy.runs, MS_PAGE_SWAPPED);
+    struct ms_headroom free = ms_memory_headroom();
+    uint64_t usable = (uint64_t)((double)free.bytes * SHARE_OF_FREE);
+    if (swapped + FIXED_NEED > usable)
+        return ms_fail(err, MS_ERR_NO_ROOM,
+                       "only %s of memory is free %s, and a census needs %s%s, with some to spare",
+                       ms_size_text(free.bytes).text, free.bound,
+                       ms_size_text(swapped + FIXED_NEED).text,
+                       swapped ? " as it brings swapped pages back" : " at the least");
+
+    usable -= swapped;
+    if (options->memory_max && options->memory_max < usable) {
+        usable = free.bytes = options->memory_max;
+        free.bound = "under --max-memory";
+    }
+    ms_volunteer_for_oom_kill();
+    specimen->space.spill_folder = tables + FIXED_NEED > usable ? options->spill_folder : NULL;
+    if (!specimen->space.spill_folder ||
+        ms_disk_headroom(options->spill_folder) > DISK_FACTOR * (tables + FIXED_NEED))
+        return 0;
+    return ms_fail(err, MS_ERR_NO_ROOM,
+                   "a census needs about %s of memory, and %s is free %s; to spill instead, set "
+                   "TMPDIR to a folder on a disk that has %s free, which %s is not",
+                   ms_size_text(tables + FIXED_NEED).text, ms_size_text(free.bytes).text,
+                   free.bound, ms_size_text(DISK_FACTOR * (tables + FIXED_NEED)).text,
+                   options->spill_folder);
+}

@@ -1,0 +1,212 @@
+#include "memspy/heap/strays.h"
+
+#include "memspy/heap/frames.h"
+#include "memspy/heap/rings.h"
+
+#define FUNCTIONS_MAX 20
+#define NAME_SIZE_MAX 400
+/* The counts that earn medium confidence. High takes this many times more. */
+#define FRAMES_TO_SUSPECT 5
+#define INSTANCES_TO_SUSPECT 20
+/* Healthy extensions never free the constants that they make as they are imported. */
+#define BUILT_INS_TO_SUSPECT 1000
+#define RINGS_TO_SUSPECT 2
+#define POINTED_AT_RINGS_TO_SUSPECT 10
+#define HIGH_FACTOR 10
+
+struct finding {
+    struct ms_suspect suspect;
+    uint64_t threshold;
+    uint64_t pointed_at;
+    struct ms_map functions; /* by code, to a place in the suspect's */
+    struct ms_map chains;    /* that its objects end */
+};
+
+struct strays {
+    struct ms_reach *reach;
+    struct ms_population *population;
+    struct ms_census *census;
+    MS_VEC(struct finding) findings;
+    struct ms_map by_type;
+};
+
+static struct finding *finding_for(struct strays *strays, enum ms_suspect_kind kind,
+                                   const char *type)
+{
+    struct ms_map_entry *entry = ms_map_put(&strays->by_type, ms_hash_pair((uintptr_t)type, kind));
+    if (!entry->number) {
+        ms_vec_push(&strays->findings, (struct finding){{kind, .type = type}});
+        entry->number = strays->findings.count;
+    }
+    return &strays->findings.items[entry->number - 1];
+}
+
+static struct finding *finding_of(struct strays *strays, enum ms_suspect_kind kind, uint32_t object)
+{
+    const struct ms_heap_type *type = ms_type_of(strays->population, object);
+    return finding_for(strays, kind,
+                       kind == MS_SUSPECT_CYCLE ? type->opaque_base->name : type->name);
+}
+
+/* Frees @tier. */
+static void spread_suspects(struct strays *strays, struct ms_tier *tier, enum ms_suspect_kind kind)
+{
+    struct ms_reach *reach = strays->reach;
+    ms_reach_spread(reach, tier);
+    ms_vec_each(root, &tier->roots) {
+        ms_vec_each(entry, &root->entries)
+            ms_map_put(&finding_of(strays, kind, entry->object)->chains,
+                       reach->node_chains[reach->nodes[entry->object]]);
+    }
+    ms_tier_free(tier);
+}
+
+static void count_function(struct strays *strays, struct finding *finding, uint32_t frame)
+{
+    const struct ms_population *population = strays->population;
+    struct ms_objects objects = population->types.objects;
+    uint64_t code = ms_frame_code(population, ms_frame_of(population, frame));
+    struct ms_map_entry *entry = ms_map_put(&finding->functions, code);
+    if (!entry->number) {
+        uint64_t name = ms_copy_word(population->copy, code + objects.layout->code_name);
+        uint64_t file = ms_copy_word(population->copy, code + objects.layout->code_file);
+        ms_vec_push(&finding->suspect.functions,
+                    (struct ms_suspect_function){
+                        ms_census_keep(strays->census, ms_heap_str(objects, name, NAME_SIZE_MAX)),
+                        ms_census_keep(strays->census, ms_heap_str(objects, file, NAME_SIZE_MAX))});
+        entry->number = finding->suspect.functions.count;
+    }
+    finding->suspect.functions.items[entry->number - 1].count++;
+}
+
+static void reach_immortals(struct strays *strays)
+{
+    const char *name = ms_census_text(strays->census, "(the interpreter)");
+    struct ms_tier tier = {0};
+    for (uint32_t object = 0; object < strays->population->count; object++) {
+        if (ms_is_unreached(strays->reach, object) &&
+            strays->population->marks[object] & MS_MARK_IMMORTAL)
+            ms_tier_add(&tier, name, "root", object, NULL);
+    }
+    ms_reach_spread(strays->reach, &tier);
+    ms_tier_free(&tier);
+}
+
+static void reach_unowned(struct strays *strays)
+{
+    const struct ms_population *population = strays->population;
+    const char *name = ms_census_text(strays->census, "(no owner found)");
+    struct ms_tier tier = {0};
+    for (uint32_t object = 0; object < population->count; object++) {
+        if (!ms_is_unreached(strays->reach, object) || population->unexplained[object] <= 0 ||
+            population->marks[object] & MS_MARK_DEFERRED)
+            continue;
+        const struct ms_heap_type *type = ms_type_of(population, object);
+        struct finding *finding = finding_of(strays, MS_SUSPECT_REFERENCE, object);
+        finding->suspect.count++;
+        finding->threshold = type->shape == MS_SHAPE_FRAME ? FRAMES_TO_SUSPECT
+                             : type->is_class              ? INSTANCES_TO_SUSPECT
+                                                           : BUILT_INS_TO_SUSPECT;
+        if (type->shape == MS_SHAPE_FRAME)
+            count_function(strays, finding, object);
+        ms_tier_add(&tier, name, "root", object, NULL);
+    }
+    spread_suspects(strays, &tier, MS_SUSPECT_REFERENCE);
+}
+
+/*
+ * C memory may hold a ring whose counts only seem explained, since one of its own pointers is no
+ * reference. That is likely unless the ring passes through ordinary objects.
+ */
+static void reach_unseen_rings(struct strays *strays, const struct ms_rings *rings)
+{
+    const struct ms_population *population = strays->population;
+    const char *name = ms_census_text(strays->census, "(uncollectable cycles)");
+    uint64_t *is_pointed_at = ms_bits_new(&population->specimen->space, population->count);
+    uint64_t *has_ordinary = ms_bits_new(&population->specimen->space, population->count);
+    for (uint32_t object = 0; object < population->count; object++) {
+        if (rings->numbers[object] && population->marks[object] & MS_MARK_POINTED_AT)
+            ms_bit_set(is_pointed_at, ms_ring_leader(rings, object));
+        if (rings->numbers[object] && ms_type_of(population, object)->flags & MS_TYPE_HAS_GC)
+            ms_bit_set(has_ordinary, ms_ring_leader(rings, object));
+    }
+    struct ms_tier tier = {0};
+    for (uint32_t object = 0; object < population->count; object++) {
+        uint32_t leader = ms_ring_leader(rings, object);
+        if (!rings->numbers[object] || !ms_type_of(population, object)->opaque_base ||
+            (ms_bit(is_pointed_at, leader) && !ms_bit(has_ordinary, leader)) ||
+            !ms_ring_is_unseen_at(rings, object))
+            continue;
+        struct finding *finding = finding_of(strays, MS_SUSPECT_CYCLE, object);
+        if (!finding->suspect.count++)
+            finding->suspect.ring = ms_census_keep(strays->census, ms_ring_text(rings, object));
+        finding->pointed_at += ms_bit(is_pointed_at, leader);
+        finding->threshold = RINGS_TO_SUSPECT;
+        ms_tier_add(&tier, name, "root", object, NULL);
+    }
+    ms_space_give_back(is_pointed_at);
+    ms_space_give_back(has_ordinary);
+    spread_suspects(strays, &tier, MS_SUSPECT_CYCLE);
+}
+
+static int most_frequent_first(const void *left, const void *right)
+{
+    return MS_COMPARE(((const struct ms_suspect_function *)right)->count,
+                      ((const struct ms_suspect_function *)left)->count);
+}
+
+static enum ms_confidence confidence_in(const struct finding *finding)
+{
+    uint64_t count = finding->suspect.count;
+    if (finding->pointed_at > count / 2)
+        return count >= POINTED_AT_RINGS_TO_SUSPECT ? MS_CONFIDENCE_MEDIUM : MS_CONFIDENCE_LOW;
+    return count >= HIGH_FACTOR * finding->threshold ? MS_CONFIDENCE_HIGH
+           : count >= finding->threshold             ? MS_CONFIDENCE_MEDIUM
+                                                     : MS_CONFIDENCE_LOW;
+}
+
+static void list_suspects(struct strays *strays)
+{
+    const struct ms_chains *chains = &strays->reach->chains;
+    ms_autofree uint64_t *totals = ms_alloc(chains->links.count * sizeof(*totals));
+    for (size_t i = chains->links.count; i-- > 1;) {
+        totals[i] += chains->links.items[i].chain.bytes;
+        totals[chains->links.items[i].chain.parent] += totals[i];
+    }
+    ms_vec_each(finding, &strays->findings) {
+        struct ms_suspect suspect = finding->suspect;
+        finding->suspect.functions = (__typeof__(suspect.functions)){0};
+        ms_map_each(entry, &finding->chains)
+            suspect.bytes += totals[entry->key];
+        suspect.confidence = confidence_in(finding);
+        ms_vec_sort(&suspect.functions, most_frequent_first);
+        suspect.functions.count = MS_MIN(suspect.functions.count, FUNCTIONS_MAX);
+        ms_vec_push(&strays->census->suspects, suspect);
+    }
+}
+
+void ms_strays_reach(struct ms_reach *reach, bool is_exact)
+{
+    struct strays strays = {reach, reach->population, reach->population->types.census};
+    struct ms_rings rings;
+    struct ms_tier garbage = {0};
+    reach_immortals(&strays);
+    reach_unowned(&strays);
+    ms_rings_find(&rings, reach);
+    reach_unseen_rings(&strays, &rings);
+    ms_rings_add_entries(&rings, &garbage,
+                         ms_census_text(strays.census, "(cycles that await collection)"));
+    ms_rings_free(&rings);
+    ms_reach_spread(reach, &garbage);
+    ms_tier_free(&garbage);
+
+    if (is_exact)
+        list_suspects(&strays);
+    ms_vec_each(finding, &strays.findings) {
+        ms_vec_free(&finding->suspect.functions);
+        ms_map_free(&finding->functions);
+        ms_map_free(&finding->chains);
+    }
+    ms_vec_free(&strays.findings);
+    ms_map_free(&strays.by_type);
+}

@@ -1,0 +1,281 @@
+#include "memspy/heap/types.h"
+
+#include <string.h>
+
+#include "memspy/base/text.h"
+
+#define BASIC_SIZE_MAX (UINT64_C(1) << 28)
+/* Fields further in than this have no names here. */
+#define NAMED_WORDS 256
+#define NAME_SIZE_MAX 200
+#define BASES_MAX 200
+#define MEMBERS_MAX 4096
+#define MANAGED_PREFIX 16
+
+/* A PyMemberDef, and its two kinds that hold an object. */
+struct member {
+    uint64_t name;
+    int32_t kind;
+    int64_t offset;
+    uint64_t rest[2];
+};
+#define MEMBER_OBJECT 6
+#define MEMBER_OBJECT_OR_ERROR 16
+
+static const struct {
+    const char *name;
+    enum ms_shape shape;
+} shapes[] = {
+    {"int", MS_SHAPE_INT},
+    {"float", MS_SHAPE_FLOAT},
+    {"str", MS_SHAPE_STR},
+    {"bytes", MS_SHAPE_BYTES},
+    {"tuple", MS_SHAPE_TUPLE},
+    {"list", MS_SHAPE_LIST},
+    {"dict", MS_SHAPE_DICT},
+    {"frozendict", MS_SHAPE_DICT},
+    {"collections.OrderedDict", MS_SHAPE_ORDERED_DICT},
+    {"set", MS_SHAPE_SET},
+    {"frozenset", MS_SHAPE_SET},
+    {"bytearray", MS_SHAPE_BYTEARRAY},
+    {"array.array", MS_SHAPE_ARRAY},
+    {"collections.deque", MS_SHAPE_DEQUE},
+    {"numpy.ndarray", MS_SHAPE_NDARRAY},
+    {"weakref", MS_SHAPE_WEAKREF},
+    {"weakproxy", MS_SHAPE_WEAKREF},
+    {"weakcallableproxy", MS_SHAPE_WEAKREF},
+    {"weakref.ReferenceType", MS_SHAPE_WEAKREF},
+    {"weakref.ProxyType", MS_SHAPE_WEAKREF},
+    {"weakref.CallableProxyType", MS_SHAPE_WEAKREF},
+    {"type", MS_SHAPE_TYPE},
+    {"frame", MS_SHAPE_FRAME},
+    {"generator", MS_SHAPE_GENERATOR},
+    {"coroutine", MS_SHAPE_GENERATOR},
+    {"async_generator", MS_SHAPE_GENERATOR},
+};
+
+char *ms_heap_str(struct ms_objects objects, uint64_t address, size_t limit)
+{
+    ms_autofree char *text = NULL;
+    struct ms_error ignored;
+    if (!address || ms_str_read(objects, address, &text, NULL, &ignored) < 0)
+        return ms_strdup("?");
+    if (strlen(text) <= limit)
+        return ms_escape(text, "");
+    while (limit && (text[limit] & 0xc0) == 0x80)
+        limit--;
+    ms_autofree char *cut = ms_format("%.*s...", (int)limit, text);
+    return ms_escape(cut, "");
+}
+
+/* NULL unless it is a plausible name. */
+static char *read_name(struct ms_reader *reader, uint64_t address)
+{
+    char text[NAME_SIZE_MAX + 1] = {0};
+    struct ms_span span = {address, NAME_SIZE_MAX, text};
+    return reader->gather(reader, &span, 1) ? ms_strdup(text) : NULL;
+}
+
+static const char *full_name(struct ms_heap_types *types, const struct ms_heap_type *type,
+                             const char *name_in_c)
+{
+    struct ms_objects objects = types->objects;
+    if (!(type->flags & MS_TYPE_ON_HEAP))
+        return ms_census_text(types->census, name_in_c);
+    uint64_t dict = ms_copy_word(types->copy, type->address + objects.layout->type_dict);
+    uint64_t module_name = ms_dict_get(objects, dict, "__module__");
+    if (!ms_object_is(objects, module_name, MS_TYPE_IS_STR))
+        return ms_census_text(types->census, name_in_c);
+    ms_autofree char *module = ms_heap_str(objects, module_name, NAME_SIZE_MAX);
+    ms_autofree char *name = ms_heap_str(
+        objects, ms_copy_word(types->copy, type->address + objects.layout->type_qualified_name),
+        NAME_SIZE_MAX);
+    return ms_census_keep(types->census, strcmp(module, "builtins") == 0
+                                             ? ms_strdup(name)
+                                             : ms_format("%s.%s", module, name));
+}
+
+static void name_field(struct ms_heap_types *types, struct ms_heap_type *type, int64_t offset,
+                       const char *name)
+{
+    size_t word = (size_t)offset / sizeof(uint64_t);
+    if (offset < type->fields_start || offset >= type->fields_end || offset % sizeof(uint64_t))
+        return;
+    size_t words = (type->fields_end + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    if (words > NAMED_WORDS)
+        return;
+    type->field_steps = type->field_steps ?: ms_alloc(words * sizeof(*type->field_steps));
+    type->field_steps[word] = ms_census_keep(types->census, ms_format(".%s", name));
+}
+
+static void name_fields(struct ms_heap_types *types, struct ms_heap_type *type,
+                        const struct ms_heap_type *base, const char *name_in_c)
+{
+    const struct ms_layout *layout = types->objects.layout;
+    struct ms_reader *reader = types->objects.reader;
+    for (uint32_t offset = 0; base && base->field_steps && offset < base->fields_end; offset += 8) {
+        if (base->field_steps[offset / 8])
+            name_field(types, type, offset, base->field_steps[offset / 8] + 1);
+    }
+    uint64_t members = ms_copy_word(types->copy, type->address + layout->type_members);
+    struct member member;
+    for (size_t i = 0;
+         members && i < MEMBERS_MAX &&
+         ms_peek(reader, members + i * sizeof(member), &member, sizeof(member)) && member.name;
+         i++) {
+        bool holds_object = member.kind == MEMBER_OBJECT || member.kind == MEMBER_OBJECT_OR_ERROR;
+        ms_autofree char *name = holds_object ? read_name(reader, member.name) : NULL;
+        if (name)
+            name_field(types, type, member.offset, name);
+    }
+    if (!type->is_class && strcmp(name_in_c, "function") == 0) {
+        name_field(types, type, layout->function_defaults, "__defaults__");
+        name_field(types, type, layout->function_keyword_defaults, "__kwdefaults__");
+    }
+    if (!type->is_class && strcmp(name_in_c, "cell") == 0)
+        name_field(types, type, type->fields_start, "cell_contents");
+}
+
+static void find_fields(struct ms_heap_type *type, const struct ms_layout *layout)
+{
+    uint32_t header_size = (uint32_t)layout->object_type + sizeof(uint64_t);
+    type->fields_start = type->shape_size;
+    type->fields_end = type->basic_size;
+    switch (type->shape) {
+    case MS_SHAPE_INT:
+    case MS_SHAPE_BYTES:
+    case MS_SHAPE_TUPLE:
+        type->fields_end = 0;
+        break;
+    case MS_SHAPE_FRAME:
+        type->fields_start = header_size;
+        type->fields_end = (uint32_t)(ms_has(layout->frame_object_data) ? layout->frame_object_data
+                                                                        : layout->frame_position);
+        break;
+    case MS_SHAPE_GENERATOR:
+        type->fields_start = header_size;
+        type->fields_end = (uint32_t)layout->generator_frame;
+        break;
+    case MS_SHAPE_PLAIN:
+    case MS_SHAPE_NDARRAY:
+    case MS_SHAPE_TYPE:
+        type->fields_start = header_size;
+        break;
+    default:
+        break;
+    }
+}
+
+static void find_shape(struct ms_heap_type *type, const struct ms_heap_type *base,
+                       const struct ms_layout *layout, const char *name_in_c)
+{
+    type->shape = base ? base->shape : MS_SHAPE_PLAIN;
+    type->shape_size = base ? base->shape_size : type->basic_size;
+    type->has_shape_by_descent = true;
+    for (size_t i = 0; i < MS_COUNT(shapes) && !type->is_class; i++) {
+        /* Up to 3.10 a generator only points at its frame. */
+        if (strcmp(name_in_c, shapes[i].name) != 0 ||
+            (shapes[i].shape == MS_SHAPE_GENERATOR && !ms_has(layout->generator_frame)))
+            continue;
+        type->shape = shapes[i].shape;
+        type->shape_size = type->basic_size;
+        type->has_shape_by_descent = false;
+    }
+    find_fields(type, layout);
+    if (type->is_class)
+        type->opaque_base = base ? base->opaque_base : NULL;
+    else if (!(type->flags & MS_TYPE_HAS_GC) && type->fields_start < type->fields_end)
+        type->opaque_base = type;
+}
+
+static bool looks_like_type(const struct ms_heap_types *types, uint64_t address)
+{
+    const struct ms_copy *copy = types->copy;
+    const struct ms_layout *layout = types->objects.layout;
+    uint64_t meta = ms_copy_word(copy, address + layout->object_type);
+    if (address % sizeof(uint64_t) || meta % sizeof(uint64_t) || !ms_copy_has(copy, meta) ||
+        !(ms_copy_word(copy, meta + layout->type_flags) & MS_TYPE_IS_TYPE))
+        return false;
+    /* Only `type` is its own type. */
+    for (int steps = 0; ms_copy_word(copy, meta + layout->object_type) != meta; steps++) {
+        meta = ms_copy_word(copy, meta + layout->object_type);
+        if (steps == BASES_MAX || !ms_copy_has(copy, meta))
+            return false;
+    }
+    return ms_copy_word(copy, address + layout->type_flags) & MS_TYPE_READY &&
+           ms_copy_word(copy, address + layout->type_basic_size) - layout->object_size <
+               BASIC_SIZE_MAX &&
+           ms_copy_word(copy, address + layout->type_item_size) < BASIC_SIZE_MAX &&
+           ms_type_is_named(types->objects, meta, "type");
+}
+
+static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t address,
+                                     const struct ms_heap_type *base)
+{
+    const struct ms_copy *copy = types->copy;
+    const struct ms_layout *layout = types->objects.layout;
+    ms_autofree char *name =
+        read_name(types->objects.reader, ms_copy_word(copy, address + layout->type_name))
+            ?: ms_strdup("?");
+    uint64_t flags = ms_copy_word(copy, address + layout->type_flags);
+    bool is_managed = ms_has(layout->managed_dict) &&
+                      flags & (MS_TYPE_MANAGED_DICT | MS_TYPE_MANAGED_WEAK_REFERENCES);
+    bool has_gc_header = ms_has(layout->gc_header_size) && flags & MS_TYPE_HAS_GC;
+    struct ms_heap_type *type = ms_alloc(sizeof(*type));
+    *type = (struct ms_heap_type){
+        .address = address,
+        .number = (uint32_t)types->all.count,
+        .flags = flags,
+        .is_class = flags & MS_TYPE_ON_HEAP && !strchr(name, '.'),
+        .prefix = (is_managed ? MANAGED_PREFIX : 0) +
+                  (has_gc_header ? (uint32_t)layout->gc_header_size : 0),
+        .basic_size = (uint32_t)ms_copy_word(copy, address + layout->type_basic_size),
+        .item_size = (uint32_t)ms_copy_word(copy, address + layout->type_item_size),
+        .dict_offset = (int32_t)ms_copy_word(copy, address + layout->type_dict_offset),
+        .weak_offset = (int32_t)ms_copy_word(copy, address + layout->type_weak_offset),
+        .shared_keys =
+            flags & MS_TYPE_ON_HEAP ? ms_copy_word(copy, address + layout->type_shared_keys) : 0,
+    };
+    type->name = full_name(types, type, name);
+    find_shape(type, base, layout, name);
+    name_fields(types, type, base, name);
+    ms_vec_push(&types->all, type);
+    return ms_map_put(&types->by_address, address)->pointer = type;
+}
+
+/* Its bases come first. */
+static struct ms_heap_type *add_family(struct ms_heap_types *types, uint64_t address)
+{
+    uint64_t family[BASES_MAX];
+    size_t count = 0;
+    struct ms_heap_type *type = NULL;
+    while (count < BASES_MAX && !(type = ms_map_get(&types->by_address, address)) &&
+           looks_like_type(types, address)) {
+        family[count++] = address;
+        address = ms_copy_word(types->copy, address + types->objects.layout->type_base);
+    }
+    while (count--)
+        type =
+            ms_map_get(&types->by_address, family[count]) ?: add_type(types, family[count], type);
+    return type;
+}
+
+struct ms_heap_type *ms_heap_type_at(struct ms_heap_types *types, uint64_t address)
+{
+    struct ms_heap_type **recent = &types->recent[address / 32 % MS_RECENT_TYPES];
+    if (*recent && (*recent)->address == address)
+        return *recent;
+    struct ms_heap_type *type =
+        ms_copy_has(types->copy, address) ? add_family(types, address) : NULL;
+    return type ? *recent = type : NULL;
+}
+
+void ms_heap_types_free(struct ms_heap_types *types)
+{
+    ms_vec_each(type, &types->all) {
+        free((void *)(*type)->field_steps);
+        free(*type);
+    }
+    ms_vec_free(&types->all);
+    ms_map_free(&types->by_address);
+}

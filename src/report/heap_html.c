@@ -1,0 +1,52 @@
+/* One page with its data inside. page/heap.js reads what this writes. */
+#include "memspy/report/heap.h"
+#include "memspy/report/json.h"
+#include "memspy/report/markup.h"
+
+static json_t *holdings_json(const struct ms_findings *findings)
+{
+    const struct ms_census *census = findings->census;
+    json_t *array = json_array();
+    for (size_t i = 0; i < census->holdings.count; i++) {
+        const struct ms_holding *holding = &census->holdings.items[i];
+        json_array_append_new(
+            array, json_pack("[IIIII]", (json_int_t)holding->parent, (json_int_t)holding->chain,
+                             (json_int_t)holding->count, (json_int_t)holding->bytes,
+                             (json_int_t)findings->holding_changes[i]));
+    }
+    return array;
+}
+
+static json_t *chains_json(const struct ms_census *census)
+{
+    json_t *array = json_array();
+    for (uint32_t i = 0; i < census->chains.count; i++) {
+        const struct ms_chain *chain = &census->chains.items[i];
+        json_array_append_new(array, json_pack("[IssIb]", (json_int_t)ms_chain_owner(census, i),
+                                               chain->step, chain->type, (json_int_t)chain->count,
+                                               chain->repeats));
+    }
+    return array;
+}
+
+void ms_write_heap_html(FILE *out, const struct ms_heap_report *report)
+{
+    const struct ms_findings *findings = report->findings;
+    const struct ms_census *census = findings->census;
+    json_t *listed = json_array();
+    json_t *reasons = json_array();
+    ms_vec_each(row, findings->earlier ? &findings->growers : &findings->holders)
+        json_array_append_new(listed, json_integer(row->holding));
+    ms_vec_each(row, &findings->suspects)
+        json_array_append_new(reasons, ms_json_label(ms_suspect_text(row->suspect)));
+    json_t *facts = json_pack(
+        "{so so so so so so so so}", "report", ms_heap_json(report), "holdings",
+        holdings_json(findings), "chains", chains_json(census), "listed", listed, "reasons",
+        reasons, "cost", ms_json_label(ms_heap_cost_text(census)), "fragmentation",
+        ms_json_label(ms_fragmentation_text(&census->resident)), "comparison",
+        ms_json_label(findings->earlier ? ms_heap_comparison_text(findings) : NULL));
+
+    ms_autofree char *title = ms_format("heap of %s", census->command);
+    ms_page_begin(out, title, ms_heap_page_body, facts);
+    ms_page_end(out, ms_heap_page_script);
+}

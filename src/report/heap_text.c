@@ -1,0 +1,234 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/text.h"
+#include "memspy/report/heap.h"
+#include "memspy/report/table.h"
+
+#define FUNCTIONS_SHOWN 5
+/* Less than this is the noise of any running program. */
+#define CHANGE_MIN 1024
+
+struct figure {
+    char text[32];
+};
+
+static uint64_t magnitude(int64_t number)
+{
+    return number < 0 ? -(uint64_t)number : (uint64_t)number;
+}
+
+static const char *sign_of(int64_t number)
+{
+    return number < 0 ? "-" : number ? "+" : "";
+}
+
+static struct figure size_change(int64_t bytes)
+{
+    struct figure figure;
+    snprintf(figure.text, sizeof(figure.text), "%s%s", sign_of(bytes),
+             ms_size_text(magnitude(bytes)).text);
+    return figure;
+}
+
+static struct figure count_change(int64_t count)
+{
+    struct figure figure;
+    snprintf(figure.text, sizeof(figure.text), "%s%s", sign_of(count),
+             ms_count_text(magnitude(count)).text);
+    return figure;
+}
+
+static void write_heading(FILE *out, const struct ms_findings *findings)
+{
+    const struct ms_census *census = findings->census;
+    fprintf(out, "Process %d, Python %s: %s\n%s objects at %s on %s%s%s\n", census->pid,
+            census->python_version, census->command, ms_count_text(census->objects).text,
+            ms_date_text(census->date, MS_DATE_FORMAT " %Z").text, census->host,
+            census->is_approximate ? " (approximate)" : "", census->is_partial ? " (partial)" : "");
+    ms_autofree char *comparison = findings->earlier ? ms_heap_comparison_text(findings) : NULL;
+    if (comparison)
+        fprintf(out, "%s\n", comparison);
+}
+
+static void write_part(FILE *out, const struct ms_findings *findings, uint64_t bytes,
+                       uint64_t before)
+{
+    fprintf(out, "%10s  %3.0f%%  ", ms_size_text(bytes).text,
+            ms_percent(bytes, findings->census->resident.total));
+    if (findings->earlier)
+        fprintf(out, "%10s  ", size_change((int64_t)(bytes - before)).text);
+}
+
+static void write_resident(FILE *out, const struct ms_findings *findings)
+{
+    const struct ms_resident *now = &findings->census->resident;
+    const struct ms_resident *before = findings->earlier ? &findings->earlier->resident : now;
+    fputc('\n', out);
+    write_part(out, findings, now->total, before->total);
+    fputs("Resident size\n", out);
+    write_part(out, findings, now->python_objects, before->python_objects);
+    fputs("  Python objects\n", out);
+    write_part(out, findings, now->allocator_free, before->allocator_free);
+    fprintf(out, "  free in allocators: %s in Python's, %s in malloc\n",
+            ms_size_text(now->python_allocator_free).text, ms_size_text(now->malloc_free).text);
+    write_part(out, findings, now->native_heap, before->native_heap);
+    fputs("  native heap in use\n", out);
+    write_part(out, findings, now->files, before->files);
+    fputs("  files\n", out);
+    write_part(out, findings, now->other, before->other);
+    fprintf(out, "  other, with %s of stacks", ms_size_text(now->stacks).text);
+    if (now->shared_memory)
+        fprintf(out, " and %s of shared memory", ms_size_text(now->shared_memory).text);
+    fputc('\n', out);
+    ms_autofree char *fragmentation = ms_fragmentation_text(now);
+    if (fragmentation)
+        fprintf(out, "%s\n", fragmentation);
+}
+
+static void write_types(FILE *out, const struct ms_heap_report *report)
+{
+    const struct ms_census *census = report->findings->census;
+    uint64_t rest = 0;
+    fprintf(out, "\n%10s  %13s  TYPE\n", "BYTES", "COUNT");
+    for (size_t i = 0; i < census->types.count; i++) {
+        const struct ms_type_total *type = &census->types.items[i];
+        if (i < report->rows)
+            fprintf(out, "%10s  %13s  %s\n", ms_size_text(type->bytes).text,
+                    ms_count_text(type->count).text, type->name);
+        else
+            rest += type->bytes;
+    }
+    if (census->types.count > report->rows)
+        fprintf(out, "%10s  %13s  and %zu more\n", ms_size_text(rest).text, "",
+                census->types.count - report->rows);
+}
+
+static bool write_type_change(FILE *out, const struct ms_type_row *row, bool is_first)
+{
+    if (is_first)
+        fprintf(out, "\n%10s  %13s  %10s  %13s  TYPE\n", "GROWTH", "IN COUNT", "BYTES", "COUNT");
+    fprintf(out, "%10s  %13s  %10s  %13s  %s\n", size_change(row->bytes_change).text,
+            count_change(row->count_change).text, ms_size_text(row->total.bytes).text,
+            ms_count_text(row->total.count).text, row->total.name);
+    return false;
+}
+
+/* The largest gains, and then a few of the largest losses. */
+static void write_type_changes(FILE *out, const struct ms_heap_report *report)
+{
+    const struct ms_findings *findings = report->findings;
+    bool is_first = true;
+    for (size_t i = 0; i < findings->types.count; i++) {
+        const struct ms_type_row *row = &findings->types.items[i];
+        if (row->bytes_change > 0
+                ? i < report->rows
+                : row->bytes_change <= -CHANGE_MIN && findings->types.count - i <= report->rows / 3)
+            is_first = write_type_change(out, row, is_first);
+    }
+    if (is_first)
+        fputs("\nNo type grew.\n", out);
+}
+
+static void write_holder(FILE *out, const struct ms_census *census, const struct ms_holder_row *row)
+{
+    const struct ms_holding *holding = &census->holdings.items[row->holding];
+    const char *type = census->chains.items[holding->chain].type;
+    ms_autofree char *path = ms_path_text(census, holding->chain);
+    bool names_type = strcmp(type, "root") != 0 && strcmp(type, "thread") != 0;
+    fprintf(out, "%10s  %s", ms_size_text(holding->bytes).text, path);
+    if (holding->count > 1)
+        fprintf(out, "  %s × %s", ms_count_text(holding->count).text, type);
+    else if (names_type)
+        fprintf(out, "  %s", type);
+    const struct ms_holding *bulk = &census->holdings.items[row->bulk];
+    if (row->bulk)
+        fprintf(out, "%s mostly %s × %s", names_type ? "," : " ", ms_count_text(bulk->count).text,
+                census->chains.items[bulk->chain].type);
+    fputc('\n', out);
+}
+
+static void write_holders(FILE *out, const struct ms_heap_report *report)
+{
+    const struct ms_findings *findings = report->findings;
+    const ms_holder_rows *rows = findings->earlier ? &findings->growers : &findings->holders;
+    size_t count = MS_MIN(rows->count, report->rows);
+    while (findings->earlier && count && rows->items[count - 1].change < CHANGE_MIN)
+        count--;
+    if (count)
+        fprintf(out, "\n%s%10s  HOLDER\n", findings->earlier ? "    GROWTH  " : "", "RETAINED");
+    else if (findings->earlier)
+        fputs("\nNo holder grew.\n", out);
+    for (size_t i = 0; i < count; i++) {
+        if (findings->earlier)
+            fprintf(out, "%10s  ", size_change(rows->items[i].change).text);
+        write_holder(out, findings->census, &rows->items[i]);
+    }
+}
+
+static void write_suspects(FILE *out, const struct ms_heap_report *report)
+{
+    const struct ms_findings *findings = report->findings;
+    if (findings->census->was_searched_for_leaks)
+        fputs(findings->suspects.count ? "\nSuspected leaks in C extensions:\n"
+                                       : "\nNo leak seen in C extensions.\n",
+              out);
+    for (size_t i = 0; i < MS_MIN(findings->suspects.count, report->rows); i++) {
+        const struct ms_suspect_row *row = &findings->suspects.items[i];
+        const struct ms_suspect *suspect = row->suspect;
+        ms_autofree char *reason = ms_suspect_text(suspect);
+        fprintf(out, "  %s: %s × %s", ms_suspect_kind_name(suspect->kind),
+                ms_count_text(suspect->count).text, suspect->type);
+        if (row->change)
+            fprintf(out, " (%s)", count_change(row->change).text);
+        fprintf(out, ", holding %s; confidence %s\n    %s.\n", ms_size_text(suspect->bytes).text,
+                ms_confidence_name(row->confidence), reason);
+        for (size_t j = 0; j < MS_MIN(suspect->functions.count, FUNCTIONS_SHOWN); j++) {
+            const struct ms_suspect_function *function = &suspect->functions.items[j];
+            fprintf(out, "    %s of %s (%s)\n", ms_count_text(function->count).text, function->name,
+                    function->file);
+        }
+    }
+}
+
+static void write_chains(FILE *out, const struct ms_heap_report *report)
+{
+    const struct ms_census *census = report->findings->census;
+    const struct ms_type_total *type = report->explained;
+    uint64_t rest = type->count;
+    fprintf(out, "\n%s × %s take %s.\n", ms_count_text(type->count).text, type->name,
+            ms_size_text(type->bytes).text);
+    if (!report->chains.count) {
+        fputs("They are parts of other objects, and have no chains of their own.\n", out);
+        return;
+    }
+    fprintf(out, "\n%13s  SHORTEST CHAIN FROM A ROOT\n", "COUNT");
+    for (size_t i = 0; i < MS_MIN(report->chains.count, report->rows); i++) {
+        const struct ms_chain *chain = &census->chains.items[report->chains.items[i]];
+        ms_autofree char *path = ms_path_text(census, report->chains.items[i]);
+        fprintf(out, "%13s  %s\n", ms_count_text(chain->count).text, path);
+        rest -= MS_MIN(rest, chain->count);
+    }
+    if (rest)
+        fprintf(out, "%13s  by other chains\n", ms_count_text(rest).text);
+}
+
+void ms_write_heap_text(FILE *out, const struct ms_heap_report *report)
+{
+    const struct ms_findings *findings = report->findings;
+    ms_autofree char *cost = ms_heap_cost_text(findings->census);
+    write_heading(out, findings);
+    if (report->explained) {
+        write_chains(out, report);
+    } else {
+        write_resident(out, findings);
+        (findings->earlier ? write_type_changes : write_types)(out, report);
+        write_holders(out, report);
+        write_suspects(out, report);
+    }
+    fputc('\n', out);
+    ms_vec_each(note, &findings->census->notes)
+        fprintf(out, "%s\n", *note);
+    fprintf(out, "%s\n", cost);
+}

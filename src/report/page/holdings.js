@@ -1,0 +1,141 @@
+// The holders of a heap as a tree, and how its boxes look.
+/* exported growHoldings, pathOf, formatChange, formatCount, HoldingLook, HOLDING_COLOURS */
+
+/** @typedef {[owner: number, step: string, type: string, count: number, repeats: boolean]} Chain */
+/** @typedef {[parent: number, chain: number, count: number, bytes: number, change: number]} HoldingRow */
+
+/**
+ * @typedef {object} Holding
+ * @property {Holding | null} parent
+ * @property {Holding[]} children
+ * @property {number} depth
+ * @property {number} size
+ * @property {number} change
+ * @property {number} count
+ * @property {number} chain
+ * @property {string} type
+ * @property {string} path
+ * @property {string} label the part of the path that follows its parent's
+ */
+
+const HOLDING_COLOURS = {
+  user: "Instances",
+  standard: "Containers",
+  library: "Data",
+  native: "Code",
+  none: "Roots",
+};
+const CONTAINERS = /^(dict|list|tuple|set|frozenset|frozendict|collections\..*)$/;
+const PLAIN_DATA = /^(str|bytes|bytearray|int|float|array\.array|numpy\.ndarray)$/;
+const ROOTS = /^(root|module|thread)$/;
+
+/**
+ * @param {Chain[]} chains
+ * @param {number} chain
+ * @param {number} from the chain whose steps are left out, if it is an ancestor
+ */
+function pathOf(chains, chain, from = 0) {
+  let path = chains[chain][4] ? " (and deeper)" : "";
+  for (let at = chain; at && at !== from; at = chains[at][0]) path = chains[at][1] + path;
+  return path;
+}
+
+/** @param {number} count */
+function formatCount(count) {
+  return count.toLocaleString("en");
+}
+
+/**
+ * @param {number} change
+ * @param {(amount: number) => string} format
+ */
+function formatChange(change, format = formatBytes) {
+  return `${change < 0 ? "−" : change ? "+" : ""}${format(Math.abs(change))}`;
+}
+
+/**
+ * @param {HoldingRow[]} rows
+ * @param {Chain[]} chains
+ */
+function growHoldings(rows, chains) {
+  /** @type {Holding[]} */
+  const holdings = [];
+  for (const [above, chain, count, size, change] of rows) {
+    const parent = holdings[above] ?? null;
+    const label = parent ? pathOf(chains, chain, parent.chain).replace(/^ → /, "") : "all";
+    const depth = parent ? parent.depth + 1 : 0;
+    const [type, path] = [chains[chain][2], parent ? pathOf(chains, chain) : "all objects"];
+    holdings.push({ parent, children: [], depth, size, change, count, chain, type, path, label });
+    parent?.children.push(holdings[holdings.length - 1]);
+  }
+  for (const { children } of holdings) children.sort((a, b) => b.size - a.size);
+  return holdings;
+}
+
+class HoldingLook {
+  /** @type {((holding: Holding) => boolean) | null} */
+  marks = null;
+
+  /** @param {boolean} compares */
+  constructor(compares) {
+    this.compares = compares;
+  }
+
+  /**
+   * @param {Holding} holding
+   * @param {{zoomed: Holding}} graph
+   * @returns {[colour: string, strength: number]}
+   */
+  colourOf(holding, { zoomed }) {
+    const { type, change, size, chain } = holding;
+    if (this.marks?.(holding)) return ["match", 1];
+    const fading = this.marks || holding.depth < zoomed.depth ? 0.4 : 1;
+    const share = Math.min(Math.abs(change) / size, 1);
+    if (this.compares && share < 0.005) return ["none", fading];
+    if (this.compares) return [change > 0 ? "slower" : "faster", fading * (0.35 + 0.65 * share)];
+    const strength = fading * (1 - (chain % 4) * 0.05);
+    if (ROOTS.test(type)) return ["none", fading];
+    if (CONTAINERS.test(type)) return ["standard", strength];
+    if (PLAIN_DATA.test(type)) return ["library", strength];
+    return [type.includes(".") ? "user" : "native", strength];
+  }
+
+  /** @param {Holding} holding */
+  kindOf({ type, count }) {
+    if (count > 1) return `${formatCount(count)} × ${type}`;
+    return type === "root" ? "" : type;
+  }
+
+  /**
+   * @param {Holding} holding
+   * @returns {[name: string, remark: string]}
+   */
+  labelOf(holding) {
+    const repeatsType = holding.label === holding.type;
+    return repeatsType ? [this.kindOf(holding), ""] : [holding.label, this.kindOf(holding)];
+  }
+
+  /**
+   * @param {Holding} holding
+   * @param {Holding} root
+   */
+  describe(holding, root) {
+    const { path, size, change } = holding;
+    const lines = [
+      make("div", "name", path),
+      make("div", "", `${formatBytes(size)} retained · ${formatPercent(size / root.size)}`),
+      make("div", "place", this.kindOf(holding)),
+    ];
+    if (this.compares && change)
+      lines.push(make("div", change > 0 ? "slower" : "faster", formatChange(change)));
+    return lines;
+  }
+
+  nothing() {
+    return "No objects were found.";
+  }
+
+  isCostly() {
+    return false;
+  }
+}

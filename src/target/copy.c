@@ -1,0 +1,219 @@
+#include "memspy/target/copy.h"
+
+#include <string.h>
+
+#define FILL_SIZE ((uint64_t)4 << 20)
+#define SPANS_AT_ONCE 256
+#define SPARE_PAGES 8192
+#define REGION_PAGES (((size_t)1 << MS_COPY_REGION_SHIFT) / MS_PAGE_SIZE)
+#define SEGMENTS_MAX 8
+
+static uint64_t status_size(const char *status, const char *key)
+{
+    const char *place = status ? strstr(status, key) : NULL;
+    return place ? strtoull(place + strlen(key), NULL, 10) << 10 : 0;
+}
+
+void ms_copy_leave_out(struct ms_copy *copy)
+{
+    ms_page_runs_subtract(&copy->written, &copy->left_out, &copy->runs);
+    copy->pages = 1;
+    copy->next_run = copy->next_address = 0;
+}
+
+int ms_copy_plan(struct ms_copy *copy, struct ms_process *process, struct ms_range wanted_whole,
+                 struct ms_error *err)
+{
+    if (ms_maps_read(&copy->maps, process, err) < 0 ||
+        ms_pagemap_read(process, &copy->maps, wanted_whole, &copy->written, err) < 0)
+        return -1;
+    ms_autofree char *status = ms_process_read_file(process, "status", NULL);
+    copy->resident = (struct ms_kernel_resident){status_size(status, "\nRssAnon:"),
+                                                 status_size(status, "\nRssFile:"),
+                                                 status_size(status, "\nRssShmem:")};
+    ms_copy_leave_out(copy);
+    return 0;
+}
+
+uint64_t ms_copy_size(const struct ms_copy *copy)
+{
+    return ms_page_runs_size(&copy->runs, MS_PAGE_ABSENT);
+}
+
+void ms_copy_make_room(struct ms_copy *copy, struct ms_process *process,
+                       const struct ms_space *space)
+{
+    size_t pages = ms_copy_size(copy) / MS_PAGE_SIZE;
+    ms_space_free(copy->words);
+    copy->room = pages + pages / 4 + SPARE_PAGES;
+    copy->words = ms_space_new(space, uint64_t, copy->room * MS_PAGE_WORDS);
+    for (size_t page = 0; page <= pages && !space->spill_folder; page++)
+        ((volatile uint64_t *)copy->words)[page * MS_PAGE_WORDS] = 0;
+    /* These may have to come from a disk. */
+    ms_vec_each(run, &copy->runs) {
+        for (uint64_t page = run->start;
+             page < run->end && (run->state == MS_PAGE_OF_FILE || run->state == MS_PAGE_SWAPPED);
+             page += MS_PAGE_SIZE)
+            ms_peek(&process->gentle_reader, page, &(char){0}, 1);
+    }
+}
+
+bool ms_copy_has_room(const struct ms_copy *copy)
+{
+    return ms_copy_size(copy) / MS_PAGE_SIZE < copy->room;
+}
+
+/* A page that has gone meanwhile gives zeros. */
+static void read_spans(struct ms_reader *reader, const struct ms_span *spans, size_t count)
+{
+    size_t got = reader->gather(reader, spans, count);
+    for (const struct ms_span *span = spans; span < spans + count; span++) {
+        if (got < span->size) {
+            memset(span->into, 0, span->size);
+            ms_copy_readable(reader, span->address, span->into, span->size);
+        }
+        got -= MS_MIN(got, span->size);
+    }
+}
+
+bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
+{
+    struct ms_span own[SPANS_AT_ONCE];
+    size_t count = 0;
+    for (uint64_t left = FILL_SIZE;
+         left && count < SPANS_AT_ONCE && copy->next_run < copy->runs.count;) {
+        const struct ms_page_run *run = &copy->runs.items[copy->next_run];
+        uint64_t start = MS_MAX(run->start, copy->next_address);
+        struct ms_span span = {start, MS_MIN(run->end - start, left),
+                               copy->words + copy->pages * MS_PAGE_WORDS};
+        if (run->state == MS_PAGE_OWN)
+            own[count++] = span;
+        else
+            read_spans(&process->gentle_reader, &span, 1);
+        left -= span.size;
+        copy->pages += span.size / MS_PAGE_SIZE;
+        copy->next_address = start + span.size;
+        copy->next_run += copy->next_address == run->end;
+    }
+    read_spans(&process->reader, own, count);
+    return copy->next_run < copy->runs.count;
+}
+
+/* Reading any other file could bring it into memory, or upset a device. */
+static bool is_of_library(const struct ms_maps *maps, const struct ms_mapping *mapping)
+{
+    size_t index = (size_t)(mapping - maps->mappings.items);
+    size_t end = MS_MIN(index + SEGMENTS_MAX, maps->mappings.count);
+    for (size_t i = index - MS_MIN(index, SEGMENTS_MAX); i < end; i++) {
+        if (maps->mappings.items[i].executable && maps->mappings.items[i].inode == mapping->inode)
+            return true;
+    }
+    return false;
+}
+
+/* @piece is within one page. */
+static bool read_piece(struct ms_copy *copy, struct ms_span piece)
+{
+    size_t slot = ms_copy_slot(copy, piece.address);
+    if (slot < MS_PAGE_WORDS) {
+        const struct ms_mapping *mapping = ms_maps_find(&copy->maps, piece.address);
+        if (!mapping || !mapping->readable || mapping->is_shared ||
+            (mapping->inode && !is_of_library(&copy->maps, mapping)))
+            return false;
+        bool was_left_out = ms_copy_next_written(copy, piece.address) == piece.address;
+        copy->asked_for_left_out |= was_left_out;
+        if (was_left_out || mapping->inode)
+            return copy->source && ms_peek(copy->source, piece.address, piece.into, piece.size);
+    }
+    memcpy(piece.into, (char *)&copy->words[slot] + piece.address % sizeof(uint64_t), piece.size);
+    return true;
+}
+
+static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size_t count)
+{
+    size_t total = 0;
+    for (const struct ms_span *span = spans; span < spans + count; span++) {
+        for (size_t done = 0; done < span->size;) {
+            uint64_t address = span->address + done;
+            size_t size = MS_MIN(span->size - done, MS_PAGE_SIZE - address % MS_PAGE_SIZE);
+            if (!read_piece((struct ms_copy *)reader,
+                            (struct ms_span){address, size, (char *)span->into + done}))
+                return total;
+            done += size;
+            total += size;
+        }
+    }
+    return total;
+}
+
+static void number_pages(struct ms_copy *copy)
+{
+    uint32_t number = 1;
+    copy->page_numbers = ms_alloc(MS_COPY_REGIONS * sizeof(*copy->page_numbers));
+    ms_vec_each(run, &copy->runs) {
+        for (uint64_t page = run->start / MS_PAGE_SIZE;
+             page < run->end / MS_PAGE_SIZE && page / REGION_PAGES < MS_COPY_REGIONS; page++) {
+            uint32_t **region = &copy->page_numbers[page / REGION_PAGES];
+            *region = *region ?: ms_space_new(&(struct ms_space){0}, uint32_t, REGION_PAGES);
+            (*region)[page % REGION_PAGES] = number++;
+        }
+    }
+}
+
+void ms_copy_seal(struct ms_copy *copy, struct ms_reader *source)
+{
+    copy->reader = (struct ms_reader){.gather = gather};
+    copy->source = source;
+    number_pages(copy);
+
+    /* The page of zeros looks like one shared since a fork, but the kernel's figure leaves it out.
+     */
+    bool counts_shared = ms_page_runs_size(&copy->written, MS_PAGE_OWN) +
+                             ms_page_runs_size(&copy->written, MS_PAGE_SHARED) / 2 <=
+                         copy->resident.anonymous;
+    copy->resident_before = ms_alloc((copy->written.count + 1) * sizeof(uint64_t));
+    for (size_t i = 0; i < copy->written.count; i++) {
+        const struct ms_page_run *run = &copy->written.items[i];
+        bool counts = run->state == MS_PAGE_OWN || (run->state == MS_PAGE_SHARED && counts_shared);
+        copy->resident_before[i + 1] =
+            copy->resident_before[i] + (counts ? run->end - run->start : 0);
+    }
+}
+
+static uint64_t resident_below(const struct ms_copy *copy, uint64_t address)
+{
+    size_t count = ms_vec_count_up_to(&copy->written, address);
+    if (!count)
+        return 0;
+    return MS_MIN(copy->resident_before[count], copy->resident_before[count - 1] + address -
+                                                    copy->written.items[count - 1].start);
+}
+
+uint64_t ms_copy_resident(const struct ms_copy *copy, struct ms_range range)
+{
+    return range.start < range.end
+               ? resident_below(copy, range.end) - resident_below(copy, range.start)
+               : 0;
+}
+
+uint64_t ms_copy_next_written(const struct ms_copy *copy, uint64_t address)
+{
+    size_t count = ms_vec_count_up_to(&copy->written, address);
+    if (count && address < copy->written.items[count - 1].end)
+        return address;
+    return count < copy->written.count ? copy->written.items[count].start : UINT64_MAX;
+}
+
+void ms_copy_free(struct ms_copy *copy)
+{
+    for (size_t i = 0; copy->page_numbers && i < MS_COPY_REGIONS; i++)
+        ms_space_give_back(copy->page_numbers[i]);
+    free(copy->page_numbers);
+    free(copy->resident_before);
+    ms_space_give_back(copy->words);
+    ms_maps_free(&copy->maps);
+    ms_vec_free(&copy->written);
+    ms_vec_free(&copy->left_out);
+    ms_vec_free(&copy->runs);
+    *copy = (struct ms_copy){0};
+}

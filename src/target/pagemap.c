@@ -1,0 +1,138 @@
+#include "memspy/target/pagemap.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "memspy/target/arch.h"
+
+#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
+#define ENTRY_OF_FILE (UINT64_C(1) << 61)
+#define ENTRY_SWAPPED (UINT64_C(1) << 62)
+#define ENTRY_PRESENT (UINT64_C(1) << 63)
+#define ENTRIES_AT_ONCE 4096
+#define SMALL_SEGMENT_SIZE ((uint64_t)256 << 10)
+
+/* PAGEMAP_SCAN, which Linux has from 6.7, and older headers lack. */
+struct scan_request {
+    uint64_t size, flags, start, end, walk_end, regions, region_count, pages_max;
+    uint64_t inverted, all_of, any_of, returned;
+};
+#define SCAN_REQUEST _IOWR('f', 16, struct scan_request)
+#define SCAN_PRESENT_OR_SWAPPED 0x18
+
+/* The next page that may be in use, which spares reading about terabytes that are only reserved. */
+static uint64_t skip_absent(int pagemap, uint64_t start, uint64_t end)
+{
+    uint64_t region[3];
+    struct scan_request request = {.size = sizeof(request),
+                                   .start = start,
+                                   .end = end,
+                                   .regions = (uintptr_t)region,
+                                   .region_count = 1,
+                                   .pages_max = 1,
+                                   .any_of = SCAN_PRESENT_OR_SWAPPED,
+                                   .returned = SCAN_PRESENT_OR_SWAPPED};
+    int found = start < end ? ioctl(pagemap, SCAN_REQUEST, &request) : 0;
+    return found < 0 ? start : found ? region[0] : end;
+}
+
+static void add_run(ms_page_runs *runs, struct ms_page_run run)
+{
+    struct ms_page_run *last = runs->count ? ms_vec_last(runs) : NULL;
+    if (last && last->end == run.start && last->state == run.state)
+        last->end = run.end;
+    else if (run.start < run.end && run.state != MS_PAGE_ABSENT)
+        ms_vec_push(runs, run);
+}
+
+static enum ms_page_state state_of(uint64_t entry, enum ms_page_state unwritten)
+{
+    if (entry & ENTRY_OF_FILE || !(entry & (ENTRY_PRESENT | ENTRY_SWAPPED)))
+        return unwritten;
+    if (entry & ENTRY_SWAPPED)
+        return MS_PAGE_SWAPPED;
+    return entry & ENTRY_EXCLUSIVE ? MS_PAGE_OWN : MS_PAGE_SHARED;
+}
+
+static void add_mapping(int pagemap, const struct ms_mapping *mapping, enum ms_page_state unwritten,
+                        ms_page_runs *runs)
+{
+    uint64_t entries[ENTRIES_AT_ONCE];
+    for (uint64_t page = mapping->start; page < mapping->end;) {
+        uint64_t count = MS_MIN((mapping->end - page) / MS_PAGE_SIZE, ENTRIES_AT_ONCE);
+        ssize_t got = pread(pagemap, entries, count * sizeof(*entries),
+                            (off_t)(page / MS_PAGE_SIZE * sizeof(*entries)));
+        if (got < (ssize_t)sizeof(*entries))
+            return;
+        bool is_empty = true;
+        for (size_t i = 0; i < (size_t)got / sizeof(*entries); i++, page += MS_PAGE_SIZE) {
+            enum ms_page_state state = state_of(entries[i], unwritten);
+            is_empty &= state == MS_PAGE_ABSENT;
+            add_run(runs, (struct ms_page_run){page, page + MS_PAGE_SIZE, state});
+        }
+        if (is_empty)
+            page = skip_absent(pagemap, page, mapping->end);
+    }
+}
+
+/* A library's data follows its other segments. */
+static bool is_listed_in_full(const struct ms_maps *maps, const struct ms_mapping *mapping,
+                              struct ms_range wanted_whole)
+{
+    if (!mapping->inode || mapping == maps->mappings.items || mapping[-1].inode != mapping->inode ||
+        mapping[-1].writable)
+        return false;
+    return mapping->end - mapping->start <= SMALL_SEGMENT_SIZE ||
+           (mapping->start < wanted_whole.end && wanted_whole.start < mapping->end);
+}
+
+int ms_pagemap_read(const struct ms_process *process, const struct ms_maps *maps,
+                    struct ms_range wanted_whole, ms_page_runs *ret, struct ms_error *err)
+{
+    ms_autoclose int pagemap = ms_process_open_file(process, "pagemap", O_RDONLY);
+    if (pagemap < 0 && errno == ESRCH)
+        return ms_fail(err, MS_ERR_GONE, "process %d has ended", process->pid);
+    if (pagemap < 0)
+        return ms_fail(err, MS_ERR_DENIED,
+                       "cannot open /proc/%d/pagemap, which tells what to copy: %s%s", process->pid,
+                       strerror(errno),
+                       errno == EACCES ? "; run memspy as root or as the process's user" : "");
+    ret->count = 0;
+    ms_vec_each(mapping, &maps->mappings) {
+        if (mapping->readable && mapping->writable && !mapping->is_shared)
+            add_mapping(pagemap, mapping,
+                        is_listed_in_full(maps, mapping, wanted_whole) ? MS_PAGE_OF_FILE
+                                                                       : MS_PAGE_ABSENT,
+                        ret);
+    }
+    return 0;
+}
+
+void ms_page_runs_subtract(const ms_page_runs *runs, const ms_ranges *holes, ms_page_runs *ret)
+{
+    size_t next = 0;
+    ret->count = 0;
+    ms_vec_each(run, runs) {
+        struct ms_page_run rest = *run;
+        for (; next < holes->count && holes->items[next].start < rest.end; next++) {
+            struct ms_range hole = holes->items[next];
+            add_run(ret,
+                    (struct ms_page_run){rest.start, MS_MAX(hole.start, rest.start), rest.state});
+            rest.start = MS_MIN(MS_MAX(rest.start, hole.end), rest.end);
+            if (hole.end > rest.end)
+                break;
+        }
+        add_run(ret, rest);
+    }
+}
+
+uint64_t ms_page_runs_size(const ms_page_runs *runs, enum ms_page_state state)
+{
+    uint64_t size = 0;
+    ms_vec_each(run, runs)
+        size += state == MS_PAGE_ABSENT || run->state == state ? run->end - run->start : 0;
+    return size;
+}
