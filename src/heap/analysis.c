@@ -120,7 +120,7 @@ static void note_flaws(const struct ms_population *population, const struct ms_r
                        "Some objects are in an allocator that memspy does not know, such as "
                        "jemalloc. They are "
                        "found through references alone, and its other memory counts as other.");
-    if (specimen->copy.asked_for_left_out) {
+    if (specimen->was_read_late) {
         ms_census_note(
             census,
             "A table of references was taken for plain data, and read only after the pause.");

@@ -65,8 +65,23 @@ static void count_reference(struct ms_referee *referee, uint64_t address,
     }
     counting->found++;
     /* C code often keeps a pointer back to its object, without a reference. */
-    if (!is_guess || object != counting->owner)
-        population->unexplained[object] -= population->unexplained[object] > INT32_MIN;
+    if (is_guess && object == counting->owner)
+        return;
+    population->unexplained[object] -= population->unexplained[object] > INT32_MIN;
+    if (is_guess)
+        population->guesses[object] += population->guesses[object] < UINT8_MAX;
+}
+
+/* The table of interned strs does not count its references, so those seem to have too many. */
+static void dismiss_needless_guesses(struct ms_population *population)
+{
+    for (uint32_t object = 0; object < population->count; object++) {
+        uint8_t guesses = population->guesses[object];
+        if (guesses && guesses < UINT8_MAX && population->unexplained[object] + guesses <= 0 &&
+            !(population->marks[object] & (MS_MARK_IMMORTAL | MS_MARK_DEFERRED)) &&
+            ms_type_of(population, object)->shape != MS_SHAPE_STR)
+            population->marks[object] |= MS_MARK_SETTLED;
+    }
 }
 
 void ms_counts_explain(struct ms_population *population)
@@ -75,6 +90,7 @@ void ms_counts_explain(struct ms_population *population)
     for (; counting.owner < population->count; counting.owner++)
         ms_referents_visit(population, counting.owner, &counting.referee);
     population->references = counting.found;
+    dismiss_needless_guesses(population);
 
     ms_map_each(entry, &counting.buffer_owners) {
         uint64_t size = ms_allocation_at(&population->allocations, entry->key).size;

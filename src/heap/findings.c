@@ -122,6 +122,29 @@ static bool deserves_row(const struct ms_census *census, uint32_t number)
     return ms_chain_owner(census, holding->chain) != parent->chain;
 }
 
+struct standing {
+    bool may_be_listed;
+    bool passes_through;
+    bool is_link; /* of a linked list or a tree, for which its first object stands */
+    uint32_t bulk;
+};
+
+static void find_links(const struct ms_census *census, struct standing *standings)
+{
+    const struct ms_chain *chains = census->chains.items;
+    for (size_t i = census->holdings.count; i-- > 1;) {
+        const struct ms_holding *holding = &census->holdings.items[i];
+        const struct ms_holding *parent = &census->holdings.items[holding->parent];
+        bool leads_round = chains[holding->chain].repeats || standings[i].is_link;
+        standings[i].is_link = leads_round && chains[holding->chain].type == chains[parent->chain].type;
+        if (!standings[i].is_link)
+            continue;
+        standings[holding->parent].is_link = true;
+        if (holding->bytes > parent->bytes / 2)
+            standings[holding->parent].bulk = standings[i].bulk ?: (uint32_t)i;
+    }
+}
+
 struct weighed_row {
     int64_t weight;
     struct ms_holder_row row;
@@ -139,23 +162,19 @@ static void list_holders(const struct ms_findings *findings, const int64_t *weig
 {
     const struct ms_census *census = findings->census;
     const struct ms_holding *holdings = census->holdings.items;
-    struct standing {
-        bool may_be_listed;
-        bool passes_through;
-        uint32_t bulk;
-    };
     ms_autofree struct standing *standings = ms_alloc(census->holdings.count * sizeof(*standings));
     MS_VEC(struct weighed_row) rows = {0};
     standings[0].may_be_listed = true;
+    find_links(census, standings);
     for (uint32_t i = 1; i < census->holdings.count; i++) {
         struct standing *parent = &standings[holdings[i].parent];
-        standings[i].may_be_listed = parent->may_be_listed &&
+        standings[i].may_be_listed = parent->may_be_listed && !standings[i].is_link &&
                                      holdings[holdings[i].parent].count <= 1 &&
                                      deserves_row(census, i);
         parent->passes_through |=
             standings[i].may_be_listed &&
             (double)weights[i] >= PASSING_SHARE * (double)weights[holdings[i].parent];
-        if (holdings[i].count > 1 && weights[i] > weights[holdings[i].parent] / 2)
+        if (!parent->bulk && holdings[i].count > 1 && weights[i] > weights[holdings[i].parent] / 2)
             parent->bulk = i;
     }
     for (uint32_t i = 1; i < census->holdings.count; i++) {

@@ -80,13 +80,19 @@ static uint64_t place_in(struct ms_population *population, struct ms_allocation 
     return 0;
 }
 
+/* Its count is 0, or from 3.14 a link to another of its type. A table of types is neither. */
 bool ms_population_is_dead(struct ms_population *population, struct ms_allocation block)
 {
+    const struct ms_layout *layout = population->layout;
     struct ms_heap_type *type;
     uint64_t address = place_in(population, block, &type);
-    return address && !count_of(population, address).references &&
-           (type->prefix || type->shape != MS_SHAPE_PLAIN ||
-            !ms_copy_word(population->copy, address));
+    if (!address)
+        return false;
+    if (ms_has(layout->object_local_count))
+        return !(uint32_t)ms_copy_word(population->copy, address + layout->object_local_count) &&
+               !(ms_copy_word(population->copy, address + layout->object_shared_count) >> SHARED_COUNT_SHIFT);
+    uint64_t link = ms_copy_word(population->copy, address);
+    return !link || (type_at(population, link) == type && !count_of(population, link).references);
 }
 
 static void *moved(const struct ms_population *population, void *array, size_t item_size)
@@ -105,6 +111,7 @@ static void make_room(struct ms_population *population, size_t room)
     population->type_numbers = moved(population, population->type_numbers, sizeof(uint32_t));
     population->sizes = moved(population, population->sizes, sizeof(uint32_t));
     population->unexplained = moved(population, population->unexplained, sizeof(int32_t));
+    population->guesses = moved(population, population->guesses, sizeof(uint8_t));
     population->marks = moved(population, population->marks, sizeof(uint8_t));
 }
 
@@ -131,12 +138,24 @@ static bool starts_with_pointer(struct ms_population *population, uint64_t addre
            word % sizeof(uint64_t) == 0 && type_at(population, word);
 }
 
+/* Text that is shorter than its block leaves the type of an earlier object standing after it. */
+static bool has_sound_header(const struct ms_population *population, const struct ms_heap_type *type,
+                             uint64_t address, struct count count)
+{
+    const struct ms_copy *copy = population->copy;
+    int64_t header_size = population->layout->gc_header_size;
+    uint64_t next = ms_has(header_size) && type->flags & MS_TYPE_HAS_GC
+                        ? ms_copy_word(copy, address - header_size) & ~(uint64_t)GC_LINK_FLAGS
+                        : 0;
+    return (!next || ms_copy_has(copy, next)) && (size_t)count.references <= copy->pages * MS_PAGE_WORDS;
+}
+
 static void add_from_block(struct ms_population *population, struct ms_allocation block)
 {
     struct ms_heap_type *type;
     uint64_t address = place_in(population, block, &type);
     struct count count = address ? count_of(population, address) : (struct count){0};
-    if (!count.references || starts_with_pointer(population, address) ||
+    if (!count.references || !has_sound_header(population, type, address, count) || starts_with_pointer(population, address) ||
         ms_least_size(population, type, address) > block.start + block.size - address)
         return;
     size_t slot = ms_copy_slot(population->copy, address);
@@ -243,6 +262,7 @@ void ms_population_forget_places(struct ms_population *population)
     ms_space_free(population->addresses);
     ms_space_free(population->type_numbers);
     ms_space_free(population->unexplained);
+    ms_space_free(population->guesses);
     ms_space_free(population->marks);
     ms_space_free(population->is_object);
     ms_space_free(population->objects_before);

@@ -79,7 +79,7 @@ static void reach_object(struct spreading *spreading, uint32_t object, const str
 static void reach_address(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
 {
     struct spreading *spreading = (struct spreading *)referee;
-    uint32_t object = ms_live_object_at(spreading->reach->population, address);
+    uint32_t object = ms_referent_at(spreading->reach->population, address, step);
     if (object != MS_NO_OBJECT)
         reach_object(spreading, object, step);
 }

@@ -113,7 +113,7 @@ static void visit_deque(const struct visit *visit)
 static uint64_t block_end(const struct visit *visit, uint64_t otherwise)
 {
     struct ms_allocation block =
-        ms_allocation_near(&visit->population->allocations, visit->address - visit->type->prefix);
+        ms_allocation_near(&visit->population->allocations, visit->address);
     return block.start ? block.start + block.size : otherwise;
 }
 
@@ -149,6 +149,14 @@ static void visit_ndarray(const struct visit *visit)
                     &(struct ms_step){MS_STEP_TEXT, .is_unseen = true, .text = any_item.text});
 }
 
+/* The byte after its hash says whether it has one. */
+static void visit_zone(const struct visit *visit)
+{
+    if ((uint8_t)field(visit, visit->layout->object_size + 8))
+        meet(visit, field(visit, visit->type->shape_size - 8),
+             &(struct ms_step){MS_STEP_TEXT, .text = ".tzinfo"});
+}
+
 static void visit_unknown_items(const struct visit *visit)
 {
     const struct ms_heap_type *type = visit->type;
@@ -181,6 +189,8 @@ static void visit_contents(const struct visit *visit, uint32_t object)
     case MS_SHAPE_WEAKREF:
         return meet(visit, field(visit, layout->weakref_callback),
                     &(struct ms_step){MS_STEP_TEXT, .text = ".__callback__"});
+    case MS_SHAPE_TIME:
+        return visit_zone(visit);
     case MS_SHAPE_TYPE:
         return visit_shared_keys(visit);
     case MS_SHAPE_FRAME:

@@ -19,7 +19,7 @@ struct gathering {
 static void gather(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
 {
     struct gathering *gathering = (struct gathering *)referee;
-    uint32_t object = ms_object_at(gathering->reach->population, address);
+    uint32_t object = ms_referent_at(gathering->reach->population, address, step);
     if (object != MS_NO_OBJECT && ms_is_unreached(gathering->reach, object) &&
         (step->is_unseen || !gathering->only_unseen))
         ms_vec_push(&gathering->objects, object);

@@ -47,13 +47,6 @@ static bool void_object_in(struct ms_population *population, struct ms_allocatio
     return false;
 }
 
-static bool lies_in_memory(const struct ms_copy *copy, uint64_t address, uint64_t size)
-{
-    const struct ms_mapping *mapping = ms_maps_find(&copy->maps, address);
-    return mapping &&
-           (size <= mapping->end - address || ms_mapped_chunk_fits(&copy->maps, address, size));
-}
-
 /* With no block to claim, only a budget keeps wrong lengths from making the work endless. */
 static bool can_follow_unclaimed(struct ms_population *population, uint64_t size)
 {
@@ -97,7 +90,7 @@ static uint64_t claim(struct measuring *measuring, uint64_t address, uint64_t co
         return 0;
     /* An aligned block, or one that was never written, has no start near its data. */
     bool is_known = ms_page_use(&population->allocations, address) != MS_USE_UNKNOWN;
-    if (!lies_in_memory(measuring->copy, address, size) ||
+    if (!ms_maps_cover(&measuring->copy->maps, address, size) ||
         (contents == REFERENCES && (is_known || !can_follow_unclaimed(population, size))))
         return give_up(measuring);
     if (!is_known && !ms_maps_find_library_data(&measuring->copy->maps, address))
@@ -205,7 +198,7 @@ static uint64_t bytearray_storage(struct measuring *measuring)
         return claim(measuring, field(measuring, layout->bytearray_bytes), room, 1, DATA);
     uint32_t bytes = ms_live_object_at(population, field(measuring, layout->bytearray_object));
     if (bytes == MS_NO_OBJECT || population->marks[bytes] & MS_MARK_IMMORTAL ||
-        !lies_in_memory(measuring->copy, population->addresses[bytes], room))
+        !ms_maps_cover(&measuring->copy->maps, population->addresses[bytes], room))
         return 0;
     population->marks[bytes] |= MS_MARK_VOID;
     return room + ms_type_of(population, bytes)->basic_size;
@@ -242,9 +235,10 @@ static uint64_t str_storage(struct measuring *measuring)
                                     : claim(measuring, field(measuring, layout->str_data),
                                             text.data_size, 1, DATA);
     uint64_t utf8 = text.is_ascii ? 0 : field(measuring, layout->str_utf8);
-    return size +
-           (utf8 ? claim(measuring, utf8, field(measuring, layout->str_utf8_length) + 1, 1, DATA)
-                 : 0);
+    /* That of a static str is a constant. */
+    if (!utf8 || !ms_maps_cover(&measuring->copy->maps, utf8, 1))
+        return size;
+    return size + claim(measuring, utf8, field(measuring, layout->str_utf8_length) + 1, 1, DATA);
 }
 
 static uint64_t type_storage(struct measuring *measuring)
@@ -308,6 +302,8 @@ uint64_t ms_least_size(const struct ms_population *population, const struct ms_h
     case MS_SHAPE_TUPLE:
     case MS_SHAPE_BYTES:
         return type->shape_size + ms_item_count(population, type, address) * type->item_size;
+    case MS_SHAPE_TIME:
+        return type->shape_size - sizeof(uint64_t);
     default:
         return type->basic_size;
     }
@@ -361,11 +357,11 @@ uint64_t ms_storage_measure(struct ms_population *population, uint32_t object)
     if (population->marks[object] & MS_MARK_VOID)
         return 0;
     struct ms_allocation block =
-        ms_allocation_near(&population->allocations, address - type->prefix);
+        ms_allocation_near(&population->allocations, address);
     uint64_t own_size = own_size_of(&measuring);
-    if (block.start && block.start + block.size >= address + MS_MIN(own_size, type->basic_size))
+    if (block.start && block.start + block.size >= address + MS_MIN(own_size, ms_least_size(population, type, address)))
         own_size = MS_MIN(own_size, block.start + block.size - address);
-    else if (block.start || !lies_in_memory(population->copy, address, own_size) ||
+    else if (block.start || !ms_maps_cover(&population->copy->maps, address, own_size) ||
              (type->item_size == sizeof(uint64_t) && !can_follow_unclaimed(population, own_size)))
         own_size = give_up(&measuring);
 

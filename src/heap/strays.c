@@ -92,15 +92,39 @@ static void reach_immortals(struct strays *strays)
     ms_tier_free(&tier);
 }
 
+struct self_count {
+    struct ms_referee referee;
+    uint64_t address;
+    int32_t count;
+};
+
+static void count_self(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
+{
+    struct self_count *self = (struct self_count *)referee;
+    self->count += address == self->address && step->kind == MS_STEP_GUESSED;
+}
+
+/* A pointer to itself was not counted, but can be a reference, as in a function of ctypes. */
+static bool is_unowned(const struct strays *strays, uint32_t object)
+{
+    struct ms_population *population = strays->population;
+    struct self_count self = {{count_self}, population->addresses[object]};
+    if (!ms_is_unreached(strays->reach, object) || population->unexplained[object] <= 0 ||
+        population->marks[object] & MS_MARK_DEFERRED)
+        return false;
+    if (ms_type_of(population, object)->flags & MS_TYPE_HAS_GC)
+        ms_referents_visit(population, object, &self.referee);
+    return population->unexplained[object] > self.count;
+}
+
 static void reach_unowned(struct strays *strays)
 {
     const struct ms_population *population = strays->population;
     const char *name = ms_census_text(strays->census, "(no owner found)");
     struct ms_tier tier = {0};
     for (uint32_t object = 0; object < population->count; object++) {
-        if (!ms_is_unreached(strays->reach, object) || population->unexplained[object] <= 0 ||
-            population->marks[object] & MS_MARK_DEFERRED)
-            continue;
+        if (!is_unowned(strays, object))
+ continue;
         const struct ms_heap_type *type = ms_type_of(population, object);
         struct finding *finding = finding_of(strays, MS_SUSPECT_REFERENCE, object);
         finding->suspect.count++;

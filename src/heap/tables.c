@@ -11,9 +11,10 @@ uint64_t ms_table_word(const struct ms_population *population, uint64_t address)
     size_t slot = ms_copy_slot(population->copy, address);
     if (slot >= MS_PAGE_WORDS)
         return population->copy->words[slot];
-    return ms_copy_next_written(population->copy, address) == address
-               ? ms_object_word(population->types.objects, address)
-               : 0;
+    if (!ms_copy_left_out(population->copy, address))
+        return 0;
+    population->specimen->was_read_late = true;
+    return ms_object_word(population->types.objects, address);
 }
 
 struct ms_keys ms_keys_at(const struct ms_population *population, uint64_t address)

@@ -47,6 +47,8 @@ static const struct {
     {"weakref.ReferenceType", MS_SHAPE_WEAKREF},
     {"weakref.ProxyType", MS_SHAPE_WEAKREF},
     {"weakref.CallableProxyType", MS_SHAPE_WEAKREF},
+    {"datetime.time", MS_SHAPE_TIME},
+    {"datetime.datetime", MS_SHAPE_TIME},
     {"type", MS_SHAPE_TYPE},
     {"frame", MS_SHAPE_FRAME},
     {"generator", MS_SHAPE_GENERATOR},

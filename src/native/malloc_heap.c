@@ -212,12 +212,5 @@ uint64_t ms_mapped_chunk_size(const uint64_t header[2])
 /* Advice about a part of a chunk, as numpy gives, splits its mapping. */
 bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t size)
 {
-    const struct ms_mapping *mapping = size && size < -page ? ms_maps_find(maps, page) : NULL;
-    for (; mapping && !mapping->inode && mapping->writable; mapping++) {
-        if (size <= mapping->end - page)
-            return true;
-        if (mapping == ms_vec_last(&maps->mappings) || mapping[1].start != mapping->end)
-            break;
-    }
-    return false;
+    return size && ms_maps_cover(maps, page, size) && !ms_maps_find(maps, page)->inode;
 }

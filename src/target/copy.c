@@ -120,9 +120,7 @@ static bool read_piece(struct ms_copy *copy, struct ms_span piece)
         if (!mapping || !mapping->readable || mapping->is_shared ||
             (mapping->inode && !is_of_library(&copy->maps, mapping)))
             return false;
-        bool was_left_out = ms_copy_next_written(copy, piece.address) == piece.address;
-        copy->asked_for_left_out |= was_left_out;
-        if (was_left_out || mapping->inode)
+        if (mapping->inode || ms_copy_left_out(copy, piece.address))
             return copy->source && ms_peek(copy->source, piece.address, piece.into, piece.size);
     }
     memcpy(piece.into, (char *)&copy->words[slot] + piece.address % sizeof(uint64_t), piece.size);
@@ -202,6 +200,11 @@ uint64_t ms_copy_next_written(const struct ms_copy *copy, uint64_t address)
     if (count && address < copy->written.items[count - 1].end)
         return address;
     return count < copy->written.count ? copy->written.items[count].start : UINT64_MAX;
+}
+
+bool ms_copy_left_out(const struct ms_copy *copy, uint64_t address)
+{
+    return !ms_copy_has(copy, address) && ms_copy_next_written(copy, address) == address;
 }
 
 void ms_copy_free(struct ms_copy *copy)

@@ -77,6 +77,18 @@ const struct ms_mapping *ms_maps_find(const struct ms_maps *maps, uint64_t addre
 }
 
 /* What a library's file has no bytes for follows it without a name. */
+bool ms_maps_cover(const struct ms_maps *maps, uint64_t address, uint64_t size)
+{
+    for (const struct ms_mapping *mapping = ms_maps_find(maps, address);
+         mapping && mapping->writable; mapping++) {
+        if (size <= mapping->end - address)
+            return true;
+        if (mapping == ms_vec_last(&maps->mappings) || mapping[1].start != mapping->end)
+            break;
+    }
+    return false;
+}
+
 const struct ms_mapping *ms_maps_find_library_data(const struct ms_maps *maps, uint64_t address)
 {
     const struct ms_mapping *mapping = ms_maps_find(maps, address);

@@ -2,12 +2,14 @@
 
 import array
 import collections
+import datetime
 import gc
 import sys
 
 from common import listen, say
 
 COUNT = 2000
+ZONES = [None, datetime.timezone.utc]
 
 
 class Plain:
@@ -65,6 +67,7 @@ MAKERS = {
     "collections.deque": lambda n: collections.deque([None] * (n % 300)),
     "collections.OrderedDict": lambda n: collections.OrderedDict.fromkeys(range(n % 100)),
     "collections.defaultdict": lambda n: collections.defaultdict(list, {n % 100: None}),
+    "datetime.datetime": lambda n: datetime.datetime(2000, 1, 1, tzinfo=ZONES[n % 2]),
     "generator": lambda n: numbers(n % 100),
     "function": lambda n: lambda: None,
     "__main__.Plain": Plain,

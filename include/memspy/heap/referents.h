@@ -31,3 +31,12 @@ void ms_referents_visit(struct ms_population *population, uint32_t object,
 /* Each word of @range that was copied. */
 void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const struct ms_step *step,
                     struct ms_referee *referee);
+
+/* Once the counts are explained: the object that @step leads to, unless it is no true reference. */
+static inline uint32_t ms_referent_at(const struct ms_population *population, uint64_t address,
+                                      const struct ms_step *step)
+{
+    uint32_t object = ms_object_at(population, address);
+    uint8_t flaws = MS_MARK_VOID | (step->kind == MS_STEP_GUESSED ? MS_MARK_SETTLED : 0);
+    return object == MS_NO_OBJECT || population->marks[object] & flaws ? MS_NO_OBJECT : object;
+}

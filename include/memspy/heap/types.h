@@ -23,6 +23,7 @@ enum ms_shape {
     MS_SHAPE_DEQUE,
     MS_SHAPE_NDARRAY,
     MS_SHAPE_WEAKREF,
+    MS_SHAPE_TIME, /* its last field, the zone, is there only if it has one */
     MS_SHAPE_TYPE,
     MS_SHAPE_FRAME,
     MS_SHAPE_GENERATOR,

@@ -24,7 +24,6 @@ struct ms_copy {
     /* This also gives the constants of libraries and what was left out, by asking @source. */
     struct ms_reader reader;
     struct ms_reader *source;
-    bool asked_for_left_out;
 
     struct ms_maps maps;
     struct ms_kernel_resident resident;
@@ -81,5 +80,7 @@ static inline uint64_t ms_copy_word(const struct ms_copy *copy, uint64_t address
 
 /* How many bytes of @range were in the machine's memory, and the process's own. */
 uint64_t ms_copy_resident(const struct ms_copy *copy, struct ms_range range);
+/* Whether the process has written at @address, and that was not copied. */
+bool ms_copy_left_out(const struct ms_copy *copy, uint64_t address);
 /* The first address from @address on that the process has written, or UINT64_MAX. */
 uint64_t ms_copy_next_written(const struct ms_copy *copy, uint64_t address);

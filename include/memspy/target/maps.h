@@ -28,6 +28,8 @@ void ms_maps_parse(struct ms_maps *maps, char *text);
 void ms_maps_free(struct ms_maps *maps);
 
 const struct ms_mapping *ms_maps_find(const struct ms_maps *maps, uint64_t address);
+/* Whether all of those bytes are writable. They may be in several mappings. */
+bool ms_maps_cover(const struct ms_maps *maps, uint64_t address, uint64_t size);
 /* The mapping of the file whose variables are at @address, or NULL. */
 const struct ms_mapping *ms_maps_find_library_data(const struct ms_maps *maps, uint64_t address);
 
