@@ -5,6 +5,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/heap/counts.h"
+#include "memspy/heap/noise.h"
 #include "memspy/heap/retention.h"
 #include "memspy/heap/storage.h"
 #include "memspy/heap/strays.h"
@@ -172,6 +173,7 @@ void ms_heap_analyse(struct ms_specimen *specimen, const struct ms_analysis_opti
         note_partial(census,
                      ms_strdup("The list of threads makes no sense, so no holder has a name."));
     tell(options, "Counting references", population.count);
+    ms_noise_find(&population);
     ms_counts_explain(&population);
     ms_storage_settle(&population);
     ms_roots_find_outside(&roots, &population);

@@ -136,7 +136,8 @@ static void find_links(const struct ms_census *census, struct standing *standing
         const struct ms_holding *holding = &census->holdings.items[i];
         const struct ms_holding *parent = &census->holdings.items[holding->parent];
         bool leads_round = chains[holding->chain].repeats || standings[i].is_link;
-        standings[i].is_link = leads_round && chains[holding->chain].type == chains[parent->chain].type;
+        standings[i].is_link =
+            leads_round && chains[holding->chain].type == chains[parent->chain].type;
         if (!standings[i].is_link)
             continue;
         standings[holding->parent].is_link = true;

@@ -1,6 +1,7 @@
 /* Searches all memory that is no object for references, the likeliest holders first. */
 #include "memspy/base/text.h"
 #include "memspy/heap/frames.h"
+#include "memspy/heap/noise.h"
 #include "memspy/heap/roots.h"
 
 #define SMALL_KEYS_SIZE_MAX 256
@@ -13,7 +14,7 @@ struct search {
     struct ms_tier *tier;
     const char *name;
     const char *type;
-    bool has_stale_words; /* as a stack has */
+    bool has_stale_words; /* as a stack has, and the interpreter's free lists */
 };
 
 static void offer(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
@@ -32,7 +33,7 @@ static void offer(struct ms_referee *referee, uint64_t address, const struct ms_
     population->unexplained[object] -= !is_uncounted;
     if (!(*marks & MS_MARK_ROOTED))
         ms_tier_add(search->tier, search->name, search->type, object,
-                    step == &guessed ? NULL : step);
+                    step->kind == MS_STEP_GUESSED ? NULL : step);
     *marks |= MS_MARK_ROOTED;
 }
 
@@ -107,7 +108,7 @@ static void begin_library(struct search *search, const struct ms_mapping *librar
         ms_maps_find_library_data(&search->population->copy->maps, runtime->address);
     ms_autofree char *name = ms_format("(static data of %s)", ms_basename(library->path));
     bool is_interpreter = ms_range_holds(runtime->code, library->start) || library == of_runtime;
-    begin(search, is_interpreter ? "(the interpreter)" : name, false);
+    begin(search, is_interpreter ? "(the interpreter)" : name, is_interpreter);
 }
 
 static void search_pages(struct search *search, enum place place)
@@ -141,13 +142,15 @@ void ms_roots_find_outside(struct ms_roots *roots, struct ms_population *populat
         ms_frame_visit_temporaries(population, frame->address, &search.referee);
     }
     ms_vec_each(record, &roots->records) {
-        begin(&search, record->name, false);
+        begin(&search, record->name, true);
         search.type = record->type;
         search_range(&search, record->range);
     }
     search_pages(&search, LIBRARIES);
     search_blocks(&search);
     search_pages(&search, OTHER_MEMORY);
+    begin(&search, "(fields of C objects)", true);
+    ms_noise_visit(population, &search.referee);
     search_pages(&search, STACKS);
     ms_vec_each(regs, &population->specimen->registers) {
         for (int number = 0; number < MS_REG_COUNT; number++)

@@ -90,7 +90,8 @@ bool ms_population_is_dead(struct ms_population *population, struct ms_allocatio
         return false;
     if (ms_has(layout->object_local_count))
         return !(uint32_t)ms_copy_word(population->copy, address + layout->object_local_count) &&
-               !(ms_copy_word(population->copy, address + layout->object_shared_count) >> SHARED_COUNT_SHIFT);
+               !(ms_copy_word(population->copy, address + layout->object_shared_count) >>
+                 SHARED_COUNT_SHIFT);
     uint64_t link = ms_copy_word(population->copy, address);
     return !link || (type_at(population, link) == type && !count_of(population, link).references);
 }
@@ -139,15 +140,16 @@ static bool starts_with_pointer(struct ms_population *population, uint64_t addre
 }
 
 /* Text that is shorter than its block leaves the type of an earlier object standing after it. */
-static bool has_sound_header(const struct ms_population *population, const struct ms_heap_type *type,
-                             uint64_t address, struct count count)
+static bool has_sound_header(const struct ms_population *population,
+                             const struct ms_heap_type *type, uint64_t address, struct count count)
 {
     const struct ms_copy *copy = population->copy;
     int64_t header_size = population->layout->gc_header_size;
     uint64_t next = ms_has(header_size) && type->flags & MS_TYPE_HAS_GC
                         ? ms_copy_word(copy, address - header_size) & ~(uint64_t)GC_LINK_FLAGS
                         : 0;
-    return (!next || ms_copy_has(copy, next)) && (size_t)count.references <= copy->pages * MS_PAGE_WORDS;
+    return (!next || ms_copy_has(copy, next)) &&
+           (size_t)count.references <= copy->pages * MS_PAGE_WORDS;
 }
 
 static void add_from_block(struct ms_population *population, struct ms_allocation block)
@@ -155,7 +157,8 @@ static void add_from_block(struct ms_population *population, struct ms_allocatio
     struct ms_heap_type *type;
     uint64_t address = place_in(population, block, &type);
     struct count count = address ? count_of(population, address) : (struct count){0};
-    if (!count.references || !has_sound_header(population, type, address, count) || starts_with_pointer(population, address) ||
+    if (!count.references || !has_sound_header(population, type, address, count) ||
+        starts_with_pointer(population, address) ||
         ms_least_size(population, type, address) > block.start + block.size - address)
         return;
     size_t slot = ms_copy_slot(population->copy, address);

@@ -217,7 +217,8 @@ static void visit_fields(const struct visit *visit)
     for (int64_t offset = type->fields_start; offset + 8 <= end; offset += 8) {
         uint64_t word = field(visit, offset);
         if (word < MS_PAGE_SIZE || offset == type->weak_offset || offset == type->dict_offset ||
-            offset == borrowed)
+            offset == borrowed ||
+            (offset / 8 < MS_JUDGED_WORDS && type->noisy_words >> offset / 8 & 1))
             continue;
         const char *text =
             type->field_steps && offset < type->fields_end ? type->field_steps[offset / 8] : NULL;

@@ -356,11 +356,13 @@ uint64_t ms_storage_measure(struct ms_population *population, uint32_t object)
                                   object,     address,          type};
     if (population->marks[object] & MS_MARK_VOID)
         return 0;
-    struct ms_allocation block =
-        ms_allocation_near(&population->allocations, address);
+    struct ms_allocation block = ms_allocation_near(&population->allocations, address);
     uint64_t own_size = own_size_of(&measuring);
-    if (block.start && block.start + block.size >= address + MS_MIN(own_size, ms_least_size(population, type, address)))
-        own_size = MS_MIN(own_size, block.start + block.size - address);
+    if (block.start && block.start + block.size >=
+                           address + MS_MIN(own_size, ms_least_size(population, type, address)))
+        own_size = type->shape == MS_SHAPE_TIME
+                       ? own_size
+                       : MS_MIN(own_size, block.start + block.size - address);
     else if (block.start || !ms_maps_cover(&population->copy->maps, address, own_size) ||
              (type->item_size == sizeof(uint64_t) && !can_follow_unclaimed(population, own_size)))
         own_size = give_up(&measuring);

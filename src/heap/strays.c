@@ -124,7 +124,7 @@ static void reach_unowned(struct strays *strays)
     struct ms_tier tier = {0};
     for (uint32_t object = 0; object < population->count; object++) {
         if (!is_unowned(strays, object))
- continue;
+            continue;
         const struct ms_heap_type *type = ms_type_of(population, object);
         struct finding *finding = finding_of(strays, MS_SUSPECT_REFERENCE, object);
         finding->suspect.count++;

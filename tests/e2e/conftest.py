@@ -10,6 +10,7 @@ import pytest
 from browser import Page, start_chromium
 from captures import sample_story
 from harness import MEMSPY, TARGETS, Target, compile_library
+from terminal import Terminal
 
 # On the strength of this a test fails, where it would be skipped for want of a program.
 COMPLETE = bool(os.environ.get("MEMSPY_REQUIRE_ALL"))
@@ -141,6 +142,13 @@ def witness(system_python, start, witness_library):
         return start(python, "witness.py", witness_library, *scenes)
 
     return witness
+
+
+@pytest.fixture
+def terminal(tmp_path):
+    terminal = Terminal(tmp_path / "tmux")
+    yield terminal
+    terminal.tmux("kill-server")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import MEMSPY, ROOT, TARGETS, complaint, memspy, run, status_of, wait_until
 
-COMMANDS = ["dump", "top", "attach"]
+COMMANDS = ["dump", "top", "attach", "heap"]
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,13 @@ COMMANDS = ["dump", "top", "attach"]
         ("report a --memory --diff b", "--diff compares only time"),
         ("run", "needs a command"),
         ("report", "needs a capture"),
+        ("heap", "needs a process id or a snapshot"),
+        ("heap 1 a.mheap", "both a process and a snapshot"),
+        ("heap a.mheap --watch 1s", "need a process"),
+        ("heap 1 --watch 1s --diff a", "cannot go with --diff"),
+        ("heap 1 -f dot", "--why TYPE"),
+        ("heap 1 -f svg", "snapshot, text, json, html or dot"),
+        ("heap 1 --rows 0", "--rows takes a whole number"),
         ("stop", "needs a process id"),
         ("status 1", "lists all daemons"),
         ("attach 1 --dir a", "need --daemon"),

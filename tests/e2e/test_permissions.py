@@ -29,6 +29,7 @@ def test_an_ordinary_user_profiles_their_own_process(
     assert "half (" in as_nobody("attach", target.pid, "-n", "-d", 0.5, "-f", "text").stdout
     assert "function(deadline)" in as_nobody("dump", target.pid, "-n").stdout
     assert as_nobody("doctor", target.pid).returncode == 0
+    assert "Python objects" in as_nobody("heap", target.pid).stdout
     assert (
         "<module> (<string>)"
         in as_nobody("run", "-f", "text", system_python.path, "-c", "sum(range(10**7))").stdout

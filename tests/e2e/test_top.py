@@ -7,14 +7,6 @@ from pathlib import Path
 
 import pytest
 from harness import MEMSPY, memspy, share, stacks_in, wait_until
-from terminal import Terminal
-
-
-@pytest.fixture
-def terminal(tmp_path):
-    terminal = Terminal(tmp_path / "tmux")
-    yield terminal
-    terminal.tmux("kill-server")
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@
 enum ms_mark {
     MS_MARK_IMMORTAL = 1, /* or static; like the next, its count of references says nothing */
     MS_MARK_DEFERRED = 2,
-    MS_MARK_VOID = 4,       /* it has turned out to be a part of another object */
-    MS_MARK_BROKEN = 8,     /* its storage does not hold together, and is not followed */
-    MS_MARK_ANNEXES = 16,   /* it has some */
-    MS_MARK_ROOTED = 32,    /* something outside the objects holds it */
+    MS_MARK_VOID = 4,        /* it has turned out to be a part of another object */
+    MS_MARK_BROKEN = 8,      /* its storage does not hold together, and is not followed */
+    MS_MARK_ANNEXES = 16,    /* it has some */
+    MS_MARK_ROOTED = 32,     /* something outside the objects holds it */
     MS_MARK_POINTED_AT = 64, /* from such a place, though its count needs no such holder */
     MS_MARK_SETTLED = 128, /* known references explain its count, so a guess at another is wrong */
 };
@@ -36,7 +36,7 @@ struct ms_population {
     uint32_t *type_numbers;
     uint32_t *sizes;      /* with the storage that it owns */
     int32_t *unexplained; /* its count of references, less those that have been found */
-    uint8_t *guesses; /* how many of those were guessed, up to UINT8_MAX */
+    uint8_t *guesses;     /* how many of those were guessed, up to UINT8_MAX */
     uint8_t *marks;
     struct ms_map large_sizes; /* by object, where 32 bits are too few */
     MS_VEC(struct ms_annex) annexes;

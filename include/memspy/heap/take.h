@@ -24,7 +24,7 @@ struct ms_specimen {
     size_t stopped_threads;
     bool has_changed;    /* Python code may have run while it was copied */
     bool is_collecting;  /* a collection was under way */
-    bool was_read_late; /* a table that the analysis needed had been left out */
+    bool was_read_late;  /* a table that the analysis needed had been left out */
     bool was_all_asleep; /* so that another copy would be the same */
 };
 

@@ -29,6 +29,8 @@ enum ms_shape {
     MS_SHAPE_GENERATOR,
 };
 
+#define MS_JUDGED_WORDS 64
+
 struct ms_heap_type {
     uint64_t address;
     uint32_t number;
@@ -49,6 +51,7 @@ struct ms_heap_type {
     uint32_t fields_start;
     uint32_t fields_end;
     const char **field_steps; /* by word; may be NULL */
+    uint64_t noisy_words;     /* a bit for each that often holds no address at all */
     /* Its base in C, if that has fields that the collector cannot see. */
     const struct ms_heap_type *opaque_base;
 

@@ -1,0 +1,30 @@
+"""Takes a census, and finds things in it."""
+
+import json
+
+from harness import memspy
+
+MB = 10**6
+NOTHING = {"count": 0, "bytes": 0}
+
+
+def census(source, *options, **more):
+    """Of a target, a process id or a snapshot."""
+    return json.loads(
+        memspy("heap", getattr(source, "pid", source), "--json", *options, **more).stdout
+    )
+
+
+def exact_census(target, *options, **more):
+    target.wait_asleep()
+    result = census(target, *options, **more)
+    assert (result["approximate"], result["partial"]) == (False, False), result["notes"]
+    return result
+
+
+def total(result, name):
+    return next((each for each in result["types"] if each["name"] == name), NOTHING)
+
+
+def holders(result):
+    return {each["path"]: each for each in result["holders"]}

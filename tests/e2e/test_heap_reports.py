@@ -1,0 +1,140 @@
+"""Snapshots, comparisons, --why, and the formats of a census."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import zstandard
+from harness import MEMSPY, ROOT, complaint, memspy, run, wait_until
+from heaps import census, exact_census, holders, total
+
+STORED = ROOT / "tests" / "captures" / "version-1.mheap"
+HEADER_SIZE = 16
+SHOWN_TROUBLE = r'a;b\x0a\x1b[31m\u009b\u202e"</script><x>&' + "\\"
+
+
+def contents(path):
+    return zstandard.decompress(path.read_bytes()[HEADER_SIZE:]).decode()
+
+
+def test_a_snapshot_says_all_that_the_process_did(system_python, start, tmp_path):
+    target = start(system_python, "holders.py")
+    live = exact_census(target, "-o", "saved")
+    target.end()
+    assert census("saved") == live
+    with open("saved", "rb") as file:
+        assert census("-", stdin=file) == live
+    assert (
+        "app.cache.ORDERS  dict, mostly 10,000 × __main__.Order" in memspy("heap", "saved").stdout
+    )
+    assert "hunter2" not in contents(tmp_path / "saved")
+
+
+def test_keys_are_shown_and_saved_only_when_asked_for(system_python, start):
+    exact_census(start(system_python, "holders.py"), "--strings", "-o", "saved")
+    assert "app.cache.SETTINGS['hunter2']" in holders(census("saved"))
+
+
+def test_version_1_opens_whole():
+    assert census(STORED) == json.loads(STORED.with_suffix(".json").read_text())
+
+
+def test_a_diff_names_the_types_and_holders_that_grew(system_python, start):
+    target = start(system_python, "holders.py")
+    exact_census(target, "-o", "before")
+    target.ask("3000")
+    diff = exact_census(target, "--diff", "before", "-o", "after")["diff"]
+    assert total(diff, "__main__.Order")["count"] == 3000
+    assert diff["types"][0]["name"] == "bytes"
+    assert diff["holders"][0]["path"] == "app.cache.ORDERS"
+    assert diff["holders"][0]["bytes"] == pytest.approx(3.6e6, rel=0.1)
+    assert [each for each in diff["holders"][1:] if each["bytes"] > 50_000] == []
+    assert census("after", "--diff", "before")["diff"] == diff
+    assert "+3,000" in memspy("heap", "after", "--diff", "before").stdout
+    assert "No type grew.\n\nNo holder grew." in memspy("heap", "after", "--diff", "after").stdout
+
+
+def test_watch_takes_two(witness):
+    diff = census(witness("allocate"), "--watch", "300ms")["diff"]
+    assert diff["seconds"] > 0.2
+    assert diff["holders"][0]["path"] == "__main__.kept"
+
+
+def test_watch_in_a_terminal_shows_progress_and_can_be_cut_short(witness, terminal):
+    terminal.open(MEMSPY, "heap", witness("allocate").pid, "--watch", "1h", "--rows", 2)
+    terminal.wait_for(r"Waiting \d+ s for the second census")
+    terminal.press("C-c")
+    screen = terminal.wait_for("^status 0")
+    assert "__main__.kept" in screen
+    assert "Waiting" not in screen
+
+
+def test_watch_of_a_process_that_ends(witness, background):
+    target = witness("allocate")
+    watching = background("heap", target.pid, "--watch", "1h")
+    wait_until(lambda: "poll" in Path(f"/proc/{watching.pid}/wchan").read_text())
+    target.end()
+    assert "has ended" in watching.communicate()[1]
+    assert watching.returncode == 1
+
+
+def test_why_as_text_and_as_a_graph(need):
+    text = memspy("heap", STORED, "--why", "Connection").stdout
+    assert "30  __main__.OPEN[*]\n" in text
+    memspy("heap", STORED, "--why", "Connection", "-o", "why.dot")
+    need(shutil.which("dot"), "Graphviz")
+    drawn = run("dot", "-Tplain", "why.dot", capture_output=True, text=True).stdout
+    assert '"30 × __main__.Connection"' in drawn
+    assert '".OPEN"' in drawn
+
+
+def test_why_of_an_unknown_type_offers_names_and_keeps_the_snapshot(witness, tmp_path):
+    assert "did you mean __main__.Connection?" in complaint("heap", STORED, "--why", "connect")
+    assert "no object" in complaint("heap", witness("busy").pid, "--why", "Nil", "-o", "kept")
+    assert census("kept")["objects"] > 10_000
+
+
+def test_names_stay_text(system_python, start, need, tmp_path):
+    result = exact_census(start(system_python, "heap_scenes.py", "hostile"), "--strings", "-o", "s")
+    name = f"{SHOWN_TROUBLE}.{SHOWN_TROUBLE}"
+    assert total(result, name)["count"] == 20_000
+    assert census("s") == result
+    text = memspy("heap", "s").stdout
+    assert f"__main__.{SHOWN_TROUBLE}  list" in text
+    assert not {"\x1b", "\x9b", "\u202e"} & set(text)
+    assert "</script><x>" not in memspy("heap", "s", "-f", "html").stdout
+    need(shutil.which("dot"), "Graphviz")
+    graph = memspy("heap", "s", "--why", name, "-f", "dot").stdout
+    drawn = run("dot", "-Tplain", input=graph, stdout=subprocess.PIPE, text=True).stdout
+    assert drawn.count("\nnode ") == 3
+
+
+def rewritten(change):
+    data = json.loads(contents(STORED))
+    change(data)
+    return STORED.read_bytes()[:HEADER_SIZE] + zstandard.compress(json.dumps(data).encode())
+
+
+@pytest.mark.parametrize(
+    ("damage", "expected"),
+    [
+        (lambda data: b"", "is not a heap snapshot"),
+        (lambda data: data[:14], "is cut short"),
+        (lambda data: data[:-100], "is cut short or damaged"),
+        (lambda data: data[:900] + bytes(4) + data[904:], "is cut short or damaged"),
+        (lambda data: data[:12] + b"\x09" + data[13:], "version 9"),
+        (lambda _: rewritten(lambda data: data["chains"][1].update(parent=1)), '"chains"'),
+        (lambda _: rewritten(lambda data: data["holdings"][1].update(chain=10**6)), '"holdings"'),
+        (lambda _: rewritten(lambda data: data.pop("types")), '"types"'),
+    ],
+)
+def test_a_damaged_snapshot_is_refused_with_the_cause(tmp_path, damage, expected):
+    (tmp_path / "bad").write_bytes(damage(STORED.read_bytes()))
+    assert expected in complaint("heap", "bad")
+
+
+def test_each_kind_of_file_names_its_reader():
+    assert "`memspy heap` reads it" in complaint("report", STORED)
+    assert "`memspy report` reads it" in complaint("heap", STORED.with_suffix(".mspy"))

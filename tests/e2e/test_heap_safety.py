@@ -1,0 +1,154 @@
+"""A census does its target no harm, and no state of the target does a census any."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from harness import complaint, memspy, shared_bytes, status_of, wait_until
+from heaps import MB, census, exact_census, total
+from witness import assert_runs_free, counter, ignored_signals, numbered_signals
+
+KILLS = int(os.environ.get("MEMSPY_KILLS", "20"))
+SCRIBBLES = int(os.environ.get("MEMSPY_SCRIBBLES", "3"))
+
+
+def test_sleepers_are_left_asleep(witness):
+    target = witness("wait:epoll", "wait:sigtimedwait", "wait:socket", "wait:nanosleep")
+    target.wait_asleep()
+    switches = target.each_status("voluntary_ctxt_switches")
+    result = exact_census(target)
+    assert (result["stopped_threads"], result["pause_seconds"]) == (0, 0)
+    assert target.each_status("voluntary_ctxt_switches") == switches
+
+
+@pytest.mark.parametrize("kind", ["epoll", "sigtimedwait", "socket"])
+def test_no_eintr_in_a_thread_that_keeps_entering_waits(witness, kind):
+    target = witness(f"allocate_and_wait:{kind}:1", f"wait:{kind}")
+    with ignored_signals(target, 0.002):
+        for _ in range(10):
+            assert census(target)["objects"] > 10_000
+    assert_runs_free(target)
+    assert counter(target, "interruptions") == 0
+
+
+@pytest.mark.parametrize("pause", [0, 0.002], ids=["running", "waking"])
+def test_the_copy_is_of_one_moment(python, start, pause):
+    target = start(python, "heap_scenes.py", "shuffling", pause)
+    for _ in range(2):
+        result = census(target)
+        assert (result["approximate"], result["partial"], result["suspects"]) == (False, False, [])
+        # Each thread may have made a token that is not yet in its place.
+        assert 20_000 <= total(result, "__main__.Token")["count"] <= 20_002
+
+
+def test_the_pause_is_reported(witness):
+    result = memspy("heap", witness("busy").pid)
+    assert "The target was paused for " in result.stdout
+
+
+def test_nonblocking_never_stops_the_target(system_python, start, tmp_path):
+    target = start(system_python, "heap_scenes.py", "shuffling", 0)
+    result = census(target, "--nonblocking")
+    assert (result["approximate"], result["stopped_threads"]) == (True, 0)
+    assert total(result, "__main__.Token")["count"] == pytest.approx(20_000, rel=0.2)
+    assert "(approximate)" in memspy("heap", target.pid, "--nonblocking").stdout
+
+
+def test_killed_at_random_moments(witness, background):
+    target = witness("wait:epoll", "wait:sigtimedwait", "allocate", "allocate")
+    chance = random.Random(KILLS)
+    with numbered_signals(target, burst=1, pause=0.01):
+        for _ in range(KILLS):
+            running = background("heap", target.pid, stdout=subprocess.DEVNULL)
+            while not target.is_traced() and running.poll() is None:
+                pass
+            time.sleep(chance.uniform(0, 0.004))
+            running.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT]))
+            running.wait()
+            assert_runs_free(target)
+    assert counter(target, "waits_done") == 0
+
+
+def test_a_stopped_target_stays_stopped(witness):
+    target = witness("busy")
+    target.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: status_of(target.pid)["State"][0] == "T")
+    assert not census(target)["approximate"]
+    wait_until(lambda: status_of(target.pid)["State"][0] == "T")
+    target.process.send_signal(signal.SIGCONT)
+    assert_runs_free(target)
+
+
+def test_pages_shared_since_a_fork_stay_shared(system_python, start):
+    child = start(system_python, "forked.py", start_new_session=True).facts
+    before = shared_bytes(child)
+    result = census(child)
+    assert total(result, "str")["count"] > 300_000
+    assert shared_bytes(child) > 0.9 * before > 27 * MB
+    assert result["resident"]["python_objects"] > 35 * MB
+
+
+def test_what_holds_no_references_is_not_copied(system_python, start):
+    target = start(system_python, "heap_scenes.py", "mappings")
+    before = status_of(target.pid)["VmRSS"]
+    result = exact_census(target)
+    assert result["copied_bytes"] < 12 * MB
+    assert total(result, "bytes")["bytes"] > 100 * 2**20
+    assert result["resident"]["files"] + result["resident"]["shared_memory"] > 100 * 2**20
+    assert status_of(target.pid)["VmRSS"] == before
+
+
+def test_without_room_it_spills_or_refuses(system_python, start, tmp_path):
+    target = start(system_python, "holders.py")
+    whole = exact_census(target)
+    spilled = exact_census(target, "--max-memory", "1M", env={**os.environ, "TMPDIR": "/var/tmp"})
+    assert "the copy went to a disk" in spilled["notes"][0]
+    assert (spilled["types"], spilled["holders"]) == (whole["types"], whole["holders"])
+    for folder in ["/dev/shm", tmp_path / "missing"]:
+        env = {**os.environ, "TMPDIR": str(folder)}
+        assert "set TMPDIR to" in complaint("heap", target.pid, "--max-memory", "1M", env=env)
+
+
+@pytest.mark.pythons(test=lambda python: python.release in ("3.8", "3.14t", "3.15"))
+def test_a_collection_that_never_ends_gives_a_marked_result(python, start):
+    result = census(start(python, "heap_scenes.py", "collecting"))
+    assert result["partial"]
+    assert "A collection was under way" in result["notes"][0]
+    assert result["objects"] > 10_000
+
+
+def scribble(target, chance, count):
+    """Overwrites words of the heap with numbers, and with other words from nearby."""
+    spans = []
+    for line in Path(f"/proc/{target.pid}/maps").read_text().splitlines():
+        span, permissions, *_, name = line.split()
+        if permissions == "rw-p" and name in ("0", "[heap]"):
+            spans.append([int(each, 16) for each in span.split("-")])
+    with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
+        for _ in range(count):
+            start, end = chance.choice(spans)
+            place, other = (chance.randrange(start, min(end, start + 2**27), 8) for _ in range(2))
+            number = chance.choice(
+                [0, 1, 2**64 - 1, place, chance.getrandbits(chance.randint(1, 64))]
+            )
+            word = chance.choice(
+                [number.to_bytes(8, "little"), os.pread(memory.fileno(), 8, other)]
+            )
+            os.pwrite(memory.fileno(), word, place)
+
+
+@pytest.mark.pythons(test=lambda python: python.release in ("3.10", "3.11", "3.14t", "3.15"))
+@pytest.mark.parametrize("seed", range(SCRIBBLES))
+def test_a_corrupt_heap_gives_a_marked_result_or_an_error(python, start, background, seed):
+    target = start(python, "stocked.py")
+    target.ask("300")
+    target.wait_asleep()
+    scribble(target, random.Random(seed), [5000, 30_000, 100_000][seed % 3])
+    running = background("heap", target.pid)
+    text, errors = running.communicate()
+    assert running.returncode in (0, 1), errors
+    assert errors.startswith("memspy: ") if running.returncode else "(partial)" in text
