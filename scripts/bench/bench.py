@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from heaps import census_cells
 from leaks import RECORDERS, Recorder, find, seconds_to_find
 from reports import conversion_rows, hourly_size
 from tools import (
@@ -317,6 +318,13 @@ class Bench:
                 lost, work = map(median, zip(*rounds, strict=True))
                 print_row(scene, name, f"{lost:.1%}", f"{work:.0%}")
 
+    def heap(self) -> None:
+        columns = ["objects", "copied", "pause", "felt (to a bare copy)", "analysis"]
+        print_header("heap, on Python", *columns, "memory an object, beyond the copy")
+        sizes = [("3.8", 5), ("3.14t", 5), ("3.13", 1), ("3.13", 5), ("3.13", 20), ("3.13", 50)]
+        for release, millions in sizes:
+            print_row(release, *census_cells(python(release), millions * 10**6, self.rounds))
+
     def latency(self) -> None:
         tools: list[Tool | None] = [None, *self.chosen(EVERYDAY)]
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -396,6 +404,7 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.leaks,
     Bench.slow_leak,
     Bench.leak_cost,
+    Bench.heap,
 ]
 
 

@@ -86,7 +86,9 @@ bool ms_population_is_dead(struct ms_population *population, struct ms_allocatio
     const struct ms_layout *layout = population->layout;
     struct ms_heap_type *type;
     uint64_t address = place_in(population, block, &type);
-    if (!address)
+    /* No class has such a list, and what is on one is untracked. */
+    if (!address || type->is_class ||
+        (type->prefix && ms_copy_word(population->copy, address - type->prefix)))
         return false;
     if (ms_has(layout->object_local_count))
         return !(uint32_t)ms_copy_word(population->copy, address + layout->object_local_count) &&

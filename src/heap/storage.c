@@ -325,8 +325,9 @@ static uint64_t own_size_of(const struct measuring *measuring)
                ms_frame_room(measuring->population,
                              ms_frame_of(measuring->population, measuring->object)) *
                    sizeof(uint64_t);
-    return type->basic_size +
-           ms_item_count(measuring->population, type, measuring->address) * type->item_size;
+    uint64_t count = ms_item_count(measuring->population, type, measuring->address);
+    uint64_t least = type->shape == MS_SHAPE_INT ? (uint64_t)layout->int_digits_min : 0;
+    return type->basic_size + MS_MAX(count, least) * type->item_size;
 }
 
 /* sys.getsizeof leaves these out, so they are kept apart from the type's own bytes. */

@@ -100,10 +100,8 @@ uint64_t ms_item_count(const struct ms_population *population, const struct ms_h
     const struct ms_layout *layout = population->layout;
     uint64_t count =
         type->item_size ? ms_copy_word(population->copy, address + layout->object_size) : 0;
-    if (type->shape == MS_SHAPE_INT) {
+    if (type->shape == MS_SHAPE_INT)
         count = ms_has(layout->int_tag) ? count >> INT_TAG_SHIFT : MS_MIN(count, -count);
-        count = MS_MAX(count, (uint64_t)layout->int_digits_min);
-    }
     return count >> SLOTS_LOG2_MAX || (type->item_size > 8 && count >> 32) ? 0 : count;
 }
 

@@ -176,4 +176,10 @@ def test_a_healthy_program_raises_no_alarm(python, start):
     assert target.facts > 80
     assert exact_census(target, "-o", "before.mheap")["suspects"] == []
     target.ask()
-    assert exact_census(target, "--diff", "before.mheap")["suspects"] == []
+    result = exact_census(target, "--diff", "before.mheap", "--why", "dict")
+    assert result["suspects"] == []
+    # Not even those that are too few to report, but for one that numpy keeps on purpose.
+    ownerless = [
+        each for each in result["why"]["chains"] if each["path"] == "(no owner found) → dict"
+    ]
+    assert sum(each["count"] for each in ownerless) <= has_numpy

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story, leak_story
-from harness import memspy
+from harness import ROOT, memspy
 from selenium.webdriver import Keys
 
 ALL_SHARES = {
@@ -254,3 +254,41 @@ def test_memory_beside_time(open_page, tmp_path):
     assert page.hover("#memory", 20, 50).startswith("parse")
     page.choose("#thread", "worker-1")
     assert page.hover("#memory", 20, 50).startswith("decode")
+
+
+@pytest.fixture
+def open_census(open_page):
+    def open_census(*arguments):
+        memspy("heap", *arguments, "-o", "page.html")
+        return open_page(Path("page.html")).wait_ready()
+
+    return open_census
+
+
+def test_a_heaps_page_zooms_searches_and_explains(system_python, start, open_census):
+    page = open_census(start(system_python, "holders.py").pid)
+    assert [row[1:] for row in page.rows("heap-holders")[:2]] == [
+        ["__main__", "module"],
+        ["app.cache", "module"],
+    ]
+    width = page["#retained"].size["width"]
+    assert page.hover("#retained", 0.55 * width, 50).startswith("app.cache.ORDERS\n")
+    page.point("#retained", 0.55 * width, 50).click().perform()
+    assert page.hover("#retained", 0.05 * width, 70).startswith("app.cache.ORDERS[*]\n")
+    page["#retained-unzoom"].click()
+    assert page.hover("#retained", 0.05 * width, 30).startswith("__main__\n")
+
+    page["#search"].send_keys("main__.order")
+    assert [row[1:] for row in page.rows("heap-types")] == [["17,050", "__main__.Order"]]
+    page["#heap-types tbody tr"].click()
+    assert page.rows("why")[0] == ["10,000", "app.cache.ORDERS[*]"]
+    assert page.run("return performance.getEntriesByType('resource')") == []
+
+
+def test_a_heaps_page_with_suspects_a_diff_and_hostile_names(system_python, start, open_census):
+    stored = ROOT / "tests" / "captures" / "version-1.mheap"
+    assert "uncollectable-cycle: 100 × careless.Channel" in open_census(stored).text("#suspects")
+    page = open_census(start(system_python, "heap_scenes.py", "hostile").pid, "--diff", stored)
+    growth, _, path, _ = page.rows("heap-holders")[0]
+    assert growth.startswith("+")
+    assert "</script><x>" in path

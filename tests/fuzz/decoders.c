@@ -8,6 +8,7 @@
 
 #include "../unit/interpreter.h"
 #include "capture.h"
+#include "census.h"
 #include "memspy/base/text.h"
 #include "memspy/native/cython.h"
 #include "memspy/native/demangle.h"
@@ -272,12 +273,18 @@ static void fuzz_capture_file(struct input input)
     fuzz_capture((struct ms_bytes){input.data, input.size});
 }
 
+static void fuzz_snapshot(struct input input)
+{
+    fuzz_census((struct ms_bytes){input.data, input.size});
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const decoders[])(struct input) = {
-        fuzz_python, fuzz_published_offsets, fuzz_image,
-        fuzz_lines,  fuzz_line_program,      fuzz_text,
-        fuzz_cython, fuzz_allocators,        fuzz_capture_file};
+    static void (*const decoders[])(struct input) = {fuzz_python,       fuzz_published_offsets,
+                                                     fuzz_image,        fuzz_lines,
+                                                     fuzz_line_program, fuzz_text,
+                                                     fuzz_cython,       fuzz_allocators,
+                                                     fuzz_capture_file, fuzz_snapshot};
     struct input input = {data, size};
     size_t chosen = take(&input, 1) % MS_COUNT(decoders);
     decoders[chosen](input);

@@ -93,8 +93,9 @@ def shuffling(pause):
 
 
 def hostile():
-    globals()[TROUBLE] = [type(TROUBLE, (), {"__module__": TROUBLE})() for _ in range(TOKENS)]
-    kept.append({TROUBLE: bytes(MB)})
+    troubled = type(TROUBLE, (), {"__module__": TROUBLE})
+    globals()[TROUBLE] = [troubled() for _ in range(TOKENS)]
+    kept.append({TROUBLE: bytes(10_000)})
 
 
 globals()[sys.argv[1]](*sys.argv[2:])

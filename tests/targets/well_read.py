@@ -8,13 +8,13 @@ import warnings
 from common import listen, say
 
 MODULES = """
-abc argparse array ast asyncio base64 bisect bz2 calendar cmath codecs collections concurrent.futures
-configparser contextvars copy cProfile csv ctypes curses dataclasses datetime dbm decimal difflib dis
-doctest email.message email.parser enum fractions functools gettext glob gzip hashlib heapq hmac
-html.parser http.client http.server imaplib inspect io ipaddress itertools json locale
-logging.handlers lzma mailbox math mimetypes mmap multiprocessing.pool operator pathlib pdb pickle
-pprint pydoc queue random re readline select selectors shelve shutil signal smtplib socket sqlite3
-ssl statistics string struct subprocess tarfile tempfile textwrap tokenize tomllib traceback
+abc argparse array ast asyncio base64 bisect bz2 calendar cmath codecs collections
+concurrent.futures configparser contextvars copy cProfile csv ctypes curses dataclasses datetime dbm
+decimal difflib dis doctest email.message email.parser enum fractions functools gettext glob gzip
+hashlib heapq hmac html.parser http.client http.server imaplib inspect io ipaddress itertools json
+locale logging.handlers lzma mailbox math mimetypes mmap multiprocessing.pool operator pathlib pdb
+pickle pprint pydoc queue random re readline select selectors shelve shutil signal smtplib socket
+sqlite3 ssl statistics string struct subprocess tarfile tempfile textwrap tokenize tomllib traceback
 tracemalloc typing unicodedata unittest.mock urllib.request uuid weakref xml.dom.minidom
 xml.etree.ElementTree xml.parsers.expat xmlrpc.client zipfile zlib zoneinfo
 """

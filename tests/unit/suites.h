@@ -9,6 +9,7 @@ Suite *python_suite(void);
 Suite *allocators_suite(void);
 Suite *sample_suite(void);
 Suite *capture_suite(void);
+Suite *heap_suite(void);
 Suite *report_suite(void);
 
 /* A suite of the tests in a list that ends with NULL. */

@@ -253,3 +253,4 @@ fillHeapHeader(heapFacts);
 fillResident(heapFacts);
 fillSuspects(heapFacts);
 new HeapPage(heapFacts);
+document.body.dataset.ready = "yes";

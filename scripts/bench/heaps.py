@@ -1,0 +1,82 @@
+"""What a census costs the target and the machine, beside a bare copy of as many bytes."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import mmap
+import re
+import statistics
+import subprocess
+import time
+from pathlib import Path
+
+from tools import MEMSPY
+from trial import HERE, TARGET_CORE, pinned
+
+CHUNK = 2**30
+
+
+def bare_seconds_a_byte(pid: int) -> float:
+    """Of process_vm_readv from the mappings that are wholly resident, into pages that are too."""
+    pattern = r"^(\w+)-(\w+) rw-p .*\nSize: +(\d+) kB\n(?:.*\n){2}Rss: +(\d+) kB"
+    spans = [
+        (start, min(CHUNK, int(end, 16) - start))
+        for first, end, size, resident in re.findall(
+            pattern, Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE
+        )
+        if int(resident) > 0.95 * int(size)
+        for start in range(int(first, 16), int(end, 16), CHUNK)
+    ]
+    total = sum(size for _, size in spans)
+    with mmap.mmap(-1, total, mmap.MAP_PRIVATE) as copy:
+        copy.madvise(mmap.MADV_HUGEPAGE)
+        place = ctypes.addressof(ctypes.c_char.from_buffer(copy))
+        ctypes.memset(place, 1, total)
+        read, vector = ctypes.CDLL(None).process_vm_readv, ctypes.c_size_t * 2
+        began = time.perf_counter()
+        for start, size in spans:
+            assert read(pid, vector(place, size), 1, vector(start, size), 1, 0) == size
+            place += size
+        return (time.perf_counter() - began) / total
+
+
+def one_round(target: subprocess.Popen[str]) -> list[float]:
+    def longest_gap() -> float:
+        assert target.stdin and target.stdout
+        print(file=target.stdin, flush=True)
+        return float(target.stdout.readline())
+
+    bare = bare_seconds_a_byte(target.pid)
+    longest_gap()
+    command = ["/usr/bin/time", "-f", "%M", str(MEMSPY), "heap", str(target.pid), "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    gap, census = longest_gap(), json.loads(result.stdout)
+    objects, copied = census["objects"], census["copied_bytes"]
+    beyond = (int(result.stderr.split()[-1]) * 1024 - copied) / objects
+    seconds = census["analysis_seconds"]
+    return [objects, copied, census["pause_seconds"], gap, gap / (bare * copied), seconds, beyond]
+
+
+def census_cells(python: Path, objects: int, rounds: range) -> list[str]:
+    command = pinned(TARGET_CORE, [python, "-B", HERE / "heap_subject.py", objects])
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as target:
+        try:
+            assert target.stdout
+            target.stdout.readline()
+            rows = [one_round(target) for _ in rounds]
+        finally:
+            target.kill()
+    found, copied, pause, gap, ratio, seconds, beyond = map(
+        statistics.median, zip(*rows, strict=True)
+    )
+    return [
+        f"{found / 1e6:.1f} million",
+        f"{copied / 1e6:.0f} MB",
+        f"{pause * 1000:.0f} ms",
+        f"{gap * 1000:.0f} ms ({ratio:.2f}×)",
+        f"{seconds:.1f} s ({seconds / found * 1e9:.0f} ns each)",
+        f"{beyond:.0f} B",
+    ]

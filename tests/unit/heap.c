@@ -1,0 +1,115 @@
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "memspy/base/alloc.h"
+#include "memspy/heap/dominators.h"
+#include "memspy/target/headroom.h"
+#include "suites.h"
+
+#define NODES 40
+
+static bool has_edge[NODES][NODES];
+
+static void reach(bool *reached, uint32_t from, uint32_t without) /* NOLINT(misc-no-recursion) */
+{
+    if (from == without || reached[from])
+        return;
+    reached[from] = true;
+    for (uint32_t to = 1; to < NODES; to++) {
+        if (has_edge[from][to])
+            reach(reached, to, without);
+    }
+}
+
+/* By the definition: of the nodes whose loss cuts it off, the one whose loss cuts off the least. */
+static uint32_t slow_dominator(uint32_t node)
+{
+    uint32_t nearest = 0;
+    size_t most = 0;
+    for (uint32_t without = 1; without < NODES; without++) {
+        bool reached[NODES] = {0};
+        size_t count = 0;
+        reach(reached, 0, without);
+        for (uint32_t i = 0; i < NODES; i++)
+            count += reached[i];
+        if (without != node && !reached[node] && count > most) {
+            nearest = without;
+            most = count;
+        }
+    }
+    return nearest;
+}
+
+static void compare_on_random_graph(unsigned seed)
+{
+    struct ms_space space = {0};
+    struct ms_graph graph = {NODES, ms_space_new(&space, uint32_t, NODES + 1),
+                             ms_space_new(&space, uint32_t, NODES * NODES),
+                             ms_bits_new(&space, NODES)};
+    memset(has_edge, 0, sizeof(has_edge));
+    has_edge[0][1] = true;
+    ms_vec_push(&graph.starts, 1);
+    for (uint32_t to = 2; to < NODES; to++) {
+        has_edge[to - 1 - (uint32_t)rand_r(&seed) % MS_MIN(to - 1, 4)][to] = true;
+        if (rand_r(&seed) % 3 == 0)
+            has_edge[1 + rand_r(&seed) % (NODES - 1)][to] = true;
+        if (rand_r(&seed) % 30 == 0) {
+            has_edge[0][to] = true;
+            ms_bit_set(graph.is_shared, to);
+        }
+    }
+    for (uint32_t from = 1; from < NODES; from++) {
+        graph.first_edges[from + 1] = graph.first_edges[from];
+        for (uint32_t to = 1; to < NODES; to++) {
+            if (has_edge[from][to])
+                graph.edges[graph.first_edges[from + 1]++] = to;
+        }
+    }
+    uint32_t *dominators = ms_dominators_find(&graph, &space);
+    for (uint32_t node = 1; node < NODES; node++)
+        ck_assert_uint_eq(dominators[node], slow_dominator(node));
+    ms_space_give_back(dominators);
+    ms_graph_free(&graph);
+}
+
+START_TEST(dominators_are_those_of_the_definition)
+{
+    for (unsigned seed = 0; seed < 100; seed++)
+        compare_on_random_graph(seed);
+}
+END_TEST
+
+START_TEST(headroom_is_the_least_that_any_ancestor_has)
+{
+    static const char *const files[][2] = {
+        {"pod", NULL},
+        {"pod/app", NULL},
+        {"pod/memory.max", "1000\n"},
+        {"pod/memory.current", "900\n"},
+        {"pod/memory.stat", "anon 600\ninactive_file 200\n"},
+        {"pod/app/memory.max", "max\n"},
+        {"pod/app/memory.high", "5000\n"},
+        {"pod/app/memory.current", "500\n"},
+    };
+    char mount[] = "/tmp/memspy-test-XXXXXX";
+    ck_assert(mkdtemp(mount) && chdir(mount) == 0);
+    for (size_t i = 0; i < MS_COUNT(files); i++) {
+        FILE *file = files[i][1] ? fopen(files[i][0], "w") : NULL;
+        ck_assert(file ? fputs(files[i][1], file) >= 0 && !fclose(file)
+                       : !mkdir(files[i][0], 0700));
+    }
+    ck_assert_uint_eq(ms_cgroup_headroom(mount, "/pod/app"), 300);
+    ck_assert_uint_eq(ms_cgroup_headroom(mount, "/elsewhere"), UINT64_MAX);
+    for (size_t i = MS_COUNT(files); i-- > 0;)
+        remove(files[i][0]);
+    rmdir(mount);
+}
+END_TEST
+
+Suite *heap_suite(void)
+{
+    return SUITE_OF("heap", dominators_are_those_of_the_definition,
+                    headroom_is_the_least_that_any_ancestor_has);
+}
