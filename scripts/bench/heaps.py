@@ -5,10 +5,12 @@ from __future__ import annotations
 import ctypes
 import json
 import mmap
+import os
 import re
 import statistics
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from tools import MEMSPY
@@ -17,17 +19,22 @@ from trial import HERE, TARGET_CORE, pinned
 CHUNK = 2**30
 
 
+def resident_spans(pid: int) -> Iterator[tuple[int, int]]:
+    pattern = r"^(\w+)-(\w+) rw-p 0+ 00:00 "
+    maps = Path(f"/proc/{pid}/maps").read_text()
+    with open(f"/proc/{pid}/pagemap", "rb", buffering=0) as pagemap:
+        for first, last in re.findall(pattern, maps, re.MULTILINE):
+            for start in range(int(first, 16), int(last, 16), CHUNK):
+                pages = min(CHUNK, int(last, 16) - start) // mmap.PAGESIZE
+                entries = os.pread(pagemap.fileno(), pages * 8, start // mmap.PAGESIZE * 8)
+                # The top bit of an entry says that its page is present.
+                for run in re.finditer(rb"[\x80-\xff]+", entries[7::8]):
+                    yield start + run.start() * mmap.PAGESIZE, len(run[0]) * mmap.PAGESIZE
+
+
 def bare_seconds_a_byte(pid: int) -> float:
-    """Of process_vm_readv from the mappings that are wholly resident, into pages that are too."""
-    pattern = r"^(\w+)-(\w+) rw-p .*\nSize: +(\d+) kB\n(?:.*\n){2}Rss: +(\d+) kB"
-    spans = [
-        (start, min(CHUNK, int(end, 16) - start))
-        for first, end, size, resident in re.findall(
-            pattern, Path(f"/proc/{pid}/smaps").read_text(), re.MULTILINE
-        )
-        if int(resident) > 0.95 * int(size)
-        for start in range(int(first, 16), int(end, 16), CHUNK)
-    ]
+    """Of process_vm_readv from resident pages, into pages that are too."""
+    spans = list(resident_spans(pid))
     total = sum(size for _, size in spans)
     with mmap.mmap(-1, total, mmap.MAP_PRIVATE) as copy:
         copy.madvise(mmap.MADV_HUGEPAGE)
