@@ -104,9 +104,14 @@ def test_c_code_gets_no_eintr(witness, background, kind):
     wait_until(lambda: has_alarms(recording), "breakpoints")
     with ignored_signals(target, 0.0005):
         wait_for_progress(target, "waits_done", by=400)
-    verdict = finish(recording, CAPTURE)
+        # The signals use up much of the budget, so the first sample can take longer than that.
+        record_until(
+            recording,
+            CAPTURE,
+            allocations if kind == "socket" else lambda text: "Not seen: threads that wait" in text,
+        )
+    finish(recording, CAPTURE)
     assert counter(target, "interruptions") == 0
-    assert allocations(verdict) if kind == "socket" else "Not seen: threads that wait" in verdict
 
 
 @pytest.mark.parametrize("number", [signal.SIGWINCH, signal.SIGCONT], ids=lambda each: each.name)
