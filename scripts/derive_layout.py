@@ -74,6 +74,7 @@ def runtime_fields(build: Build) -> Fields:
         ),
         "gil_holder": at(gil, "last_holder"),
         "gil_locked": at(gil, "locked"),
+        "gil_interval": at(gil, "interval"),
         "gil_size": Field(f"sizeof({gil})"),
         "gc_collecting": at("struct _gc_runtime_state", "collecting", "gc.collecting"),
     }
@@ -83,6 +84,10 @@ def runtime_fields(build: Build) -> Fields:
         fields["runtime_gil"] = at("_PyRuntimeState", "ceval.gil")
     else:
         fields["interpreter_gil"] = at(interp, "ceval.gil", "interpreter_state.ceval_gil")
+    if minor >= 12:
+        fields["interpreter_import_lock"] = at(
+            interp, "imports.lock", "interpreter_state.imports_modules"
+        )
     if minor == 8:
         fields["runtime_gc"] = at("_PyRuntimeState", "gc")
     else:
@@ -259,6 +264,7 @@ def container_fields(build: Build) -> Fields:
         "type_base": at(kind, "tp_base"),
         "type_dict": at(kind, "tp_dict"),
         "type_members": at(kind, "tp_members"),
+        "type_subclasses": at(kind, "tp_subclasses"),
         "type_weak_offset": at(kind, "tp_weaklistoffset"),
         "type_static_size": at(kind, "tp_finalize"),
         "type_qualified_name": at("PyHeapTypeObject", "ht_qualname"),
@@ -271,6 +277,11 @@ def container_fields(build: Build) -> Fields:
         "dict_used": at("PyDictObject", "ma_used"),
         "bytearray_room": at("PyByteArrayObject", "ob_alloc"),
         "bytearray_bytes": at("PyByteArrayObject", "ob_bytes"),
+        "bytearray_start": at("PyByteArrayObject", "ob_start"),
+        "set_used": at("PySetObject", "used"),
+        "function_code": at("PyFunctionObject", "func_code"),
+        "function_closure": at("PyFunctionObject", "func_closure"),
+        "function_name": at("PyFunctionObject", "func_qualname"),
         "str_utf8": at("PyCompactUnicodeObject", "utf8"),
         "str_utf8_length": at("PyCompactUnicodeObject", "utf8_length"),
         "weakref_callback": at("PyWeakReference", "wr_callback"),
@@ -300,12 +311,21 @@ def local_fields(build: Build) -> Fields:
             **fields,
             "frame_locals": at(frame, "f_localsplus"),
             "frame_generator": at(frame, "f_gen"),
+            "frame_block_count": at(frame, "f_iblock"),
+            "frame_blocks": at(frame, "f_blockstack"),
+            "generator_frame_object": at("PyGenObject", "gi_frame"),
             "code_local_names": at(code, "co_varnames"),
             "code_cell_names": at(code, "co_cellvars"),
             "code_free_names": at(code, "co_freevars"),
         }
+    if minor >= 13:
+        fields["generator_delegating"] = Field("FRAME_SUSPENDED_YIELD_FROM")
     return {
         **fields,
+        "generator_created": Field("FRAME_CREATED"),
+        "generator_executing": Field("FRAME_EXECUTING"),
+        "code_local_kinds": at(code, "co_localspluskinds", "code_object.localspluskinds"),
+        "code_handlers": at(code, "co_exceptiontable"),
         "frame_locals": at(frame, "localsplus", "interpreter_frame.localsplus"),
         "frame_function": at(frame, "f_funcobj" if minor >= 12 else "f_func"),
         "frame_mapping": at(frame, "f_locals"),

@@ -1,6 +1,8 @@
 #include "memspy/base/buffer.h"
 
 #include <libdeflate.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "memspy/base/alloc.h"
@@ -19,6 +21,19 @@ void ms_buffer_add(ms_buffer *buffer, const void *data, size_t size)
 void ms_buffer_add_text(ms_buffer *buffer, const char *text)
 {
     ms_buffer_add(buffer, text, strlen(text));
+}
+
+void ms_buffer_add_format(ms_buffer *buffer, const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        ms_out_of_memory();
+    ms_buffer_add(buffer, text, (size_t)length);
+    free(text);
 }
 
 void ms_buffer_add_decimal(ms_buffer *buffer, uint64_t number)

@@ -80,8 +80,10 @@ static bool examine_process(pid_t pid, bool nonblocking)
         .sampling = {.period = 1, .native = !nonblocking, .nonblocking = nonblocking}};
     struct ms_session session;
     struct ms_error err;
-    int result =
-        ms_glance(&session, &options, pid, &err) ?: ms_glance_check_threads(&session, &err);
+    int result = ms_glance(&session, &options, pid, &err);
+    ms_glance_end(&session);
+    ms_vec_each(sample, &session.news.samples)
+        result = result ?: ms_glance_check_sample(sample, &err);
     const struct ms_process_label *process =
         result == 0 ? session.news.samples.items->thread->process : &(struct ms_process_label){0};
     ms_autofree char *topic =

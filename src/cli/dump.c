@@ -4,53 +4,69 @@
 #include "memspy/cli/glance.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
+#include "memspy/cli/watchdog.h"
+#include "memspy/explain/postmortem.h"
+#include "memspy/explain/still.h"
+#include "memspy/explain/verdict.h"
 #include "memspy/target/sources.h"
+
+/* Each has at least one thread. */
+typedef MS_VEC(struct ms_explanation) explanations;
 
 struct source_finder {
     struct ms_sources sources;
-    MS_VEC(const struct ms_process_label *) labels; /* by process */
+    const explanations *all; /* by process */
 };
 
-/* One dump for each process of the profile, in the same order. */
-static void assemble(struct ms_session *session, bool native, ms_dumps *ret,
-                     struct source_finder *finder)
+static const struct ms_process_label *process_of(const struct ms_explanation *explanation)
 {
-    struct ms_profile *profile = &session->profile;
-    ms_vec_each(sample, &session->news.samples) {
-        uint32_t process = ms_recorder_process(&session->recorder, sample->thread->process);
-        while (process >= ret->count) {
-            ms_vec_push(ret, (struct ms_dump){profile, .process = profile->processes.items[process],
-                                              .index = process});
-            ms_vec_push(&finder->labels, sample->thread->process);
-        }
-        struct ms_dump *dump = &ret->items[process];
-        if (!native && sample->trace && !(sample->state & MS_STATE_PYTHON)) {
-            dump->hidden_threads++;
+    return explanation->threads.items[0].sample.thread->process;
+}
+
+static struct ms_dump assemble(struct ms_recorder *recorder,
+                               const struct ms_explanation *explanation, bool native)
+{
+    struct ms_profile *profile = recorder->profile;
+    uint32_t process = ms_recorder_process(recorder, process_of(explanation));
+    struct ms_dump dump = {profile, profile->processes.items[process], process,
+                           .explanation = explanation};
+    ms_vec_each(explained, &explanation->threads) {
+        const struct ms_sample *sample = &explained->sample;
+        bool took_signal =
+            explanation->signal.number && explanation->signal.tid == sample->thread->tid;
+        if (!native && sample->trace && !(sample->state & MS_STATE_PYTHON) && !took_signal) {
+            dump.hidden_threads++;
             continue;
         }
-        uint32_t thread = ms_recorder_thread(&session->recorder, sample->thread);
+        uint32_t thread = ms_recorder_thread(recorder, sample->thread);
         uint32_t stack =
-            sample->trace ? ms_recorder_stack(&session->recorder, sample->trace) : MS_EMPTY_STACK;
-        ms_vec_push(&dump->threads,
+            sample->trace ? ms_recorder_stack(recorder, sample->trace) : MS_EMPTY_STACK;
+        ms_vec_push(&dump.threads,
                     (struct ms_dumped_thread){profile->threads.items[thread], sample->state, stack,
-                                              sample->problem});
+                                              sample->problem, explained});
     }
+    ms_vec_each(task, &explanation->tasks)
+        ms_vec_push(&dump.task_stacks, ms_recorder_stack(recorder, task->trace));
+    return dump;
 }
 
 static char *source_line(void *context, uint32_t process, const char *file, int number,
                          bool *changed)
 {
     struct source_finder *finder = context;
-    finder->sources.root = finder->labels.items[process]->root;
-    finder->sources.process_started = finder->labels.items[process]->started;
+    const struct ms_process_label *label = process_of(&finder->all->items[process]);
+    finder->sources.root = label->root;
+    finder->sources.process_started = label->started;
     return ms_sources_line(&finder->sources, file, number, changed);
 }
 
-static int print(struct ms_session *session, const struct ms_options *options, struct ms_error *err)
+static int print(struct ms_session *session, const struct ms_options *options,
+                 const explanations *all, struct ms_error *err)
 {
     ms_dumps dumps = {0};
-    struct source_finder finder = {0};
-    assemble(session, options->sampling.native, &dumps, &finder);
+    struct source_finder finder = {.all = all};
+    ms_vec_each(explanation, all)
+        ms_vec_push(&dumps, assemble(&session->recorder, explanation, options->sampling.native));
     struct ms_dump tree = ms_dump_tree(&dumps, session->pid);
     if (options->json)
         ms_write_dump_json(stdout, &tree, options->sampling.subprocesses);
@@ -58,7 +74,6 @@ static int print(struct ms_session *session, const struct ms_options *options, s
         ms_write_dump_text(stdout, &tree, (struct ms_source_finder){source_line, &finder},
                            ms_wants_colour(stdout));
     ms_sources_free(&finder.sources);
-    ms_vec_free(&finder.labels);
     ms_dump_free(&tree);
 
     if (ms_output_flush_stdout(err) < 0)
@@ -67,14 +82,104 @@ static int print(struct ms_session *session, const struct ms_options *options, s
     if (unread)
         ms_say("Left out %ju process%s that could not be read; the last was %s.", unread,
                unread == 1 ? "" : "es", session->news.refusal.text);
-    return ms_glance_check_threads(session, err);
+    ms_vec_each(explanation, all) {
+        ms_vec_each(thread, &explanation->threads) {
+            if (ms_glance_check_sample(&thread->sample, err) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+static struct ms_explanation asked_for(const struct ms_options *options)
+{
+    return (struct ms_explanation){.has_locals = options->locals, .has_tasks = options->tasks};
+}
+
+/* Takes them over. They come process by process, but for those of late stops. */
+static void sort_samples(ms_samples *samples, const struct ms_options *options, explanations *ret)
+{
+    struct ms_map places = {0};
+    ms_vec_each(sample, samples) {
+        struct ms_map_entry *entry = ms_map_put(&places, sample->thread->process->serial);
+        if (!entry->number) {
+            ms_vec_push(ret, asked_for(options));
+            entry->number = ret->count;
+        }
+        ms_vec_push(&ret->items[entry->number - 1].threads, (struct ms_explained_thread){*sample});
+    }
+    samples->count = 0;
+    ms_map_free(&places);
+}
+
+/* If that fails, the stacks that the glance gave are still worth having. */
+static int read_still(struct ms_subject *subject, const struct ms_options *options,
+                      struct ms_explanation *explanation, struct ms_error *err)
+{
+    struct ms_explanation still = asked_for(options);
+    int result = subject ? ms_still_read(subject, &options->sampling, &still, err) : 0;
+    if (result == 0 && !still.threads.count)
+        result = ms_fail(err, MS_ERR_GONE, "process %d has ended", process_of(explanation)->pid);
+    if (result == 0) {
+        ms_explanation_free(explanation);
+        *explanation = still;
+        return 0;
+    }
+    ms_explanation_free(&still);
+    explanation->has_locals = explanation->has_tasks = false;
+    ms_vec_push(&explanation->notes, ms_format("Only the stacks could be read: %s.", err->text));
+    return -1;
+}
+
+static int dump_processes(struct ms_session *session, const struct ms_options *options,
+                          explanations *all, struct ms_error *err)
+{
+    if (ms_glance(session, options, options->pid, err) < 0)
+        return -1;
+    int result = 0;
+    sort_samples(&session->news.samples, options, all);
+    ms_watchdog_start();
+    ms_vec_each(explanation, all) {
+        struct ms_subject *subject = ms_sampler_subject(session->sampler, process_of(explanation));
+        struct ms_error problem;
+        if ((options->locals || options->tasks) &&
+            read_still(subject, options, explanation, &problem) < 0 &&
+            (problem.kind != MS_ERR_GONE || !options->sampling.subprocesses))
+            result = ms_fail(err, problem.kind, "%s", problem.text);
+        ms_explanation_sort(explanation);
+        if (subject)
+            ms_verdict_reach(subject, explanation);
+    }
+    ms_glance_end(session);
+    return print(session, options, all, err) ?: result;
+}
+
+static int dump_core(struct ms_session *session, const struct ms_options *options,
+                     explanations *all, struct ms_error *err)
+{
+    struct ms_subject *subject;
+    ms_session_init(session, options);
+    if (ms_postmortem_open(options->core, options->sampling.native, &subject, err) < 0)
+        return -1;
+    session->pid = subject->process.pid;
+    ms_vec_push(all, asked_for(options));
+    ms_postmortem_read(subject, all->items);
+    ms_subject_close(subject);
+    if (!all->items->threads.count)
+        return ms_fail(err, MS_ERR_DAMAGED, "%s is cut off or damaged: no thread was found in it",
+                       options->core.path);
+    return print(session, options, all, err);
 }
 
 int ms_command_dump(const struct ms_options *options)
 {
     struct ms_session session;
+    explanations all = {0};
     struct ms_error err;
-    int result = ms_glance(&session, options, options->pid, &err) ?: print(&session, options, &err);
+    int result = (options->core.path ? dump_core : dump_processes)(&session, options, &all, &err);
+    ms_vec_each(explanation, &all)
+        ms_explanation_free(explanation);
+    ms_vec_free(&all);
     ms_session_close(&session);
     return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
 }

@@ -19,9 +19,10 @@ static bool holds_together(const ms_samples *samples)
 static int take_samples(struct ms_session *session, bool subprocesses, struct ms_error *err)
 {
     const struct ms_sampler_news *news = &session->news;
-    for (int round = 0; round < ROUNDS_MAX && !holds_together(&news->samples) &&
-                        !news->targets_ended && !news->failed;
-         round++) {
+    for (int round = 0; round < ROUNDS_MAX && !news->targets_ended && !news->failed; round++) {
+        if (holds_together(&news->samples) &&
+            (round > 1 || !ms_samples_may_hide_gil_waiter(&news->samples)))
+            break;
         if (ms_sampler_start(session->sampler, err) < 0)
             return -1;
         ms_sampler_join(session->sampler);
@@ -46,19 +47,19 @@ int ms_glance(struct ms_session *session, const struct ms_options *options, pid_
     struct ms_options once = *options;
     once.sampling.mode = MS_MODE_WALL;
     once.sampling.single_tick = true;
-    int result = ms_session_open(session, &once, pid, err)
-                     ?: take_samples(session, once.sampling.subprocesses, err);
-    ms_right_of_way_release(&session->way);
-    ms_signals_restore();
-    return result;
+    return ms_session_open(session, &once, pid, err)
+               ?: take_samples(session, once.sampling.subprocesses, err);
 }
 
-int ms_glance_check_threads(const struct ms_session *session, struct ms_error *err)
+void ms_glance_end(struct ms_session *session)
 {
-    ms_vec_each(sample, &session->news.samples) {
-        if (sample->problem)
-            return ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s", sample->thread->tid,
-                           sample->problem);
-    }
-    return 0;
+    ms_right_of_way_release(&session->way);
+    ms_signals_restore();
+}
+
+int ms_glance_check_sample(const struct ms_sample *sample, struct ms_error *err)
+{
+    return sample->problem ? ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s",
+                                     sample->thread->tid, sample->problem)
+                           : 0;
 }

@@ -12,7 +12,9 @@
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
 #include "memspy/cli/signals.h"
+#include "memspy/cli/watchdog.h"
 #include "memspy/daemon/client.h"
+#include "memspy/explain/postmortem.h"
 #include "memspy/heap/analysis.h"
 #include "memspy/heap/snapshot.h"
 #include "memspy/profile/capture_blocks.h"
@@ -61,12 +63,15 @@ static int take_specimen(const struct ms_options *options, struct ms_subject *su
                                      .should_quit = ms_signals_quit_is_pending};
     ms_right_of_way way = {0};
     struct ms_error problem;
-    if (!wishes.nonblocking &&
+    if (!wishes.nonblocking && !subject->process.core &&
         ms_right_of_way_claim(&way, (struct ms_watch){subject->process.pid}, &problem) < 0)
         ms_say("A daemon may be in the way: %s.", problem.text);
-    int result = ms_admit(
-        subject,
-        &(struct ms_sampling){.nonblocking = wishes.nonblocking, .is_for_one_process = true}, err);
+    int result = subject->process.core
+                     ? 0
+                     : ms_admit(subject,
+                                &(struct ms_sampling){.nonblocking = wishes.nonblocking,
+                                                      .is_for_one_process = true},
+                                err);
     if (result == 0) {
         work_began = ms_now();
         tell("Copying the heap", 0);
@@ -85,7 +90,10 @@ static int take_census(const struct ms_options *options, struct ms_subject *subj
     int result = take_specimen(options, subject, &specimen, err);
     if (result == 0) {
         char host[HOST_NAME_MAX + 1] = "";
-        gethostname(host, sizeof(host) - 1);
+        if (subject->process.core)
+            strcpy(host, "an unknown host");
+        else
+            gethostname(host, sizeof(host) - 1);
         ret->pid = subject->process.pid;
         ret->command = ms_census_keep(ret, ms_process_command(&subject->process));
         ret->host = ms_census_text(ret, host);
@@ -114,10 +122,43 @@ static void wait_for_growth(struct ms_subject *subject, uint64_t deadline)
     ms_signals_restore();
 }
 
+static int census_of_core(const struct ms_options *options, struct ms_subject *subject,
+                          struct ms_census *ret, struct ms_error *err)
+{
+    struct ms_core *core = subject->process.core;
+    const struct ms_mapping *code = ms_maps_find(&core->maps, subject->python.runtime.code.start);
+    const struct ms_core_file *binary = code ? ms_core_file(core, code) : NULL;
+    if (binary && binary->fd < 0)
+        return ms_fail(
+            err, MS_ERR_BAD_FILE,
+            "a census needs the very %s that the process had, for the names of its types; "
+            "--exe or --root can supply it",
+            binary->path);
+    ret->is_partial = core->size < core->whole_size;
+    if (take_census(options, subject, ret, err) < 0)
+        return -1;
+    ms_census_note(ret,
+                   "A core does not say what was resident, so that size is of the pages in it that "
+                   "are not blank.");
+    ms_sentences gaps = {0};
+    ms_core_list_gaps(core, &gaps);
+    ms_vec_each(gap, &gaps)
+        ms_vec_push(&ret->notes, ms_census_keep(ret, *gap));
+    ms_vec_free(&gaps);
+    return 0;
+}
+
 int ms_census_of_process(const struct ms_options *options, struct ms_census *ret,
                          struct ms_census *earlier, struct ms_error *err)
 {
-    struct ms_subject *subject;
+    struct ms_subject *subject = NULL;
+    if (options->core.path) {
+        int result = ms_postmortem_open(options->core, false, &subject, err)
+                         ?: census_of_core(options, subject, ret, err);
+        ms_subject_close(subject);
+        return result;
+    }
+    ms_watchdog_start();
     if (ms_subject_open(options->pid, false, &subject, err) < 0)
         return -1;
     uint64_t start = ms_now();

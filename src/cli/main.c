@@ -14,9 +14,12 @@ static const struct command {
     const char *purpose;
     const char *examples;
 } commands[] = {
-    {"dump", MS_FOR_DUMP, ms_command_dump, "PID [OPTIONS]", "print what every thread is doing now",
+    {"dump", MS_FOR_DUMP, ms_command_dump, "PID|--core FILE [OPTIONS]",
+     "print what every thread is doing or waiting for",
      "  memspy dump 4242              why is it stuck?\n"
-     "  memspy dump --native 4242     with the C frames under the Python ones\n"},
+     "  memspy dump --native 4242     with the C frames under the Python ones\n"
+     "  memspy dump --tasks --locals 4242\n"
+     "  memspy dump --core core.4242 --native\n"},
     {"top", MS_FOR_TOP, ms_command_top, "PID [OPTIONS]", "watch the hottest functions, live",
      "  memspy top 4242               why is it slow?\n"
      "  memspy top 4242 --mode wall   where does it wait?\n"},
@@ -32,7 +35,7 @@ static const struct command {
      "  memspy report app.mspy        write app.html\n"
      "  memspy report app.mspy --from 90s --to 2m -f text\n"
      "  memspy report new.mspy --diff old.mspy\n"},
-    {"heap", MS_FOR_HEAP, ms_command_heap, "PID|SNAPSHOT [OPTIONS]",
+    {"heap", MS_FOR_HEAP, ms_command_heap, "PID|SNAPSHOT|--core FILE [OPTIONS]",
      "say what fills a process's memory, and who holds it",
      "  memspy heap 4242              why is it so large?\n"
      "  memspy heap 4242 --watch 1m   what is growing?\n"

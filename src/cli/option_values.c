@@ -17,6 +17,13 @@ static int set_time(uint64_t *time, const char *option, const char *text, struct
     return 0;
 }
 
+static int set_text(const char **text, const char *value, const char *complaint,
+                    struct ms_error *err)
+{
+    *text = value;
+    return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "%s", complaint);
+}
+
 static int set_rate(struct ms_options *options, const char *text, struct ms_error *err)
 {
     double rate;
@@ -176,8 +183,13 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
     case 'f':
         return set_format(options, value, err);
     case 'o':
-        options->output = value;
-        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--output takes a file name, or -");
+        return set_text(&options->output, value, "--output takes a file name, or -", err);
+    case MS_OPTION_CORE:
+        return set_text(&options->core.path, value, "--core takes a file name", err);
+    case MS_OPTION_EXECUTABLE:
+        return set_text(&options->core.executable, value, "--exe takes a file name", err);
+    case MS_OPTION_ROOT:
+        return set_text(&options->core.root, value, "--root takes a folder", err);
     case MS_OPTION_FROM:
     case MS_OPTION_TO:
         return set_moment(key == MS_OPTION_FROM ? &options->range.from : &options->range.to, value,
@@ -203,11 +215,9 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
     case MS_OPTION_ROWS:
         return set_rows(options, value, err);
     case MS_OPTION_WHY:
-        options->heap.why = value;
-        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--why takes the name of a type");
+        return set_text(&options->heap.why, value, "--why takes the name of a type", err);
     case MS_OPTION_FOLDER:
-        options->folder = value;
-        return *value ? 0 : ms_fail(err, MS_ERR_USAGE, "--dir takes a folder");
+        return set_text(&options->folder, value, "--dir takes a folder", err);
     case MS_OPTION_DIFF:
         options->base = value;
         return 0;
@@ -224,6 +234,8 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
         options->sampling.memory |= key == MS_OPTION_MEMORY;
         options->debuginfod |= key == MS_OPTION_DEBUGINFOD;
         options->heap.shows_strings |= key == MS_OPTION_STRINGS;
+        options->locals |= key == MS_OPTION_LOCALS;
+        options->tasks |= key == MS_OPTION_TASKS;
         options->json |= key == MS_OPTION_JSON;
         options->batch |= key == MS_OPTION_BATCH;
         options->help |= key == 'h';

@@ -39,6 +39,15 @@ static const struct option_row {
     {'n', FOR_STACKS, "native", NULL, "show C, C++ and Rust frames too"},
     {MS_OPTION_NATIVE_ALL, FOR_STACKS, "native-all", NULL,
      "the same, with the interpreter's call plumbing"},
+    {MS_OPTION_LOCALS, MS_FOR_DUMP, "locals", NULL,
+     "show arguments and variables, which may be secrets"},
+    {MS_OPTION_TASKS, FOR_STACKS, "tasks", NULL, "take in asyncio's tasks and parked greenlets"},
+    {MS_OPTION_CORE, MS_FOR_DUMP | MS_FOR_HEAP, "core", "FILE",
+     "read a core file, and not a process"},
+    {MS_OPTION_EXECUTABLE, MS_FOR_DUMP | MS_FOR_HEAP, "exe", "PATH",
+     "the core's program, if it has moved"},
+    {MS_OPTION_ROOT, MS_FOR_DUMP | MS_FOR_HEAP, "root", "DIR",
+     "look for the core's binaries and sources under DIR"},
     {MS_OPTION_DEBUGINFOD, FOR_STACKS, "debuginfod", NULL,
      "ask DEBUGINFOD_URLS for missing debug files"},
     {MS_OPTION_DEBUGINFOD_TIMEOUT, FOR_STACKS, "debuginfod-timeout", "TIME",
@@ -251,6 +260,35 @@ static int settle_memory(enum ms_command_bit command, struct ms_options *options
     return 0;
 }
 
+static int check_core(const struct ms_options *options, struct ms_error *err)
+{
+    const struct ms_sampling *sampling = &options->sampling;
+    if (!options->core.path)
+        return options->core.executable || options->core.root
+                   ? ms_fail(err, MS_ERR_USAGE, "--exe and --root need --core")
+                   : 0;
+    if (options->pid || options->capture)
+        return ms_fail(err, MS_ERR_USAGE, "both a core and a %s were given",
+                       options->pid ? "process" : "snapshot");
+    if (sampling->subprocesses || sampling->nonblocking || options->heap.watch)
+        return ms_fail(err, MS_ERR_USAGE, "--%s needs a process, not a core",
+                       sampling->subprocesses  ? "subprocesses"
+                       : sampling->nonblocking ? "nonblocking"
+                                               : "watch");
+    return 0;
+}
+
+static int settle_tasks(struct ms_options *options, struct ms_error *err)
+{
+    if (!options->tasks || options->command == MS_FOR_DUMP)
+        return 0;
+    if (options->selection.has_mode && options->sampling.mode != MS_MODE_WALL)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--tasks shows where tasks wait, so it needs --mode wall");
+    options->sampling.mode = MS_MODE_WALL;
+    return 0;
+}
+
 static int settle_heap(struct ms_options *options, struct ms_error *err)
 {
     struct ms_heap_options *heap = &options->heap;
@@ -293,6 +331,8 @@ enum ms_view ms_options_view(const struct ms_options *options)
 
 static const char *missing_operand(enum ms_command_bit command, const struct ms_options *options)
 {
+    if (options->core.path)
+        return NULL;
     if (command == MS_FOR_RUN)
         return *options->program ? NULL : "a command to start";
     if (command == MS_FOR_REPORT)
@@ -319,6 +359,8 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
         if (ms_option_set_operand(command, ret, argv[i], err) < 0)
             return -1;
     }
+    if (check_core(ret, err) < 0 || settle_tasks(ret, err) < 0)
+        return -1;
     if (missing_operand(command, ret))
         return ms_fail(err, MS_ERR_USAGE, "%s needs %s", argv[0], missing_operand(command, ret));
     if (command == MS_FOR_HEAP)

@@ -49,27 +49,37 @@ static void ask_daemons_aside(struct ms_session *session)
         ms_say("A daemon may be in the way: %s.", problem.text);
 }
 
-int ms_session_open(struct ms_session *session, const struct ms_options *options, pid_t pid,
-                    struct ms_error *err)
+void ms_session_init(struct ms_session *session, const struct ms_options *options)
 {
     const struct ms_sampling *sampling = &options->sampling;
     *session = (struct ms_session){
-        .pid = ms_process_of_thread(pid),
         .profile.recording = {.period = sampling->period,
                               .mode = sampling->mode,
                               .native = sampling->native,
                               .memory = sampling->memory},
         .recorder = {.profile = &session->profile,
                      .shows_plumbing = options->plumbing,
-                     .keeps_source = !options->selection.without_source && !sampling->single_tick,
+                     .keeps_source =
+                         !options->selection.without_source && options->command != MS_FOR_DUMP,
                      .debuginfod = options->debuginfod ? &session->debuginfod : NULL},
         .debuginfod = {options->debuginfod_time, watch_fetch, session},
     };
+}
+
+int ms_session_open(struct ms_session *session, const struct ms_options *options, pid_t pid,
+                    struct ms_error *err)
+{
+    const struct ms_sampling *sampling = &options->sampling;
+    ms_session_init(session, options);
+    session->pid = ms_process_of_thread(pid);
     if (sampling->memory && ms_tracker_check(session->pid, err) < 0)
         return -1;
     session->tracker = sampling->memory ? ms_tracker_create(sampling) : NULL;
     session->sampler = ms_sampler_create(
         sampling, session->tracker ? ms_tracker_companion(session->tracker) : NULL);
+    if (options->tasks && !sampling->single_tick)
+        session->task_sampler = ms_task_sampler_create(sampling->period);
+    session->duration = sampling->duration;
     if (!sampling->nonblocking && !options->daemon)
         session->wanted = (struct ms_watch){session->pid, sampling->subprocesses};
     allow_many_files();
@@ -84,6 +94,7 @@ void ms_session_close(struct ms_session *session)
 {
     if (ms_sampler_destroy(session->sampler))
         ms_tracker_destroy(session->tracker);
+    ms_task_sampler_destroy(session->task_sampler);
     ms_memory_news_free(&session->memory_news);
     ms_right_of_way_release(&session->way);
     ms_sampler_news_free(&session->news);
@@ -95,13 +106,26 @@ void ms_session_close(struct ms_session *session)
     ms_vec_free(&session->resident_sizes);
 }
 
+static int start_samplers(struct ms_session *session, struct ms_error *err)
+{
+    return ms_sampler_start(session->sampler, err)
+               ?: session->task_sampler
+                  ? ms_task_sampler_start(session->task_sampler, session->deadline, err)
+                  : 0;
+}
+
 int ms_session_start(struct ms_session *session, const char *path, struct ms_error *err)
 {
     session->interval_start = ms_now();
+    session->deadline = session->duration ? session->interval_start + session->duration : MS_NEVER;
     ms_session_begin_capture(session, path);
     if (session->tape.failed)
         return ms_fail(err, session->tape.failure.kind, "%s", session->tape.failure.text);
-    return ms_sampler_start(session->sampler, err);
+    /* Tasks should not have to wait for the first collection to learn of the process. */
+    struct ms_process_label *first = ms_sampler_first_process(session->sampler);
+    if (first)
+        ms_session_note_process(session, first);
+    return start_samplers(session, err);
 }
 
 /* Naming can wait; the sampler, which may have a thread in its hands, cannot. */
@@ -135,6 +159,8 @@ void ms_session_wait(struct ms_session *session, int input)
 static void let_go(struct ms_session *session)
 {
     ms_sampler_let_go(session->sampler);
+    if (session->task_sampler)
+        ms_task_sampler_stop(session->task_sampler);
     ms_right_of_way_release(&session->way);
     ms_session_record_news(session);
     session->paused = true;
@@ -155,7 +181,7 @@ int ms_session_resume(struct ms_session *session, struct ms_error *err)
     ask_daemons_aside(session);
     session->paused = false;
     session->interval_start = ms_now();
-    return ms_sampler_start(session->sampler, err);
+    return start_samplers(session, err);
 }
 
 int ms_session_suspend(struct ms_session *session, struct ms_error *err)

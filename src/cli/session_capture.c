@@ -50,24 +50,25 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
     ms_tape_add(&session->tape, profile, false);
 }
 
-static void note_life(struct ms_session *session, const struct ms_gauge *gauge)
+void ms_session_note_process(struct ms_session *session, struct ms_process_label *process)
 {
-    pid_t pid = gauge->process->pid;
-    if (!gauge->resident) {
-        ms_map_remove(&session->live, (uint64_t)pid);
-        return;
-    }
-    ms_map_put(&session->live, (uint64_t)pid);
-    if (pid == session->pid && session->asked_for != gauge->process) {
+    struct ms_map_entry *entry = ms_map_put(&session->live, (uint64_t)process->pid);
+    if (session->task_sampler && entry->number != process->serial)
+        ms_task_sampler_add(session->task_sampler, process);
+    entry->number = process->serial;
+    if (process->pid == session->pid && session->asked_for != process) {
         ms_process_label_release(session->asked_for);
-        session->asked_for = ms_process_label_share(gauge->process);
+        session->asked_for = ms_process_label_share(process);
     }
 }
 
 static void record_gauge(struct ms_session *session, const struct ms_gauge *gauge)
 {
     struct ms_resident_size size = ms_recorder_size(&session->recorder, gauge);
-    note_life(session, gauge);
+    if (gauge->resident)
+        ms_session_note_process(session, gauge->process);
+    else
+        ms_map_remove(&session->live, (uint64_t)gauge->process->pid);
     if (session->history)
         ms_top_history_add_gauge(session->history, size, gauge->cpu_time);
     ms_vec_lengthen(&session->resident_sizes, size.process + 1);
@@ -102,6 +103,9 @@ void ms_session_record_news(struct ms_session *session)
 {
     struct ms_profile *profile = &session->profile;
     ms_sampler_collect(session->sampler, &session->news);
+    if (session->task_sampler)
+        session->news.figures.dropped[MS_DROP_BACKLOG] +=
+            ms_task_sampler_collect(session->task_sampler, &session->news.samples);
     session->collected_at = ms_now();
     profile->recording.end = date_of(session, session->collected_at);
     profile->recording.figures = session->news.figures;

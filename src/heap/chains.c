@@ -1,6 +1,7 @@
 #include "memspy/heap/chains.h"
 
 #include "memspy/heap/frames.h"
+#include "memspy/python/frame.h"
 
 /* A linked list or a tree would make a chain for each object. It is folded after this many rounds.
  */
@@ -43,7 +44,7 @@ uint32_t ms_chains_root(struct ms_chains *chains, const char *name, const char *
 static char *local_text(const struct ms_population *population, const struct ms_step *step)
 {
     struct ms_objects objects = population->types.objects;
-    uint64_t name = ms_local_name(population, step->key, step->number);
+    uint64_t name = ms_local_name(population->types.objects, step->key, step->number);
     ms_autofree char *variable =
         name ? ms_heap_str(objects, name, NAME_SIZE_MAX) : ms_strdup("(temporary)");
     ms_autofree char *function =

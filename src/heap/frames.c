@@ -1,8 +1,6 @@
 #include "memspy/heap/frames.h"
 
-#define SLOTS_MAX (1 << 16)
-/* Of a word in a frame, from 3.14: with both bits set it is a number and no reference. */
-#define REFERENCE_TAGS 3
+#include "memspy/python/frame.h"
 
 static uint64_t word_at(const struct ms_population *population, uint64_t address, int64_t offset)
 {
@@ -12,8 +10,7 @@ static uint64_t word_at(const struct ms_population *population, uint64_t address
 static uint64_t reference_at(const struct ms_population *population, uint64_t address,
                              int64_t offset)
 {
-    uint64_t word = word_at(population, address, offset);
-    return (word & REFERENCE_TAGS) == REFERENCE_TAGS ? 0 : word & ~(uint64_t)REFERENCE_TAGS;
+    return ms_untagged(word_at(population, address, offset));
 }
 
 uint64_t ms_frame_of(const struct ms_population *population, uint32_t object)
@@ -27,56 +24,10 @@ uint64_t ms_frame_of(const struct ms_population *population, uint32_t object)
                : address;
 }
 
-uint64_t ms_frame_code(const struct ms_population *population, uint64_t frame)
-{
-    return reference_at(population, frame, population->layout->frame_code);
-}
-
-/* Up to 3.10 the names are in three tuples. With a @number past them all, *@ret is their count. */
-static uint64_t find_name(const struct ms_population *population, uint64_t code, uint64_t number,
-                          uint64_t *ret)
-{
-    const struct ms_layout *layout = population->layout;
-    const int64_t lists[] = {layout->code_local_names, layout->code_cell_names,
-                             layout->code_free_names};
-    *ret = 0;
-    for (size_t i = 0; i < MS_COUNT(lists); i++) {
-        uint64_t names = word_at(population, code, lists[i]);
-        uint64_t count = names ? word_at(population, names, layout->object_size) : 0;
-        if (count > SLOTS_MAX)
-            return 0;
-        if (number - *ret < count)
-            return word_at(population, names + (number - *ret) * sizeof(uint64_t),
-                           layout->tuple_items);
-        *ret += count;
-    }
-    return 0;
-}
-
-uint64_t ms_local_name(const struct ms_population *population, uint64_t code, uint64_t number)
-{
-    uint64_t before;
-    return find_name(population, code, number, &before);
-}
-
-static uint64_t local_count(const struct ms_population *population, uint64_t frame)
-{
-    uint64_t count;
-    find_name(population, ms_frame_code(population, frame), UINT32_MAX, &count);
-    return count;
-}
-
-uint64_t ms_frame_room(const struct ms_population *population, uint64_t frame)
-{
-    uint32_t stack_size = (uint32_t)word_at(population, ms_frame_code(population, frame),
-                                            population->layout->code_stack_size);
-    return local_count(population, frame) + (stack_size <= SLOTS_MAX ? stack_size : 0);
-}
-
 static void visit_slots(const struct ms_population *population, uint64_t frame, uint64_t first,
                         uint64_t end, struct ms_referee *referee)
 {
-    struct ms_step step = {MS_STEP_LOCAL, .key = ms_frame_code(population, frame)};
+    struct ms_step step = {MS_STEP_LOCAL, .key = ms_frame_code(population->types.objects, frame)};
     for (step.number = first; step.number < end; step.number++) {
         uint64_t address = reference_at(population, frame + step.number * sizeof(uint64_t),
                                         population->layout->frame_locals);
@@ -99,23 +50,6 @@ static void visit_specials(const struct ms_population *population, uint64_t fram
     }
 }
 
-/* The variables and the part of the stack that is on record. */
-static uint64_t slots_in_use(const struct ms_population *population, uint64_t frame)
-{
-    const struct ms_layout *layout = population->layout;
-    uint64_t locals = local_count(population, frame);
-    uint64_t count;
-    if (ms_has(layout->frame_stack_pointer))
-        count = (word_at(population, frame, layout->frame_stack_pointer) - frame -
-                 layout->frame_locals) /
-                sizeof(uint64_t);
-    else if (ms_has(layout->frame_stack_top))
-        count = (uint32_t)word_at(population, frame, layout->frame_stack_top);
-    else
-        count = locals + (uint32_t)word_at(population, frame, layout->frame_stack_depth);
-    return count <= ms_frame_room(population, frame) ? count : locals;
-}
-
 void ms_frame_visit_own(const struct ms_population *population, uint32_t object,
                         struct ms_referee *referee)
 {
@@ -130,7 +64,8 @@ void ms_frame_visit_own(const struct ms_population *population, uint32_t object,
     if (!is_own)
         return;
     uint64_t room = ms_size_of(population, object) / sizeof(uint64_t);
-    visit_slots(population, frame, 0, MS_MIN(slots_in_use(population, frame), room), referee);
+    visit_slots(population, frame, 0,
+                MS_MIN(ms_frame_recorded_slots(population->types.objects, frame), room), referee);
     visit_specials(population, frame, address, referee);
 }
 
@@ -141,13 +76,14 @@ void ms_frame_visit_running(const struct ms_population *population, uint64_t fra
         referee->meet(referee, frame, &(struct ms_step){MS_STEP_INNER_PART, .text = " → frame"});
         return;
     }
-    visit_slots(population, frame, 0, local_count(population, frame), referee);
+    visit_slots(population, frame, 0, ms_frame_local_count(population->types.objects, frame),
+                referee);
     visit_specials(population, frame, 0, referee);
 }
 
 void ms_frame_visit_temporaries(const struct ms_population *population, uint64_t frame,
                                 struct ms_referee *referee)
 {
-    visit_slots(population, frame, local_count(population, frame), ms_frame_room(population, frame),
-                referee);
+    visit_slots(population, frame, ms_frame_local_count(population->types.objects, frame),
+                ms_frame_room(population->types.objects, frame), referee);
 }

@@ -75,7 +75,7 @@ static void add_modules(struct ms_roots *roots, struct ms_population *population
     ms_dict_read(
         objects,
         ms_object_word(objects, interpreter->address + objects.layout->interpreter_modules),
-        &modules);
+        MS_ITEMS_MAX, &modules);
     ms_vec_each(item, &modules) {
         ms_autofree char *name = ms_heap_str(objects, item->key, NAME_SIZE_MAX);
         if (strcmp(name, "__main__") == 0)

@@ -3,6 +3,7 @@
 #include "memspy/heap/frames.h"
 #include "memspy/heap/tables.h"
 #include "memspy/native/malloc_heap.h"
+#include "memspy/python/frame.h"
 
 #define PREFIX_MAX 64
 #define SET_ENTRY_SIZE 16
@@ -322,7 +323,7 @@ static uint64_t own_size_of(const struct measuring *measuring)
     if (type->shape == MS_SHAPE_GENERATOR ||
         (type->shape == MS_SHAPE_FRAME && ms_has(layout->frame_object_data)))
         return type->basic_size +
-               ms_frame_room(measuring->population,
+               ms_frame_room(measuring->population->types.objects,
                              ms_frame_of(measuring->population, measuring->object)) *
                    sizeof(uint64_t);
     uint64_t count = ms_item_count(measuring->population, type, measuring->address);

@@ -2,6 +2,7 @@
 
 #include "memspy/heap/frames.h"
 #include "memspy/heap/rings.h"
+#include "memspy/python/frame.h"
 
 #define FUNCTIONS_MAX 20
 #define NAME_SIZE_MAX 400
@@ -65,7 +66,7 @@ static void count_function(struct strays *strays, struct finding *finding, uint3
 {
     const struct ms_population *population = strays->population;
     struct ms_objects objects = population->types.objects;
-    uint64_t code = ms_frame_code(population, ms_frame_of(population, frame));
+    uint64_t code = ms_frame_code(population->types.objects, ms_frame_of(population, frame));
     struct ms_map_entry *entry = ms_map_put(&finding->functions, code);
     if (!entry->number) {
         uint64_t name = ms_copy_word(population->copy, code + objects.layout->code_name);

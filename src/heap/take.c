@@ -4,6 +4,7 @@
 #include "memspy/heap/blobs.h"
 #include "memspy/heap/room.h"
 #include "memspy/python/states.h"
+#include "memspy/target/core.h"
 #include "memspy/target/freeze.h"
 
 #define COLLECTION_PATIENCE (3 * MS_SECOND)
@@ -63,7 +64,7 @@ static struct gil_mark mark_gil(const struct taking *taking)
         return (struct gil_mark){0};
     uint64_t gil = taking->states.interpreters.items[0].gil;
     uint64_t state = ms_object_word(taking->objects, gil + layout->gil_holder);
-    return (struct gil_mark){gil, ms_object_word(taking->objects, gil + layout->gil_switches),
+    return (struct gil_mark){gil, ms_gil_switches(taking->objects, gil),
                              ms_object_word(taking->objects, state + layout->state_pthread)};
 }
 
@@ -149,7 +150,7 @@ static void copy_while_still(void *context)
     specimen->copy_time = ms_now() - start;
     specimen->registers.count = 0;
     ms_vec_each(thread, &taking->freeze.threads)
-        ms_vec_push(&specimen->registers, thread->regs);
+        ms_vec_push(&specimen->registers, thread->view.regs);
 }
 
 static int prepare(struct taking *taking)
@@ -203,6 +204,28 @@ static int take(struct taking *taking)
     return 0;
 }
 
+static int load(struct taking *taking)
+{
+    struct ms_process *process = taking->process;
+    struct ms_specimen *specimen = taking->specimen;
+    if (prepare(taking) < 0)
+        return -1;
+    while (ms_copy_fill(&specimen->copy, process)) {
+        if (check_quit(taking) < 0)
+            return -1;
+    }
+    specimen->is_collecting = is_collecting(taking);
+    specimen->date = (uint64_t)process->core->written * MS_SECOND;
+    specimen->was_all_asleep = true;
+    ms_vec_each(thread, &process->core->threads) {
+        ms_vec_push(&specimen->registers, thread->regs);
+        specimen->was_all_asleep &= ms_syscall_was_blocked(&thread->call);
+    }
+    specimen->copy.resident.anonymous = ms_page_runs_size(&specimen->copy.written, MS_PAGE_OWN);
+    ms_copy_seal(&specimen->copy, &process->reader);
+    return 0;
+}
+
 int ms_specimen_take(struct ms_process *process, const struct ms_runtime *runtime,
                      const struct ms_take_options *options, struct ms_specimen *ret,
                      struct ms_error *err)
@@ -214,7 +237,9 @@ int ms_specimen_take(struct ms_process *process, const struct ms_runtime *runtim
                             .objects = {&process->reader, &ret->runtime.layout},
                             .freeze = {process, .only_watches = options->nonblocking},
                             .err = err};
-    int result = take(&taking);
+    uint64_t start = ms_now();
+    int result = process->core ? load(&taking) : take(&taking);
+    ret->copy_time = process->core ? ms_now() - start : ret->copy_time;
     ms_freeze_free(&taking.freeze);
     ms_states_free(&taking.states);
     ms_vec_free(&taking.blobs);

@@ -3,24 +3,13 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
+#include "memspy/python/type.h"
 
 #define BASIC_SIZE_MAX (UINT64_C(1) << 28)
 /* Fields further in than this have no names here. */
 #define NAMED_WORDS 256
-#define NAME_SIZE_MAX 200
 #define BASES_MAX 200
-#define MEMBERS_MAX 4096
 #define MANAGED_PREFIX 16
-
-/* A PyMemberDef, and its two kinds that hold an object. */
-struct member {
-    uint64_t name;
-    int32_t kind;
-    int64_t offset;
-    uint64_t rest[2];
-};
-#define MEMBER_OBJECT 6
-#define MEMBER_OBJECT_OR_ERROR 16
 
 static const struct {
     const char *name;
@@ -70,33 +59,6 @@ char *ms_heap_str(struct ms_objects objects, uint64_t address, size_t limit)
     return ms_escape(cut, "");
 }
 
-/* NULL unless it is a plausible name. */
-static char *read_name(struct ms_reader *reader, uint64_t address)
-{
-    char text[NAME_SIZE_MAX + 1] = {0};
-    struct ms_span span = {address, NAME_SIZE_MAX, text};
-    return reader->gather(reader, &span, 1) ? ms_strdup(text) : NULL;
-}
-
-static const char *full_name(struct ms_heap_types *types, const struct ms_heap_type *type,
-                             const char *name_in_c)
-{
-    struct ms_objects objects = types->objects;
-    if (!(type->flags & MS_TYPE_ON_HEAP))
-        return ms_census_text(types->census, name_in_c);
-    uint64_t dict = ms_copy_word(types->copy, type->address + objects.layout->type_dict);
-    uint64_t module_name = ms_dict_get(objects, dict, "__module__");
-    if (!ms_object_is(objects, module_name, MS_TYPE_IS_STR))
-        return ms_census_text(types->census, name_in_c);
-    ms_autofree char *module = ms_heap_str(objects, module_name, NAME_SIZE_MAX);
-    ms_autofree char *name = ms_heap_str(
-        objects, ms_copy_word(types->copy, type->address + objects.layout->type_qualified_name),
-        NAME_SIZE_MAX);
-    return ms_census_keep(types->census, strcmp(module, "builtins") == 0
-                                             ? ms_strdup(name)
-                                             : ms_format("%s.%s", module, name));
-}
-
 static void name_field(struct ms_heap_types *types, struct ms_heap_type *type, int64_t offset,
                        const char *name)
 {
@@ -114,22 +76,15 @@ static void name_fields(struct ms_heap_types *types, struct ms_heap_type *type,
                         const struct ms_heap_type *base, const char *name_in_c)
 {
     const struct ms_layout *layout = types->objects.layout;
-    struct ms_reader *reader = types->objects.reader;
     for (uint32_t offset = 0; base && base->field_steps && offset < base->fields_end; offset += 8) {
         if (base->field_steps[offset / 8])
             name_field(types, type, offset, base->field_steps[offset / 8] + 1);
     }
-    uint64_t members = ms_copy_word(types->copy, type->address + layout->type_members);
-    struct member member;
-    for (size_t i = 0;
-         members && i < MEMBERS_MAX &&
-         ms_peek(reader, members + i * sizeof(member), &member, sizeof(member)) && member.name;
-         i++) {
-        bool holds_object = member.kind == MEMBER_OBJECT || member.kind == MEMBER_OBJECT_OR_ERROR;
-        ms_autofree char *name = holds_object ? read_name(reader, member.name) : NULL;
-        if (name)
-            name_field(types, type, member.offset, name);
-    }
+    ms_members members = {0};
+    ms_type_read_members(types->objects, type->address, &members);
+    ms_vec_each(member, &members)
+        name_field(types, type, member->offset, member->name);
+    ms_members_free(&members);
     if (!type->is_class && strcmp(name_in_c, "function") == 0) {
         name_field(types, type, layout->function_defaults, "__defaults__");
         name_field(types, type, layout->function_keyword_defaults, "__kwdefaults__");
@@ -216,9 +171,7 @@ static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t addre
 {
     const struct ms_copy *copy = types->copy;
     const struct ms_layout *layout = types->objects.layout;
-    ms_autofree char *name =
-        read_name(types->objects.reader, ms_copy_word(copy, address + layout->type_name))
-            ?: ms_strdup("?");
+    ms_autofree char *name = ms_type_name_in_c(types->objects, address) ?: ms_strdup("?");
     uint64_t flags = ms_copy_word(copy, address + layout->type_flags);
     bool is_managed = ms_has(layout->managed_dict) &&
                       flags & (MS_TYPE_MANAGED_DICT | MS_TYPE_MANAGED_WEAK_REFERENCES);
@@ -238,7 +191,7 @@ static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t addre
         .shared_keys =
             flags & MS_TYPE_ON_HEAP ? ms_copy_word(copy, address + layout->type_shared_keys) : 0,
     };
-    type->name = full_name(types, type, name);
+    type->name = ms_census_keep(types->census, ms_type_full_name(types->objects, address));
     find_shape(type, base, layout, name);
     name_fields(types, type, base, name);
     ms_vec_push(&types->all, type);

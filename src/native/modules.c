@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/text.h"
 
 #define TABLE_PAGES_MAX 256
 /*
@@ -38,6 +39,8 @@ static void add_new_modules(struct ms_modules *modules)
             continue;
         struct ms_module *module = ms_alloc(sizeof(*module));
         module->mapping = *mapping;
+        module->is_greenlet = ms_starts_with(ms_basename(mapping->path), "_greenlet.");
+        modules->has_greenlets |= module->is_greenlet;
         module->has_image =
             ms_image_locate(&modules->process->reader, &modules->maps, mapping, &module->image);
         ms_map_put(&modules->by_start, mapping->start)->pointer = module;

@@ -126,6 +126,37 @@ static bool recover(const struct reading *reading, struct ms_regs *ret)
     return true;
 }
 
+static bool is_greenlets(const struct ms_native_frame *frame)
+{
+    return frame->module && frame->module->is_greenlet;
+}
+
+/*
+ * Greenlets share one stack, so what lies beyond a greenlet's start is left over from others. Where
+ * greenlet's code calls out, and no anchor lies further out than that code, this cuts the rest off.
+ */
+static bool end_at_greenlet(struct reading *reading)
+{
+    const struct ms_native_query *query = &reading->query;
+    ms_native_frames *frames = &reading->stack->frames;
+    bool has_passed_python = !query->has_python;
+    for (size_t i = 1; i < frames->count; i++) {
+        const struct ms_native_frame *frame = &frames->items[i];
+        has_passed_python |= ms_evaluator_runs(query->evaluator, query->job.modules, frame - 1);
+        if (frame->module == frame[-1].module || !has_passed_python || !is_greenlets(frame))
+            continue;
+        uint64_t top = frame->stack.end;
+        for (const struct ms_native_frame *outer = frame;
+             outer < frames->items + frames->count && is_greenlets(outer); outer++)
+            top = MS_MAX(top, outer->stack.end);
+        if (!query->anchor_count || query->anchors[query->anchor_count - 1] < top) {
+            frames->count = i + 1;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* False if it came upon code that is not in the map. */
 static bool read_once(struct reading reading)
 {
@@ -143,6 +174,8 @@ static bool read_once(struct reading reading)
         if (resumed && frames->count > first)
             frames->items[first].kind = MS_NATIVE_RECOVERED;
         pass_anchors(&reading);
+        if (reading.query.job.modules->has_greenlets && end_at_greenlet(&reading))
+            return all_mapped;
         bool lost_in_generated_code =
             end == MS_UNWIND_LOST && !ms_vec_last(frames)->module->has_image;
         all_mapped &= end != MS_UNWIND_UNKNOWN_CODE &&

@@ -74,4 +74,5 @@ void ms_dump_free(struct ms_dump *dump)
         ms_dump_free(child);
     ms_vec_free(&dump->children);
     ms_vec_free(&dump->threads);
+    ms_vec_free(&dump->task_stacks);
 }

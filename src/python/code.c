@@ -17,6 +17,17 @@
 #define CHECKS_UNTIL_STEADY 8
 #define NEVER_STEADY UINT_MAX
 
+struct ms_function *ms_function_create(char *name, char *file)
+{
+    struct ms_function *function = ms_alloc(sizeof(*function));
+    function->references = 1;
+    function->key =
+        ms_hash_pair(ms_hash_bytes(name, strlen(name)), ms_hash_bytes(file, strlen(file)));
+    function->name = name;
+    function->file = file;
+    return function;
+}
+
 struct ms_function *ms_function_share(struct ms_function *function)
 {
     atomic_fetch_add_explicit(&function->references, 1, memory_order_relaxed);
@@ -76,22 +87,22 @@ static int load_contents(struct ms_code *code, struct ms_objects objects,
                          const struct ms_record *record, struct ms_error *err)
 {
     const struct ms_layout *layout = objects.layout;
-    struct ms_function *function = code->function;
+    ms_autofree char *name_text = NULL;
+    ms_autofree char *file_text = NULL;
     struct ms_span name;
     struct ms_span file;
     uint64_t table = ms_record_u64(record, layout->code_lines);
     uint64_t table_size;
-    if (ms_str_read(objects, ms_record_u64(record, layout->code_name), &function->name, &name,
-                    err) < 0 ||
-        ms_str_read(objects, ms_record_u64(record, layout->code_file), &function->file, &file,
-                    err) < 0 ||
+    if (ms_str_read(objects, ms_record_u64(record, layout->code_name), &name_text, &name, err) <
+            0 ||
+        ms_str_read(objects, ms_record_u64(record, layout->code_file), &file_text, &file, err) <
+            0 ||
         ms_read_u64(objects.reader, table + layout->object_size, &table_size, err) < 0)
         return -1;
     if (table_size > LINE_TABLE_MAX)
         return ms_fail(err, MS_ERR_TORN, "no line table at 0x%" PRIx64, table);
 
-    function->key = ms_hash_pair(ms_hash_bytes(function->name, strlen(function->name)),
-                                 ms_hash_bytes(function->file, strlen(function->file)));
+    code->function = ms_function_create(ms_steal(name_text), ms_steal(file_text));
     code->line_table_size = table_size;
     code->line_table = ms_alloc(table_size);
 
@@ -108,6 +119,14 @@ static int load_contents(struct ms_code *code, struct ms_objects objects,
     return ms_read(objects.reader, table + layout->bytes_data, code->line_table, table_size, err);
 }
 
+static bool is_code_type(const struct ms_code_cache *cache, struct ms_objects objects,
+                         uint64_t type)
+{
+    uint64_t name = ms_object_field(objects, type, objects.layout->type_name);
+    return ms_type_is_named(objects, type, "code") ||
+           (cache->names_may_lack && name && !ms_object_word(objects, name));
+}
+
 static int load(struct ms_code_cache *cache, struct ms_objects objects, struct ms_code *code,
                 struct ms_error *err)
 {
@@ -119,7 +138,7 @@ static int load(struct ms_code_cache *cache, struct ms_objects objects, struct m
     if (ms_record_read(objects.reader, code->address, last, &record, err) < 0)
         return -1;
     uint64_t type = ms_record_u64(&record, layout->object_type);
-    if (!type || (type != cache->code_type && !ms_type_is_named(objects, type, "code")))
+    if (!type || (type != cache->code_type && !is_code_type(cache, objects, type)))
         return ms_fail(err, MS_ERR_TORN, "no code object at 0x%" PRIx64, code->address);
     cache->code_type = type;
     /*
@@ -136,8 +155,6 @@ static int load(struct ms_code_cache *cache, struct ms_objects objects, struct m
         (int64_t)ms_record_i32(&record, layout->code_first_traceable) * CODE_UNIT;
     if (ms_has(layout->code_bytecode))
         code->size = (int64_t)ms_record_i32(&record, layout->object_size) * CODE_UNIT;
-    code->function = ms_alloc(sizeof(*code->function));
-    code->function->references = 1;
     if (load_contents(code, objects, &record, err) < 0)
         return -1;
 

@@ -2,11 +2,37 @@
 
 #include "memspy/python/object.h"
 
-#define ENTRIES_MAX (1 << 18)
+#define ENTRIES_AT_ONCE 128
+#define NAMES_MAX ((size_t)1 << 18)
 #define KEYS_GENERAL 0
 
+/* Shared keys are in the class's order. From 3.11 each instance lists its own beside its values. */
+static void restore_order(struct ms_objects objects, uint64_t values, const uint8_t *indices,
+                          ms_dict_items *items)
+{
+    const struct ms_layout *layout = objects.layout;
+    uint8_t order[UINT8_MAX];
+    size_t count = items->count;
+    bool follows = ms_has(layout->values_capacity);
+    uint64_t capacity = (uint8_t)ms_object_field(objects, values, layout->values_capacity);
+    if (!ms_has(layout->managed_dict) || count > sizeof(order) ||
+        !ms_peek(objects.reader,
+                 follows ? values + layout->values_items + capacity * 8 : values - 2 - count, order,
+                 count))
+        return;
+    struct ms_dict_item sorted[UINT8_MAX];
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *found = memchr(indices, order[follows ? i : count - 1 - i], count);
+        if (!found)
+            return;
+        sorted[i] = items->items[found - indices];
+    }
+    for (size_t i = 0; i < count; i++)
+        items->items[i] = sorted[i];
+}
+
 /* @values, unless 0, is the array of a dict that shares its keys. */
-static void read_entries(struct ms_objects objects, uint64_t keys, uint64_t values,
+static void read_entries(struct ms_objects objects, uint64_t keys, uint64_t values, size_t limit,
                          ms_dict_items *ret)
 {
     const struct ms_layout *layout = objects.layout;
@@ -27,45 +53,41 @@ static void read_entries(struct ms_objects objects, uint64_t keys, uint64_t valu
         words = ms_record_u8(&header, layout->keys_kind) == KEYS_GENERAL ? 3 : 2;
     }
 
-    uint64_t count = ms_record_u64(&header, layout->keys_entry_count);
-    if (count > ENTRIES_MAX)
-        return;
-    ms_autofree uint64_t *entries = ms_alloc(count * words * sizeof(uint64_t));
-    if (!ms_peek(objects.reader, keys + layout->keys_indices + index_bytes, entries,
-                 count * words * sizeof(uint64_t)))
-        return;
-    for (size_t i = 0; i < count; i++) {
-        const uint64_t *end = entries + (i + 1) * words;
+    uint64_t count = MS_MIN(ms_record_u64(&header, layout->keys_entry_count), MS_ITEMS_MAX);
+    uint64_t start = keys + layout->keys_indices + index_bytes;
+    uint64_t entries[ENTRIES_AT_ONCE * 3];
+    uint8_t indices[UINT8_MAX];
+    for (size_t i = 0; i < count && ret->count < limit; i++) {
+        if (i % ENTRIES_AT_ONCE == 0 &&
+            !ms_peek(objects.reader, start + i * words * sizeof(uint64_t), entries,
+                     MS_MIN(count - i, ENTRIES_AT_ONCE) * words * sizeof(uint64_t)))
+            return;
+        const uint64_t *end = entries + (i % ENTRIES_AT_ONCE + 1) * words;
         struct ms_dict_item item = {.key = end[-2], .value = end[-1]};
         if (values)
             item.value = ms_object_word(objects, values + layout->values_items + i * 8);
-        if (item.key && item.value)
-            ms_vec_push(ret, item);
+        if (!item.key || !item.value)
+            continue;
+        indices[ret->count % sizeof(indices)] = (uint8_t)i;
+        ms_vec_push(ret, item);
     }
+    if (values && ret->count < limit)
+        restore_order(objects, values, indices, ret);
 }
 
-void ms_dict_read(struct ms_objects objects, uint64_t dict, ms_dict_items *ret)
+void ms_dict_read(struct ms_objects objects, uint64_t dict, size_t limit, ms_dict_items *ret)
 {
     ret->count = 0;
     if (ms_object_is(objects, dict, MS_TYPE_IS_DICT))
         read_entries(objects, ms_object_word(objects, dict + objects.layout->dict_keys),
-                     ms_object_word(objects, dict + objects.layout->dict_values), ret);
+                     ms_object_word(objects, dict + objects.layout->dict_values), limit, ret);
 }
 
-static bool str_equals(struct ms_objects objects, uint64_t address, const char *ascii)
-{
-    ms_autofree char *text = NULL;
-    struct ms_error ignored;
-    return ms_object_word(objects, address + objects.layout->str_length) == strlen(ascii) &&
-           ms_str_read(objects, address, &text, NULL, &ignored) == 0 && strcmp(text, ascii) == 0;
-}
-
-/* Frees @items. */
-static uint64_t take_value(struct ms_objects objects, ms_dict_items *items, const char *key)
+uint64_t ms_items_take(struct ms_objects objects, ms_dict_items *items, const char *key)
 {
     uint64_t value = 0;
     for (size_t i = 0; i < items->count && !value; i++) {
-        if (str_equals(objects, items->items[i].key, key))
+        if (ms_str_equals(objects, items->items[i].key, key))
             value = items->items[i].value;
     }
     ms_vec_free(items);
@@ -75,8 +97,17 @@ static uint64_t take_value(struct ms_objects objects, ms_dict_items *items, cons
 uint64_t ms_dict_get(struct ms_objects objects, uint64_t dict, const char *key)
 {
     ms_dict_items items = {0};
-    ms_dict_read(objects, dict, &items);
-    return take_value(objects, &items, key);
+    ms_dict_read(objects, dict, NAMES_MAX, &items);
+    return ms_items_take(objects, &items, key);
+}
+
+uint64_t ms_module_global(struct ms_objects objects, uint64_t interpreter, const char *module,
+                          const char *name)
+{
+    uint64_t modules = ms_object_field(objects, interpreter, objects.layout->interpreter_modules);
+    uint64_t globals = ms_object_field(objects, ms_dict_get(objects, modules, module),
+                                       objects.layout->module_dict);
+    return ms_dict_get(objects, globals, name);
 }
 
 /* Where an instance without a dict of its own keeps its attributes, or 0. */
@@ -95,20 +126,42 @@ static uint64_t managed_values(struct ms_objects objects, uint64_t instance, uin
     return valid ? values : 0;
 }
 
-uint64_t ms_instance_attribute(struct ms_objects objects, uint64_t instance, const char *name)
+/* A negative offset counts from the end of an instance whose size varies. */
+static uint64_t unmanaged_dict(struct ms_objects objects, uint64_t instance, uint64_t type)
 {
     const struct ms_layout *layout = objects.layout;
-    uint64_t type = ms_object_word(objects, instance + layout->object_type);
-    if (!ms_has(layout->managed_dict) || !ms_object_is(objects, instance, MS_TYPE_MANAGED_DICT)) {
-        int64_t offset = (int64_t)ms_object_word(objects, type + layout->type_dict_offset);
-        return offset > 0 ? ms_dict_get(objects, ms_object_word(objects, instance + offset), name)
-                          : 0;
+    int64_t offset = (int32_t)ms_object_field(objects, type, layout->type_dict_offset);
+    if (offset < 0) {
+        int64_t count = (int32_t)ms_object_field(objects, instance, layout->object_size);
+        int64_t size =
+            (int32_t)ms_object_field(objects, type, layout->type_basic_size) +
+            labs(count) * (uint8_t)ms_object_field(objects, type, layout->type_item_size);
+        offset += (size + 7) / 8 * 8;
     }
+    return offset > 0 ? ms_object_word(objects, instance + offset) : 0;
+}
 
-    uint64_t values = managed_values(objects, instance, type);
-    if (!values)
-        return ms_dict_get(objects, ms_object_word(objects, instance + layout->managed_dict), name);
+void ms_instance_read(struct ms_objects objects, uint64_t instance, size_t limit,
+                      ms_dict_items *ret)
+{
+    const struct ms_layout *layout = objects.layout;
+    uint64_t type = ms_object_field(objects, instance, layout->object_type);
+    bool is_managed =
+        ms_has(layout->managed_dict) && ms_object_is(objects, instance, MS_TYPE_MANAGED_DICT);
+    uint64_t values = is_managed ? managed_values(objects, instance, type) : 0;
+    if (values)
+        read_entries(objects, ms_object_word(objects, type + layout->type_shared_keys), values,
+                     limit, ret);
+    else
+        ms_dict_read(objects,
+                     is_managed ? ms_object_word(objects, instance + layout->managed_dict)
+                                : unmanaged_dict(objects, instance, type),
+                     limit, ret);
+}
+
+uint64_t ms_instance_attribute(struct ms_objects objects, uint64_t instance, const char *name)
+{
     ms_dict_items items = {0};
-    read_entries(objects, ms_object_word(objects, type + layout->type_shared_keys), values, &items);
-    return take_value(objects, &items, name);
+    ms_instance_read(objects, instance, NAMES_MAX, &items);
+    return ms_items_take(objects, &items, name);
 }

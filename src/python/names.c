@@ -11,15 +11,9 @@ static void clear(struct ms_thread_names *names)
 static void read_interpreter(struct ms_thread_names *names, struct ms_objects objects,
                              uint64_t interpreter)
 {
-    const struct ms_layout *layout = objects.layout;
-    uint64_t modules = ms_object_word(objects, interpreter + layout->interpreter_modules);
-    uint64_t threading = ms_dict_get(objects, modules, "threading");
-    if (!threading)
-        return;
-    uint64_t globals = ms_object_word(objects, threading + layout->module_dict);
-
     ms_dict_items threads = {0};
-    ms_dict_read(objects, ms_dict_get(objects, globals, "_active"), &threads);
+    ms_dict_read(objects, ms_module_global(objects, interpreter, "threading", "_active"),
+                 MS_ITEMS_MAX, &threads);
     ms_vec_each(thread, &threads) {
         uint64_t pthread;
         char *name;

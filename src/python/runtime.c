@@ -138,6 +138,7 @@ static int examine(struct candidate *candidate, bool by_content, struct ms_runti
     *ret = (struct ms_runtime){
         .address = by_content ? scan_for_cookie(candidate) : exported(candidate, "_PyRuntime"),
         .evaluator = exported(candidate, EVALUATOR),
+        .import_locker = exported(candidate, "_PyImport_AcquireLock"),
         .code = candidate->image.range,
         .data = candidate->image.data,
     };

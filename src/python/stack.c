@@ -85,6 +85,7 @@ int ms_python_stack_finish(struct ms_python_stack *stack, struct ms_code_cache *
             if (!frame->in_generator && offset < frame->code->first_traceable)
                 continue;
         }
+        frame->offset = offset;
         frame->line = ms_code_line(frame->code, objects.layout, offset);
         stack->frames.items[kept++] = *frame;
     }

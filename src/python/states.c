@@ -182,8 +182,9 @@ static bool owns(const struct ms_state_owner *owner, const struct ms_state *stat
         return false;
     bool same_pthread = ms_hint_fits_pthread(owner->pthread_hint, state->pthread);
     /* After a fork that Python was not told of, the surviving thread's state has a stale id. */
-    return state->tid ? state->tid == owner->tid || (owner->is_leader && same_pthread)
-                      : same_pthread;
+    return state->tid && !owner->goes_by_pthread
+               ? state->tid == owner->tid || (owner->is_leader && same_pthread)
+               : same_pthread;
 }
 
 void ms_state_owner_set_pthread(struct ms_state_owner *owner, uint64_t hint)
@@ -204,6 +205,11 @@ void ms_state_owner_update(struct ms_state_owner *owner, const struct ms_states 
         if (owns(owner, state))
             ms_vec_push(&owner->states, *state);
     }
+}
+
+uint64_t ms_gil_switches(struct ms_objects objects, uint64_t gil)
+{
+    return ms_object_field(objects, gil, objects.layout->gil_switches);
 }
 
 struct ms_gil ms_gil_read(struct ms_objects objects, const struct ms_interpreter *interpreter)

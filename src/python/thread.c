@@ -30,10 +30,10 @@ static void note_gil(struct walk *walk, const struct ms_interpreter *interpreter
             ms_record_i32(record, layout->state_attachment) == layout->attachment_attached;
     }
     /* A thread that waits for the GIL sleeps on a futex inside it. */
-    activity->wants_gil |=
-        gil.exists && (ms_record_i32(record, layout->state_wants_gil) ||
+    if (gil.exists && (ms_record_i32(record, layout->state_wants_gil) ||
                        (ms_syscall_is(call, MS_SYSCALL_ON_FUTEX) &&
-                        call->arguments[0] - interpreter->gil < (uint64_t)layout->gil_size));
+                        call->arguments[0] - interpreter->gil < (uint64_t)layout->gil_size)))
+        activity->wanted_gil = interpreter->gil;
 }
 
 static void note_collection(struct walk *walk, const struct ms_interpreter *interpreter,
@@ -129,7 +129,7 @@ int ms_python_walk_thread(struct ms_python *python, struct ms_reader *reader,
     }
     if (walk.chains > 1)
         ms_python_stack_interleave(stack);
-    ret->wants_gil &= !ret->held_gil;
+    ret->wanted_gil = ret->held_gil ? 0 : ret->wanted_gil;
     bool has_epoch = python->states.interpreters.count == 1;
     ms_code_cache_begin_sample(
         &python->codes,

@@ -42,8 +42,8 @@ static void decode_frame(const struct ms_layout *restrict layout,
     frame->bytecode_copy = ms_record_i32(record, layout->frame_bytecode_copy);
 }
 
-static int walk_frames(struct ms_python_stack *stack, struct ms_objects objects, uint64_t address,
-                       uint64_t end, struct ms_error *err)
+int ms_python_stack_add_chain(struct ms_python_stack *stack, struct ms_objects objects,
+                              uint64_t address, uint64_t end, struct ms_error *err)
 {
     const struct ms_layout *layout = objects.layout;
     int64_t last = MS_LAST_FIELD(layout->frame_previous, layout->frame_code, layout->frame_position,
@@ -72,6 +72,14 @@ static int walk_frames(struct ms_python_stack *stack, struct ms_objects objects,
         address = ms_record_u64(record, layout->frame_previous);
     }
     return 0;
+}
+
+int ms_python_stack_add_frame(struct ms_python_stack *stack, struct ms_objects objects,
+                              uint64_t frame, struct ms_error *err)
+{
+    return ms_python_stack_add_chain(
+        stack, objects, frame, ms_object_field(objects, frame, objects.layout->frame_previous),
+        err);
 }
 
 static int walk_cframes(struct ms_python_stack *stack, struct ms_objects objects, uint64_t cframe,
@@ -181,8 +189,8 @@ int ms_python_stack_walk(struct ms_python_stack *stack, struct ms_objects object
     if (cframe && ms_has(layout->cframe_frame) &&
         ms_read_u64(objects.reader, cframe + layout->cframe_frame, &newest, err) < 0)
         return -1;
-    if (walk_frames(stack, objects, newest, ms_record_u64(record, layout->state_base_frame), err) <
-        0)
+    if (ms_python_stack_add_chain(stack, objects, newest,
+                                  ms_record_u64(record, layout->state_base_frame), err) < 0)
         return -1;
 
     ms_vec_reserve(&stack->frames, 1);

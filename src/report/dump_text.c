@@ -1,108 +1,77 @@
-#include "memspy/base/alloc.h"
+#include <string.h>
+
+#include "memspy/base/clock.h"
 #include "memspy/base/text.h"
-#include "memspy/report/dump.h"
+#include "memspy/report/dump_words.h"
+#include "memspy/report/folds.h"
+#include "memspy/report/traceback.h"
 
-/* As in Python's own tracebacks. */
-#define REPEATS_SHOWN 3
+/* In a fold of no more threads than this, each has its id. */
+#define IDS_SHOWN 8
+#define WAITS_SHOWN 3
 
-#define BOLD "\033[1m"
-#define DIM "\033[2m"
-#define CYAN "\033[36m"
-#define YELLOW "\033[33m"
-
-struct page {
-    FILE *out;
-    const struct ms_dump *dump;
-    struct ms_source_finder sources;
-    bool colour;
-};
-
-/* @text may be the target's. */
-static void put(const struct page *page, const char *style, const char *text)
-{
-    bool styled = page->colour && style;
-    fputs(styled ? style : "", page->out);
-    ms_put_escaped(page->out, text, "");
-    fputs(styled ? "\033[0m" : "", page->out);
-}
-
-static void write_python_frame(const struct page *page, const struct ms_frame *frame)
-{
-    fputs("  File \"", page->out);
-    put(page, NULL, frame->file);
-    if (frame->line)
-        fprintf(page->out, "\", line %d, in ", frame->line);
-    else
-        fputs("\", line unknown, in ", page->out);
-    put(page, CYAN, frame->function);
-    fputc('\n', page->out);
-
-    bool changed = false;
-    ms_autofree char *source = page->sources.line(page->sources.context, page->dump->index,
-                                                  frame->file, frame->line, &changed);
-    if (!source || !*source)
-        return;
-    fputs("    ", page->out);
-    put(page, NULL, source);
-    if (changed)
-        put(page, YELLOW, "  [the file changed after the process started]");
-    fputc('\n', page->out);
-}
-
-static void write_native_frame(const struct page *page, const struct ms_frame *frame)
-{
-    ms_autofree char *source =
-        frame->line ? ms_format(", %s:%d", frame->file, frame->line) : ms_strdup("");
-    ms_autofree char *place =
-        ms_format(" (%s%s%s)", frame->module, source, frame->inlined ? ", inlined" : "");
-    put(page, DIM, "  Native ");
-    put(page, NULL, frame->function);
-    put(page, DIM, place);
-    fputc('\n', page->out);
-}
-
-static void write_frame(const struct page *page, const struct ms_frame *frame)
-{
-    if (frame->kind == MS_FRAME_PYTHON) {
-        write_python_frame(page, frame);
-    } else if (frame->kind == MS_FRAME_NATIVE) {
-        write_native_frame(page, frame);
-    } else {
-        fputs("  ", page->out);
-        put(page, YELLOW, frame->function);
-        fputc('\n', page->out);
-    }
-}
-
-static void write_stack(const struct page *page, uint32_t stack)
-{
-    const struct ms_profile *profile = page->dump->profile;
-    ms_ids frames = {0};
-    ms_stack_frames(&profile->stacks, stack, &frames);
-    for (size_t first = 0, end = 0; first < frames.count; first = end) {
-        for (; end < frames.count && frames.items[end] == frames.items[first]; end++) {
-            if (end - first < REPEATS_SHOWN)
-                write_frame(page, &profile->frames.items[frames.items[end]]);
-        }
-        if (end - first > REPEATS_SHOWN)
-            fprintf(page->out, "  [Previous line repeated %zu more time%s]\n",
-                    end - first - REPEATS_SHOWN, ms_plural(end - first - REPEATS_SHOWN));
-    }
-    if (!frames.count)
-        fputs("  (no Python frames)\n", page->out);
-    ms_vec_free(&frames);
-}
-
-static const char *activity(const struct ms_dumped_thread *dumped)
+static const char *activity(const struct ms_dump *dump, const struct ms_dumped_thread *dumped)
 {
     if (dumped->state & MS_STATE_ACTIVE)
         return "running";
+    if (dump->explanation->lacks_registers)
+        return "in an unknown state";
     if (dumped->thread.kernel_state == 'T' || dumped->thread.kernel_state == 't')
         return "stopped";
     return dumped->thread.kernel_state == 'D' ? "in uninterruptible sleep" : "idle";
 }
 
-static void write_thread(const struct page *page, const struct ms_dumped_thread *dumped)
+static char *thread_name(const struct ms_thread *thread, bool with_id)
+{
+    ms_autofree char *id = with_id && thread->tid ? ms_format("%d ", thread->tid) : ms_strdup("");
+    return thread->name ? ms_format("%s\"%s\"", id, thread->name)
+                        : ms_format("%s[%s]", id, thread->kernel_name);
+}
+
+/* Frees @names. */
+static void write_title(const struct ms_dump_page *page, const char *one, const char *many,
+                        ms_names *names)
+{
+    size_t count = names->count;
+    ms_autofree char *list = ms_names_text(names);
+    ms_autofree char *title =
+        count == 1 ? ms_format("%s %s", one, list) : ms_format("%zu %s: %s", count, many, list);
+    fputc('\n', page->out);
+    ms_dump_put(page, MS_BOLD, title);
+}
+
+static void write_remark(const struct ms_dump_page *page, const char *lead, const char *problem)
+{
+    fputs(lead, page->out);
+    ms_dump_put(page, MS_YELLOW, problem);
+    fputc('\n', page->out);
+}
+
+/* Threads with one stack may each wait for a socket or an event of their own. */
+static void write_waits(const struct ms_dump_page *page, const ms_ids *fold)
+{
+    struct ms_map seen = {0};
+    size_t unshown = 0;
+    ms_vec_each(member, fold) {
+        ms_autofree char *wait = ms_wait_text(page->dump->explanation,
+                                              &page->dump->threads.items[*member].explained->wait);
+        uint64_t key = wait ? ms_hash_bytes(wait, strlen(wait)) : 0;
+        if (!wait || ms_map_find(&seen, key))
+            continue;
+        if (seen.count == WAITS_SHOWN) {
+            unshown++;
+            continue;
+        }
+        ms_map_put(&seen, key);
+        write_remark(page, "  Waits ", wait);
+    }
+    if (unshown)
+        fprintf(page->out, "  %zu more wait%s likewise; --json has each\n", unshown,
+                unshown == 1 ? "s" : "");
+    ms_map_free(&seen);
+}
+
+static void write_threads(const struct ms_dump_page *page, const ms_ids *fold)
 {
     static const struct {
         unsigned state;
@@ -113,59 +82,186 @@ static void write_thread(const struct page *page, const struct ms_dumped_thread 
         {MS_STATE_IN_GC, ", collecting garbage"},
         {MS_STATE_MAYBE_IN_GC, ", may be the one collecting garbage"},
     };
-    const struct ms_thread *thread = &dumped->thread;
-    ms_autofree char *title = thread->name
-                                  ? ms_format("Thread %d \"%s\"", thread->tid, thread->name)
-                                  : ms_format("Thread %d [%s]", thread->tid, thread->kernel_name);
-    fputc('\n', page->out);
-    put(page, BOLD, title);
-    fprintf(page->out, " (%s", activity(dumped));
+    const struct ms_dump *dump = page->dump;
+    const struct ms_dumped_thread *first = &dump->threads.items[fold->items[0]];
+    const struct ms_core_signal *signal = &dump->explanation->signal;
+    ms_names names = {0};
+    ms_vec_each(member, fold)
+        ms_vec_push(&names,
+                    thread_name(&dump->threads.items[*member].thread, fold->count <= IDS_SHOWN));
+    write_title(page, "Thread", "threads", &names);
+    fprintf(page->out, " (%s", activity(dump, first));
     for (size_t i = 0; i < MS_COUNT(notes); i++)
-        fputs(dumped->state & notes[i].state ? notes[i].text : "", page->out);
-    if (thread->inner_tid != thread->tid)
-        fprintf(page->out, "; %d in its namespace", thread->inner_tid);
+        fputs(first->state & notes[i].state ? notes[i].text : "", page->out);
+    if (signal->number && signal->tid == first->thread.tid)
+        fprintf(page->out, ", took %s", signal->name);
+    if (fold->count == 1 && first->thread.inner_tid != first->thread.tid)
+        fprintf(page->out, "; %d in its namespace", first->thread.inner_tid);
     fputs("), most recent call last:\n", page->out);
 
-    if (dumped->problem) {
-        fputs("  The stack could not be read: ", page->out);
-        put(page, YELLOW, dumped->problem);
-        fputc('\n', page->out);
-    } else {
-        write_stack(page, dumped->stack);
+    if (first->problem)
+        write_remark(page, "  The stack could not be read: ", first->problem);
+    else
+        ms_write_traceback(page, first->stack, &first->explained->locals);
+    write_waits(page, fold);
+}
+
+/* A thread that is named elsewhere in the dump keeps an entry of its own. */
+static void fold_threads(const struct ms_dump *dump, struct ms_folds *ret)
+{
+    const struct ms_explanation *explanation = dump->explanation;
+    struct ms_map named = {0};
+    ms_map_put(&named, (uint64_t)explanation->signal.tid);
+    ms_vec_each(thread, &dump->threads)
+        ms_map_put(&named, (uint64_t)thread->explained->wait.owner);
+    for (uint32_t i = 0; i < dump->threads.count; i++) {
+        const struct ms_dumped_thread *dumped = &dump->threads.items[i];
+        const struct ms_wait *wait = &dumped->explained->wait;
+        bool stays_apart =
+            explanation->has_locals || dumped->problem ||
+            (dumped->thread.tid && ms_map_find(&named, (uint64_t)dumped->thread.tid));
+        uint64_t key = ms_hash_pair(ms_hash_pair((uint64_t)dumped->stack << 32 | dumped->state,
+                                                 (uintptr_t)activity(dump, dumped)),
+                                    (uint64_t)wait->kind << 32 | (uint32_t)wait->owner);
+        if (wait->kind == MS_WAIT_CALL)
+            key = ms_hash_pair(key, ms_hash_bytes(wait->call.name, strlen(wait->call.name)));
+        ms_folds_add(ret, stays_apart ? 0 : key, i);
+    }
+    ms_map_free(&named);
+}
+
+static void write_awaiters(const struct ms_dump_page *page, const ms_ids *fold)
+{
+    const ms_explained_tasks *tasks = &page->dump->explanation->tasks;
+    struct ms_map seen = {0};
+    ms_names names = {0};
+    ms_vec_each(member, fold) {
+        ms_vec_each(awaiter, &tasks->items[*member].awaited_by) {
+            if (!ms_map_put(&seen, *awaiter)->number++)
+                ms_vec_push(&names, ms_format("\"%s\"", tasks->items[*awaiter].name));
+        }
+    }
+    ms_autofree char *list = ms_names_text(&names);
+    if (seen.count)
+        write_remark(page, "  Awaited by ", list);
+    ms_map_free(&seen);
+}
+
+static void write_tasks(const struct ms_dump_page *page, const ms_ids *fold)
+{
+    const ms_explained_tasks *tasks = &page->dump->explanation->tasks;
+    const struct ms_explained_task *first = &tasks->items[fold->items[0]];
+    bool is_greenlet = first->kind == MS_ASYNC_GREENLET;
+    ms_names names = {0};
+    ms_vec_each(member, fold)
+        ms_vec_push(&names, ms_format("\"%s\"", tasks->items[*member].name));
+    write_title(page, is_greenlet ? "Greenlet" : "Task", is_greenlet ? "greenlets" : "tasks",
+                &names);
+    fprintf(page->out, " (%s", is_greenlet ? "parked" : ms_task_state_name(first->state));
+    if (first->tid)
+        fprintf(page->out, " on thread %d", first->tid);
+    fputs("), most recent call last:\n", page->out);
+    if (first->trace->count)
+        ms_write_traceback(page, page->dump->task_stacks.items[fold->items[0]], &first->locals);
+    if (first->problem)
+        write_remark(page, "  The rest could not be read: ", first->problem);
+    write_awaiters(page, fold);
+}
+
+static void fold_tasks(const struct ms_dump *dump, struct ms_folds *ret)
+{
+    for (uint32_t i = 0; i < dump->explanation->tasks.count; i++) {
+        const struct ms_explained_task *task = &dump->explanation->tasks.items[i];
+        uint64_t key = ms_hash_pair(dump->task_stacks.items[i],
+                                    (uint64_t)task->kind << 8 | task->state << 1 | !task->problem);
+        ms_folds_add(ret, dump->explanation->has_locals || task->tid ? 0 : key, i);
     }
 }
 
-static void write_process(struct page page, pid_t parent)
+static void write_entries(const struct ms_dump_page *page)
 {
-    FILE *out = page.out;
-    const struct ms_dump *dump = page.dump;
-    fprintf(out, "Process %d", dump->process.pid);
+    const struct ms_dump *dump = page->dump;
+    struct ms_folds folds = {0};
+    fold_threads(dump, &folds);
+    ms_vec_each(fold, &folds.all)
+        write_threads(page, fold);
+    ms_folds_free(&folds);
+    if (dump->hidden_threads)
+        fprintf(page->out,
+                "\nNot shown: %zu thread%s that Python does not know. Use --native to see them.\n",
+                dump->hidden_threads, ms_plural(dump->hidden_threads));
+
+    fold_tasks(dump, &folds);
+    ms_vec_each(fold, &folds.all)
+        write_tasks(page, fold);
+    ms_folds_free(&folds);
+    if (dump->explanation->has_tasks && !dump->explanation->tasks.count)
+        fputs("\nNo asyncio task or parked greenlet was found.\n", page->out);
+}
+
+static void write_process(const struct ms_dump_page *page, pid_t parent)
+{
+    FILE *out = page->out;
+    const struct ms_dump *dump = page->dump;
+    const struct ms_explanation *explanation = dump->explanation;
+    fputs(explanation && explanation->core ? "Core of process" : "Process", out);
+    if (dump->process.pid)
+        fprintf(out, " %d", dump->process.pid);
     if (dump->process.inner_pid != dump->process.pid)
         fprintf(out, " (%d in its namespace)", dump->process.inner_pid);
     if (parent)
         fprintf(out, ", under %d", parent);
-    if (!dump->process.command) {
+    if (!explanation) {
         fputs(" runs no Python itself.\n", out);
         return;
     }
     fputs(": ", out);
-    put(&page, BOLD, dump->process.command);
+    ms_dump_put(page, MS_BOLD,
+                *dump->process.command || dump->process.pid ? dump->process.command : "unknown");
     fprintf(out, "\nPython %s%s\n", dump->process.python_version,
             dump->process.free_threaded ? ", free-threaded" : "");
+    ms_vec_each(note, &explanation->notes)
+        write_remark(page, "", *note);
+    if (explanation->is_approximate)
+        write_remark(
+            page, "",
+            "The process ran while it was read, so values and tasks may be of several moments.");
+    write_entries(page);
+    if (explanation->pause)
+        fprintf(out, "\nThe target was paused for %s.\n",
+                ms_duration_text(explanation->pause).text);
+}
 
-    ms_vec_each(thread, &dump->threads)
-        write_thread(&page, thread);
-    if (dump->hidden_threads)
-        fprintf(out,
-                "\nNot shown: %zu thread%s that Python does not know. Use --native to see them.\n",
-                dump->hidden_threads, ms_plural(dump->hidden_threads));
+/* Returns whether there were any. */
+/* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
+static bool write_verdicts(struct ms_dump_page page, bool names_process)
+{
+    const struct ms_dump *dump = page.dump;
+    ms_verdict_lines lines = {0};
+    if (dump->explanation)
+        ms_verdict_lines_add(dump->explanation, &lines);
+    bool has_any = lines.count;
+    ms_vec_each(line, &lines) {
+        ms_dump_put(&page, MS_RED, line->kind);
+        if (names_process)
+            fprintf(page.out, " in process %d", dump->process.pid);
+        fputs(": ", page.out);
+        ms_dump_put(&page, NULL, line->text);
+        fputc('\n', page.out);
+    }
+    ms_verdict_lines_free(&lines);
+    ms_vec_each(child, &dump->children) {
+        page.dump = child;
+        has_any |= write_verdicts(page, true);
+    }
+    return has_any;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
-static void write_tree(struct page page, pid_t parent)
+static void write_tree(struct ms_dump_page page, pid_t parent)
 {
     const struct ms_dump *dump = page.dump;
-    write_process(page, parent);
+    write_process(&page, parent);
     ms_vec_each(child, &dump->children) {
         fputc('\n', page.out);
         page.dump = child;
@@ -176,5 +272,8 @@ static void write_tree(struct page page, pid_t parent)
 void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_finder sources,
                         bool colour)
 {
-    write_tree((struct page){out, dump, sources, colour}, 0);
+    struct ms_dump_page page = {out, dump, sources, colour};
+    if (write_verdicts(page, false))
+        fputc('\n', out);
+    write_tree(page, 0);
 }

@@ -50,6 +50,8 @@ static char *task_text(const char *kind, pid_t id, pid_t inner_id, const char *n
 
 char *ms_thread_text(const struct ms_thread *thread)
 {
+    if (thread->tid >= MS_FIRST_TASK_ID && thread->name)
+        return finish(ms_format("%s %s", thread->kernel_name, thread->name), ";");
     return task_text("thread", thread->tid, thread->inner_tid, thread->name ?: thread->kernel_name);
 }
 

@@ -4,7 +4,7 @@
 
 static struct ms_objects live_objects(struct ms_subject *subject)
 {
-    return (struct ms_objects){&subject->process.reader, &subject->python.runtime.layout};
+    return (struct ms_objects){subject->memory, &subject->python.runtime.layout};
 }
 
 static bool stack_shows_collector(struct ms_watched_thread *thread, const struct ms_regs *regs)
@@ -16,6 +16,10 @@ static bool stack_shows_collector(struct ms_watched_thread *thread, const struct
 static enum ms_collecting examine_other(struct ms_watched_thread *other)
 {
     uint64_t run_count;
+    if (other->subject->process.core)
+        return other->view.regs.known && stack_shows_collector(other, &other->view.regs)
+                   ? MS_COLLECTING_YES
+                   : MS_COLLECTING_NO;
     if (other->ended || !ms_thread_identify(other) || !ms_task_run_count(&other->task, &run_count))
         return MS_COLLECTING_NO;
     ms_state_owner_update(&other->owner, &other->subject->python.states);

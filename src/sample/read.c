@@ -145,23 +145,14 @@ enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watche
     return MS_READ_DONE;
 }
 
-/* After its one stop, a sleeper runs once more, to go back into the same call. */
-static bool shows_stopped_registers(const struct ms_watched_thread *thread)
-{
-    const struct ms_regs *then = &thread->sleeper_regs;
-    const struct ms_regs *now = &thread->view.regs;
-    return then->known && thread->run_count <= thread->sleeper_run_count + 1 &&
-           then->value[MS_REG_SP] == now->value[MS_REG_SP] &&
-           then->value[MS_REG_PC] == now->value[MS_REG_PC];
-}
-
 static bool is_worth_waking(const struct ms_visitor *visitor,
                             const struct ms_watched_thread *thread)
 {
     const struct ms_sampling *options = visitor->options;
     bool lacks_identity =
         !thread->owner.pthread_hint && !ms_has(thread->subject->python.runtime.layout.state_tid);
-    return !options->nonblocking && !thread->stop_pending && !shows_stopped_registers(thread) &&
+    return !options->nonblocking && !thread->stop_pending &&
+           ms_thread_registers(thread) == &thread->view.regs &&
            (lacks_identity || (options->native && visitor->copy.native.wants_registers)) &&
            ms_task_can_stop_unnoticed(&thread->task, &thread->view.call);
 }
@@ -171,8 +162,7 @@ enum ms_read_outcome ms_read_sleeper(struct ms_visitor *visitor, struct ms_watch
 {
     bool is_new = !thread->reading.trace;
     if (is_new) {
-        const struct ms_regs *regs =
-            shows_stopped_registers(thread) ? &thread->sleeper_regs : &thread->view.regs;
+        const struct ms_regs *regs = ms_thread_registers(thread);
         struct ms_reading reading;
         if (read_unstopped(visitor, thread, regs, &thread->view.call, &reading) < 0)
             return MS_READ_TORN;

@@ -69,6 +69,7 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
     sampler->visitor.companion = companion;
     sampler->visitor.tracer = ms_tracer_create(companion ? &companion->advisor : NULL);
     ms_stack_copy_init(&sampler->visitor.copy, options->native);
+    sampler->visitor.copy.keeps_posture = options->single_tick;
     sampler->governor = (struct ms_governor){
         options->period,
         .max_overhead = options->max_overhead * (companion ? SHARE_BESIDE_COMPANION : 1)};
@@ -118,6 +119,21 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct m
     }
     ms_family_add(&sampler->family, subject);
     return 0;
+}
+
+struct ms_process_label *ms_sampler_first_process(const struct ms_sampler *sampler)
+{
+    return sampler->family.members.items[0]->label;
+}
+
+struct ms_subject *ms_sampler_subject(struct ms_sampler *sampler,
+                                      const struct ms_process_label *label)
+{
+    ms_vec_each(subject, &sampler->family.members) {
+        if ((*subject)->label == label && !sampler->running)
+            return *subject;
+    }
+    return NULL;
 }
 
 /* The end of a process is never dropped: the caller would count it as alive for ever. */
@@ -192,9 +208,7 @@ void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news
     pthread_mutex_unlock(&sampler->lock);
     if (!news->finished && is_stuck(sampler)) {
         news->finished = news->failed = true;
-        ms_error_set(&news->problem, MS_ERR_SYSTEM,
-                     "reading the target has been blocked for seconds; its memory may be on a file "
-                     "server or a userfaultfd that does not answer");
+        ms_error_set(&news->problem, MS_ERR_SYSTEM, MS_BLOCKED_READ_TEXT);
     }
 }
 

@@ -34,12 +34,21 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     else if (regs->known)
         thread->last_copied = (struct ms_range){0};
 
-    ms_snapshot_take(&copy->snapshot, &subject->process.reader, &thread->guide,
-                     thread->last_copied);
+    ms_snapshot_take(&copy->snapshot, subject->memory, &thread->guide, thread->last_copied);
     if (ms_python_walk_thread(&subject->python, &copy->snapshot.reader, query, &copy->python,
                               &copy->activity, err) < 0)
         return -1;
     thread->runs_python = copy->activity.has_state;
+    if (copy->keeps_posture) {
+        uint64_t gil = copy->activity.held_gil ?: copy->activity.wanted_gil;
+        struct ms_objects objects = {&copy->snapshot.reader, &subject->python.runtime.layout};
+        copy->posture = (struct ms_posture){.call = *call,
+                                            .stack_pointer = regs->value[MS_REG_SP],
+                                            .native_stack = query.native_stack,
+                                            .was_stopped = regs->thread_pointer != 0,
+                                            .gil = gil,
+                                            .gil_switches = ms_gil_switches(objects, gil)};
+    }
     if (copy->unwinder && copy->needs_map && thread->attempts == 1)
         return ms_fail(err, MS_ERR_TORN, "the stack is in memory that was mapped just now");
     return 0;
@@ -56,7 +65,7 @@ static unsigned state_of(const struct ms_python_activity *activity)
 {
     return (activity->has_state ? MS_STATE_PYTHON : 0) |
            (activity->held_gil ? MS_STATE_HAS_GIL : 0) |
-           (activity->wants_gil ? MS_STATE_WANTS_GIL : 0) |
+           (activity->wanted_gil ? MS_STATE_WANTS_GIL : 0) |
            (activity->attached ? MS_STATE_ATTACHED : 0);
 }
 
@@ -65,7 +74,7 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
 {
     struct ms_subject *subject = thread->subject;
     const struct ms_runtime *runtime = &subject->python.runtime;
-    struct ms_objects live = {ms_snapshot_begin(&copy->afterwards, &subject->process.reader),
+    struct ms_objects live = {ms_snapshot_begin(&copy->afterwards, subject->memory),
                               &runtime->layout};
     if (ms_python_stack_finish(&copy->python, &subject->python.codes, live, err) < 0)
         return -1;
@@ -87,6 +96,7 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
                                  .evaluator = pairing.evaluator,
                                  .anchors = copy->python.anchors.items,
                                  .anchor_count = copy->python.anchors.count,
+                                 .has_python = copy->python.frames.count,
                                  .wants_evaluator_registers = pairing.frames_are_objects,
                              });
     *ret = (struct ms_reading){
@@ -95,5 +105,10 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
     };
     ret->state =
         state_of(&copy->activity) | ms_blame_collection(thread, &copy->activity, &copy->regs);
+    if (copy->keeps_posture) {
+        struct ms_posture *posture = ret->trace->posture = ms_alloc(sizeof(*posture));
+        *posture = copy->posture;
+        ms_places_add_stack(&posture->places, &copy->python);
+    }
     return 0;
 }

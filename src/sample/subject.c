@@ -36,6 +36,7 @@ static void forget_program(struct ms_subject *subject)
     ms_vec_free(&subject->gil_holders);
     *subject = (struct ms_subject){
         .process = subject->process,
+        .memory = subject->memory,
         .unwinds = subject->unwinds,
         .python_ancestor = subject->python_ancestor,
         .first_seen = ms_now(),
@@ -48,12 +49,22 @@ static void forget_program(struct ms_subject *subject)
 int ms_subject_open(pid_t pid, bool unwinds, struct ms_subject **ret, struct ms_error *err)
 {
     ms_autofree struct ms_subject *subject = ms_alloc(sizeof(*subject));
+    subject->memory = &subject->process.reader;
     subject->unwinds = unwinds;
     subject->first_seen = ms_now();
     if (ms_process_open(&subject->process, pid, err) < 0)
         return -1;
     *ret = ms_steal(subject);
     return 0;
+}
+
+struct ms_subject *ms_subject_of_core(struct ms_core *core, bool unwinds)
+{
+    struct ms_subject *subject = ms_alloc(sizeof(*subject));
+    subject->memory = &subject->process.reader;
+    subject->unwinds = unwinds;
+    ms_process_open_core(&subject->process, core);
+    return subject;
 }
 
 void ms_subject_close(struct ms_subject *subject)
@@ -70,7 +81,8 @@ static struct ms_process_label *create_label(const struct ms_subject *subject, t
     const struct ms_process *process = &subject->process;
     const struct ms_version *version = &subject->python.runtime.version;
     struct ms_status status = {0};
-    ms_status_read(process->pid, &status);
+    if (!process->core)
+        ms_status_read(process->pid, &status);
     struct ms_process_label *label = ms_alloc(sizeof(*label));
     *label = (struct ms_process_label){
         .references = 1,
@@ -131,6 +143,19 @@ void ms_subject_follow_exec(struct ms_subject *subject)
         subject->absence = problem;
 }
 
+struct ms_watched_thread *ms_subject_thread(struct ms_subject *subject, pid_t tid, uint64_t now)
+{
+    struct ms_map_entry *entry = ms_map_put(&subject->threads, (uint64_t)tid);
+    if (entry->pointer)
+        return entry->pointer;
+    struct ms_watched_thread *thread = entry->pointer = ms_alloc(sizeof(*thread));
+    thread->subject = subject;
+    thread->first_seen = now;
+    thread->owner.is_leader = tid == subject->process.pid;
+    ms_task_init(&thread->task, &subject->process, tid);
+    return thread;
+}
+
 static void list_threads(struct ms_subject *subject, uint64_t now)
 {
     ms_pid_list ids = {0};
@@ -147,18 +172,10 @@ static void list_threads(struct ms_subject *subject, uint64_t now)
         else
             ms_map_put(&kept, entry->key)->pointer = thread;
     }
-    ms_vec_each(id, &ids) {
-        struct ms_map_entry *entry = ms_map_put(&kept, (uint64_t)*id);
-        if (entry->pointer)
-            continue;
-        struct ms_watched_thread *thread = entry->pointer = ms_alloc(sizeof(*thread));
-        thread->subject = subject;
-        thread->first_seen = now;
-        thread->owner.is_leader = *id == subject->process.pid;
-        ms_task_init(&thread->task, &subject->process, *id);
-    }
     ms_map_free(&subject->threads);
     subject->threads = kept;
+    ms_vec_each(id, &ids)
+        ms_subject_thread(subject, *id, now);
     subject->thread_ended = false;
     ms_vec_free(&ids);
 }

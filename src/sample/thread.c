@@ -97,6 +97,17 @@ void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot 
     }
 }
 
+/* After its one stop, a sleeper runs once more, to go back into the same call. */
+const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread)
+{
+    const struct ms_regs *then = &thread->sleeper_regs;
+    const struct ms_regs *now = &thread->view.regs;
+    bool is_unmoved = then->known && thread->run_count <= thread->sleeper_run_count + 1 &&
+                      then->value[MS_REG_SP] == now->value[MS_REG_SP] &&
+                      then->value[MS_REG_PC] == now->value[MS_REG_PC];
+    return is_unmoved ? then : now;
+}
+
 struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp)
 {
     const struct ms_subject *subject = thread->subject;

@@ -15,6 +15,15 @@ struct ms_trace *ms_trace_create(const struct ms_entry *entries, size_t count)
     return trace;
 }
 
+struct ms_trace *ms_trace_of_places(const ms_places *places)
+{
+    ms_autofree struct ms_entry *entries = ms_alloc(places->count * sizeof(*entries));
+    for (size_t i = 0; i < places->count; i++)
+        entries[i] = (struct ms_entry){MS_ENTRY_PYTHON, .function = places->items[i].function,
+                                       .place = (uint64_t)places->items[i].line};
+    return ms_trace_create(entries, places->count);
+}
+
 struct ms_trace *ms_trace_share(struct ms_trace *trace)
 {
     atomic_fetch_add_explicit(&trace->references, 1, memory_order_relaxed);
@@ -31,16 +40,36 @@ void ms_trace_release(struct ms_trace *trace)
         else
             ms_binary_release(trace->entries[i].binary);
     }
+    if (trace->posture)
+        ms_places_free(&trace->posture->places);
+    free(trace->posture);
     free(trace);
+}
+
+bool ms_samples_may_hide_gil_waiter(const ms_samples *samples)
+{
+    const unsigned signs =
+        MS_STATE_ACTIVE | MS_STATE_PYTHON | MS_STATE_ATTACHED | MS_STATE_WANTS_GIL;
+    bool is_held = false;
+    bool runs_beside = false;
+    ms_vec_each(sample, samples) {
+        is_held |= (sample->state & MS_STATE_HAS_GIL) != 0;
+        runs_beside |= (sample->state & signs) == (MS_STATE_ACTIVE | MS_STATE_PYTHON);
+    }
+    return is_held && runs_beside;
+}
+
+void ms_sample_clear(struct ms_sample *sample)
+{
+    ms_thread_label_release(sample->thread);
+    ms_trace_release(sample->trace);
+    free(sample->problem);
 }
 
 void ms_samples_clear(ms_samples *samples)
 {
-    ms_vec_each(sample, samples) {
-        ms_thread_label_release(sample->thread);
-        ms_trace_release(sample->trace);
-        free(sample->problem);
-    }
+    ms_vec_each(sample, samples)
+        ms_sample_clear(sample);
     samples->count = 0;
 }
 

@@ -1,17 +1,9 @@
 #include "memspy/target/arch.h"
 
-#include <poll.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/user.h>
-#include <time.h>
-
-#ifndef SYS_epoll_pwait2
-#define SYS_epoll_pwait2 441
-#endif
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 
@@ -56,11 +48,10 @@ void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2])
     arguments[1] = logged[0];
 }
 
-int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call)
+void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct ms_syscall *call)
 {
     struct user_regs_struct user;
-    if (ptrace(PTRACE_GETREGS, tid, NULL, &user) < 0)
-        return -1;
+    memcpy(&user, general, sizeof(user));
     *regs = (struct ms_regs){
         .value = {user.rax, user.rdx, user.rcx, user.rbx, user.rsi, user.rdi, user.rbp, user.rsp,
                   user.r8, user.r9, user.r10, user.r11, user.r12, user.r13, user.r14, user.r15,
@@ -73,121 +64,20 @@ int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *cal
         .arguments = {user.rdi, user.rsi, user.rdx, user.r10, user.r8, user.r9},
         .result = (long)user.rax,
     };
+}
+
+int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call)
+{
+    struct user_regs_struct user;
+    if (ptrace(PTRACE_GETREGS, tid, NULL, &user) < 0)
+        return -1;
+    ms_arch_decode_registers(&user, regs, call);
     return 0;
 }
 
 int ms_arch_set_syscall_result(pid_t tid, long result)
 {
     return (int)ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), result);
-}
-
-bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
-{
-    enum {
-        SLEEP = MS_SYSCALL_WAITS | MS_SYSCALL_RESUMES,
-        FRAGILE_WAIT = MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE,
-    };
-    static const uint8_t traits[] = {
-        [SYS_futex] = SLEEP | MS_SYSCALL_ON_FUTEX,
-        [SYS_restart_syscall] = SLEEP | MS_SYSCALL_ON_FUTEX,
-        [SYS_nanosleep] = SLEEP,
-        [SYS_clock_nanosleep] = SLEEP,
-        [SYS_poll] = SLEEP,
-        [SYS_pause] = SLEEP,
-        [SYS_wait4] = SLEEP,
-        [SYS_waitid] = SLEEP,
-        [SYS_select] = SLEEP,
-        [SYS_pselect6] = SLEEP,
-        [SYS_ppoll] = SLEEP,
-        [SYS_epoll_wait] = FRAGILE_WAIT,
-        [SYS_epoll_pwait] = FRAGILE_WAIT,
-        [SYS_epoll_pwait2] = FRAGILE_WAIT,
-        [SYS_rt_sigtimedwait] = FRAGILE_WAIT,
-        [SYS_semop] = FRAGILE_WAIT,
-        [SYS_semtimedop] = FRAGILE_WAIT,
-        [SYS_io_getevents] = FRAGILE_WAIT,
-        [SYS_io_uring_enter] = MS_SYSCALL_FRAGILE,
-        /* On a socket that has a timeout. */
-        [SYS_read] = MS_SYSCALL_FRAGILE | MS_SYSCALL_READS,
-        [SYS_readv] = MS_SYSCALL_FRAGILE,
-        [SYS_recvfrom] = MS_SYSCALL_FRAGILE,
-        [SYS_recvmsg] = MS_SYSCALL_FRAGILE,
-        [SYS_recvmmsg] = MS_SYSCALL_FRAGILE,
-        [SYS_accept] = MS_SYSCALL_FRAGILE,
-        [SYS_accept4] = MS_SYSCALL_FRAGILE,
-        [SYS_connect] = MS_SYSCALL_FRAGILE,
-        [SYS_write] = MS_SYSCALL_FRAGILE,
-        [SYS_writev] = MS_SYSCALL_FRAGILE,
-        [SYS_sendto] = MS_SYSCALL_FRAGILE,
-        [SYS_sendmsg] = MS_SYSCALL_FRAGILE,
-        [SYS_sendmmsg] = MS_SYSCALL_FRAGILE,
-        [SYS_sendfile] = MS_SYSCALL_FRAGILE,
-        [SYS_splice] = MS_SYSCALL_FRAGILE,
-    };
-    return call->number >= 0 && (size_t)call->number < MS_COUNT(traits) &&
-           (traits[call->number] & trait);
-}
-
-bool ms_syscall_waits_for_ever(const struct ms_syscall *call)
-{
-    if (call->number == SYS_rt_sigtimedwait)
-        return !call->arguments[2];
-    return (call->number == SYS_epoll_wait || call->number == SYS_epoll_pwait) &&
-           (int)call->arguments[3] < 0;
-}
-
-bool ms_syscall_may_fall_short(const struct ms_syscall *call)
-{
-    switch (call->number) {
-    case SYS_recvfrom:
-        return call->arguments[3] & MSG_WAITALL;
-    case SYS_recvmsg:
-        return call->arguments[2] & MSG_WAITALL;
-    case SYS_read:
-    case SYS_accept:
-    case SYS_accept4:
-        return false;
-    default:
-        return ms_syscall_is(call, MS_SYSCALL_FRAGILE) && !ms_syscall_is(call, MS_SYSCALL_WAITS);
-    }
-}
-
-static bool poll_results_are_clear(const struct ms_syscall *call, struct ms_reader *reader)
-{
-    struct pollfd files[256];
-    uint32_t count = (uint32_t)call->arguments[1];
-    bool clear = count <= MS_COUNT(files) &&
-                 ms_peek(reader, call->arguments[0], files, count * sizeof(*files));
-    for (size_t i = 0; clear && i < count; i++)
-        clear = !files[i].revents;
-    return clear;
-}
-
-bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *reader)
-{
-    const uint64_t *arguments = call->arguments;
-    switch (call->number) {
-    case SYS_select:
-    case SYS_pselect6:
-        return arguments[4];
-    case SYS_poll:
-        return !poll_results_are_clear(call, reader);
-    case SYS_ppoll:
-        return arguments[2] || !poll_results_are_clear(call, reader);
-    case SYS_nanosleep:
-        return arguments[1];
-    case SYS_clock_nanosleep:
-        return arguments[3] && !(arguments[1] & TIMER_ABSTIME);
-    case SYS_waitid:
-        return arguments[2];
-    case SYS_restart_syscall:
-        /*
-         * It keeps the arguments of its call. Only a sleep has a clock first, or a pointer second.
-         */
-        return arguments[0] < MS_PAGE_SIZE ? arguments[3] : arguments[1] >= MS_PAGE_SIZE;
-    default:
-        return false;
-    }
 }
 
 /* The target of a jump whose 32-bit distance is at @distance and which ends at @next. */
@@ -229,6 +119,17 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
     else if (code[1] == 0xe8)
         target = through_linkage_table(reader, jump_target(code + 2, return_address));
     return target;
+}
+
+/* A 64-bit mov or cmp whose operand is relative to the next instruction. */
+uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address)
+{
+    int32_t distance;
+    if (size < 3 + sizeof(distance) || (code[0] & 0xf8) != 0x48 ||
+        (code[1] != 0x8b && code[1] != 0x39 && code[1] != 0x3b) || (code[2] & 0xc7) != 0x05)
+        return 0;
+    memcpy(&distance, code + 3, sizeof(distance));
+    return address + 3 + sizeof(distance) + (uint64_t)(int64_t)distance;
 }
 
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,

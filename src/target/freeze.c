@@ -32,14 +32,13 @@ static void hold(struct ms_freeze *freeze, struct ms_still_thread *thread)
 }
 
 /* Returns whether it is asleep. */
-static bool look(struct ms_still_thread *thread, struct ms_task_view *view)
+static bool look(struct ms_still_thread *thread)
 {
     thread->checked_at = ms_now();
     bool exists = ms_task_run_count(&thread->task, &thread->run_count);
-    ms_task_look(&thread->task, view);
-    thread->regs = view->regs;
-    thread->has_ended = !exists || view->state == MS_TASK_GONE;
-    return !thread->has_ended && view->state == MS_TASK_BLOCKED;
+    ms_task_look(&thread->task, &thread->view);
+    thread->has_ended = !exists || thread->view.state == MS_TASK_GONE;
+    return !thread->has_ended && thread->view.state == MS_TASK_BLOCKED;
 }
 
 /* Adds to @newcomers, unless that is NULL. Returns whether there were any. */
@@ -55,9 +54,8 @@ static bool meet_threads(struct ms_freeze *freeze, ms_pid_list *newcomers)
         if (ms_map_find(&seen, (uint64_t)*tid))
             continue;
         struct ms_still_thread thread = {0};
-        struct ms_task_view view;
         ms_task_init(&thread.task, freeze->process, *tid);
-        if (!look(&thread, &view) && !thread.has_ended)
+        if (!look(&thread) && !thread.has_ended)
             hold(freeze, &thread);
         ms_vec_push(&freeze->threads, thread);
         if (newcomers)
@@ -88,7 +86,8 @@ static bool await_stops(struct ms_freeze *freeze, uint64_t patience)
                 !ms_tracer_await(freeze->tracer, thread->task.tid, &thread->stop))
                 continue;
             thread->has_stopped = true;
-            thread->regs = thread->stop.regs;
+            thread->view.regs = thread->stop.regs;
+            thread->view.call = thread->stop.call;
         }
     }
     return !first_pending(freeze);
@@ -122,18 +121,18 @@ void ms_freeze_check(struct ms_freeze *freeze, ms_pid_list *ret)
         if (thread->is_held || thread->has_ended)
             continue;
         /* The count of one that has been running all along need not move. */
-        if (thread->regs.known && ms_task_run_count(&thread->task, &run_count) &&
+        if (thread->view.regs.known && ms_task_run_count(&thread->task, &run_count) &&
             run_count == thread->run_count) {
             thread->checked_at = now;
             continue;
         }
-        struct ms_task_view view;
         run_count = thread->run_count;
-        bool is_asleep = look(thread, &view);
+        bool is_asleep = look(thread);
         if (is_asleep && run_count == thread->run_count && !freeze->only_watches)
             continue;
         ms_vec_push(ret, thread->task.tid);
-        if (is_asleep ? may_stop_after_waking(thread, &view.call, asleep_at) : !thread->has_ended)
+        if (is_asleep ? may_stop_after_waking(thread, &thread->view.call, asleep_at)
+                      : !thread->has_ended)
             hold(freeze, thread);
     }
     if (ret->count)

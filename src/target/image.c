@@ -1,6 +1,7 @@
 #include "memspy/target/image.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "memspy/target/arch.h"
 
@@ -12,6 +13,14 @@
 static size_t round_up(size_t size, size_t alignment)
 {
     return (size + alignment - 1) & ~(alignment - 1);
+}
+
+bool ms_signature_is_in_file(const struct ms_signature *signature, int fd)
+{
+    uint8_t bytes[MS_SIGNATURE_MAX];
+    return pread(fd, bytes, signature->size, (off_t)signature->file_offset) ==
+               (ssize_t)signature->size &&
+           memcmp(bytes, signature->bytes, signature->size) == 0;
 }
 
 static void find_build_id(struct ms_reader *reader, const Elf64_Phdr *segment,

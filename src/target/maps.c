@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
+#include "memspy/target/core.h"
 
 #define DELETED " (deleted)"
 /* The kernel may have joined it to other memory that follows. */
@@ -53,6 +54,10 @@ void ms_maps_parse(struct ms_maps *maps, char *text)
 
 int ms_maps_read(struct ms_maps *maps, const struct ms_process *process, struct ms_error *err)
 {
+    if (process->core) {
+        ms_core_read_maps(process->core, maps);
+        return 0;
+    }
     ms_autofree char *text = ms_process_read_file(process, "maps", NULL);
     if (!text && errno != ESRCH && errno != ENOENT)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot read the memory map of process %d: %s",

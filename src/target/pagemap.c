@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "memspy/target/arch.h"
+#include "memspy/target/core.h"
 
 #define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
 #define ENTRY_OF_FILE (UINT64_C(1) << 61)
@@ -39,7 +39,7 @@ static uint64_t skip_absent(int pagemap, uint64_t start, uint64_t end)
     return found < 0 ? start : found ? region[0] : end;
 }
 
-static void add_run(ms_page_runs *runs, struct ms_page_run run)
+void ms_page_runs_add(ms_page_runs *runs, struct ms_page_run run)
 {
     struct ms_page_run *last = runs->count ? ms_vec_last(runs) : NULL;
     if (last && last->end == run.start && last->state == run.state)
@@ -71,7 +71,7 @@ static void add_mapping(int pagemap, const struct ms_mapping *mapping, enum ms_p
         for (size_t i = 0; i < (size_t)got / sizeof(*entries); i++, page += MS_PAGE_SIZE) {
             enum ms_page_state state = state_of(entries[i], unwritten);
             is_empty &= state == MS_PAGE_ABSENT;
-            add_run(runs, (struct ms_page_run){page, page + MS_PAGE_SIZE, state});
+            ms_page_runs_add(runs, (struct ms_page_run){page, page + MS_PAGE_SIZE, state});
         }
         if (is_empty)
             page = skip_absent(pagemap, page, mapping->end);
@@ -92,6 +92,10 @@ static bool is_listed_in_full(const struct ms_maps *maps, const struct ms_mappin
 int ms_pagemap_read(const struct ms_process *process, const struct ms_maps *maps,
                     struct ms_range wanted_whole, ms_page_runs *ret, struct ms_error *err)
 {
+    if (process->core) {
+        ms_core_read_pages(process->core, wanted_whole, ret);
+        return 0;
+    }
     ms_autoclose int pagemap = ms_process_open_file(process, "pagemap", O_RDONLY);
     if (pagemap < 0 && errno == ESRCH)
         return ms_fail(err, MS_ERR_GONE, "process %d has ended", process->pid);
@@ -119,13 +123,13 @@ void ms_page_runs_subtract(const ms_page_runs *runs, const ms_ranges *holes, ms_
         struct ms_page_run rest = *run;
         for (; next < holes->count && holes->items[next].start < rest.end; next++) {
             struct ms_range hole = holes->items[next];
-            add_run(ret,
-                    (struct ms_page_run){rest.start, MS_MAX(hole.start, rest.start), rest.state});
+            ms_page_runs_add(
+                ret, (struct ms_page_run){rest.start, MS_MAX(hole.start, rest.start), rest.state});
             rest.start = MS_MIN(MS_MAX(rest.start, hole.end), rest.end);
             if (hole.end > rest.end)
                 break;
         }
-        add_run(ret, rest);
+        ms_page_runs_add(ret, rest);
     }
 }
 

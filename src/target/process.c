@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,6 +18,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/file.h"
 #include "memspy/target/access.h"
+#include "memspy/target/core.h"
 #include "memspy/target/status.h"
 
 #define PROC_FILE_MAX ((size_t)256 << 20)
@@ -77,9 +79,20 @@ static int choose_view(struct ms_process *process)
     return result;
 }
 
+static _Atomic uint64_t reads_begun;
+static _Atomic uint64_t reads_ended;
+
+uint64_t ms_process_read_in_hand(void)
+{
+    uint64_t ended = reads_ended;
+    return reads_begun > ended ? ended + 1 : 0;
+}
+
 static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size_t count)
 {
     struct ms_process *process = (struct ms_process *)reader;
+    if (process->core)
+        return process->core->reader.gather(&process->core->reader, spans, count);
     size_t total = 0;
     for (size_t first = 0; first < count; first += SPANS_PER_CALL) {
         struct iovec local[SPANS_PER_CALL];
@@ -93,9 +106,11 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
             remote[i] = (struct iovec){.iov_base = (void *)span->address, .iov_len = span->size};
             wanted += span->size;
         }
+        reads_begun++;
         ssize_t got = process_vm_readv(process->view, local, batch, remote, batch, 0);
         if (got < 0 && errno == ESRCH && choose_view(process) == 0)
             got = process_vm_readv(process->view, local, batch, remote, batch, 0);
+        reads_ended++;
         total += (size_t)MS_MAX(got, 0);
         if (got != (ssize_t)wanted)
             break;
@@ -111,7 +126,9 @@ static size_t gather_gently(struct ms_reader *reader, const struct ms_span *span
         return gather(&process->reader, spans, count);
     size_t total = 0;
     for (const struct ms_span *span = spans; span < spans + count; span++) {
+        reads_begun++;
         ssize_t got = pread(process->address_space, span->into, span->size, (off_t)span->address);
+        reads_ended++;
         total += (size_t)MS_MAX(got, 0);
         if (got != (ssize_t)span->size)
             break;
@@ -231,8 +248,22 @@ int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
                    id, status.parent);
 }
 
+/* Its view stays 0, so that nothing is ever asked of a live process with the same id. */
+void ms_process_open_core(struct ms_process *process, struct ms_core *core)
+{
+    *process = (struct ms_process){
+        .reader = {.gather = gather},
+        .gentle_reader = {.gather = gather_gently},
+        .pid = core->pid,
+        .tasks = -1,
+        .address_space = -1,
+        .core = core,
+    };
+}
+
 void ms_process_close(struct ms_process *process)
 {
+    ms_core_close(ms_steal(process->core));
     ms_close_at(&process->tasks);
     ms_close_at(&process->address_space);
 }
@@ -267,6 +298,8 @@ char *ms_process_read_link(const struct ms_process *process, const char *name)
 
 char *ms_process_command(const struct ms_process *process)
 {
+    if (process->core)
+        return ms_strdup(process->core->command);
     size_t size = 0;
     char *text =
         ms_read_file(process->tasks, view_path(process, "cmdline").text, COMMAND_MAX, &size);
@@ -318,6 +351,8 @@ size_t ms_process_descriptor_count(const struct ms_process *process)
 
 struct ms_process_origin ms_process_origin(const struct ms_process *process)
 {
+    if (process->core)
+        return (struct ms_process_origin){process->core->written, process->core->on_first_stack};
     struct stat_line line = read_stat(process);
     time_t uptime = (time_t)(ms_clock_read(CLOCK_BOOTTIME) / MS_SECOND);
     time_t start = (time_t)line.field[STAT_START_TIME] / sysconf(_SC_CLK_TCK);

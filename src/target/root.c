@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "memspy/base/text.h"
+#include "memspy/target/core.h"
 #include "memspy/target/status.h"
 
 #define LINKS_MAX 40
@@ -29,8 +30,20 @@ struct ms_root {
     bool user_reads_all; /* by a capability */
 };
 
+struct ms_root *ms_root_of_folder(const char *path)
+{
+    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    struct ms_root *root = ms_alloc(sizeof(*root));
+    *root = (struct ms_root){1, fd, .user.uid = geteuid(), .user_reads_all = true};
+    return root;
+}
+
 struct ms_root *ms_root_open(const struct ms_process *process)
 {
+    if (process->core)
+        return ms_root_share(process->core->root);
     struct ms_root *root = ms_alloc(sizeof(*root));
     struct ms_status status;
     root->references = 1;
@@ -175,14 +188,10 @@ int ms_root_open_file(const struct ms_root *root, const char *path)
 /* Passes @fd on if it is the file of @image, and closes it if not. */
 static int confirm_image(int fd, const struct ms_mapping *code, const struct ms_image *image)
 {
-    const struct ms_signature *signature = &image->signature;
-    uint8_t bytes[MS_SIGNATURE_MAX];
     struct stat info;
     bool same = fd >= 0 && fstat(fd, &info) == 0 &&
-                (signature->is_build_id || info.st_ino == code->inode) &&
-                pread(fd, bytes, signature->size, (off_t)signature->file_offset) ==
-                    (ssize_t)signature->size &&
-                memcmp(bytes, signature->bytes, signature->size) == 0;
+                (image->signature.is_build_id || info.st_ino == code->inode) &&
+                ms_signature_is_in_file(&image->signature, fd);
     if (!same)
         ms_close_at(&fd);
     return fd;
@@ -193,6 +202,8 @@ int ms_root_open_image(const struct ms_root *root, const struct ms_process *proc
 {
     if (!code->inode)
         return -1;
+    if (process->core)
+        return fcntl(ms_core_file(process->core, code)->fd, F_DUPFD_CLOEXEC, 0);
 
     /* The kernel's links reach deleted files too, but only root may use those in map_files. */
     char link[80];

@@ -77,7 +77,7 @@ static void fetch(struct ms_snapshot *snapshot, size_t first)
             ms_vec_push(&snapshot->spans, span);
     }
 
-    /* A read ends at the first hole. The rest of that span is given up, and the others go on. */
+    /* A read ends at the first hole. The rest of that span is left for later need. */
     size_t index = first;
     for (size_t next = 0; next < snapshot->spans.count;) {
         size_t got = snapshot->source->gather(snapshot->source, snapshot->spans.items + next,
@@ -90,6 +90,8 @@ static void fetch(struct ms_snapshot *snapshot, size_t first)
                  index++) {
                 if (pages[index].address + pages[index].wanted.end - span->address <= copied)
                     pages[index].copied = pages[index].wanted;
+                else if (pages[index].address > span->address + copied)
+                    pages[index].wanted = (struct ms_page_part){0};
                 ms_map_put(&snapshot->by_address, pages[index].address)->number = index;
             }
             got -= copied;
@@ -238,6 +240,15 @@ void ms_snapshot_teach(struct ms_snapshot *snapshot, ms_guide *guide)
         if (page->used.end)
             ms_vec_push(guide,
                         (struct ms_guide_page){.address = page->address, .part = page->used});
+    }
+}
+
+void ms_snapshot_teach_all(const struct ms_snapshot *snapshot, ms_guide *guide)
+{
+    guide->count = 0;
+    ms_vec_each(page, &snapshot->pages) {
+        if (page->copied.end)
+            ms_vec_push(guide, (struct ms_guide_page){page->address, whole_page});
     }
 }
 

@@ -29,6 +29,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "pythons(test): only the interpreters that pass the test")
     if COMPLETE and interpreters.missing():
         raise pytest.UsageError(f"missing Python {', '.join(interpreters.missing())}")
+    if COMPLETE and not all(path.exists() for path in interpreters.WITH_LOOPS):
+        raise pytest.UsageError("missing the Pythons that have gevent and uvloop")
 
 
 def pytest_generate_tests(metafunc):
@@ -142,6 +144,22 @@ def witness(system_python, start, witness_library):
         return start(python, "witness.py", witness_library, *scenes)
 
     return witness
+
+
+@pytest.fixture(scope="session")
+def stuck_library(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stuck")
+    return compile_library("stuck.c", folder / "libstuck.so", "-g", "-pthread")
+
+
+@pytest.fixture
+def hang(start, stuck_library):
+    def hang(python, *scene, **options):
+        target = start(python, "hung.py", stuck_library, *scene, **options)
+        target.wait_asleep()
+        return target
+
+    return hang
 
 
 @pytest.fixture

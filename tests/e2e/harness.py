@@ -112,7 +112,7 @@ def memspy(*arguments, status=0, prefix=(), **options):
     result = subprocess.run(
         command, capture_output=True, text=True, timeout=PATIENCE, check=False, **options
     )
-    assert result.returncode == status, result.stderr
+    assert status is None or result.returncode == status, result.stderr
     return result
 
 

@@ -13,6 +13,7 @@ from harness import TOOLS
 RELEASES = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 
 SYSTEM = "/usr/bin/python3"
+WITH_LOOPS = [TOOLS / f"loops-3.{minor}" / "bin" / "python" for minor in (8, 10, 12, 14)]
 
 DESCRIBE = """
 import json, platform, sys, sysconfig
@@ -68,10 +69,17 @@ def present():
     return [each for each in found.values() if each and each.release in RELEASES]
 
 
-def selected():
+def selected(among=None):
     """Those present, or just the ones that MEMSPY_PYTHONS names, as in "system,conda-3.9"."""
     names = os.environ.get("MEMSPY_PYTHONS", "").split(",")
-    return [each for each in present() if names == [""] or {each.origin, str(each)} & set(names)]
+    among = present() if among is None else among
+    return [each for each in among if names == [""] or {each.origin, str(each)} & set(names)]
+
+
+def with_loops():
+    """Those that have gevent and uvloop."""
+    paths = [("system", Path(SYSTEM)), *(("conda", path) for path in WITH_LOOPS)]
+    return selected([describe(origin, path) for origin, path in paths if path.exists()])
 
 
 def missing():

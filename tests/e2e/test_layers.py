@@ -11,12 +11,14 @@ MAY_INCLUDE = {
     "native": "base target",
     "sample": "base target python native",
     "memory": "base target python native sample",
-    "profile": "base target/sources.h python/plumbing.h native sample memory/terms.h memory/news.h",
+    "explain": "base target python native sample",
+    "profile": "base target/sources.h python/plumbing.h native sample memory/terms.h memory/news.h "
+    "explain/findings.h",
     "heap": "base target python native",
     "report": "base profile heap/findings.h heap/snapshot.h",
     "top": "base profile report",
     "daemon": "base target",
-    "cli": "base target native/debuginfod.h sample memory heap profile report top daemon",
+    "cli": "base target native/debuginfod.h sample memory explain heap profile report top daemon",
 }
 
 

@@ -6,5 +6,7 @@
 /* Opens the session and leaves the samples in its news. */
 int ms_glance(struct ms_session *session, const struct ms_options *options, pid_t pid,
               struct ms_error *err);
-/* After that: fails if some thread could not be read. */
-int ms_glance_check_threads(const struct ms_session *session, struct ms_error *err);
+/* Once no thread is to be stopped any more. */
+void ms_glance_end(struct ms_session *session);
+/* Fails if the thread could not be read. */
+int ms_glance_check_sample(const struct ms_sample *sample, struct ms_error *err);

@@ -36,6 +36,11 @@ enum {
     MS_OPTION_STRINGS,
     MS_OPTION_ROWS,
     MS_OPTION_MAX_MEMORY,
+    MS_OPTION_LOCALS,
+    MS_OPTION_TASKS,
+    MS_OPTION_CORE,
+    MS_OPTION_EXECUTABLE,
+    MS_OPTION_ROOT,
 };
 
 int ms_option_apply(struct ms_options *options, int key, const char *value, struct ms_error *err);

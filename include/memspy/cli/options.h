@@ -7,6 +7,7 @@
 #include "memspy/report/heap.h"
 #include "memspy/report/report.h"
 #include "memspy/sample/options.h"
+#include "memspy/target/core.h"
 
 enum ms_command_bit {
     MS_FOR_DUMP = 1,
@@ -34,6 +35,9 @@ struct ms_options {
     pid_t pid;
     char **program; /* for run */
     struct ms_sampling sampling;
+    struct ms_core_request core; /* without a path if there is none */
+    bool locals;
+    bool tasks;
     bool plumbing;
     bool by_thread;
     bool by_process;

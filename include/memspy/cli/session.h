@@ -5,6 +5,7 @@
 #include "memspy/cli/signals.h"
 #include "memspy/cli/tape.h"
 #include "memspy/daemon/client.h"
+#include "memspy/explain/task_sampler.h"
 #include "memspy/memory/tracker.h"
 #include "memspy/profile/recorder.h"
 #include "memspy/sample/sampler.h"
@@ -16,6 +17,9 @@ struct ms_session {
     struct ms_sampler_news news;
     struct ms_tracker *tracker; /* NULL without --memory */
     struct ms_memory_news memory_news;
+    struct ms_task_sampler *task_sampler; /* NULL without --tasks */
+    uint64_t duration;
+    uint64_t deadline;
     /* Its timeline holds only what is not on the tape yet, and it has no tallies. */
     struct ms_profile profile;
     struct ms_recorder recorder;
@@ -26,7 +30,7 @@ struct ms_session {
     struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */
     ms_right_of_way way;
     struct ms_process_label *asked_for; /* once it runs Python */
-    struct ms_map live;                 /* the ids of the processes that are being sampled */
+    struct ms_map live; /* the processes that are being sampled, from id to serial */
 
     uint64_t interval_start; /* times */
     uint64_t collected_at;
@@ -43,6 +47,8 @@ struct ms_session {
     short input_events;                 /* as poll() gives them */
 };
 
+/* Enough for naming stacks that come from elsewhere. */
+void ms_session_init(struct ms_session *session, const struct ms_options *options);
 /* Does not start sampling yet. Close the session even if this fails. */
 int ms_session_open(struct ms_session *session, const struct ms_options *options, pid_t pid,
                     struct ms_error *err);
@@ -61,6 +67,7 @@ int ms_session_suspend(struct ms_session *session, struct ms_error *err);
 void ms_session_stop(struct ms_session *session);
 bool ms_session_is_over(const struct ms_session *session);
 
+void ms_session_note_process(struct ms_session *session, struct ms_process_label *process);
 void ms_session_record_news(struct ms_session *session);
 /* Puts all that has been recorded on the tape now. */
 void ms_session_save(struct ms_session *session, bool last);

@@ -5,9 +5,6 @@
 
 /* The frame of a generator or a frame object. It need not be inside that object. */
 uint64_t ms_frame_of(const struct ms_population *population, uint32_t object);
-uint64_t ms_frame_code(const struct ms_population *population, uint64_t frame);
-/* In words, for its variables and its stack. */
-uint64_t ms_frame_room(const struct ms_population *population, uint64_t frame);
 
 /* All that @object's frame holds, unless that frame is elsewhere or has been cleared. */
 void ms_frame_visit_own(const struct ms_population *population, uint32_t object,
@@ -18,6 +15,3 @@ void ms_frame_visit_running(const struct ms_population *population, uint64_t fra
 /* Its whole stack, whose depth is not on record while it runs. */
 void ms_frame_visit_temporaries(const struct ms_population *population, uint64_t frame,
                                 struct ms_referee *referee);
-
-/* The str that names variable @number of @code, or 0. */
-uint64_t ms_local_name(const struct ms_population *population, uint64_t code, uint64_t number);

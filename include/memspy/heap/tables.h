@@ -2,8 +2,8 @@
 #pragma once
 
 #include "memspy/heap/population.h"
+#include "memspy/python/container.h"
 
-#define MS_DEQUE_BLOCK_ITEMS 64
 /* A link, the items, and a link to the next. */
 #define MS_DEQUE_BLOCK_SIZE ((MS_DEQUE_BLOCK_ITEMS + 2) * sizeof(uint64_t))
 

@@ -16,6 +16,7 @@ struct ms_rule {
 struct ms_module {
     struct ms_mapping mapping;
     bool has_image; /* false for generated code */
+    bool is_greenlet;
     struct ms_image image;
     struct ms_binary *binary; /* opened on first need */
     MS_VEC(struct ms_rule) rules;
@@ -26,6 +27,7 @@ struct ms_modules {
     struct ms_process *process;
     struct ms_root *root;
     bool unwinds;
+    bool has_greenlets;
     struct ms_maps maps;
     struct ms_map by_start;
     struct ms_module *recent;

@@ -24,6 +24,7 @@ struct ms_native_query {
     struct ms_evaluator *evaluator;
     const uint64_t *anchors; /* innermost first */
     size_t anchor_count;
+    bool has_python; /* frames */
     bool wants_evaluator_registers;
 };
 

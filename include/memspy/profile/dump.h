@@ -1,6 +1,7 @@
 /* What every thread of a process was doing at one time. */
 #pragma once
 
+#include "memspy/explain/findings.h"
 #include "memspy/profile/profile.h"
 
 struct ms_dumped_thread {
@@ -8,6 +9,7 @@ struct ms_dumped_thread {
     unsigned state; /* of enum ms_thread_state */
     uint32_t stack;
     const char *problem; /* why there is no stack, or NULL */
+    const struct ms_explained_thread *explained;
 };
 
 struct ms_dump {
@@ -15,7 +17,9 @@ struct ms_dump {
     struct ms_profiled_process process; /* with no command if it is not Python */
     uint32_t index;                     /* of that in the profile */
     MS_VEC(struct ms_dumped_thread) threads;
-    size_t hidden_threads; /* that run no Python */
+    size_t hidden_threads;                    /* that run no Python */
+    const struct ms_explanation *explanation; /* NULL if it is not Python */
+    ms_ids task_stacks;
     MS_VEC(struct ms_dump) children;
 };
 

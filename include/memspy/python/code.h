@@ -22,6 +22,8 @@ struct ms_function {
     char *file;
 };
 
+/* Takes over both strings. */
+struct ms_function *ms_function_create(char *name, char *file);
 struct ms_function *ms_function_share(struct ms_function *function);
 void ms_function_release(struct ms_function *function);
 
@@ -60,6 +62,7 @@ struct ms_code_cache {
     struct ms_map by_address;
     size_t bytes;
     uint64_t code_type;
+    bool names_may_lack; /* of types, as in a core without its binaries */
     uint64_t sample;
     uint64_t epoch;
     bool may_move;

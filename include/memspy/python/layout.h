@@ -68,7 +68,12 @@ enum ms_line_format {
     X(generator_frame, SMALL) X(generator_state, SMALL) X(generator_cleared, SMALL) \
     X(state_chunk, SMALL) \
     X(code_stack_size, SMALL) X(code_local_names, SMALL) X(code_cell_names, SMALL) \
-    X(code_free_names, SMALL) \
+    X(code_free_names, SMALL) X(code_local_kinds, SMALL) X(code_handlers, SMALL) \
+    X(frame_block_count, SMALL) X(frame_blocks, SMALL) X(generator_frame_object, SMALL) \
+    X(generator_created, SMALL) X(generator_delegating, SMALL) X(generator_executing, SMALL) \
+    X(function_code, SMALL) X(function_closure, SMALL) X(function_name, SMALL) \
+    X(type_subclasses, LARGE) X(bytearray_start, SMALL) X(set_used, SMALL) \
+    X(interpreter_import_lock, LARGE) X(gil_interval, SMALL) \
     X(segment_size, SMALL) X(segment_slices, SMALL) X(segment_own_slices, SMALL) \
     X(segment_record_count, SMALL) X(segment_records, SMALL) X(slice_record_size, SMALL) \
     X(slice_capacity, SMALL) X(slice_block_size, SMALL) X(slice_free, SMALL) \

@@ -18,16 +18,35 @@ struct ms_objects {
 #define MS_TYPE_READY (UINT64_C(1) << 12)
 #define MS_TYPE_HAS_GC (UINT64_C(1) << 14)
 #define MS_TYPE_IS_INT (UINT64_C(1) << 24)
+#define MS_TYPE_IS_LIST (UINT64_C(1) << 25)
+#define MS_TYPE_IS_TUPLE (UINT64_C(1) << 26)
+#define MS_TYPE_IS_BYTES (UINT64_C(1) << 27)
 #define MS_TYPE_IS_STR (UINT64_C(1) << 28)
 #define MS_TYPE_IS_DICT (UINT64_C(1) << 29)
+#define MS_TYPE_IS_EXCEPTION (UINT64_C(1) << 30)
 #define MS_TYPE_IS_TYPE (UINT64_C(1) << 31)
 
 /* The word at @address, or 0 if it cannot be read. */
 uint64_t ms_object_word(struct ms_objects objects, uint64_t address);
+/* The word at @offset in @object; 0 also if there is no object, or this release has no such field.
+ */
+uint64_t ms_object_field(struct ms_objects objects, uint64_t object, int64_t offset);
+/* The same by its number after the header, for structs that start alike in every release. */
+uint64_t ms_object_slot(struct ms_objects objects, uint64_t object, unsigned number);
+/* False for one that has been freed, as far as its count of references tells. */
+bool ms_object_is_alive(struct ms_objects objects, uint64_t object);
 /* Whether the type of @object has @flag. */
 bool ms_object_is(struct ms_objects objects, uint64_t object, uint64_t flag);
 bool ms_type_is_named(struct ms_objects objects, uint64_t type, const char *name);
 
+struct ms_str {
+    uint64_t data;
+    uint64_t length;
+    size_t width; /* of a character */
+};
+
+int ms_str_locate(struct ms_objects objects, uint64_t address, struct ms_str *ret,
+                  struct ms_error *err);
 /*
  * The str at @address as UTF-8, cut at a generous limit. Bytes that Python smuggled in as lone
  * surrogates come back as those bytes. @where, unless NULL, gets the place of the characters and
@@ -35,6 +54,14 @@ bool ms_type_is_named(struct ms_objects objects, uint64_t type, const char *name
  */
 int ms_str_read(struct ms_objects objects, uint64_t address, char **ret, struct ms_span *where,
                 struct ms_error *err);
+/* The same, or NULL. */
+char *ms_str_text(struct ms_objects objects, uint64_t address);
+bool ms_str_equals(struct ms_objects objects, uint64_t address, const char *ascii);
+
+#define MS_INT_DIGIT_BITS 30
+
+/* The number of an int's digits, negative if it is. */
+int64_t ms_int_size(struct ms_objects objects, uint64_t address);
 /* False unless @address is an int from 0 to 2**64 - 1. */
 bool ms_int_read(struct ms_objects objects, uint64_t address, uint64_t *ret);
 
@@ -45,8 +72,15 @@ struct ms_dict_item {
 
 typedef MS_VEC(struct ms_dict_item) ms_dict_items;
 
-/* Replaces the contents of @ret, which is empty if @dict is not a readable dict. */
-void ms_dict_read(struct ms_objects objects, uint64_t dict, ms_dict_items *ret);
-/* These give 0 where there is no such entry. */
+#define MS_ITEMS_MAX ((size_t)1 << 22)
+
+/* These replace the contents of @ret with up to @limit items: none, if there are none to read. */
+void ms_dict_read(struct ms_objects objects, uint64_t dict, size_t limit, ms_dict_items *ret);
+void ms_instance_read(struct ms_objects objects, uint64_t instance, size_t limit,
+                      ms_dict_items *ret);
+/* These give 0 where there is no such entry. The first frees @items. */
+uint64_t ms_items_take(struct ms_objects objects, ms_dict_items *items, const char *key);
 uint64_t ms_dict_get(struct ms_objects objects, uint64_t dict, const char *key);
 uint64_t ms_instance_attribute(struct ms_objects objects, uint64_t instance, const char *name);
+uint64_t ms_module_global(struct ms_objects objects, uint64_t interpreter, const char *module,
+                          const char *name);

@@ -7,10 +7,11 @@
 struct ms_runtime {
     struct ms_version version;
     struct ms_layout layout;
-    uint64_t address;     /* of _PyRuntime */
-    uint64_t evaluator;   /* of _PyEval_EvalFrameDefault, or 0 if unknown */
-    struct ms_range code; /* the image that holds the interpreter */
-    struct ms_range data; /* its writable part */
+    uint64_t address;       /* of _PyRuntime */
+    uint64_t evaluator;     /* of _PyEval_EvalFrameDefault, or 0 if unknown */
+    uint64_t import_locker; /* of _PyImport_AcquireLock, likewise */
+    struct ms_range code;   /* the image that holds the interpreter */
+    struct ms_range data;   /* its writable part */
 };
 
 /*

@@ -21,7 +21,8 @@ struct ms_python_frame {
     bool in_generator;
     bool is_entry; /* the outermost of its activation */
     bool is_shim;  /* an entry frame that runs no code */
-    int line;      /* once finished */
+    int line;      /* these two once finished */
+    int64_t offset;
 };
 
 /* A zeroed one is empty. Both lists are innermost first. */
@@ -37,6 +38,12 @@ void ms_python_stack_free(struct ms_python_stack *stack);
 /* Appends the chain of the thread state whose start is @record. Fails with MS_ERR_TORN. */
 int ms_python_stack_walk(struct ms_python_stack *stack, struct ms_objects objects, uint64_t state,
                          const struct ms_record *record, struct ms_error *err);
+/* These append frames that no thread is running: one, or the one at @address and its callers up to
+ * @end. */
+int ms_python_stack_add_frame(struct ms_python_stack *stack, struct ms_objects objects,
+                              uint64_t frame, struct ms_error *err);
+int ms_python_stack_add_chain(struct ms_python_stack *stack, struct ms_objects objects,
+                              uint64_t address, uint64_t end, struct ms_error *err);
 /* Puts the chains of several interpreters in the order that they have on the one C stack. */
 void ms_python_stack_interleave(struct ms_python_stack *stack);
 /* Looks up each frame's code, while the thread still cannot move. */

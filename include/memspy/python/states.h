@@ -49,6 +49,7 @@ bool ms_state_read(struct ms_objects objects, const struct ms_state *state, stru
 struct ms_state_owner {
     uint64_t tid; /* in the target's PID namespace */
     bool is_leader;
+    bool goes_by_pthread;  /* since its id may be of another namespace */
     uint64_t pthread_hint; /* at, or a little above, its pthread_t; 0 if unknown */
     MS_VEC(struct ms_state) states;
     uint64_t generation; /* of the ms_states that they were picked from; 0 to pick again */
@@ -63,4 +64,6 @@ struct ms_gil {
     uint64_t holder; /* a thread state, or 0 */
 };
 
+/* How many times the GIL at @gil has passed to another thread. */
+uint64_t ms_gil_switches(struct ms_objects objects, uint64_t gil);
 struct ms_gil ms_gil_read(struct ms_objects objects, const struct ms_interpreter *interpreter);

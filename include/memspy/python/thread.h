@@ -21,9 +21,9 @@ enum ms_collecting {
 
 struct ms_python_activity {
     bool has_state;
-    uint64_t held_gil; /* the address of the GIL that it holds, or 0 */
-    bool wants_gil;
-    bool attached; /* may run Python code: holds the GIL, or needs none */
+    uint64_t held_gil;   /* the address of the GIL that it holds, or 0 */
+    uint64_t wanted_gil; /* likewise */
+    bool attached;       /* may run Python code: holds the GIL, or needs none */
     enum ms_collecting collecting;
     uint64_t collecting_interpreter;
 };

@@ -21,6 +21,9 @@ enum ms_thread_state {
     MS_STATE_MAYBE_IN_GC = 64, /* some thread is collecting, and it could be this one */
 };
 
+/* A task or a greenlet is recorded as a thread, with an id from here up, which no thread has. */
+#define MS_FIRST_TASK_ID ((1 << 22) + 1)
+
 static inline bool ms_mode_counts(enum ms_mode mode, unsigned state)
 {
     return mode == MS_MODE_WALL ||

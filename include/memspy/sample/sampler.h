@@ -11,6 +11,7 @@
 struct ms_sampler;
 
 struct ms_companion;
+struct ms_subject;
 
 /* @companion may be NULL. */
 struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
@@ -24,11 +25,17 @@ bool ms_sampler_destroy(struct ms_sampler *sampler);
  */
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err);
 
+/* Before it starts: lends the label of that process, or NULL if it does not run Python yet. */
+struct ms_process_label *ms_sampler_first_process(const struct ms_sampler *sampler);
+
 /* Starts, or takes the processes again after ms_sampler_let_go. */
 int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
 /* These return once no thread is traced any more: when sampling has finished, or at once. */
 void ms_sampler_join(struct ms_sampler *sampler);
 void ms_sampler_let_go(struct ms_sampler *sampler);
+/* After those: lends the process that has @label, if it is still there. */
+struct ms_subject *ms_sampler_subject(struct ms_sampler *sampler,
+                                      const struct ms_process_label *label);
 /* A descriptor that becomes readable when the time is up or the process has ended. */
 int ms_sampler_finish_fd(const struct ms_sampler *sampler);
 

@@ -15,6 +15,8 @@ struct ms_stack_copy {
     struct ms_pairer pairer;
     struct ms_regs regs;
     bool needs_map;
+    bool keeps_posture;
+    struct ms_posture posture; /* without its places */
 };
 
 void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds);

@@ -72,6 +72,7 @@ struct ms_watched_thread {
 
 struct ms_subject {
     struct ms_process process;
+    struct ms_reader *memory; /* for what changes: the process's own reader, or a copy */
     bool unwinds;
     bool ended;
     pid_t python_ancestor; /* the nearest one that is watched, or 0 */
@@ -104,6 +105,8 @@ struct ms_subject {
 };
 
 int ms_subject_open(pid_t pid, bool unwinds, struct ms_subject **ret, struct ms_error *err);
+/* Takes over @core. */
+struct ms_subject *ms_subject_of_core(struct ms_core *core, bool unwinds);
 void ms_subject_close(struct ms_subject *subject);
 
 /* Looks for the interpreter. On failure, @absence says why. */
@@ -113,6 +116,8 @@ bool ms_subject_is_due_a_search(const struct ms_subject *subject, uint64_t now);
 void ms_subject_follow_exec(struct ms_subject *subject);
 /* Brings the threads and their states up to date, at little cost when nothing has changed. */
 void ms_subject_update(struct ms_subject *subject, uint64_t now);
+/* Adds it, if it is new. */
+struct ms_watched_thread *ms_subject_thread(struct ms_subject *subject, pid_t tid, uint64_t now);
 struct ms_gauge ms_subject_gauge(struct ms_subject *subject, uint64_t now);
 /* Reads who holds each GIL into @gil_holders. */
 void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapshot);
@@ -122,6 +127,8 @@ bool ms_thread_identify(struct ms_watched_thread *thread);
 bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread);
 /* Keeps the name in the thread's label current. */
 void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot *snapshot);
+/* Those of its view; or all that it showed at a stop, if it has only gone back to sleep since. */
+const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread);
 /* The part in use of the stack that @sp is in. Empty if the map must be read again to tell. */
 struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp);
 void ms_reading_clear(struct ms_reading *reading);

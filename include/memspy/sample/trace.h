@@ -2,9 +2,10 @@
 #pragma once
 
 #include "memspy/native/binary.h"
-#include "memspy/python/code.h"
+#include "memspy/python/place.h"
 #include "memspy/sample/figures.h"
 #include "memspy/sample/label.h"
+#include "memspy/target/arch.h"
 
 enum ms_entry_kind {
     MS_ENTRY_PYTHON,
@@ -32,17 +33,30 @@ struct ms_entry {
     uint64_t place; /* a line, or an address in the binary's file */
 };
 
+/* What a dump needs beyond the stack, in order to tell what the thread waits for. */
+struct ms_posture {
+    ms_places places;
+    struct ms_syscall call;
+    uint64_t stack_pointer;
+    struct ms_range native_stack;
+    bool was_stopped;
+    uint64_t gil; /* that it holds or waits for, or 0 */
+    uint64_t gil_switches;
+};
+
 /* Counted: a sleeping thread's samples share one. */
 struct ms_trace {
     atomic_uint references;
     uint32_t memo; /* these two are for the one consumer */
     uint64_t memo_era;
+    struct ms_posture *posture; /* or NULL */
     size_t count;
     struct ms_entry entries[]; /* outermost first */
 };
 
 /* Takes its own references to what @entries point at. */
 struct ms_trace *ms_trace_create(const struct ms_entry *entries, size_t count);
+struct ms_trace *ms_trace_of_places(const ms_places *places);
 struct ms_trace *ms_trace_share(struct ms_trace *trace);
 void ms_trace_release(struct ms_trace *trace);
 
@@ -69,6 +83,10 @@ struct ms_gauge {
 
 typedef MS_VEC(struct ms_gauge) ms_gauges;
 
+/* A thread that waits for the GIL wakes often, and at that instant shows no sign of its wait. */
+bool ms_samples_may_hide_gil_waiter(const ms_samples *samples);
+
+void ms_sample_clear(struct ms_sample *sample);
 /* These release the items and keep the room. */
 void ms_samples_clear(ms_samples *samples);
 void ms_gauges_clear(ms_gauges *gauges);

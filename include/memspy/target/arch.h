@@ -60,19 +60,40 @@ struct ms_syscall {
     long result; /* only in a stopped thread */
 };
 
+/* From the registers as ptrace and core files give them. */
+void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct ms_syscall *call);
 /* Reads a thread that is in a ptrace stop. Returns -1 with errno set on failure. */
 int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call);
 /* Sets the result of the system call that a stopped thread is in: memspy's only write. */
 int ms_arch_set_syscall_result(pid_t tid, long result);
 
 enum ms_syscall_trait {
-    MS_SYSCALL_WAITS = 1,    /* does nothing but wait */
-    MS_SYSCALL_RESUMES = 2,  /* after a stop it carries on, with the same deadline */
-    MS_SYSCALL_FRAGILE = 4,  /* a stop can fail it with EINTR, and calling it again is harmless */
-    MS_SYSCALL_ON_FUTEX = 8, /* its first argument may be a futex word */
-    MS_SYSCALL_READS = 16,   /* from the descriptor that is its first argument */
+    MS_SYSCALL_WAITS = 1,      /* does nothing but wait */
+    MS_SYSCALL_RESUMES = 2,    /* after a stop it carries on, with the same deadline */
+    MS_SYSCALL_FRAGILE = 4,    /* a stop can fail it with EINTR, and calling it again is harmless */
+    MS_SYSCALL_ON_FUTEX = 8,   /* its first argument may be a futex word */
+    MS_SYSCALL_READS = 16,     /* from the descriptor that is its first argument */
+    MS_SYSCALL_RESTARTED = 32, /* goes on with a timed wait that a stop broke */
 };
 
+struct ms_syscall_form {
+    const char *name; /* NULL for one that seldom waits */
+    enum {
+        MS_ON_NOTHING,
+        MS_ON_DESCRIPTOR,
+        MS_ON_POLL_LIST,
+        MS_ON_SELECT_SETS,
+        MS_ON_EPOLL,
+        MS_ON_CHILD,
+        MS_ON_CHOSEN_CHILD,
+        MS_ON_PATH,
+        MS_ON_PATH_IN_FOLDER,
+    } subject;
+};
+
+struct ms_syscall_form ms_syscall_form(const struct ms_syscall *call);
+/* For a thread that is stopped or dead: whether that broke into a call which had not finished. */
+bool ms_syscall_was_blocked(const struct ms_syscall *call);
 bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
 /*
  * Whether interrupting a call that resumes would make the kernel change memory, as with the time
@@ -87,6 +108,8 @@ bool ms_syscall_may_fall_short(const struct ms_syscall *call);
 
 /* The function called by the instruction before @return_address, or 0 if the code does not say. */
 uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);
+/* The variable that an instruction at the start of @code, loaded at @address, reads; or 0. */
+uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address);
 /* Whether @code, loaded at @address, holds a direct jump into [@start, @end). */
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
                         uint64_t end);

@@ -13,7 +13,7 @@ struct ms_still_thread {
     bool has_stopped;
     bool has_ended;
     struct ms_stop stop;
-    struct ms_regs regs; /* those that are known */
+    struct ms_task_view view; /* as it was before any stop, with the registers of that stop */
     uint64_t run_count;
     uint64_t checked_at;
 };

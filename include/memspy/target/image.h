@@ -29,6 +29,8 @@ struct ms_signature {
     uint8_t bytes[MS_SIGNATURE_MAX];
 };
 
+bool ms_signature_is_in_file(const struct ms_signature *signature, int fd);
+
 struct ms_image {
     struct ms_range range;
     struct ms_range data; /* the writable segments */

@@ -27,6 +27,8 @@ typedef MS_VEC(struct ms_range) ms_ranges;
  */
 int ms_pagemap_read(const struct ms_process *process, const struct ms_maps *maps,
                     struct ms_range wanted_whole, ms_page_runs *ret, struct ms_error *err);
+/* Joins @run to the last one where it can. */
+void ms_page_runs_add(ms_page_runs *runs, struct ms_page_run run);
 /* Replaces the contents of @ret with @runs, less the @holes, which are by address. */
 void ms_page_runs_subtract(const ms_page_runs *runs, const ms_ranges *holes, ms_page_runs *ret);
 /* In bytes, of those in @state, or of all for MS_PAGE_ABSENT. */

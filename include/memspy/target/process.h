@@ -1,10 +1,15 @@
-/* A live process: its memory, its threads and its files under /proc. Nothing here stops it. */
+/*
+ * A process: its memory, its threads and its files under /proc. Nothing here stops it. One that is
+ * read from a core has no such files.
+ */
 #pragma once
 
 #include <sys/types.h>
 
 #include "memspy/base/vec.h"
 #include "memspy/target/reader.h"
+
+struct ms_core;
 
 struct ms_process {
     struct ms_reader reader;
@@ -20,6 +25,7 @@ struct ms_process {
     bool has_memory_file; /* which that file is, unless it is closed to us */
     /* A child of vfork has its parent's memory, which outlasts its own exec or end. */
     bool may_share_memory;
+    struct ms_core *core; /* or NULL */
 };
 
 typedef MS_VEC(pid_t) ms_pid_list;
@@ -29,6 +35,8 @@ void ms_list_ids(int dir, const char *path, ms_pid_list *ret);
 
 /* @id may be any thread of the process. Fails with the cause and its remedy. */
 int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err);
+/* Takes over @core. */
+void ms_process_open_core(struct ms_process *process, struct ms_core *core);
 void ms_process_close(struct ms_process *process);
 
 /* False once the process has ended or called exec. */
@@ -40,6 +48,13 @@ int ms_process_follow_exec(struct ms_process *process, struct ms_error *err);
 size_t ms_process_thread_count(const struct ms_process *process);
 /* Replaces the contents of @ret. */
 void ms_process_list_threads(const struct ms_process *process, ms_pid_list *ret);
+
+#define MS_BLOCKED_READ_TEXT                                                                    \
+    "reading the target has been blocked for seconds; its memory may be on a file server or a " \
+    "userfaultfd that does not answer"
+
+/* A number that stays the same for as long as one read of any process's memory lasts; or 0. */
+uint64_t ms_process_read_in_hand(void);
 
 /* An address inside the C library's record of the thread, or 0. Its pthread_t is just below. */
 uint64_t ms_pthread_hint(pid_t tid);
@@ -62,7 +77,7 @@ bool ms_process_shares_only_cpu(const struct ms_process *process);
 size_t ms_process_descriptor_count(const struct ms_process *process);
 
 struct ms_process_origin {
-    time_t started;
+    time_t started;     /* or, for a core, a time after that */
     uint64_t stack_top; /* of the first thread; 0 if unknown */
 };
 

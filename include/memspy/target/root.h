@@ -10,6 +10,8 @@
 struct ms_root;
 
 struct ms_root *ms_root_open(const struct ms_process *process);
+/* For memspy's own user. NULL with errno set on failure. */
+struct ms_root *ms_root_of_folder(const char *path);
 struct ms_root *ms_root_share(struct ms_root *root);
 void ms_root_release(struct ms_root *root);
 

@@ -51,4 +51,6 @@ struct ms_reader *ms_snapshot_begin(struct ms_snapshot *snapshot, struct ms_read
 void ms_snapshot_seal(struct ms_snapshot *snapshot);
 /* Updates @guide with the pages read so far. */
 void ms_snapshot_teach(struct ms_snapshot *snapshot, ms_guide *guide);
+/* Replaces @guide by all of each page that the snapshot has. */
+void ms_snapshot_teach_all(const struct ms_snapshot *snapshot, ms_guide *guide);
 void ms_snapshot_free(struct ms_snapshot *snapshot);

@@ -1,0 +1,120 @@
+/* All that a dump says of one process. Its text is the target's own, and needs escaping. */
+#pragma once
+
+#include "memspy/sample/trace.h"
+#include "memspy/target/call.h"
+#include "memspy/target/core.h"
+
+enum ms_wait_kind {
+    MS_WAIT_NONE,
+    MS_WAIT_CALL,
+    MS_WAIT_GIL,
+    MS_WAIT_LOCK,
+    MS_WAIT_RLOCK,
+    MS_WAIT_MUTEX,
+    MS_WAIT_IMPORT,
+    MS_WAIT_BUFFERED_FILE,
+    MS_WAIT_INNER_LOCK,
+    MS_WAIT_PROCESS_LOCK,
+    MS_WAIT_JOIN,
+    MS_WAIT_SHUTDOWN,
+    MS_WAIT_CONDITION,
+    MS_WAIT_EVENT,
+    MS_WAIT_SEMAPHORE,
+    MS_WAIT_BARRIER,
+    MS_WAIT_QUEUE_ITEM,
+    MS_WAIT_QUEUE_ROOM,
+    MS_WAIT_QUEUE_DONE,
+    MS_WAIT_FUTURE,
+    MS_WAIT_KIND_COUNT,
+};
+
+/* A zeroed one is none. */
+struct ms_wait {
+    enum ms_wait_kind kind;
+    uint64_t address; /* of the lock or the object; 0 if it has none */
+    char *module;     /* that is being imported, or NULL */
+    pid_t owner;      /* the thread that can end the wait; 0 if unknown */
+    bool is_owner_inferred;
+    bool has_owner_ended;
+    bool has_timeout;
+    struct ms_call_story call;
+};
+
+struct ms_variable {
+    char *name;
+    char *value;
+};
+
+typedef MS_VEC(struct ms_variable) ms_variables;
+/* For each Python frame, outermost first. */
+typedef MS_VEC(ms_variables) ms_locals;
+
+struct ms_explained_thread {
+    struct ms_sample sample;
+    struct ms_wait wait;
+    ms_locals locals;
+};
+
+enum ms_async_kind {
+    MS_ASYNC_TASK,
+    MS_ASYNC_GREENLET,
+};
+
+enum ms_async_state {
+    MS_ASYNC_RUNNING,
+    MS_ASYNC_SUSPENDED,
+    MS_ASYNC_READY, /* the loop will run it next */
+    MS_ASYNC_NEW,
+};
+
+struct ms_explained_task {
+    enum ms_async_kind kind;
+    enum ms_async_state state;
+    uint64_t address;
+    char *name;
+    pid_t tid; /* that is running it, or 0 */
+    struct ms_trace *trace;
+    char *problem; /* why that is not whole, or NULL */
+    ms_locals locals;
+    MS_VEC(uint32_t) awaited_by; /* other tasks */
+};
+
+/* One thread keeps the GIL, and does not come back to Python code. */
+struct ms_stall {
+    pid_t holder; /* 0 if there is none */
+    size_t waiters;
+    uint64_t watched; /* for how long; 0 in a core */
+};
+
+typedef MS_VEC(struct ms_explained_task) ms_explained_tasks;
+
+/* A zeroed one is empty. */
+struct ms_explanation {
+    MS_VEC(struct ms_explained_thread) threads;
+    ms_explained_tasks tasks;
+    bool has_locals;
+    bool has_tasks;
+    bool is_approximate; /* those two may be of several moments */
+    uint64_t pause;      /* that they took */
+
+    MS_VEC(ms_pid_list) deadlocks; /* each thread waits for the next */
+    ms_pid_list stranded;          /* these wait for a lock whose owner has ended */
+    struct ms_stall stall;
+
+    const char *core; /* its path, or NULL */
+    bool lacks_registers;
+    struct ms_core_signal signal;
+    ms_sentences notes;
+};
+
+/* NULL if it has no such thread. */
+const struct ms_explained_thread *ms_explained_thread(const struct ms_explanation *explanation,
+                                                      pid_t tid);
+/* Puts the threads in the order that the function above needs. */
+void ms_explanation_sort(struct ms_explanation *explanation);
+void ms_wait_clear(struct ms_wait *wait);
+void ms_locals_free(ms_locals *locals);
+/* Drops the threads, the tasks and the notes. */
+void ms_explanation_clear(struct ms_explanation *explanation);
+void ms_explanation_free(struct ms_explanation *explanation);

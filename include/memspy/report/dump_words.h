@@ -1,0 +1,20 @@
+/* The sentences of a dump. They may hold the target's text, and the caller frees them. */
+#pragma once
+
+#include "memspy/profile/dump.h"
+
+const char *ms_wait_kind_name(enum ms_wait_kind kind);
+const char *ms_task_state_name(enum ms_async_state state);
+/* "for an RLock at 0x7f3a, held by ..." or "in read on ...". NULL if it waits for nothing. */
+char *ms_wait_text(const struct ms_explanation *explanation, const struct ms_wait *wait);
+
+struct ms_verdict_line {
+    const char *kind;
+    char *text;
+    ms_pid_list threads;
+};
+
+typedef MS_VEC(struct ms_verdict_line) ms_verdict_lines;
+
+void ms_verdict_lines_add(const struct ms_explanation *explanation, ms_verdict_lines *ret);
+void ms_verdict_lines_free(ms_verdict_lines *lines);

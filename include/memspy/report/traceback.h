@@ -1,0 +1,21 @@
+/* One stack of a dump, in the manner of Python's tracebacks. */
+#pragma once
+
+#include "memspy/report/dump.h"
+
+#define MS_BOLD "\033[1m"
+#define MS_DIM "\033[2m"
+#define MS_RED "\033[1;31m"
+#define MS_YELLOW "\033[33m"
+#define MS_CYAN "\033[36m"
+
+struct ms_dump_page {
+    FILE *out;
+    const struct ms_dump *dump;
+    struct ms_source_finder sources;
+    bool colour;
+};
+
+/* @text may be the target's, and @style NULL. */
+void ms_dump_put(const struct ms_dump_page *page, const char *style, const char *text);
+void ms_write_traceback(const struct ms_dump_page *page, uint32_t stack, const ms_locals *locals);

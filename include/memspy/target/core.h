@@ -1,0 +1,101 @@
+/* A core file, from the kernel or from gcore, and the binaries that hold what it leaves out. */
+#pragma once
+
+#include "memspy/base/map.h"
+#include "memspy/target/arch.h"
+#include "memspy/target/pagemap.h"
+#include "memspy/target/root.h"
+
+struct ms_core_request {
+    const char *path;
+    const char *executable; /* these two may be NULL */
+    const char *root;
+};
+
+struct ms_core_segment {
+    uint64_t start; /* first, for searching */
+    uint64_t end;
+    uint64_t offset;
+    uint64_t stored;  /* bytes that the core was meant to have */
+    uint64_t present; /* and that it has */
+    uint32_t flags;
+};
+
+struct ms_core_thread {
+    pid_t tid;
+    struct ms_regs regs;
+    struct ms_syscall call;
+};
+
+struct ms_core_signal {
+    int number; /* 0 if the process had taken no fatal one */
+    const char *name;
+    int code;
+    uint64_t address; /* of a fault */
+    pid_t sender;     /* otherwise */
+    pid_t tid;
+};
+
+bool ms_core_signal_has_address(const struct ms_core_signal *signal);
+
+enum ms_core_file_state {
+    MS_FILE_UNSOUGHT,
+    MS_FILE_FOUND,
+    MS_FILE_UNCHECKED, /* the core has nothing to compare it with */
+    MS_FILE_MISSING,
+    MS_FILE_DIFFERENT,
+};
+
+struct ms_core_file {
+    char *path;
+    enum ms_core_file_state state;
+    int fd;
+    struct ms_signature signature; /* as the core has it */
+};
+
+struct ms_core {
+    struct ms_reader reader;
+    struct ms_reader own_reader; /* without the binaries */
+    struct ms_core_request request;
+    int fd;
+    uint64_t size;
+    uint64_t whole_size; /* more than that if it is cut */
+    time_t written;
+    MS_VEC(struct ms_core_segment) segments;
+    struct ms_maps maps;               /* an inode is the number of a file, from 1 */
+    MS_VEC(struct ms_core_file) files; /* each is opened on first need */
+    bool has_wrong_executable;
+    struct ms_root *root;
+    struct ms_root *own_root; /* memspy's */
+
+    /* From its notes, which a cut one may lack. */
+    pid_t pid;
+    char name[17];
+    char command[81];
+    MS_VEC(struct ms_core_thread) threads;
+    struct ms_core_signal signal;
+    MS_VEC(struct ms_mapping) named; /* the mappings of files */
+    uint64_t entry;
+    uint64_t vdso;
+    uint64_t on_first_stack;
+};
+
+/* Errors name the file. */
+int ms_core_open(struct ms_core_request request, struct ms_core **ret, struct ms_error *err);
+void ms_core_close(struct ms_core *core);
+
+/* As for ms_maps_read and ms_pagemap_read. A page of zeros counts as never written. */
+void ms_core_read_maps(const struct ms_core *core, struct ms_maps *ret);
+void ms_core_read_pages(struct ms_core *core, struct ms_range wanted_whole, ms_page_runs *ret);
+/* The file behind @mapping, whose descriptor is -1 unless it is the right one; or NULL. */
+const struct ms_core_file *ms_core_file(struct ms_core *core, const struct ms_mapping *mapping);
+
+typedef MS_VEC(char *) ms_sentences;
+
+/* Appends what has been found to lack so far. */
+void ms_core_list_gaps(const struct ms_core *core, ms_sentences *ret);
+
+/* For the steps of opening one. */
+void ms_core_parse_notes(struct ms_core *core, const uint8_t *notes, size_t size);
+uint64_t ms_core_number_file(struct ms_core *core, const char *path, struct ms_map *numbers);
+void ms_core_build_maps(struct ms_core *core);

@@ -1,0 +1,19 @@
+/* The files and sockets behind a process's descriptors. */
+#pragma once
+
+#include "memspy/base/map.h"
+#include "memspy/target/process.h"
+
+/* A zeroed one with its process is ready. */
+struct ms_descriptors {
+    const struct ms_process *process;
+    bool has_sockets;
+    struct ms_map sockets; /* from an inode to a text */
+};
+
+/* "/var/log/app.log", "pipe:[81]" or "TCP 10.0.0.2:40112 → 10.0.0.7:5432". NULL if unknown. */
+char *ms_descriptor_text(struct ms_descriptors *descriptors, int number);
+/* Appends the descriptors that an epoll instance watches. */
+void ms_descriptor_list_watched(const struct ms_descriptors *descriptors, int number,
+                                ms_pid_list *ret);
+void ms_descriptors_free(struct ms_descriptors *descriptors);

@@ -1,0 +1,150 @@
+#include "memspy/explain/tasks.h"
+
+#include <string.h>
+
+#include "memspy/explain/locals.h"
+
+#define FOLLOWERS_MAX 64
+
+struct entry {
+    struct ms_found_task found;
+    struct ms_explained_task task;
+};
+
+typedef MS_VEC(struct entry) entries;
+
+/* A coroutine that runs has its callees on its thread's stack. */
+static void take_from_thread(const struct ms_explanation *explanation, struct entry *entry)
+{
+    ms_places *places = &entry->found.places;
+    uint64_t frame = ms_vec_last(places)->frame;
+    ms_vec_each(thread, &explanation->threads) {
+        const struct ms_trace *trace = thread->sample.trace;
+        for (size_t i = 0; trace && i < trace->posture->places.count; i++) {
+            const struct ms_place *place = &trace->posture->places.items[i];
+            if (entry->task.tid)
+                ms_places_add(places, *place);
+            else if (place->frame == frame)
+                entry->task.tid = thread->sample.thread->tid;
+        }
+        if (entry->task.tid)
+            return;
+    }
+}
+
+static void add_entries(struct ms_task_finder *finder, struct ms_frame_reader *reader,
+                        const struct ms_explanation *explanation, enum ms_async_kind kind,
+                        const ms_object_list *addresses, entries *ret)
+{
+    ms_vec_each(address, addresses) {
+        struct entry entry = {{kind, .address = *address}, {kind, .address = *address}};
+        struct ms_error problem;
+        if (ms_found_task_read(reader, &entry.found, &problem) < 0)
+            entry.task.problem = ms_strdup(problem.text);
+        else if (!entry.found.places.count)
+            continue;
+        else if (entry.found.state == MS_ASYNC_RUNNING)
+            take_from_thread(explanation, &entry);
+        entry.task.state = entry.found.state;
+        entry.task.name = ms_found_task_name(finder, reader->lens, &entry.found);
+        entry.task.trace = ms_trace_of_places(&entry.found.places);
+        if (explanation->has_locals)
+            ms_locals_read(reader->lens, &entry.found.places, &entry.task.locals);
+        ms_vec_push(ret, entry);
+    }
+}
+
+static int in_reading_order(const void *left, const void *right)
+{
+    const struct ms_explained_task *a = &((const struct entry *)left)->task;
+    const struct ms_explained_task *b = &((const struct entry *)right)->task;
+    return MS_COMPARE(b->state == MS_ASYNC_RUNNING, a->state == MS_ASYNC_RUNNING)
+               ?: MS_COMPARE(a->kind, b->kind)
+               ?: strverscmp(a->name, b->name) ?: MS_COMPARE(a->address, b->address);
+}
+
+struct link {
+    uint64_t object; /* first, for searching */
+    uint64_t task;
+};
+
+typedef MS_VEC(struct link) links;
+
+static int by_object_then_task(const void *left, const void *right)
+{
+    return ms_compare_keys(left, right)
+               ?: MS_COMPARE(((const struct link *)left)->task, ((const struct link *)right)->task);
+}
+
+static void add_linked(const links *table, uint64_t object, struct ms_explained_task *task)
+{
+    size_t known = task->awaited_by.count;
+    for (size_t i = ms_vec_count_up_to(table, object - 1);
+         i < table->count && table->items[i].object == object; i++) {
+        bool is_new = true;
+        for (size_t j = 0; j < MS_MIN(known, FOLLOWERS_MAX); j++)
+            is_new &= task->awaited_by.items[j] != table->items[i].task;
+        if (is_new)
+            ms_vec_push(&task->awaited_by, (uint32_t)table->items[i].task);
+    }
+}
+
+/* A task is awaited by those that wait for it, or for a future that its end would complete. */
+static void find_awaiters(struct ms_lens *lens, entries *all)
+{
+    links waiters = {0};
+    links tasks = {0};
+    ms_object_list futures = {0};
+    ms_object_list parents = {0};
+    for (size_t i = 0; i < all->count; i++) {
+        ms_vec_push(&tasks, (struct link){all->items[i].found.address, i});
+        if (all->items[i].found.future)
+            ms_vec_push(&waiters, (struct link){all->items[i].found.future, i});
+    }
+    ms_vec_sort(&waiters, by_object_then_task);
+    ms_vec_sort(&tasks, by_object_then_task);
+    ms_vec_each(entry, all) {
+        futures.count = parents.count = 0;
+        if (entry->task.kind == MS_ASYNC_TASK)
+            ms_vec_push(&futures, entry->task.address);
+        for (size_t i = 0; i < MS_MIN(futures.count, FOLLOWERS_MAX); i++) {
+            add_linked(&waiters, futures.items[i], &entry->task);
+            ms_asyncio_followers(lens, futures.items[i], &futures, &parents);
+        }
+        ms_vec_each(parent, &parents)
+            add_linked(&tasks, *parent, &entry->task);
+    }
+    ms_vec_free(&waiters);
+    ms_vec_free(&tasks);
+    ms_vec_free(&futures);
+    ms_vec_free(&parents);
+}
+
+void ms_tasks_read(struct ms_task_finder *finder, struct ms_lens *lens,
+                   struct ms_explanation *explanation)
+{
+    struct ms_frame_reader reader = {lens, &finder->subject->python.codes};
+    ms_object_list addresses = {0};
+    entries all = {0};
+    ms_code_cache_begin_sample(reader.codes, 0, true);
+    if (!ms_task_finder_list(finder, lens, &addresses))
+        ms_vec_push(
+            &explanation->notes,
+            ms_strdup("asyncio's list of tasks could not be read whole, so some may be missing."));
+    if (finder->lacks_greenlets)
+        ms_vec_push(
+            &explanation->notes,
+            ms_strdup("greenlet is loaded, but no greenlet was found. memspy reads those of "
+                      "greenlet 2.0 and later."));
+    add_entries(finder, &reader, explanation, MS_ASYNC_TASK, &addresses, &all);
+    add_entries(finder, &reader, explanation, MS_ASYNC_GREENLET, &finder->greenlets, &all);
+    ms_vec_sort(&all, in_reading_order);
+    find_awaiters(lens, &all);
+    ms_vec_each(entry, &all) {
+        ms_vec_push(&explanation->tasks, entry->task);
+        ms_places_free(&entry->found.places);
+    }
+    ms_vec_free(&all);
+    ms_vec_free(&addresses);
+    ms_python_stack_free(&reader.stack);
+}

@@ -1,0 +1,220 @@
+#include "memspy/python/asyncio.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "memspy/python/frame.h"
+#include "memspy/target/arch.h"
+
+#define SEARCHED_SIZE_MAX ((uint64_t)16 << 20)
+#define CALLBACKS_MAX 1024
+
+/* A C task is a future, from 3.13 a word of flags, and then these. */
+enum {
+    TASK_FUTURE = 0,
+    TASK_COROUTINE = 8,
+    TASK_NAME = 16,
+};
+enum {
+    FUTURE_FIRST_CALLBACK = 1,
+    FUTURE_MORE_CALLBACKS = 3,
+};
+
+/* _Py_AsyncioDebug */
+struct published {
+    uint64_t task_size, name, awaited_by, is_task, awaited_by_is_set, coroutine, node;
+    uint64_t interpreter_size, in_interpreter;
+    uint64_t state_size, running_loop, running_task, in_state;
+};
+
+static uint64_t own_fields(struct ms_lens *lens, uint64_t task, const struct ms_type *type)
+{
+    uint64_t start = task + (type->base ? type->base->size : 0);
+    enum ms_kind name = ms_kind_of(lens, ms_object_field(lens->objects, start, TASK_NAME));
+    return name == MS_KIND_STR || name == MS_KIND_INT ? start : start + sizeof(uint64_t);
+}
+
+/* It has no symbol and no cookie, but follows the module's other data, and describes a task. */
+static void find_published(struct ms_task_lists *lists, struct ms_lens *lens,
+                           struct ms_reader *constants, uint64_t task_type)
+{
+    struct ms_objects objects = lens->objects;
+    const struct ms_layout *layout = objects.layout;
+    uint64_t task_size = ms_object_field(objects, task_type, layout->type_basic_size);
+    uint64_t base_size = ms_object_field(
+        objects, ms_object_field(objects, task_type, layout->type_base), layout->type_basic_size);
+    uint64_t properties = ms_object_field(objects, task_type, layout->type_members + 8) & -8;
+    uint8_t page[MS_PAGE_SIZE + sizeof(struct published)];
+    lists->was_sought = true;
+    for (uint64_t start = properties; start - properties < SEARCHED_SIZE_MAX;
+         start += MS_PAGE_SIZE) {
+        size_t size = constants->gather(constants, &(struct ms_span){start, sizeof(page), page}, 1);
+        for (size_t at = 0; at + sizeof(struct published) <= size; at += sizeof(uint64_t)) {
+            struct published found;
+            memcpy(&found, page + at, sizeof(found));
+            if (found.task_size == task_size && found.coroutine > base_size &&
+                found.name == found.coroutine + TASK_NAME - TASK_COROUTINE &&
+                found.name < task_size && found.node < task_size &&
+                found.in_interpreter < found.interpreter_size &&
+                found.in_state < found.state_size) {
+                lists->task_node = found.node;
+                lists->in_interpreter = found.in_interpreter;
+                lists->in_state = found.in_state;
+                return;
+            }
+        }
+        if (size < sizeof(page))
+            return;
+    }
+}
+
+/* A list that is broken one way is tried the other way too. */
+static bool add_list(const struct ms_task_lists *lists, struct ms_objects objects, uint64_t head,
+                     ms_object_list *ret)
+{
+    for (int64_t forward = 0; forward <= 8; forward += 8) {
+        uint64_t last = head;
+        uint64_t node = ms_object_field(objects, head, forward);
+        for (; node && node != head && ret->count < MS_ITEMS_MAX &&
+               ms_object_field(objects, node, 8 - forward) == last;
+             node = ms_object_field(objects, last = node, forward))
+            ms_vec_push(ret, node - lists->task_node);
+        if (node == head)
+            return true;
+    }
+    return false;
+}
+
+void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_lens *lens,
+                       const struct ms_states *states, struct ms_reader *constants)
+{
+    struct ms_objects objects = lens->objects;
+    lists->weak_sets.count = lists->sets.count = lists->interpreters.count = 0;
+    ms_vec_each(each, &states->interpreters) {
+        uint64_t interpreter = each->address;
+        uint64_t all = ms_module_global(objects, interpreter, "asyncio.tasks", "_scheduled_tasks")
+                           ?: ms_module_global(objects, interpreter, "asyncio.tasks", "_all_tasks");
+        if (!all)
+            continue;
+        ms_vec_push(&lists->weak_sets, ms_attribute(lens, all, "data"));
+        ms_vec_push(&lists->sets,
+                    ms_module_global(objects, interpreter, "asyncio.tasks", "_eager_tasks"));
+        /* This function came with the linked lists. */
+        if (!ms_module_global(objects, interpreter, "_asyncio", "future_add_to_awaited_by"))
+            continue;
+        ms_vec_push(&lists->interpreters, interpreter);
+        if (!lists->was_sought)
+            find_published(lists, lens, constants,
+                           ms_module_global(objects, interpreter, "_asyncio", "Task"));
+    }
+}
+
+bool ms_asyncio_list_tasks(const struct ms_task_lists *lists, struct ms_lens *lens,
+                           const struct ms_states *states, ms_object_list *ret)
+{
+    struct ms_objects objects = lens->objects;
+    size_t first = ret->count;
+    ms_vec_each(set, &lists->weak_sets)
+        ms_container_read(lens, *set, MS_ITEMS_MAX, ret);
+    for (size_t i = first; i < ret->count; i++)
+        ret->items[i] = ms_object_slot(objects, ret->items[i], 0);
+    ms_vec_each(set, &lists->sets)
+        ms_container_read(lens, *set, MS_ITEMS_MAX, ret);
+    if (lists->interpreters.count && !lists->task_node)
+        return false;
+
+    bool is_whole = true;
+    ms_vec_each(interpreter, &lists->interpreters) {
+        is_whole &= add_list(lists, objects, *interpreter + lists->in_interpreter, ret);
+        ms_vec_each(state, &states->known) {
+            struct ms_record record;
+            if (state->interpreter == *interpreter && ms_state_read(objects, state, &record))
+                is_whole &= add_list(lists, objects, state->address + lists->in_state, ret);
+        }
+    }
+    return is_whole;
+}
+
+void ms_task_lists_free(struct ms_task_lists *lists)
+{
+    ms_vec_free(&lists->weak_sets);
+    ms_vec_free(&lists->sets);
+    ms_vec_free(&lists->interpreters);
+}
+
+bool ms_asyncio_read_task(struct ms_lens *lens, uint64_t task, struct ms_asyncio_task *ret)
+{
+    struct ms_objects objects = lens->objects;
+    const struct ms_type *type = ms_lens_type_of(lens, task);
+    if (!type || !ms_object_is_alive(objects, task))
+        return false;
+    /* A core without the module's binary has no name for it. */
+    if (type->kind == MS_KIND_TASK || strcmp(type->name, "?") == 0) {
+        uint64_t own = own_fields(lens, task, type->kind == MS_KIND_TASK ? type->founder : type);
+        *ret = (struct ms_asyncio_task){ms_object_field(objects, own, TASK_COROUTINE),
+                                        ms_object_field(objects, own, TASK_NAME),
+                                        ms_object_field(objects, own, TASK_FUTURE)};
+    } else {
+        *ret = (struct ms_asyncio_task){ms_attribute(lens, task, "_coro"),
+                                        ms_attribute(lens, task, "_name"),
+                                        ms_attribute(lens, task, "_fut_waiter")};
+    }
+    if (ms_kind_of(lens, ret->future) == MS_KIND_NONE)
+        ret->future = 0;
+    return ret->coroutine;
+}
+
+char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name)
+{
+    uint64_t number;
+    return ms_int_read(objects, name, &number) ? ms_format("Task-%" PRIu64, number)
+                                               : ms_str_text(objects, name);
+}
+
+static bool is_asyncios(struct ms_lens *lens, uint64_t function)
+{
+    struct ms_objects objects = lens->objects;
+    if (ms_kind_of(lens, function) != MS_KIND_FUNCTION)
+        return false;
+    uint64_t code = ms_object_field(objects, function, objects.layout->function_code);
+    ms_autofree char *file =
+        ms_str_text(objects, ms_object_field(objects, code, objects.layout->code_file));
+    return file && strstr(file, "asyncio/");
+}
+
+/* gather, shield, wait and wait_for each make a future of their own, which a callback completes. */
+static void add_follower(struct ms_lens *lens, uint64_t callback, ms_object_list *futures,
+                         ms_object_list *parents)
+{
+    struct ms_objects objects = lens->objects;
+    enum ms_kind kind = ms_kind_of(lens, callback);
+    bool is_wrapped = kind == MS_KIND_METHOD || kind == MS_KIND_PARTIAL;
+    if (!is_asyncios(lens, is_wrapped ? ms_object_slot(objects, callback, 0) : callback))
+        return;
+    uint64_t bound = ms_object_slot(objects, callback, 1);
+    uint64_t follower = kind == MS_KIND_METHOD    ? ms_attribute(lens, bound, "_parent_task")
+                        : kind == MS_KIND_PARTIAL ? ms_tuple_item(objects, bound, 0)
+                        : ms_closure_variable(lens, callback, "outer")
+                            ?: ms_closure_variable(lens, callback, "waiter");
+    if (follower)
+        ms_vec_push(kind == MS_KIND_METHOD ? parents : futures, follower);
+}
+
+void ms_asyncio_followers(struct ms_lens *lens, uint64_t future, ms_object_list *futures,
+                          ms_object_list *parents)
+{
+    struct ms_objects objects = lens->objects;
+    enum ms_kind kind = ms_kind_of(lens, future);
+    bool is_in_c = kind == MS_KIND_FUTURE || kind == MS_KIND_TASK;
+    ms_object_list pairs = {0};
+    if (is_in_c)
+        add_follower(lens, ms_object_slot(objects, future, FUTURE_FIRST_CALLBACK), futures,
+                     parents);
+    ms_container_read(lens,
+                      is_in_c ? ms_object_slot(objects, future, FUTURE_MORE_CALLBACKS)
+                              : ms_attribute(lens, future, "_callbacks"),
+                      CALLBACKS_MAX, &pairs);
+    ms_vec_each(pair, &pairs)
+        add_follower(lens, ms_tuple_item(objects, *pair, 0), futures, parents);
+    ms_vec_free(&pairs);
+}

@@ -1,0 +1,168 @@
+"""Waits in functions that have variables of every kind, and says how Python prints them."""
+
+import collections
+import datetime
+import enum
+import random
+import struct
+import sys
+import types
+
+from common import listen, say, spawn
+
+Point = collections.namedtuple("Point", "x y")
+
+
+class Colour(enum.Enum):
+    RED = "r"
+
+
+class Level(enum.IntEnum):
+    HIGH = 3
+
+
+class User:
+    def __init__(self, name, friend=None):
+        self.name = name
+        self.friend = friend
+
+    def greet(self):
+        pass
+
+
+class Slotted:
+    __slots__ = ("a", "unset")
+
+
+class Mixed(Slotted):
+    pass
+
+
+class Names(list):
+    pass
+
+
+def as_python_prints():
+    chance = random.Random(1)
+    looped, nested = [1], {}
+    looped.append(looped)
+    nested["self"] = nested
+    gapped = dict.fromkeys(range(300))
+    for key in range(297):
+        del gapped[key]
+    return [
+        *(None, True, False, ..., NotImplemented),
+        *(0, -1, 2**30, -(2**64), 10**9, 10**18, 7**1000, -(10**500)),
+        *(0.0, -0.0, 1.5, 0.1, 1e15, 1e16, 1e-4, 1e-5, 2.0**-44, 5e-324, 1e23, 123456.789),
+        *(float("inf"), float("-inf"), float("nan"), 1 + 2j, 2.5j, complex(-0.0, -1)),
+        *(2.0**n for n in range(-1070, 1023, 7)),
+        *(struct.unpack("d", struct.pack("Q", chance.getrandbits(64)))[0] for _ in range(300)),
+        *(
+            "",
+            "it's",
+            "\"both\" 'kinds'",
+            "a\\b\n\t\r\0\x1b[2J\x7f",
+            "é\xa0\xad",
+            "日本\u202e\u200b",
+        ),
+        *("😀\U000e0001", "\udc80\ud800", b"", b"it's\xff\n", bytearray(b"abcdef")[2:]),
+        *([], (), (1,), (1, "a"), {}, {"a": [1, {2: (3,)}]}, set(), {1, 2, 3}, frozenset({4})),
+        *(frozenset(), looped, nested, gapped, range(3), range(9, 0, -2), Point(1, "y")),
+        *(collections.deque(), collections.defaultdict(list, a=[1]), collections.Counter("aa")),
+        *(Colour.RED, Level.HIGH, ValueError("bad", 2), KeyError(), int, User, User.greet),
+        datetime.date(2026, 3, 1),
+        datetime.datetime(2026, 3, 1, 4, 5),
+        datetime.datetime(2026, 3, 1, 4, 5, 0, 70000),
+        rotated(),
+    ]
+
+
+def rotated():
+    """Its items lie across two blocks."""
+    queue = collections.deque(range(40), None)
+    queue.rotate(7)
+    return queue
+
+
+def otherwise():
+    ordered = collections.OrderedDict(a=1, b=2)
+    ordered.move_to_end("a")
+    lonely, mixed, opened, bare = User("a"), Mixed(), User("o"), object()
+    lonely.friend = lonely
+    mixed.a, mixed.b = 1, 2
+    vars(opened)["extra"] = 1
+    last = User("c")
+    return [
+        (User("ann"), "<__main__.User name='ann', friend=None>"),
+        (lonely, "<__main__.User name='a', friend=<__main__.User ...>>"),
+        (opened, "<__main__.User name='o', friend=None, extra=1>"),
+        (mixed, "<__main__.Mixed a=1, b=2>"),
+        (
+            User("a", User("b", last)),
+            "<__main__.User name='a', friend=<__main__.User name='b', "
+            f"friend=<__main__.User object at {id(last):#x}>>>",
+        ),
+        (last.greet, "<bound method User.greet of <__main__.User name='c', friend=None>>"),
+        (bare, f"<object object at {id(bare):#x}>"),
+        (types.CellType(5), "<cell: 5>"),
+        (types.CellType(), "<cell: empty>"),
+        (ordered, "OrderedDict({'b': 2, 'a': 1})"),
+        (Names([1]), "Names([1])"),
+        (sys, "<module 'sys'>"),
+        ([[[[[[[1]]]]]]], "[[[[[[...]]]]]]"),
+        ("x" * 10**6, f"'{'x' * 200}'... (1000000 characters)"),
+        (bytes(300), "b'" + "\\x00" * 200 + "'... (300 bytes)"),
+        (list(range(10**6)), repr(list(range(50)))[:-1] + ", ... (999950 more)]"),
+        (
+            dict.fromkeys(range(10**6), 1),
+            repr(dict.fromkeys(range(50), 1))[:-1] + ", ... (999950 more)}",
+        ),
+        (10**2000, "1" + "0" * 999 + "... (2001 digits)"),
+        (-(2**1000000), "<negative int of 1000001 bits>"),
+    ]
+
+
+def outer(argument, *rest, shared="cell", **more):
+    gone = 1
+    del gone
+
+    def inner(own):
+        for item in generator(own):
+            return shared, item
+
+    return inner(2)
+
+
+def generator(number):
+    yield [wait() for _ in "a"]
+
+
+def wait():
+    say(expected)
+    listen()
+
+
+def churn():
+    """The two always agree, though each is replaced all the time."""
+    number = 0
+    while True:
+        number += 1
+        pair = [str(number) * 3, {"n": number * 10**20}]
+        shared[0] = (len(pair), [number], [str(number)])
+
+
+def sleep_with(box):
+    wait()
+
+
+if sys.argv[1:] == ["busy"]:
+    expected, shared = None, [None]
+    spawn("churn", churn)
+    while not shared[0]:
+        pass
+    sleep_with(shared)
+
+cases = [(value, repr(value)) for value in as_python_prints()] + otherwise()
+expected = {f"v{n}": text for n, (_, text) in enumerate(cases)}
+exec(f"def hold({', '.join(expected)}): outer('first', 1, key=None)")
+globals()["hold"](*(value for value, _ in cases))
