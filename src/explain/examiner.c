@@ -1,7 +1,6 @@
 #include "memspy/explain/examiner.h"
 
 #include "memspy/explain/locals.h"
-#include "memspy/explain/tasks.h"
 
 static struct ms_lens lens_of(struct ms_examiner *examiner)
 {
@@ -30,6 +29,7 @@ void ms_examiner_deinit(struct ms_examiner *examiner)
     ms_snapshot_free(&examiner->copy);
     ms_stack_copy_deinit(&examiner->stack);
     ms_task_finder_free(&examiner->finder);
+    ms_found_tasks_free(&examiner->found);
 }
 
 static int take(struct ms_examiner *examiner, struct ms_watched_thread *thread,
@@ -58,13 +58,12 @@ void ms_examiner_touch_thread(struct ms_examiner *examiner, struct ms_watched_th
     ms_lens_clear(&lens);
 }
 
-void ms_examiner_touch_tasks(struct ms_examiner *examiner)
+void ms_examiner_touch_tasks(struct ms_examiner *examiner, bool all)
 {
     struct ms_lens lens = lens_of(examiner);
-    struct ms_explanation scrap = {.has_locals = examiner->explanation->has_locals};
     if (examiner->explanation->has_tasks)
-        ms_tasks_read(&examiner->finder, &lens, &scrap);
-    ms_explanation_free(&scrap);
+        ms_tasks_touch(&examiner->finder, &lens, examiner->explanation->has_locals,
+                       all ? &(ms_found_tasks){0} : &examiner->found);
     ms_lens_clear(&lens);
 }
 
@@ -97,6 +96,6 @@ void ms_examiner_read(struct ms_examiner *examiner)
             read_thread(examiner, &lens, thread);
     }
     if (examiner->explanation->has_tasks)
-        ms_tasks_read(&examiner->finder, &lens, examiner->explanation);
+        ms_tasks_read(&examiner->finder, &lens, examiner->explanation, &examiner->found);
     ms_lens_clear(&lens);
 }

@@ -1,7 +1,8 @@
 /*
  * The first reading stops nothing, and stands if no thread ran meanwhile. Otherwise it has shown
- * which pages are needed, and the process is paused to copy those. If the reading of that copy
- * wants another page, the next pause also follows the pointers itself.
+ * which pages are needed, and the process is paused to copy those, and whatever the threads and
+ * tasks that have moved lead to. If that copy still lacks a page, the next pause follows every
+ * pointer.
  */
 #include "memspy/explain/still.h"
 
@@ -30,9 +31,9 @@ static struct ms_watched_thread *adopt(struct ms_subject *subject,
         return NULL;
     thread->view = still->view;
     thread->run_count = still->run_count;
-    /* One that was woken and has not got back to its own code yet is as good as asleep. */
-    thread->asleep =
-        still->view.state == MS_TASK_BLOCKED || ms_syscall_is(&still->view.call, MS_SYSCALL_WAITS);
+    /* One that wakes only to ask for the GIL again is as good as asleep. */
+    thread->asleep = still->view.state == MS_TASK_BLOCKED ||
+                     ms_syscall_is(&still->view.call, MS_SYSCALL_ON_FUTEX);
     return thread;
 }
 
@@ -63,12 +64,15 @@ static void copy_while_still(void *context)
                          (struct ms_range){0});
         forget_views(examiner->subject);
         ms_vec_each(still, &sitting->freeze.threads) {
+            bool has_moved =
+                still->is_held ||
+                still->run_count !=
+                    ms_subject_thread(examiner->subject, still->task.tid, ms_now())->run_count;
             struct ms_watched_thread *thread = adopt(examiner->subject, still);
-            if (thread && (still->is_held || sitting->follows_pointers))
+            if (thread && (has_moved || sitting->follows_pointers))
                 ms_examiner_touch_thread(examiner, thread);
         }
-        if (sitting->follows_pointers)
-            ms_examiner_touch_tasks(examiner);
+        ms_examiner_touch_tasks(examiner, sitting->follows_pointers);
         ms_freeze_check(&sitting->freeze, &sitting->woken);
     }
     sitting->copied_pages = examiner->copy.pages.count;

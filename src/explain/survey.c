@@ -197,10 +197,9 @@ static void read_all(struct ms_survey *survey, uint64_t now, ms_samples *ret)
     }
     ms_task_finder_list(&survey->finder, &survey->lens, &survey->addresses);
     ms_vec_each(address, &survey->addresses)
-        follow(survey, (struct ms_found_task){MS_ASYNC_TASK, .address = *address}, now, &kept, ret);
+        follow(survey, (struct ms_found_task){*address, MS_ASYNC_TASK}, now, &kept, ret);
     ms_vec_each(address, &survey->finder.greenlets)
-        follow(survey, (struct ms_found_task){MS_ASYNC_GREENLET, .address = *address}, now, &kept,
-               ret);
+        follow(survey, (struct ms_found_task){*address, MS_ASYNC_GREENLET}, now, &kept, ret);
     ms_survey_rest(survey, now, ret);
     ms_map_free(&survey->tasks);
     survey->tasks = kept;

@@ -37,7 +37,7 @@ static void add_entries(struct ms_task_finder *finder, struct ms_frame_reader *r
                         const ms_object_list *addresses, entries *ret)
 {
     ms_vec_each(address, addresses) {
-        struct entry entry = {{kind, .address = *address}, {kind, .address = *address}};
+        struct entry entry = {{*address, kind}, {kind, .address = *address}};
         struct ms_error problem;
         if (ms_found_task_read(reader, &entry.found, &problem) < 0)
             entry.task.problem = ms_strdup(problem.text);
@@ -120,14 +120,32 @@ static void find_awaiters(struct ms_lens *lens, entries *all)
     ms_vec_free(&parents);
 }
 
-void ms_tasks_read(struct ms_task_finder *finder, struct ms_lens *lens,
-                   struct ms_explanation *explanation)
+static void read_some(struct ms_task_finder *finder, struct ms_lens *lens,
+                      const ms_object_list addresses[2], struct ms_explanation *explanation,
+                      ms_found_tasks *found)
 {
     struct ms_frame_reader reader = {lens, &finder->subject->python.codes};
-    ms_object_list addresses = {0};
     entries all = {0};
     ms_code_cache_begin_sample(reader.codes, 0, true);
-    if (!ms_task_finder_list(finder, lens, &addresses))
+    add_entries(finder, &reader, explanation, MS_ASYNC_TASK, &addresses[MS_ASYNC_TASK], &all);
+    add_entries(finder, &reader, explanation, MS_ASYNC_GREENLET, &addresses[MS_ASYNC_GREENLET],
+                &all);
+    ms_vec_sort(&all, in_reading_order);
+    find_awaiters(lens, &all);
+    ms_vec_each(entry, &all) {
+        ms_vec_push(&explanation->tasks, entry->task);
+        ms_vec_push(found, entry->found);
+    }
+    ms_vec_sort(found, ms_compare_keys);
+    ms_vec_free(&all);
+    ms_python_stack_free(&reader.stack);
+}
+
+void ms_tasks_read(struct ms_task_finder *finder, struct ms_lens *lens,
+                   struct ms_explanation *explanation, ms_found_tasks *found)
+{
+    ms_object_list addresses[] = {[MS_ASYNC_GREENLET] = finder->greenlets};
+    if (!ms_task_finder_list(finder, lens, &addresses[MS_ASYNC_TASK]))
         ms_vec_push(
             &explanation->notes,
             ms_strdup("asyncio's list of tasks could not be read whole, so some may be missing."));
@@ -136,15 +154,54 @@ void ms_tasks_read(struct ms_task_finder *finder, struct ms_lens *lens,
             &explanation->notes,
             ms_strdup("greenlet is loaded, but no greenlet was found. memspy reads those of "
                       "greenlet 2.0 and later."));
-    add_entries(finder, &reader, explanation, MS_ASYNC_TASK, &addresses, &all);
-    add_entries(finder, &reader, explanation, MS_ASYNC_GREENLET, &finder->greenlets, &all);
-    ms_vec_sort(&all, in_reading_order);
-    find_awaiters(lens, &all);
-    ms_vec_each(entry, &all) {
-        ms_vec_push(&explanation->tasks, entry->task);
-        ms_places_free(&entry->found.places);
+    ms_found_tasks_free(found);
+    read_some(finder, lens, addresses, explanation, found);
+    ms_vec_free(&addresses[MS_ASYNC_TASK]);
+}
+
+/* A wrong yes costs only another pause. */
+static bool seems_unchanged(struct ms_lens *lens, const ms_found_tasks *found, uint64_t address)
+{
+    size_t count = ms_vec_count_up_to(found, address);
+    const struct ms_found_task *task = count ? &found->items[count - 1] : NULL;
+    struct ms_asyncio_task now;
+    if (!task || task->address != address || task->state != MS_ASYNC_SUSPENDED ||
+        !task->places.count)
+        return false;
+    ms_places innermost = {ms_vec_last(&task->places), 1};
+    return task->kind == MS_ASYNC_GREENLET
+               ? ms_places_hold(&innermost, lens->objects)
+               : ms_asyncio_read_task(lens, address, &now) && now.future == task->future &&
+                     now.name == task->name;
+}
+
+void ms_tasks_touch(struct ms_task_finder *finder, struct ms_lens *lens, bool with_locals,
+                    const ms_found_tasks *found)
+{
+    struct ms_explanation scrap = {.has_locals = with_locals};
+    ms_found_tasks scraps = {0};
+    ms_object_list tasks = {0};
+    ms_object_list changed[2] = {0};
+    ms_asyncio_list_tasks(&finder->lists, lens, &finder->subject->python.states, &tasks);
+    ms_vec_each(address, &tasks) {
+        if (!seems_unchanged(lens, found, *address))
+            ms_vec_push(&changed[MS_ASYNC_TASK], *address);
     }
-    ms_vec_free(&all);
-    ms_vec_free(&addresses);
-    ms_python_stack_free(&reader.stack);
+    ms_vec_each(address, &finder->greenlets) {
+        if (!seems_unchanged(lens, found, *address))
+            ms_vec_push(&changed[MS_ASYNC_GREENLET], *address);
+    }
+    read_some(finder, lens, changed, &scrap, &scraps);
+    ms_explanation_free(&scrap);
+    ms_found_tasks_free(&scraps);
+    ms_vec_free(&tasks);
+    ms_vec_free(&changed[MS_ASYNC_TASK]);
+    ms_vec_free(&changed[MS_ASYNC_GREENLET]);
+}
+
+void ms_found_tasks_free(ms_found_tasks *found)
+{
+    ms_vec_each(task, found)
+        ms_places_free(&task->places);
+    ms_vec_free(found);
 }

@@ -107,7 +107,7 @@ def test_a_recording_shows_where_tasks_wait(python, start):
     counts = Counter()
     for stack, count in stacks.items():
         if stack[0].function.startswith("task "):
-            counts[stack[0].function, *names(stack)[1:3]] += count
+            counts[tuple(names(stack)[:3])] += count
     steps = {step: sum(n for key, n in counts.items() if key[-1] == step) for step in spent}
     assert steps["long"] / sum(steps.values()) == pytest.approx(
         spent["long"] / sum(spent.values()), abs=0.1

@@ -1,7 +1,7 @@
 /* Reads all the threads and tasks of a process from one copy of its memory. */
 #pragma once
 
-#include "memspy/explain/finder.h"
+#include "memspy/explain/tasks.h"
 #include "memspy/sample/stack_copy.h"
 
 struct ms_examiner {
@@ -10,6 +10,7 @@ struct ms_examiner {
     struct ms_snapshot copy;            /* fetches what it lacks */
     struct ms_stack_copy stack;
     struct ms_task_finder finder;
+    ms_found_tasks found;
 };
 
 /* Looks for what has to be known beforehand, while the process runs. */
@@ -21,4 +22,5 @@ void ms_examiner_deinit(struct ms_examiner *examiner);
 void ms_examiner_read(struct ms_examiner *examiner);
 /* These only bring into the copy what that will need: for one thread, and for the tasks. */
 void ms_examiner_touch_thread(struct ms_examiner *examiner, struct ms_watched_thread *thread);
-void ms_examiner_touch_tasks(struct ms_examiner *examiner);
+/* Without @all, only those that seem to have changed since the last reading. */
+void ms_examiner_touch_tasks(struct ms_examiner *examiner, bool all);

@@ -23,9 +23,9 @@ bool ms_task_finder_list(struct ms_task_finder *finder, struct ms_lens *lens,
 void ms_task_finder_free(struct ms_task_finder *finder);
 
 struct ms_found_task {
+    uint64_t address; /* first, for searching */
     enum ms_async_kind kind;
     enum ms_async_state state;
-    uint64_t address;
     uint64_t name;    /* an object, or 0 */
     uint64_t future;  /* that it waits for, or 0 */
     bool is_main;     /* of a thread's greenlets */
