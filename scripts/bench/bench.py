@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import argparse
 import http.client
+import itertools
+import json
 import os
 import socket
 import statistics
+import subprocess
 import tempfile
 import threading
 import time
@@ -225,6 +228,28 @@ class Bench:
         for name, cells in times.items():
             print_row(name, *cells)
 
+    def tasks(self) -> None:
+        print_header(
+            "10,000 tasks", "loop", "memspy dump --tasks", "its pause", "python -m asyncio ps"
+        )
+        for release, load in itertools.product(["3.8", "3.15"], ["idle", "busy"]):
+            with running([python(release), HERE / "task_subject.py", load]) as process:
+                assert process.stdout
+                process.stdout.readline()
+                command = [str(MEMSPY), "dump", "--tasks", str(process.pid)]
+                own = [NEWEST, "-m", "asyncio", "ps", process.pid]
+                seconds = median(measure(Target(process.pid), command).seconds for _ in self.rounds)
+                pause = median(
+                    json.loads(subprocess.check_output([*command, "--json"]))["pause_seconds"]
+                    for _ in self.rounds
+                )
+                peer = (
+                    f"{median(measure(Target(process.pid), own).seconds for _ in self.rounds):.2f} s"
+                    if (release, load) == ("3.15", "idle")
+                    else ""
+                )
+            print_row(release, load, f"{seconds:.2f} s", f"{pause * 1000:.0f} ms", peer)
+
     def memory(self) -> None:
         print_header("A numpy program, 100 Hz", "peak memory")
         with running([PEERS / "python", "-c", NUMPY_PROGRAM]) as process:
@@ -395,6 +420,7 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.parked,
     Bench.nonblocking,
     Bench.dump,
+    Bench.tasks,
     Bench.memory,
     Bench.throughput,
     Bench.latency,

@@ -6,7 +6,7 @@
 
 #include "memspy/base/buffer.h"
 #include "memspy/base/clock.h"
-#include "memspy/base/text.h"
+#include "memspy/report/label.h"
 
 #define DESCRIPTORS_SHOWN 4
 #define STRANDED_SHOWN 5
@@ -169,10 +169,15 @@ static void add_stall(const struct ms_explanation *explanation, ms_verdict_lines
     ms_buffer_add_text(&text, holder->sample.state & MS_STATE_IN_GC
                                   ? " holds the GIL in a collection"
                                   : " holds the GIL in a C call");
-    if (places->count)
-        ms_buffer_add_format(&text, " from %s (%s:%d)", ms_vec_last(places)->function->name,
-                             ms_basename(ms_vec_last(places)->function->file),
-                             ms_vec_last(places)->line);
+    if (places->count) {
+        const struct ms_place *place = ms_vec_last(places);
+        ms_autofree char *label =
+            ms_short_label(&(struct ms_frame){.line = place->line,
+                                              .function = place->function->name,
+                                              .file = place->function->file},
+                           true);
+        ms_buffer_add_format(&text, " from %s", label);
+    }
     if (stall.watched)
         ms_buffer_add_format(&text, ", for %s at least", ms_duration_text(stall.watched).text);
     ms_buffer_add_format(&text, ", while %zu thread%s for it", stall.waiters,

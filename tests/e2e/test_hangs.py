@@ -157,7 +157,7 @@ def test_a_call_that_works_on_the_gil(system_python, start, stuck_library):
         )
     )
     assert re.match(
-        r'stall: "hog" \(\d+\) holds the GIL in a C call from .*sit_on_gil \(hung.py:\d+\), '
+        r'stall: "hog" \(\d+\) holds the GIL in a C call from .*sit_on_gil \(targets/hung.py:\d+\), '
         r"for .* at least, while 1 thread waits for it\n",
         memspy("dump", target.pid).stdout,
     )

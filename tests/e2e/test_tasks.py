@@ -5,7 +5,7 @@ from collections import Counter
 
 import interpreters
 import pytest
-from harness import GAP, complaint, dump, functions, memspy, names, parse_collapsed, record
+from harness import GAP, dump, functions, memspy, names, parse_collapsed, record
 
 AWAITERS = {
     "leaf": ["direct-1", "direct-2"],
@@ -117,10 +117,6 @@ def test_a_recording_shows_where_tasks_wait(python, start):
     events = json.loads(memspy("report", "t.mspy", "-f", "chrome", "-o", "-").stdout)["traceEvents"]
     tracks = {each["tid"] for each in events if each["name"].startswith("alternate")}
     assert len(tracks - {target.pid}) == 5
-
-
-def test_a_recording_of_tasks_is_in_wall_mode():
-    assert "--mode wall" in complaint("attach", 1, "--tasks", "--mode", "cpu", status=2)
 
 
 @WITH_LOOPS

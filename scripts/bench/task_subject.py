@@ -1,0 +1,24 @@
+"""task_subject.py idle|busy: 10,000 tasks that wait three calls deep, perhaps beside brief ones."""
+
+import asyncio
+import sys
+
+
+async def query() -> None:
+    await asyncio.sleep(10**6)
+
+
+async def handle() -> None:
+    await query()
+
+
+async def main() -> None:
+    tasks = [asyncio.create_task(handle()) for _ in range(10_000)]
+    await asyncio.sleep(0)
+    print(flush=True)
+    while sys.argv[1] == "busy":
+        await asyncio.gather(*(asyncio.sleep(0) for _ in range(50)))
+    await asyncio.wait(tasks)
+
+
+asyncio.run(main())
