@@ -243,11 +243,10 @@ class Bench:
                     json.loads(subprocess.check_output([*command, "--json"]))["pause_seconds"]
                     for _ in self.rounds
                 )
-                peer = (
-                    f"{median(measure(Target(process.pid), own).seconds for _ in self.rounds):.2f} s"
-                    if (release, load) == ("3.15", "idle")
-                    else ""
-                )
+                peer = ""
+                if (release, load) == ("3.15", "idle"):
+                    times = [measure(Target(process.pid), own).seconds for _ in self.rounds]
+                    peer = f"{median(times):.2f} s"
             print_row(release, load, f"{seconds:.2f} s", f"{pause * 1000:.0f} ms", peer)
 
     def memory(self) -> None:

@@ -7,17 +7,6 @@
 /* Freed places are kept, since new greenlets take them; but not without end. */
 #define SPARE_PLACES_MAX 4096
 
-static void sort_distinct(ms_object_list *list)
-{
-    size_t kept = 0;
-    ms_vec_sort(list, ms_compare_keys);
-    ms_vec_each(item, list) {
-        if (!kept || list->items[kept - 1] != *item)
-            list->items[kept++] = *item;
-    }
-    list->count = kept;
-}
-
 void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_lens *lens)
 {
     struct ms_python *python = &finder->subject->python;
@@ -43,8 +32,10 @@ void ms_task_finder_search(struct ms_task_finder *finder, struct ms_lens *lens)
         if (ms_is_greenlet(live, *candidate))
             ms_vec_push(&finder->greenlets, *candidate);
     }
-    sort_distinct(&finder->greenlets);
-    finder->lacks_greenlets = types.count && !finder->greenlets.count;
+    ms_objects_sort_distinct(&finder->greenlets);
+    finder->lacks_greenlets =
+        !finder->greenlets.count &&
+        ms_greenlet_is_unknown(lens->objects, &finder->subject->python.states);
     ms_vec_free(&candidates);
     ms_vec_free(&types);
 }
@@ -53,7 +44,7 @@ bool ms_task_finder_list(struct ms_task_finder *finder, struct ms_lens *lens, ms
 {
     bool is_whole =
         ms_asyncio_list_tasks(&finder->lists, lens, &finder->subject->python.states, tasks);
-    sort_distinct(tasks);
+    ms_objects_sort_distinct(tasks);
     return is_whole;
 }
 
@@ -74,7 +65,13 @@ int ms_found_task_read(struct ms_frame_reader *reader, struct ms_found_task *tas
         return ms_greenlet_read(reader, task->address, &task->places, &task->is_main, err);
     if (!ms_asyncio_read_task(reader->lens, task->address, &asyncio))
         return 0;
-    int result = ms_coroutine_read(reader, asyncio.coroutine, &task->places, &state, err);
+    uint64_t coroutine = ms_coroutine_unwrap(reader->lens, asyncio.coroutine);
+    int result = ms_coroutine_read(reader, coroutine, &task->places, &state, err);
+    const struct ms_type *opaque =
+        coroutine ? NULL : ms_lens_type_of(reader->lens, asyncio.coroutine);
+    if (opaque && asyncio.future)
+        ms_vec_push(&task->places, (struct ms_place){ms_function_create(
+                                       ms_strdup(opaque->name), ms_strdup("<opaque coroutine>"))});
     task->name = asyncio.name;
     task->future = asyncio.future;
     task->state = state == MS_COROUTINE_RUNNING ? MS_ASYNC_RUNNING

@@ -6,6 +6,14 @@ static int by_tid(const void *left, const void *right)
                       ((const struct ms_explained_thread *)right)->sample.thread->tid);
 }
 
+const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *explanation,
+                                                const struct ms_explained_thread *thread)
+{
+    return thread->wait.has_timeout || thread->wait.may_be_handoff
+               ? NULL
+               : ms_explained_thread(explanation, thread->wait.owner);
+}
+
 void ms_explanation_sort(struct ms_explanation *explanation)
 {
     ms_vec_sort(&explanation->threads, by_tid);

@@ -4,7 +4,8 @@
 
 #include "memspy/explain/locals.h"
 
-#define FOLLOWERS_MAX 64
+/* Among all tasks. */
+#define AWAITERS_MAX ((size_t)1 << 22)
 
 struct entry {
     struct ms_found_task found;
@@ -36,6 +37,8 @@ static void add_entries(struct ms_task_finder *finder, struct ms_frame_reader *r
                         const struct ms_explanation *explanation, enum ms_async_kind kind,
                         const ms_object_list *addresses, entries *ret)
 {
+    uint64_t last_loop = 0;
+    bool is_closed = false;
     ms_vec_each(address, addresses) {
         struct entry entry = {{*address, kind}, {kind, .address = *address}};
         struct ms_error problem;
@@ -45,7 +48,10 @@ static void add_entries(struct ms_task_finder *finder, struct ms_frame_reader *r
             continue;
         else if (entry.found.state == MS_ASYNC_RUNNING)
             take_from_thread(explanation, &entry);
-        entry.task.state = entry.found.state;
+        uint64_t loop = kind == MS_ASYNC_TASK ? ms_asyncio_loop_of(reader->lens, *address) : 0;
+        if (loop != last_loop)
+            is_closed = ms_asyncio_loop_is_closed(reader->lens, last_loop = loop);
+        entry.task.state = is_closed ? MS_ASYNC_ABANDONED : entry.found.state;
         entry.task.name = ms_found_task_name(finder, reader->lens, &entry.found);
         entry.task.trace = ms_trace_of_places(&entry.found.places);
         if (explanation->has_locals)
@@ -76,26 +82,24 @@ static int by_object_then_task(const void *left, const void *right)
                ?: MS_COMPARE(((const struct link *)left)->task, ((const struct link *)right)->task);
 }
 
-static void add_linked(const links *table, uint64_t object, struct ms_explained_task *task)
+static void add_linked(const links *table, uint64_t object, ms_object_list *ret)
 {
-    size_t known = task->awaited_by.count;
     for (size_t i = ms_vec_count_up_to(table, object - 1);
-         i < table->count && table->items[i].object == object; i++) {
-        bool is_new = true;
-        for (size_t j = 0; j < MS_MIN(known, FOLLOWERS_MAX); j++)
-            is_new &= task->awaited_by.items[j] != table->items[i].task;
-        if (is_new)
-            ms_vec_push(&task->awaited_by, (uint32_t)table->items[i].task);
-    }
+         i < table->count && table->items[i].object == object; i++)
+        ms_vec_push(ret, table->items[i].task);
 }
 
-/* A task is awaited by those that wait for it, or for a future that its end would complete. */
-static void find_awaiters(struct ms_lens *lens, entries *all)
+/* A task is awaited by those that wait for it, or for a future that its end would complete. False
+ * if there were too many to list. */
+static bool find_awaiters(struct ms_lens *lens, entries *all)
 {
     links waiters = {0};
     links tasks = {0};
+    struct ms_map last_visitor = {0};
     ms_object_list futures = {0};
     ms_object_list parents = {0};
+    ms_object_list awaiters = {0};
+    size_t links_left = AWAITERS_MAX;
     for (size_t i = 0; i < all->count; i++) {
         ms_vec_push(&tasks, (struct link){all->items[i].found.address, i});
         if (all->items[i].found.future)
@@ -104,20 +108,31 @@ static void find_awaiters(struct ms_lens *lens, entries *all)
     ms_vec_sort(&waiters, by_object_then_task);
     ms_vec_sort(&tasks, by_object_then_task);
     ms_vec_each(entry, all) {
-        futures.count = parents.count = 0;
-        if (entry->task.kind == MS_ASYNC_TASK)
+        futures.count = parents.count = awaiters.count = 0;
+        if (entry->task.kind == MS_ASYNC_TASK && links_left)
             ms_vec_push(&futures, entry->task.address);
-        for (size_t i = 0; i < MS_MIN(futures.count, FOLLOWERS_MAX); i++) {
-            add_linked(&waiters, futures.items[i], &entry->task);
+        for (size_t i = 0; i < MS_MIN(futures.count, links_left); i++) {
+            struct ms_map_entry *visit = ms_map_put(&last_visitor, futures.items[i]);
+            if (visit->pointer == entry)
+                continue;
+            visit->pointer = entry;
+            add_linked(&waiters, futures.items[i], &awaiters);
             ms_asyncio_followers(lens, futures.items[i], &futures, &parents);
         }
         ms_vec_each(parent, &parents)
-            add_linked(&tasks, *parent, &entry->task);
+            add_linked(&tasks, *parent, &awaiters);
+        ms_objects_sort_distinct(&awaiters);
+        ms_vec_each(awaiter, &awaiters)
+            ms_vec_push(&entry->task.awaited_by, (uint32_t)*awaiter);
+        links_left -= MS_MIN(links_left, futures.count + awaiters.count);
     }
     ms_vec_free(&waiters);
     ms_vec_free(&tasks);
+    ms_map_free(&last_visitor);
     ms_vec_free(&futures);
     ms_vec_free(&parents);
+    ms_vec_free(&awaiters);
+    return links_left;
 }
 
 static void read_some(struct ms_task_finder *finder, struct ms_lens *lens,
@@ -131,7 +146,9 @@ static void read_some(struct ms_task_finder *finder, struct ms_lens *lens,
     add_entries(finder, &reader, explanation, MS_ASYNC_GREENLET, &addresses[MS_ASYNC_GREENLET],
                 &all);
     ms_vec_sort(&all, in_reading_order);
-    find_awaiters(lens, &all);
+    if (!find_awaiters(lens, &all))
+        ms_vec_push(&explanation->notes,
+                    ms_strdup("Tasks await each other in too many ways to list them all."));
     ms_vec_each(entry, &all) {
         ms_vec_push(&explanation->tasks, entry->task);
         ms_vec_push(found, entry->found);
@@ -153,7 +170,7 @@ void ms_tasks_read(struct ms_task_finder *finder, struct ms_lens *lens,
         ms_vec_push(
             &explanation->notes,
             ms_strdup("greenlet is loaded, but no greenlet was found. memspy reads those of "
-                      "greenlet 2.0 and later."));
+                      "greenlet 2 and 3."));
     ms_found_tasks_free(found);
     read_some(finder, lens, addresses, explanation, found);
     ms_vec_free(&addresses[MS_ASYNC_TASK]);

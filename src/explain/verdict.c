@@ -17,12 +17,6 @@ static pid_t tid_of(const struct ms_explained_thread *thread)
     return thread->sample.thread->tid;
 }
 
-static const struct ms_explained_thread *blocker_of(const struct ms_explanation *explanation,
-                                                    const struct ms_explained_thread *thread)
-{
-    return thread->wait.has_timeout ? NULL : ms_explained_thread(explanation, thread->wait.owner);
-}
-
 /* Starts at its lowest id. False if some thread of it has moved meanwhile. */
 static bool add_cycle(struct ms_subject *subject, struct ms_explanation *explanation,
                       const struct ms_explained_thread *member)
@@ -33,13 +27,13 @@ static bool add_cycle(struct ms_subject *subject, struct ms_explanation *explana
         if (!ms_wait_has_lasted(subject, thread))
             return false;
         first = MS_MIN(first, thread);
-    } while ((thread = blocker_of(explanation, thread)) != member);
+    } while ((thread = ms_blocker_of(explanation, thread)) != member);
 
     ms_pid_list cycle = {0};
     thread = first;
     do
         ms_vec_push(&cycle, tid_of(thread));
-    while ((thread = blocker_of(explanation, thread)) != first);
+    while ((thread = ms_blocker_of(explanation, thread)) != first);
     ms_vec_push(&explanation->deadlocks, cycle);
     return true;
 }
@@ -55,7 +49,7 @@ static bool find_deadlocks(struct ms_subject *subject, struct ms_explanation *ex
     explanation->deadlocks.count = 0;
     for (size_t walk = 1; walk <= explanation->threads.count; walk++) {
         const struct ms_explained_thread *thread = &threads[walk - 1];
-        for (; thread && !walks[thread - threads]; thread = blocker_of(explanation, thread))
+        for (; thread && !walks[thread - threads]; thread = ms_blocker_of(explanation, thread))
             walks[thread - threads] = walk;
         if (thread && walks[thread - threads] == walk)
             is_certain &= add_cycle(subject, explanation, thread);
@@ -135,7 +129,7 @@ static void find_stall(struct ms_subject *subject, struct ms_explanation *explan
             waiters++;
         }
     }
-    const struct ms_explained_thread *holder = waiter ? blocker_of(explanation, waiter) : NULL;
+    const struct ms_explained_thread *holder = waiter ? ms_blocker_of(explanation, waiter) : NULL;
     if (!holder || is_deadlocked(explanation, tid_of(holder)))
         return;
     /* A core has only one moment, at which a holder that runs shows nothing. */

@@ -135,11 +135,16 @@ static void set_owner(struct inquiry *inquiry, struct ms_wait *wait,
 static void describe_glibc_wait(struct inquiry *inquiry, struct ms_futex_wait futex,
                                 struct ms_wait *wait)
 {
-    pid_t owner = ms_mutex_owner(inquiry->lens.objects.reader, futex);
-    const struct ms_watched_thread *joined = owner ? NULL : thread_of_tid(inquiry, futex.expected);
-    if (owner) {
+    struct ms_mutex mutex = ms_mutex_read(inquiry->lens.objects.reader, futex);
+    const struct ms_watched_thread *joined =
+        mutex.owner ? NULL : thread_of_tid(inquiry, futex.expected);
+    if (mutex.owner) {
+        const struct ms_watched_thread *owner = thread_of_tid(inquiry, (uint64_t)mutex.owner);
         *wait = (struct ms_wait){MS_WAIT_MUTEX, futex.address};
-        set_owner(inquiry, wait, thread_of_tid(inquiry, (uint64_t)owner));
+        if (owner || !mutex.is_shared)
+            set_owner(inquiry, wait, owner);
+        else
+            wait->outside_owner = mutex.owner;
     } else if (joined &&
                futex.address - joined->owner.pthread_hint + MS_PAGE_SIZE < 2 * MS_PAGE_SIZE) {
         *wait = (struct ms_wait){MS_WAIT_JOIN, .owner = joined->task.tid};
@@ -224,12 +229,53 @@ static void infer_owners(struct inquiry *inquiry)
             thread->wait.kind == MS_WAIT_LOCK ? ms_map_find(&owners, thread->wait.address) : NULL;
         if (entry && entry->number != SEVERAL) {
             thread->wait.owner = (pid_t)entry->number;
+            const ms_places *places = &posture_of(thread)->places;
             thread->wait.is_owner_inferred = true;
+            thread->wait.may_be_handoff =
+                thread->wait.owner == thread->sample.thread->tid &&
+                ms_frame_may_call(&inquiry->lens, ms_vec_last(places)->frame, "acquire");
         }
     }
     ms_vec_free(&locks);
     ms_map_free(&owners);
     ms_python_stack_free(&reader.stack);
+}
+
+static bool is_held_up_by(const struct ms_explanation *explanation,
+                          const struct ms_explained_thread *thread,
+                          const struct ms_explained_thread *blocker)
+{
+    for (size_t steps = 0; thread && thread != blocker && steps < explanation->threads.count;
+         steps++)
+        thread = ms_blocker_of(explanation, thread);
+    return thread == blocker;
+}
+
+/* It waits for all that are not daemons. The one to name is one that waits for it in turn. */
+static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *leaving)
+{
+    struct ms_lens *lens = &inquiry->lens;
+    const struct ms_states *states = &inquiry->subject->python.states;
+    ms_dict_items threads = {0};
+    if (states->interpreters.count)
+        ms_dict_read(lens->objects,
+                     ms_module_global(lens->objects, ms_vec_last(&states->interpreters)->address,
+                                      "threading", "_active"),
+                     MS_ITEMS_MAX, &threads);
+    ms_vec_each(item, &threads) {
+        uint64_t pthread;
+        uint64_t is_daemon;
+        if (!ms_int_read(lens->objects, item->key, &pthread) ||
+            !ms_int_read(lens->objects, ms_attribute(lens, item->value, "_daemonic"), &is_daemon) ||
+            is_daemon)
+            continue;
+        const struct ms_watched_thread *each = thread_of_pthread(inquiry, pthread);
+        const struct ms_explained_thread *thread =
+            each ? ms_explained_thread(inquiry->explanation, each->task.tid) : NULL;
+        if (thread && thread != leaving && is_held_up_by(inquiry->explanation, thread, leaving))
+            leaving->wait.owner = each->task.tid;
+    }
+    ms_vec_free(&threads);
 }
 
 void ms_waits_read(struct ms_subject *subject, struct ms_explanation *explanation)
@@ -246,6 +292,10 @@ void ms_waits_read(struct ms_subject *subject, struct ms_explanation *explanatio
     find_gil_holders(explanation);
     if (inquiry.needs_inference)
         infer_owners(&inquiry);
+    ms_vec_each(thread, &explanation->threads) {
+        if (thread->wait.kind == MS_WAIT_SHUTDOWN)
+            blame_shutdown(&inquiry, thread);
+    }
     ms_map_free(&inquiry.by_pthread);
     ms_map_free(&inquiry.by_inner_tid);
     ms_descriptors_free(&inquiry.descriptors);

@@ -7,7 +7,7 @@
 #include "memspy/target/arch.h"
 
 #define SEARCHED_SIZE_MAX ((uint64_t)16 << 20)
-#define CALLBACKS_MAX 1024
+#define CALLBACKS_MAX ((size_t)1 << 20)
 
 /* A C task is a future, from 3.13 a word of flags, and then these. */
 enum {
@@ -16,6 +16,7 @@ enum {
     TASK_NAME = 16,
 };
 enum {
+    FUTURE_LOOP = 0,
     FUTURE_FIRST_CALLBACK = 1,
     FUTURE_MORE_CALLBACKS = 3,
 };
@@ -142,6 +143,26 @@ void ms_task_lists_free(struct ms_task_lists *lists)
     ms_vec_free(&lists->interpreters);
 }
 
+static bool is_in_c(struct ms_lens *lens, uint64_t future)
+{
+    enum ms_kind kind = ms_kind_of(lens, future);
+    return kind == MS_KIND_FUTURE || kind == MS_KIND_TASK;
+}
+
+/* A future that is done has handed its callbacks, and so its waiters, to the loop. */
+static bool has_woken_waiters(struct ms_lens *lens, uint64_t future)
+{
+    struct ms_objects objects = lens->objects;
+    if (!is_in_c(lens, future)) {
+        uint64_t state = ms_attribute(lens, future, "_state");
+        return ms_str_equals(objects, state, "FINISHED") ||
+               ms_str_equals(objects, state, "CANCELLED");
+    }
+    return !ms_object_slot(objects, future, FUTURE_FIRST_CALLBACK) &&
+           !ms_object_field(objects, ms_object_slot(objects, future, FUTURE_MORE_CALLBACKS),
+                            objects.layout->object_size);
+}
+
 bool ms_asyncio_read_task(struct ms_lens *lens, uint64_t task, struct ms_asyncio_task *ret)
 {
     struct ms_objects objects = lens->objects;
@@ -159,9 +180,21 @@ bool ms_asyncio_read_task(struct ms_lens *lens, uint64_t task, struct ms_asyncio
                                         ms_attribute(lens, task, "_name"),
                                         ms_attribute(lens, task, "_fut_waiter")};
     }
-    if (ms_kind_of(lens, ret->future) == MS_KIND_NONE)
+    if (ms_kind_of(lens, ret->future) == MS_KIND_NONE || has_woken_waiters(lens, ret->future))
         ret->future = 0;
     return ret->coroutine;
+}
+
+uint64_t ms_asyncio_loop_of(struct ms_lens *lens, uint64_t task)
+{
+    return is_in_c(lens, task) ? ms_object_slot(lens->objects, task, FUTURE_LOOP)
+                               : ms_attribute(lens, task, "_loop");
+}
+
+bool ms_asyncio_loop_is_closed(struct ms_lens *lens, uint64_t loop)
+{
+    uint64_t is_closed;
+    return ms_int_read(lens->objects, ms_attribute(lens, loop, "_closed"), &is_closed) && is_closed;
 }
 
 char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name)
@@ -182,6 +215,12 @@ static bool is_asyncios(struct ms_lens *lens, uint64_t function)
     return file && strstr(file, "asyncio/");
 }
 
+/* as_completed passes results through a queue. */
+static void add_getters(struct ms_lens *lens, uint64_t queue, ms_object_list *futures)
+{
+    ms_container_read(lens, ms_attribute(lens, queue, "_getters"), CALLBACKS_MAX, futures);
+}
+
 /* gather, shield, wait and wait_for each make a future of their own, which a callback completes. */
 static void add_follower(struct ms_lens *lens, uint64_t callback, ms_object_list *futures,
                          ms_object_list *parents)
@@ -198,21 +237,25 @@ static void add_follower(struct ms_lens *lens, uint64_t callback, ms_object_list
                             ?: ms_closure_variable(lens, callback, "waiter");
     if (follower)
         ms_vec_push(kind == MS_KIND_METHOD ? parents : futures, follower);
+    else if (kind != MS_KIND_PARTIAL)
+        add_getters(lens,
+                    kind == MS_KIND_METHOD ? ms_attribute(lens, bound, "_done")
+                                           : ms_closure_variable(lens, callback, "done"),
+                    futures);
 }
 
 void ms_asyncio_followers(struct ms_lens *lens, uint64_t future, ms_object_list *futures,
                           ms_object_list *parents)
 {
     struct ms_objects objects = lens->objects;
-    enum ms_kind kind = ms_kind_of(lens, future);
-    bool is_in_c = kind == MS_KIND_FUTURE || kind == MS_KIND_TASK;
+    bool has_fields = is_in_c(lens, future);
     ms_object_list pairs = {0};
-    if (is_in_c)
+    if (has_fields)
         add_follower(lens, ms_object_slot(objects, future, FUTURE_FIRST_CALLBACK), futures,
                      parents);
     ms_container_read(lens,
-                      is_in_c ? ms_object_slot(objects, future, FUTURE_MORE_CALLBACKS)
-                              : ms_attribute(lens, future, "_callbacks"),
+                      has_fields ? ms_object_slot(objects, future, FUTURE_MORE_CALLBACKS)
+                                 : ms_attribute(lens, future, "_callbacks"),
                       CALLBACKS_MAX, &pairs);
     ms_vec_each(pair, &pairs)
         add_follower(lens, ms_tuple_item(objects, *pair, 0), futures, parents);

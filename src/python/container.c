@@ -10,8 +10,20 @@ enum {
 };
 enum {
     NODE_KEY = 0,
+    NODE_HASH = 8,
     NODE_NEXT = 16,
 };
+
+void ms_objects_sort_distinct(ms_object_list *list)
+{
+    size_t kept = 0;
+    ms_vec_sort(list, ms_compare_keys);
+    ms_vec_each(item, list) {
+        if (!kept || list->items[kept - 1] != *item)
+            list->items[kept++] = *item;
+    }
+    list->count = kept;
+}
 
 static void read_array(struct ms_objects objects, uint64_t address, uint64_t count,
                        ms_object_list *ret)
@@ -33,14 +45,16 @@ static void read_deque(struct ms_objects objects, uint64_t deque, uint64_t count
     }
 }
 
-static void read_set(struct ms_objects objects, uint64_t set, uint64_t count, ms_object_list *ret)
+static void read_set(struct ms_objects objects, uint64_t set, uint64_t count, size_t limit,
+                     ms_object_list *ret)
 {
     struct {
         uint64_t key, hash;
     } entries[SET_ENTRIES_AT_ONCE];
     uint64_t table = ms_object_field(objects, set, objects.layout->set_table);
-    uint64_t slots =
-        MS_MIN(ms_object_field(objects, set, objects.layout->set_mask), MS_ITEMS_MAX * 8) + 1;
+    uint64_t slots = MS_MIN(ms_object_field(objects, set, objects.layout->set_mask),
+                            MS_MIN(limit * MS_SLOTS_PER_ITEM_MAX, MS_ITEMS_MAX * 8)) +
+                     1;
     for (uint64_t i = 0; i < slots && count; i++) {
         size_t at = i % SET_ENTRIES_AT_ONCE;
         if (!at && !ms_peek(objects.reader, table + i * sizeof(*entries), entries,
@@ -73,7 +87,7 @@ uint64_t ms_container_read(struct ms_lens *lens, uint64_t container, size_t limi
     case MS_KIND_SET:
     case MS_KIND_FROZENSET:
         count = ms_object_field(objects, container, layout->set_used);
-        read_set(objects, container, MS_MIN(count, limit), ret);
+        read_set(objects, container, MS_MIN(count, limit), limit, ret);
         return count;
     default:
         return 0;
@@ -84,23 +98,16 @@ uint64_t ms_container_read(struct ms_lens *lens, uint64_t container, size_t limi
 static void read_ordered(struct ms_objects objects, uint64_t dict, uint64_t first_node,
                          size_t limit, ms_dict_items *ret)
 {
-    enum {
-        SEARCHED_MAX = 1 << 16
-    };
-    ms_dict_items all = {0};
-    ms_dict_read(objects, dict, SEARCHED_MAX, &all);
     ret->count = 0;
     for (uint64_t node = first_node; node && ret->count < limit;
          node = ms_object_field(objects, node, NODE_NEXT)) {
         uint64_t key = ms_object_field(objects, node, NODE_KEY);
-        size_t i = 0;
-        while (i < all.count && all.items[i].key != key)
-            i++;
-        if (i == all.count)
+        uint64_t value =
+            ms_dict_look_up(objects, dict, key, ms_object_field(objects, node, NODE_HASH));
+        if (!value)
             break;
-        ms_vec_push(ret, all.items[i]);
+        ms_vec_push(ret, (struct ms_dict_item){key, value});
     }
-    ms_vec_free(&all);
 }
 
 uint64_t ms_mapping_read(struct ms_lens *lens, uint64_t dict, size_t limit, ms_dict_items *ret)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #define CHAIN_LENGTH_MAX 10000
+#define WRAPPER_ATTRIBUTES_MAX 64
 #define CODE_UNIT 2
 /* Up to 3.10. */
 #define OPCODE_YIELD_FROM 72
@@ -90,6 +91,35 @@ static uint64_t add_compiled(struct ms_lens *lens, uint64_t coroutine, ms_places
     return ms_object_field(objects, coroutine,
                            ms_member_offset(type, "cr_await")
                                ?: ms_member_offset(type, "gi_yieldfrom"));
+}
+
+static bool is_coroutine(struct ms_lens *lens, uint64_t object)
+{
+    enum ms_kind kind = ms_kind_of(lens, object);
+    return kind >= MS_KIND_GENERATOR && kind <= MS_KIND_AWAIT_WRAPPER;
+}
+
+uint64_t ms_coroutine_unwrap(struct ms_lens *lens, uint64_t object)
+{
+    if (is_coroutine(lens, object))
+        return object;
+    ms_dict_items attributes = {0};
+    ms_instance_read(lens->objects, object, WRAPPER_ATTRIBUTES_MAX, &attributes);
+    for (const struct ms_type *type = ms_lens_type_of(lens, object); type; type = type->base) {
+        ms_vec_each(member, &type->members)
+            ms_vec_push(&attributes, (struct ms_dict_item){0, ms_object_field(lens->objects, object,
+                                                                              member->offset)});
+    }
+    uint64_t found = 0;
+    size_t count = 0;
+    ms_vec_each(attribute, &attributes) {
+        if (attribute->value != found && is_coroutine(lens, attribute->value)) {
+            found = attribute->value;
+            count++;
+        }
+    }
+    ms_vec_free(&attributes);
+    return count == 1 ? found : 0;
 }
 
 int ms_coroutine_read(struct ms_frame_reader *reader, uint64_t coroutine, ms_places *places,

@@ -5,6 +5,8 @@
 #define ENTRIES_AT_ONCE 128
 #define NAMES_MAX ((size_t)1 << 18)
 #define KEYS_GENERAL 0
+#define PROBES_MAX 256
+#define PERTURB_SHIFT 5
 
 /* Shared keys are in the class's order. From 3.11 each instance lists its own beside its values. */
 static void restore_order(struct ms_objects objects, uint64_t values, const uint8_t *indices,
@@ -31,35 +33,52 @@ static void restore_order(struct ms_objects objects, uint64_t values, const uint
         items->items[i] = sorted[i];
 }
 
+struct table {
+    uint64_t slots;
+    uint64_t index_bytes;
+    uint64_t first_entry;
+    uint64_t entry_count;
+    size_t words; /* of an entry: a hash, unless all keys are strings, then a key and a value */
+};
+
+static bool read_table(struct ms_objects objects, uint64_t keys, struct table *ret)
+{
+    const struct ms_layout *layout = objects.layout;
+    struct ms_record header;
+    struct ms_error ignored;
+    if (ms_record_read(objects.reader, keys, layout->keys_entry_count, &header, &ignored) < 0)
+        return false;
+    if (ms_has(layout->keys_size)) {
+        ret->slots = ms_record_u64(&header, layout->keys_size);
+        ret->index_bytes = ret->slots * (ret->slots <= 0xff ? 1 : ret->slots <= 0xffff ? 2 : 4);
+        ret->words = 3;
+    } else {
+        ret->slots = UINT64_C(1) << (ms_record_u8(&header, layout->keys_log2_size) & 63);
+        ret->index_bytes = UINT64_C(1)
+                           << (ms_record_u8(&header, layout->keys_log2_index_bytes) & 63);
+        ret->words = ms_record_u8(&header, layout->keys_kind) == KEYS_GENERAL ? 3 : 2;
+    }
+    ret->first_entry = keys + layout->keys_indices + ret->index_bytes;
+    ret->entry_count = ms_record_u64(&header, layout->keys_entry_count);
+    return ret->slots;
+}
+
 /* @values, unless 0, is the array of a dict that shares its keys. */
 static void read_entries(struct ms_objects objects, uint64_t keys, uint64_t values, size_t limit,
                          ms_dict_items *ret)
 {
     const struct ms_layout *layout = objects.layout;
-    struct ms_record header;
-    struct ms_error ignored;
+    struct table table;
     ret->count = 0;
-    if (ms_record_read(objects.reader, keys, layout->keys_entry_count, &header, &ignored) < 0)
+    if (!read_table(objects, keys, &table))
         return;
-
-    /* An entry is a hash, a key and a value; tables whose keys are all strings omit the hash. */
-    size_t words = 3;
-    uint64_t index_bytes;
-    if (ms_has(layout->keys_size)) {
-        uint64_t slots = ms_record_u64(&header, layout->keys_size);
-        index_bytes = slots * (slots <= 0xff ? 1 : slots <= 0xffff ? 2 : 4);
-    } else {
-        index_bytes = UINT64_C(1) << (ms_record_u8(&header, layout->keys_log2_index_bytes) & 63);
-        words = ms_record_u8(&header, layout->keys_kind) == KEYS_GENERAL ? 3 : 2;
-    }
-
-    uint64_t count = MS_MIN(ms_record_u64(&header, layout->keys_entry_count), MS_ITEMS_MAX);
-    uint64_t start = keys + layout->keys_indices + index_bytes;
+    size_t words = table.words;
+    uint64_t count = MS_MIN(table.entry_count, MS_MIN(limit * MS_SLOTS_PER_ITEM_MAX, MS_ITEMS_MAX));
     uint64_t entries[ENTRIES_AT_ONCE * 3];
     uint8_t indices[UINT8_MAX];
     for (size_t i = 0; i < count && ret->count < limit; i++) {
         if (i % ENTRIES_AT_ONCE == 0 &&
-            !ms_peek(objects.reader, start + i * words * sizeof(uint64_t), entries,
+            !ms_peek(objects.reader, table.first_entry + i * words * sizeof(uint64_t), entries,
                      MS_MIN(count - i, ENTRIES_AT_ONCE) * words * sizeof(uint64_t)))
             return;
         const uint64_t *end = entries + (i % ENTRIES_AT_ONCE + 1) * words;
@@ -81,6 +100,29 @@ void ms_dict_read(struct ms_objects objects, uint64_t dict, size_t limit, ms_dic
     if (ms_object_is(objects, dict, MS_TYPE_IS_DICT))
         read_entries(objects, ms_object_word(objects, dict + objects.layout->dict_keys),
                      ms_object_word(objects, dict + objects.layout->dict_values), limit, ret);
+}
+
+/* It follows CPython's order of probes. Empty and deleted slots are negative. */
+uint64_t ms_dict_look_up(struct ms_objects objects, uint64_t dict, uint64_t key, uint64_t hash)
+{
+    uint64_t keys = ms_object_field(objects, dict, objects.layout->dict_keys);
+    struct table table;
+    if (!read_table(objects, keys, &table))
+        return 0;
+    size_t width = MS_MIN(table.index_bytes / table.slots, sizeof(uint64_t));
+    for (uint64_t probes = 0, slot = hash; probes < PROBES_MAX; probes++) {
+        uint64_t index = 0;
+        slot &= table.slots - 1;
+        if (!ms_peek(objects.reader, keys + objects.layout->keys_indices + slot * width, &index,
+                     width))
+            break;
+        uint64_t end = table.first_entry + (index + 1) * table.words * sizeof(uint64_t);
+        if (index < table.entry_count && ms_object_word(objects, end - 16) == key)
+            return ms_object_word(objects, end - 8);
+        hash >>= PERTURB_SHIFT;
+        slot = slot * 5 + hash + 1;
+    }
+    return 0;
 }
 
 uint64_t ms_items_take(struct ms_objects objects, ms_dict_items *items, const char *key)

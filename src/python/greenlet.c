@@ -1,5 +1,6 @@
 #include "memspy/python/greenlet.h"
 
+#include "memspy/base/text.h"
 #include "memspy/target/arch.h"
 
 #define TYPES_MAX 1024
@@ -63,6 +64,17 @@ void ms_greenlet_types(struct ms_lens *lens, const struct ms_states *states, ms_
         }
     }
     ms_vec_free(&subclasses);
+}
+
+bool ms_greenlet_is_unknown(struct ms_objects objects, const struct ms_states *states)
+{
+    bool is_unknown = false;
+    ms_vec_each(interpreter, &states->interpreters) {
+        ms_autofree char *version = ms_str_text(
+            objects, ms_module_global(objects, interpreter->address, "greenlet", "__version__"));
+        is_unknown |= version && !ms_starts_with(version, "2.") && !ms_starts_with(version, "3.");
+    }
+    return is_unknown;
 }
 
 /* The inner part starts with its table of methods, and points back at the greenlet. */

@@ -17,6 +17,7 @@
 #define TEXT_MAX 200
 #define INNER_TEXT_MAX 80
 #define DIGITS_MAX 1000
+#define GENERATOR_NAME_SLOT_MAX 5
 
 struct printer {
     struct ms_lens *lens;
@@ -199,25 +200,35 @@ static void add_complex(struct printer *printer, const double parts[2])
     add(printer, real_bits ? "j)" : "j");
 }
 
-/* After its hash, a date says whether it has a zone, and then has its numbers, highest first. */
-static bool add_date(struct printer *printer, uint64_t object, const struct ms_type *type)
+/* False, with nothing added, unless it is a date, a time or a Decimal that can be read. */
+static bool add_quantity(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
-    bool has_time = type->kind == MS_KIND_DATETIME;
-    uint8_t data[11] = {0};
-    if (!ms_peek(printer->objects.reader, object + printer->objects.layout->object_size + 8, data,
-                 has_time ? sizeof(data) : 5))
+    bool is_decimal = type->kind == MS_KIND_DECIMAL;
+    size_t start = printer->out.count;
+    if (type->kind < MS_KIND_DATE || type->kind > MS_KIND_DECIMAL)
         return false;
-    unsigned microseconds = (unsigned)(data[8] << 16 | data[9] << 8 | data[10]);
-    ms_buffer_add_format(&printer->out, "%s(%d, %d, %d", type->name, data[1] << 8 | data[2],
-                         data[3], data[4]);
-    if (has_time)
-        ms_buffer_add_format(&printer->out, ", %d, %d", data[5], data[6]);
-    if (data[7] || microseconds)
-        ms_buffer_add_format(&printer->out, ", %d", data[7]);
-    if (microseconds)
-        ms_buffer_add_format(&printer->out, ", %u", microseconds);
-    add(printer, data[0] && has_time ? ", tzinfo=...)" : ")");
-    return true;
+    ms_buffer_add_format(&printer->out, "%s(", is_decimal ? type->short_name : type->name);
+    bool is_read = is_decimal
+                       ? ms_add_decimal_literal(&printer->out, printer->objects, object)
+                       : ms_add_time_arguments(&printer->out, printer->objects, object, type->kind);
+    add(printer, ")");
+    if (!is_read)
+        printer->out.count = start;
+    return is_read;
+}
+
+static void add_exception(struct printer *printer, uint64_t object, const struct ms_type *type)
+{
+    ms_dict_items attributes = {0};
+    if (printer->instances < INSTANCE_DEPTH_MAX)
+        ms_instance_read(printer->objects, object, ATTRIBUTES_MAX, &attributes);
+    ms_buffer_add_format(&printer->out, "%s(", type->short_name);
+    if (add_sequence(printer, ms_object_slot(printer->objects, object, 1), 0) && attributes.count)
+        add(printer, ", ");
+    printer->instances++;
+    add_items(printer, object, &attributes, attributes.count, AS_NAMES);
+    printer->instances--;
+    add(printer, ")");
 }
 
 /* False, with nothing added, unless it is a number, a text or a constant that can be read. */
@@ -302,6 +313,19 @@ static void add_range(struct printer *printer, uint64_t object)
     add(printer, ")");
 }
 
+/* A generator's name and qualified name are its first strings, wherever a release has them. */
+static uint64_t name_of_code(struct printer *printer, uint64_t object, const struct ms_type *type)
+{
+    struct ms_objects objects = printer->objects;
+    if (type->kind == MS_KIND_CODE)
+        return ms_object_field(objects, object, objects.layout->code_name);
+    for (unsigned slot = 0; slot < GENERATOR_NAME_SLOT_MAX; slot++) {
+        if (ms_kind_of(printer->lens, ms_object_slot(objects, object, slot)) == MS_KIND_STR)
+            return ms_object_slot(objects, object, slot + 1);
+    }
+    return 0;
+}
+
 /* False, with nothing added, unless it is a part of the program. */
 static bool add_definition(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
@@ -313,6 +337,22 @@ static bool add_definition(struct printer *printer, uint64_t object, const struc
     } else if (type->kind == MS_KIND_MODULE) {
         uint64_t globals = ms_object_field(objects, object, objects.layout->module_dict);
         add_wrapped(printer, object, "<module ", ms_dict_get(objects, globals, "__name__"), ">");
+    } else if (type->kind == MS_KIND_FRAME) {
+        ms_buffer_add_format(&printer->out, "<frame at 0x%" PRIx64 ">", object);
+    } else if (type->kind >= MS_KIND_CODE && type->kind <= MS_KIND_ASYNC_GENERATOR) {
+        ms_buffer_add_format(&printer->out, "<%s object ", type->name);
+        add_name(printer, name_of_code(printer, object, type));
+        ms_buffer_add_format(&printer->out, " at 0x%" PRIx64 ">", object);
+    } else if (type->kind == MS_KIND_BUILT_IN) {
+        ms_autofree char *name = ms_built_in_name(objects, object);
+        uint64_t self = ms_object_slot(objects, object, 1);
+        const struct ms_type *owner = ms_lens_type_of(printer->lens, self);
+        if (owner && owner->kind != MS_KIND_MODULE)
+            ms_buffer_add_format(&printer->out,
+                                 "<built-in method %s of %s object at 0x%" PRIx64 ">", name ?: "?",
+                                 owner->name, self);
+        else
+            ms_buffer_add_format(&printer->out, "<built-in function %s>", name ?: "?");
     } else if (ms_kind_of(printer->lens, function) == MS_KIND_FUNCTION) {
         add(printer, function == object ? "<function " : "<bound method ");
         add_name(printer, ms_object_field(objects, function, objects.layout->function_name));
@@ -346,11 +386,8 @@ static void add_value(struct printer *printer, uint64_t object)
         content ? add_wrapped(printer, object, "<cell: ", content, ">")
                 : add(printer, "<cell: empty>");
     } else if (type->kind == MS_KIND_EXCEPTION) {
-        ms_buffer_add_format(&printer->out, "%s(", type->short_name);
-        add_sequence(printer, ms_object_slot(printer->objects, object, 1), 0);
-        add(printer, ")");
-    } else if ((type->kind != MS_KIND_DATE && type->kind != MS_KIND_DATETIME) ||
-               !add_date(printer, object, type)) {
+        add_exception(printer, object, type);
+    } else if (!add_quantity(printer, object, type)) {
         add_instance(printer, object, type);
     }
 }

@@ -38,6 +38,10 @@ static const struct {
     {"range", MS_KIND_RANGE},
     {"datetime.date", MS_KIND_DATE},
     {"datetime.datetime", MS_KIND_DATETIME},
+    {"datetime.time", MS_KIND_TIME},
+    {"datetime.timedelta", MS_KIND_TIMEDELTA},
+    {"decimal.Decimal", MS_KIND_DECIMAL},
+    {"code", MS_KIND_CODE},
     {"module", MS_KIND_MODULE},
     {"cell", MS_KIND_CELL},
     {"function", MS_KIND_FUNCTION},
@@ -85,6 +89,11 @@ static char *read_name(struct ms_reader *reader, uint64_t address)
 char *ms_type_name_in_c(struct ms_objects objects, uint64_t type)
 {
     return read_name(objects.reader, ms_object_field(objects, type, objects.layout->type_name));
+}
+
+char *ms_built_in_name(struct ms_objects objects, uint64_t function)
+{
+    return read_name(objects.reader, ms_object_word(objects, ms_object_slot(objects, function, 0)));
 }
 
 char *ms_type_full_name(struct ms_objects objects, uint64_t type)
@@ -155,8 +164,7 @@ static const struct ms_type *type_at(struct ms_lens *lens, uint64_t address, int
     struct ms_objects objects = lens->objects;
     struct ms_type *type = ms_map_get(&lens->types, address);
     if (type || depth > BASES_MAX || lens->types.count >= TYPES_MAX || address % sizeof(uint64_t) ||
-        !ms_object_is(objects, address, MS_TYPE_IS_TYPE) ||
-        !(ms_object_field(objects, address, objects.layout->type_flags) & MS_TYPE_READY))
+        !ms_object_is(objects, address, MS_TYPE_IS_TYPE))
         return type;
 
     uint64_t base_address = ms_object_field(objects, address, objects.layout->type_base);

@@ -160,6 +160,7 @@ static void write_tasks(const struct ms_dump_page *page, const ms_ids *fold)
     fprintf(page->out, " (%s", is_greenlet ? "parked" : ms_task_state_name(first->state));
     if (first->tid)
         fprintf(page->out, " on thread %d", first->tid);
+    fputs(first->state == MS_ASYNC_ABANDONED ? ": the loop is closed" : "", page->out);
     fputs("), most recent call last:\n", page->out);
     if (first->trace->count)
         ms_write_traceback(page, page->dump->task_stacks.items[fold->items[0]], &first->locals);

@@ -46,7 +46,8 @@ const char *ms_task_state_name(enum ms_async_state state)
     static const char *const names[] = {[MS_ASYNC_RUNNING] = "running",
                                         [MS_ASYNC_SUSPENDED] = "suspended",
                                         [MS_ASYNC_READY] = "ready",
-                                        [MS_ASYNC_NEW] = "new"};
+                                        [MS_ASYNC_NEW] = "new",
+                                        [MS_ASYNC_ABANDONED] = "abandoned"};
     return names[state];
 }
 
@@ -94,6 +95,8 @@ static void add_wait(ms_buffer *text, const struct ms_explanation *explanation,
         ms_buffer_add_format(text, " of %s", wait->module);
     if (wait->kind == MS_WAIT_JOIN) {
         ms_buffer_add_text(text, wait->owner ? " " : " a thread");
+    } else if (wait->kind == MS_WAIT_SHUTDOWN) {
+        ms_buffer_add_text(text, wait->owner ? ", among them " : "");
     } else {
         if (wait->address && !brief && wait->kind != MS_WAIT_IMPORT)
             ms_buffer_add_format(text, " at 0x%" PRIx64, wait->address);
@@ -102,6 +105,9 @@ static void add_wait(ms_buffer *text, const struct ms_explanation *explanation,
     }
     if (wait->owner)
         add_thread(text, explanation, wait->owner);
+    if (wait->outside_owner)
+        ms_buffer_add_format(text, ", held by thread %d, which is not in this process",
+                             wait->outside_owner);
     ms_buffer_add_text(text, wait->has_owner_ended ? "a thread that has ended" : "");
     ms_buffer_add_text(text, !wait->is_owner_inferred ? ""
                              : brief                  ? " (inferred)"
@@ -142,7 +148,9 @@ static void add_signal(const struct ms_explanation *explanation, ms_verdict_line
     if (is_fault && signal->number == SIGSEGV && signal->code <= SEGV_ACCERR)
         ms_buffer_add_text(&text, signal->code == SEGV_MAPERR ? ", which is not mapped"
                                                               : ", which forbids that access");
-    if (signal->sender)
+    if (signal->sender && ms_explained_thread(explanation, signal->sender))
+        ms_buffer_add_text(&text, ", raised by the process itself, as abort() and faulthandler do");
+    else if (signal->sender)
         ms_buffer_add_format(&text, ", sent by process %d", signal->sender);
     add_line(explanation, "fatal signal", signal->tid, &text, ret);
 }

@@ -4,6 +4,7 @@
 
 /* As in Python's own tracebacks. */
 #define REPEATS_SHOWN 3
+#define CYCLE_LENGTH_MAX 64
 
 void ms_dump_put(const struct ms_dump_page *page, const char *style, const char *text)
 {
@@ -72,24 +73,49 @@ static void write_variables(const struct ms_dump_page *page, const ms_variables 
     }
 }
 
+struct cycle {
+    size_t length;
+    size_t rounds;
+};
+
+/* Recursion through C, or through several functions, repeats more than one frame. */
+static struct cycle cycle_at(const uint32_t *frames, size_t count)
+{
+    struct cycle best = {1, 1};
+    for (size_t length = 1; length <= CYCLE_LENGTH_MAX; length++) {
+        size_t end = length;
+        while (end < count && frames[end] == frames[end - length])
+            end++;
+        size_t rounds = end / length;
+        if (rounds > REPEATS_SHOWN && rounds * length > best.rounds * best.length)
+            best = (struct cycle){length, rounds};
+    }
+    return best;
+}
+
 void ms_write_traceback(const struct ms_dump_page *page, uint32_t stack, const ms_locals *locals)
 {
     const struct ms_profile *profile = page->dump->profile;
-    size_t repeats_shown = locals->count ? SIZE_MAX : REPEATS_SHOWN;
     size_t python_frames = 0;
     ms_ids frames = {0};
     ms_stack_frames(&profile->stacks, stack, &frames);
-    for (size_t first = 0, end = 0; first < frames.count; first = end) {
-        const struct ms_frame *frame = &profile->frames.items[frames.items[first]];
-        for (; end < frames.count && frames.items[end] == frames.items[first]; end++) {
-            if (end - first < repeats_shown)
-                write_frame(page, frame);
+    for (size_t first = 0; first < frames.count;) {
+        struct cycle cycle = locals->count ? (struct cycle){1, 1}
+                                           : cycle_at(frames.items + first, frames.count - first);
+        size_t shown = MS_MIN(cycle.rounds, REPEATS_SHOWN);
+        for (size_t i = 0; i < shown * cycle.length; i++) {
+            const struct ms_frame *frame = &profile->frames.items[frames.items[first + i]];
+            write_frame(page, frame);
             if (frame->kind == MS_FRAME_PYTHON && python_frames < locals->count)
                 write_variables(page, &locals->items[python_frames++]);
         }
-        if (end - first > repeats_shown)
-            fprintf(page->out, "  [Previous line repeated %zu more time%s]\n",
-                    end - first - repeats_shown, ms_plural(end - first - repeats_shown));
+        if (cycle.rounds > shown) {
+            ms_autofree char *what =
+                cycle.length == 1 ? ms_strdup("line") : ms_format("%zu frames", cycle.length);
+            fprintf(page->out, "  [Previous %s repeated %zu more time%s]\n", what,
+                    cycle.rounds - shown, ms_plural(cycle.rounds - shown));
+        }
+        first += cycle.rounds * cycle.length;
     }
     if (!frames.count)
         fputs("  (no Python frames)\n", page->out);

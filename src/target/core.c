@@ -85,7 +85,7 @@ static int check_header(const Elf64_Ehdr *header, size_t size, const char *path,
     return 0;
 }
 
-static void add_segment(struct ms_core *core, const Elf64_Phdr *header)
+static void add_segment(struct ms_core *core, const Elf64_Phdr *header, size_t *note_budget)
 {
     if (header->p_offset >= FILE_SIZE_MAX || header->p_filesz >= FILE_SIZE_MAX)
         return;
@@ -93,7 +93,8 @@ static void add_segment(struct ms_core *core, const Elf64_Phdr *header)
     if (header->p_filesz)
         core->whole_size = MS_MAX(core->whole_size, header->p_offset + header->p_filesz);
     if (header->p_type == PT_NOTE && !core->threads.count) {
-        size_t size = MS_MIN(present, NOTES_SIZE_MAX);
+        size_t size = MS_MIN(present, *note_budget);
+        *note_budget -= size;
         ms_autofree uint8_t *notes = ms_alloc(size);
         if (pread(core->fd, notes, size, (off_t)header->p_offset) == (ssize_t)size)
             ms_core_parse_notes(core, notes, size);
@@ -125,8 +126,9 @@ static int read_segments(struct ms_core *core, struct ms_error *err)
     size_t count = MS_MIN(first.sh_info, SEGMENTS_MAX);
     ms_autofree Elf64_Phdr *segments = ms_alloc(count * sizeof(*segments));
     got = pread(core->fd, segments, count * sizeof(*segments), (off_t)header.e_phoff);
+    size_t note_budget = NOTES_SIZE_MAX;
     for (size_t i = 0; i < (size_t)MS_MAX(got, 0) / sizeof(*segments); i++)
-        add_segment(core, &segments[i]);
+        add_segment(core, &segments[i], &note_budget);
     ms_vec_each(segment, &core->segments) {
         if (segment->present)
             return 0;

@@ -97,6 +97,21 @@ def test_a_segfault_in_c_is_explained(python, hang, die):
     assert "    return with_gil.look_up(None)\n" in text
 
 
+def test_a_signal_that_faulthandler_raises_again(system_python, hang, die):
+    core = die(hang(system_python, "crash", "with faulthandler", preexec_fn=allow_core))
+    assert "raised by the process itself" in dump_core(core)["verdicts"][0]["text"]
+
+
+def test_a_core_of_nothing_but_notes():
+    count, size = 60000, 64 << 20
+    header = b"\x7fELF\2\1\1" + struct.pack("<9xHHIQQQIHHH6x", 4, 62, 1, 0, 64, 0, 0, 64, 56, count)
+    Path("core").write_bytes(
+        header + struct.pack("<IIQQQQQQ", 4, 0, 8 << 20, 0, 0, size, 0, 4) * count
+    )
+    os.truncate("core", 2 * size)
+    assert "holds no memory" in complaint("dump", "--core", "core")
+
+
 def test_gcore_gives_what_the_process_gave(python, start):
     target = start(python, "tasks.py", "variety")
     target.wait_asleep()

@@ -6,7 +6,16 @@ import signal
 import pytest
 from harness import dump, memspy, thread_named, wait_until
 
-RINGS = {"rlock": 3, "lock": 2, "wrapped": 2, "mutex": 4, "self": 1, "join": 2, "import": 2}
+RINGS = {
+    "rlock": 3,
+    "lock": 2,
+    "wrapped": 2,
+    "stacked": 2,
+    "mutex": 4,
+    "self": 1,
+    "join": 2,
+    "import": 2,
+}
 HAS_GIL = pytest.mark.pythons(test=lambda python: not python.free_threaded)
 
 
@@ -34,7 +43,7 @@ def test_deadlocks(python, hang):
     inferred = {
         name.split("-")[0] for name, wait in waits(result).items() if wait["owner_inferred"]
     }
-    assert inferred == {"lock", "wrapped", "self"}
+    assert inferred == {"lock", "wrapped", "stacked", "self"}
     assert waits(result)["import-1"]["module"] == "needs_lock"
 
 
@@ -116,7 +125,27 @@ def test_a_lock_whose_owner_has_ended(python, hang):
 
 
 def test_a_program_that_cannot_exit(python, hang):
-    assert dump(hang(python, "shutdown"))["threads"][0]["wait"]["kind"] == "shutdown"
+    result = dump(hang(python, "shutdown"))
+    assert (result["threads"][0]["wait"]["kind"], result["verdicts"]) == ("shutdown", [])
+    result = dump(hang(python, "shutdown", "with a lock"))
+    assert result["deadlocks"] == [[result["pid"], thread_named(result, "worker")["tid"]]]
+    assert 'not daemons, among them "worker"' in result["verdicts"][0]["text"]
+
+
+def test_waits_that_another_can_end_get_no_verdict(python, hang):
+    target = hang(python, "look_alikes")
+    result = dump(target)
+    assert result["verdicts"] == []
+    assert waits(result)["handoff"]["owner"] == target.facts["handoff"]
+    assert waits(result)["shared"]["text"].endswith(
+        f"held by thread {target.facts['child']}, which is not in this process"
+    )
+
+
+def test_recursion_through_c_is_folded(system_python, hang):
+    text = memspy("dump", hang(system_python, "recursion").pid, "--native").stdout
+    assert re.search(r"\n  \[Previous \d+ frames repeated 4\d more times\]\n", text)
+    assert text.count("descend\n") <= 6
 
 
 def when_stuck(target, name):
@@ -157,7 +186,8 @@ def test_a_call_that_works_on_the_gil(system_python, start, stuck_library):
         )
     )
     assert re.match(
-        r'stall: "hog" \(\d+\) holds the GIL in a C call from .*sit_on_gil \(targets/hung.py:\d+\), '
+        r'stall: "hog" \(\d+\) holds the GIL in a C call '
+        r"from .*sit_on_gil \(targets/hung.py:\d+\), "
         r"for .* at least, while 1 thread waits for it\n",
         memspy("dump", target.pid).stdout,
     )

@@ -5,7 +5,7 @@ from collections import Counter
 
 import interpreters
 import pytest
-from harness import GAP, dump, functions, memspy, names, parse_collapsed, record
+from harness import GAP, TARGETS, dump, functions, memspy, names, parse_collapsed, record
 
 AWAITERS = {
     "leaf": ["direct-1", "direct-2"],
@@ -65,6 +65,25 @@ def test_tasks_are_as_asyncio_has_them(python, start, kind):
 @WITH_LOOPS
 def test_uvloop(with_loops, start):
     check_variety(start(with_loops, "tasks.py", "variety", "uvloop"))
+
+
+@pytest.mark.parametrize("kind", ["c", "python"])
+def test_unusual_tasks(python, start, kind):
+    result = dump(start(python, "tasks.py", "oddities", kind), "--tasks")
+    tasks = {each["name"]: each for each in result["tasks"]}
+    assert short(tasks["traced"]) == ["fetch", "sleep"]
+    assert places(tasks["hidden"]) == [["__main__.Traced", "<opaque coroutine>", None]]
+    assert [each["name"] for each in tasks["collected"]["awaited_by"]] == ["collector"]
+    assert len(tasks["popular"]["awaited_by"]) == 200
+    assert (tasks["woken"]["state"], tasks["left"]["state"]) == ("ready", "abandoned")
+
+
+@WITH_LOOPS
+def test_a_bare_import_of_greenlet_gets_no_warning(with_loops, launch):
+    code = "import common, greenlet; common.say(); common.listen()"
+    target = launch(with_loops.path, "-Bc", code, cwd=TARGETS)
+    target.hear()
+    assert dump(target, "--tasks")["notes"] == []
 
 
 def test_text(system_python, start):

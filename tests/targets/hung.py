@@ -4,8 +4,10 @@ import _imp
 import concurrent.futures
 import contextlib
 import ctypes
+import faulthandler
 import fcntl
 import io
+import mmap
 import multiprocessing
 import os
 import queue
@@ -61,6 +63,16 @@ def wrapped(lock):
     return locked
 
 
+def stacked(lock):
+    @contextlib.contextmanager
+    def locked():
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(lock)
+            yield
+
+    return locked
+
+
 def mutex(number):
     @contextlib.contextmanager
     def taken():
@@ -107,6 +119,7 @@ def deadlocks():
     ring("rlock", *(always(threading.RLock()) for _ in range(3)))
     ring("lock", always(threading.Lock()), always(threading.Lock()))
     ring("wrapped", wrapped(threading.Lock()), always(threading.Condition(threading.Lock())))
+    ring("stacked", stacked(threading.Lock()), always(threading.Lock()))
     ring("mutex", *map(mutex, range(4)))
     start("self-0", twice, threading.Lock())
     start("bystander", never.wait)
@@ -148,6 +161,34 @@ def abandoned():
     # A later thread would get this one's id, and so own the lock.
     spawn("quitter", lock.acquire).join()
     gone.set()
+
+
+def look_alikes():
+    """Waits that someone else can end."""
+
+    def hand_off(lock):
+        with lock:
+            lock.acquire()
+
+    shared = ctypes.byref(ctypes.c_char.from_buffer(mmap.mmap(-1, 4096)))
+    taken, ending = os.pipe(), os.pipe()
+    facts["child"] = os.fork()
+    if not facts["child"]:
+        os.close(ending[1])
+        library.take_at(shared, 1)
+        os.write(taken[1], b".")
+        os.read(ending[0], 1)
+        os._exit(0)
+    os.read(taken[0], 1)
+    start("shared", library.take_at, shared, 0)
+    start("handoff", hand_off, threading.Lock())
+
+
+def recursion():
+    def descend(depth):
+        return sorted([depth - 1], key=descend) if depth else never.wait()
+
+    start("deep", descend, 50)
 
 
 def hold(manager):
@@ -282,13 +323,21 @@ def idle_pool():
         start(f"reader {n * 2}", os.read, os.pipe()[0], 1)
 
 
-def shutdown():
+def shutdown(*holds_lock):
+    lock = threading.RLock()
+    lock.acquire()
     threading.Thread(target=never.wait).start()
+    start("daemon", lock.acquire)
+    if holds_lock:
+        threading.Thread(target=lock.acquire, name="worker").start()
     say(facts)
     sys.exit()
 
 
-def crash():
+def crash(*with_handler):
+    if with_handler:
+        faulthandler.enable()
+
     def handle(request):
         listen()
         return with_gil.look_up(None)

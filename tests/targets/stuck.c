@@ -27,6 +27,16 @@ void take(int number)
         abort();
 }
 
+void take_at(pthread_mutex_t *shared, int is_new)
+{
+    pthread_mutexattr_t kind;
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+    if (is_new)
+        pthread_mutex_init(shared, &kind);
+    pthread_mutex_lock(shared);
+}
+
 void join(pthread_t thread)
 {
     pthread_join(thread, NULL);

@@ -1,12 +1,13 @@
 """tasks.py SCENE [uvloop|python]: tasks that wait, and what asyncio itself says of them."""
 
 import asyncio
+import collections.abc
 import socket
 import sys
 import time
 import types
 
-from common import listen, say
+from common import listen, say, spawn
 
 
 async def forever():
@@ -108,6 +109,46 @@ async def variety():
     await call_block()
 
 
+class Traced(collections.abc.Coroutine):
+    def __init__(self, inner):
+        self.inner = inner
+
+    def send(self, value):
+        return self.inner.send(value)
+
+    def throw(self, *error):
+        return self.inner.throw(*error)
+
+    def __await__(self):
+        return self
+
+
+async def first_of(tasks):
+    await next(iter(asyncio.as_completed(tasks)))
+
+
+def leave_behind():
+    other = asyncio.new_event_loop()
+    kept.append(other.create_task(forever(), name="left"))
+    other.run_until_complete(asyncio.sleep(0))
+    other.close()
+
+
+async def oddities():
+    task("traced", Traced(fetch(0)))
+    task("hidden", Traced(types.SimpleNamespace(send=fetch(0).send)))
+    task("collector", first_of([task("collected", forever())]))
+    popular, done = task("popular", forever()), asyncio.get_running_loop().create_future()
+    for n in range(200):
+        task(f"fan-{n}", await_it(asyncio.shield(popular)))
+    task("woken", await_it(done))
+    spawn("other", leave_behind).join()
+    await asyncio.sleep(0.05)
+    done.set_result(None)
+    say()
+    listen()
+
+
 async def crowd(busy):
     for n in range(10000):
         task(f"job-{n}", await_it(fetch(n)))
@@ -148,6 +189,7 @@ async def shares():
 kept, spent = [], {"short": 0, "long": 0}
 scenes = {
     "variety": variety,
+    "oddities": oddities,
     "idle": lambda: crowd(False),
     "busy": lambda: crowd(True),
     "shares": shares,

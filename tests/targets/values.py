@@ -2,6 +2,7 @@
 
 import collections
 import datetime
+import decimal
 import enum
 import random
 import struct
@@ -73,6 +74,11 @@ def as_python_prints():
         datetime.date(2026, 3, 1),
         datetime.datetime(2026, 3, 1, 4, 5),
         datetime.datetime(2026, 3, 1, 4, 5, 0, 70000),
+        *(datetime.time(4, 5), datetime.time(0, 0, 1, 2), datetime.timedelta()),
+        *(datetime.timedelta(seconds=-1), datetime.timedelta(milliseconds=1500)),
+        *map(decimal.Decimal, ["0", "-0.00", "19.99", "1e3", "0.000001", "1.5e-7", "100", "-Inf"]),
+        *map(decimal.Decimal, ["NaN", "sNaN12", "1" + "0" * 40 + ".5"]),
+        *(generator(0), (n for n in "a"), len, [].append),
         rotated(),
     ]
 
@@ -91,8 +97,16 @@ def otherwise():
     lonely.friend = lonely
     mixed.a, mixed.b = 1, 2
     vars(opened)["extra"] = 1
-    last = User("c")
+    last, error = User("c"), ValueError("bad")
+    error.status = 500
+    recent = collections.OrderedDict.fromkeys(range(200000), 1)
+    for key in range(199950, 200000)[::-1]:
+        recent.move_to_end(key, last=False)
+    first = repr(dict.fromkeys(range(199950, 199986), 1))
     return [
+        (error, "ValueError('bad', status=500)"),
+        (wait.__code__, f"<code object wait at {id(wait.__code__):#x}>"),
+        (recent, f"OrderedDict({first[:-1]}, ... (199964 more)}})"),
         (User("ann"), "<__main__.User name='ann', friend=None>"),
         (lonely, "<__main__.User name='a', friend=<__main__.User ...>>"),
         (opened, "<__main__.User name='o', friend=None, extra=1>"),

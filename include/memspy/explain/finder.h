@@ -11,7 +11,7 @@ struct ms_task_finder {
     struct ms_subject *subject;
     struct ms_task_lists lists;
     ms_object_list greenlets; /* the places where one has been seen, in order */
-    bool lacks_greenlets;     /* the module is there, and yet none is known */
+    bool lacks_greenlets;     /* none is known, and the module is of an unknown release */
 };
 
 /* These two run beside the process. The second searches all of its memory, if it uses greenlets. */

@@ -32,10 +32,12 @@ enum ms_wait_kind {
 /* A zeroed one is none. */
 struct ms_wait {
     enum ms_wait_kind kind;
-    uint64_t address; /* of the lock or the object; 0 if it has none */
-    char *module;     /* that is being imported, or NULL */
-    pid_t owner;      /* the thread that can end the wait; 0 if unknown */
+    uint64_t address;    /* of the lock or the object; 0 if it has none */
+    char *module;        /* that is being imported, or NULL */
+    pid_t owner;         /* the thread that can end the wait; 0 if unknown */
+    pid_t outside_owner; /* of a mutex that processes share */
     bool is_owner_inferred;
+    bool may_be_handoff; /* it acquires its own Lock, as it would to wait for another's release */
     bool has_owner_ended;
     bool has_timeout;
     struct ms_call_story call;
@@ -66,6 +68,7 @@ enum ms_async_state {
     MS_ASYNC_SUSPENDED,
     MS_ASYNC_READY, /* the loop will run it next */
     MS_ASYNC_NEW,
+    MS_ASYNC_ABANDONED, /* its loop is closed */
 };
 
 struct ms_explained_task {
@@ -111,7 +114,10 @@ struct ms_explanation {
 /* NULL if it has no such thread. */
 const struct ms_explained_thread *ms_explained_thread(const struct ms_explanation *explanation,
                                                       pid_t tid);
-/* Puts the threads in the order that the function above needs. */
+/* The thread without which @thread will wait for ever, or NULL. */
+const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *explanation,
+                                                const struct ms_explained_thread *thread);
+/* Puts the threads in the order that the functions above need. */
 void ms_explanation_sort(struct ms_explanation *explanation);
 void ms_wait_clear(struct ms_wait *wait);
 void ms_locals_free(ms_locals *locals);

@@ -3,5 +3,9 @@
 
 #include "memspy/target/call.h"
 
-/* The id, in its own namespace, of the thread that holds the mutex; 0 if it is no mutex. */
-pid_t ms_mutex_owner(struct ms_reader *reader, struct ms_futex_wait wait);
+struct ms_mutex {
+    pid_t owner;    /* in its own namespace; 0 if it is no mutex */
+    bool is_shared; /* the owner may be in another process */
+};
+
+struct ms_mutex ms_mutex_read(struct ms_reader *reader, struct ms_futex_wait wait);

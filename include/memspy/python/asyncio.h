@@ -32,6 +32,9 @@ struct ms_asyncio_task {
 
 /* False if @task is none. */
 bool ms_asyncio_read_task(struct ms_lens *lens, uint64_t task, struct ms_asyncio_task *ret);
+uint64_t ms_asyncio_loop_of(struct ms_lens *lens, uint64_t task);
+/* False also for a loop that does not show it, such as uvloop. */
+bool ms_asyncio_loop_is_closed(struct ms_lens *lens, uint64_t loop);
 /* The caller frees it. NULL if it cannot be read. */
 char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name);
 

@@ -7,6 +7,8 @@
 
 typedef MS_VEC(uint64_t) ms_object_list;
 
+void ms_objects_sort_distinct(ms_object_list *list);
+
 /*
  * Appends up to @limit items of a tuple, list, deque or set, and returns how many it says it has.
  * Anything else has none.

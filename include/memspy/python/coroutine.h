@@ -18,6 +18,9 @@ struct ms_frame_reader {
     struct ms_python_stack stack;
 };
 
+/* @object if it is a coroutine; or the only one among its attributes, as in a tracer's wrapper; or
+ * 0. */
+uint64_t ms_coroutine_unwrap(struct ms_lens *lens, uint64_t object);
 /*
  * Appends @coroutine and all that it awaits in turn; if it is running, only itself. Fails with
  * MS_ERR_TORN.

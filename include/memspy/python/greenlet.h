@@ -11,3 +11,5 @@ bool ms_is_greenlet(struct ms_objects objects, uint64_t address);
 /* Appends its frames, if it is parked. Fails with MS_ERR_TORN. */
 int ms_greenlet_read(struct ms_frame_reader *reader, uint64_t greenlet, ms_places *places,
                      bool *is_main, struct ms_error *err);
+/* Whether a release is loaded whose greenlets memspy may not recognise. */
+bool ms_greenlet_is_unknown(struct ms_objects objects, const struct ms_states *states);

@@ -74,6 +74,9 @@ typedef MS_VEC(struct ms_dict_item) ms_dict_items;
 
 #define MS_ITEMS_MAX ((size_t)1 << 22)
 
+/* A table that has been emptied is searched for only so many slots for each item wanted. */
+#define MS_SLOTS_PER_ITEM_MAX 1024
+
 /* These replace the contents of @ret with up to @limit items: none, if there are none to read. */
 void ms_dict_read(struct ms_objects objects, uint64_t dict, size_t limit, ms_dict_items *ret);
 void ms_instance_read(struct ms_objects objects, uint64_t instance, size_t limit,
@@ -81,6 +84,8 @@ void ms_instance_read(struct ms_objects objects, uint64_t instance, size_t limit
 /* These give 0 where there is no such entry. The first frees @items. */
 uint64_t ms_items_take(struct ms_objects objects, ms_dict_items *items, const char *key);
 uint64_t ms_dict_get(struct ms_objects objects, uint64_t dict, const char *key);
+/* By the very object @key, in a dict that does not share its keys. */
+uint64_t ms_dict_look_up(struct ms_objects objects, uint64_t dict, uint64_t key, uint64_t hash);
 uint64_t ms_instance_attribute(struct ms_objects objects, uint64_t instance, const char *name);
 uint64_t ms_module_global(struct ms_objects objects, uint64_t interpreter, const char *module,
                           const char *name);

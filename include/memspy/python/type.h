@@ -15,6 +15,8 @@ typedef MS_VEC(struct ms_member) ms_members;
 /* The caller frees these two. The first is NULL if it cannot be read; the second has the module. */
 char *ms_type_name_in_c(struct ms_objects objects, uint64_t type);
 char *ms_type_full_name(struct ms_objects objects, uint64_t type);
+/* Of a function written in C. The caller frees it. NULL if it cannot be read. */
+char *ms_built_in_name(struct ms_objects objects, uint64_t function);
 /* Appends the type's own. */
 void ms_type_read_members(struct ms_objects objects, uint64_t type, ms_members *ret);
 void ms_members_free(ms_members *members);
@@ -44,6 +46,9 @@ enum ms_kind {
     MS_KIND_RANGE,
     MS_KIND_DATE,
     MS_KIND_DATETIME,
+    MS_KIND_TIME,
+    MS_KIND_TIMEDELTA,
+    MS_KIND_DECIMAL,
     MS_KIND_EXCEPTION,
     MS_KIND_TYPE,
     MS_KIND_MODULE,
@@ -53,6 +58,7 @@ enum ms_kind {
     MS_KIND_BUILT_IN,
     MS_KIND_METHOD_DESCRIPTOR,
     MS_KIND_PARTIAL,
+    MS_KIND_CODE,
     MS_KIND_FRAME,
     MS_KIND_GENERATOR,
     MS_KIND_COROUTINE,
