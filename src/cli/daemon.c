@@ -1,17 +1,17 @@
 /* attach --daemon: a session that records into a ring, and steps aside when it is asked. */
+#include "memspy/cli/daemon.h"
+
+#include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
-#include "memspy/cli/session.h"
 #include "memspy/daemon/detach.h"
-#include "memspy/daemon/server.h"
-#include "memspy/report/json.h"
-#include "memspy/report/table.h"
 #include "memspy/target/status.h"
 
 #define UPKEEP_INTERVAL (500 * MS_MILLISECOND)
@@ -21,28 +21,8 @@
 #define RETURN_DELAY (50 * MS_MILLISECOND)
 #define REPEAT_INTERVAL (60 * MS_SECOND)
 
-struct daemon {
-    const struct ms_options *options;
-    struct ms_watch watch;
-    struct ms_session session;
-    struct ms_ring ring;
-    struct ms_server server;
-    int starter; /* -1 in the foreground */
-    bool announced;
-    uint64_t started; /* a date */
-    uint64_t return_at;
-    uint64_t next_upkeep;
-    struct ms_figures stretch_starts[2];
-    struct ms_request stop; /* its connection is -1 until one comes */
-
-    uint64_t dropped_captures;
-    uint64_t write_failures;
-    char *trouble; /* the latest with the disk */
-    uint64_t trouble_said_at;
-};
-
 /* Takes over @text. */
-static void note_trouble(struct daemon *daemon, char *text)
+static void note_trouble(struct ms_daemon *daemon, char *text)
 {
     free(daemon->trouble);
     daemon->trouble = text;
@@ -54,7 +34,7 @@ static void note_trouble(struct daemon *daemon, char *text)
 
 static bool make_room(void *context)
 {
-    struct daemon *daemon = context;
+    struct ms_daemon *daemon = context;
     if (!ms_ring_drop_oldest(&daemon->ring))
         return false;
     daemon->dropped_captures++;
@@ -65,7 +45,7 @@ static bool make_room(void *context)
     return true;
 }
 
-static void keep_ring(struct daemon *daemon)
+static void keep_ring(struct ms_daemon *daemon)
 {
     struct ms_session *session = &daemon->session;
     bool is_due = ms_ring_trim(&daemon->ring);
@@ -86,61 +66,13 @@ static void keep_ring(struct daemon *daemon)
     }
 }
 
-static json_t *errors_json(const struct daemon *daemon)
-{
-    const struct ms_sampler_news *news = &daemon->session.news;
-    uint64_t dropped = ms_dropped_samples(&news->figures);
-    uint64_t unread = news->figures.unread_processes;
-    json_t *errors = json_array();
-    if (daemon->trouble)
-        json_array_append_new(errors, ms_json_text(daemon->trouble));
-    if (dropped) {
-        ms_autofree char *text = ms_format("%ju sample%s dropped; the last: %s", (uintmax_t)dropped,
-                                           ms_plural(dropped), news->problem.text);
-        json_array_append_new(errors, ms_json_text(text));
-    }
-    if (unread) {
-        ms_autofree char *text =
-            ms_format("%ju process%s not read; the last was %s", (uintmax_t)unread,
-                      unread == 1 ? "" : "es", news->refusal.text);
-        json_array_append_new(errors, ms_json_text(text));
-    }
-    return errors;
-}
-
-static char *status_text(const struct daemon *daemon)
-{
-    const struct ms_session *session = &daemon->session;
-    const struct ms_figures *figures = &session->news.figures;
-    struct ms_figures lately = ms_figures_since(*figures, daemon->stretch_starts[0]);
-    const struct ms_caller *holder = ms_server_holder(&daemon->server);
-    const struct ms_sampling *sampling = &daemon->options->sampling;
-    json_t *status = json_pack("{si si so ss so sb ss sI}", "pid", getpid(), "target_pid",
-                               daemon->watch.target, "dir", ms_json_text(daemon->ring.folder),
-                               "state", session->paused ? "aside" : "sampling", "aside_for",
-                               holder ? json_integer(holder->pid) : json_null(), "subprocesses",
-                               daemon->watch.with_descendants, "mode", ms_mode_name(sampling->mode),
-                               "started", (json_int_t)(daemon->started / MS_SECOND));
-    json_object_update_new(
-        status,
-        json_pack("{sf sf sf sf sI sI sI sI sI sI so}", "rate", ms_rate_reached(&lately),
-                  "asked_rate", (double)MS_SECOND / (double)sampling->period, "overhead_percent",
-                  ms_slowdown_percent(&lately), "max_overhead_percent",
-                  sampling->max_overhead * 100, "processes", (json_int_t)session->live.count,
-                  "samples", (json_int_t)figures->samples, "dropped_samples",
-                  (json_int_t)ms_dropped_samples(figures), "bytes", (json_int_t)daemon->ring.bytes,
-                  "dropped_captures", (json_int_t)daemon->dropped_captures, "write_failures",
-                  (json_int_t)daemon->write_failures, "errors", errors_json(daemon)));
-    return ms_json_source(status);
-}
-
-static void serve(struct daemon *daemon, const struct ms_request *request)
+static void serve(struct ms_daemon *daemon, const struct ms_request *request)
 {
     struct ms_session *session = &daemon->session;
     if (request->kind == MS_REQUEST_STOP) {
         daemon->stop = *request;
     } else if (request->kind == MS_REQUEST_STATUS) {
-        ms_autofree char *text = status_text(daemon);
+        ms_autofree char *text = ms_daemon_status(daemon);
         ms_server_answer(request, text);
     } else if (daemon->options->sampling.nonblocking ||
                (request->condition && !ms_map_find(&session->live, (uint64_t)request->condition))) {
@@ -152,19 +84,28 @@ static void serve(struct daemon *daemon, const struct ms_request *request)
     }
 }
 
-static void announce(struct daemon *daemon)
+static void announce(struct ms_daemon *daemon)
 {
     ms_say("The daemon %d is watching process %d, and keeps its captures in %s.", getpid(),
            daemon->watch.target, daemon->ring.folder);
+    if (daemon->routes.listener)
+        ms_say("It serves profiles and metrics at http://%s/.", daemon->routes.address);
+    if (daemon->uploads.pusher)
+        ms_say("It pushes profiles to %s as the service %s.", daemon->options->fleet.push.url,
+               daemon->uploads.service);
     if (daemon->starter >= 0)
         ms_detach_finish(daemon->starter);
     daemon->announced = true;
 }
 
-static int turn(struct daemon *daemon, struct ms_error *err)
+static int turn(struct ms_daemon *daemon, struct ms_error *err)
 {
     struct ms_session *session = &daemon->session;
-    ms_session_wait(session, daemon->server.events);
+    if (daemon->routes.listener || daemon->uploads.pusher)
+        ms_feed_update(&daemon->feed);
+    ms_uploads_work(daemon);
+    ms_routes_work(daemon);
+    ms_session_wait(session, daemon->events);
     if (!daemon->announced && ms_session_verdict(session, err) < 0)
         return -1;
     if (!daemon->announced && session->news.figures.ticks)
@@ -207,7 +148,20 @@ static int check_alone(struct ms_watch watch, struct ms_error *err)
     return result;
 }
 
-static int start(struct daemon *daemon, struct ms_error *err)
+static int join_servers(struct ms_daemon *daemon, struct ms_error *err)
+{
+    struct epoll_event readable = {.events = EPOLLIN};
+    daemon->events = epoll_create1(EPOLL_CLOEXEC);
+    if (daemon->events < 0 ||
+        epoll_ctl(daemon->events, EPOLL_CTL_ADD, daemon->server.events, &readable) < 0 ||
+        (daemon->routes.listener &&
+         epoll_ctl(daemon->events, EPOLL_CTL_ADD, ms_listener_fd(daemon->routes.listener),
+                   &readable) < 0))
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot wait for requests: %s", strerror(errno));
+    return 0;
+}
+
+static int start(struct ms_daemon *daemon, struct ms_error *err)
 {
     const struct ms_options *options = daemon->options;
     struct ms_session *session = &daemon->session;
@@ -216,6 +170,8 @@ static int start(struct daemon *daemon, struct ms_error *err)
     if (check_alone(daemon->watch, err) < 0 ||
         ms_session_open(session, options, options->pid, err) < 0 ||
         ms_server_open(&daemon->server, daemon->watch, err) < 0 ||
+        ms_routes_open(daemon, err) < 0 || ms_uploads_open(daemon, err) < 0 ||
+        join_servers(daemon, err) < 0 ||
         ms_ring_open(&daemon->ring, options->folder ?: usual_folder, options->ring, err) < 0)
         return -1;
     signal(SIGPIPE, SIG_IGN);
@@ -224,7 +180,7 @@ static int start(struct daemon *daemon, struct ms_error *err)
     return ms_session_start(session, ms_ring_advance(&daemon->ring), err);
 }
 
-static int run(struct daemon *daemon, struct ms_error *err)
+static int run(struct ms_daemon *daemon, struct ms_error *err)
 {
     struct ms_session *session = &daemon->session;
     if (start(daemon, err) < 0)
@@ -247,14 +203,20 @@ int ms_command_daemon(const struct ms_options *options)
     if (starter < 0 && !options->foreground)
         return ms_complain(&err);
 
-    struct daemon daemon = {
+    struct ms_daemon daemon = {
         .options = options,
         .watch = {ms_process_of_thread(options->pid), options->sampling.subprocesses},
         .server = {.listener = -1, .events = -1},
+        .feed = {&daemon.session},
+        .events = -1,
         .starter = starter,
         .stop.connection = -1,
     };
     int status = run(&daemon, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    ms_routes_close(&daemon);
+    ms_uploads_close(&daemon);
+    ms_feed_free(&daemon.feed);
+    ms_close_at(&daemon.events);
     ms_session_close(&daemon.session);
     ms_ring_close(&daemon.ring);
     ms_server_close(&daemon.server);

@@ -165,8 +165,41 @@ static int add_filter(struct ms_thread_filter *filter, int key, const char *text
     return 0;
 }
 
+static int apply_fleet(struct ms_fleet_options *fleet, int key, const char *value,
+                       struct ms_error *err)
+{
+    struct ms_ingest_options *push = &fleet->push;
+    switch (key) {
+    case MS_OPTION_LISTEN:
+        fleet->listens = true;
+        return ms_endpoint_parse(value, &fleet->address, err);
+    case MS_OPTION_TOKEN_FILE:
+        return set_text(&fleet->token_file, value, "--token-file takes a file name", err);
+    case MS_OPTION_PUSH:
+        return set_text(&push->url, value, "--push takes a URL", err);
+    case MS_OPTION_PUSH_INTERVAL:
+        return set_time(&fleet->push_interval, "--push-interval", value, err);
+    case MS_OPTION_SERVICE:
+        return set_text(&push->service, value, "--service takes a name", err);
+    case MS_OPTION_TENANT:
+        return set_text(&push->tenant, value, "--tenant takes a name", err);
+    case MS_OPTION_AUTH_FILE:
+        return set_text(&push->auth_file, value, "--auth-file takes a file name", err);
+    case MS_OPTION_CA_FILE:
+        return set_text(&push->ca_file, value, "--ca-file takes a file name", err);
+    default:
+        if (push->label_count == MS_LABELS_MAX)
+            return ms_fail(err, MS_ERR_USAGE, "--label can be given %d times at most",
+                           MS_LABELS_MAX);
+        push->labels[push->label_count++] = value;
+        return 0;
+    }
+}
+
 int ms_option_apply(struct ms_options *options, int key, const char *value, struct ms_error *err)
 {
+    if (key >= MS_OPTION_LISTEN && key <= MS_OPTION_CA_FILE)
+        return apply_fleet(&options->fleet, key, value, err);
     switch (key) {
     case 'p':
         return set_pid(options, value, err);

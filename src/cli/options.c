@@ -2,17 +2,12 @@
 
 #include <getopt.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "memspy/base/clock.h"
 #include "memspy/cli/option_values.h"
 
 #define DEFAULT_RATE 100
 #define DEFAULT_DEBUGINFOD_TIME (20 * MS_SECOND)
-#define DAEMON_MAX_OVERHEAD 0.02
-#define MEMORY_MAX_OVERHEAD 0.05
-#define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
-#define DEFAULT_HEAP_ROWS 12
 #define HELP_NAME_WIDTH 16
 
 #define FOR_RECORDING (MS_FOR_ATTACH | MS_FOR_RUN)
@@ -99,6 +94,19 @@ static const struct option_row {
     {MS_OPTION_MAX_AGE, MS_FOR_ATTACH, "max-age", "TIME", "how far back the ring reaches (7d)"},
     {MS_OPTION_MAX_SIZE, MS_FOR_ATTACH, "max-size", "SIZE",
      "how large it may be, such as 500K or 2G (256M)"},
+    {MS_OPTION_LISTEN, MS_FOR_ATTACH, "listen", "ADDRESS",
+     "serve pprof and /metrics on a port, or on HOST:PORT"},
+    {MS_OPTION_TOKEN_FILE, MS_FOR_ATTACH, "token-file", "FILE",
+     "the bearer token for that, needed beyond loopback"},
+    {MS_OPTION_PUSH, MS_FOR_ATTACH, "push", "URL", "send profiles to that Pyroscope server"},
+    {MS_OPTION_PUSH_INTERVAL, MS_FOR_ATTACH, "push-interval", "TIME", "how often (10s)"},
+    {MS_OPTION_SERVICE, MS_FOR_ATTACH, "service", "NAME", "their service_name (the script's)"},
+    {MS_OPTION_LABEL, MS_FOR_ATTACH, "label", "NAME=VALUE", "a label for them; can be repeated"},
+    {MS_OPTION_TENANT, MS_FOR_ATTACH, "tenant", "NAME", "their tenant, sent as X-Scope-OrgID"},
+    {MS_OPTION_AUTH_FILE, MS_FOR_ATTACH, "auth-file", "FILE",
+     "holds USER:PASSWORD or a token for that server"},
+    {MS_OPTION_CA_FILE, MS_FOR_ATTACH, "ca-file", "FILE",
+     "the certificates to verify it by (the system's)"},
     {MS_OPTION_JSON, MS_FOR_DUMP | MS_FOR_STATUS | MS_FOR_HEAP, "json", NULL, "print JSON"},
     {MS_OPTION_BATCH, MS_FOR_TOP, "batch", NULL, "print the table every second, for a pipe"},
     {'h', FOR_ALL, "help", NULL, "show this help"},
@@ -184,164 +192,6 @@ static int read_options(enum ms_command_bit command, int argc, char **argv,
     }
 }
 
-static int choose_format(struct ms_options *options, struct ms_error *err)
-{
-    bool to_stdout = options->output && strcmp(options->output, "-") == 0;
-    bool to_terminal = to_stdout && isatty(STDOUT_FILENO);
-    if (!options->format)
-        options->format = options->output && !to_stdout
-                              ? ms_format_of_path(options->output)
-                              : ms_format_named(to_terminal ? "text" : "html");
-    if (!options->format)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "cannot tell the format of '%s': end it in .mspy, .html, .svg, .folded, "
-                       ".speedscope.json, .pb.gz, .trace.json or .txt, or give --format",
-                       options->output);
-    if (to_terminal && options->format->traits & MS_FORMAT_BINARY)
-        return ms_fail(err, MS_ERR_USAGE, "%s is not text, and standard output is a terminal",
-                       options->format->name);
-    options->selection.keeps_timeline = options->format->traits & MS_FORMAT_TIMED;
-    options->selection.keeps_blocks = options->format == ms_format_named("capture");
-    return 0;
-}
-
-static int check_report(const struct ms_options *options, struct ms_error *err)
-{
-    if (!options->base && (options->base_range.from.kind || options->base_range.to.kind))
-        return ms_fail(err, MS_ERR_USAGE, "--base-from and --base-to need --diff");
-    if (options->base && !(options->format->traits & MS_FORMAT_COMPARES))
-        return ms_fail(err, MS_ERR_USAGE, "--diff writes html, svg, collapsed or text, not %s",
-                       options->format->name);
-    if (options->base && (options->by_thread || options->by_process))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--diff cannot keep threads or processes apart; pick some with --thread");
-    if (!options->output && options->format == ms_format_named("capture"))
-        return ms_fail(err, MS_ERR_USAGE, "a new capture needs a name, with -o");
-    return 0;
-}
-
-static int settle_daemon(struct ms_options *options, struct ms_error *err)
-{
-    struct ms_ring_limits *ring = &options->ring;
-    if (!options->daemon && (options->foreground || options->folder || ring->age || ring->bytes))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--foreground, --dir, --max-age and --max-size need --daemon");
-    if (!options->daemon)
-        return 0;
-    if (options->output || options->format)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "a daemon writes captures to --dir, and takes no -o or -f");
-    *ring =
-        (struct ms_ring_limits){ring->age ?: DEFAULT_RING.age, ring->bytes ?: DEFAULT_RING.bytes};
-    if (!options->sampling.max_overhead)
-        options->sampling.max_overhead = DAEMON_MAX_OVERHEAD;
-    return 0;
-}
-
-static int settle_memory(enum ms_command_bit command, struct ms_options *options,
-                         struct ms_error *err)
-{
-    struct ms_sampling *sampling = &options->sampling;
-    bool shows_bytes = options->has_view ? options->view != MS_VIEW_TIME
-                                         : command == MS_FOR_REPORT && sampling->memory;
-    if (shows_bytes && !sampling->memory && command != MS_FOR_REPORT)
-        return ms_fail(err, MS_ERR_USAGE, "--view %s needs --memory", ms_view_name(options->view));
-    if (shows_bytes && options->format->traits & MS_FORMAT_TIME_ONLY)
-        return ms_fail(err, MS_ERR_USAGE, "%s shows only time", options->format->name);
-    if (shows_bytes && options->base)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--diff compares only time; --from and --to show what grew in between");
-    if (sampling->memory && sampling->nonblocking)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--memory needs to stop threads, so it cannot go with --nonblocking");
-    if (sampling->memory && !sampling->max_overhead)
-        sampling->max_overhead = MEMORY_MAX_OVERHEAD;
-    sampling->memory |= shows_bytes;
-    return 0;
-}
-
-static int check_core(const struct ms_options *options, struct ms_error *err)
-{
-    const struct ms_sampling *sampling = &options->sampling;
-    if (!options->core.path)
-        return options->core.executable || options->core.root
-                   ? ms_fail(err, MS_ERR_USAGE, "--exe and --root need --core")
-                   : 0;
-    if (options->pid || options->capture)
-        return ms_fail(err, MS_ERR_USAGE, "both a core and a %s were given",
-                       options->pid ? "process" : "snapshot");
-    if (sampling->subprocesses || sampling->nonblocking || options->heap.watch)
-        return ms_fail(err, MS_ERR_USAGE, "--%s needs a process, not a core",
-                       sampling->subprocesses  ? "subprocesses"
-                       : sampling->nonblocking ? "nonblocking"
-                                               : "watch");
-    return 0;
-}
-
-static int settle_tasks(struct ms_options *options, struct ms_error *err)
-{
-    if (!options->tasks || options->command == MS_FOR_DUMP)
-        return 0;
-    if (options->selection.has_mode && options->sampling.mode != MS_MODE_WALL)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--tasks shows where tasks wait, so it needs --mode wall");
-    options->sampling.mode = MS_MODE_WALL;
-    return 0;
-}
-
-static int settle_heap(struct ms_options *options, struct ms_error *err)
-{
-    struct ms_heap_options *heap = &options->heap;
-    const struct ms_heap_format *json = ms_heap_format_named("json");
-    bool to_file = options->output && strcmp(options->output, "-") != 0;
-    if (options->pid && options->capture)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "both a process and a snapshot were given; --diff BASE compares them");
-    if (options->capture && (heap->watch || heap->memory_max || options->sampling.nonblocking))
-        return ms_fail(err, MS_ERR_USAGE, "--watch, --max-memory and --nonblocking need a process");
-    if (heap->watch && options->base)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--watch takes its own first census, so it cannot go with --diff");
-    if (options->json && !to_file && heap->format && heap->format != json)
-        return ms_fail(err, MS_ERR_USAGE, "--json and --format %s both want standard output",
-                       heap->format->name);
-    heap->rows = heap->rows ?: DEFAULT_HEAP_ROWS;
-    if (!heap->format)
-        heap->format = to_file ? ms_heap_format_of_path(options->output)
-                       : options->json
-                           ? json
-                           : ms_heap_format_named(
-                                 options->output && !isatty(STDOUT_FILENO) ? "snapshot" : "text");
-    if (heap->format == ms_heap_format_named("dot") && !heap->why)
-        return ms_fail(err, MS_ERR_USAGE, "dot draws the chains of --why TYPE, so it needs that");
-    if (heap->format == ms_heap_format_named("snapshot") && !to_file && isatty(STDOUT_FILENO))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "snapshot is not text, and standard output is a terminal");
-    return 0;
-}
-
-enum ms_view ms_options_view(const struct ms_options *options)
-{
-    if (options->has_view)
-        return options->view;
-    bool speaks_for_time = options->base || options->format->traits & MS_FORMAT_TIME_ONLY ||
-                           (options->selection.has_mode && !options->sampling.memory);
-    return speaks_for_time ? MS_VIEW_TIME : MS_VIEW_HELD;
-}
-
-static const char *missing_operand(enum ms_command_bit command, const struct ms_options *options)
-{
-    if (options->core.path)
-        return NULL;
-    if (command == MS_FOR_RUN)
-        return *options->program ? NULL : "a command to start";
-    if (command == MS_FOR_REPORT)
-        return options->capture ? NULL : "a capture";
-    if (command == MS_FOR_HEAP)
-        return options->pid || options->capture ? NULL : "a process id or a snapshot";
-    return options->pid || command & (MS_FOR_DOCTOR | MS_FOR_STATUS) ? NULL : "a process id";
-}
-
 int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
                      struct ms_error *err)
 {
@@ -359,19 +209,5 @@ int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct 
         if (ms_option_set_operand(command, ret, argv[i], err) < 0)
             return -1;
     }
-    if (check_core(ret, err) < 0 || settle_tasks(ret, err) < 0)
-        return -1;
-    if (missing_operand(command, ret))
-        return ms_fail(err, MS_ERR_USAGE, "%s needs %s", argv[0], missing_operand(command, ret));
-    if (command == MS_FOR_HEAP)
-        return settle_heap(ret, err);
-    if (ret->sampling.native && ret->sampling.nonblocking)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--native needs to stop threads, so it cannot go with --nonblocking");
-    if (ret->debuginfod && !ret->sampling.native)
-        return ms_fail(err, MS_ERR_USAGE, "--debuginfod names native frames, so it needs --native");
-    if (settle_daemon(ret, err) < 0 || choose_format(ret, err) < 0 ||
-        settle_memory(command, ret, err) < 0)
-        return -1;
-    return command == MS_FOR_REPORT ? check_report(ret, err) : 0;
+    return ms_options_settle(ret, argv[0], err);
 }

@@ -27,6 +27,8 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
     struct ms_recording old = profile->recording;
     ms_recorder_forget(&session->recorder);
     ms_profile_free(profile);
+    ms_vec_each(excerpt, &session->excerpts)
+        ms_excerpt_forget_source(*excerpt);
     session->resident_sizes.count = session->drops_explained = session->refusals_explained = 0;
 
     struct utsname system = {0};
@@ -86,12 +88,16 @@ static void record_memory(struct ms_session *session)
                     ms_recorder_balance(&session->recorder, statement));
         if (session->history)
             ms_ledger_add_balance(&profile->ledger, ms_vec_last(&profile->timeline.balances));
+        ms_vec_each(excerpt, &session->excerpts)
+            ms_excerpt_add_balance(*excerpt, *ms_vec_last(&profile->timeline.balances));
     }
     ms_vec_each(news, &session->memory_news.blocks) {
         struct ms_block_event event;
         if (!ms_recorder_block(&session->recorder, news, &event))
             continue;
         ms_vec_push(&profile->timeline.blocks, event);
+        ms_vec_each(excerpt, &session->excerpts)
+            ms_excerpt_add_block(*excerpt, event);
         if (session->history)
             ms_ledger_add_block(&profile->ledger, profile->threads.items[event.thread].process,
                                 &event, session->history->since);
@@ -106,8 +112,11 @@ void ms_session_record_news(struct ms_session *session)
     if (session->task_sampler)
         session->news.figures.dropped[MS_DROP_BACKLOG] +=
             ms_task_sampler_collect(session->task_sampler, &session->news.samples);
+    uint64_t since = date_of(session, MS_MAX(session->collected_at, session->interval_start));
     session->collected_at = ms_now();
     profile->recording.end = date_of(session, session->collected_at);
+    ms_vec_each(excerpt, &session->excerpts)
+        ms_excerpt_add_time(*excerpt, since, profile->recording.end);
     profile->recording.figures = session->news.figures;
     ms_vec_each(gauge, &session->news.gauges)
         record_gauge(session, gauge);
@@ -116,6 +125,8 @@ void ms_session_record_news(struct ms_session *session)
         if (!ms_recorder_sample(&session->recorder, sample, &named))
             continue;
         ms_timeline_add(&profile->timeline, named, profile->recording.period);
+        ms_vec_each(excerpt, &session->excerpts)
+            ms_excerpt_add_sample(*excerpt, named);
         if (session->history)
             ms_top_history_add(session->history, named);
     }

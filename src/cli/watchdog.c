@@ -1,10 +1,9 @@
 #include "memspy/cli/watchdog.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/thread.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
 #include "memspy/target/process.h"
@@ -30,11 +29,6 @@ static void *watch(void *unused)
 void ms_watchdog_start(void)
 {
     pthread_t thread;
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, watch, NULL) == 0)
+    if (ms_thread_start(&thread, watch, NULL) == 0)
         pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }

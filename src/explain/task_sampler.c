@@ -1,10 +1,9 @@
 #include "memspy/explain/task_sampler.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/thread.h"
 #include "memspy/explain/survey.h"
 #include "memspy/sample/schedule.h"
 
@@ -113,14 +112,9 @@ int ms_task_sampler_start(struct ms_task_sampler *sampler, uint64_t deadline, st
 {
     if (sampler->is_running)
         return 0;
-    sigset_t all;
-    sigset_t before;
     sampler->should_stop = false;
     sampler->deadline = deadline;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int failure = pthread_create(&sampler->thread, NULL, run, sampler);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int failure = ms_thread_start(&sampler->thread, run, sampler);
     sampler->is_running = !failure;
     return failure ? ms_fail(err, MS_ERR_SYSTEM, "cannot sample tasks: %s", strerror(failure)) : 0;
 }

@@ -50,16 +50,22 @@ static MsPprof__Label *label(struct writer *writer, const char *key, const char 
 
 struct labels {
     MsPprof__Label *each[3];
+    size_t count;
 };
 
 static struct labels thread_labels(struct writer *writer, const struct ms_thread *thread)
 {
     ms_autofree char *pid = ms_format("%d", writer->profile->processes.items[thread->process].pid);
     ms_autofree char *tid = ms_format("%d", thread->tid);
-    struct labels labels;
-    labels.each[0] = label(writer, "pid", pid);
-    labels.each[1] = label(writer, "thread_id", tid);
-    labels.each[2] = label(writer, "thread_name", thread->name ?: thread->kernel_name);
+    const struct ms_report *report = writer->report;
+    struct labels labels = {0};
+    if (!report->is_for_fleet) {
+        labels.each[labels.count++] = label(writer, "pid", pid);
+        labels.each[labels.count++] = label(writer, "thread_id", tid);
+    }
+    if (!report->is_for_fleet || report->by_thread)
+        labels.each[labels.count++] =
+            label(writer, "thread_name", thread->name ?: thread->kernel_name);
     return labels;
 }
 
@@ -97,7 +103,7 @@ static void add_samples(struct writer *writer)
         sample.location_id = locations.items;
         sample.n_value = MS_COUNT(values);
         sample.value = values;
-        sample.n_label = MS_COUNT(labels->each);
+        sample.n_label = labels[tally->thread].count;
         sample.label = labels[tally->thread].each;
         MsPprof__Profile part = MS_PPROF__PROFILE__INIT;
         part.n_sample = 1;
@@ -187,8 +193,9 @@ static void add_the_rest(struct writer *writer)
     fill_types(writer, &message);
     message.time_nanos = (int64_t)recording->start;
     message.duration_nanos = (int64_t)recording->figures.time;
-    ms_autofree char *title = ms_profile_title(writer->profile);
-    message.n_comment = 1;
+    ms_autofree char *title =
+        writer->report->is_for_fleet ? NULL : ms_profile_title(writer->profile);
+    message.n_comment = title != NULL;
     message.comment = (int64_t[]){string_id(writer, title)};
     fill_locations(writer, &message);
     message.n_string_table = writer->table.count;

@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/thread.h"
 #include "memspy/sample/admit.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/family.h"
@@ -375,16 +375,7 @@ static int take_supervisor(struct ms_sampler *sampler)
         sampler->has_standby = false;
         return 0;
     }
-    /* Signals are the caller's to handle, faults aside. */
-    sigset_t blocked;
-    sigset_t before;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    int failure = pthread_create(&sampler->supervisor, NULL, supervise, sampler);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return failure;
+    return ms_thread_start(&sampler->supervisor, supervise, sampler);
 }
 
 int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)

@@ -9,7 +9,7 @@ import interpreters
 import pytest
 from browser import Page, start_chromium
 from captures import sample_story
-from harness import MEMSPY, TARGETS, Target, compile_library
+from harness import MEMSPY, TARGETS, TOOLS, Target, compile_library, run
 from terminal import Terminal
 
 # On the strength of this a test fails, where it would be skipped for want of a program.
@@ -160,6 +160,53 @@ def hang(start, stuck_library):
         return target
 
     return hang
+
+
+@pytest.fixture(scope="session")
+def blocks(tmp_path_factory):
+    path = tmp_path_factory.mktemp("blocks") / "libblocks.so"
+    return compile_library("blocks.cpp", path, "-g", compiler="c++")
+
+
+@pytest.fixture
+def leaky(start, system_python, blocks):
+    def leaky(*settings, python=system_python, **options):
+        return start(python, "leaky.py", blocks, *settings, **options)
+
+    return leaky
+
+
+@pytest.fixture
+def busy(system_python, start):
+    return start(system_python, "shares.py")
+
+
+@pytest.fixture
+def watch(background):
+    """Starts a daemon in the foreground, and returns once it samples."""
+
+    def watch(target, *options, **more):
+        arguments = ["attach", target.pid, "--daemon", "--foreground", "--dir", "ring"]
+        # Whether the usual limit lowers the rate would depend on the machine.
+        daemon = background(*arguments, "--max-overhead", 100, *options, **more)
+        assert "is watching" in daemon.stderr.readline()
+        return daemon
+
+    return watch
+
+
+@pytest.fixture
+def pprof(need, tmp_path):
+    go = need(shutil.which("go", path=TOOLS / "web" / "bin"), "Go")
+    offline = {**os.environ, "GOPROXY": "off", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}
+    offline["PPROF_TMPDIR"] = str(tmp_path)
+
+    def pprof(*arguments):
+        result = run(go, "tool", "pprof", *arguments, capture_output=True, text=True, env=offline)
+        assert "error" not in result.stderr.lower()
+        return result.stdout
+
+    return pprof
 
 
 @pytest.fixture

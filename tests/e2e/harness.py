@@ -176,6 +176,10 @@ def stacks_in(capture, *options, **more):
     return parse_collapsed(memspy("report", capture, "-f", "collapsed", *options, **more).stdout)
 
 
+def pprof_rows(text):
+    return {row[2]: row[:2] for row in re.findall(r"^ *(\S+) .*% .*% +(\S+) .*%  (.*)", text, re.M)}
+
+
 def record(target, *options, samples=1, rate=1000, **more):
     """Records for as long as it takes this machine to gather that many samples."""
     stacks = Counter()

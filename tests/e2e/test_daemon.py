@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import pytest
+from daemons import status, wait_for_samples
 from harness import (
     MEMSPY,
     complaint,
@@ -29,11 +30,6 @@ SOAK_SECONDS = float(os.environ.get("MEMSPY_SOAK_SECONDS", "8"))
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
-def status(target):
-    daemons = json.loads(memspy("status", "--json").stdout)["daemons"]
-    return next((each for each in daemons if each["target_pid"] == target.pid), None)
-
-
 def ring_files(folder="ring"):
     return sorted(Path(folder).glob("ring-*.mspy"))
 
@@ -46,11 +42,6 @@ def ring_size():
     return total
 
 
-def wait_for_samples(target, more=20):
-    before = status(target)["samples"]
-    wait_until(lambda: status(target)["samples"] >= before + more, "the daemon to sample")
-
-
 def has_ended(pid):
     try:
         return status_of(pid)["State"][0] == "Z"
@@ -61,20 +52,6 @@ def has_ended(pid):
 @pytest.fixture
 def target(system_python, start):
     return start(system_python, "shares.py")
-
-
-@pytest.fixture
-def watch(background):
-    """Starts a daemon in the foreground, and returns once it samples."""
-
-    def watch(target, *options, **more):
-        arguments = ["attach", target.pid, "--daemon", "--foreground", "--dir", "ring"]
-        # Whether the usual limit lowers the rate would depend on the machine.
-        daemon = background(*arguments, "--max-overhead", 100, *options, **more)
-        assert "is watching" in daemon.stderr.readline()
-        return daemon
-
-    return watch
 
 
 @pytest.fixture

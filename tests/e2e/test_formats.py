@@ -2,16 +2,14 @@
 
 import itertools
 import json
-import os
 import re
-import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import jsonschema
 import pytest
 from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story, leak_story
-from harness import ROOT, TOOLS, memspy, parse_collapsed, run, wait_until
+from harness import ROOT, memspy, parse_collapsed, pprof_rows, wait_until
 
 SPEEDSCOPE = ROOT / "node_modules" / "speedscope" / "dist" / "release"
 SVG = "{http://www.w3.org/2000/svg}"
@@ -20,23 +18,6 @@ SVG = "{http://www.w3.org/2000/svg}"
 def convert(capture, name, *options):
     memspy("report", capture, "-o", name, *options)
     return Path(name)
-
-
-@pytest.fixture
-def pprof(need):
-    go = need(shutil.which("go", path=TOOLS / "web" / "bin"), "Go")
-    offline = {**os.environ, "GOPROXY": "off", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}
-
-    def pprof(*arguments):
-        result = run(go, "tool", "pprof", *arguments, capture_output=True, text=True, env=offline)
-        assert "error" not in result.stderr.lower()
-        return result.stdout
-
-    return pprof
-
-
-def pprof_rows(text):
-    return {row[2]: row[:2] for row in re.findall(r"^ *(\S+) .*% .*% +(\S+) .*%  (.*)", text, re.M)}
 
 
 def test_pprof(pprof, story):

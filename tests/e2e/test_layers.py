@@ -18,7 +18,9 @@ MAY_INCLUDE = {
     "report": "base profile heap/findings.h heap/snapshot.h",
     "top": "base profile report",
     "daemon": "base target",
-    "cli": "base target native/debuginfod.h sample memory explain heap profile report top daemon",
+    "net": "base",
+    "cli": "base target native/debuginfod.h sample memory explain heap profile report top "
+    "daemon net",
 }
 
 

@@ -5,25 +5,11 @@ import importlib.util
 import re
 
 import pytest
-from harness import compile_library, names, share, stacks_in, stripped_copy
+from harness import names, share, stacks_in, stripped_copy
 from leaks import finish, holders, judged_seconds, record_until
 
 CAPTURE = "leak.mspy"
 SECONDS = 3
-
-
-@pytest.fixture(scope="session")
-def blocks(tmp_path_factory):
-    path = tmp_path_factory.mktemp("blocks") / "libblocks.so"
-    return compile_library("blocks.cpp", path, "-g", compiler="c++")
-
-
-@pytest.fixture
-def leaky(start, system_python, blocks):
-    def leaky(*settings, python=system_python, **options):
-        return start(python, "leaky.py", blocks, *settings, **options)
-
-    return leaky
 
 
 @pytest.fixture

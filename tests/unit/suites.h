@@ -11,6 +11,7 @@ Suite *sample_suite(void);
 Suite *capture_suite(void);
 Suite *heap_suite(void);
 Suite *report_suite(void);
+Suite *net_suite(void);
 
 /* A suite of the tests in a list that ends with NULL. */
 Suite *suite_of(const char *name, const TTest *const *tests);

@@ -1,4 +1,4 @@
-/* What each option and operand means, taken alone. Both functions fail with MS_ERR_USAGE. */
+/* What options and operands mean. These functions fail with MS_ERR_USAGE. */
 #pragma once
 
 #include <limits.h>
@@ -41,8 +41,19 @@ enum {
     MS_OPTION_CORE,
     MS_OPTION_EXECUTABLE,
     MS_OPTION_ROOT,
+    MS_OPTION_LISTEN,
+    MS_OPTION_TOKEN_FILE,
+    MS_OPTION_PUSH,
+    MS_OPTION_PUSH_INTERVAL,
+    MS_OPTION_SERVICE,
+    MS_OPTION_LABEL,
+    MS_OPTION_TENANT,
+    MS_OPTION_AUTH_FILE,
+    MS_OPTION_CA_FILE,
 };
 
 int ms_option_apply(struct ms_options *options, int key, const char *value, struct ms_error *err);
 int ms_option_set_operand(enum ms_command_bit command, struct ms_options *options, const char *text,
                           struct ms_error *err);
+/* Once all have been applied. @name is the command's. */
+int ms_options_settle(struct ms_options *options, const char *name, struct ms_error *err);

@@ -3,6 +3,8 @@
 
 #include "memspy/cli/times.h"
 #include "memspy/daemon/ring.h"
+#include "memspy/net/endpoint.h"
+#include "memspy/net/ingest.h"
 #include "memspy/profile/selection.h"
 #include "memspy/report/heap.h"
 #include "memspy/report/report.h"
@@ -28,6 +30,16 @@ struct ms_heap_options {
     uint64_t memory_max;
     size_t rows;
     bool shows_strings;
+};
+
+#define MS_TOKEN_VARIABLE "MEMSPY_LISTEN_TOKEN"
+
+struct ms_fleet_options {
+    bool listens;
+    union ms_endpoint address;
+    const char *token_file;        /* or NULL */
+    struct ms_ingest_options push; /* without a URL if there is none */
+    uint64_t push_interval;
 };
 
 struct ms_options {
@@ -56,6 +68,7 @@ struct ms_options {
     bool foreground;
     const char *folder; /* or NULL */
     struct ms_ring_limits ring;
+    struct ms_fleet_options fleet;
 
     struct ms_heap_options heap;
 

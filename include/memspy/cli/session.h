@@ -7,6 +7,7 @@
 #include "memspy/daemon/client.h"
 #include "memspy/explain/task_sampler.h"
 #include "memspy/memory/tracker.h"
+#include "memspy/profile/excerpt.h"
 #include "memspy/profile/recorder.h"
 #include "memspy/sample/sampler.h"
 #include "memspy/top/history.h"
@@ -25,6 +26,7 @@ struct ms_session {
     struct ms_recorder recorder;
     struct ms_tape tape;
     struct ms_top_history *history; /* unless NULL, gets the samples, and the profile a ledger */
+    MS_VEC(struct ms_excerpt *) excerpts; /* these get them too */
     struct ms_room_maker room;
     struct ms_debuginfod debuginfod;
     struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */

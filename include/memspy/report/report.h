@@ -24,7 +24,8 @@ struct ms_report {
     enum ms_view view;
     bool by_thread;
     bool by_process;
-    size_t row_limit; /* for text; 0 for none */
+    bool is_for_fleet; /* for pprof: no ids and no command line, which differ between machines */
+    size_t row_limit;  /* for text; 0 for none */
 };
 
 /* Those of its view. */

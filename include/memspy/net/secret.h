@@ -1,0 +1,10 @@
+/* Tokens and passwords, which never come from the command line, where anyone can read them. */
+#pragma once
+
+#include "memspy/base/error.h"
+
+/*
+ * The one line of the file at @path or, if that is NULL, of the environment's @variable. Sets
+ * *@ret, which the caller frees, to NULL if there is neither. No error quotes the secret.
+ */
+int ms_secret_read(const char *path, const char *variable, char **ret, struct ms_error *err);

@@ -1,0 +1,215 @@
+/* Which options go together, and the defaults that depend on others. */
+#include <string.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/cli/option_values.h"
+
+#define DAEMON_MAX_OVERHEAD 0.02
+#define MEMORY_MAX_OVERHEAD 0.05
+#define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
+#define DEFAULT_HEAP_ROWS 12
+#define DEFAULT_PUSH_INTERVAL (10 * MS_SECOND)
+#define PUSH_INTERVAL_MAX (600 * MS_SECOND)
+
+static int choose_format(struct ms_options *options, struct ms_error *err)
+{
+    bool to_stdout = options->output && strcmp(options->output, "-") == 0;
+    bool to_terminal = to_stdout && isatty(STDOUT_FILENO);
+    if (!options->format)
+        options->format = options->output && !to_stdout
+                              ? ms_format_of_path(options->output)
+                              : ms_format_named(to_terminal ? "text" : "html");
+    if (!options->format)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "cannot tell the format of '%s': end it in .mspy, .html, .svg, .folded, "
+                       ".speedscope.json, .pb.gz, .trace.json or .txt, or give --format",
+                       options->output);
+    if (to_terminal && options->format->traits & MS_FORMAT_BINARY)
+        return ms_fail(err, MS_ERR_USAGE, "%s is not text, and standard output is a terminal",
+                       options->format->name);
+    options->selection.keeps_timeline = options->format->traits & MS_FORMAT_TIMED;
+    options->selection.keeps_blocks = options->format == ms_format_named("capture");
+    return 0;
+}
+
+static int check_report(const struct ms_options *options, struct ms_error *err)
+{
+    if (!options->base && (options->base_range.from.kind || options->base_range.to.kind))
+        return ms_fail(err, MS_ERR_USAGE, "--base-from and --base-to need --diff");
+    if (options->base && !(options->format->traits & MS_FORMAT_COMPARES))
+        return ms_fail(err, MS_ERR_USAGE, "--diff writes html, svg, collapsed or text, not %s",
+                       options->format->name);
+    if (options->base && (options->by_thread || options->by_process))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--diff cannot keep threads or processes apart; pick some with --thread");
+    if (!options->output && options->format == ms_format_named("capture"))
+        return ms_fail(err, MS_ERR_USAGE, "a new capture needs a name, with -o");
+    return 0;
+}
+
+static int settle_fleet(struct ms_options *options, struct ms_error *err)
+{
+    struct ms_fleet_options *fleet = &options->fleet;
+    const struct ms_ingest_options *push = &fleet->push;
+    if ((fleet->listens || push->url) && !options->daemon)
+        return ms_fail(err, MS_ERR_USAGE, "--listen and --push need --daemon");
+    if (fleet->token_file && !fleet->listens)
+        return ms_fail(err, MS_ERR_USAGE, "--token-file needs --listen");
+    if (fleet->listens && !ms_endpoint_is_loopback(&fleet->address) && !fleet->token_file &&
+        !*(getenv(MS_TOKEN_VARIABLE) ?: ""))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--listen beyond loopback needs a bearer token, in --token-file or "
+                       "in " MS_TOKEN_VARIABLE);
+    if (!push->url && (push->service || push->tenant || push->auth_file || push->ca_file ||
+                       push->label_count || fleet->push_interval))
+        return ms_fail(
+            err, MS_ERR_USAGE,
+            "--push-interval, --service, --label, --tenant, --auth-file and --ca-file need --push");
+    fleet->push_interval = fleet->push_interval ?: DEFAULT_PUSH_INTERVAL;
+    if (fleet->push_interval < MS_SECOND || fleet->push_interval > PUSH_INTERVAL_MAX)
+        return ms_fail(err, MS_ERR_USAGE, "--push-interval takes from 1s to 10m");
+    return push->url ? ms_ingest_check(push, err) : 0;
+}
+
+static int settle_daemon(struct ms_options *options, struct ms_error *err)
+{
+    struct ms_ring_limits *ring = &options->ring;
+    if (!options->daemon && (options->foreground || options->folder || ring->age || ring->bytes))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--foreground, --dir, --max-age and --max-size need --daemon");
+    if (!options->daemon)
+        return 0;
+    if (options->output || options->format)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "a daemon writes captures to --dir, and takes no -o or -f");
+    *ring =
+        (struct ms_ring_limits){ring->age ?: DEFAULT_RING.age, ring->bytes ?: DEFAULT_RING.bytes};
+    if (!options->sampling.max_overhead)
+        options->sampling.max_overhead = DAEMON_MAX_OVERHEAD;
+    return 0;
+}
+
+static int settle_memory(enum ms_command_bit command, struct ms_options *options,
+                         struct ms_error *err)
+{
+    struct ms_sampling *sampling = &options->sampling;
+    bool shows_bytes = options->has_view ? options->view != MS_VIEW_TIME
+                                         : command == MS_FOR_REPORT && sampling->memory;
+    if (shows_bytes && !sampling->memory && command != MS_FOR_REPORT)
+        return ms_fail(err, MS_ERR_USAGE, "--view %s needs --memory", ms_view_name(options->view));
+    if (shows_bytes && options->format->traits & MS_FORMAT_TIME_ONLY)
+        return ms_fail(err, MS_ERR_USAGE, "%s shows only time", options->format->name);
+    if (shows_bytes && options->base)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--diff compares only time; --from and --to show what grew in between");
+    if (sampling->memory && sampling->nonblocking)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--memory needs to stop threads, so it cannot go with --nonblocking");
+    if (sampling->memory && !sampling->max_overhead)
+        sampling->max_overhead = MEMORY_MAX_OVERHEAD;
+    sampling->memory |= shows_bytes;
+    return 0;
+}
+
+static int check_core(const struct ms_options *options, struct ms_error *err)
+{
+    const struct ms_sampling *sampling = &options->sampling;
+    if (!options->core.path)
+        return options->core.executable || options->core.root
+                   ? ms_fail(err, MS_ERR_USAGE, "--exe and --root need --core")
+                   : 0;
+    if (options->pid || options->capture)
+        return ms_fail(err, MS_ERR_USAGE, "both a core and a %s were given",
+                       options->pid ? "process" : "snapshot");
+    if (sampling->subprocesses || sampling->nonblocking || options->heap.watch)
+        return ms_fail(err, MS_ERR_USAGE, "--%s needs a process, not a core",
+                       sampling->subprocesses  ? "subprocesses"
+                       : sampling->nonblocking ? "nonblocking"
+                                               : "watch");
+    return 0;
+}
+
+static int settle_tasks(struct ms_options *options, struct ms_error *err)
+{
+    if (!options->tasks || options->command == MS_FOR_DUMP)
+        return 0;
+    if (options->selection.has_mode && options->sampling.mode != MS_MODE_WALL)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--tasks shows where tasks wait, so it needs --mode wall");
+    options->sampling.mode = MS_MODE_WALL;
+    return 0;
+}
+
+static int settle_heap(struct ms_options *options, struct ms_error *err)
+{
+    struct ms_heap_options *heap = &options->heap;
+    const struct ms_heap_format *json = ms_heap_format_named("json");
+    bool to_file = options->output && strcmp(options->output, "-") != 0;
+    if (options->pid && options->capture)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "both a process and a snapshot were given; --diff BASE compares them");
+    if (options->capture && (heap->watch || heap->memory_max || options->sampling.nonblocking))
+        return ms_fail(err, MS_ERR_USAGE, "--watch, --max-memory and --nonblocking need a process");
+    if (heap->watch && options->base)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--watch takes its own first census, so it cannot go with --diff");
+    if (options->json && !to_file && heap->format && heap->format != json)
+        return ms_fail(err, MS_ERR_USAGE, "--json and --format %s both want standard output",
+                       heap->format->name);
+    heap->rows = heap->rows ?: DEFAULT_HEAP_ROWS;
+    if (!heap->format)
+        heap->format = to_file ? ms_heap_format_of_path(options->output)
+                       : options->json
+                           ? json
+                           : ms_heap_format_named(
+                                 options->output && !isatty(STDOUT_FILENO) ? "snapshot" : "text");
+    if (heap->format == ms_heap_format_named("dot") && !heap->why)
+        return ms_fail(err, MS_ERR_USAGE, "dot draws the chains of --why TYPE, so it needs that");
+    if (heap->format == ms_heap_format_named("snapshot") && !to_file && isatty(STDOUT_FILENO))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "snapshot is not text, and standard output is a terminal");
+    return 0;
+}
+
+enum ms_view ms_options_view(const struct ms_options *options)
+{
+    if (options->has_view)
+        return options->view;
+    bool speaks_for_time = options->base || options->format->traits & MS_FORMAT_TIME_ONLY ||
+                           (options->selection.has_mode && !options->sampling.memory);
+    return speaks_for_time ? MS_VIEW_TIME : MS_VIEW_HELD;
+}
+
+static const char *missing_operand(enum ms_command_bit command, const struct ms_options *options)
+{
+    if (options->core.path)
+        return NULL;
+    if (command == MS_FOR_RUN)
+        return *options->program ? NULL : "a command to start";
+    if (command == MS_FOR_REPORT)
+        return options->capture ? NULL : "a capture";
+    if (command == MS_FOR_HEAP)
+        return options->pid || options->capture ? NULL : "a process id or a snapshot";
+    return options->pid || command & (MS_FOR_DOCTOR | MS_FOR_STATUS) ? NULL : "a process id";
+}
+
+int ms_options_settle(struct ms_options *options, const char *name, struct ms_error *err)
+{
+    if (check_core(options, err) < 0 || settle_tasks(options, err) < 0)
+        return -1;
+    if (missing_operand(options->command, options))
+        return ms_fail(err, MS_ERR_USAGE, "%s needs %s", name,
+                       missing_operand(options->command, options));
+    if (options->command == MS_FOR_HEAP)
+        return settle_heap(options, err);
+    if (options->sampling.native && options->sampling.nonblocking)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--native needs to stop threads, so it cannot go with --nonblocking");
+    if (options->debuginfod && !options->sampling.native)
+        return ms_fail(err, MS_ERR_USAGE, "--debuginfod names native frames, so it needs --native");
+    if (settle_fleet(options, err) < 0 || settle_daemon(options, err) < 0 ||
+        choose_format(options, err) < 0 || settle_memory(options->command, options, err) < 0)
+        return -1;
+    return options->command == MS_FOR_REPORT ? check_report(options, err) : 0;
+}

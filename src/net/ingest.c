@@ -1,0 +1,238 @@
+#include "memspy/net/ingest.h"
+
+/* Its type checks are macros, which cannot go through pointers. */
+#define CURL_DISABLE_TYPECHECK
+#include <ctype.h>
+#include <curl/curl.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/text.h"
+#include "memspy/net/library.h"
+#include "memspy/net/secret.h"
+
+#define CONNECT_SECONDS 5L
+#define REQUEST_SECONDS 15L
+#define ANSWER_SIZE_KEPT 200
+#define ANSWER_SIZE_MAX ((size_t)1 << 20)
+#define BEARER "Bearer "
+#define ROUTE "/ingest"
+
+#undef curl_easy_setopt
+#undef curl_easy_getinfo
+/* clang-format off */
+#define FUNCTIONS(X) \
+    X(curl_easy_init) X(curl_easy_reset) X(curl_easy_setopt) X(curl_easy_perform) \
+    X(curl_easy_getinfo) X(curl_easy_strerror) X(curl_easy_cleanup) X(curl_slist_append) \
+    X(curl_slist_free_all)
+/* clang-format on */
+
+static struct {
+    FUNCTIONS(MS_LIBRARY_MEMBER)
+} api;
+
+struct ms_ingest {
+    CURL *curl;
+    char *url; /* up to the dates */
+    char *tenant;
+    char *auth_file;
+    char *ca_file;
+    bool has_secret;
+};
+
+struct exchange {
+    const _Atomic uint64_t *deadline;
+    char answer[ANSWER_SIZE_KEPT + 1];
+    size_t answer_size;
+    char error[CURL_ERROR_SIZE];
+};
+
+static void add_encoded(ms_buffer *url, const char *text)
+{
+    for (; *text; text++)
+        ms_buffer_add_format(
+            url, isalnum((unsigned char)*text) || strchr("-._", *text) ? "%c" : "%%%02X",
+            (unsigned char)*text);
+}
+
+static char *build_url(const struct ms_ingest_options *options)
+{
+    ms_buffer url = {0};
+    ms_autofree char *server = ms_strdup(options->url);
+    while (ms_ends_with(server, "/"))
+        server[strlen(server) - 1] = '\0';
+    bool has_route = ms_ends_with(strstr(server, "//") + 2, ROUTE);
+    ms_buffer_add_format(&url, "%s%s?format=pprof&spyName=memspy&name=", server,
+                         has_route ? "" : ROUTE);
+    add_encoded(&url, options->service);
+    add_encoded(&url, "{");
+    for (size_t i = 0; i < options->label_count; i++) {
+        add_encoded(&url, i ? "," : "");
+        add_encoded(&url, options->labels[i]);
+    }
+    add_encoded(&url, "}");
+    ms_vec_push(&url, '\0');
+    return (char *)url.items;
+}
+
+/* A daemon changes its folder. Links are kept, since rotating a secret may change them. */
+static char *whole_path(const char *path)
+{
+    ms_autofree char *folder = path && *path != '/' ? getcwd(NULL, 0) : NULL;
+    return folder ? ms_format("%s/%s", folder, path) : path ? ms_strdup(path) : NULL;
+}
+
+int ms_ingest_open(const struct ms_ingest_options *options, struct ms_ingest **ret,
+                   struct ms_error *err)
+{
+    static const char *const names[] = {FUNCTIONS(MS_LIBRARY_NAME)};
+    static const struct ms_library library = {
+        "--push", "libcurl4", {"libcurl.so.4", "libcurl-gnutls.so.4"}, names, MS_COUNT(names)};
+    const char *ca_file = options->ca_file ?: getenv("SSL_CERT_FILE");
+    ms_autofree char *secret = NULL;
+    if (options->ca_file && access(ca_file, R_OK) < 0)
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", ca_file, strerror(errno));
+    if (ms_library_load(&library, (void **)&api, err) < 0 ||
+        ms_secret_read(options->auth_file, MS_AUTH_VARIABLE, &secret, err) < 0)
+        return -1;
+    CURL *curl = api.curl_easy_init();
+    if (!curl)
+        return ms_fail(err, MS_ERR_SYSTEM, "libcurl cannot start");
+    *ret = ms_alloc(sizeof(**ret));
+    **ret = (struct ms_ingest){curl,
+                               build_url(options),
+                               options->tenant ? ms_strdup(options->tenant) : NULL,
+                               whole_path(options->auth_file),
+                               whole_path(ca_file && *ca_file ? ca_file : NULL),
+                               secret != NULL};
+    return 0;
+}
+
+void ms_ingest_close(struct ms_ingest *ingest)
+{
+    if (!ingest)
+        return;
+    api.curl_easy_cleanup(ingest->curl);
+    free(ingest->url);
+    free(ingest->tenant);
+    free(ingest->auth_file);
+    free(ingest->ca_file);
+    free(ingest);
+}
+
+bool ms_ingest_exposes_secret(const struct ms_ingest *ingest)
+{
+    const char *host = strstr(ingest->url, "//") + 2;
+    ms_autofree char *name = ms_strndup(host, strcspn(host, ":/"));
+    bool is_loopback = strcmp(name, "localhost") == 0 || ms_starts_with(host, "[::1]") ||
+                       (ms_starts_with(name, "127.") && !name[strspn(name, "0123456789.")]);
+    return ingest->has_secret && strncasecmp(ingest->url, "http:", 5) == 0 && !is_loopback;
+}
+
+static size_t keep_answer(const char *bytes, size_t size, size_t count, void *context)
+{
+    struct exchange *exchange = context;
+    size_t kept = MS_MIN(exchange->answer_size, ANSWER_SIZE_KEPT);
+    memcpy(exchange->answer + kept, bytes, MS_MIN(size * count, ANSWER_SIZE_KEPT - kept));
+    exchange->answer_size += size * count;
+    return exchange->answer_size > ANSWER_SIZE_MAX ? 0 : size * count;
+}
+
+static int is_past_deadline(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
+                            curl_off_t sent)
+{
+    (void)to_get, (void)got, (void)to_send, (void)sent;
+    return ms_now() >= *((struct exchange *)context)->deadline;
+}
+
+static void add_header(struct curl_slist **headers, const char *name, const char *value)
+{
+    ms_autofree char *line = ms_format("%s:%s%s", name, *value ? " " : "", value);
+    *headers = api.curl_slist_append(*headers, line);
+    if (!*headers)
+        ms_out_of_memory();
+}
+
+/* Returns the headers, to be freed after the request. */
+static struct curl_slist *prepare(const struct ms_ingest *ingest, struct ms_upload upload,
+                                  const char *secret, struct exchange *exchange)
+{
+    CURL *curl = ingest->curl;
+    uint64_t from = upload.from / MS_SECOND;
+    ms_autofree char *url = ms_format("%s&from=%" PRIu64 "&until=%" PRIu64, ingest->url, from,
+                                      MS_MAX(upload.until / MS_SECOND, from + 1));
+    struct curl_slist *headers = NULL;
+    api.curl_easy_reset(curl);
+    add_header(&headers, "Content-Type", "application/octet-stream");
+    add_header(&headers, "Expect", "");
+    if (ingest->tenant)
+        add_header(&headers, "X-Scope-OrgID", ingest->tenant);
+    if (secret && !ms_starts_with(secret, BEARER) && strchr(secret, ':')) {
+        api.curl_easy_setopt(curl, CURLOPT_USERPWD, secret);
+    } else if (secret) {
+        ms_autofree char *value =
+            ms_format("%s%s", ms_starts_with(secret, BEARER) ? "" : BEARER, secret);
+        add_header(&headers, "Authorization", value);
+    }
+    if (ingest->ca_file)
+        api.curl_easy_setopt(curl, CURLOPT_CAINFO, ingest->ca_file);
+    api.curl_easy_setopt(curl, CURLOPT_URL, url);
+    api.curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    api.curl_easy_setopt(curl, CURLOPT_USERAGENT, "memspy/" MS_VERSION);
+    api.curl_easy_setopt(curl, CURLOPT_POSTFIELDS, upload.pprof.data);
+    api.curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)upload.pprof.size);
+    api.curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    api.curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+    api.curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_SECONDS);
+    api.curl_easy_setopt(curl, CURLOPT_TIMEOUT, REQUEST_SECONDS);
+    api.curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, exchange->error);
+    api.curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, keep_answer);
+    api.curl_easy_setopt(curl, CURLOPT_WRITEDATA, exchange);
+    api.curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+    api.curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, is_past_deadline);
+    api.curl_easy_setopt(curl, CURLOPT_XFERINFODATA, exchange);
+    return headers;
+}
+
+/* A credential can be mended, and a server can recover. Redirects are not followed. */
+static bool may_succeed_later(long status)
+{
+    return status < 200 || status >= 500 || status == 401 || status == 403 || status == 408 ||
+           status == 429;
+}
+
+struct ms_ingest_outcome ms_ingest_send(struct ms_ingest *ingest, struct ms_upload upload,
+                                        const _Atomic uint64_t *deadline)
+{
+    struct ms_ingest_outcome outcome = {MS_INGEST_LATER};
+    struct exchange exchange = {deadline};
+    ms_autofree char *secret = NULL;
+    if (ms_secret_read(ingest->auth_file, MS_AUTH_VARIABLE, &secret, &outcome.problem) < 0)
+        return outcome;
+    struct curl_slist *headers = prepare(ingest, upload, secret, &exchange);
+    CURLcode result = api.curl_easy_perform(ingest->curl);
+    long status = 0;
+    curl_off_t retry_after = 0;
+    api.curl_easy_getinfo(ingest->curl, CURLINFO_RESPONSE_CODE, &status);
+    api.curl_easy_getinfo(ingest->curl, CURLINFO_RETRY_AFTER, &retry_after);
+    api.curl_easy_reset(ingest->curl);
+    api.curl_slist_free_all(headers);
+
+    exchange.answer[strcspn(exchange.answer, "\r\n")] = '\0';
+    if (status / 100 == 2)
+        outcome.kind = MS_INGEST_TAKEN;
+    else if (status >= 200)
+        ms_error_set(&outcome.problem, MS_ERR_SYSTEM, "the server answered %ld%s%s", status,
+                     *exchange.answer ? ": " : "", exchange.answer);
+    else
+        ms_error_set(&outcome.problem, MS_ERR_SYSTEM, "%s",
+                     *exchange.error ? exchange.error : api.curl_easy_strerror(result));
+    if (outcome.kind != MS_INGEST_TAKEN && !may_succeed_later(status))
+        outcome.kind = MS_INGEST_REFUSED;
+    outcome.retry_after = (uint64_t)MS_MIN(MS_MAX(retry_after, 0), INT32_MAX) * MS_SECOND;
+    return outcome;
+}
