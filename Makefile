@@ -1,7 +1,6 @@
 # `make` gives build/memspy. BUILD picks another folder, SANITIZE adds -fsanitize, V=1 shows commands.
 VERSION := 0.1.0
 BUILD ?= build
-PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
 PROTOC_C ?= protoc-c
 CFLAGS ?= -O2 -g
@@ -9,6 +8,7 @@ CFLAGS ?= -O2 -g
 PACKAGES := libunwind-ptrace libdw libelf liblzma libzstd libprotobuf-c jansson ncursesw
 # Only their headers are used: --listen and --push load them.
 LOADED_PACKAGES := libmicrohttpd libcurl
+OTHER_LIBRARIES := -ldeflate -liberty -ldl -lm $(LDLIBS)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	-Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
@@ -17,7 +17,7 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 ALL_CPPFLAGS := -Iinclude -isystem $(BUILD)/generated -D_GNU_SOURCE -DMS_VERSION='"$(VERSION)"' \
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES)) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZERS) $(CFLAGS)
-ALL_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -ldeflate -liberty -ldl -lm $(LDLIBS)
+ALL_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(OTHER_LIBRARIES)
 
 SOURCES := $(wildcard src/*/*.c)
 MESSAGES := $(patsubst src/%.proto,$(BUILD)/generated/%.pb-c,$(wildcard src/*/*.proto))
@@ -29,7 +29,7 @@ FUZZ_OBJECTS := $(addprefix $(BUILD)/tests/,fuzz/decoders.o fuzz/capture.o fuzz/
 
 Q := $(if $(V),,@)
 
-.PHONY: all unit fuzzer bench install clean cppflags
+.PHONY: all unit fuzzer bench clean cppflags
 all: $(BUILD)/memspy
 unit: $(BUILD)/unit-tests
 fuzzer: $(BUILD)/fuzzer
@@ -55,6 +55,7 @@ $(BUILD)/generated/%.o: $(BUILD)/generated/%.c
 
 .SECONDARY: $(MESSAGES:=.c) $(MESSAGES:=.h)
 $(BUILD)/src/report/markup.o: $(wildcard src/report/page/*)
+$(BUILD)/src/cli/licences.o: COPYING
 
 $(BUILD)/%.o: %.c Makefile $(MESSAGES:=.h)
 	@mkdir -p $(@D)
@@ -70,10 +71,7 @@ bench: $(BUILD)/memspy $(BUILD)/floor
 	scripts/setup --bench
 	BUILD=$(BUILD) /usr/bin/python3 -B scripts/bench/bench.py $(BENCH)
 
-install: $(BUILD)/memspy
-	install -D -m 755 $(BUILD)/memspy "$(DESTDIR)$(PREFIX)/bin/memspy"
-	install -D -m 644 man/memspy.1 "$(DESTDIR)$(PREFIX)/share/man/man1/memspy.1"
-	install -D -m 644 systemd/memspy@.service "$(DESTDIR)$(PREFIX)/lib/systemd/system/memspy@.service"
+include packaging/packages.mk
 
 clean:
 	rm -rf $(BUILD)

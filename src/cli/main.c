@@ -27,7 +27,8 @@ static const struct command {
      "record a profile of a running process",
      "  memspy attach 4242 -d 30s     a capture and a flame graph of the next 30 seconds\n"
      "  memspy attach 4242 --native -o app.mspy\n"
-     "  memspy attach 4242 --subprocesses --daemon --dir /var/lib/memspy/web\n"},
+     "  memspy attach 4242 --subprocesses --daemon --dir /var/lib/memspy/web\n"
+     "  memspy attach 4242 --daemon --listen 6060\n"},
     {"run", MS_FOR_RUN, ms_command_run, "[OPTIONS] -- COMMAND...",
      "start a command and record its profile", "  memspy run -- python3 app.py\n"},
     {"report", MS_FOR_REPORT, ms_command_report, "CAPTURE|DIR [OPTIONS]",
@@ -62,7 +63,9 @@ static void print_overview(FILE *out)
     fputs("\nExamples:\n", out);
     for (size_t i = 0; i < MS_COUNT(commands); i++)
         fputs(commands[i].examples, out);
-    fputs("\nSee `memspy COMMAND --help` for its options, and `man memspy` for the rest.\n", out);
+    fputs("\nSee `memspy COMMAND --help` for its options, and `man memspy` for the rest.\n"
+          "`memspy --version` and `memspy --licenses` say which memspy this is, and its terms.\n",
+          out);
 }
 
 static void print_help(const struct command *command)
@@ -97,6 +100,10 @@ int main(int argc, char **argv)
     const char *word = argv[1];
     if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
         puts("memspy " MS_VERSION);
+        return flushed();
+    }
+    if (strcmp(word, "--licenses") == 0) {
+        fputs(ms_licences, stdout);
         return flushed();
     }
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {

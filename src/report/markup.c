@@ -3,28 +3,25 @@
 #include <string.h>
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/embed.h"
 
 /* Even a fault in a page could then neither load nor send anything. */
 #define POLICY \
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
 
 /* clang-format off */
-#define PART(name) ".incbin \"src/report/page/" name "\"\n"
-#define EMBED(symbol, parts)                                         \
-    __asm__(".pushsection .rodata\n.globl " #symbol "\n" #symbol ":\n" \
-            parts ".byte 0\n.popsection")
-
-EMBED(ms_page_body, PART("page.html"));
-EMBED(ms_page_style, PART("page.css"));
+#define PART(name) MS_FILE("src/report/page/" name)
+MS_EMBED(ms_page_body, PART("page.html"));
+MS_EMBED(ms_page_style, PART("page.css"));
 #define SHARED_SCRIPTS PART("text.js") PART("canvas.js") PART("icicle.js") PART("table.js")
-EMBED(ms_page_script,
-      SHARED_SCRIPTS PART("capture.js") PART("analysis.js") PART("lanes.js") PART("timeline.js")
-      PART("branch.js") PART("flame.js") PART("columns.js") PART("header.js") PART("verdict.js")
-      PART("main.js"));
-EMBED(ms_heap_page_body, PART("heap.html"));
-EMBED(ms_heap_page_script, SHARED_SCRIPTS PART("holdings.js") PART("heap.js"));
-EMBED(ms_svg_style, PART("svg.css"));
-EMBED(ms_svg_script, PART("svg.js"));
+MS_EMBED(ms_page_script,
+         SHARED_SCRIPTS PART("capture.js") PART("analysis.js") PART("lanes.js") PART("timeline.js")
+         PART("branch.js") PART("flame.js") PART("columns.js") PART("header.js") PART("verdict.js")
+         PART("main.js"));
+MS_EMBED(ms_heap_page_body, PART("heap.html"));
+MS_EMBED(ms_heap_page_script, SHARED_SCRIPTS PART("holdings.js") PART("heap.js"));
+MS_EMBED(ms_svg_style, PART("svg.css"));
+MS_EMBED(ms_svg_script, PART("svg.js"));
 /* clang-format on */
 
 void ms_put_markup(FILE *out, const char *text)

@@ -19,3 +19,6 @@ int ms_command_run(const struct ms_options *options);
 int ms_command_report(const struct ms_options *options);
 int ms_command_heap(const struct ms_options *options);
 int ms_command_doctor(const struct ms_options *options);
+
+/* The text of --licenses. */
+extern const char ms_licences[];
