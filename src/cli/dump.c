@@ -102,7 +102,7 @@ static void sort_samples(ms_samples *samples, const struct ms_options *options, 
     struct ms_map places = {0};
     ms_vec_each(sample, samples) {
         struct ms_map_entry *entry = ms_map_put(&places, sample->thread->process->serial);
-        if (!entry->number) {
+        if (!entry->number || !ret->items) {
             ms_vec_push(ret, asked_for(options));
             entry->number = ret->count;
         }

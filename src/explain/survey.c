@@ -1,5 +1,6 @@
 #include "memspy/explain/survey.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "memspy/base/clock.h"
@@ -127,7 +128,8 @@ static void relabel(struct ms_survey *survey, struct followed *task)
     survey->tasks_seen = (survey->tasks_seen + 1) % (INT32_MAX - MS_FIRST_TASK_ID);
     struct ms_thread_label model = {
         .serial = ms_label_serial(), .process = survey->process, .tid = id, .inner_tid = id};
-    strcpy(model.kernel_name, task->found.kind == MS_ASYNC_GREENLET ? "greenlet" : "task");
+    snprintf(model.kernel_name, sizeof(model.kernel_name), "%s",
+             task->found.kind == MS_ASYNC_GREENLET ? "greenlet" : "task");
     ms_thread_label_release(task->label);
     task->label = ms_thread_label_create(&model, name);
 }

@@ -34,16 +34,16 @@ static struct ms_signature find_signature(struct ms_core *core, uint64_t inode)
 /* Takes over @fd. */
 static void try_candidate(struct ms_core_file *file, int fd, bool is_meant)
 {
-    ms_autoclose int owned = fd;
-    if (file->fd >= 0 || fd < 0)
-        return;
-    if (file->signature.size ? ms_signature_is_in_file(&file->signature, fd) : is_meant) {
+    bool is_wanted = file->fd < 0 && fd >= 0;
+    if (is_wanted &&
+        (file->signature.size ? ms_signature_is_in_file(&file->signature, fd) : is_meant)) {
         file->state = file->signature.size ? MS_FILE_FOUND : MS_FILE_UNCHECKED;
         file->fd = fd;
-        owned = -1;
-    } else if (is_meant) {
-        file->state = MS_FILE_DIFFERENT;
+        return;
     }
+    if (is_wanted && is_meant)
+        file->state = MS_FILE_DIFFERENT;
+    ms_close_at(&fd);
 }
 
 const struct ms_core_file *ms_core_file(struct ms_core *core, const struct ms_mapping *mapping)

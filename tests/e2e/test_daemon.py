@@ -50,8 +50,8 @@ def has_ended(pid):
 
 
 @pytest.fixture
-def target(system_python, start):
-    return start(system_python, "shares.py")
+def target(busy):
+    return busy
 
 
 @pytest.fixture

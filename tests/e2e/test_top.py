@@ -10,8 +10,8 @@ from harness import MEMSPY, memspy, share, stacks_in, wait_until
 
 
 @pytest.fixture
-def target(system_python, start):
-    return start(system_python, "shares.py")
+def target(busy):
+    return busy
 
 
 @pytest.fixture

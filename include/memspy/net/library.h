@@ -15,5 +15,5 @@ struct ms_library {
 int ms_library_load(const struct ms_library *library, void **ret, struct ms_error *err);
 
 /* For a list of functions, as X(name): a struct's members, and their names. */
-#define MS_LIBRARY_MEMBER(name) __typeof__(name) *name;
+#define MS_LIBRARY_MEMBER(name) __typeof__(name) *(name);
 #define MS_LIBRARY_NAME(name) #name,
