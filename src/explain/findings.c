@@ -58,6 +58,7 @@ void ms_explanation_clear(struct ms_explanation *explanation)
     ms_vec_each(task, &explanation->tasks) {
         free(task->name);
         free(task->problem);
+        ms_places_free(&task->places);
         ms_trace_release(task->trace);
         ms_locals_free(&task->locals);
         ms_vec_free(&task->awaited_by);

@@ -51,6 +51,9 @@ static void add_entries(struct ms_task_finder *finder, struct ms_frame_reader *r
         uint64_t loop = kind == MS_ASYNC_TASK ? ms_asyncio_loop_of(reader->lens, *address) : 0;
         if (loop != last_loop)
             is_closed = ms_asyncio_loop_is_closed(reader->lens, last_loop = loop);
+        entry.task.loop = loop;
+        ms_vec_each(place, &entry.found.places)
+            ms_places_add(&entry.task.places, *place);
         entry.task.state = is_closed ? MS_ASYNC_ABANDONED : entry.found.state;
         entry.task.name = ms_found_task_name(finder, reader->lens, &entry.found);
         entry.task.trace = ms_trace_of_places(&entry.found.places);

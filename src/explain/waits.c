@@ -1,13 +1,13 @@
 #include "memspy/explain/waits.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/explain/inference.h"
 #include "memspy/explain/primitives.h"
 #include "memspy/native/futex.h"
 
 /* For sleepers that were stopped, and need a CPU in order to go back to sleep. */
 #define SETTLING_TIME (500 * MS_MILLISECOND)
 #define SETTLING_POLL (200 * MS_MICROSECOND)
-#define SEVERAL UINT64_MAX
 
 struct inquiry {
     struct ms_subject *subject;
@@ -211,33 +211,8 @@ static void find_gil_holders(struct ms_explanation *explanation)
 static void infer_owners(struct inquiry *inquiry)
 {
     struct ms_frame_reader reader = {&inquiry->lens, &inquiry->subject->python.codes};
-    struct ms_map owners = {0};
-    ms_object_list locks = {0};
     ms_code_cache_begin_sample(reader.codes, 0, true);
-    ms_vec_each(thread, &inquiry->explanation->threads) {
-        uint64_t tid = (uint64_t)thread->sample.thread->tid;
-        locks.count = 0;
-        if (posture_of(thread))
-            ms_primitives_entered(&reader, &posture_of(thread)->places, &locks);
-        ms_vec_each(lock, &locks) {
-            struct ms_map_entry *entry = ms_map_put(&owners, *lock);
-            entry->number = entry->number && entry->number != tid ? SEVERAL : tid;
-        }
-    }
-    ms_vec_each(thread, &inquiry->explanation->threads) {
-        const struct ms_map_entry *entry =
-            thread->wait.kind == MS_WAIT_LOCK ? ms_map_find(&owners, thread->wait.address) : NULL;
-        if (entry && entry->number != SEVERAL) {
-            thread->wait.owner = (pid_t)entry->number;
-            const ms_places *places = &posture_of(thread)->places;
-            thread->wait.is_owner_inferred = true;
-            thread->wait.may_be_handoff =
-                thread->wait.owner == thread->sample.thread->tid &&
-                ms_frame_may_call(&inquiry->lens, ms_vec_last(places)->frame, "acquire");
-        }
-    }
-    ms_vec_free(&locks);
-    ms_map_free(&owners);
+    ms_owners_infer(&reader, inquiry->explanation);
     ms_python_stack_free(&reader.stack);
 }
 

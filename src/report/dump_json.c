@@ -82,11 +82,12 @@ static json_t *wait_json(const struct ms_explanation *explanation, const struct 
     ms_vec_each(descriptor, &wait->call.descriptors)
         json_array_append_new(descriptors, json_pack("{si so}", "fd", descriptor->number, "target",
                                                      ms_json_text(descriptor->target)));
-    return json_pack("{ss so so so so sb sb so ss? so}", "kind", ms_wait_kind_name(wait->kind),
+    return json_pack("{ss so so so so so sb sb so ss? so}", "kind", ms_wait_kind_name(wait->kind),
                      "text", ms_json_text(text), "address",
                      wait->address ? address_json(wait->address) : json_null(), "module",
-                     ms_json_text(wait->module), "owner", id_json(wait->owner), "owner_inferred",
-                     wait->is_owner_inferred, "owner_ended", wait->has_owner_ended, "timeout",
+                     ms_json_text(wait->module), "owner", id_json(wait->owner), "owner_task",
+                     ms_json_text(wait->owner_task), "owner_inferred", wait->is_owner_inferred,
+                     "owner_ended", wait->has_owner_ended, "timeout",
                      wait->kind == MS_WAIT_CALL ? json_null() : json_boolean(wait->has_timeout),
                      "syscall", wait->call.name, "descriptors", descriptors);
 }

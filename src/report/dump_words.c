@@ -100,8 +100,11 @@ static void add_wait(ms_buffer *text, const struct ms_explanation *explanation,
     } else {
         if (wait->address && !brief && wait->kind != MS_WAIT_IMPORT)
             ms_buffer_add_format(text, " at 0x%" PRIx64, wait->address);
-        if (wait->owner || wait->has_owner_ended)
+        if (wait->owner || wait->owner_task || wait->has_owner_ended)
             ms_buffer_add_text(text, brief ? " held by " : ", held by ");
+        if (wait->owner_task)
+            ms_buffer_add_format(text, "the task \"%s\"%s", wait->owner_task,
+                                 wait->owner ? " in the loop of " : "");
     }
     if (wait->owner)
         add_thread(text, explanation, wait->owner);

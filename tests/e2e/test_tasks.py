@@ -86,6 +86,16 @@ def test_a_bare_import_of_greenlet_gets_no_warning(with_loops, launch):
     assert dump(target, "--tasks")["notes"] == []
 
 
+def test_an_await_under_a_lock_of_threads(python, start):
+    target = start(python, "tasks.py", "blocked")
+    target.wait_asleep()
+    result, main = dump(target, "--tasks"), f'"MainThread" ({target.pid})'
+    assert [each["text"] for each in result["verdicts"]] == [
+        f'{main} waits for a lock held by the task "first" in the loop of {main} (inferred)'
+    ]
+    assert result["threads"][0]["wait"]["owner_task"] == "first"
+
+
 def test_text(system_python, start):
     target = start(system_python, "tasks.py", "variety")
     text = memspy("dump", target.pid, "--tasks").stdout

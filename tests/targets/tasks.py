@@ -4,6 +4,7 @@ import asyncio
 import collections.abc
 import socket
 import sys
+import threading
 import time
 import types
 
@@ -149,6 +150,17 @@ async def oddities():
     listen()
 
 
+async def await_under(lock):
+    with lock:
+        say()
+        await forever()
+
+
+async def blocked_loop():
+    lock = threading.Lock()
+    await asyncio.gather(task("first", await_under(lock)), task("second", await_under(lock)))
+
+
 async def crowd(busy):
     for n in range(10000):
         task(f"job-{n}", await_it(fetch(n)))
@@ -190,6 +202,7 @@ kept, spent = [], {"short": 0, "long": 0}
 scenes = {
     "variety": variety,
     "oddities": oddities,
+    "blocked": blocked_loop,
     "idle": lambda: crowd(False),
     "busy": lambda: crowd(True),
     "shares": shares,

@@ -32,10 +32,11 @@ enum ms_wait_kind {
 /* A zeroed one is none. */
 struct ms_wait {
     enum ms_wait_kind kind;
-    uint64_t address;    /* of the lock or the object; 0 if it has none */
-    char *module;        /* that is being imported, or NULL */
-    pid_t owner;         /* the thread that can end the wait; 0 if unknown */
-    pid_t outside_owner; /* of a mutex that processes share */
+    uint64_t address;       /* of the lock or the object; 0 if it has none */
+    char *module;           /* that is being imported, or NULL */
+    pid_t owner;            /* the thread that can end the wait; 0 if unknown */
+    const char *owner_task; /* a task's name; the owner is then the thread of its loop */
+    pid_t outside_owner;    /* of a mutex that processes share */
     bool is_owner_inferred;
     bool may_be_handoff; /* it acquires its own Lock, as it would to wait for another's release */
     bool has_owner_ended;
@@ -77,6 +78,8 @@ struct ms_explained_task {
     uint64_t address;
     char *name;
     pid_t tid; /* that is running it, or 0 */
+    uint64_t loop;
+    ms_places places;
     struct ms_trace *trace;
     char *problem; /* why that is not whole, or NULL */
     ms_locals locals;
