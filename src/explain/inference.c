@@ -32,6 +32,12 @@ static void blame_task(struct ms_lens *lens, const struct ms_explanation *explan
     }
 }
 
+static bool may_call_acquire(struct ms_lens *lens, const struct ms_trace *trace)
+{
+    return trace && trace->posture && trace->posture->places.count &&
+           ms_frame_may_call(lens, ms_vec_last(&trace->posture->places)->frame, "acquire");
+}
+
 void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *explanation)
 {
     struct ms_map holders = {0};
@@ -57,11 +63,8 @@ void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *expl
         }
         wait->owner = (pid_t)entry->number;
         wait->is_owner_inferred = true;
-        wait->may_be_handoff =
-            wait->owner == thread->sample.thread->tid &&
-            ms_frame_may_call(reader->lens,
-                              ms_vec_last(&thread->sample.trace->posture->places)->frame,
-                              "acquire");
+        wait->may_be_handoff = wait->owner == thread->sample.thread->tid &&
+                               may_call_acquire(reader->lens, thread->sample.trace);
     }
     ms_map_free(&holders);
 }
