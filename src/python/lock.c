@@ -84,23 +84,28 @@ static bool find_static_import_lock(struct search search, const struct ms_runtim
                                     const struct ms_states *states, struct ms_lock *ret)
 {
     struct ms_objects objects = search.lens->objects;
-    struct ms_lock lock = {0};
     uint8_t code[IMPORT_LOCKER_SIZE];
     if (!runtime->import_locker ||
         !ms_peek(objects.reader, runtime->import_locker, code, sizeof(code)))
         return false;
+    uint64_t loaded[IMPORT_LOCKER_SIZE];
+    size_t count = 0;
+    bool is_found = false;
     for (size_t at = 0; at < sizeof(code); at++) {
         uint64_t variable =
             ms_arch_loaded_variable(code + at, sizeof(code) - at, runtime->import_locker + at);
-        uint64_t word = variable ? ms_object_word(objects, variable) : 0;
-        if (word == search.word)
-            lock = (struct ms_lock){MS_LOCK_IMPORT, search.word, lock.owner};
-        else if (!lock.owner && is_pthread(states, word))
-            lock.owner = word;
+        if (!variable)
+            continue;
+        loaded[count] = ms_object_word(objects, variable);
+        is_found |= loaded[count++] == search.word;
     }
-    if (lock.kind)
-        *ret = lock;
-    return lock.kind;
+    if (!is_found)
+        return false;
+    /* This goes through every thread, so it is not for every sleeper. */
+    *ret = (struct ms_lock){MS_LOCK_IMPORT, search.word};
+    for (size_t i = 0; i < count && !ret->owner; i++)
+        ret->owner = is_pthread(states, loaded[i]) ? loaded[i] : 0;
+    return true;
 }
 
 static bool find_import_lock(struct search search, const struct ms_runtime *runtime,
