@@ -14,6 +14,8 @@ from terminal import Terminal
 
 # On the strength of this a test fails, where it would be skipped for want of a program.
 COMPLETE = bool(os.environ.get("MEMSPY_REQUIRE_ALL"))
+# The sanitizers are slow, so they get one interpreter for each way of keeping frames.
+SANITIZED_PYTHONS = {"system", "conda-3.10", "conda-3.14t"}
 
 
 def forget_inherited_signals():
@@ -26,6 +28,7 @@ def forget_inherited_signals():
 
 def pytest_configure(config):
     forget_inherited_signals()
+    config.addinivalue_line("markers", "plain: CI runs it without the sanitizers")
     config.addinivalue_line("markers", "pythons(test): only the interpreters that pass the test")
     if COMPLETE and interpreters.missing():
         raise pytest.UsageError(f"missing Python {', '.join(interpreters.missing())}")
@@ -40,6 +43,20 @@ def pytest_generate_tests(metafunc):
             each for each in interpreters.selected() if not marker or marker.kwargs["test"](each)
         ]
         metafunc.parametrize("python", chosen, ids=str)
+
+
+def part_of(item):
+    values = item.callspec.params.values() if hasattr(item, "callspec") else []
+    pythons = [each for each in values if isinstance(each, interpreters.Interpreter)]
+    is_sanitized = all({each.origin, str(each)} & SANITIZED_PYTHONS for each in pythons)
+    return "sanitized" if is_sanitized and not item.get_closest_marker("plain") else "plain"
+
+
+def pytest_collection_modifyitems(items):
+    if part := os.environ.get("MEMSPY_PART"):
+        items[:] = [item for item in items if part_of(item) == part]
+    # These files take longest, and would otherwise keep one worker busy after the rest are done.
+    items.sort(key=lambda item: item.path.name not in ("test_leaks.py", "test_pairing.py"))
 
 
 def pytest_terminal_summary(terminalreporter):

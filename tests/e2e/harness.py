@@ -1,5 +1,6 @@
 """Starts targets, runs memspy on them, and reads what it wrote."""
 
+import functools
 import json
 import os
 import re
@@ -155,6 +156,7 @@ def functions(thread, kind=None):
     return [each["function"] for each in thread["frames"] if kind in (None, each["kind"])]
 
 
+@functools.cache
 def parse_frame(text):
     match = re.fullmatch(r"(.*?) \((.*?)(?::(\d+))?\)", text)
     if not match:

@@ -8,6 +8,8 @@ import pytest
 from harness import names, share, stacks_in, stripped_copy
 from leaks import finish, holders, judged_seconds, record_until
 
+pytestmark = pytest.mark.plain
+
 CAPTURE = "leak.mspy"
 SECONDS = 3
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from harness import ROOT, in_order, names, parse_collapsed, run, wait_until
 
+pytestmark = pytest.mark.plain
+
 PLAIN = {
     name: value
     for name, value in os.environ.items()

@@ -9,6 +9,8 @@ from captures import HOSTILE_SHOWN, Capture, before_and_after, hostile_story, le
 from harness import ROOT, memspy
 from selenium.webdriver import Keys
 
+pytestmark = pytest.mark.plain
+
 ALL_SHARES = {
     "wait": "40.0%",
     "parse": "20.0%",
