@@ -92,13 +92,16 @@ static void name_heap(struct ms_core *core)
     if (!code || !ms_image_locate(&core->own_reader, &core->maps, code, &program))
         return;
     uint64_t end = (program.range.end + MS_PAGE_SIZE - 1) & -MS_PAGE_SIZE;
+    uint64_t gap_max = HEAP_DISTANCE_MAX;
     ms_vec_each(mapping, &core->maps.mappings) {
         if (mapping->end <= end)
             continue;
-        if (mapping->writable && !*mapping->path &&
-            MS_MAX(mapping->start, end) - end < HEAP_DISTANCE_MAX)
-            mapping->path = "[heap]";
-        return;
+        if (!mapping->writable || *mapping->path || MS_MAX(mapping->start, end) - end > gap_max)
+            return;
+        mapping->path = "[heap]";
+        /* It goes on in another mapping if it has grown since a fork, or madvise has split it. */
+        end = mapping->end;
+        gap_max = 0;
     }
 }
 

@@ -147,6 +147,15 @@ def test_a_census_of_a_core(python, start, request, by):
     assert result["suspects"] == []
 
 
+def test_a_census_of_a_worker_whose_heap_has_grown_since_its_fork(system_python, start):
+    child = start(system_python, "forked.py", start_new_session=True).facts
+    assert Path(f"/proc/{child}/maps").read_text().count("[heap]") > 1
+    run("gcore", "-o", "core", child, capture_output=True)
+    result = census(f"--core=core.{child}")
+    assert not result["partial"], result["notes"]
+    assert total(result, "bytearray") == total(census(child), "bytearray")
+
+
 @pytest.fixture
 def moved(system_python, start, stuck_library, tmp_path):
     """The core of a process whose program and library are no longer where they were."""

@@ -9,6 +9,8 @@ if os.fork():
     os.wait()
 else:
     allow_tracing()
+    # The kernel makes another mapping for what a child adds to the heap.
+    kept.append([bytearray(1000) for _ in range(3000)])
     say(os.getpid())
     while True:
         listen()
