@@ -41,7 +41,10 @@ static void add_thread(struct ms_subject *subject, pid_t key, struct ms_core_thr
                                     .inner_tid = found.tid};
     if (thread->label)
         return;
-    memcpy(model.kernel_name, subject->process.core->name, sizeof(subject->process.core->name));
+    /* A core records the name of the first thread alone. */
+    const struct ms_core *core = subject->process.core;
+    if (found.tid && found.tid == core->pid)
+        memcpy(model.kernel_name, core->name, sizeof(core->name));
     thread->label = ms_thread_label_create(&model, NULL);
     thread->task.tid = found.tid;
     thread->owner.tid = (uint64_t)found.tid;

@@ -101,7 +101,8 @@ static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_th
     json_object_set_new(object, "tid", id_json(thread->tid));
     json_object_set_new(object, "ns_tid", id_json(thread->inner_tid));
     json_object_set_new(object, "name", ms_json_text(thread->name));
-    json_object_set_new(object, "kernel_name", ms_json_text(thread->kernel_name));
+    json_object_set_new(object, "kernel_name",
+                        ms_json_text(*thread->kernel_name ? thread->kernel_name : NULL));
     json_object_set_new(object, "active",
                         dump->explanation->lacks_registers ? json_null()
                                                            : json_boolean(state & MS_STATE_ACTIVE));

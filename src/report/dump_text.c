@@ -25,7 +25,8 @@ static char *thread_name(const struct ms_thread *thread, bool with_id)
 {
     ms_autofree char *id = with_id && thread->tid ? ms_format("%d ", thread->tid) : ms_strdup("");
     return thread->name ? ms_format("%s\"%s\"", id, thread->name)
-                        : ms_format("%s[%s]", id, thread->kernel_name);
+                        : ms_format("%s[%s]", id,
+                                    *thread->kernel_name ? thread->kernel_name : "name unknown");
 }
 
 /* Frees @names. */

@@ -87,6 +87,7 @@ def test_a_segfault_in_c_is_explained(python, hang, die):
         "request": "{'user': 7}"
     }
     assert (handler["active"], handler["has_gil"]) == (True, not python.free_threaded)
+    assert [each["tid"] for each in result["threads"] if each["kernel_name"]] == [target.pid]
     assert result["deadlocks"] == [[target.facts["rlock-0"], target.facts["rlock-1"]]]
     assert (result["pid"], result["notes"]) == (target.pid, [])
     text = memspy("dump", "--core", core).stdout
