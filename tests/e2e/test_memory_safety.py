@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from harness import complaint, memspy, shared_bytes, status_of, wait_until
+from harness import complaint, shared_bytes, status_of, wait_until
 from leaks import finish, record_until
 from witness import (
     assert_runs_free,
@@ -134,11 +134,14 @@ def test_fork_and_exec_in_children(witness, track):
     assert_runs_free(target)
 
 
-def test_exec_with_breakpoints_set(witness):
-    target = witness("allocate_and_exec:6")
-    result = memspy("attach", target.pid, "--memory", "--max-overhead", 50, "-f", "text")
-    assert target.process.wait() == 42
-    assert allocations(result.stdout)
+def test_exec_with_breakpoints_set(witness, track):
+    target = witness("allocate_and_exec:3")
+    recording = track(target, "--max-overhead", 50)
+    for _ in range(3):
+        target.ask()
+        wait_for_more_allocations(recording)
+    target.tell()
+    assert (target.process.wait(), recording.wait()) == (42, 0)
 
 
 def test_a_stopped_memspy_does_not_hold_the_target(witness, track):

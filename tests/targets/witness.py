@@ -91,7 +91,9 @@ def allocate_and_fork():
 
 
 def allocate_and_exec(times):
-    allocate(0.15)
+    while not select.select([0], [], [], 0)[0]:
+        allocate(0.01)
+    sys.stdin.readline()
     exec_again(times, "allocate_and_exec")
 
 
