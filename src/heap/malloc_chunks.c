@@ -57,19 +57,46 @@ static uint64_t resident_size_of(const struct ms_copy *copy, uint64_t chunk)
     return ms_copy_resident(copy, (struct ms_range){chunk, chunk + size_of(copy, chunk)});
 }
 
-/* From glibc 2.32 a link is mixed with its own address. @back is from a block to its links' form.
- */
+/* Chunks of one size that wait in a cache. */
+struct free_list {
+    uint64_t first_link;
+    uint64_t back; /* from a block to the form that links to it have */
+    uint64_t size;
+    bool is_scrambled; /* from glibc 2.32 a link is mixed with its own address */
+};
+
+static uint64_t link_in(const struct ms_copy *copy, struct free_list list, uint64_t block)
+{
+    return ms_copy_word(copy, block) ^ (list.is_scrambled ? block >> LINK_SHIFT : 0);
+}
+
+/* A link read the wrong way can be the address of a live block, so only the end proves the way. */
+static bool reaches_its_end(const struct ms_allocations *allocations, struct free_list list)
+{
+    uint64_t milestone = 0; /* to come back to it is to be in a circle */
+    for (uint64_t link = list.first_link, steps = 0; link; steps++) {
+        uint64_t block = link + list.back;
+        if (link == milestone || !ms_allocation_at(allocations, block).is_mallocs ||
+            size_of(allocations->copy, block - MS_CHUNK_HEADER_SIZE) != list.size)
+            return false;
+        if (!(steps & (steps - 1)))
+            milestone = link;
+        link = link_in(allocations->copy, list, block);
+    }
+    return true;
+}
+
 static void drop_cached(struct ms_allocations *allocations, uint64_t link, uint64_t back,
                         uint64_t size)
 {
     const struct ms_copy *copy = allocations->copy;
-    for (uint64_t block = link + back; ms_allocation_at(allocations, block).is_mallocs &&
-                                       size_of(copy, block - MS_CHUNK_HEADER_SIZE) == size &&
-                                       ms_allocations_remove(allocations, block);) {
-        allocations->malloc.in_use -= resident_size_of(copy, block - MS_CHUNK_HEADER_SIZE);
-        link = ms_copy_word(copy, block);
-        bool is_plain = ms_allocation_at(allocations, link + back).start;
-        block = (is_plain ? link : link ^ block >> LINK_SHIFT) + back;
+    struct free_list list = {link, back, size, .is_scrambled = true};
+    list.is_scrambled = reaches_its_end(allocations, list);
+    if (!list.is_scrambled && !reaches_its_end(allocations, list))
+        return;
+    for (; link; link = link_in(copy, list, link + back)) {
+        ms_allocations_remove(allocations, link + back);
+        allocations->malloc.in_use -= resident_size_of(copy, link + back - MS_CHUNK_HEADER_SIZE);
     }
 }
 

@@ -53,6 +53,11 @@ def test_other_allocators(system_python, start, need, allocator):
     assert any("does not know" in note for note in result["notes"]) == ("LD_PRELOAD" in env)
 
 
+def test_a_scrambled_link_of_mallocs_is_not_taken_for_a_plain_one(system_python, start):
+    result = exact_census(start(system_python, "heap_scenes.py", "misleading_link"))
+    assert total(result, "__main__.Padded")["count"] == 20_000 - 2
+
+
 def test_objects_that_nothing_points_at(python, start):
     result = exact_census(start(python, "heap_scenes.py", "orphans"))
     assert total(result, "complex")["count"] == approx(3000, abs=2)

@@ -50,6 +50,27 @@ def orphans():
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(bytearray(2000)))
 
 
+class Padded:
+    """With its headers, one takes 1,024 bytes of malloc's."""
+
+    __slots__ = tuple(f"slot_{n}" for n in range(122))
+
+
+def misleading_link():
+    """Frees two, such that glibc's scrambled link between them is the address of a third."""
+    gc.disable()
+    blocks = {id(each) - 16: each for each in [Padded() for _ in range(TOKENS)]}
+    kept.append(blocks)
+    first, second = next(
+        (first, second)
+        for first in blocks
+        if first >> 12 & 1023 == 0
+        for second in blocks
+        if (third := second ^ first >> 12) in blocks and first not in (second, third)
+    )
+    del blocks[second], blocks[first]
+
+
 def left_by_a_thread():
     spawn("gone", lambda: kept.extend(Token() for _ in range(TOKENS))).join()
 
