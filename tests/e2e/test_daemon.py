@@ -144,7 +144,7 @@ def test_the_ring_is_bounded_by_age(target, watch, tmp_path):
     (tmp_path / "ring").mkdir()
     (tmp_path / "ring" / "mine.mspy.txt").write_text("precious")
     daemon = watch(target, "--max-age", 1)
-    (first,) = ring_files()
+    first = min(ring_files())
     wait_until(lambda: not first.exists(), "the first capture to go")
     daemon.terminate()
     assert daemon.wait() == 0
@@ -156,7 +156,7 @@ def test_the_ring_is_bounded_by_age(target, watch, tmp_path):
 def test_the_ring_is_bounded_by_size(target, watch):
     # The limit holds while a second of samples is less than an eighth of it.
     watch(target, "--max-size", "32K", "-r", 800)
-    (first,) = ring_files()
+    first = min(ring_files())
     sizes = []
     wait_until(lambda: sizes.append(ring_size()) or not first.exists(), "the first capture to go")
     assert 16 << 10 < max(sizes) <= 32 << 10
