@@ -14,6 +14,9 @@
 #define DEBUG_LAYERS 2
 #define SHARED_COUNT_SHIFT 2
 #define DEFERRED_COUNT_MIN (INT64_C(1) << 56)
+/* 3.11 starts the counts of its static objects here, where a program's heap can also be. */
+#define STATIC_COUNT_START UINT64_C(999999999)
+#define STATIC_COUNT_SPREAD 4096
 #define GC_LINK_FLAGS 3
 #define GC_GENERATIONS 3
 
@@ -138,7 +141,9 @@ static bool starts_with_pointer(struct ms_population *population, uint64_t addre
 {
     uint64_t word = ms_copy_word(population->copy, address);
     return !ms_has(population->layout->object_local_count) && ms_copy_has(population->copy, word) &&
-           word % sizeof(uint64_t) == 0 && type_at(population, word);
+           word % sizeof(uint64_t) == 0 && type_at(population, word) &&
+           !(word - STATIC_COUNT_START < STATIC_COUNT_SPREAD &&
+             ms_maps_find_library_data(&population->copy->maps, address));
 }
 
 /* Text that is shorter than its block leaves the type of an earlier object standing after it. */
@@ -202,7 +207,7 @@ uint32_t ms_population_adopt(struct ms_population *population, uint64_t address,
         return MS_NO_OBJECT;
     const struct ms_heap_type *type = type_at(population, address);
     struct count count = type ? count_of(population, address) : (struct count){0};
-    if (!count.references || starts_with_pointer(population, address))
+    if (!count.references || (!is_certain && starts_with_pointer(population, address)))
         return MS_NO_OBJECT;
 
     struct ms_allocation block = ms_allocation_near(&population->allocations, address);

@@ -58,6 +58,18 @@ def test_a_scrambled_link_of_mallocs_is_not_taken_for_a_plain_one(system_python,
     assert total(result, "__main__.Padded")["count"] == 20_000 - 2
 
 
+def test_a_count_of_references_that_looks_like_a_pointer(system_python, start):
+    result = exact_census(start(system_python, "heap_scenes.py", "misleading_count"))
+    assert total(result, "__main__.Token")["count"] == 1
+
+
+def test_static_objects_whose_counts_look_like_pointers(system_python, start):
+    target = start(system_python, "heap_scenes.py", "types_at_a_billion")
+    before = exact_census(target)
+    target.ask()
+    assert total(exact_census(target), "code") == total(before, "code")
+
+
 def test_objects_that_nothing_points_at(python, start):
     result = exact_census(start(python, "heap_scenes.py", "orphans"))
     assert total(result, "complex")["count"] == approx(3000, abs=2)

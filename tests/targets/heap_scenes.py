@@ -71,6 +71,25 @@ def misleading_link():
     del blocks[second], blocks[first]
 
 
+def misleading_count():
+    """In a program at a fixed address, ten million references look like a pointer to an object."""
+    kept.append(Token())
+    if id(None) < 2**31:
+        ctypes.c_ssize_t.from_address(id(kept[0])).value = id(None)
+
+
+def types_at_a_billion():
+    """Makes the count that 3.11 gives to static objects the address of something with a type."""
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype = ctypes.c_long
+    page = 10**9 & -4096
+    words = (ctypes.c_size_t * 512).from_address(page)
+    say()
+    listen()
+    if libc.mmap(page, 4096, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0) == page:
+        words[:] = [id(int)] * 512
+
+
 def left_by_a_thread():
     spawn("gone", lambda: kept.extend(Token() for _ in range(TOKENS))).join()
 
