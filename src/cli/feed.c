@@ -20,7 +20,7 @@ static struct ms_excerpt *begin(struct ms_feed *feed, uint64_t start, uint64_t e
 
 static uint64_t date_now(const struct ms_feed *feed)
 {
-    return ms_now() + feed->session->recorder.date_of_time_zero;
+    return ms_session_date(feed->session, ms_now());
 }
 
 void ms_feed_update(struct ms_feed *feed)

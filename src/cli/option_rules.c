@@ -90,9 +90,9 @@ static int settle_daemon(struct ms_options *options, struct ms_error *err)
     return 0;
 }
 
-static int settle_memory(enum ms_command_bit command, struct ms_options *options,
-                         struct ms_error *err)
+static int settle_memory(struct ms_options *options, struct ms_error *err)
 {
+    enum ms_command_bit command = options->command;
     struct ms_sampling *sampling = &options->sampling;
     bool shows_bytes = options->has_view ? options->view != MS_VIEW_TIME
                                          : command == MS_FOR_REPORT && sampling->memory;
@@ -181,8 +181,9 @@ enum ms_view ms_options_view(const struct ms_options *options)
     return speaks_for_time ? MS_VIEW_TIME : MS_VIEW_HELD;
 }
 
-static const char *missing_operand(enum ms_command_bit command, const struct ms_options *options)
+static const char *missing_operand(const struct ms_options *options)
 {
+    enum ms_command_bit command = options->command;
     if (options->core.path)
         return NULL;
     if (command == MS_FOR_RUN)
@@ -198,9 +199,8 @@ int ms_options_settle(struct ms_options *options, const char *name, struct ms_er
 {
     if (check_core(options, err) < 0 || settle_tasks(options, err) < 0)
         return -1;
-    if (missing_operand(options->command, options))
-        return ms_fail(err, MS_ERR_USAGE, "%s needs %s", name,
-                       missing_operand(options->command, options));
+    if (missing_operand(options))
+        return ms_fail(err, MS_ERR_USAGE, "%s needs %s", name, missing_operand(options));
     if (options->command == MS_FOR_HEAP)
         return settle_heap(options, err);
     if (options->sampling.native && options->sampling.nonblocking)
@@ -209,7 +209,7 @@ int ms_options_settle(struct ms_options *options, const char *name, struct ms_er
     if (options->debuginfod && !options->sampling.native)
         return ms_fail(err, MS_ERR_USAGE, "--debuginfod names native frames, so it needs --native");
     if (settle_fleet(options, err) < 0 || settle_daemon(options, err) < 0 ||
-        choose_format(options, err) < 0 || settle_memory(options->command, options, err) < 0)
+        choose_format(options, err) < 0 || settle_memory(options, err) < 0)
         return -1;
     return options->command == MS_FOR_REPORT ? check_report(options, err) : 0;
 }

@@ -8,7 +8,7 @@
  */
 #define CLOCK_STEP_MIN MS_SECOND
 
-static uint64_t date_of(const struct ms_session *session, uint64_t time)
+uint64_t ms_session_date(const struct ms_session *session, uint64_t time)
 {
     return time + session->recorder.date_of_time_zero;
 }
@@ -34,7 +34,7 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
     struct utsname system = {0};
     uname(&system);
     follow_calendar(session);
-    uint64_t start = date_of(session, session->interval_start);
+    uint64_t start = ms_session_date(session, session->interval_start);
     *profile = (struct ms_profile){.recording = {
                                        .id = old.id ?: ms_hash_pair(start, (uint64_t)getpid()),
                                        .start = start,
@@ -112,9 +112,10 @@ void ms_session_record_news(struct ms_session *session)
     if (session->task_sampler)
         session->news.figures.dropped[MS_DROP_BACKLOG] +=
             ms_task_sampler_collect(session->task_sampler, &session->news.samples);
-    uint64_t since = date_of(session, MS_MAX(session->collected_at, session->interval_start));
+    uint64_t since =
+        ms_session_date(session, MS_MAX(session->collected_at, session->interval_start));
     session->collected_at = ms_now();
-    profile->recording.end = date_of(session, session->collected_at);
+    profile->recording.end = ms_session_date(session, session->collected_at);
     ms_vec_each(excerpt, &session->excerpts)
         ms_excerpt_add_time(*excerpt, since, profile->recording.end);
     profile->recording.figures = session->news.figures;
@@ -157,7 +158,8 @@ void ms_session_save(struct ms_session *session, bool last)
         recording->refusal = ms_intern(&profile->strings, session->news.refusal.text);
     if (session->collected_at > session->interval_start) {
         ms_vec_push(&profile->timeline.intervals,
-                    (struct ms_interval){date_of(session, session->interval_start), recording->end,
+                    (struct ms_interval){ms_session_date(session, session->interval_start),
+                                         recording->end,
                                          ms_figures_since(*figures, session->saved_figures)});
         session->interval_start = session->collected_at;
         session->saved_figures = *figures;

@@ -67,8 +67,7 @@ static void send_oldest(struct ms_daemon *daemon, bool with_memory)
     }
     ms_vec_free(&pprof);
     ms_feed_drop(&daemon->feed, oldest);
-    memmove(uploads->intervals.items, uploads->intervals.items + 1,
-            --uploads->intervals.count * sizeof(struct ms_excerpt *));
+    ms_vec_remove_first(&uploads->intervals);
 }
 
 static void tell_changes(struct ms_uploads *uploads)
@@ -89,7 +88,7 @@ static void tell_changes(struct ms_uploads *uploads)
 void ms_uploads_work(struct ms_daemon *daemon)
 {
     struct ms_uploads *uploads = &daemon->uploads;
-    uint64_t reached = ms_now() + daemon->session.recorder.date_of_time_zero;
+    uint64_t reached = ms_session_date(&daemon->session, ms_now());
     if (!uploads->pusher)
         return;
     while (uploads->intervals.count && ms_feed_has_all(&daemon->feed, uploads->intervals.items[0]))

@@ -108,7 +108,7 @@ bool ms_ring_drop_oldest(struct ms_ring *ring)
     unlink(oldest->name);
     free(oldest->name);
     ring->bytes -= MS_MIN(ring->bytes, oldest->bytes);
-    memmove(oldest, oldest + 1, --ring->closed.count * sizeof(*oldest));
+    ms_vec_remove_first(&ring->closed);
     return true;
 }
 

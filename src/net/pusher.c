@@ -29,7 +29,7 @@ struct ms_pusher {
 static struct ms_upload take_oldest(struct ms_pusher *pusher)
 {
     struct ms_upload oldest = pusher->queue.items[0];
-    memmove(pusher->queue.items, pusher->queue.items + 1, --pusher->queue.count * sizeof(oldest));
+    ms_vec_remove_first(&pusher->queue);
     return oldest;
 }
 

@@ -50,15 +50,6 @@ const struct ms_state *ms_states_find(const struct ms_states *states, uint64_t a
     return entry ? &states->known.items[entry->number] : NULL;
 }
 
-const struct ms_interpreter *ms_states_interpreter(const struct ms_states *states, uint64_t address)
-{
-    ms_vec_each(interpreter, &states->interpreters) {
-        if (interpreter->address == address)
-            return interpreter;
-    }
-    return NULL;
-}
-
 static void remember(struct ms_states *states, const struct ms_state *state)
 {
     struct ms_map_entry *entry = ms_map_find(&states->by_address, state->address);

@@ -23,11 +23,6 @@ int ms_read_u64(struct ms_reader *reader, uint64_t address, uint64_t *ret, struc
     return ms_read(reader, address, ret, sizeof(*ret), err);
 }
 
-int ms_read_i32(struct ms_reader *reader, uint64_t address, int32_t *ret, struct ms_error *err)
-{
-    return ms_read(reader, address, ret, sizeof(*ret), err);
-}
-
 void ms_copy_readable(struct ms_reader *reader, uint64_t address, void *into, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -58,8 +58,7 @@ void ms_top_history_end_moment(struct ms_top_history *history)
     history->cpu_time = 0;
 
     if (history->moments.count == MOMENTS_MAX)
-        memmove(history->moments.items, history->moments.items + 1,
-                --history->moments.count * sizeof(moment));
+        ms_vec_remove_first(&history->moments);
     ms_vec_push(&history->moments, moment);
 }
 

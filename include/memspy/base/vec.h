@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MS_VEC(type)     \
     struct {             \
@@ -36,6 +37,10 @@ void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 
 /* Removes an item by moving the last one into its place. */
 #define ms_vec_remove(vec, index) ((vec)->items[index] = (vec)->items[--(vec)->count])
+
+/* Keeps the order of the rest. */
+#define ms_vec_remove_first(vec) \
+    memmove((vec)->items, (vec)->items + 1, --(vec)->count * sizeof(__typeof__(*(vec)->items)))
 
 #define ms_vec_each(item, vec)                                                     \
     for (__auto_type item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */ \

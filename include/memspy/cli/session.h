@@ -71,6 +71,8 @@ bool ms_session_is_over(const struct ms_session *session);
 
 void ms_session_note_process(struct ms_session *session, struct ms_process_label *process);
 void ms_session_record_news(struct ms_session *session);
+/* The date that its captures give to a time of ms_now(). */
+uint64_t ms_session_date(const struct ms_session *session, uint64_t time);
 /* Puts all that has been recorded on the tape now. */
 void ms_session_save(struct ms_session *session, bool last);
 /* A capture starts with an empty profile, which is how a long session stays small. */

@@ -38,8 +38,6 @@ int ms_states_update(struct ms_states *states, const struct ms_runtime *runtime,
                      struct ms_reader *reader, bool thorough, struct ms_error *err);
 void ms_states_free(struct ms_states *states);
 
-const struct ms_interpreter *ms_states_interpreter(const struct ms_states *states,
-                                                   uint64_t address);
 const struct ms_state *ms_states_find(const struct ms_states *states, uint64_t address);
 
 /* Reads the start of a thread state. False if it is no longer the one described by @state. */

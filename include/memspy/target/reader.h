@@ -32,4 +32,3 @@ void ms_copy_readable(struct ms_reader *reader, uint64_t address, void *into, si
 int ms_read(struct ms_reader *reader, uint64_t address, void *into, size_t size,
             struct ms_error *err);
 int ms_read_u64(struct ms_reader *reader, uint64_t address, uint64_t *ret, struct ms_error *err);
-int ms_read_i32(struct ms_reader *reader, uint64_t address, int32_t *ret, struct ms_error *err);
