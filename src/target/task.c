@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "memspy/base/fd_limit.h"
 #include "memspy/base/text.h"
 
 void ms_task_init(struct ms_task *task, struct ms_process *process, pid_t tid)
@@ -20,13 +20,6 @@ void ms_task_deinit(struct ms_task *task)
     ms_close_at(&task->syscall);
 }
 
-/* Descriptors are handed out lowest first, so a high one means that they are running short. */
-static bool can_spare(int fd)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4 * 3;
-}
-
 static bool read_kept_file(struct ms_task *task, const char *name, int *fd, char *text, size_t size)
 {
     bool keep = true;
@@ -36,7 +29,7 @@ static bool read_kept_file(struct ms_task *task, const char *name, int *fd, char
         *fd = openat(task->process->tasks, path, O_RDONLY | O_CLOEXEC);
         if (*fd < 0)
             return false;
-        keep = can_spare(*fd);
+        keep = ms_fd_can_spare(*fd);
     }
     ssize_t got = pread(*fd, text, size - 1, 0);
     if (!keep)
