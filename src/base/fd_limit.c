@@ -1,10 +1,52 @@
+/* The kernel hands out the lowest free descriptor, so a new one's number tells how many are used.
+ */
 #include "memspy/base/fd_limit.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <sys/resource.h>
 
-/* Descriptors are handed out lowest first, so a high one means that they are running short. */
-bool ms_fd_can_spare(int fd)
+#include "memspy/base/alloc.h"
+
+/* Descriptors that only save time get one part in this many of the limit, as does the reserve. */
+#define SHARE 4
+/* Opening one of a target's files takes a descriptor for each folder of its path. */
+#define RESERVE_MIN 16
+/* A daemon serves up to 64 clients on each of its two sockets. */
+#define RESERVE_MAX 192
+
+static struct rlimit inherited;
+static bool is_raised;
+
+void ms_fd_limit_raise(void)
+{
+    is_raised = getrlimit(RLIMIT_NOFILE, &inherited) == 0 &&
+                setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = inherited.rlim_max,
+                                                          .rlim_max = inherited.rlim_max}) == 0;
+}
+
+void ms_fd_limit_restore(void)
+{
+    if (is_raised)
+        setrlimit(RLIMIT_NOFILE, &inherited);
+}
+
+uint64_t ms_fd_limit(void)
 {
     struct rlimit limit;
-    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 4 * 3;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
+}
+
+bool ms_fd_can_spare(int fd)
+{
+    return (uint64_t)fd < ms_fd_limit() / SHARE;
+}
+
+bool ms_fd_has_room(void)
+{
+    ms_autoclose int next = open("/", O_PATH | O_CLOEXEC);
+    if (next < 0)
+        return errno != EMFILE;
+    uint64_t limit = ms_fd_limit();
+    return (uint64_t)next + MS_MIN(MS_MAX(limit / SHARE, RESERVE_MIN), RESERVE_MAX) < limit;
 }

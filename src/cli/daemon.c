@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
@@ -95,7 +96,7 @@ static void announce(struct ms_daemon *daemon)
                daemon->uploads.service);
     if (daemon->starter >= 0)
         ms_detach_finish(daemon->starter);
-    daemon->announced = true;
+    daemon->announced = daemon->session.outlasts_shortage = true;
 }
 
 static int turn(struct ms_daemon *daemon, struct ms_error *err)
@@ -110,6 +111,9 @@ static int turn(struct ms_daemon *daemon, struct ms_error *err)
         return -1;
     if (!daemon->announced && session->news.figures.ticks)
         announce(daemon);
+    struct ms_error shortage;
+    if (daemon->announced && ms_shortage_take(&shortage) < 0)
+        note_trouble(daemon, ms_format("samples or names may have been lost: %s", shortage.text));
 
     struct ms_request request;
     while (daemon->stop.connection < 0 && ms_server_next(&daemon->server, &request))

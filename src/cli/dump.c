@@ -1,5 +1,6 @@
 #include "memspy/report/dump.h"
 
+#include "memspy/base/shortage.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/glance.h"
 #include "memspy/cli/messages.h"
@@ -68,6 +69,10 @@ static int print(struct ms_session *session, const struct ms_options *options,
     ms_vec_each(explanation, all)
         ms_vec_push(&dumps, assemble(&session->recorder, explanation, options->sampling.native));
     struct ms_dump tree = ms_dump_tree(&dumps, session->pid);
+    if (ms_shortage_check(err) < 0) {
+        ms_dump_free(&tree);
+        return -1;
+    }
     if (options->json)
         ms_write_dump_json(stdout, &tree, options->sampling.subprocesses);
     else
@@ -88,7 +93,7 @@ static int print(struct ms_session *session, const struct ms_options *options,
                 return -1;
         }
     }
-    return 0;
+    return ms_session_check_whole(session, err);
 }
 
 static struct ms_explanation asked_for(const struct ms_options *options)

@@ -1,5 +1,7 @@
 #include "memspy/cli/glance.h"
 
+#include "memspy/base/shortage.h"
+
 #define ROUNDS_MAX 8
 
 /* Threads are read one after another, so a GIL that changes hands meanwhile is seen twice. */
@@ -47,8 +49,9 @@ int ms_glance(struct ms_session *session, const struct ms_options *options, pid_
     struct ms_options once = *options;
     once.sampling.mode = MS_MODE_WALL;
     once.sampling.single_tick = true;
-    return ms_session_open(session, &once, pid, err)
-               ?: take_samples(session, once.sampling.subprocesses, err);
+    int result = ms_session_open(session, &once, pid, err)
+                     ?: take_samples(session, once.sampling.subprocesses, err);
+    return ms_shortage_check(err) ?: result;
 }
 
 void ms_glance_end(struct ms_session *session)

@@ -8,6 +8,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/file.h"
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
@@ -103,7 +104,7 @@ static int take_census(const struct ms_options *options, struct ms_subject *subj
     }
     ms_specimen_free(&specimen);
     ms_progress_clear();
-    return result;
+    return ms_shortage_check(err) ?: result;
 }
 
 /* Ctrl-C cuts the wait short, and the second census is taken at once. */

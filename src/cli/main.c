@@ -1,6 +1,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "memspy/base/fd_limit.h"
+#include "memspy/base/shortage.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
@@ -132,5 +134,10 @@ int main(int argc, char **argv)
     }
     if (options.debuginfod && ms_debuginfod_check(&err) < 0)
         return ms_complain(&err);
-    return command->run(&options);
+    ms_fd_limit_raise();
+    int status = command->run(&options);
+    if (ms_shortage_take(&err) == 0)
+        return status;
+    ms_say("memspy: the result may be incomplete: %s", err.text);
+    return status ?: MS_EXIT_FAILED;
 }

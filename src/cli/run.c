@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/fd_limit.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/record.h"
@@ -19,7 +20,7 @@
 /* A signal sent to a whole group reaches the command too, which then needs a moment to end. */
 #define GRACE_TIME MS_SECOND
 
-/* Returns the child once it runs @program, with memspy's signal settings as they were inherited. */
+/* Returns the child once it runs @program, with the signal settings and limits that memspy got. */
 static pid_t launch(char **program)
 {
     int report[2];
@@ -30,6 +31,7 @@ static pid_t launch(char **program)
     pid_t child = fork();
     if (child == 0) {
         signal(SIGCHLD, inherited);
+        ms_fd_limit_restore();
         execvp(program[0], program);
         _exit(write(report[1], &errno, sizeof(errno)) > 0 ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
     }

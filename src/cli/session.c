@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/messages.h"
 #include "memspy/target/status.h"
@@ -12,16 +13,6 @@
 /* With the wait for sleepers' samples, a killed memspy then loses less than a second. */
 #define SAVING_INTERVAL (500 * MS_MILLISECOND)
 #define NAMING_NICENESS 7
-
-/* Two files stay open for each thread of the target. */
-static void allow_many_files(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
-}
 
 static bool watch_fetch(void *context, enum ms_fetch_event event, const char *path)
 {
@@ -82,7 +73,6 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
     session->duration = sampling->duration;
     if (!sampling->nonblocking && !options->daemon)
         session->wanted = (struct ms_watch){session->pid, sampling->subprocesses};
-    allow_many_files();
     ask_daemons_aside(session);
     /* Until there is a thread to let go of, a signal can simply end memspy. */
     int result = ms_sampler_add(session->sampler, pid, options->program != NULL, err);
@@ -215,4 +205,13 @@ int ms_session_verdict(const struct ms_session *session, struct ms_error *err)
     return ms_fail(err, news->problem.kind, "%s: %s",
                    news->failed ? "sampling stopped" : "no sample could be taken",
                    news->problem.text);
+}
+
+int ms_session_check_whole(const struct ms_session *session, struct ms_error *err)
+{
+    if (session->news.refusal.kind != MS_ERR_SHORTAGE)
+        return 0;
+    struct ms_error cause;
+    ms_shortage_explain(EMFILE, &cause);
+    return ms_fail(err, cause.kind, "not every process was read: %s", cause.text);
 }

@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/cli/session.h"
 
 /* The calendar clock may be set, or the machine suspended. Less is left alone, to keep time whole.
@@ -134,6 +135,8 @@ void ms_session_record_news(struct ms_session *session)
     ms_samples_clear(&session->news.samples);
     if (session->tracker)
         record_memory(session);
+    if (!session->outlasts_shortage && ms_shortage_check(&session->news.problem) < 0)
+        session->news.finished = session->news.failed = true;
 }
 
 /* Each reason may be a new text, so only a few are kept. */

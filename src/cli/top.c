@@ -180,7 +180,7 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
         return -1;
     if (session->news.targets_ended && !session->news.failed)
         ms_say("Process %d has ended.", session->pid);
-    return ms_session_verdict(session, err);
+    return ms_session_verdict(session, err) ?: ms_session_check_whole(session, err);
 }
 
 int ms_command_top(const struct ms_options *options)

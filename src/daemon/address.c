@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "memspy/base/file.h"
+#include "memspy/base/shortage.h"
 #include "memspy/target/kin.h"
 
 #define LISTING_MAX ((size_t)64 << 20)
@@ -19,7 +20,7 @@
 static char *name_prefix(void)
 {
     struct stat info = {0};
-    stat("/proc/self/ns/pid", &info);
+    ms_note_if_short(stat("/proc/self/ns/pid", &info));
     return ms_format("memspy/%ju/", (uintmax_t)info.st_ino);
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
 
 /* These are for all daemons together. One may be loading a large debug file. */
 #define ASIDE_PATIENCE (10 * MS_SECOND)
@@ -15,8 +16,9 @@
 bool ms_daemon_call(struct ms_watch watch, struct ms_call_to_daemon *ret)
 {
     struct ms_address address = ms_watch_address(watch);
-    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (connect(connection, (struct sockaddr *)&address.name, address.size) < 0) {
+    int connection =
+        ms_note_if_short(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (ms_note_if_short(connect(connection, (struct sockaddr *)&address.name, address.size)) < 0) {
         ms_close_at(&connection);
         return false;
     }

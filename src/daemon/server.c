@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 
 #define CALLERS_MAX 64
@@ -47,7 +48,8 @@ static void send_text(int connection, const char *text)
 static void accept_callers(struct ms_server *server)
 {
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
-        int connection = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        int connection =
+            ms_note_if_short(accept4(server->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (connection < 0)
             return;
         struct ucred peer = ms_peer_of(connection);

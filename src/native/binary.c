@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "memspy/base/map.h"
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
+#include "memspy/target/shared_fd.h"
 
 struct ms_binary *ms_binary_open(struct ms_process *process, struct ms_root *root,
                                  const struct ms_mapping *code, const struct ms_image *image)
@@ -13,9 +15,11 @@ struct ms_binary *ms_binary_open(struct ms_process *process, struct ms_root *roo
     binary->path = ms_strdup(ms_root_inner_path(root, code->path));
     binary->signature = image->signature;
     binary->root = ms_root_share(root);
-    binary->fd = ms_root_open_image(root, process, code, image);
+    uint64_t shortages = ms_shortage_count();
+    binary->fd = ms_shared_fd_add(ms_root_open_image(root, process, code, image));
     if (binary->fd < 0)
         binary->exports = ms_exports_read(&process->reader, image);
+    binary->is_incomplete = binary->fd < 0 && ms_shortage_count() != shortages;
 
     /* Copies of a library under two names share a build id, but frames show the name. */
     const char *name = ms_basename(binary->path);
@@ -36,7 +40,7 @@ void ms_binary_release(struct ms_binary *binary)
 {
     if (!binary || --binary->references)
         return;
-    ms_close_at(&binary->fd);
+    ms_shared_fd_release(&binary->fd);
     ms_exports_free(&binary->exports);
     ms_root_release(binary->root);
     free(binary->path);

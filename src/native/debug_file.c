@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/native/elf_file.h"
 
@@ -47,7 +48,8 @@ static bool try_path(struct ms_elf_file *file, const struct wanted *wanted, cons
 
 static bool try_own_path(struct ms_elf_file *file, const struct wanted *wanted, const char *path)
 {
-    return path && try_file(file, wanted, open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), path);
+    return path && try_file(file, wanted,
+                            ms_note_if_short(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)), path);
 }
 
 struct hex {

@@ -13,6 +13,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/file.h"
+#include "memspy/base/shortage.h"
 
 #define CLIENT "debuginfod-find"
 #define PROGRESS_MILLISECONDS 100
@@ -46,7 +47,7 @@ int ms_debuginfod_check(struct ms_error *err)
 static pid_t start_client(const char *build_id, int output)
 {
     ms_autofree char *client = find_client();
-    pid_t child = client ? fork() : -1;
+    pid_t child = client ? ms_note_if_short(fork()) : -1;
     if (child != 0)
         return child;
     /* What a server says must not reach the terminal, and the client must not outlive memspy. */
@@ -83,7 +84,7 @@ char *ms_debuginfod_fetch(struct ms_debuginfod *debuginfod, const char *build_id
 {
     int ends[2];
     if (!debuginfod->time_left || !debuginfod->watch(debuginfod->context, MS_FETCH_STARTED, path) ||
-        pipe2(ends, O_CLOEXEC) < 0)
+        ms_note_if_short(pipe2(ends, O_CLOEXEC)) < 0)
         return NULL;
     ms_autoclose int output = ends[0];
     pid_t child = start_client(build_id, ends[1]);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "memspy/base/map.h"
+#include "memspy/base/shortage.h"
 #include "memspy/native/demangle.h"
 #include "memspy/native/line_program.h"
 
@@ -55,17 +56,26 @@ static struct ms_bytes section_bytes(Dwarf *dwarf, const char *name)
                                : (struct ms_bytes){0};
 }
 
+/* libdw passes over a section that it has no memory to inflate, and only errno shows that. */
+static Dwarf *begin_dwarf(Elf *elf)
+{
+    errno = 0;
+    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
+    ms_shortage_note(errno);
+    return dwarf;
+}
+
 struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_search search)
 {
     struct ms_dwarf *dwarf = ms_alloc(sizeof(*dwarf));
     bool unpacked = ms_unpacked_debug_file_open(&dwarf->unpacked, file->elf);
-    dwarf->dwarf = dwarf_begin_elf(unpacked ? dwarf->unpacked.elf : file->elf, DWARF_C_READ, NULL);
+    dwarf->dwarf = begin_dwarf(unpacked ? dwarf->unpacked.elf : file->elf);
     const char *name;
     const void *id;
     ssize_t id_size = dwarf->dwarf ? dwelf_dwarf_gnu_debugaltlink(dwarf->dwarf, &name, &id) : -1;
     if (id_size > 0 && ms_shared_debug_file_open(&dwarf->shared_file, search, file->path, name, id,
                                                  (size_t)id_size))
-        dwarf->shared = dwarf_begin_elf(dwarf->shared_file.elf, DWARF_C_READ, NULL);
+        dwarf->shared = begin_dwarf(dwarf->shared_file.elf);
 
     /* Left without its shared file, libdw would open the target's path in our own file system. */
     if (id_size && !dwarf->shared) {

@@ -4,13 +4,17 @@
 #include <lzma.h>
 #include <string.h>
 
+#include "memspy/base/shortage.h"
+
 #define UNPACKED_SIZE_MAX ((size_t)256 << 20)
 
 bool ms_elf_file_open(struct ms_elf_file *file, int fd, const char *path)
 {
     elf_version(EV_CURRENT);
+    errno = 0;
     *file = (struct ms_elf_file){.elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ_MMAP, NULL)};
     if (!file->elf || elf_kind(file->elf) != ELF_K_ELF || elf_cntl(file->elf, ELF_C_FDREAD) < 0) {
+        ms_shortage_note(errno);
         ms_elf_file_close(file);
         return false;
     }
@@ -45,11 +49,11 @@ bool ms_mini_debug_file_open(struct ms_elf_file *file, Elf *main)
 {
     Elf_Data *packed = elf_rawdata(ms_elf_section(main, ".gnu_debugdata"), NULL);
     lzma_stream stream = LZMA_STREAM_INIT;
-    if (!packed || lzma_stream_decoder(&stream, UNPACKED_SIZE_MAX, 0) != LZMA_OK)
+    if (!packed)
         return false;
 
     MS_VEC(uint8_t) bytes = {0};
-    lzma_ret result = LZMA_OK;
+    lzma_ret result = lzma_stream_decoder(&stream, UNPACKED_SIZE_MAX, 0);
     stream.next_in = packed->d_buf;
     stream.avail_in = packed->d_size;
     while (result == LZMA_OK && stream.total_out < UNPACKED_SIZE_MAX) {
@@ -61,6 +65,8 @@ bool ms_mini_debug_file_open(struct ms_elf_file *file, Elf *main)
     *file = (struct ms_elf_file){.memory = bytes.items};
     if (result == LZMA_STREAM_END)
         file->elf = elf_memory(file->memory, stream.total_out);
+    if (result == LZMA_MEM_ERROR)
+        ms_shortage_note(ENOMEM);
     lzma_end(&stream);
     if (!file->elf)
         ms_elf_file_close(file);

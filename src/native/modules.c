@@ -129,6 +129,15 @@ struct ms_binary *ms_modules_binary(struct ms_modules *modules, struct ms_module
     return module->binary;
 }
 
+void ms_modules_forget_incomplete(struct ms_modules *modules)
+{
+    ms_map_each(entry, &modules->by_start) {
+        struct ms_module *module = entry->pointer;
+        if (module->binary && module->binary->is_incomplete)
+            ms_binary_release(ms_steal(module->binary));
+    }
+}
+
 struct ms_reader *ms_modules_tables(struct ms_modules *modules)
 {
     if (modules->tables.pages.count > TABLE_PAGES_MAX)

@@ -1,14 +1,18 @@
 #include "memspy/native/symbolizer.h"
 
+#include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
 #include "memspy/native/cython.h"
 #include "memspy/native/demangle.h"
 #include "memspy/native/symbol_table.h"
 
 #define LOADED_MAX 48
+#define RELOAD_DELAY MS_SECOND
 
 struct tables {
     struct ms_binary *binary;
     uint64_t last_use;
+    uint64_t reload_at; /* 0 unless a shortage may have kept a file from being read */
     struct ms_elf_file main;
     struct ms_elf_file debug;
     struct ms_elf_file mini;
@@ -56,12 +60,22 @@ static void unload(struct tables *tables)
     ms_binary_release(tables->binary);
 }
 
+static struct tables *replace(const struct ms_symbolizer *symbolizer, struct tables *tables,
+                              struct ms_binary *binary)
+{
+    unload(tables);
+    *tables = load(symbolizer, binary);
+    return tables;
+}
+
 static struct tables *tables_for(struct ms_symbolizer *symbolizer, struct ms_binary *binary)
 {
     struct tables *oldest = NULL;
     ms_vec_each(tables, &symbolizer->loaded) {
         if (tables->binary->key == binary->key)
-            return tables;
+            return tables->reload_at && ms_now() >= tables->reload_at
+                       ? replace(symbolizer, tables, binary)
+                       : tables;
         if (!oldest || tables->last_use < oldest->last_use)
             oldest = tables;
     }
@@ -69,9 +83,7 @@ static struct tables *tables_for(struct ms_symbolizer *symbolizer, struct ms_bin
         ms_vec_push(&symbolizer->loaded, load(symbolizer, binary));
         return ms_vec_last(&symbolizer->loaded);
     }
-    unload(oldest);
-    *oldest = load(symbolizer, binary);
-    return oldest;
+    return replace(symbolizer, oldest, binary);
 }
 
 struct ms_symbolizer *ms_symbolizer_create(struct ms_debuginfod *debuginfod)
@@ -94,6 +106,7 @@ void ms_symbolizer_destroy(struct ms_symbolizer *symbolizer)
 void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, uint64_t address,
                   bool wants_source, ms_locations *ret)
 {
+    uint64_t shortages = ms_shortage_count();
     struct tables *tables = tables_for(symbolizer, binary);
     tables->last_use = ++symbolizer->uses;
     if (wants_source && !tables->dwarf_tried) {
@@ -117,4 +130,6 @@ void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, ui
     }
     ms_vec_each(location, ret)
         ms_cython_translate(&tables->cython, binary, &tables->symbols, location);
+    if (!tables->reload_at && (tables->binary->is_incomplete || ms_shortage_count() != shortages))
+        tables->reload_at = ms_now() + RELOAD_DELAY;
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/native/elf_file.h"
 
 #define UNPACKED_SIZE_MAX ((size_t)4 << 30)
@@ -89,8 +90,13 @@ static bool copy_pieces(uint8_t *image, const struct piece *pieces)
 static struct prologue *allocate_image(size_t size)
 {
     void *image = NULL;
-    if (size > UNPACKED_SIZE_MAX || posix_memalign(&image, HUGE_PAGE, size) != 0)
+    if (size > UNPACKED_SIZE_MAX)
         return NULL;
+    int failure = posix_memalign(&image, HUGE_PAGE, size);
+    if (failure) {
+        ms_shortage_note(failure);
+        return NULL;
+    }
     madvise(image, size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return memset(image, 0, sizeof(struct prologue));
 }

@@ -60,6 +60,9 @@ const char *ms_explain_empty(const struct ms_recording *recording)
         return "no thread was in a Python function. Use --native to see what ran instead.";
     if (recording->mode == MS_MODE_GIL && figures->active_ticks)
         return "no thread held the GIL. Use --mode cpu or --mode wall to see what they did.";
+    if (figures->unread_processes)
+        return "the processes that could be read were asleep. Use --mode wall to see where they "
+               "wait.";
     return "the target was asleep. Use --mode wall to see where it waits.";
 }
 

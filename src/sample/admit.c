@@ -59,7 +59,7 @@ static bool wait_for_python(struct ms_subject *subject)
     while (!subject->ended && !ms_subject_find_python(subject)) {
         enum ms_error_kind kind = subject->absence.kind;
         uint64_t patience = kind == MS_ERR_NOT_RUNNING ? START_UP_TIME : young ? LAUNCH_TIME : 0;
-        if (kind == MS_ERR_UNSUPPORTED || ms_now() - start >= patience)
+        if (kind == MS_ERR_UNSUPPORTED || kind == MS_ERR_SHORTAGE || ms_now() - start >= patience)
             break;
         ms_sleep(START_UP_POLL);
         if (!ms_process_runs_same_program(&subject->process))

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/fd_limit.h"
+#include "memspy/base/shortage.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/kin.h"
@@ -27,7 +29,20 @@ void ms_family_add(struct ms_family *family, struct ms_subject *subject)
 static void note_unreadable(struct ms_visitor *visitor, pid_t pid, const struct ms_error *cause)
 {
     visitor->figures.unread_processes++;
-    ms_error_set(&visitor->refusal, cause->kind, "process %d: %s", pid, cause->text);
+    /* A shortage decides the exit status, so no other cause takes its place. */
+    if (visitor->refusal.kind != MS_ERR_SHORTAGE || cause->kind == MS_ERR_SHORTAGE)
+        ms_error_set(&visitor->refusal, cause->kind, "process %d: %s", pid, cause->text);
+}
+
+/* The process is counted once, and tried again whenever it is next listed. */
+static void leave_out(struct ms_family *family, struct ms_visitor *visitor, pid_t pid)
+{
+    if (ms_map_find(&family->left_out, (uint64_t)pid))
+        return;
+    struct ms_error cause;
+    ms_shortage_explain(EMFILE, &cause);
+    ms_map_put(&family->left_out, (uint64_t)pid);
+    note_unreadable(visitor, pid, &cause);
 }
 
 static void adopt(struct ms_family *family, struct ms_visitor *visitor,
@@ -35,6 +50,10 @@ static void adopt(struct ms_family *family, struct ms_visitor *visitor,
 {
     if (pid == getpid() || ms_map_find(&family->known, (uint64_t)pid))
         return;
+    if (!ms_fd_has_room()) {
+        leave_out(family, visitor, pid);
+        return;
+    }
     struct ms_subject *child;
     struct ms_error err;
     int result = family->members.count < MEMBERS_MAX
@@ -46,9 +65,11 @@ static void adopt(struct ms_family *family, struct ms_visitor *visitor,
         ms_family_add(family, child);
         return;
     }
+    if (err.kind == MS_ERR_SHORTAGE)
+        return;
     /* A zombie stays in its parent's list, and is not worth trying again either. */
     ms_map_put(&family->known, (uint64_t)pid);
-    if (err.kind == MS_ERR_DENIED)
+    if (err.kind == MS_ERR_DENIED || err.kind == MS_ERR_SYSTEM)
         note_unreadable(visitor, pid, &err);
 }
 
@@ -73,15 +94,15 @@ static void list_children(struct ms_family *family, struct ms_subject *subject, 
     ms_vec_free(&threads);
 }
 
-static void forget_strangers(struct ms_family *family)
+static void forget_strangers(struct ms_map *ids)
 {
     ms_pid_list gone = {0};
-    ms_map_each(entry, &family->known) {
+    ms_map_each(entry, ids) {
         if (!entry->pointer && kill((pid_t)entry->key, 0) < 0 && errno == ESRCH)
             ms_vec_push(&gone, (pid_t)entry->key);
     }
     ms_vec_each(pid, &gone)
-        ms_map_remove(&family->known, (uint64_t)*pid);
+        ms_map_remove(ids, (uint64_t)*pid);
     ms_vec_free(&gone);
 }
 
@@ -92,6 +113,18 @@ static void send_end(struct ms_family *family, const struct ms_subject *subject,
                                          .time = now,
                                          .process = ms_process_label_share(subject->label),
                                      });
+}
+
+/* A gauge with no size says that the process has ended, so one that a shortage spoilt is not sent.
+ */
+static void add_gauge(struct ms_family *family, struct ms_subject *subject, uint64_t now)
+{
+    uint64_t shortages = ms_shortage_count();
+    struct ms_gauge gauge = ms_subject_gauge(subject, now);
+    if (gauge.resident || ms_shortage_count() == shortages)
+        ms_vec_push(&family->gauges, gauge);
+    else
+        ms_process_label_release(gauge.process);
 }
 
 static bool is_hopeless(const struct ms_subject *subject)
@@ -118,7 +151,7 @@ static void check(struct ms_family *family, struct ms_visitor *visitor, struct m
         visitor->take_break(visitor->context);
     }
     if (subject->has_python && now >= subject->next_gauge) {
-        ms_vec_push(&family->gauges, ms_subject_gauge(subject, now));
+        add_gauge(family, subject, now);
         uint64_t wait = (now - MS_MIN(now, subject->first_seen)) / 2;
         subject->next_gauge = now + MS_MIN(MS_MAX(wait, GAUGE_INTERVAL_MIN), GAUGE_INTERVAL_MAX);
     }
@@ -146,8 +179,25 @@ static void remove_ended(struct ms_family *family)
     }
 }
 
+/*
+ * A daemon goes on after a shortage. A dropped sample, with its reason, keeps the capture from
+ * passing for one of a target that slept.
+ */
+static void recover(struct ms_family *family, struct ms_visitor *visitor)
+{
+    uint64_t before = family->shortages;
+    family->shortages = ms_shortage_count();
+    if (family->shortages == before)
+        return;
+    ms_shortage_since(before, &visitor->problem);
+    visitor->figures.dropped[MS_DROP_REFUSED]++;
+    ms_vec_each(subject, &family->members)
+        ms_subject_recover(*subject);
+}
+
 void ms_family_update(struct ms_family *family, struct ms_visitor *visitor, uint64_t now)
 {
+    recover(family, visitor);
     bool searches = visitor->options->subprocesses && now >= family->next_search;
     bool sweeps = searches && now >= family->next_sweep;
     uint64_t search_cost = 0;
@@ -172,7 +222,8 @@ void ms_family_update(struct ms_family *family, struct ms_visitor *visitor, uint
     remove_ended(family);
 
     if (sweeps) {
-        forget_strangers(family);
+        forget_strangers(&family->known);
+        forget_strangers(&family->left_out);
         family->next_sweep = now + MS_MAX(SWEEP_INTERVAL, search_cost * SEARCH_SHARE);
     }
     if (searches && (!sweeps || family->lacks_lists))
@@ -194,6 +245,7 @@ void ms_family_free(struct ms_family *family)
         ms_subject_close(*subject);
     ms_vec_free(&family->members);
     ms_map_free(&family->known);
+    ms_map_free(&family->left_out);
     ms_gauges_clear(&family->gauges);
     ms_vec_free(&family->gauges);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
 
 #define SWEEP_INTERVAL MS_SECOND
 /* A process that has not started Python so far is less and less likely to. */
@@ -10,6 +11,8 @@
 #define SEARCH_AGE_SHARE 4
 /* A child of vfork looks like its parent until it calls exec. */
 #define VFORK_TIME (30 * MS_MILLISECOND)
+/* A search during which memspy ran short of descriptors or memory is made again after this. */
+#define SHORTAGE_WAIT (100 * MS_MILLISECOND)
 
 static void thread_destroy(struct ms_watched_thread *thread)
 {
@@ -105,6 +108,7 @@ bool ms_subject_find_python(struct ms_subject *subject)
     struct ms_runtime *runtime = &subject->python.runtime;
     struct ms_maps maps = {0};
     uint64_t start = ms_now();
+    uint64_t shortages = ms_shortage_count();
     subject->has_python = ms_maps_read(&maps, process, &subject->absence) == 0 &&
                           ms_runtime_find(process, &maps, runtime, &subject->absence) == 0;
     if (subject->has_python) {
@@ -122,6 +126,12 @@ bool ms_subject_find_python(struct ms_subject *subject)
                                               cost * (age < MS_SECOND ? 2 : 100));
     }
     ms_maps_free(&maps);
+    struct ms_error shortage;
+    if (ms_shortage_since(shortages, &shortage) < 0) {
+        forget_program(subject);
+        subject->absence = shortage;
+        subject->next_search = start + SHORTAGE_WAIT;
+    }
     return subject->has_python;
 }
 
@@ -135,12 +145,25 @@ void ms_subject_follow_exec(struct ms_subject *subject)
 {
     forget_program(subject);
     struct ms_error problem;
+    uint64_t shortages = ms_shortage_count();
     if (ms_process_follow_exec(&subject->process, &problem) == 0)
         return;
     /* While a thread takes the leader's place in exec, both can seem gone. */
     subject->ended = problem.kind != MS_ERR_GONE || ms_process_thread_count(&subject->process) <= 1;
+    if (ms_shortage_since(shortages, &problem) < 0)
+        subject->ended = false;
     if (problem.kind != MS_ERR_GONE)
         subject->absence = problem;
+}
+
+void ms_subject_recover(struct ms_subject *subject)
+{
+    /* Any other thread that was taken to have ended is found again by the next listing. */
+    struct ms_watched_thread *leader =
+        ms_map_get(&subject->threads, (uint64_t)subject->process.pid);
+    if (leader)
+        leader->ended = false;
+    ms_modules_forget_incomplete(&subject->modules);
 }
 
 struct ms_watched_thread *ms_subject_thread(struct ms_subject *subject, pid_t tid, uint64_t now)

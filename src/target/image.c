@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/target/arch.h"
 
 #define SEGMENTS_MAX 64
@@ -18,7 +19,7 @@ static size_t round_up(size_t size, size_t alignment)
 bool ms_signature_is_in_file(const struct ms_signature *signature, int fd)
 {
     uint8_t bytes[MS_SIGNATURE_MAX];
-    return pread(fd, bytes, signature->size, (off_t)signature->file_offset) ==
+    return ms_note_if_short(pread(fd, bytes, signature->size, (off_t)signature->file_offset)) ==
                (ssize_t)signature->size &&
            memcmp(bytes, signature->bytes, signature->size) == 0;
 }

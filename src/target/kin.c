@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #include "memspy/base/file.h"
@@ -14,9 +13,8 @@
 
 bool ms_process_list_children(const struct ms_process *process, pid_t tid, ms_pid_list *ret)
 {
-    char path[32];
-    snprintf(path, sizeof(path), "%d/children", tid);
-    ms_autofree char *text = ms_read_file(process->tasks, path, CHILDREN_TEXT_MAX, NULL);
+    struct ms_task_path path = ms_process_task_path(process, tid, "children");
+    ms_autofree char *text = ms_read_file(process->tasks, path.text, CHILDREN_TEXT_MAX, NULL);
     if (!text)
         return errno != ENOENT || access("/proc/thread-self/children", F_OK) == 0;
     char *rest = text;

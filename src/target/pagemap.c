@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/target/core.h"
 
 #define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
@@ -63,8 +64,8 @@ static void add_mapping(int pagemap, const struct ms_mapping *mapping, enum ms_p
     uint64_t entries[ENTRIES_AT_ONCE];
     for (uint64_t page = mapping->start; page < mapping->end;) {
         uint64_t count = MS_MIN((mapping->end - page) / MS_PAGE_SIZE, ENTRIES_AT_ONCE);
-        ssize_t got = pread(pagemap, entries, count * sizeof(*entries),
-                            (off_t)(page / MS_PAGE_SIZE * sizeof(*entries)));
+        ssize_t got = ms_note_if_short(pread(pagemap, entries, count * sizeof(*entries),
+                                             (off_t)(page / MS_PAGE_SIZE * sizeof(*entries))));
         if (got < (ssize_t)sizeof(*entries))
             return;
         bool is_empty = true;

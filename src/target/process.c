@@ -16,7 +16,9 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/fd_limit.h"
 #include "memspy/base/file.h"
+#include "memspy/base/shortage.h"
 #include "memspy/target/access.h"
 #include "memspy/target/core.h"
 #include "memspy/target/status.h"
@@ -34,26 +36,57 @@ void ms_list_ids(int dir, const char *path, ms_pid_list *ret)
     int fd = openat(dir, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
     if (!listing) {
+        ms_shortage_note(errno);
         ms_close_at(&fd);
         return;
     }
-    for (struct dirent *entry; (entry = readdir(listing));) {
+    for (;;) {
+        errno = 0;
+        const struct dirent *entry = readdir(listing);
+        if (!entry)
+            break;
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
         if (id > 0)
             ms_vec_push(ret, id);
     }
+    ms_shortage_note(errno);
     closedir(listing);
+}
+
+static struct ms_task_path tasks_path(const struct ms_process *process)
+{
+    struct ms_task_path path = {""};
+    if (process->tasks == AT_FDCWD)
+        snprintf(path.text, sizeof(path.text), "/proc/%d/task/", process->pid);
+    return path;
+}
+
+struct ms_task_path ms_process_task_path(const struct ms_process *process, pid_t tid,
+                                         const char *name)
+{
+    struct ms_task_path path = tasks_path(process);
+    size_t length = strlen(path.text);
+    snprintf(path.text + length, sizeof(path.text) - length, "%d/%s", tid, name);
+    return path;
+}
+
+static struct ms_task_path view_path(const struct ms_process *process, const char *name)
+{
+    return ms_process_task_path(process, process->view, name);
 }
 
 void ms_process_list_threads(const struct ms_process *process, ms_pid_list *ret)
 {
-    ms_list_ids(process->tasks, ".", ret);
+    struct ms_task_path path = tasks_path(process);
+    ms_list_ids(process->tasks, *path.text ? path.text : ".", ret);
 }
 
 size_t ms_process_thread_count(const struct ms_process *process)
 {
     struct stat info;
-    return fstat(process->tasks, &info) == 0 && info.st_nlink > 2 ? info.st_nlink - 2 : 0;
+    int result =
+        ms_note_if_short(fstatat(process->tasks, tasks_path(process).text, &info, AT_EMPTY_PATH));
+    return result == 0 && info.st_nlink > 2 ? info.st_nlink - 2 : 0;
 }
 
 /* Reading nothing useful from a thread still tells whether it has memory, and lets us at it. */
@@ -62,7 +95,9 @@ static int probe_memory(pid_t tid)
     char byte;
     struct iovec local = {.iov_base = &byte, .iov_len = 1};
     struct iovec remote = {.iov_base = NULL, .iov_len = 1};
-    return process_vm_readv(tid, &local, 1, &remote, 1, 0) >= 0 || errno == EFAULT ? 0 : errno;
+    return ms_note_if_short(process_vm_readv(tid, &local, 1, &remote, 1, 0)) >= 0 || errno == EFAULT
+               ? 0
+               : errno;
 }
 
 /* Returns 0, ESRCH if no thread is left, or the reason for a refusal. */
@@ -107,9 +142,10 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
             wanted += span->size;
         }
         reads_begun++;
-        ssize_t got = process_vm_readv(process->view, local, batch, remote, batch, 0);
+        ssize_t got =
+            ms_note_if_short(process_vm_readv(process->view, local, batch, remote, batch, 0));
         if (got < 0 && errno == ESRCH && choose_view(process) == 0)
-            got = process_vm_readv(process->view, local, batch, remote, batch, 0);
+            got = ms_note_if_short(process_vm_readv(process->view, local, batch, remote, batch, 0));
         reads_ended++;
         total += (size_t)MS_MAX(got, 0);
         if (got != (ssize_t)wanted)
@@ -127,7 +163,8 @@ static size_t gather_gently(struct ms_reader *reader, const struct ms_span *span
     size_t total = 0;
     for (const struct ms_span *span = spans; span < spans + count; span++) {
         reads_begun++;
-        ssize_t got = pread(process->address_space, span->into, span->size, (off_t)span->address);
+        ssize_t got = ms_note_if_short(
+            pread(process->address_space, span->into, span->size, (off_t)span->address));
         reads_ended++;
         total += (size_t)MS_MAX(got, 0);
         if (got != (ssize_t)span->size)
@@ -147,10 +184,11 @@ struct stat_line {
     uint64_t field[STAT_STACK + 1];
 };
 
-static struct stat_line read_stat(const struct ms_process *process)
+static struct stat_line read_stat(const struct ms_process *process, pid_t tid)
 {
     struct stat_line line = {0};
-    ms_autofree char *text = ms_process_read_file(process, "stat", NULL);
+    ms_autofree char *text = ms_read_file(
+        process->tasks, ms_process_task_path(process, tid, "stat").text, PROC_FILE_MAX, NULL);
     /* The second field is the name, which may hold anything. */
     char *rest = text ? strrchr(text, ')') : NULL;
     for (size_t number = 2; rest && number < MS_COUNT(line.field); number++)
@@ -160,7 +198,8 @@ static struct stat_line read_stat(const struct ms_process *process)
 
 static bool lives_without_exec(const struct ms_process *process)
 {
-    return (read_stat(process).field[STAT_FLAGS] & (PF_FORKNOEXEC | PF_EXITING)) == PF_FORKNOEXEC;
+    return (read_stat(process, process->view).field[STAT_FLAGS] & (PF_FORKNOEXEC | PF_EXITING)) ==
+           PF_FORKNOEXEC;
 }
 
 uint64_t ms_pthread_hint(pid_t tid)
@@ -171,9 +210,22 @@ uint64_t ms_pthread_hint(pid_t tid)
     return syscall(SYS_get_robust_list, tid, &head, &size) == 0 ? head : 0;
 }
 
-int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
+static uint64_t read_start_time(const struct ms_process *process)
 {
-    ms_close_at(&process->address_space);
+    return read_stat(process, process->pid).field[STAT_START_TIME];
+}
+
+/* Once another process has the id, no path may lead to that one. */
+static void notice_reuse(struct ms_process *process)
+{
+    uint64_t start_time = process->tasks == AT_FDCWD ? read_start_time(process) : 0;
+    if (start_time && start_time != process->start_time)
+        process->tasks = -1;
+}
+
+static int open_address_space(struct ms_process *process, struct ms_error *err)
+{
+    notice_reuse(process);
     int refusal = choose_view(process);
     if (refusal == ESRCH)
         return ms_fail(err, MS_ERR_GONE, "process %d has ended", process->pid);
@@ -189,23 +241,39 @@ int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
     return 0;
 }
 
+int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
+{
+    uint64_t shortages = ms_shortage_count();
+    ms_close_at(&process->address_space);
+    int result = open_address_space(process, err);
+    if (ms_shortage_since(shortages, err) == 0)
+        return result;
+    ms_close_at(&process->address_space);
+    process->has_memory_file = false;
+    return -1;
+}
+
 bool ms_process_runs_same_program(struct ms_process *process)
 {
+    /* A check that fails for a shortage shows no change. */
+    uint64_t shortages = ms_shortage_count();
     if (process->may_share_memory) {
         /* glibc's fork gives the child a list at once; vfork and posix_spawn do not. */
         bool was_forked = ms_pthread_hint(process->view);
         if (!lives_without_exec(process))
-            return false;
+            return ms_shortage_count() != shortages;
         process->may_share_memory = !was_forked;
     }
     /* Address 0 is unmapped, so mem fails with EIO for as long as the address space exists. */
     char byte;
-    ssize_t got = pread(process->address_space, &byte, 1, 0);
-    return got > 0 || (got < 0 && errno == EIO);
+    ssize_t got = ms_note_if_short(pread(process->address_space, &byte, 1, 0));
+    return got > 0 || (got < 0 && (errno == EIO || errno == ENOMEM));
 }
 
 static int explain_missing(pid_t id, struct ms_error *err)
 {
+    if (errno != ENOENT && errno != ESRCH && errno != EACCES && errno != EPERM)
+        return ms_fail(err, MS_ERR_SYSTEM, "cannot read /proc/%d: %s", id, strerror(errno));
     if (kill(id, 0) == 0 || errno == EPERM)
         return ms_fail(err, MS_ERR_DENIED,
                        "process %d exists, but /proc hides it or is not mounted; run memspy with "
@@ -215,7 +283,7 @@ static int explain_missing(pid_t id, struct ms_error *err)
                    "no such process: %d; `pgrep -a python` lists the running ones", id);
 }
 
-int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
+static int open_process(struct ms_process *process, pid_t id, struct ms_error *err)
 {
     struct ms_status status;
     if (ms_status_read(id, &status) < 0)
@@ -227,11 +295,16 @@ int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
         .reader = {.gather = gather},
         .gentle_reader = {.gather = gather_gently},
         .pid = status.process,
-        .tasks = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+        .tasks = ms_note_if_short(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
         .address_space = -1,
     };
     if (process->tasks < 0)
         return explain_missing(id, err);
+    if (!ms_fd_can_spare(process->tasks)) {
+        ms_close_at(&process->tasks);
+        process->tasks = AT_FDCWD;
+        process->start_time = read_start_time(process);
+    }
     if (ms_process_follow_exec(process, err) == 0)
         return 0;
 
@@ -246,6 +319,17 @@ int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
     return ms_fail(err, MS_ERR_GONE,
                    "process %d has ended: it is a zombie that its parent, %d, has not waited for",
                    id, status.parent);
+}
+
+int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
+{
+    uint64_t shortages = ms_shortage_count();
+    int result = open_process(process, id, err);
+    if (ms_shortage_since(shortages, err) == 0)
+        return result;
+    if (result == 0)
+        ms_process_close(process);
+    return -1;
 }
 
 /* Its view stays 0, so that nothing is ever asked of a live process with the same id. */
@@ -268,20 +352,10 @@ void ms_process_close(struct ms_process *process)
     ms_close_at(&process->address_space);
 }
 
-struct view_path {
-    char text[64];
-};
-
-static struct view_path view_path(const struct ms_process *process, const char *name)
-{
-    struct view_path path;
-    snprintf(path.text, sizeof(path.text), "%d/%s", process->view, name);
-    return path;
-}
-
 int ms_process_open_file(const struct ms_process *process, const char *name, int flags)
 {
-    return openat(process->tasks, view_path(process, name).text, flags | O_CLOEXEC);
+    return ms_note_if_short(
+        openat(process->tasks, view_path(process, name).text, flags | O_CLOEXEC));
 }
 
 char *ms_process_read_file(const struct ms_process *process, const char *name, size_t *size)
@@ -292,7 +366,8 @@ char *ms_process_read_file(const struct ms_process *process, const char *name, s
 char *ms_process_read_link(const struct ms_process *process, const char *name)
 {
     char link[PATH_MAX];
-    ssize_t length = readlinkat(process->tasks, view_path(process, name).text, link, sizeof(link));
+    ssize_t length = ms_note_if_short(
+        readlinkat(process->tasks, view_path(process, name).text, link, sizeof(link)));
     return length < 0 ? NULL : ms_strndup(link, (size_t)length);
 }
 
@@ -340,7 +415,8 @@ size_t ms_process_descriptor_count(const struct ms_process *process)
 {
     /* From Linux 6.2 the folder's size is the count. */
     struct stat info;
-    if (fstatat(process->tasks, view_path(process, "fd").text, &info, 0) == 0 && info.st_size > 0)
+    if (ms_note_if_short(fstatat(process->tasks, view_path(process, "fd").text, &info, 0)) == 0 &&
+        info.st_size > 0)
         return (size_t)info.st_size;
     ms_pid_list numbers = {0};
     ms_list_ids(process->tasks, view_path(process, "fd").text, &numbers);
@@ -353,7 +429,7 @@ struct ms_process_origin ms_process_origin(const struct ms_process *process)
 {
     if (process->core)
         return (struct ms_process_origin){process->core->written, process->core->on_first_stack};
-    struct stat_line line = read_stat(process);
+    struct stat_line line = read_stat(process, process->view);
     time_t uptime = (time_t)(ms_clock_read(CLOCK_BOOTTIME) / MS_SECOND);
     time_t start = (time_t)line.field[STAT_START_TIME] / sysconf(_SC_CLK_TCK);
     return (struct ms_process_origin){line.field[STAT_FLAGS] ? time(NULL) - uptime + start : 0,

@@ -14,8 +14,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/target/core.h"
+#include "memspy/target/shared_fd.h"
 #include "memspy/target/status.h"
 
 #define LINKS_MAX 40
@@ -32,7 +34,7 @@ struct ms_root {
 
 struct ms_root *ms_root_of_folder(const char *path)
 {
-    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = ms_note_if_short(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (fd < 0)
         return NULL;
     struct ms_root *root = ms_alloc(sizeof(*root));
@@ -52,7 +54,7 @@ struct ms_root *ms_root_open(const struct ms_process *process)
         root->user = status.identity;
         root->user_reads_all =
             status.capabilities & (1 << CAP_DAC_OVERRIDE | 1 << CAP_DAC_READ_SEARCH);
-        root->fd = ms_process_open_file(process, "root", O_PATH | O_DIRECTORY);
+        root->fd = ms_shared_fd_add(ms_process_open_file(process, "root", O_PATH | O_DIRECTORY));
     }
     root->outer_path = ms_process_read_link(process, "root");
     root->working_folder = ms_process_read_link(process, "cwd");
@@ -70,7 +72,7 @@ void ms_root_release(struct ms_root *root)
 {
     if (!root || --root->references)
         return;
-    ms_close_at(&root->fd);
+    ms_shared_fd_release(&root->fd);
     free(root->outer_path);
     free(root->working_folder);
     free(root);
@@ -88,7 +90,7 @@ const char *ms_root_inner_path(const struct ms_root *root, const char *path)
 static bool mode_allows(const struct ms_identity *user, int fd)
 {
     struct stat info;
-    if (fstat(fd, &info) < 0)
+    if (ms_note_if_short(fstat(fd, &info)) < 0)
         return false;
     bool in_group = info.st_gid == user->gid;
     for (size_t i = 0; i < user->group_count; i++)
@@ -118,7 +120,8 @@ static int resolve(int root, const char *path, const struct ms_identity *user)
         if (strcmp(name, "..") == 0) {
             if (depth)
                 close(trail[depth--]);
-        } else if ((length = readlinkat(trail[depth], name, link, sizeof(link))) > 0) {
+        } else if ((length = ms_note_if_short(readlinkat(trail[depth], name, link, sizeof(link)))) >
+                   0) {
             while (link[0] == '/' && depth)
                 close(trail[depth--]);
             rest = ms_format("%.*s/%s", (int)length, link, rest ?: "");
@@ -126,9 +129,10 @@ static int resolve(int root, const char *path, const struct ms_identity *user)
             text = rest;
             failed = ++links > LINKS_MAX;
         } else {
-            int next = depth < FOLDER_DEPTH_MAX
-                           ? openat(trail[depth], name, O_PATH | O_NOFOLLOW | O_CLOEXEC)
-                           : -1;
+            int next =
+                depth < FOLDER_DEPTH_MAX
+                    ? ms_note_if_short(openat(trail[depth], name, O_PATH | O_NOFOLLOW | O_CLOEXEC))
+                    : -1;
             if (next >= 0)
                 trail[++depth] = next;
             failed = next < 0 || (user && !mode_allows(user, next));
@@ -146,8 +150,8 @@ static int open_regular(int handle)
     ms_autoclose int owned = handle;
     struct stat info;
     struct statfs system;
-    if (owned < 0 || fstat(owned, &info) < 0 || !S_ISREG(info.st_mode) ||
-        fstatfs(owned, &system) < 0)
+    if (owned < 0 || ms_note_if_short(fstat(owned, &info)) < 0 || !S_ISREG(info.st_mode) ||
+        ms_note_if_short(fstatfs(owned, &system)) < 0)
         return -1;
     /* The kernel's own files pass for regular ones, but reading them can block or have effects. */
     if (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
@@ -155,7 +159,7 @@ static int open_regular(int handle)
         return -1;
     char path[48];
     snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", owned);
-    return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return ms_note_if_short(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
 }
 
 /* Changes the calling thread's identity for file access; libc's setgroups would change all. */
@@ -189,7 +193,7 @@ int ms_root_open_file(const struct ms_root *root, const char *path)
 static int confirm_image(int fd, const struct ms_mapping *code, const struct ms_image *image)
 {
     struct stat info;
-    bool same = fd >= 0 && fstat(fd, &info) == 0 &&
+    bool same = fd >= 0 && ms_note_if_short(fstat(fd, &info)) == 0 &&
                 (image->signature.is_build_id || info.st_ino == code->inode) &&
                 ms_signature_is_in_file(&image->signature, fd);
     if (!same)
@@ -203,13 +207,14 @@ int ms_root_open_image(const struct ms_root *root, const struct ms_process *proc
     if (!code->inode)
         return -1;
     if (process->core)
-        return fcntl(ms_core_file(process->core, code)->fd, F_DUPFD_CLOEXEC, 0);
+        return ms_note_if_short(fcntl(ms_core_file(process->core, code)->fd, F_DUPFD_CLOEXEC, 0));
 
     /* The kernel's links reach deleted files too, but only root may use those in map_files. */
     char link[80];
     snprintf(link, sizeof(link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, process->view,
              code->start, code->end);
-    int fd = confirm_image(open_regular(open(link, O_PATH | O_CLOEXEC)), code, image);
+    int fd =
+        confirm_image(open_regular(ms_note_if_short(open(link, O_PATH | O_CLOEXEC))), code, image);
     if (fd < 0)
         fd = confirm_image(ms_root_open_file(root, ms_root_inner_path(root, code->path)), code,
                            image);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "memspy/base/file.h"
+#include "memspy/base/shortage.h"
 
 #define FILE_SIZE_MAX ((size_t)32 << 20)
 #define CACHE_BYTES_MAX ((size_t)4 << 20)
@@ -22,7 +23,7 @@ static void load(struct ms_sources *sources, const char *path, struct source *so
     struct stat info;
     size_t size = 0;
     ms_autoclose int fd = ms_root_open_file(sources->root, path);
-    if (fd < 0 || fstat(fd, &info) < 0)
+    if (fd < 0 || ms_note_if_short(fstat(fd, &info)) < 0)
         return;
     source->changed = info.st_mtime > sources->process_started + CLOCK_SLACK;
     source->text = ms_read_all(fd, FILE_SIZE_MAX, &size);

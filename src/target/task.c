@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "memspy/base/fd_limit.h"
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 
 void ms_task_init(struct ms_task *task, struct ms_process *process, pid_t tid)
@@ -24,14 +25,13 @@ static bool read_kept_file(struct ms_task *task, const char *name, int *fd, char
 {
     bool keep = true;
     if (*fd < 0) {
-        char path[48];
-        snprintf(path, sizeof(path), "%d/%s", task->tid, name);
-        *fd = openat(task->process->tasks, path, O_RDONLY | O_CLOEXEC);
+        struct ms_task_path path = ms_process_task_path(task->process, task->tid, name);
+        *fd = ms_note_if_short(openat(task->process->tasks, path.text, O_RDONLY | O_CLOEXEC));
         if (*fd < 0)
             return false;
         keep = ms_fd_can_spare(*fd);
     }
-    ssize_t got = pread(*fd, text, size - 1, 0);
+    ssize_t got = ms_note_if_short(pread(*fd, text, size - 1, 0));
     if (!keep)
         ms_close_at(fd);
     text[MS_MAX(got, 0)] = '\0';
@@ -40,9 +40,8 @@ static bool read_kept_file(struct ms_task *task, const char *name, int *fd, char
 
 int ms_task_status(const struct ms_task *task, struct ms_status *ret)
 {
-    char path[32];
-    snprintf(path, sizeof(path), "%d/status", task->tid);
-    return ms_status_read_at(task->process->tasks, path, ret);
+    struct ms_task_path path = ms_process_task_path(task->process, task->tid, "status");
+    return ms_status_read_at(task->process->tasks, path.text, ret);
 }
 
 /* The line is "NUMBER SIX-ARGUMENTS SP PC", or "-1 SP PC" outside a system call. */

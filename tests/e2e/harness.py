@@ -237,3 +237,9 @@ def stripped_copy(python, folder):
     run("strip", "--strip-all", path)
     disown_debug_files(path)
     return replace(python, origin="stripped", path=str(path))
+
+
+def preloading(library, **variables):
+    """An environment for memspy. ASan would otherwise insist on being loaded first."""
+    settings = {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0", **variables}
+    return {**os.environ, **{name: str(value) for name, value in settings.items()}}

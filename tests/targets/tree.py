@@ -68,6 +68,8 @@ def start(kind, *arguments):
         subprocess.Popen(["sh", "-c", '"$@"; :', "-", "sh", "-c", '"$@"; :', "-", *child])
     elif kind == "grandchild":
         forked(with_a_child)
+    elif kind == "many":
+        say([forked(rest) for _ in range(int(arguments[0]))])
     elif kind == "brief":
         brief_workers(int(arguments[0]), float(arguments[1]))
     else:

@@ -7,6 +7,7 @@ enum ms_error_kind {
     MS_ERR_SYSTEM,
     MS_ERR_USAGE,
     MS_ERR_NO_ROOM,     /* on a disk */
+    MS_ERR_SHORTAGE,    /* of memspy's own descriptors or memory */
     MS_ERR_GONE,        /* the process or thread has ended */
     MS_ERR_DENIED,      /* the kernel refuses access */
     MS_ERR_NOT_PYTHON,  /* no interpreter is mapped */

@@ -1,4 +1,4 @@
-/* Whole-file reads. */
+/* Whole-file reads. They note a shortage, as shortage.h describes. */
 #pragma once
 
 #include <stddef.h>

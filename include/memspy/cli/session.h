@@ -42,6 +42,7 @@ struct ms_session {
     MS_VEC(uint64_t) resident_sizes; /* by process, as last recorded, plus one */
     bool paused;
     bool stopped;
+    bool outlasts_shortage; /* otherwise running out of descriptors or memory ends the session */
 
     bool gives_way;
     bool wrote_over_screen;             /* with the progress of a lookup */
@@ -81,3 +82,5 @@ void ms_session_end_capture(struct ms_session *session);
 
 /* Fails if sampling broke off, or if every sample was lost. */
 int ms_session_verdict(const struct ms_session *session, struct ms_error *err);
+/* Fails if a process was left out for want of a descriptor. */
+int ms_session_check_whole(const struct ms_session *session, struct ms_error *err);

@@ -12,7 +12,8 @@ struct ms_binary {
     char *path;   /* as the target sees it */
     struct ms_signature signature;
     struct ms_root *root;
-    int fd;                    /* -1 if the file is out of reach */
+    int fd;             /* -1 if the file is out of reach */
+    bool is_incomplete; /* that may be only because memspy was short of descriptors or memory */
     struct ms_exports exports; /* from memory, when there is no file */
 };
 

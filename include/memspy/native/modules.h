@@ -53,6 +53,8 @@ bool ms_modules_refresh(struct ms_modules *modules, bool urgent);
 struct ms_module *ms_modules_find(struct ms_modules *modules, uint64_t address);
 /* NULL for generated code. The module keeps the reference. */
 struct ms_binary *ms_modules_binary(struct ms_modules *modules, struct ms_module *module);
+/* Has incomplete binaries opened again at their next use. Not to be called during a sample. */
+void ms_modules_forget_incomplete(struct ms_modules *modules);
 /* A cached view of memory that does not change while its module is loaded. */
 struct ms_reader *ms_modules_tables(struct ms_modules *modules);
 

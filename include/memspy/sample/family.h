@@ -7,6 +7,8 @@
 struct ms_family {
     MS_VEC(struct ms_subject *) members; /* the first is the one that was asked for */
     struct ms_map known;                 /* the ids of members, and of those that cannot be read */
+    struct ms_map left_out;              /* the ids of those that wait for a descriptor */
+    uint64_t shortages;                  /* their count at the last update */
     uint64_t next_search;
     uint64_t next_sweep;
     bool has_searched;

@@ -114,6 +114,8 @@ bool ms_subject_find_python(struct ms_subject *subject);
 bool ms_subject_is_due_a_search(const struct ms_subject *subject, uint64_t now);
 /* Forgets the program and its threads, and moves on to the next, or sets @ended. */
 void ms_subject_follow_exec(struct ms_subject *subject);
+/* Undoes what may have been concluded from a call that failed for a shortage of memspy's own. */
+void ms_subject_recover(struct ms_subject *subject);
 /* Brings the threads and their states up to date, at little cost when nothing has changed. */
 void ms_subject_update(struct ms_subject *subject, uint64_t now);
 /* Adds it, if it is new. */

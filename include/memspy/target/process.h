@@ -19,8 +19,13 @@ struct ms_process {
      */
     struct ms_reader gentle_reader;
     pid_t pid;
-    pid_t view;           /* a live thread to read through: the main one may end first */
-    int tasks;            /* /proc/PID/task, which a later process with this id cannot inherit */
+    pid_t view; /* a live thread to read through: the main one may end first */
+    /*
+     * /proc/PID/task, which a later process with this id cannot inherit. If no descriptor can be
+     * spared for it, this is AT_FDCWD, and @start_time tells the two apart.
+     */
+    int tasks;
+    uint64_t start_time;
     int address_space;    /* a file that reads empty once the program has been replaced */
     bool has_memory_file; /* which that file is, unless it is closed to us */
     /* A child of vfork has its parent's memory, which outlasts its own exec or end. */
@@ -58,6 +63,14 @@ uint64_t ms_process_read_in_hand(void);
 
 /* An address inside the C library's record of the thread, or 0. Its pthread_t is just below. */
 uint64_t ms_pthread_hint(pid_t tid);
+
+struct ms_task_path {
+    char text[96];
+};
+
+/* The path of one thread's file @name, to be opened relative to @process->tasks. */
+struct ms_task_path ms_process_task_path(const struct ms_process *process, pid_t tid,
+                                         const char *name);
 
 /* These take a name under /proc/PID. They return -1 or NULL with errno set. */
 int ms_process_open_file(const struct ms_process *process, const char *name, int flags);

@@ -1,0 +1,10 @@
+/*
+ * One descriptor for a file that many processes have, so that workers do not each cost memspy their
+ * root folder and their libraries. For any thread. Users must not rely on the file's position.
+ */
+#pragma once
+
+/* Takes over @fd, which may be -1. Returns it, or an earlier one for the same file and mount. */
+int ms_shared_fd_add(int fd);
+/* Closes *@fd if it has no other user, and sets it to -1. */
+void ms_shared_fd_release(int *fd);
