@@ -20,6 +20,7 @@
 #include "memspy/heap/snapshot.h"
 #include "memspy/profile/capture_blocks.h"
 #include "memspy/sample/admit.h"
+#include "memspy/target/kernel.h"
 
 #define SNAPSHOT_SIZE_MAX ((size_t)64 << 20)
 /* In a log, only work that has taken this long is worth a line. */
@@ -69,7 +70,7 @@ static int take_specimen(const struct ms_options *options, struct ms_subject *su
         ms_say("A daemon may be in the way: %s.", problem.text);
     int result = subject->process.core
                      ? 0
-                     : ms_admit(subject,
+                     : ms_kernel_check_run_counts("a census", err) ?: ms_admit(subject,
                                 &(struct ms_sampling){.nonblocking = wishes.nonblocking,
                                                       .is_for_one_process = true},
                                 err);

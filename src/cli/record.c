@@ -8,6 +8,7 @@
 #include "memspy/cli/messages.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
+#include "memspy/target/kernel.h"
 
 #define HOTTEST_ROWS 15
 
@@ -39,7 +40,8 @@ static struct plan make_plan(const struct ms_options *options, pid_t pid)
 
 int ms_record_check(const struct ms_options *options, struct ms_error *err)
 {
-    if (options->sampling.memory && ms_tracker_check(0, err) < 0)
+    if (options->sampling.memory &&
+        (ms_kernel_check_run_counts("--memory", err) < 0 || ms_tracker_check(0, err) < 0))
         return -1;
     if (!makes_own_files(options))
         return ms_output_check(options->output, err);

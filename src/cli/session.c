@@ -7,6 +7,7 @@
 #include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/messages.h"
+#include "memspy/target/kernel.h"
 #include "memspy/target/status.h"
 
 #define COLLECTION_INTERVAL (100 * MS_MILLISECOND)
@@ -63,7 +64,8 @@ int ms_session_open(struct ms_session *session, const struct ms_options *options
     const struct ms_sampling *sampling = &options->sampling;
     ms_session_init(session, options);
     session->pid = ms_process_of_thread(pid);
-    if (sampling->memory && ms_tracker_check(session->pid, err) < 0)
+    if (sampling->memory && (ms_kernel_check_run_counts("--memory", err) < 0 ||
+                             ms_tracker_check(session->pid, err) < 0))
         return -1;
     session->tracker = sampling->memory ? ms_tracker_create(sampling) : NULL;
     session->sampler = ms_sampler_create(

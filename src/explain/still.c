@@ -9,6 +9,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/explain/examiner.h"
 #include "memspy/target/freeze.h"
+#include "memspy/target/kernel.h"
 
 #define PAUSES_MAX 6
 #define COPIES_TO_DEEPEN 2
@@ -131,6 +132,7 @@ int ms_still_read(struct ms_subject *subject, const struct ms_sampling *options,
     ms_examiner_init(&sitting.examiner, subject, explanation, options->native);
     int result = ms_freeze_run(&sitting.freeze, read_while_watching, &sitting, err);
     explanation->is_approximate = sitting.woken.count;
+    explanation->lacks_run_counts = !ms_kernel_counts_runs();
     if (result == 0 && sitting.woken.count && !options->nonblocking)
         result = read_with_pauses(&sitting, err);
     if (result == 0 && !ms_process_runs_same_program(&subject->process))

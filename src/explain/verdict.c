@@ -2,6 +2,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/explain/waits.h"
+#include "memspy/target/kernel.h"
 
 #define READINGS_MAX 4
 #define STALL_TIME (250 * MS_MILLISECOND)
@@ -98,7 +99,8 @@ static uint64_t watch_holder(struct ms_subject *subject, const struct ms_explain
     uint64_t cpu_time = ms_process_cpu_time(&subject->process);
     uint64_t first_runs;
     uint64_t runs;
-    if (!holding || !asking || !ms_task_run_count(&asking->task, &first_runs))
+    if (!holding || !asking || !ms_kernel_counts_runs() ||
+        !ms_task_run_count(&asking->task, &first_runs))
         return 0;
     for (uint64_t poll = STALL_POLL_MIN;; poll = MS_MIN(poll * 2, STALL_POLL_MAX)) {
         uint64_t watched = ms_now() - start;
@@ -154,4 +156,9 @@ void ms_verdict_reach(struct ms_subject *subject, struct ms_explanation *explana
     }
     ms_map_free(&suspects);
     find_stall(subject, explanation);
+    if (!subject->process.core && !ms_kernel_shows_waits())
+        ms_vec_push(
+            &explanation->notes,
+            ms_strdup(
+                "This kernel does not show what threads wait for, so a deadlock would be missed."));
 }

@@ -225,9 +225,12 @@ static void write_process(const struct ms_dump_page *page, pid_t parent)
     ms_vec_each(note, &explanation->notes)
         write_remark(page, "", *note);
     if (explanation->is_approximate)
-        write_remark(
-            page, "",
-            "The process ran while it was read, so values and tasks may be of several moments.");
+        write_remark(page, "",
+                     explanation->lacks_run_counts
+                         ? "This kernel does not show whether the process ran while it was read, "
+                           "so values and tasks may be of several moments."
+                         : "The process ran while it was read, so values and tasks may be of "
+                           "several moments.");
     write_entries(page);
     if (explanation->pause)
         fprintf(out, "\nThe target was paused for %s.\n",

@@ -1,6 +1,7 @@
 #include "memspy/sample/read.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/target/kernel.h"
 
 /* A held thread's signals pass through memspy, so only steady runners are held, and briefly. */
 #define RUNNING_TICKS_TO_HOLD 3
@@ -157,6 +158,21 @@ static bool is_worth_waking(const struct ms_visitor *visitor,
            ms_task_can_stop_unnoticed(&thread->task, &thread->view.call);
 }
 
+/* Whether @reading is of one moment. Where the kernel counts no runs, a second reading tells. */
+static bool has_stood_still(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                            const struct ms_reading *reading)
+{
+    uint64_t run_count;
+    if (ms_kernel_counts_runs())
+        return ms_task_run_count(&thread->task, &run_count) && run_count == thread->run_count;
+    struct ms_reading again = {0};
+    bool matches = read_unstopped(visitor, thread, ms_thread_registers(thread), &thread->view.call,
+                                  &again) == 0 &&
+                   ms_traces_match(reading->trace, again.trace);
+    ms_reading_clear(&again);
+    return matches;
+}
+
 enum ms_read_outcome ms_read_sleeper(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                      struct ms_claim claim)
 {
@@ -167,8 +183,7 @@ enum ms_read_outcome ms_read_sleeper(struct ms_visitor *visitor, struct ms_watch
         if (read_unstopped(visitor, thread, regs, &thread->view.call, &reading) < 0)
             return MS_READ_TORN;
 
-        uint64_t run_count;
-        if (!ms_task_run_count(&thread->task, &run_count) || run_count != thread->run_count) {
+        if (!has_stood_still(visitor, thread, &reading)) {
             ms_reading_clear(&reading);
             ms_error_set(&visitor->error, MS_ERR_TORN, "the thread keeps waking while it is read");
             return MS_READ_TORN;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,6 +10,7 @@
 #include "memspy/base/fd_limit.h"
 #include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
+#include "memspy/target/kernel.h"
 
 void ms_task_init(struct ms_task *task, struct ms_process *process, pid_t tid)
 {
@@ -66,7 +68,9 @@ void ms_task_look(struct ms_task *task, struct ms_task_view *ret)
 {
     *ret = (struct ms_task_view){.state = MS_TASK_BLOCKED, .call = {.number = MS_NO_SYSCALL}};
     char text[256];
-    if (read_kept_file(task, "syscall", &task->syscall, text, sizeof(text))) {
+    /* Without run counts, nothing shows that a thread is still in the call that it was seen in. */
+    if (ms_kernel_counts_runs() &&
+        read_kept_file(task, "syscall", &task->syscall, text, sizeof(text))) {
         if (text[0] == 'r')
             ret->state = MS_TASK_RUNNING;
         else
@@ -81,6 +85,13 @@ void ms_task_look(struct ms_task *task, struct ms_task_view *ret)
         ret->state = MS_TASK_GONE;
     else if (status.state == 'R')
         ret->state = MS_TASK_RUNNING;
+}
+
+/* Never the same twice, nor one more than before, which callers take for a return to one wait. */
+static uint64_t unknown_run_count(void)
+{
+    static _Atomic uint64_t last;
+    return last += 2;
 }
 
 bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
@@ -100,7 +111,7 @@ bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
     struct ms_status status;
     if (ms_task_status(task, &status) < 0)
         return false;
-    *ret = status.switches + (status.state == 'R');
+    *ret = ms_kernel_counts_runs() ? status.switches + (status.state == 'R') : unknown_run_count();
     return true;
 }
 

@@ -101,8 +101,9 @@ struct ms_explanation {
     ms_explained_tasks tasks;
     bool has_locals;
     bool has_tasks;
-    bool is_approximate; /* those two may be of several moments */
-    uint64_t pause;      /* that they took */
+    bool is_approximate;   /* those two may be of several moments */
+    bool lacks_run_counts; /* so it is not known whether the process ran meanwhile */
+    uint64_t pause;        /* that the variables and tasks took */
 
     MS_VEC(ms_pid_list) deadlocks; /* each thread waits for the next */
     ms_pid_list stranded;          /* these wait for a lock whose owner has ended */

@@ -32,7 +32,8 @@ void ms_task_deinit(struct ms_task *task);
 void ms_task_look(struct ms_task *task, struct ms_task_view *ret);
 /*
  * How many times the thread has been put on a CPU; false if it is gone. A thread that was seen
- * blocked between two equal counts did not run in between.
+ * blocked between two equal counts did not run in between. Unless ms_kernel_counts_runs(), no two
+ * counts are equal.
  */
 bool ms_task_run_count(struct ms_task *task, uint64_t *ret);
 int ms_task_status(const struct ms_task *task, struct ms_status *ret);
