@@ -91,7 +91,7 @@ void ms_task_look(struct ms_task *task, struct ms_task_view *ret)
 static uint64_t unknown_run_count(void)
 {
     static _Atomic uint64_t last;
-    return last += 2;
+    return atomic_fetch_add(&last, 2) + 2;
 }
 
 bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
