@@ -17,6 +17,14 @@ void ms_shortage_note(int error)
     noted_count++;
 }
 
+bool ms_shortage_of_fds(void)
+{
+    if (ms_fd_has_room())
+        return false;
+    ms_shortage_note(EMFILE);
+    return true;
+}
+
 uint64_t ms_shortage_count(void)
 {
     return noted_count;

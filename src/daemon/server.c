@@ -23,10 +23,12 @@ int ms_server_open(struct ms_server *server, struct ms_watch watch, struct ms_er
 {
     struct ms_address address = ms_watch_address(watch);
     *server = (struct ms_server){
-        .listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-        .events = epoll_create1(EPOLL_CLOEXEC),
+        .listener =
+            ms_note_if_short(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)),
+        .events = ms_note_if_short(epoll_create1(EPOLL_CLOEXEC)),
     };
-    if (bind(server->listener, (struct sockaddr *)&address.name, address.size) == 0 &&
+    if (server->listener >= 0 && server->events >= 0 &&
+        bind(server->listener, (struct sockaddr *)&address.name, address.size) == 0 &&
         listen(server->listener, CALLERS_MAX) == 0 && listen_to(server, server->listener) == 0)
         return 0;
     return ms_fail(err, MS_ERR_SYSTEM, "cannot listen on the socket @%s: %s",

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "memspy/base/clock.h"
-#include "memspy/base/fd_limit.h"
 #include "memspy/base/shortage.h"
 #include "memspy/python/greenlet.h"
 
@@ -46,12 +45,7 @@ struct ms_survey *ms_survey_open(struct ms_process_label *process, uint64_t peri
 {
     struct ms_subject *subject;
     struct ms_error ignored;
-    /* A survey keeps a descriptor of its own, which must not come out of the reserve. */
-    if (!ms_fd_has_room()) {
-        ms_shortage_note(EMFILE);
-        return NULL;
-    }
-    if (ms_subject_open(process->pid, false, &subject, &ignored) < 0)
+    if (ms_shortage_of_fds() || ms_subject_open(process->pid, false, &subject, &ignored) < 0)
         return NULL;
     if (!ms_subject_find_python(subject)) {
         ms_subject_close(subject);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
 
 #define NICENESS 5
 /* Readings thin out as a recording goes on, and get one part in this many of the time at most. */
@@ -162,7 +163,8 @@ struct ms_account *ms_account_open(struct ms_clerk *clerk, struct ms_process_lab
     clerk->has_thread = clerk->has_thread || pthread_create(&clerk->thread, NULL, work, clerk) == 0;
     struct ms_error ignored;
     ms_autofree struct ms_account *account = ms_alloc(sizeof(*account));
-    if (!clerk->has_thread || ms_process_open(&account->books.process, process->pid, &ignored) < 0)
+    if (!clerk->has_thread || ms_shortage_of_fds() ||
+        ms_process_open(&account->books.process, process->pid, &ignored) < 0)
         return NULL;
     account->clerk = clerk;
     account->process = ms_process_label_share(process);

@@ -1,6 +1,7 @@
 #include "memspy/memory/rigs.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
 #include "memspy/memory/posts.h"
 #include "memspy/memory/vigil.h"
 #include "memspy/memory/waits.h"
@@ -115,6 +116,10 @@ static struct ms_rig *rig_create(struct ms_watched_thread *thread, unsigned *bli
     if (!signal)
         return NULL;
 
+    uint64_t shortages = ms_shortage_count();
+    *blind_spot = 0;
+    if (ms_shortage_of_fds())
+        return NULL;
     struct ms_rig *rig = ms_alloc(sizeof(*rig));
     struct alarms alarms = alarms_of(rig);
     struct ms_error err;
@@ -126,7 +131,9 @@ static struct ms_rig *rig_create(struct ms_watched_thread *thread, unsigned *bli
         result = ms_alarm_open_breakpoint(alarms.each[i], rig->tid, signal, &err);
     if (result == 0)
         return rig;
-    *blind_spot = err.kind == MS_ERR_GONE ? 0 : MS_BLIND_NO_BREAKPOINT;
+    ms_shortage_note(errno);
+    if (err.kind != MS_ERR_GONE && ms_shortage_count() == shortages)
+        *blind_spot = MS_BLIND_NO_BREAKPOINT;
     rig_destroy(rig);
     return NULL;
 }

@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <string.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "memspy/base/clock.h"
 
@@ -147,7 +148,10 @@ int ms_block_unpack(struct ms_block_reader *reader, struct ms_error *err)
     do {
         ms_vec_reserve(chunk, chunk->count + ZSTD_BLOCKSIZE_MAX);
         ZSTD_outBuffer output = {chunk->items, chunk->capacity, chunk->count};
-        if (ZSTD_isError(ZSTD_decompressStream(reader->decompressor, &output, &input)))
+        size_t result = ZSTD_decompressStream(reader->decompressor, &output, &input);
+        if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+            ms_out_of_memory();
+        if (ZSTD_isError(result))
             return ms_block_damaged(reader, "a block cannot be decompressed", err);
         chunk->count = output.pos;
         if (chunk->count > MS_CHUNK_SIZE_MAX)

@@ -111,6 +111,15 @@ def test_under_any_limit_the_result_is_whole_or_says_why_not(master, command):
         assert dumped_processes(json.loads(result.stdout)) == target.everyone
 
 
+@pytest.mark.plain
+def test_breakpoints_that_do_not_fit_are_not_blamed_on_a_debugger(leaky):
+    target = leaky("malloc", "rate=3e6")
+    arguments = ["attach", target.pid, "--memory", "-d", 2, "-f", "text"]
+    result = memspy(*arguments, status=None, **limited(12))
+    assert_blames_itself(result)
+    assert "debugger" not in result.stdout + result.stderr
+
+
 def test_workers_that_do_not_fit_are_counted(master):
     target = master(60)
     result = memspy("dump", target.pid, "-s", "--json", status=None, **limited(48))

@@ -1,8 +1,12 @@
+#include <fcntl.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "memory.h"
 #include "memspy/target/access.h"
 #include "memspy/target/arch.h"
+#include "memspy/target/process.h"
 #include "memspy/target/snapshot.h"
 #include "suites.h"
 
@@ -138,10 +142,33 @@ START_TEST(a_refusal_gets_its_real_cause)
 }
 END_TEST
 
+START_TEST(a_process_without_its_folder_is_not_taken_for_a_later_one)
+{
+    struct rlimit limit;
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){12, limit.rlim_max}), 0);
+    struct ms_process process;
+    struct ms_error err;
+    int result = ms_process_open(&process, getpid(), &err);
+    setrlimit(RLIMIT_NOFILE, &limit);
+    ck_assert_int_eq(result, 0);
+    ck_assert_int_eq(process.tasks, AT_FDCWD);
+    ck_assert_int_eq(ms_process_follow_exec(&process, &err), 0);
+    ck_assert_uint_gt(ms_process_thread_count(&process), 0);
+
+    process.start_time--;
+    ck_assert_int_eq(ms_process_follow_exec(&process, &err), -1);
+    ck_assert_int_eq(err.kind, MS_ERR_GONE);
+    ck_assert_uint_eq(ms_process_thread_count(&process), 0);
+    ms_process_close(&process);
+}
+END_TEST
+
 Suite *target_suite(void)
 {
     return SUITE_OF("target", second_snapshot_takes_one_read,
                     sealed_snapshot_keeps_the_past_and_skips_holes,
                     a_snapshot_reads_what_its_source_would, a_refusal_gets_its_real_cause,
-                    maps_are_parsed, calls_are_followed_through_the_linkage_table);
+                    a_process_without_its_folder_is_not_taken_for_a_later_one, maps_are_parsed,
+                    calls_are_followed_through_the_linkage_table);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "memspy/base/error.h"
@@ -21,6 +22,12 @@ void ms_shortage_note(int error);
             ms_shortage_note(errno);     \
         noted;                           \
     })
+
+/*
+ * For code that is about to keep a descriptor that it cannot do without. If that would come out of
+ * the reserve of fd_limit.h, notes a shortage and returns true.
+ */
+bool ms_shortage_of_fds(void);
 
 /* How many have been noted, by all threads. */
 uint64_t ms_shortage_count(void);
