@@ -62,7 +62,8 @@ static void add_unstored(struct ms_core *core, const struct ms_map *covered)
 }
 
 /* For a core that has lost its notes: the mappings of the object whose headers are at @base. */
-static void name_object(struct ms_core *core, uint64_t base, struct ms_map *numbers)
+static void name_object(struct ms_core *core, uint64_t base, struct ms_map *numbers,
+                        struct ms_map *files_by_dynamic)
 {
     Elf64_Ehdr header;
     Elf64_Phdr parts[SEGMENTS_MAX];
@@ -82,7 +83,20 @@ static void name_object(struct ms_core *core, uint64_t base, struct ms_map *numb
         if (part->p_type == PT_LOAD && mapping.start < mapping.end &&
             (!core->named.count || ms_vec_last(&core->named)->end <= mapping.start))
             ms_vec_push(&core->named, mapping);
+        if (part->p_type == PT_DYNAMIC)
+            ms_map_put(files_by_dynamic, bias + part->p_vaddr)->number = number;
     }
+}
+
+static void name_objects(struct ms_core *core)
+{
+    struct ms_map numbers = {0};
+    struct ms_map files_by_dynamic = {0};
+    ms_vec_each(segment, &core->segments)
+        name_object(core, segment->start, &numbers, &files_by_dynamic);
+    ms_core_name_libraries(core, &files_by_dynamic);
+    ms_map_free(&numbers);
+    ms_map_free(&files_by_dynamic);
 }
 
 static void name_heap(struct ms_core *core)
@@ -108,9 +122,8 @@ static void name_heap(struct ms_core *core)
 void ms_core_build_maps(struct ms_core *core)
 {
     struct ms_map seen = {0};
-    for (size_t i = 0, count = core->named.count ? 0 : core->segments.count; i < count; i++)
-        name_object(core, core->segments.items[i].start, &seen);
-    ms_map_clear(&seen);
+    if (!core->named.count)
+        name_objects(core);
     add_segments(core, &seen);
     add_unstored(core, &seen);
     ms_map_free(&seen);

@@ -34,6 +34,8 @@ def pytest_configure(config):
         raise pytest.UsageError(f"missing Python {', '.join(interpreters.missing())}")
     if COMPLETE and not all(path.exists() for path in interpreters.WITH_LOOPS):
         raise pytest.UsageError("missing the Pythons that have gevent and uvloop")
+    if COMPLETE and not interpreters.WITH_SHARED_LIBRARY.exists():
+        raise pytest.UsageError("missing the Python that has a shared libpython")
 
 
 def pytest_generate_tests(metafunc):

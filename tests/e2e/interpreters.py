@@ -13,6 +13,7 @@ from harness import TOOLS
 RELEASES = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 
 SYSTEM = "/usr/bin/python3"
+WITH_SHARED_LIBRARY = TOOLS / "python-3.9" / "bin" / "python-shared"
 WITH_LOOPS = [TOOLS / f"loops-3.{minor}" / "bin" / "python" for minor in (8, 10, 12, 14)]
 
 DESCRIBE = """
@@ -50,6 +51,7 @@ def candidates():
     yield "system", SYSTEM
     for release in RELEASES:
         yield "conda", TOOLS / f"python-{release}" / "bin" / "python"
+    yield "shared", WITH_SHARED_LIBRARY
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     for path in sorted(pyenv.glob("versions/3.*/bin/python")):
         yield "pyenv", path

@@ -99,3 +99,5 @@ void ms_core_list_gaps(const struct ms_core *core, ms_sentences *ret);
 void ms_core_parse_notes(struct ms_core *core, const uint8_t *notes, size_t size);
 uint64_t ms_core_number_file(struct ms_core *core, const char *path, struct ms_map *numbers);
 void ms_core_build_maps(struct ms_core *core);
+/* @files_by_dynamic has the number of each file, by the address of its dynamic section. */
+void ms_core_name_libraries(struct ms_core *core, const struct ms_map *files_by_dynamic);
