@@ -8,6 +8,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/net/library.h"
+#include "memspy/net/secret.h"
 
 #define CONNECTIONS_MAX 64
 /* With this many, the one that has been silent longest makes room. */
@@ -105,12 +106,21 @@ void ms_http_answer_text(struct ms_http_request *request, unsigned status, const
 }
 
 /* In a time that tells nothing of how much was right. */
+/* The token in @text, which a file may hold with "Bearer " before it, as for --auth-file. */
+static char *bare_token(const char *text)
+{
+    ms_autofree char *trimmed = ms_secret_trim(text);
+    bool has_scheme = strncasecmp(trimmed, BEARER, strlen(BEARER)) == 0;
+    return ms_secret_trim(trimmed + (has_scheme ? strlen(BEARER) : 0));
+}
+
 static bool has_token(const struct ms_http_request *request, const char *token)
 {
-    const char *given = header(request, "Authorization");
-    if (!given || strncasecmp(given, BEARER, strlen(BEARER)) != 0)
+    const char *value = header(request, "Authorization");
+    if (!value || strncasecmp(value, BEARER, strlen(BEARER)) != 0)
         return false;
-    given += strlen(BEARER);
+    /* A client may send the token's file as it stands. */
+    ms_autofree char *given = bare_token(value + strlen(BEARER));
     size_t length = strlen(token);
     volatile size_t difference = strlen(given) ^ length;
     for (size_t i = 0; given[i]; i++)
@@ -262,7 +272,7 @@ int ms_listener_open(union ms_endpoint *address, const char *token, ms_http_hand
         listener, MHD_OPTION_END);
     if (!listener->daemon)
         return ms_fail(err, MS_ERR_SYSTEM, "libmicrohttpd cannot start a server");
-    listener->token = token ? ms_strdup(token) : NULL;
+    listener->token = token ? bare_token(token) : NULL;
     *ret = ms_steal(listener);
     return 0;
 }

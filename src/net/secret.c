@@ -7,8 +7,32 @@
 #include <string.h>
 
 #include "memspy/base/file.h"
+#include "memspy/base/text.h"
 
 #define SECRET_SIZE_MAX 8192
+
+/* Editors and web pages add these unseen: no-break and zero-width spaces, and a byte order mark. */
+static bool is_blank(uint32_t code_point)
+{
+    return (code_point < 0x80 && isspace((int)code_point)) || code_point == 0xa0 ||
+           code_point == 0x200b || code_point == 0xfeff;
+}
+
+char *ms_secret_trim(const char *text)
+{
+    const char *start = NULL;
+    const char *end = NULL;
+    while (*text) {
+        uint32_t code_point;
+        size_t length = ms_utf8_decode(text, &code_point);
+        if (!length || !is_blank(code_point)) {
+            start = start ?: text;
+            end = text + (length ?: 1);
+        }
+        text += length ?: 1;
+    }
+    return start ? ms_strndup(start, (size_t)(end - start)) : ms_strdup("");
+}
 
 int ms_secret_read(const char *path, const char *variable, char **ret, struct ms_error *err)
 {
@@ -24,14 +48,16 @@ int ms_secret_read(const char *path, const char *variable, char **ret, struct ms
         return ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", source, strerror(errno));
     if (size > SECRET_SIZE_MAX)
         return ms_fail(err, MS_ERR_BAD_FILE, "%s is too long for a credential", source);
-    while (size && isspace((unsigned char)text[size - 1]))
-        text[--size] = '\0';
-    if (!size)
+    if (ms_starts_with(text, "\xff\xfe") || ms_starts_with(text, "\xfe\xff"))
+        return ms_fail(err, MS_ERR_BAD_FILE, "%s is in UTF-16; save it as UTF-8", source);
+    ms_autofree char *secret = ms_secret_trim(text);
+    bool has_control = strlen(text) < size;
+    for (const char *at = secret; *at; at++)
+        has_control |= iscntrl((unsigned char)*at) != 0;
+    if (has_control)
+        return ms_fail(err, MS_ERR_BAD_FILE, "%s must be one line of text", source);
+    if (!*secret)
         return ms_fail(err, MS_ERR_BAD_FILE, "%s is empty", source);
-    for (size_t i = 0; i < size; i++) {
-        if (iscntrl((unsigned char)text[i]))
-            return ms_fail(err, MS_ERR_BAD_FILE, "%s must be one line of text", source);
-    }
-    *ret = ms_steal(text);
+    *ret = ms_steal(secret);
     return 0;
 }

@@ -130,6 +130,21 @@ def test_a_token_guards_every_route(busy, serve):
     assert figures['memspy_http_requests_total{code="401"}'] == 10
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["\ufeffs3cret\r\n", "  s3cret \t\n", "\n\u00a0s3cret\u200b", "Bearer s3cret\n"],
+    ids=ascii,
+)
+def test_what_surrounds_a_token_is_no_part_of_it(busy, serve, text):
+    Path("token").write_bytes(text.encode())
+    address = serve(busy, "--token-file", "token")
+    as_it_stands = b"Bearer " + text.strip("\r\n").encode()
+    for right in "Bearer s3cret", as_it_stands:
+        assert get(address, "/metrics", Authorization=right)[0] == 200
+    for wrong in "Bearer s3cre", "Bearer Bearer", b"Bearer \xef\xbb\xbf":
+        assert get(address, "/metrics", Authorization=wrong)[0] == 401
+
+
 def test_every_address_is_served_with_a_token(busy, serve, root):
     """In a network of its own, which has no way out."""
     Path("token").write_text("s3cret")
@@ -191,6 +206,8 @@ def test_it_fails_before_sampling(busy, tmp_path):
         line = reason(0, "--token-file", "token")
         assert cause in line
         assert "s3cret" not in line
+    Path("token").write_text("s3cret", encoding="utf-16")
+    assert "is in UTF-16" in reason(0, "--token-file", "token")
     assert not Path("ring").exists()
 
 
