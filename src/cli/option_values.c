@@ -4,17 +4,35 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
+#include "memspy/cli/quantities.h"
 
 #define SIZE_MIN (16 << 10)
+#define SIZE_LIMIT 0x1p50
 #define RATE_MIN 0.01
 #define RATE_MAX 100000.0
 
+static int refuse(const char *option, const char *wanted, const char *text, const char *problem,
+                  struct ms_error *err)
+{
+    return ms_fail(err, MS_ERR_USAGE, "%s takes %s, not '%s': %s", option, wanted, text, problem);
+}
+
 static int set_time(uint64_t *time, const char *option, const char *text, struct ms_error *err)
 {
-    if (!ms_parse_duration(text, time))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "%s takes a time such as 30, 30s, 500ms, 5m or 2h, not '%s'", option, text);
-    return 0;
+    const char *problem = ms_parse_duration(text, time) ?: *time ? NULL : "it is zero";
+    return problem ? refuse(option, "a time such as 30, 500ms, 5min or 1h30m", text, problem, err)
+                   : 0;
+}
+
+/* Captures go for good once they are this old, so an M is not assumed to mean minutes. */
+static int set_age(uint64_t *age, const char *text, struct ms_error *err)
+{
+    double count;
+    const char *unit = ms_take_decimal(ms_skip_spaces(text), &count);
+    if (unit && strcmp(ms_skip_spaces(unit), "M") == 0)
+        return refuse("--max-age", "a time such as 90min or 30d", text,
+                      "M could be minutes or months", err);
+    return set_time(age, "--max-age", text, err);
 }
 
 static int set_text(const char **text, const char *value, const char *complaint,
@@ -27,10 +45,10 @@ static int set_text(const char **text, const char *value, const char *complaint,
 static int set_rate(struct ms_options *options, const char *text, struct ms_error *err)
 {
     double rate;
-    const char *rest = ms_take_decimal(text, &rate);
-    if (!rest || *rest || rate < RATE_MIN || rate > RATE_MAX)
-        return ms_fail(err, MS_ERR_USAGE, "--rate takes a number from %g to %g, not '%s'", RATE_MIN,
-                       RATE_MAX, text);
+    const char *problem = ms_parse_rate(text, &rate);
+    if (problem || rate < RATE_MIN || rate > RATE_MAX)
+        return refuse("--rate", "a number of samples a second, from 0.01 to 100kHz", text,
+                      problem ?: "it is out of range", err);
     options->sampling.period = (uint64_t)(MS_SECOND / rate);
     return 0;
 }
@@ -38,28 +56,24 @@ static int set_rate(struct ms_options *options, const char *text, struct ms_erro
 static int set_overhead(struct ms_options *options, const char *text, struct ms_error *err)
 {
     double percent;
-    const char *rest = ms_take_decimal(text, &percent);
-    if (!rest || (*rest && strcmp(rest, "%") != 0) || percent <= 0 || percent > 100)
-        return ms_fail(err, MS_ERR_USAGE,
-                       "--max-overhead takes a percentage above 0 and up to 100, not '%s'", text);
+    const char *problem = ms_parse_percent(text, &percent);
+    if (problem || percent <= 0 || percent > 100)
+        return refuse("--max-overhead", "a percentage above 0 and up to 100", text,
+                      problem ?: "it is out of range", err);
     options->sampling.max_overhead = percent / 100;
     return 0;
 }
 
 static int set_size(uint64_t *size, const char *option, const char *text, struct ms_error *err)
 {
-    static const char units[] = "KMGT";
     double bytes;
-    const char *rest = ms_take_decimal(text, &bytes);
-    const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    if (unit) {
-        bytes *= (double)(UINT64_C(1) << 10 * (unit - units + 1));
-        rest += ms_starts_with(rest + 1, "iB") ? 3 : rest[1] == 'B' ? 2 : 1;
-    }
-    if (!rest || *rest || bytes < SIZE_MIN || bytes > (double)(UINT64_C(1) << 50))
-        return ms_fail(err, MS_ERR_USAGE,
-                       "%s takes a size such as 500K, 256M or 2G, from 16K up, not '%s'", option,
-                       text);
+    const char *problem = ms_parse_size(text, &bytes);
+    if (problem || bytes < SIZE_MIN || bytes > SIZE_LIMIT)
+        return refuse(option, "a size such as 500K, 256MB or 2GiB", text,
+                      problem
+                          ?: bytes < SIZE_MIN ? "it is less than 16K"
+                                              : "it is more than 1024T",
+                      err);
     *size = (uint64_t)bytes;
     return 0;
 }
@@ -145,11 +159,12 @@ int ms_option_set_operand(enum ms_command_bit command, struct ms_options *option
 
 static int set_moment(struct ms_moment *moment, const char *text, struct ms_error *err)
 {
-    if (!ms_parse_moment(text, moment))
+    const char *problem = ms_parse_moment(text, moment);
+    if (problem)
         return ms_fail(err, MS_ERR_USAGE,
-                       "'%s' is not a time: give 90s from the start, -10m from the end, 03:00, or "
-                       "2026-03-01T03:00",
-                       text);
+                       "'%s' is not a time: %s; give 90s from the start, -10m from the end, now, "
+                       "03:00, 3pm or 2026-03-01T03:00",
+                       text, problem);
     return 0;
 }
 
@@ -238,7 +253,7 @@ int ms_option_apply(struct ms_options *options, int key, const char *value, stru
     case MS_OPTION_MAX_OVERHEAD:
         return set_overhead(options, value, err);
     case MS_OPTION_MAX_AGE:
-        return set_time(&options->ring.age, "--max-age", value, err);
+        return set_age(&options->ring.age, value, err);
     case MS_OPTION_MAX_SIZE:
         return set_size(&options->ring.bytes, "--max-size", value, err);
     case MS_OPTION_MAX_MEMORY:

@@ -33,7 +33,13 @@ COMMANDS = ["dump", "top", "attach", "heap"]
         ("attach 1 --rate 0", "--rate takes a number"),
         ("attach 1 -r nan", "--rate takes a number"),
         ("attach 1 -d -1", "--duration takes a time"),
-        ("attach 1 -d 5days", "--duration takes a time"),
+        ("report a --from 5years", "its unit is not one of"),
+        ("heap a --watch 1m30", "its last number has no unit"),
+        ("heap a --watch 1:30", "minutes and seconds, or hours and minutes"),
+        ("heap a --watch 0s", "it is zero"),
+        ("heap a --max-memory 1,5G", "a comma could mark decimals or thousands"),
+        ("attach --max-age 1M", "M could be minutes or months"),
+        ("attach --rate 10ms", "its unit is unknown"),
         ("attach 1 --mode fast", "cpu, wall or gil"),
         ("attach 1 -f bmp", "--format takes"),
         ("attach 1 -o out.bmp", "cannot tell the format"),
@@ -80,6 +86,20 @@ def test_wrong_usage(arguments, expected):
     line = complaint(*arguments.split(), status=2)
     assert expected in line
     assert "--help" in line
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["attach", "-d", "1m30s", "-r", "100hz", "--max-overhead", "2 %"],
+        ["attach", "-d", "30sec", "-r", "1 kHz", "--debuginfod-timeout", "5min"],
+        ["attach", "--daemon", "--dir", "ring", "--max-age", "5 days", "--max-size", "2gb"],
+        ["heap", "--watch", "2 min 5 s", "--max-memory", "2Gi"],
+    ],
+    ids=" ".join,
+)
+def test_options_take_values_as_people_type_them(arguments):
+    assert "no such process" in complaint(*arguments, 2147483647)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections import Counter
 
 import pytest
@@ -44,6 +45,36 @@ def test_selection(story, options, expected):
     assert tops(story, *options.split(), env=UTC) == expected
 
 
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "0m9s",
+        "9.00 s",
+        "-1 sec",
+        "4:00:09 AM",
+        "04:00:08,995",
+        "03:00:09Z",
+        "2026-03-01 04:00:08,995",
+        "2026-03-01 04:00:09 CET",
+        "2026-03-01 03:00:09 UTC",
+        "1 Mar 2026, 05:00:09 GMT+2",
+        "20260301-040009",
+        "20260301T030009.000Z",
+        str(START + 9),
+    ],
+)
+def test_moments_as_people_type_them_and_as_memspy_prints_them(story, moment):
+    paris = {**os.environ, "TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}
+    assert tops(story, "--from", moment, env=paris) == {"walk": 100, "dgemm": 100}
+
+
+def test_moments_that_count_from_now(tmp_path):
+    capture = Capture(rate=1, start=time.time() - 7200).run(0, 10, ["old"]).run(6000, 6010, ["new"])
+    path = capture.save(tmp_path / "a.mspy", 6010)
+    assert tops(path, "--to", "now") == {"old": 10, "new": 10}
+    assert tops(path, "--from", "1 hour ago") == tops(path, "--from", "now-1h") == {"new": 10}
+
+
 def test_the_clock_is_local_and_ranges_cross_midnight(tmp_path):
     capture = Capture(rate=1, start=START - 600).run(0, 600, ["late"]).run(600, 1200, ["early"])
     path = capture.save(tmp_path / "a.mspy", 1200)
@@ -62,6 +93,9 @@ def test_the_clock_is_local_and_ranges_cross_midnight(tmp_path):
         ("--from noon", 2, "'noon' is not a time"),
         ("--from 25:00", 2, "is not a time"),
         ("--from 2026-02-30", 2, "is not a time"),
+        ("--from 13pm", 2, "hours go from 1 to 12"),
+        ("--from 01/03/2026", 2, "day and month is ambiguous"),
+        ("--from 03:00CST", 2, "neither UTC nor the local one"),
         ("-o a.json", 2, "cannot tell the format"),
         ("-f capture", 2, "needs a name"),
         ("--diff a -f pprof", 2, "--diff writes html, svg, collapsed or text"),

@@ -1,6 +1,7 @@
+#include "memspy/report/report.h"
 #include "memspy/base/clock.h"
-#include "memspy/cli/options.h"
 #include "memspy/native/demangle.h"
+#include "memspy/profile/ranking.h"
 #include "memspy/profile/recorder.h"
 #include "suites.h"
 
@@ -108,25 +109,8 @@ START_TEST(a_profile_stops_growing_and_loses_no_weight)
 }
 END_TEST
 
-START_TEST(durations_are_parsed)
-{
-    static const struct {
-        const char *text;
-        uint64_t milliseconds;
-    } cases[] = {{"30", 30000},   {"30s", 30000}, {"500ms", 500}, {"5m", 300000},
-                 {"2h", 7200000}, {"1.5", 1500},  {"0", 0},       {"", 0},
-                 {"s", 0},        {"1e3", 0},     {"1 s", 0},     {"inf", 0}};
-    for (size_t i = 0; i < MS_COUNT(cases); i++) {
-        uint64_t length = 0;
-        ck_assert_int_eq(ms_parse_duration(cases[i].text, &length), cases[i].milliseconds > 0);
-        ck_assert_uint_eq(length, cases[i].milliseconds * MS_MILLISECOND);
-    }
-}
-END_TEST
-
 Suite *report_suite(void)
 {
     return SUITE_OF("report", collapsed_lines_are_distinct_and_weighted, recursion_counts_once,
-                    names_are_as_in_the_source, a_profile_stops_growing_and_loses_no_weight,
-                    durations_are_parsed);
+                    names_are_as_in_the_source, a_profile_stops_growing_and_loses_no_weight);
 }

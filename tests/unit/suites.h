@@ -12,6 +12,7 @@ Suite *capture_suite(void);
 Suite *heap_suite(void);
 Suite *report_suite(void);
 Suite *net_suite(void);
+Suite *values_suite(void);
 
 /* A suite of the tests in a list that ends with NULL. */
 Suite *suite_of(const char *name, const TTest *const *tests);

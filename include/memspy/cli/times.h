@@ -1,28 +1,24 @@
-/* Lengths of time and moments, as users write them. */
+/* The moments that --from and --to take, and the dates that they mean in a recording. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-/* A plain decimal number. Returns what follows it, or NULL. */
-const char *ms_take_decimal(const char *text, double *ret);
-/* "30", "30s", "500ms", "5m", "2h" or "7d", in nanoseconds. False unless it is a positive time. */
-bool ms_parse_duration(const char *text, uint64_t *ret);
+#include "memspy/cli/calendar.h"
 
 enum ms_moment_kind {
     MS_MOMENT_NONE,
     MS_MOMENT_AFTER_START, /* "90s" */
     MS_MOMENT_BEFORE_END,  /* "-10m" */
-    MS_MOMENT_OF_DAY,      /* "03:00", "03:00:30" */
-    MS_MOMENT_DATE,        /* "2026-03-01", "2026-03-01T03:00:30+01:00" */
+    MS_MOMENT_OF_DAY,      /* "03:00", "3pm" */
+    MS_MOMENT_DATE,        /* "2026-03-01T03:00:30+01:00", "now", "10m ago" */
 };
 
 struct ms_moment {
     enum ms_moment_kind kind;
-    uint64_t value; /* nanoseconds */
+    uint64_t value;                    /* nanoseconds */
+    struct ms_time_of_day time_of_day; /* for MS_MOMENT_OF_DAY, in place of the value */
 };
 
-bool ms_parse_moment(const char *text, struct ms_moment *ret);
+/* Returns NULL, or else why @text is refused. */
+const char *ms_parse_moment(const char *text, struct ms_moment *ret);
 
 struct ms_moments {
     struct ms_moment from;
