@@ -2,6 +2,7 @@
 
 #include "memspy/cli/commands.h"
 #include "memspy/cli/heap_source.h"
+#include "memspy/cli/inputs.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
 
@@ -16,14 +17,14 @@ static int write_report(const char *path, const struct ms_heap_format *format,
 }
 
 /* A file does not take the place of the answer on the screen, unless it is that answer. */
-static int write_all(const struct ms_options *options, struct ms_heap_report *report,
-                     struct ms_error *err)
+static int write_all(const struct ms_options *options, const char *path,
+                     struct ms_heap_report *report, struct ms_error *err)
 {
     const struct ms_census *census = report->findings->census;
     const struct ms_heap_format *format = options->heap.format;
     const struct ms_heap_format *text = ms_heap_format_named("text");
     const struct ms_heap_format *printed = options->json ? ms_heap_format_named("json") : text;
-    bool to_file = !ms_is_stdout(options->output);
+    bool to_file = !ms_is_stdout(path);
     bool is_snapshot = format == ms_heap_format_named("snapshot");
     struct ms_error problem;
     report->explained =
@@ -33,41 +34,52 @@ static int write_all(const struct ms_options *options, struct ms_heap_report *re
 
     /* The census cost the target a pause, so a mistyped name must not lose it. */
     if ((!is_unknown_type || (to_file && is_snapshot)) &&
-        write_report(options->output, format, report, err) < 0)
+        write_report(path, format, report, err) < 0)
         return -1;
     if (is_unknown_type)
         return ms_fail(err, MS_ERR_BAD_FILE, "%s", problem.text);
     bool prints_too = to_file && format != printed && format != ms_heap_format_named("json") &&
-                      !ms_output_is_in_place(options->output);
+                      !ms_output_is_in_place(path);
     if (prints_too && write_report(NULL, printed, report, err) < 0)
         return -1;
     ms_autofree char *cost = ms_heap_cost_text(census);
     if (options->pid && (prints_too ? printed : format) != text)
         ms_say("%s", cost);
     if (to_file)
-        ms_say("Wrote %s", options->output);
+        ms_say("Wrote %s", path);
     return 0;
 }
 
 static int run(const struct ms_options *options, struct ms_census *census,
                struct ms_census *earlier, struct ms_error *err)
 {
-    if (ms_output_check(options->output, err) < 0 ||
+    bool is_first_only = false;
+    if (ms_inputs_protect(options, options->output, err) < 0 ||
+        ms_output_reserve(options->output, err) < 0 ||
         (options->base && ms_census_load(options->base, earlier, err) < 0))
         return -1;
     if (options->capture ? ms_census_load(options->capture, census, err) < 0
-                         : ms_census_of_process(options, census, earlier, err) < 0)
+                         : ms_census_of_process(options, census, earlier, &is_first_only, err) < 0)
         return -1;
     if (options->heap.shows_strings && !census->has_strings)
         ms_say("%s was taken without --strings, so it has none to show.", options->capture);
 
     struct ms_findings findings;
     struct ms_heap_report report = {&findings, .rows = options->heap.rows};
-    ms_findings_draw(&findings, census, options->base || options->heap.watch ? earlier : NULL);
-    int result = write_all(options, &report, err);
+    bool compares = options->base || (options->heap.watch && !is_first_only);
+    ms_findings_draw(&findings, census, compares ? earlier : NULL);
+    /* A failed run replaces no file. */
+    ms_autofree char *spare = is_first_only && !ms_is_stdout(options->output)
+                                  ? ms_output_spare_path(options->output)
+                                  : NULL;
+    struct ms_error problem;
+    int result =
+        write_all(options, spare ?: options->output, &report, is_first_only ? &problem : err);
+    if (result < 0 && is_first_only)
+        ms_complain(&problem);
     ms_vec_free(&report.chains);
     ms_findings_free(&findings);
-    return result;
+    return is_first_only ? -1 : result;
 }
 
 int ms_command_heap(const struct ms_options *options)

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -79,7 +80,7 @@ static int take_specimen(const struct ms_options *options, struct ms_subject *su
         tell("Copying the heap", 0);
         ms_signals_catch();
         result = ms_specimen_take(&subject->process, &subject->python.runtime, &wishes, ret, err);
-        ms_signals_restore();
+        (options->heap.watch ? ms_signals_restore_keyboard : ms_signals_restore)();
     }
     ms_right_of_way_release(&way);
     return result;
@@ -108,20 +109,51 @@ static int take_census(const struct ms_options *options, struct ms_subject *subj
     return ms_shortage_check(err) ?: result;
 }
 
-/* Ctrl-C cuts the wait short, and the second census is taken at once. */
-static void wait_for_growth(struct ms_subject *subject, uint64_t deadline)
+/* Ctrl-C cuts the wait short. Fails if no second census is to be taken. */
+static int wait_for_growth(struct ms_subject *subject, uint64_t deadline, struct ms_error *err)
 {
+    struct ms_signal_requests requests;
+    bool is_running;
+    uint64_t left;
     ms_signals_catch();
-    for (uint64_t left;
-         (left = ms_time_until(deadline)) && ms_process_runs_same_program(&subject->process);) {
+    do {
+        is_running = ms_process_runs_same_program(&subject->process);
+        left = is_running ? ms_time_until(deadline) : 0;
         ms_progress("Waiting %.0f s for the second census; Ctrl-C takes it now.", ms_seconds(left));
-        struct ms_signal_requests requests = ms_signals_poll(NULL, 0, MS_MIN(left, MS_SECOND));
+        requests = ms_signals_poll(NULL, 0, MS_MIN(left, MS_SECOND));
         if (requests.suspend)
             ms_signals_suspend();
-        if (requests.quit)
-            break;
+    } while (left && !requests.quit);
+    ms_signals_restore_keyboard();
+    ms_progress_clear();
+    if (requests.quit && requests.quit != SIGINT)
+        return ms_fail(err, MS_ERR_SYSTEM, "memspy got %s",
+                       requests.quit == SIGHUP ? "SIGHUP" : "SIGTERM");
+    return is_running ? 0
+                      : ms_fail(err, MS_ERR_GONE, "process %d has ended, or has called exec",
+                                subject->process.pid);
+}
+
+static int watch(const struct ms_options *options, struct ms_subject *subject,
+                 struct ms_census *ret, struct ms_census *earlier, bool *is_first_only,
+                 struct ms_error *err)
+{
+    uint64_t deadline = ms_now() + options->heap.watch;
+    if (take_census(options, subject, earlier, err) < 0)
+        return -1;
+    struct ms_error cause;
+    *is_first_only = wait_for_growth(subject, deadline, &cause) < 0 ||
+                     take_census(options, subject, ret, &cause) < 0;
+    if (*is_first_only) {
+        ms_census_free(ret);
+        *ret = *earlier;
+        *earlier = (struct ms_census){0};
+        ms_autofree char *note =
+            ms_format("This is the first census of --watch. There was no second: %s.", cause.text);
+        ms_census_note(ret, note);
+        ms_error_set(err, cause.kind, "only the first census was taken: %s", cause.text);
     }
-    ms_signals_restore();
+    return 0;
 }
 
 static int census_of_core(const struct ms_options *options, struct ms_subject *subject,
@@ -151,7 +183,7 @@ static int census_of_core(const struct ms_options *options, struct ms_subject *s
 }
 
 int ms_census_of_process(const struct ms_options *options, struct ms_census *ret,
-                         struct ms_census *earlier, struct ms_error *err)
+                         struct ms_census *earlier, bool *is_first_only, struct ms_error *err)
 {
     struct ms_subject *subject = NULL;
     if (options->core.path) {
@@ -163,11 +195,8 @@ int ms_census_of_process(const struct ms_options *options, struct ms_census *ret
     ms_watchdog_start();
     if (ms_subject_open(options->pid, false, &subject, err) < 0)
         return -1;
-    uint64_t start = ms_now();
-    int result = options->heap.watch ? take_census(options, subject, earlier, err) : 0;
-    if (result == 0 && options->heap.watch)
-        wait_for_growth(subject, start + options->heap.watch);
-    result = result ?: take_census(options, subject, ret, err);
+    int result = options->heap.watch ? watch(options, subject, ret, earlier, is_first_only, err)
+                                     : take_census(options, subject, ret, err);
     ms_subject_close(subject);
     return result;
 }

@@ -1,6 +1,5 @@
 #include "memspy/cli/load.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,10 +9,11 @@
 
 #include "memspy/base/file.h"
 #include "memspy/base/text.h"
+#include "memspy/cli/inputs.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
 #include "memspy/heap/snapshot.h"
-#include "memspy/profile/capture_reader.h"
+#include "memspy/profile/overlap.h"
 
 #define CAPTURE_SIZE_MAX ((size_t)4 << 30)
 
@@ -70,16 +70,11 @@ static int add_capture(captures *list, const char *path, int fd, struct ms_error
     return result;
 }
 
-static int is_capture_name(const struct dirent *entry)
-{
-    return ms_ends_with(entry->d_name, ".mspy");
-}
-
 /* One bad file does not keep the others from being read. */
 static int add_folder(captures *list, const char *folder, struct ms_error *err)
 {
     ms_autofree struct dirent **entries = NULL;
-    int count = scandir(folder, &entries, is_capture_name, NULL);
+    int count = scandir(folder, &entries, ms_is_capture_entry, alphasort);
     if (count < 0)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", folder, strerror(errno));
     for (int i = 0; i < count; i++) {
@@ -122,23 +117,63 @@ static void end_processes(struct ms_profile *profile)
                     (struct ms_resident_size){profile->recording.end, 0, i});
 }
 
-static int read_captures(struct ms_profile *profile, const captures *list, struct ms_dates recorded,
-                         const struct ms_selection *selection, struct ms_error *err)
+static bool is_selected(const struct capture *capture, const struct ms_selection *selection)
 {
-    ms_vec_each(capture, list) {
+    return selection->from < selection->to && capture->outline.start < selection->to &&
+           (capture->outline.end > selection->from || capture->outline.damaged);
+}
+
+static void choose_parts(const captures *list, const struct ms_selection *selection,
+                         ms_capture_parts *ret)
+{
+    MS_VEC(struct ms_folder_capture) folder = {0};
+    ms_vec_each(capture, list)
+        ms_vec_push(&folder, (struct ms_folder_capture){
+                                 .outline = capture->outline,
+                                 .size = capture->bytes.count,
+                                 .is_in_ring = ms_is_ring_name(ms_basename(capture->path))});
+    for (size_t i = 0; i < list->count; i++) {
+        if (is_selected(&list->items[i], selection) &&
+            !ms_add_unique_parts(folder.items, folder.count, i, ret))
+            ms_say("Left out: the part of %s that other captures in its folder cover.",
+                   list->items[i].path);
+    }
+    ms_vec_free(&folder);
+    ms_vec_sort(ret, ms_compare_keys);
+}
+
+static int read_parts(struct ms_profile *profile, const captures *list,
+                      const ms_capture_parts *parts, struct ms_dates recorded,
+                      const struct ms_selection *selection, struct ms_error *err)
+{
+    const struct capture *previous = NULL;
+    ms_vec_each(part, parts) {
+        const struct capture *capture = &list->items[part->capture];
         struct ms_error problem;
-        bool outside = capture->outline.start >= selection->to ||
-                       (capture->outline.end <= selection->from && !capture->outline.damaged);
-        if (outside)
+        struct ms_selection narrowed = *selection;
+        narrowed.from = MS_MAX(narrowed.from, part->from);
+        narrowed.to = MS_MIN(narrowed.to, part->to);
+        if (!is_selected(capture, &narrowed))
             continue;
-        if (capture > list->items && capture->outline.id != capture[-1].outline.id)
+        if (previous && capture->outline.id != previous->outline.id)
             end_processes(profile);
-        if (ms_capture_read(profile, bytes_of(capture), selection, &problem) < 0) {
+        previous = capture;
+        if (ms_capture_read(profile, bytes_of(capture), &narrowed, &problem) < 0) {
             ms_autofree char *hint = salvage_hint(profile, recorded, &problem);
             return ms_fail(err, problem.kind, "%s %s%s", capture->path, problem.text, hint);
         }
     }
     return 0;
+}
+
+static int read_captures(struct ms_profile *profile, const captures *list, struct ms_dates recorded,
+                         const struct ms_selection *selection, struct ms_error *err)
+{
+    ms_capture_parts parts = {0};
+    choose_parts(list, selection, &parts);
+    int result = read_parts(profile, list, &parts, recorded, selection, err);
+    ms_vec_free(&parts);
+    return result;
 }
 
 static bool has_wanted_blocks(const struct ms_profile *profile)

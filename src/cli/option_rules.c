@@ -164,6 +164,11 @@ static int settle_heap(struct ms_options *options, struct ms_error *err)
                            ? json
                            : ms_heap_format_named(
                                  options->output && !isatty(STDOUT_FILENO) ? "snapshot" : "text");
+    if (!heap->format)
+        return ms_fail(err, MS_ERR_USAGE,
+                       "heap cannot write the format that '%s' names: end it in .mheap, .html, "
+                       ".json, .txt or .dot, or give --format",
+                       options->output);
     if (heap->format == ms_heap_format_named("dot") && !heap->why)
         return ms_fail(err, MS_ERR_USAGE, "dot draws the chains of --why TYPE, so it needs that");
     if (heap->format == ms_heap_format_named("snapshot") && !to_file && isatty(STDOUT_FILENO))

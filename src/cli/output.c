@@ -10,6 +10,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
+#include "memspy/cli/output_lock.h"
 
 #define WRITE_BUFFER_SIZE ((size_t)256 << 10)
 
@@ -54,11 +55,17 @@ char *ms_output_spare_path(const char *path)
     return spare;
 }
 
+static bool take_stem(const char *stem, const char *extension, const char *other_extension)
+{
+    ms_autofree char *path = ms_format("%s%s", stem, extension);
+    return ms_output_lock(path) && !is_taken(stem, extension) && !is_taken(stem, other_extension);
+}
+
 char *ms_output_new_stem(pid_t pid, const char *extension, const char *other_extension)
 {
     struct ms_date_text date = ms_date_text(ms_clock_read(CLOCK_REALTIME), "%Y%m%d-%H%M%S");
     char *stem = ms_format("memspy-%d-%s", pid, date.text);
-    for (int number = 2; is_taken(stem, extension) || is_taken(stem, other_extension); number++) {
+    for (int number = 2; !take_stem(stem, extension, other_extension); number++) {
         free(stem);
         stem = ms_format("memspy-%d-%s-%d", pid, date.text, number);
     }
@@ -152,6 +159,17 @@ int ms_output_check(const char *path, struct ms_error *err)
         fputc('\n', trial.stream) == EOF || fflush(trial.stream) ? cannot_write(path, err) : 0;
     ms_output_abandon(&trial, false);
     return result;
+}
+
+int ms_output_reserve(const char *path, struct ms_error *err)
+{
+    if (ms_output_check(path, err) < 0)
+        return -1;
+    if (ms_is_stdout(path) || ms_output_is_in_place(path) || ms_output_lock(path))
+        return 0;
+    return ms_fail(err, MS_ERR_SYSTEM,
+                   "cannot write %s: another memspy is writing it; name another file with -o",
+                   path);
 }
 
 int ms_output_flush_stdout(struct ms_error *err)

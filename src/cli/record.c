@@ -6,6 +6,7 @@
 
 #include "memspy/cli/commands.h"
 #include "memspy/cli/messages.h"
+#include "memspy/cli/output_lock.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 #include "memspy/target/kernel.h"
@@ -44,7 +45,7 @@ int ms_record_check(const struct ms_options *options, struct ms_error *err)
         (ms_kernel_check_run_counts("--memory", err) < 0 || ms_tracker_check(0, err) < 0))
         return -1;
     if (!makes_own_files(options))
-        return ms_output_check(options->output, err);
+        return ms_output_reserve(options->output, err);
     struct ms_error problem;
     ms_autofree char *path = ms_output_new_stem(0, "", "");
     if (ms_output_check(path, &problem) == 0)
@@ -193,6 +194,7 @@ int ms_record(struct ms_session *session, const struct ms_options *options, pid_
     if (session->tape.output.draft_path && session->tape.has_samples)
         ms_say("What was recorded is in %s.", session->tape.output.draft_path);
     ms_tape_close(&session->tape);
+    ms_output_unlock_all();
     free(plan.capture);
     free(plan.report);
     return status;

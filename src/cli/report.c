@@ -3,6 +3,7 @@
 
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
+#include "memspy/cli/inputs.h"
 #include "memspy/cli/load.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
@@ -59,7 +60,7 @@ static int report(struct ms_profile *profile, struct ms_baseline *baseline,
                   struct ms_error *err)
 {
     ms_autofree char *path = output_path(options);
-    if (ms_output_check(path, err) < 0 ||
+    if (ms_inputs_protect(options, path, err) < 0 || ms_output_reserve(path, err) < 0 ||
         ms_load(profile, options->capture, options->range, options->selection, err) < 0 ||
         (options->base && load_baseline(profile, options, baseline, err) < 0))
         return -1;

@@ -58,6 +58,12 @@ void ms_signals_restore(void)
     set_actions(&(struct sigaction){.sa_handler = SIG_DFL});
 }
 
+void ms_signals_restore_keyboard(void)
+{
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTSTP, SIG_DFL);
+}
+
 struct ms_signal_requests ms_signals_poll(struct pollfd *fds, nfds_t count, uint64_t timeout)
 {
     sigset_t ours;

@@ -39,11 +39,16 @@ static int make_folders(const char *folder)
     return 0;
 }
 
+bool ms_is_ring_name(const char *name)
+{
+    return fnmatch(NAME_PATTERN, name, 0) == 0;
+}
+
 /* Only what a daemon of this user wrote is ever removed. */
 static void add_closed(struct ms_ring *ring, const char *name)
 {
     struct stat info;
-    if (fnmatch(NAME_PATTERN, name, 0) != 0 || lstat(name, &info) < 0 || !S_ISREG(info.st_mode) ||
+    if (!ms_is_ring_name(name) || lstat(name, &info) < 0 || !S_ISREG(info.st_mode) ||
         info.st_uid != geteuid())
         return;
     uint64_t date = (uint64_t)info.st_mtim.tv_sec * MS_SECOND + (uint64_t)info.st_mtim.tv_nsec;

@@ -21,11 +21,17 @@ int ms_capture_outline(struct ms_bytes file, struct ms_capture_outline *ret, str
     struct ms_capture_decoder decoder;
     int result = ms_capture_decoder_open(&decoder, file, err);
     int more = result == 0;
-    for (struct ms_error ignored; more > 0;)
-        more = ms_block_next(&decoder.blocks, &ignored);
     uint64_t start = decoder.contents.recording.start;
-    *ret = (struct ms_capture_outline){start, MS_MAX(start, decoder.blocks.date),
-                                       decoder.contents.recording.id, more < 0};
+    size_t later_blocks = 0;
+    for (struct ms_error ignored; more > 0;) {
+        more = ms_block_next(&decoder.blocks, &ignored);
+        later_blocks += more > 0 && decoder.blocks.date > start;
+    }
+    *ret = (struct ms_capture_outline){.start = start,
+                                       .end = MS_MAX(start, decoder.blocks.date),
+                                       .id = decoder.contents.recording.id,
+                                       .damaged = more < 0,
+                                       .is_written_at_once = later_blocks <= 1};
     ms_capture_decoder_close(&decoder);
     return result;
 }

@@ -24,13 +24,29 @@ const struct ms_heap_format *ms_heap_format_named(const char *name)
     return NULL;
 }
 
+static bool has_extension(const char *path, const char *extension)
+{
+    return extension && strlen(path) >= strlen(extension) &&
+           strcasecmp(path + strlen(path) - strlen(extension), extension) == 0;
+}
+
 const struct ms_heap_format *ms_heap_format_of_path(const char *path)
 {
+    /* Those of memspy's other reports, and of common pictures, documents and archives. */
+    static const char *const foreign[] = {
+        ".mspy", ".svg", ".folded", ".collapsed", ".speedscope", ".pprof", ".pb",
+        ".png",  ".jpg", ".jpeg",   ".gif",       ".webp",       ".pdf",   ".ps",
+        ".csv",  ".tsv", ".xlsx",   ".xml",       ".yaml",       ".yml",   ".jsonl",
+        ".md",   ".gz",  ".xz",     ".bz2",       ".zst",        ".zip",   ".tar"};
     for (const struct ms_heap_format *format = formats; format < formats + MS_COUNT(formats);
          format++) {
-        if (ms_ends_with(path, format->extensions[0]) ||
-            (format->extensions[1] && ms_ends_with(path, format->extensions[1])))
+        if (has_extension(path, format->extensions[0]) ||
+            has_extension(path, format->extensions[1]))
             return format;
+    }
+    for (size_t i = 0; i < MS_COUNT(foreign); i++) {
+        if (has_extension(path, foreign[i]))
+            return NULL;
     }
     return formats;
 }

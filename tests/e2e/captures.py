@@ -74,7 +74,9 @@ def microseconds(seconds):
 class Capture:
     """Times are seconds from the start. Call `flush` at the end of each stretch of sampling."""
 
-    def __init__(self, mode="cpu", rate=100, start=START, native=False, memory=False):
+    def __init__(
+        self, mode="cpu", rate=100, start=START, native=False, memory=False, recording_id=None
+    ):
         self.start, self.rate, self.period = microseconds(start), rate, 10**9 // rate
         self.strings, self.frames, self.stacks, self.known_stacks = {}, {}, {}, {}
         self.threads, self.processes = [], 0
@@ -85,7 +87,9 @@ class Capture:
         self.dates = {"samples": 0, "sizes": 0, "blocks": 0, "balances": 0}
         self.flushed = 0
         settings = message(self.start, self.period, MODES.index(mode), native, first=2)
-        recording = b"\x09" + struct.pack("<Q", self.start) + settings + field(8, memory)
+        recording = (
+            b"\x09" + struct.pack("<Q", recording_id or self.start) + settings + field(8, memory)
+        )
         self.data = file_header() + block(field(1, recording), self.start)
 
     def string(self, text):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -71,13 +72,48 @@ def test_watch_in_a_terminal_shows_progress_and_can_be_cut_short(witness, termin
     assert "Waiting" not in screen
 
 
-def test_watch_of_a_process_that_ends(witness, background):
-    target = witness("allocate")
-    watching = background("heap", target.pid, "--watch", "1h")
-    wait_until(lambda: "poll" in Path(f"/proc/{watching.pid}/wchan").read_text())
+@pytest.fixture
+def watching(background):
+    """Starts heap --watch, and returns once it waits for the second census."""
+
+    def watching(target, *options):
+        process = background("heap", target.pid, "--watch", "1h", *options)
+        wait_until(lambda: "poll" in Path(f"/proc/{process.pid}/wchan").read_text())
+        return process
+
+    return watching
+
+
+@pytest.mark.parametrize("saved", ["a.mheap", "a.mheap.part"])
+def test_watch_of_a_process_that_ends_keeps_the_first_census(system_python, start, watching, saved):
+    target = start(system_python, "holders.py")
+    if saved != "a.mheap":
+        Path("a.mheap").write_text("precious")
+    process = watching(target, "-o", "a.mheap")
     target.end()
-    assert "has ended" in watching.communicate()[1]
-    assert watching.returncode == 1
+    text, messages = process.communicate()
+    assert process.returncode == 1
+    assert f"only the first census was taken: process {target.pid} has ended" in messages
+    assert f"Wrote {saved}" in messages
+    assert "app.cache.ORDERS" in text
+    assert total(census(saved), "__main__.Order")["count"] >= 10_000
+    assert "has ended" in census(saved)["notes"][-1]
+    assert saved == "a.mheap" or Path("a.mheap").read_text() == "precious"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP], ids=lambda each: each.name)
+def test_watch_quits_on_a_signal_without_a_second_census(system_python, start, watching, ending):
+    target = start(system_python, "holders.py")
+    process = watching(target, "--json")
+    target.ask("3000")
+    process.send_signal(ending)
+    text, messages = process.communicate()
+    assert process.returncode == 1
+    assert f"memspy got {ending.name}" in messages
+    first = json.loads(text)
+    assert "diff" not in first
+    counts = [total(each, "__main__.Order")["count"] for each in (first, census(target))]
+    assert counts[1] - counts[0] == 3000
 
 
 def test_why_as_text_and_as_a_graph(need):

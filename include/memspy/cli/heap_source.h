@@ -5,6 +5,9 @@
 #include "memspy/heap/census.h"
 
 int ms_census_load(const char *path, struct ms_census *ret, struct ms_error *err);
-/* With --watch, @earlier is taken first. */
+/*
+ * With --watch, @earlier is taken first. If the second census then fails, *@is_first_only is set,
+ * @ret is the first, and @err has the cause.
+ */
 int ms_census_of_process(const struct ms_options *options, struct ms_census *ret,
-                         struct ms_census *earlier, struct ms_error *err);
+                         struct ms_census *earlier, bool *is_first_only, struct ms_error *err);

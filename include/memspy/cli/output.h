@@ -15,6 +15,8 @@ struct ms_output {
 bool ms_is_stdout(const char *path);
 /* Fails if @path could not be written. Touches nothing. */
 int ms_output_check(const char *path, struct ms_error *err);
+/* The same, and fails if another memspy has reserved @path. From then on this one has. */
+int ms_output_reserve(const char *path, struct ms_error *err);
 /* Devices, pipes and /dev/stdout cannot be replaced, only written to. */
 bool ms_output_is_in_place(const char *path);
 int ms_output_open(struct ms_output *output, const char *path, struct ms_error *err);
@@ -38,5 +40,6 @@ int ms_output_report(const char *path, const struct ms_format *format,
 
 /* The caller frees these. @path, or if writing that would replace a file, "@path.part". */
 char *ms_output_spare_path(const char *path);
-/* "memspy-4242-20260301-030000", such that neither extension makes a name that is taken. */
+/* Reserves "memspy-4242-20260301-030000", such that neither extension makes a name that is taken.
+ */
 char *ms_output_new_stem(pid_t pid, const char *extension, const char *other_extension);

@@ -15,6 +15,8 @@ struct ms_signal_requests {
 void ms_signals_catch(void);
 /* From now on Ctrl-C and Ctrl-Z act at once again: no thread is held any more. */
 void ms_signals_restore(void);
+/* The same, but SIGTERM and SIGHUP stay requests, for work whose result must not be lost. */
+void ms_signals_restore_keyboard(void);
 /* poll() that returns at once if a signal has come since the last call. */
 struct ms_signal_requests ms_signals_poll(struct pollfd *fds, nfds_t count, uint64_t timeout);
 /* For long work between two polls. */

@@ -28,6 +28,8 @@ struct ms_ring {
     uint64_t bytes;                     /* of all, as of the last trimming */
 };
 
+/* Whether a daemon gives its captures such a name. */
+bool ms_is_ring_name(const char *name);
 /* Where a daemon for @pid keeps its ring unless it is told. The caller frees the result. */
 char *ms_ring_default_folder(int pid);
 /* Makes @folder if need be, enters it, and takes on the captures that an earlier daemon left. */

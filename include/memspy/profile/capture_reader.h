@@ -5,10 +5,11 @@
 #include "memspy/profile/selection.h"
 
 struct ms_capture_outline {
-    uint64_t start;
-    uint64_t end; /* of the part that is whole */
-    uint64_t id;  /* of the recording that it is part of */
+    uint64_t start; /* first, for sorting */
+    uint64_t end;   /* of the part that is whole */
+    uint64_t id;    /* of the recording that it is part of */
     bool damaged;
+    bool is_written_at_once; /* as report writes a cut, where a recording adds to its file */
 };
 
 /* Errors are worded to follow the file's name. Outlining does not mind damage further on. */

@@ -23,7 +23,8 @@ struct ms_heap_format {
 
 /* NULL if there is none. */
 const struct ms_heap_format *ms_heap_format_named(const char *name);
-/* A snapshot, unless the extension is another format's. */
+/* By the extension: NULL for a format that heap does not write, and a snapshot for an unknown one.
+ */
 const struct ms_heap_format *ms_heap_format_of_path(const char *path);
 
 void ms_write_heap_text(FILE *out, const struct ms_heap_report *report);

@@ -1,0 +1,11 @@
+/* The files that report and heap read, which their output must never replace. */
+#pragma once
+
+#include <dirent.h>
+
+#include "memspy/cli/options.h"
+
+/* For scandir: whether report reads this entry of a folder. */
+int ms_is_capture_entry(const struct dirent *entry);
+/* Fails if @output, which may be standard output, is under any name a file that @options read. */
+int ms_inputs_protect(const struct ms_options *options, const char *output, struct ms_error *err);

@@ -1,0 +1,55 @@
+#include "memspy/cli/inputs.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "memspy/base/text.h"
+#include "memspy/cli/output.h"
+
+int ms_is_capture_entry(const struct dirent *entry)
+{
+    return ms_ends_with(entry->d_name, ".mspy");
+}
+
+static bool is_same_file(const char *input, const struct stat *output)
+{
+    struct stat info;
+    return (ms_is_stdout(input) ? fstat(STDIN_FILENO, &info) : stat(input, &info)) == 0 &&
+           info.st_dev == output->st_dev && info.st_ino == output->st_ino;
+}
+
+/* The name by which @input, a file or a folder of captures, has @output; or NULL. To be freed. */
+static char *find_output(const char *input, const struct stat *output)
+{
+    if (is_same_file(input, output))
+        return ms_strdup(ms_is_stdout(input) ? "on standard input" : input);
+    ms_autofree struct dirent **entries = NULL;
+    char *found = NULL;
+    int count = scandir(input, &entries, ms_is_capture_entry, NULL);
+    for (int i = 0; i < count; i++) {
+        ms_autofree char *path = ms_format("%s/%s", input, entries[i]->d_name);
+        if (!found && is_same_file(path, output))
+            found = ms_steal(path);
+        free(entries[i]);
+    }
+    return found;
+}
+
+int ms_inputs_protect(const struct ms_options *options, const char *output, struct ms_error *err)
+{
+    const char *const inputs[] = {options->capture, options->base, options->core.path,
+                                  options->core.executable};
+    struct stat info;
+    if ((ms_is_stdout(output) ? fstat(STDOUT_FILENO, &info) : stat(output, &info)) < 0 ||
+        !S_ISREG(info.st_mode))
+        return 0;
+    for (size_t i = 0; i < MS_COUNT(inputs); i++) {
+        ms_autofree char *name = inputs[i] ? find_output(inputs[i], &info) : NULL;
+        if (name)
+            return ms_fail(err, MS_ERR_USAGE,
+                           "cannot write %s: that would destroy the input %s; name another file "
+                           "with -o",
+                           ms_is_stdout(output) ? "to standard output" : output, name);
+    }
+    return 0;
+}
