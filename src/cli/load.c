@@ -13,6 +13,7 @@
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
 #include "memspy/heap/snapshot.h"
+#include "memspy/profile/capture_limits.h"
 #include "memspy/profile/overlap.h"
 
 #define CAPTURE_SIZE_MAX ((size_t)4 << 30)
@@ -142,6 +143,18 @@ static void choose_parts(const captures *list, const struct ms_selection *select
     ms_vec_sort(ret, ms_compare_keys);
 }
 
+static int check_limits(const captures *list, const struct ms_selection *selection,
+                        struct ms_error *err)
+{
+    ms_vec_each(capture, list) {
+        struct ms_error problem;
+        if (is_selected(capture, selection) &&
+            ms_capture_check_limits(bytes_of(capture), &problem) < 0)
+            return ms_fail(err, problem.kind, "%s %s", capture->path, problem.text);
+    }
+    return 0;
+}
+
 static int read_parts(struct ms_profile *profile, const captures *list,
                       const ms_capture_parts *parts, struct ms_dates recorded,
                       const struct ms_selection *selection, struct ms_error *err)
@@ -169,6 +182,8 @@ static int read_parts(struct ms_profile *profile, const captures *list,
 static int read_captures(struct ms_profile *profile, const captures *list, struct ms_dates recorded,
                          const struct ms_selection *selection, struct ms_error *err)
 {
+    if (check_limits(list, selection, err) < 0)
+        return -1;
     ms_capture_parts parts = {0};
     choose_parts(list, selection, &parts);
     int result = read_parts(profile, list, &parts, recorded, selection, err);

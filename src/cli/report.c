@@ -7,8 +7,14 @@
 #include "memspy/cli/load.h"
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
+#include "memspy/profile/call_tree.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
+
+/* For a flame graph that keeps threads apart: a base, and so many for each distinct stack of each.
+ */
+#define CALLS_APART_BASE 2000000
+#define CALLS_APART_PER_STACK 1000
 
 /* In the current folder, and named after the capture. NULL for standard output. */
 static char *output_path(const struct ms_options *options)
@@ -55,6 +61,24 @@ static int load_baseline(struct ms_profile *profile, const struct ms_options *op
     return result;
 }
 
+/* Such a flame graph has a copy of each stack for each thread that had it. */
+static int check_flame_size(const struct ms_report *report, const struct ms_format *format,
+                            struct ms_error *err)
+{
+    bool is_flame = format == ms_format_named("svg") || format == ms_format_named("collapsed");
+    if (!is_flame || !(report->by_thread || report->by_process))
+        return 0;
+    const struct ms_tallies *tallies = ms_report_tallies(report);
+    size_t limit = CALLS_APART_BASE + CALLS_APART_PER_STACK * tallies->count;
+    if (ms_count_calls_apart(report->profile, tallies,
+                             report->by_thread ? MS_BY_THREAD : MS_BY_PROCESS, limit) <= limit)
+        return 0;
+    return ms_fail(err, MS_ERR_BAD_FILE,
+                   "there are too many stacks to keep threads or processes apart in %s; choose "
+                   "some with --thread or --process, or use html",
+                   format->name);
+}
+
 static int report(struct ms_profile *profile, struct ms_baseline *baseline,
                   struct ms_holdings *holdings, const struct ms_options *options,
                   struct ms_error *err)
@@ -68,6 +92,8 @@ static int report(struct ms_profile *profile, struct ms_baseline *baseline,
         return ms_fail(err, MS_ERR_BAD_FILE, "%s was recorded without --memory", options->capture);
     struct ms_report report = ms_output_plan_report(options, profile, holdings);
     report.baseline = options->base ? baseline : NULL;
+    if (check_flame_size(&report, options->format, err) < 0)
+        return -1;
     ms_write_caveats(stderr, profile);
     if (report.view != MS_VIEW_TIME && options->format != ms_format_named("text"))
         ms_write_blind_spots(stderr, holdings);

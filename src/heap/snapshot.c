@@ -6,6 +6,9 @@
 #include <string.h>
 #include <zstd.h>
 
+#include "memspy/base/text.h"
+#include "memspy/heap/json_stream.h"
+
 #define MAGIC "\x89MSPYHEAP\r\n\x1a"
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)
 #define HEADER_SIZE (MAGIC_SIZE + sizeof(uint32_t))
@@ -14,6 +17,15 @@
 #define AMOUNT_MAX (INT64_C(1) << 50)
 #define DEPTH_MAX 128
 #define TEXT_SIZE_MAX (64 << 10)
+#define PATH_SIZE_MAX (128 << 10)
+
+/*
+ * Compression lets a few bytes claim gigabytes, so each limit is a base plus so much for each byte
+ * of the file. docs/heap.md has them.
+ */
+#define UNPACKED_LIMIT(file_size) MS_MIN((16 << 20) + 1024 * (file_size), UNPACKED_SIZE_MAX)
+#define VALUES_LIMIT(file_size) (250000 + 32 * (file_size))
+#define PATHS_LIMIT(file_size) ((16 << 20) + 4096 * (file_size))
 
 /* One table describes each struct, for writing and for reading. */
 struct column {
@@ -162,8 +174,43 @@ void ms_heap_snapshot_write(FILE *out, const struct ms_census *census)
 
 struct decoder {
     struct ms_census *census;
+    struct ms_json_stream stream;
+    size_t file_size;
+    uint64_t values;   /* that have been read */
     const char *fault; /* the name of the first thing that is wrong */
 };
+
+static int refuse_excess(uint64_t limit, const char *what, size_t file_size, struct ms_error *err)
+{
+    return ms_fail(err, MS_ERR_BAD_FILE,
+                   "is not as memspy writes snapshots: it has more than %s %s, which is the limit "
+                   "for a file of %s",
+                   ms_count_text(limit).text, what, ms_size_text(file_size).text);
+}
+
+static bool can_go_on(const struct decoder *decoder)
+{
+    return !decoder->fault && decoder->values <= VALUES_LIMIT(decoder->file_size) &&
+           decoder->census->strings.bytes <= UNPACKED_LIMIT(decoder->file_size);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): Jansson bounds the depth */
+static uint64_t count_values(json_t *value)
+{
+    uint64_t count = 1;
+    for (size_t i = 0; i < json_array_size(value); i++)
+        count += count_values(json_array_get(value, i));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        count += count_values(json_object_iter_value(at));
+    return count;
+}
+
+static json_t *read_value(struct decoder *decoder)
+{
+    json_t *value = ms_json_stream_value(&decoder->stream);
+    decoder->values += count_values(value);
+    return value;
+}
 
 static bool decode_value(struct decoder *decoder, const json_t *value, void *place,
                          const struct column *column)
@@ -198,23 +245,102 @@ static void decode(struct decoder *decoder, const json_t *object, void *record,
     }
 }
 
-static void *decode_all(struct decoder *decoder, const json_t *object, const char *name,
-                        size_t item_size, const struct column *columns)
+#define DECODE_ITEM(decoder, object, list, columns)   \
+    do {                                              \
+        ms_vec_reserve(list, (list)->count + 1);      \
+        void *item = &(list)->items[(list)->count++]; \
+        memset(item, 0, sizeof(*(list)->items));      \
+        decode(decoder, object, item, columns);       \
+    } while (0)
+
+static void decode_suspect(struct decoder *decoder, const json_t *object)
 {
-    const json_t *array = json_object_get(object, name);
-    char *items = ms_alloc(json_array_size(array) * item_size);
-    if (!json_is_array(array))
-        decoder->fault = decoder->fault ?: name;
-    for (size_t i = 0; i < json_array_size(array); i++)
-        decode(decoder, json_array_get(array, i), items + i * item_size, columns);
-    return items;
+    DECODE_ITEM(decoder, object, &decoder->census->suspects, suspect_columns);
+    struct ms_suspect *suspect = ms_vec_last(&decoder->census->suspects);
+    const json_t *functions = json_object_get(object, "functions");
+    if (!json_is_array(functions))
+        decoder->fault = decoder->fault ?: "functions";
+    for (size_t i = 0; i < json_array_size(functions) && !decoder->fault; i++)
+        DECODE_ITEM(decoder, json_array_get(functions, i), &suspect->functions, function_columns);
 }
 
-#define DECODE_LIST(decoder, object, owner, list, columns)                          \
-    ((owner)->list.items =                                                          \
-         decode_all(decoder, object, #list, sizeof(*(owner)->list.items), columns), \
-     (owner)->list.count = (owner)->list.capacity =                                 \
-         json_array_size(json_object_get(object, #list)))
+/* The items of a list that is unknown are passed over. */
+static void decode_item(struct decoder *decoder, const char *list, const json_t *object)
+{
+    struct ms_census *census = decoder->census;
+    if (strcmp(list, "notes") == 0)
+        DECODE_ITEM(decoder, object, &census->notes, note_columns);
+    else if (strcmp(list, "types") == 0)
+        DECODE_ITEM(decoder, object, &census->types, type_columns);
+    else if (strcmp(list, "chains") == 0)
+        DECODE_ITEM(decoder, object, &census->chains, chain_columns);
+    else if (strcmp(list, "holdings") == 0)
+        DECODE_ITEM(decoder, object, &census->holdings, holding_columns);
+    else if (strcmp(list, "suspects") == 0)
+        decode_suspect(decoder, object);
+}
+
+/* A list is decoded as it is read, and comes back empty. */
+static json_t *read_member(struct decoder *decoder, const char *name)
+{
+    struct ms_json_stream *stream = &decoder->stream;
+    if (!ms_json_stream_take(stream, '['))
+        return read_value(decoder);
+    for (size_t i = 0; can_go_on(decoder) && ms_json_stream_has_item(stream, ']', i); i++) {
+        json_t *item = read_value(decoder);
+        if (item)
+            decode_item(decoder, name, item);
+        json_decref(item);
+    }
+    return json_array();
+}
+
+static const char *const list_names[] = {"notes", "types", "chains", "holdings", "suspects"};
+
+/* What is kept of a member until all are read, or NULL. Takes over @value. */
+static json_t *keep_member(struct decoder *decoder, const char *name, json_t *value)
+{
+    bool is_kept = false;
+    for (const struct column *column = census_columns; column->name; column++)
+        is_kept |= strcmp(name, column->name) == 0 && !json_is_object(value);
+    for (size_t i = 0; i < MS_COUNT(list_names); i++)
+        is_kept |= strcmp(name, list_names[i]) == 0 && json_is_array(value);
+    if (is_kept)
+        return value;
+    bool is_resident = value && strcmp(name, "resident") == 0;
+    if (is_resident)
+        decode(decoder, value, &decoder->census->resident, resident_columns);
+    json_decref(value);
+    return is_resident ? json_true() : NULL;
+}
+
+static void read_members(struct decoder *decoder, json_t *root)
+{
+    struct ms_json_stream *stream = &decoder->stream;
+    ms_json_stream_expect(stream, '{');
+    for (size_t i = 0; can_go_on(decoder) && ms_json_stream_has_item(stream, '}', i); i++) {
+        json_t *key = read_value(decoder);
+        const char *name = json_string_value(key);
+        stream->is_malformed |= !name;
+        json_t *kept = name && ms_json_stream_expect(stream, ':')
+                           ? keep_member(decoder, name, read_member(decoder, name))
+                           : NULL;
+        if (kept)
+            json_object_set_new(root, name, kept);
+        json_decref(key);
+    }
+}
+
+static void decode_root(struct decoder *decoder, const json_t *root)
+{
+    decode(decoder, root, decoder->census, census_columns);
+    if (!json_object_get(root, "resident"))
+        decoder->fault = decoder->fault ?: "resident";
+    for (size_t i = 0; i < MS_COUNT(list_names); i++) {
+        if (!json_object_get(root, list_names[i]))
+            decoder->fault = decoder->fault ?: list_names[i];
+    }
+}
 
 /* Each record starts with its parent, which must be an earlier one. */
 static bool is_shallow_tree(const void *items, size_t count, size_t item_size)
@@ -255,27 +381,64 @@ static const char *find_contradiction(const struct ms_census *census)
     return NULL;
 }
 
+/* Reports spell out a chain with all the steps before it. */
+static int check_paths(const struct ms_census *census, size_t file_size, struct ms_error *err)
+{
+    ms_autofree uint32_t *sizes = ms_alloc(census->chains.count * sizeof(*sizes));
+    uint64_t total = 0;
+    for (size_t i = 1; i < census->chains.count; i++) {
+        const struct ms_chain *chain = &census->chains.items[i];
+        sizes[i] = sizes[chain->parent] + (uint32_t)strlen(chain->step);
+        total += sizes[i];
+        if (sizes[i] > PATH_SIZE_MAX)
+            return refuse_excess(PATH_SIZE_MAX, "bytes in one path", file_size, err);
+    }
+    return total > PATHS_LIMIT(file_size)
+               ? refuse_excess(PATHS_LIMIT(file_size), "bytes of paths", file_size, err)
+               : 0;
+}
+
+static int decode_stream(struct decoder *decoder, struct ms_error *err)
+{
+    struct ms_json_stream *stream = &decoder->stream;
+    size_t file_size = decoder->file_size;
+    json_t *root = json_object();
+    read_members(decoder, root);
+    bool has_read_all = can_go_on(decoder);
+    if (has_read_all)
+        decode_root(decoder, root);
+    json_decref(root);
+    if (decoder->values > VALUES_LIMIT(file_size))
+        return refuse_excess(VALUES_LIMIT(file_size), "values", file_size, err);
+    if (decoder->census->strings.bytes > UNPACKED_LIMIT(file_size))
+        return refuse_excess(UNPACKED_LIMIT(file_size), "bytes of names", file_size, err);
+
+    ms_json_stream_finish(stream);
+    if (stream->damage)
+        return ms_fail(err, MS_ERR_DAMAGED, "is cut short or damaged: %s", stream->damage);
+    if (has_read_all && stream->is_malformed)
+        return ms_fail(err, MS_ERR_DAMAGED,
+                       "is damaged: its contents are not a JSON object with items of up to %s",
+                       ms_size_text(MS_JSON_VALUE_SIZE_MAX).text);
+    const char *fault = decoder->fault ?: find_contradiction(decoder->census);
+    return fault ? ms_fail(err, MS_ERR_DAMAGED, "is damaged: something is wrong with \"%s\"", fault)
+                 : check_paths(decoder->census, file_size, err);
+}
+
+static int decode_source(struct ms_bytes source, bool is_compressed, struct ms_census *ret,
+                         struct ms_error *err)
+{
+    struct decoder decoder = {.census = ret, .file_size = HEADER_SIZE + source.size};
+    *ret = (struct ms_census){0};
+    ms_json_stream_open(&decoder.stream, source, is_compressed);
+    int result = decode_stream(&decoder, err);
+    ms_json_stream_close(&decoder.stream);
+    return result;
+}
+
 int ms_heap_snapshot_decode(struct ms_bytes json, struct ms_census *ret, struct ms_error *err)
 {
-    struct decoder decoder = {ret};
-    json_t *root = json_loadb((const char *)json.data, json.size, 0, NULL);
-    *ret = (struct ms_census){0};
-    if (!root)
-        return ms_fail(err, MS_ERR_DAMAGED, "is damaged: its contents are not JSON");
-    decode(&decoder, root, ret, census_columns);
-    decode(&decoder, json_object_get(root, "resident"), &ret->resident, resident_columns);
-    DECODE_LIST(&decoder, root, ret, notes, note_columns);
-    DECODE_LIST(&decoder, root, ret, types, type_columns);
-    DECODE_LIST(&decoder, root, ret, chains, chain_columns);
-    DECODE_LIST(&decoder, root, ret, holdings, holding_columns);
-    DECODE_LIST(&decoder, root, ret, suspects, suspect_columns);
-    for (size_t i = 0; i < ret->suspects.count; i++)
-        DECODE_LIST(&decoder, json_array_get(json_object_get(root, "suspects"), i),
-                    &ret->suspects.items[i], functions, function_columns);
-    json_decref(root);
-    const char *fault = decoder.fault ?: find_contradiction(ret);
-    return fault ? ms_fail(err, MS_ERR_DAMAGED, "is damaged: something is wrong with \"%s\"", fault)
-                 : 0;
+    return decode_source(json, false, ret, err);
 }
 
 bool ms_starts_like_heap_snapshot(struct ms_bytes file)
@@ -299,11 +462,9 @@ int ms_heap_snapshot_read(struct ms_bytes file, struct ms_census *ret, struct ms
 
     struct ms_bytes packed = {file.data + HEADER_SIZE, file.size - HEADER_SIZE};
     unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
-    if (size > UNPACKED_SIZE_MAX)
+    if (size == ZSTD_CONTENTSIZE_UNKNOWN || size == ZSTD_CONTENTSIZE_ERROR)
         return ms_fail(err, MS_ERR_DAMAGED, "is cut short or damaged");
-    ms_autofree uint8_t *json = ms_alloc(size);
-    size_t got = ZSTD_decompress(json, size, packed.data, packed.size);
-    if (ZSTD_isError(got))
-        return ms_fail(err, MS_ERR_DAMAGED, "is cut short or damaged: %s", ZSTD_getErrorName(got));
-    return ms_heap_snapshot_decode((struct ms_bytes){json, got}, ret, err);
+    if (size > UNPACKED_LIMIT(file.size))
+        return refuse_excess(UNPACKED_LIMIT(file.size), "bytes when unpacked", file.size, err);
+    return decode_source(packed, true, ret, err);
 }

@@ -101,6 +101,35 @@ struct ms_call_tree ms_call_tree_build(struct ms_call_query query)
     return builder.tree;
 }
 
+struct owned_stack {
+    uint64_t owner; /* first, for sorting */
+    uint32_t stack;
+};
+
+size_t ms_count_calls_apart(const struct ms_profile *profile, const struct ms_tallies *tallies,
+                            enum ms_grouping grouping, size_t limit)
+{
+    MS_VEC(struct owned_stack) stacks = {0};
+    ms_vec_each(tally, tallies) {
+        uint32_t owner = grouping == MS_BY_THREAD ? tally->thread
+                                                  : profile->threads.items[tally->thread].process;
+        ms_vec_push(&stacks, (struct owned_stack){.owner = owner + 1, .stack = tally->stack});
+    }
+    ms_vec_sort(&stacks, ms_compare_keys);
+    ms_autofree uint32_t *last_owners = ms_alloc(profile->stacks.nodes.count * sizeof(uint32_t));
+    size_t count = 0;
+    ms_vec_each(each, &stacks) {
+        for (uint32_t at = each->stack;
+             at != MS_EMPTY_STACK && last_owners[at] != each->owner && count <= limit;
+             at = profile->stacks.nodes.items[at].caller) {
+            last_owners[at] = (uint32_t)each->owner;
+            count++;
+        }
+    }
+    ms_vec_free(&stacks);
+    return count;
+}
+
 void ms_call_tree_sort(struct ms_call_tree *tree)
 {
     struct sibling {

@@ -4,13 +4,12 @@
 #include <string.h>
 
 #include "memspy/base/clock.h"
-#include "memspy/base/pool.h"
 #include "profile/capture.pb-c.h"
 
 /* A few bytes can claim any amount. These are far beyond what memspy writes. */
-#define UNPACKED_BYTES_MAX ((size_t)128 << 20)
+#define UNPACKED_BYTES_MAX ((size_t)32 << 20)
+#define CHUNK_STRINGS_MAX ((size_t)1 << 18)
 #define STRING_BYTES_MAX ((size_t)512 << 20)
-#define ROWS_MAX ((size_t)1 << 24)
 #define WEIGHT_MAX (UINT64_C(1) << 62)
 #define PERIOD_MAX (3600 * MS_SECOND)
 #define KIBIBYTES_MAX (UINT64_C(1) << 40)
@@ -42,9 +41,13 @@ static bool decode_strings(struct ms_capture_decoder *decoder, ProtobufCBinaryDa
     struct ms_strings *table = &decoder->contents.strings;
     if (strings.len && strings.data[strings.len - 1])
         return false;
-    for (size_t at = 0; at < strings.len; at += strlen((char *)strings.data + at) + 1)
+    size_t most = decoder->strings.count + CHUNK_STRINGS_MAX;
+    for (size_t at = 0; at < strings.len; at += strlen((char *)strings.data + at) + 1) {
+        if (decoder->strings.count == most)
+            return false;
         ms_vec_push(&decoder->strings, ms_intern(table, (char *)strings.data + at));
-    return decoder->strings.count <= ROWS_MAX && table->bytes <= STRING_BYTES_MAX;
+    }
+    return decoder->strings.count <= MS_CAPTURE_ROWS_MAX && table->bytes <= STRING_BYTES_MAX;
 }
 
 static bool decode_recording(struct ms_capture_decoder *decoder, const MsPb__Recording *row)
@@ -85,7 +88,7 @@ static bool decode_frames(struct ms_capture_decoder *decoder, const MsPb__Frames
             return false;
         ms_vec_push(&decoder->contents.frames, frame);
     }
-    return decoder->contents.frames.count <= ROWS_MAX;
+    return decoder->contents.frames.count <= MS_CAPTURE_ROWS_MAX;
 }
 
 static bool decode_stacks(struct ms_capture_decoder *decoder, const MsPb__Stacks *table)
@@ -101,7 +104,7 @@ static bool decode_stacks(struct ms_capture_decoder *decoder, const MsPb__Stacks
                                      table->frame[i]};
         ms_vec_push(&tree->nodes, node);
     }
-    return tree->nodes.count <= ROWS_MAX;
+    return tree->nodes.count <= MS_CAPTURE_ROWS_MAX;
 }
 
 static bool decode_process(struct ms_capture_decoder *decoder, const MsPb__Process *row)
@@ -115,7 +118,7 @@ static bool decode_process(struct ms_capture_decoder *decoder, const MsPb__Proce
         !find_text(decoder, row->python_version, &process.python_version))
         return false;
     ms_vec_push(&decoder->contents.processes, process);
-    return decoder->contents.processes.count <= ROWS_MAX;
+    return decoder->contents.processes.count <= MS_CAPTURE_ROWS_MAX;
 }
 
 static bool decode_thread(struct ms_capture_decoder *decoder, const MsPb__Thread *row)
@@ -133,7 +136,7 @@ static bool decode_thread(struct ms_capture_decoder *decoder, const MsPb__Thread
         ms_vec_push(&contents->threads, thread);
     contents->threads.items[row->index].name = thread.name;
     ms_vec_push(&contents->renamed_threads, row->index);
-    return contents->threads.count <= ROWS_MAX;
+    return contents->threads.count <= MS_CAPTURE_ROWS_MAX;
 }
 
 static bool decode_samples(struct ms_capture_decoder *decoder, const MsPb__Samples *table)
@@ -253,7 +256,7 @@ static bool decode_balance(struct ms_capture_decoder *decoder, const MsPb__Balan
         !find_string(decoder, row->rival, &balance.rival))
         return false;
     ms_vec_push(&decoder->contents.timeline.balances, balance);
-    return decoder->contents.timeline.balances.count <= ROWS_MAX / MS_LEVEL_COUNT;
+    return decoder->contents.timeline.balances.count <= MS_CAPTURE_ROWS_MAX / MS_LEVEL_COUNT;
 }
 
 static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *chunk)
@@ -298,6 +301,12 @@ static void leave_to_pool(void *context, void *block)
     (void)block;
 }
 
+const MsPb__Chunk *ms_chunk_unpack(const ms_buffer *bytes, struct ms_pool *pool)
+{
+    ProtobufCAllocator allocator = {take_within_budget, leave_to_pool, pool};
+    return ms_pb__chunk__unpack(&allocator, bytes->count, bytes->items);
+}
+
 int ms_capture_decoder_next(struct ms_capture_decoder *decoder, struct ms_error *err)
 {
     struct ms_block_reader *blocks = &decoder->blocks;
@@ -317,8 +326,7 @@ int ms_capture_decoder_next(struct ms_capture_decoder *decoder, struct ms_error 
         return -1;
 
     struct ms_pool pool = {0};
-    ProtobufCAllocator allocator = {take_within_budget, leave_to_pool, &pool};
-    MsPb__Chunk *chunk = ms_pb__chunk__unpack(&allocator, blocks->chunk.count, blocks->chunk.items);
+    const MsPb__Chunk *chunk = ms_chunk_unpack(&blocks->chunk, &pool);
     bool sound = chunk && decode_chunk(decoder, chunk);
     ms_pool_free(&pool);
     return sound ? 1 : ms_block_damaged(blocks, "a block's contents do not hold together", err);

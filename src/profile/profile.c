@@ -33,7 +33,7 @@ uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame)
 
     /* Frames that share a hash take the following keys. */
     uint64_t key = ms_hash_pair(ms_hash_pair((uintptr_t)frame.function, (uintptr_t)frame.file),
-                                (uint64_t)frame.line);
+                                ms_hash_pair((uintptr_t)frame.module, (uint64_t)frame.line));
     for (const struct ms_map_entry *entry; (entry = ms_map_find(&profile->frames_by_hash, key));
          key++) {
         if (same_frame(&profile->frames.items[entry->number], &frame))

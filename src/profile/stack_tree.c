@@ -1,20 +1,44 @@
 #include "memspy/profile/stack_tree.h"
 
+#include "memspy/base/alloc.h"
+
+/* The slot that has that stack, or the free one where it belongs. */
+static uint32_t *find_slot(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame)
+{
+    for (uint64_t at = ms_hash_pair(caller, frame);; at++) {
+        uint32_t *slot = &tree->slots[at & (tree->slot_count - 1)];
+        const struct ms_stack_node *node = &tree->nodes.items[*slot];
+        if (*slot == MS_EMPTY_STACK || (node->caller == caller && node->frame == frame))
+            return slot;
+    }
+}
+
+static void grow_slots(struct ms_stack_tree *tree)
+{
+    free(tree->slots);
+    tree->slot_count = MS_MAX(tree->slot_count * 2, 16);
+    tree->slots = ms_alloc(tree->slot_count * sizeof(*tree->slots));
+    for (uint32_t i = 1; i < tree->nodes.count; i++)
+        *find_slot(tree, tree->nodes.items[i].caller, tree->nodes.items[i].frame) = i;
+}
+
 uint32_t ms_stack_push(struct ms_stack_tree *tree, uint32_t caller, uint32_t frame)
 {
     if (!tree->nodes.count)
         ms_vec_push(&tree->nodes, (struct ms_stack_node){MS_EMPTY_STACK, 0});
-    struct ms_map_entry *entry = ms_map_put(&tree->by_key, (uint64_t)caller << 32 | frame);
-    if (!entry->number) {
-        entry->number = tree->nodes.count;
+    if (tree->nodes.count * 2 > tree->slot_count)
+        grow_slots(tree);
+    uint32_t *slot = find_slot(tree, caller, frame);
+    if (*slot == MS_EMPTY_STACK) {
+        *slot = (uint32_t)tree->nodes.count;
         ms_vec_push(&tree->nodes, (struct ms_stack_node){caller, frame});
     }
-    return (uint32_t)entry->number;
+    return *slot;
 }
 
 bool ms_stack_exists(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame)
 {
-    return ms_map_find(&tree->by_key, (uint64_t)caller << 32 | frame);
+    return tree->slots && *find_slot(tree, caller, frame) != MS_EMPTY_STACK;
 }
 
 void ms_stack_frames(const struct ms_stack_tree *tree, uint32_t stack, ms_ids *ret)
@@ -31,7 +55,8 @@ void ms_stack_frames(const struct ms_stack_tree *tree, uint32_t stack, ms_ids *r
 void ms_stack_tree_free(struct ms_stack_tree *tree)
 {
     ms_vec_free(&tree->nodes);
-    ms_map_free(&tree->by_key);
+    free(tree->slots);
+    *tree = (struct ms_stack_tree){0};
 }
 
 uint32_t ms_stack_map(struct ms_stack_mapping *mapping, uint32_t stack)

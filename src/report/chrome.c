@@ -115,10 +115,11 @@ static void write_track(struct writer *writer, const struct ms_track *track, pid
                 ending = steps[ending].next_lower;
             ms_vec_push(&begun, (struct slice){nodes[stack].frame, steps[ending - 1].end});
         }
-        while (begun.count)
+        while (begun.count) {
             write_slice(writer, opening, steps[i].start, begun.items[--begun.count]);
-        if (writer->text.count >= FLUSH_SIZE)
-            flush(writer);
+            if (writer->text.count >= FLUSH_SIZE)
+                flush(writer);
+        }
     }
     flush(writer);
     ms_vec_free(&begun);

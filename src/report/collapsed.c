@@ -4,6 +4,41 @@
 #include "memspy/base/buffer.h"
 #include "memspy/report/flame.h"
 
+/* A deep stack of long names can come to gigabytes, so only this much of a line is kept joined. */
+#define JOINED_SIZE_MAX ((size_t)1 << 20)
+
+struct line {
+    ms_buffer joined; /* each label with a semicolon after it */
+    MS_VEC(const char *) rest;
+};
+
+static void push_label(struct line *line, const char *label)
+{
+    if (line->joined.count >= JOINED_SIZE_MAX) {
+        ms_vec_push(&line->rest, label);
+        return;
+    }
+    ms_buffer_add_text(&line->joined, label);
+    ms_vec_push(&line->joined, ';');
+}
+
+static void pop_label(struct line *line, const char *label)
+{
+    if (line->rest.count)
+        line->rest.count--;
+    else
+        line->joined.count -= strlen(label) + 1;
+}
+
+static void write_labels(FILE *out, const struct line *line)
+{
+    fwrite(line->joined.items, 1, line->joined.count - 1, out);
+    ms_vec_each(label, &line->rest) {
+        fputc(';', out);
+        fputs(*label, out);
+    }
+}
+
 /* Two columns are what flamegraph.pl draws a difference from. */
 static void write_counts(FILE *out, const struct ms_report *report, const struct ms_call *call)
 {
@@ -22,21 +57,21 @@ static void write_counts(FILE *out, const struct ms_report *report, const struct
 void ms_write_collapsed(FILE *out, const struct ms_report *report)
 {
     struct ms_flame flame = ms_flame_build(report, MS_BY_LINE);
-    ms_buffer line = {0};
+    struct line line = {0};
     for (struct ms_call_walk walk = {0}; ms_call_walk_next(&flame.tree, &walk) && !ferror(out);) {
         const struct ms_call *call = &flame.tree.calls.items[walk.call];
         const char *label = flame.labels.items[flame.tree.stacks.nodes.items[walk.call].frame].text;
         if (walk.leaving) {
-            line.count -= strlen(label) + 1;
+            pop_label(&line, label);
             continue;
         }
-        ms_buffer_add_text(&line, label);
-        ms_vec_push(&line, ';');
+        push_label(&line, label);
         if (call->weights.own || call->base.own) {
-            fwrite(line.items, 1, line.count - 1, out);
+            write_labels(out, &line);
             write_counts(out, report, call);
         }
     }
-    ms_vec_free(&line);
+    ms_vec_free(&line.joined);
+    ms_vec_free(&line.rest);
     ms_flame_free(&flame);
 }

@@ -6,8 +6,11 @@
 #include "report/pprof.pb-c.h"
 
 #define MAPPING_ID 1
+/* Each sample spells out its stack, so deep ones can come to far more than the profile holds. */
+#define GZIP_MEMBER_SIZE ((size_t)32 << 20)
 
 struct writer {
+    FILE *out;
     const struct ms_report *report;
     const struct ms_profile *profile;
     struct ms_pool pool;
@@ -31,10 +34,20 @@ static int64_t string_id(struct writer *writer, const char *text)
     return (int64_t)entry->number - 1;
 }
 
+/* gzip members that are written one after another are read as one. */
+static void flush(struct writer *writer)
+{
+    ms_buffer_gzip(&writer->bytes);
+    fwrite(writer->bytes.items, 1, writer->bytes.count, writer->out);
+    ms_vec_free(&writer->bytes);
+}
+
 /* Messages that are written one after another are read as one. */
 static void add_part(struct writer *writer, const MsPprof__Profile *part)
 {
     ms_buffer *bytes = &writer->bytes;
+    if (bytes->count >= GZIP_MEMBER_SIZE)
+        flush(writer);
     size_t size = ms_pprof__profile__get_packed_size(part);
     ms_vec_reserve(bytes, bytes->count + size);
     bytes->count += ms_pprof__profile__pack(part, bytes->items + bytes->count);
@@ -205,12 +218,11 @@ static void add_the_rest(struct writer *writer)
 
 void ms_write_pprof(FILE *out, const struct ms_report *report)
 {
-    struct writer writer = {.report = report, .profile = report->profile};
+    struct writer writer = {.out = out, .report = report, .profile = report->profile};
     string_id(&writer, "");
     add_samples(&writer);
     add_the_rest(&writer);
-    ms_buffer_gzip(&writer.bytes);
-    fwrite(writer.bytes.items, 1, writer.bytes.count, out);
+    flush(&writer);
 
     ms_pool_free(&writer.pool);
     ms_strings_free(&writer.strings);
@@ -218,5 +230,4 @@ void ms_write_pprof(FILE *out, const struct ms_report *report)
     ms_vec_free(&writer.table);
     ms_map_free(&writer.function_ids);
     ms_vec_free(&writer.functions);
-    ms_vec_free(&writer.bytes);
 }

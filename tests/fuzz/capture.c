@@ -1,6 +1,7 @@
 /* Checksums would stop nearly all damage, so most of it is done to the chunks before packing. */
 #include "capture.h"
 
+#include "memspy/profile/capture_limits.h"
 #include "memspy/profile/capture_reader.h"
 #include "memspy/profile/capture_writer.h"
 #include "memspy/report/report.h"
@@ -127,6 +128,7 @@ static void read_and_write(struct ms_bytes file, uint8_t choices)
     struct ms_profile profile = {0};
     struct ms_profile base = {0};
     struct ms_error err;
+    ms_capture_check_limits(file, &err);
     ms_capture_outline(file, &(struct ms_capture_outline){0}, &err);
     if (ms_capture_read(&profile, file, &selection, &err) == 0) {
         bool compares = choices & 32 && ms_capture_read(&base, file, &MS_SELECT_ALL, &err) == 0;

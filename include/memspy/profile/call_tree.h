@@ -43,6 +43,9 @@ struct ms_call_tree {
 };
 
 struct ms_call_tree ms_call_tree_build(struct ms_call_query query);
+/* The most calls in a tree that keeps threads or processes apart. Counting stops past @limit. */
+size_t ms_count_calls_apart(const struct ms_profile *profile, const struct ms_tallies *tallies,
+                            enum ms_grouping grouping, size_t limit);
 /* Puts the callees of each call in order, heaviest first. */
 void ms_call_tree_sort(struct ms_call_tree *tree);
 void ms_call_tree_free(struct ms_call_tree *tree);

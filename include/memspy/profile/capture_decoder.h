@@ -1,8 +1,12 @@
 /* A capture's chunks, checked and in the profile's own terms. The bytes are not trusted. */
 #pragma once
 
+#include "memspy/base/pool.h"
 #include "memspy/profile/capture_blocks.h"
 #include "memspy/profile/profile.h"
+
+/* In any one table. */
+#define MS_CAPTURE_ROWS_MAX ((size_t)1 << 24)
 
 struct ms_capture_decoder {
     struct ms_block_reader blocks;
@@ -24,3 +28,6 @@ int ms_capture_decoder_open(struct ms_capture_decoder *decoder, struct ms_bytes 
 int ms_capture_decoder_next(struct ms_capture_decoder *decoder, struct ms_error *err);
 /* Call this even if opening failed. */
 void ms_capture_decoder_close(struct ms_capture_decoder *decoder);
+
+/* The message in a block's @bytes, unchecked, in @pool. NULL if it is malformed or too large. */
+const struct MsPb__Chunk *ms_chunk_unpack(const ms_buffer *bytes, struct ms_pool *pool);

@@ -15,7 +15,9 @@ struct ms_stack_node {
 /* A zeroed one is ready. */
 struct ms_stack_tree {
     MS_VEC(struct ms_stack_node) nodes;
-    struct ms_map by_key;
+    /* A hash table of indexes into the nodes. An ms_map would take six times the memory. */
+    uint32_t *slots;
+    size_t slot_count;
 };
 
 typedef MS_VEC(uint32_t) ms_ids;
