@@ -77,7 +77,7 @@ def conversion_rows(target: Target, rounds: range) -> Iterator[tuple[str, ...]]:
         run(MEMSPY, "attach", target.pid, "-r", FAST_RATE, "-d", f"{length:.0f}", "-o", hour)
         ten.mkdir()
         for number in range(10):
-            shutil.copy(hour, ten / f"{number}.mspy")
+            shutil.copy(hour, ten / f"ring-20260301T00000{number}.000Z.mspy")
         for kind in FORMATS:
             long = statistics.median(seconds_to_write(ten, output, kind) for _ in rounds[:3])
             short = statistics.median(seconds_to_write(hour, output, kind) for _ in rounds)

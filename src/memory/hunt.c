@@ -257,16 +257,13 @@ static bool serve_one(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_
     if (rig->is_held)
         set_clock(hunt, rig, goes_on ? CLOCK_DELAY_WHEN_BUSY : CLOCK_DELAY_MIN);
 
-    /* This stop may have taken the place of one that the sampler asked for. */
-    const struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
-    if (thread && thread->stop_pending) {
-        struct ms_error ignored;
-        ms_tracer_interrupt(visitor->tracer, hunt->subject->process.pid, rig->tid, &ignored);
-        goes_on = false;
-    }
+    struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
+    if (thread)
+        ms_run_history_note_stop(&thread->run_history, false);
+    goes_on &= !thread || thread->pending.request != MS_STOP_BY_INTERRUPT;
     hunt->resumed_at = ms_now();
     ms_budget_spend(&hunt->budget, hunt->resumed_at - start);
-    ms_tracer_resume(visitor->tracer, stop, thread && thread->stop_pending);
+    ms_tracer_resume(visitor->tracer, stop);
     return goes_on;
 }
 

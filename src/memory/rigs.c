@@ -4,8 +4,8 @@
 #include "memspy/base/shortage.h"
 #include "memspy/memory/posts.h"
 #include "memspy/memory/vigil.h"
-#include "memspy/memory/waits.h"
-#include "memspy/sample/read.h"
+#include "memspy/sample/stop.h"
+#include "memspy/sample/waits.h"
 
 #define RIGS_MAX 64
 /* Past that, a thread takes the place of one that has slept this long. */
@@ -75,7 +75,7 @@ static void release(struct ms_hunt *hunt, struct ms_rig *rig)
         ms_release_by_stop(visitor, thread);
         ms_budget_spend(&hunt->budget, hunt->kit->costs.stop + hunt->kit->costs.wake);
     }
-    ms_tracer_dismiss(visitor->tracer, rig->tid, thread && thread->stop_pending);
+    ms_tracer_dismiss(visitor->tracer, rig->tid);
     rig->has_begun_fragile_wait = false;
 }
 
@@ -186,9 +186,15 @@ static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, str
     struct ms_task_view view;
     ms_task_look(&thread->task, &view);
     rig->is_running = view.state == MS_TASK_RUNNING;
-    if (view.state != MS_TASK_BLOCKED || ms_wait_may_be_held(hunt, &view))
+    if (hunt->subject->gets_ignored_signals && ms_pause_endangers_sibling(thread, now)) {
+        hunt->blind_spots |= MS_BLIND_FRAGILE_WAIT;
+        return false;
+    }
+    if (view.state != MS_TASK_BLOCKED || ms_wait_survives_signal(thread, &view))
         return view.state != MS_TASK_GONE && now >= rig->hold_from;
-    rig->has_begun_fragile_wait = rig->is_held && !ms_syscall_may_fall_short(&view.call);
+    rig->has_begun_fragile_wait = rig->is_held && ms_syscall_is(&view.call, MS_SYSCALL_FRAGILE) &&
+                                  !ms_syscall_may_fall_short(&view.call) &&
+                                  ms_may_interrupt(thread);
     /* Starting such a wait again and again would spoil its timing. */
     if (ms_syscall_is(&view.call, MS_SYSCALL_WAITS) && !ms_syscall_waits_for_ever(&view.call)) {
         rig->hold_from = now + HOLD_BAN;

@@ -5,9 +5,9 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/memory/rigs.h"
-#include "memspy/memory/waits.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/family.h"
+#include "memspy/sample/waits.h"
 #include "memspy/target/access.h"
 #include "memspy/target/revival.h"
 
@@ -79,7 +79,7 @@ static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *s
 {
     struct ms_hunt *hunt;
     return find_rig(tracker_of(self), stop->tid, &hunt) &&
-           ms_wait_is_retried(hunt, &stop->call, stop->regs.value[MS_REG_SP]);
+           ms_wait_is_retried(hunt->subject, &stop->call, stop->regs.value[MS_REG_SP]);
 }
 
 static void begin_shift(struct ms_companion *self, struct ms_visitor *visitor)

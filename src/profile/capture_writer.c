@@ -256,6 +256,8 @@ static bool add_intervals(struct ms_capture_writer *writer)
         row->without_gil = figures->without_gil;
         row->unread_processes = figures->unread_processes;
         row->allocations = figures->allocations;
+        row->approximate = figures->approximate;
+        row->lost_memory_events = figures->lost_memory_events;
         row->memory_cost = figures->memory_cost;
         row->memory_time = figures->memory_time;
     }

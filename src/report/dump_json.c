@@ -111,6 +111,7 @@ static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_th
     json_object_set_new(object, "in_gc",
                         state & MS_STATE_MAYBE_IN_GC ? json_null()
                                                      : json_boolean(state & MS_STATE_IN_GC));
+    json_object_set_new(object, "approximate", json_boolean(state & MS_STATE_APPROXIMATE));
     json_object_set_new(object, "error", ms_json_text(dumped->problem));
     json_object_set_new(object, "wait", wait_json(dump->explanation, &dumped->explained->wait));
     json_object_set_new(object, "frames",

@@ -82,6 +82,7 @@ static void write_threads(const struct ms_dump_page *page, const ms_ids *fold)
         {MS_STATE_WANTS_GIL, ", waits for the GIL"},
         {MS_STATE_IN_GC, ", collecting garbage"},
         {MS_STATE_MAYBE_IN_GC, ", may be the one collecting garbage"},
+        {MS_STATE_APPROXIMATE, ", approximate: no stop was safe"},
     };
     const struct ms_dump *dump = page->dump;
     const struct ms_dumped_thread *first = &dump->threads.items[fold->items[0]];

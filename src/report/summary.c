@@ -100,6 +100,16 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
                 "To stay within --max-overhead the rate was lowered, to %.1f Hz on average. "
                 "Shares and times hold; counts are scaled to the rate that was asked.\n",
                 (double)MS_SECOND / (double)ms_mean_period(recording));
+    if (figures->approximate * 100 >= figures->samples && figures->approximate)
+        fprintf(out,
+                "%" PRIu64 " of the samples are approximate: a stop could have broken a system "
+                "call, so the thread was read while it ran.\n",
+                figures->approximate);
+    if (figures->lost_memory_events)
+        fprintf(out,
+                "Lost %" PRIu64 " event%s of --memory because naming or output fell behind, so its "
+                "estimates rest on fewer samples.\n",
+                figures->lost_memory_events, ms_plural(figures->lost_memory_events));
     if (figures->unread_processes) {
         fprintf(out, "Left out %" PRIu64 " process%s that could not be read; the last was ",
                 figures->unread_processes, figures->unread_processes == 1 ? "" : "es");

@@ -4,7 +4,7 @@
 #include "memspy/base/clock.h"
 
 struct counts {
-    uint64_t *each[14 + MS_DROP_REASON_COUNT];
+    uint64_t *each[16 + MS_DROP_REASON_COUNT];
 };
 
 static struct counts counts_of(struct ms_figures *figures)
@@ -13,7 +13,7 @@ static struct counts counts_of(struct ms_figures *figures)
                              &figures->samples, &figures->outside_python, &figures->retaken,
                              &figures->stops, &figures->paused, &figures->active_ticks,
                              &figures->gil_ticks, &figures->unread_processes, &figures->allocations,
-                             &figures->memory_cost, &figures->memory_time}};
+                             &figures->memory_cost, &figures->memory_time, &figures->approximate, &figures->lost_memory_events}};
     for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++)
         counts.each[MS_COUNT(counts.each) - 1 - i] = &figures->dropped[i];
     return counts;

@@ -13,8 +13,10 @@
 #include "memspy/sample/family.h"
 #include "memspy/sample/governor.h"
 #include "memspy/sample/schedule.h"
+#include "memspy/sample/stop.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/access.h"
+#include "memspy/target/stop_clock.h"
 
 #define BACKLOG_BYTES_MAX ((size_t)64 << 20)
 /* Letting go of a thread before it has stopped could leave it an EINTR, so that gets some time. */
@@ -118,6 +120,9 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct m
         return -1;
     }
     ms_family_add(&sampler->family, subject);
+    /* The first perf event is slow to open, which would cost a recording its first ticks. */
+    if (!sampler->options.nonblocking && !sampler->options.single_tick)
+        ms_stop_clocks_exist();
     return 0;
 }
 
@@ -270,6 +275,8 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
         return false;
     struct ms_companion *companion = sampler->visitor.companion;
     struct ms_watched_thread *thread = ms_family_find_thread(&sampler->family, stop.tid);
+    if (thread && stop.got_ignored_signal)
+        thread->subject->gets_ignored_signals = true;
     if (!companion || !thread || !companion->take_stop(companion, thread, &stop))
         ms_visit_stop(&sampler->visitor, thread, &stop);
     return true;
@@ -281,6 +288,23 @@ static void serve_waiting_stops(void *context)
         continue;
 }
 
+/* Returns how many stops can be expected soon. */
+static size_t follow_up(struct ms_sampler *sampler)
+{
+    size_t expected = 0;
+    ms_pid_list asked = {0};
+    sampler->visitor.follow_up_at = MS_NEVER;
+    ms_tracer_list_asked(sampler->visitor.tracer, &asked);
+    ms_vec_each(tid, &asked) {
+        struct ms_watched_thread *thread = ms_family_find_thread(&sampler->family, *tid);
+        if (thread)
+            ms_stop_follow_up(&sampler->visitor, thread);
+        expected += thread && thread->pending.request && !thread->pending.is_long_sleep;
+    }
+    ms_vec_free(&asked);
+    return expected;
+}
+
 static bool is_over(const struct ms_sampler *sampler, uint64_t now)
 {
     return sampler->letting_go || sampler->family.ended || now >= sampler->deadline ||
@@ -289,8 +313,10 @@ static bool is_over(const struct ms_sampler *sampler, uint64_t now)
 
 static bool shift_must_change(struct ms_sampler *sampler, uint64_t now)
 {
-    if (!ms_tracer_wants_new_shift(sampler->visitor.tracer))
+    if (!ms_tracer_wants_new_shift(sampler->visitor.tracer)) {
+        sampler->shift_change_deadline = MS_NEVER;
         return false;
+    }
     sampler->shift_change_deadline =
         MS_MIN(sampler->shift_change_deadline, now + SHIFT_CHANGE_PATIENCE);
     return !sampler->visitor.pending_stops || now >= sampler->shift_change_deadline;
@@ -303,6 +329,19 @@ static void part_with_companion(struct ms_sampler *sampler)
         companion->part(companion, sampler->family.members.items[i]);
 }
 
+static void await_last_stops(struct ms_sampler *sampler)
+{
+    uint64_t start = ms_now();
+    for (uint64_t now = start;
+         (now < start + FINAL_PATIENCE && follow_up(sampler)) ||
+         (now < start + MS_FINISHING_PATIENCE &&
+          ms_tracer_is_finishing_call(sampler->visitor.tracer));
+         now = ms_now()) {
+        serve_stop(sampler, now + MS_FOLLOW_UP_DELAY);
+        serve_waiting_stops(sampler);
+    }
+}
+
 static void shift(void *context)
 {
     struct ms_sampler *sampler = context;
@@ -310,7 +349,7 @@ static void shift(void *context)
     uint64_t now = ms_now();
     sampler->visitor.take_break = serve_waiting_stops;
     sampler->visitor.context = sampler;
-    sampler->shift_change_deadline = MS_NEVER;
+    sampler->shift_change_deadline = sampler->visitor.follow_up_at = MS_NEVER;
     if (companion)
         companion->begin_shift(companion, &sampler->visitor);
     for (uint64_t pulse = now + PULSE_INTERVAL;
@@ -318,8 +357,13 @@ static void shift(void *context)
         uint64_t wake = MS_MIN(MS_MIN(sampler->schedule.due, pulse),
                                MS_MIN(sampler->deadline, sampler->shift_change_deadline));
         /* Stops come first, even when ticks are overdue: a thread is waiting in each. */
-        bool served = serve_stop(sampler, companion ? MS_MIN(wake, companion->due) : wake);
+        uint64_t follow_up_at =
+            sampler->visitor.pending_stops ? sampler->visitor.follow_up_at : MS_NEVER;
+        bool served = serve_stop(
+            sampler, MS_MIN(MS_MIN(wake, follow_up_at), companion ? companion->due : MS_NEVER));
         now = ms_now();
+        if (!served && now >= sampler->visitor.follow_up_at)
+            follow_up(sampler);
         if (!served && companion && now >= companion->due)
             companion->act(companion, &sampler->family, now);
         if (served || now < wake || now >= sampler->deadline)
@@ -332,11 +376,11 @@ static void shift(void *context)
     }
 
     sampler->done = is_over(sampler, now);
-    if (sampler->done)
+    if (sampler->done) {
         part_with_companion(sampler);
-    for (uint64_t end = now + FINAL_PATIENCE;
-         sampler->done && sampler->visitor.pending_stops && ms_now() < end;)
-        serve_stop(sampler, end);
+        await_last_stops(sampler);
+    }
+    ms_register_sampler_close(&sampler->visitor.register_sampler);
     ms_vec_each(subject, &sampler->family.members)
         ms_visit_let_go(&sampler->visitor, *subject);
     publish(sampler);

@@ -17,6 +17,17 @@ void ms_stack_copy_deinit(struct ms_stack_copy *copy)
     ms_pairer_free(&copy->pairer);
 }
 
+static void take_fingerprint(struct ms_stack_copy *copy, const struct ms_watched_thread *thread)
+{
+    uint64_t hash = 0;
+    copy->site = (uint64_t)thread->task.tid;
+    ms_vec_each(frame, &copy->python.frames) {
+        hash = ms_hash_pair(hash, ms_hash_pair(frame->code_address, (uint64_t)frame->position));
+        copy->site = frame == copy->python.frames.items ? hash : copy->site;
+    }
+    copy->fingerprint = ms_hash_pair(hash, copy->activity.attached) | 1;
+}
+
 int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                        const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
                        struct ms_error *err)
@@ -24,6 +35,8 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     struct ms_subject *subject = thread->subject;
     struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
     copy->regs = *regs;
+    copy->fingerprint = 0;
+    copy->is_moving = false;
     ms_state_owner_set_pthread(&thread->owner, regs->thread_pointer);
     if (regs->known)
         query.native_stack = ms_thread_native_stack(thread, regs->value[MS_REG_SP]);
@@ -39,6 +52,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
                               &copy->activity, err) < 0)
         return -1;
     thread->runs_python = copy->activity.has_state;
+    take_fingerprint(copy, thread);
     if (copy->keeps_posture) {
         uint64_t gil = copy->activity.held_gil ?: copy->activity.wanted_gil;
         struct ms_objects objects = {&copy->snapshot.reader, &subject->python.runtime.layout};
@@ -95,7 +109,7 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
                                  .regs = &copy->regs,
                                  .evaluator = pairing.evaluator,
                                  .anchors = copy->python.anchors.items,
-                                 .anchor_count = copy->python.anchors.count,
+                                 .anchor_count = copy->is_moving ? 0 : copy->python.anchors.count,
                                  .has_python = copy->python.frames.count,
                                  .wants_evaluator_registers = pairing.frames_are_objects,
                              });

@@ -20,6 +20,7 @@ static void thread_destroy(struct ms_watched_thread *thread)
     ms_tripwire_clear(&thread->tripwire);
     ms_thread_label_release(thread->label);
     ms_reading_clear(&thread->reading);
+    ms_reading_clear(&thread->pending.fallback.reading);
     ms_vec_free(&thread->owner.states);
     ms_vec_free(&thread->guide);
     free(thread);
@@ -34,6 +35,7 @@ static void forget_program(struct ms_subject *subject)
     ms_modules_deinit(&subject->modules);
     ms_process_label_release(subject->label);
     ms_map_free(&subject->evaluator.fragments);
+    ms_map_free(&subject->call_sites.scores);
     ms_thread_names_free(&subject->names);
     ms_vec_free(&subject->gil_guide);
     ms_vec_free(&subject->gil_holders);

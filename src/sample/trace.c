@@ -24,20 +24,6 @@ struct ms_trace *ms_trace_of_places(const ms_places *places)
     return ms_trace_create(entries, places->count);
 }
 
-bool ms_traces_match(const struct ms_trace *a, const struct ms_trace *b)
-{
-    if (a->count != b->count)
-        return false;
-    for (size_t i = 0; i < a->count; i++) {
-        const struct ms_entry *x = &a->entries[i];
-        const struct ms_entry *y = &b->entries[i];
-        if (x->kind != y->kind || x->place != y->place ||
-            (x->kind == MS_ENTRY_PYTHON ? x->function != y->function : x->binary != y->binary))
-            return false;
-    }
-    return true;
-}
-
 struct ms_trace *ms_trace_share(struct ms_trace *trace)
 {
     atomic_fetch_add_explicit(&trace->references, 1, memory_order_relaxed);

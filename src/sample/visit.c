@@ -1,13 +1,15 @@
 #include "memspy/sample/visit.h"
 
 #include "memspy/base/clock.h"
-#include "memspy/sample/read.h"
+#include "memspy/sample/stop.h"
 
 #define ATTEMPTS_MAX 6
 /* Without a stop, a thread that makes calls all the time tears most reads. */
 #define NONBLOCKING_ATTEMPTS_MAX 16
 /* Time for a thread to leave the few instructions in which its chain is torn. */
 #define RETRY_DELAY (20 * MS_MICROSECOND)
+/* Time for a thread that has woken to get a CPU, and to go back to its wait. */
+#define DUMP_RETRY_DELAY (500 * MS_MICROSECOND)
 #define THREADS_BETWEEN_BREAKS 32
 /* A wire costs as much as this many looks. The wait doubles for a thread that trips it sooner. */
 #define LOOKS_PER_TRIPWIRE 8
@@ -47,6 +49,15 @@ static bool still_sleeps(struct ms_watched_thread *thread)
     return false;
 }
 
+static void calibrate_run_history(struct ms_watched_thread *thread)
+{
+    struct ms_status status;
+    uint64_t run_count;
+    if (ms_task_status(&thread->task, &status) == 0 &&
+        ms_task_run_count(&thread->task, &run_count) && run_count == thread->run_count)
+        ms_run_history_calibrate(&thread->run_history, run_count, &status, false);
+}
+
 /* Sets @asleep or @ended. A sleeper that has not run keeps its reading. */
 static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
 {
@@ -67,12 +78,11 @@ static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
     ms_task_look(&thread->task, &thread->view);
     thread->run_count = run_count;
     thread->asleep = thread->view.state == MS_TASK_BLOCKED;
-    if (ms_syscall_is(&thread->view.call, MS_SYSCALL_FRAGILE))
-        ms_avoid_holding(thread);
+    thread->sleep_is_judged = false;
     if (!exists || thread->view.state == MS_TASK_GONE)
         ms_visitor_note_end(visitor, thread);
-    else if (thread->asleep && !thread->stop_pending)
-        ms_tracer_disown(visitor->tracer, thread->task.tid);
+    else if (thread->asleep && thread->run_history.wants_calibration)
+        calibrate_run_history(thread);
 }
 
 static bool is_wanted(const struct ms_visitor *visitor, struct ms_watched_thread *thread)
@@ -91,10 +101,6 @@ static enum ms_read_outcome attempt(struct ms_visitor *visitor, struct ms_watche
 {
     if (!is_wanted(visitor, thread))
         return MS_READ_DONE;
-    if (!thread->asleep && thread->stop_pending) {
-        ms_claim_add(&thread->owed, claim);
-        return MS_READ_DONE;
-    }
     thread->attempts++;
     return thread->asleep ? ms_read_sleeper(visitor, thread, claim)
                           : ms_read_runner(visitor, thread, claim);
@@ -107,7 +113,8 @@ static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
     while (outcome == MS_READ_TORN && thread->attempts < attempts) {
         visitor->figures.retaken++;
         if (!thread->asleep && !visitor->options->nonblocking)
-            ms_sleep(RETRY_DELAY * thread->attempts);
+            ms_sleep((visitor->options->single_tick ? DUMP_RETRY_DELAY : RETRY_DELAY) *
+                     thread->attempts);
         look(visitor, thread);
         outcome = attempt(visitor, thread, claim);
     }
@@ -125,9 +132,10 @@ void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, st
             continue;
         if (++visited % THREADS_BETWEEN_BREAKS == 0)
             visitor->take_break(visitor->context);
+        if (thread->pending.request)
+            visitor->take_break(visitor->context);
         look(visitor, thread);
         bool runs = !thread->ended && !thread->asleep;
-        thread->running_ticks = runs ? thread->running_ticks + 1 : 0;
         thread->attempts = 0;
         visitor->saw_activity |= runs;
         visitor->figures.threads += !thread->ended;
@@ -138,14 +146,12 @@ void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, st
 void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                    const struct ms_stop *stop)
 {
-    if (!thread || !thread->stop_pending) {
-        ms_tracer_resume(visitor->tracer, stop, false);
-        if (thread)
-            ms_avoid_holding(thread);
+    if (!thread || !thread->pending.request) {
+        ms_tracer_resume(visitor->tracer, stop);
         return;
     }
 
-    struct ms_claim claim = thread->owed;
+    struct ms_claim claim = thread->pending.claim;
     enum ms_read_outcome outcome = ms_read_stopped(visitor, thread, stop, ms_now());
     if (claim.samples)
         settle(visitor, thread, outcome, claim);
@@ -157,12 +163,7 @@ void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject)
         struct ms_watched_thread *thread = entry->pointer;
         ms_tracer_disown(visitor->tracer, thread->task.tid);
         ms_visitor_send_sleep(visitor, thread);
-        if (!thread->stop_pending)
-            continue;
-
-        look(visitor, thread);
-        struct ms_claim claim = ms_visitor_take_pending_claim(visitor, thread);
-        if (!thread->ended && ms_read_overdue(visitor, thread, claim) != MS_READ_DONE)
-            ms_visitor_drop(visitor, thread, MS_DROP_NO_STOP, claim);
+        ms_stop_settle_claim(visitor, thread);
+        ms_visitor_take_pending_claim(visitor, thread);
     }
 }

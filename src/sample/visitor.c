@@ -12,6 +12,7 @@ void ms_visitor_emit(struct ms_visitor *visitor, struct ms_watched_thread *threa
     }
     ms_thread_update_name(thread, &visitor->copy.snapshot);
     visitor->figures.samples += claim.samples;
+    visitor->figures.approximate += reading->state & MS_STATE_APPROXIMATE ? claim.samples : 0;
     ms_vec_push(&visitor->samples, (struct ms_sample){
                                        .time = claim.time,
                                        .weight = claim.weight,
@@ -52,9 +53,11 @@ void ms_visitor_drop(struct ms_visitor *visitor, struct ms_watched_thread *threa
 struct ms_claim ms_visitor_take_pending_claim(struct ms_visitor *visitor,
                                               struct ms_watched_thread *thread)
 {
-    visitor->pending_stops -= thread->stop_pending;
-    thread->stop_pending = false;
-    return thread->owed;
+    struct ms_claim claim = thread->pending.claim;
+    visitor->pending_stops -= thread->pending.request != MS_STOP_NONE;
+    ms_reading_clear(&thread->pending.fallback.reading);
+    thread->pending = (struct ms_pending_stop){0};
+    return claim;
 }
 
 void ms_visitor_note_end(struct ms_visitor *visitor, struct ms_watched_thread *thread)

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +18,8 @@
 #include "memspy/target/arch.h"
 
 #define LOG_SIZE (4 * MS_PAGE_SIZE)
+/* The inode that the kernel gives to that namespace. */
+#define FIRST_USER_NAMESPACE 0xEFFFFFFDU
 #define TRIAL_ROUNDS 5
 #define TRIAL_HITS 40
 /* If the trial fails: a slow virtual machine's. */
@@ -75,14 +78,43 @@ static int open_event(struct perf_event_attr event, pid_t tid)
     return fd;
 }
 
+static bool is_in_first_user_namespace(void)
+{
+    struct stat own;
+    return stat("/proc/self/ns/user", &own) < 0 || own.st_ino == FIRST_USER_NAMESPACE;
+}
+
+/*
+ * The kernel notes who names an event's thread, and drops each signal unless that was the thread's
+ * own user or the machine's root. No capability counts. So the root of a user namespace takes the
+ * thread's user as its real one for this call, on the calling thread alone.
+ */
+static int direct_signals(int fd, pid_t tid)
+{
+    struct f_owner_ex owner = {F_OWNER_TID, tid};
+    struct ms_status status;
+    uid_t own = getuid();
+    if (geteuid() == 0 && is_in_first_user_namespace())
+        return fcntl(fd, F_SETOWN_EX, &owner);
+    if (ms_status_read(tid, &status) < 0)
+        return -1;
+    if (status.real_uid == own || status.real_uid == geteuid())
+        return fcntl(fd, F_SETOWN_EX, &owner);
+    if (syscall(SYS_setresuid, status.real_uid, -1, -1) < 0)
+        return -1;
+    int result = fcntl(fd, F_SETOWN_EX, &owner);
+    syscall(SYS_setresuid, own, -1, -1);
+    return result;
+}
+
 /* The signal is chosen first: the default one, SIGIO, would end the target. */
 static int open_alarm(struct ms_alarm *alarm, struct perf_event_attr event, pid_t tid, int signal,
                       struct ms_error *err)
 {
-    *alarm = (struct ms_alarm){.fd = open_event(event, tid), .period = event.sample_period};
+    *alarm = (struct ms_alarm){
+        .fd = open_event(event, tid), .signal = signal, .period = event.sample_period};
     if (alarm->fd >= 0 && fcntl(alarm->fd, F_SETSIG, signal) == 0 &&
-        fcntl(alarm->fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, tid}) == 0 &&
-        fcntl(alarm->fd, F_SETFL, O_ASYNC) == 0)
+        direct_signals(alarm->fd, tid) == 0 && fcntl(alarm->fd, F_SETFL, O_ASYNC) == 0)
         return 0;
     ms_close_at(&alarm->fd);
     return ms_fail(err, errno == ESRCH ? MS_ERR_GONE : MS_ERR_DENIED,
@@ -195,10 +227,15 @@ enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[
     return MS_LOG_END;
 }
 
-void ms_alarm_set_delay(struct ms_alarm *alarm, uint64_t delay)
+void ms_alarm_prepare_delay(struct ms_alarm *alarm, uint64_t delay)
 {
     ms_alarm_switch(alarm, false);
     set_period(alarm, delay);
+}
+
+void ms_alarm_set_delay(struct ms_alarm *alarm, uint64_t delay)
+{
+    ms_alarm_prepare_delay(alarm, delay);
     ms_alarm_switch(alarm, true);
 }
 

@@ -3,7 +3,8 @@
 #include <stddef.h>
 #include <string.h>
 #include <sys/ptrace.h>
-#include <sys/user.h>
+
+#define SYSCALL_INSTRUCTION_SIZE 2
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 
@@ -48,6 +49,16 @@ void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2])
     arguments[1] = logged[0];
 }
 
+void ms_arch_perf_registers(const uint64_t logged[MS_REG_COUNT], struct ms_regs *ret)
+{
+    /* rax, rbx, rcx, rdx, rsi, rdi, rbp, rsp, rip, and r8 to r15. */
+    static const int numbers[MS_REG_COUNT] = {0, 3, 2,  1,  4,  5,  6,  7, 16,
+                                              8, 9, 10, 11, 12, 13, 14, 15};
+    *ret = (struct ms_regs){0};
+    for (size_t i = 0; i < MS_REG_COUNT; i++)
+        ms_regs_set(ret, numbers[i], logged[i]);
+}
+
 void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct ms_syscall *call)
 {
     struct user_regs_struct user;
@@ -78,6 +89,38 @@ int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *cal
 int ms_arch_set_syscall_result(pid_t tid, long result)
 {
     return (int)ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), result);
+}
+
+int ms_arch_save_registers(pid_t tid, struct ms_saved_registers *ret)
+{
+    return (int)ptrace(PTRACE_GETREGS, tid, NULL, &ret->user);
+}
+
+/* With no call in orig_rax, the kernel neither restarts one nor goes on into one. */
+static int set_registers_outside_call(pid_t tid, struct user_regs_struct user, long rax)
+{
+    user.rax = (uint64_t)rax;
+    user.orig_rax = (uint64_t)MS_NO_SYSCALL;
+    return (int)ptrace(PTRACE_SETREGS, tid, NULL, &user);
+}
+
+int ms_arch_repeat_syscall(pid_t tid, const struct ms_saved_registers *saved,
+                           const struct ms_syscall *call)
+{
+    struct user_regs_struct user = saved->user;
+    user.rip -= SYSCALL_INSTRUCTION_SIZE;
+    user.rdi = call->arguments[0];
+    user.rsi = call->arguments[1];
+    user.rdx = call->arguments[2];
+    user.r10 = call->arguments[3];
+    user.r8 = call->arguments[4];
+    user.r9 = call->arguments[5];
+    return set_registers_outside_call(tid, user, call->number);
+}
+
+int ms_arch_return_from_syscall(pid_t tid, const struct ms_saved_registers *saved, long result)
+{
+    return set_registers_outside_call(tid, saved->user, result);
 }
 
 /* The target of a jump whose 32-bit distance is at @distance and which ends at @next. */

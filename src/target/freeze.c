@@ -2,9 +2,10 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/map.h"
+#include "memspy/target/kin.h"
 
 /* A thread that takes longer is in the kernel or in a queue, and stops on its way out of that. */
-#define STOP_PATIENCE (20 * MS_MILLISECOND)
+#define STOP_PATIENCE (50 * MS_MILLISECOND)
 #define RELEASE_PATIENCE (200 * MS_MILLISECOND)
 /* A wait that began no longer ago than this may be started again. */
 #define FRESH_WAIT_AGE (10 * MS_MILLISECOND)
@@ -16,19 +17,53 @@ struct job {
     void *context;
 };
 
-static void hold(struct ms_freeze *freeze, struct ms_still_thread *thread)
+static bool note_request(struct ms_freeze *freeze, int result, const struct ms_error *err)
+{
+    if (result < 0 && err->kind != MS_ERR_GONE) {
+        freeze->was_refused = true;
+        freeze->refusal = *err;
+    }
+    return result == 0;
+}
+
+static void note_held(struct ms_freeze *freeze, struct ms_still_thread *thread)
+{
+    freeze->held_since = freeze->held_since ?: ms_now();
+    freeze->held_count += !thread->is_held;
+    thread->is_held = true;
+}
+
+static bool interrupt(struct ms_freeze *freeze, struct ms_still_thread *thread)
 {
     struct ms_error err;
-    if (freeze->only_watches)
-        return;
-    freeze->held_since = freeze->held_since ?: ms_now();
-    if (ms_tracer_interrupt(freeze->tracer, freeze->process->pid, thread->task.tid, &err) == 0) {
-        thread->is_held = true;
-        freeze->held_count++;
-    } else if (err.kind != MS_ERR_GONE) {
-        freeze->was_refused = true;
-        freeze->refusal = err;
-    }
+    if (freeze->only_watches || ms_fuse_is_in_reach(&freeze->fuse, freeze->process))
+        return false;
+    int result = ms_tracer_interrupt(freeze->tracer, freeze->process->pid, thread->task.tid, &err);
+    if (note_request(freeze, result, &err))
+        note_held(freeze, thread);
+    return true;
+}
+
+static bool start_clock(struct ms_freeze *freeze, struct ms_still_thread *thread)
+{
+    struct ms_error err;
+    struct ms_status status;
+    pid_t tid = thread->task.tid;
+    if (thread->has_clock)
+        return true;
+    if (freeze->only_watches || ms_task_status(&thread->task, &status) < 0 ||
+        !ms_tracer_has_clock(freeze->tracer, tid, &status))
+        return false;
+    int result = ms_tracer_start_clock(freeze->tracer, freeze->process->pid, tid, &err);
+    thread->has_clock = note_request(freeze, result, &err);
+    return true;
+}
+
+/* Where neither way is safe, the thread runs on and is only watched. */
+static void hold_runner(struct ms_freeze *freeze, struct ms_still_thread *thread)
+{
+    if (!start_clock(freeze, thread))
+        interrupt(freeze, thread);
 }
 
 /* Returns whether it is asleep. */
@@ -56,7 +91,7 @@ static bool meet_threads(struct ms_freeze *freeze, ms_pid_list *newcomers)
         struct ms_still_thread thread = {0};
         ms_task_init(&thread.task, freeze->process, *tid);
         if (!look(&thread) && !thread.has_ended)
-            hold(freeze, &thread);
+            hold_runner(freeze, &thread);
         ms_vec_push(&freeze->threads, thread);
         if (newcomers)
             ms_vec_push(newcomers, *tid);
@@ -66,39 +101,83 @@ static bool meet_threads(struct ms_freeze *freeze, ms_pid_list *newcomers)
     return freeze->threads.count > known;
 }
 
-static struct ms_still_thread *first_pending(const struct ms_freeze *freeze)
+static bool is_about_to_stop(const struct ms_still_thread *thread)
 {
-    ms_vec_each(thread, &freeze->threads) {
-        if (thread->is_held && !thread->has_stopped)
-            return thread;
-    }
-    return NULL;
+    return !thread->has_stopped &&
+           (thread->is_held || (thread->has_clock && thread->view.state == MS_TASK_RUNNING));
 }
 
-/* Returns whether all have stopped. */
-static bool await_stops(struct ms_freeze *freeze, uint64_t patience)
+static bool any_is_about_to_stop(const struct ms_freeze *freeze)
+{
+    ms_vec_each(thread, &freeze->threads) {
+        if (is_about_to_stop(thread))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether the thread has stopped by now. */
+static bool take_stop(struct ms_freeze *freeze, struct ms_still_thread *thread, bool waits)
+{
+    pid_t tid = thread->task.tid;
+    if (!(waits ? ms_tracer_await(freeze->tracer, tid, &thread->stop)
+                : ms_tracer_await_until(freeze->tracer, tid, 0, &thread->stop)))
+        return false;
+    note_held(freeze, thread);
+    thread->has_stopped = true;
+    thread->view.regs = thread->stop.regs;
+    thread->view.call = thread->stop.call;
+    return true;
+}
+
+/* A thread with a clock may go to sleep before it has run long enough to stop. */
+static void await_stops(struct ms_freeze *freeze, uint64_t patience)
 {
     uint64_t deadline = ms_now() + patience;
-    for (bool is_late = false; !is_late && first_pending(freeze);) {
+    for (bool is_late = false; !is_late && any_is_about_to_stop(freeze);) {
         is_late = ms_now() >= deadline;
         ms_vec_each(thread, &freeze->threads) {
-            if (!thread->is_held || thread->has_stopped ||
-                !ms_tracer_await(freeze->tracer, thread->task.tid, &thread->stop))
+            if (!is_about_to_stop(thread) || take_stop(freeze, thread, true) || thread->is_held)
                 continue;
-            thread->has_stopped = true;
-            thread->view.regs = thread->stop.regs;
-            thread->view.call = thread->stop.call;
+            ms_tracer_slow_clock(freeze->tracer, thread->task.tid);
+            struct ms_task_view before = thread->view;
+            if (look(thread) && take_stop(freeze, thread, false))
+                thread->view.state = before.state;
         }
     }
-    return !first_pending(freeze);
+}
+
+/*
+ * While the thread that gets the process's signals is stopped, the kernel keeps even those that are
+ * ignored, and wakes a sleeper for them. Its call can be put right only if it is seized.
+ */
+static void guard_sleepers(struct ms_freeze *freeze)
+{
+    bool is_needed = false;
+    ms_vec_each(thread, &freeze->threads) {
+        is_needed = is_needed || ((thread->is_held || thread->has_clock) &&
+                                  ms_thread_gets_process_signals(freeze->process, thread->task.tid));
+    }
+    ms_vec_each(thread, &freeze->threads) {
+        struct ms_error ignored;
+        pid_t tid = thread->task.tid;
+        if (is_needed && !thread->is_held && !thread->has_clock && !thread->is_guarded &&
+            !thread->has_ended && !ms_syscall_is(&thread->view.call, MS_SYSCALL_RESUMES) &&
+            !ms_thread_gets_process_signals(freeze->process, tid))
+            thread->is_guarded =
+                ms_tracer_keep(freeze->tracer, freeze->process->pid, tid, &ignored) == 0;
+    }
 }
 
 /* Only a thread that runs can start another. */
 static void hold_runners(struct ms_freeze *freeze, ms_pid_list *newcomers)
 {
-    await_stops(freeze, STOP_PATIENCE);
-    for (int i = 0; i < LISTINGS_MAX && meet_threads(freeze, newcomers) && freeze->held_count; i++)
+    for (int i = 0; i < LISTINGS_MAX; i++) {
+        guard_sleepers(freeze);
         await_stops(freeze, STOP_PATIENCE);
+        if (!meet_threads(freeze, newcomers) || freeze->only_watches)
+            break;
+    }
 }
 
 static bool may_stop_after_waking(const struct ms_still_thread *thread,
@@ -111,29 +190,41 @@ static bool may_stop_after_waking(const struct ms_still_thread *thread,
     return ms_task_can_stop_unnoticed(&thread->task, call);
 }
 
+/* Returns whether it has run since it was last checked. */
+static bool check(struct ms_freeze *freeze, struct ms_still_thread *thread)
+{
+    uint64_t run_count;
+    uint64_t now = ms_now();
+    uint64_t asleep_at = thread->checked_at;
+    /* The count of one that has been running all along need not move. */
+    if (thread->view.regs.known && ms_task_run_count(&thread->task, &run_count) &&
+        run_count == thread->run_count) {
+        thread->checked_at = now;
+        return false;
+    }
+    run_count = thread->run_count;
+    bool was_asleep = thread->view.state == MS_TASK_BLOCKED;
+    bool is_asleep = look(thread);
+    if ((thread->has_clock || thread->is_guarded) && take_stop(freeze, thread, false)) {
+        thread->view.state = thread->has_clock ? MS_TASK_RUNNING : MS_TASK_BLOCKED;
+        return true;
+    }
+    if (is_asleep && was_asleep && run_count == thread->run_count && !freeze->only_watches)
+        return false;
+    if (!is_asleep && !thread->has_ended)
+        hold_runner(freeze, thread);
+    else if (is_asleep && !(may_stop_after_waking(thread, &thread->view.call, asleep_at) &&
+                            interrupt(freeze, thread)))
+        start_clock(freeze, thread);
+    return true;
+}
+
 void ms_freeze_check(struct ms_freeze *freeze, ms_pid_list *ret)
 {
     ret->count = 0;
     ms_vec_each(thread, &freeze->threads) {
-        uint64_t run_count;
-        uint64_t now = ms_now();
-        uint64_t asleep_at = thread->checked_at;
-        if (thread->is_held || thread->has_ended)
-            continue;
-        /* The count of one that has been running all along need not move. */
-        if (thread->view.regs.known && ms_task_run_count(&thread->task, &run_count) &&
-            run_count == thread->run_count) {
-            thread->checked_at = now;
-            continue;
-        }
-        run_count = thread->run_count;
-        bool is_asleep = look(thread);
-        if (is_asleep && run_count == thread->run_count && !freeze->only_watches)
-            continue;
-        ms_vec_push(ret, thread->task.tid);
-        if (is_asleep ? may_stop_after_waking(thread, &thread->view.call, asleep_at)
-                      : !thread->has_ended)
-            hold(freeze, thread);
+        if (!thread->is_held && !thread->has_ended && check(freeze, thread))
+            ms_vec_push(ret, thread->task.tid);
     }
     if (ret->count)
         hold_runners(freeze, ret);
@@ -146,10 +237,25 @@ void ms_freeze_deepen(struct ms_freeze *freeze)
         if (thread->is_held || thread->has_ended)
             continue;
         ms_task_look(&thread->task, &view);
-        if (view.state == MS_TASK_BLOCKED && ms_task_can_stop_unnoticed(&thread->task, &view.call))
-            hold(freeze, thread);
+        if (view.state == MS_TASK_BLOCKED &&
+            ms_task_can_stop_unnoticed(&thread->task, &view.call) && !interrupt(freeze, thread))
+            start_clock(freeze, thread);
     }
     hold_runners(freeze, NULL);
+}
+
+/* A guarded thread that has been woken must take its signal before another thread can. */
+static void await_woken_guarded(struct ms_freeze *freeze)
+{
+    ms_vec_each(thread, &freeze->threads) {
+        uint64_t deadline = ms_now() + STOP_PATIENCE;
+        while (thread->is_guarded && !thread->is_held && !thread->has_clock &&
+               ms_now() < deadline) {
+            bool is_asleep = look(thread);
+            if (take_stop(freeze, thread, !is_asleep) || is_asleep || thread->has_ended)
+                break;
+        }
+    }
 }
 
 static void resume_stopped(struct ms_freeze *freeze)
@@ -157,12 +263,39 @@ static void resume_stopped(struct ms_freeze *freeze)
     ms_vec_each(thread, &freeze->threads) {
         if (!thread->is_held || !thread->has_stopped)
             continue;
-        ms_tracer_resume(freeze->tracer, &thread->stop, false);
+        ms_tracer_dismiss(freeze->tracer, thread->task.tid);
+        ms_tracer_resume(freeze->tracer, &thread->stop);
         thread->is_held = false;
     }
 }
 
+/* A thread that is finishing a call, or that a signal has stopped since the last check. */
+static void resume_latecomers(struct ms_freeze *freeze, uint64_t deadline)
+{
+    for (struct ms_stop stop; ms_tracer_next(freeze->tracer, deadline, &stop); deadline = 0) {
+        ms_vec_each(thread, &freeze->threads) {
+            if (thread->task.tid == stop.tid)
+                thread->has_stopped = true;
+        }
+        ms_tracer_dismiss(freeze->tracer, stop.tid);
+        ms_tracer_resume(freeze->tracer, &stop);
+    }
+}
+
 /* The end of the shift releases a thread that has still not stopped. */
+static void release(struct ms_freeze *freeze)
+{
+    uint64_t start = ms_now();
+    resume_stopped(freeze);
+    ms_vec_each(thread, &freeze->threads)
+        thread->has_clock = false;
+    for (uint64_t now = start;
+         (now < start + RELEASE_PATIENCE && any_is_about_to_stop(freeze)) ||
+         (now < start + MS_FINISHING_PATIENCE && ms_tracer_is_finishing_call(freeze->tracer));
+         now = ms_now())
+        resume_latecomers(freeze, now + MS_MILLISECOND);
+}
+
 static void run_job(void *context)
 {
     struct job *job = context;
@@ -170,11 +303,9 @@ static void run_job(void *context)
     hold_runners(freeze, NULL);
     if (!freeze->was_refused)
         job->work(job->context);
+    await_woken_guarded(freeze);
     freeze->pause = freeze->held_since ? ms_now() - freeze->held_since : 0;
-    uint64_t deadline = ms_now() + RELEASE_PATIENCE;
-    for (resume_stopped(freeze); first_pending(freeze) && ms_now() < deadline;
-         resume_stopped(freeze))
-        await_stops(freeze, 0);
+    release(freeze);
 }
 
 static void forget_threads(struct ms_freeze *freeze)

@@ -23,6 +23,15 @@ bool ms_process_list_children(const struct ms_process *process, pid_t tid, ms_pi
     return true;
 }
 
+bool ms_thread_gets_process_signals(const struct ms_process *process, pid_t tid)
+{
+    ms_pid_list children = {0};
+    bool gets =
+        tid == process->pid || !ms_process_list_children(process, tid, &children) || children.count;
+    ms_vec_free(&children);
+    return gets;
+}
+
 void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)
 {
     ms_pid_list all = {0};

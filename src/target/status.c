@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +64,7 @@ static void parse_field(struct ms_status *status, const char *key, const char *v
         status->seccomp = last != 0;
     } else if (strstr(key, "voluntary_ctxt_switches")) {
         status->switches += last;
+        status->preemptions = key[0] == 'n' ? last : status->preemptions;
     }
 }
 
@@ -90,6 +92,13 @@ int ms_status_read(pid_t id, struct ms_status *ret)
     char path[32];
     snprintf(path, sizeof(path), "/proc/%d/status", id);
     return ms_status_read_at(AT_FDCWD, path, ret);
+}
+
+uint64_t ms_status_discarded_signals(const struct ms_status *status)
+{
+    const uint64_t by_default =
+        1U << (SIGCHLD - 1) | 1U << (SIGCONT - 1) | 1U << (SIGURG - 1) | 1U << (SIGWINCH - 1);
+    return status->ignored_signals | (by_default & ~status->caught_signals);
 }
 
 bool ms_status_has_ended(const struct ms_status *status)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "memspy/base/fd_limit.h"
+#include "memspy/base/file.h"
 #include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/target/kernel.h"
@@ -113,6 +114,24 @@ bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
         return false;
     *ret = ms_kernel_counts_runs() ? status.switches + (status.state == 'R') : unknown_run_count();
     return true;
+}
+
+struct ms_task_usage ms_task_usage(const struct ms_task *task)
+{
+    /* The fields are counted from the end of the thread's name, which may hold spaces. */
+    enum {
+        MINOR_FAULTS = 8,
+        MAJOR_FAULTS = 10,
+        KERNEL_TICKS = 13,
+    };
+    uint64_t fields[KERNEL_TICKS + 1] = {0};
+    struct ms_task_path path = ms_process_task_path(task->process, task->tid, "stat");
+    ms_autofree char *text = ms_read_file(task->process->tasks, path.text, MS_PAGE_SIZE, NULL);
+    char *rest = text ? strrchr(text, ')') : NULL;
+    for (size_t i = 0; rest && i < MS_COUNT(fields); i++)
+        fields[i] = strtoull(strsep(&rest, " "), NULL, 10);
+    return (struct ms_task_usage){.faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
+                                  .kernel_ticks = fields[KERNEL_TICKS]};
 }
 
 bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call)

@@ -14,10 +14,11 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/vec.h"
 #include "memspy/target/access.h"
-#include "memspy/target/status.h"
+#include "memspy/target/cut_call.h"
+#include "memspy/target/stop_clock.h"
 
-/* The kernel's own code for "restart, unless a handler runs first". */
-#define ERESTARTNOHAND 514
+/* How PTRACE_O_TRACESYSGOOD marks a stop in a system call. If memspy dies, it raises no SIGTRAP. */
+#define SYSCALL_STOP (SIGTRAP | 0x80)
 
 /* A thread on another CPU stops within the first; one that needs our CPU, within the second. */
 #define SPIN_TIME (60 * MS_MICROSECOND)
@@ -26,19 +27,35 @@
 #define STOPS_WITHOUT_SPIN 64
 #define TURN_LENGTH (500 * MS_MICROSECOND)
 #define WATCHDOG_INTERVAL (100 * MS_MILLISECOND)
+#define SLOW_CLOCK_PERIOD (250 * MS_MICROSECOND)
+/* For an interrupted thread to get a CPU, when a call that is being finished has to be given up. */
+#define GIVING_UP_PATIENCE MS_SECOND
+
+enum request {
+    NO_REQUEST,
+    BY_CLOCK,
+    BY_INTERRUPT,
+};
 
 struct tracee {
     pid_t tid;
     bool leader;
     bool kept;
     bool ended; /* and listed only for the watchdog to reap */
+    enum request request;
+    bool is_finishing; /* @cut */
+    struct ms_cut_call cut;
+    bool has_stop; /* that has been reported, and that it has not been resumed from */
+    struct ms_stop stop;
 };
 
 struct ms_tracer {
     struct ms_tracer_advisor *advisor;
     MS_VEC(struct tracee) held;
     pthread_mutex_t held_lock; /* against the watchdog, which only reads */
+    struct ms_stop_clocks clocks;
     bool wants_new_shift;
+    bool shift_is_over;
     bool unchecked_events; /* a SIGCHLD was taken, and not every held thread asked since */
     pid_t likeliest;       /* the thread that it was about */
     unsigned spin_failures;
@@ -91,17 +108,25 @@ static int peek_event(pid_t tid, siginfo_t *info)
     return waitid(P_PID, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
 }
 
+/* Reaping a child of memspy's own would take its exit status. Any other goes on to its parent. */
+static bool may_reap(const struct tracee *tracee)
+{
+    struct ms_status status;
+    return !tracee->leader ||
+           (ms_status_read(tracee->tid, &status) == 0 && status.parent != getpid());
+}
+
 /*
  * exec waits for dead threads to be reaped by their tracer, and seizing waits for exec. So a shift
- * that seizes at the wrong moment needs someone else to do its reaping.
+ * that seizes at the wrong moment, or cannot end yet, needs someone else to do its reaping.
  */
 static void reap_dead_threads(struct ms_tracer *tracer)
 {
     pthread_mutex_lock(&tracer->held_lock);
     ms_vec_each(tracee, &tracer->held) {
         siginfo_t info;
-        if (!tracee->leader && peek_event(tracee->tid, &info) == 0 && info.si_pid &&
-            info.si_code != CLD_TRAPPED)
+        if (peek_event(tracee->tid, &info) == 0 && info.si_pid && info.si_code != CLD_TRAPPED &&
+            may_reap(tracee))
             waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WNOHANG | __WALL);
     }
     pthread_mutex_unlock(&tracer->held_lock);
@@ -115,58 +140,107 @@ static bool is_stop_signal(int signal)
 static bool is_ignored(pid_t tid, int signal)
 {
     struct ms_status status;
-    return ms_status_read(tid, &status) == 0 && status.ignored_signals >> (signal - 1) & 1;
+    return ms_status_read(tid, &status) == 0 &&
+           ms_status_discarded_signals(&status) >> (signal - 1) & 1;
 }
 
-/*
- * Being traced can fail a wait with EINTR: through the interrupt, or through a signal that the
- * thread ignores. Such a wait has just begun and may begin again, or else its caller retries. If a
- * handler runs first, the kernel still gives the EINTR that it would have given.
- */
-static void hide_interruption(const struct ms_tracer *tracer, const struct ms_stop *stop)
-{
-    if (stop->call.result == -EINTR && ms_syscall_is(&stop->call, MS_SYSCALL_FRAGILE) &&
-        !stop->job_control &&
-        !(tracer->advisor && tracer->advisor->retries_call(tracer->advisor, stop)))
-        ms_arch_set_syscall_result(stop->tid, -ERESTARTNOHAND);
-}
-
+/* Takes memspy's own signals out of @stop. */
 static void recognise_alarm(const struct ms_tracer *tracer, struct ms_stop *stop)
 {
     siginfo_t info;
-    if (!stop->signal || !tracer->advisor ||
-        ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &info) < 0 || info.si_code != POLL_IN ||
-        !tracer->advisor->owns_alarm(tracer->advisor, stop->tid, stop->signal, info.si_fd))
+    if (!stop->signal || ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &info) < 0 ||
+        info.si_code != POLL_IN)
         return;
-    stop->signal = 0;
-    stop->by_alarm = true;
-    stop->alarm = info.si_fd;
+    const struct ms_alarm *clock = ms_stop_clock_find(&tracer->clocks, stop->tid);
+    if (clock && clock->fd == info.si_fd && clock->signal == stop->signal) {
+        stop->signal = 0;
+    } else if (tracer->advisor &&
+               tracer->advisor->owns_alarm(tracer->advisor, stop->tid, stop->signal, info.si_fd)) {
+        stop->signal = 0;
+        stop->by_alarm = true;
+        stop->alarm = info.si_fd;
+    }
+}
+
+static void classify(const struct ms_tracer *tracer, int status, struct ms_stop *stop)
+{
+    int signal = status & 0xff;
+    stop->signal = status >> 8 == PTRACE_EVENT_STOP || signal == SYSCALL_STOP ? 0 : signal;
+    recognise_alarm(tracer, stop);
+    stop->got_ignored_signal = stop->signal && is_ignored(stop->tid, signal);
+    stop->job_control = is_stop_signal(signal) && !stop->got_ignored_signal;
+}
+
+/* Whether nothing would have reached the thread, had it not been traced. */
+static bool is_due_to_tracing(const struct ms_stop *stop)
+{
+    return !stop->job_control && (!stop->signal || stop->got_ignored_signal);
+}
+
+/* Returns true if the thread has been resumed to finish its call. */
+static bool repair_call(struct ms_tracer *tracer, struct tracee *tracee, struct ms_stop *stop)
+{
+    if (stop->call.number == MS_NO_SYSCALL || stop->job_control)
+        return false;
+    /* A caller that retries does so for the time that is left, which a restart would not. */
+    stop->cut_call = stop->call.result == -EINTR;
+    if (stop->cut_call &&
+        !(tracer->advisor && tracer->advisor->retries_call(tracer->advisor, stop)))
+        ms_cut_call_restart(stop->tid, &stop->call);
+    tracee->is_finishing = is_due_to_tracing(stop) && !tracer->shift_is_over &&
+                           ms_cut_call_begin(&tracee->cut, stop->tid, &stop->call);
+    return tracee->is_finishing;
+}
+
+/* Returns true if the thread has been resumed. A real signal ends the call, as it would have. */
+static bool finish_call(const struct ms_tracer *tracer, struct tracee *tracee, bool is_syscall_stop,
+                        struct ms_stop *stop)
+{
+    struct ms_cut_call *cut = &tracee->cut;
+    stop->got_ignored_signal |= !stop->signal && tracee->stop.got_ignored_signal;
+    if (is_due_to_tracing(stop) && !tracer->shift_is_over &&
+        ms_cut_call_continue(cut, stop->tid, &stop->call, is_syscall_stop))
+        return true;
+    if (tracer->shift_is_over && is_syscall_stop && cut->is_in_kernel && stop->call.result > 0)
+        cut->call.result += stop->call.result;
+    ms_cut_call_end(cut, stop->tid);
+    tracee->is_finishing = false;
+    stop->cut_call = true;
+    stop->call = cut->call;
+    stop->regs = tracee->stop.regs;
+    return false;
 }
 
 static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
 {
     siginfo_t info;
-    bool traced = peek_event(tid, &info) == 0;
+    struct tracee *tracee = find(tracer, tid);
+    bool traced = tracee && peek_event(tid, &info) == 0;
     if (traced && !info.si_pid)
         return false;
+    bool is_stopped = traced && info.si_code == CLD_TRAPPED;
+    if (is_stopped && tracee->has_stop) {
+        *ret = tracee->stop;
+        return true;
+    }
 
     *ret = (struct ms_stop){.tid = tid};
-    if (!traced || info.si_code != CLD_TRAPPED ||
-        ms_arch_read_stopped(tid, &ret->regs, &ret->call) < 0) {
+    if (!is_stopped || ms_arch_read_stopped(tid, &ret->regs, &ret->call) < 0) {
         /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
-        ret->ended = true;
-        tracer->wants_new_shift = true;
-        struct tracee *tracee = find(tracer, tid);
+        ret->ended = tracer->wants_new_shift = true;
+        ms_stop_clock_close(&tracer->clocks, tid);
         if (tracee)
             tracee->ended = true;
         return true;
     }
-    int signal = info.si_status & 0xff;
-    ret->signal = info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : signal;
-    ret->job_control = is_stop_signal(signal) && !(ret->signal && is_ignored(tid, signal));
-    recognise_alarm(tracer, ret);
-    hide_interruption(tracer, ret);
-    return true;
+    classify(tracer, info.si_status, ret);
+    if (!ret->by_alarm)
+        ret->clock_time = ms_stop_clock_reset(&tracer->clocks, tid);
+    if (tracee->is_finishing && finish_call(tracer, tracee, info.si_status == SYSCALL_STOP, ret))
+        return false;
+    tracee->has_stop = ret->cut_call || !repair_call(tracer, tracee, ret);
+    tracee->stop = *ret;
+    return tracee->has_stop;
 }
 
 /*
@@ -190,6 +264,44 @@ static void ask_for_prompt_turns(void)
     prctl(PR_SET_TIMERSLACK, 1UL);
 }
 
+static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    struct timespec timeout = ms_timespec(MS_MIN(ms_time_until(deadline), MS_SECOND));
+    siginfo_t info;
+    if (sigtimedwait(&signals, &info, &timeout) != SIGCHLD)
+        return;
+    tracer->unchecked_events = true;
+    tracer->likeliest = info.si_pid;
+}
+
+/* Polling a thread repairs any call of its own that a signal has just broken. */
+static void poll_all(struct ms_tracer *tracer)
+{
+    struct ms_stop stop;
+    ms_vec_each(tracee, &tracer->held) {
+        if (!tracee->ended)
+            poll_thread(tracer, tracee->tid, &stop);
+    }
+}
+
+/* A thread that is still finishing a call must get its registers back before it is released. */
+static void end_shift(struct ms_tracer *tracer)
+{
+    ms_stop_clocks_close(&tracer->clocks);
+    tracer->shift_is_over = true;
+    ms_vec_each(tracee, &tracer->held) {
+        if (tracee->is_finishing && !tracee->ended)
+            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    }
+    uint64_t deadline = ms_now() + GIVING_UP_PATIENCE;
+    for (poll_all(tracer); ms_tracer_is_finishing_call(tracer) && ms_now() < deadline;
+         poll_all(tracer))
+        wait_for_event(tracer, deadline);
+}
+
 static void *shift_main(void *argument)
 {
     struct ms_tracer *tracer = argument;
@@ -198,14 +310,7 @@ static void *shift_main(void *argument)
     ask_for_prompt_turns();
     tracer->shift(tracer->context);
 
-    /*
-     * A signal may have broken the wait of a thread that is about to be released. Looking mends it.
-     */
-    for (size_t i = tracer->held.count; i-- > 0;) {
-        struct ms_stop stop;
-        if (!tracer->held.items[i].ended)
-            poll_thread(tracer, tracer->held.items[i].tid, &stop);
-    }
+    end_shift(tracer);
     return NULL;
 }
 
@@ -230,7 +335,7 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
         ms_sleep(5 * MS_MICROSECOND);
 
     tracer->held.count = 0;
-    tracer->wants_new_shift = false;
+    tracer->wants_new_shift = tracer->shift_is_over = false;
     return 0;
 }
 
@@ -238,7 +343,7 @@ static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error
 {
     if (find(tracer, tid))
         return 0;
-    if (ptrace(PTRACE_SEIZE, tid, NULL, NULL) < 0)
+    if (ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) < 0)
         return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
                               : ms_explain_untraceable(tid, err);
     pthread_mutex_lock(&tracer->held_lock);
@@ -247,28 +352,48 @@ static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error
     return 0;
 }
 
+bool ms_tracer_has_clock(struct ms_tracer *tracer, pid_t tid, const struct ms_status *status)
+{
+    return ms_stop_clock_open(&tracer->clocks, tid, status);
+}
+
+int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
+{
+    if (seize(tracer, pid, tid, err) < 0)
+        return -1;
+    find(tracer, tid)->request = BY_CLOCK;
+    ms_alarm_switch(ms_stop_clock_find(&tracer->clocks, tid), true);
+    return 0;
+}
+
+void ms_tracer_slow_clock(struct ms_tracer *tracer, pid_t tid)
+{
+    struct ms_alarm *clock = ms_stop_clock_find(&tracer->clocks, tid);
+    if (clock && clock->is_on && clock->period != SLOW_CLOCK_PERIOD)
+        ms_alarm_set_delay(clock, SLOW_CLOCK_PERIOD);
+}
+
 int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
 {
     if (seize(tracer, pid, tid, err) < 0)
         return -1;
-    if (ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
-        ms_tracer_dismiss(tracer, tid, false);
+    /* A thread that is finishing a call stops at its end anyway. */
+    struct tracee *tracee = find(tracer, tid);
+    if (!tracee->is_finishing && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
+        tracee->kept = false;
+        ms_tracer_disown(tracer, tid);
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
     }
+    tracee->request = BY_INTERRUPT;
     return 0;
 }
 
-static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)
+void ms_tracer_list_asked(const struct ms_tracer *tracer, ms_pid_list *ret)
 {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    struct timespec timeout = ms_timespec(MS_MIN(ms_time_until(deadline), MS_SECOND));
-    siginfo_t info;
-    if (sigtimedwait(&signals, &info, &timeout) != SIGCHLD)
-        return;
-    tracer->unchecked_events = true;
-    tracer->likeliest = info.si_pid;
+    ms_vec_each(tracee, &tracer->held) {
+        if (tracee->request && !tracee->ended)
+            ms_vec_push(ret, tracee->tid);
+    }
 }
 
 /* Going to sleep would add our own wake-up to the pause, but spinning only helps on another CPU. */
@@ -314,6 +439,17 @@ bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
     return await_any_stop(tracer, tid, ret) && (!ret->by_alarm || leave_for_later(tracer, tid));
 }
 
+bool ms_tracer_await_until(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
+                           struct ms_stop *ret)
+{
+    for (bool is_late = false; !is_late;) {
+        is_late = ms_now() >= deadline;
+        if (poll_thread(tracer, tid, ret))
+            return !ret->by_alarm || leave_for_later(tracer, tid);
+    }
+    return false;
+}
+
 bool ms_tracer_await_alarm(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret)
 {
@@ -344,28 +480,36 @@ bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop 
     return false;
 }
 
-void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop, bool hold)
+void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
 {
-    if (stop->ended)
+    struct tracee *tracee = find(tracer, stop->tid);
+    if (stop->ended || !tracee)
         return;
 
-    /*
-     * A thread that gets signals or is about to wait is better off untraced. Detaching also puts a
-     * thread back into a job-control stop, which continuing would end.
-     */
-    hold =
-        hold && !stop->signal && !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE);
-    hold = (hold || ms_tracer_keeps(tracer, stop->tid)) && !stop->job_control;
-    if (ptrace(hold ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0)
-        ms_tracer_dismiss(tracer, stop->tid, false);
-    else if (!hold)
+    /* An alarm does not answer a request, but any stop uses up an interrupt. */
+    tracee->has_stop = false;
+    tracee->request = stop->by_alarm ? tracee->request : NO_REQUEST;
+    if (tracee->request == BY_INTERRUPT)
+        ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL);
+
+    /* Detaching puts a thread back into a job-control stop, which continuing would end. */
+    bool stays = (tracee->kept || tracee->request) && !stop->job_control;
+    if (ptrace(stays ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0) {
+        tracee->kept = false;
+        ms_tracer_disown(tracer, stop->tid);
+    } else if (!stays) {
         forget(tracer, stop->tid);
+    }
 }
 
 void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid)
 {
-    const struct tracee *tracee = find(tracer, tid);
-    tracer->wants_new_shift |= tracee && !tracee->kept;
+    struct tracee *tracee = find(tracer, tid);
+    ms_stop_clock_close(&tracer->clocks, tid);
+    if (!tracee)
+        return;
+    tracee->request = NO_REQUEST;
+    tracer->wants_new_shift |= !tracee->kept;
 }
 
 int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
@@ -382,18 +526,27 @@ bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid)
     return tracee && tracee->kept;
 }
 
-void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid, bool will_stop)
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid)
 {
     struct tracee *tracee = find(tracer, tid);
-    if (tracee)
-        tracee->kept = false;
-    if (!will_stop)
-        ms_tracer_disown(tracer, tid);
+    if (!tracee)
+        return;
+    tracee->kept = false;
+    tracer->wants_new_shift |= !tracee->request;
 }
 
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer)
 {
-    return tracer->wants_new_shift;
+    return tracer->wants_new_shift && !ms_tracer_is_finishing_call(tracer);
+}
+
+bool ms_tracer_is_finishing_call(const struct ms_tracer *tracer)
+{
+    ms_vec_each(tracee, &tracer->held) {
+        if (tracee->is_finishing && !tracee->ended)
+            return true;
+    }
+    return false;
 }
 
 void ms_tracer_wake(void)

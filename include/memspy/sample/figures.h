@@ -19,6 +19,7 @@ enum ms_thread_state {
     MS_STATE_ATTACHED = 16,
     MS_STATE_IN_GC = 32,
     MS_STATE_MAYBE_IN_GC = 64, /* some thread is collecting, and it could be this one */
+    MS_STATE_APPROXIMATE = 128, /* it was not stopped, and moved while it was read */
 };
 
 /* A task or a greenlet is recorded as a thread, with an id from here up, which no thread has. */
@@ -46,6 +47,7 @@ struct ms_figures {
     uint64_t samples;
     uint64_t outside_python; /* samples left out because the thread had no Python frames */
     uint64_t retaken;
+    uint64_t approximate; /* samples of a thread that moved while it was read */
     uint64_t dropped[MS_DROP_REASON_COUNT];
     uint64_t stops;
     uint64_t paused;
@@ -53,6 +55,7 @@ struct ms_figures {
     uint64_t gil_ticks;    /* in which some thread held a GIL, if that was watched */
     uint64_t unread_processes;
     uint64_t allocations; /* that were sampled */
+    uint64_t lost_memory_events; /* because naming or output fell behind */
     uint64_t memory_cost; /* what that took from the target, as estimated */
     uint64_t memory_time; /* for which it went on */
 

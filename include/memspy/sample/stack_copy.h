@@ -14,6 +14,9 @@ struct ms_stack_copy {
     struct ms_unwinder *unwinder; /* NULL for Python frames only */
     struct ms_pairer pairer;
     struct ms_regs regs;
+    uint64_t fingerprint; /* of the Python frames, their positions and the GIL; 0 if torn */
+    uint64_t site;        /* the same of the innermost frame alone */
+    bool is_moving;       /* set before decoding, if the C stack cannot be relied on */
     bool needs_map;
     bool keeps_posture;
     struct ms_posture posture; /* without its places */

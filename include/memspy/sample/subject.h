@@ -1,10 +1,14 @@
 /* A process under observation, and its threads. It is followed through exec. */
 #pragma once
 
+#include "memspy/native/libc.h"
 #include "memspy/native/stack.h"
 #include "memspy/python/names.h"
 #include "memspy/python/thread.h"
+#include "memspy/sample/call_sites.h"
+#include "memspy/sample/run_queue.h"
 #include "memspy/sample/trace.h"
+#include "memspy/target/fuse.h"
 #include "memspy/target/task.h"
 #include "memspy/target/tripwire.h"
 
@@ -29,6 +33,39 @@ static inline void ms_claim_add(struct ms_claim *sum, struct ms_claim claim)
     sum->samples += claim.samples;
 }
 
+enum ms_stop_request {
+    MS_STOP_NONE,
+    MS_STOP_BY_CLOCK,
+    MS_STOP_BY_INTERRUPT,
+};
+
+/* A reading that was taken without a stop, for use if the stop shows another moment. */
+struct ms_fallback {
+    struct ms_reading reading; /* with no trace if there is none */
+    uint64_t fingerprint;
+    uint64_t site;
+    struct ms_task_usage usage;
+    bool is_at_call_site;
+};
+
+/* If not, the thread was running Python, and a stop a moment later is as good a sample. */
+static inline bool ms_fallback_is_in_call(const struct ms_fallback *fallback)
+{
+    return fallback->reading.trace &&
+           (fallback->is_at_call_site || !(fallback->reading.state & MS_STATE_ATTACHED));
+}
+
+/* A stop that has been asked for and has not happened yet. */
+struct ms_pending_stop {
+    enum ms_stop_request request;
+    uint64_t asked_at;
+    uint64_t ran_at; /* when the thread was last seen running */
+    bool wakes_sleeper;
+    bool is_long_sleep; /* the thread is blocked in a call, and stays seized until that ends */
+    struct ms_claim claim;
+    struct ms_fallback fallback;
+};
+
 struct ms_subject;
 
 struct ms_watched_thread {
@@ -52,15 +89,16 @@ struct ms_watched_thread {
     struct ms_tripwire tripwire;
     uint64_t quiet_looks; /* since it fell asleep, or since its wire was set */
     unsigned wasted_tripwires;
-    unsigned running_ticks;
-    uint64_t hold_from; /* it is not kept seized before this time */
+    bool sleep_is_judged;
+    bool sleep_is_fragile; /* a signal would break its call */
+    uint64_t fragile_until;
 
-    /* A stop that has been asked for and has not happened yet. */
-    bool stop_pending;
-    bool stop_wakes_sleeper;
-    uint64_t interrupt_run_count; /* 0 if it was not read */
+    struct ms_run_history run_history;
+    enum ms_cpu_state cpu_state; /* when it was last found running */
+    unsigned stopless_streak;    /* its latest samples in a row that needed no stop */
+    unsigned kernel_memory;      /* counts down the samples since one found it in the kernel */
+    struct ms_pending_stop pending;
     unsigned attempts;
-    struct ms_claim owed;
 
     /* The registers that a sleeper showed when it was stopped. */
     struct ms_regs sleeper_regs;
@@ -94,6 +132,15 @@ struct ms_subject {
     bool thread_ended;
     uint64_t next_sweep;
     uint64_t swept_generation;
+
+    /* What decides whether its threads may be stopped. */
+    struct ms_fuse_check fuse;
+    struct ms_libc libc;
+    bool has_searched_libc;
+    struct ms_call_sites call_sites;
+    size_t fragile_threads;
+    uint64_t fragile_counted_at;
+    bool gets_ignored_signals; /* as a traced thread has shown */
 
     struct ms_thread_names names;
     uint64_t names_read_at;

@@ -57,8 +57,6 @@ struct ms_trace {
 /* Takes its own references to what @entries point at. */
 struct ms_trace *ms_trace_create(const struct ms_entry *entries, size_t count);
 struct ms_trace *ms_trace_of_places(const ms_places *places);
-/* Whether two traces of one process have the same frames, at the same places. */
-bool ms_traces_match(const struct ms_trace *a, const struct ms_trace *b);
 struct ms_trace *ms_trace_share(struct ms_trace *trace);
 void ms_trace_release(struct ms_trace *trace);
 

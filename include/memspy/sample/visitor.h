@@ -1,9 +1,14 @@
 /* What the sampler's ticks work with, and the samples and losses that they leave. */
 #pragma once
 
+#include "memspy/base/clock.h"
 #include "memspy/sample/options.h"
 #include "memspy/sample/stack_copy.h"
+#include "memspy/target/register_sample.h"
 #include "memspy/target/tracer.h"
+
+/* A thread that has not stopped by then is looked at, in case it has begun a wait. */
+#define MS_FOLLOW_UP_DELAY MS_MILLISECOND
 
 struct ms_companion;
 
@@ -12,12 +17,16 @@ struct ms_visitor {
     struct ms_companion *companion; /* or NULL */
     struct ms_tracer *tracer;
     struct ms_stack_copy copy;
+    struct ms_register_sampler register_sampler;
     ms_samples samples; /* taken since the caller last emptied it */
     struct ms_figures figures;
     struct ms_error error;   /* of the attempt in hand */
     struct ms_error problem; /* the latest reason for a dropped sample */
     struct ms_error refusal; /* the latest reason for leaving out a process */
     size_t pending_stops;
+    uint64_t follow_up_at;
+    uint64_t interrupted_at;  /* the latest time */
+    uint64_t interrupt_delay; /* from choosing to interrupt a thread until that was done */
     bool saw_activity;
     /* Called now and then in a long visit, so that no stopped thread waits for its end. */
     void (*take_break)(void *context);

@@ -34,6 +34,7 @@ struct ms_alarm_count {
 
 struct ms_alarm {
     int fd;
+    int signal;
     bool is_on;
     uint64_t period;
     struct ms_alarm_count counted;
@@ -78,6 +79,8 @@ enum ms_log_entry {
 enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[2]);
 /* For a clock. It rings only in the thread's own code, never in the kernel. */
 void ms_alarm_set_delay(struct ms_alarm *alarm, uint64_t delay);
+/* The same, but leaves it off. */
+void ms_alarm_prepare_delay(struct ms_alarm *alarm, uint64_t delay);
 /* What it has counted since it was aimed, or since the last call. */
 struct ms_alarm_count ms_alarm_take_count(struct ms_alarm *alarm);
 

@@ -7,6 +7,7 @@
 
 #include <elf.h>
 #include <sys/types.h>
+#include <sys/user.h>
 
 #include "memspy/target/reader.h"
 
@@ -51,6 +52,9 @@ bool ms_regs_contain(const struct ms_regs *regs, uint64_t value);
 /* The registers of the first two arguments as a perf event's mask, in the order it gives. */
 #define MS_PERF_ARGUMENT_REGISTERS (UINT64_C(3) << 4)
 void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2]);
+/* The same for all the registers of struct ms_regs. */
+#define MS_PERF_ALL_REGISTERS UINT64_C(0xff01ff)
+void ms_arch_perf_registers(const uint64_t logged[MS_REG_COUNT], struct ms_regs *ret);
 
 #define MS_NO_SYSCALL (-1)
 
@@ -64,8 +68,19 @@ struct ms_syscall {
 void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct ms_syscall *call);
 /* Reads a thread that is in a ptrace stop. Returns -1 with errno set on failure. */
 int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call);
-/* Sets the result of the system call that a stopped thread is in: memspy's only write. */
+
+struct ms_saved_registers {
+    struct user_regs_struct user;
+};
+
+/* These are for a thread that has stopped at the end of a system call: memspy's only writes. */
 int ms_arch_set_syscall_result(pid_t tid, long result);
+int ms_arch_save_registers(pid_t tid, struct ms_saved_registers *ret);
+/* Has it run the instruction that made that call once more, this time for @call. */
+int ms_arch_repeat_syscall(pid_t tid, const struct ms_saved_registers *saved,
+                           const struct ms_syscall *call);
+/* Puts it back at the end of the first call, whatever stop it is in now. */
+int ms_arch_return_from_syscall(pid_t tid, const struct ms_saved_registers *saved, long result);
 
 enum ms_syscall_trait {
     MS_SYSCALL_WAITS = 1,      /* does nothing but wait */

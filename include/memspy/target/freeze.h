@@ -4,12 +4,15 @@
  */
 #pragma once
 
+#include "memspy/target/fuse.h"
 #include "memspy/target/task.h"
 #include "memspy/target/tracer.h"
 
 struct ms_still_thread {
     struct ms_task task;
-    bool is_held; /* it was asked to stop, and runs none of its own code */
+    bool is_held;   /* it has stopped or was interrupted, and runs none of its own code */
+    bool has_clock; /* that will stop it once it has run for a moment in user mode */
+    bool is_guarded; /* a sleeper that is seized only so that a signal cannot break its call */
     bool has_stopped;
     bool has_ended;
     struct ms_stop stop;
@@ -23,6 +26,7 @@ struct ms_freeze {
     struct ms_process *process;
     bool only_watches; /* and never stops a thread */
     struct ms_tracer *tracer;
+    struct ms_fuse_check fuse;
     MS_VEC(struct ms_still_thread) threads;
     bool was_refused;
     struct ms_error refusal;

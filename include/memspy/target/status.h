@@ -24,7 +24,8 @@ struct ms_status {
     uid_t real_uid;
     struct ms_identity identity; /* for file access */
     uint64_t capabilities;       /* the effective set */
-    uint64_t switches;
+    uint64_t switches;           /* off a CPU */
+    uint64_t preemptions;        /* those of them at which it could have gone on */
     uint64_t caught_signals; /* a bit for each, from 1 */
     uint64_t blocked_signals;
     uint64_t ignored_signals;
@@ -36,4 +37,6 @@ int ms_status_read_at(int dir, const char *path, struct ms_status *ret);
 int ms_status_read(pid_t id, struct ms_status *ret);
 /* The process that the thread @id belongs to, or @id if there is none. */
 pid_t ms_process_of_thread(pid_t id);
+/* The signals that the kernel drops as they are sent, unless their thread is traced. */
+uint64_t ms_status_discarded_signals(const struct ms_status *status);
 bool ms_status_has_ended(const struct ms_status *status);

@@ -37,5 +37,13 @@ void ms_task_look(struct ms_task *task, struct ms_task_view *ret);
  */
 bool ms_task_run_count(struct ms_task *task, uint64_t *ret);
 int ms_task_status(const struct ms_task *task, struct ms_status *ret);
+
+struct ms_task_usage {
+    uint64_t faults;
+    uint64_t kernel_ticks; /* of 10 ms */
+};
+
+/* Zeros if it cannot be read. */
+struct ms_task_usage ms_task_usage(const struct ms_task *task);
 /* Whether the blocked thread would carry on after a stop as if there had been none. */
 bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call);

@@ -1,5 +1,6 @@
 /*
  * Stops threads with ptrace, leaving no trace. docs/architecture.md lists the traps that shape it.
+ * A stop is reported only once any system call that it broke into has been put right.
  *
  * The kernel releases a thread without stopping it only when its tracer ends. So the work runs in
  * shifts, each on a thread of its own, and a shift ends whenever a sleeper has to be let go.
@@ -8,6 +9,8 @@
 #pragma once
 
 #include "memspy/target/arch.h"
+#include "memspy/target/process.h"
+#include "memspy/target/status.h"
 
 struct ms_tracer;
 
@@ -16,8 +19,11 @@ struct ms_stop {
     bool ended; /* the thread is gone, and the rest is empty */
     int signal; /* on its way to the thread, or 0 */
     bool job_control;
-    bool by_alarm; /* whose signal is memspy's own, and goes no further */
-    int alarm;     /* its descriptor */
+    bool got_ignored_signal; /* which reached the thread only because it is traced */
+    bool by_alarm;           /* whose signal is memspy's own, and goes no further */
+    int alarm;               /* its descriptor */
+    uint64_t clock_time;     /* that the thread ran for after its clock was started, or 0 */
+    bool cut_call;           /* the stop broke into @call, which was then finished or restarted */
     struct ms_regs regs;
     struct ms_syscall call;
 };
@@ -40,19 +46,37 @@ void ms_tracer_destroy(struct ms_tracer *tracer);
 int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *context,
                         struct ms_error *err);
 
-/* Asks a thread of @pid to stop. It runs no more of its own code until it is resumed. */
+/* Whether a clock can stop the thread @tid, whose current @status this is. */
+bool ms_tracer_has_clock(struct ms_tracer *tracer, pid_t tid, const struct ms_status *status);
+/*
+ * For a thread of @pid that has a clock: asks it to stop in user mode, MS_STOP_CLOCK_PERIOD or a
+ * multiple of that into its further CPU time. This neither wakes a sleeper nor disturbs a call.
+ */
+int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
+/* Makes a clock that has been started try less often, which is cheaper for a thread in a call. */
+void ms_tracer_slow_clock(struct ms_tracer *tracer, pid_t tid);
+/*
+ * Asks a thread of @pid to stop at once, and so to run no more of its own code. This is for a
+ * thread that is thought to be in no call that would notice.
+ */
 int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
-/* Waits for @tid, which was just interrupted, for as long as a thread on a CPU takes to stop. */
+/* Lists the threads that have been asked to stop and have not been resumed since. */
+void ms_tracer_list_asked(const struct ms_tracer *tracer, ms_pid_list *ret);
+
+/* Waits for @tid, which was just asked to stop, for as long as a thread on a CPU takes. */
 bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
+/* The same with no sleep: stays on the CPU until @deadline. */
+bool ms_tracer_await_until(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
+                           struct ms_stop *ret);
 /* Stays on the CPU until @deadline, for an alarm of @tid. Other stops are left for later. */
 bool ms_tracer_await_alarm(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret);
 /* Waits for any thread to stop. False at @deadline, and possibly sooner. */
 bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop *ret);
-/* Passes on any signal and lets the thread run. With @hold it stays seized, if that is safe. */
-void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop, bool hold);
+/* Passes on any signal and lets the thread run. It stays seized only if it is kept. */
+void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop);
 
-/* Notes that @tid has gone to sleep or ended, and so must not be held any longer. */
+/* Gives up waiting for a stop of @tid. Unless the thread is kept, the shift has to end. */
 void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid);
 /*
  * Keeps a thread seized without stopping it, asleep or not, until it is dismissed. The end of the
@@ -60,11 +84,15 @@ void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid);
  */
 int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
 bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid);
-/* If it @will_stop, that stop releases it. Otherwise the shift has to end. */
-void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid, bool will_stop);
+/* If it has been asked to stop, that stop releases it. Otherwise the shift has to end. */
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid);
 
-/* Whether some thread is waiting to be released by the end of the shift. */
+/* Whether some thread is waiting to be released by the end of the shift, and that may come now. */
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer);
+/* Whether a thread is still moving the rest of a call's data, and so cannot be released. */
+bool ms_tracer_is_finishing_call(const struct ms_tracer *tracer);
+/* How long the last shift should wait for that. The call then returns a true but short count. */
+#define MS_FINISHING_PATIENCE (10 * MS_SECOND)
 
 /* Makes ms_tracer_next return. For any thread. */
 void ms_tracer_wake(void);

@@ -1,0 +1,21 @@
+/*
+ * Learns at which Python instructions a process's threads are mostly in system calls. The sampler
+ * asks before it interrupts a thread there, or takes a late stop for the moment that it wanted.
+ */
+#pragma once
+
+#include "memspy/base/map.h"
+
+/* A zeroed one is empty. */
+struct ms_call_sites {
+    struct ms_map scores;
+};
+
+enum ms_site_evidence {
+    MS_SEEN_IN_USER_MODE,
+    MS_SEEN_IN_KERNEL, /* which may have been for a device's interrupt, at any instruction */
+    MS_SEEN_IN_CALL,   /* that a stop can break */
+};
+
+void ms_call_sites_note(struct ms_call_sites *sites, uint64_t site, enum ms_site_evidence evidence);
+bool ms_call_sites_has(const struct ms_call_sites *sites, uint64_t site);

@@ -1,0 +1,34 @@
+/*
+ * The life of a stop that the sampler has asked for: the request, the ticks that wait for it, the
+ * copy while the thread is paused, and the release of a thread that has gone to sleep instead.
+ */
+#pragma once
+
+#include "memspy/sample/read.h"
+
+/* Both fail with the visitor's error. The stop is to stand for @claim, which may be empty. */
+int ms_stop_by_clock(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                     struct ms_claim claim);
+int ms_stop_by_interrupt(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                         struct ms_claim claim);
+/* Interrupts the thread, and reads it if it stops promptly. */
+enum ms_read_outcome ms_stop_and_read(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                      struct ms_claim claim);
+/* Whether an interrupt that happened to land in a call could be put right. */
+bool ms_may_interrupt(struct ms_watched_thread *thread);
+
+/* The only place where a thread waits for memspy. @since is when that began, at the earliest. */
+enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                     const struct ms_stop *stop, uint64_t since);
+/* Gives the ticks that wait for a stop the reading that was taken without one, if there is one. */
+void ms_stop_use_fallback(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+/* For a thread that was asked to stop and has not: gives its ticks whatever can be read now. */
+void ms_stop_settle_claim(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+
+/* For a thread whose stop has not come. Sees to its release if it has gone to sleep. */
+void ms_stop_follow_up(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+/*
+ * Lets go of a seized thread by stopping it, which starts its wait again. Ending the shift would
+ * not do that, but a signal at that very moment would give it EINTR.
+ */
+void ms_release_by_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread);

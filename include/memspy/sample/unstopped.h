@@ -1,0 +1,27 @@
+/*
+ * Reads a thread that is running and is not stopped. A thread that is in the kernel, is off a CPU
+ * or lacks the GIL cannot change its Python stack, which shows as two copies that agree.
+ */
+#pragma once
+
+#include "memspy/sample/visitor.h"
+
+enum ms_steadiness {
+    MS_COPY_TORN,
+    MS_COPY_MOVING, /* passed every check, but differs from the copy just before it */
+    MS_COPY_STEADY,
+};
+
+/* These leave the last copy in the visitor. This one takes no registers. */
+int ms_unstopped_copy(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+enum ms_steadiness ms_unstopped_copy_twice(struct ms_visitor *visitor,
+                                           struct ms_watched_thread *thread);
+/*
+ * Copies the thread with registers that the kernel has sampled. False unless those go with the
+ * Python stack that has @fingerprint.
+ */
+bool ms_unstopped_copy_with_registers(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                      uint64_t fingerprint);
+/* Decodes the visitor's copy, and marks it as approximate unless it is steady. */
+int ms_unstopped_decode(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                        enum ms_steadiness steadiness, struct ms_reading *ret);

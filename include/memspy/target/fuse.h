@@ -1,0 +1,19 @@
+/*
+ * Finds out whether a process can reach a FUSE file system. The kernel tells the server of such a
+ * file system when a thread that waits for it is interrupted. The server may then give up the
+ * flush of a file that is being closed, and a close cannot be repeated.
+ */
+#pragma once
+
+#include "memspy/target/process.h"
+
+/* A zeroed one is ready. */
+struct ms_fuse_check {
+    bool was_found;
+    uint64_t valid_until;
+};
+
+/* Whether an interrupt could make @process lose what it wrote. True if that cannot be found out. */
+bool ms_fuse_is_in_reach(struct ms_fuse_check *check, const struct ms_process *process);
+/* The same for the text of a mountinfo file, which this modifies. */
+bool ms_fuse_is_listed(char *mounts);

@@ -1,0 +1,18 @@
+/*
+ * System calls that move data, and that return early with a part of it if a signal is pending.
+ * cut_call.c asks which of those a stop has cut short, and which call would move the rest.
+ */
+#pragma once
+
+#include "memspy/target/arch.h"
+
+/*
+ * Whether @call, which the thread @tid has just ended with a positive result, would have gone on
+ * but for a signal. Calls that may return less at any time, as a read from a pipe does, would not.
+ */
+bool ms_transfer_was_cut(pid_t tid, const struct ms_syscall *call);
+/* The call that moves the next part after @done bytes. False if nothing is left. */
+bool ms_transfer_rest(pid_t tid, const struct ms_syscall *call, uint64_t done,
+                      struct ms_syscall *ret);
+/* Whether @call consumes nothing, so that it has to start again instead of going on. */
+bool ms_transfer_only_peeks(const struct ms_syscall *call);

@@ -1,0 +1,27 @@
+#include "memspy/sample/call_sites.h"
+
+#include "memspy/base/alloc.h"
+
+#define SITES_MAX 4096
+/* A score counts sightings in the kernel, less those in user mode, and forgets beyond this. */
+#define SCORE_MAX 8
+#define SCORE_OF_CALL_SITE 2
+
+void ms_call_sites_note(struct ms_call_sites *sites, uint64_t site, enum ms_site_evidence evidence)
+{
+    if (evidence == MS_SEEN_IN_USER_MODE && !ms_map_find(&sites->scores, site))
+        return;
+    if (sites->scores.count >= SITES_MAX)
+        ms_map_clear(&sites->scores);
+    struct ms_map_entry *entry = ms_map_put(&sites->scores, site);
+    int64_t score = (int64_t)entry->number + (evidence == MS_SEEN_IN_USER_MODE ? -1 : 1);
+    entry->number = (uint64_t)(evidence == MS_SEEN_IN_CALL
+                                   ? SCORE_MAX
+                                   : MS_MAX(MS_MIN(score, SCORE_MAX), -SCORE_MAX));
+}
+
+bool ms_call_sites_has(const struct ms_call_sites *sites, uint64_t site)
+{
+    const struct ms_map_entry *entry = ms_map_find(&sites->scores, site);
+    return entry && (int64_t)entry->number >= SCORE_OF_CALL_SITE;
+}

@@ -1,0 +1,291 @@
+/*
+ * Chooses how to read a thread that is running: by a stop in user mode, by an interrupt, or with no
+ * stop. A choice that depended on where the thread is just now would distort the shares, since the
+ * sample comes some microseconds later. So the clock's choices go by earlier samples alone.
+ */
+#include "memspy/sample/stop.h"
+#include "memspy/sample/unstopped.h"
+#include "memspy/sample/waits.h"
+#include "memspy/target/stop_clock.h"
+
+#define REHEARSAL_PAGES_MIN 16
+#define REHEARSAL_PERIOD_MIN (4 * MS_MILLISECOND)
+/* After so many samples in a row that needed no stop, the next is taken without one. */
+#define STREAK_TO_SKIP_STOP 8
+/* For so many samples after one in the kernel, the thread is also read as its clock runs out. */
+#define KERNEL_MEMORY 64
+/* That reading starts so much earlier, about the time of one copy. */
+#define COPY_LEAD (2 * MS_MICROSECOND)
+#define INTERRUPT_DELAY_MAX (30 * MS_MICROSECOND)
+/* A dump tries so often for a better moment than one at which it could say little. */
+#define DUMP_ATTEMPTS 5
+
+static enum ms_read_outcome emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                 struct ms_reading *reading, struct ms_claim claim)
+{
+    ms_visitor_emit(visitor, thread, reading, claim);
+    ms_reading_clear(reading);
+    return MS_READ_DONE;
+}
+
+static void spin_until(uint64_t deadline)
+{
+    while (ms_now() < deadline)
+        continue;
+}
+
+static bool may_try_again(const struct ms_visitor *visitor, const struct ms_watched_thread *thread)
+{
+    return visitor->options->single_tick && thread->attempts < DUMP_ATTEMPTS;
+}
+
+static bool is_at_call_site(const struct ms_visitor *visitor,
+                            const struct ms_watched_thread *thread)
+{
+    return ms_call_sites_has(&thread->subject->call_sites, visitor->copy.site);
+}
+
+/* Replaces @reading, of the visitor's copy, by one of the same place with all its native frames. */
+static bool add_native_frames(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                              struct ms_reading *reading)
+{
+    struct ms_reading whole;
+    if (!ms_unstopped_copy_with_registers(visitor, thread, visitor->copy.fingerprint) ||
+        ms_unstopped_decode(visitor, thread, MS_COPY_STEADY, &whole) < 0)
+        return false;
+    whole.state |= reading->state & MS_STATE_ACTIVE;
+    ms_reading_clear(reading);
+    *reading = whole;
+    return true;
+}
+
+/* Emits the visitor's copy, which was taken without a stop. */
+static enum ms_read_outcome emit_copy(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                      enum ms_steadiness steadiness, struct ms_claim claim,
+                                      bool is_active)
+{
+    struct ms_reading reading;
+    bool needs_no_stop = !visitor->copy.activity.attached ||
+                         (steadiness == MS_COPY_STEADY && is_at_call_site(visitor, thread));
+    if (ms_unstopped_decode(visitor, thread, steadiness, &reading) < 0)
+        return MS_READ_TORN;
+    reading.state |= is_active ? MS_STATE_ACTIVE : 0;
+    bool lacks_frames = visitor->options->native &&
+                        (steadiness != MS_COPY_STEADY || !is_active ||
+                         !add_native_frames(visitor, thread, &reading));
+    thread->stopless_streak = needs_no_stop && !lacks_frames ? thread->stopless_streak + 1 : 0;
+    if ((steadiness != MS_COPY_STEADY || lacks_frames) && may_try_again(visitor, thread)) {
+        ms_reading_clear(&reading);
+        return MS_READ_TORN;
+    }
+    return emit(visitor, thread, &reading, claim);
+}
+
+enum ms_read_outcome ms_read_without_stop(struct ms_visitor *visitor,
+                                          struct ms_watched_thread *thread, struct ms_claim claim,
+                                          bool is_active)
+{
+    return emit_copy(visitor, thread, ms_unstopped_copy_twice(visitor, thread), claim, is_active);
+}
+
+/*
+ * Deals with the claim of a thread whose clock has not stopped it in time, given the visitor's copy
+ * of that moment. Python code that is running is left to the stop, which will not be long.
+ */
+static void read_in_kernel(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                           enum ms_steadiness steadiness)
+{
+    struct ms_stack_copy *copy = &visitor->copy;
+    struct ms_fallback fallback = {.fingerprint = copy->fingerprint, .site = copy->site,
+                                   .is_at_call_site = is_at_call_site(visitor, thread)};
+    if ((steadiness == MS_COPY_MOVING && copy->activity.attached) ||
+        ms_unstopped_decode(visitor, thread, steadiness, &fallback.reading) < 0)
+        return;
+    bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
+    bool is_in_call = fallback.is_at_call_site || (is_on_cpu && !copy->activity.attached);
+    fallback.reading.state |= MS_STATE_ACTIVE;
+    bool is_whole = !visitor->options->native ||
+                    (is_in_call && add_native_frames(visitor, thread, &fallback.reading));
+    thread->stopless_streak = is_in_call && is_whole ? thread->stopless_streak + 1 : 0;
+    if (!is_whole)
+        fallback.usage = ms_task_usage(&thread->task);
+    thread->pending.fallback = fallback;
+    if (is_whole)
+        ms_stop_use_fallback(visitor, thread);
+}
+
+static enum ms_read_outcome read_by_clock(struct ms_visitor *visitor,
+                                          struct ms_watched_thread *thread, struct ms_claim claim)
+{
+    uint64_t start = ms_now();
+    if (ms_stop_by_clock(visitor, thread, claim) < 0)
+        return visitor->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
+    uint64_t due = thread->pending.asked_at + MS_STOP_CLOCK_PERIOD;
+    bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
+    bool copies_on_time = is_on_cpu && thread->kernel_memory;
+    /* The period began early in the call that started it, most of which goes on setting a timer. */
+    if (copies_on_time)
+        spin_until(due - (thread->pending.asked_at - start) * 2 / 3 - COPY_LEAD);
+    enum ms_steadiness steadiness =
+        copies_on_time ? ms_unstopped_copy_twice(visitor, thread) : MS_COPY_TORN;
+
+    struct ms_stop stop;
+    bool has_stopped = is_on_cpu && ms_tracer_await_until(visitor->tracer, thread->task.tid,
+                                                          due + MS_STOP_CLOCK_PERIOD, &stop);
+    bool is_prompt = has_stopped && stop.clock_time < 2 * MS_STOP_CLOCK_PERIOD;
+    if (is_prompt)
+        thread->kernel_memory -= thread->kernel_memory > 0;
+    else if (is_on_cpu)
+        thread->kernel_memory = KERNEL_MEMORY;
+    if (!is_prompt && (copies_on_time || !has_stopped))
+        read_in_kernel(visitor, thread,
+                       copies_on_time ? steadiness : ms_unstopped_copy_twice(visitor, thread));
+    if (!has_stopped)
+        return MS_READ_DONE;
+
+    /* Starting the clock interrupts the thread for about as long as it takes memspy. */
+    enum ms_read_outcome outcome =
+        ms_read_stopped(visitor, thread, &stop, start + MS_STOP_CLOCK_PERIOD);
+    if (is_prompt)
+        thread->stopless_streak = visitor->copy.activity.attached ? 0 : thread->stopless_streak + 1;
+    return outcome;
+}
+
+/* For a later tick, which finds that the thread has still not stopped. */
+static enum ms_read_outcome read_while_pending(struct ms_visitor *visitor,
+                                               struct ms_watched_thread *thread,
+                                               struct ms_claim claim)
+{
+    struct ms_pending_stop *pending = &thread->pending;
+    if (pending->request == MS_STOP_BY_INTERRUPT && !pending->wakes_sleeper) {
+        ms_claim_add(&pending->claim, claim);
+        return MS_READ_DONE;
+    }
+    enum ms_steadiness steadiness = ms_unstopped_copy_twice(visitor, thread);
+    if (pending->request == MS_STOP_BY_INTERRUPT ||
+        (thread->cpu_state == MS_WOKEN && !visitor->copy.activity.attached))
+        return emit_copy(visitor, thread, steadiness, claim, false);
+    bool is_same = visitor->copy.fingerprint == pending->fallback.fingerprint;
+    if (!is_same && steadiness == MS_COPY_STEADY && ms_fallback_is_in_call(&pending->fallback))
+        ms_stop_use_fallback(visitor, thread);
+    ms_claim_add(&pending->claim, claim);
+    if (!pending->fallback.reading.trace)
+        read_in_kernel(visitor, thread, steadiness);
+    else if (is_same && thread->cpu_state == MS_ON_CPU &&
+             add_native_frames(visitor, thread, &pending->fallback.reading))
+        ms_stop_use_fallback(visitor, thread);
+    return MS_READ_DONE;
+}
+
+/*
+ * CPython gives up the GIL around calls that may block, so its holder is interrupted. A thread
+ * without it is interrupted only for its native frames, and not where it is known to make calls.
+ */
+static enum ms_read_outcome read_by_interrupt(struct ms_visitor *visitor,
+                                              struct ms_watched_thread *thread,
+                                              struct ms_claim claim)
+{
+    uint64_t start = ms_now();
+    bool is_torn = ms_unstopped_copy(visitor, thread) < 0;
+    bool wants_stop = visitor->copy.activity.attached || visitor->options->native;
+    if (is_torn && !wants_stop && thread->attempts == 1)
+        return MS_READ_TORN;
+    if (is_torn || (wants_stop && !is_at_call_site(visitor, thread))) {
+        enum ms_read_outcome outcome = ms_stop_and_read(visitor, thread, claim);
+        visitor->interrupt_delay = MS_MIN(visitor->interrupted_at - start, INTERRUPT_DELAY_MAX);
+        return outcome;
+    }
+    /* Read at once, the start of each call would count twice and what follows it never. */
+    spin_until(start + visitor->interrupt_delay);
+    return ms_read_without_stop(visitor, thread, claim, true);
+}
+
+/*
+ * Reading once without a stop finds the pages that the stop will need and brings them into our
+ * cache, which takes most of the work out of the pause. At high rates they are there already.
+ */
+static bool is_worth_rehearsing(const struct ms_visitor *visitor,
+                                const struct ms_watched_thread *thread)
+{
+    return !thread->guide.count || thread->guide.count >= REHEARSAL_PAGES_MIN ||
+           visitor->options->period >= REHEARSAL_PERIOD_MIN;
+}
+
+/* A thread that runs no Python needs no stop to show it. */
+static bool rehearse_and_find_empty(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    bool may_be_empty = !visitor->options->native && !thread->runs_python;
+    return (may_be_empty || is_worth_rehearsing(visitor, thread)) &&
+           ms_unstopped_copy(visitor, thread) == 0 && may_be_empty && !thread->runs_python &&
+           thread->owner.pthread_hint;
+}
+
+static enum ms_read_outcome read_once(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                      struct ms_claim claim)
+{
+    struct ms_stack_copy *copy = &visitor->copy;
+    struct ms_reading reading;
+    int result =
+        ms_stack_copy_take(copy, thread, &(struct ms_regs){0},
+                           &(struct ms_syscall){.number = MS_NO_SYSCALL}, false, &visitor->error);
+    ms_stack_copy_learn(copy, thread);
+    if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &visitor->error) < 0)
+        return MS_READ_TORN;
+    reading.state |= MS_STATE_ACTIVE;
+    return emit(visitor, thread, &reading, claim);
+}
+
+/* Returns false if the thread has to be read in another way. */
+static bool read_off_cpu(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                         const struct ms_status *status, uint64_t run_count, struct ms_claim claim,
+                         enum ms_read_outcome *ret)
+{
+    uint64_t run_count_after;
+    enum ms_steadiness steadiness = ms_unstopped_copy_twice(visitor, thread);
+    if (steadiness != MS_COPY_STEADY) {
+        thread->cpu_state = MS_ON_CPU;
+        if (steadiness == MS_COPY_MOVING && ms_task_run_count(&thread->task, &run_count_after) &&
+            run_count_after == run_count)
+            ms_run_history_calibrate(&thread->run_history, run_count, status, true);
+        return false;
+    }
+    if (visitor->copy.activity.attached)
+        thread->cpu_state = MS_PREEMPTED;
+    if (thread->cpu_state == MS_PREEMPTED && visitor->options->native)
+        return false;
+    /* What a thread that has just woken was waiting for is no longer to be seen. */
+    *ret = thread->cpu_state == MS_WOKEN && may_try_again(visitor, thread)
+               ? MS_READ_TORN
+               : emit_copy(visitor, thread, steadiness, claim, thread->cpu_state == MS_PREEMPTED);
+    return true;
+}
+
+enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                    struct ms_claim claim)
+{
+    if (visitor->options->nonblocking)
+        return read_once(visitor, thread, claim);
+    if (!thread->pending.request && rehearse_and_find_empty(visitor, thread))
+        return emit_copy(visitor, thread, MS_COPY_STEADY, claim, true);
+    bool may_pause = !ms_pause_endangers_sibling(thread, claim.time);
+
+    uint64_t run_count;
+    struct ms_status status;
+    if (!ms_task_run_count(&thread->task, &run_count) || ms_task_status(&thread->task, &status) < 0)
+        return ms_read_without_stop(visitor, thread, claim, true);
+    thread->cpu_state = ms_run_history_judge(&thread->run_history, run_count, &status);
+    if (thread->pending.request)
+        return read_while_pending(visitor, thread, claim);
+    enum ms_read_outcome outcome;
+    if (thread->cpu_state != MS_ON_CPU &&
+        read_off_cpu(visitor, thread, &status, run_count, claim, &outcome))
+        return outcome;
+
+    if (may_pause && ms_tracer_has_clock(visitor->tracer, thread->task.tid, &status)) {
+        if (thread->stopless_streak < STREAK_TO_SKIP_STOP || thread->cpu_state != MS_ON_CPU)
+            return read_by_clock(visitor, thread, claim);
+    } else if (may_pause && ms_may_interrupt(thread)) {
+        return read_by_interrupt(visitor, thread, claim);
+    }
+    return ms_read_without_stop(visitor, thread, claim, true);
+}

@@ -1,0 +1,74 @@
+/* Reads a thread that is blocked in the kernel, almost always without waking it. */
+#include "memspy/base/clock.h"
+#include "memspy/sample/stop.h"
+#include "memspy/sample/waits.h"
+#include "memspy/target/kernel.h"
+
+/* The ticks of a long sleep are sent together. */
+#define SLEEP_SAMPLE_WEIGHT (200 * MS_MILLISECOND)
+/* After so many, a thread that wakes during each copy is read as one that runs. */
+#define ATTEMPTS_ASLEEP 3
+
+static bool is_worth_waking(const struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                            uint64_t now)
+{
+    const struct ms_sampling *options = visitor->options;
+    bool lacks_identity =
+        !thread->owner.pthread_hint && !ms_has(thread->subject->python.runtime.layout.state_tid);
+    return !options->nonblocking && !thread->pending.request &&
+           ms_thread_registers(thread) == &thread->view.regs &&
+           (lacks_identity || (options->native && visitor->copy.native.wants_registers)) &&
+           ms_task_can_stop_unnoticed(&thread->task, &thread->view.call) &&
+           ms_may_interrupt(thread) && !ms_pause_endangers_sibling(thread, now);
+}
+
+static int copy_asleep(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    int result = ms_stack_copy_take(&visitor->copy, thread, ms_thread_registers(thread),
+                                    &thread->view.call, true, &visitor->error);
+    ms_stack_copy_learn(&visitor->copy, thread);
+    return result;
+}
+
+/* Where the kernel counts no runs, a second copy has to tell. */
+static bool has_stood_still(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    uint64_t run_count;
+    uint64_t fingerprint = visitor->copy.fingerprint;
+    if (ms_kernel_counts_runs())
+        return ms_task_run_count(&thread->task, &run_count) && run_count == thread->run_count;
+    return copy_asleep(visitor, thread) == 0 && visitor->copy.fingerprint == fingerprint;
+}
+
+static int read_asleep(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+{
+    struct ms_stack_copy *copy = &visitor->copy;
+    if (copy_asleep(visitor, thread) < 0)
+        return -1;
+    if (!has_stood_still(visitor, thread))
+        return ms_fail(&visitor->error, MS_ERR_TORN, "the thread woke while it was read");
+    if (ms_syscall_may_fall_short(&thread->view.call))
+        ms_call_sites_note(&thread->subject->call_sites, copy->site, MS_SEEN_IN_CALL);
+    return ms_stack_copy_decode(copy, thread, &thread->reading, &visitor->error);
+}
+
+enum ms_read_outcome ms_read_sleeper(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+                                     struct ms_claim claim)
+{
+    bool is_new = !thread->reading.trace;
+    if (is_new && read_asleep(visitor, thread) < 0)
+        return thread->attempts < ATTEMPTS_ASLEEP
+                   ? MS_READ_TORN
+                   : ms_read_without_stop(visitor, thread, claim, false);
+    if (is_new && is_worth_waking(visitor, thread, claim.time)) {
+        enum ms_read_outcome woken = ms_stop_and_read(visitor, thread, claim);
+        if (woken != MS_READ_REFUSED) {
+            ms_reading_clear(&thread->reading);
+            return woken;
+        }
+    }
+    ms_claim_add(&thread->unsent, claim);
+    if (is_new || thread->unsent.weight >= SLEEP_SAMPLE_WEIGHT)
+        ms_visitor_send_sleep(visitor, thread);
+    return MS_READ_DONE;
+}

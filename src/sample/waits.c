@@ -1,0 +1,145 @@
+#include "memspy/sample/waits.h"
+
+#include "memspy/base/clock.h"
+#include "memspy/base/file.h"
+#include "memspy/base/text.h"
+#include "memspy/target/kin.h"
+
+/* libc's own frames for a wait are no larger. */
+#define WORDS_TO_SEARCH 32
+/* A thread that was in a fragile call this recently may be in the next one by now. */
+#define FRAGILE_MEMORY MS_SECOND
+
+static bool is_wait_function(struct ms_subject *subject, uint64_t address)
+{
+    if (!subject->has_searched_libc)
+        ms_libc_find(&subject->process.reader, &subject->modules.maps, &subject->libc);
+    subject->has_searched_libc = true;
+    for (size_t i = MS_LIBC_FIRST_WAIT; address && i < MS_LIBC_FUNCTION_COUNT; i++) {
+        if (subject->libc.functions[i].start == address)
+            return true;
+    }
+    return false;
+}
+
+/* CPython, and the event loops of uvloop, gevent, gRPC and torch, wait again after EINTR. */
+static bool always_retries(const struct ms_subject *subject, const struct ms_mapping *code)
+{
+    static const char *const prefixes[] = {"select.",   "_socket.", "loop.cpython", "libuv.",
+                                           "corecext.", "cygrpc.",  "libtorch_cpu."};
+    for (size_t i = 0; i < MS_COUNT(prefixes); i++) {
+        if (ms_starts_with(ms_basename(code->path), prefixes[i]))
+            return true;
+    }
+    return ms_range_holds(subject->python.runtime.code, code->start);
+}
+
+/* A sleeper shows too few registers to be unwound, so its caller is searched for. */
+static const struct ms_mapping *find_caller(struct ms_subject *subject, uint64_t sp)
+{
+    struct ms_reader *reader = &subject->process.reader;
+    uint64_t words[WORDS_TO_SEARCH];
+    if (!ms_peek(reader, sp, words, sizeof(words)))
+        return NULL;
+    for (size_t i = 0; i < MS_COUNT(words); i++) {
+        const struct ms_mapping *code = ms_maps_find(&subject->modules.maps, words[i]);
+        if (code && code->executable &&
+            is_wait_function(subject, ms_arch_call_target(reader, words[i])))
+            return code;
+    }
+    return NULL;
+}
+
+bool ms_wait_is_retried(struct ms_subject *subject, const struct ms_syscall *call, uint64_t sp)
+{
+    const struct ms_mapping *caller =
+        ms_syscall_is(call, MS_SYSCALL_FRAGILE) && !ms_syscall_may_fall_short(call)
+            ? find_caller(subject, sp)
+            : NULL;
+    return caller && always_retries(subject, caller);
+}
+
+/* Only a process's owner may see its calls. Others see the kernel function that it sleeps in. */
+static bool sleeps_in_function_that_resumes(const struct ms_watched_thread *thread)
+{
+    static const char *const names[] = {"futex",   "nanosleep", "poll_schedule", "do_select",
+                                        "do_poll", "pipe_read", "do_wait",       "signal_stop"};
+    const struct ms_process *process = &thread->subject->process;
+    struct ms_task_path path = ms_process_task_path(process, thread->task.tid, "wchan");
+    ms_autofree char *name = ms_read_file(process->tasks, path.text, MS_PAGE_SIZE, NULL);
+    for (size_t i = 0; name && i < MS_COUNT(names); i++) {
+        if (strstr(name, names[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Of the descriptors that are read, only a socket has a timeout and only a file a server. */
+static bool reads_pipe_or_event(const struct ms_watched_thread *thread,
+                                const struct ms_syscall *call)
+{
+    if (!ms_syscall_is(call, MS_SYSCALL_READS))
+        return false;
+    ms_autofree char *name = ms_format("fd/%d", (int)call->arguments[0]);
+    ms_autofree char *file = ms_process_read_link(&thread->subject->process, name);
+    return file && (ms_starts_with(file, "pipe:") || ms_starts_with(file, "anon_inode:"));
+}
+
+bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_task_view *view)
+{
+    struct ms_subject *subject = thread->subject;
+    const struct ms_syscall *call = &view->call;
+    if (!ms_regs_have(&view->regs, MS_REG_SP))
+        return sleeps_in_function_that_resumes(thread);
+    if (call->number == MS_NO_SYSCALL || ms_syscall_is(call, MS_SYSCALL_RESUMES))
+        return true;
+    if (!ms_syscall_is(call, MS_SYSCALL_FRAGILE))
+        return !ms_fuse_is_in_reach(&subject->fuse, &subject->process);
+
+    uint64_t sp = view->regs.value[MS_REG_SP];
+    if (reads_pipe_or_event(thread, call) || ms_wait_is_retried(subject, call, sp))
+        return true;
+    /* The caller may have been loaded since the map was read. */
+    return ms_now() - subject->modules.refreshed_at > MS_SECOND &&
+           ms_modules_refresh(&subject->modules, false) && ms_wait_is_retried(subject, call, sp);
+}
+
+static bool blocks_ignored_signals(const struct ms_watched_thread *thread)
+{
+    struct ms_status status;
+    return ms_task_status(&thread->task, &status) == 0 &&
+           !(ms_status_discarded_signals(&status) & ~status.blocked_signals);
+}
+
+static bool is_in_fragile_call(struct ms_watched_thread *thread, uint64_t now)
+{
+    if (!thread->asleep || !thread->sleep_is_judged) {
+        struct ms_task_view view = thread->view;
+        if (!thread->asleep)
+            ms_task_look(&thread->task, &view);
+        thread->sleep_is_fragile = view.state == MS_TASK_BLOCKED &&
+                                   !ms_wait_survives_signal(thread, &view) &&
+                                   !blocks_ignored_signals(thread);
+        thread->sleep_is_judged = thread->asleep;
+    }
+    if (thread->sleep_is_fragile)
+        thread->fragile_until = now + FRAGILE_MEMORY;
+    return now < thread->fragile_until;
+}
+
+bool ms_pause_endangers_sibling(struct ms_watched_thread *thread, uint64_t now)
+{
+    struct ms_subject *subject = thread->subject;
+    if (subject->threads.count < 2)
+        return false;
+    if (subject->fragile_counted_at != now) {
+        subject->fragile_counted_at = now;
+        subject->fragile_threads = 0;
+        ms_map_each(entry, &subject->threads) {
+            struct ms_watched_thread *other = entry->pointer;
+            subject->fragile_threads += !other->ended && is_in_fragile_call(other, now);
+        }
+    }
+    return subject->fragile_threads > (now < thread->fragile_until) &&
+           ms_thread_gets_process_signals(&subject->process, thread->task.tid);
+}

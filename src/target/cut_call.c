@@ -1,0 +1,63 @@
+#include "memspy/target/cut_call.h"
+
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "memspy/target/transfer.h"
+
+/* The kernel's own code for "restart, unless a handler runs first". */
+#define ERESTARTNOHAND 514
+/* Each ignored signal makes one. A driver that always answers EINTR must not hold the thread. */
+#define FRUITLESS_CALLS_MAX 100000
+
+void ms_cut_call_restart(pid_t tid, const struct ms_syscall *call)
+{
+    /* close has given up its descriptor even if it failed, and the number may be in use again. */
+    if (call->number != SYS_close)
+        ms_arch_set_syscall_result(tid, -ERESTARTNOHAND);
+}
+
+static bool run_to_next_stop(pid_t tid)
+{
+    return ptrace(PTRACE_SYSCALL, tid, NULL, NULL) == 0;
+}
+
+static bool call_for_rest(struct ms_cut_call *cut, pid_t tid)
+{
+    struct ms_syscall rest;
+    return ms_transfer_rest(tid, &cut->call, (uint64_t)cut->call.result, &rest) &&
+           ms_arch_repeat_syscall(tid, &cut->registers, &rest) == 0 && run_to_next_stop(tid);
+}
+
+bool ms_cut_call_begin(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call)
+{
+    if (!ms_transfer_was_cut(tid, call))
+        return false;
+    if (ms_transfer_only_peeks(call)) {
+        ms_cut_call_restart(tid, call);
+        return false;
+    }
+    *cut = (struct ms_cut_call){.call = *call};
+    return ms_arch_save_registers(tid, &cut->registers) == 0 && call_for_rest(cut, tid);
+}
+
+bool ms_cut_call_continue(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *now,
+                          bool is_syscall_stop)
+{
+    bool has_returned = is_syscall_stop && cut->is_in_kernel;
+    cut->is_in_kernel = is_syscall_stop && !has_returned;
+    if (!has_returned)
+        return run_to_next_stop(tid);
+
+    /* An error or the end of the file would have ended the whole call with this count too. */
+    if (now->result <= 0 && !ms_syscall_was_blocked(now))
+        return false;
+    cut->call.result += now->result > 0 ? now->result : 0;
+    cut->fruitless_calls = now->result > 0 ? 0 : cut->fruitless_calls + 1;
+    return cut->fruitless_calls < FRUITLESS_CALLS_MAX && call_for_rest(cut, tid);
+}
+
+void ms_cut_call_end(const struct ms_cut_call *cut, pid_t tid)
+{
+    ms_arch_return_from_syscall(tid, &cut->registers, cut->call.result);
+}

@@ -1,0 +1,44 @@
+#include "memspy/target/fuse.h"
+
+#include "memspy/base/clock.h"
+#include "memspy/base/text.h"
+
+#define CHECK_INTERVAL MS_SECOND
+/* Reading a long table of mounts gets one part in this many of the time. */
+#define CHECK_SHARE 5000
+
+/* Desktops and container hosts always have some of these, and none acts on an interrupt. */
+static bool ignores_interrupts(const char *type)
+{
+    static const char *const types[] = {"fuse.lxcfs ", "fuse.portal ", "fuse.gvfsd-fuse ",
+                                        "fuse.fuse-overlayfs "};
+    for (size_t i = 0; i < MS_COUNT(types); i++) {
+        if (ms_starts_with(type, types[i]))
+            return true;
+    }
+    return false;
+}
+
+/* A line ends in " - TYPE SOURCE OPTIONS". The kernel escapes the spaces in names. */
+bool ms_fuse_is_listed(char *mounts)
+{
+    for (char *line; (line = strsep(&mounts, "\n"));) {
+        const char *separator = strstr(line, " - fuse");
+        const char *type = separator ? separator + strlen(" - ") : NULL;
+        if (type && !ms_starts_with(type, "fusectl ") && !ignores_interrupts(type) &&
+            !ms_starts_with(strrchr(line, ' '), " ro"))
+            return true;
+    }
+    return false;
+}
+
+bool ms_fuse_is_in_reach(struct ms_fuse_check *check, const struct ms_process *process)
+{
+    uint64_t now = ms_now();
+    if (now < check->valid_until)
+        return check->was_found;
+    ms_autofree char *mounts = ms_process_read_file(process, "mountinfo", NULL);
+    check->was_found = !mounts || ms_fuse_is_listed(mounts);
+    check->valid_until = now + MS_MAX(CHECK_INTERVAL, (ms_now() - now) * CHECK_SHARE);
+    return check->was_found;
+}

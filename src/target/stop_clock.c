@@ -1,0 +1,122 @@
+#include "memspy/target/stop_clock.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "memspy/base/fd_limit.h"
+#include "memspy/target/access.h"
+#include "memspy/target/process.h"
+
+/* A clock that is unused for this long is closed, and one that failed to open is tried again. */
+#define IDLE_TIME (2 * MS_SECOND)
+
+struct clock {
+    struct ms_alarm alarm; /* with no descriptor if it failed to open */
+    uid_t uid;
+    uint64_t used_at;
+    bool may_stay_open;
+};
+
+/* This event stays open, so that the kernel does not switch perf events off and on again. */
+static struct ms_alarm own_clock = {.fd = -1};
+
+static void try_on_self(void)
+{
+    struct ms_error ignored;
+    if (ms_seccomp_allows_perf_events())
+        ms_alarm_open_clock(&own_clock, getpid(), SIGURG, &ignored);
+}
+
+bool ms_stop_clocks_exist(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, try_on_self);
+    return own_clock.fd >= 0;
+}
+
+void ms_stop_clock_close(struct ms_stop_clocks *clocks, pid_t tid)
+{
+    ms_autofree struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
+    if (!clock)
+        return;
+    ms_alarm_close(&clock->alarm);
+    ms_map_remove(&clocks->by_thread, (uint64_t)tid);
+}
+
+static void close_idle(struct ms_stop_clocks *clocks, uint64_t now)
+{
+    ms_pid_list idle = {0};
+    ms_map_each(entry, &clocks->by_thread) {
+        const struct clock *clock = entry->pointer;
+        if (!clock->alarm.is_on && now - clock->used_at >= IDLE_TIME)
+            ms_vec_push(&idle, (pid_t)entry->key);
+    }
+    ms_vec_each(tid, &idle)
+        ms_stop_clock_close(clocks, *tid);
+    ms_vec_free(&idle);
+    clocks->next_sweep = now + IDLE_TIME / 2;
+}
+
+static struct clock *create(pid_t tid, int signal, uid_t uid, uint64_t now)
+{
+    struct ms_error ignored;
+    struct clock *clock = ms_alloc(sizeof(*clock));
+    if (ms_alarm_open_clock(&clock->alarm, tid, signal, &ignored) == 0)
+        ms_alarm_prepare_delay(&clock->alarm, MS_STOP_CLOCK_PERIOD);
+    clock->uid = uid;
+    clock->used_at = now;
+    clock->may_stay_open = ms_fd_can_spare(clock->alarm.fd);
+    return clock;
+}
+
+struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
+                                    const struct ms_status *status)
+{
+    if (!ms_stop_clocks_exist())
+        return NULL;
+    uint64_t now = ms_now();
+    if (now >= clocks->next_sweep)
+        close_idle(clocks, now);
+
+    struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
+    int signal = ms_alarm_signal(status, clock ? clock->alarm.signal : 0);
+    if (!signal)
+        return NULL;
+    if (!clock || clock->alarm.signal != signal || clock->uid != status->real_uid) {
+        ms_stop_clock_close(clocks, tid);
+        clock = create(tid, signal, status->real_uid, now);
+        ms_map_put(&clocks->by_thread, (uint64_t)tid)->pointer = clock;
+    }
+    if (clock->alarm.fd < 0)
+        return NULL;
+    clock->used_at = now;
+    return &clock->alarm;
+}
+
+struct ms_alarm *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pid_t tid)
+{
+    struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
+    return clock && clock->alarm.fd >= 0 ? &clock->alarm : NULL;
+}
+
+uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid)
+{
+    struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
+    if (!clock || !clock->alarm.is_on)
+        return 0;
+    ms_alarm_prepare_delay(&clock->alarm, MS_STOP_CLOCK_PERIOD);
+    uint64_t time = ms_alarm_take_count(&clock->alarm).time;
+    if (!clock->may_stay_open)
+        ms_stop_clock_close(clocks, tid);
+    return time;
+}
+
+void ms_stop_clocks_close(struct ms_stop_clocks *clocks)
+{
+    ms_map_each(entry, &clocks->by_thread) {
+        ms_alarm_close(&((struct clock *)entry->pointer)->alarm);
+        free(entry->pointer);
+    }
+    ms_map_free(&clocks->by_thread);
+}
