@@ -161,6 +161,8 @@ struct ms_account *ms_account_open(struct ms_clerk *clerk, struct ms_process_lab
 {
     /* Started from the sampler, the thread has every signal blocked. */
     clerk->has_thread = clerk->has_thread || pthread_create(&clerk->thread, NULL, work, clerk) == 0;
+    if (!clerk->has_thread)
+        ms_shortage_note(ENOMEM);
     struct ms_error ignored;
     ms_autofree struct ms_account *account = ms_alloc(sizeof(*account));
     if (!clerk->has_thread || ms_shortage_of_fds() ||

@@ -1,5 +1,6 @@
 #include "memspy/memory/hunt.h"
 
+#include <fcntl.h> //DBG
 #include <math.h>
 
 #include "memspy/base/clock.h"
@@ -9,7 +10,9 @@
 #include "memspy/memory/vigil.h"
 
 /* Of the overhead that is allowed. The rest is for samples of time, and for errors in the costs. */
-#define BUDGET_SHARE 0.56
+#define BUDGET_SHARE 0.68
+/* With breakpoints off for more of the time than this, the verdict says so. */
+#define OFF_SHARE_TO_REPORT 0.3
 #define LOOK_INTERVAL (10 * MS_MILLISECOND)
 #define SURVEY_INTERVAL MS_MILLISECOND
 #define REVIEW_INTERVAL (40 * MS_MILLISECOND)
@@ -52,7 +55,7 @@ struct ms_hunt *ms_hunt_create(struct ms_kit *kit, struct ms_subject *subject,
     hunt->kit = kit;
     hunt->subject = subject;
     hunt->account = account;
-    hunt->budget.share = kit->visitor->options->max_overhead * BUDGET_SHARE;
+    hunt->budget.share = hunt->overhead.duty.share = kit->visitor->options->max_overhead * BUDGET_SHARE;
     hunt->budget.time = hunt->pace.reviewed_at = ms_now();
     hunt->pace.cpu_time = ms_process_cpu_time(&subject->process);
     hunt->pace.reluctance = 1;
@@ -64,6 +67,7 @@ void ms_hunt_destroy(struct ms_hunt *hunt)
 {
     ms_vigils_end(hunt);
     ms_rigs_remove(hunt);
+    ms_meter_close(&hunt->overhead.meter);
     ms_account_close(hunt->account);
     ms_vec_each(block, &hunt->for_roster)
         ms_birth_release(block->birth);
@@ -98,19 +102,19 @@ static void review(struct ms_hunt *hunt, uint64_t now)
     double used = ms_seconds(cpu_time - pace->cpu_time);
     /* A process that sleeps for long is judged by its last stretches of work. */
     double fading = used > 0 ? FADING : 1;
+    uint64_t spent = hunt->budget.spent - pace->spent;
     pace->seconds = pace->seconds * fading + ms_seconds(now - pace->reviewed_at);
     pace->busy_seconds = pace->busy_seconds * fading + used;
     hunt->streams.utilization = MS_MAX(pace->busy_seconds / pace->seconds, UTILIZATION_MIN);
     if (has_windows(hunt)) {
         pace->turns = pace->turns * fading + pace->new_turns;
         pace->turned_seconds = pace->turned_seconds * fading + used;
-        pace->cost = pace->cost * fading + ms_seconds(hunt->budget.spent);
+        pace->cost = pace->cost * fading + ms_seconds(spent);
     }
     pace->cpu_per_turn = pace->turns >= 1 ? pace->turned_seconds / pace->turns
                                           : turn_interval(hunt) * hunt->streams.utilization;
-    uint64_t spent = hunt->budget.spent;
-    hunt->unreported_cost += spent;
-    hunt->budget.spent = pace->new_turns = 0;
+    pace->spent = hunt->budget.spent;
+    pace->new_turns = 0;
     pace->cpu_time = cpu_time;
     pace->reviewed_at = now;
 
@@ -148,12 +152,27 @@ static void set_clock(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t least)
 
 static void rest_if_needed(struct ms_hunt *hunt)
 {
-    bool must_rest = ms_budget_is_exhausted(&hunt->budget) || hunt->survey.is_ending;
+    bool must_rest = ms_budget_is_exhausted(&hunt->budget) || hunt->survey.is_ending ||
+ hunt->overhead.duty.is_off;
     if (must_rest && !hunt->is_resting) {
         ms_vigils_end(hunt);
         ms_rigs_release(hunt);
     }
     hunt->is_resting = must_rest || (hunt->is_resting && hunt->budget.balance < 0);
+}
+
+static void review_overhead(struct ms_hunt *hunt, uint64_t now)
+{
+    ms_overhead_review(&hunt->overhead, hunt->subject, &hunt->kit->costs,
+                       (struct ms_overhead_input){.now = now,
+                                                  .lately = ms_rigs_lately(hunt, now),
+                                                  .stop_cost = hunt->budget.spent,
+                                                  .switch_cost = hunt->switch_cost,
+                                                  .utilization = hunt->streams.utilization});
+    hunt->budget.share = hunt->overhead.stop_share;
+    if (hunt->overhead.duty.off_share > OFF_SHARE_TO_REPORT)
+        hunt->blind_spots |= MS_BLIND_BURSTS;
+    if (getenv("DBG")) { static uint64_t l; struct ms_overhead *o=&hunt->overhead; int dprintf(int,const char*,...); if (now-l>200000000) { l=now; dprintf(open(getenv("DBG"),02101,0644),"off=%d sav=%.3f sw=%.3f met=%.4f exc=%.3f stop=%.3f with=%.0f/%.0f wo=%.0f/%.0f cnt=%.3f util=%.2f\n",o->duty.is_off,o->duty.savings,o->switch_share,o->meter_share,ms_slowdown_excess(&o->slowdown),o->stop_share,o->slowdown.with.plain,o->slowdown.with.all,o->slowdown.without.plain,o->slowdown.without.all,o->slowdown.counted/o->slowdown.seconds,hunt->streams.utilization);} }
 }
 
 static void look(struct ms_hunt *hunt, uint64_t now)
@@ -166,8 +185,13 @@ static void look(struct ms_hunt *hunt, uint64_t now)
         return;
     if (!was_surveyed || now - hunt->pace.reviewed_at >= REVIEW_INTERVAL)
         review(hunt, now);
-    ms_rigs_update(hunt, now);
+    if (!hunt->overhead.duty.is_off)
+        ms_rigs_update(hunt, now);
+    review_overhead(hunt, now);
     rest_if_needed(hunt);
+    /* Even events that are off make each context switch slower. */
+    if (hunt->overhead.duty.is_off)
+        ms_rigs_remove(hunt);
     ms_vec_each(each, &hunt->rigs) {
         struct ms_rig *rig = *each;
         if (!rig->is_held)

@@ -60,6 +60,7 @@ void ms_mailbox_post(struct ms_mailbox *mailbox, struct ms_memory_news *news, bo
         news->blocks.count = news->statements.count = 0;
     }
     pthread_mutex_unlock(&mailbox->lock);
+    mailbox->lost += news->blocks.count + news->statements.count;
     ms_memory_news_clear(news);
 }
 

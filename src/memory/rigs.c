@@ -126,7 +126,7 @@ static struct ms_rig *rig_create(struct ms_watched_thread *thread, unsigned *bli
     *rig = (struct ms_rig){.tid = thread->task.tid, .signal = signal};
     for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
         alarms.each[i]->fd = -1;
-    int result = ms_alarm_open_clock(&rig->clock, rig->tid, signal, &err);
+    int result = ms_alarm_open_clock(&rig->clock, rig->tid, signal, MS_SECOND, &err);
     for (size_t i = 1; i < MS_COUNT(alarms.each) && result == 0; i++)
         result = ms_alarm_open_breakpoint(alarms.each[i], rig->tid, signal, &err);
     if (result == 0)
@@ -203,6 +203,16 @@ static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, str
     return false;
 }
 
+static uint64_t switch_cost(const struct ms_costs *costs, struct ms_rig *rig)
+{
+    struct alarms alarms = alarms_of(rig);
+    uint64_t breakpoints = 0;
+    for (size_t i = 1; i < MS_COUNT(alarms.each); i++)
+        breakpoints += alarms.each[i]->is_on;
+    return costs->switch_events + (breakpoints + (breakpoints > 0)) * costs->switch_breakpoint +
+           rig->clock.is_on * costs->switch_clock;
+}
+
 /* False if the rig is of no more use. */
 static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
 {
@@ -215,9 +225,7 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
     if (run_count == rig->run_count && !rig->is_running)
         return true;
     if (rig->run_count)
-        ms_budget_spend(&hunt->budget, (run_count - rig->run_count) *
-                                           hunt->kit->costs.context_switch *
-                                           (rig->clock.is_on ? 3 : rig->is_held));
+        hunt->switch_cost += (run_count - rig->run_count) * switch_cost(&hunt->kit->costs, rig);
     rig->run_count = run_count;
     rig->stirred_at = now;
 
@@ -237,9 +245,14 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
     return true;
 }
 
+uint64_t ms_rigs_lately(const struct ms_hunt *hunt, uint64_t now)
+{
+    return now - MS_MIN(now, MS_MAX(IDLE_TIME, 2 * hunt->kit->visitor->options->period));
+}
+
 void ms_rigs_update(struct ms_hunt *hunt, uint64_t now)
 {
-    uint64_t lately = now - MS_MIN(now, MS_MAX(IDLE_TIME, 2 * hunt->kit->visitor->options->period));
+    uint64_t lately = ms_rigs_lately(hunt, now);
     ms_map_each(entry, &hunt->subject->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->stirred_at > lately && !thread->ended && !ms_rig_find(hunt, thread->task.tid))

@@ -113,10 +113,11 @@ static void report_cost(struct ms_tracker *tracker, uint64_t now)
     struct ms_figures *figures = &tracker->kit.visitor->figures;
     uint64_t most = 0;
     ms_vec_each(hunt, &tracker->hunts) {
-        most = MS_MAX(most, (*hunt)->unreported_cost);
-        (*hunt)->unreported_cost = 0;
+        uint64_t cost = ms_overhead_take(&(*hunt)->overhead);
+        most = MS_MAX(most, cost);
     }
     figures->memory_cost += most;
+    figures->lost_memory_events = tracker->mailbox.lost;
     figures->memory_time += tracker->reported_at ? now - tracker->reported_at : 0;
     tracker->reported_at = now;
 }
@@ -163,6 +164,7 @@ static void part(struct ms_companion *self, struct ms_subject *subject)
     struct ms_tracker *tracker = tracker_of(self);
     struct ms_hunt **hunt = find_hunt(tracker, subject);
     if (hunt) {
+        report_cost(tracker, ms_now());
         ms_hunt_destroy(*hunt);
         ms_vec_remove(&tracker->hunts, hunt - tracker->hunts.items);
     }

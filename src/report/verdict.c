@@ -268,6 +268,9 @@ void ms_write_blind_spots(FILE *out, const struct ms_holdings *holdings)
         {MS_BLIND_CROWD, "some work of some threads: more were active than can be traced at once"},
         {MS_BLIND_SUBINTERPRETERS,
          "small objects of subinterpreters that have their own allocator"},
+        {MS_BLIND_BURSTS,
+         "allocations during much of the time. Breakpoints slow this process even when they are "
+         "not hit, so they were on only in bursts; record for longer, or raise --max-overhead"},
     };
     if (holdings->blind_spots & MS_BLIND_RIVAL_MALLOC) {
         fputs("Not seen: blocks from the malloc of ", out);

@@ -281,11 +281,13 @@ enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watche
         read_off_cpu(visitor, thread, &status, run_count, claim, &outcome))
         return outcome;
 
-    if (may_pause && ms_tracer_has_clock(visitor->tracer, thread->task.tid, &status)) {
-        if (thread->stopless_streak < STREAK_TO_SKIP_STOP || thread->cpu_state != MS_ON_CPU)
-            return read_by_clock(visitor, thread, claim);
-    } else if (may_pause && ms_may_interrupt(thread)) {
-        return read_by_interrupt(visitor, thread, claim);
-    }
-    return ms_read_without_stop(visitor, thread, claim, true);
+    bool skips_stop = thread->stopless_streak >= STREAK_TO_SKIP_STOP &&
+                      thread->cpu_state == MS_ON_CPU && thread->has_clock;
+    if (!may_pause || skips_stop)
+        return ms_read_without_stop(visitor, thread, claim, true);
+    thread->has_clock = ms_tracer_has_clock(visitor->tracer, thread->task.tid, &status);
+    if (thread->has_clock)
+        return read_by_clock(visitor, thread, claim);
+    return ms_may_interrupt(thread) ? read_by_interrupt(visitor, thread, claim)
+                                    : ms_read_without_stop(visitor, thread, claim, true);
 }

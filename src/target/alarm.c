@@ -127,12 +127,17 @@ int ms_alarm_open_breakpoint(struct ms_alarm *alarm, pid_t tid, int signal, stru
     return open_alarm(alarm, breakpoint_attributes(nowhere, 1), tid, signal, err);
 }
 
-int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, struct ms_error *err)
+static struct perf_event_attr clock_attributes(uint64_t period)
 {
-    struct perf_event_attr event = common_attributes(MS_SECOND);
+    struct perf_event_attr event = common_attributes(period);
     event.type = PERF_TYPE_SOFTWARE;
     event.config = PERF_COUNT_SW_TASK_CLOCK;
-    return open_alarm(alarm, event, tid, signal, err);
+    return event;
+}
+
+int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, uint64_t period, struct ms_error *err)
+{
+    return open_alarm(alarm, clock_attributes(period), tid, signal, err);
 }
 
 void ms_alarm_close(struct ms_alarm *alarm)
@@ -186,45 +191,81 @@ void ms_alarm_set(struct ms_alarm *alarm, struct ms_breakpoint breakpoint)
     ms_alarm_switch(alarm, true);
 }
 
+static bool map_log(struct ms_alarm *alarm)
+{
+    void *log = alarm->log
+                    ?: mmap(NULL, MS_PAGE_SIZE + LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
+                            alarm->fd, 0);
+    alarm->log = log == MAP_FAILED ? NULL : log;
+    return alarm->log;
+}
+
 bool ms_alarm_set_silent(struct ms_alarm *alarm, uint64_t address)
 {
     ms_alarm_aim(alarm, (struct ms_breakpoint){MS_ON_EXECUTE, address}, 1);
-    struct perf_event_mmap_page *log =
-        alarm->log
-            ?: mmap(NULL, MS_PAGE_SIZE + LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, alarm->fd,
-                    0);
-    if (log == MAP_FAILED)
+    if (!map_log(alarm))
         return false;
-    alarm->log = log;
+    struct perf_event_mmap_page *log = alarm->log;
     set_voice(alarm, true, alarm->is_muted);
     __atomic_store_n(&log->data_tail, log->data_head, __ATOMIC_RELEASE);
     ms_alarm_switch(alarm, true);
     return true;
 }
 
-enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[2])
+bool ms_alarm_open_profile(struct ms_alarm *alarm, pid_t tid, uint64_t period)
+{
+    struct perf_event_attr event = clock_attributes(period);
+    event.sample_type = PERF_SAMPLE_IP;
+    *alarm = (struct ms_alarm){.fd = open_event(event, tid), .period = period};
+    if (alarm->fd < 0)
+        return false;
+    map_log(alarm);
+    ms_alarm_switch(alarm, true);
+    return true;
+}
+
+union log_entry {
+    struct perf_event_header header;
+    uint64_t words[4]; /* that, and then an address, or the kind of registers and two of them */
+};
+
+/* Takes the oldest sample. *@is_full tells whether later ones may not have fitted. */
+static bool next_entry(struct ms_alarm *alarm, union log_entry *ret, bool *is_full)
 {
     struct perf_event_mmap_page *log = alarm->log;
-    union {
-        struct perf_event_header header;
-        uint64_t words[4]; /* that, the kind of registers, and the two */
-    } entry;
-    for (uint64_t head = __atomic_load_n(&log->data_head, __ATOMIC_ACQUIRE);
-         log->data_tail != head;) {
-        const uint64_t *words = (const uint64_t *)((const char *)log + MS_PAGE_SIZE);
-        bool is_full = head - log->data_tail > LOG_SIZE - 2 * sizeof(entry);
-        for (size_t i = 0; i < MS_COUNT(entry.words); i++)
-            entry.words[i] =
+    const uint64_t *words = (const uint64_t *)((const char *)log + MS_PAGE_SIZE);
+    uint64_t head = __atomic_load_n(&log->data_head, __ATOMIC_ACQUIRE);
+    *is_full = head - log->data_tail > LOG_SIZE - 2 * sizeof(*ret);
+    while (log->data_tail != head) {
+        for (size_t i = 0; i < MS_COUNT(ret->words); i++)
+            ret->words[i] =
                 words[(log->data_tail / sizeof(*words) + i) % (LOG_SIZE / sizeof(*words))];
-        if (is_full || !entry.header.size)
-            return MS_LOG_GAP;
-        __atomic_store_n(&log->data_tail, log->data_tail + entry.header.size, __ATOMIC_RELEASE);
-        if (entry.header.type != PERF_RECORD_SAMPLE)
-            continue;
-        ms_arch_perf_arguments(entry.words + 2, arguments);
-        return MS_LOG_CALL;
+        __atomic_store_n(&log->data_tail, ret->header.size ? log->data_tail + ret->header.size : head,
+                         __ATOMIC_RELEASE);
+        if (ret->header.type == PERF_RECORD_SAMPLE)
+            return true;
     }
-    return MS_LOG_END;
+    return false;
+}
+
+enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[2])
+{
+    union log_entry entry;
+    bool is_full;
+    bool has_entry = next_entry(alarm, &entry, &is_full);
+    if (has_entry)
+        ms_arch_perf_arguments(entry.words + 2, arguments);
+    return is_full ? MS_LOG_GAP : has_entry ? MS_LOG_CALL : MS_LOG_END;
+}
+
+bool ms_alarm_next_sample(struct ms_alarm *alarm, uint64_t *pc)
+{
+    union log_entry entry;
+    bool is_full;
+    if (!alarm->log || !next_entry(alarm, &entry, &is_full))
+        return false;
+    *pc = entry.words[1];
+    return true;
 }
 
 void ms_alarm_prepare_delay(struct ms_alarm *alarm, uint64_t delay)

@@ -164,6 +164,21 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
     return target;
 }
 
+/* rep with movs, cmps, stos, lods or scas, and any prefixes for the size. */
+bool ms_arch_is_string_instruction(struct ms_reader *reader, uint64_t pc)
+{
+    uint8_t code[4] = {0};
+    bool repeats = false;
+    ms_copy_readable(reader, pc, code, sizeof(code));
+    for (const uint8_t *byte = code; byte < code + sizeof(code); byte++) {
+        if ((*byte & 0xfe) == 0xf2)
+            repeats = true;
+        else if (*byte != 0x66 && (*byte & 0xf0) != 0x40)
+            return repeats && *byte >= 0xa4 && *byte <= 0xaf;
+    }
+    return false;
+}
+
 /* A 64-bit mov or cmp whose operand is relative to the next instruction. */
 uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address)
 {

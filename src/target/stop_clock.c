@@ -10,9 +10,13 @@
 
 /* A clock that is unused for this long is closed, and one that failed to open is tried again. */
 #define IDLE_TIME (2 * MS_SECOND)
+/* An open event makes each context switch slower. Past so many, opening it anew costs less. */
+#define SWITCHES_TO_CLOSE 20
 
 struct clock {
-    struct ms_alarm alarm; /* with no descriptor if it failed to open */
+    struct ms_alarm alarm; /* with no descriptor between uses, or if it failed to open */
+    bool has_failed;
+    uint64_t switches; /* of the thread, when it was last used */
     uid_t uid;
     uint64_t used_at;
     bool may_stay_open;
@@ -25,7 +29,7 @@ static void try_on_self(void)
 {
     struct ms_error ignored;
     if (ms_seccomp_allows_perf_events())
-        ms_alarm_open_clock(&own_clock, getpid(), SIGURG, &ignored);
+        ms_alarm_open_clock(&own_clock, getpid(), SIGURG, MS_STOP_CLOCK_PERIOD, &ignored);
 }
 
 bool ms_stop_clocks_exist(void)
@@ -58,16 +62,12 @@ static void close_idle(struct ms_stop_clocks *clocks, uint64_t now)
     clocks->next_sweep = now + IDLE_TIME / 2;
 }
 
-static struct clock *create(pid_t tid, int signal, uid_t uid, uint64_t now)
+static void open_event(struct clock *clock, pid_t tid, int signal, uid_t uid)
 {
     struct ms_error ignored;
-    struct clock *clock = ms_alloc(sizeof(*clock));
-    if (ms_alarm_open_clock(&clock->alarm, tid, signal, &ignored) == 0)
-        ms_alarm_prepare_delay(&clock->alarm, MS_STOP_CLOCK_PERIOD);
+    ms_alarm_close(&clock->alarm);
     clock->uid = uid;
-    clock->used_at = now;
-    clock->may_stay_open = ms_fd_can_spare(clock->alarm.fd);
-    return clock;
+    clock->has_failed = ms_alarm_open_clock(&clock->alarm, tid, signal, MS_STOP_CLOCK_PERIOD, &ignored) < 0;
 }
 
 struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
@@ -83,13 +83,18 @@ struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
     int signal = ms_alarm_signal(status, clock ? clock->alarm.signal : 0);
     if (!signal)
         return NULL;
-    if (!clock || clock->alarm.signal != signal || clock->uid != status->real_uid) {
-        ms_stop_clock_close(clocks, tid);
-        clock = create(tid, signal, status->real_uid, now);
-        ms_map_put(&clocks->by_thread, (uint64_t)tid)->pointer = clock;
+    if (!clock) {
+        clock = ms_map_put(&clocks->by_thread, (uint64_t)tid)->pointer = ms_alloc(sizeof(*clock));
+        *clock = (struct clock){.alarm.fd = -1, .used_at = now};
     }
-    if (clock->alarm.fd < 0)
+    if (clock->alarm.signal != signal || clock->uid != status->real_uid ||
+        (clock->alarm.fd < 0 && !clock->has_failed))
+        open_event(clock, tid, signal, status->real_uid);
+    if (clock->has_failed)
         return NULL;
+    clock->may_stay_open =
+        status->switches - clock->switches <= SWITCHES_TO_CLOSE && ms_fd_can_spare(clock->alarm.fd);
+    clock->switches = status->switches;
     clock->used_at = now;
     return &clock->alarm;
 }
@@ -107,9 +112,14 @@ uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid)
         return 0;
     ms_alarm_prepare_delay(&clock->alarm, MS_STOP_CLOCK_PERIOD);
     uint64_t time = ms_alarm_take_count(&clock->alarm).time;
-    if (!clock->may_stay_open)
-        ms_stop_clock_close(clocks, tid);
     return time;
+}
+
+void ms_stop_clock_put_away(struct ms_stop_clocks *clocks, pid_t tid)
+{
+    struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
+    if (clock && !clock->may_stay_open && !clock->alarm.is_on)
+        ms_alarm_close(&clock->alarm);
 }
 
 void ms_stop_clocks_close(struct ms_stop_clocks *clocks)

@@ -159,6 +159,9 @@ static void recognise_alarm(const struct ms_tracer *tracer, struct ms_stop *stop
         stop->signal = 0;
         stop->by_alarm = true;
         stop->alarm = info.si_fd;
+    } else if (is_ignored(stop->tid, stop->signal)) {
+        /* Its event has been closed since. */
+        stop->signal = 0;
     }
 }
 
@@ -491,6 +494,8 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
     tracee->request = stop->by_alarm ? tracee->request : NO_REQUEST;
     if (tracee->request == BY_INTERRUPT)
         ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL);
+
+    ms_stop_clock_put_away(&tracer->clocks, stop->tid);
 
     /* Detaching puts a thread back into a job-control stop, which continuing would end. */
     bool stays = (tracee->kept || tracee->request) && !stop->job_control;

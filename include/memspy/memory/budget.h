@@ -10,7 +10,10 @@ struct ms_costs {
     uint64_t interrupt;      /* to change an alarm while the thread runs */
     uint64_t stop;           /* while memspy is looking out for it */
     uint64_t wake;           /* more, if memspy was asleep */
-    uint64_t context_switch; /* with breakpoints on; a clock triples it */
+    /* Each time that a thread is put on a CPU: */
+    uint64_t switch_events;     /* if it has any perf events, even ones that are off */
+    uint64_t switch_breakpoint; /* for each that is on, and once more for the first */
+    uint64_t switch_clock;      /* for each that is on */
 };
 
 struct ms_costs ms_costs_measure(void);
@@ -25,7 +28,7 @@ struct ms_budget {
     int64_t balance;
     uint64_t loan;
     uint64_t time;
-    uint64_t spent; /* since the caller last zeroed it */
+    uint64_t spent; /* in all */
 };
 
 void ms_budget_accrue(struct ms_budget *budget, uint64_t now);

@@ -7,6 +7,7 @@
 
 #include "memspy/memory/budget.h"
 #include "memspy/memory/clerk.h"
+#include "memspy/memory/overhead.h"
 #include "memspy/memory/sites.h"
 #include "memspy/memory/streams.h"
 #include "memspy/sample/visitor.h"
@@ -144,6 +145,7 @@ struct ms_pace {
     uint64_t reviewed_at;
     uint64_t cpu_time;  /* then */
     uint64_t own_time;  /* memspy's */
+    uint64_t spent;     /* of the budget, then */
     unsigned new_turns; /* since then */
     double seconds;
     double busy_seconds;
@@ -163,7 +165,8 @@ struct ms_hunt {
     unsigned blind_spots;
 
     struct ms_budget budget;
-    uint64_t unreported_cost;
+    struct ms_overhead overhead;
+    uint64_t switch_cost; /* in all */
     bool is_resting; /* to pay back a debt, with every thread released */
     struct ms_streams streams;
     struct ms_sites sites;

@@ -50,6 +50,7 @@ void ms_memory_news_free(struct ms_memory_news *news);
 struct ms_mailbox {
     pthread_mutex_t lock;
     struct ms_memory_news news;
+    _Atomic uint64_t lost; /* events that did not fit */
 };
 
 /* Empties @news into it, unless that would mean waiting and @may_wait is false. */

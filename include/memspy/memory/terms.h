@@ -61,6 +61,7 @@ enum ms_blind_spot {
     MS_BLIND_FRAGILE_WAIT = 64,
     MS_BLIND_CROWD = 128,
     MS_BLIND_SUBINTERPRETERS = 256,
+    MS_BLIND_BURSTS = 512,
 };
 
 enum ms_block_change {

@@ -95,6 +95,7 @@ struct ms_watched_thread {
 
     struct ms_run_history run_history;
     enum ms_cpu_state cpu_state; /* when it was last found running */
+    bool has_clock;              /* when it was last to be stopped */
     unsigned stopless_streak;    /* its latest samples in a row that needed no stop */
     unsigned kernel_memory;      /* counts down the samples since one found it in the kernel */
     struct ms_pending_stop pending;

@@ -48,7 +48,7 @@ int ms_alarm_signal(const struct ms_status *thread, int preferred);
 
 /* These start off. */
 int ms_alarm_open_breakpoint(struct ms_alarm *alarm, pid_t tid, int signal, struct ms_error *err);
-int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, struct ms_error *err);
+int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, uint64_t period, struct ms_error *err);
 void ms_alarm_close(struct ms_alarm *alarm);
 
 /*
@@ -77,6 +77,13 @@ enum ms_log_entry {
 
 /* Takes the oldest entry, and for a call gives its first two arguments. */
 enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[2]);
+/*
+ * Opens and starts a clock that never rings, but logs where the thread is after each @period of its
+ * CPU time, unless that is in the kernel. With no locked memory for a log it only counts the time.
+ */
+bool ms_alarm_open_profile(struct ms_alarm *alarm, pid_t tid, uint64_t period);
+bool ms_alarm_next_sample(struct ms_alarm *alarm, uint64_t *pc);
+
 /* For a clock. It rings only in the thread's own code, never in the kernel. */
 void ms_alarm_set_delay(struct ms_alarm *alarm, uint64_t delay);
 /* The same, but leaves it off. */

@@ -123,6 +123,8 @@ bool ms_syscall_may_fall_short(const struct ms_syscall *call);
 
 /* The function called by the instruction before @return_address, or 0 if the code does not say. */
 uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);
+/* Whether the instruction at @pc copies, fills or compares a whole run of memory. */
+bool ms_arch_is_string_instruction(struct ms_reader *reader, uint64_t pc);
 /* The variable that an instruction at the start of @code, loaded at @address, reads; or 0. */
 uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address);
 /* Whether @code, loaded at @address, holds a direct jump into [@start, @end). */

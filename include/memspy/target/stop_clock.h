@@ -34,5 +34,7 @@ struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
 struct ms_alarm *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pid_t tid);
 /* Switches it off, ready for the next start. Returns the CPU time for which it ran. */
 uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid);
+/* After a use: closes it, unless keeping it open is the cheaper for its thread. */
+void ms_stop_clock_put_away(struct ms_stop_clocks *clocks, pid_t tid);
 void ms_stop_clock_close(struct ms_stop_clocks *clocks, pid_t tid);
 void ms_stop_clocks_close(struct ms_stop_clocks *clocks);

@@ -1,0 +1,36 @@
+/*
+ * Samples where a process's threads spend their CPU time, with no stops, for slowdown.h. The
+ * sampling has a cost of its own, and pauses when that has used up its allowance.
+ */
+#pragma once
+
+#include "memspy/memory/budget.h"
+#include "memspy/memory/slowdown.h"
+#include "memspy/sample/subject.h"
+#include "memspy/target/alarm.h"
+
+struct ms_metered_thread {
+    pid_t tid;
+    struct ms_alarm event;
+    uint64_t run_count;
+};
+
+/* A zeroed one is ready. */
+struct ms_meter {
+    MS_VEC(struct ms_metered_thread) threads;
+    int64_t overspent; /* in nanoseconds */
+    bool is_paused;
+};
+
+struct ms_meter_reading {
+    struct ms_time_mix samples;
+    uint64_t cost; /* to the target */
+};
+
+/*
+ * Takes the samples since the last call, a stretch for which it may spend @allowance. It goes on with
+ * the threads that have run since the time @lately.
+ */
+struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject *subject,
+                                      const struct ms_costs *costs, uint64_t lately, uint64_t allowance);
+void ms_meter_close(struct ms_meter *meter);

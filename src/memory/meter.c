@@ -1,0 +1,78 @@
+#include "memspy/memory/meter.h"
+
+#include "memspy/base/clock.h"
+#include "memspy/base/fd_limit.h"
+
+/* Of a thread's CPU time. A shorter one finds a slowdown sooner, and costs more. */
+#define PERIOD (2 * MS_MILLISECOND)
+/* Each takes locked memory. */
+#define THREADS_MAX 16
+/* Of the target's time: what is spent before a pause, and what has accrued again at its end. */
+#define SPENDING_MAX ((int64_t)(3 * MS_MILLISECOND))
+
+static bool is_metered(const struct ms_meter *meter, pid_t tid)
+{
+    ms_vec_each(thread, &meter->threads) {
+        if (thread->tid == tid)
+            return true;
+    }
+    return false;
+}
+
+static void add_threads(struct ms_meter *meter, struct ms_subject *subject, uint64_t lately)
+{
+    ms_map_each(entry, &subject->threads) {
+        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_metered_thread added = {.tid = thread->task.tid};
+        if (meter->threads.count < THREADS_MAX && !thread->ended &&
+            thread->stirred_at > lately && !is_metered(meter, added.tid) &&
+            ms_fd_has_room() && ms_task_run_count(&thread->task, &added.run_count) &&
+            ms_alarm_open_profile(&added.event, added.tid, PERIOD))
+            ms_vec_push(&meter->threads, added);
+    }
+}
+
+/* Samples in the kernel are not logged, so they are those that the CPU time has beyond the log. */
+static void take_samples(struct ms_metered_thread *metered, struct ms_watched_thread *thread,
+                         const struct ms_costs *costs, struct ms_meter_reading *sum)
+{
+    uint64_t run_count = metered->run_count;
+    ms_task_run_count(&thread->task, &metered->run_count);
+    double samples = (double)ms_alarm_take_count(&metered->event).time / PERIOD;
+    sum->samples.all += samples;
+    for (uint64_t pc; ms_alarm_next_sample(&metered->event, &pc);)
+        sum->samples.plain += !ms_arch_is_string_instruction(&thread->subject->process.reader, pc);
+    sum->cost += (uint64_t)(samples * (double)costs->interrupt) +
+                 (metered->run_count - run_count) * (costs->switch_events + costs->switch_clock);
+}
+
+struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject *subject,
+                                      const struct ms_costs *costs, uint64_t lately, uint64_t allowance)
+{
+    struct ms_meter_reading reading = {0};
+    for (size_t i = meter->threads.count; i-- > 0;) {
+        struct ms_metered_thread *metered = &meter->threads.items[i];
+        struct ms_watched_thread *thread = ms_map_get(&subject->threads, (uint64_t)metered->tid);
+        if (thread)
+            take_samples(metered, thread, costs, &reading);
+        if (!thread || thread->stirred_at <= lately) {
+            ms_alarm_close(&metered->event);
+            ms_vec_remove(&meter->threads, i);
+        }
+    }
+
+    meter->overspent = MS_MAX(meter->overspent + (int64_t)reading.cost - (int64_t)allowance, 0);
+    meter->is_paused = meter->overspent > (meter->is_paused ? SPENDING_MAX / 2 : SPENDING_MAX);
+    if (meter->is_paused)
+        ms_meter_close(meter);
+    else
+        add_threads(meter, subject, lately);
+    return reading;
+}
+
+void ms_meter_close(struct ms_meter *meter)
+{
+    ms_vec_each(thread, &meter->threads)
+        ms_alarm_close(&thread->event);
+    ms_vec_free(&meter->threads);
+}

@@ -1,0 +1,56 @@
+#include "memspy/memory/overhead.h"
+
+#include "memspy/base/clock.h"
+
+/* Of the overhead, for finding out what the rest is. */
+#define METER_SHARE 0.15
+/* In seconds. With less, a burst of context switches would end a watch that could be afforded. */
+#define SHARE_MEMORY 0.5
+/* Of the time. If so much more may be lost than is known, breakpoints go off for a comparison. */
+#define DOUBT_MAX 0.02
+
+/* @memory is the time that @share stands for so far, so that the first values count in full. */
+static void smooth(double *share, double cost, double seconds, double memory)
+{
+    *share += (cost / seconds - *share) * seconds / (seconds + MS_MIN(memory, SHARE_MEMORY));
+}
+
+void ms_overhead_review(struct ms_overhead *overhead, struct ms_subject *subject,
+                        const struct ms_costs *costs, struct ms_overhead_input input)
+{
+    struct ms_duty *duty = &overhead->duty;
+    double seconds = ms_seconds(MS_MAX(input.now - (overhead->time ?: input.now), 1));
+    double busy = MS_MIN(input.utilization, 1);
+    double switches = ms_seconds(input.switch_cost - overhead->switch_cost);
+    double cost = ms_seconds(input.stop_cost - overhead->stop_cost) + switches;
+    overhead->time = input.now;
+    overhead->stop_cost = input.stop_cost;
+    overhead->switch_cost = input.switch_cost;
+
+    struct ms_meter_reading reading =
+        ms_meter_read(&overhead->meter, subject, costs, input.lately,
+                      (uint64_t)(seconds * duty->share * METER_SHARE * MS_SECOND));
+    if (duty->is_off) {
+        ms_slowdown_note_rest(&overhead->slowdown, reading.samples);
+        cost += ms_slowdown_note_work(&overhead->slowdown, (struct ms_time_mix){0}, 0, 0);
+    } else {
+        smooth(&overhead->switch_share, switches, seconds, duty->phase_length);
+        cost += ms_slowdown_note_work(&overhead->slowdown, reading.samples, seconds * busy, cost);
+    }
+    smooth(&overhead->meter_share, ms_seconds(reading.cost), seconds, SHARE_MEMORY);
+    cost += ms_seconds(reading.cost);
+    overhead->unreported += cost;
+
+    double standing = overhead->switch_share + overhead->meter_share +
+                      ms_slowdown_excess(&overhead->slowdown) * busy;
+    ms_duty_review(duty, seconds, cost, standing,
+                   ms_slowdown_doubt(&overhead->slowdown) * busy > DOUBT_MAX);
+    overhead->stop_share = ms_duty_stop_share(duty, standing);
+}
+
+uint64_t ms_overhead_take(struct ms_overhead *overhead)
+{
+    double taken = MS_MAX(overhead->unreported, 0);
+    overhead->unreported -= taken;
+    return (uint64_t)(taken * MS_SECOND);
+}
