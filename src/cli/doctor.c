@@ -6,6 +6,7 @@
 #include "memspy/cli/messages.h"
 #include "memspy/cli/output.h"
 #include "memspy/target/access.h"
+#include "memspy/target/stop_clock.h"
 
 enum verdict {
     WORKS,
@@ -53,8 +54,12 @@ static bool examine_machine(void)
         &err);
     print_check(ms_check_capability(&standing, &err), LIMITED, "other users",
                 "memspy has CAP_SYS_PTRACE, and can read their processes", &err);
-    print_check(ms_check_perf_events(&err), LIMITED, "perf events (only --memory needs them)",
-                "hardware breakpoints are allowed", &err);
+    print_check(ms_check_perf_events(&err), LIMITED, "perf events (--memory needs them)",
+                "a trial breakpoint worked", &err);
+    if (!ms_stop_clocks_exist())
+        print_finding(LIMITED, "stops",
+                      "without perf events, threads are stopped by interrupts, so time in system "
+                      "calls may lack native frames");
     return broken;
 }
 
@@ -99,6 +104,14 @@ static bool examine_process(pid_t pid, bool nonblocking)
     return result < 0;
 }
 
+static void examine_alarms(pid_t pid)
+{
+    struct ms_error err;
+    if (ms_check_perf_events(&err) == 0)
+        print_check(ms_check_alarms(pid, &err), LIMITED, "breakpoints for --memory",
+                    "a trial one worked for the process's user", &err);
+}
+
 int ms_command_doctor(const struct ms_options *options)
 {
     bool broken = examine_machine();
@@ -106,6 +119,8 @@ int ms_command_doctor(const struct ms_options *options)
         broken = examine_process(options->pid, false);
         if (broken)
             examine_process(options->pid, true);
+        else
+            examine_alarms(options->pid);
     }
     struct ms_error err;
     if (ms_output_flush_stdout(&err) < 0)

@@ -24,7 +24,9 @@ struct ms_costs ms_costs_measure(void)
                              .interrupt = 2 * hit,
                              .stop = stop,
                              .wake = 2 * stop,
-                             .switch_events = hit * 2 / 5, .switch_breakpoint = hit * 3 / 10, .switch_clock = hit};
+                             .switch_events = hit * 2 / 5,
+                             .switch_breakpoint = hit * 3 / 10,
+                             .switch_clock = hit};
 }
 
 static uint64_t smoothed(uint64_t before, uint64_t latest)

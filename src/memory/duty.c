@@ -4,7 +4,8 @@
 
 #include "memspy/base/alloc.h"
 
-/* Times are in seconds. A burst has to find a block, and then watch it for a quarter of a second. */
+/* Times are in seconds. A burst has to find a block, and then watch it for a quarter of a second.
+ */
 #define BURST_LENGTH 0.45
 /* Of the target's time: what it may lose before the cost of breakpoints is known to be high. */
 #define OVERDRAFT 0.025

@@ -1,6 +1,5 @@
 #include "memspy/memory/hunt.h"
 
-#include <fcntl.h> //DBG
 #include <math.h>
 
 #include "memspy/base/clock.h"
@@ -55,7 +54,8 @@ struct ms_hunt *ms_hunt_create(struct ms_kit *kit, struct ms_subject *subject,
     hunt->kit = kit;
     hunt->subject = subject;
     hunt->account = account;
-    hunt->budget.share = hunt->overhead.duty.share = kit->visitor->options->max_overhead * BUDGET_SHARE;
+    hunt->budget.share = hunt->overhead.duty.share =
+        kit->visitor->options->max_overhead * BUDGET_SHARE;
     hunt->budget.time = hunt->pace.reviewed_at = ms_now();
     hunt->pace.cpu_time = ms_process_cpu_time(&subject->process);
     hunt->pace.reluctance = 1;
@@ -153,7 +153,7 @@ static void set_clock(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t least)
 static void rest_if_needed(struct ms_hunt *hunt)
 {
     bool must_rest = ms_budget_is_exhausted(&hunt->budget) || hunt->survey.is_ending ||
- hunt->overhead.duty.is_off;
+                     hunt->overhead.duty.is_off;
     if (must_rest && !hunt->is_resting) {
         ms_vigils_end(hunt);
         ms_rigs_release(hunt);
@@ -172,7 +172,6 @@ static void review_overhead(struct ms_hunt *hunt, uint64_t now)
     hunt->budget.share = hunt->overhead.stop_share;
     if (hunt->overhead.duty.off_share > OFF_SHARE_TO_REPORT)
         hunt->blind_spots |= MS_BLIND_BURSTS;
-    if (getenv("DBG")) { static uint64_t l; struct ms_overhead *o=&hunt->overhead; int dprintf(int,const char*,...); if (now-l>200000000) { l=now; dprintf(open(getenv("DBG"),02101,0644),"off=%d sav=%.3f sw=%.3f met=%.4f exc=%.3f stop=%.3f with=%.0f/%.0f wo=%.0f/%.0f cnt=%.3f util=%.2f\n",o->duty.is_off,o->duty.savings,o->switch_share,o->meter_share,ms_slowdown_excess(&o->slowdown),o->stop_share,o->slowdown.with.plain,o->slowdown.with.all,o->slowdown.without.plain,o->slowdown.without.all,o->slowdown.counted/o->slowdown.seconds,hunt->streams.utilization);} }
 }
 
 static void look(struct ms_hunt *hunt, uint64_t now)

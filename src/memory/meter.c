@@ -24,9 +24,9 @@ static void add_threads(struct ms_meter *meter, struct ms_subject *subject, uint
     ms_map_each(entry, &subject->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         struct ms_metered_thread added = {.tid = thread->task.tid};
-        if (meter->threads.count < THREADS_MAX && !thread->ended &&
-            thread->stirred_at > lately && !is_metered(meter, added.tid) &&
-            ms_fd_has_room() && ms_task_run_count(&thread->task, &added.run_count) &&
+        if (meter->threads.count < THREADS_MAX && !thread->ended && thread->stirred_at > lately &&
+            !is_metered(meter, added.tid) && ms_fd_has_room() &&
+            ms_task_run_count(&thread->task, &added.run_count) &&
             ms_alarm_open_profile(&added.event, added.tid, PERIOD))
             ms_vec_push(&meter->threads, added);
     }
@@ -47,7 +47,8 @@ static void take_samples(struct ms_metered_thread *metered, struct ms_watched_th
 }
 
 struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject *subject,
-                                      const struct ms_costs *costs, uint64_t lately, uint64_t allowance)
+                                      const struct ms_costs *costs, uint64_t lately,
+                                      uint64_t allowance)
 {
     struct ms_meter_reading reading = {0};
     for (size_t i = meter->threads.count; i-- > 0;) {

@@ -43,10 +43,11 @@ static void write_pause(FILE *out, const struct ms_figures *figures)
     }
     fprintf(out,
             "The target was paused for %s (%.2f%% of a running thread's time): %s a stop, %s at "
-            "most.\n",
+            "most, in %" PRIu64 " stop%s.\n",
             ms_duration_text(figures->paused).text, ms_overhead_percent(figures),
             ms_duration_text(figures->paused / figures->stops).text,
-            ms_duration_text(figures->longest_pause).text);
+            ms_duration_text(figures->longest_pause).text, figures->stops,
+            ms_plural(figures->stops));
 }
 
 const char *ms_explain_empty(const struct ms_recording *recording)

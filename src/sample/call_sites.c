@@ -15,9 +15,9 @@ void ms_call_sites_note(struct ms_call_sites *sites, uint64_t site, enum ms_site
         ms_map_clear(&sites->scores);
     struct ms_map_entry *entry = ms_map_put(&sites->scores, site);
     int64_t score = (int64_t)entry->number + (evidence == MS_SEEN_IN_USER_MODE ? -1 : 1);
-    entry->number = (uint64_t)(evidence == MS_SEEN_IN_CALL
-                                   ? SCORE_MAX
-                                   : MS_MAX(MS_MIN(score, SCORE_MAX), -SCORE_MAX));
+    entry->number =
+        (uint64_t)(evidence == MS_SEEN_IN_CALL ? SCORE_MAX
+                                               : MS_MAX(MS_MIN(score, SCORE_MAX), -SCORE_MAX));
 }
 
 bool ms_call_sites_has(const struct ms_call_sites *sites, uint64_t site)

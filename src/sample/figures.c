@@ -13,7 +13,8 @@ static struct counts counts_of(struct ms_figures *figures)
                              &figures->samples, &figures->outside_python, &figures->retaken,
                              &figures->stops, &figures->paused, &figures->active_ticks,
                              &figures->gil_ticks, &figures->unread_processes, &figures->allocations,
-                             &figures->memory_cost, &figures->memory_time, &figures->approximate, &figures->lost_memory_events}};
+                             &figures->memory_cost, &figures->memory_time, &figures->approximate,
+                             &figures->lost_memory_events}};
     for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++)
         counts.each[MS_COUNT(counts.each) - 1 - i] = &figures->dropped[i];
     return counts;

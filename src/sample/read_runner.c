@@ -70,9 +70,8 @@ static enum ms_read_outcome emit_copy(struct ms_visitor *visitor, struct ms_watc
     if (ms_unstopped_decode(visitor, thread, steadiness, &reading) < 0)
         return MS_READ_TORN;
     reading.state |= is_active ? MS_STATE_ACTIVE : 0;
-    bool lacks_frames = visitor->options->native &&
-                        (steadiness != MS_COPY_STEADY || !is_active ||
-                         !add_native_frames(visitor, thread, &reading));
+    bool lacks_frames = visitor->options->native && (steadiness != MS_COPY_STEADY || !is_active ||
+                                                     !add_native_frames(visitor, thread, &reading));
     thread->stopless_streak = needs_no_stop && !lacks_frames ? thread->stopless_streak + 1 : 0;
     if ((steadiness != MS_COPY_STEADY || lacks_frames) && may_try_again(visitor, thread)) {
         ms_reading_clear(&reading);
@@ -96,7 +95,8 @@ static void read_in_kernel(struct ms_visitor *visitor, struct ms_watched_thread 
                            enum ms_steadiness steadiness)
 {
     struct ms_stack_copy *copy = &visitor->copy;
-    struct ms_fallback fallback = {.fingerprint = copy->fingerprint, .site = copy->site,
+    struct ms_fallback fallback = {.fingerprint = copy->fingerprint,
+                                   .site = copy->site,
                                    .is_at_call_site = is_at_call_site(visitor, thread)};
     if ((steadiness == MS_COPY_MOVING && copy->activity.attached) ||
         ms_unstopped_decode(visitor, thread, steadiness, &fallback.reading) < 0)

@@ -332,10 +332,9 @@ static void part_with_companion(struct ms_sampler *sampler)
 static void await_last_stops(struct ms_sampler *sampler)
 {
     uint64_t start = ms_now();
-    for (uint64_t now = start;
-         (now < start + FINAL_PATIENCE && follow_up(sampler)) ||
-         (now < start + MS_FINISHING_PATIENCE &&
-          ms_tracer_is_finishing_call(sampler->visitor.tracer));
+    for (uint64_t now = start; (now < start + FINAL_PATIENCE && follow_up(sampler)) ||
+                               (now < start + MS_FINISHING_PATIENCE &&
+                                ms_tracer_is_finishing_call(sampler->visitor.tracer));
          now = ms_now()) {
         serve_stop(sampler, now + MS_FOLLOW_UP_DELAY);
         serve_waiting_stops(sampler);

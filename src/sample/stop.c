@@ -76,9 +76,9 @@ static bool stop_has_missed_call(const struct ms_stack_copy *copy, struct ms_wat
     struct ms_fallback *fallback = &thread->pending.fallback;
     if (!fallback->reading.trace)
         return false;
-    fallback->is_at_call_site |= stop->clock_time >= ACCOUNTED_KERNEL_TIME &&
-                                 ms_task_usage(&thread->task).kernel_ticks >
-                                     fallback->usage.kernel_ticks;
+    fallback->is_at_call_site |=
+        stop->clock_time >= ACCOUNTED_KERNEL_TIME &&
+        ms_task_usage(&thread->task).kernel_ticks > fallback->usage.kernel_ticks;
     if (copy->fingerprint != fallback->fingerprint)
         return ms_fallback_is_in_call(fallback);
     return fallback->is_at_call_site && stop->call.number == MS_NO_SYSCALL &&

@@ -36,7 +36,8 @@ static bool has_fingerprint(struct ms_visitor *visitor, struct ms_watched_thread
     return ms_unstopped_copy(visitor, thread) == 0 && visitor->copy.fingerprint == fingerprint;
 }
 
-/* Frames that are older than the innermost Python frame have not moved, and are read as they are. */
+/* Frames that are older than the innermost Python frame have not moved, and are read as they are.
+ */
 static bool covers_moving_frames(const struct ms_register_sampler *sample,
                                  const struct ms_stack_copy *copy,
                                  const struct ms_watched_thread *thread)

@@ -21,6 +21,7 @@
 
 #include "memspy/base/file.h"
 #include "memspy/target/alarm.h"
+#include "memspy/target/alarm_trial.h"
 
 #define GRANT_CAPABILITY                                                   \
     "in a container, add SYS_PTRACE (docker run --cap-add SYS_PTRACE, or " \
@@ -156,7 +157,7 @@ int ms_check_perf_events(struct ms_error *err)
     ms_autoclose int fd =
         (int)syscall(SYS_perf_event_open, &breakpoint, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd >= 0)
-        return 0;
+        return ms_alarm_trial(getuid(), err);
     int failure = errno;
     int paranoia = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
     if (paranoia > 2 && (failure == EACCES || failure == EPERM))
@@ -173,10 +174,8 @@ int ms_check_alarms(pid_t pid, struct ms_error *err)
     struct ms_status status;
     if (ms_status_read(pid, &status) < 0)
         return 0;
-    /* No capability lets an event signal another user's process. */
-    if (geteuid() != 0 && geteuid() != status.real_uid && getuid() != status.real_uid)
-        return ms_fail(err, MS_ERR_DENIED,
-                       "they work only for the process's own user and for root; use sudo");
+    if (ms_alarm_trial(status.real_uid, err) < 0)
+        return -1;
     if (!ms_alarm_signal(&(struct ms_status){.caught_signals = status.caught_signals}, 0))
         return ms_fail(err, MS_ERR_DENIED,
                        "they need SIGURG or SIGWINCH to be left alone, and process %d handles both",

@@ -135,7 +135,8 @@ static struct perf_event_attr clock_attributes(uint64_t period)
     return event;
 }
 
-int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, uint64_t period, struct ms_error *err)
+int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, uint64_t period,
+                        struct ms_error *err)
 {
     return open_alarm(alarm, clock_attributes(period), tid, signal, err);
 }
@@ -240,7 +241,8 @@ static bool next_entry(struct ms_alarm *alarm, union log_entry *ret, bool *is_fu
         for (size_t i = 0; i < MS_COUNT(ret->words); i++)
             ret->words[i] =
                 words[(log->data_tail / sizeof(*words) + i) % (LOG_SIZE / sizeof(*words))];
-        __atomic_store_n(&log->data_tail, ret->header.size ? log->data_tail + ret->header.size : head,
+        __atomic_store_n(&log->data_tail,
+                         ret->header.size ? log->data_tail + ret->header.size : head,
                          __ATOMIC_RELEASE);
         if (ret->header.type == PERF_RECORD_SAMPLE)
             return true;

@@ -155,8 +155,9 @@ static void guard_sleepers(struct ms_freeze *freeze)
 {
     bool is_needed = false;
     ms_vec_each(thread, &freeze->threads) {
-        is_needed = is_needed || ((thread->is_held || thread->has_clock) &&
-                                  ms_thread_gets_process_signals(freeze->process, thread->task.tid));
+        is_needed =
+            is_needed || ((thread->is_held || thread->has_clock) &&
+                          ms_thread_gets_process_signals(freeze->process, thread->task.tid));
     }
     ms_vec_each(thread, &freeze->threads) {
         struct ms_error ignored;

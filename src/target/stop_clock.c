@@ -67,7 +67,8 @@ static void open_event(struct clock *clock, pid_t tid, int signal, uid_t uid)
     struct ms_error ignored;
     ms_alarm_close(&clock->alarm);
     clock->uid = uid;
-    clock->has_failed = ms_alarm_open_clock(&clock->alarm, tid, signal, MS_STOP_CLOCK_PERIOD, &ignored) < 0;
+    clock->has_failed =
+        ms_alarm_open_clock(&clock->alarm, tid, signal, MS_STOP_CLOCK_PERIOD, &ignored) < 0;
 }
 
 struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,

@@ -30,7 +30,8 @@ static struct descriptor_path path_of(pid_t tid, uint64_t fd)
     return path;
 }
 
-/* Zeroed if it is unknown. A file server is not asked, since it may be the thread that is stopped. */
+/* Zeroed if it is unknown. A file server is not asked, since it may be the thread that is stopped.
+ */
 static struct statx describe(pid_t tid, uint64_t fd)
 {
     struct statx file = {0};

@@ -151,6 +151,13 @@ def hops(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def confine(tmp_path_factory):
+    path = tmp_path_factory.mktemp("confine") / "confine"
+    run("cc", "-o", path, TARGETS / "confine.c")
+    return path
+
+
+@pytest.fixture(scope="session")
 def witness_library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("witness")
     # With frame pointers, unwinding a sleeper tempts memspy to stop it.

@@ -21,6 +21,8 @@ TOOLS = Path(os.environ.get("MEMSPY_TOOLS", Path.home() / ".cache" / "memspy"))
 # Only a hang gets this far: no test depends on how fast anything is.
 PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+PERF_EVENT_OPEN = 298
 
 Frame = namedtuple("Frame", "function place line")
 

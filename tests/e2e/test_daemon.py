@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from daemons import status, wait_for_samples
 from harness import (
+    AS_NOBODY,
     MEMSPY,
     complaint,
     dump,
@@ -27,7 +28,6 @@ from harness import (
 from witness import assert_runs_free, counter, numbered_signals
 
 SOAK_SECONDS = float(os.environ.get("MEMSPY_SOAK_SECONDS", "8"))
-AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 
 def ring_files(folder="ring"):

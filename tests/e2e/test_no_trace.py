@@ -91,45 +91,25 @@ def test_timeouts_are_not_started_again(witness, background):
     assert counter(target, "longest_wait_ms") < 1500
 
 
-def held_for_a_while(target):
-    return all(target.is_traced() for _ in range(200))
-
-
-def test_a_runner_stays_seized_and_is_let_go_once_it_sleeps(witness, background):
+def test_a_thread_is_let_go_once_it_sleeps(witness, background):
     target = witness("busy_until_told")
-    background("attach", target.pid)
-    wait_until(lambda: held_for_a_while(target))
+    wait_sampling(background("attach", target.pid, "--native", "-r", 10_000))
     target.tell()
-    wait_until(lambda: not target.is_traced() and status_of(target.pid)["State"][0] == "S")
+    target.wait_asleep()
+    wait_until(lambda: not target.is_traced())
     assert counter(target, "waits_done") == 0
 
 
-def test_ignored_signal_to_a_held_thread_that_has_just_gone_to_sleep(witness, background):
+def test_ignored_signal_to_a_seized_thread_that_has_just_gone_to_sleep(witness, background):
+    """--memory keeps a running thread seized."""
     target = witness("busy_until_told")
-    recording = background("attach", target.pid, "-r", 50)
-
-    def frozen_while_holding():
-        recording.send_signal(signal.SIGCONT)
-        wait_until(lambda: held_for_a_while(target))
-        recording.send_signal(signal.SIGSTOP)
-        wait_until(
-            lambda: all(
-                status_of(recording.pid, tid)["State"][0] == "T"
-                for tid in os.listdir(f"/proc/{recording.pid}/task")
-            )
-        )
-        return all(
-            target.is_traced() and status_of(target.pid)["State"][0] == "R" for _ in range(200)
-        )
-
-    wait_until(frozen_while_holding)
-    target.tell()
-    target.wait_asleep()
-    target.process.send_signal(signal.SIGWINCH)
-    wait_until(lambda: status_of(target.pid)["State"][0] == "t")
-    recording.send_signal(signal.SIGCONT)
-    target.wait_asleep()
-    assert (counter(target, "waits_done"), target.is_traced()) == (0, False)
+    recording = background("attach", target.pid, "--memory", "-r", 1)
+    with ignored_signals(target, 0.001):
+        wait_until(target.is_traced)
+        target.tell()
+        wait_until(lambda: not target.is_traced() and status_of(target.pid)["State"][0] == "S")
+    assert recording.poll() is None
+    assert counter(target, "waits_done") == 0
 
 
 def is_stopped(target):

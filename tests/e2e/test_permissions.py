@@ -3,12 +3,12 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
-from harness import MEMSPY, TARGETS, memspy, run
+from harness import AS_NOBODY, MEMSPY, PERF_EVENT_OPEN, memspy
 
-AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-PTRACE, PERF_EVENT_OPEN, PROCESS_VM_READV = 101, 298, 310
+PTRACE, PROCESS_VM_READV = 101, 310
 
 
 @pytest.fixture
@@ -62,13 +62,6 @@ def test_root_with_nothing_but_the_capability(root, system_python, start, public
     assert "half (" in memspy("attach", target.pid, "-d", 0.5, "-f", "text", prefix=prefix).stdout
 
 
-@pytest.fixture(scope="module")
-def confine(tmp_path_factory):
-    path = tmp_path_factory.mktemp("confine") / "confine"
-    run("cc", "-o", path, TARGETS / "confine.c")
-    return path
-
-
 @pytest.mark.parametrize("action", ["refuse", "kill"])
 @pytest.mark.parametrize(
     ("number", "name"), [(PTRACE, "ptrace"), (PROCESS_VM_READV, "process_vm_readv")]
@@ -109,6 +102,43 @@ def test_an_ordinary_user_samples_allocations(system_python, start, as_nobody, p
     arguments = ["attach", target.pid, "--memory", "--view", "allocated", "-f", "collapsed", "-d"]
     result = as_nobody(*arguments, 2)
     assert "<module> (" in result.stdout, result.stderr
+
+
+@pytest.fixture
+def in_user_namespace(root, system_python, launch, public_folder):
+    """A target of user 1000 in a namespace of its own, and a prefix for the root of that."""
+    as_user = ["setpriv", "--reuid=1000", "--regid=1000", "--clear-groups"]
+    holder = launch("unshare", "--user", "sh", "-c", "echo null; read end")
+    holder.hear()
+    for name in ("uid_map", "gid_map"):
+        Path(f"/proc/{holder.pid}/{name}").write_text("0 100000 2000")
+    enter = ["nsenter", "--user", "--target", str(holder.pid)]
+    target = launch(*enter, *as_user, system_python.path, "-B", public_folder / "hoarder.py")
+    target.hear()
+    copy = shutil.copy(MEMSPY, public_folder)
+
+    def as_its_root(*arguments, prefix=()):
+        command = [*enter, *prefix, copy, *map(str, arguments), str(target.pid)]
+        return subprocess.run(command, capture_output=True, text=True, check=False, cwd="/")
+
+    return as_its_root
+
+
+def test_the_root_of_a_user_namespace_samples_allocations(in_user_namespace):
+    options = ["--memory", "--view", "allocated", "-f", "collapsed", "-d", 2]
+    result = in_user_namespace("attach", *options)
+    assert "<module> (" in result.stdout, result.stderr
+
+
+def test_doctor_tries_a_breakpoint_for_the_targets_user(in_user_namespace):
+    assert "ok    breakpoints for --memory" in in_user_namespace("doctor").stdout
+    cannot_change_user = ["setpriv", "--bounding-set=-setuid"]
+    text = in_user_namespace("doctor", prefix=cannot_change_user).stdout
+    assert "note  breakpoints for --memory: they work only for the process's own user" in text
+    refusal = in_user_namespace(
+        "attach", "--memory", "-d", 1, "-f", "text", prefix=cannot_change_user
+    )
+    assert (refusal.returncode, "own user" in refusal.stderr) == (1, True)
 
 
 def test_doctor_on_perf_events(confine):

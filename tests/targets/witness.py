@@ -107,6 +107,11 @@ def wait(kind, timeout=FOR_EVER, busy_ms=0):
         library.wait_in(WAITS.index(kind), int(timeout))
 
 
+def doze():
+    while True:
+        time.sleep(1e-6)
+
+
 def busy_until_told():
     while not select.select([0], [], [], 0)[0]:
         busy(0.05)

@@ -17,6 +17,8 @@ int main(void)
 {
     SRunner *runner = srunner_create(base_suite());
     srunner_add_suite(runner, target_suite());
+    srunner_add_suite(runner, tracer_suite());
+    srunner_add_suite(runner, overhead_suite());
     srunner_add_suite(runner, python_suite());
     srunner_add_suite(runner, allocators_suite());
     srunner_add_suite(runner, sample_suite());

@@ -5,6 +5,8 @@
 
 Suite *base_suite(void);
 Suite *target_suite(void);
+Suite *tracer_suite(void);
+Suite *overhead_suite(void);
 Suite *python_suite(void);
 Suite *allocators_suite(void);
 Suite *sample_suite(void);

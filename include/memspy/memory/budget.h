@@ -6,10 +6,10 @@
 
 /* What the target loses to each thing, in nanoseconds, beyond what memspy can time. */
 struct ms_costs {
-    uint64_t hit;            /* on a breakpoint, with no stop */
-    uint64_t interrupt;      /* to change an alarm while the thread runs */
-    uint64_t stop;           /* while memspy is looking out for it */
-    uint64_t wake;           /* more, if memspy was asleep */
+    uint64_t hit;       /* on a breakpoint, with no stop */
+    uint64_t interrupt; /* to change an alarm while the thread runs */
+    uint64_t stop;      /* while memspy is looking out for it */
+    uint64_t wake;      /* more, if memspy was asleep */
     /* Each time that a thread is put on a CPU: */
     uint64_t switch_events;     /* if it has any perf events, even ones that are off */
     uint64_t switch_breakpoint; /* for each that is on, and once more for the first */

@@ -167,7 +167,7 @@ struct ms_hunt {
     struct ms_budget budget;
     struct ms_overhead overhead;
     uint64_t switch_cost; /* in all */
-    bool is_resting; /* to pay back a debt, with every thread released */
+    bool is_resting;      /* to pay back a debt, with every thread released */
     struct ms_streams streams;
     struct ms_sites sites;
     MS_VEC(struct ms_rig *) rigs;

@@ -28,9 +28,10 @@ struct ms_meter_reading {
 };
 
 /*
- * Takes the samples since the last call, a stretch for which it may spend @allowance. It goes on with
- * the threads that have run since the time @lately.
+ * Takes the samples since the last call, a stretch for which it may spend @allowance. It goes on
+ * with the threads that have run since the time @lately.
  */
 struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject *subject,
-                                      const struct ms_costs *costs, uint64_t lately, uint64_t allowance);
+                                      const struct ms_costs *costs, uint64_t lately,
+                                      uint64_t allowance);
 void ms_meter_close(struct ms_meter *meter);

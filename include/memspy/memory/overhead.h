@@ -25,8 +25,8 @@ struct ms_overhead {
 
 struct ms_overhead_input {
     uint64_t now;
-    uint64_t lately;      /* a thread that has not run since is idle */
-    uint64_t stop_cost;   /* these two in nanoseconds, since the start */
+    uint64_t lately;    /* a thread that has not run since is idle */
+    uint64_t stop_cost; /* these two in nanoseconds, since the start */
     uint64_t switch_cost;
     double utilization;
 };

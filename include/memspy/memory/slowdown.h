@@ -26,8 +26,9 @@ struct ms_slowdown {
 
 void ms_slowdown_note_rest(struct ms_slowdown *slowdown, struct ms_time_mix samples);
 /*
- * For a stretch with breakpoints, of @seconds of work, of which stops and switches are known to have
- * taken @counted. Returns the further seconds to charge: negative if earlier charges were too high.
+ * For a stretch with breakpoints, of @seconds of work, of which stops and switches are known to
+ * have taken @counted. Returns the further seconds to charge: negative if earlier charges were too
+ * high.
  */
 double ms_slowdown_note_work(struct ms_slowdown *slowdown, struct ms_time_mix samples,
                              double seconds, double counted);

@@ -18,7 +18,7 @@ enum ms_thread_state {
     MS_STATE_WANTS_GIL = 8,
     MS_STATE_ATTACHED = 16,
     MS_STATE_IN_GC = 32,
-    MS_STATE_MAYBE_IN_GC = 64, /* some thread is collecting, and it could be this one */
+    MS_STATE_MAYBE_IN_GC = 64,  /* some thread is collecting, and it could be this one */
     MS_STATE_APPROXIMATE = 128, /* it was not stopped, and moved while it was read */
 };
 
@@ -54,10 +54,10 @@ struct ms_figures {
     uint64_t active_ticks; /* in which some thread ran */
     uint64_t gil_ticks;    /* in which some thread held a GIL, if that was watched */
     uint64_t unread_processes;
-    uint64_t allocations; /* that were sampled */
+    uint64_t allocations;        /* that were sampled */
     uint64_t lost_memory_events; /* because naming or output fell behind */
-    uint64_t memory_cost; /* what that took from the target, as estimated */
-    uint64_t memory_time; /* for which it went on */
+    uint64_t memory_cost;        /* what that took from the target, as estimated */
+    uint64_t memory_time;        /* for which it went on */
 
     /* The rest are not sums. */
     uint64_t longest_pause;

@@ -35,7 +35,7 @@ int ms_check_yama(const struct ms_standing *standing, struct ms_error *err);
 /* Fails if memspy cannot read the processes of other users. */
 int ms_check_capability(const struct ms_standing *standing, struct ms_error *err);
 bool ms_seccomp_allows_perf_events(void);
-/* Tries a hardware breakpoint on memspy itself. */
+/* Tries a hardware breakpoint on a child of memspy's. */
 int ms_check_perf_events(struct ms_error *err);
 
 /* Fails if a breakpoint in @pid could not stop its thread. */

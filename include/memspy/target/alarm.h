@@ -48,7 +48,8 @@ int ms_alarm_signal(const struct ms_status *thread, int preferred);
 
 /* These start off. */
 int ms_alarm_open_breakpoint(struct ms_alarm *alarm, pid_t tid, int signal, struct ms_error *err);
-int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, uint64_t period, struct ms_error *err);
+int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, uint64_t period,
+                        struct ms_error *err);
 void ms_alarm_close(struct ms_alarm *alarm);
 
 /*

@@ -10,8 +10,8 @@
 
 struct ms_still_thread {
     struct ms_task task;
-    bool is_held;   /* it has stopped or was interrupted, and runs none of its own code */
-    bool has_clock; /* that will stop it once it has run for a moment in user mode */
+    bool is_held;    /* it has stopped or was interrupted, and runs none of its own code */
+    bool has_clock;  /* that will stop it once it has run for a moment in user mode */
     bool is_guarded; /* a sleeper that is seized only so that a signal cannot break its call */
     bool has_stopped;
     bool has_ended;

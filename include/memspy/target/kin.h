@@ -5,7 +5,8 @@
 
 /* Appends the children that one thread has made. False if the kernel does not list them. */
 bool ms_process_list_children(const struct ms_process *process, pid_t tid, ms_pid_list *ret);
-/* A signal for a process goes to its first thread, and SIGCHLD to the thread that made the child. */
+/* A signal for a process goes to its first thread, and SIGCHLD to the thread that made the child.
+ */
 bool ms_thread_gets_process_signals(const struct ms_process *process, pid_t tid);
 /* Appends children, grandchildren and so on, nearest first. It looks at every process there is. */
 void ms_process_list_descendants(pid_t pid, ms_pid_list *ret);

@@ -26,7 +26,7 @@ struct ms_status {
     uint64_t capabilities;       /* the effective set */
     uint64_t switches;           /* off a CPU */
     uint64_t preemptions;        /* those of them at which it could have gone on */
-    uint64_t caught_signals; /* a bit for each, from 1 */
+    uint64_t caught_signals;     /* a bit for each, from 1 */
     uint64_t blocked_signals;
     uint64_t ignored_signals;
     bool seccomp;

@@ -1,0 +1,82 @@
+#include "memspy/target/alarm_trial.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
+#include "memspy/base/shortage.h"
+#include "memspy/target/alarm.h"
+
+/* The signal follows the hit at once, if it comes at all. */
+#define SIGNAL_PATIENCE (200 * MS_MILLISECOND)
+
+static volatile uint64_t watched_word;
+
+/* Says that it is ready, waits for its breakpoint, and answers again if the hit signalled it. */
+static _Noreturn void run_child(int channel, uid_t uid)
+{
+    char byte = 0;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGURG);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    if ((uid != getuid() && syscall(SYS_setresuid, uid, uid, uid) < 0) ||
+        write(channel, &byte, 1) != 1 || read(channel, &byte, 1) != 1)
+        _exit(1);
+    watched_word = 1;
+    struct timespec patience = ms_timespec(SIGNAL_PATIENCE);
+    _exit(sigtimedwait(&signals, NULL, &patience) != SIGURG || write(channel, &byte, 1) != 1);
+}
+
+static bool hears_from(int channel)
+{
+    char byte;
+    ssize_t got;
+    while ((got = read(channel, &byte, 1)) < 0 && errno == EINTR)
+        continue;
+    return got == 1;
+}
+
+static int try_on(pid_t child, int channel, struct ms_error *err)
+{
+    struct ms_alarm alarm;
+    if (!hears_from(channel))
+        return ms_fail(err, MS_ERR_DENIED,
+                       "they work only for the process's own user, and for a root that may change "
+                       "its user; use sudo");
+    if (ms_alarm_open_breakpoint(&alarm, child, SIGURG, err) < 0)
+        return -1;
+    ms_alarm_set(&alarm, (struct ms_breakpoint){MS_ON_WRITE, (uintptr_t)&watched_word});
+    bool was_signalled = send(channel, "", 1, MSG_NOSIGNAL) == 1 && hears_from(channel);
+    bool was_hit = ms_alarm_take_count(&alarm).hits;
+    ms_alarm_close(&alarm);
+    if (was_signalled)
+        return 0;
+    return ms_fail(err, MS_ERR_DENIED, "%s",
+                   was_hit ? "the kernel drops their signals; a security module such as SELinux "
+                             "may forbid them"
+                           : "a trial one was never hit; this virtual machine may have none");
+}
+
+int ms_alarm_trial(uid_t uid, struct ms_error *err)
+{
+    int channel[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
+        return ms_shortage_explain(errno, err);
+    pid_t child = fork();
+    if (child == 0) {
+        close(channel[0]);
+        run_child(channel[1], uid);
+    }
+    ms_close_at(&channel[1]);
+    int result = child < 0 ? ms_shortage_explain(ENOMEM, err) : try_on(child, channel[0], err);
+    close(channel[0]);
+    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    return result;
+}
