@@ -21,6 +21,7 @@ from pathlib import Path
 
 from heaps import census_cells
 from leaks import RECORDERS, Recorder, find, seconds_to_find
+from overhead import WORKLOADS, lost_work
 from reports import conversion_rows, hourly_size
 from tools import (
     FLOOR,
@@ -330,6 +331,19 @@ class Bench:
             seconds = seconds_to_find(300, "malloc", "rate=20000", f"pace={pace}")
             print_row(title, f"{seconds:.0f} s" if seconds else "not in 300 s")
 
+    def memory_overhead(self) -> None:
+        print_header("--memory, 30 s", "work lost", "its range", "stated", "allocations sampled")
+        for workload in ["no profiler", *WORKLOADS]:
+            results = [lost_work(workload, 30, workload in WORKLOADS) for _ in self.rounds[:3]]
+            lost, stated, sampled = zip(*results, strict=True)
+            print_row(
+                workload,
+                f"{median(lost):.1f}%",
+                f"{min(lost):.1f} to {max(lost):.1f}%",
+                f"{median(stated):.1f}%",
+                f"{median(sampled):.0f}",
+            )
+
     def leak_cost(self) -> None:
         """memray runs in the target, so its cost is in the work done and not in gaps."""
         print_header("Allocating flat out", "tool", "time lost in gaps", "work done")
@@ -428,6 +442,7 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.reports,
     Bench.leaks,
     Bench.slow_leak,
+    Bench.memory_overhead,
     Bench.leak_cost,
     Bench.heap,
 ]

@@ -14,11 +14,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/vec.h"
 #include "memspy/target/access.h"
-#include "memspy/target/cut_call.h"
-#include "memspy/target/stop_clock.h"
-
-/* How PTRACE_O_TRACESYSGOOD marks a stop in a system call. If memspy dies, it raises no SIGTRAP. */
-#define SYSCALL_STOP (SIGTRAP | 0x80)
+#include "memspy/target/tracee.h"
 
 /* A thread on another CPU stops within the first; one that needs our CPU, within the second. */
 #define SPIN_TIME (60 * MS_MICROSECOND)
@@ -31,31 +27,11 @@
 /* For an interrupted thread to get a CPU, when a call that is being finished has to be given up. */
 #define GIVING_UP_PATIENCE MS_SECOND
 
-enum request {
-    NO_REQUEST,
-    BY_CLOCK,
-    BY_INTERRUPT,
-};
-
-struct tracee {
-    pid_t tid;
-    bool leader;
-    bool kept;
-    bool ended; /* and listed only for the watchdog to reap */
-    enum request request;
-    bool is_finishing; /* @cut */
-    struct ms_cut_call cut;
-    bool has_stop; /* that has been reported, and that it has not been resumed from */
-    struct ms_stop stop;
-};
-
 struct ms_tracer {
-    struct ms_tracer_advisor *advisor;
-    MS_VEC(struct tracee) held;
+    struct ms_tracee_shared shared;
+    MS_VEC(struct ms_tracee) held;
     pthread_mutex_t held_lock; /* against the watchdog, which only reads */
-    struct ms_stop_clocks clocks;
     bool wants_new_shift;
-    bool shift_is_over;
     bool unchecked_events; /* a SIGCHLD was taken, and not every held thread asked since */
     pid_t likeliest;       /* the thread that it was about */
     unsigned spin_failures;
@@ -69,7 +45,7 @@ struct ms_tracer {
 struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor)
 {
     struct ms_tracer *tracer = ms_alloc(sizeof(*tracer));
-    tracer->advisor = advisor;
+    tracer->shared.advisor = advisor;
     pthread_mutex_init(&tracer->held_lock, NULL);
     return tracer;
 }
@@ -83,7 +59,7 @@ void ms_tracer_destroy(struct ms_tracer *tracer)
     free(tracer);
 }
 
-static struct tracee *find(const struct ms_tracer *tracer, pid_t tid)
+static struct ms_tracee *find(const struct ms_tracer *tracer, pid_t tid)
 {
     ms_vec_each(tracee, &tracer->held) {
         if (tracee->tid == tid && !tracee->ended)
@@ -94,22 +70,15 @@ static struct tracee *find(const struct ms_tracer *tracer, pid_t tid)
 
 static void forget(struct ms_tracer *tracer, pid_t tid)
 {
-    struct tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = find(tracer, tid);
     pthread_mutex_lock(&tracer->held_lock);
     if (tracee)
         ms_vec_remove(&tracer->held, tracee - tracer->held.items);
     pthread_mutex_unlock(&tracer->held_lock);
 }
 
-/* WNOWAIT leaves a signal with its thread, so that it is still delivered if memspy dies now. */
-static int peek_event(pid_t tid, siginfo_t *info)
-{
-    info->si_pid = 0;
-    return waitid(P_PID, (id_t)tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
-}
-
 /* Reaping a child of memspy's own would take its exit status. Any other goes on to its parent. */
-static bool may_reap(const struct tracee *tracee)
+static bool may_reap(const struct ms_tracee *tracee)
 {
     struct ms_status status;
     return !tracee->leader ||
@@ -125,125 +94,21 @@ static void reap_dead_threads(struct ms_tracer *tracer)
     pthread_mutex_lock(&tracer->held_lock);
     ms_vec_each(tracee, &tracer->held) {
         siginfo_t info;
-        if (peek_event(tracee->tid, &info) == 0 && info.si_pid && info.si_code != CLD_TRAPPED &&
+        if (ms_tracee_peek(tracee, &info) == 0 && info.si_pid && info.si_code != CLD_TRAPPED &&
             may_reap(tracee))
             waitid(P_PID, (id_t)tracee->tid, &info, WEXITED | WNOHANG | __WALL);
     }
     pthread_mutex_unlock(&tracer->held_lock);
 }
 
-static bool is_stop_signal(int signal)
-{
-    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
-}
-
-static bool is_ignored(pid_t tid, int signal)
-{
-    struct ms_status status;
-    return ms_status_read(tid, &status) == 0 &&
-           ms_status_discarded_signals(&status) >> (signal - 1) & 1;
-}
-
-/* Takes memspy's own signals out of @stop. */
-static void recognise_alarm(const struct ms_tracer *tracer, struct ms_stop *stop)
-{
-    siginfo_t info;
-    if (!stop->signal || ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &info) < 0 ||
-        info.si_code != POLL_IN)
-        return;
-    const struct ms_alarm *clock = ms_stop_clock_find(&tracer->clocks, stop->tid);
-    if (clock && clock->fd == info.si_fd && clock->signal == stop->signal) {
-        stop->signal = 0;
-    } else if (tracer->advisor &&
-               tracer->advisor->owns_alarm(tracer->advisor, stop->tid, stop->signal, info.si_fd)) {
-        stop->signal = 0;
-        stop->by_alarm = true;
-        stop->alarm = info.si_fd;
-    } else if (is_ignored(stop->tid, stop->signal)) {
-        /* Its event has been closed since. */
-        stop->signal = 0;
-    }
-}
-
-static void classify(const struct ms_tracer *tracer, int status, struct ms_stop *stop)
-{
-    int signal = status & 0xff;
-    stop->signal = status >> 8 == PTRACE_EVENT_STOP || signal == SYSCALL_STOP ? 0 : signal;
-    recognise_alarm(tracer, stop);
-    stop->got_ignored_signal = stop->signal && is_ignored(stop->tid, signal);
-    stop->job_control = is_stop_signal(signal) && !stop->got_ignored_signal;
-}
-
-/* Whether nothing would have reached the thread, had it not been traced. */
-static bool is_due_to_tracing(const struct ms_stop *stop)
-{
-    return !stop->job_control && (!stop->signal || stop->got_ignored_signal);
-}
-
-/* Returns true if the thread has been resumed to finish its call. */
-static bool repair_call(struct ms_tracer *tracer, struct tracee *tracee, struct ms_stop *stop)
-{
-    if (stop->call.number == MS_NO_SYSCALL || stop->job_control)
-        return false;
-    /* A caller that retries does so for the time that is left, which a restart would not. */
-    stop->cut_call = stop->call.result == -EINTR;
-    if (stop->cut_call &&
-        !(tracer->advisor && tracer->advisor->retries_call(tracer->advisor, stop)))
-        ms_cut_call_restart(stop->tid, &stop->call);
-    tracee->is_finishing = is_due_to_tracing(stop) && !tracer->shift_is_over &&
-                           ms_cut_call_begin(&tracee->cut, stop->tid, &stop->call);
-    return tracee->is_finishing;
-}
-
-/* Returns true if the thread has been resumed. A real signal ends the call, as it would have. */
-static bool finish_call(const struct ms_tracer *tracer, struct tracee *tracee, bool is_syscall_stop,
-                        struct ms_stop *stop)
-{
-    struct ms_cut_call *cut = &tracee->cut;
-    stop->got_ignored_signal |= !stop->signal && tracee->stop.got_ignored_signal;
-    if (is_due_to_tracing(stop) && !tracer->shift_is_over &&
-        ms_cut_call_continue(cut, stop->tid, &stop->call, is_syscall_stop))
-        return true;
-    if (tracer->shift_is_over && is_syscall_stop && cut->is_in_kernel && stop->call.result > 0)
-        cut->call.result += stop->call.result;
-    ms_cut_call_end(cut, stop->tid);
-    tracee->is_finishing = false;
-    stop->cut_call = true;
-    stop->call = cut->call;
-    stop->regs = tracee->stop.regs;
-    return false;
-}
-
 static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
 {
-    siginfo_t info;
-    struct tracee *tracee = find(tracer, tid);
-    bool traced = tracee && peek_event(tid, &info) == 0;
-    if (traced && !info.si_pid)
+    struct ms_tracee *tracee = find(tracer, tid);
+    *ret = (struct ms_stop){.tid = tid, .ended = true};
+    if (tracee && !ms_tracee_poll(tracee, &tracer->shared, ret))
         return false;
-    bool is_stopped = traced && info.si_code == CLD_TRAPPED;
-    if (is_stopped && tracee->has_stop) {
-        *ret = tracee->stop;
-        return true;
-    }
-
-    *ret = (struct ms_stop){.tid = tid};
-    if (!is_stopped || ms_arch_read_stopped(tid, &ret->regs, &ret->call) < 0) {
-        /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
-        ret->ended = tracer->wants_new_shift = true;
-        ms_stop_clock_close(&tracer->clocks, tid);
-        if (tracee)
-            tracee->ended = true;
-        return true;
-    }
-    classify(tracer, info.si_status, ret);
-    if (!ret->by_alarm)
-        ret->clock_time = ms_stop_clock_reset(&tracer->clocks, tid);
-    if (tracee->is_finishing && finish_call(tracer, tracee, info.si_status == SYSCALL_STOP, ret))
-        return false;
-    tracee->has_stop = ret->cut_call || !repair_call(tracer, tracee, ret);
-    tracee->stop = *ret;
-    return tracee->has_stop;
+    tracer->wants_new_shift |= ret->ended;
+    return true;
 }
 
 /*
@@ -293,8 +158,8 @@ static void poll_all(struct ms_tracer *tracer)
 /* A thread that is still finishing a call must get its registers back before it is released. */
 static void end_shift(struct ms_tracer *tracer)
 {
-    ms_stop_clocks_close(&tracer->clocks);
-    tracer->shift_is_over = true;
+    ms_stop_clocks_close(&tracer->shared.clocks);
+    tracer->shared.shift_is_over = true;
     ms_vec_each(tracee, &tracer->held) {
         if (tracee->is_finishing && !tracee->ended)
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
@@ -338,7 +203,7 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
         ms_sleep(5 * MS_MICROSECOND);
 
     tracer->held.count = 0;
-    tracer->wants_new_shift = tracer->shift_is_over = false;
+    tracer->wants_new_shift = tracer->shared.shift_is_over = false;
     return 0;
 }
 
@@ -350,28 +215,28 @@ static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error
         return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
                               : ms_explain_untraceable(tid, err);
     pthread_mutex_lock(&tracer->held_lock);
-    ms_vec_push(&tracer->held, (struct tracee){.tid = tid, .leader = tid == pid});
+    ms_vec_push(&tracer->held, (struct ms_tracee){.tid = tid, .leader = tid == pid});
     pthread_mutex_unlock(&tracer->held_lock);
     return 0;
 }
 
 bool ms_tracer_has_clock(struct ms_tracer *tracer, pid_t tid, const struct ms_status *status)
 {
-    return ms_stop_clock_open(&tracer->clocks, tid, status);
+    return ms_stop_clock_open(&tracer->shared.clocks, tid, status);
 }
 
 int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
 {
     if (seize(tracer, pid, tid, err) < 0)
         return -1;
-    find(tracer, tid)->request = BY_CLOCK;
-    ms_alarm_switch(ms_stop_clock_find(&tracer->clocks, tid), true);
+    find(tracer, tid)->request = MS_TRACEE_BY_CLOCK;
+    ms_alarm_switch(ms_stop_clock_find(&tracer->shared.clocks, tid), true);
     return 0;
 }
 
 void ms_tracer_slow_clock(struct ms_tracer *tracer, pid_t tid)
 {
-    struct ms_alarm *clock = ms_stop_clock_find(&tracer->clocks, tid);
+    struct ms_alarm *clock = ms_stop_clock_find(&tracer->shared.clocks, tid);
     if (clock && clock->is_on && clock->period != SLOW_CLOCK_PERIOD)
         ms_alarm_set_delay(clock, SLOW_CLOCK_PERIOD);
 }
@@ -381,13 +246,13 @@ int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct m
     if (seize(tracer, pid, tid, err) < 0)
         return -1;
     /* A thread that is finishing a call stops at its end anyway. */
-    struct tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = find(tracer, tid);
     if (!tracee->is_finishing && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
         tracee->kept = false;
         ms_tracer_disown(tracer, tid);
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
     }
-    tracee->request = BY_INTERRUPT;
+    tracee->request = MS_TRACEE_BY_INTERRUPT;
     return 0;
 }
 
@@ -485,17 +350,17 @@ bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop 
 
 void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
 {
-    struct tracee *tracee = find(tracer, stop->tid);
+    struct ms_tracee *tracee = find(tracer, stop->tid);
     if (stop->ended || !tracee)
         return;
 
     /* An alarm does not answer a request, but any stop uses up an interrupt. */
     tracee->has_stop = false;
-    tracee->request = stop->by_alarm ? tracee->request : NO_REQUEST;
-    if (tracee->request == BY_INTERRUPT)
+    tracee->request = stop->by_alarm ? tracee->request : MS_TRACEE_NO_REQUEST;
+    if (tracee->request == MS_TRACEE_BY_INTERRUPT)
         ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL);
 
-    ms_stop_clock_put_away(&tracer->clocks, stop->tid);
+    ms_stop_clock_put_away(&tracer->shared.clocks, stop->tid);
 
     /* Detaching puts a thread back into a job-control stop, which continuing would end. */
     bool stays = (tracee->kept || tracee->request) && !stop->job_control;
@@ -509,11 +374,11 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
 
 void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid)
 {
-    struct tracee *tracee = find(tracer, tid);
-    ms_stop_clock_close(&tracer->clocks, tid);
+    struct ms_tracee *tracee = find(tracer, tid);
+    ms_stop_clock_close(&tracer->shared.clocks, tid);
     if (!tracee)
         return;
-    tracee->request = NO_REQUEST;
+    tracee->request = MS_TRACEE_NO_REQUEST;
     tracer->wants_new_shift |= !tracee->kept;
 }
 
@@ -527,13 +392,13 @@ int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_err
 
 bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid)
 {
-    const struct tracee *tracee = find(tracer, tid);
+    const struct ms_tracee *tracee = find(tracer, tid);
     return tracee && tracee->kept;
 }
 
 void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid)
 {
-    struct tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = find(tracer, tid);
     if (!tracee)
         return;
     tracee->kept = false;

@@ -137,10 +137,10 @@ struct ms_subject {
     /* What decides whether its threads may be stopped. */
     struct ms_fuse_check fuse;
     struct ms_libc libc;
-    bool has_searched_libc;
     struct ms_call_sites call_sites;
     size_t fragile_threads;
     uint64_t fragile_counted_at;
+    bool has_searched_libc;
     bool gets_ignored_signals; /* as a traced thread has shown */
 
     struct ms_thread_names names;

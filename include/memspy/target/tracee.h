@@ -1,0 +1,41 @@
+/*
+ * One seized thread, for tracer.c: finds out why it has stopped, and puts right any system call
+ * that the stop broke into.
+ */
+#pragma once
+
+#include <signal.h>
+
+#include "memspy/target/cut_call.h"
+#include "memspy/target/stop_clock.h"
+#include "memspy/target/tracer.h"
+
+enum ms_tracee_request {
+    MS_TRACEE_NO_REQUEST,
+    MS_TRACEE_BY_CLOCK,
+    MS_TRACEE_BY_INTERRUPT,
+};
+
+struct ms_tracee {
+    pid_t tid;
+    enum ms_tracee_request request;
+    bool leader;
+    bool kept;
+    bool ended;        /* and listed only for the watchdog to reap */
+    bool is_finishing; /* @cut */
+    bool has_stop;     /* that has been reported, and that it has not been resumed from */
+    struct ms_cut_call cut;
+    struct ms_stop stop;
+};
+
+/* What the tracees of one tracer have in common. */
+struct ms_tracee_shared {
+    struct ms_tracer_advisor *advisor;
+    struct ms_stop_clocks clocks;
+    bool shift_is_over; /* so a call that is being finished has to end at its next stop */
+};
+
+/* As waitid, but leaves a signal with its thread, so that it is delivered if memspy dies now. */
+int ms_tracee_peek(const struct ms_tracee *tracee, siginfo_t *info);
+/* Returns whether it has ended, or is in a stop that is for the tracer's caller. */
+bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, struct ms_stop *ret);

@@ -1,0 +1,121 @@
+#include "memspy/target/tracee.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+/* How PTRACE_O_TRACESYSGOOD marks a stop in a system call. If memspy dies, it raises no SIGTRAP. */
+#define SYSCALL_STOP (SIGTRAP | 0x80)
+
+int ms_tracee_peek(const struct ms_tracee *tracee, siginfo_t *info)
+{
+    info->si_pid = 0;
+    return waitid(P_PID, (id_t)tracee->tid, info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT | __WALL);
+}
+
+static bool is_stop_signal(int signal)
+{
+    return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+static bool is_ignored(pid_t tid, int signal)
+{
+    struct ms_status status;
+    return ms_status_read(tid, &status) == 0 &&
+           ms_status_discarded_signals(&status) >> (signal - 1) & 1;
+}
+
+/* Takes memspy's own signals out of @stop. */
+static void recognise_alarm(const struct ms_tracee_shared *shared, struct ms_stop *stop)
+{
+    siginfo_t info;
+    if (!stop->signal || ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &info) < 0 ||
+        info.si_code != POLL_IN)
+        return;
+    stop->alarm = info.si_fd;
+    stop->by_alarm = shared->advisor && shared->advisor->owns_alarm(shared->advisor, stop->tid,
+                                                                    stop->signal, info.si_fd);
+    /* An ignored one that is neither comes from an event that has been closed since. */
+    const struct ms_alarm *clock = ms_stop_clock_find(&shared->clocks, stop->tid);
+    if (stop->by_alarm || (clock && clock->fd == info.si_fd && clock->signal == stop->signal) ||
+        is_ignored(stop->tid, stop->signal))
+        stop->signal = 0;
+}
+
+static void classify(const struct ms_tracee_shared *shared, int status, struct ms_stop *stop)
+{
+    int signal = status & 0xff;
+    stop->signal = status >> 8 == PTRACE_EVENT_STOP || signal == SYSCALL_STOP ? 0 : signal;
+    recognise_alarm(shared, stop);
+    stop->got_ignored_signal = stop->signal && is_ignored(stop->tid, signal);
+    stop->job_control = is_stop_signal(signal) && !stop->got_ignored_signal;
+}
+
+/* Whether nothing would have reached the thread, had it not been traced. */
+static bool is_due_to_tracing(const struct ms_stop *stop)
+{
+    return !stop->job_control && (!stop->signal || stop->got_ignored_signal);
+}
+
+/* Returns true if the thread has been resumed to finish its call. */
+static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee, struct ms_stop *stop)
+{
+    if (stop->call.number == MS_NO_SYSCALL || stop->job_control)
+        return false;
+    /* A caller that retries does so for the time that is left, which a restart would not. */
+    stop->cut_call = stop->call.result == -EINTR;
+    if (stop->cut_call &&
+        !(shared->advisor && shared->advisor->retries_call(shared->advisor, stop)))
+        ms_cut_call_restart(stop->tid, &stop->call);
+    tracee->is_finishing = is_due_to_tracing(stop) && !shared->shift_is_over &&
+                           ms_cut_call_begin(&tracee->cut, stop->tid, &stop->call);
+    return tracee->is_finishing;
+}
+
+/* Returns true if the thread has been resumed. A real signal ends the call, as it would have. */
+static bool finish_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee, bool is_syscall_stop,
+                        struct ms_stop *stop)
+{
+    struct ms_cut_call *cut = &tracee->cut;
+    stop->got_ignored_signal |= !stop->signal && tracee->stop.got_ignored_signal;
+    if (is_due_to_tracing(stop) && !shared->shift_is_over &&
+        ms_cut_call_continue(cut, stop->tid, &stop->call, is_syscall_stop))
+        return true;
+    if (shared->shift_is_over && is_syscall_stop && cut->is_in_kernel && stop->call.result > 0)
+        cut->call.result += stop->call.result;
+    ms_cut_call_end(cut, stop->tid);
+    tracee->is_finishing = false;
+    stop->cut_call = true;
+    stop->call = cut->call;
+    stop->regs = tracee->stop.regs;
+    return false;
+}
+
+bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, struct ms_stop *ret)
+{
+    siginfo_t info;
+    bool is_traced = ms_tracee_peek(tracee, &info) == 0;
+    if (is_traced && !info.si_pid)
+        return false;
+    bool is_stopped = is_traced && info.si_code == CLD_TRAPPED;
+    if (is_stopped && tracee->has_stop) {
+        *ret = tracee->stop;
+        return true;
+    }
+
+    *ret = (struct ms_stop){.tid = tracee->tid};
+    if (!is_stopped || ms_arch_read_stopped(tracee->tid, &ret->regs, &ret->call) < 0) {
+        /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
+        ms_stop_clock_close(&shared->clocks, tracee->tid);
+        ret->ended = tracee->ended = true;
+        return true;
+    }
+    classify(shared, info.si_status, ret);
+    if (!ret->by_alarm)
+        ret->clock_time = ms_stop_clock_reset(&shared->clocks, tracee->tid);
+    if (tracee->is_finishing && finish_call(shared, tracee, info.si_status == SYSCALL_STOP, ret))
+        return false;
+    tracee->has_stop = ret->cut_call || !repair_call(shared, tracee, ret);
+    tracee->stop = *ret;
+    return tracee->has_stop;
+}
