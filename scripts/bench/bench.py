@@ -153,6 +153,8 @@ class Bench:
             self.cost(
                 "1000 Hz, Python 3.13", target, [FLOOR, *EVERYDAY[:4], austin("austinp")], 1000, 4
             )
+        with subject(COMMON, "waiting") as target:
+            self.cost("1000 Hz, a thread that also waits", target, [FLOOR, *EVERYDAY[:2]], 1000, 4)
         with subject(NEWEST, "clock") as target:
             self.cost(
                 "1000 Hz, Python 3.15",

@@ -61,6 +61,18 @@ def clock_loop() -> None:
         deeper_top()
 
 
+def waiting_loop() -> None:
+    """Sleeps for a moment every 20 ms, and does not count that as lost."""
+    global last  # noqa: PLW0603
+    while True:
+        end = last + 20_000_000
+        while last < end:
+            shallow_top()
+            deeper_top()
+        time.sleep(0.00001)
+        last = time.perf_counter_ns()
+
+
 class Order:
     __slots__ = ("count", "customer", "item", "price")
 
@@ -189,6 +201,7 @@ def main(scene: str, depth: int, parked: int) -> None:
         asyncio.run(awaiting(depth))
     tops = {
         "clock": clock_loop,
+        "waiting": waiting_loop,
         "objects": lambda: allocating_loop(Order),
         "buffers": lambda: allocating_loop(lambda: bytearray(2000)),
         "families": two_families,

@@ -22,6 +22,7 @@ struct ms_costs ms_costs_measure(void)
     uint64_t stop = MS_MAX(8 * hit, STOP_COST_MIN);
     return (struct ms_costs){.hit = hit * 4 / 3,
                              .interrupt = 2 * hit,
+                             .timer = 4 * hit,
                              .stop = stop,
                              .wake = 2 * stop,
                              .switch_events = hit * 2 / 5,

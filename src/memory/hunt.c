@@ -9,7 +9,7 @@
 #include "memspy/memory/vigil.h"
 
 /* Of the overhead that is allowed. The rest is for samples of time, and for errors in the costs. */
-#define BUDGET_SHARE 0.68
+#define BUDGET_SHARE 0.62
 /* With breakpoints off for more of the time than this, the verdict says so. */
 #define OFF_SHARE_TO_REPORT 0.3
 #define LOOK_INTERVAL (10 * MS_MILLISECOND)

@@ -42,7 +42,7 @@ static void take_samples(struct ms_metered_thread *metered, struct ms_watched_th
     sum->samples.all += samples;
     for (uint64_t pc; ms_alarm_next_sample(&metered->event, &pc);)
         sum->samples.plain += !ms_arch_is_string_instruction(&thread->subject->process.reader, pc);
-    sum->cost += (uint64_t)(samples * (double)costs->interrupt) +
+    sum->cost += (uint64_t)(samples * (double)costs->timer) +
                  (metered->run_count - run_count) * (costs->switch_events + costs->switch_clock);
 }
 

@@ -195,6 +195,7 @@ static enum ms_read_outcome read_by_interrupt(struct ms_visitor *visitor,
         visitor->interrupt_delay = MS_MIN(visitor->interrupted_at - start, INTERRUPT_DELAY_MAX);
         return outcome;
     }
+    ms_run_history_note_call(&thread->run_history);
     /* Read at once, the start of each call would count twice and what follows it never. */
     spin_until(start + visitor->interrupt_delay);
     return ms_read_without_stop(visitor, thread, claim, true);
@@ -283,8 +284,14 @@ enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watche
 
     bool skips_stop = thread->stopless_streak >= STREAK_TO_SKIP_STOP &&
                       thread->cpu_state == MS_ON_CPU && thread->has_clock;
-    if (!may_pause || skips_stop)
+    if (!may_pause || skips_stop) {
+        ms_run_history_note_call(&thread->run_history);
         return ms_read_without_stop(visitor, thread, claim, true);
+    }
+    /* An interrupt costs half as much as a clock, and there is no call for it to reach. */
+    if (ms_run_history_only_computes(&thread->run_history) && thread->cpu_state == MS_ON_CPU &&
+        ms_may_interrupt(thread))
+        return read_by_interrupt(visitor, thread, claim);
     thread->has_clock = ms_tracer_has_clock(visitor->tracer, thread->task.tid, &status);
     if (thread->has_clock)
         return read_by_clock(visitor, thread, claim);

@@ -128,6 +128,8 @@ enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watch
     ms_tracer_resume(visitor->tracer, stop);
 
     ms_run_history_note_stop(&thread->run_history, wakes_sleeper);
+    if (stop->call.number != MS_NO_SYSCALL || stop->clock_time >= LONG_KERNEL_TIME)
+        ms_run_history_note_call(&thread->run_history);
     if (is_wanted)
         ms_stack_copy_learn(copy, thread);
     learn_call_sites(thread, stop, is_wanted && result == 0 ? copy->site : 0);

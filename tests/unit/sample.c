@@ -2,6 +2,7 @@
 
 #include "memory.h"
 #include "memspy/sample/pair.h"
+#include "memspy/sample/run_queue.h"
 #include "memspy/sample/schedule.h"
 #include "suites.h"
 
@@ -108,8 +109,38 @@ START_TEST(ticks_fill_their_slots_evenly)
 }
 END_TEST
 
+/* Each look follows a stop of memspy's and a preemption, neither of which is a wait. */
+static void look_often(struct ms_run_history *history, struct ms_status *status, unsigned looks)
+{
+    while (looks--) {
+        ms_run_history_note_stop(history, false);
+        status->switches += 2;
+        status->preemptions++;
+        ck_assert_int_eq(ms_run_history_judge(history, status->switches + 1, status), MS_ON_CPU);
+    }
+}
+
+START_TEST(one_wait_or_call_ends_a_stretch_of_computing)
+{
+    struct ms_run_history history = {0};
+    struct ms_status status = {0};
+    look_often(&history, &status, 50);
+    ck_assert(!ms_run_history_only_computes(&history));
+    look_often(&history, &status, 150);
+    ck_assert(ms_run_history_only_computes(&history));
+
+    status.switches++;
+    look_often(&history, &status, 50);
+    ck_assert(!ms_run_history_only_computes(&history));
+    look_often(&history, &status, 150);
+    ms_run_history_note_call(&history);
+    ck_assert(!ms_run_history_only_computes(&history));
+}
+END_TEST
+
 Suite *sample_suite(void)
 {
     return SUITE_OF("sample", frames_go_to_the_owner_of_their_anchor,
-                    frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly);
+                    frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
+                    one_wait_or_call_ends_a_stretch_of_computing);
 }

@@ -8,6 +8,7 @@
 struct ms_costs {
     uint64_t hit;       /* on a breakpoint, with no stop */
     uint64_t interrupt; /* to change an alarm while the thread runs */
+    uint64_t timer;     /* an interrupt of a clock */
     uint64_t stop;      /* while memspy is looking out for it */
     uint64_t wake;      /* more, if memspy was asleep */
     /* Each time that a thread is put on a CPU: */

@@ -13,7 +13,7 @@
  * The CPU time from starting a clock to its signal, and between its further tries. Each try costs
  * a timer interrupt, and the period has to be clearly longer than the way from there to the stop.
  */
-#define MS_STOP_CLOCK_PERIOD (30 * MS_MICROSECOND)
+#define MS_STOP_CLOCK_PERIOD (60 * MS_MICROSECOND)
 
 /* A zeroed one is empty. */
 struct ms_stop_clocks {
