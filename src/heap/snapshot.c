@@ -41,64 +41,69 @@ struct column {
     size_t offset;
 };
 
-#define COLUMN(type, name, kind)                 \
+/* The keys are a part of the stored format, and must not follow a member that is renamed. */
+#define COLUMN(key, type, member, kind)          \
     {                                            \
-#name, kind, offsetof(struct type, name) \
+        key, kind, offsetof(struct type, member) \
     }
-#define RESIDENT_COLUMN(name) COLUMN(ms_resident, name, AMOUNT),
+#define RESIDENT_COLUMN(key, member) COLUMN(key, ms_resident, member, AMOUNT),
 
 static const struct column census_columns[] = {
-    COLUMN(ms_census, pid, NUMBER),
-    COLUMN(ms_census, command, TEXT),
-    COLUMN(ms_census, python_version, TEXT),
-    COLUMN(ms_census, host, TEXT),
-    COLUMN(ms_census, date, DATE),
-    COLUMN(ms_census, pause, AMOUNT),
-    COLUMN(ms_census, stopped_threads, AMOUNT),
-    COLUMN(ms_census, copied, AMOUNT),
-    COLUMN(ms_census, copy_time, AMOUNT),
-    COLUMN(ms_census, analysis_time, AMOUNT),
-    COLUMN(ms_census, is_approximate, FLAG),
-    COLUMN(ms_census, is_partial, FLAG),
-    COLUMN(ms_census, has_strings, FLAG),
-    COLUMN(ms_census, objects, AMOUNT),
-    COLUMN(ms_census, was_searched_for_leaks, FLAG),
+    COLUMN("pid", ms_census, pid, NUMBER),
+    COLUMN("command", ms_census, command, TEXT),
+    COLUMN("python_version", ms_census, python_version, TEXT),
+    COLUMN("host", ms_census, host, TEXT),
+    COLUMN("date", ms_census, date, DATE),
+    COLUMN("pause", ms_census, pause, AMOUNT),
+    COLUMN("stopped_threads", ms_census, stopped_threads, AMOUNT),
+    COLUMN("copied", ms_census, copied, AMOUNT),
+    COLUMN("copy_time", ms_census, copy_time, AMOUNT),
+    COLUMN("analysis_time", ms_census, analysis_time, AMOUNT),
+    COLUMN("is_approximate", ms_census, is_approximate, FLAG),
+    COLUMN("is_partial", ms_census, is_partial, FLAG),
+    COLUMN("has_strings", ms_census, has_strings, FLAG),
+    COLUMN("objects", ms_census, objects, AMOUNT),
+    COLUMN("was_searched_for_leaks", ms_census, was_searched_for_leaks, FLAG),
     {0},
 };
 static const struct column resident_columns[] = {MS_RESIDENT_PARTS(RESIDENT_COLUMN){0}};
 static const struct column note_columns[] = {{"text", TEXT, 0}, {0}};
 static const struct column type_columns[] = {
-    COLUMN(ms_type_total, name, TEXT),
-    COLUMN(ms_type_total, count, AMOUNT),
-    COLUMN(ms_type_total, bytes, AMOUNT),
+    COLUMN("name", ms_type_total, name, TEXT),
+    COLUMN("count", ms_type_total, count, AMOUNT),
+    COLUMN("bytes", ms_type_total, bytes, AMOUNT),
     {0},
 };
 static const struct column chain_columns[] = {
-    COLUMN(ms_chain, parent, NUMBER), COLUMN(ms_chain, step, TEXT),
-    COLUMN(ms_chain, type, TEXT),     COLUMN(ms_chain, count, AMOUNT),
-    COLUMN(ms_chain, bytes, AMOUNT),  COLUMN(ms_chain, is_inner_part, FLAG),
-    COLUMN(ms_chain, repeats, FLAG),  {0},
+    COLUMN("parent", ms_chain, parent, NUMBER),
+    COLUMN("step", ms_chain, step, TEXT),
+    COLUMN("type", ms_chain, type, TEXT),
+    COLUMN("count", ms_chain, count, AMOUNT),
+    COLUMN("bytes", ms_chain, bytes, AMOUNT),
+    COLUMN("is_inner_part", ms_chain, is_inner_part, FLAG),
+    COLUMN("repeats", ms_chain, repeats, FLAG),
+    {0},
 };
 static const struct column holding_columns[] = {
-    COLUMN(ms_holding, parent, NUMBER),
-    COLUMN(ms_holding, chain, NUMBER),
-    COLUMN(ms_holding, count, AMOUNT),
-    COLUMN(ms_holding, bytes, AMOUNT),
+    COLUMN("parent", ms_holding, parent, NUMBER),
+    COLUMN("chain", ms_holding, chain, NUMBER),
+    COLUMN("count", ms_holding, count, AMOUNT),
+    COLUMN("bytes", ms_holding, bytes, AMOUNT),
     {0},
 };
 static const struct column suspect_columns[] = {
-    COLUMN(ms_suspect, kind, NUMBER),
-    COLUMN(ms_suspect, confidence, NUMBER),
-    COLUMN(ms_suspect, type, TEXT),
-    COLUMN(ms_suspect, ring, OPTIONAL_TEXT),
-    COLUMN(ms_suspect, count, AMOUNT),
-    COLUMN(ms_suspect, bytes, AMOUNT),
+    COLUMN("kind", ms_suspect, kind, NUMBER),
+    COLUMN("confidence", ms_suspect, confidence, NUMBER),
+    COLUMN("type", ms_suspect, type, TEXT),
+    COLUMN("ring", ms_suspect, ring, OPTIONAL_TEXT),
+    COLUMN("count", ms_suspect, count, AMOUNT),
+    COLUMN("bytes", ms_suspect, bytes, AMOUNT),
     {0},
 };
 static const struct column function_columns[] = {
-    COLUMN(ms_suspect_function, name, TEXT),
-    COLUMN(ms_suspect_function, file, TEXT),
-    COLUMN(ms_suspect_function, count, AMOUNT),
+    COLUMN("name", ms_suspect_function, name, TEXT),
+    COLUMN("file", ms_suspect_function, file, TEXT),
+    COLUMN("count", ms_suspect_function, count, AMOUNT),
     {0},
 };
 
@@ -137,8 +142,8 @@ static json_t *encode_all(const void *items, size_t count, size_t item_size,
     return array;
 }
 
-#define ENCODE_LIST(object, owner, list, columns)                            \
-    json_object_set_new(object, #list,                                       \
+#define ENCODE_LIST(object, key, owner, list, columns)                       \
+    json_object_set_new(object, key,                                         \
                         encode_all((owner)->list.items, (owner)->list.count, \
                                    sizeof(*(owner)->list.items), columns))
 
@@ -146,13 +151,13 @@ void ms_heap_snapshot_write(FILE *out, const struct ms_census *census)
 {
     json_t *root = encode(census, census_columns);
     json_object_set_new(root, "resident", encode(&census->resident, resident_columns));
-    ENCODE_LIST(root, census, notes, note_columns);
-    ENCODE_LIST(root, census, types, type_columns);
-    ENCODE_LIST(root, census, chains, chain_columns);
-    ENCODE_LIST(root, census, holdings, holding_columns);
-    ENCODE_LIST(root, census, suspects, suspect_columns);
+    ENCODE_LIST(root, "notes", census, notes, note_columns);
+    ENCODE_LIST(root, "types", census, types, type_columns);
+    ENCODE_LIST(root, "chains", census, chains, chain_columns);
+    ENCODE_LIST(root, "holdings", census, holdings, holding_columns);
+    ENCODE_LIST(root, "suspects", census, suspects, suspect_columns);
     for (size_t i = 0; i < census->suspects.count; i++)
-        ENCODE_LIST(json_array_get(json_object_get(root, "suspects"), i),
+        ENCODE_LIST(json_array_get(json_object_get(root, "suspects"), i), "functions",
                     &census->suspects.items[i], functions, function_columns);
     ms_autofree char *text = json_dumps(root, JSON_COMPACT);
     json_decref(root);

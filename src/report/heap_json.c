@@ -5,8 +5,8 @@
 static json_t *resident_json(const struct ms_resident *now, const struct ms_resident *before)
 {
     json_t *object = json_object();
-#define ADD_PART(name) \
-    json_object_set_new(object, #name, json_integer((json_int_t)(now->name - before->name)));
+#define ADD_PART(key, member) \
+    json_object_set_new(object, key, json_integer((json_int_t)(now->member - before->member)));
     MS_RESIDENT_PARTS(ADD_PART)
 #undef ADD_PART
     return object;

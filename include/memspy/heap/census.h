@@ -60,15 +60,24 @@ struct ms_suspect {
     MS_VEC(struct ms_suspect_function) functions; /* of frames, the most frequent first */
 };
 
+/* Each part's key, in .mheap files and in JSON output, and its member. */
 /* clang-format off */
 #define MS_RESIDENT_PARTS(X) \
-    X(total) X(python_objects) X(allocator_free) X(native_heap) X(files) X(other) \
-    X(python_allocator_free) X(malloc_free) X(stacks) X(shared_memory)
+    X("total", total) \
+    X("python_objects", python_objects) \
+    X("allocator_free", allocator_free) \
+    X("native_heap", native_heap) \
+    X("files", files) \
+    X("other", other) \
+    X("python_allocator_free", python_allocator_free) \
+    X("malloc_free", malloc_free) \
+    X("stacks", stacks) \
+    X("shared_memory", shared_memory)
 /* clang-format on */
 
 /* In bytes. The five after the total add up to it, and the rest are parts of those. */
 struct ms_resident {
-#define MS_DECLARE_PART(name) uint64_t name;
+#define MS_DECLARE_PART(key, member) uint64_t member;
     MS_RESIDENT_PARTS(MS_DECLARE_PART)
 #undef MS_DECLARE_PART
 };
