@@ -1,11 +1,30 @@
+#include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
 #include "memspy/cli/record.h"
+#include "memspy/cli/settings.h"
+#include "memspy/daemon/daemon.h"
+#include "memspy/daemon/detach.h"
+
+static int run_daemon(const struct ms_options *options)
+{
+    struct ms_error err;
+    int starter = options->foreground ? -1 : ms_detach(&err);
+    if (starter < 0 && !options->foreground)
+        return ms_complain(&err);
+
+    struct ms_daemon_settings settings = {.pid = options->pid,
+                                          .session = ms_session_settings_of(options),
+                                          .folder = options->folder,
+                                          .ring = options->ring,
+                                          .fleet = options->fleet};
+    settings.fleet.by_thread = options->by_thread;
+    return ms_daemon_run(&settings, starter, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+}
 
 int ms_command_attach(const struct ms_options *options)
 {
     if (options->daemon)
-        return ms_command_daemon(options);
+        return run_daemon(options);
 
     struct ms_error err;
     if (ms_record_check(options, &err) < 0)

@@ -1,10 +1,11 @@
 #include <sys/utsname.h>
 
+#include "memspy/base/messages.h"
+#include "memspy/base/output.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/glance.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
+#include "memspy/cli/settings.h"
+#include "memspy/record/glance.h"
 #include "memspy/target/access.h"
 #include "memspy/target/stop_clock.h"
 
@@ -85,7 +86,7 @@ static bool examine_process(pid_t pid, bool nonblocking)
         .sampling = {.period = 1, .native = !nonblocking, .nonblocking = nonblocking}};
     struct ms_session session;
     struct ms_error err;
-    int result = ms_glance(&session, &options, pid, &err);
+    int result = ms_glance(&session, ms_session_settings_of(&options), pid, &err);
     ms_glance_end(&session);
     ms_vec_each(sample, &session.news.samples)
         result = result ?: ms_glance_check_sample(sample, &err);

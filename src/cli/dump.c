@@ -1,14 +1,15 @@
 #include "memspy/report/dump.h"
 
+#include "memspy/base/messages.h"
+#include "memspy/base/output.h"
 #include "memspy/base/shortage.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/glance.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
+#include "memspy/cli/settings.h"
 #include "memspy/cli/watchdog.h"
-#include "memspy/explain/postmortem.h"
-#include "memspy/explain/still.h"
-#include "memspy/explain/verdict.h"
+#include "memspy/dump/postmortem.h"
+#include "memspy/dump/still.h"
+#include "memspy/dump/verdict.h"
+#include "memspy/record/glance.h"
 #include "memspy/target/sources.h"
 
 /* Each has at least one thread. */
@@ -139,7 +140,7 @@ static int read_still(struct ms_subject *subject, const struct ms_options *optio
 static int dump_processes(struct ms_session *session, const struct ms_options *options,
                           explanations *all, struct ms_error *err)
 {
-    if (ms_glance(session, options, options->pid, err) < 0)
+    if (ms_glance(session, ms_session_settings_of(options), options->pid, err) < 0)
         return -1;
     int result = 0;
     sort_samples(&session->news.samples, options, all);
@@ -163,7 +164,7 @@ static int dump_core(struct ms_session *session, const struct ms_options *option
                      explanations *all, struct ms_error *err)
 {
     struct ms_subject *subject;
-    ms_session_init(session, options);
+    ms_session_init(session, ms_session_settings_of(options));
     if (ms_postmortem_open(options->core, options->sampling.native, &subject, err) < 0)
         return -1;
     session->pid = subject->process.pid;

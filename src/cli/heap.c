@@ -1,10 +1,10 @@
 #include "memspy/report/heap.h"
 
+#include "memspy/base/messages.h"
+#include "memspy/base/output.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/heap_source.h"
 #include "memspy/cli/inputs.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
 
 static int write_report(const char *path, const struct ms_heap_format *format,
                         const struct ms_heap_report *report, struct ms_error *err)

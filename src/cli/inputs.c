@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "memspy/base/output.h"
 #include "memspy/base/text.h"
-#include "memspy/cli/output.h"
 
 int ms_is_capture_entry(const struct dirent *entry)
 {

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "memspy/base/file.h"
+#include "memspy/base/messages.h"
+#include "memspy/base/output.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/inputs.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
 #include "memspy/heap/snapshot.h"
 #include "memspy/profile/capture_limits.h"
 #include "memspy/profile/overlap.h"

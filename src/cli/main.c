@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "memspy/base/fd_limit.h"
+#include "memspy/base/messages.h"
+#include "memspy/base/output.h"
 #include "memspy/base/shortage.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
 #include "memspy/native/debuginfod.h"
 
 static const struct command {

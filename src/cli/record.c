@@ -4,9 +4,11 @@
 #include <signal.h>
 #include <string.h>
 
-#include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output_lock.h"
+#include "memspy/base/messages.h"
+#include "memspy/base/output_lock.h"
+#include "memspy/cli/exit_status.h"
+#include "memspy/cli/report_output.h"
+#include "memspy/cli/settings.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 #include "memspy/target/kernel.h"
@@ -177,7 +179,7 @@ static int finish(struct ms_session *session, const struct ms_options *options, 
 static int record(struct ms_session *session, const struct ms_options *options, pid_t pid,
                   struct plan *plan, struct ms_error *err)
 {
-    if (ms_session_open(session, options, pid, err) < 0) {
+    if (ms_session_open(session, ms_session_settings_of(options), pid, err) < 0) {
         bool over_already =
             options->program && (err->kind == MS_ERR_GONE || err->kind == MS_ERR_NOT_PYTHON);
         return over_already ? explain_no_python(session, options, err) : -1;

@@ -1,13 +1,14 @@
 #include <signal.h>
 #include <string.h>
 
+#include "memspy/analysis/call_tree.h"
+#include "memspy/base/messages.h"
+#include "memspy/base/output.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/inputs.h"
 #include "memspy/cli/load.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
-#include "memspy/profile/call_tree.h"
+#include "memspy/cli/report_output.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 

@@ -7,8 +7,8 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/fd_limit.h"
+#include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
 #include "memspy/cli/record.h"
 
 /* As a shell has them. */

@@ -1,8 +1,8 @@
+#include "memspy/base/messages.h"
+#include "memspy/base/output.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/output.h"
-#include "memspy/daemon/client.h"
+#include "memspy/record/daemon_client.h"
 #include "memspy/report/json.h"
 
 #define SCHEMA 1

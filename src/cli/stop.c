@@ -1,6 +1,6 @@
+#include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
-#include "memspy/daemon/client.h"
+#include "memspy/record/daemon_client.h"
 #include "memspy/target/status.h"
 
 #define PATIENCE (20 * MS_SECOND)

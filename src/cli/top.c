@@ -2,9 +2,11 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
-#include "memspy/cli/session.h"
+#include "memspy/cli/report_output.h"
+#include "memspy/cli/settings.h"
+#include "memspy/record/session.h"
 #include "memspy/top/batch.h"
 #include "memspy/top/keys.h"
 #include "memspy/top/screen.h"
@@ -17,12 +19,37 @@
 
 struct top {
     struct ms_session session;
+    struct ms_session_observer observer;
     struct ms_top_history history;
     struct ms_top_view view;
     struct ms_report report;
     uint64_t refresh_due;
     MS_VEC(char *) saved; /* the names of captures */
 };
+
+static void add_sample(void *history, struct ms_timed_sample sample)
+{
+    ms_top_history_add(history, sample);
+}
+
+static void add_size(void *history, struct ms_resident_size size, uint64_t cpu_time)
+{
+    ms_top_history_add_gauge(history, size, cpu_time);
+}
+
+static void add_balance(void *context, const struct ms_balance *balance)
+{
+    const struct ms_top_history *history = context;
+    ms_ledger_add_balance(&history->profile->ledger, balance);
+}
+
+static void add_block(void *context, const struct ms_block_event *event)
+{
+    const struct ms_top_history *history = context;
+    struct ms_profile *profile = history->profile;
+    ms_ledger_add_block(&profile->ledger, profile->threads.items[event->thread].process, event,
+                        history->since);
+}
 
 static void take_picture(struct top *top)
 {
@@ -155,13 +182,18 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
 {
     struct ms_session *session = &top->session;
     bool batch = options->batch || !isatty(STDOUT_FILENO);
-    if (ms_session_open(session, options, options->pid, err) < 0 ||
+    if (ms_session_open(session, ms_session_settings_of(options), options->pid, err) < 0 ||
         (!batch && ms_terminal_open(ms_wants_colour(stdout), err) < 0))
         return -1;
 
     /* A reader that leaves, such as head, ends top; but the target is let go of properly first. */
     signal(SIGPIPE, SIG_IGN);
-    session->history = &top->history;
+    top->observer = (struct ms_session_observer){.add_sample = add_sample,
+                                                 .add_size = add_size,
+                                                 .add_balance = add_balance,
+                                                 .add_block = add_block,
+                                                 .context = &top->history};
+    session->observer = &top->observer;
     top->report.row_limit = batch ? BATCH_ROWS : PARTING_ROWS;
     int result = ms_session_start(session, NULL, err)
                      ?: (batch ? run_in_batches(top, err) : run_on_screen(top, err));

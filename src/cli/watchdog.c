@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/messages.h"
 #include "memspy/base/thread.h"
-#include "memspy/cli/commands.h"
-#include "memspy/cli/messages.h"
+#include "memspy/cli/exit_status.h"
 #include "memspy/target/process.h"
 
 #define LOOK_INTERVAL (100 * MS_MILLISECOND)

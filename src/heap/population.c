@@ -190,7 +190,8 @@ void ms_population_find(struct ms_population *population, struct ms_specimen *sp
         .is_object = ms_bits_new(&specimen->space, slots),
         .objects_before = ms_space_new(&specimen->space, uint32_t, slots / 64),
     };
-    ms_allocations_find(specimen, &population->allocations);
+    ms_allocations_find(&specimen->copy, &specimen->space, &specimen->runtime.layout,
+                        &population->allocations);
     make_room(population, population->allocations.count + ROOM_TO_ADOPT);
     struct ms_allocation_cursor cursor = {0};
     for (struct ms_allocation block;

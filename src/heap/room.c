@@ -1,7 +1,7 @@
 #include "memspy/heap/room.h"
 
+#include "memspy/alloc/pools.h"
 #include "memspy/base/text.h"
-#include "memspy/python/pools.h"
 #include "memspy/target/headroom.h"
 
 #define BYTES_PER_OBJECT 60

@@ -1,8 +1,8 @@
 #include "memspy/heap/storage.h"
 
+#include "memspy/alloc/malloc_heap.h"
 #include "memspy/heap/frames.h"
 #include "memspy/heap/tables.h"
-#include "memspy/native/malloc_heap.h"
 #include "memspy/python/frame.h"
 
 #define PREFIX_MAX 64

@@ -1,7 +1,7 @@
 #include "memspy/heap/take.h"
 
+#include "memspy/alloc/blobs.h"
 #include "memspy/base/clock.h"
-#include "memspy/heap/blobs.h"
 #include "memspy/heap/room.h"
 #include "memspy/python/states.h"
 #include "memspy/target/core.h"

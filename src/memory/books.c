@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/clock.h"
-#include "memspy/native/malloc_heap.h"
 
 _Static_assert(MS_BUCKET_FIRST_BIN == MS_SIZE_CLASS_COUNT, "a bucket for each size class");
 _Static_assert(MS_BUCKET_MAPPED == MS_BUCKET_FIRST_BIN + MS_CHUNK_BIN_COUNT, "and for each bin");

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "memspy/native/malloc_heap.h"
+#include "memspy/alloc/malloc_heap.h"
 
 /* No larger request can succeed. */
 #define SIZE_MAX_POSSIBLE ((uint64_t)1 << 46)

@@ -1,12 +1,12 @@
 #include "memspy/memory/catch.h"
 
+#include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/clock.h"
 #include "memspy/memory/birth.h"
 #include "memspy/memory/calls.h"
 #include "memspy/memory/gates.h"
 #include "memspy/memory/objects.h"
 #include "memspy/memory/vigil.h"
-#include "memspy/native/malloc_heap.h"
 
 /* malloc maps no smaller block, unless it was told to. */
 #define MAPPED_SIZE_MIN ((uint64_t)128 << 10)

@@ -1,7 +1,7 @@
 #include "memspy/memory/roster.h"
 
+#include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/clock.h"
-#include "memspy/native/malloc_heap.h"
 #include "memspy/python/object.h"
 
 #define BLOCKS_MAX 20000

@@ -1,9 +1,9 @@
 #include "memspy/memory/vigil.h"
 
+#include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/clock.h"
 #include "memspy/memory/gates.h"
 #include "memspy/memory/objects.h"
-#include "memspy/native/malloc_heap.h"
 
 /* Where munmap is called all the time, a log is kept only now and then, and only for a proof. */
 #define LOGGED_CALLS_AT_FIRST 30

@@ -1,8 +1,8 @@
 /* What it means that a watched word was touched. */
+#include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/clock.h"
 #include "memspy/memory/objects.h"
 #include "memspy/memory/vigil.h"
-#include "memspy/native/malloc_heap.h"
 
 /* A block that is much in use is given up, or it would take the whole budget. */
 #define HITS_AT_FIRST 16

@@ -1,7 +1,7 @@
 #include "memspy/report/tracks.h"
 
+#include "memspy/analysis/call_tree.h"
 #include "memspy/base/alloc.h"
-#include "memspy/profile/call_tree.h"
 
 static int heaviest_first(const void *left, const void *right)
 {

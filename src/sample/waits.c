@@ -10,13 +10,36 @@
 /* A thread that was in a fragile call this recently may be in the next one by now. */
 #define FRAGILE_MEMORY MS_SECOND
 
+/* Finds libc's functions that wait, and that a signal can fail with EINTR. */
+static void find_wait_functions(struct ms_subject *subject)
+{
+    static const char *const names[MS_WAIT_FUNCTION_COUNT] = {
+        "epoll_wait", "epoll_pwait", "read", "recv", "recvfrom", "recvmsg", "accept", "accept4"};
+    struct ms_reader *reader = &subject->process.reader;
+    ms_vec_each(mapping, &subject->modules.maps.mappings) {
+        struct ms_image image;
+        const char *name = ms_basename(mapping->path);
+        if (!(ms_starts_with(name, "libc.") || ms_starts_with(name, "libc-")) ||
+            !ms_image_locate(reader, &subject->modules.maps, mapping, &image))
+            continue;
+        struct ms_exports exports = ms_exports_read(reader, &image);
+        for (size_t i = 0; i < MS_COUNT(names); i++) {
+            const Elf64_Sym *symbol = ms_exports_symbol(&exports, names[i]);
+            subject->wait_functions[i] = symbol ? symbol->st_value + image.bias : 0;
+        }
+        ms_exports_free(&exports);
+        if (subject->wait_functions[0])
+            return;
+    }
+}
+
 static bool is_wait_function(struct ms_subject *subject, uint64_t address)
 {
     if (!subject->has_searched_libc)
-        ms_libc_find(&subject->process.reader, &subject->modules.maps, &subject->libc);
+        find_wait_functions(subject);
     subject->has_searched_libc = true;
-    for (size_t i = MS_LIBC_FIRST_WAIT; address && i < MS_LIBC_FUNCTION_COUNT; i++) {
-        if (subject->libc.functions[i].start == address)
+    for (size_t i = 0; address && i < MS_WAIT_FUNCTION_COUNT; i++) {
+        if (subject->wait_functions[i] == address)
             return true;
     }
     return false;

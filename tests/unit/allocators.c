@@ -1,6 +1,6 @@
 #include "memory.h"
-#include "memspy/native/malloc_heap.h"
-#include "memspy/python/pools.h"
+#include "memspy/alloc/malloc_heap.h"
+#include "memspy/alloc/pools.h"
 #include "suites.h"
 
 #define PREVIOUS_IN_USE 1

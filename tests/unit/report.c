@@ -1,8 +1,8 @@
 #include "memspy/report/report.h"
+#include "memspy/analysis/ranking.h"
 #include "memspy/base/clock.h"
 #include "memspy/native/demangle.h"
-#include "memspy/profile/ranking.h"
-#include "memspy/profile/recorder.h"
+#include "memspy/record/recorder.h"
 #include "suites.h"
 
 static uint32_t push(struct ms_profile *profile, uint32_t caller, struct ms_frame frame)

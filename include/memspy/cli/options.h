@@ -2,9 +2,7 @@
 #pragma once
 
 #include "memspy/cli/times.h"
-#include "memspy/daemon/ring.h"
-#include "memspy/net/endpoint.h"
-#include "memspy/net/ingest.h"
+#include "memspy/daemon/settings.h"
 #include "memspy/profile/selection.h"
 #include "memspy/report/heap.h"
 #include "memspy/report/report.h"
@@ -30,16 +28,6 @@ struct ms_heap_options {
     uint64_t memory_max;
     size_t rows;
     bool shows_strings;
-};
-
-#define MS_TOKEN_VARIABLE "MEMSPY_LISTEN_TOKEN"
-
-struct ms_fleet_options {
-    bool listens;
-    union ms_endpoint address;
-    const char *token_file;        /* or NULL */
-    struct ms_ingest_options push; /* without a URL if there is none */
-    uint64_t push_interval;
 };
 
 struct ms_options {

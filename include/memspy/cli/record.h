@@ -1,7 +1,8 @@
 /* Recording to the end and writing the result, for attach and run. */
 #pragma once
 
-#include "memspy/cli/session.h"
+#include "memspy/cli/options.h"
+#include "memspy/record/session.h"
 
 /* Fails if the result could not be written. */
 int ms_record_check(const struct ms_options *options, struct ms_error *err);

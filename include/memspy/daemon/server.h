@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "memspy/base/error.h"
-#include "memspy/daemon/address.h"
+#include "memspy/record/daemon_address.h"
 
 enum ms_request_kind {
     MS_REQUEST_STATUS,

@@ -1,7 +1,8 @@
 /* The objects in a copy, numbered, with what each step of the analysis learns about them. */
 #pragma once
 
-#include "memspy/heap/allocations.h"
+#include "memspy/alloc/allocations.h"
+#include "memspy/heap/take.h"
 #include "memspy/heap/types.h"
 
 #define MS_NO_OBJECT UINT32_MAX

@@ -1,9 +1,9 @@
 /* How much each allocator has in use, by its own records. Nothing here stops the target. */
 #pragma once
 
+#include "memspy/alloc/libc.h"
+#include "memspy/alloc/pools.h"
 #include "memspy/memory/news.h"
-#include "memspy/native/libc.h"
-#include "memspy/python/pools.h"
 
 /* Less than this is no reason to give a bucket more samples. */
 #define MS_GROWTH_MIN (32 << 10)

@@ -1,7 +1,7 @@
 /* What every thread of a process was doing at one time. */
 #pragma once
 
-#include "memspy/explain/findings.h"
+#include "memspy/dump/findings.h"
 #include "memspy/profile/profile.h"
 
 struct ms_dumped_thread {

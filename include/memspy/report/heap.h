@@ -4,7 +4,7 @@
 #include <jansson.h>
 #include <stdio.h>
 
-#include "memspy/heap/findings.h"
+#include "memspy/analysis/heap_findings.h"
 
 struct ms_heap_report {
     const struct ms_findings *findings;

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "memspy/profile/baseline.h"
-#include "memspy/profile/holdings.h"
-#include "memspy/profile/ranking.h"
+#include "memspy/analysis/baseline.h"
+#include "memspy/analysis/holdings.h"
+#include "memspy/analysis/ranking.h"
 
 /* What a stack's weight is. */
 enum ms_view {

@@ -1,7 +1,6 @@
 /* A process under observation, and its threads. It is followed through exec. */
 #pragma once
 
-#include "memspy/native/libc.h"
 #include "memspy/native/stack.h"
 #include "memspy/python/names.h"
 #include "memspy/python/thread.h"
@@ -11,6 +10,8 @@
 #include "memspy/target/fuse.h"
 #include "memspy/target/task.h"
 #include "memspy/target/tripwire.h"
+
+#define MS_WAIT_FUNCTION_COUNT 8
 
 /* What one look at a thread gave. */
 struct ms_reading {
@@ -136,7 +137,7 @@ struct ms_subject {
 
     /* What decides whether its threads may be stopped. */
     struct ms_fuse_check fuse;
-    struct ms_libc libc;
+    uint64_t wait_functions[MS_WAIT_FUNCTION_COUNT]; /* their addresses in libc */
     struct ms_call_sites call_sites;
     size_t fragile_threads;
     uint64_t fragile_counted_at;

@@ -1,8 +1,8 @@
 /* What top remembers of a recording, and the picture of it that is on show. */
 #pragma once
 
+#include "memspy/analysis/holdings.h"
 #include "memspy/base/clock.h"
-#include "memspy/profile/holdings.h"
 
 #define MS_TOP_RECENT (10 * MS_SECOND)
 

@@ -1,0 +1,80 @@
+/*
+ * The blocks that are in use in a copy, from all of its allocators. They are found by the headers
+ * of pools, segments and chunks, so no symbol is needed, and every interpreter's are found.
+ */
+#pragma once
+#include "memspy/base/space.h"
+#include "memspy/python/layout.h"
+#include "memspy/target/copy.h"
+
+/* What a page belongs to. Any greater number is the size of its blocks, in one of Python's. */
+enum {
+    MS_USE_UNKNOWN,
+    MS_USE_MALLOC,
+    MS_USE_STALE, /* nothing in it is a reference */
+    MS_USE_STACK,
+};
+
+/* Resident bytes. */
+struct ms_allocator_size {
+    uint64_t all;
+    uint64_t in_use;
+};
+
+struct ms_allocations {
+    const struct ms_copy *copy;
+    uint32_t *page_uses; /* by the page's place in the copy */
+    uint64_t *starts;    /* these two have a bit for each slot */
+    uint64_t *taken;     /* the block is an object, or is known to belong to one */
+    size_t count;
+    struct ms_allocator_size python;
+    struct ms_allocator_size malloc;
+    uint64_t torn_bytes; /* where the allocator's records make no sense */
+};
+
+struct ms_allocation {
+    uint64_t start; /* 0 if there is none */
+    uint64_t size;
+    bool is_mallocs;
+};
+
+void ms_allocations_find(const struct ms_copy *copy, const struct ms_space *space,
+                         const struct ms_layout *layout, struct ms_allocations *ret);
+void ms_allocations_free(struct ms_allocations *allocations);
+
+static inline uint32_t ms_page_use(const struct ms_allocations *allocations, uint64_t address)
+{
+    return allocations->page_uses[ms_copy_slot(allocations->copy, address) / MS_PAGE_WORDS];
+}
+
+/* For the pages of @range that have no use yet. */
+void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use);
+
+/* The block that starts at @address. */
+struct ms_allocation ms_allocation_at(const struct ms_allocations *allocations, uint64_t address);
+/* The same, allowing for a short header before @address. */
+struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations, uint64_t address);
+/* False if it was taken already. */
+bool ms_allocation_take(struct ms_allocations *allocations, struct ms_allocation block);
+
+/* A zeroed one stands before the first block. */
+struct ms_allocation_cursor {
+    size_t run;
+    size_t run_slot; /* the slots of the runs before that */
+    size_t slot;
+};
+
+/* The next that has not been taken, by address. */
+bool ms_allocations_next(const struct ms_allocations *allocations,
+                         struct ms_allocation_cursor *cursor, struct ms_allocation *ret);
+
+/* For the walks of each allocator. */
+void ms_allocations_add(struct ms_allocations *allocations, uint64_t start);
+/* False if no block in use starts there. */
+bool ms_allocations_remove(struct ms_allocations *allocations, uint64_t start);
+/* These three return the size of what starts at @page, or 0 if it is not theirs. */
+uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t page);
+uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
+                                    const struct ms_layout *layout, uint64_t page);
+uint64_t ms_allocations_add_mapped_chunk(struct ms_allocations *allocations, uint64_t page);
+void ms_allocations_add_heaps(struct ms_allocations *allocations);

@@ -1,0 +1,29 @@
+/* Where a process's C library allocates, and who else allocates for it. */
+#pragma once
+
+#include "memspy/target/image.h"
+
+enum ms_libc_function {
+    MS_LIBC_MALLOC,
+    MS_LIBC_CALLOC,
+    MS_LIBC_REALLOC,
+    MS_LIBC_MEMALIGN,
+    MS_LIBC_ALIGNED_ALLOC,
+    MS_LIBC_POSIX_MEMALIGN,
+    MS_LIBC_MREMAP,
+    MS_LIBC_MMAP,
+    MS_LIBC_ALLOCATOR_COUNT,
+    MS_LIBC_FREE = MS_LIBC_ALLOCATOR_COUNT,
+    MS_LIBC_MUNMAP,
+    MS_LIBC_FUNCTION_COUNT,
+};
+
+struct ms_libc {
+    struct ms_range image; /* empty unless it is glibc */
+    /* Empty for one that is missing, or that is another name for an earlier one. */
+    struct ms_range functions[MS_LIBC_FUNCTION_COUNT];
+    struct ms_range rival; /* an object that has a malloc of its own, such as jemalloc */
+    char rival_name[64];
+};
+
+void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct ms_libc *ret);

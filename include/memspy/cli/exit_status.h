@@ -1,0 +1,13 @@
+/* Turns a command's failure into a message and an exit status. */
+#pragma once
+
+#include "memspy/base/error.h"
+
+enum {
+    MS_EXIT_DONE = 0,
+    MS_EXIT_FAILED = 1,
+    MS_EXIT_USAGE = 2,
+};
+
+/* Prints @err and returns the exit status for it. */
+int ms_complain(const struct ms_error *err);

@@ -1,0 +1,31 @@
+/* The state of attach --daemon. daemon.c changes it, and health.c reports on it. */
+#pragma once
+
+#include "memspy/daemon/routes.h"
+#include "memspy/daemon/server.h"
+#include "memspy/daemon/uploads.h"
+#include "memspy/record/session.h"
+
+struct ms_daemon {
+    const struct ms_daemon_settings *settings;
+    struct ms_watch watch;
+    struct ms_session session;
+    struct ms_ring ring;
+    struct ms_server server;
+    struct ms_feed feed;
+    struct ms_routes routes;
+    struct ms_uploads uploads;
+    int events;  /* readable when either server has work */
+    int starter; /* -1 in the foreground */
+    bool announced;
+    uint64_t started; /* a date */
+    uint64_t return_at;
+    uint64_t next_upkeep;
+    struct ms_figures stretch_starts[2];
+    struct ms_request stop; /* its connection is -1 until one comes */
+
+    uint64_t dropped_captures;
+    uint64_t write_failures;
+    char *trouble; /* the latest with the disk */
+    uint64_t trouble_said_at;
+};

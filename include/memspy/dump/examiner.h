@@ -1,0 +1,26 @@
+/* Reads all the threads and tasks of a process from one copy of its memory. */
+#pragma once
+
+#include "memspy/dump/tasks.h"
+#include "memspy/sample/stack_copy.h"
+
+struct ms_examiner {
+    struct ms_subject *subject;         /* whose threads' views say where each stands */
+    struct ms_explanation *explanation; /* says what is wanted */
+    struct ms_snapshot copy;            /* fetches what it lacks */
+    struct ms_stack_copy stack;
+    struct ms_task_finder finder;
+    ms_found_tasks found;
+};
+
+/* Looks for what has to be known beforehand, while the process runs. */
+void ms_examiner_init(struct ms_examiner *examiner, struct ms_subject *subject,
+                      struct ms_explanation *explanation, bool native);
+void ms_examiner_deinit(struct ms_examiner *examiner);
+
+/* Replaces the explanation's threads and tasks. */
+void ms_examiner_read(struct ms_examiner *examiner);
+/* These only bring into the copy what that will need: for one thread, and for the tasks. */
+void ms_examiner_touch_thread(struct ms_examiner *examiner, struct ms_watched_thread *thread);
+/* Without @all, only those that seem to have changed since the last reading. */
+void ms_examiner_touch_tasks(struct ms_examiner *examiner, bool all);

@@ -1,0 +1,7 @@
+/* The variables of frames, as text. */
+#pragma once
+
+#include "memspy/dump/findings.h"
+#include "memspy/python/type.h"
+
+void ms_locals_read(struct ms_lens *lens, const ms_places *places, ms_locals *ret);

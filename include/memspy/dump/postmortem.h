@@ -1,0 +1,11 @@
+/* A process as its core file has it. */
+#pragma once
+
+#include "memspy/dump/findings.h"
+#include "memspy/sample/subject.h"
+
+/* Fails, saying what the core lacks, unless it has a Python that can be read. */
+int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_subject **ret,
+                       struct ms_error *err);
+/* Fills @explanation, which says what is wanted. */
+void ms_postmortem_read(struct ms_subject *subject, struct ms_explanation *explanation);

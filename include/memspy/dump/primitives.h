@@ -1,0 +1,13 @@
+/* What a wait on a lock means, where the standard library has built something on that lock. */
+#pragma once
+
+#include "memspy/dump/findings.h"
+#include "memspy/python/lock.h"
+#include "memspy/python/managers.h"
+
+/* Fills @wait, if the lock is a known one. Returns the pthread_t of its owner, or 0. */
+uint64_t ms_primitive_describe(struct ms_lens *lens, struct ms_lock lock, const ms_places *places,
+                               struct ms_wait *wait);
+/* Appends the locks that a thread should hold, going by the `with` blocks that it is inside. */
+void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *places,
+                           ms_object_list *ret);

@@ -1,0 +1,10 @@
+/* Values and tasks belong to no one thread, so they are read while the whole process is still. */
+#pragma once
+
+#include "memspy/dump/findings.h"
+#include "memspy/sample/options.h"
+#include "memspy/sample/subject.h"
+
+/* Replaces the threads of @explanation, and adds the variables and the tasks that it asks for. */
+int ms_still_read(struct ms_subject *subject, const struct ms_sampling *options,
+                  struct ms_explanation *explanation, struct ms_error *err);

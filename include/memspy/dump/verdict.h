@@ -1,0 +1,8 @@
+/* Whether a process is stuck. Only what is seen to last counts, so a busy one gets no verdict. */
+#pragma once
+
+#include "memspy/dump/findings.h"
+#include "memspy/sample/subject.h"
+
+/* Reads the waits, and sets the deadlocks, the stranded threads and the stall. Stops nothing. */
+void ms_verdict_reach(struct ms_subject *subject, struct ms_explanation *explanation);

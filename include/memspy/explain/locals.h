@@ -1,7 +1,0 @@
-/* The variables of frames, as text. */
-#pragma once
-
-#include "memspy/explain/findings.h"
-#include "memspy/python/type.h"
-
-void ms_locals_read(struct ms_lens *lens, const ms_places *places, ms_locals *ret);

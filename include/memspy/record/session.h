@@ -1,0 +1,104 @@
+/* A sampler feeding a profile and a capture: what dump, top, attach and run have in common. */
+#pragma once
+
+#include "memspy/base/signals.h"
+#include "memspy/dump/task_sampler.h"
+#include "memspy/memory/tracker.h"
+#include "memspy/profile/excerpt.h"
+#include "memspy/record/daemon_client.h"
+#include "memspy/record/recorder.h"
+#include "memspy/record/tape.h"
+#include "memspy/sample/sampler.h"
+
+struct ms_session_settings {
+    struct ms_sampling sampling;
+    bool samples_tasks;
+    bool shows_plumbing;
+    bool keeps_source;
+    bool uses_debuginfod;
+    uint64_t debuginfod_time; /* for all lookups together */
+    bool is_daemon;           /* and so asks no other daemon to step aside */
+    bool is_own_child;        /* the target may not have started Python yet */
+};
+
+/* Gets each record as it is made, for a live view. */
+struct ms_session_observer {
+    void (*add_sample)(void *context, struct ms_timed_sample sample);
+    void (*add_size)(void *context, struct ms_resident_size size, uint64_t cpu_time);
+    void (*add_balance)(void *context, const struct ms_balance *balance);
+    void (*add_block)(void *context, const struct ms_block_event *event);
+    void *context;
+};
+
+struct ms_session {
+    pid_t pid;
+    struct ms_sampler *sampler;
+    struct ms_sampler_news news;
+    struct ms_tracker *tracker; /* NULL without --memory */
+    struct ms_memory_news memory_news;
+    struct ms_task_sampler *task_sampler; /* NULL without --tasks */
+    uint64_t duration;
+    uint64_t deadline;
+    /* Its timeline holds only what is not on the tape yet, and it has no tallies. */
+    struct ms_profile profile;
+    struct ms_recorder recorder;
+    struct ms_tape tape;
+    const struct ms_session_observer *observer; /* or NULL */
+    MS_VEC(struct ms_excerpt *) excerpts;       /* these get each record too */
+    struct ms_room_maker room;
+    struct ms_debuginfod debuginfod;
+    struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */
+    ms_right_of_way way;
+    struct ms_process_label *asked_for; /* once it runs Python */
+    struct ms_map live; /* the processes that are being sampled, from id to serial */
+
+    uint64_t interval_start; /* times */
+    uint64_t collected_at;
+    struct ms_figures saved_figures;
+    uint64_t drops_explained;
+    uint64_t refusals_explained;
+    MS_VEC(uint64_t) resident_sizes; /* by process, as last recorded, plus one */
+    bool paused;
+    bool stopped;
+    bool outlasts_shortage; /* otherwise running out of descriptors or memory ends the session */
+
+    bool gives_way;
+    bool wrote_over_screen;             /* with the progress of a lookup */
+    struct ms_signal_requests requests; /* the quit request stays set */
+    short input_events;                 /* as poll() gives them */
+};
+
+/* Enough for naming stacks that come from elsewhere. */
+void ms_session_init(struct ms_session *session, struct ms_session_settings settings);
+/* Does not start sampling yet. Close the session even if this fails. */
+int ms_session_open(struct ms_session *session, struct ms_session_settings settings, pid_t pid,
+                    struct ms_error *err);
+/* Starts sampling, into a capture at @path, or into one of memspy's own if that is NULL. */
+int ms_session_start(struct ms_session *session, const char *path, struct ms_error *err);
+void ms_session_close(struct ms_session *session);
+
+/* Waits for the end, a signal, @input (or -1) or a short while, and records the news. */
+void ms_session_wait(struct ms_session *session, int input);
+/* Lets go of the target, and takes it again. The capture has a gap in between. */
+void ms_session_pause(struct ms_session *session);
+int ms_session_resume(struct ms_session *session, struct ms_error *err);
+/* Answers Ctrl-Z: lets go of the target, stops memspy, and takes the target again. */
+int ms_session_suspend(struct ms_session *session, struct ms_error *err);
+/* Lets go of the target, records what is left, and ends the capture. */
+void ms_session_stop(struct ms_session *session);
+bool ms_session_is_over(const struct ms_session *session);
+
+void ms_session_note_process(struct ms_session *session, struct ms_process_label *process);
+void ms_session_record_news(struct ms_session *session);
+/* The date that its captures give to a time of ms_now(). */
+uint64_t ms_session_date(const struct ms_session *session, uint64_t time);
+/* Puts all that has been recorded on the tape now. */
+void ms_session_save(struct ms_session *session, bool last);
+/* A capture starts with an empty profile, which is how a long session stays small. */
+void ms_session_begin_capture(struct ms_session *session, const char *path);
+void ms_session_end_capture(struct ms_session *session);
+
+/* Fails if sampling broke off, or if every sample was lost. */
+int ms_session_verdict(const struct ms_session *session, struct ms_error *err);
+/* Fails if a process was left out for want of a descriptor. */
+int ms_session_check_whole(const struct ms_session *session, struct ms_error *err);

@@ -1,0 +1,68 @@
+#include "memspy/alloc/blobs.h"
+
+#include "memspy/alloc/malloc_heap.h"
+#include "memspy/base/map.h"
+
+#define BLOB_SIZE_MIN ((uint64_t)256 << 10)
+#define PROBES 24
+#define PROBE_WORDS 64
+
+static uint64_t chunk_size_at(struct ms_reader *reader, uint64_t page)
+{
+    uint64_t header[2];
+    return ms_peek(reader, page, header, sizeof(header)) ? ms_mapped_chunk_size(header) : 0;
+}
+
+static bool points_somewhere(struct ms_reader *reader, const struct ms_maps *maps, uint64_t address)
+{
+    uint64_t words[PROBE_WORDS];
+    if (!ms_peek(reader, address, words, sizeof(words)))
+        return true;
+    for (size_t i = 0; i < PROBE_WORDS; i++) {
+        const struct ms_mapping *mapping =
+            words[i] % sizeof(uint64_t) ? NULL : ms_maps_find(maps, words[i]);
+        if (mapping && mapping->writable)
+            return true;
+    }
+    return false;
+}
+
+/* The first page is copied anyway, and may have an object's header. Absent pages stay untouched. */
+static bool is_blob(struct ms_reader *reader, const struct ms_copy *plan, struct ms_range chunk)
+{
+    uint64_t stride = (chunk.end - chunk.start) / MS_PAGE_SIZE / PROBES * MS_PAGE_SIZE;
+    for (uint64_t page = ms_copy_next_written(plan, chunk.start + MS_PAGE_SIZE); page < chunk.end;
+         page = ms_copy_next_written(plan, page + stride)) {
+        if (points_somewhere(reader, &plan->maps, page))
+            return false;
+    }
+    return true;
+}
+
+void ms_blobs_find(struct ms_reader *reader, const struct ms_copy *plan, ms_ranges *ret)
+{
+    uint64_t page = 0;
+    ms_vec_each(mapping, &plan->maps.mappings) {
+        if (mapping->inode || ms_is_first_heap(mapping))
+            continue;
+        for (page = MS_MAX(page, mapping->start);
+             (page = ms_copy_next_written(plan, page)) < mapping->end;) {
+            uint64_t size = chunk_size_at(reader, page);
+            size = ms_mapped_chunk_fits(&plan->maps, page, size) ? size : MS_PAGE_SIZE;
+            struct ms_range chunk = {page, page + size};
+            if (size >= BLOB_SIZE_MIN && is_blob(reader, plan, chunk))
+                ms_vec_push(ret, chunk);
+            page = chunk.end;
+        }
+    }
+}
+
+void ms_blobs_leave_out(struct ms_reader *reader, const ms_ranges *blobs, struct ms_copy *copy)
+{
+    copy->left_out.count = 0;
+    ms_vec_each(blob, blobs) {
+        if (chunk_size_at(reader, blob->start) == blob->end - blob->start)
+            ms_vec_push(&copy->left_out, (struct ms_range){blob->start + MS_PAGE_SIZE, blob->end});
+    }
+    ms_copy_leave_out(copy);
+}

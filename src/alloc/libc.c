@@ -1,0 +1,62 @@
+#include "memspy/alloc/libc.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "memspy/base/text.h"
+
+static const char *const names[MS_LIBC_FUNCTION_COUNT] = {
+    [MS_LIBC_MALLOC] = "malloc",
+    [MS_LIBC_CALLOC] = "calloc",
+    [MS_LIBC_REALLOC] = "realloc",
+    [MS_LIBC_MEMALIGN] = "memalign",
+    [MS_LIBC_ALIGNED_ALLOC] = "aligned_alloc",
+    [MS_LIBC_POSIX_MEMALIGN] = "posix_memalign",
+    [MS_LIBC_MREMAP] = "mremap",
+    [MS_LIBC_MMAP] = "mmap",
+    [MS_LIBC_FREE] = "free",
+    [MS_LIBC_MUNMAP] = "munmap",
+};
+
+static void take_functions(const struct ms_exports *exports, const struct ms_image *image,
+                           struct ms_libc *libc)
+{
+    libc->image = image->range;
+    for (size_t i = 0; i < MS_LIBC_FUNCTION_COUNT; i++) {
+        const Elf64_Sym *symbol = ms_exports_symbol(exports, names[i]);
+        uint64_t start = symbol ? symbol->st_value + image->bias : 0;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            start = libc->functions[earlier].start == start ? 0 : start;
+        if (start)
+            libc->functions[i] = (struct ms_range){start, start + symbol->st_size};
+    }
+}
+
+/* Reading every library's names would be slow. The program itself is the first to be mapped. */
+static bool may_allocate(const char *name, bool is_program)
+{
+    return is_program || strstr(name, "alloc") || strstr(name, "libc.") || strstr(name, "libc-") ||
+           strstr(name, "musl") || strstr(name, "san.") || strstr(name, "scudo");
+}
+
+void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct ms_libc *ret)
+{
+    bool is_program = true;
+    *ret = (struct ms_libc){0};
+    ms_vec_each(mapping, &maps->mappings) {
+        struct ms_image image;
+        const char *name = ms_basename(mapping->path);
+        if (!may_allocate(name, is_program) || !ms_image_locate(reader, maps, mapping, &image))
+            continue;
+        is_program = false;
+        struct ms_exports exports = ms_exports_read(reader, &image);
+        if (ms_exports_symbol(&exports, "gnu_get_libc_version")) {
+            if (!ret->image.start)
+                take_functions(&exports, &image, ret);
+        } else if (ms_exports_symbol(&exports, "malloc")) {
+            ret->rival = image.range;
+            snprintf(ret->rival_name, sizeof(ret->rival_name), "%s", name);
+        }
+        ms_exports_free(&exports);
+    }
+}

@@ -1,0 +1,216 @@
+#include "memspy/alloc/malloc_heap.h"
+
+#include <string.h>
+
+#include "memspy/target/arch.h"
+
+/* The heaps of other threads than the first start at a multiple of this, and are no larger. */
+#define THREAD_HEAP_SIZE ((uint64_t)64 << 20)
+#define HEAP_RECORD_SIZE_MAX 64
+/* The first heap of an arena has the arena's own record before its chunks. */
+#define ARENA_RECORD_SIZE 2200
+#define WINDOW_SIZE ((size_t)64 << 10)
+#define CHECKPOINTS 16
+#define RETRIES_MAX 12
+
+struct header {
+    uint64_t previous_size; /* if that chunk is free */
+    uint64_t size_and_flags;
+};
+
+static uint64_t size_in(struct header header)
+{
+    return header.size_and_flags & ~(uint64_t)MS_CHUNK_FLAGS;
+}
+
+static uint64_t aligned(uint64_t address)
+{
+    return (address + MS_CHUNK_HEADER_SIZE - 1) & -(uint64_t)MS_CHUNK_HEADER_SIZE;
+}
+
+unsigned ms_chunk_bin(uint64_t chunk_size)
+{
+    unsigned bin = 0;
+    while (bin + 1 < MS_CHUNK_BIN_COUNT && chunk_size > (uint64_t)MS_CHUNK_SIZE_MIN << bin)
+        bin++;
+    return bin;
+}
+
+uint64_t ms_chunk_size_for(uint64_t size)
+{
+    return MS_MAX(aligned(size + sizeof(uint64_t)), MS_CHUNK_SIZE_MIN);
+}
+
+struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block)
+{
+    struct header header = {0};
+    ms_peek(reader, block - sizeof(header), &header, sizeof(header));
+    return (struct ms_chunk){size_in(header), header.size_and_flags & MS_CHUNK_IS_MAPPED};
+}
+
+bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size)
+{
+    struct header next;
+    return ms_peek(reader, block + chunk_size - sizeof(next), &next, sizeof(next)) &&
+           next.size_and_flags & MS_CHUNK_PREVIOUS_IN_USE;
+}
+
+struct place {
+    uint64_t chunk;
+    uint64_t in_use[MS_CHUNK_BIN_COUNT]; /* before it */
+};
+
+struct walk {
+    struct ms_reader *reader;
+    struct ms_range heap; /* as it was a moment ago */
+    uint8_t *window;
+    size_t window_size; /* small after a large chunk, whose contents are of no use */
+    struct place place;
+};
+
+enum step {
+    GOES_ON,
+    ENDS,
+    TORN,
+};
+
+/* The last chunk is free space, and reaches the end of the heap, wherever that is by now. */
+static enum step end_if_last(const struct walk *walk, uint64_t next)
+{
+    return next % MS_PAGE_SIZE == 0 && next <= walk->heap.end + THREAD_HEAP_SIZE ? ENDS : TORN;
+}
+
+static enum step walk_window(struct walk *walk)
+{
+    struct place *place = &walk->place;
+    uint64_t start = place->chunk;
+    struct ms_span span = {start, walk->window_size, walk->window};
+    size_t got = walk->reader->gather(walk->reader, &span, 1);
+    if (got < sizeof(struct header))
+        return TORN;
+    while (place->chunk - start + sizeof(struct header) <= got) {
+        struct header header;
+        struct header next = {0};
+        memcpy(&header, walk->window + (place->chunk - start), sizeof(header));
+        uint64_t size = size_in(header);
+        uint64_t end = place->chunk + size;
+        /* A heap that could not grow ends in a fence post. */
+        if (size == sizeof(header))
+            return ENDS;
+        if (!size || size % sizeof(header) || header.size_and_flags & MS_CHUNK_IS_MAPPED ||
+            end < place->chunk)
+            return TORN;
+
+        if (end - start <= got - sizeof(next))
+            memcpy(&next, walk->window + (end - start), sizeof(next));
+        else if (end % THREAD_HEAP_SIZE || end < walk->heap.end)
+            ms_peek(walk->reader, end, &next, sizeof(next));
+        if (!size_in(next))
+            return end_if_last(walk, next.size_and_flags ? end + sizeof(next) : end);
+        if (next.size_and_flags & MS_CHUNK_PREVIOUS_IN_USE)
+            place->in_use[ms_chunk_bin(size)] += size;
+        else if (next.previous_size != size)
+            return TORN;
+        place->chunk = end;
+        walk->window_size = size > 2 * MS_PAGE_SIZE ? 4 * sizeof(header) : WINDOW_SIZE;
+    }
+    return GOES_ON;
+}
+
+/* Chunks are split and merged under the walk, which then goes back further each time. */
+static bool walk_heap(struct walk *walk, uint64_t first_chunk, struct ms_malloc_census *census)
+{
+    struct place checkpoints[CHECKPOINTS];
+    size_t count = 0;
+    size_t oldest = 0;
+    walk->place = (struct place){.chunk = first_chunk};
+    walk->window_size = WINDOW_SIZE;
+    for (size_t retries = 0;;) {
+        checkpoints[count++ % CHECKPOINTS] = walk->place;
+        oldest = MS_MAX(oldest, count - MS_MIN(count, CHECKPOINTS));
+        enum step step = walk_window(walk);
+        if (step == ENDS)
+            break;
+        if (step == TORN && ++retries > RETRIES_MAX)
+            return false;
+        if (step == TORN) {
+            count -= MS_MIN(count - oldest, 2 * retries);
+            walk->place = checkpoints[count % CHECKPOINTS];
+        }
+    }
+    for (size_t bin = 0; bin < MS_CHUNK_BIN_COUNT; bin++)
+        census->in_use[bin] += walk->place.in_use[bin];
+    return true;
+}
+
+static void add_thread_heap(struct ms_reader *reader, uint64_t start, ms_malloc_heaps *heaps)
+{
+    struct {
+        uint64_t arena, previous, size, accessible_size;
+    } record;
+    if (!ms_peek(reader, start, &record, sizeof(record)))
+        return;
+    uint64_t record_size = record.arena % THREAD_HEAP_SIZE;
+    bool has_arena = record.arena == start + record_size;
+    if (record_size < sizeof(record) || record_size > HEAP_RECORD_SIZE_MAX ||
+        has_arena == (record.previous != 0) || record.previous % THREAD_HEAP_SIZE || !record.size ||
+        record.size > record.accessible_size || record.accessible_size > THREAD_HEAP_SIZE)
+        return;
+    ms_vec_push(heaps,
+                (struct ms_malloc_heap){.range = {start, start + record.accessible_size},
+                                        .first_chunk = aligned(start + record_size +
+                                                               (has_arena ? ARENA_RECORD_SIZE : 0)),
+                                        .end = start + record.size,
+                                        .arena = has_arena ? record.arena : 0});
+}
+
+void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
+                          ms_malloc_heaps *ret)
+{
+    struct ms_range first = {0};
+    ret->count = 0;
+    ms_vec_each(mapping, &maps->mappings) {
+        if (ms_is_first_heap(mapping)) {
+            first = (struct ms_range){first.start ?: mapping->start, mapping->end};
+            continue;
+        }
+        for (uint64_t start = (mapping->start + THREAD_HEAP_SIZE - 1) & -THREAD_HEAP_SIZE;
+             !mapping->inode && mapping->writable && start >= mapping->start &&
+             start < mapping->end;
+             start += THREAD_HEAP_SIZE)
+            add_thread_heap(reader, start, ret);
+    }
+    if (first.start)
+        ms_vec_push(ret, (struct ms_malloc_heap){first, first.start, first.end, .is_first = true});
+}
+
+bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
+                     struct ms_malloc_census *ret)
+{
+    ms_autofree uint8_t *window = ms_alloc(WINDOW_SIZE);
+    struct walk walk = {.reader = reader, .window = window};
+    ms_malloc_heaps heaps = {0};
+    bool whole = true;
+    *ret = (struct ms_malloc_census){0};
+    ms_malloc_find_heaps(reader, maps, &heaps);
+    ms_vec_each(heap, &heaps) {
+        walk.heap = heap->range;
+        ret->mapped_bytes += heap->range.end - heap->range.start;
+        whole &= walk_heap(&walk, heap->first_chunk, ret);
+    }
+    ms_vec_free(&heaps);
+    return whole;
+}
+
+uint64_t ms_mapped_chunk_size(const uint64_t header[2])
+{
+    return !header[0] && header[1] % MS_PAGE_SIZE == MS_CHUNK_IS_MAPPED
+               ? header[1] - MS_CHUNK_IS_MAPPED
+               : 0;
+}
+
+/* Advice about a part of a chunk, as numpy gives, splits its mapping. */
+bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t size)
+{
+    return size && ms_maps_cover(maps, page, size) && !ms_maps_find(maps, page)->inode;
+}

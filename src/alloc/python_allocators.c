@@ -1,0 +1,120 @@
+/* The pools of Python's own allocator, and the segments of mimalloc in a free-threaded build. */
+#include <string.h>
+
+#include "memspy/alloc/allocations.h"
+#include "memspy/alloc/pools.h"
+
+#define SEGMENT_ALIGNMENT ((uint64_t)32 << 20)
+#define SLICE_SIZE ((uint64_t)64 << 10)
+#define SLICES_MAX (SEGMENT_ALIGNMENT / SLICE_SIZE)
+#define SLICE_BLOCK_SIZE_MAX (UINT32_C(1) << 31)
+#define FREE_LINK_FLAGS 3
+
+/* Equal blocks side by side, of which some are on lists of free ones. */
+struct row {
+    struct ms_range range;
+    uint64_t first;
+    uint64_t block_size;
+    uint64_t count;
+    uint64_t free_lists[3];
+};
+
+static void add_row(struct ms_allocations *allocations, const struct row *row)
+{
+    size_t before = allocations->count;
+    ms_allocations_mark(allocations, row->range, (uint32_t)MS_MIN(row->block_size, UINT32_MAX));
+    for (uint64_t i = 0; i < row->count; i++)
+        ms_allocations_add(allocations, row->first + i * row->block_size);
+    for (size_t i = 0; i < MS_COUNT(row->free_lists); i++) {
+        uint64_t block = row->free_lists[i];
+        while (ms_range_holds(row->range, block) && ms_allocations_remove(allocations, block))
+            block = ms_copy_word(allocations->copy, block);
+        if (block && !ms_range_holds(row->range, block))
+            allocations->torn_bytes += row->range.end - row->range.start;
+    }
+    uint64_t resident = ms_copy_resident(allocations->copy, row->range);
+    allocations->python.in_use += MS_MIN((allocations->count - before) * row->block_size, resident);
+}
+
+uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t page)
+{
+    struct ms_pool_header header;
+    memcpy(&header, &allocations->copy->words[ms_copy_slot(allocations->copy, page)],
+           sizeof(header));
+    uint64_t block_size = ms_class_size(header.size_class);
+    uint64_t size = header.last_offset + block_size;
+    uint64_t offered = header.next_offset - sizeof(header);
+    if (header.size_class >= MS_SIZE_CLASS_COUNT ||
+        (size != MS_PAGE_SIZE && size != MS_POOL_SIZE_MAX) || page % size || offered > size ||
+        offered % block_size || header.next_offset > size ||
+        header.used_blocks > offered / block_size)
+        return 0;
+
+    struct row row = {{page, page + size},
+                      page + sizeof(header),
+                      block_size,
+                      header.used_blocks ? offered / block_size : 0,
+                      {header.free_block}};
+    add_row(allocations, &row);
+    allocations->python.all += ms_copy_resident(allocations->copy, row.range);
+    return size;
+}
+
+static void add_slices(struct ms_allocations *allocations, const struct ms_layout *layout,
+                       uint64_t record, struct ms_range range)
+{
+    const struct ms_copy *copy = allocations->copy;
+    uint64_t size = range.end - range.start;
+    uint64_t block_size = (uint32_t)ms_copy_word(copy, record + layout->slice_block_size);
+    if (block_size < sizeof(uint64_t))
+        return;
+    /* mimalloc starts small blocks a little way in, to spread them over the CPU's cache. */
+    uint64_t offset = block_size <= 64 ? 3 * block_size : block_size <= 512 ? block_size : 0;
+    struct row row = {
+        range,
+        range.start + offset,
+        block_size < SLICE_BLOCK_SIZE_MAX ? block_size : size,
+        (uint16_t)ms_copy_word(copy, record + layout->slice_capacity),
+        {ms_copy_word(copy, record + layout->slice_free),
+         ms_copy_word(copy, record + layout->slice_local_free),
+         ms_copy_word(copy, record + layout->slice_foreign_free) & ~(uint64_t)FREE_LINK_FLAGS}};
+    if (offset + row.count * row.block_size <= size)
+        add_row(allocations, &row);
+    else
+        allocations->torn_bytes += size;
+}
+
+uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
+                                    const struct ms_layout *layout, uint64_t page)
+{
+    const struct ms_copy *copy = allocations->copy;
+    if (page % SEGMENT_ALIGNMENT || !ms_has(layout->segment_size))
+        return 0;
+    uint64_t size = ms_copy_word(copy, page + layout->segment_size);
+    uint64_t own_slices = ms_copy_word(copy, page + layout->segment_own_slices);
+    uint64_t records = ms_copy_word(copy, page + layout->segment_record_count);
+    if (!size || size % SLICE_SIZE || size >> 47 ||
+        size / SLICE_SIZE != ms_copy_word(copy, page + layout->segment_slices) || !own_slices ||
+        records <= own_slices || records != MS_MIN(size / SLICE_SIZE, SLICES_MAX))
+        return 0;
+
+    /* The record of each page starts with the number of its slices. */
+    struct ms_range segment = {page, page + size};
+    for (uint64_t slice = own_slices; slice < records;) {
+        uint64_t record = page + layout->segment_records + slice * layout->slice_record_size;
+        uint64_t start = page + slice * SLICE_SIZE;
+        uint64_t count = (uint32_t)ms_copy_word(copy, record);
+        if (!count || count * SLICE_SIZE > segment.end - start) {
+            allocations->torn_bytes +=
+                ms_copy_resident(copy, (struct ms_range){start, segment.end});
+            segment.end = start;
+            break;
+        }
+        add_slices(allocations, layout, record,
+                   (struct ms_range){start, start + count * SLICE_SIZE});
+        slice += count;
+    }
+    ms_allocations_mark(allocations, segment, MS_USE_STALE);
+    allocations->python.all += ms_copy_resident(copy, segment);
+    return segment.end - page;
+}

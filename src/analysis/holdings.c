@@ -1,0 +1,220 @@
+#include "memspy/analysis/holdings.h"
+
+#include <math.h>
+
+#include "memspy/analysis/pots.h"
+#include "memspy/base/alloc.h"
+#include "memspy/profile/origin.h"
+
+/* Calls that come too fast to time are sampled unevenly, so their odds can be off by this much. */
+#define CROWDED_ODDS 2
+#define CROWDED_SHARE_TO_TELL 0.1
+/* The most that an allocator adds to a request, which a program would not count as its own. */
+#define PYTHON_PADDING 15
+#define MALLOC_PADDING 24
+/* In Python frames. Further out, a line is only the start of the program or of a request. */
+#define BLAME_DEPTH 6
+
+/* One line's part of a pot. */
+struct claim {
+    const struct ms_pot *pot;
+    const struct ms_ledger_site *heaviest;
+    double heaviest_mass;
+    uint32_t frame;
+    double mass;
+    double assured;
+    double samples;
+};
+
+struct estimator {
+    const struct ms_profile *profile;
+    struct ms_holdings *holdings;
+    struct ms_pots pots;
+    MS_VEC(struct claim) claims;
+    struct ms_map claims_by_key;
+};
+
+/* The nearest line that its user could change: their own, or else a library's. */
+static uint32_t line_to_blame(const struct ms_profile *profile, uint32_t stack)
+{
+    const struct ms_stack_node *nodes = profile->stacks.nodes.items;
+    uint32_t best = nodes[stack].frame;
+    enum ms_origin best_origin = MS_ORIGIN_NATIVE;
+    unsigned depth = 0;
+    for (uint32_t at = stack; at != MS_EMPTY_STACK && depth < BLAME_DEPTH; at = nodes[at].caller) {
+        const struct ms_frame *frame = &profile->frames.items[nodes[at].frame];
+        depth += frame->kind == MS_FRAME_PYTHON;
+        if (ms_frame_origin(frame) < best_origin) {
+            best = nodes[at].frame;
+            best_origin = ms_frame_origin(frame);
+        }
+    }
+    return best;
+}
+
+static void add_claim(struct estimator *estimator, const struct ms_pot *pot,
+                      const struct ms_ledger_site *site, const struct ms_stake *stake)
+{
+    uint32_t frame = line_to_blame(estimator->profile, site->stack);
+    struct ms_map_entry *entry =
+        ms_map_put(&estimator->claims_by_key, ms_hash_pair((uintptr_t)pot, frame));
+    if (!entry->number) {
+        ms_vec_push(&estimator->claims, (struct claim){.pot = pot, .frame = frame});
+        entry->number = estimator->claims.count;
+    }
+    struct claim *claim = &estimator->claims.items[entry->number - 1];
+    claim->mass += stake->mass;
+    claim->assured += stake->assured;
+    claim->samples += stake->samples;
+    if (stake->mass > claim->heaviest_mass) {
+        claim->heaviest = site;
+        claim->heaviest_mass = stake->mass;
+    }
+}
+
+static uint64_t whole_bytes(double bytes, const struct ms_tallies *so_far)
+{
+    return (uint64_t)MS_MAX(MS_MIN(bytes, MS_HELD_BYTES_MAX - (double)so_far->weight), 0);
+}
+
+static void share_out(struct estimator *estimator)
+{
+    const struct ms_ledger *ledger = &estimator->profile->ledger;
+    struct ms_holdings *holdings = estimator->holdings;
+    double crowded = 0;
+    ms_vec_each(row, &ledger->rows) {
+        const struct ms_pot *pot = ms_pot_for_row(&estimator->pots, row);
+        struct ms_stake *stake = &estimator->pots.stakes[row->site];
+        double mass = pot ? ms_pots_row_mass(&estimator->pots, row) : 0;
+        uint64_t held =
+            pot && mass ? whole_bytes(pot->claimed * mass / pot->mass, &holdings->held) : 0;
+        bool is_wanted = row->thread != MS_ANY_THREAD;
+        holdings->in_other_threads += is_wanted ? 0 : (double)held;
+        if (!is_wanted)
+            continue;
+        uint32_t stack = ledger->sites.items[row->site].stack;
+        /* What is held was allocated, whatever the samples' own count says. */
+        uint64_t bytes = whole_bytes(MS_MAX(row->sums.bytes, (double)held), &holdings->allocated);
+        if (bytes) {
+            ms_tallies_add(&holdings->allocated, (struct ms_tally){row->thread, stack, bytes});
+            ms_vec_push(&holdings->slices,
+                        (struct ms_held_slice){row->date, row->thread, stack, bytes, held});
+        }
+        crowded += row->sums.crowded_bytes;
+        if (held)
+            ms_tallies_add(&holdings->held, (struct ms_tally){row->thread, stack, held});
+        stake->mass += mass;
+        stake->samples += pot ? row->sums.samples : 0;
+    }
+    holdings->allocated_is_low =
+        crowded > CROWDED_SHARE_TO_TELL * (double)holdings->allocated.weight;
+    for (size_t i = 0; i < ledger->sites.count; i++) {
+        const struct ms_ledger_site *site = &ledger->sites.items[i];
+        if (estimator->pots.stakes[i].mass > 0)
+            add_claim(estimator, ms_pot_of(&estimator->pots, site->process, site->bucket), site,
+                      &estimator->pots.stakes[i]);
+    }
+}
+
+/* Wilson's bound on a share, above it or with a negative @sign below. */
+static double bound_share(const struct ms_pot *pot, double share, double sign)
+{
+    double noise = MS_DEVIATIONS * MS_DEVIATIONS * pot->variance / (pot->mass * pot->mass);
+    double spread = sqrt(MS_MAX(noise * share * (1 - share), 0) + noise * noise / 4);
+    double bound = (share + noise / 2 + sign * spread) / (1 + noise);
+    double odds = !pot->is_crowded || share > 0.999 ? 1 : pow(CROWDED_ODDS, sign);
+    return MS_MAX(bound * odds / (bound * odds + 1 - bound), 0);
+}
+
+static double padding_share(unsigned bucket)
+{
+    switch (ms_bucket_allocator(bucket)) {
+    case MS_ALLOCATOR_PYTHON:
+        return MS_MIN(PYTHON_PADDING / (double)ms_bucket_limit(bucket), 0.5);
+    case MS_ALLOCATOR_MALLOC:
+        return MS_MIN(MALLOC_PADDING * 2 / (double)ms_bucket_limit(bucket), 0.5);
+    default:
+        return 0;
+    }
+}
+
+static struct ms_holder holder_for(const struct claim *claim)
+{
+    const struct ms_pot *pot = claim->pot;
+    double share = MS_MIN(claim->mass / pot->mass, 1);
+    double least = MS_MAX(pot->claimed - pot->margin * pot->claimed / pot->growth, 0);
+    double by_chance =
+        least * bound_share(pot, share, -1) * pot->mass / (pot->mass + pot->doubtful_mass);
+    double most = (pot->variance ? pot->growth : pot->claimed) + pot->margin;
+    double bytes = pot->claimed * share;
+    /* Lines can allocate more than the bucket grew, if some free their blocks after any watch. */
+    double by_others = (pot->assured - claim->assured) / MS_PINNED_TRUST;
+    double low = MS_MIN(MS_MAX(by_chance, MS_MIN(claim->assured, least * share)),
+                        MS_MAX(least - by_others, 0));
+    return (struct ms_holder){
+        .frame = claim->frame,
+        .stack = claim->heaviest->stack,
+        .bucket = claim->heaviest->bucket,
+        .bytes = bytes,
+        .low = low * (1 - padding_share(claim->heaviest->bucket)),
+        .high = MS_MAX(MS_MIN(most * bound_share(pot, share, 1),
+                              pot->assured < most ? most - (pot->assured - claim->assured) : most),
+                       bytes + pot->margin * share),
+        .samples = claim->samples,
+    };
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct ms_holder *a = left;
+    const struct ms_holder *b = right;
+    return MS_COMPARE(b->bytes, a->bytes) ?: MS_COMPARE(a->frame, b->frame);
+}
+
+static void list_holders(struct estimator *estimator)
+{
+    __auto_type holders = &estimator->holdings->holders;
+    struct ms_map by_frame = {0};
+    ms_vec_each(claim, &estimator->claims)
+        ms_vec_push(holders, holder_for(claim));
+    ms_vec_sort(holders, largest_first);
+    size_t kept = 0;
+    ms_vec_each(holder, holders) {
+        struct ms_map_entry *entry = ms_map_put(&by_frame, holder->frame);
+        if (!entry->number) {
+            holders->items[kept] = *holder;
+            holders->items[kept].high += estimator->pots.ownerless;
+            entry->number = ++kept;
+            continue;
+        }
+        struct ms_holder *sum = &holders->items[entry->number - 1];
+        sum->bytes += holder->bytes;
+        sum->low += holder->low;
+        sum->high += holder->high;
+        sum->samples += holder->samples;
+    }
+    holders->count = kept;
+    ms_vec_sort(holders, largest_first);
+    ms_map_free(&by_frame);
+}
+
+void ms_holdings_estimate(const struct ms_profile *profile, struct ms_holdings *ret)
+{
+    ms_holdings_free(ret);
+    struct estimator estimator = {
+        .profile = profile, .holdings = ret, .pots = ms_pots_weigh(profile, ret)};
+    share_out(&estimator);
+    list_holders(&estimator);
+    ms_pots_free(&estimator.pots);
+    ms_vec_free(&estimator.claims);
+    ms_map_free(&estimator.claims_by_key);
+}
+
+void ms_holdings_free(struct ms_holdings *holdings)
+{
+    ms_tallies_free(&holdings->held);
+    ms_tallies_free(&holdings->allocated);
+    ms_vec_free(&holdings->slices);
+    ms_vec_free(&holdings->holders);
+    *holdings = (struct ms_holdings){0};
+}

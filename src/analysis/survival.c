@@ -1,0 +1,151 @@
+#include "memspy/analysis/survival.h"
+
+#include "memspy/base/alloc.h"
+
+#define SUSPECT_BAND 3
+/* A free in a thread without breakpoints goes unseen, so one survivor among many is no proof. */
+#define DEATHS_TO_OUTWEIGH_ONE 8
+/* A site with no evidence of its own is taken to be like its kin only if they mostly agree. */
+#define KIN_SHARE_MIN 0.5
+#define EARLY_BLOCKS_MIN 2
+
+/* Few blocks can be watched for long, so a site goes on with the evidence of ever wider kin. */
+enum kin {
+    SAME_SITE,
+    SAME_STACK,
+    SAME_LINE,
+    KIN_COUNT,
+};
+
+struct pooled {
+    MS_VEC(struct ms_life_table) tables;
+    struct ms_map by_key;
+};
+
+static uint64_t key_of(const struct ms_profile *profile, const struct ms_ledger_site *site,
+                       enum kin kin)
+{
+    uint32_t code = kin == SAME_LINE ? profile->stacks.nodes.items[site->stack].frame : site->stack;
+    return ms_hash_pair((uint64_t)site->process << 32 | code,
+                        (uint64_t)(kin == SAME_SITE ? site->variant : 0) << 16 |
+                            (uint64_t)site->bucket << 8 | kin);
+}
+
+static void pool(struct pooled *pooled, uint64_t key, const struct ms_life_table *more)
+{
+    struct ms_map_entry *entry = ms_map_put(&pooled->by_key, key);
+    if (!entry->number) {
+        ms_vec_push(&pooled->tables, (struct ms_life_table){0});
+        entry->number = pooled->tables.count;
+    }
+    struct ms_life_table *table = &pooled->tables.items[entry->number - 1];
+    for (size_t band = 0; band < MS_BAND_COUNT; band++) {
+        table->outlived[band] += more->outlived[band];
+        table->freed[band] += more->freed[band];
+    }
+}
+
+static unsigned bands_in(const struct ms_life_table *table)
+{
+    unsigned count = MS_BAND_COUNT;
+    while (count && !table->outlived[count - 1] && !table->freed[count - 1])
+        count--;
+    return count;
+}
+
+/* Kaplan and Meier's product, which allows for watches that were given up. */
+static struct ms_survival estimate(const struct ms_profile *profile, const struct pooled *pooled,
+                                   const struct ms_ledger_site *site)
+{
+    struct ms_survival survival = {.share = 1};
+    uint64_t deaths = 0;
+    unsigned band = 0;
+    for (enum kin kin = SAME_SITE; kin < KIN_COUNT; kin++) {
+        const struct ms_map_entry *entry = ms_map_find(&pooled->by_key, key_of(profile, site, kin));
+        const struct ms_life_table *table = entry ? &pooled->tables.items[entry->number - 1] : NULL;
+        for (unsigned end = table ? bands_in(table) : 0; band < end; band++) {
+            double outlived = table->outlived[band];
+            survival.is_proven |= outlived && ms_band_end(band) >= MS_PROVEN_AGE;
+            survival.is_suspect |= outlived && band >= SUSPECT_BAND;
+            if (!table->freed[band])
+                continue;
+            survival.share *= outlived / (outlived + table->freed[band]);
+            survival.survivors = table->outlived[band];
+            deaths += table->freed[band];
+        }
+    }
+    if (survival.share >= KIN_SHARE_MIN)
+        survival.survivors = 0;
+    else if (!site->lives || (survival.survivors <= 1 && deaths >= DEATHS_TO_OUTWEIGH_ONE))
+        survival.share = 0;
+    return survival;
+}
+
+/* The blocks of one stack that outlived their watch. */
+struct aftermath {
+    uint64_t first_date;
+    uint64_t last_date;
+    struct ms_sample_sums early;
+    struct ms_sample_sums all;
+};
+
+static struct aftermath *aftermath_of(const struct ms_profile *profile, struct ms_map *by_key,
+                                      uint32_t site)
+{
+    struct ms_map_entry *entry =
+        ms_map_put(by_key, key_of(profile, &profile->ledger.sites.items[site], SAME_STACK));
+    return entry->pointer = entry->pointer ?: ms_alloc(sizeof(struct aftermath));
+}
+
+/* A cache that is full still holds its latest blocks, so the early ones tell more. */
+static void allow_for_late_frees(const struct ms_profile *profile, struct ms_survival *survivals)
+{
+    const struct ms_ledger *ledger = &profile->ledger;
+    struct ms_map by_key = {0};
+    ms_vec_each(row, &ledger->rows) {
+        if (row->sums.survivors <= 0)
+            continue;
+        struct aftermath *aftermath = aftermath_of(profile, &by_key, row->site);
+        aftermath->first_date = MS_MIN(aftermath->first_date ?: row->date, row->date);
+        aftermath->last_date = MS_MAX(aftermath->last_date, row->date);
+    }
+    ms_vec_each(row, &ledger->rows) {
+        if (!row->sums.survivors && !row->sums.found_free)
+            continue;
+        struct aftermath *aftermath = aftermath_of(profile, &by_key, row->site);
+        ms_sample_sums_add(&aftermath->all, &row->sums);
+        if (row->date <= aftermath->first_date + (aftermath->last_date - aftermath->first_date) / 3)
+            ms_sample_sums_add(&aftermath->early, &row->sums);
+    }
+    for (uint32_t i = 0; i < ledger->sites.count; i++) {
+        const struct aftermath *aftermath =
+            ms_map_get(&by_key, key_of(profile, &ledger->sites.items[i], SAME_STACK));
+        if (!aftermath)
+            continue;
+        const struct ms_sample_sums *sums =
+            aftermath->early.survivors >= EARLY_BLOCKS_MIN ? &aftermath->early : &aftermath->all;
+        if (sums->survivors > 0)
+            survivals[i].share =
+                MS_MIN(survivals[i].share, MS_MAX(1 - sums->found_free / sums->survivors, 0));
+    }
+    ms_map_each(entry, &by_key)
+        free(entry->pointer);
+    ms_map_free(&by_key);
+}
+
+struct ms_survival *ms_survival_estimate(const struct ms_profile *profile)
+{
+    const struct ms_ledger *ledger = &profile->ledger;
+    struct pooled pooled = {0};
+    ms_vec_each(site, &ledger->sites) {
+        for (enum kin kin = SAME_SITE; site->lives && kin < KIN_COUNT; kin++)
+            pool(&pooled, key_of(profile, site, kin), &ledger->lives.items[site->lives - 1]);
+    }
+    struct ms_survival *survivals = ms_alloc(ledger->sites.count * sizeof(*survivals));
+    for (size_t i = 0; i < ledger->sites.count; i++)
+        survivals[i] = estimate(profile, &pooled, &ledger->sites.items[i]);
+    allow_for_late_frees(profile, survivals);
+    ms_vec_free(&pooled.tables);
+    ms_map_free(&pooled.by_key);
+    return survivals;
+}

@@ -1,0 +1,132 @@
+#include "memspy/analysis/trend.h"
+
+#include <math.h>
+
+#include "memspy/base/alloc.h"
+
+/* Not quite the least, since a reading can be wrong while the process changes under it. */
+#define END_QUANTILE 0.2
+#define THIRD_QUANTILE 0.05
+/* A level is steady if it never falls by more than this share of its growth. */
+#define STEADY_FALL 0.25
+/* The floors of a level that swings must rise by this share of its largest fall. */
+#define SIGNIFICANT_RISE 0.1
+/* For the moments before the first reading and after the last. */
+#define EDGE_MARGIN 0.03
+#define SWINGING_MARGIN 0.1
+#define MARGIN_MAX 0.7
+
+struct point {
+    uint64_t value; /* first, for sorting */
+    uint64_t date;
+};
+
+typedef MS_VEC(struct point) points;
+
+/* A low value among those from @from to @to, or the first after that if there is none. */
+static double floor_of(const points *all, uint64_t from, uint64_t to, double quantile)
+{
+    points some = {0};
+    ms_vec_each(point, all) {
+        if (point->date >= from && (point->date <= to || !some.count))
+            ms_vec_push(&some, *point);
+    }
+    ms_vec_sort(&some, ms_compare_keys);
+    double value =
+        some.count ? (double)some.items[(size_t)(quantile * (double)some.count)].value : 0;
+    ms_vec_free(&some);
+    return value;
+}
+
+struct swings {
+    double fall; /* the largest, from any earlier peak */
+    double step; /* the largest rise between two readings */
+};
+
+/* The middle of three readings leaves out a lone spike, such as a table that is being replaced. */
+static struct swings swings_of(const points *all)
+{
+    struct swings swings = {0};
+    double peak = 0;
+    double before = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        double a = (double)all->items[i - (i > 0)].value;
+        double b = (double)all->items[i].value;
+        double c = (double)all->items[i + (i + 1 < all->count)].value;
+        double value = MS_MAX(MS_MIN(a, b), MS_MIN(MS_MAX(a, b), c));
+        peak = MS_MAX(peak, value);
+        swings.fall = MS_MAX(swings.fall, peak - value);
+        swings.step = MS_MAX(swings.step, i ? value - before : 0);
+        before = value;
+    }
+    return swings;
+}
+
+/* For a level that swings, only its floors tell: one in each third of the time. */
+static void judge_by_floors(struct ms_trend *trend, const double floors[3], double fall)
+{
+    double early = floors[1] - floors[0];
+    double late = floors[2] - floors[1];
+    double rise = early + late;
+    bool is_clear = fabs(rise) > SIGNIFICANT_RISE * fall && early * rise > 0 && late * rise > 0;
+    trend->growth = is_clear ? 1.5 * rise : 0;
+    for (size_t i = 0; i < MS_COUNT(trend->thirds); i++)
+        trend->thirds[i] = trend->growth / 3;
+    trend->margin = 1.5 * fabs(late - early) + SWINGING_MARGIN * fabs(trend->growth);
+}
+
+static void judge(struct ms_trend *trend, const points *all, uint64_t young)
+{
+    uint64_t start = all->items[0].date;
+    uint64_t end = ms_vec_last(all)->date;
+    uint64_t third = (end - start) / 3;
+    young = MS_MIN(young, third);
+    double before = floor_of(all, start, start + young, END_QUANTILE);
+    double after = floor_of(all, end - young, end, END_QUANTILE);
+    double floors[3];
+    for (size_t i = 0; i < MS_COUNT(floors); i++)
+        floors[i] = floor_of(all, start + i * third, start + (i + 1) * third, THIRD_QUANTILE);
+
+    struct swings swings = swings_of(all);
+    trend->growth = after - before;
+    if (trend->growth > 0 && swings.fall > STEADY_FALL * trend->growth) {
+        judge_by_floors(trend, floors, swings.fall);
+    } else {
+        double edges = fabs((double)trend->last - after) + fabs(before - (double)trend->first);
+        trend->margin = edges + swings.fall + MS_MIN(swings.step, fabs(trend->growth) / 4);
+        trend->thirds[0] = floors[1] - before;
+        trend->thirds[1] = floors[2] - floors[1];
+        trend->thirds[2] = after - floors[2];
+    }
+    trend->margin =
+        MS_MIN(trend->margin + EDGE_MARGIN * fabs(trend->growth), MARGIN_MAX * fabs(trend->growth));
+}
+
+struct ms_trend ms_trend_of(const ms_balances *balances, enum ms_level level, uint64_t young)
+{
+    struct ms_trend trend = {0};
+    points all = {0};
+    bool changes = false;
+    ms_vec_each(balance, balances) {
+        if (balance->levels.of[level] == MS_UNKNOWN_LEVEL)
+            continue;
+        ms_vec_push(&all, (struct point){balance->levels.of[level], balance->date});
+        changes |= ms_vec_last(&all)->value != all.items[0].value;
+    }
+    if (all.count)
+        trend = (struct ms_trend){.first = all.items[0].value, .last = ms_vec_last(&all)->value};
+    if (changes)
+        judge(&trend, &all, young);
+    ms_vec_free(&all);
+    return trend;
+}
+
+void ms_trend_add(struct ms_trend *sum, struct ms_trend more)
+{
+    sum->first += more.first;
+    sum->last += more.last;
+    sum->growth += more.growth;
+    sum->margin += more.margin;
+    for (size_t i = 0; i < MS_COUNT(sum->thirds); i++)
+        sum->thirds[i] += more.thirds[i];
+}

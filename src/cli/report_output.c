@@ -1,0 +1,31 @@
+#include "memspy/cli/report_output.h"
+
+#define WRITE_BUFFER_SIZE ((size_t)256 << 10)
+
+struct ms_report ms_output_plan_report(const struct ms_options *options,
+                                       const struct ms_profile *profile,
+                                       struct ms_holdings *holdings)
+{
+    bool has_memory = profile->recording.memory;
+    if (has_memory)
+        ms_holdings_estimate(profile, holdings);
+    return (struct ms_report){.profile = profile,
+                              .holdings = has_memory ? holdings : NULL,
+                              .view = has_memory ? ms_options_view(options) : MS_VIEW_TIME,
+                              .by_thread = options->by_thread,
+                              .by_process = options->by_process};
+}
+
+int ms_output_report(const char *path, const struct ms_format *format,
+                     const struct ms_report *report, struct ms_error *err)
+{
+    struct ms_output output;
+    if (ms_output_open(&output, path, err) < 0)
+        return -1;
+    /* The largest reports are written far faster in large pieces. */
+    ms_autofree char *buffer = output.stream == stdout ? NULL : ms_alloc(WRITE_BUFFER_SIZE);
+    if (buffer)
+        setvbuf(output.stream, buffer, _IOFBF, WRITE_BUFFER_SIZE);
+    format->write(output.stream, report);
+    return ms_output_close(&output, err);
+}

@@ -1,0 +1,117 @@
+#include <string.h>
+
+#include "memspy/base/messages.h"
+#include "memspy/base/text.h"
+#include "memspy/daemon/uploads.h"
+
+#define REPEAT_INTERVAL (60 * MS_SECOND)
+/* Intervals are begun this far ahead, since naming can keep the main thread from its rounds. */
+#define LEAD (2 * MS_SECOND)
+
+/* The script or the module that the command runs: "gunicorn", "app". The caller frees it. */
+static char *usual_service(const struct ms_session *session)
+{
+    const struct ms_process_label *process = ms_sampler_first_process(session->sampler);
+    ms_autofree char *command = ms_strdup(process ? process->command : "");
+    char *rest = command;
+    for (char *word; (word = strsep(&rest, " ")) && strcmp(word, "-c") != 0;) {
+        char *name = (char *)ms_basename(word);
+        if (strcmp(word, "-X") == 0 || strcmp(word, "-W") == 0)
+            strsep(&rest, " ");
+        if (*word == '-' || ms_starts_with(name, "python"))
+            continue;
+        name[strcspn(name, ":")] = '\0';
+        if (ms_ends_with(name, ".py"))
+            name[strlen(name) - strlen(".py")] = '\0';
+        if (*name)
+            return ms_service_name_from(name);
+    }
+    return ms_strdup("python");
+}
+
+int ms_uploads_open(struct ms_uploads *uploads, struct ms_error *err)
+{
+    struct ms_ingest_options options = uploads->options->push;
+    struct ms_ingest *ingest;
+    if (!options.url)
+        return 0;
+    options.service = uploads->service =
+        options.service ? ms_strdup(options.service) : usual_service(uploads->feed->session);
+    if (ms_ingest_open(&options, &ingest, err) < 0)
+        return -1;
+    if (ms_ingest_exposes_secret(ingest))
+        ms_say(
+            "The credential for --push will cross the network unencrypted; https:// avoids that.");
+    return ms_pusher_start(ingest, &uploads->pusher, err);
+}
+
+static void send_oldest(struct ms_uploads *uploads, bool with_memory)
+{
+    struct ms_excerpt *oldest = uploads->intervals.items[0];
+    const struct ms_recording *recording = &oldest->profile.recording;
+    struct ms_report style = {.is_for_fleet = true, .by_thread = uploads->options->by_thread};
+    struct ms_upload upload = {
+        recording->start, MS_MIN(recording->end, uploads->feed->session->profile.recording.end)};
+    ms_buffer pprof = {0};
+    if (oldest->profile.tallies.weight) {
+        ms_feed_write_time(oldest, style, &pprof);
+        upload.pprof = (struct ms_bytes){pprof.items, pprof.count};
+        ms_pusher_add(uploads->pusher, upload);
+    }
+    if (with_memory && uploads->feed->memory && recording->figures.time) {
+        ms_feed_write_memory(uploads->feed, style, &uploads->mark, &pprof);
+        upload.pprof = (struct ms_bytes){pprof.items, pprof.count};
+        ms_pusher_add(uploads->pusher, upload);
+    }
+    ms_vec_free(&pprof);
+    ms_feed_drop(uploads->feed, oldest);
+    ms_vec_remove_first(&uploads->intervals);
+}
+
+static void tell_changes(struct ms_uploads *uploads)
+{
+    struct ms_push_figures figures = ms_pusher_figures(uploads->pusher);
+    if (figures.is_failing == uploads->was_failing ||
+        (figures.is_failing && uploads->said_at && ms_now() - uploads->said_at < REPEAT_INTERVAL))
+        return;
+    uploads->was_failing = figures.is_failing;
+    uploads->said_at = ms_now();
+    struct ms_date_text date = ms_date_text(ms_clock_read(CLOCK_REALTIME), MS_DATE_FORMAT);
+    if (figures.is_failing)
+        ms_say("%s: a push failed: %s", date.text, figures.problem.text);
+    else
+        ms_say("%s: pushing works again.", date.text);
+}
+
+void ms_uploads_work(struct ms_uploads *uploads)
+{
+    uint64_t reached = ms_session_date(uploads->feed->session, ms_now());
+    if (!uploads->pusher)
+        return;
+    while (uploads->intervals.count && ms_feed_has_all(uploads->feed, uploads->intervals.items[0]))
+        send_oldest(uploads, true);
+    uint64_t start = uploads->intervals.count
+                         ? (*ms_vec_last(&uploads->intervals))->profile.recording.end
+                         : uploads->feed->session->profile.recording.end;
+    if (start < reached + LEAD) {
+        uint64_t length = uploads->options->push_interval;
+        ms_vec_push(&uploads->intervals,
+                    ms_feed_begin(uploads->feed, start + length < reached ? 0 : start, length));
+    }
+    tell_changes(uploads);
+}
+
+void ms_uploads_close(struct ms_uploads *uploads)
+{
+    while (uploads->intervals.count)
+        send_oldest(uploads, !uploads->feed->session->news.targets_ended);
+    struct ms_push_figures last =
+        uploads->pusher ? ms_pusher_finish(ms_steal(uploads->pusher)) : (struct ms_push_figures){0};
+    if (last.queued)
+        ms_say("%ju profile%s could not be pushed%s%s", (uintmax_t)last.queued,
+               ms_plural(last.queued), last.is_failing ? ": " : " in time.",
+               last.is_failing ? last.problem.text : "");
+    ms_vec_free(&uploads->intervals);
+    ms_tallies_free(&uploads->mark.allocated);
+    free(ms_steal(uploads->service));
+}

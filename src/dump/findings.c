@@ -1,0 +1,80 @@
+#include "memspy/dump/findings.h"
+
+static int by_tid(const void *left, const void *right)
+{
+    return MS_COMPARE(((const struct ms_explained_thread *)left)->sample.thread->tid,
+                      ((const struct ms_explained_thread *)right)->sample.thread->tid);
+}
+
+const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *explanation,
+                                                const struct ms_explained_thread *thread)
+{
+    return thread->wait.has_timeout || thread->wait.may_be_handoff
+               ? NULL
+               : ms_explained_thread(explanation, thread->wait.owner);
+}
+
+void ms_explanation_sort(struct ms_explanation *explanation)
+{
+    ms_vec_sort(&explanation->threads, by_tid);
+}
+
+const struct ms_explained_thread *ms_explained_thread(const struct ms_explanation *explanation,
+                                                      pid_t tid)
+{
+    struct ms_explained_thread key = {.sample.thread = &(struct ms_thread_label){.tid = tid}};
+    return tid && explanation->threads.count
+               ? bsearch(&key, explanation->threads.items, explanation->threads.count, sizeof(key),
+                         by_tid)
+               : NULL;
+}
+
+void ms_wait_clear(struct ms_wait *wait)
+{
+    ms_call_story_free(&wait->call);
+    free(wait->module);
+    *wait = (struct ms_wait){0};
+}
+
+void ms_locals_free(ms_locals *locals)
+{
+    ms_vec_each(variables, locals) {
+        ms_vec_each(variable, variables) {
+            free(variable->name);
+            free(variable->value);
+        }
+        ms_vec_free(variables);
+    }
+    ms_vec_free(locals);
+}
+
+void ms_explanation_clear(struct ms_explanation *explanation)
+{
+    ms_vec_each(thread, &explanation->threads) {
+        ms_sample_clear(&thread->sample);
+        ms_wait_clear(&thread->wait);
+        ms_locals_free(&thread->locals);
+    }
+    ms_vec_each(task, &explanation->tasks) {
+        free(task->name);
+        free(task->problem);
+        ms_places_free(&task->places);
+        ms_trace_release(task->trace);
+        ms_locals_free(&task->locals);
+        ms_vec_free(&task->awaited_by);
+    }
+    ms_vec_each(note, &explanation->notes)
+        free(*note);
+    ms_vec_free(&explanation->threads);
+    ms_vec_free(&explanation->tasks);
+    ms_vec_free(&explanation->notes);
+}
+
+void ms_explanation_free(struct ms_explanation *explanation)
+{
+    ms_explanation_clear(explanation);
+    ms_vec_each(cycle, &explanation->deadlocks)
+        ms_vec_free(cycle);
+    ms_vec_free(&explanation->deadlocks);
+    ms_vec_free(&explanation->stranded);
+}

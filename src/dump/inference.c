@@ -1,0 +1,70 @@
+#include "memspy/dump/inference.h"
+
+#include "memspy/dump/primitives.h"
+
+/* A holder is a thread's id, or this and the number of a task. */
+#define FIRST_TASK (UINT64_C(1) << 32)
+#define SEVERAL UINT64_MAX
+
+static void note_holder(struct ms_frame_reader *reader, const ms_places *places, uint64_t holder,
+                        struct ms_map *holders)
+{
+    ms_object_list locks = {0};
+    ms_primitives_entered(reader, places, &locks);
+    ms_vec_each(lock, &locks) {
+        struct ms_map_entry *entry = ms_map_put(holders, *lock);
+        entry->number = entry->number && entry->number != holder ? SEVERAL : holder;
+    }
+    ms_vec_free(&locks);
+}
+
+/* The task cannot go on until the one that has its loop gives way. */
+static void blame_task(struct ms_lens *lens, const struct ms_explanation *explanation,
+                       const struct ms_explained_task *task, struct ms_wait *wait)
+{
+    if (!ms_places_hold(&task->places, lens->objects))
+        return;
+    wait->owner_task = task->name;
+    wait->is_owner_inferred = true;
+    ms_vec_each(other, &explanation->tasks) {
+        if (other->tid && task->loop && other->loop == task->loop)
+            wait->owner = other->tid;
+    }
+}
+
+static bool may_call_acquire(struct ms_lens *lens, const struct ms_trace *trace)
+{
+    return trace && trace->posture && trace->posture->places.count &&
+           ms_frame_may_call(lens, ms_vec_last(&trace->posture->places)->frame, "acquire");
+}
+
+void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *explanation)
+{
+    struct ms_map holders = {0};
+    ms_vec_each(thread, &explanation->threads) {
+        if (thread->sample.trace && thread->sample.trace->posture)
+            note_holder(reader, &thread->sample.trace->posture->places,
+                        (uint64_t)thread->sample.thread->tid, &holders);
+    }
+    for (size_t i = 0; i < explanation->tasks.count; i++) {
+        if (explanation->tasks.items[i].state != MS_ASYNC_RUNNING)
+            note_holder(reader, &explanation->tasks.items[i].places, FIRST_TASK + i, &holders);
+    }
+    ms_vec_each(thread, &explanation->threads) {
+        struct ms_wait *wait = &thread->wait;
+        const struct ms_map_entry *entry =
+            wait->kind == MS_WAIT_LOCK ? ms_map_find(&holders, wait->address) : NULL;
+        if (!entry || entry->number == SEVERAL)
+            continue;
+        if (entry->number >= FIRST_TASK) {
+            blame_task(reader->lens, explanation,
+                       &explanation->tasks.items[entry->number - FIRST_TASK], wait);
+            continue;
+        }
+        wait->owner = (pid_t)entry->number;
+        wait->is_owner_inferred = true;
+        wait->may_be_handoff = wait->owner == thread->sample.thread->tid &&
+                               may_call_acquire(reader->lens, thread->sample.trace);
+    }
+    ms_map_free(&holders);
+}

@@ -1,0 +1,109 @@
+#include "memspy/dump/postmortem.h"
+
+#include <string.h>
+
+#include "memspy/base/buffer.h"
+#include "memspy/dump/examiner.h"
+#include "memspy/dump/verdict.h"
+
+#define GAPS_IN_ERROR_MAX 3
+
+static int explain_absence(const struct ms_subject *subject, struct ms_error *err)
+{
+    const struct ms_core *core = subject->process.core;
+    ms_sentences gaps = {0};
+    ms_buffer text = {0};
+    ms_core_list_gaps(core, &gaps);
+    for (size_t i = 0; i < gaps.count; i++) {
+        if (i < GAPS_IN_ERROR_MAX)
+            ms_buffer_add_format(&text, "%s %s", i ? "" : ".", gaps.items[i]);
+        free(gaps.items[i]);
+    }
+    ms_vec_push(&text, '\0');
+    if (subject->absence.kind == MS_ERR_NOT_PYTHON)
+        ms_error_set(err, MS_ERR_NOT_PYTHON, "no Python was found in %s%s%s%s", core->request.path,
+                     *core->name ? ", the core of " : "", core->name, (char *)text.items);
+    else
+        ms_error_set(err, subject->absence.kind, "%s: %s%s", core->request.path,
+                     subject->absence.text, (char *)text.items);
+    ms_vec_free(&text);
+    ms_vec_free(&gaps);
+    return -1;
+}
+
+/* @key tells it from the others, where ids are unknown. */
+static void add_thread(struct ms_subject *subject, pid_t key, struct ms_core_thread found)
+{
+    struct ms_watched_thread *thread = ms_subject_thread(subject, key, 0);
+    struct ms_thread_label model = {.serial = ms_label_serial(),
+                                    .process = subject->label,
+                                    .tid = found.tid,
+                                    .inner_tid = found.tid};
+    if (thread->label)
+        return;
+    /* A core records the name of the first thread alone. */
+    const struct ms_core *core = subject->process.core;
+    if (found.tid && found.tid == core->pid)
+        memcpy(model.kernel_name, core->name, sizeof(core->name));
+    thread->label = ms_thread_label_create(&model, NULL);
+    thread->task.tid = found.tid;
+    thread->owner.tid = (uint64_t)found.tid;
+    thread->owner.goes_by_pthread = true;
+    ms_state_owner_set_pthread(&thread->owner, found.regs.thread_pointer ?: 1);
+    thread->asleep = !found.regs.known || ms_syscall_was_blocked(&found.call);
+    thread->view = (struct ms_task_view){thread->asleep ? MS_TASK_BLOCKED : MS_TASK_RUNNING,
+                                         found.call, found.regs};
+}
+
+/* Without its notes a core still has Python's own record of each thread. */
+static void add_threads(struct ms_subject *subject)
+{
+    const struct ms_core *core = subject->process.core;
+    struct ms_python *python = &subject->python;
+    struct ms_map recorded = {0};
+    struct ms_error ignored;
+    ms_states_update(&python->states, &python->runtime, subject->memory, true, &ignored);
+    ms_vec_each(thread, &core->threads)
+        add_thread(subject, thread->tid, *thread);
+    for (size_t i = 0; !core->threads.count && i < python->states.known.count; i++) {
+        const struct ms_state *state = &python->states.known.items[i];
+        pid_t tid = (pid_t)(state->tid & INT32_MAX);
+        if (state->pthread && !ms_map_put(&recorded, state->pthread)->number++)
+            add_thread(
+                subject, tid ?: -(pid_t)i - 1,
+                (struct ms_core_thread){tid, {.thread_pointer = state->pthread}, {MS_NO_SYSCALL}});
+    }
+    ms_map_free(&recorded);
+}
+
+int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_subject **ret,
+                       struct ms_error *err)
+{
+    struct ms_core *core;
+    if (ms_core_open(request, &core, err) < 0)
+        return -1;
+    struct ms_subject *subject = ms_subject_of_core(core, native);
+    if (!ms_subject_find_python(subject)) {
+        explain_absence(subject, err);
+        ms_subject_close(subject);
+        return -1;
+    }
+    subject->python.codes.names_may_lack = true;
+    add_threads(subject);
+    *ret = subject;
+    return 0;
+}
+
+void ms_postmortem_read(struct ms_subject *subject, struct ms_explanation *explanation)
+{
+    const struct ms_core *core = subject->process.core;
+    struct ms_examiner examiner;
+    ms_examiner_init(&examiner, subject, explanation, subject->unwinds);
+    ms_examiner_read(&examiner);
+    ms_examiner_deinit(&examiner);
+    ms_verdict_reach(subject, explanation);
+    explanation->core = core->request.path;
+    explanation->lacks_registers = !core->threads.count;
+    explanation->signal = core->signal;
+    ms_core_list_gaps(core, &explanation->notes);
+}

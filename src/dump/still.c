@@ -1,0 +1,147 @@
+/*
+ * The first reading stops nothing, and stands if no thread ran meanwhile. Otherwise it has shown
+ * which pages are needed, and the process is paused to copy those, and whatever the threads and
+ * tasks that have moved lead to. If that copy still lacks a page, the next pause follows every
+ * pointer.
+ */
+#include "memspy/dump/still.h"
+
+#include "memspy/base/clock.h"
+#include "memspy/dump/examiner.h"
+#include "memspy/target/freeze.h"
+#include "memspy/target/kernel.h"
+
+#define PAUSES_MAX 6
+#define COPIES_TO_DEEPEN 2
+#define COPIES_MAX 8
+
+struct sitting {
+    struct ms_examiner examiner;
+    struct ms_freeze freeze;
+    ms_guide guide;
+    ms_pid_list woken;
+    bool follows_pointers;
+    size_t copied_pages;
+};
+
+static struct ms_watched_thread *adopt(struct ms_subject *subject,
+                                       const struct ms_still_thread *still)
+{
+    struct ms_watched_thread *thread = ms_subject_thread(subject, still->task.tid, ms_now());
+    if (still->has_ended || still->stop.ended || !ms_thread_identify(thread))
+        return NULL;
+    thread->view = still->view;
+    thread->run_count = still->run_count;
+    /* One that wakes only to ask for the GIL again is as good as asleep. */
+    thread->asleep = still->view.state == MS_TASK_BLOCKED ||
+                     ms_syscall_is(&still->view.call, MS_SYSCALL_ON_FUTEX);
+    return thread;
+}
+
+static void forget_views(struct ms_subject *subject)
+{
+    ms_map_each(entry, &subject->threads)
+        ((struct ms_watched_thread *)entry->pointer)->view.state = MS_TASK_GONE;
+}
+
+static void read_while_watching(void *context)
+{
+    struct sitting *sitting = context;
+    forget_views(sitting->examiner.subject);
+    ms_vec_each(still, &sitting->freeze.threads)
+        adopt(sitting->examiner.subject, still);
+    ms_examiner_read(&sitting->examiner);
+    ms_freeze_check(&sitting->freeze, &sitting->woken);
+}
+
+static void copy_while_still(void *context)
+{
+    struct sitting *sitting = context;
+    struct ms_examiner *examiner = &sitting->examiner;
+    for (int copies = 0; copies < COPIES_MAX && (!copies || sitting->woken.count); copies++) {
+        if (copies == COPIES_TO_DEEPEN)
+            ms_freeze_deepen(&sitting->freeze);
+        ms_snapshot_take(&examiner->copy, &examiner->subject->process.reader, &sitting->guide,
+                         (struct ms_range){0});
+        forget_views(examiner->subject);
+        ms_vec_each(still, &sitting->freeze.threads) {
+            bool has_moved =
+                still->is_held ||
+                still->run_count !=
+                    ms_subject_thread(examiner->subject, still->task.tid, ms_now())->run_count;
+            struct ms_watched_thread *thread = adopt(examiner->subject, still);
+            if (thread && (has_moved || sitting->follows_pointers))
+                ms_examiner_touch_thread(examiner, thread);
+        }
+        ms_examiner_touch_tasks(examiner, sitting->follows_pointers);
+        ms_freeze_check(&sitting->freeze, &sitting->woken);
+    }
+    sitting->copied_pages = examiner->copy.pages.count;
+}
+
+static bool has_read_late(const struct sitting *sitting)
+{
+    const struct ms_snapshot *copy = &sitting->examiner.copy;
+    for (size_t i = sitting->copied_pages; i < copy->pages.count; i++) {
+        if (copy->pages.items[i].copied.end)
+            return true;
+    }
+    return false;
+}
+
+/* A thread can be stopped halfway through linking a frame, or between two tries for the GIL. */
+static bool was_ill_timed(const struct ms_explanation *explanation, bool may_doubt)
+{
+    ms_samples samples = {0};
+    bool is_torn = false;
+    ms_vec_each(thread, &explanation->threads) {
+        ms_vec_push(&samples, thread->sample);
+        is_torn |= thread->sample.problem != NULL;
+    }
+    ms_vec_each(task, &explanation->tasks)
+        is_torn |= task->problem != NULL;
+    is_torn |= explanation->notes.count && may_doubt;
+    is_torn |= may_doubt && ms_samples_may_hide_gil_waiter(&samples);
+    ms_vec_free(&samples);
+    return is_torn;
+}
+
+static int read_with_pauses(struct sitting *sitting, struct ms_error *err)
+{
+    struct ms_explanation *explanation = sitting->examiner.explanation;
+    sitting->freeze.only_watches = false;
+    for (int pauses = 0; pauses < PAUSES_MAX; pauses++) {
+        ms_snapshot_teach_all(&sitting->examiner.copy, &sitting->guide);
+        if (ms_freeze_run(&sitting->freeze, copy_while_still, sitting, err) < 0)
+            return -1;
+        explanation->pause += sitting->freeze.pause;
+        ms_examiner_read(&sitting->examiner);
+        bool is_late = !sitting->follows_pointers && has_read_late(sitting);
+        explanation->is_approximate = is_late || sitting->woken.count;
+        sitting->follows_pointers |= is_late;
+        if (!is_late && !was_ill_timed(explanation, !pauses))
+            break;
+    }
+    return 0;
+}
+
+int ms_still_read(struct ms_subject *subject, const struct ms_sampling *options,
+                  struct ms_explanation *explanation, struct ms_error *err)
+{
+    struct sitting sitting = {.freeze = {&subject->process, .only_watches = true}};
+    ms_examiner_init(&sitting.examiner, subject, explanation, options->native);
+    int result = ms_freeze_run(&sitting.freeze, read_while_watching, &sitting, err);
+    explanation->is_approximate = sitting.woken.count;
+    explanation->lacks_run_counts = !ms_kernel_counts_runs();
+    if (result == 0 && sitting.woken.count && !options->nonblocking)
+        result = read_with_pauses(&sitting, err);
+    if (result == 0 && !ms_process_runs_same_program(&subject->process))
+        result =
+            ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs the same Python",
+                    subject->process.pid);
+    ms_examiner_deinit(&sitting.examiner);
+    ms_freeze_free(&sitting.freeze);
+    ms_vec_free(&sitting.guide);
+    ms_vec_free(&sitting.woken);
+    return result;
+}

@@ -1,0 +1,162 @@
+#include "memspy/dump/task_sampler.h"
+
+#include <string.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/thread.h"
+#include "memspy/dump/survey.h"
+#include "memspy/sample/schedule.h"
+
+#define CPU_SHARE 3
+#define BACKLOG_MAX ((size_t)1 << 19)
+#define STOP_PATIENCE (5 * MS_SECOND)
+
+struct ms_task_sampler {
+    uint64_t period;
+    uint64_t deadline;
+    pthread_t thread;
+    bool is_running;
+    MS_VEC(struct ms_survey *) surveys; /* the background's, while it runs */
+
+    pthread_mutex_t lock;
+    pthread_cond_t change;
+    bool should_stop;
+    MS_VEC(struct ms_process_label *) newcomers;
+    ms_samples samples;
+    uint64_t dropped;
+};
+
+struct ms_task_sampler *ms_task_sampler_create(uint64_t period)
+{
+    struct ms_task_sampler *sampler = ms_alloc(sizeof(*sampler));
+    *sampler = (struct ms_task_sampler){period, .lock = PTHREAD_MUTEX_INITIALIZER,
+                                        .change = PTHREAD_COND_INITIALIZER};
+    return sampler;
+}
+
+void ms_task_sampler_add(struct ms_task_sampler *sampler, struct ms_process_label *process)
+{
+    pthread_mutex_lock(&sampler->lock);
+    ms_vec_push(&sampler->newcomers, ms_process_label_share(process));
+    pthread_cond_signal(&sampler->change);
+    pthread_mutex_unlock(&sampler->lock);
+}
+
+/* Hands over @samples, and waits. Returns the next newcomer, if there is one. */
+static struct ms_process_label *exchange(struct ms_task_sampler *sampler, ms_samples *samples,
+                                         uint64_t until, bool *should_stop)
+{
+    struct timespec deadline = ms_timespec(until);
+    pthread_mutex_lock(&sampler->lock);
+    if (sampler->samples.count > BACKLOG_MAX) {
+        ms_vec_each(sample, samples)
+            sampler->dropped += sample->ticks;
+        ms_samples_clear(samples);
+    }
+    ms_vec_each(sample, samples)
+        ms_vec_push(&sampler->samples, *sample);
+    samples->count = 0;
+    while (!sampler->should_stop && !sampler->newcomers.count &&
+           pthread_cond_clockwait(&sampler->change, &sampler->lock, CLOCK_MONOTONIC, &deadline) ==
+               0)
+        continue;
+    *should_stop = sampler->should_stop;
+    struct ms_process_label *newcomer = sampler->newcomers.count && until
+                                            ? sampler->newcomers.items[--sampler->newcomers.count]
+                                            : NULL;
+    pthread_mutex_unlock(&sampler->lock);
+    return newcomer;
+}
+
+static void update_all(struct ms_task_sampler *sampler, uint64_t now, ms_samples *samples)
+{
+    for (size_t i = sampler->surveys.count; i-- > 0;) {
+        if (ms_survey_update(sampler->surveys.items[i], now, samples))
+            continue;
+        ms_survey_close(sampler->surveys.items[i]);
+        ms_vec_remove(&sampler->surveys, i);
+    }
+}
+
+static void *run(void *context)
+{
+    struct ms_task_sampler *sampler = context;
+    struct ms_schedule schedule;
+    ms_samples samples = {0};
+    bool should_stop = false;
+    uint64_t rested = 0;
+    ms_schedule_start(&schedule, sampler->period, ms_now());
+    while (!should_stop && ms_now() < sampler->deadline) {
+        uint64_t due = MS_MAX(schedule.due, rested);
+        struct ms_process_label *newcomer =
+            exchange(sampler, &samples, MS_MIN(due, sampler->deadline), &should_stop);
+        struct ms_survey *survey = newcomer ? ms_survey_open(newcomer, sampler->period) : NULL;
+        if (survey)
+            ms_vec_push(&sampler->surveys, survey);
+        ms_process_label_release(newcomer);
+        uint64_t now = ms_now();
+        if (should_stop || now < due || now >= sampler->deadline)
+            continue;
+        update_all(sampler, now, &samples);
+        ms_schedule_advance(&schedule, now);
+        rested = now + (ms_now() - now) * CPU_SHARE;
+    }
+    ms_vec_each(survey, &sampler->surveys)
+        ms_survey_rest(*survey, MS_MIN(ms_now(), sampler->deadline), &samples);
+    exchange(sampler, &samples, 0, &should_stop);
+    ms_vec_free(&samples);
+    return NULL;
+}
+
+int ms_task_sampler_start(struct ms_task_sampler *sampler, uint64_t deadline, struct ms_error *err)
+{
+    if (sampler->is_running)
+        return 0;
+    sampler->should_stop = false;
+    sampler->deadline = deadline;
+    int failure = ms_thread_start(&sampler->thread, run, sampler);
+    sampler->is_running = !failure;
+    return failure ? ms_fail(err, MS_ERR_SYSTEM, "cannot sample tasks: %s", strerror(failure)) : 0;
+}
+
+void ms_task_sampler_stop(struct ms_task_sampler *sampler)
+{
+    struct timespec deadline = ms_timespec(ms_now() + STOP_PATIENCE);
+    pthread_mutex_lock(&sampler->lock);
+    bool was_asked = sampler->should_stop;
+    sampler->should_stop = true;
+    pthread_cond_signal(&sampler->change);
+    pthread_mutex_unlock(&sampler->lock);
+    if (sampler->is_running && !was_asked)
+        sampler->is_running =
+            pthread_clockjoin_np(sampler->thread, NULL, CLOCK_MONOTONIC, &deadline);
+}
+
+uint64_t ms_task_sampler_collect(struct ms_task_sampler *sampler, ms_samples *ret)
+{
+    pthread_mutex_lock(&sampler->lock);
+    ms_vec_each(sample, &sampler->samples)
+        ms_vec_push(ret, *sample);
+    sampler->samples.count = 0;
+    uint64_t dropped = sampler->dropped;
+    pthread_mutex_unlock(&sampler->lock);
+    return dropped;
+}
+
+void ms_task_sampler_destroy(struct ms_task_sampler *sampler)
+{
+    if (sampler)
+        ms_task_sampler_stop(sampler);
+    /* A background that is stuck in a read may yet wake, and keeps what it was using. */
+    if (!sampler || sampler->is_running)
+        return;
+    ms_vec_each(survey, &sampler->surveys)
+        ms_survey_close(*survey);
+    ms_vec_each(process, &sampler->newcomers)
+        ms_process_label_release(*process);
+    ms_samples_clear(&sampler->samples);
+    ms_vec_free(&sampler->samples);
+    ms_vec_free(&sampler->surveys);
+    ms_vec_free(&sampler->newcomers);
+    free(sampler);
+}

@@ -1,0 +1,164 @@
+#include "memspy/dump/verdict.h"
+
+#include "memspy/base/clock.h"
+#include "memspy/dump/waits.h"
+#include "memspy/target/kernel.h"
+
+#define READINGS_MAX 4
+#define STALL_TIME (250 * MS_MILLISECOND)
+#define STALL_PATIENCE (2 * MS_SECOND)
+#define STALL_POLL_MIN (500 * MS_MICROSECOND)
+#define STALL_POLL_MAX (10 * MS_MILLISECOND)
+/* These rule out a machine that has merely kept the holder, or the whole process, off its CPUs. */
+#define STALL_CPU_TIME (50 * MS_MILLISECOND)
+#define STALL_REQUESTS 3
+
+static pid_t tid_of(const struct ms_explained_thread *thread)
+{
+    return thread->sample.thread->tid;
+}
+
+/* Starts at its lowest id. False if some thread of it has moved meanwhile. */
+static bool add_cycle(struct ms_subject *subject, struct ms_explanation *explanation,
+                      const struct ms_explained_thread *member)
+{
+    const struct ms_explained_thread *first = member;
+    const struct ms_explained_thread *thread = member;
+    do {
+        if (!ms_wait_has_lasted(subject, thread))
+            return false;
+        first = MS_MIN(first, thread);
+    } while ((thread = ms_blocker_of(explanation, thread)) != member);
+
+    ms_pid_list cycle = {0};
+    thread = first;
+    do
+        ms_vec_push(&cycle, tid_of(thread));
+    while ((thread = ms_blocker_of(explanation, thread)) != first);
+    ms_vec_push(&explanation->deadlocks, cycle);
+    return true;
+}
+
+/* Each thread waits on at most one other, so a walk that meets itself has found a cycle. */
+static bool find_deadlocks(struct ms_subject *subject, struct ms_explanation *explanation)
+{
+    const struct ms_explained_thread *threads = explanation->threads.items;
+    ms_autofree size_t *walks = ms_alloc(explanation->threads.count * sizeof(*walks));
+    bool is_certain = true;
+    ms_vec_each(cycle, &explanation->deadlocks)
+        ms_vec_free(cycle);
+    explanation->deadlocks.count = 0;
+    for (size_t walk = 1; walk <= explanation->threads.count; walk++) {
+        const struct ms_explained_thread *thread = &threads[walk - 1];
+        for (; thread && !walks[thread - threads]; thread = ms_blocker_of(explanation, thread))
+            walks[thread - threads] = walk;
+        if (thread && walks[thread - threads] == walk)
+            is_certain &= add_cycle(subject, explanation, thread);
+    }
+    return is_certain;
+}
+
+/* An owner may only seem gone because it has just started, so it has to seem so twice. */
+static bool find_stranded(struct ms_subject *subject, struct ms_explanation *explanation,
+                          struct ms_map *suspects)
+{
+    bool is_certain = true;
+    explanation->stranded.count = 0;
+    ms_vec_each(thread, &explanation->threads) {
+        if (!thread->wait.has_owner_ended)
+            continue;
+        struct ms_map_entry *seen = ms_map_put(suspects, (uint64_t)tid_of(thread));
+        thread->wait.has_owner_ended = seen->number++ && ms_wait_has_lasted(subject, thread);
+        is_certain &= thread->wait.has_owner_ended;
+        if (thread->wait.has_owner_ended && !thread->wait.has_timeout)
+            ms_vec_push(&explanation->stranded, tid_of(thread));
+    }
+    return is_certain;
+}
+
+static bool is_deadlocked(const struct ms_explanation *explanation, pid_t tid)
+{
+    ms_vec_each(cycle, &explanation->deadlocks) {
+        ms_vec_each(member, cycle) {
+            if (*member == tid)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Python code gives up the GIL when it is asked to, which a waiter does each time that it wakes. */
+static uint64_t watch_holder(struct ms_subject *subject, const struct ms_explained_thread *holder,
+                             const struct ms_explained_thread *waiter)
+{
+    struct ms_objects objects = {&subject->process.reader, &subject->python.runtime.layout};
+    const struct ms_posture *posture = holder->sample.trace->posture;
+    struct ms_watched_thread *holding = ms_map_get(&subject->threads, (uint64_t)tid_of(holder));
+    struct ms_watched_thread *asking = ms_map_get(&subject->threads, (uint64_t)tid_of(waiter));
+    uint64_t start = ms_now();
+    uint64_t cpu_time = ms_process_cpu_time(&subject->process);
+    uint64_t first_runs;
+    uint64_t runs;
+    if (!holding || !asking || !ms_kernel_counts_runs() ||
+        !ms_task_run_count(&asking->task, &first_runs))
+        return 0;
+    for (uint64_t poll = STALL_POLL_MIN;; poll = MS_MIN(poll * 2, STALL_POLL_MAX)) {
+        uint64_t watched = ms_now() - start;
+        struct ms_task_view view;
+        ms_task_look(&holding->task, &view);
+        if (watched >= STALL_PATIENCE || !ms_places_hold(&posture->places, objects) ||
+            ms_gil_switches(objects, posture->gil) != posture->gil_switches ||
+            !ms_task_run_count(&asking->task, &runs))
+            return 0;
+        if (watched >= STALL_TIME && runs - first_runs >= STALL_REQUESTS &&
+            (view.state == MS_TASK_BLOCKED ||
+             ms_process_cpu_time(&subject->process) - cpu_time >= STALL_CPU_TIME))
+            return watched;
+        if (watched >= STALL_TIME && runs == first_runs)
+            return 0;
+        ms_sleep(poll);
+    }
+}
+
+static void find_stall(struct ms_subject *subject, struct ms_explanation *explanation)
+{
+    const struct ms_explained_thread *waiter = NULL;
+    size_t waiters = 0;
+    ms_vec_each(thread, &explanation->threads) {
+        if (thread->wait.kind == MS_WAIT_GIL && thread->wait.owner &&
+            (!waiter || waiter->wait.owner == thread->wait.owner)) {
+            waiter = thread;
+            waiters++;
+        }
+    }
+    const struct ms_explained_thread *holder = waiter ? ms_blocker_of(explanation, waiter) : NULL;
+    if (!holder || is_deadlocked(explanation, tid_of(holder)))
+        return;
+    /* A core has only one moment, at which a holder that runs shows nothing. */
+    uint64_t watched = subject->process.core ? 0 : watch_holder(subject, holder, waiter);
+    if (watched || (subject->process.core && holder->wait.kind))
+        explanation->stall = (struct ms_stall){tid_of(holder), waiters, watched};
+}
+
+void ms_verdict_reach(struct ms_subject *subject, struct ms_explanation *explanation)
+{
+    struct ms_map suspects = {0};
+    bool is_certain = false;
+    ms_explanation_sort(explanation);
+    for (int reading = 0; reading < READINGS_MAX && !is_certain; reading++) {
+        if (reading && !subject->process.core) {
+            subject->thread_ended = true;
+            ms_subject_update(subject, ms_now());
+        }
+        ms_waits_read(subject, explanation);
+        is_certain = find_deadlocks(subject, explanation);
+        is_certain &= find_stranded(subject, explanation, &suspects);
+    }
+    ms_map_free(&suspects);
+    find_stall(subject, explanation);
+    if (!subject->process.core && !ms_kernel_shows_waits())
+        ms_vec_push(
+            &explanation->notes,
+            ms_strdup(
+                "This kernel does not show what threads wait for, so a deadlock would be missed."));
+}

@@ -1,0 +1,67 @@
+#include "memspy/record/glance.h"
+
+#include "memspy/base/shortage.h"
+
+#define ROUNDS_MAX 8
+
+/* Threads are read one after another, so a GIL that changes hands meanwhile is seen twice. */
+static bool holds_together(const ms_samples *samples)
+{
+    struct ms_map held = {0};
+    bool twice = false;
+    ms_vec_each(sample, samples) {
+        if (sample->gil)
+            twice |= ms_map_put(&held, ms_hash_pair(sample->gil, sample->thread->process->serial))
+                         ->number++ > 0;
+    }
+    ms_map_free(&held);
+    return samples->count && !twice;
+}
+
+static int take_samples(struct ms_session *session, bool subprocesses, struct ms_error *err)
+{
+    const struct ms_sampler_news *news = &session->news;
+    for (int round = 0; round < ROUNDS_MAX && !news->targets_ended && !news->failed; round++) {
+        if (holds_together(&news->samples) &&
+            (round > 1 || !ms_samples_may_hide_gil_waiter(&news->samples)))
+            break;
+        if (ms_sampler_start(session->sampler, err) < 0)
+            return -1;
+        ms_sampler_join(session->sampler);
+        ms_sampler_collect(session->sampler, &session->news);
+    }
+    if (news->failed)
+        return ms_fail(err, news->problem.kind, "%s", news->problem.text);
+    if (!news->samples.count && news->figures.unread_processes)
+        return ms_fail(err, news->refusal.kind, "no Python could be read; %s", news->refusal.text);
+    if (!news->samples.count && subprocesses && !news->targets_ended)
+        return ms_fail(err, MS_ERR_NOT_PYTHON, "process %d is not Python, nor is any under it",
+                       session->pid);
+    if (!news->samples.count)
+        return ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs Python",
+                       session->pid);
+    return 0;
+}
+
+int ms_glance(struct ms_session *session, struct ms_session_settings settings, pid_t pid,
+              struct ms_error *err)
+{
+    settings.sampling.mode = MS_MODE_WALL;
+    settings.sampling.single_tick = true;
+    int result = ms_session_open(session, settings, pid, err)
+                     ?: take_samples(session, settings.sampling.subprocesses, err);
+    return ms_shortage_check(err) ?: result;
+}
+
+void ms_glance_end(struct ms_session *session)
+{
+    ms_right_of_way_release(&session->way);
+    ms_signals_restore();
+}
+
+int ms_glance_check_sample(const struct ms_sample *sample, struct ms_error *err)
+{
+    return sample->problem ? ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s",
+                                     sample->thread->tid, sample->problem)
+                           : 0;
+}

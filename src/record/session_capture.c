@@ -1,0 +1,180 @@
+/* The part of a session that turns the sampler's news into captures. */
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "memspy/base/shortage.h"
+#include "memspy/record/session.h"
+
+/* The calendar clock may be set, or the machine suspended. Less is left alone, to keep time whole.
+ */
+#define CLOCK_STEP_MIN MS_SECOND
+
+uint64_t ms_session_date(const struct ms_session *session, uint64_t time)
+{
+    return time + session->recorder.date_of_time_zero;
+}
+
+static void follow_calendar(struct ms_session *session)
+{
+    uint64_t *zero = &session->recorder.date_of_time_zero;
+    uint64_t actual = ms_clock_read(CLOCK_REALTIME) - ms_now();
+    if (actual - *zero + CLOCK_STEP_MIN > 2 * CLOCK_STEP_MIN)
+        *zero = actual;
+}
+
+void ms_session_begin_capture(struct ms_session *session, const char *path)
+{
+    struct ms_profile *profile = &session->profile;
+    struct ms_recording old = profile->recording;
+    ms_recorder_forget(&session->recorder);
+    ms_profile_free(profile);
+    ms_vec_each(excerpt, &session->excerpts)
+        ms_excerpt_forget_source(*excerpt);
+    session->resident_sizes.count = session->drops_explained = session->refusals_explained = 0;
+
+    struct utsname system = {0};
+    uname(&system);
+    follow_calendar(session);
+    uint64_t start = ms_session_date(session, session->interval_start);
+    *profile = (struct ms_profile){.recording = {
+                                       .id = old.id ?: ms_hash_pair(start, (uint64_t)getpid()),
+                                       .start = start,
+                                       .end = start,
+                                       .period = old.period,
+                                       .mode = old.mode,
+                                       .native = old.native,
+                                       .memory = old.memory,
+                                       .figures = old.figures,
+                                   }};
+    profile->recording.host = ms_intern(&profile->strings, system.nodename);
+    if (session->asked_for)
+        ms_recorder_process(&session->recorder, session->asked_for);
+    ms_tape_open(&session->tape, path, session->room);
+    ms_tape_add(&session->tape, profile, false);
+}
+
+void ms_session_note_process(struct ms_session *session, struct ms_process_label *process)
+{
+    struct ms_map_entry *entry = ms_map_put(&session->live, (uint64_t)process->pid);
+    if (session->task_sampler && entry->number != process->serial)
+        ms_task_sampler_add(session->task_sampler, process);
+    entry->number = process->serial;
+    if (process->pid == session->pid && session->asked_for != process) {
+        ms_process_label_release(session->asked_for);
+        session->asked_for = ms_process_label_share(process);
+    }
+}
+
+static void record_gauge(struct ms_session *session, const struct ms_gauge *gauge)
+{
+    struct ms_resident_size size = ms_recorder_size(&session->recorder, gauge);
+    if (gauge->resident)
+        ms_session_note_process(session, gauge->process);
+    else
+        ms_map_remove(&session->live, (uint64_t)gauge->process->pid);
+    if (session->observer)
+        session->observer->add_size(session->observer->context, size, gauge->cpu_time);
+    ms_vec_lengthen(&session->resident_sizes, size.process + 1);
+    if (size.bytes + 1 != session->resident_sizes.items[size.process])
+        ms_vec_push(&session->profile.timeline.sizes, size);
+    session->resident_sizes.items[size.process] = size.bytes + 1;
+}
+
+static void record_memory(struct ms_session *session)
+{
+    struct ms_profile *profile = &session->profile;
+    ms_tracker_collect(session->tracker, &session->memory_news);
+    ms_vec_each(statement, &session->memory_news.statements) {
+        ms_vec_push(&profile->timeline.balances,
+                    ms_recorder_balance(&session->recorder, statement));
+        if (session->observer)
+            session->observer->add_balance(session->observer->context,
+                                           ms_vec_last(&profile->timeline.balances));
+        ms_vec_each(excerpt, &session->excerpts)
+            ms_excerpt_add_balance(*excerpt, *ms_vec_last(&profile->timeline.balances));
+    }
+    ms_vec_each(news, &session->memory_news.blocks) {
+        struct ms_block_event event;
+        if (!ms_recorder_block(&session->recorder, news, &event))
+            continue;
+        ms_vec_push(&profile->timeline.blocks, event);
+        ms_vec_each(excerpt, &session->excerpts)
+            ms_excerpt_add_block(*excerpt, event);
+        if (session->observer)
+            session->observer->add_block(session->observer->context, &event);
+    }
+    ms_memory_news_clear(&session->memory_news);
+}
+
+void ms_session_record_news(struct ms_session *session)
+{
+    struct ms_profile *profile = &session->profile;
+    ms_sampler_collect(session->sampler, &session->news);
+    if (session->task_sampler)
+        session->news.figures.dropped[MS_DROP_BACKLOG] +=
+            ms_task_sampler_collect(session->task_sampler, &session->news.samples);
+    uint64_t since =
+        ms_session_date(session, MS_MAX(session->collected_at, session->interval_start));
+    session->collected_at = ms_now();
+    profile->recording.end = ms_session_date(session, session->collected_at);
+    ms_vec_each(excerpt, &session->excerpts)
+        ms_excerpt_add_time(*excerpt, since, profile->recording.end);
+    profile->recording.figures = session->news.figures;
+    ms_vec_each(gauge, &session->news.gauges)
+        record_gauge(session, gauge);
+    ms_vec_each(sample, &session->news.samples) {
+        struct ms_timed_sample named;
+        if (!ms_recorder_sample(&session->recorder, sample, &named))
+            continue;
+        ms_timeline_add(&profile->timeline, named, profile->recording.period);
+        ms_vec_each(excerpt, &session->excerpts)
+            ms_excerpt_add_sample(*excerpt, named);
+        if (session->observer)
+            session->observer->add_sample(session->observer->context, named);
+    }
+    ms_samples_clear(&session->news.samples);
+    if (session->tracker)
+        record_memory(session);
+    if (!session->outlasts_shortage && ms_shortage_check(&session->news.problem) < 0)
+        session->news.finished = session->news.failed = true;
+}
+
+/* Each reason may be a new text, so only a few are kept. */
+static bool is_worth_explaining(uint64_t count, uint64_t *explained, bool last)
+{
+    if (count <= *explained * (last ? 1 : 2))
+        return false;
+    *explained = count;
+    return true;
+}
+
+void ms_session_save(struct ms_session *session, bool last)
+{
+    struct ms_profile *profile = &session->profile;
+    struct ms_recording *recording = &profile->recording;
+    const struct ms_figures *figures = &recording->figures;
+    if (session->stopped)
+        return;
+    if (is_worth_explaining(ms_dropped_samples(figures), &session->drops_explained, last))
+        recording->problem = ms_intern(&profile->strings, session->news.problem.text);
+    if (is_worth_explaining(figures->unread_processes, &session->refusals_explained, last))
+        recording->refusal = ms_intern(&profile->strings, session->news.refusal.text);
+    if (session->collected_at > session->interval_start) {
+        ms_vec_push(&profile->timeline.intervals,
+                    (struct ms_interval){ms_session_date(session, session->interval_start),
+                                         recording->end,
+                                         ms_figures_since(*figures, session->saved_figures)});
+        session->interval_start = session->collected_at;
+        session->saved_figures = *figures;
+    }
+    ms_tape_add(&session->tape, profile, last);
+}
+
+void ms_session_end_capture(struct ms_session *session)
+{
+    struct ms_error ignored;
+    ms_session_save(session, true);
+    if (!session->tape.failed)
+        ms_tape_commit(&session->tape, &ignored);
+    ms_tape_close(&session->tape);
+}
