@@ -18,9 +18,11 @@
 #include "memspy/dump/postmortem.h"
 #include "memspy/heap/analysis.h"
 #include "memspy/heap/snapshot.h"
+#include "memspy/heap/take.h"
 #include "memspy/profile/capture_blocks.h"
 #include "memspy/record/daemon_client.h"
 #include "memspy/sample/admit.h"
+#include "memspy/target/core.h"
 #include "memspy/target/kernel.h"
 
 #define SNAPSHOT_SIZE_MAX ((size_t)64 << 20)

@@ -6,6 +6,7 @@
 #include "memspy/base/output.h"
 #include "memspy/base/shortage.h"
 #include "memspy/cli/commands.h"
+#include "memspy/cli/option_table.h"
 #include "memspy/native/debuginfod.h"
 
 static const struct command {

@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
-#include "memspy/cli/option_values.h"
+#include "memspy/cli/option_rules.h"
+#include "memspy/report/formats.h"
 
 #define DAEMON_MAX_OVERHEAD 0.02
 #define MEMORY_MAX_OVERHEAD 0.05

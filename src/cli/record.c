@@ -9,6 +9,7 @@
 #include "memspy/cli/exit_status.h"
 #include "memspy/cli/report_output.h"
 #include "memspy/cli/settings.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 #include "memspy/target/kernel.h"

@@ -9,6 +9,7 @@
 #include "memspy/cli/inputs.h"
 #include "memspy/cli/load.h"
 #include "memspy/cli/report_output.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 

@@ -1,4 +1,5 @@
 #include "memspy/cli/report_output.h"
+#include "memspy/cli/option_rules.h"
 
 #define WRITE_BUFFER_SIZE ((size_t)256 << 10)
 

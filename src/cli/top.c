@@ -4,9 +4,11 @@
 
 #include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
+#include "memspy/cli/option_rules.h"
 #include "memspy/cli/report_output.h"
 #include "memspy/cli/settings.h"
 #include "memspy/record/session.h"
+#include "memspy/report/formats.h"
 #include "memspy/top/batch.h"
 #include "memspy/top/keys.h"
 #include "memspy/top/screen.h"

@@ -1,6 +1,7 @@
 #include "memspy/daemon/feed.h"
 
 #include "memspy/base/text.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/report.h"
 
 /* A sleeper's samples come this late at most. */

@@ -1,6 +1,7 @@
 #include "memspy/dump/examiner.h"
 
 #include "memspy/dump/locals.h"
+#include "memspy/sample/trace.h"
 
 static struct ms_lens lens_of(struct ms_examiner *examiner)
 {

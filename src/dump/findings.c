@@ -1,4 +1,6 @@
 #include "memspy/dump/findings.h"
+#include "memspy/sample/trace.h"
+#include "memspy/target/call.h"
 
 static int by_tid(const void *left, const void *right)
 {

@@ -1,6 +1,7 @@
 #include "memspy/dump/inference.h"
 
 #include "memspy/dump/primitives.h"
+#include "memspy/sample/trace.h"
 
 /* A holder is a thread's id, or this and the number of a task. */
 #define FIRST_TASK (UINT64_C(1) << 32)

@@ -5,6 +5,7 @@
 #include "memspy/base/buffer.h"
 #include "memspy/dump/examiner.h"
 #include "memspy/dump/verdict.h"
+#include "memspy/target/core.h"
 
 #define GAPS_IN_ERROR_MAX 3
 

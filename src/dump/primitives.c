@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
+#include "memspy/python/code.h"
 
 #define CONDITION "threading.Condition"
 

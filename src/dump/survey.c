@@ -6,6 +6,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
 #include "memspy/python/greenlet.h"
+#include "memspy/sample/trace.h"
 
 /* The time of a long wait is sent in one sample. */
 #define SAMPLE_WEIGHT (200 * MS_MILLISECOND)

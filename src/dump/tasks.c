@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "memspy/dump/locals.h"
+#include "memspy/sample/trace.h"
 
 /* Among all tasks. */
 #define AWAITERS_MAX ((size_t)1 << 22)

@@ -2,6 +2,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/dump/waits.h"
+#include "memspy/sample/trace.h"
 #include "memspy/target/kernel.h"
 
 #define READINGS_MAX 4
@@ -120,6 +121,19 @@ static uint64_t watch_holder(struct ms_subject *subject, const struct ms_explain
     }
 }
 
+static struct ms_stall describe_stall(const struct ms_explained_thread *holder, size_t waiters,
+                                      uint64_t watched)
+{
+    const ms_places *places = &holder->sample.trace->posture->places;
+    struct ms_stall stall = {.holder = tid_of(holder), .waiters = waiters, .watched = watched};
+    if (places->count) {
+        stall.function = ms_vec_last(places)->function->name;
+        stall.file = ms_vec_last(places)->function->file;
+        stall.line = ms_vec_last(places)->line;
+    }
+    return stall;
+}
+
 static void find_stall(struct ms_subject *subject, struct ms_explanation *explanation)
 {
     const struct ms_explained_thread *waiter = NULL;
@@ -137,7 +151,7 @@ static void find_stall(struct ms_subject *subject, struct ms_explanation *explan
     /* A core has only one moment, at which a holder that runs shows nothing. */
     uint64_t watched = subject->process.core ? 0 : watch_holder(subject, holder, waiter);
     if (watched || (subject->process.core && holder->wait.kind))
-        explanation->stall = (struct ms_stall){tid_of(holder), waiters, watched};
+        explanation->stall = describe_stall(holder, waiters, watched);
 }
 
 void ms_verdict_reach(struct ms_subject *subject, struct ms_explanation *explanation)

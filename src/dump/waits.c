@@ -4,6 +4,9 @@
 #include "memspy/dump/inference.h"
 #include "memspy/dump/primitives.h"
 #include "memspy/native/futex.h"
+#include "memspy/sample/trace.h"
+#include "memspy/target/call.h"
+#include "memspy/target/core.h"
 
 /* For sleepers that were stopped, and need a CPU in order to go back to sleep. */
 #define SETTLING_TIME (500 * MS_MILLISECOND)

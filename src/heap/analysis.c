@@ -6,6 +6,7 @@
 #include "memspy/base/text.h"
 #include "memspy/heap/counts.h"
 #include "memspy/heap/noise.h"
+#include "memspy/heap/object_search.h"
 #include "memspy/heap/retention.h"
 #include "memspy/heap/storage.h"
 #include "memspy/heap/strays.h"

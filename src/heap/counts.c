@@ -1,5 +1,6 @@
 #include "memspy/heap/counts.h"
 
+#include "memspy/heap/object_search.h"
 #include "memspy/heap/referents.h"
 
 /* A table that C code keeps, and the records in it. Further on, the memory is anyone's. */

@@ -2,6 +2,7 @@
 #include "memspy/base/text.h"
 #include "memspy/heap/frames.h"
 #include "memspy/heap/noise.h"
+#include "memspy/heap/object_search.h"
 #include "memspy/heap/roots.h"
 
 #define SMALL_KEYS_SIZE_MAX 256

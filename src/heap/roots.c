@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "memspy/heap/frames.h"
+#include "memspy/heap/object_search.h"
 #include "memspy/heap/tables.h"
 #include "memspy/python/names.h"
 #include "memspy/python/stack.h"

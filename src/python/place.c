@@ -1,4 +1,5 @@
 #include "memspy/python/place.h"
+#include "memspy/python/stack.h"
 
 void ms_places_add(ms_places *places, struct ms_place place)
 {

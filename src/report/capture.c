@@ -1,4 +1,5 @@
 #include "memspy/profile/capture_writer.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/report.h"
 
 void ms_write_capture(FILE *out, const struct ms_report *report)

@@ -5,6 +5,7 @@
 #include "memspy/base/buffer.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/pool.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/json.h"
 #include "memspy/report/label.h"
 #include "memspy/report/report.h"

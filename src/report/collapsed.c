@@ -3,6 +3,7 @@
 
 #include "memspy/base/buffer.h"
 #include "memspy/report/flame.h"
+#include "memspy/report/formats.h"
 
 /* A deep stack of long names can come to gigabytes, so only this much of a line is kept joined. */
 #define JOINED_SIZE_MAX ((size_t)1 << 20)

@@ -1,3 +1,4 @@
+#include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/dump.h"

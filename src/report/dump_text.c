@@ -1,7 +1,9 @@
 #include <string.h>
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
+#include "memspy/report/dump.h"
 #include "memspy/report/dump_words.h"
 #include "memspy/report/folds.h"
 #include "memspy/report/traceback.h"
@@ -164,7 +166,7 @@ static void write_tasks(const struct ms_dump_page *page, const ms_ids *fold)
         fprintf(page->out, " on thread %d", first->tid);
     fputs(first->state == MS_ASYNC_ABANDONED ? ": the loop is closed" : "", page->out);
     fputs("), most recent call last:\n", page->out);
-    if (first->trace->count)
+    if (first->places.count)
         ms_write_traceback(page, page->dump->task_stacks.items[fold->items[0]], &first->locals);
     if (first->problem)
         write_remark(page, "  The rest could not be read: ", first->problem);

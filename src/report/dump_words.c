@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/buffer.h"
 #include "memspy/base/clock.h"
 #include "memspy/report/label.h"
@@ -175,18 +176,14 @@ static void add_stall(const struct ms_explanation *explanation, ms_verdict_lines
 {
     struct ms_stall stall = explanation->stall;
     const struct ms_explained_thread *holder = ms_explained_thread(explanation, stall.holder);
-    const ms_places *places = &holder->sample.trace->posture->places;
     ms_buffer text = {0};
     ms_buffer_add_text(&text, holder->sample.state & MS_STATE_IN_GC
                                   ? " holds the GIL in a collection"
                                   : " holds the GIL in a C call");
-    if (places->count) {
-        const struct ms_place *place = ms_vec_last(places);
-        ms_autofree char *label =
-            ms_short_label(&(struct ms_frame){.line = place->line,
-                                              .function = place->function->name,
-                                              .file = place->function->file},
-                           true);
+    if (stall.function) {
+        ms_autofree char *label = ms_short_label(
+            &(struct ms_frame){.line = stall.line, .function = stall.function, .file = stall.file},
+            true);
         ms_buffer_add_format(&text, " from %s", label);
     }
     if (stall.watched)

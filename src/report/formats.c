@@ -2,6 +2,7 @@
 
 #include "memspy/base/alloc.h"
 #include "memspy/base/text.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/report.h"
 
 static const struct ms_format formats[] = {

@@ -1,6 +1,7 @@
 #include "memspy/base/buffer.h"
 #include "memspy/base/pool.h"
 #include "memspy/base/text.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/label.h"
 #include "memspy/report/report.h"
 #include "report/pprof.pb-c.h"

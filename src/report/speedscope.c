@@ -1,6 +1,7 @@
 /* speedscope's own format: a sampled profile for each thread. Only the numbers bypass Jansson. */
 #include "memspy/base/alloc.h"
 #include "memspy/base/buffer.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/json.h"
 #include "memspy/report/label.h"
 #include "memspy/report/report.h"

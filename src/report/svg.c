@@ -5,6 +5,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/flame.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/markup.h"
 #include "memspy/report/table.h"
 #include "memspy/report/verdict.h"

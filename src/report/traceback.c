@@ -1,5 +1,6 @@
 #include "memspy/report/traceback.h"
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/text.h"
 
 /* As in Python's own tracebacks. */

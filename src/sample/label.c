@@ -1,5 +1,7 @@
 #include "memspy/sample/label.h"
 
+#include "memspy/base/alloc.h"
+#include "memspy/target/root.h"
 #include <string.h>
 
 uint64_t ms_label_serial(void)

@@ -3,6 +3,7 @@
  * stop. A choice that depended on where the thread is just now would distort the shares, since the
  * sample comes some microseconds later. So the clock's choices go by earlier samples alone.
  */
+#include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/unstopped.h"
 #include "memspy/sample/waits.h"

@@ -1,5 +1,6 @@
 /* Reads a thread that is blocked in the kernel, almost always without waking it. */
 #include "memspy/base/clock.h"
+#include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/waits.h"
 #include "memspy/target/kernel.h"

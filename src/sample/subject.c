@@ -4,6 +4,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
+#include "memspy/target/core.h"
 
 #define SWEEP_INTERVAL MS_SECOND
 /* A process that has not started Python so far is less and less likely to. */

@@ -1,6 +1,7 @@
 #include "memspy/sample/visit.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
 
 #define ATTEMPTS_MAX 6

@@ -19,12 +19,6 @@ static const char *fatal_name(int signal)
     return (size_t)signal < MS_COUNT(names) ? names[signal] : NULL;
 }
 
-bool ms_core_signal_has_address(const struct ms_core_signal *signal)
-{
-    return signal->code > 0 && signal->code != SI_KERNEL && signal->number != SIGSYS &&
-           signal->number != SIGTRAP;
-}
-
 /* The thread that took the signal comes first. */
 static void add_thread(struct ms_core *core, const struct elf_prstatus *status)
 {

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/text.h"
-#include "memspy/target/core.h"
 
 #define DELETED " (deleted)"
 /* The kernel may have joined it to other memory that follows. */
@@ -55,7 +55,7 @@ void ms_maps_parse(struct ms_maps *maps, char *text)
 int ms_maps_read(struct ms_maps *maps, const struct ms_process *process, struct ms_error *err)
 {
     if (process->core) {
-        ms_core_read_maps(process->core, maps);
+        process->core_ops->read_maps(process->core, maps);
         return 0;
     }
     ms_autofree char *text = ms_process_read_file(process, "maps", NULL);

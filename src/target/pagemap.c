@@ -6,8 +6,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/shortage.h"
-#include "memspy/target/core.h"
+#include "memspy/target/arch.h"
 
 #define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
 #define ENTRY_OF_FILE (UINT64_C(1) << 61)
@@ -38,15 +39,6 @@ static uint64_t skip_absent(int pagemap, uint64_t start, uint64_t end)
                                    .returned = SCAN_PRESENT_OR_SWAPPED};
     int found = start < end ? ioctl(pagemap, SCAN_REQUEST, &request) : 0;
     return found < 0 ? start : found ? region[0] : end;
-}
-
-void ms_page_runs_add(ms_page_runs *runs, struct ms_page_run run)
-{
-    struct ms_page_run *last = runs->count ? ms_vec_last(runs) : NULL;
-    if (last && last->end == run.start && last->state == run.state)
-        last->end = run.end;
-    else if (run.start < run.end && run.state != MS_PAGE_ABSENT)
-        ms_vec_push(runs, run);
 }
 
 static enum ms_page_state state_of(uint64_t entry, enum ms_page_state unwritten)
@@ -94,7 +86,7 @@ int ms_pagemap_read(const struct ms_process *process, const struct ms_maps *maps
                     struct ms_range wanted_whole, ms_page_runs *ret, struct ms_error *err)
 {
     if (process->core) {
-        ms_core_read_pages(process->core, wanted_whole, ret);
+        process->core_ops->read_pages(process->core, wanted_whole, ret);
         return 0;
     }
     ms_autoclose int pagemap = ms_process_open_file(process, "pagemap", O_RDONLY);
@@ -114,30 +106,4 @@ int ms_pagemap_read(const struct ms_process *process, const struct ms_maps *maps
                         ret);
     }
     return 0;
-}
-
-void ms_page_runs_subtract(const ms_page_runs *runs, const ms_ranges *holes, ms_page_runs *ret)
-{
-    size_t next = 0;
-    ret->count = 0;
-    ms_vec_each(run, runs) {
-        struct ms_page_run rest = *run;
-        for (; next < holes->count && holes->items[next].start < rest.end; next++) {
-            struct ms_range hole = holes->items[next];
-            ms_page_runs_add(
-                ret, (struct ms_page_run){rest.start, MS_MAX(hole.start, rest.start), rest.state});
-            rest.start = MS_MIN(MS_MAX(rest.start, hole.end), rest.end);
-            if (hole.end > rest.end)
-                break;
-        }
-        ms_page_runs_add(ret, rest);
-    }
-}
-
-uint64_t ms_page_runs_size(const ms_page_runs *runs, enum ms_page_state state)
-{
-    uint64_t size = 0;
-    ms_vec_each(run, runs)
-        size += state == MS_PAGE_ABSENT || run->state == state ? run->end - run->start : 0;
-    return size;
 }

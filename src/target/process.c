@@ -15,12 +15,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/fd_limit.h"
 #include "memspy/base/file.h"
+#include "memspy/base/map.h"
 #include "memspy/base/shortage.h"
 #include "memspy/target/access.h"
-#include "memspy/target/core.h"
+#include "memspy/target/arch.h"
 #include "memspy/target/status.h"
 
 #define PROC_FILE_MAX ((size_t)256 << 20)
@@ -127,7 +129,7 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
 {
     struct ms_process *process = (struct ms_process *)reader;
     if (process->core)
-        return process->core->reader.gather(&process->core->reader, spans, count);
+        return process->core_ops->gather(process->core, spans, count);
     size_t total = 0;
     for (size_t first = 0; first < count; first += SPANS_PER_CALL) {
         struct iovec local[SPANS_PER_CALL];
@@ -333,21 +335,24 @@ int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
 }
 
 /* Its view stays 0, so that nothing is ever asked of a live process with the same id. */
-void ms_process_open_core(struct ms_process *process, struct ms_core *core)
+void ms_process_init_core(struct ms_process *process, pid_t pid, struct ms_core *core,
+                          const struct ms_core_ops *ops)
 {
     *process = (struct ms_process){
         .reader = {.gather = gather},
         .gentle_reader = {.gather = gather_gently},
-        .pid = core->pid,
+        .pid = pid,
         .tasks = -1,
         .address_space = -1,
         .core = core,
+        .core_ops = ops,
     };
 }
 
 void ms_process_close(struct ms_process *process)
 {
-    ms_core_close(ms_steal(process->core));
+    if (process->core)
+        process->core_ops->close(ms_steal(process->core));
     ms_close_at(&process->tasks);
     ms_close_at(&process->address_space);
 }
@@ -374,7 +379,7 @@ char *ms_process_read_link(const struct ms_process *process, const char *name)
 char *ms_process_command(const struct ms_process *process)
 {
     if (process->core)
-        return ms_strdup(process->core->command);
+        return ms_strdup(process->core_ops->command(process->core));
     size_t size = 0;
     char *text =
         ms_read_file(process->tasks, view_path(process, "cmdline").text, COMMAND_MAX, &size);
@@ -428,7 +433,7 @@ size_t ms_process_descriptor_count(const struct ms_process *process)
 struct ms_process_origin ms_process_origin(const struct ms_process *process)
 {
     if (process->core)
-        return (struct ms_process_origin){process->core->written, process->core->on_first_stack};
+        return process->core_ops->origin(process->core);
     struct stat_line line = read_stat(process, process->view);
     time_t uptime = (time_t)(ms_clock_read(CLOCK_BOOTTIME) / MS_SECOND);
     time_t start = (time_t)line.field[STAT_START_TIME] / sysconf(_SC_CLK_TCK);

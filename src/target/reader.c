@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#include "memspy/target/arch.h"
-
 bool ms_peek(struct ms_reader *reader, uint64_t address, void *into, size_t size)
 {
     struct ms_span span = {.address = address, .size = size, .into = into};

@@ -14,9 +14,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
-#include "memspy/target/core.h"
 #include "memspy/target/shared_fd.h"
 #include "memspy/target/status.h"
 
@@ -45,7 +45,7 @@ struct ms_root *ms_root_of_folder(const char *path)
 struct ms_root *ms_root_open(const struct ms_process *process)
 {
     if (process->core)
-        return ms_root_share(process->core->root);
+        return ms_root_share(process->core_ops->root(process->core));
     struct ms_root *root = ms_alloc(sizeof(*root));
     struct ms_status status;
     root->references = 1;
@@ -207,7 +207,8 @@ int ms_root_open_image(const struct ms_root *root, const struct ms_process *proc
     if (!code->inode)
         return -1;
     if (process->core)
-        return ms_note_if_short(fcntl(ms_core_file(process->core, code)->fd, F_DUPFD_CLOEXEC, 0));
+        return ms_note_if_short(
+            fcntl(process->core_ops->file_of(process->core, code), F_DUPFD_CLOEXEC, 0));
 
     /* The kernel's links reach deleted files too, but only root may use those in map_files. */
     char link[80];

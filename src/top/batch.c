@@ -4,6 +4,7 @@
 
 #include "memspy/base/alloc.h"
 #include "memspy/base/text.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/label.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/table.h"

@@ -4,6 +4,7 @@
 #include "memspy/profile/capture_limits.h"
 #include "memspy/profile/capture_reader.h"
 #include "memspy/profile/capture_writer.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/report.h"
 #include "memspy/report/summary.h"
 

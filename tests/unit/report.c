@@ -3,6 +3,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/native/demangle.h"
 #include "memspy/record/recorder.h"
+#include "memspy/report/formats.h"
 #include "suites.h"
 
 static uint32_t push(struct ms_profile *profile, uint32_t caller, struct ms_frame frame)

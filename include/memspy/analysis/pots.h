@@ -1,7 +1,6 @@
 /* The first half of holdings.h: the growth of each bucket, and each site's stake in it. */
 #pragma once
-
-#include "memspy/analysis/holdings.h"
+#include "memspy/analysis/leak_result.h"
 
 /* For bounds that hold 19 times in 20. */
 #define MS_DEVIATIONS 1.96

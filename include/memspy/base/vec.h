@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/types.h>
 
 #define MS_VEC(type)     \
     struct {             \
@@ -10,6 +11,8 @@
         size_t count;    \
         size_t capacity; \
     }
+
+typedef MS_VEC(pid_t) ms_pid_list;
 
 void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size)
     __attribute__((returns_nonnull));

@@ -1,59 +1,25 @@
-/* What options and operands mean. These functions fail with MS_ERR_USAGE. */
+/* The setters that the rows of option_table.c name. All fail with MS_ERR_USAGE. */
 #pragma once
-
-#include <limits.h>
 
 #include "memspy/cli/options.h"
 
-/* An option that has a short form goes by that letter. */
-enum {
-    MS_OPTION_MODE = UCHAR_MAX + 1,
-    MS_OPTION_NATIVE_ALL,
-    MS_OPTION_NONBLOCKING,
-    MS_OPTION_DEBUGINFOD,
-    MS_OPTION_DEBUGINFOD_TIMEOUT,
-    MS_OPTION_JSON,
-    MS_OPTION_BATCH,
-    MS_OPTION_NO_SOURCE,
-    MS_OPTION_NO_NATIVE,
-    MS_OPTION_FROM,
-    MS_OPTION_TO,
-    MS_OPTION_THREAD,
-    MS_OPTION_PROCESS,
-    MS_OPTION_DIFF,
-    MS_OPTION_BASE_FROM,
-    MS_OPTION_BASE_TO,
-    MS_OPTION_MAX_OVERHEAD,
-    MS_OPTION_DAEMON,
-    MS_OPTION_FOREGROUND,
-    MS_OPTION_FOLDER,
-    MS_OPTION_MAX_AGE,
-    MS_OPTION_MAX_SIZE,
-    MS_OPTION_MEMORY,
-    MS_OPTION_VIEW,
-    MS_OPTION_WHY,
-    MS_OPTION_WATCH,
-    MS_OPTION_STRINGS,
-    MS_OPTION_ROWS,
-    MS_OPTION_MAX_MEMORY,
-    MS_OPTION_LOCALS,
-    MS_OPTION_TASKS,
-    MS_OPTION_CORE,
-    MS_OPTION_EXECUTABLE,
-    MS_OPTION_ROOT,
-    MS_OPTION_LISTEN,
-    MS_OPTION_TOKEN_FILE,
-    MS_OPTION_PUSH,
-    MS_OPTION_PUSH_INTERVAL,
-    MS_OPTION_SERVICE,
-    MS_OPTION_LABEL,
-    MS_OPTION_TENANT,
-    MS_OPTION_AUTH_FILE,
-    MS_OPTION_CA_FILE,
+/* One option as it was given. */
+struct ms_option_use {
+    struct ms_options *options;
+    void *field;      /* the member of @options that its row names */
+    const char *name; /* without the dashes */
+    const char *text; /* NULL for a flag */
 };
 
-int ms_option_apply(struct ms_options *options, int key, const char *value, struct ms_error *err);
+typedef int ms_option_setter(struct ms_option_use use, struct ms_error *err);
+
+/* These write to the field. */
+ms_option_setter ms_set_flag, ms_set_native_all, ms_set_subprocesses, ms_set_time, ms_set_age,
+    ms_set_size, ms_set_moment, ms_set_file, ms_set_output, ms_set_folder, ms_set_name, ms_set_type,
+    ms_set_url;
+/* These know their own members. */
+ms_option_setter ms_set_pid, ms_set_rate, ms_set_overhead, ms_set_rows, ms_set_format, ms_set_mode,
+    ms_set_view, ms_set_listen, ms_add_thread, ms_add_process, ms_add_label;
+
 int ms_option_set_operand(enum ms_command_bit command, struct ms_options *options, const char *text,
                           struct ms_error *err);
-/* Once all have been applied. @name is the command's. */
-int ms_options_settle(struct ms_options *options, const char *name, struct ms_error *err);

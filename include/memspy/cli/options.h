@@ -1,11 +1,11 @@
-/* The command line. One table describes each option, for parsing and for help. */
+/* What the command line asks for. option_table.c fills this in, and the commands read it. */
 #pragma once
 
 #include "memspy/cli/times.h"
 #include "memspy/daemon/settings.h"
 #include "memspy/profile/selection.h"
+#include "memspy/report/formats.h"
 #include "memspy/report/heap.h"
-#include "memspy/report/report.h"
 #include "memspy/sample/options.h"
 #include "memspy/target/core.h"
 
@@ -67,10 +67,3 @@ struct ms_options {
     struct ms_moments base_range;
     struct ms_selection selection;
 };
-
-/* @argv starts with the command's name. Fails with MS_ERR_USAGE. */
-int ms_options_parse(enum ms_command_bit command, int argc, char **argv, struct ms_options *ret,
-                     struct ms_error *err);
-void ms_options_print_help(FILE *out, enum ms_command_bit command);
-/* For a recording with memory: as asked, or else the bytes held unless time is implied. */
-enum ms_view ms_options_view(const struct ms_options *options);

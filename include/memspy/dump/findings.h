@@ -1,9 +1,8 @@
 /* All that a dump says of one process. Its text is the target's own, and needs escaping. */
 #pragma once
-
-#include "memspy/sample/trace.h"
-#include "memspy/target/call.h"
-#include "memspy/target/core.h"
+#include "memspy/python/place.h"
+#include "memspy/sample/sample.h"
+#include "memspy/target/descriptions.h"
 
 enum ms_wait_kind {
     MS_WAIT_NONE,
@@ -91,6 +90,10 @@ struct ms_stall {
     pid_t holder; /* 0 if there is none */
     size_t waiters;
     uint64_t watched; /* for how long; 0 in a core */
+    /* The innermost Python frame of the holder, whose sample owns the text. */
+    const char *function; /* NULL if it has none */
+    const char *file;
+    int line;
 };
 
 typedef MS_VEC(struct ms_explained_task) ms_explained_tasks;

@@ -3,6 +3,7 @@
 
 #include "memspy/dump/findings.h"
 #include "memspy/sample/subject.h"
+#include "memspy/target/core.h"
 
 /* Fails, saying what the core lacks, unless it has a Python that can be read. */
 int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_subject **ret,

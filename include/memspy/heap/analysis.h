@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/heap/census.h"
-#include "memspy/heap/take.h"
+#include "memspy/heap/specimen.h"
 
 struct ms_analysis_options {
     bool shows_keys;

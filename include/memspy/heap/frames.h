@@ -1,7 +1,7 @@
 /* The variables of frames: of those that run, of generators, and of those kept as objects. */
 #pragma once
-
-#include "memspy/heap/referents.h"
+#include "memspy/heap/population.h"
+#include "memspy/heap/referee.h"
 
 /* The frame of a generator or a frame object. It need not be inside that object. */
 uint64_t ms_frame_of(const struct ms_population *population, uint32_t object);

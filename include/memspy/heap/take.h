@@ -1,32 +1,6 @@
 /* Takes a copy of a Python process that holds together, at the least cost to it. */
 #pragma once
-
-#include "memspy/python/runtime.h"
-#include "memspy/target/copy.h"
-
-struct ms_take_options {
-    bool nonblocking;
-    uint64_t memory_max; /* 0 for whatever is free */
-    const char *spill_folder;
-    bool (*should_quit)(void);
-};
-
-/* What the analysis works from. A zeroed one is empty. */
-struct ms_specimen {
-    struct ms_copy copy;
-    struct ms_space space;
-    struct ms_runtime runtime;
-    MS_VEC(struct ms_regs) registers; /* of each thread, as far as they are known */
-
-    uint64_t date;
-    uint64_t pause; /* in all */
-    uint64_t copy_time;
-    size_t stopped_threads;
-    bool has_changed;    /* Python code may have run while it was copied */
-    bool is_collecting;  /* a collection was under way */
-    bool was_read_late;  /* a table that the analysis needed had been left out */
-    bool was_all_asleep; /* so that another copy would be the same */
-};
+#include "memspy/heap/specimen.h"
 
 /* Fails with MS_ERR_NO_ROOM if the analysis could leave the machine short of memory. */
 int ms_specimen_take(struct ms_process *process, const struct ms_runtime *runtime,

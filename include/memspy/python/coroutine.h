@@ -3,6 +3,7 @@
 
 #include "memspy/python/frame.h"
 #include "memspy/python/place.h"
+#include "memspy/python/stack.h"
 
 enum ms_coroutine_state {
     MS_COROUTINE_OVER, /* or it is no coroutine */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memspy/python/coroutine.h"
+#include "memspy/python/stack.h"
 
 /* Appends greenlet's own type and all its subclasses; nothing if it has not been imported. */
 void ms_greenlet_types(struct ms_lens *lens, const struct ms_states *states, ms_object_list *ret);

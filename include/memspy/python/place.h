@@ -1,7 +1,14 @@
 /* Where a Python frame stood, kept for a second look at it. */
 #pragma once
 
-#include "memspy/python/stack.h"
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "memspy/base/vec.h"
+
+struct ms_function;
+struct ms_objects;
+struct ms_python_stack;
 
 struct ms_place {
     struct ms_function *function; /* shared */

@@ -1,7 +1,10 @@
 /* One stack of a dump, in the manner of Python's tracebacks. */
 #pragma once
 
-#include "memspy/report/dump.h"
+#include <stdio.h>
+
+#include "memspy/profile/dump.h"
+#include "memspy/report/source_finder.h"
 
 #define MS_BOLD "\033[1m"
 #define MS_DIM "\033[2m"

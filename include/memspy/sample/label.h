@@ -2,8 +2,11 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
 
-#include "memspy/target/root.h"
+struct ms_root;
 
 /* One Python program. A process that calls exec gets a new label. */
 struct ms_process_label {

@@ -1,13 +1,8 @@
 /* One attempt at one thread's stack, for visit.c. docs/architecture.md has the table of cases. */
 #pragma once
 
+#include "memspy/sample/read_outcome.h"
 #include "memspy/sample/visitor.h"
-
-enum ms_read_outcome {
-    MS_READ_DONE, /* sampled, not wanted, gone, or left to a stop that is on its way */
-    MS_READ_TORN,
-    MS_READ_REFUSED,
-};
 
 enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watched_thread *thread,
                                     struct ms_claim claim);

@@ -3,8 +3,8 @@
  * copy while the thread is paused, and the release of a thread that has gone to sleep instead.
  */
 #pragma once
-
-#include "memspy/sample/read.h"
+#include "memspy/sample/read_outcome.h"
+#include "memspy/sample/visitor.h"
 
 /* Both fail with the visitor's error. The stop is to stand for @claim, which may be empty. */
 int ms_stop_by_clock(struct ms_visitor *visitor, struct ms_watched_thread *thread,

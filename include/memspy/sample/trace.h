@@ -3,8 +3,10 @@
 
 #include "memspy/native/binary.h"
 #include "memspy/python/place.h"
+#include "memspy/python/stack.h"
 #include "memspy/sample/figures.h"
 #include "memspy/sample/label.h"
+#include "memspy/sample/sample.h"
 #include "memspy/target/arch.h"
 
 enum ms_entry_kind {
@@ -59,19 +61,6 @@ struct ms_trace *ms_trace_create(const struct ms_entry *entries, size_t count);
 struct ms_trace *ms_trace_of_places(const ms_places *places);
 struct ms_trace *ms_trace_share(struct ms_trace *trace);
 void ms_trace_release(struct ms_trace *trace);
-
-struct ms_sample {
-    uint64_t time;   /* of its first tick */
-    uint64_t weight; /* the time that it stands for, from then on */
-    uint64_t ticks;
-    unsigned state; /* of enum ms_thread_state */
-    uint64_t gil;   /* tells apart the GILs that threads hold */
-    struct ms_thread_label *thread;
-    struct ms_trace *trace; /* NULL if the thread could not be read */
-    char *problem;          /* in that case */
-};
-
-typedef MS_VEC(struct ms_sample) ms_samples;
 
 /* The kernel's figures for a process, read a few times a second. */
 struct ms_gauge {

@@ -12,7 +12,6 @@
 #include "memspy/target/reader.h"
 
 #define MS_ELF_MACHINE EM_X86_64
-#define MS_PAGE_SIZE UINT64_C(4096)
 /* Bytes below the stack pointer that a function may still be using. */
 #define MS_RED_ZONE 128
 /* A caller's stack pointer is a multiple of this. */

@@ -2,23 +2,11 @@
 #pragma once
 
 #include "memspy/target/arch.h"
+#include "memspy/target/descriptions.h"
 #include "memspy/target/descriptors.h"
 
 /* So many are named. */
 #define MS_CALL_DESCRIPTORS_MAX 8
-
-struct ms_named_descriptor {
-    int number;
-    char *target; /* NULL if unknown */
-};
-
-/* A zeroed one is empty. */
-struct ms_call_story {
-    char *name;
-    char *object; /* "for process 81", "of /run/fifo"; or NULL */
-    size_t descriptor_count;
-    MS_VEC(struct ms_named_descriptor) descriptors; /* the first of those */
-};
 
 void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
                       struct ms_descriptors *descriptors, struct ms_call_story *ret);

@@ -3,6 +3,7 @@
 
 #include "memspy/base/map.h"
 #include "memspy/target/arch.h"
+#include "memspy/target/descriptions.h"
 #include "memspy/target/pagemap.h"
 #include "memspy/target/root.h"
 
@@ -26,17 +27,6 @@ struct ms_core_thread {
     struct ms_regs regs;
     struct ms_syscall call;
 };
-
-struct ms_core_signal {
-    int number; /* 0 if the process had taken no fatal one */
-    const char *name;
-    int code;
-    uint64_t address; /* of a fault */
-    pid_t sender;     /* otherwise */
-    pid_t tid;
-};
-
-bool ms_core_signal_has_address(const struct ms_core_signal *signal);
 
 enum ms_core_file_state {
     MS_FILE_UNSOUGHT,
@@ -83,14 +73,14 @@ struct ms_core {
 /* Errors name the file. */
 int ms_core_open(struct ms_core_request request, struct ms_core **ret, struct ms_error *err);
 void ms_core_close(struct ms_core *core);
+/* Makes a process that is read from @core, and takes that over. */
+void ms_process_open_core(struct ms_process *process, struct ms_core *core);
 
 /* As for ms_maps_read and ms_pagemap_read. A page of zeros counts as never written. */
 void ms_core_read_maps(const struct ms_core *core, struct ms_maps *ret);
 void ms_core_read_pages(struct ms_core *core, struct ms_range wanted_whole, ms_page_runs *ret);
 /* The file behind @mapping, whose descriptor is -1 unless it is the right one; or NULL. */
 const struct ms_core_file *ms_core_file(struct ms_core *core, const struct ms_mapping *mapping);
-
-typedef MS_VEC(char *) ms_sentences;
 
 /* Appends what has been found to lack so far. */
 void ms_core_list_gaps(const struct ms_core *core, ms_sentences *ret);

@@ -8,16 +8,6 @@
 
 #include "memspy/target/maps.h"
 
-struct ms_range {
-    uint64_t start;
-    uint64_t end;
-};
-
-static inline bool ms_range_holds(struct ms_range range, uint64_t address)
-{
-    return address >= range.start && address < range.end;
-}
-
 #define MS_SIGNATURE_MAX 64
 
 /* Bytes that tell one object from another: its build id, or failing that its ELF header. */

@@ -2,24 +2,7 @@
 #pragma once
 
 #include "memspy/target/image.h"
-
-enum ms_page_state {
-    MS_PAGE_OWN,
-    MS_PAGE_SHARED, /* with a parent or a child since a fork, or else the page of zeros */
-    MS_PAGE_SWAPPED,
-    MS_PAGE_OF_FILE, /* of a library's data, and never written */
-    MS_PAGE_ABSENT,
-};
-
-struct ms_page_run {
-    uint64_t start; /* first, for searching */
-    uint64_t end;
-    enum ms_page_state state;
-};
-
-/* By address. */
-typedef MS_VEC(struct ms_page_run) ms_page_runs;
-typedef MS_VEC(struct ms_range) ms_ranges;
+#include "memspy/target/page_runs.h"
 
 /*
  * Replaces the contents of @ret with the written pages of the private mappings. Small data segments
@@ -27,9 +10,3 @@ typedef MS_VEC(struct ms_range) ms_ranges;
  */
 int ms_pagemap_read(const struct ms_process *process, const struct ms_maps *maps,
                     struct ms_range wanted_whole, ms_page_runs *ret, struct ms_error *err);
-/* Joins @run to the last one where it can. */
-void ms_page_runs_add(ms_page_runs *runs, struct ms_page_run run);
-/* Replaces the contents of @ret with @runs, less the @holes, which are by address. */
-void ms_page_runs_subtract(const ms_page_runs *runs, const ms_ranges *holes, ms_page_runs *ret);
-/* In bytes, of those in @state, or of all for MS_PAGE_ABSENT. */
-uint64_t ms_page_runs_size(const ms_page_runs *runs, enum ms_page_state state);

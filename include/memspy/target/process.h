@@ -7,9 +7,31 @@
 #include <sys/types.h>
 
 #include "memspy/base/vec.h"
+#include "memspy/target/page_runs.h"
 #include "memspy/target/reader.h"
 
 struct ms_core;
+struct ms_mapping;
+struct ms_maps;
+struct ms_root;
+
+struct ms_process_origin {
+    time_t started;     /* or, for a core, a time after that */
+    uint64_t stack_top; /* of the first thread; 0 if unknown */
+};
+
+/* Answers from a core what /proc answers for a live process. core.c implements these. */
+struct ms_core_ops {
+    size_t (*gather)(struct ms_core *core, const struct ms_span *spans, size_t count);
+    const char *(*command)(const struct ms_core *core);
+    struct ms_process_origin (*origin)(const struct ms_core *core);
+    struct ms_root *(*root)(const struct ms_core *core);
+    void (*read_maps)(const struct ms_core *core, struct ms_maps *ret);
+    void (*read_pages)(struct ms_core *core, struct ms_range wanted_whole, ms_page_runs *ret);
+    /* The core's own descriptor for the file behind @code, or -1. */
+    int (*file_of)(struct ms_core *core, const struct ms_mapping *code);
+    void (*close)(struct ms_core *core);
+};
 
 struct ms_process {
     struct ms_reader reader;
@@ -31,17 +53,17 @@ struct ms_process {
     /* A child of vfork has its parent's memory, which outlasts its own exec or end. */
     bool may_share_memory;
     struct ms_core *core; /* or NULL */
+    const struct ms_core_ops *core_ops;
 };
-
-typedef MS_VEC(pid_t) ms_pid_list;
 
 /* Replaces the contents of @ret with the entries of a folder of /proc that are numbers. */
 void ms_list_ids(int dir, const char *path, ms_pid_list *ret);
 
 /* @id may be any thread of the process. Fails with the cause and its remedy. */
 int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err);
-/* Takes over @core. */
-void ms_process_open_core(struct ms_process *process, struct ms_core *core);
+/* For ms_process_open_core. Takes over @core. */
+void ms_process_init_core(struct ms_process *process, pid_t pid, struct ms_core *core,
+                          const struct ms_core_ops *ops);
 void ms_process_close(struct ms_process *process);
 
 /* False once the process has ended or called exec. */
@@ -88,10 +110,5 @@ uint64_t ms_process_cpu_time(const struct ms_process *process);
 bool ms_process_shares_only_cpu(const struct ms_process *process);
 /* 0 if they cannot be listed. */
 size_t ms_process_descriptor_count(const struct ms_process *process);
-
-struct ms_process_origin {
-    time_t started;     /* or, for a core, a time after that */
-    uint64_t stack_top; /* of the first thread; 0 if unknown */
-};
 
 struct ms_process_origin ms_process_origin(const struct ms_process *process);

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "memspy/base/error.h"
+#include "memspy/target/range.h"
 
 struct ms_span {
     uint64_t address;

@@ -7,8 +7,8 @@
 #include <signal.h>
 
 #include "memspy/target/cut_call.h"
+#include "memspy/target/stop.h"
 #include "memspy/target/stop_clock.h"
-#include "memspy/target/tracer.h"
 
 enum ms_tracee_request {
     MS_TRACEE_NO_REQUEST,

@@ -11,29 +11,9 @@
 #include "memspy/target/arch.h"
 #include "memspy/target/process.h"
 #include "memspy/target/status.h"
+#include "memspy/target/stop.h"
 
 struct ms_tracer;
-
-struct ms_stop {
-    pid_t tid;
-    bool ended; /* the thread is gone, and the rest is empty */
-    int signal; /* on its way to the thread, or 0 */
-    bool job_control;
-    bool got_ignored_signal; /* which reached the thread only because it is traced */
-    bool by_alarm;           /* whose signal is memspy's own, and goes no further */
-    int alarm;               /* its descriptor */
-    uint64_t clock_time;     /* that the thread ran for after its clock was started, or 0 */
-    bool cut_call;           /* the stop broke into @call, which was then finished or restarted */
-    struct ms_regs regs;
-    struct ms_syscall call;
-};
-
-/* What only the owner of a thread's alarms knows. */
-struct ms_tracer_advisor {
-    bool (*owns_alarm)(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd);
-    /* Whether the code that made the call goes on after EINTR, for the time that was left. */
-    bool (*retries_call)(struct ms_tracer_advisor *self, const struct ms_stop *stop);
-};
 
 /* @advisor may be NULL. */
 struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor);
