@@ -4,7 +4,6 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
-#include "memspy/memory/rigs.h"
 
 static uint64_t place_of(const struct ms_python_stack *stack)
 {
@@ -14,7 +13,7 @@ static uint64_t place_of(const struct ms_python_stack *stack)
     return place;
 }
 
-bool ms_birth_place(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t *ret)
+bool ms_birth_place(struct ms_hunt *hunt, const struct ms_rig *rig, uint64_t *ret)
 {
     struct ms_kit *kit = hunt->kit;
     const struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
@@ -35,8 +34,8 @@ bool ms_birth_place(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t *ret)
     return true;
 }
 
-struct ms_birth *ms_birth_take(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_stop *stop,
-                               uint64_t *python_place)
+struct ms_birth *ms_birth_take(struct ms_hunt *hunt, const struct ms_rig *rig,
+                               const struct ms_stop *stop, uint64_t *python_place)
 {
     struct ms_kit *kit = hunt->kit;
     struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
@@ -67,7 +66,7 @@ static bool is_allocator(const struct ms_entry *entry)
     return false;
 }
 
-void ms_birth_decode(struct ms_hunt *hunt, struct ms_rig *rig)
+void ms_birth_decode(struct ms_hunt *hunt, const struct ms_rig *rig)
 {
     struct ms_kit *kit = hunt->kit;
     struct ms_birth *birth = ms_steal(kit->undecoded);

@@ -8,16 +8,16 @@
 #define SIZE_MAX_POSSIBLE ((uint64_t)1 << 46)
 #define NOT_COUNTED (-1)
 
-static int in_heap(struct ms_catch *catch, uint64_t size)
+static int in_heap(struct ms_alloc_request *request, uint64_t size)
 {
-    catch->size = ms_chunk_size_for(size);
+    request->size = ms_chunk_size_for(size);
     return size > SIZE_MAX_POSSIBLE ? NOT_COUNTED
-                                    : MS_BUCKET_FIRST_BIN + (int)ms_chunk_bin(catch->size);
+                                    : MS_BUCKET_FIRST_BIN + (int)ms_chunk_bin(request->size);
 }
 
-static int in_pages(struct ms_catch *catch, uint64_t size)
+static int in_pages(struct ms_alloc_request *request, uint64_t size)
 {
-    catch->size = (size + MS_PAGE_SIZE - 1) & -MS_PAGE_SIZE;
+    request->size = (size + MS_PAGE_SIZE - 1) & -MS_PAGE_SIZE;
     return !size || size > SIZE_MAX_POSSIBLE ? NOT_COUNTED : MS_BUCKET_MAPPED;
 }
 
@@ -36,42 +36,42 @@ static bool is_for_an_allocator(const struct ms_hunt *hunt, const struct ms_regs
 }
 
 int ms_call_read(const struct ms_hunt *hunt, enum ms_libc_function function,
-                 const struct ms_regs *regs, struct ms_catch *catch)
+                 const struct ms_regs *regs, struct ms_alloc_request *request)
 {
     uint64_t first = ms_regs_argument(regs, 0);
     uint64_t second = ms_regs_argument(regs, 1);
     uint64_t third = ms_regs_argument(regs, 2);
     uint64_t product;
-    catch->word = ms_hunt_word(hunt, regs->value[MS_REG_SP]);
-    catch->return_sp = regs->value[MS_REG_SP] + MS_RETURN_ADDRESS_SIZE;
-    bool from_libc = ms_range_holds(hunt->survey.libc.image, catch->word);
+    request->return_address = ms_hunt_word(hunt, regs->value[MS_REG_SP]);
+    request->return_sp = regs->value[MS_REG_SP] + MS_RETURN_ADDRESS_SIZE;
+    bool from_libc = ms_range_holds(hunt->survey.libc.image, request->return_address);
 
     /* Where realloc and memalign have nothing to add, they call malloc. */
     switch (function) {
     case MS_LIBC_MALLOC:
-        return in_heap(catch, first);
+        return in_heap(request, first);
     case MS_LIBC_CALLOC:
         return __builtin_mul_overflow(first, second, &product) ? NOT_COUNTED
-                                                               : in_heap(catch, product);
+                                                               : in_heap(request, product);
     case MS_LIBC_REALLOC:
-        catch->old_size = first ? ms_chunk_of(ms_hunt_reader(hunt), first).size : 0;
-        return catch->old_size && second ? in_heap(catch, second) : NOT_COUNTED;
+        request->old_size = first ? ms_chunk_of(ms_hunt_reader(hunt), first).size : 0;
+        return request->old_size && second ? in_heap(request, second) : NOT_COUNTED;
     case MS_LIBC_MEMALIGN:
     case MS_LIBC_ALIGNED_ALLOC:
-        return first > MS_CHUNK_HEADER_SIZE ? in_heap(catch, second) : NOT_COUNTED;
+        return first > MS_CHUNK_HEADER_SIZE ? in_heap(request, second) : NOT_COUNTED;
     case MS_LIBC_POSIX_MEMALIGN:
-        catch->result_place = first;
-        return second > MS_CHUNK_HEADER_SIZE ? in_heap(catch, third) : NOT_COUNTED;
+        request->result_place = first;
+        return second > MS_CHUNK_HEADER_SIZE ? in_heap(request, third) : NOT_COUNTED;
     case MS_LIBC_MREMAP:
-        catch->old_size = second;
-        catch->for_malloc = from_libc;
-        return third > second ? in_pages(catch, third) : NOT_COUNTED;
+        request->old_size = second;
+        request->for_malloc = from_libc;
+        return third > second ? in_pages(request, third) : NOT_COUNTED;
     default:
-        catch->for_malloc = from_libc;
+        request->for_malloc = from_libc;
         /* A stack is mostly untouched, and threads are counted on their own. */
-        if (is_for_an_allocator(hunt, regs, catch->word) ||
+        if (is_for_an_allocator(hunt, regs, request->return_address) ||
             ms_regs_argument(regs, 3) & (MAP_FIXED | MAP_STACK))
             return NOT_COUNTED;
-        return in_pages(catch, second);
+        return in_pages(request, second);
     }
 }

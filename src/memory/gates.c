@@ -31,7 +31,7 @@ static uint64_t instruction_of(const struct ms_hunt *hunt, const struct ms_pytho
     return bytecode ? bytecode + layout->bytes_data + MS_MAX(frame->position, 0) : 0;
 }
 
-uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_rig *rig)
+uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_scout_places *places)
 {
     const struct ms_layout *layout = &hunt->subject->python.runtime.layout;
     const struct ms_python_frame *innermost = NULL;
@@ -50,7 +50,7 @@ uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_rig *rig)
     }
     if (!chosen)
         return 0;
-    struct ms_scout_place *place = &rig->scout_places[rig->scout_place_count++ % MS_SCOUT_PLACES];
+    struct ms_scout_place *place = &places->items[places->count++ % MS_SCOUT_PLACES];
     bool has_caches = ms_has(layout->frame_instruction);
     uint64_t instruction = instruction_of(hunt, chosen);
     uint64_t reach = reach_of(hunt);
@@ -68,9 +68,9 @@ uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_rig *rig)
 }
 
 /* A line that keeps one kind of block often keeps others. 0 for a lot that finds no pin. */
-static uint64_t place_near_a_pin(struct ms_hunt *hunt)
+static uint64_t place_near_a_pin(struct ms_hunt *hunt, struct ms_streams *streams)
 {
-    const struct ms_stream *pins = ms_streams_pins(&hunt->streams);
+    const struct ms_stream *pins = ms_streams_pins(streams);
     size_t count = 0;
     uint64_t instruction = 0;
     for (const struct ms_stream *pin = pins; pin < pins + MS_PIN_COUNT; pin++) {
@@ -82,19 +82,19 @@ static uint64_t place_near_a_pin(struct ms_hunt *hunt)
                        : 0;
 }
 
-bool ms_gates_aim_scout(struct ms_hunt *hunt, const struct ms_rig *rig, struct ms_alarm *alarm)
+bool ms_gates_aim_scout(struct ms_hunt *hunt, struct ms_streams *streams,
+                        const struct ms_scout_places *places, struct ms_alarm *alarm)
 {
     struct ms_kit *kit = hunt->kit;
-    uint64_t near_pin = ms_kit_lot(kit) < NEAR_PIN_SHARE ? place_near_a_pin(hunt) : 0;
+    uint64_t near_pin = ms_kit_lot(kit) < NEAR_PIN_SHARE ? place_near_a_pin(hunt, streams) : 0;
     if (near_pin) {
         ms_alarm_aim(alarm, (struct ms_breakpoint){MS_ON_ACCESS, near_pin & -sizeof(uint64_t)}, 1);
         return true;
     }
-    size_t count = MS_MIN(rig->scout_place_count, MS_SCOUT_PLACES);
+    size_t count = MS_MIN(places->count, MS_SCOUT_PLACES);
     if (!count)
         return false;
-    const struct ms_scout_place *place =
-        &rig->scout_places[(size_t)(ms_kit_lot(kit) * (double)count)];
+    const struct ms_scout_place *place = &places->items[(size_t)(ms_kit_lot(kit) * (double)count)];
     if (ms_kit_lot(kit) < STEPPING_SHARE) {
         double lot = ms_kit_lot(kit);
         ms_alarm_aim(alarm,
@@ -108,32 +108,32 @@ bool ms_gates_aim_scout(struct ms_hunt *hunt, const struct ms_rig *rig, struct m
     return true;
 }
 
-static double worth_of(struct ms_hunt *hunt, const struct ms_stream *pin, uint64_t now)
+static double worth_of(struct ms_sites *sites, const struct ms_stream *pin, uint64_t now)
 {
     if (!pin->lead.instruction)
         return -1;
     return now - pin->pinned_at < PIN_TIME_MIN
                ? INFINITY
-               : ms_site_suspicion(ms_sites_get(&hunt->sites, pin->lead.site));
+               : ms_site_suspicion(ms_sites_get(sites, pin->lead.site));
 }
 
-void ms_gates_pin(struct ms_hunt *hunt, struct ms_lead lead)
+void ms_gates_pin(struct ms_streams *streams, struct ms_sites *sites, struct ms_lead lead)
 {
-    struct ms_stream *pins = ms_streams_pins(&hunt->streams);
+    struct ms_stream *pins = ms_streams_pins(streams);
     struct ms_stream *least = pins;
     uint64_t now = ms_now();
     for (struct ms_stream *pin = pins; pin < pins + MS_PIN_COUNT; pin++) {
         if (ms_leads_match(&pin->lead, &lead))
             return;
-        least = worth_of(hunt, pin, now) < worth_of(hunt, least, now) ? pin : least;
+        least = worth_of(sites, pin, now) < worth_of(sites, least, now) ? pin : least;
     }
-    if (lead.instruction && worth_of(hunt, least, now) < INFINITY)
+    if (lead.instruction && worth_of(sites, least, now) < INFINITY)
         *least = (struct ms_stream){.kind = MS_STREAM_PIN, .lead = lead, .pinned_at = now};
 }
 
-void ms_gates_unpin(struct ms_hunt *hunt, uint64_t site)
+void ms_gates_unpin(struct ms_streams *streams, uint64_t site)
 {
-    struct ms_stream *pins = ms_streams_pins(&hunt->streams);
+    struct ms_stream *pins = ms_streams_pins(streams);
     for (struct ms_stream *pin = pins; pin < pins + MS_PIN_COUNT; pin++) {
         if (pin->lead.site == site)
             *pin = (struct ms_stream){.kind = MS_STREAM_PIN};

@@ -53,15 +53,15 @@ static int dead_object_in(const struct ms_hunt *hunt, const uint64_t *words, uin
 static void search_pool(struct ms_hunt *hunt, uint64_t address, unsigned size_class,
                         struct ms_dead_object *choice)
 {
-    struct ms_pool_copy *pool = &hunt->kit->pool;
+    struct ms_pool_copy pool;
     uint64_t size = ms_class_size(size_class);
     if (!address ||
-        !ms_pool_read(ms_hunt_reader(hunt), &hunt->survey.pools, address, size_class, pool))
+        !ms_pool_read(ms_hunt_reader(hunt), &hunt->survey.pools, address, size_class, &pool))
         return;
-    for (uint64_t offset = sizeof(pool->header); offset + size <= pool->header.next_offset;
+    for (uint64_t offset = sizeof(pool.header); offset + size <= pool.header.next_offset;
          offset += size) {
-        int refcount = ms_pool_uses(pool, address + offset)
-                           ? dead_object_in(hunt, pool->words + offset / WORD, size)
+        int refcount = ms_pool_uses(&pool, address + offset)
+                           ? dead_object_in(hunt, pool.words + offset / WORD, size)
                            : -1;
         if (refcount >= 0 && ms_kit_lot(hunt->kit) * ++choice->choices < 1) {
             choice->block = address + offset;
@@ -70,11 +70,10 @@ static void search_pool(struct ms_hunt *hunt, uint64_t address, unsigned size_cl
     }
 }
 
-struct ms_dead_object ms_pick_dead_object(struct ms_hunt *hunt, unsigned size_class)
+struct ms_dead_object ms_pick_dead_object(struct ms_hunt *hunt, unsigned size_class, uint64_t *last)
 {
     struct ms_dead_object choice = {0};
     uint64_t current = ms_pools_current(ms_hunt_reader(hunt), &hunt->survey.pools, size_class);
-    uint64_t *last = &hunt->recycling_pools[size_class];
     search_pool(hunt, current, size_class, &choice);
     if (choice.choices)
         *last = current;

@@ -36,64 +36,66 @@ static uint64_t resolution_of(const struct ms_costs *costs, struct ms_alarm_coun
     return costs->hit * (2 + count.hits) / 5;
 }
 
-static struct ms_alarm_count take_count(struct ms_hunt *hunt, struct ms_post *post, bool rang)
+static struct ms_alarm_count take_count(struct ms_posts *posts, struct ms_post *post, bool rang)
 {
-    const struct ms_costs *costs = &hunt->kit->costs;
+    const struct ms_costs *costs = &posts->hunt->kit->costs;
     struct ms_alarm_count count = ms_alarm_take_count(&post->alarm);
-    ms_budget_spend(&hunt->budget, (count.hits - (rang && count.hits)) * costs->hit);
+    ms_budget_spend(&posts->hunt->budget, (count.hits - (rang && count.hits)) * costs->hit);
     if (post->state == MS_POST_STANDING && count.time)
-        ms_stream_note_hits(&hunt->streams, post->stream, count.hits,
+        ms_stream_note_hits(posts->streams, post->stream, count.hits,
                             MS_MAX(progress_in(costs, count, rang), resolution_of(costs, count)));
     return count;
 }
 
-static void withdraw(struct ms_hunt *hunt, struct ms_post *post)
+static void withdraw(struct ms_posts *posts, struct ms_post *post)
 {
     bool was_on = post->alarm.is_on;
     ms_alarm_switch(&post->alarm, false);
     struct ms_alarm_count count =
-        was_on ? take_count(hunt, post, false) : (struct ms_alarm_count){0};
+        was_on ? take_count(posts, post, false) : (struct ms_alarm_count){0};
     bool was_window = post->state == MS_POST_WINDOW ||
                       (post->state == MS_POST_CATCHING && post->catch.step == MS_AWAIT_REBIRTH &&
                        !post->catch.gate);
     if (was_window && count.time)
-        ms_stream_note_window(&hunt->streams, post->stream,
+        ms_stream_note_window(posts->streams, post->stream,
                               (double)count.hits / ms_seconds(count.time), false);
     if (post->state == MS_POST_CATCHING)
-        ms_catch_give_up(hunt, &post->catch);
+        ms_catch_give_up(posts->catcher, &post->catch);
     post->state = MS_POST_IDLE;
 }
 
 /* Each hit has the same chance to ring, whatever came before it. */
-static void stand(struct ms_hunt *hunt, struct ms_post *post, double share)
+static void stand(struct ms_posts *posts, struct ms_post *post, double share)
 {
-    const struct ms_costs *costs = &hunt->kit->costs;
+    const struct ms_costs *costs = &posts->hunt->kit->costs;
     double stop_cost = ms_seconds(2 * costs->stop + costs->wake);
-    double affordable = hunt->budget.share * share / stop_cost / (double)hunt->kit->crowding;
-    post->spacing = MS_MAX(post->stream->rate * hunt->streams.utilization / affordable, 1);
+    double affordable =
+        posts->hunt->budget.share * share / stop_cost / (double)posts->hunt->kit->crowding;
+    post->spacing = MS_MAX(post->stream->rate * posts->streams->utilization / affordable, 1);
     /* Thinning out as the budget runs low lets the end of a burst be sampled too. */
-    post->spacing *= exp((double)MS_MAX(-hunt->budget.balance, 0) / THINNING_DEBT);
+    post->spacing *= exp((double)MS_MAX(-posts->hunt->budget.balance, 0) / THINNING_DEBT);
     double period =
-        post->spacing > 1 ? ceil(log(ms_kit_lot(hunt->kit)) / log1p(-1 / post->spacing)) : 1;
+        post->spacing > 1 ? ceil(log(ms_kit_lot(posts->hunt->kit)) / log1p(-1 / post->spacing)) : 1;
     ms_alarm_aim(&post->alarm, post->stream->breakpoint, (uint64_t)period);
     ms_alarm_switch(&post->alarm, true);
     post->state = MS_POST_STANDING;
     post->stands = true;
 }
 
-static void stand_again(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post)
+static void stand_again(struct ms_posts *posts, struct ms_probed_thread *probed,
+                        struct ms_post *post)
 {
-    bool is_lookout = post == &rig->posts[MS_LOOKOUT_POST];
-    bool matters = hunt->survey.growth[MS_BUCKET_MAPPED] >= MS_GROWTH_MIN;
+    bool is_lookout = post == &probed->posts[MS_LOOKOUT_POST];
+    bool matters = posts->hunt->survey.growth[MS_BUCKET_MAPPED] >= MS_GROWTH_MIN;
     if (!post->stream->is_crowded && post->stream->breakpoint.address &&
-        !ms_budget_is_overdrawn(&hunt->budget))
-        stand(hunt, post, !is_lookout ? STANDING_SHARE : LOOKOUT_SHARE * (matters ? 2 : 1));
+        !ms_budget_is_overdrawn(&posts->hunt->budget))
+        stand(posts, post, !is_lookout ? STANDING_SHARE : LOOKOUT_SHARE * (matters ? 2 : 1));
 }
 
 /* Aiming for a window costs the thread nothing while it is stopped. */
-static void draw(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post)
+static void draw(struct ms_posts *posts, struct ms_probed_thread *probed, struct ms_post *post)
 {
-    post->stream = ms_streams_draw(&hunt->streams, ms_kit_lot(hunt->kit));
+    post->stream = ms_streams_draw(posts->streams, ms_kit_lot(posts->hunt->kit));
     post->state = post->stream ? MS_POST_AIMED : MS_POST_IDLE;
     post->stands = false;
     if (!post->stream)
@@ -101,38 +103,42 @@ static void draw(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post)
     post->chance = post->stream->chance;
     post->stands = !post->stream->is_crowded;
     if (post->stream->kind == MS_STREAM_SCOUT)
-        post->state = ms_gates_aim_scout(hunt, rig, &post->alarm) ? MS_POST_AIMED : MS_POST_IDLE;
+        post->state =
+            ms_gates_aim_scout(posts->hunt, posts->streams, &probed->scout_places, &post->alarm)
+                ? MS_POST_AIMED
+                : MS_POST_IDLE;
     else if (!post->stands && post->stream->kind != MS_STREAM_RECYCLED)
         ms_alarm_aim(&post->alarm, post->stream->breakpoint,
-                     1 + (uint64_t)(ms_kit_lot(hunt->kit) * WINDOW_HITS_MAX));
+                     1 + (uint64_t)(ms_kit_lot(posts->hunt->kit) * WINDOW_HITS_MAX));
 }
 
-static void finish(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post)
+static void finish(struct ms_posts *posts, struct ms_probed_thread *probed, struct ms_post *post)
 {
     ms_alarm_switch(&post->alarm, false);
     post->state = MS_POST_IDLE;
     if (post->stands)
-        stand_again(hunt, rig, post);
+        stand_again(posts, probed, post);
     else
-        draw(hunt, rig, post);
+        draw(posts, probed, post);
 }
 
-static bool carry_on(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post, bool goes_on)
+static bool carry_on(struct ms_posts *posts, struct ms_probed_thread *probed, struct ms_post *post,
+                     bool goes_on)
 {
     if (goes_on)
         post->state = MS_POST_CATCHING;
     else
-        finish(hunt, rig, post);
+        finish(posts, probed, post);
     return goes_on;
 }
 
-static bool pick(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post)
+static bool pick(struct ms_posts *posts, struct ms_probed_thread *probed, struct ms_post *post)
 {
     post->catch = (struct ms_catch){.lead.stream = post->stream, .calls = 1};
-    bool found = ms_catch_recycled(hunt, post);
+    bool found = ms_catch_recycled(posts->catcher, post);
     if (!found)
-        ms_stream_note_window(&hunt->streams, post->stream, 0, false);
-    return carry_on(hunt, rig, post, found);
+        ms_stream_note_window(posts->streams, post->stream, 0, false);
+    return carry_on(posts, probed, post, found);
 }
 
 static bool is_busy(const struct ms_post *post, uint64_t now)
@@ -143,137 +149,144 @@ static bool is_busy(const struct ms_post *post, uint64_t now)
 }
 
 /* Without @opens, a crowded stream leaves the post idle. */
-static bool turn(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_stop *stop, bool opens)
+static bool turn(struct ms_posts *posts, struct ms_probed_thread *probed,
+                 const struct ms_stop *stop, bool opens)
 {
-    struct ms_post *post = &rig->posts[MS_ROVING_POST];
-    uint64_t interrupt = !stop && rig->is_running ? hunt->kit->costs.interrupt : 0;
+    struct ms_post *post = &probed->posts[MS_ROVING_POST];
+    uint64_t interrupt = !stop && probed->traced.is_running ? posts->hunt->kit->costs.interrupt : 0;
     if (is_busy(post, ms_now()))
         return false;
-    rig->turned_at = ms_now();
+    probed->turned_at = ms_now();
     if (post->state != MS_POST_AIMED || !opens) {
-        ms_budget_spend(&hunt->budget, 3 * interrupt);
+        ms_budget_spend(&posts->hunt->budget, 3 * interrupt);
         if (post->state == MS_POST_PICKING)
-            ms_alarm_switch(&rig->clock, false);
-        withdraw(hunt, post);
-        draw(hunt, rig, post);
+            ms_alarm_switch(&probed->clock, false);
+        withdraw(posts, post);
+        draw(posts, probed, post);
     }
     if (post->stream && post->stands) {
-        ms_budget_spend(&hunt->budget, interrupt);
+        ms_budget_spend(&posts->hunt->budget, interrupt);
         post->state = MS_POST_IDLE;
-        stand_again(hunt, rig, post);
+        stand_again(posts, probed, post);
     }
     if (!post->stream || post->state != MS_POST_AIMED || !opens)
         return false;
 
-    ms_budget_spend(&hunt->budget, interrupt);
+    ms_budget_spend(&posts->hunt->budget, interrupt);
     if (post->stream->kind != MS_STREAM_RECYCLED) {
         post->state = MS_POST_WINDOW;
         ms_alarm_switch(&post->alarm, true);
         return true;
     }
     if (stop)
-        return pick(hunt, rig, post);
+        return pick(posts, probed, post);
     post->state = MS_POST_PICKING;
-    ms_budget_spend(&hunt->budget, interrupt);
-    ms_alarm_set_delay(&rig->clock, PICKING_DELAY);
+    ms_budget_spend(&posts->hunt->budget, interrupt);
+    ms_alarm_set_delay(&probed->clock, PICKING_DELAY);
     return true;
 }
 
-bool ms_posts_turn(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_stop *stop)
+bool ms_posts_turn(struct ms_posts *posts, struct ms_probed_thread *probed,
+                   const struct ms_stop *stop)
 {
-    hunt->pace.new_turns++;
-    return turn(hunt, rig, stop, true);
+    posts->new_turns++;
+    return turn(posts, probed, stop, true);
 }
 
-void ms_posts_tend(struct ms_hunt *hunt, struct ms_rig *rig, bool wants_turn)
+void ms_posts_tend(struct ms_posts *posts, struct ms_probed_thread *probed, bool wants_turn)
 {
-    struct ms_post *lookout = &rig->posts[MS_LOOKOUT_POST];
+    struct ms_post *lookout = &probed->posts[MS_LOOKOUT_POST];
     uint64_t now = ms_now();
-    if (ms_budget_is_overdrawn(&hunt->budget))
+    if (ms_budget_is_overdrawn(&posts->hunt->budget))
         return;
     if (wants_turn)
-        turn(hunt, rig, NULL, false);
+        turn(posts, probed, NULL, false);
     /* Standing anew brings the spacing up to date. */
     bool is_fine = lookout->state == MS_POST_STANDING && !lookout->stream->is_crowded &&
-                   (lookout->spacing == 1 || ms_kit_lot(hunt->kit) > LOOKOUT_RENEWAL_CHANCE);
+                   (lookout->spacing == 1 || ms_kit_lot(posts->hunt->kit) > LOOKOUT_RENEWAL_CHANCE);
     if (is_fine || is_busy(lookout, now))
         return;
-    withdraw(hunt, lookout);
-    lookout->stream = ms_streams_lookout(&hunt->streams);
+    withdraw(posts, lookout);
+    lookout->stream = ms_streams_lookout(posts->streams);
     lookout->chance = 1;
     if (lookout->stream)
-        stand_again(hunt, rig, lookout);
+        stand_again(posts, probed, lookout);
 }
 
 /* Windows open at random moments of CPU time, so each stands for a turn's worth at its own rate. */
-static void weigh_window(struct ms_hunt *hunt, struct ms_post *post, struct ms_alarm_count count)
+static void weigh_window(struct ms_posts *posts, struct ms_post *post, struct ms_alarm_count count)
 {
-    const struct ms_costs *costs = &hunt->kit->costs;
+    const struct ms_costs *costs = &posts->hunt->kit->costs;
     uint64_t progress = progress_in(costs, count, true);
     uint64_t resolution = resolution_of(costs, count);
     double rate = ((double)count.hits - 0.5) / ms_seconds(MS_MAX(progress, resolution));
-    post->catch.calls *= MS_MAX(rate * hunt->pace.cpu_per_turn, 1) / post->chance;
+    post->catch.calls *= MS_MAX(rate * posts->cpu_per_turn, 1) / post->chance;
     post->catch.is_crowded = true;
-    ms_stream_note_window(&hunt->streams, post->stream, rate, true);
+    ms_stream_note_window(posts->streams, post->stream, rate, true);
 }
 
-static bool pass_gate(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post)
+static bool pass_gate(struct ms_posts *posts, struct ms_probed_thread *probed, struct ms_post *post)
 {
     struct ms_catch *catch = &post->catch;
     catch->gate = post->stream;
     catch->since = ms_now();
-    catch->lead.stream = catch->gate->kind == MS_STREAM_PIN
-                             ? catch->gate->lead.stream
-                             : ms_streams_draw_growing(&hunt->streams, ms_kit_lot(hunt->kit));
+    catch->lead.stream =
+        catch->gate->kind == MS_STREAM_PIN
+            ? catch->gate->lead.stream
+            : ms_streams_draw_growing(posts->streams, ms_kit_lot(posts->hunt->kit));
     if (!catch->lead.stream || catch->lead.stream->kind == MS_STREAM_RECYCLED)
-        return carry_on(hunt, rig, post, catch->lead.stream && ms_catch_recycled(hunt, post));
+        return carry_on(posts, probed, post,
+                        catch->lead.stream && ms_catch_recycled(posts->catcher, post));
     ms_alarm_set(&post->alarm, catch->lead.stream->breakpoint);
     post->state = MS_POST_GATED;
     return true;
 }
 
-bool ms_post_rang(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post,
+bool ms_post_rang(struct ms_posts *posts, struct ms_probed_thread *probed, struct ms_post *post,
                   const struct ms_stop *stop)
 {
     /* With no hits, the alarm has been aimed anew since it rang. */
-    struct ms_alarm_count count = take_count(hunt, post, true);
+    struct ms_alarm_count count = take_count(posts, post, true);
     if (!count.hits || !post->alarm.is_on)
         return false;
     if (post->state == MS_POST_CATCHING) {
         /* More hits than one were missed between two shifts. */
         if (count.hits > 1) {
-            ms_catch_give_up(hunt, &post->catch);
-            return carry_on(hunt, rig, post, false);
+            ms_catch_give_up(posts->catcher, &post->catch);
+            return carry_on(posts, probed, post, false);
         }
         if (post->catch.step == MS_AWAIT_REBIRTH && !post->catch.gate)
-            weigh_window(hunt, post, count);
-        return carry_on(hunt, rig, post, ms_catch_go_on(hunt, rig, post, stop));
+            weigh_window(posts, post, count);
+        return carry_on(posts, probed, post, ms_catch_go_on(posts->catcher, probed, post, stop));
     }
 
-    if (post->state == MS_POST_GATED && ms_catch_lets_pass(hunt, &post->catch, &stop->regs))
+    if (post->state == MS_POST_GATED &&
+        ms_catch_lets_pass(posts->catcher, &post->catch, &stop->regs))
         return true;
     if (post->state != MS_POST_GATED) {
         post->catch = (struct ms_catch){.lead.stream = post->stream, .calls = 1};
         if (post->state == MS_POST_WINDOW)
-            weigh_window(hunt, post, count);
+            weigh_window(posts, post, count);
         else
             post->catch.calls = post->spacing / post->chance;
         if (post->stream->kind == MS_STREAM_SCOUT || post->stream->kind == MS_STREAM_PIN)
-            return pass_gate(hunt, rig, post);
+            return pass_gate(posts, probed, post);
     }
-    return carry_on(hunt, rig, post, ms_catch_call(hunt, rig, post, stop));
+    return carry_on(posts, probed, post, ms_catch_call(posts->catcher, probed, post, stop));
 }
 
-bool ms_posts_clock_rang(struct ms_hunt *hunt, struct ms_rig *rig, const struct ms_stop *stop)
+bool ms_posts_clock_rang(struct ms_posts *posts, struct ms_probed_thread *probed,
+                         const struct ms_stop *stop)
 {
-    struct ms_post *post = &rig->posts[MS_ROVING_POST];
-    ms_alarm_switch(&rig->clock, false);
-    return post->state == MS_POST_PICKING ? pick(hunt, rig, post) : ms_posts_turn(hunt, rig, stop);
+    struct ms_post *post = &probed->posts[MS_ROVING_POST];
+    ms_alarm_switch(&probed->clock, false);
+    return post->state == MS_POST_PICKING ? pick(posts, probed, post)
+                                          : ms_posts_turn(posts, probed, stop);
 }
 
-void ms_posts_withdraw(struct ms_hunt *hunt, struct ms_rig *rig)
+void ms_posts_withdraw(struct ms_posts *posts, struct ms_probed_thread *probed)
 {
-    ms_alarm_switch(&rig->clock, false);
+    ms_alarm_switch(&probed->clock, false);
     for (size_t i = 0; i < MS_POST_COUNT; i++)
-        withdraw(hunt, &rig->posts[i]);
+        withdraw(posts, &probed->posts[i]);
 }

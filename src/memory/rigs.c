@@ -2,10 +2,9 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
-#include "memspy/memory/posts.h"
-#include "memspy/memory/vigil.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/waits.h"
+#include "memspy/target/alarm.h"
 
 #define RIGS_MAX 64
 /* Past that, a thread takes the place of one that has slept this long. */
@@ -34,32 +33,10 @@ struct ms_watched_thread *ms_rig_thread(const struct ms_hunt *hunt, const struct
     return thread && !thread->ended ? thread : NULL;
 }
 
-struct alarms {
-    struct ms_alarm *each[MS_BREAKPOINT_COUNT + 1];
-};
-
-static struct alarms alarms_of(struct ms_rig *rig)
-{
-    return (struct alarms){{&rig->clock, &rig->posts[0].alarm, &rig->posts[1].alarm,
-                            &rig->vigils[0], &rig->vigils[1]}};
-}
-
-bool ms_rig_owns_alarm(const struct ms_rig *rig, int fd)
-{
-    struct alarms alarms = alarms_of((struct ms_rig *)rig);
-    for (size_t i = 0; i < MS_COUNT(alarms.each); i++) {
-        if (alarms.each[i]->fd == fd)
-            return true;
-    }
-    return false;
-}
-
-/* Nobody would swallow the signal of a thread that is not held, so its vigils only count. */
-static void set_held(struct ms_rig *rig, bool is_held)
+static void set_held(struct ms_hunt *hunt, struct ms_rig *rig, bool is_held)
 {
     rig->is_held = is_held;
-    for (size_t i = 0; i < MS_VIGIL_COUNT; i++)
-        ms_alarm_mute(&rig->vigils[i], !is_held);
+    hunt->rig_ops->set_held(hunt, rig, is_held);
 }
 
 /* A thread in a wait that EINTR could break is let go by a stop, which leaves no gap for it. */
@@ -67,8 +44,7 @@ static void release(struct ms_hunt *hunt, struct ms_rig *rig)
 {
     struct ms_visitor *visitor = hunt->kit->visitor;
     struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
-    ms_posts_withdraw(hunt, rig);
-    set_held(rig, false);
+    set_held(hunt, rig, false);
     bool by_stop =
         thread && rig->has_begun_fragile_wait && ms_tracer_keeps(visitor->tracer, rig->tid);
     if (by_stop) {
@@ -82,31 +58,22 @@ static void release(struct ms_hunt *hunt, struct ms_rig *rig)
 static void hold(struct ms_hunt *hunt, struct ms_rig *rig)
 {
     struct ms_error ignored;
-    set_held(rig, ms_tracer_keep(hunt->kit->visitor->tracer, hunt->subject->process.pid, rig->tid,
-                                 &ignored) == 0);
-    if (!rig->is_held)
-        ms_posts_withdraw(hunt, rig);
-}
-
-static void rig_destroy(struct ms_rig *rig)
-{
-    struct alarms alarms = alarms_of(rig);
-    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
-        ms_alarm_close(alarms.each[i]);
-    free(rig);
+    set_held(hunt, rig,
+             ms_tracer_keep(hunt->kit->visitor->tracer, hunt->subject->process.pid, rig->tid,
+                            &ignored) == 0);
 }
 
 static void remove_at(struct ms_hunt *hunt, size_t index)
 {
     struct ms_rig *rig = hunt->rigs.items[index];
     release(hunt, rig);
-    ms_vigils_leave(hunt, rig);
+    hunt->rig_ops->close(hunt, rig);
     ms_vec_remove(&hunt->rigs, index);
-    rig_destroy(rig);
 }
 
 /* NULL, with *@blind_spot set unless the thread has ended. */
-static struct ms_rig *rig_create(struct ms_watched_thread *thread, unsigned *blind_spot)
+static struct ms_rig *rig_create(struct ms_hunt *hunt, struct ms_watched_thread *thread,
+                                 unsigned *blind_spot)
 {
     struct ms_status status;
     if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status))
@@ -120,21 +87,13 @@ static struct ms_rig *rig_create(struct ms_watched_thread *thread, unsigned *bli
     *blind_spot = 0;
     if (ms_shortage_of_fds())
         return NULL;
-    struct ms_rig *rig = ms_alloc(sizeof(*rig));
-    struct alarms alarms = alarms_of(rig);
     struct ms_error err;
-    *rig = (struct ms_rig){.tid = thread->task.tid, .signal = signal};
-    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
-        alarms.each[i]->fd = -1;
-    int result = ms_alarm_open_clock(&rig->clock, rig->tid, signal, MS_SECOND, &err);
-    for (size_t i = 1; i < MS_COUNT(alarms.each) && result == 0; i++)
-        result = ms_alarm_open_breakpoint(alarms.each[i], rig->tid, signal, &err);
-    if (result == 0)
+    struct ms_rig *rig = hunt->rig_ops->open(hunt, thread->task.tid, signal, &err);
+    if (rig)
         return rig;
     ms_shortage_note(errno);
     if (err.kind != MS_ERR_GONE && ms_shortage_count() == shortages)
         *blind_spot = MS_BLIND_NO_BREAKPOINT;
-    rig_destroy(rig);
     return NULL;
 }
 
@@ -161,13 +120,11 @@ static void try_to_rig(struct ms_hunt *hunt, struct ms_watched_thread *thread, u
     if ((refusal && now < refusal->number) || !make_room(hunt, now))
         return;
     unsigned blind_spot = 0;
-    struct ms_rig *rig = rig_create(thread, &blind_spot);
+    struct ms_rig *rig = rig_create(hunt, thread, &blind_spot);
     if (rig) {
         ms_map_remove(&hunt->refused, tid);
         rig->stirred_at = now;
-        set_held(rig, false);
         ms_vec_push(&hunt->rigs, rig);
-        ms_vigils_join(hunt, rig);
         return;
     }
     uint64_t tries = MS_MIN((refusal ? (uint8_t)refusal->number : 0) + 1, REFUSAL_DOUBLINGS_MAX);
@@ -203,16 +160,6 @@ static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, str
     return false;
 }
 
-static uint64_t switch_cost(const struct ms_costs *costs, struct ms_rig *rig)
-{
-    struct alarms alarms = alarms_of(rig);
-    uint64_t breakpoints = 0;
-    for (size_t i = 1; i < MS_COUNT(alarms.each); i++)
-        breakpoints += alarms.each[i]->is_on;
-    return costs->switch_events + (breakpoints + (breakpoints > 0)) * costs->switch_breakpoint +
-           rig->clock.is_on * costs->switch_clock;
-}
-
 /* False if the rig is of no more use. */
 static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
 {
@@ -225,7 +172,8 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
     if (run_count == rig->run_count && !rig->is_running)
         return true;
     if (rig->run_count)
-        hunt->switch_cost += (run_count - rig->run_count) * switch_cost(&hunt->kit->costs, rig);
+        hunt->switch_cost +=
+            (run_count - rig->run_count) * hunt->rig_ops->switch_cost(&hunt->kit->costs, rig);
     rig->run_count = run_count;
     rig->stirred_at = now;
 

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
-#include "memspy/memory/rigs.h"
+#include "memspy/memory/breakpoint_engine.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/family.h"
 #include "memspy/sample/waits.h"
@@ -14,9 +14,9 @@
 #define SEARCH_INTERVAL (10 * MS_MILLISECOND)
 #define REPORT_INTERVAL (250 * MS_MILLISECOND)
 /* Each takes a few descriptors for each of its threads, and a share of memspy's one tracer. */
-#define HUNTS_MAX 256
+#define PROCESSES_MAX 256
 /* So many busy processes can each have all the samples that their budget pays for. */
-#define HUNTS_AT_FULL_RATE 2
+#define PROCESSES_AT_FULL_RATE 2
 #define BUSY_UTILIZATION 0.01
 
 struct ms_tracker {
@@ -25,7 +25,7 @@ struct ms_tracker {
     struct ms_mailbox mailbox;
     struct ms_clerk *clerk;
     struct ms_revival revival;
-    MS_VEC(struct ms_hunt *) hunts;
+    MS_VEC(struct ms_breakpoint_engine *) engines;
     uint64_t next_search;
     uint64_t reported_at;
 };
@@ -50,61 +50,62 @@ int ms_tracker_check(pid_t pid, struct ms_error *err)
                    cause.text);
 }
 
-static struct ms_hunt **find_hunt(const struct ms_tracker *tracker,
-                                  const struct ms_subject *subject)
+static struct ms_breakpoint_engine **find_engine(const struct ms_tracker *tracker,
+                                                 const struct ms_subject *subject)
 {
-    ms_vec_each(hunt, &tracker->hunts) {
-        if ((*hunt)->subject == subject)
-            return hunt;
+    ms_vec_each(engine, &tracker->engines) {
+        if ((*engine)->hunt.subject == subject)
+            return engine;
     }
     return NULL;
 }
 
-static struct ms_rig *find_rig(const struct ms_tracker *tracker, pid_t tid, struct ms_hunt **hunt)
+static struct ms_rig *find_rig(const struct ms_tracker *tracker, pid_t tid,
+                               struct ms_breakpoint_engine **engine)
 {
     struct ms_rig *rig = NULL;
-    for (size_t i = 0; i < tracker->hunts.count && !rig; i++)
-        rig = ms_rig_find(*hunt = tracker->hunts.items[i], tid);
+    for (size_t i = 0; i < tracker->engines.count && !rig; i++)
+        rig = ms_rig_find(&(*engine = tracker->engines.items[i])->hunt, tid);
     return rig;
 }
 
 static bool owns_alarm(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd)
 {
-    struct ms_hunt *hunt;
-    const struct ms_rig *rig = find_rig(tracker_of(self), tid, &hunt);
-    return rig && signal == rig->signal && ms_rig_owns_alarm(rig, fd);
+    struct ms_breakpoint_engine *engine;
+    struct ms_rig *rig = find_rig(tracker_of(self), tid, &engine);
+    return rig && signal == rig->signal && ms_probed_thread_owns(ms_probed_thread_of(rig), fd);
 }
 
 static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *stop)
 {
-    struct ms_hunt *hunt;
-    return find_rig(tracker_of(self), stop->tid, &hunt) &&
-           ms_wait_is_retried(hunt->subject, &stop->call, stop->regs.value[MS_REG_SP]);
+    struct ms_breakpoint_engine *engine;
+    return find_rig(tracker_of(self), stop->tid, &engine) &&
+           ms_wait_is_retried(engine->hunt.subject, &stop->call, stop->regs.value[MS_REG_SP]);
 }
 
 static void begin_shift(struct ms_companion *self, struct ms_visitor *visitor)
 {
     struct ms_tracker *tracker = tracker_of(self);
     tracker->kit.visitor = visitor;
-    ms_vec_each(hunt, &tracker->hunts)
-        ms_rigs_hold_again(*hunt);
+    ms_vec_each(engine, &tracker->engines)
+        ms_rigs_hold_again(&(*engine)->hunt);
 }
 
-static void begin_hunts(struct ms_tracker *tracker, const struct ms_family *family)
+static void begin_engines(struct ms_tracker *tracker, const struct ms_family *family)
 {
     size_t busy = 0;
     ms_vec_each(member, &family->members) {
         struct ms_subject *subject = *member;
-        struct ms_hunt **hunt = find_hunt(tracker, subject);
-        busy += hunt && (*hunt)->streams.utilization >= BUSY_UTILIZATION;
-        if (hunt || !subject->has_python || tracker->hunts.count >= HUNTS_MAX)
+        struct ms_breakpoint_engine **engine = find_engine(tracker, subject);
+        busy += engine && (*engine)->streams.utilization >= BUSY_UTILIZATION;
+        if (engine || !subject->has_python || tracker->engines.count >= PROCESSES_MAX)
             continue;
         struct ms_account *account =
             ms_account_open(tracker->clerk, subject->label, &subject->python.runtime);
         if (account)
-            ms_vec_push(&tracker->hunts, ms_hunt_create(&tracker->kit, subject, account));
+            ms_vec_push(&tracker->engines, ms_engine_create(&tracker->kit, subject, account));
     }
-    tracker->kit.crowding = MS_MAX((busy + HUNTS_AT_FULL_RATE - 1) / HUNTS_AT_FULL_RATE, 1);
+    tracker->kit.crowding = MS_MAX((busy + PROCESSES_AT_FULL_RATE - 1) / PROCESSES_AT_FULL_RATE, 1);
 }
 
 /* In a tree, the figure is that of whichever process has lost the most. */
@@ -112,8 +113,8 @@ static void report_cost(struct ms_tracker *tracker, uint64_t now)
 {
     struct ms_figures *figures = &tracker->kit.visitor->figures;
     uint64_t most = 0;
-    ms_vec_each(hunt, &tracker->hunts) {
-        uint64_t cost = ms_overhead_take(&(*hunt)->overhead);
+    ms_vec_each(engine, &tracker->engines) {
+        uint64_t cost = ms_overhead_take(&(*engine)->overhead);
         most = MS_MAX(most, cost);
     }
     figures->memory_cost += most;
@@ -128,21 +129,21 @@ static void act(struct ms_companion *self, const struct ms_family *family, uint6
     if (self->due)
         ms_costs_note_delay(&tracker->kit.costs, now - self->due);
     if (now >= tracker->next_search) {
-        begin_hunts(tracker, family);
+        begin_engines(tracker, family);
         ms_revival_put_off(&tracker->revival);
         tracker->next_search = now + SEARCH_INTERVAL;
     }
     if (now - tracker->reported_at >= REPORT_INTERVAL)
         report_cost(tracker, now);
     self->due = tracker->next_search;
-    ms_vec_each(each, &tracker->hunts) {
-        struct ms_hunt *hunt = *each;
-        if (now >= hunt->due) {
-            if (each > tracker->hunts.items)
+    ms_vec_each(each, &tracker->engines) {
+        struct ms_breakpoint_engine *engine = *each;
+        if (now >= engine->due) {
+            if (each > tracker->engines.items)
                 tracker->kit.visitor->take_break(tracker->kit.visitor->context);
-            hunt->due = ms_hunt_act(hunt, ms_now());
+            engine->due = ms_engine_act(engine, ms_now());
         }
-        self->due = MS_MIN(self->due, hunt->due);
+        self->due = MS_MIN(self->due, engine->due);
     }
     ms_mailbox_post(&tracker->mailbox, &tracker->kit.outbox, false);
 }
@@ -150,26 +151,26 @@ static void act(struct ms_companion *self, const struct ms_family *family, uint6
 static bool take_stop(struct ms_companion *self, struct ms_watched_thread *thread,
                       const struct ms_stop *stop)
 {
-    struct ms_hunt **hunt = find_hunt(tracker_of(self), thread->subject);
-    struct ms_rig *rig = hunt ? ms_rig_find(*hunt, stop->tid) : NULL;
+    struct ms_breakpoint_engine **engine = find_engine(tracker_of(self), thread->subject);
+    struct ms_rig *rig = engine ? ms_rig_find(&(*engine)->hunt, stop->tid) : NULL;
     if (rig && stop->by_alarm)
-        ms_hunt_serve(*hunt, rig, *stop, false);
+        ms_engine_serve(*engine, ms_probed_thread_of(rig), *stop, false);
     else if (rig && stop->signal)
-        ms_hunt_note_stop(*hunt);
+        ms_engine_note_stop(*engine);
     return rig && stop->by_alarm;
 }
 
 static void part(struct ms_companion *self, struct ms_subject *subject)
 {
     struct ms_tracker *tracker = tracker_of(self);
-    struct ms_hunt **hunt = find_hunt(tracker, subject);
-    if (hunt) {
+    struct ms_breakpoint_engine **engine = find_engine(tracker, subject);
+    if (engine) {
         report_cost(tracker, ms_now());
-        ms_hunt_destroy(*hunt);
-        ms_vec_remove(&tracker->hunts, hunt - tracker->hunts.items);
+        ms_engine_destroy(*engine);
+        ms_vec_remove(&tracker->engines, engine - tracker->engines.items);
     }
     ms_mailbox_post(&tracker->mailbox, &tracker->kit.outbox, true);
-    if (tracker->hunts.count)
+    if (tracker->engines.count)
         return;
     ms_revival_cancel(&tracker->revival);
     self->due = tracker->next_search = tracker->reported_at = 0;
@@ -217,6 +218,6 @@ void ms_tracker_destroy(struct ms_tracker *tracker)
     ms_memory_news_free(&kit->outbox);
     ms_memory_news_free(&tracker->mailbox.news);
     pthread_mutex_destroy(&tracker->mailbox.lock);
-    ms_vec_free(&tracker->hunts);
+    ms_vec_free(&tracker->engines);
     free(tracker);
 }

@@ -13,10 +13,10 @@
 #define DURATION_GROWTH 5
 #define DURATION_MAX (66 * MS_SECOND)
 
-static struct ms_vigil *youngest(struct ms_hunt *hunt)
+static struct ms_vigil *youngest(struct ms_vigils *vigils)
 {
-    struct ms_vigil *young = hunt->vigils;
-    for (struct ms_vigil *vigil = young; vigil < hunt->vigils + MS_VIGIL_COUNT; vigil++) {
+    struct ms_vigil *young = vigils->all;
+    for (struct ms_vigil *vigil = young; vigil < vigils->all + MS_VIGIL_COUNT; vigil++) {
         if (!vigil->block.birth)
             return vigil;
         young = vigil->block.birth->time > young->block.birth->time ? vigil : young;
@@ -24,57 +24,58 @@ static struct ms_vigil *youngest(struct ms_hunt *hunt)
     return young;
 }
 
-bool ms_vigil_has_room(struct ms_hunt *hunt, uint64_t site)
+bool ms_vigil_has_room(struct ms_vigils *vigils, uint64_t site)
 {
-    struct ms_vigil *young = youngest(hunt);
+    struct ms_vigil *young = youngest(vigils);
     if (!young->block.birth)
         return true;
-    const struct ms_site *holder = ms_vigil_site(hunt, young);
+    const struct ms_site *holder = ms_vigil_site(vigils, young);
     uint64_t age = ms_vigil_age(young, ms_now());
     return age >= MS_MIN(MS_MAX(2 * holder->proven_age, 2 * YOUNG_HOLD_MIN), YOUNG_HOLD_MAX) ||
-           (age >= YOUNG_HOLD_MIN && ms_sites_get(&hunt->sites, site)->watches < holder->watches);
+           (age >= YOUNG_HOLD_MIN && ms_sites_get(vigils->sites, site)->watches < holder->watches);
 }
 
-static double suspicion_of(struct ms_hunt *hunt, const struct ms_vigil *vigil)
+static double suspicion_of(struct ms_vigils *vigils, const struct ms_vigil *vigil)
 {
-    bool grows = hunt->survey.growth[vigil->block.birth->bucket] >= MS_GROWTH_MIN;
-    return ms_site_suspicion(ms_vigil_site(hunt, vigil)) * (grows ? 1 : STEADY_DISCOUNT);
+    bool grows = vigils->hunt->survey.growth[vigil->block.birth->bucket] >= MS_GROWTH_MIN;
+    return ms_site_suspicion(ms_vigil_site(vigils, vigil)) * (grows ? 1 : STEADY_DISCOUNT);
 }
 
 /* Watching on is worth less, the longer a site's blocks are known to live. */
-static double need_of(struct ms_hunt *hunt, const struct ms_vigil *vigil, uint64_t now)
+static double need_of(struct ms_vigils *vigils, const struct ms_vigil *vigil, uint64_t now)
 {
-    uint64_t known = MS_MAX(ms_vigil_age(vigil, now), ms_vigil_site(hunt, vigil)->proven_age);
-    return suspicion_of(hunt, vigil) / (double)MS_MAX(known, OLD_HOLD / NEED_TO_DISPLACE / 2);
+    uint64_t known = MS_MAX(ms_vigil_age(vigil, now), ms_vigil_site(vigils, vigil)->proven_age);
+    return suspicion_of(vigils, vigil) / (double)MS_MAX(known, OLD_HOLD / NEED_TO_DISPLACE / 2);
 }
 
-static struct ms_vigil *make_room(struct ms_hunt *hunt, const struct ms_rig *stopped)
+static struct ms_vigil *make_room(struct ms_vigils *vigils, const struct ms_probed_thread *stopped)
 {
     _Static_assert(MS_VIGIL_COUNT == 2, "one is young and one is old");
-    struct ms_vigil *young = youngest(hunt);
-    struct ms_vigil *old = &hunt->vigils[!ms_vigil_index(hunt, young)];
+    struct ms_vigil *young = youngest(vigils);
+    struct ms_vigil *old = &vigils->all[!ms_vigil_index(vigils, young)];
     uint64_t now = ms_now();
     if (!young->block.birth)
         return young;
     bool is_proving =
-        ms_vigil_age(old, now) < OLD_HOLD && ms_vigil_site(hunt, old)->proven_age < MS_PROVEN_AGE;
+        ms_vigil_age(old, now) < OLD_HOLD && ms_vigil_site(vigils, old)->proven_age < MS_PROVEN_AGE;
     bool displaces =
         young->lead.site != old->lead.site &&
-        (is_proving ? suspicion_of(hunt, young) > NEED_TO_DISPLACE * suspicion_of(hunt, old)
-                    : need_of(hunt, young, now) > NEED_TO_DISPLACE * need_of(hunt, old, now));
-    ms_vigil_give_up(hunt, displaces ? old : young, stopped);
+        (is_proving ? suspicion_of(vigils, young) > NEED_TO_DISPLACE * suspicion_of(vigils, old)
+                    : need_of(vigils, young, now) > NEED_TO_DISPLACE * need_of(vigils, old, now));
+    ms_vigil_give_up(vigils, displaces ? old : young, stopped);
     return displaces ? old : young;
 }
 
-bool ms_vigil_begin(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_vigil model)
+bool ms_vigil_begin(struct ms_vigils *vigils, struct ms_probed_thread *probed,
+                    struct ms_vigil model)
 {
-    if (!ms_vigil_has_room(hunt, model.lead.site))
+    if (!ms_vigil_has_room(vigils, model.lead.site))
         return false;
-    struct ms_vigil *vigil = make_room(hunt, rig);
+    struct ms_vigil *vigil = make_room(vigils, probed);
     *vigil = model;
     uint64_t duration =
-        MS_MAX(DURATION_MIN, DURATION_GROWTH * ms_vigil_site(hunt, vigil)->proven_age);
+        MS_MAX(DURATION_MIN, DURATION_GROWTH * ms_vigil_site(vigils, vigil)->proven_age);
     vigil->deadline = ms_birth_share(model.block.birth)->time + MS_MIN(duration, DURATION_MAX);
-    ms_vigil_site(hunt, vigil)->watches++;
-    return ms_vigil_watch_in(hunt, rig, vigil);
+    ms_vigil_site(vigils, vigil)->watches++;
+    return ms_vigil_watch_in(vigils, probed, vigil);
 }

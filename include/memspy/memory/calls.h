@@ -3,9 +3,19 @@
 
 #include "memspy/memory/hunt.h"
 
+struct ms_alloc_request {
+    uint64_t size;
+    /* The rest is for a call of libc. */
+    uint64_t old_size; /* of a block that it resizes */
+    uint64_t return_address;
+    uint64_t return_sp;
+    uint64_t result_place; /* where the block's address is stored, if it is not returned */
+    bool for_malloc;       /* a mapping that malloc makes */
+};
+
 /*
- * For a thread at the function's first instruction. Sets the sizes of @catch and where the result
- * will be, and returns the bucket; or -1 for a call that is counted elsewhere, or not at all.
+ * For a thread at the function's first instruction. Fills in @request,
+ * and returns the bucket; or -1 for a call that is counted elsewhere, or not at all.
  */
 int ms_call_read(const struct ms_hunt *hunt, enum ms_libc_function function,
-                 const struct ms_regs *regs, struct ms_catch *catch);
+                 const struct ms_regs *regs, struct ms_alloc_request *request);

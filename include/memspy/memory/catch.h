@@ -1,20 +1,28 @@
 /* From a sampled call to its size, its stack and, if it is to be watched, its address. */
 #pragma once
+#include "memspy/memory/vigil.h"
 
-#include "memspy/memory/hunt.h"
+/* What the catches of one process share. A zeroed one with its first three members is ready. */
+struct ms_catcher {
+    struct ms_hunt *hunt;
+    struct ms_sites *sites;
+    struct ms_vigils *vigils;
+    uint64_t recycling_pools[MS_SIZE_CLASS_COUNT]; /* where dead objects were last found */
+};
 
 /* A line can call malloc several times, and a pin waits for the call that it was set for. */
-bool ms_catch_lets_pass(struct ms_hunt *hunt, struct ms_catch *catch, const struct ms_regs *regs);
+bool ms_catch_lets_pass(struct ms_catcher *catcher, struct ms_catch *catch,
+                        const struct ms_regs *regs);
 
 /* These three return whether the catch goes on, with the post's alarm set for its next step. */
 
 /* The post has rung, and its catch says how many calls this one stands for. */
-bool ms_catch_call(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post,
-                   const struct ms_stop *stop);
+bool ms_catch_call(struct ms_catcher *catcher, struct ms_probed_thread *probed,
+                   struct ms_post *post, const struct ms_stop *stop);
 /* Chooses a dead object that waits to be used again. Multiplies the calls by the choices. */
-bool ms_catch_recycled(struct ms_hunt *hunt, struct ms_post *post);
-bool ms_catch_go_on(struct ms_hunt *hunt, struct ms_rig *rig, struct ms_post *post,
-                    const struct ms_stop *stop);
+bool ms_catch_recycled(struct ms_catcher *catcher, struct ms_post *post);
+bool ms_catch_go_on(struct ms_catcher *catcher, struct ms_probed_thread *probed,
+                    struct ms_post *post, const struct ms_stop *stop);
 
 /* Records the call without its block. */
-void ms_catch_give_up(struct ms_hunt *hunt, struct ms_catch *catch);
+void ms_catch_give_up(struct ms_catcher *catcher, struct ms_catch *catch);

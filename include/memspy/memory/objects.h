@@ -27,5 +27,7 @@ struct ms_dead_object {
     unsigned choices;
 };
 
-/* One at random from the pool in use, which is where the last replacements came from. */
-struct ms_dead_object ms_pick_dead_object(struct ms_hunt *hunt, unsigned size_class);
+/* One at random from the pool in use, which is where the last replacements came from. Failing that,
+ * from the pool *@last, which it keeps up to date. */
+struct ms_dead_object ms_pick_dead_object(struct ms_hunt *hunt, unsigned size_class,
+                                          uint64_t *last);

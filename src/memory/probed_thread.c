@@ -1,0 +1,62 @@
+#include "memspy/memory/probed_thread.h"
+
+#include <errno.h>
+
+#include "memspy/base/clock.h"
+
+struct alarms {
+    struct ms_alarm *each[MS_BREAKPOINT_COUNT + 1];
+};
+
+static struct alarms alarms_of(struct ms_probed_thread *probed)
+{
+    return (struct alarms){{&probed->clock, &probed->posts[0].alarm, &probed->posts[1].alarm,
+                            &probed->vigils[0], &probed->vigils[1]}};
+}
+
+bool ms_probed_thread_owns(struct ms_probed_thread *probed, int fd)
+{
+    struct alarms alarms = alarms_of(probed);
+    for (size_t i = 0; i < MS_COUNT(alarms.each); i++) {
+        if (alarms.each[i]->fd == fd)
+            return true;
+    }
+    return false;
+}
+
+struct ms_probed_thread *ms_probed_thread_open(pid_t tid, int signal, struct ms_error *err)
+{
+    struct ms_probed_thread *probed = ms_alloc(sizeof(*probed));
+    struct alarms alarms = alarms_of(probed);
+    probed->traced = (struct ms_rig){.tid = tid, .signal = signal};
+    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
+        alarms.each[i]->fd = -1;
+    int result = ms_alarm_open_clock(&probed->clock, tid, signal, MS_SECOND, err);
+    for (size_t i = 1; i < MS_COUNT(alarms.each) && result == 0; i++)
+        result = ms_alarm_open_breakpoint(alarms.each[i], tid, signal, err);
+    if (result == 0)
+        return probed;
+    int failure = errno;
+    ms_probed_thread_close(probed);
+    errno = failure;
+    return NULL;
+}
+
+void ms_probed_thread_close(struct ms_probed_thread *probed)
+{
+    struct alarms alarms = alarms_of(probed);
+    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
+        ms_alarm_close(alarms.each[i]);
+    free(probed);
+}
+
+uint64_t ms_probed_thread_switch_cost(const struct ms_costs *costs, struct ms_rig *traced)
+{
+    struct ms_probed_thread *probed = ms_probed_thread_of(traced);
+    struct alarms alarms = alarms_of(probed);
+    uint64_t breakpoints = 0;
+    for (size_t i = 1; i < MS_COUNT(alarms.each); i++)
+        breakpoints += alarms.each[i]->is_on;
+    return costs->switch_events + (breakpoints + (breakpoints > 0)) * costs->switch_breakpoint +
+           probed->clock.is_on * costs->switch_clock;
+}
