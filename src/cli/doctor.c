@@ -39,7 +39,7 @@ static bool print_check(int result, enum verdict if_failed, const char *topic,
 
 static bool examine_machine(void)
 {
-    struct ms_standing standing = ms_own_standing();
+    struct ms_privileges privileges = ms_own_privileges();
     struct ms_error err;
     struct utsname system = {0};
     uname(&system);
@@ -47,13 +47,13 @@ static bool examine_machine(void)
         ms_format("%s %s on %s", system.sysname, system.release, system.machine);
     print_finding(WORKS, "kernel", kernel);
 
-    bool broken = print_check(ms_check_seccomp(&standing, &err), BROKEN, "seccomp",
+    bool broken = print_check(ms_check_seccomp(&privileges, &err), BROKEN, "seccomp",
                               "ptrace and process_vm_readv are allowed", &err);
     broken |= print_check(
-        ms_check_yama(&standing, &err), standing.yama_scope >= 3 ? BROKEN : LIMITED, "Yama",
-        standing.yama_scope == MS_NO_SETTING ? "not in this kernel" : "does not stand in the way",
+        ms_check_yama(&privileges, &err), privileges.yama_scope >= 3 ? BROKEN : LIMITED, "Yama",
+        privileges.yama_scope == MS_NO_SETTING ? "not in this kernel" : "does not stand in the way",
         &err);
-    print_check(ms_check_capability(&standing, &err), LIMITED, "other users",
+    print_check(ms_check_capability(&privileges, &err), LIMITED, "other users",
                 "memspy has CAP_SYS_PTRACE, and can read their processes", &err);
     print_check(ms_check_perf_events(&err), LIMITED, "perf events (--memory needs them)",
                 "a trial breakpoint worked", &err);
@@ -105,11 +105,11 @@ static bool examine_process(pid_t pid, bool nonblocking)
     return result < 0;
 }
 
-static void examine_alarms(pid_t pid)
+static void examine_breakpoints(pid_t pid)
 {
     struct ms_error err;
     if (ms_check_perf_events(&err) == 0)
-        print_check(ms_check_alarms(pid, &err), LIMITED, "breakpoints for --memory",
+        print_check(ms_check_breakpoints(pid, &err), LIMITED, "breakpoints for --memory",
                     "a trial one worked for the process's user", &err);
 }
 
@@ -121,7 +121,7 @@ int ms_command_doctor(const struct ms_options *options)
         if (broken)
             examine_process(options->pid, true);
         else
-            examine_alarms(options->pid);
+            examine_breakpoints(options->pid);
     }
     struct ms_error err;
     if (ms_output_flush_stdout(&err) < 0)

@@ -14,20 +14,20 @@ void ms_examiner_init(struct ms_examiner *examiner, struct ms_subject *subject,
     *examiner = (struct ms_examiner){subject, explanation, .finder = {subject}};
     ms_stack_copy_init(&examiner->stack, native);
     examiner->stack.keeps_posture = true;
-    subject->memory = ms_snapshot_begin(&examiner->copy, &subject->process.reader);
+    subject->memory = ms_read_cache_begin(&examiner->copy, &subject->process.reader);
     struct ms_lens lens = lens_of(examiner);
     if (explanation->has_tasks) {
         ms_task_finder_locate(&examiner->finder, &lens);
         ms_task_finder_search(&examiner->finder, &lens);
     }
     ms_lens_clear(&lens);
-    ms_snapshot_begin(&examiner->copy, &subject->process.reader);
+    ms_read_cache_begin(&examiner->copy, &subject->process.reader);
 }
 
 void ms_examiner_deinit(struct ms_examiner *examiner)
 {
     examiner->subject->memory = &examiner->subject->process.reader;
-    ms_snapshot_free(&examiner->copy);
+    ms_read_cache_free(&examiner->copy);
     ms_stack_copy_deinit(&examiner->stack);
     ms_task_finder_free(&examiner->finder);
     ms_found_tasks_free(&examiner->found);

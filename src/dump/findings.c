@@ -33,7 +33,7 @@ const struct ms_explained_thread *ms_explained_thread(const struct ms_explanatio
 
 void ms_wait_clear(struct ms_wait *wait)
 {
-    ms_call_story_free(&wait->call);
+    ms_call_description_free(&wait->call);
     free(wait->module);
     *wait = (struct ms_wait){0};
 }

@@ -25,7 +25,7 @@ struct sitting {
 };
 
 static struct ms_watched_thread *adopt(struct ms_subject *subject,
-                                       const struct ms_still_thread *still)
+                                       const struct ms_frozen_thread *still)
 {
     struct ms_watched_thread *thread = ms_subject_thread(subject, still->task.tid, ms_now());
     if (still->has_ended || still->stop.ended || !ms_thread_identify(thread))
@@ -61,8 +61,8 @@ static void copy_while_still(void *context)
     for (int copies = 0; copies < COPIES_MAX && (!copies || sitting->woken.count); copies++) {
         if (copies == COPIES_TO_DEEPEN)
             ms_freeze_deepen(&sitting->freeze);
-        ms_snapshot_take(&examiner->copy, &examiner->subject->process.reader, &sitting->guide,
-                         (struct ms_range){0});
+        ms_read_cache_take(&examiner->copy, &examiner->subject->process.reader, &sitting->guide,
+                           (struct ms_range){0});
         forget_views(examiner->subject);
         ms_vec_each(still, &sitting->freeze.threads) {
             bool has_moved =
@@ -81,7 +81,7 @@ static void copy_while_still(void *context)
 
 static bool has_read_late(const struct sitting *sitting)
 {
-    const struct ms_snapshot *copy = &sitting->examiner.copy;
+    const struct ms_read_cache *copy = &sitting->examiner.copy;
     for (size_t i = sitting->copied_pages; i < copy->pages.count; i++) {
         if (copy->pages.items[i].copied.end)
             return true;
@@ -111,7 +111,7 @@ static int read_with_pauses(struct sitting *sitting, struct ms_error *err)
     struct ms_explanation *explanation = sitting->examiner.explanation;
     sitting->freeze.only_watches = false;
     for (int pauses = 0; pauses < PAUSES_MAX; pauses++) {
-        ms_snapshot_teach_all(&sitting->examiner.copy, &sitting->guide);
+        ms_read_cache_teach_all(&sitting->examiner.copy, &sitting->guide);
         if (ms_freeze_run(&sitting->freeze, copy_while_still, sitting, err) < 0)
             return -1;
         explanation->pause += sitting->freeze.pause;

@@ -27,8 +27,8 @@ struct ms_survey {
     struct ms_process_label *process;
     uint64_t period;
     struct ms_task_finder finder;
-    struct ms_snapshot bulk;
-    struct ms_snapshot single;
+    struct ms_read_cache bulk;
+    struct ms_read_cache single;
     ms_guide guide;
     struct ms_lens lens;
     struct ms_frame_reader reader;
@@ -105,7 +105,7 @@ static void read_task(struct ms_survey *survey, const struct ms_found_task *know
     bool is_certain = false;
     for (int attempt = 0; attempt < ATTEMPTS_MAX && !is_certain; attempt++) {
         survey->lens.objects.reader =
-            attempt ? ms_snapshot_begin(&survey->single, live) : &survey->bulk.reader;
+            attempt ? ms_read_cache_begin(&survey->single, live) : &survey->bulk.reader;
         ms_places_free(&earlier.places);
         earlier = *task;
         task->places = (ms_places){0};
@@ -166,7 +166,7 @@ static void follow(struct ms_survey *survey, struct ms_found_task found, uint64_
 static void prepare(struct ms_survey *survey, uint64_t now)
 {
     struct ms_subject *subject = survey->subject;
-    survey->lens.objects.reader = ms_snapshot_begin(&survey->single, &subject->process.reader);
+    survey->lens.objects.reader = ms_read_cache_begin(&survey->single, &subject->process.reader);
     if (now - survey->located_at >= LOCATING_INTERVAL) {
         ms_lens_clear(&survey->lens);
         ms_task_finder_locate(&survey->finder, &survey->lens);
@@ -189,7 +189,8 @@ static void read_all(struct ms_survey *survey, uint64_t now, ms_samples *ret)
     struct ms_subject *subject = survey->subject;
     struct ms_map kept = {0};
     prepare(survey, now);
-    ms_snapshot_take(&survey->bulk, &subject->process.reader, &survey->guide, (struct ms_range){0});
+    ms_read_cache_take(&survey->bulk, &subject->process.reader, &survey->guide,
+                       (struct ms_range){0});
     survey->lens.objects.reader = &survey->bulk.reader;
     ms_code_cache_begin_sample(&subject->python.codes, 0, true);
 
@@ -207,7 +208,7 @@ static void read_all(struct ms_survey *survey, uint64_t now, ms_samples *ret)
     ms_survey_rest(survey, now, ret);
     ms_map_free(&survey->tasks);
     survey->tasks = kept;
-    ms_snapshot_teach(&survey->bulk, &survey->guide);
+    ms_read_cache_teach(&survey->bulk, &survey->guide);
 }
 
 bool ms_survey_update(struct ms_survey *survey, uint64_t now, ms_samples *ret)
@@ -251,8 +252,8 @@ void ms_survey_close(struct ms_survey *survey)
     ms_vec_free(&survey->guide);
     ms_python_stack_free(&survey->reader.stack);
     ms_lens_clear(&survey->lens);
-    ms_snapshot_free(&survey->bulk);
-    ms_snapshot_free(&survey->single);
+    ms_read_cache_free(&survey->bulk);
+    ms_read_cache_free(&survey->single);
     ms_task_finder_free(&survey->finder);
     ms_process_label_release(survey->process);
     ms_subject_close(survey->subject);

@@ -15,7 +15,7 @@
 struct inquiry {
     struct ms_subject *subject;
     struct ms_explanation *explanation;
-    struct ms_snapshot cache;
+    struct ms_read_cache cache;
     struct ms_lens lens;
     struct ms_descriptors descriptors;
     struct ms_map by_pthread; /* these two give a watched thread, or NULL */
@@ -263,7 +263,7 @@ void ms_waits_read(struct ms_subject *subject, struct ms_explanation *explanatio
     ms_vec_each(thread, &explanation->threads)
         settle(subject, thread, deadline);
     inquiry.lens.objects =
-        (struct ms_objects){ms_snapshot_begin(&inquiry.cache, &subject->process.reader),
+        (struct ms_objects){ms_read_cache_begin(&inquiry.cache, &subject->process.reader),
                             &subject->python.runtime.layout};
     ms_vec_each(thread, &explanation->threads)
         describe(&inquiry, thread);
@@ -278,5 +278,5 @@ void ms_waits_read(struct ms_subject *subject, struct ms_explanation *explanatio
     ms_map_free(&inquiry.by_inner_tid);
     ms_descriptors_free(&inquiry.descriptors);
     ms_lens_clear(&inquiry.lens);
-    ms_snapshot_free(&inquiry.cache);
+    ms_read_cache_free(&inquiry.cache);
 }

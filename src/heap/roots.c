@@ -18,7 +18,7 @@ void ms_tier_add(struct ms_tier *tier, const char *name, const char *type, uint3
 {
     struct ms_map_entry *entry = ms_map_put(&tier->by_name, (uintptr_t)name);
     if (!entry->number) {
-        ms_vec_push(&tier->roots, (struct ms_root){name, type});
+        ms_vec_push(&tier->roots, (struct ms_heap_root){name, type});
         entry->number = tier->roots.count;
     }
     if (!tier->steps.count)

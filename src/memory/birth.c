@@ -20,7 +20,7 @@ bool ms_birth_place(struct ms_hunt *hunt, const struct ms_rig *rig, uint64_t *re
     struct ms_objects objects = {&kit->scratch.reader, &hunt->subject->python.runtime.layout};
     if (!thread)
         return false;
-    ms_snapshot_take(&kit->scratch, ms_hunt_reader(hunt), &thread->guide, (struct ms_range){0});
+    ms_read_cache_take(&kit->scratch, ms_hunt_reader(hunt), &thread->guide, (struct ms_range){0});
     ms_python_stack_clear(&kit->scratch_stack);
     ms_vec_each(state, &thread->owner.states) {
         struct ms_record record;
@@ -47,7 +47,7 @@ struct ms_birth *ms_birth_take(struct ms_hunt *hunt, const struct ms_rig *rig,
         ms_stack_copy_learn(&kit->copy, thread);
         return NULL;
     }
-    ms_snapshot_seal(&kit->copy.snapshot);
+    ms_read_cache_seal(&kit->copy.cache);
     *python_place = place_of(&kit->copy.python);
     kit->undecoded = ms_alloc(sizeof(*kit->undecoded));
     *kit->undecoded = (struct ms_birth){.references = 2, .time = ms_now()};
@@ -84,7 +84,7 @@ void ms_birth_decode(struct ms_hunt *hunt, const struct ms_rig *rig)
                            ? ms_trace_share(reading.trace)
                            : ms_trace_create(reading.trace->entries, count);
         ms_reading_clear(&reading);
-        ms_thread_update_name(thread, &kit->copy.snapshot);
+        ms_thread_update_name(thread, &kit->copy.cache);
         birth->thread = ms_thread_label_share(thread->label);
     }
     ms_birth_release(birth);

@@ -45,7 +45,7 @@ static void set_held(struct ms_hunt *hunt, struct ms_rig *traced, bool is_held)
     if (!is_held)
         ms_posts_withdraw(&engine_of(hunt)->posts, probed);
     for (size_t i = 0; i < MS_VIGIL_COUNT; i++)
-        ms_alarm_mute(&probed->vigils[i], !is_held);
+        ms_perf_event_mute(&probed->vigils[i], !is_held);
 }
 
 static struct ms_rig *open_thread(struct ms_hunt *hunt, pid_t tid, int signal, struct ms_error *err)
@@ -169,12 +169,12 @@ static void set_clock(struct ms_breakpoint_engine *engine, struct ms_probed_thre
     if (probed->posts[MS_ROVING_POST].state == MS_POST_PICKING)
         return;
     if (!turns_by_clock(engine) || engine->hunt.budget.balance < 0) {
-        ms_alarm_switch(&probed->clock, false);
+        ms_perf_event_switch(&probed->clock, false);
         return;
     }
     double mean = turn_interval(engine) * engine->streams.utilization * pace->reluctance;
-    ms_alarm_set_delay(&probed->clock,
-                       least + (uint64_t)(-log(ms_kit_lot(engine->hunt.kit)) * mean * MS_SECOND));
+    ms_perf_event_set_delay(
+        &probed->clock, least + (uint64_t)(-log(ms_kit_lot(engine->hunt.kit)) * mean * MS_SECOND));
 }
 
 static void rest_if_needed(struct ms_breakpoint_engine *engine)
@@ -254,7 +254,7 @@ static struct ms_probed_thread *find_runner(struct ms_breakpoint_engine *engine,
 static bool attend(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
                    struct ms_stop *ret)
 {
-    return ms_tracer_await_alarm(engine->hunt.kit->visitor->tracer, probed->traced.tid,
+    return ms_tracer_await_event(engine->hunt.kit->visitor->tracer, probed->traced.tid,
                                  ms_now() + ATTENDANCE_TIME + engine->hunt.kit->costs.stop, ret);
 }
 
@@ -291,12 +291,12 @@ static bool answer(struct ms_breakpoint_engine *engine, struct ms_probed_thread 
                    const struct ms_stop *stop)
 {
     for (size_t i = 0; i < MS_POST_COUNT; i++) {
-        if (stop->alarm == probed->posts[i].alarm.fd)
+        if (stop->event == probed->posts[i].event.fd)
             return ms_post_rang(&engine->posts, probed, &probed->posts[i], stop) ||
                    ms_vigils_are_fresh(&engine->vigils);
     }
     for (size_t i = 0; i < MS_VIGIL_COUNT; i++) {
-        if (stop->alarm == probed->vigils[i].fd)
+        if (stop->event == probed->vigils[i].fd)
             return ms_vigil_rang(&engine->vigils, probed, i, stop);
     }
     return probed->clock.is_on && ms_posts_clock_rang(&engine->posts, probed, stop);
@@ -328,7 +328,7 @@ static bool serve_one(struct ms_breakpoint_engine *engine, struct ms_probed_thre
 void ms_engine_serve(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
                      struct ms_stop stop, bool was_awaited)
 {
-    bool is_turn = stop.alarm == probed->clock.fd && turns_by_clock(engine);
+    bool is_turn = stop.event == probed->clock.fd && turns_by_clock(engine);
     for (size_t stops = 1; serve_one(engine, probed, &stop, was_awaited || stops > 1); stops++) {
         if (stops == STOPS_IN_A_ROW_MAX || !attend(engine, probed, &stop))
             break;

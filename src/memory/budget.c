@@ -2,7 +2,7 @@
 
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
-#include "memspy/target/alarm.h"
+#include "memspy/target/perf_event.h"
 
 /* Together these bound the delay that one short piece of work can meet. */
 #define SAVINGS_MAX ((int64_t)(2500 * MS_MICROSECOND))
@@ -18,7 +18,7 @@
 /* All of these are a few exits from a virtual machine, or cheap together outside one. */
 struct ms_costs ms_costs_measure(void)
 {
-    uint64_t hit = ms_alarm_hit_cost();
+    uint64_t hit = ms_perf_event_hit_cost();
     uint64_t stop = MS_MAX(8 * hit, STOP_COST_MIN);
     return (struct ms_costs){.hit = hit * 4 / 3,
                              .interrupt = 2 * hit,

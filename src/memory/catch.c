@@ -82,8 +82,9 @@ static bool await(struct ms_post *post, enum ms_catch_step step, uint64_t word)
     post->catch.step = step;
     post->catch.word = word;
     post->catch.since = ms_now();
-    ms_alarm_set(&post->alarm, (struct ms_breakpoint){
-                                   step == MS_AWAIT_RETURN ? MS_ON_EXECUTE : MS_ON_WRITE, word});
+    ms_perf_event_set(
+        &post->event,
+        (struct ms_breakpoint){step == MS_AWAIT_RETURN ? MS_ON_EXECUTE : MS_ON_WRITE, word});
     return true;
 }
 

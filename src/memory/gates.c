@@ -83,12 +83,13 @@ static uint64_t place_near_a_pin(struct ms_hunt *hunt, struct ms_streams *stream
 }
 
 bool ms_gates_aim_scout(struct ms_hunt *hunt, struct ms_streams *streams,
-                        const struct ms_scout_places *places, struct ms_alarm *alarm)
+                        const struct ms_scout_places *places, struct ms_perf_event *event)
 {
     struct ms_kit *kit = hunt->kit;
     uint64_t near_pin = ms_kit_lot(kit) < NEAR_PIN_SHARE ? place_near_a_pin(hunt, streams) : 0;
     if (near_pin) {
-        ms_alarm_aim(alarm, (struct ms_breakpoint){MS_ON_ACCESS, near_pin & -sizeof(uint64_t)}, 1);
+        ms_perf_event_aim(event, (struct ms_breakpoint){MS_ON_ACCESS, near_pin & -sizeof(uint64_t)},
+                          1);
         return true;
     }
     size_t count = MS_MIN(places->count, MS_SCOUT_PLACES);
@@ -97,14 +98,14 @@ bool ms_gates_aim_scout(struct ms_hunt *hunt, struct ms_streams *streams,
     const struct ms_scout_place *place = &places->items[(size_t)(ms_kit_lot(kit) * (double)count)];
     if (ms_kit_lot(kit) < STEPPING_SHARE) {
         double lot = ms_kit_lot(kit);
-        ms_alarm_aim(alarm,
-                     (struct ms_breakpoint){MS_ON_WRITE, place->position & -sizeof(uint64_t)},
-                     1 + (uint64_t)(lot * lot * STEPS_MAX));
+        ms_perf_event_aim(event,
+                          (struct ms_breakpoint){MS_ON_WRITE, place->position & -sizeof(uint64_t)},
+                          1 + (uint64_t)(lot * lot * STEPS_MAX));
         return true;
     }
     uint64_t address = place->code.start +
                        (uint64_t)(ms_kit_lot(kit) * (double)(place->code.end - place->code.start));
-    ms_alarm_aim(alarm, (struct ms_breakpoint){MS_ON_ACCESS, address & -sizeof(uint64_t)}, 1);
+    ms_perf_event_aim(event, (struct ms_breakpoint){MS_ON_ACCESS, address & -sizeof(uint64_t)}, 1);
     return true;
 }
 

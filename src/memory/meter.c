@@ -27,7 +27,7 @@ static void add_threads(struct ms_meter *meter, struct ms_subject *subject, uint
         if (meter->threads.count < THREADS_MAX && !thread->ended && thread->stirred_at > lately &&
             !is_metered(meter, added.tid) && ms_fd_has_room() &&
             ms_task_run_count(&thread->task, &added.run_count) &&
-            ms_alarm_open_profile(&added.event, added.tid, PERIOD))
+            ms_perf_event_open_profile(&added.event, added.tid, PERIOD))
             ms_vec_push(&meter->threads, added);
     }
 }
@@ -38,9 +38,9 @@ static void take_samples(struct ms_metered_thread *metered, struct ms_watched_th
 {
     uint64_t run_count = metered->run_count;
     ms_task_run_count(&thread->task, &metered->run_count);
-    double samples = (double)ms_alarm_take_count(&metered->event).time / PERIOD;
+    double samples = (double)ms_perf_event_take_count(&metered->event).time / PERIOD;
     sum->samples.all += samples;
-    for (uint64_t pc; ms_alarm_next_sample(&metered->event, &pc);)
+    for (uint64_t pc; ms_perf_event_next_sample(&metered->event, &pc);)
         sum->samples.plain += !ms_arch_is_string_instruction(&thread->subject->process.reader, pc);
     sum->cost += (uint64_t)(samples * (double)costs->timer) +
                  (metered->run_count - run_count) * (costs->switch_events + costs->switch_clock);
@@ -57,7 +57,7 @@ struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject 
         if (thread)
             take_samples(metered, thread, costs, &reading);
         if (!thread || thread->stirred_at <= lately) {
-            ms_alarm_close(&metered->event);
+            ms_perf_event_close(&metered->event);
             ms_vec_remove(&meter->threads, i);
         }
     }
@@ -74,6 +74,6 @@ struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject 
 void ms_meter_close(struct ms_meter *meter)
 {
     ms_vec_each(thread, &meter->threads)
-        ms_alarm_close(&thread->event);
+        ms_perf_event_close(&thread->event);
     ms_vec_free(&meter->threads);
 }

@@ -24,22 +24,24 @@
 #define STOP_HITS 3
 
 /* The thread's own time in @count. */
-static uint64_t progress_in(const struct ms_costs *costs, struct ms_alarm_count count, bool rang)
+static uint64_t progress_in(const struct ms_costs *costs, struct ms_perf_event_count count,
+                            bool rang)
 {
     uint64_t overhead = (count.hits + (rang ? STOP_HITS : 0)) * costs->hit;
     return count.time - MS_MIN(count.time, overhead);
 }
 
 /* Less progress than this cannot be told from none. */
-static uint64_t resolution_of(const struct ms_costs *costs, struct ms_alarm_count count)
+static uint64_t resolution_of(const struct ms_costs *costs, struct ms_perf_event_count count)
 {
     return costs->hit * (2 + count.hits) / 5;
 }
 
-static struct ms_alarm_count take_count(struct ms_posts *posts, struct ms_post *post, bool rang)
+static struct ms_perf_event_count take_count(struct ms_posts *posts, struct ms_post *post,
+                                             bool rang)
 {
     const struct ms_costs *costs = &posts->hunt->kit->costs;
-    struct ms_alarm_count count = ms_alarm_take_count(&post->alarm);
+    struct ms_perf_event_count count = ms_perf_event_take_count(&post->event);
     ms_budget_spend(&posts->hunt->budget, (count.hits - (rang && count.hits)) * costs->hit);
     if (post->state == MS_POST_STANDING && count.time)
         ms_stream_note_hits(posts->streams, post->stream, count.hits,
@@ -49,10 +51,10 @@ static struct ms_alarm_count take_count(struct ms_posts *posts, struct ms_post *
 
 static void withdraw(struct ms_posts *posts, struct ms_post *post)
 {
-    bool was_on = post->alarm.is_on;
-    ms_alarm_switch(&post->alarm, false);
-    struct ms_alarm_count count =
-        was_on ? take_count(posts, post, false) : (struct ms_alarm_count){0};
+    bool was_on = post->event.is_on;
+    ms_perf_event_switch(&post->event, false);
+    struct ms_perf_event_count count =
+        was_on ? take_count(posts, post, false) : (struct ms_perf_event_count){0};
     bool was_window = post->state == MS_POST_WINDOW ||
                       (post->state == MS_POST_CATCHING && post->catch.step == MS_AWAIT_REBIRTH &&
                        !post->catch.gate);
@@ -76,8 +78,8 @@ static void stand(struct ms_posts *posts, struct ms_post *post, double share)
     post->spacing *= exp((double)MS_MAX(-posts->hunt->budget.balance, 0) / THINNING_DEBT);
     double period =
         post->spacing > 1 ? ceil(log(ms_kit_lot(posts->hunt->kit)) / log1p(-1 / post->spacing)) : 1;
-    ms_alarm_aim(&post->alarm, post->stream->breakpoint, (uint64_t)period);
-    ms_alarm_switch(&post->alarm, true);
+    ms_perf_event_aim(&post->event, post->stream->breakpoint, (uint64_t)period);
+    ms_perf_event_switch(&post->event, true);
     post->state = MS_POST_STANDING;
     post->stands = true;
 }
@@ -104,17 +106,17 @@ static void draw(struct ms_posts *posts, struct ms_probed_thread *probed, struct
     post->stands = !post->stream->is_crowded;
     if (post->stream->kind == MS_STREAM_SCOUT)
         post->state =
-            ms_gates_aim_scout(posts->hunt, posts->streams, &probed->scout_places, &post->alarm)
+            ms_gates_aim_scout(posts->hunt, posts->streams, &probed->scout_places, &post->event)
                 ? MS_POST_AIMED
                 : MS_POST_IDLE;
     else if (!post->stands && post->stream->kind != MS_STREAM_RECYCLED)
-        ms_alarm_aim(&post->alarm, post->stream->breakpoint,
-                     1 + (uint64_t)(ms_kit_lot(posts->hunt->kit) * WINDOW_HITS_MAX));
+        ms_perf_event_aim(&post->event, post->stream->breakpoint,
+                          1 + (uint64_t)(ms_kit_lot(posts->hunt->kit) * WINDOW_HITS_MAX));
 }
 
 static void finish(struct ms_posts *posts, struct ms_probed_thread *probed, struct ms_post *post)
 {
-    ms_alarm_switch(&post->alarm, false);
+    ms_perf_event_switch(&post->event, false);
     post->state = MS_POST_IDLE;
     if (post->stands)
         stand_again(posts, probed, post);
@@ -160,7 +162,7 @@ static bool turn(struct ms_posts *posts, struct ms_probed_thread *probed,
     if (post->state != MS_POST_AIMED || !opens) {
         ms_budget_spend(&posts->hunt->budget, 3 * interrupt);
         if (post->state == MS_POST_PICKING)
-            ms_alarm_switch(&probed->clock, false);
+            ms_perf_event_switch(&probed->clock, false);
         withdraw(posts, post);
         draw(posts, probed, post);
     }
@@ -175,14 +177,14 @@ static bool turn(struct ms_posts *posts, struct ms_probed_thread *probed,
     ms_budget_spend(&posts->hunt->budget, interrupt);
     if (post->stream->kind != MS_STREAM_RECYCLED) {
         post->state = MS_POST_WINDOW;
-        ms_alarm_switch(&post->alarm, true);
+        ms_perf_event_switch(&post->event, true);
         return true;
     }
     if (stop)
         return pick(posts, probed, post);
     post->state = MS_POST_PICKING;
     ms_budget_spend(&posts->hunt->budget, interrupt);
-    ms_alarm_set_delay(&probed->clock, PICKING_DELAY);
+    ms_perf_event_set_delay(&probed->clock, PICKING_DELAY);
     return true;
 }
 
@@ -214,7 +216,8 @@ void ms_posts_tend(struct ms_posts *posts, struct ms_probed_thread *probed, bool
 }
 
 /* Windows open at random moments of CPU time, so each stands for a turn's worth at its own rate. */
-static void weigh_window(struct ms_posts *posts, struct ms_post *post, struct ms_alarm_count count)
+static void weigh_window(struct ms_posts *posts, struct ms_post *post,
+                         struct ms_perf_event_count count)
 {
     const struct ms_costs *costs = &posts->hunt->kit->costs;
     uint64_t progress = progress_in(costs, count, true);
@@ -237,7 +240,7 @@ static bool pass_gate(struct ms_posts *posts, struct ms_probed_thread *probed, s
     if (!catch->lead.stream || catch->lead.stream->kind == MS_STREAM_RECYCLED)
         return carry_on(posts, probed, post,
                         catch->lead.stream && ms_catch_recycled(posts->catcher, post));
-    ms_alarm_set(&post->alarm, catch->lead.stream->breakpoint);
+    ms_perf_event_set(&post->event, catch->lead.stream->breakpoint);
     post->state = MS_POST_GATED;
     return true;
 }
@@ -246,8 +249,8 @@ bool ms_post_rang(struct ms_posts *posts, struct ms_probed_thread *probed, struc
                   const struct ms_stop *stop)
 {
     /* With no hits, the alarm has been aimed anew since it rang. */
-    struct ms_alarm_count count = take_count(posts, post, true);
-    if (!count.hits || !post->alarm.is_on)
+    struct ms_perf_event_count count = take_count(posts, post, true);
+    if (!count.hits || !post->event.is_on)
         return false;
     if (post->state == MS_POST_CATCHING) {
         /* More hits than one were missed between two shifts. */
@@ -279,14 +282,14 @@ bool ms_posts_clock_rang(struct ms_posts *posts, struct ms_probed_thread *probed
                          const struct ms_stop *stop)
 {
     struct ms_post *post = &probed->posts[MS_ROVING_POST];
-    ms_alarm_switch(&probed->clock, false);
+    ms_perf_event_switch(&probed->clock, false);
     return post->state == MS_POST_PICKING ? pick(posts, probed, post)
                                           : ms_posts_turn(posts, probed, stop);
 }
 
 void ms_posts_withdraw(struct ms_posts *posts, struct ms_probed_thread *probed)
 {
-    ms_alarm_switch(&probed->clock, false);
+    ms_perf_event_switch(&probed->clock, false);
     for (size_t i = 0; i < MS_POST_COUNT; i++)
         withdraw(posts, &probed->posts[i]);
 }

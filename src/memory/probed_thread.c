@@ -4,21 +4,21 @@
 
 #include "memspy/base/clock.h"
 
-struct alarms {
-    struct ms_alarm *each[MS_BREAKPOINT_COUNT + 1];
+struct events {
+    struct ms_perf_event *each[MS_BREAKPOINT_COUNT + 1];
 };
 
-static struct alarms alarms_of(struct ms_probed_thread *probed)
+static struct events events_of(struct ms_probed_thread *probed)
 {
-    return (struct alarms){{&probed->clock, &probed->posts[0].alarm, &probed->posts[1].alarm,
+    return (struct events){{&probed->clock, &probed->posts[0].event, &probed->posts[1].event,
                             &probed->vigils[0], &probed->vigils[1]}};
 }
 
 bool ms_probed_thread_owns(struct ms_probed_thread *probed, int fd)
 {
-    struct alarms alarms = alarms_of(probed);
-    for (size_t i = 0; i < MS_COUNT(alarms.each); i++) {
-        if (alarms.each[i]->fd == fd)
+    struct events events = events_of(probed);
+    for (size_t i = 0; i < MS_COUNT(events.each); i++) {
+        if (events.each[i]->fd == fd)
             return true;
     }
     return false;
@@ -27,13 +27,13 @@ bool ms_probed_thread_owns(struct ms_probed_thread *probed, int fd)
 struct ms_probed_thread *ms_probed_thread_open(pid_t tid, int signal, struct ms_error *err)
 {
     struct ms_probed_thread *probed = ms_alloc(sizeof(*probed));
-    struct alarms alarms = alarms_of(probed);
+    struct events events = events_of(probed);
     probed->traced = (struct ms_rig){.tid = tid, .signal = signal};
-    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
-        alarms.each[i]->fd = -1;
-    int result = ms_alarm_open_clock(&probed->clock, tid, signal, MS_SECOND, err);
-    for (size_t i = 1; i < MS_COUNT(alarms.each) && result == 0; i++)
-        result = ms_alarm_open_breakpoint(alarms.each[i], tid, signal, err);
+    for (size_t i = 0; i < MS_COUNT(events.each); i++)
+        events.each[i]->fd = -1;
+    int result = ms_perf_event_open_clock(&probed->clock, tid, signal, MS_SECOND, err);
+    for (size_t i = 1; i < MS_COUNT(events.each) && result == 0; i++)
+        result = ms_perf_event_open_breakpoint(events.each[i], tid, signal, err);
     if (result == 0)
         return probed;
     int failure = errno;
@@ -44,19 +44,19 @@ struct ms_probed_thread *ms_probed_thread_open(pid_t tid, int signal, struct ms_
 
 void ms_probed_thread_close(struct ms_probed_thread *probed)
 {
-    struct alarms alarms = alarms_of(probed);
-    for (size_t i = 0; i < MS_COUNT(alarms.each); i++)
-        ms_alarm_close(alarms.each[i]);
+    struct events events = events_of(probed);
+    for (size_t i = 0; i < MS_COUNT(events.each); i++)
+        ms_perf_event_close(events.each[i]);
     free(probed);
 }
 
 uint64_t ms_probed_thread_switch_cost(const struct ms_costs *costs, struct ms_rig *traced)
 {
     struct ms_probed_thread *probed = ms_probed_thread_of(traced);
-    struct alarms alarms = alarms_of(probed);
+    struct events events = events_of(probed);
     uint64_t breakpoints = 0;
-    for (size_t i = 1; i < MS_COUNT(alarms.each); i++)
-        breakpoints += alarms.each[i]->is_on;
+    for (size_t i = 1; i < MS_COUNT(events.each); i++)
+        breakpoints += events.each[i]->is_on;
     return costs->switch_events + (breakpoints + (breakpoints > 0)) * costs->switch_breakpoint +
            probed->clock.is_on * costs->switch_clock;
 }

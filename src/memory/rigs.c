@@ -4,7 +4,7 @@
 #include "memspy/base/shortage.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/waits.h"
-#include "memspy/target/alarm.h"
+#include "memspy/target/perf_event.h"
 
 #define RIGS_MAX 64
 /* Past that, a thread takes the place of one that has slept this long. */
@@ -79,7 +79,7 @@ static struct ms_rig *rig_create(struct ms_hunt *hunt, struct ms_watched_thread 
     if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status))
         return NULL;
     *blind_spot = MS_BLIND_NO_SIGNAL;
-    int signal = ms_alarm_signal(&status, 0);
+    int signal = ms_perf_event_signal(&status, 0);
     if (!signal)
         return NULL;
 
@@ -181,7 +181,7 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
     if (now >= rig->next_signal_check || (wants_hold && !rig->is_held)) {
         struct ms_status status;
         if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status) ||
-            ms_alarm_signal(&status, rig->signal) != rig->signal)
+            ms_perf_event_signal(&status, rig->signal) != rig->signal)
             return false;
         rig->next_signal_check = now + SIGNAL_CHECK_INTERVAL;
         wants_hold &= status.state != 'T';

@@ -9,7 +9,7 @@
 #include "memspy/sample/family.h"
 #include "memspy/sample/waits.h"
 #include "memspy/target/access.h"
-#include "memspy/target/revival.h"
+#include "memspy/target/sigcont_timer.h"
 
 #define SEARCH_INTERVAL (10 * MS_MILLISECOND)
 #define REPORT_INTERVAL (250 * MS_MILLISECOND)
@@ -24,7 +24,7 @@ struct ms_tracker {
     struct ms_kit kit;
     struct ms_mailbox mailbox;
     struct ms_clerk *clerk;
-    struct ms_revival revival;
+    struct ms_sigcont_timer sigcont_timer;
     MS_VEC(struct ms_breakpoint_engine *) engines;
     uint64_t next_search;
     uint64_t reported_at;
@@ -41,7 +41,7 @@ int ms_tracker_check(pid_t pid, struct ms_error *err)
     struct ms_error cause;
     int result = ms_check_perf_events(&cause);
     if (result == 0 && pid)
-        result = ms_check_alarms(pid, &cause);
+        result = ms_check_breakpoints(pid, &cause);
     if (result == 0)
         return 0;
     return ms_fail(err, cause.kind,
@@ -69,7 +69,7 @@ static struct ms_rig *find_rig(const struct ms_tracker *tracker, pid_t tid,
     return rig;
 }
 
-static bool owns_alarm(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd)
+static bool owns_event(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd)
 {
     struct ms_breakpoint_engine *engine;
     struct ms_rig *rig = find_rig(tracker_of(self), tid, &engine);
@@ -130,7 +130,7 @@ static void act(struct ms_companion *self, const struct ms_family *family, uint6
         ms_costs_note_delay(&tracker->kit.costs, now - self->due);
     if (now >= tracker->next_search) {
         begin_engines(tracker, family);
-        ms_revival_put_off(&tracker->revival);
+        ms_sigcont_timer_postpone(&tracker->sigcont_timer);
         tracker->next_search = now + SEARCH_INTERVAL;
     }
     if (now - tracker->reported_at >= REPORT_INTERVAL)
@@ -153,11 +153,11 @@ static bool take_stop(struct ms_companion *self, struct ms_watched_thread *threa
 {
     struct ms_breakpoint_engine **engine = find_engine(tracker_of(self), thread->subject);
     struct ms_rig *rig = engine ? ms_rig_find(&(*engine)->hunt, stop->tid) : NULL;
-    if (rig && stop->by_alarm)
+    if (rig && stop->by_event)
         ms_engine_serve(*engine, ms_probed_thread_of(rig), *stop, false);
     else if (rig && stop->signal)
         ms_engine_note_stop(*engine);
-    return rig && stop->by_alarm;
+    return rig && stop->by_event;
 }
 
 static void part(struct ms_companion *self, struct ms_subject *subject)
@@ -172,14 +172,14 @@ static void part(struct ms_companion *self, struct ms_subject *subject)
     ms_mailbox_post(&tracker->mailbox, &tracker->kit.outbox, true);
     if (tracker->engines.count)
         return;
-    ms_revival_cancel(&tracker->revival);
+    ms_sigcont_timer_cancel(&tracker->sigcont_timer);
     self->due = tracker->next_search = tracker->reported_at = 0;
 }
 
 struct ms_tracker *ms_tracker_create(const struct ms_sampling *options)
 {
     struct ms_tracker *tracker = ms_alloc(sizeof(*tracker));
-    tracker->companion = (struct ms_companion){.advisor = {owns_alarm, retries_call},
+    tracker->companion = (struct ms_companion){.advisor = {owns_event, retries_call},
                                                .begin_shift = begin_shift,
                                                .act = act,
                                                .take_stop = take_stop,
@@ -212,7 +212,7 @@ void ms_tracker_destroy(struct ms_tracker *tracker)
         return;
     struct ms_kit *kit = &tracker->kit;
     ms_stack_copy_deinit(&kit->copy);
-    ms_snapshot_free(&kit->scratch);
+    ms_read_cache_free(&kit->scratch);
     ms_python_stack_free(&kit->scratch_stack);
     ms_unwinder_destroy(kit->unwinder);
     ms_memory_news_free(&kit->outbox);

@@ -45,13 +45,14 @@ static struct ms_breakpoint breakpoint_of(const struct ms_vigil *vigil)
 }
 
 /* munmap touches nothing in the mapping, so every call of it is logged instead. */
-static void set_alarm(struct ms_vigils *vigils, struct ms_probed_thread *probed,
+static void set_event(struct ms_vigils *vigils, struct ms_probed_thread *probed,
                       struct ms_vigil *vigil)
 {
-    struct ms_alarm *alarm = &probed->vigils[ms_vigil_index(vigils, vigil)];
+    struct ms_perf_event *event = &probed->vigils[ms_vigil_index(vigils, vigil)];
     if (vigil->kind != MS_VIGIL_MUNMAP)
-        ms_alarm_set(alarm, breakpoint_of(vigil));
-    else if (!ms_alarm_set_silent(alarm, vigils->hunt->survey.libc.functions[MS_LIBC_MUNMAP].start))
+        ms_perf_event_set(event, breakpoint_of(vigil));
+    else if (!ms_perf_event_set_silent(event,
+                                       vigils->hunt->survey.libc.functions[MS_LIBC_MUNMAP].start))
         vigil->is_blind = true;
 }
 
@@ -59,10 +60,11 @@ void ms_vigil_switch_off(struct ms_vigils *vigils, struct ms_vigil *vigil,
                          const struct ms_probed_thread *stopped)
 {
     ms_vec_each(each, &vigils->hunt->rigs) {
-        struct ms_alarm *alarm = &ms_probed_thread_of(*each)->vigils[ms_vigil_index(vigils, vigil)];
-        if (alarm->is_on && (*each)->is_running && ms_probed_thread_of(*each) != stopped)
+        struct ms_perf_event *event =
+            &ms_probed_thread_of(*each)->vigils[ms_vigil_index(vigils, vigil)];
+        if (event->is_on && (*each)->is_running && ms_probed_thread_of(*each) != stopped)
             ms_budget_spend(&vigils->hunt->budget, vigils->hunt->kit->costs.interrupt);
-        ms_alarm_switch(alarm, false);
+        ms_perf_event_switch(event, false);
     }
     vigil->is_spread = false;
 }
@@ -72,7 +74,7 @@ bool ms_vigil_watch_in(struct ms_vigils *vigils, struct ms_probed_thread *probed
                        struct ms_vigil *vigil)
 {
     ms_vigil_switch_off(vigils, vigil, probed);
-    set_alarm(vigils, probed, vigil);
+    set_event(vigils, probed, vigil);
     return true;
 }
 
@@ -172,7 +174,7 @@ void ms_vigils_join(struct ms_vigils *vigils, struct ms_probed_thread *probed)
     for (size_t i = 0; i < MS_VIGIL_COUNT; i++) {
         if (!vigils->all[i].is_spread || probed->vigils[i].is_on)
             continue;
-        set_alarm(vigils, probed, &vigils->all[i]);
+        set_event(vigils, probed, &vigils->all[i]);
         ms_budget_spend(&vigils->hunt->budget,
                         probed->traced.is_running ? 3 * vigils->hunt->kit->costs.interrupt : 0);
     }
@@ -193,7 +195,7 @@ static bool missed_in(struct ms_vigils *vigils, struct ms_probed_thread *probed,
 {
     if (!probed->vigils[index].is_on || probed->vigils[index].is_silent)
         return false;
-    uint64_t hits = ms_alarm_take_count(&probed->vigils[index]).hits;
+    uint64_t hits = ms_perf_event_take_count(&probed->vigils[index]).hits;
     const struct ms_costs *costs = &vigils->hunt->kit->costs;
     ms_budget_spend(&vigils->hunt->budget,
                     hits * costs->hit + (probed->traced.is_running ? costs->interrupt : 0));
@@ -204,11 +206,11 @@ static bool missed_in(struct ms_vigils *vigils, struct ms_probed_thread *probed,
 static bool read_log(struct ms_vigils *vigils, struct ms_probed_thread *probed,
                      struct ms_vigil *vigil)
 {
-    struct ms_alarm *alarm = &probed->vigils[ms_vigil_index(vigils, vigil)];
+    struct ms_perf_event *event = &probed->vigils[ms_vigil_index(vigils, vigil)];
     uint64_t middle = vigil->block.address + vigil->block.size / 2;
     uint64_t unmapped[2];
     for (enum ms_log_entry entry;
-         alarm->is_on && alarm->is_silent && (entry = ms_alarm_next_call(alarm, unmapped));) {
+         event->is_on && event->is_silent && (entry = ms_perf_event_next_call(event, unmapped));) {
         ms_budget_borrow(&vigils->hunt->budget, vigils->hunt->kit->costs.hit);
         bool is_costly =
             ++vigil->hits == LOGGED_CALLS_AT_FIRST && vigils->hunt->budget.loan > LOAN_AT_FIRST;

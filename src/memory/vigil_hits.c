@@ -41,9 +41,9 @@ static bool follow_realloc(struct ms_vigils *vigils, struct ms_probed_thread *pr
     struct ms_kit *kit = vigils->hunt->kit;
     uint64_t sp = regs->value[MS_REG_SP];
     ms_native_frames frames = {0};
-    ms_snapshot_take(&kit->scratch, ms_hunt_reader(vigils->hunt), &(ms_guide){0},
-                     (struct ms_range){sp, sp + FRAME_SIZE_MAX});
-    ms_snapshot_seal(&kit->scratch);
+    ms_read_cache_take(&kit->scratch, ms_hunt_reader(vigils->hunt), &(ms_guide){0},
+                       (struct ms_range){sp, sp + FRAME_SIZE_MAX});
+    ms_read_cache_seal(&kit->scratch);
     ms_unwind(kit->unwinder,
               (struct ms_unwind_job){.modules = &vigils->hunt->subject->modules,
                                      .stack = &kit->scratch.reader},
@@ -55,7 +55,7 @@ static bool follow_realloc(struct ms_vigils *vigils, struct ms_probed_thread *pr
         return ms_vigil_give_up(vigils, vigil, probed);
     ms_vigil_switch_off(vigils, vigil, probed);
     vigil->moving_since = ms_now();
-    ms_alarm_set(
+    ms_perf_event_set(
         &probed->vigils[ms_vigil_index(vigils, vigil)],
         (struct ms_breakpoint){
             MS_ON_EXECUTE, ms_hunt_word(vigils->hunt, vigil->return_sp - MS_RETURN_ADDRESS_SIZE)});
@@ -111,7 +111,7 @@ bool ms_vigil_rang(struct ms_vigils *vigils, struct ms_probed_thread *probed, si
                    const struct ms_stop *stop)
 {
     struct ms_vigil *vigil = &vigils->all[index];
-    uint64_t hits = ms_alarm_take_count(&probed->vigils[index]).hits;
+    uint64_t hits = ms_perf_event_take_count(&probed->vigils[index]).hits;
     if (!hits || !probed->vigils[index].is_on || vigil->kind == MS_VIGIL_MUNMAP)
         return false;
     if (hits > 1)

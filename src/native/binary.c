@@ -7,16 +7,16 @@
 #include "memspy/base/text.h"
 #include "memspy/target/shared_fd.h"
 
-struct ms_binary *ms_binary_open(struct ms_process *process, struct ms_root *root,
+struct ms_binary *ms_binary_open(struct ms_process *process, struct ms_rootfs *root,
                                  const struct ms_mapping *code, const struct ms_image *image)
 {
     struct ms_binary *binary = ms_alloc(sizeof(*binary));
     binary->references = 1;
-    binary->path = ms_strdup(ms_root_inner_path(root, code->path));
+    binary->path = ms_strdup(ms_rootfs_inner_path(root, code->path));
     binary->signature = image->signature;
-    binary->root = ms_root_share(root);
+    binary->root = ms_rootfs_share(root);
     uint64_t shortages = ms_shortage_count();
-    binary->fd = ms_shared_fd_add(ms_root_open_image(root, process, code, image));
+    binary->fd = ms_shared_fd_add(ms_rootfs_open_image(root, process, code, image));
     if (binary->fd < 0)
         binary->exports = ms_exports_read(&process->reader, image);
     binary->is_incomplete = binary->fd < 0 && ms_shortage_count() != shortages;
@@ -42,7 +42,7 @@ void ms_binary_release(struct ms_binary *binary)
         return;
     ms_shared_fd_release(&binary->fd);
     ms_exports_free(&binary->exports);
-    ms_root_release(binary->root);
+    ms_rootfs_release(binary->root);
     free(binary->path);
     free(binary);
 }

@@ -82,10 +82,10 @@ static const struct generated_file *find_file(struct ms_cython_sources *sources,
 
     ms_autofree char *library_folder = folder_of(binary->path);
     ms_autofree char *beside = ms_format("%s%s", library_folder, ms_basename(path));
-    ms_autoclose int fd = ms_root_open_file(binary->root, path);
+    ms_autoclose int fd = ms_rootfs_open_file(binary->root, path);
     bool moved = fd < 0;
     if (moved)
-        fd = ms_root_open_file(binary->root, beside);
+        fd = ms_rootfs_open_file(binary->root, beside);
     ms_autofree char *text = fd < 0 ? NULL : ms_read_all(fd, FILE_SIZE_MAX, NULL);
     ms_cython_sources_add(sources, path, text);
 
@@ -140,7 +140,7 @@ static void move_to_source(struct ms_cython_sources *sources, const struct ms_bi
 
     /* The comment's path starts at the top package. A full one is better, where it can be had. */
     ms_autofree char *beside = ms_format("%s%s", file->folder, ms_basename(statement->file));
-    ms_autoclose int fd = ms_root_open_file(binary->root, beside);
+    ms_autoclose int fd = ms_rootfs_open_file(binary->root, beside);
     free(location->file);
     location->file = fd >= 0 ? ms_steal(beside) : ms_strdup(statement->file);
     location->line = statement->line;

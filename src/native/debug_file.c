@@ -43,7 +43,7 @@ static bool try_file(struct ms_elf_file *file, const struct wanted *wanted, int 
 
 static bool try_path(struct ms_elf_file *file, const struct wanted *wanted, const char *path)
 {
-    return try_file(file, wanted, ms_root_open_file(wanted->search.binary->root, path), path);
+    return try_file(file, wanted, ms_rootfs_open_file(wanted->search.binary->root, path), path);
 }
 
 static bool try_own_path(struct ms_elf_file *file, const struct wanted *wanted, const char *path)

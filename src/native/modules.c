@@ -27,7 +27,7 @@ static void module_destroy(struct ms_module *module)
 
 static void forget_tables(struct ms_modules *modules)
 {
-    ms_snapshot_begin(&modules->tables, &modules->process->reader);
+    ms_read_cache_begin(&modules->tables, &modules->process->reader);
 }
 
 /* Signatures are taken while the map is fresh: later, another library may have the same place. */
@@ -49,7 +49,7 @@ static void add_new_modules(struct ms_modules *modules)
     forget_tables(modules);
 }
 
-void ms_modules_init(struct ms_modules *modules, struct ms_process *process, struct ms_root *root,
+void ms_modules_init(struct ms_modules *modules, struct ms_process *process, struct ms_rootfs *root,
                      struct ms_maps *maps, bool unwinds)
 {
     *modules = (struct ms_modules){
@@ -64,7 +64,7 @@ void ms_modules_deinit(struct ms_modules *modules)
         module_destroy(entry->pointer);
     ms_map_free(&modules->by_start);
     ms_maps_free(&modules->maps);
-    ms_snapshot_free(&modules->tables);
+    ms_read_cache_free(&modules->tables);
     ms_vec_free(&modules->to_check);
     *modules = (struct ms_modules){0};
 }

@@ -9,7 +9,7 @@
 
 #include "memspy/base/file.h"
 #include "memspy/base/shortage.h"
-#include "memspy/target/kin.h"
+#include "memspy/target/process_tree.h"
 
 #define LISTING_MAX ((size_t)64 << 20)
 /* Anyone can take such names. */

@@ -67,7 +67,7 @@ static void add_thread(ms_buffer *text, const struct ms_explanation *explanation
         ms_buffer_add_format(text, "thread %d", tid);
 }
 
-static void add_call(ms_buffer *text, const struct ms_call_story *call)
+static void add_call(ms_buffer *text, const struct ms_call_description *call)
 {
     size_t shown = MS_MIN(call->descriptors.count, DESCRIPTORS_SHOWN);
     ms_buffer_add_format(text, "in %s%s%s", call->name, call->object ? " " : "",

@@ -5,7 +5,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/target/access.h"
-#include "memspy/target/kin.h"
+#include "memspy/target/process_tree.h"
 
 #define START_UP_TIME (2 * MS_SECOND)
 #define START_UP_POLL (5 * MS_MILLISECOND)

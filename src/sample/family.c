@@ -9,7 +9,7 @@
 #include "memspy/base/shortage.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/visit.h"
-#include "memspy/target/kin.h"
+#include "memspy/target/process_tree.h"
 
 #define MEMBERS_MAX 4096
 #define SEARCH_INTERVAL (5 * MS_MILLISECOND)

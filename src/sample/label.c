@@ -1,7 +1,7 @@
 #include "memspy/sample/label.h"
 
 #include "memspy/base/alloc.h"
-#include "memspy/target/root.h"
+#include "memspy/target/rootfs.h"
 #include <string.h>
 
 uint64_t ms_label_serial(void)
@@ -20,7 +20,7 @@ void ms_process_label_release(struct ms_process_label *label)
 {
     if (!label || --label->references)
         return;
-    ms_root_release(label->root);
+    ms_rootfs_release(label->root);
     free(label->command);
     free(label);
 }

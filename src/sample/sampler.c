@@ -107,11 +107,12 @@ bool ms_sampler_destroy(struct ms_sampler *sampler)
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err)
 {
     /* A filter may kill rather than refuse, so this cannot wait for a call to fail. */
-    struct ms_standing standing = ms_own_standing();
-    bool needs_barred_call = standing.barred_call && (!sampler->options.nonblocking ||
-                                                      strcmp(standing.barred_call, "ptrace") != 0);
+    struct ms_privileges privileges = ms_own_privileges();
+    bool needs_barred_call =
+        privileges.barred_call &&
+        (!sampler->options.nonblocking || strcmp(privileges.barred_call, "ptrace") != 0);
     if (needs_barred_call)
-        return ms_check_seccomp(&standing, err);
+        return ms_check_seccomp(&privileges, err);
 
     struct ms_subject *subject = NULL;
     if (ms_subject_open(pid, ms_sampling_unwinds(&sampler->options), &subject, err) < 0 ||
@@ -243,7 +244,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
         any_python = true;
         ms_subject_update(subject, now);
         if (sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL) {
-            ms_subject_poll_gils(subject, &visitor->copy.snapshot);
+            ms_subject_poll_gils(subject, &visitor->copy.cache);
             gil_held |= subject->gil_holders.count > 0;
             figures->without_gil = !subject->has_gil;
         }

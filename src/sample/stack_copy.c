@@ -9,8 +9,8 @@ void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds)
 
 void ms_stack_copy_deinit(struct ms_stack_copy *copy)
 {
-    ms_snapshot_free(&copy->snapshot);
-    ms_snapshot_free(&copy->afterwards);
+    ms_read_cache_free(&copy->cache);
+    ms_read_cache_free(&copy->afterwards);
     ms_python_stack_free(&copy->python);
     ms_vec_free(&copy->native.frames);
     ms_unwinder_destroy(copy->unwinder);
@@ -47,15 +47,15 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     else if (regs->known)
         thread->last_copied = (struct ms_range){0};
 
-    ms_snapshot_take(&copy->snapshot, subject->memory, &thread->guide, thread->last_copied);
-    if (ms_python_walk_thread(&subject->python, &copy->snapshot.reader, query, &copy->python,
+    ms_read_cache_take(&copy->cache, subject->memory, &thread->guide, thread->last_copied);
+    if (ms_python_walk_thread(&subject->python, &copy->cache.reader, query, &copy->python,
                               &copy->activity, err) < 0)
         return -1;
     thread->runs_python = copy->activity.has_state;
     take_fingerprint(copy, thread);
     if (copy->keeps_posture) {
         uint64_t gil = copy->activity.held_gil ?: copy->activity.wanted_gil;
-        struct ms_objects objects = {&copy->snapshot.reader, &subject->python.runtime.layout};
+        struct ms_objects objects = {&copy->cache.reader, &subject->python.runtime.layout};
         copy->posture = (struct ms_posture){.call = *call,
                                             .stack_pointer = regs->value[MS_REG_SP],
                                             .native_stack = query.native_stack,
@@ -70,7 +70,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
 
 void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread)
 {
-    ms_snapshot_teach(&copy->snapshot, &thread->guide);
+    ms_read_cache_teach(&copy->cache, &thread->guide);
     if (copy->needs_map)
         ms_modules_refresh(&thread->subject->modules, copy->unwinder != NULL);
 }
@@ -88,7 +88,7 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
 {
     struct ms_subject *subject = thread->subject;
     const struct ms_runtime *runtime = &subject->python.runtime;
-    struct ms_objects live = {ms_snapshot_begin(&copy->afterwards, subject->memory),
+    struct ms_objects live = {ms_read_cache_begin(&copy->afterwards, subject->memory),
                               &runtime->layout};
     if (ms_python_stack_finish(&copy->python, &subject->python.codes, live, err) < 0)
         return -1;
@@ -96,7 +96,7 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
     struct ms_pairing pairing = {
         .python = &copy->python,
         .native = copy->unwinder ? &copy->native : NULL,
-        .stack = &copy->snapshot.reader,
+        .stack = &copy->cache.reader,
         .modules = &subject->modules,
         .evaluator = &subject->evaluator,
         .interpreter_code = runtime->code,

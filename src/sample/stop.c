@@ -122,7 +122,7 @@ enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watch
                            : 0;
     if (wakes_sleeper && ms_task_run_count(&thread->task, &thread->sleeper_run_count))
         thread->sleeper_regs = stop->regs;
-    ms_snapshot_seal(&copy->snapshot);
+    ms_read_cache_seal(&copy->cache);
     /* The thread may take our CPU as it resumes, and that is not its pause. */
     count_pause(&visitor->figures, ms_now() - since);
     ms_tracer_resume(visitor->tracer, stop);

@@ -99,7 +99,7 @@ static struct ms_process_label *create_label(const struct ms_subject *subject, t
         .started = started,
         .command = ms_process_command(process),
         .free_threaded = version->free_threaded,
-        .root = ms_root_open(process),
+        .root = ms_rootfs_open(process),
     };
     memcpy(label->python_version, version->text, sizeof(label->python_version));
     return label;
@@ -240,12 +240,12 @@ struct ms_gauge ms_subject_gauge(struct ms_subject *subject, uint64_t now)
     };
 }
 
-void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapshot)
+void ms_subject_poll_gils(struct ms_subject *subject, struct ms_read_cache *cache)
 {
     struct ms_python *python = &subject->python;
-    struct ms_objects objects = {&snapshot->reader, &python->runtime.layout};
+    struct ms_objects objects = {&cache->reader, &python->runtime.layout};
     struct ms_error ignored;
-    ms_snapshot_take(snapshot, &subject->process.reader, &subject->gil_guide, (struct ms_range){0});
+    ms_read_cache_take(cache, &subject->process.reader, &subject->gil_guide, (struct ms_range){0});
     ms_states_update(&python->states, &python->runtime, objects.reader, false, &ignored);
 
     subject->gil_holders.count = 0;
@@ -256,5 +256,5 @@ void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapsh
         if (gil.holder)
             ms_vec_push(&subject->gil_holders, gil.holder);
     }
-    ms_snapshot_teach(snapshot, &subject->gil_guide);
+    ms_read_cache_teach(cache, &subject->gil_guide);
 }

@@ -72,16 +72,15 @@ static bool names_are_due(const struct ms_watched_thread *thread, uint64_t now)
     return now - subject->names_read_at >= wait;
 }
 
-void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot *snapshot)
+void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cache *cache)
 {
     struct ms_subject *subject = thread->subject;
     uint64_t now = ms_now();
     if (names_are_due(thread, now)) {
-        ms_snapshot_begin(snapshot, &subject->process.reader);
-        ms_thread_names_read(
-            &subject->names,
-            (struct ms_objects){&snapshot->reader, &subject->python.runtime.layout},
-            &subject->python.states);
+        ms_read_cache_begin(cache, &subject->process.reader);
+        ms_thread_names_read(&subject->names,
+                             (struct ms_objects){&cache->reader, &subject->python.runtime.layout},
+                             &subject->python.states);
         subject->names_read_at = now;
         subject->names_cost = ms_now() - now;
     }

@@ -10,7 +10,7 @@ void ms_visitor_emit(struct ms_visitor *visitor, struct ms_watched_thread *threa
         visitor->figures.outside_python += claim.samples;
         return;
     }
-    ms_thread_update_name(thread, &visitor->copy.snapshot);
+    ms_thread_update_name(thread, &visitor->copy.cache);
     visitor->figures.samples += claim.samples;
     visitor->figures.approximate += reading->state & MS_STATE_APPROXIMATE ? claim.samples : 0;
     ms_vec_push(&visitor->samples, (struct ms_sample){
@@ -41,7 +41,7 @@ void ms_visitor_drop(struct ms_visitor *visitor, struct ms_watched_thread *threa
     visitor->problem = visitor->error;
     if (!visitor->options->single_tick)
         return;
-    ms_thread_update_name(thread, &visitor->copy.snapshot);
+    ms_thread_update_name(thread, &visitor->copy.cache);
     ms_vec_push(&visitor->samples, (struct ms_sample){
                                        .time = claim.time,
                                        .state = thread->asleep ? 0 : MS_STATE_ACTIVE,

@@ -3,7 +3,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/file.h"
 #include "memspy/base/text.h"
-#include "memspy/target/kin.h"
+#include "memspy/target/process_tree.h"
 
 /* libc's own frames for a wait are no larger. */
 #define WORDS_TO_SEARCH 32

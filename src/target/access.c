@@ -20,8 +20,8 @@
 #include <unistd.h>
 
 #include "memspy/base/file.h"
-#include "memspy/target/alarm.h"
-#include "memspy/target/alarm_trial.h"
+#include "memspy/target/breakpoint_trial.h"
+#include "memspy/target/perf_event.h"
 
 #define GRANT_CAPABILITY                                                   \
     "in a container, add SYS_PTRACE (docker run --cap-add SYS_PTRACE, or " \
@@ -74,13 +74,13 @@ bool ms_seccomp_allows_perf_events(void)
     return passes_filter(can_call_perf_event_open);
 }
 
-static struct ms_standing own_standing;
+static struct ms_privileges own_privileges;
 
-static void find_own_standing(void)
+static void find_own_privileges(void)
 {
     struct ms_status self = {0};
     ms_status_read(getpid(), &self);
-    own_standing = (struct ms_standing){
+    own_privileges = (struct ms_privileges){
         .uid = getuid(),
         .capabilities = self.capabilities,
         .may_trace_anyone = self.capabilities >> CAP_SYS_PTRACE & 1,
@@ -91,52 +91,52 @@ static void find_own_standing(void)
     };
 }
 
-struct ms_standing ms_own_standing(void)
+struct ms_privileges ms_own_privileges(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_own_standing);
-    return own_standing;
+    pthread_once(&once, find_own_privileges);
+    return own_privileges;
 }
 
-static const char *how_to_gain_privilege(const struct ms_standing *standing)
+static const char *how_to_gain_privilege(const struct ms_privileges *privileges)
 {
-    return standing->uid == 0 ? "memspy is root but lacks CAP_SYS_PTRACE: " GRANT_CAPABILITY
-                              : "run memspy with sudo, or give it CAP_SYS_PTRACE";
+    return privileges->uid == 0 ? "memspy is root but lacks CAP_SYS_PTRACE: " GRANT_CAPABILITY
+                                : "run memspy with sudo, or give it CAP_SYS_PTRACE";
 }
 
-int ms_check_seccomp(const struct ms_standing *standing, struct ms_error *err)
+int ms_check_seccomp(const struct ms_privileges *privileges, struct ms_error *err)
 {
-    if (!standing->barred_call)
+    if (!privileges->barred_call)
         return 0;
-    bool only_ptrace = strcmp(standing->barred_call, "ptrace") == 0;
+    bool only_ptrace = strcmp(privileges->barred_call, "ptrace") == 0;
     return ms_fail(err, MS_ERR_DENIED,
                    "a seccomp filter bars %s; " GRANT_CAPABILITY
                    ", and under systemd allow @debug and @ipc in SystemCallFilter%s",
-                   standing->barred_call, only_ptrace ? "; --nonblocking works without it" : "");
+                   privileges->barred_call, only_ptrace ? "; --nonblocking works without it" : "");
 }
 
-int ms_check_yama(const struct ms_standing *standing, struct ms_error *err)
+int ms_check_yama(const struct ms_privileges *privileges, struct ms_error *err)
 {
-    int scope = standing->yama_scope;
+    int scope = privileges->yama_scope;
     if (scope >= 3)
         return ms_fail(err, MS_ERR_DENIED,
                        "Yama (kernel.yama.ptrace_scope = %d) bars everyone, root too, until the "
                        "machine restarts with a lower value",
                        scope);
-    if (scope <= 0 || standing->may_trace_anyone)
+    if (scope <= 0 || privileges->may_trace_anyone)
         return 0;
     return ms_fail(err, MS_ERR_DENIED, "Yama (kernel.yama.ptrace_scope = %d) allows only %s; %s%s",
                    scope, scope == 1 ? "a process's ancestors" : "CAP_SYS_PTRACE",
-                   how_to_gain_privilege(standing),
+                   how_to_gain_privilege(privileges),
                    scope == 1 ? ", or start the program with `memspy run`" : "");
 }
 
-int ms_check_capability(const struct ms_standing *standing, struct ms_error *err)
+int ms_check_capability(const struct ms_privileges *privileges, struct ms_error *err)
 {
-    if (standing->may_trace_anyone)
+    if (privileges->may_trace_anyone)
         return 0;
     return ms_fail(err, MS_ERR_DENIED, "only memspy's own user's processes can be read; %s",
-                   how_to_gain_privilege(standing));
+                   how_to_gain_privilege(privileges));
 }
 
 int ms_check_perf_events(struct ms_error *err)
@@ -157,7 +157,7 @@ int ms_check_perf_events(struct ms_error *err)
     ms_autoclose int fd =
         (int)syscall(SYS_perf_event_open, &breakpoint, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
     if (fd >= 0)
-        return ms_alarm_trial(getuid(), err);
+        return ms_breakpoint_trial(getuid(), err);
     int failure = errno;
     int paranoia = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
     if (paranoia > 2 && (failure == EACCES || failure == EPERM))
@@ -169,14 +169,14 @@ int ms_check_perf_events(struct ms_error *err)
                    strerror(failure));
 }
 
-int ms_check_alarms(pid_t pid, struct ms_error *err)
+int ms_check_breakpoints(pid_t pid, struct ms_error *err)
 {
     struct ms_status status;
     if (ms_status_read(pid, &status) < 0)
         return 0;
-    if (ms_alarm_trial(status.real_uid, err) < 0)
+    if (ms_breakpoint_trial(status.real_uid, err) < 0)
         return -1;
-    if (!ms_alarm_signal(&(struct ms_status){.caught_signals = status.caught_signals}, 0))
+    if (!ms_perf_event_signal(&(struct ms_status){.caught_signals = status.caught_signals}, 0))
         return ms_fail(err, MS_ERR_DENIED,
                        "they need SIGURG or SIGWINCH to be left alone, and process %d handles both",
                        pid);
@@ -193,23 +193,23 @@ static char *user_name(uid_t uid)
 }
 
 /* In the order that the kernel applies them. */
-static void find_cause(const struct ms_standing *standing, const struct ms_exposure *target,
+static void find_cause(const struct ms_privileges *privileges, const struct ms_exposure *target,
                        struct ms_error *cause)
 {
-    const char *remedy = how_to_gain_privilege(standing);
-    bool ordinary = !standing->may_trace_anyone;
-    if (ms_check_seccomp(standing, cause) < 0 ||
-        (standing->yama_scope >= 3 && ms_check_yama(standing, cause) < 0))
+    const char *remedy = how_to_gain_privilege(privileges);
+    bool ordinary = !privileges->may_trace_anyone;
+    if (ms_check_seccomp(privileges, cause) < 0 ||
+        (privileges->yama_scope >= 3 && ms_check_yama(privileges, cause) < 0))
         return;
-    if (ordinary && target->uid != standing->uid) {
+    if (ordinary && target->uid != privileges->uid) {
         ms_autofree char *owner = user_name(target->uid);
         ms_error_set(cause, MS_ERR_DENIED, "it belongs to another user, %s; %s", owner, remedy);
     } else if (ordinary && !target->dumpable) {
         ms_error_set(cause, MS_ERR_DENIED,
                      "it has changed its user, or has asked not to be inspected; %s", remedy);
-    } else if (ordinary && target->capabilities & ~standing->capabilities) {
+    } else if (ordinary && target->capabilities & ~privileges->capabilities) {
         ms_error_set(cause, MS_ERR_DENIED, "it has capabilities that memspy lacks; %s", remedy);
-    } else if (ms_check_yama(standing, cause) == 0) {
+    } else if (ms_check_yama(privileges, cause) == 0) {
         ms_error_set(
             cause, MS_ERR_DENIED,
             "the cause is unknown. It may be in another group or user namespace, or a security "
@@ -218,11 +218,11 @@ static void find_cause(const struct ms_standing *standing, const struct ms_expos
     }
 }
 
-int ms_diagnose_refusal(const struct ms_standing *standing, const struct ms_exposure *target,
+int ms_diagnose_refusal(const struct ms_privileges *privileges, const struct ms_exposure *target,
                         struct ms_error *err)
 {
     struct ms_error cause;
-    find_cause(standing, target, &cause);
+    find_cause(privileges, target, &cause);
     return ms_fail(err, MS_ERR_DENIED, "no permission to inspect process %d: %s", target->pid,
                    cause.text);
 }
@@ -239,8 +239,8 @@ int ms_explain_unreadable(pid_t id, struct ms_error *err)
     /* The kernel hands the files of a process that may not be inspected to root. */
     struct ms_exposure target = {status.process, status.real_uid, status.capabilities,
                                  info.st_uid == status.identity.uid};
-    struct ms_standing standing = ms_own_standing();
-    return ms_diagnose_refusal(&standing, &target, err);
+    struct ms_privileges privileges = ms_own_privileges();
+    return ms_diagnose_refusal(&privileges, &target, err);
 }
 
 int ms_explain_untraceable(pid_t id, struct ms_error *err)

@@ -49,13 +49,13 @@ static char *path_text(struct ms_reader *reader, uint64_t address)
 }
 
 void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
-                      struct ms_descriptors *descriptors, struct ms_call_story *ret)
+                      struct ms_descriptors *descriptors, struct ms_call_description *ret)
 {
     struct ms_syscall_form form = ms_syscall_form(call);
     const uint64_t *arguments = call->arguments;
     ms_pid_list numbers = {0};
-    *ret = (struct ms_call_story){form.name ? ms_strdup(form.name)
-                                            : ms_format("system call %ld", call->number)};
+    *ret = (struct ms_call_description){form.name ? ms_strdup(form.name)
+                                                  : ms_format("system call %ld", call->number)};
     switch (form.subject) {
     case MS_ON_DESCRIPTOR:
         ms_vec_push(&numbers, (int)arguments[0]);
@@ -90,14 +90,14 @@ void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
     ms_vec_free(&numbers);
 }
 
-void ms_call_story_free(struct ms_call_story *story)
+void ms_call_description_free(struct ms_call_description *story)
 {
     ms_vec_each(descriptor, &story->descriptors)
         free(descriptor->target);
     ms_vec_free(&story->descriptors);
     free(story->name);
     free(story->object);
-    *story = (struct ms_call_story){0};
+    *story = (struct ms_call_description){0};
 }
 
 /* A call that was restarted keeps its arguments, but no longer says which call it was. */

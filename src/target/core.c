@@ -149,8 +149,8 @@ static int open_files(struct ms_core *core, struct ms_error *err)
                        request.path);
     core->size = core->whole_size = (uint64_t)info.st_size;
     core->written = info.st_mtime;
-    core->own_root = ms_root_of_folder("/");
-    core->root = request.root ? ms_root_of_folder(request.root) : ms_root_share(core->own_root);
+    core->own_root = ms_rootfs_of_folder("/");
+    core->root = request.root ? ms_rootfs_of_folder(request.root) : ms_rootfs_share(core->own_root);
     if (!core->root)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot open the folder %s: %s", request.root,
                        strerror(errno));
@@ -186,8 +186,8 @@ void ms_core_close(struct ms_core *core)
     ms_vec_free(&core->threads);
     ms_vec_free(&core->named);
     ms_maps_free(&core->maps);
-    ms_root_release(core->root);
-    ms_root_release(core->own_root);
+    ms_rootfs_release(core->root);
+    ms_rootfs_release(core->own_root);
     ms_close_at(&core->fd);
     free(core);
 }

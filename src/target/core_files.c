@@ -65,10 +65,10 @@ const struct ms_core_file *ms_core_file(struct ms_core *core, const struct ms_ma
     if (is_program && file->state == MS_FILE_DIFFERENT)
         core->has_wrong_executable = true;
     ms_autofree char *at_top = ms_format("/%s", ms_basename(file->path));
-    try_candidate(file, ms_root_open_file(core->root, file->path), true);
+    try_candidate(file, ms_rootfs_open_file(core->root, file->path), true);
     if (core->request.root) {
-        try_candidate(file, ms_root_open_file(core->root, at_top), true);
-        try_candidate(file, ms_root_open_file(core->own_root, file->path), file->signature.size);
+        try_candidate(file, ms_rootfs_open_file(core->root, at_top), true);
+        try_candidate(file, ms_rootfs_open_file(core->own_root, file->path), file->signature.size);
     }
     return file;
 }

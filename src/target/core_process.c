@@ -16,7 +16,7 @@ static struct ms_process_origin origin(const struct ms_core *core)
     return (struct ms_process_origin){.started = core->written, .stack_top = core->on_first_stack};
 }
 
-static struct ms_root *root(const struct ms_core *core)
+static struct ms_rootfs *root(const struct ms_core *core)
 {
     return core->root;
 }

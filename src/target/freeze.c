@@ -2,7 +2,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/map.h"
-#include "memspy/target/kin.h"
+#include "memspy/target/process_tree.h"
 
 /* A thread that takes longer is in the kernel or in a queue, and stops on its way out of that. */
 #define STOP_PATIENCE (50 * MS_MILLISECOND)
@@ -26,14 +26,14 @@ static bool note_request(struct ms_freeze *freeze, int result, const struct ms_e
     return result == 0;
 }
 
-static void note_held(struct ms_freeze *freeze, struct ms_still_thread *thread)
+static void note_held(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     freeze->held_since = freeze->held_since ?: ms_now();
     freeze->held_count += !thread->is_held;
     thread->is_held = true;
 }
 
-static bool interrupt(struct ms_freeze *freeze, struct ms_still_thread *thread)
+static bool interrupt(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     struct ms_error err;
     if (freeze->only_watches || ms_fuse_is_in_reach(&freeze->fuse, freeze->process))
@@ -44,7 +44,7 @@ static bool interrupt(struct ms_freeze *freeze, struct ms_still_thread *thread)
     return true;
 }
 
-static bool start_clock(struct ms_freeze *freeze, struct ms_still_thread *thread)
+static bool start_clock(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     struct ms_error err;
     struct ms_status status;
@@ -60,14 +60,14 @@ static bool start_clock(struct ms_freeze *freeze, struct ms_still_thread *thread
 }
 
 /* Where neither way is safe, the thread runs on and is only watched. */
-static void hold_runner(struct ms_freeze *freeze, struct ms_still_thread *thread)
+static void hold_runner(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     if (!start_clock(freeze, thread))
         interrupt(freeze, thread);
 }
 
 /* Returns whether it is asleep. */
-static bool look(struct ms_still_thread *thread)
+static bool look(struct ms_frozen_thread *thread)
 {
     thread->checked_at = ms_now();
     bool exists = ms_task_run_count(&thread->task, &thread->run_count);
@@ -88,7 +88,7 @@ static bool meet_threads(struct ms_freeze *freeze, ms_pid_list *newcomers)
     ms_vec_each(tid, &tids) {
         if (ms_map_find(&seen, (uint64_t)*tid))
             continue;
-        struct ms_still_thread thread = {0};
+        struct ms_frozen_thread thread = {0};
         ms_task_init(&thread.task, freeze->process, *tid);
         if (!look(&thread) && !thread.has_ended)
             hold_runner(freeze, &thread);
@@ -101,7 +101,7 @@ static bool meet_threads(struct ms_freeze *freeze, ms_pid_list *newcomers)
     return freeze->threads.count > known;
 }
 
-static bool is_about_to_stop(const struct ms_still_thread *thread)
+static bool is_about_to_stop(const struct ms_frozen_thread *thread)
 {
     return !thread->has_stopped &&
            (thread->is_held || (thread->has_clock && thread->view.state == MS_TASK_RUNNING));
@@ -117,7 +117,7 @@ static bool any_is_about_to_stop(const struct ms_freeze *freeze)
 }
 
 /* Returns whether the thread has stopped by now. */
-static bool take_stop(struct ms_freeze *freeze, struct ms_still_thread *thread, bool waits)
+static bool take_stop(struct ms_freeze *freeze, struct ms_frozen_thread *thread, bool waits)
 {
     pid_t tid = thread->task.tid;
     if (!(waits ? ms_tracer_await(freeze->tracer, tid, &thread->stop)
@@ -181,7 +181,7 @@ static void hold_runners(struct ms_freeze *freeze, ms_pid_list *newcomers)
     }
 }
 
-static bool may_stop_after_waking(const struct ms_still_thread *thread,
+static bool may_stop_after_waking(const struct ms_frozen_thread *thread,
                                   const struct ms_syscall *call, uint64_t asleep_at)
 {
     bool is_fresh = ms_now() - asleep_at <= FRESH_WAIT_AGE;
@@ -192,7 +192,7 @@ static bool may_stop_after_waking(const struct ms_still_thread *thread,
 }
 
 /* Returns whether it has run since it was last checked. */
-static bool check(struct ms_freeze *freeze, struct ms_still_thread *thread)
+static bool check(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     uint64_t run_count;
     uint64_t now = ms_now();

@@ -22,7 +22,7 @@ static void load(struct ms_sources *sources, const char *path, struct source *so
 {
     struct stat info;
     size_t size = 0;
-    ms_autoclose int fd = ms_root_open_file(sources->root, path);
+    ms_autoclose int fd = ms_rootfs_open_file(sources->root, path);
     if (fd < 0 || ms_note_if_short(fstat(fd, &info)) < 0)
         return;
     source->changed = info.st_mtime > sources->process_started + CLOCK_SLACK;

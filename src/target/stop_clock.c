@@ -14,7 +14,7 @@
 #define SWITCHES_TO_CLOSE 20
 
 struct clock {
-    struct ms_alarm alarm; /* with no descriptor between uses, or if it failed to open */
+    struct ms_perf_event event; /* with no descriptor between uses, or if it failed to open */
     bool has_failed;
     uint64_t switches; /* of the thread, when it was last used */
     uid_t uid;
@@ -23,13 +23,13 @@ struct clock {
 };
 
 /* This event stays open, so that the kernel does not switch perf events off and on again. */
-static struct ms_alarm own_clock = {.fd = -1};
+static struct ms_perf_event own_clock = {.fd = -1};
 
 static void try_on_self(void)
 {
     struct ms_error ignored;
     if (ms_seccomp_allows_perf_events())
-        ms_alarm_open_clock(&own_clock, getpid(), SIGURG, MS_STOP_CLOCK_PERIOD, &ignored);
+        ms_perf_event_open_clock(&own_clock, getpid(), SIGURG, MS_STOP_CLOCK_PERIOD, &ignored);
 }
 
 bool ms_stop_clocks_exist(void)
@@ -44,7 +44,7 @@ void ms_stop_clock_close(struct ms_stop_clocks *clocks, pid_t tid)
     ms_autofree struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
     if (!clock)
         return;
-    ms_alarm_close(&clock->alarm);
+    ms_perf_event_close(&clock->event);
     ms_map_remove(&clocks->by_thread, (uint64_t)tid);
 }
 
@@ -53,7 +53,7 @@ static void close_idle(struct ms_stop_clocks *clocks, uint64_t now)
     ms_pid_list idle = {0};
     ms_map_each(entry, &clocks->by_thread) {
         const struct clock *clock = entry->pointer;
-        if (!clock->alarm.is_on && now - clock->used_at >= IDLE_TIME)
+        if (!clock->event.is_on && now - clock->used_at >= IDLE_TIME)
             ms_vec_push(&idle, (pid_t)entry->key);
     }
     ms_vec_each(tid, &idle)
@@ -65,14 +65,14 @@ static void close_idle(struct ms_stop_clocks *clocks, uint64_t now)
 static void open_event(struct clock *clock, pid_t tid, int signal, uid_t uid)
 {
     struct ms_error ignored;
-    ms_alarm_close(&clock->alarm);
+    ms_perf_event_close(&clock->event);
     clock->uid = uid;
     clock->has_failed =
-        ms_alarm_open_clock(&clock->alarm, tid, signal, MS_STOP_CLOCK_PERIOD, &ignored) < 0;
+        ms_perf_event_open_clock(&clock->event, tid, signal, MS_STOP_CLOCK_PERIOD, &ignored) < 0;
 }
 
-struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
-                                    const struct ms_status *status)
+struct ms_perf_event *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
+                                         const struct ms_status *status)
 {
     if (!ms_stop_clocks_exist())
         return NULL;
@@ -81,52 +81,52 @@ struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
         close_idle(clocks, now);
 
     struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
-    int signal = ms_alarm_signal(status, clock ? clock->alarm.signal : 0);
+    int signal = ms_perf_event_signal(status, clock ? clock->event.signal : 0);
     if (!signal)
         return NULL;
     if (!clock) {
         clock = ms_map_put(&clocks->by_thread, (uint64_t)tid)->pointer = ms_alloc(sizeof(*clock));
-        *clock = (struct clock){.alarm.fd = -1, .used_at = now};
+        *clock = (struct clock){.event.fd = -1, .used_at = now};
     }
-    if (clock->alarm.signal != signal || clock->uid != status->real_uid ||
-        (clock->alarm.fd < 0 && !clock->has_failed))
+    if (clock->event.signal != signal || clock->uid != status->real_uid ||
+        (clock->event.fd < 0 && !clock->has_failed))
         open_event(clock, tid, signal, status->real_uid);
     if (clock->has_failed)
         return NULL;
     clock->may_stay_open =
-        status->switches - clock->switches <= SWITCHES_TO_CLOSE && ms_fd_can_spare(clock->alarm.fd);
+        status->switches - clock->switches <= SWITCHES_TO_CLOSE && ms_fd_can_spare(clock->event.fd);
     clock->switches = status->switches;
     clock->used_at = now;
-    return &clock->alarm;
+    return &clock->event;
 }
 
-struct ms_alarm *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pid_t tid)
+struct ms_perf_event *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pid_t tid)
 {
     struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
-    return clock && clock->alarm.fd >= 0 ? &clock->alarm : NULL;
+    return clock && clock->event.fd >= 0 ? &clock->event : NULL;
 }
 
 uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid)
 {
     struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
-    if (!clock || !clock->alarm.is_on)
+    if (!clock || !clock->event.is_on)
         return 0;
-    ms_alarm_prepare_delay(&clock->alarm, MS_STOP_CLOCK_PERIOD);
-    uint64_t time = ms_alarm_take_count(&clock->alarm).time;
+    ms_perf_event_prepare_delay(&clock->event, MS_STOP_CLOCK_PERIOD);
+    uint64_t time = ms_perf_event_take_count(&clock->event).time;
     return time;
 }
 
 void ms_stop_clock_put_away(struct ms_stop_clocks *clocks, pid_t tid)
 {
     struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
-    if (clock && !clock->may_stay_open && !clock->alarm.is_on)
-        ms_alarm_close(&clock->alarm);
+    if (clock && !clock->may_stay_open && !clock->event.is_on)
+        ms_perf_event_close(&clock->event);
 }
 
 void ms_stop_clocks_close(struct ms_stop_clocks *clocks)
 {
     ms_map_each(entry, &clocks->by_thread) {
-        ms_alarm_close(&((struct clock *)entry->pointer)->alarm);
+        ms_perf_event_close(&((struct clock *)entry->pointer)->event);
         free(entry->pointer);
     }
     ms_map_free(&clocks->by_thread);

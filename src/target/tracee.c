@@ -26,18 +26,18 @@ static bool is_ignored(pid_t tid, int signal)
 }
 
 /* Takes memspy's own signals out of @stop. */
-static void recognise_alarm(const struct ms_tracee_shared *shared, struct ms_stop *stop)
+static void recognise_event(const struct ms_tracee_shared *shared, struct ms_stop *stop)
 {
     siginfo_t info;
     if (!stop->signal || ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &info) < 0 ||
         info.si_code != POLL_IN)
         return;
-    stop->alarm = info.si_fd;
-    stop->by_alarm = shared->advisor && shared->advisor->owns_alarm(shared->advisor, stop->tid,
+    stop->event = info.si_fd;
+    stop->by_event = shared->advisor && shared->advisor->owns_event(shared->advisor, stop->tid,
                                                                     stop->signal, info.si_fd);
     /* An ignored one that is neither comes from an event that has been closed since. */
-    const struct ms_alarm *clock = ms_stop_clock_find(&shared->clocks, stop->tid);
-    if (stop->by_alarm || (clock && clock->fd == info.si_fd && clock->signal == stop->signal) ||
+    const struct ms_perf_event *clock = ms_stop_clock_find(&shared->clocks, stop->tid);
+    if (stop->by_event || (clock && clock->fd == info.si_fd && clock->signal == stop->signal) ||
         is_ignored(stop->tid, stop->signal))
         stop->signal = 0;
 }
@@ -46,7 +46,7 @@ static void classify(const struct ms_tracee_shared *shared, int status, struct m
 {
     int signal = status & 0xff;
     stop->signal = status >> 8 == PTRACE_EVENT_STOP || signal == SYSCALL_STOP ? 0 : signal;
-    recognise_alarm(shared, stop);
+    recognise_event(shared, stop);
     stop->got_ignored_signal = stop->signal && is_ignored(stop->tid, signal);
     stop->job_control = is_stop_signal(signal) && !stop->got_ignored_signal;
 }
@@ -58,7 +58,8 @@ static bool is_due_to_tracing(const struct ms_stop *stop)
 }
 
 /* Returns true if the thread has been resumed to finish its call. */
-static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee, struct ms_stop *stop)
+static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee,
+                        struct ms_stop *stop)
 {
     if (stop->call.number == MS_NO_SYSCALL || stop->job_control)
         return false;
@@ -73,8 +74,8 @@ static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee 
 }
 
 /* Returns true if the thread has been resumed. A real signal ends the call, as it would have. */
-static bool finish_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee, bool is_syscall_stop,
-                        struct ms_stop *stop)
+static bool finish_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee,
+                        bool is_syscall_stop, struct ms_stop *stop)
 {
     struct ms_cut_call *cut = &tracee->cut;
     stop->got_ignored_signal |= !stop->signal && tracee->stop.got_ignored_signal;
@@ -111,7 +112,7 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
         return true;
     }
     classify(shared, info.si_status, ret);
-    if (!ret->by_alarm)
+    if (!ret->by_event)
         ret->clock_time = ms_stop_clock_reset(&shared->clocks, tracee->tid);
     if (tracee->is_finishing && finish_call(shared, tracee, info.si_status == SYSCALL_STOP, ret))
         return false;

@@ -230,15 +230,15 @@ int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct
     if (seize(tracer, pid, tid, err) < 0)
         return -1;
     find(tracer, tid)->request = MS_TRACEE_BY_CLOCK;
-    ms_alarm_switch(ms_stop_clock_find(&tracer->shared.clocks, tid), true);
+    ms_perf_event_switch(ms_stop_clock_find(&tracer->shared.clocks, tid), true);
     return 0;
 }
 
 void ms_tracer_slow_clock(struct ms_tracer *tracer, pid_t tid)
 {
-    struct ms_alarm *clock = ms_stop_clock_find(&tracer->shared.clocks, tid);
+    struct ms_perf_event *clock = ms_stop_clock_find(&tracer->shared.clocks, tid);
     if (clock && clock->is_on && clock->period != SLOW_CLOCK_PERIOD)
-        ms_alarm_set_delay(clock, SLOW_CLOCK_PERIOD);
+        ms_perf_event_set_delay(clock, SLOW_CLOCK_PERIOD);
 }
 
 int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
@@ -304,7 +304,7 @@ static bool leave_for_later(struct ms_tracer *tracer, pid_t tid)
 
 bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
 {
-    return await_any_stop(tracer, tid, ret) && (!ret->by_alarm || leave_for_later(tracer, tid));
+    return await_any_stop(tracer, tid, ret) && (!ret->by_event || leave_for_later(tracer, tid));
 }
 
 bool ms_tracer_await_until(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
@@ -313,17 +313,17 @@ bool ms_tracer_await_until(struct ms_tracer *tracer, pid_t tid, uint64_t deadlin
     for (bool is_late = false; !is_late;) {
         is_late = ms_now() >= deadline;
         if (poll_thread(tracer, tid, ret))
-            return !ret->by_alarm || leave_for_later(tracer, tid);
+            return !ret->by_event || leave_for_later(tracer, tid);
     }
     return false;
 }
 
-bool ms_tracer_await_alarm(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
+bool ms_tracer_await_event(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret)
 {
     while (find(tracer, tid)) {
         if (poll_thread(tracer, tid, ret))
-            return ret->by_alarm || leave_for_later(tracer, tid);
+            return ret->by_event || leave_for_later(tracer, tid);
         if (ms_now() >= deadline)
             break;
         /* The thread may need this very CPU. */
@@ -356,7 +356,7 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
 
     /* An alarm does not answer a request, but any stop uses up an interrupt. */
     tracee->has_stop = false;
-    tracee->request = stop->by_alarm ? tracee->request : MS_TRACEE_NO_REQUEST;
+    tracee->request = stop->by_event ? tracee->request : MS_TRACEE_NO_REQUEST;
     if (tracee->request == MS_TRACEE_BY_INTERRUPT)
         ptrace(PTRACE_INTERRUPT, stop->tid, NULL, NULL);
 

@@ -273,7 +273,7 @@ static void fuzz_capture_file(struct input input)
     fuzz_capture((struct ms_bytes){input.data, input.size});
 }
 
-static void fuzz_snapshot(struct input input)
+static void fuzz_cache(struct input input)
 {
     fuzz_census((struct ms_bytes){input.data, input.size});
 }
@@ -284,7 +284,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                                                      fuzz_image,        fuzz_lines,
                                                      fuzz_line_program, fuzz_text,
                                                      fuzz_cython,       fuzz_allocators,
-                                                     fuzz_capture_file, fuzz_snapshot};
+                                                     fuzz_capture_file, fuzz_cache};
     struct input input = {data, size};
     size_t chosen = take(&input, 1) % MS_COUNT(decoders);
     decoders[chosen](input);

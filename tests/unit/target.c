@@ -7,72 +7,72 @@
 #include "memspy/target/access.h"
 #include "memspy/target/arch.h"
 #include "memspy/target/process.h"
-#include "memspy/target/snapshot.h"
+#include "memspy/target/read_cache.h"
 #include "suites.h"
 
 #define PAGE(number) (MEMORY_START + (number)*MS_PAGE_SIZE)
 
-static uint64_t word_at(struct ms_snapshot *snapshot, uint64_t address)
+static uint64_t word_at(struct ms_read_cache *cache, uint64_t address)
 {
     uint64_t word = 0;
-    return ms_peek(&snapshot->reader, address, &word, sizeof(word)) ? word : UINT64_MAX;
+    return ms_peek(&cache->reader, address, &word, sizeof(word)) ? word : UINT64_MAX;
 }
 
-START_TEST(second_snapshot_takes_one_read)
+START_TEST(second_cache_takes_one_read)
 {
     struct memory *memory = fresh_memory();
-    struct ms_snapshot snapshot = {0};
+    struct ms_read_cache cache = {0};
     ms_guide guide = {0};
     for (uint64_t round = 1; round <= 2; round++) {
         poke(memory, PAGE(2) - 4, round << 32 | round);
         poke(memory, PAGE(9), round);
         memory->reads = 0;
-        ms_snapshot_take(&snapshot, &memory->reader, &guide, (struct ms_range){0});
-        ck_assert_uint_eq(word_at(&snapshot, PAGE(2) - 4), round << 32 | round);
-        ck_assert_uint_eq(word_at(&snapshot, PAGE(9)), round);
+        ms_read_cache_take(&cache, &memory->reader, &guide, (struct ms_range){0});
+        ck_assert_uint_eq(word_at(&cache, PAGE(2) - 4), round << 32 | round);
+        ck_assert_uint_eq(word_at(&cache, PAGE(9)), round);
         ck_assert_uint_eq(memory->reads, round == 1 ? 2 : 1);
-        ms_snapshot_teach(&snapshot, &guide);
+        ms_read_cache_teach(&cache, &guide);
     }
-    ms_snapshot_free(&snapshot);
+    ms_read_cache_free(&cache);
     ms_vec_free(&guide);
 }
 END_TEST
 
-START_TEST(sealed_snapshot_keeps_the_past_and_skips_holes)
+START_TEST(sealed_cache_keeps_the_past_and_skips_holes)
 {
     struct memory *memory = fresh_memory();
-    struct ms_snapshot snapshot = {0};
+    struct ms_read_cache cache = {0};
     struct ms_guide_page pages[] = {{MS_PAGE_SIZE, {0, 8}, 0}, {PAGE(3), {0, 8}, 0}};
     poke(memory, PAGE(3), 7);
     poke(memory, PAGE(15), 8);
-    ms_snapshot_take(&snapshot, &memory->reader, &(ms_guide){pages, 2, 2},
-                     (struct ms_range){PAGE(15), PAGE(18)});
-    ms_snapshot_seal(&snapshot);
+    ms_read_cache_take(&cache, &memory->reader, &(ms_guide){pages, 2, 2},
+                       (struct ms_range){PAGE(15), PAGE(18)});
+    ms_read_cache_seal(&cache);
     poke(memory, PAGE(3), 0);
 
-    ck_assert_uint_eq(word_at(&snapshot, PAGE(3)), 7);
-    ck_assert_uint_eq(word_at(&snapshot, PAGE(15)), 8);
-    ck_assert_uint_eq(word_at(&snapshot, PAGE(16)), UINT64_MAX);
-    ck_assert_uint_eq(word_at(&snapshot, PAGE(3) + 4), UINT64_MAX);
-    ck_assert_uint_eq(word_at(&snapshot, PAGE(4)), UINT64_MAX);
-    ms_snapshot_free(&snapshot);
+    ck_assert_uint_eq(word_at(&cache, PAGE(3)), 7);
+    ck_assert_uint_eq(word_at(&cache, PAGE(15)), 8);
+    ck_assert_uint_eq(word_at(&cache, PAGE(16)), UINT64_MAX);
+    ck_assert_uint_eq(word_at(&cache, PAGE(3) + 4), UINT64_MAX);
+    ck_assert_uint_eq(word_at(&cache, PAGE(4)), UINT64_MAX);
+    ms_read_cache_free(&cache);
 }
 END_TEST
 
-START_TEST(a_snapshot_reads_what_its_source_would)
+START_TEST(a_cache_reads_what_its_source_would)
 {
     struct memory *memory = fresh_memory();
     for (uint64_t at = 0; at < MEMORY_SIZE; at += 8)
         poke(memory, MEMORY_START + at, ms_hash_pair(at, 1));
-    struct ms_snapshot snapshot = {0};
+    struct ms_read_cache cache = {0};
     ms_guide guide = {0};
     for (uint64_t step = 0; step < 20000; step++) {
         uint64_t random = ms_hash_pair(step, 2);
         if (step % 6 == 0) {
-            ms_snapshot_teach(&snapshot, &guide);
+            ms_read_cache_teach(&cache, &guide);
             uint64_t start = PAGE(0) + random % MEMORY_SIZE;
-            ms_snapshot_take(&snapshot, &memory->reader, &guide,
-                             (struct ms_range){start, start + (random >> 51)});
+            ms_read_cache_take(&cache, &memory->reader, &guide,
+                               (struct ms_range){start, start + (random >> 51)});
         }
         uint8_t bytes[2][3][512] = {0};
         struct ms_span spans[2][3];
@@ -82,11 +82,11 @@ START_TEST(a_snapshot_reads_what_its_source_would)
                                                   random >> 55, bytes[side][i]};
         }
         size_t count = 1 + step % 3;
-        ck_assert_uint_eq(snapshot.reader.gather(&snapshot.reader, spans[0], count),
+        ck_assert_uint_eq(cache.reader.gather(&cache.reader, spans[0], count),
                           memory->reader.gather(&memory->reader, spans[1], count));
         ck_assert_mem_eq(bytes[0], bytes[1], sizeof(bytes[0]));
     }
-    ms_snapshot_free(&snapshot);
+    ms_read_cache_free(&cache);
     ms_vec_free(&guide);
 }
 END_TEST
@@ -121,7 +121,7 @@ END_TEST
 START_TEST(a_refusal_gets_its_real_cause)
 {
     static const struct {
-        struct ms_standing standing;
+        struct ms_privileges privileges;
         struct ms_exposure target;
         const char *cause;
     } cases[] = {
@@ -136,7 +136,7 @@ START_TEST(a_refusal_gets_its_real_cause)
     };
     for (size_t i = 0; i < MS_COUNT(cases); i++) {
         struct ms_error err;
-        ms_diagnose_refusal(&cases[i].standing, &cases[i].target, &err);
+        ms_diagnose_refusal(&cases[i].privileges, &cases[i].target, &err);
         ck_assert_msg(strstr(err.text, cases[i].cause), "case %zu: %s", i, err.text);
     }
 }
@@ -166,9 +166,9 @@ END_TEST
 
 Suite *target_suite(void)
 {
-    return SUITE_OF("target", second_snapshot_takes_one_read,
-                    sealed_snapshot_keeps_the_past_and_skips_holes,
-                    a_snapshot_reads_what_its_source_would, a_refusal_gets_its_real_cause,
+    return SUITE_OF("target", second_cache_takes_one_read,
+                    sealed_cache_keeps_the_past_and_skips_holes,
+                    a_cache_reads_what_its_source_would, a_refusal_gets_its_real_cause,
                     a_process_without_its_folder_is_not_taken_for_a_later_one, maps_are_parsed,
                     calls_are_followed_through_the_linkage_table);
 }

@@ -7,7 +7,7 @@
 struct ms_examiner {
     struct ms_subject *subject;         /* whose threads' views say where each stands */
     struct ms_explanation *explanation; /* says what is wanted */
-    struct ms_snapshot copy;            /* fetches what it lacks */
+    struct ms_read_cache copy;          /* fetches what it lacks */
     struct ms_stack_copy stack;
     struct ms_task_finder finder;
     ms_found_tasks found;

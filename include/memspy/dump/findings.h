@@ -40,7 +40,7 @@ struct ms_wait {
     bool may_be_handoff; /* it acquires its own Lock, as it would to wait for another's release */
     bool has_owner_ended;
     bool has_timeout;
-    struct ms_call_story call;
+    struct ms_call_description call;
 };
 
 struct ms_variable {

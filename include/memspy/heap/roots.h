@@ -9,7 +9,7 @@ struct ms_root_entry {
     uint32_t step; /* one of the tier's, or 0 for an unnamed one */
 };
 
-struct ms_root {
+struct ms_heap_root {
     const char *name;
     const char *type;
     MS_VEC(struct ms_root_entry) entries;
@@ -18,7 +18,7 @@ struct ms_root {
 /* Roots of equal standing. An object belongs to the first tier that reaches it. Zeroed, it is
  * empty. */
 struct ms_tier {
-    MS_VEC(struct ms_root) roots;
+    MS_VEC(struct ms_heap_root) roots;
     MS_VEC(struct ms_step) steps;
     struct ms_map by_name;
 };

@@ -27,7 +27,7 @@ struct ms_scout_places {
 uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_scout_places *places);
 /* False if no stack has been taken in that thread. */
 bool ms_gates_aim_scout(struct ms_hunt *hunt, struct ms_streams *streams,
-                        const struct ms_scout_places *places, struct ms_alarm *alarm);
+                        const struct ms_scout_places *places, struct ms_perf_event *event);
 
 /* For a site whose block has survived for a while, and for one whose blocks get freed. */
 void ms_gates_pin(struct ms_streams *streams, struct ms_sites *sites, struct ms_lead lead);

@@ -16,7 +16,7 @@ struct ms_kit {
     size_t crowding; /* by how much the busy processes must thin their samples to share memspy */
     struct ms_stack_copy copy;
     struct ms_birth *undecoded; /* whose stack is in that copy */
-    struct ms_snapshot scratch;
+    struct ms_read_cache scratch;
     struct ms_python_stack scratch_stack;
     struct ms_unwinder *unwinder;
     struct ms_memory_news outbox;

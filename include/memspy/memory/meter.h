@@ -7,11 +7,11 @@
 #include "memspy/memory/budget.h"
 #include "memspy/memory/slowdown.h"
 #include "memspy/sample/subject.h"
-#include "memspy/target/alarm.h"
+#include "memspy/target/perf_event.h"
 
 struct ms_metered_thread {
     pid_t tid;
-    struct ms_alarm event;
+    struct ms_perf_event event;
     uint64_t run_count;
 };
 

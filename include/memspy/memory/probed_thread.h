@@ -49,7 +49,7 @@ struct ms_catch {
 };
 
 struct ms_post {
-    struct ms_alarm alarm;
+    struct ms_perf_event event;
     enum ms_post_state state;
     bool stands; /* again, after a catch */
     struct ms_stream *stream;
@@ -61,8 +61,8 @@ struct ms_post {
 struct ms_probed_thread {
     struct ms_rig traced; /* first, for ms_probed_thread_of */
     struct ms_post posts[MS_POST_COUNT];
-    struct ms_alarm vigils[MS_VIGIL_COUNT];
-    struct ms_alarm clock;
+    struct ms_perf_event vigils[MS_VIGIL_COUNT];
+    struct ms_perf_event clock;
     struct ms_scout_places scout_places;
     uint64_t turned_at;
 };

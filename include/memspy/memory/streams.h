@@ -5,7 +5,7 @@
 #pragma once
 
 #include "memspy/memory/books.h"
-#include "memspy/target/alarm.h"
+#include "memspy/target/perf_event.h"
 
 enum ms_stream_kind {
     MS_STREAM_POOL,     /* of a size class */

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "memspy/target/root.h"
+#include "memspy/target/rootfs.h"
 
 /* Counted, and never changed. */
 struct ms_binary {
@@ -11,13 +11,13 @@ struct ms_binary {
     uint64_t key; /* the same for the same object in any process */
     char *path;   /* as the target sees it */
     struct ms_signature signature;
-    struct ms_root *root;
+    struct ms_rootfs *root;
     int fd;             /* -1 if the file is out of reach */
     bool is_incomplete; /* that may be only because memspy was short of descriptors or memory */
     struct ms_exports exports; /* from memory, when there is no file */
 };
 
-struct ms_binary *ms_binary_open(struct ms_process *process, struct ms_root *root,
+struct ms_binary *ms_binary_open(struct ms_process *process, struct ms_rootfs *root,
                                  const struct ms_mapping *code, const struct ms_image *image);
 struct ms_binary *ms_binary_share(struct ms_binary *binary);
 void ms_binary_release(struct ms_binary *binary);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/native/binary.h"
-#include "memspy/target/snapshot.h"
+#include "memspy/target/read_cache.h"
 
 /* How to get from a frame to its caller, for a range of instructions. */
 struct ms_rule {
@@ -25,13 +25,13 @@ struct ms_module {
 
 struct ms_modules {
     struct ms_process *process;
-    struct ms_root *root;
+    struct ms_rootfs *root;
     bool unwinds;
     bool has_greenlets;
     struct ms_maps maps;
     struct ms_map by_start;
     struct ms_module *recent;
-    struct ms_snapshot tables; /* pages of unwind tables and code */
+    struct ms_read_cache tables; /* pages of unwind tables and code */
     uint64_t refreshed_at;
     uint64_t next_refresh;
 
@@ -40,7 +40,7 @@ struct ms_modules {
 };
 
 /* Takes over @maps. Without @unwinds it keeps only the map, and finds no module. */
-void ms_modules_init(struct ms_modules *modules, struct ms_process *process, struct ms_root *root,
+void ms_modules_init(struct ms_modules *modules, struct ms_process *process, struct ms_rootfs *root,
                      struct ms_maps *maps, bool unwinds);
 void ms_modules_deinit(struct ms_modules *modules);
 

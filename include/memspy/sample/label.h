@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-struct ms_root;
+struct ms_rootfs;
 
 /* One Python program. A process that calls exec gets a new label. */
 struct ms_process_label {
@@ -19,7 +19,7 @@ struct ms_process_label {
     char *command;
     char python_version[24];
     bool free_threaded;
-    struct ms_root *root;
+    struct ms_rootfs *root;
 };
 
 /* Replaced when a name changes. */

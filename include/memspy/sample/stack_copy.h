@@ -6,8 +6,8 @@
 
 /* Buffers for one reading at a time. */
 struct ms_stack_copy {
-    struct ms_snapshot snapshot;
-    struct ms_snapshot afterwards; /* for what is read once the thread runs again */
+    struct ms_read_cache cache;
+    struct ms_read_cache afterwards; /* for what is read once the thread runs again */
     struct ms_python_stack python;
     struct ms_python_activity activity;
     struct ms_native_stack native;

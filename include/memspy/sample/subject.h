@@ -171,13 +171,13 @@ void ms_subject_update(struct ms_subject *subject, uint64_t now);
 struct ms_watched_thread *ms_subject_thread(struct ms_subject *subject, pid_t tid, uint64_t now);
 struct ms_gauge ms_subject_gauge(struct ms_subject *subject, uint64_t now);
 /* Reads who holds each GIL into @gil_holders. */
-void ms_subject_poll_gils(struct ms_subject *subject, struct ms_snapshot *snapshot);
+void ms_subject_poll_gils(struct ms_subject *subject, struct ms_read_cache *cache);
 
 /* Finds the ids by which Python knows @thread. False if it has ended. */
 bool ms_thread_identify(struct ms_watched_thread *thread);
 bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread);
 /* Keeps the name in the thread's label current. */
-void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_snapshot *snapshot);
+void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cache *cache);
 /* Those of its view; or all that it showed at a stop, if it has only gone back to sleep since. */
 const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread);
 /* The part in use of the stack that @sp is in. Empty if the map must be read again to tell. */

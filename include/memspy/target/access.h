@@ -7,7 +7,7 @@
 #define MS_NO_SETTING (-100)
 
 /* What bears on memspy's access to any process. */
-struct ms_standing {
+struct ms_privileges {
     uid_t uid;
     uint64_t capabilities;
     bool may_trace_anyone;   /* has CAP_SYS_PTRACE */
@@ -15,7 +15,7 @@ struct ms_standing {
     int yama_scope;          /* or MS_NO_SETTING */
 };
 
-struct ms_standing ms_own_standing(void);
+struct ms_privileges ms_own_privileges(void);
 
 /* What bears on access to one process. */
 struct ms_exposure {
@@ -26,20 +26,20 @@ struct ms_exposure {
 };
 
 /* The first rule that explains a refusal, with its remedy. Returns -1. */
-int ms_diagnose_refusal(const struct ms_standing *standing, const struct ms_exposure *target,
+int ms_diagnose_refusal(const struct ms_privileges *privileges, const struct ms_exposure *target,
                         struct ms_error *err);
 /* Fails if seccomp bars a system call that memspy needs. */
-int ms_check_seccomp(const struct ms_standing *standing, struct ms_error *err);
+int ms_check_seccomp(const struct ms_privileges *privileges, struct ms_error *err);
 /* Fails if memspy cannot expect to read processes that it did not start. */
-int ms_check_yama(const struct ms_standing *standing, struct ms_error *err);
+int ms_check_yama(const struct ms_privileges *privileges, struct ms_error *err);
 /* Fails if memspy cannot read the processes of other users. */
-int ms_check_capability(const struct ms_standing *standing, struct ms_error *err);
+int ms_check_capability(const struct ms_privileges *privileges, struct ms_error *err);
 bool ms_seccomp_allows_perf_events(void);
 /* Tries a hardware breakpoint on a child of memspy's. */
 int ms_check_perf_events(struct ms_error *err);
 
 /* Fails if a breakpoint in @pid could not stop its thread. */
-int ms_check_alarms(pid_t pid, struct ms_error *err);
+int ms_check_breakpoints(pid_t pid, struct ms_error *err);
 
 /* Fills @err with the cause and remedy of a refusal to read the thread @id. Returns -1. */
 int ms_explain_unreadable(pid_t id, struct ms_error *err);

@@ -9,8 +9,8 @@
 #define MS_CALL_DESCRIPTORS_MAX 8
 
 void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
-                      struct ms_descriptors *descriptors, struct ms_call_story *ret);
-void ms_call_story_free(struct ms_call_story *story);
+                      struct ms_descriptors *descriptors, struct ms_call_description *ret);
+void ms_call_description_free(struct ms_call_description *story);
 
 struct ms_futex_wait {
     uint64_t address; /* 0 if the call is no such wait */

@@ -5,7 +5,7 @@
 #include "memspy/target/arch.h"
 #include "memspy/target/descriptions.h"
 #include "memspy/target/pagemap.h"
-#include "memspy/target/root.h"
+#include "memspy/target/rootfs.h"
 
 struct ms_core_request {
     const char *path;
@@ -55,8 +55,8 @@ struct ms_core {
     struct ms_maps maps;               /* an inode is the number of a file, from 1 */
     MS_VEC(struct ms_core_file) files; /* each is opened on first need */
     bool has_wrong_executable;
-    struct ms_root *root;
-    struct ms_root *own_root; /* memspy's */
+    struct ms_rootfs *root;
+    struct ms_rootfs *own_root; /* memspy's */
 
     /* From its notes, which a cut one may lack. */
     pid_t pid;

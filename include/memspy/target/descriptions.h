@@ -14,7 +14,7 @@ struct ms_named_descriptor {
 };
 
 /* A zeroed one is empty. */
-struct ms_call_story {
+struct ms_call_description {
     char *name;
     char *object; /* "for process 81", "of /run/fifo"; or NULL */
     size_t descriptor_count;

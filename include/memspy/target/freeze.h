@@ -8,7 +8,7 @@
 #include "memspy/target/task.h"
 #include "memspy/target/tracer.h"
 
-struct ms_still_thread {
+struct ms_frozen_thread {
     struct ms_task task;
     bool is_held;    /* it has stopped or was interrupted, and runs none of its own code */
     bool has_clock;  /* that will stop it once it has run for a moment in user mode */
@@ -27,7 +27,7 @@ struct ms_freeze {
     bool only_watches; /* and never stops a thread */
     struct ms_tracer *tracer;
     struct ms_fuse_check fuse;
-    MS_VEC(struct ms_still_thread) threads;
+    MS_VEC(struct ms_frozen_thread) threads;
     bool was_refused;
     struct ms_error refusal;
 

@@ -13,7 +13,7 @@
 struct ms_core;
 struct ms_mapping;
 struct ms_maps;
-struct ms_root;
+struct ms_rootfs;
 
 struct ms_process_origin {
     time_t started;     /* or, for a core, a time after that */
@@ -25,7 +25,7 @@ struct ms_core_ops {
     size_t (*gather)(struct ms_core *core, const struct ms_span *spans, size_t count);
     const char *(*command)(const struct ms_core *core);
     struct ms_process_origin (*origin)(const struct ms_core *core);
-    struct ms_root *(*root)(const struct ms_core *core);
+    struct ms_rootfs *(*root)(const struct ms_core *core);
     void (*read_maps)(const struct ms_core *core, struct ms_maps *ret);
     void (*read_pages)(struct ms_core *core, struct ms_range wanted_whole, ms_page_runs *ret);
     /* The core's own descriptor for the file behind @code, or -1. */

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "memspy/base/map.h"
-#include "memspy/target/root.h"
+#include "memspy/target/rootfs.h"
 
 /* A zeroed one with its root and start time is ready. */
 struct ms_sources {
-    const struct ms_root *root;
+    const struct ms_rootfs *root;
     time_t process_started;
     struct ms_map by_path;
     size_t bytes;

@@ -9,8 +9,8 @@ struct ms_stop {
     int signal; /* on its way to the thread, or 0 */
     bool job_control;
     bool got_ignored_signal; /* which reached the thread only because it is traced */
-    bool by_alarm;           /* whose signal is memspy's own, and goes no further */
-    int alarm;               /* its descriptor */
+    bool by_event;           /* whose signal is memspy's own, and goes no further */
+    int event;               /* its descriptor */
     uint64_t clock_time;     /* that the thread ran for after its clock was started, or 0 */
     bool cut_call;           /* the stop broke into @call, which was then finished or restarted */
     struct ms_regs regs;
@@ -19,7 +19,7 @@ struct ms_stop {
 
 /* What only the owner of a thread's alarms knows. */
 struct ms_tracer_advisor {
-    bool (*owns_alarm)(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd);
+    bool (*owns_event)(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd);
     /* Whether the code that made the call goes on after EINTR, for the time that was left. */
     bool (*retries_call)(struct ms_tracer_advisor *self, const struct ms_stop *stop);
 };

@@ -7,7 +7,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/map.h"
-#include "memspy/target/alarm.h"
+#include "memspy/target/perf_event.h"
 
 /*
  * The CPU time from starting a clock to its signal, and between its further tries. Each try costs
@@ -28,10 +28,10 @@ struct ms_stop_clocks {
 bool ms_stop_clocks_exist(void);
 
 /* The clock of the thread @tid, switched off. NULL if it can have none, or no signal is free. */
-struct ms_alarm *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
-                                    const struct ms_status *status);
+struct ms_perf_event *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t tid,
+                                         const struct ms_status *status);
 /* NULL if it has none. */
-struct ms_alarm *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pid_t tid);
+struct ms_perf_event *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pid_t tid);
 /* Switches it off, ready for the next start. Returns the CPU time for which it ran. */
 uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid);
 /* After a use: closes it, unless keeping it open is the cheaper for its thread. */

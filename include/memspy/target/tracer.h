@@ -49,7 +49,7 @@ bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
 bool ms_tracer_await_until(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret);
 /* Stays on the CPU until @deadline, for an alarm of @tid. Other stops are left for later. */
-bool ms_tracer_await_alarm(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
+bool ms_tracer_await_event(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret);
 /* Waits for any thread to stop. False at @deadline, and possibly sooner. */
 bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop *ret);

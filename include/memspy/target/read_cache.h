@@ -23,7 +23,7 @@ struct ms_guide_page {
 /* The pages worth fetching for one thread. */
 typedef MS_VEC(struct ms_guide_page) ms_guide;
 
-struct ms_snapshot_page {
+struct ms_read_cache_page {
     uint64_t address;
     struct ms_page_part wanted;
     struct ms_page_part copied;
@@ -31,10 +31,10 @@ struct ms_snapshot_page {
 };
 
 /* A zeroed one is ready. It keeps its buffers from sample to sample. */
-struct ms_snapshot {
+struct ms_read_cache {
     struct ms_reader reader;
     struct ms_reader *source; /* NULL once sealed */
-    MS_VEC(struct ms_snapshot_page) pages;
+    MS_VEC(struct ms_read_cache_page) pages;
     uint8_t *bytes;           /* of the pages, in the same order */
     size_t room;              /* in pages */
     struct ms_map by_address; /* to an index into pages */
@@ -43,14 +43,14 @@ struct ms_snapshot {
 };
 
 /* Starts again with the pages of @guide and all of @extra, which may be empty. */
-void ms_snapshot_take(struct ms_snapshot *snapshot, struct ms_reader *source, const ms_guide *guide,
-                      struct ms_range extra);
+void ms_read_cache_take(struct ms_read_cache *cache, struct ms_reader *source,
+                        const ms_guide *guide, struct ms_range extra);
 /* Starts again with nothing, as a cache that makes reads of neighbouring objects cheap. */
-struct ms_reader *ms_snapshot_begin(struct ms_snapshot *snapshot, struct ms_reader *source);
+struct ms_reader *ms_read_cache_begin(struct ms_read_cache *cache, struct ms_reader *source);
 /* From now on a page that was not copied is unreadable: the thread is about to move on. */
-void ms_snapshot_seal(struct ms_snapshot *snapshot);
+void ms_read_cache_seal(struct ms_read_cache *cache);
 /* Updates @guide with the pages read so far. */
-void ms_snapshot_teach(struct ms_snapshot *snapshot, ms_guide *guide);
+void ms_read_cache_teach(struct ms_read_cache *cache, ms_guide *guide);
 /* Replaces @guide by all of each page that the snapshot has. */
-void ms_snapshot_teach_all(const struct ms_snapshot *snapshot, ms_guide *guide);
-void ms_snapshot_free(struct ms_snapshot *snapshot);
+void ms_read_cache_teach_all(const struct ms_read_cache *cache, ms_guide *guide);
+void ms_read_cache_free(struct ms_read_cache *cache);

@@ -8,11 +8,11 @@
 #include <time.h>
 
 /* A zeroed one is ready. */
-struct ms_revival {
+struct ms_sigcont_timer {
     timer_t timer;
     bool exists;
 };
 
 /* Call it many times a second. */
-void ms_revival_put_off(struct ms_revival *revival);
-void ms_revival_cancel(struct ms_revival *revival);
+void ms_sigcont_timer_postpone(struct ms_sigcont_timer *sigcont_timer);
+void ms_sigcont_timer_cancel(struct ms_sigcont_timer *sigcont_timer);

@@ -7,18 +7,18 @@
 #include "memspy/target/image.h"
 
 /* Counted, so that names can be looked up after the process has gone. NULL holds no files. */
-struct ms_root;
+struct ms_rootfs;
 
-struct ms_root *ms_root_open(const struct ms_process *process);
+struct ms_rootfs *ms_rootfs_open(const struct ms_process *process);
 /* For memspy's own user. NULL with errno set on failure. */
-struct ms_root *ms_root_of_folder(const char *path);
-struct ms_root *ms_root_share(struct ms_root *root);
-void ms_root_release(struct ms_root *root);
+struct ms_rootfs *ms_rootfs_of_folder(const char *path);
+struct ms_rootfs *ms_rootfs_share(struct ms_rootfs *root);
+void ms_rootfs_release(struct ms_rootfs *root);
 
 /* Opens for reading, or returns -1. A relative path starts at the target's working folder. */
-int ms_root_open_file(const struct ms_root *root, const char *path);
+int ms_rootfs_open_file(const struct ms_rootfs *root, const char *path);
 /* Turns a path that /proc shows to memspy into the one that the target would use. */
-const char *ms_root_inner_path(const struct ms_root *root, const char *path);
+const char *ms_rootfs_inner_path(const struct ms_rootfs *root, const char *path);
 /* Opens the very file that @image was loaded from, or returns -1. */
-int ms_root_open_image(const struct ms_root *root, const struct ms_process *process,
-                       const struct ms_mapping *code, const struct ms_image *image);
+int ms_rootfs_open_image(const struct ms_rootfs *root, const struct ms_process *process,
+                         const struct ms_mapping *code, const struct ms_image *image);

@@ -27,30 +27,31 @@ struct ms_breakpoint {
     uint64_t address;
 };
 
-struct ms_alarm_count {
+struct ms_perf_event_count {
     uint64_t hits;
     uint64_t time; /* on a CPU, while it was on */
 };
 
-struct ms_alarm {
+struct ms_perf_event {
     int fd;
     int signal;
     bool is_on;
     uint64_t period;
-    struct ms_alarm_count counted;
+    struct ms_perf_event_count counted;
     bool is_silent;
     bool is_muted;
     void *log; /* mapped on first need */
 };
 
 /* A signal that the thread neither catches nor blocks, or 0. It keeps @preferred if it can. */
-int ms_alarm_signal(const struct ms_status *thread, int preferred);
+int ms_perf_event_signal(const struct ms_status *thread, int preferred);
 
 /* These start off. */
-int ms_alarm_open_breakpoint(struct ms_alarm *alarm, pid_t tid, int signal, struct ms_error *err);
-int ms_alarm_open_clock(struct ms_alarm *alarm, pid_t tid, int signal, uint64_t period,
-                        struct ms_error *err);
-void ms_alarm_close(struct ms_alarm *alarm);
+int ms_perf_event_open_breakpoint(struct ms_perf_event *event, pid_t tid, int signal,
+                                  struct ms_error *err);
+int ms_perf_event_open_clock(struct ms_perf_event *event, pid_t tid, int signal, uint64_t period,
+                             struct ms_error *err);
+void ms_perf_event_close(struct ms_perf_event *event);
 
 /*
  * While the thread is on a CPU, each step of these interrupts it for some microseconds. An alarm
@@ -58,17 +59,18 @@ void ms_alarm_close(struct ms_alarm *alarm);
  */
 
 /* Leaves it off, with no hits counted. It is to ring at each @period hits. */
-void ms_alarm_aim(struct ms_alarm *alarm, struct ms_breakpoint breakpoint, uint64_t period);
-void ms_alarm_switch(struct ms_alarm *alarm, bool on);
+void ms_perf_event_aim(struct ms_perf_event *event, struct ms_breakpoint breakpoint,
+                       uint64_t period);
+void ms_perf_event_switch(struct ms_perf_event *event, bool on);
 /* A muted one only counts, however it is set. */
-void ms_alarm_mute(struct ms_alarm *alarm, bool is_muted);
+void ms_perf_event_mute(struct ms_perf_event *event, bool is_muted);
 /* Aims it at every hit, and switches it on. */
-void ms_alarm_set(struct ms_alarm *alarm, struct ms_breakpoint breakpoint);
+void ms_perf_event_set(struct ms_perf_event *event, struct ms_breakpoint breakpoint);
 /*
  * Sets it on the function at @address so that it never rings, but logs each call. False if there is
  * no locked memory for a log.
  */
-bool ms_alarm_set_silent(struct ms_alarm *alarm, uint64_t address);
+bool ms_perf_event_set_silent(struct ms_perf_event *event, uint64_t address);
 
 enum ms_log_entry {
     MS_LOG_END,
@@ -77,20 +79,20 @@ enum ms_log_entry {
 };
 
 /* Takes the oldest entry, and for a call gives its first two arguments. */
-enum ms_log_entry ms_alarm_next_call(struct ms_alarm *alarm, uint64_t arguments[2]);
+enum ms_log_entry ms_perf_event_next_call(struct ms_perf_event *event, uint64_t arguments[2]);
 /*
  * Opens and starts a clock that never rings, but logs where the thread is after each @period of its
  * CPU time, unless that is in the kernel. With no locked memory for a log it only counts the time.
  */
-bool ms_alarm_open_profile(struct ms_alarm *alarm, pid_t tid, uint64_t period);
-bool ms_alarm_next_sample(struct ms_alarm *alarm, uint64_t *pc);
+bool ms_perf_event_open_profile(struct ms_perf_event *event, pid_t tid, uint64_t period);
+bool ms_perf_event_next_sample(struct ms_perf_event *event, uint64_t *pc);
 
 /* For a clock. It rings only in the thread's own code, never in the kernel. */
-void ms_alarm_set_delay(struct ms_alarm *alarm, uint64_t delay);
+void ms_perf_event_set_delay(struct ms_perf_event *event, uint64_t delay);
 /* The same, but leaves it off. */
-void ms_alarm_prepare_delay(struct ms_alarm *alarm, uint64_t delay);
+void ms_perf_event_prepare_delay(struct ms_perf_event *event, uint64_t delay);
 /* What it has counted since it was aimed, or since the last call. */
-struct ms_alarm_count ms_alarm_take_count(struct ms_alarm *alarm);
+struct ms_perf_event_count ms_perf_event_take_count(struct ms_perf_event *event);
 
 /* The nanoseconds that one hit costs on this machine, as tried on memspy itself. */
-uint64_t ms_alarm_hit_cost(void);
+uint64_t ms_perf_event_hit_cost(void);

@@ -1,4 +1,4 @@
-#include "memspy/target/kin.h"
+#include "memspy/target/process_tree.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "memspy/target/root.h"
+#include "memspy/target/rootfs.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -23,7 +23,7 @@
 #define LINKS_MAX 40
 #define FOLDER_DEPTH_MAX 128
 
-struct ms_root {
+struct ms_rootfs {
     atomic_uint references;
     int fd;
     char *outer_path; /* where memspy sees the root: not "/" for a chroot */
@@ -32,21 +32,21 @@ struct ms_root {
     bool user_reads_all; /* by a capability */
 };
 
-struct ms_root *ms_root_of_folder(const char *path)
+struct ms_rootfs *ms_rootfs_of_folder(const char *path)
 {
     int fd = ms_note_if_short(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (fd < 0)
         return NULL;
-    struct ms_root *root = ms_alloc(sizeof(*root));
-    *root = (struct ms_root){1, fd, .user.uid = geteuid(), .user_reads_all = true};
+    struct ms_rootfs *root = ms_alloc(sizeof(*root));
+    *root = (struct ms_rootfs){1, fd, .user.uid = geteuid(), .user_reads_all = true};
     return root;
 }
 
-struct ms_root *ms_root_open(const struct ms_process *process)
+struct ms_rootfs *ms_rootfs_open(const struct ms_process *process)
 {
     if (process->core)
-        return ms_root_share(process->core_ops->root(process->core));
-    struct ms_root *root = ms_alloc(sizeof(*root));
+        return ms_rootfs_share(process->core_ops->root(process->core));
+    struct ms_rootfs *root = ms_alloc(sizeof(*root));
     struct ms_status status;
     root->references = 1;
     root->fd = -1;
@@ -61,14 +61,14 @@ struct ms_root *ms_root_open(const struct ms_process *process)
     return root;
 }
 
-struct ms_root *ms_root_share(struct ms_root *root)
+struct ms_rootfs *ms_rootfs_share(struct ms_rootfs *root)
 {
     if (root)
         root->references++;
     return root;
 }
 
-void ms_root_release(struct ms_root *root)
+void ms_rootfs_release(struct ms_rootfs *root)
 {
     if (!root || --root->references)
         return;
@@ -78,7 +78,7 @@ void ms_root_release(struct ms_root *root)
     free(root);
 }
 
-const char *ms_root_inner_path(const struct ms_root *root, const char *path)
+const char *ms_rootfs_inner_path(const struct ms_rootfs *root, const char *path)
 {
     if (!root || !root->outer_path || !ms_starts_with(path, root->outer_path))
         return path;
@@ -171,12 +171,12 @@ static bool become(const struct ms_identity *user)
     return grouped && (uid_t)setfsuid((uid_t)-1) == user->uid;
 }
 
-int ms_root_open_file(const struct ms_root *root, const char *path)
+int ms_rootfs_open_file(const struct ms_rootfs *root, const char *path)
 {
     if (!root || root->fd < 0 || (path[0] != '/' && !root->working_folder))
         return -1;
     ms_autofree char *whole = ms_format(
-        "%s/%s", path[0] == '/' ? "" : ms_root_inner_path(root, root->working_folder), path);
+        "%s/%s", path[0] == '/' ? "" : ms_rootfs_inner_path(root, root->working_folder), path);
     if (root->user.uid == geteuid())
         return open_regular(resolve(root->fd, whole, root->user_reads_all ? NULL : &root->user));
 
@@ -201,8 +201,8 @@ static int confirm_image(int fd, const struct ms_mapping *code, const struct ms_
     return fd;
 }
 
-int ms_root_open_image(const struct ms_root *root, const struct ms_process *process,
-                       const struct ms_mapping *code, const struct ms_image *image)
+int ms_rootfs_open_image(const struct ms_rootfs *root, const struct ms_process *process,
+                         const struct ms_mapping *code, const struct ms_image *image)
 {
     if (!code->inode)
         return -1;
@@ -217,7 +217,7 @@ int ms_root_open_image(const struct ms_root *root, const struct ms_process *proc
     int fd =
         confirm_image(open_regular(ms_note_if_short(open(link, O_PATH | O_CLOEXEC))), code, image);
     if (fd < 0)
-        fd = confirm_image(ms_root_open_file(root, ms_root_inner_path(root, code->path)), code,
+        fd = confirm_image(ms_rootfs_open_file(root, ms_rootfs_inner_path(root, code->path)), code,
                            image);
     if (fd < 0)
         fd = confirm_image(open_regular(ms_process_open_file(process, "exe", O_PATH)), code, image);

@@ -1,4 +1,4 @@
-#include "memspy/target/alarm_trial.h"
+#include "memspy/target/breakpoint_trial.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -10,7 +10,7 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
-#include "memspy/target/alarm.h"
+#include "memspy/target/perf_event.h"
 
 /* The signal follows the hit at once, if it comes at all. */
 #define SIGNAL_PATIENCE (200 * MS_MILLISECOND)
@@ -44,17 +44,17 @@ static bool hears_from(int channel)
 
 static int try_on(pid_t child, int channel, struct ms_error *err)
 {
-    struct ms_alarm alarm;
+    struct ms_perf_event event;
     if (!hears_from(channel))
         return ms_fail(err, MS_ERR_DENIED,
                        "they work only for the process's own user, and for a root that may change "
                        "its user; use sudo");
-    if (ms_alarm_open_breakpoint(&alarm, child, SIGURG, err) < 0)
+    if (ms_perf_event_open_breakpoint(&event, child, SIGURG, err) < 0)
         return -1;
-    ms_alarm_set(&alarm, (struct ms_breakpoint){MS_ON_WRITE, (uintptr_t)&watched_word});
+    ms_perf_event_set(&event, (struct ms_breakpoint){MS_ON_WRITE, (uintptr_t)&watched_word});
     bool was_signalled = send(channel, "", 1, MSG_NOSIGNAL) == 1 && hears_from(channel);
-    bool was_hit = ms_alarm_take_count(&alarm).hits;
-    ms_alarm_close(&alarm);
+    bool was_hit = ms_perf_event_take_count(&event).hits;
+    ms_perf_event_close(&event);
     if (was_signalled)
         return 0;
     return ms_fail(err, MS_ERR_DENIED, "%s",
@@ -63,7 +63,7 @@ static int try_on(pid_t child, int channel, struct ms_error *err)
                            : "a trial one was never hit; this virtual machine may have none");
 }
 
-int ms_alarm_trial(uid_t uid, struct ms_error *err)
+int ms_breakpoint_trial(uid_t uid, struct ms_error *err)
 {
     int channel[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)

@@ -8,4 +8,4 @@
 
 #include "memspy/base/error.h"
 
-int ms_alarm_trial(uid_t uid, struct ms_error *err);
+int ms_breakpoint_trial(uid_t uid, struct ms_error *err);
