@@ -3,9 +3,10 @@
 #include "memspy/dump/locals.h"
 #include "memspy/sample/trace.h"
 
-static struct ms_lens lens_of(struct ms_examiner *examiner)
+static struct ms_object_reader object_reader_of(struct ms_examiner *examiner)
 {
-    return (struct ms_lens){{&examiner->copy.reader, &examiner->subject->python.runtime.layout}};
+    return (struct ms_object_reader){
+        {&examiner->copy.reader, &examiner->subject->python.runtime.layout}};
 }
 
 void ms_examiner_init(struct ms_examiner *examiner, struct ms_subject *subject,
@@ -15,12 +16,12 @@ void ms_examiner_init(struct ms_examiner *examiner, struct ms_subject *subject,
     ms_stack_copy_init(&examiner->stack, native);
     examiner->stack.keeps_posture = true;
     subject->memory = ms_read_cache_begin(&examiner->copy, &subject->process.reader);
-    struct ms_lens lens = lens_of(examiner);
+    struct ms_object_reader object_reader = object_reader_of(examiner);
     if (explanation->has_tasks) {
-        ms_task_finder_locate(&examiner->finder, &lens);
-        ms_task_finder_search(&examiner->finder, &lens);
+        ms_task_finder_locate(&examiner->finder, &object_reader);
+        ms_task_finder_search(&examiner->finder, &object_reader);
     }
-    ms_lens_clear(&lens);
+    ms_object_reader_clear(&object_reader);
     ms_read_cache_begin(&examiner->copy, &subject->process.reader);
 }
 
@@ -43,32 +44,32 @@ static int take(struct ms_examiner *examiner, struct ms_watched_thread *thread,
 
 void ms_examiner_touch_thread(struct ms_examiner *examiner, struct ms_watched_thread *thread)
 {
-    struct ms_lens lens = lens_of(examiner);
+    struct ms_object_reader object_reader = object_reader_of(examiner);
     struct ms_python_stack *stack = &examiner->stack.python;
     struct ms_error ignored;
     ms_places places = {0};
     ms_locals locals = {0};
     if (take(examiner, thread, &ignored) == 0 &&
-        ms_python_stack_finish(stack, &examiner->subject->python.codes, lens.objects, &ignored) ==
-            0)
+        ms_python_stack_finish(stack, &examiner->subject->python.codes, object_reader.objects,
+                               &ignored) == 0)
         ms_places_add_stack(&places, stack);
     if (examiner->explanation->has_locals)
-        ms_locals_read(&lens, &places, &locals);
+        ms_locals_read(&object_reader, &places, &locals);
     ms_locals_free(&locals);
     ms_places_free(&places);
-    ms_lens_clear(&lens);
+    ms_object_reader_clear(&object_reader);
 }
 
 void ms_examiner_touch_tasks(struct ms_examiner *examiner, bool all)
 {
-    struct ms_lens lens = lens_of(examiner);
+    struct ms_object_reader object_reader = object_reader_of(examiner);
     if (examiner->explanation->has_tasks)
-        ms_tasks_touch(&examiner->finder, &lens, examiner->explanation->has_locals,
+        ms_tasks_touch(&examiner->finder, &object_reader, examiner->explanation->has_locals,
                        all ? &(ms_found_tasks){0} : &examiner->found);
-    ms_lens_clear(&lens);
+    ms_object_reader_clear(&object_reader);
 }
 
-static void read_thread(struct ms_examiner *examiner, struct ms_lens *lens,
+static void read_thread(struct ms_examiner *examiner, struct ms_object_reader *object_reader,
                         struct ms_watched_thread *thread)
 {
     struct ms_explained_thread explained = {0};
@@ -78,7 +79,7 @@ static void read_thread(struct ms_examiner *examiner, struct ms_lens *lens,
         ms_stack_copy_decode(&examiner->stack, thread, &reading, &problem) < 0)
         explained.sample.problem = ms_strdup(problem.text);
     else if (examiner->explanation->has_locals)
-        ms_locals_read(lens, &reading.trace->posture->places, &explained.locals);
+        ms_locals_read(object_reader, &reading.trace->posture->places, &explained.locals);
     ms_thread_update_name(thread, &examiner->stack.afterwards);
     explained.sample.state = reading.state | (thread->asleep ? 0 : MS_STATE_ACTIVE);
     explained.sample.gil = reading.gil;
@@ -89,14 +90,14 @@ static void read_thread(struct ms_examiner *examiner, struct ms_lens *lens,
 
 void ms_examiner_read(struct ms_examiner *examiner)
 {
-    struct ms_lens lens = lens_of(examiner);
+    struct ms_object_reader object_reader = object_reader_of(examiner);
     ms_explanation_clear(examiner->explanation);
     ms_map_each(entry, &examiner->subject->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->view.state != MS_TASK_GONE && thread->label)
-            read_thread(examiner, &lens, thread);
+            read_thread(examiner, &object_reader, thread);
     }
     if (examiner->explanation->has_tasks)
-        ms_tasks_read(&examiner->finder, &lens, examiner->explanation, &examiner->found);
-    ms_lens_clear(&lens);
+        ms_tasks_read(&examiner->finder, &object_reader, examiner->explanation, &examiner->found);
+    ms_object_reader_clear(&object_reader);
 }

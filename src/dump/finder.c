@@ -7,22 +7,24 @@
 /* Freed places are kept, since new greenlets take them; but not without end. */
 #define SPARE_PLACES_MAX 4096
 
-void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_lens *lens)
+void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_object_reader *object_reader)
 {
     struct ms_python *python = &finder->subject->python;
     struct ms_error ignored;
-    ms_states_update(&python->states, &python->runtime, lens->objects.reader, true, &ignored);
-    ms_asyncio_locate(&finder->lists, lens, &python->states, &finder->subject->process.reader);
+    ms_states_update(&python->states, &python->runtime, object_reader->objects.reader, true,
+                     &ignored);
+    ms_asyncio_locate(&finder->lists, object_reader, &python->states,
+                      &finder->subject->process.reader);
 }
 
-void ms_task_finder_search(struct ms_task_finder *finder, struct ms_lens *lens)
+void ms_task_finder_search(struct ms_task_finder *finder, struct ms_object_reader *object_reader)
 {
     struct ms_process *process = &finder->subject->process;
-    struct ms_objects live = {&process->reader, lens->objects.layout};
+    struct ms_objects live = {&process->reader, object_reader->objects.layout};
     ms_object_list types = {0};
     ms_addresses candidates = {0};
     struct ms_error ignored;
-    ms_greenlet_types(lens, &finder->subject->python.states, &types);
+    ms_greenlet_types(object_reader, &finder->subject->python.states, &types);
     if (types.count)
         ms_scan_for_words(process, types.items, types.count, (uint64_t)live.layout->object_type,
                           &candidates, &ignored);
@@ -35,15 +37,16 @@ void ms_task_finder_search(struct ms_task_finder *finder, struct ms_lens *lens)
     ms_objects_sort_distinct(&finder->greenlets);
     finder->lacks_greenlets =
         !finder->greenlets.count &&
-        ms_greenlet_is_unknown(lens->objects, &finder->subject->python.states);
+        ms_greenlet_is_unknown(object_reader->objects, &finder->subject->python.states);
     ms_vec_free(&candidates);
     ms_vec_free(&types);
 }
 
-bool ms_task_finder_list(struct ms_task_finder *finder, struct ms_lens *lens, ms_object_list *tasks)
+bool ms_task_finder_list(struct ms_task_finder *finder, struct ms_object_reader *object_reader,
+                         ms_object_list *tasks)
 {
-    bool is_whole =
-        ms_asyncio_list_tasks(&finder->lists, lens, &finder->subject->python.states, tasks);
+    bool is_whole = ms_asyncio_list_tasks(&finder->lists, object_reader,
+                                          &finder->subject->python.states, tasks);
     ms_objects_sort_distinct(tasks);
     return is_whole;
 }
@@ -63,12 +66,12 @@ int ms_found_task_read(struct ms_frame_reader *reader, struct ms_found_task *tas
     task->state = MS_ASYNC_SUSPENDED;
     if (task->kind == MS_ASYNC_GREENLET)
         return ms_greenlet_read(reader, task->address, &task->places, &task->is_main, err);
-    if (!ms_asyncio_read_task(reader->lens, task->address, &asyncio))
+    if (!ms_asyncio_read_task(reader->object_reader, task->address, &asyncio))
         return 0;
-    uint64_t coroutine = ms_coroutine_unwrap(reader->lens, asyncio.coroutine);
+    uint64_t coroutine = ms_coroutine_unwrap(reader->object_reader, asyncio.coroutine);
     int result = ms_coroutine_read(reader, coroutine, &task->places, &state, err);
     const struct ms_type *opaque =
-        coroutine ? NULL : ms_lens_type_of(reader->lens, asyncio.coroutine);
+        coroutine ? NULL : ms_object_reader_type_of(reader->object_reader, asyncio.coroutine);
     if (opaque && asyncio.future)
         ms_vec_push(&task->places, (struct ms_place){ms_function_create(
                                        ms_strdup(opaque->name), ms_strdup("<opaque coroutine>"))});
@@ -82,13 +85,13 @@ int ms_found_task_read(struct ms_frame_reader *reader, struct ms_found_task *tas
 }
 
 /* Under gevent's patches, the threading module knows a greenlet's Thread by its address. */
-char *ms_found_task_name(const struct ms_task_finder *finder, struct ms_lens *lens,
-                         const struct ms_found_task *task)
+char *ms_found_task_name(const struct ms_task_finder *finder,
+                         struct ms_object_reader *object_reader, const struct ms_found_task *task)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     if (task->kind == MS_ASYNC_TASK)
         return ms_asyncio_name_text(objects, task->name) ?: ms_strdup("?");
-    const struct ms_type *type = ms_lens_type_of(lens, task->address);
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, task->address);
     const char *thread = ms_map_get(&finder->subject->names.by_pthread, task->address);
     uint64_t attributes = ms_object_slot(objects, task->address, GREENLET_DICT);
     return ms_str_text(objects, ms_dict_get(objects, attributes, "name"))

@@ -20,10 +20,11 @@ static void note_holder(struct ms_frame_reader *reader, const ms_places *places,
 }
 
 /* The task cannot go on until the one that has its loop gives way. */
-static void blame_task(struct ms_lens *lens, const struct ms_explanation *explanation,
+static void blame_task(struct ms_object_reader *object_reader,
+                       const struct ms_explanation *explanation,
                        const struct ms_explained_task *task, struct ms_wait *wait)
 {
-    if (!ms_places_hold(&task->places, lens->objects))
+    if (!ms_places_hold(&task->places, object_reader->objects))
         return;
     wait->owner_task = task->name;
     wait->is_owner_inferred = true;
@@ -33,10 +34,10 @@ static void blame_task(struct ms_lens *lens, const struct ms_explanation *explan
     }
 }
 
-static bool may_call_acquire(struct ms_lens *lens, const struct ms_trace *trace)
+static bool may_call_acquire(struct ms_object_reader *object_reader, const struct ms_trace *trace)
 {
     return trace && trace->posture && trace->posture->places.count &&
-           ms_frame_may_call(lens, ms_vec_last(&trace->posture->places)->frame, "acquire");
+           ms_frame_may_call(object_reader, ms_vec_last(&trace->posture->places)->frame, "acquire");
 }
 
 void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *explanation)
@@ -58,14 +59,14 @@ void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *expl
         if (!entry || entry->number == SEVERAL)
             continue;
         if (entry->number >= FIRST_TASK) {
-            blame_task(reader->lens, explanation,
+            blame_task(reader->object_reader, explanation,
                        &explanation->tasks.items[entry->number - FIRST_TASK], wait);
             continue;
         }
         wait->owner = (pid_t)entry->number;
         wait->is_owner_inferred = true;
         wait->may_be_handoff = wait->owner == thread->sample.thread->tid &&
-                               may_call_acquire(reader->lens, thread->sample.trace);
+                               may_call_acquire(reader->object_reader, thread->sample.trace);
     }
     ms_map_free(&holders);
 }

@@ -37,19 +37,21 @@ static bool is_in_threading(const struct ms_place *place, const char *name)
     return is_named(place, name) && ms_ends_with(place->function->file, "/threading.py");
 }
 
-static uint64_t self_of(struct ms_lens *lens, const struct ms_place *place)
+static uint64_t self_of(struct ms_object_reader *object_reader, const struct ms_place *place)
 {
-    return ms_frame_variable(lens, place->frame, "self");
+    return ms_frame_variable(object_reader, place->frame, "self");
 }
 
-static void describe_condition(struct ms_lens *lens, const ms_places *places, struct ms_wait *wait)
+static void describe_condition(struct ms_object_reader *object_reader, const ms_places *places,
+                               struct ms_wait *wait)
 {
     for (size_t i = places->count; i-- > 0;) {
         const struct ms_place *place = &places->items[i];
-        uint64_t self = self_of(lens, place);
+        uint64_t self = self_of(object_reader, place);
         const struct method *method = methods;
-        while (method < methods + MS_COUNT(methods) &&
-               !(is_named(place, method->name) && ms_is_instance(lens, self, method->type)))
+        while (
+            method < methods + MS_COUNT(methods) &&
+            !(is_named(place, method->name) && ms_is_instance(object_reader, self, method->type)))
             method++;
         if (method == methods + MS_COUNT(methods))
             return;
@@ -58,17 +60,21 @@ static void describe_condition(struct ms_lens *lens, const ms_places *places, st
     }
 }
 
-static uint64_t ident_in(struct ms_lens *lens, uint64_t object, const char *attribute)
+static uint64_t ident_in(struct ms_object_reader *object_reader, uint64_t object,
+                         const char *attribute)
 {
     uint64_t ident;
-    return ms_int_read(lens->objects, ms_attribute(lens, object, attribute), &ident) ? ident : 0;
+    return ms_int_read(object_reader->objects, ms_attribute(object_reader, object, attribute),
+                       &ident)
+               ? ident
+               : 0;
 }
 
-static enum ms_wait_kind kind_of_lock(struct ms_lens *lens, struct ms_lock lock)
+static enum ms_wait_kind kind_of_lock(struct ms_object_reader *object_reader, struct ms_lock lock)
 {
     if (lock.kind != MS_LOCK_OBJECT)
         return lock.kind == MS_LOCK_IMPORT ? MS_WAIT_IMPORT : MS_WAIT_INNER_LOCK;
-    switch (ms_kind_of(lens, lock.address)) {
+    switch (ms_kind_of(object_reader, lock.address)) {
     case MS_KIND_RLOCK:
         return MS_WAIT_RLOCK;
     case MS_KIND_BUFFERED_FILE:
@@ -82,33 +88,34 @@ static enum ms_wait_kind kind_of_lock(struct ms_lens *lens, struct ms_lock lock)
     }
 }
 
-uint64_t ms_primitive_describe(struct ms_lens *lens, struct ms_lock lock, const ms_places *places,
-                               struct ms_wait *wait)
+uint64_t ms_primitive_describe(struct ms_object_reader *object_reader, struct ms_lock lock,
+                               const ms_places *places, struct ms_wait *wait)
 {
     if (lock.kind == MS_LOCK_UNKNOWN)
         return 0;
-    wait->kind = kind_of_lock(lens, lock);
+    wait->kind = kind_of_lock(object_reader, lock);
     wait->address = lock.address;
     if (!places->count || (wait->kind != MS_WAIT_LOCK && wait->kind != MS_WAIT_INNER_LOCK))
         return lock.owner;
 
     const struct ms_place *innermost = ms_vec_last(places);
-    uint64_t self = self_of(lens, innermost);
-    const struct ms_type *type = ms_lens_type_of(lens, self);
+    uint64_t self = self_of(object_reader, innermost);
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, self);
     if (is_in_threading(innermost, "wait") &&
-        ms_frame_variable(lens, innermost->frame, "waiter") == lock.address) {
-        describe_condition(lens, places, wait);
+        ms_frame_variable(object_reader, innermost->frame, "waiter") == lock.address) {
+        describe_condition(object_reader, places, wait);
     } else if (is_in_threading(innermost, "_shutdown")) {
         *wait = (struct ms_wait){MS_WAIT_SHUTDOWN};
     } else if (is_in_threading(innermost, "_wait_for_tstate_lock") ||
                is_in_threading(innermost, "join")) {
         *wait = (struct ms_wait){MS_WAIT_JOIN, self};
-        return ident_in(lens, self, "_ident");
+        return ident_in(object_reader, self, "_ident");
     } else if (type && strcmp(type->short_name, "_ModuleLock") == 0 &&
-               ms_attribute(lens, self, "wakeup") == lock.address) {
-        *wait = (struct ms_wait){MS_WAIT_IMPORT, self,
-                                 ms_str_text(lens->objects, ms_attribute(lens, self, "name"))};
-        return ident_in(lens, self, "owner");
+               ms_attribute(object_reader, self, "wakeup") == lock.address) {
+        *wait = (struct ms_wait){
+            MS_WAIT_IMPORT, self,
+            ms_str_text(object_reader->objects, ms_attribute(object_reader, self, "name"))};
+        return ident_in(object_reader, self, "owner");
     }
     return 0;
 }
@@ -116,20 +123,21 @@ uint64_t ms_primitive_describe(struct ms_lens *lens, struct ms_lock lock, const 
 void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *places,
                            ms_object_list *ret)
 {
-    struct ms_lens *lens = reader->lens;
+    struct ms_object_reader *object_reader = reader->object_reader;
     ms_object_list managers = {0};
     uint64_t given_up = 0;
     ms_vec_each(place, places) {
         ms_managers_read(reader, place, &managers);
         /* A condition lets go of its lock while it waits. */
-        if (is_in_threading(place, "wait") && ms_is_instance(lens, self_of(lens, place), CONDITION))
-            given_up = ms_attribute(lens, self_of(lens, place), "_lock");
+        if (is_in_threading(place, "wait") &&
+            ms_is_instance(object_reader, self_of(object_reader, place), CONDITION))
+            given_up = ms_attribute(object_reader, self_of(object_reader, place), "_lock");
     }
     ms_vec_each(manager, &managers) {
-        uint64_t lock = ms_is_instance(lens, *manager, CONDITION)
-                            ? ms_attribute(lens, *manager, "_lock")
+        uint64_t lock = ms_is_instance(object_reader, *manager, CONDITION)
+                            ? ms_attribute(object_reader, *manager, "_lock")
                             : *manager;
-        if (lock != given_up && ms_kind_of(lens, lock) == MS_KIND_LOCK)
+        if (lock != given_up && ms_kind_of(object_reader, lock) == MS_KIND_LOCK)
             ms_vec_push(ret, lock);
     }
     ms_vec_free(&managers);

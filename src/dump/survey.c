@@ -30,7 +30,7 @@ struct ms_survey {
     struct ms_read_cache bulk;
     struct ms_read_cache single;
     ms_guide guide;
-    struct ms_lens lens;
+    struct ms_object_reader object_reader;
     struct ms_frame_reader reader;
     struct ms_map tasks; /* by address */
     ms_object_list addresses;
@@ -57,8 +57,8 @@ struct ms_survey *ms_survey_open(struct ms_process_label *process, uint64_t peri
                                  ms_process_label_share(process),
                                  period,
                                  {subject},
-                                 .lens.objects.layout = &subject->python.runtime.layout,
-                                 .reader = {&survey->lens, &subject->python.codes}};
+                                 .object_reader.objects.layout = &subject->python.runtime.layout,
+                                 .reader = {&survey->object_reader, &subject->python.codes}};
     return survey;
 }
 
@@ -104,7 +104,7 @@ static void read_task(struct ms_survey *survey, const struct ms_found_task *know
     struct ms_error ignored;
     bool is_certain = false;
     for (int attempt = 0; attempt < ATTEMPTS_MAX && !is_certain; attempt++) {
-        survey->lens.objects.reader =
+        survey->object_reader.objects.reader =
             attempt ? ms_read_cache_begin(&survey->single, live) : &survey->bulk.reader;
         ms_places_free(&earlier.places);
         earlier = *task;
@@ -123,7 +123,8 @@ static void read_task(struct ms_survey *survey, const struct ms_found_task *know
 /* Tasks appear as threads, with ids that the kernel never gives. */
 static void relabel(struct ms_survey *survey, struct followed *task)
 {
-    ms_autofree char *name = ms_found_task_name(&survey->finder, &survey->lens, &task->found);
+    ms_autofree char *name =
+        ms_found_task_name(&survey->finder, &survey->object_reader, &task->found);
     if (task->label && strcmp(task->label->name, name) == 0)
         return;
     pid_t id = MS_FIRST_TASK_ID + survey->tasks_seen;
@@ -156,7 +157,7 @@ static void follow(struct ms_survey *survey, struct ms_found_task found, uint64_
     }
     bool goes_on = task->trace || found.state == MS_ASYNC_RUNNING ||
                    (task->label && found.kind == MS_ASYNC_GREENLET &&
-                    ms_is_greenlet(survey->lens.objects, found.address));
+                    ms_is_greenlet(survey->object_reader.objects, found.address));
     if (goes_on && !ms_map_find(kept, found.address))
         ms_map_put(kept, found.address)->pointer = task;
     else
@@ -166,17 +167,19 @@ static void follow(struct ms_survey *survey, struct ms_found_task found, uint64_
 static void prepare(struct ms_survey *survey, uint64_t now)
 {
     struct ms_subject *subject = survey->subject;
-    survey->lens.objects.reader = ms_read_cache_begin(&survey->single, &subject->process.reader);
+    survey->object_reader.objects.reader =
+        ms_read_cache_begin(&survey->single, &subject->process.reader);
     if (now - survey->located_at >= LOCATING_INTERVAL) {
-        ms_lens_clear(&survey->lens);
-        ms_task_finder_locate(&survey->finder, &survey->lens);
+        ms_object_reader_clear(&survey->object_reader);
+        ms_task_finder_locate(&survey->finder, &survey->object_reader);
         if (survey->finder.greenlets.count || !survey->located_at)
-            ms_thread_names_read(&subject->names, survey->lens.objects, &subject->python.states);
+            ms_thread_names_read(&subject->names, survey->object_reader.objects,
+                                 &subject->python.states);
         survey->located_at = now;
     }
     if (now >= survey->next_search) {
         uint64_t start = ms_now();
-        ms_task_finder_search(&survey->finder, &survey->lens);
+        ms_task_finder_search(&survey->finder, &survey->object_reader);
         survey->searched_at = now;
         survey->next_search =
             now + (survey->finder.greenlets.count ? (ms_now() - start) * SEARCH_SHARE
@@ -191,7 +194,7 @@ static void read_all(struct ms_survey *survey, uint64_t now, ms_samples *ret)
     prepare(survey, now);
     ms_read_cache_take(&survey->bulk, &subject->process.reader, &survey->guide,
                        (struct ms_range){0});
-    survey->lens.objects.reader = &survey->bulk.reader;
+    survey->object_reader.objects.reader = &survey->bulk.reader;
     ms_code_cache_begin_sample(&subject->python.codes, 0, true);
 
     /* A list that changes while it is read can hide some, so those that are known count too. */
@@ -200,7 +203,7 @@ static void read_all(struct ms_survey *survey, uint64_t now, ms_samples *ret)
         if (((struct followed *)entry->pointer)->found.kind == MS_ASYNC_TASK)
             ms_vec_push(&survey->addresses, entry->key);
     }
-    ms_task_finder_list(&survey->finder, &survey->lens, &survey->addresses);
+    ms_task_finder_list(&survey->finder, &survey->object_reader, &survey->addresses);
     ms_vec_each(address, &survey->addresses)
         follow(survey, (struct ms_found_task){*address, MS_ASYNC_TASK}, now, &kept, ret);
     ms_vec_each(address, &survey->finder.greenlets)
@@ -251,7 +254,7 @@ void ms_survey_close(struct ms_survey *survey)
     ms_vec_free(&survey->addresses);
     ms_vec_free(&survey->guide);
     ms_python_stack_free(&survey->reader.stack);
-    ms_lens_clear(&survey->lens);
+    ms_object_reader_clear(&survey->object_reader);
     ms_read_cache_free(&survey->bulk);
     ms_read_cache_free(&survey->single);
     ms_task_finder_free(&survey->finder);

@@ -49,17 +49,18 @@ static void add_entries(struct ms_task_finder *finder, struct ms_frame_reader *r
             continue;
         else if (entry.found.state == MS_ASYNC_RUNNING)
             take_from_thread(explanation, &entry);
-        uint64_t loop = kind == MS_ASYNC_TASK ? ms_asyncio_loop_of(reader->lens, *address) : 0;
+        uint64_t loop =
+            kind == MS_ASYNC_TASK ? ms_asyncio_loop_of(reader->object_reader, *address) : 0;
         if (loop != last_loop)
-            is_closed = ms_asyncio_loop_is_closed(reader->lens, last_loop = loop);
+            is_closed = ms_asyncio_loop_is_closed(reader->object_reader, last_loop = loop);
         entry.task.loop = loop;
         ms_vec_each(place, &entry.found.places)
             ms_places_add(&entry.task.places, *place);
         entry.task.state = is_closed ? MS_ASYNC_ABANDONED : entry.found.state;
-        entry.task.name = ms_found_task_name(finder, reader->lens, &entry.found);
+        entry.task.name = ms_found_task_name(finder, reader->object_reader, &entry.found);
         entry.task.trace = ms_trace_of_places(&entry.found.places);
         if (explanation->has_locals)
-            ms_locals_read(reader->lens, &entry.found.places, &entry.task.locals);
+            ms_locals_read(reader->object_reader, &entry.found.places, &entry.task.locals);
         ms_vec_push(ret, entry);
     }
 }
@@ -95,7 +96,7 @@ static void add_linked(const links *table, uint64_t object, ms_object_list *ret)
 
 /* A task is awaited by those that wait for it, or for a future that its end would complete. False
  * if there were too many to list. */
-static bool find_awaiters(struct ms_lens *lens, entries *all)
+static bool find_awaiters(struct ms_object_reader *object_reader, entries *all)
 {
     links waiters = {0};
     links tasks = {0};
@@ -121,7 +122,7 @@ static bool find_awaiters(struct ms_lens *lens, entries *all)
                 continue;
             visit->pointer = entry;
             add_linked(&waiters, futures.items[i], &awaiters);
-            ms_asyncio_followers(lens, futures.items[i], &futures, &parents);
+            ms_asyncio_followers(object_reader, futures.items[i], &futures, &parents);
         }
         ms_vec_each(parent, &parents)
             add_linked(&tasks, *parent, &awaiters);
@@ -139,18 +140,18 @@ static bool find_awaiters(struct ms_lens *lens, entries *all)
     return links_left;
 }
 
-static void read_some(struct ms_task_finder *finder, struct ms_lens *lens,
+static void read_some(struct ms_task_finder *finder, struct ms_object_reader *object_reader,
                       const ms_object_list addresses[2], struct ms_explanation *explanation,
                       ms_found_tasks *found)
 {
-    struct ms_frame_reader reader = {lens, &finder->subject->python.codes};
+    struct ms_frame_reader reader = {object_reader, &finder->subject->python.codes};
     entries all = {0};
     ms_code_cache_begin_sample(reader.codes, 0, true);
     add_entries(finder, &reader, explanation, MS_ASYNC_TASK, &addresses[MS_ASYNC_TASK], &all);
     add_entries(finder, &reader, explanation, MS_ASYNC_GREENLET, &addresses[MS_ASYNC_GREENLET],
                 &all);
     ms_vec_sort(&all, in_reading_order);
-    if (!find_awaiters(lens, &all))
+    if (!find_awaiters(object_reader, &all))
         ms_vec_push(&explanation->notes,
                     ms_strdup("Tasks await each other in too many ways to list them all."));
     ms_vec_each(entry, &all) {
@@ -162,11 +163,11 @@ static void read_some(struct ms_task_finder *finder, struct ms_lens *lens,
     ms_python_stack_free(&reader.stack);
 }
 
-void ms_tasks_read(struct ms_task_finder *finder, struct ms_lens *lens,
+void ms_tasks_read(struct ms_task_finder *finder, struct ms_object_reader *object_reader,
                    struct ms_explanation *explanation, ms_found_tasks *found)
 {
     ms_object_list addresses[] = {[MS_ASYNC_GREENLET] = finder->greenlets};
-    if (!ms_task_finder_list(finder, lens, &addresses[MS_ASYNC_TASK]))
+    if (!ms_task_finder_list(finder, object_reader, &addresses[MS_ASYNC_TASK]))
         ms_vec_push(
             &explanation->notes,
             ms_strdup("asyncio's list of tasks could not be read whole, so some may be missing."));
@@ -176,12 +177,13 @@ void ms_tasks_read(struct ms_task_finder *finder, struct ms_lens *lens,
             ms_strdup("greenlet is loaded, but no greenlet was found. memspy reads those of "
                       "greenlet 2 and 3."));
     ms_found_tasks_free(found);
-    read_some(finder, lens, addresses, explanation, found);
+    read_some(finder, object_reader, addresses, explanation, found);
     ms_vec_free(&addresses[MS_ASYNC_TASK]);
 }
 
 /* A wrong yes costs only another pause. */
-static bool seems_unchanged(struct ms_lens *lens, const ms_found_tasks *found, uint64_t address)
+static bool seems_unchanged(struct ms_object_reader *object_reader, const ms_found_tasks *found,
+                            uint64_t address)
 {
     size_t count = ms_vec_count_up_to(found, address);
     const struct ms_found_task *task = count ? &found->items[count - 1] : NULL;
@@ -191,28 +193,28 @@ static bool seems_unchanged(struct ms_lens *lens, const ms_found_tasks *found, u
         return false;
     ms_places innermost = {ms_vec_last(&task->places), 1};
     return task->kind == MS_ASYNC_GREENLET
-               ? ms_places_hold(&innermost, lens->objects)
-               : ms_asyncio_read_task(lens, address, &now) && now.future == task->future &&
+               ? ms_places_hold(&innermost, object_reader->objects)
+               : ms_asyncio_read_task(object_reader, address, &now) && now.future == task->future &&
                      now.name == task->name;
 }
 
-void ms_tasks_touch(struct ms_task_finder *finder, struct ms_lens *lens, bool with_locals,
-                    const ms_found_tasks *found)
+void ms_tasks_touch(struct ms_task_finder *finder, struct ms_object_reader *object_reader,
+                    bool with_locals, const ms_found_tasks *found)
 {
     struct ms_explanation scrap = {.has_locals = with_locals};
     ms_found_tasks scraps = {0};
     ms_object_list tasks = {0};
     ms_object_list changed[2] = {0};
-    ms_asyncio_list_tasks(&finder->lists, lens, &finder->subject->python.states, &tasks);
+    ms_asyncio_list_tasks(&finder->lists, object_reader, &finder->subject->python.states, &tasks);
     ms_vec_each(address, &tasks) {
-        if (!seems_unchanged(lens, found, *address))
+        if (!seems_unchanged(object_reader, found, *address))
             ms_vec_push(&changed[MS_ASYNC_TASK], *address);
     }
     ms_vec_each(address, &finder->greenlets) {
-        if (!seems_unchanged(lens, found, *address))
+        if (!seems_unchanged(object_reader, found, *address))
             ms_vec_push(&changed[MS_ASYNC_GREENLET], *address);
     }
-    read_some(finder, lens, changed, &scrap, &scraps);
+    read_some(finder, object_reader, changed, &scrap, &scraps);
     ms_explanation_free(&scrap);
     ms_found_tasks_free(&scraps);
     ms_vec_free(&tasks);

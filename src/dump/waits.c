@@ -16,7 +16,7 @@ struct inquiry {
     struct ms_subject *subject;
     struct ms_explanation *explanation;
     struct ms_read_cache cache;
-    struct ms_lens lens;
+    struct ms_object_reader object_reader;
     struct ms_descriptors descriptors;
     struct ms_map by_pthread; /* these two give a watched thread, or NULL */
     struct ms_map by_inner_tid;
@@ -138,7 +138,7 @@ static void set_owner(struct inquiry *inquiry, struct ms_wait *wait,
 static void describe_glibc_wait(struct inquiry *inquiry, struct ms_futex_wait futex,
                                 struct ms_wait *wait)
 {
-    struct ms_mutex mutex = ms_mutex_read(inquiry->lens.objects.reader, futex);
+    struct ms_mutex mutex = ms_mutex_read(inquiry->object_reader.objects.reader, futex);
     const struct ms_watched_thread *joined =
         mutex.owner ? NULL : thread_of_tid(inquiry, futex.expected);
     if (mutex.owner) {
@@ -161,9 +161,9 @@ static void describe_futex(struct inquiry *inquiry, struct ms_explained_thread *
     struct ms_futex_wait futex = ms_call_futex(&posture->call);
     struct ms_wait *wait = &thread->wait;
     struct ms_lock lock =
-        ms_lock_find(&inquiry->lens, &python->runtime, &python->states,
+        ms_lock_find(&inquiry->object_reader, &python->runtime, &python->states,
                      (struct ms_sleeper){futex.address, posture->native_stack, &posture->places});
-    uint64_t owner = ms_primitive_describe(&inquiry->lens, lock, &posture->places, wait);
+    uint64_t owner = ms_primitive_describe(&inquiry->object_reader, lock, &posture->places, wait);
     if (owner && owner != UINT64_MAX)
         set_owner(inquiry, wait, thread_of_pthread(inquiry, owner));
     if (!wait->kind)
@@ -187,7 +187,7 @@ static void describe(struct inquiry *inquiry, struct ms_explained_thread *thread
     if (sleeps_on_futex(thread) && now && now->run_count)
         describe_futex(inquiry, thread);
     wait->kind = wait->kind ?: MS_WAIT_CALL;
-    ms_call_describe(&posture->call, inquiry->lens.objects.reader, &inquiry->descriptors,
+    ms_call_describe(&posture->call, inquiry->object_reader.objects.reader, &inquiry->descriptors,
                      &wait->call);
 }
 
@@ -213,7 +213,7 @@ static void find_gil_holders(struct ms_explanation *explanation)
 
 static void infer_owners(struct inquiry *inquiry)
 {
-    struct ms_frame_reader reader = {&inquiry->lens, &inquiry->subject->python.codes};
+    struct ms_frame_reader reader = {&inquiry->object_reader, &inquiry->subject->python.codes};
     ms_code_cache_begin_sample(reader.codes, 0, true);
     ms_owners_infer(&reader, inquiry->explanation);
     ms_python_stack_free(&reader.stack);
@@ -232,19 +232,21 @@ static bool is_held_up_by(const struct ms_explanation *explanation,
 /* It waits for all that are not daemons. The one to name is one that waits for it in turn. */
 static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *leaving)
 {
-    struct ms_lens *lens = &inquiry->lens;
+    struct ms_object_reader *object_reader = &inquiry->object_reader;
     const struct ms_states *states = &inquiry->subject->python.states;
     ms_dict_items threads = {0};
     if (states->interpreters.count)
-        ms_dict_read(lens->objects,
-                     ms_module_global(lens->objects, ms_vec_last(&states->interpreters)->address,
-                                      "threading", "_active"),
+        ms_dict_read(object_reader->objects,
+                     ms_module_global(object_reader->objects,
+                                      ms_vec_last(&states->interpreters)->address, "threading",
+                                      "_active"),
                      MS_ITEMS_MAX, &threads);
     ms_vec_each(item, &threads) {
         uint64_t pthread;
         uint64_t is_daemon;
-        if (!ms_int_read(lens->objects, item->key, &pthread) ||
-            !ms_int_read(lens->objects, ms_attribute(lens, item->value, "_daemonic"), &is_daemon) ||
+        if (!ms_int_read(object_reader->objects, item->key, &pthread) ||
+            !ms_int_read(object_reader->objects,
+                         ms_attribute(object_reader, item->value, "_daemonic"), &is_daemon) ||
             is_daemon)
             continue;
         const struct ms_watched_thread *each = thread_of_pthread(inquiry, pthread);
@@ -262,7 +264,7 @@ void ms_waits_read(struct ms_subject *subject, struct ms_explanation *explanatio
     uint64_t deadline = ms_now() + SETTLING_TIME;
     ms_vec_each(thread, &explanation->threads)
         settle(subject, thread, deadline);
-    inquiry.lens.objects =
+    inquiry.object_reader.objects =
         (struct ms_objects){ms_read_cache_begin(&inquiry.cache, &subject->process.reader),
                             &subject->python.runtime.layout};
     ms_vec_each(thread, &explanation->threads)
@@ -277,6 +279,6 @@ void ms_waits_read(struct ms_subject *subject, struct ms_explanation *explanatio
     ms_map_free(&inquiry.by_pthread);
     ms_map_free(&inquiry.by_inner_tid);
     ms_descriptors_free(&inquiry.descriptors);
-    ms_lens_clear(&inquiry.lens);
+    ms_object_reader_clear(&inquiry.object_reader);
     ms_read_cache_free(&inquiry.cache);
 }

@@ -28,18 +28,20 @@ struct published {
     uint64_t state_size, running_loop, running_task, in_state;
 };
 
-static uint64_t own_fields(struct ms_lens *lens, uint64_t task, const struct ms_type *type)
+static uint64_t own_fields(struct ms_object_reader *object_reader, uint64_t task,
+                           const struct ms_type *type)
 {
     uint64_t start = task + (type->base ? type->base->size : 0);
-    enum ms_kind name = ms_kind_of(lens, ms_object_field(lens->objects, start, TASK_NAME));
+    enum ms_kind name =
+        ms_kind_of(object_reader, ms_object_field(object_reader->objects, start, TASK_NAME));
     return name == MS_KIND_STR || name == MS_KIND_INT ? start : start + sizeof(uint64_t);
 }
 
 /* It has no symbol and no cookie, but follows the module's other data, and describes a task. */
-static void find_published(struct ms_task_lists *lists, struct ms_lens *lens,
+static void find_published(struct ms_task_lists *lists, struct ms_object_reader *object_reader,
                            struct ms_reader *constants, uint64_t task_type)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     const struct ms_layout *layout = objects.layout;
     uint64_t task_size = ms_object_field(objects, task_type, layout->type_basic_size);
     uint64_t base_size = ms_object_field(
@@ -86,10 +88,10 @@ static bool add_list(const struct ms_task_lists *lists, struct ms_objects object
     return false;
 }
 
-void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_lens *lens,
+void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_object_reader *object_reader,
                        const struct ms_states *states, struct ms_reader *constants)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     lists->weak_sets.count = lists->sets.count = lists->interpreters.count = 0;
     ms_vec_each(each, &states->interpreters) {
         uint64_t interpreter = each->address;
@@ -97,7 +99,7 @@ void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_lens *lens,
                            ?: ms_module_global(objects, interpreter, "asyncio.tasks", "_all_tasks");
         if (!all)
             continue;
-        ms_vec_push(&lists->weak_sets, ms_attribute(lens, all, "data"));
+        ms_vec_push(&lists->weak_sets, ms_attribute(object_reader, all, "data"));
         ms_vec_push(&lists->sets,
                     ms_module_global(objects, interpreter, "asyncio.tasks", "_eager_tasks"));
         /* This function came with the linked lists. */
@@ -105,22 +107,23 @@ void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_lens *lens,
             continue;
         ms_vec_push(&lists->interpreters, interpreter);
         if (!lists->was_sought)
-            find_published(lists, lens, constants,
+            find_published(lists, object_reader, constants,
                            ms_module_global(objects, interpreter, "_asyncio", "Task"));
     }
 }
 
-bool ms_asyncio_list_tasks(const struct ms_task_lists *lists, struct ms_lens *lens,
-                           const struct ms_states *states, ms_object_list *ret)
+bool ms_asyncio_list_tasks(const struct ms_task_lists *lists,
+                           struct ms_object_reader *object_reader, const struct ms_states *states,
+                           ms_object_list *ret)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     size_t first = ret->count;
     ms_vec_each(set, &lists->weak_sets)
-        ms_container_read(lens, *set, MS_ITEMS_MAX, ret);
+        ms_container_read(object_reader, *set, MS_ITEMS_MAX, ret);
     for (size_t i = first; i < ret->count; i++)
         ret->items[i] = ms_object_slot(objects, ret->items[i], 0);
     ms_vec_each(set, &lists->sets)
-        ms_container_read(lens, *set, MS_ITEMS_MAX, ret);
+        ms_container_read(object_reader, *set, MS_ITEMS_MAX, ret);
     if (lists->interpreters.count && !lists->task_node)
         return false;
 
@@ -143,18 +146,18 @@ void ms_task_lists_free(struct ms_task_lists *lists)
     ms_vec_free(&lists->interpreters);
 }
 
-static bool is_in_c(struct ms_lens *lens, uint64_t future)
+static bool is_in_c(struct ms_object_reader *object_reader, uint64_t future)
 {
-    enum ms_kind kind = ms_kind_of(lens, future);
+    enum ms_kind kind = ms_kind_of(object_reader, future);
     return kind == MS_KIND_FUTURE || kind == MS_KIND_TASK;
 }
 
 /* A future that is done has handed its callbacks, and so its waiters, to the loop. */
-static bool has_woken_waiters(struct ms_lens *lens, uint64_t future)
+static bool has_woken_waiters(struct ms_object_reader *object_reader, uint64_t future)
 {
-    struct ms_objects objects = lens->objects;
-    if (!is_in_c(lens, future)) {
-        uint64_t state = ms_attribute(lens, future, "_state");
+    struct ms_objects objects = object_reader->objects;
+    if (!is_in_c(object_reader, future)) {
+        uint64_t state = ms_attribute(object_reader, future, "_state");
         return ms_str_equals(objects, state, "FINISHED") ||
                ms_str_equals(objects, state, "CANCELLED");
     }
@@ -163,38 +166,43 @@ static bool has_woken_waiters(struct ms_lens *lens, uint64_t future)
                             objects.layout->object_size);
 }
 
-bool ms_asyncio_read_task(struct ms_lens *lens, uint64_t task, struct ms_asyncio_task *ret)
+bool ms_asyncio_read_task(struct ms_object_reader *object_reader, uint64_t task,
+                          struct ms_asyncio_task *ret)
 {
-    struct ms_objects objects = lens->objects;
-    const struct ms_type *type = ms_lens_type_of(lens, task);
+    struct ms_objects objects = object_reader->objects;
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, task);
     if (!type || !ms_object_is_alive(objects, task))
         return false;
     /* A core without the module's binary has no name for it. */
     if (type->kind == MS_KIND_TASK || strcmp(type->name, "?") == 0) {
-        uint64_t own = own_fields(lens, task, type->kind == MS_KIND_TASK ? type->founder : type);
+        uint64_t own =
+            own_fields(object_reader, task, type->kind == MS_KIND_TASK ? type->founder : type);
         *ret = (struct ms_asyncio_task){ms_object_field(objects, own, TASK_COROUTINE),
                                         ms_object_field(objects, own, TASK_NAME),
                                         ms_object_field(objects, own, TASK_FUTURE)};
     } else {
-        *ret = (struct ms_asyncio_task){ms_attribute(lens, task, "_coro"),
-                                        ms_attribute(lens, task, "_name"),
-                                        ms_attribute(lens, task, "_fut_waiter")};
+        *ret = (struct ms_asyncio_task){ms_attribute(object_reader, task, "_coro"),
+                                        ms_attribute(object_reader, task, "_name"),
+                                        ms_attribute(object_reader, task, "_fut_waiter")};
     }
-    if (ms_kind_of(lens, ret->future) == MS_KIND_NONE || has_woken_waiters(lens, ret->future))
+    if (ms_kind_of(object_reader, ret->future) == MS_KIND_NONE ||
+        has_woken_waiters(object_reader, ret->future))
         ret->future = 0;
     return ret->coroutine;
 }
 
-uint64_t ms_asyncio_loop_of(struct ms_lens *lens, uint64_t task)
+uint64_t ms_asyncio_loop_of(struct ms_object_reader *object_reader, uint64_t task)
 {
-    return is_in_c(lens, task) ? ms_object_slot(lens->objects, task, FUTURE_LOOP)
-                               : ms_attribute(lens, task, "_loop");
+    return is_in_c(object_reader, task) ? ms_object_slot(object_reader->objects, task, FUTURE_LOOP)
+                                        : ms_attribute(object_reader, task, "_loop");
 }
 
-bool ms_asyncio_loop_is_closed(struct ms_lens *lens, uint64_t loop)
+bool ms_asyncio_loop_is_closed(struct ms_object_reader *object_reader, uint64_t loop)
 {
     uint64_t is_closed;
-    return ms_int_read(lens->objects, ms_attribute(lens, loop, "_closed"), &is_closed) && is_closed;
+    return ms_int_read(object_reader->objects, ms_attribute(object_reader, loop, "_closed"),
+                       &is_closed) &&
+           is_closed;
 }
 
 char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name)
@@ -204,10 +212,10 @@ char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name)
                                                : ms_str_text(objects, name);
 }
 
-static bool is_asyncios(struct ms_lens *lens, uint64_t function)
+static bool is_asyncios(struct ms_object_reader *object_reader, uint64_t function)
 {
-    struct ms_objects objects = lens->objects;
-    if (ms_kind_of(lens, function) != MS_KIND_FUNCTION)
+    struct ms_objects objects = object_reader->objects;
+    if (ms_kind_of(object_reader, function) != MS_KIND_FUNCTION)
         return false;
     uint64_t code = ms_object_field(objects, function, objects.layout->function_code);
     ms_autofree char *file =
@@ -216,48 +224,50 @@ static bool is_asyncios(struct ms_lens *lens, uint64_t function)
 }
 
 /* as_completed passes results through a queue. */
-static void add_getters(struct ms_lens *lens, uint64_t queue, ms_object_list *futures)
+static void add_getters(struct ms_object_reader *object_reader, uint64_t queue,
+                        ms_object_list *futures)
 {
-    ms_container_read(lens, ms_attribute(lens, queue, "_getters"), CALLBACKS_MAX, futures);
+    ms_container_read(object_reader, ms_attribute(object_reader, queue, "_getters"), CALLBACKS_MAX,
+                      futures);
 }
 
 /* gather, shield, wait and wait_for each make a future of their own, which a callback completes. */
-static void add_follower(struct ms_lens *lens, uint64_t callback, ms_object_list *futures,
-                         ms_object_list *parents)
+static void add_follower(struct ms_object_reader *object_reader, uint64_t callback,
+                         ms_object_list *futures, ms_object_list *parents)
 {
-    struct ms_objects objects = lens->objects;
-    enum ms_kind kind = ms_kind_of(lens, callback);
+    struct ms_objects objects = object_reader->objects;
+    enum ms_kind kind = ms_kind_of(object_reader, callback);
     bool is_wrapped = kind == MS_KIND_METHOD || kind == MS_KIND_PARTIAL;
-    if (!is_asyncios(lens, is_wrapped ? ms_object_slot(objects, callback, 0) : callback))
+    if (!is_asyncios(object_reader, is_wrapped ? ms_object_slot(objects, callback, 0) : callback))
         return;
     uint64_t bound = ms_object_slot(objects, callback, 1);
-    uint64_t follower = kind == MS_KIND_METHOD    ? ms_attribute(lens, bound, "_parent_task")
+    uint64_t follower = kind == MS_KIND_METHOD    ? ms_attribute(object_reader, bound, "_parent_task")
                         : kind == MS_KIND_PARTIAL ? ms_tuple_item(objects, bound, 0)
-                        : ms_closure_variable(lens, callback, "outer")
-                            ?: ms_closure_variable(lens, callback, "waiter");
+                        : ms_closure_variable(object_reader, callback, "outer")
+                            ?: ms_closure_variable(object_reader, callback, "waiter");
     if (follower)
         ms_vec_push(kind == MS_KIND_METHOD ? parents : futures, follower);
     else if (kind != MS_KIND_PARTIAL)
-        add_getters(lens,
-                    kind == MS_KIND_METHOD ? ms_attribute(lens, bound, "_done")
-                                           : ms_closure_variable(lens, callback, "done"),
+        add_getters(object_reader,
+                    kind == MS_KIND_METHOD ? ms_attribute(object_reader, bound, "_done")
+                                           : ms_closure_variable(object_reader, callback, "done"),
                     futures);
 }
 
-void ms_asyncio_followers(struct ms_lens *lens, uint64_t future, ms_object_list *futures,
-                          ms_object_list *parents)
+void ms_asyncio_followers(struct ms_object_reader *object_reader, uint64_t future,
+                          ms_object_list *futures, ms_object_list *parents)
 {
-    struct ms_objects objects = lens->objects;
-    bool has_fields = is_in_c(lens, future);
+    struct ms_objects objects = object_reader->objects;
+    bool has_fields = is_in_c(object_reader, future);
     ms_object_list pairs = {0};
     if (has_fields)
-        add_follower(lens, ms_object_slot(objects, future, FUTURE_FIRST_CALLBACK), futures,
+        add_follower(object_reader, ms_object_slot(objects, future, FUTURE_FIRST_CALLBACK), futures,
                      parents);
-    ms_container_read(lens,
+    ms_container_read(object_reader,
                       has_fields ? ms_object_slot(objects, future, FUTURE_MORE_CALLBACKS)
-                                 : ms_attribute(lens, future, "_callbacks"),
+                                 : ms_attribute(object_reader, future, "_callbacks"),
                       CALLBACKS_MAX, &pairs);
     ms_vec_each(pair, &pairs)
-        add_follower(lens, ms_tuple_item(objects, *pair, 0), futures, parents);
+        add_follower(object_reader, ms_tuple_item(objects, *pair, 0), futures, parents);
     ms_vec_free(&pairs);
 }

@@ -67,13 +67,13 @@ static void read_set(struct ms_objects objects, uint64_t set, uint64_t count, si
     }
 }
 
-uint64_t ms_container_read(struct ms_lens *lens, uint64_t container, size_t limit,
+uint64_t ms_container_read(struct ms_object_reader *object_reader, uint64_t container, size_t limit,
                            ms_object_list *ret)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     const struct ms_layout *layout = objects.layout;
     uint64_t count = ms_object_field(objects, container, layout->object_size);
-    switch (ms_kind_of(lens, container)) {
+    switch (ms_kind_of(object_reader, container)) {
     case MS_KIND_TUPLE:
         read_array(objects, container + layout->tuple_items, MS_MIN(count, limit), ret);
         return count;
@@ -110,10 +110,11 @@ static void read_ordered(struct ms_objects objects, uint64_t dict, uint64_t firs
     }
 }
 
-uint64_t ms_mapping_read(struct ms_lens *lens, uint64_t dict, size_t limit, ms_dict_items *ret)
+uint64_t ms_mapping_read(struct ms_object_reader *object_reader, uint64_t dict, size_t limit,
+                         ms_dict_items *ret)
 {
-    struct ms_objects objects = lens->objects;
-    const struct ms_type *type = ms_lens_type_of(lens, dict);
+    struct ms_objects objects = object_reader->objects;
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, dict);
     if (type && type->kind == MS_KIND_ORDERED_DICT && type->founder->base)
         read_ordered(objects, dict, ms_object_word(objects, dict + type->founder->base->size),
                      limit, ret);

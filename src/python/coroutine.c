@@ -64,7 +64,7 @@ static uint64_t awaited_by_frame(struct ms_objects objects, uint64_t frame)
 static int add_frame(struct ms_frame_reader *reader, uint64_t frame, ms_places *places,
                      struct ms_error *err)
 {
-    struct ms_objects objects = reader->lens->objects;
+    struct ms_objects objects = reader->object_reader->objects;
     ms_python_stack_clear(&reader->stack);
     if (ms_python_stack_add_frame(&reader->stack, objects, frame, err) < 0 ||
         ms_python_stack_identify(&reader->stack, reader->codes, objects, err) < 0 ||
@@ -77,10 +77,11 @@ static int add_frame(struct ms_frame_reader *reader, uint64_t frame, ms_places *
 }
 
 /* Cython keeps no line. Its qualified name and its module's stand just before its code. */
-static uint64_t add_compiled(struct ms_lens *lens, uint64_t coroutine, ms_places *places)
+static uint64_t add_compiled(struct ms_object_reader *object_reader, uint64_t coroutine,
+                             ms_places *places)
 {
-    struct ms_objects objects = lens->objects;
-    const struct ms_type *type = ms_lens_type_of(lens, coroutine);
+    struct ms_objects objects = object_reader->objects;
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, coroutine);
     int64_t code_offset = ms_member_offset(type, "cr_code") ?: ms_member_offset(type, "gi_code");
     uint64_t code = code_offset ? ms_object_field(objects, coroutine, code_offset) : 0;
     char *name = ms_str_text(objects, ms_object_field(objects, coroutine, code_offset - 16));
@@ -93,27 +94,29 @@ static uint64_t add_compiled(struct ms_lens *lens, uint64_t coroutine, ms_places
                                ?: ms_member_offset(type, "gi_yieldfrom"));
 }
 
-static bool is_coroutine(struct ms_lens *lens, uint64_t object)
+static bool is_coroutine(struct ms_object_reader *object_reader, uint64_t object)
 {
-    enum ms_kind kind = ms_kind_of(lens, object);
+    enum ms_kind kind = ms_kind_of(object_reader, object);
     return kind >= MS_KIND_GENERATOR && kind <= MS_KIND_AWAIT_WRAPPER;
 }
 
-uint64_t ms_coroutine_unwrap(struct ms_lens *lens, uint64_t object)
+uint64_t ms_coroutine_unwrap(struct ms_object_reader *object_reader, uint64_t object)
 {
-    if (is_coroutine(lens, object))
+    if (is_coroutine(object_reader, object))
         return object;
     ms_dict_items attributes = {0};
-    ms_instance_read(lens->objects, object, WRAPPER_ATTRIBUTES_MAX, &attributes);
-    for (const struct ms_type *type = ms_lens_type_of(lens, object); type; type = type->base) {
+    ms_instance_read(object_reader->objects, object, WRAPPER_ATTRIBUTES_MAX, &attributes);
+    for (const struct ms_type *type = ms_object_reader_type_of(object_reader, object); type;
+         type = type->base) {
         ms_vec_each(member, &type->members)
-            ms_vec_push(&attributes, (struct ms_dict_item){0, ms_object_field(lens->objects, object,
-                                                                              member->offset)});
+            ms_vec_push(&attributes,
+                        (struct ms_dict_item){
+                            0, ms_object_field(object_reader->objects, object, member->offset)});
     }
     uint64_t found = 0;
     size_t count = 0;
     ms_vec_each(attribute, &attributes) {
-        if (attribute->value != found && is_coroutine(lens, attribute->value)) {
+        if (attribute->value != found && is_coroutine(object_reader, attribute->value)) {
             found = attribute->value;
             count++;
         }
@@ -125,20 +128,20 @@ uint64_t ms_coroutine_unwrap(struct ms_lens *lens, uint64_t object)
 int ms_coroutine_read(struct ms_frame_reader *reader, uint64_t coroutine, ms_places *places,
                       enum ms_coroutine_state *ret, struct ms_error *err)
 {
-    struct ms_objects objects = reader->lens->objects;
+    struct ms_objects objects = reader->object_reader->objects;
     size_t first = places->count;
     *ret = MS_COROUTINE_OVER;
     for (size_t steps = 0; coroutine; steps++) {
         if (steps == CHAIN_LENGTH_MAX)
             return ms_fail(err, MS_ERR_TORN, "its chain of awaits does not end");
-        enum ms_kind kind = ms_kind_of(reader->lens, coroutine);
+        enum ms_kind kind = ms_kind_of(reader->object_reader, coroutine);
         if (kind == MS_KIND_AWAIT_WRAPPER) {
             coroutine = ms_object_slot(objects, coroutine, 0);
             continue;
         }
         if (kind == MS_KIND_COMPILED_COROUTINE) {
             *ret = MS_COROUTINE_SUSPENDED;
-            coroutine = add_compiled(reader->lens, coroutine, places);
+            coroutine = add_compiled(reader->object_reader, coroutine, places);
             continue;
         }
         if (kind != MS_KIND_COROUTINE && kind != MS_KIND_GENERATOR &&

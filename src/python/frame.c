@@ -133,31 +133,33 @@ static bool is_in_cell(struct ms_objects objects, uint64_t code, uint64_t number
     return kind & KEPT_IN_CELL;
 }
 
-void ms_frame_variables(struct ms_lens *lens, uint64_t frame, ms_dict_items *ret)
+void ms_frame_variables(struct ms_object_reader *object_reader, uint64_t frame, ms_dict_items *ret)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     uint64_t code = ms_frame_code(objects, frame);
     ret->count = 0;
     for (uint64_t number = 0, count = local_count(objects, code); number < count; number++) {
         uint64_t value = ms_frame_slot(objects, frame, number);
-        if (value && is_in_cell(objects, code, number) && ms_kind_of(lens, value) == MS_KIND_CELL)
+        if (value && is_in_cell(objects, code, number) &&
+            ms_kind_of(object_reader, value) == MS_KIND_CELL)
             value = ms_object_slot(objects, value, 0);
         if (value)
             ms_vec_push(ret, (struct ms_dict_item){ms_local_name(objects, code, number), value});
     }
 }
 
-uint64_t ms_frame_variable(struct ms_lens *lens, uint64_t frame, const char *name)
+uint64_t ms_frame_variable(struct ms_object_reader *object_reader, uint64_t frame, const char *name)
 {
     ms_dict_items variables = {0};
-    ms_frame_variables(lens, frame, &variables);
-    return ms_items_take(lens->objects, &variables, name);
+    ms_frame_variables(object_reader, frame, &variables);
+    return ms_items_take(object_reader->objects, &variables, name);
 }
 
 /* A code's free variables are its last, in the order of the closure. */
-uint64_t ms_closure_variable(struct ms_lens *lens, uint64_t function, const char *name)
+uint64_t ms_closure_variable(struct ms_object_reader *object_reader, uint64_t function,
+                             const char *name)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     uint64_t code = ms_object_field(objects, function, objects.layout->function_code);
     uint64_t closure = ms_object_field(objects, function, objects.layout->function_closure);
     uint64_t count = name_count(objects, function, objects.layout->function_closure);

@@ -42,15 +42,16 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
     return total;
 }
 
-void ms_greenlet_types(struct ms_lens *lens, const struct ms_states *states, ms_object_list *ret)
+void ms_greenlet_types(struct ms_object_reader *object_reader, const struct ms_states *states,
+                       ms_object_list *ret)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     ms_dict_items subclasses = {0};
     size_t next = ret->count;
     ms_vec_each(interpreter, &states->interpreters) {
         uint64_t type =
             ms_module_global(objects, interpreter->address, "greenlet._greenlet", "greenlet");
-        if (ms_kind_of(lens, type) == MS_KIND_TYPE)
+        if (ms_kind_of(object_reader, type) == MS_KIND_TYPE)
             ms_vec_push(ret, type);
     }
     for (; next < ret->count && ret->count < TYPES_MAX; next++) {
@@ -59,7 +60,7 @@ void ms_greenlet_types(struct ms_lens *lens, const struct ms_states *states, ms_
                      TYPES_MAX, &subclasses);
         ms_vec_each(weak, &subclasses) {
             uint64_t type = ms_object_slot(objects, weak->value, 0);
-            if (ms_kind_of(lens, type) == MS_KIND_TYPE)
+            if (ms_kind_of(object_reader, type) == MS_KIND_TYPE)
                 ms_vec_push(ret, type);
         }
     }
@@ -93,9 +94,10 @@ bool ms_is_greenlet(struct ms_objects objects, uint64_t address)
 }
 
 /* It is the first field that is a frame and follows the bounds of a stack. */
-static uint64_t find_top_frame(struct ms_lens *lens, uint64_t greenlet, struct saved_stack *stack)
+static uint64_t find_top_frame(struct ms_object_reader *object_reader, uint64_t greenlet,
+                               struct saved_stack *stack)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     uint64_t inner = ms_object_slot(objects, greenlet, GREENLET_INNER_PART);
     for (uint64_t i = 0; i < INNER_WORDS_SEARCHED / 2; i++) {
         uint64_t address = inner + i * sizeof(uint64_t);
@@ -106,7 +108,7 @@ static uint64_t find_top_frame(struct ms_lens *lens, uint64_t greenlet, struct s
             !stack->copy != !stack->copied_size)
             continue;
         uint64_t frame = ms_object_word(objects, address + sizeof(*stack));
-        if (ms_kind_of(lens, frame) == MS_KIND_FRAME)
+        if (ms_kind_of(object_reader, frame) == MS_KIND_FRAME)
             return ms_has(objects.layout->frame_object_frame)
                        ? ms_object_field(objects, frame, objects.layout->frame_object_frame)
                        : frame;
@@ -117,10 +119,10 @@ static uint64_t find_top_frame(struct ms_lens *lens, uint64_t greenlet, struct s
 int ms_greenlet_read(struct ms_frame_reader *reader, uint64_t greenlet, ms_places *places,
                      bool *is_main, struct ms_error *err)
 {
-    struct ms_objects objects = reader->lens->objects;
+    struct ms_objects objects = reader->object_reader->objects;
     struct parked_reader parked = {{.gather = gather}, objects.reader};
     uint64_t top = ms_is_greenlet(objects, greenlet)
-                       ? find_top_frame(reader->lens, greenlet, &parked.stack)
+                       ? find_top_frame(reader->object_reader, greenlet, &parked.stack)
                        : 0;
     *is_main = top && parked.stack.end == UINT64_MAX;
     ms_python_stack_clear(&reader->stack);

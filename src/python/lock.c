@@ -9,7 +9,7 @@
 #define IMPORT_LOCKER_SIZE 256
 
 struct search {
-    struct ms_lens *lens;
+    struct ms_object_reader *object_reader;
     uint64_t word;  /* a semaphore, or the byte that a thread is parked on */
     bool is_parked; /* the second */
 };
@@ -29,10 +29,10 @@ static uint64_t parked_on(struct ms_objects objects, struct ms_sleeper sleeper)
 /* A lock is inside its object, or the object points at it. An owner comes next. */
 static bool find_in(struct search search, uint64_t object, struct ms_lock *ret)
 {
-    struct ms_objects objects = search.lens->objects;
-    if (ms_kind_of(search.lens, object) == MS_KIND_BUILT_IN)
+    struct ms_objects objects = search.object_reader->objects;
+    if (ms_kind_of(search.object_reader, object) == MS_KIND_BUILT_IN)
         object = ms_object_slot(objects, object, 1);
-    const struct ms_type *type = ms_lens_type_of(search.lens, object);
+    const struct ms_type *type = ms_object_reader_type_of(search.object_reader, object);
     if (!type || type->kind < MS_KIND_LOCK || type->kind > MS_KIND_PROCESS_LOCK ||
         !ms_object_is_alive(objects, object))
         return false;
@@ -53,7 +53,7 @@ static bool find_in(struct search search, uint64_t object, struct ms_lock *ret)
 /* It is on the innermost frame's stack if Python made the call, and on the C stack if C did. */
 static bool find_object(struct search search, struct ms_sleeper sleeper, struct ms_lock *ret)
 {
-    struct ms_objects objects = search.lens->objects;
+    struct ms_objects objects = search.object_reader->objects;
     uint64_t frame = sleeper.places->count ? ms_vec_last(sleeper.places)->frame : 0;
     if (search.is_parked && find_in(search, search.word - objects.layout->object_size, ret))
         return true;
@@ -83,7 +83,7 @@ static bool is_pthread(const struct ms_states *states, uint64_t word)
 static bool find_static_import_lock(struct search search, const struct ms_runtime *runtime,
                                     const struct ms_states *states, struct ms_lock *ret)
 {
-    struct ms_objects objects = search.lens->objects;
+    struct ms_objects objects = search.object_reader->objects;
     uint8_t code[IMPORT_LOCKER_SIZE];
     if (!runtime->import_locker ||
         !ms_peek(objects.reader, runtime->import_locker, code, sizeof(code)))
@@ -111,7 +111,7 @@ static bool find_static_import_lock(struct search search, const struct ms_runtim
 static bool find_import_lock(struct search search, const struct ms_runtime *runtime,
                              const struct ms_states *states, struct ms_lock *ret)
 {
-    struct ms_objects objects = search.lens->objects;
+    struct ms_objects objects = search.object_reader->objects;
     if (!ms_has(objects.layout->interpreter_import_lock))
         return find_static_import_lock(search, runtime, states, ret);
     ms_vec_each(interpreter, &states->interpreters) {
@@ -125,11 +125,12 @@ static bool find_import_lock(struct search search, const struct ms_runtime *runt
     return false;
 }
 
-struct ms_lock ms_lock_find(struct ms_lens *lens, const struct ms_runtime *runtime,
-                            const struct ms_states *states, struct ms_sleeper sleeper)
+struct ms_lock ms_lock_find(struct ms_object_reader *object_reader,
+                            const struct ms_runtime *runtime, const struct ms_states *states,
+                            struct ms_sleeper sleeper)
 {
-    uint64_t byte = parked_on(lens->objects, sleeper);
-    struct search search = {lens, byte ?: sleeper.futex, byte != 0};
+    uint64_t byte = parked_on(object_reader->objects, sleeper);
+    struct search search = {object_reader, byte ?: sleeper.futex, byte != 0};
     struct ms_lock lock = {byte ? MS_LOCK_INNER : MS_LOCK_UNKNOWN, byte};
     if (search.word && !find_import_lock(search, runtime, states, &lock))
         find_object(search, sleeper, &lock);

@@ -20,7 +20,7 @@
 #define GENERATOR_NAME_SLOT_MAX 5
 
 struct printer {
-    struct ms_lens *lens;
+    struct ms_object_reader *object_reader;
     struct ms_objects objects;
     ms_buffer out;
     ms_object_list path; /* the containers that are being printed */
@@ -91,7 +91,7 @@ static uint64_t add_sequence(struct printer *printer, uint64_t object, uint64_t 
 {
     ms_object_list values = {0};
     ms_dict_items items = {0};
-    uint64_t count = ms_container_read(printer->lens, object, ITEMS_MAX, &values);
+    uint64_t count = ms_container_read(printer->object_reader, object, ITEMS_MAX, &values);
     for (size_t i = 0; i < values.count; i++)
         ms_vec_push(&items, (struct ms_dict_item){ms_tuple_item(printer->objects, names, i),
                                                   values.items[i]});
@@ -108,9 +108,9 @@ static void add_collection(struct printer *printer, uint64_t object, const struc
     bool is_named = type != type->founder || is_empty_set || type->kind == MS_KIND_FROZENSET ||
                     type->kind == MS_KIND_DEQUE;
     uint64_t fields = type->kind == MS_KIND_TUPLE && is_named
-                          ? ms_class_attribute(printer->lens, type, "_fields")
+                          ? ms_class_attribute(printer->object_reader, type, "_fields")
                           : 0;
-    fields = ms_kind_of(printer->lens, fields) == MS_KIND_TUPLE ? fields : 0;
+    fields = ms_kind_of(printer->object_reader, fields) == MS_KIND_TUPLE ? fields : 0;
     const char *brackets = is_set ? "{}" : type->kind == MS_KIND_TUPLE ? "()" : "[]";
     bool has_brackets = !fields && !is_empty_set;
     ms_buffer_add_format(&printer->out, "%s%s%.*s", is_named ? type->short_name : "",
@@ -126,13 +126,13 @@ static void add_dict(struct printer *printer, uint64_t object, const struct ms_t
     if (is_named)
         ms_buffer_add_format(&printer->out, "%s(", type->short_name);
     if (type->kind == MS_KIND_DEFAULT_DICT && enter(printer, object)) {
-        uint64_t factory = ms_attribute(printer->lens, object, "default_factory");
+        uint64_t factory = ms_attribute(printer->object_reader, object, "default_factory");
         factory ? add_value(printer, factory) : add(printer, "None");
         add(printer, ", ");
         leave(printer);
     }
     ms_dict_items items = {0};
-    uint64_t count = ms_mapping_read(printer->lens, object, ITEMS_MAX, &items);
+    uint64_t count = ms_mapping_read(printer->object_reader, object, ITEMS_MAX, &items);
     add(printer, "{");
     add_items(printer, object, &items, count, AS_VALUES);
     add(printer, is_named ? "})" : "}");
@@ -289,16 +289,17 @@ static void add_plain(struct printer *printer, uint64_t object, const struct ms_
 /* False, with nothing added, unless it is a member of an enumeration. */
 static bool add_enum(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
-    if (!ms_is_instance(printer->lens, type->address, "enum.EnumMeta") &&
-        !ms_is_instance(printer->lens, type->address, "enum.EnumType"))
+    if (!ms_is_instance(printer->object_reader, type->address, "enum.EnumMeta") &&
+        !ms_is_instance(printer->object_reader, type->address, "enum.EnumType"))
         return false;
-    uint64_t name = ms_attribute(printer->lens, object, "_name_");
+    uint64_t name = ms_attribute(printer->object_reader, object, "_name_");
     ms_buffer_add_format(&printer->out, "<%s", type->short_name);
-    if (ms_kind_of(printer->lens, name) == MS_KIND_STR) {
+    if (ms_kind_of(printer->object_reader, name) == MS_KIND_STR) {
         add(printer, ".");
         add_name(printer, name);
     }
-    add_wrapped(printer, object, ": ", ms_attribute(printer->lens, object, "_value_"), ">");
+    add_wrapped(printer, object, ": ", ms_attribute(printer->object_reader, object, "_value_"),
+                ">");
     return true;
 }
 
@@ -320,7 +321,8 @@ static uint64_t name_of_code(struct printer *printer, uint64_t object, const str
     if (type->kind == MS_KIND_CODE)
         return ms_object_field(objects, object, objects.layout->code_name);
     for (unsigned slot = 0; slot < GENERATOR_NAME_SLOT_MAX; slot++) {
-        if (ms_kind_of(printer->lens, ms_object_slot(objects, object, slot)) == MS_KIND_STR)
+        if (ms_kind_of(printer->object_reader, ms_object_slot(objects, object, slot)) ==
+            MS_KIND_STR)
             return ms_object_slot(objects, object, slot + 1);
     }
     return 0;
@@ -346,14 +348,14 @@ static bool add_definition(struct printer *printer, uint64_t object, const struc
     } else if (type->kind == MS_KIND_BUILT_IN) {
         ms_autofree char *name = ms_built_in_name(objects, object);
         uint64_t self = ms_object_slot(objects, object, 1);
-        const struct ms_type *owner = ms_lens_type_of(printer->lens, self);
+        const struct ms_type *owner = ms_object_reader_type_of(printer->object_reader, self);
         if (owner && owner->kind != MS_KIND_MODULE)
             ms_buffer_add_format(&printer->out,
                                  "<built-in method %s of %s object at 0x%" PRIx64 ">", name ?: "?",
                                  owner->name, self);
         else
             ms_buffer_add_format(&printer->out, "<built-in function %s>", name ?: "?");
-    } else if (ms_kind_of(printer->lens, function) == MS_KIND_FUNCTION) {
+    } else if (ms_kind_of(printer->object_reader, function) == MS_KIND_FUNCTION) {
         add(printer, function == object ? "<function " : "<bound method ");
         add_name(printer, ms_object_field(objects, function, objects.layout->function_name));
         if (function == object)
@@ -368,7 +370,7 @@ static bool add_definition(struct printer *printer, uint64_t object, const struc
 
 static void add_value(struct printer *printer, uint64_t object)
 {
-    const struct ms_type *type = ms_lens_type_of(printer->lens, object);
+    const struct ms_type *type = ms_object_reader_type_of(printer->object_reader, object);
     if (!type) {
         ms_buffer_add_format(&printer->out, "<unreadable at 0x%" PRIx64 ">", object);
     } else if (add_enum(printer, object, type) || add_definition(printer, object, type)) {
@@ -392,9 +394,9 @@ static void add_value(struct printer *printer, uint64_t object)
     }
 }
 
-char *ms_repr(struct ms_lens *lens, uint64_t object)
+char *ms_repr(struct ms_object_reader *object_reader, uint64_t object)
 {
-    struct printer printer = {lens, lens->objects};
+    struct printer printer = {object_reader, object_reader->objects};
     add_value(&printer, object);
     ms_vec_push(&printer.out, '\0');
     ms_vec_free(&printer.path);

@@ -159,16 +159,17 @@ static enum ms_kind own_kind(struct ms_objects objects, const struct ms_type *ty
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by BASES_MAX */
-static const struct ms_type *type_at(struct ms_lens *lens, uint64_t address, int depth)
+static const struct ms_type *type_at(struct ms_object_reader *object_reader, uint64_t address,
+                                     int depth)
 {
-    struct ms_objects objects = lens->objects;
-    struct ms_type *type = ms_map_get(&lens->types, address);
-    if (type || depth > BASES_MAX || lens->types.count >= TYPES_MAX || address % sizeof(uint64_t) ||
-        !ms_object_is(objects, address, MS_TYPE_IS_TYPE))
+    struct ms_objects objects = object_reader->objects;
+    struct ms_type *type = ms_map_get(&object_reader->types, address);
+    if (type || depth > BASES_MAX || object_reader->types.count >= TYPES_MAX ||
+        address % sizeof(uint64_t) || !ms_object_is(objects, address, MS_TYPE_IS_TYPE))
         return type;
 
     uint64_t base_address = ms_object_field(objects, address, objects.layout->type_base);
-    const struct ms_type *base = type_at(lens, base_address, depth + 1);
+    const struct ms_type *base = type_at(object_reader, base_address, depth + 1);
     if (base_address && !base)
         return NULL;
     type = ms_alloc(sizeof(*type));
@@ -187,27 +188,28 @@ static const struct ms_type *type_at(struct ms_lens *lens, uint64_t address, int
         type->kind = kind;
         type->founder = type;
     }
-    return ms_map_put(&lens->types, address)->pointer = type;
+    return ms_map_put(&object_reader->types, address)->pointer = type;
 }
 
-const struct ms_type *ms_lens_type_of(struct ms_lens *lens, uint64_t object)
+const struct ms_type *ms_object_reader_type_of(struct ms_object_reader *object_reader,
+                                               uint64_t object)
 {
-    uint64_t address =
-        object % sizeof(uint64_t)
-            ? 0
-            : ms_object_field(lens->objects, object, lens->objects.layout->object_type);
-    return address ? type_at(lens, address, 0) : NULL;
+    uint64_t address = object % sizeof(uint64_t)
+                           ? 0
+                           : ms_object_field(object_reader->objects, object,
+                                             object_reader->objects.layout->object_type);
+    return address ? type_at(object_reader, address, 0) : NULL;
 }
 
-enum ms_kind ms_kind_of(struct ms_lens *lens, uint64_t object)
+enum ms_kind ms_kind_of(struct ms_object_reader *object_reader, uint64_t object)
 {
-    const struct ms_type *type = ms_lens_type_of(lens, object);
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, object);
     return type ? type->kind : MS_KIND_NO_OBJECT;
 }
 
-bool ms_is_instance(struct ms_lens *lens, uint64_t object, const char *name)
+bool ms_is_instance(struct ms_object_reader *object_reader, uint64_t object, const char *name)
 {
-    const struct ms_type *type = ms_lens_type_of(lens, object);
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, object);
     while (type && strcmp(type->name, name) != 0)
         type = type->base;
     return type;
@@ -224,18 +226,19 @@ int64_t ms_member_offset(const struct ms_type *type, const char *name)
     return 0;
 }
 
-uint64_t ms_attribute(struct ms_lens *lens, uint64_t object, const char *name)
+uint64_t ms_attribute(struct ms_object_reader *object_reader, uint64_t object, const char *name)
 {
-    const struct ms_type *type = ms_lens_type_of(lens, object);
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, object);
     int64_t offset = ms_member_offset(type, name);
     if (offset)
-        return ms_object_field(lens->objects, object, offset);
-    return type ? ms_instance_attribute(lens->objects, object, name) : 0;
+        return ms_object_field(object_reader->objects, object, offset);
+    return type ? ms_instance_attribute(object_reader->objects, object, name) : 0;
 }
 
-uint64_t ms_class_attribute(struct ms_lens *lens, const struct ms_type *type, const char *name)
+uint64_t ms_class_attribute(struct ms_object_reader *object_reader, const struct ms_type *type,
+                            const char *name)
 {
-    struct ms_objects objects = lens->objects;
+    struct ms_objects objects = object_reader->objects;
     uint64_t value = 0;
     for (; type && !value; type = type->base)
         value = ms_dict_get(
@@ -243,13 +246,13 @@ uint64_t ms_class_attribute(struct ms_lens *lens, const struct ms_type *type, co
     return value;
 }
 
-void ms_lens_clear(struct ms_lens *lens)
+void ms_object_reader_clear(struct ms_object_reader *object_reader)
 {
-    ms_map_each(entry, &lens->types) {
+    ms_map_each(entry, &object_reader->types) {
         struct ms_type *type = entry->pointer;
         ms_members_free(&type->members);
         free(type->name);
         free(type);
     }
-    ms_map_free(&lens->types);
+    ms_map_free(&object_reader->types);
 }

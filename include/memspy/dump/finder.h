@@ -15,10 +15,10 @@ struct ms_task_finder {
 };
 
 /* These two run beside the process. The second searches all of its memory, if it uses greenlets. */
-void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_lens *lens);
-void ms_task_finder_search(struct ms_task_finder *finder, struct ms_lens *lens);
+void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_object_reader *object_reader);
+void ms_task_finder_search(struct ms_task_finder *finder, struct ms_object_reader *object_reader);
 /* Adds the tasks that are there now, and leaves @tasks in order. False if some may be missing. */
-bool ms_task_finder_list(struct ms_task_finder *finder, struct ms_lens *lens,
+bool ms_task_finder_list(struct ms_task_finder *finder, struct ms_object_reader *object_reader,
                          ms_object_list *tasks);
 void ms_task_finder_free(struct ms_task_finder *finder);
 
@@ -36,5 +36,5 @@ struct ms_found_task {
 int ms_found_task_read(struct ms_frame_reader *reader, struct ms_found_task *task,
                        struct ms_error *err);
 /* The caller frees it. */
-char *ms_found_task_name(const struct ms_task_finder *finder, struct ms_lens *lens,
-                         const struct ms_found_task *task);
+char *ms_found_task_name(const struct ms_task_finder *finder,
+                         struct ms_object_reader *object_reader, const struct ms_found_task *task);

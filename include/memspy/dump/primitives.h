@@ -6,8 +6,8 @@
 #include "memspy/python/managers.h"
 
 /* Fills @wait, if the lock is a known one. Returns the pthread_t of its owner, or 0. */
-uint64_t ms_primitive_describe(struct ms_lens *lens, struct ms_lock lock, const ms_places *places,
-                               struct ms_wait *wait);
+uint64_t ms_primitive_describe(struct ms_object_reader *object_reader, struct ms_lock lock,
+                               const ms_places *places, struct ms_wait *wait);
 /* Appends the locks that a thread should hold, going by the `with` blocks that it is inside. */
 void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *places,
                            ms_object_list *ret);

@@ -17,11 +17,12 @@ struct ms_task_lists {
 };
 
 /* To be repeated after an import. @constants is for a long search that is best not cached. */
-void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_lens *lens,
+void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_object_reader *object_reader,
                        const struct ms_states *states, struct ms_reader *constants);
 /* Appends all tasks, and maybe some that are done. False if some could not be reached. */
-bool ms_asyncio_list_tasks(const struct ms_task_lists *lists, struct ms_lens *lens,
-                           const struct ms_states *states, ms_object_list *ret);
+bool ms_asyncio_list_tasks(const struct ms_task_lists *lists,
+                           struct ms_object_reader *object_reader, const struct ms_states *states,
+                           ms_object_list *ret);
 void ms_task_lists_free(struct ms_task_lists *lists);
 
 struct ms_asyncio_task {
@@ -31,13 +32,14 @@ struct ms_asyncio_task {
 };
 
 /* False if @task is none. */
-bool ms_asyncio_read_task(struct ms_lens *lens, uint64_t task, struct ms_asyncio_task *ret);
-uint64_t ms_asyncio_loop_of(struct ms_lens *lens, uint64_t task);
+bool ms_asyncio_read_task(struct ms_object_reader *object_reader, uint64_t task,
+                          struct ms_asyncio_task *ret);
+uint64_t ms_asyncio_loop_of(struct ms_object_reader *object_reader, uint64_t task);
 /* False also for a loop that does not show it, such as uvloop. */
-bool ms_asyncio_loop_is_closed(struct ms_lens *lens, uint64_t loop);
+bool ms_asyncio_loop_is_closed(struct ms_object_reader *object_reader, uint64_t loop);
 /* The caller frees it. NULL if it cannot be read. */
 char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name);
 
 /* Appends the futures that @future's end would complete, and the task whose group it is in. */
-void ms_asyncio_followers(struct ms_lens *lens, uint64_t future, ms_object_list *futures,
-                          ms_object_list *parents);
+void ms_asyncio_followers(struct ms_object_reader *object_reader, uint64_t future,
+                          ms_object_list *futures, ms_object_list *parents);

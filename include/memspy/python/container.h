@@ -13,9 +13,10 @@ void ms_objects_sort_distinct(ms_object_list *list);
  * Appends up to @limit items of a tuple, list, deque or set, and returns how many it says it has.
  * Anything else has none.
  */
-uint64_t ms_container_read(struct ms_lens *lens, uint64_t container, size_t limit,
+uint64_t ms_container_read(struct ms_object_reader *object_reader, uint64_t container, size_t limit,
                            ms_object_list *ret);
 /* The same for any dict. It replaces the contents of @ret. */
-uint64_t ms_mapping_read(struct ms_lens *lens, uint64_t dict, size_t limit, ms_dict_items *ret);
+uint64_t ms_mapping_read(struct ms_object_reader *object_reader, uint64_t dict, size_t limit,
+                         ms_dict_items *ret);
 /* 0 if @tuple has no such item. */
 uint64_t ms_tuple_item(struct ms_objects objects, uint64_t tuple, uint64_t index);

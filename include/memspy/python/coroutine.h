@@ -14,14 +14,14 @@ enum ms_coroutine_state {
 
 /* Reads frames one at a time. A zeroed one with its lens and cache is ready. */
 struct ms_frame_reader {
-    struct ms_lens *lens;
+    struct ms_object_reader *object_reader;
     struct ms_code_cache *codes; /* on which a sample has been begun */
     struct ms_python_stack stack;
 };
 
 /* @object if it is a coroutine; or the only one among its attributes, as in a tracer's wrapper; or
  * 0. */
-uint64_t ms_coroutine_unwrap(struct ms_lens *lens, uint64_t object);
+uint64_t ms_coroutine_unwrap(struct ms_object_reader *object_reader, uint64_t object);
 /*
  * Appends @coroutine and all that it awaits in turn; if it is running, only itself. Fails with
  * MS_ERR_TORN.

@@ -24,7 +24,9 @@ uint64_t ms_frame_recorded_slots(struct ms_objects objects, uint64_t frame);
 uint64_t ms_frame_guarded_slots(struct ms_objects objects, uint64_t frame, int64_t offset);
 
 /* Replaces the contents of @ret with the variables that are set, each taken out of its cell. */
-void ms_frame_variables(struct ms_lens *lens, uint64_t frame, ms_dict_items *ret);
-uint64_t ms_frame_variable(struct ms_lens *lens, uint64_t frame, const char *name);
+void ms_frame_variables(struct ms_object_reader *object_reader, uint64_t frame, ms_dict_items *ret);
+uint64_t ms_frame_variable(struct ms_object_reader *object_reader, uint64_t frame,
+                           const char *name);
 /* The variable of that name in the closure of @function, or 0. */
-uint64_t ms_closure_variable(struct ms_lens *lens, uint64_t function, const char *name);
+uint64_t ms_closure_variable(struct ms_object_reader *object_reader, uint64_t function,
+                             const char *name);

@@ -5,7 +5,8 @@
 #include "memspy/python/stack.h"
 
 /* Appends greenlet's own type and all its subclasses; nothing if it has not been imported. */
-void ms_greenlet_types(struct ms_lens *lens, const struct ms_states *states, ms_object_list *ret);
+void ms_greenlet_types(struct ms_object_reader *object_reader, const struct ms_states *states,
+                       ms_object_list *ret);
 /* For an address that may only happen to have such a type in the right place. */
 bool ms_is_greenlet(struct ms_objects objects, uint64_t address);
 

@@ -24,5 +24,6 @@ struct ms_sleeper {
     const ms_places *places;
 };
 
-struct ms_lock ms_lock_find(struct ms_lens *lens, const struct ms_runtime *runtime,
-                            const struct ms_states *states, struct ms_sleeper sleeper);
+struct ms_lock ms_lock_find(struct ms_object_reader *object_reader,
+                            const struct ms_runtime *runtime, const struct ms_states *states,
+                            struct ms_sleeper sleeper);

@@ -4,4 +4,4 @@
 #include "memspy/python/type.h"
 
 /* Bounded in depth and length; what is left out is marked with "...". The caller frees it. */
-char *ms_repr(struct ms_lens *lens, uint64_t object);
+char *ms_repr(struct ms_object_reader *object_reader, uint64_t object);

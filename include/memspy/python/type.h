@@ -86,20 +86,22 @@ struct ms_type {
 };
 
 /* Objects, and the types met so far. Types can be freed, so one lens serves one moment. */
-struct ms_lens {
+struct ms_object_reader {
     struct ms_objects objects;
     struct ms_map types;
 };
 
-void ms_lens_clear(struct ms_lens *lens);
+void ms_object_reader_clear(struct ms_object_reader *object_reader);
 /* NULL unless @object has a type. */
-const struct ms_type *ms_lens_type_of(struct ms_lens *lens, uint64_t object);
-enum ms_kind ms_kind_of(struct ms_lens *lens, uint64_t object);
+const struct ms_type *ms_object_reader_type_of(struct ms_object_reader *object_reader,
+                                               uint64_t object);
+enum ms_kind ms_kind_of(struct ms_object_reader *object_reader, uint64_t object);
 /* Whether its class, or a base of that, has the full name @name. */
-bool ms_is_instance(struct ms_lens *lens, uint64_t object, const char *name);
+bool ms_is_instance(struct ms_object_reader *object_reader, uint64_t object, const char *name);
 /* 0 if neither it nor a base has such a member. */
 int64_t ms_member_offset(const struct ms_type *type, const char *name);
 /* From its members or its dict; else 0. */
-uint64_t ms_attribute(struct ms_lens *lens, uint64_t object, const char *name);
+uint64_t ms_attribute(struct ms_object_reader *object_reader, uint64_t object, const char *name);
 /* From its class or a base of that. */
-uint64_t ms_class_attribute(struct ms_lens *lens, const struct ms_type *type, const char *name);
+uint64_t ms_class_attribute(struct ms_object_reader *object_reader, const struct ms_type *type,
+                            const char *name);
