@@ -67,13 +67,13 @@ static bool examine_machine(void)
 static void examine_stacks(const struct ms_session *session)
 {
     size_t with_gaps = 0;
-    ms_vec_each(sample, &session->news.samples) {
+    ms_vec_each(sample, &session->events.samples) {
         bool has_gap = false;
         for (size_t i = 0; sample->trace && i < sample->trace->count; i++)
             has_gap |= sample->trace->entries[i].kind == MS_ENTRY_GAP;
         with_gaps += has_gap;
     }
-    size_t count = session->news.samples.count;
+    size_t count = session->events.samples.count;
     ms_autofree char *text = ms_format("%zu of %zu thread%s unwound without a gap",
                                        count - with_gaps, count, ms_plural(count));
     print_finding(with_gaps ? LIMITED : WORKS, "native stacks", text);
@@ -88,10 +88,10 @@ static bool examine_process(pid_t pid, bool nonblocking)
     struct ms_error err;
     int result = ms_glance(&session, ms_session_settings_of(&options), pid, &err);
     ms_glance_end(&session);
-    ms_vec_each(sample, &session.news.samples)
+    ms_vec_each(sample, &session.events.samples)
         result = result ?: ms_glance_check_sample(sample, &err);
     const struct ms_process_label *process =
-        result == 0 ? session.news.samples.items->thread->process : &(struct ms_process_label){0};
+        result == 0 ? session.events.samples.items->thread->process : &(struct ms_process_label){0};
     ms_autofree char *topic =
         ms_format("process %d%s", pid, nonblocking ? " with --nonblocking" : "");
     ms_autofree char *found =

@@ -84,10 +84,10 @@ static int print(struct ms_session *session, const struct ms_options *options,
 
     if (ms_output_flush_stdout(err) < 0)
         return -1;
-    uintmax_t unread = session->news.figures.unread_processes;
+    uintmax_t unread = session->events.stats.unread_processes;
     if (unread)
         ms_say("Left out %ju process%s that could not be read; the last was %s.", unread,
-               unread == 1 ? "" : "es", session->news.refusal.text);
+               unread == 1 ? "" : "es", session->events.refusal.text);
     ms_vec_each(explanation, all) {
         ms_vec_each(thread, &explanation->threads) {
             if (ms_glance_check_sample(&thread->sample, err) < 0)
@@ -119,11 +119,11 @@ static void sort_samples(ms_samples *samples, const struct ms_options *options, 
 }
 
 /* If that fails, the stacks that the glance gave are still worth having. */
-static int read_still(struct ms_subject *subject, const struct ms_options *options,
+static int read_still(struct ms_sampled_process *sampled, const struct ms_options *options,
                       struct ms_explanation *explanation, struct ms_error *err)
 {
     struct ms_explanation still = asked_for(options);
-    int result = subject ? ms_still_read(subject, &options->sampling, &still, err) : 0;
+    int result = sampled ? ms_still_read(sampled, &options->sampling, &still, err) : 0;
     if (result == 0 && !still.threads.count)
         result = ms_fail(err, MS_ERR_GONE, "process %d has ended", process_of(explanation)->pid);
     if (result == 0) {
@@ -143,18 +143,19 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
     if (ms_glance(session, ms_session_settings_of(options), options->pid, err) < 0)
         return -1;
     int result = 0;
-    sort_samples(&session->news.samples, options, all);
+    sort_samples(&session->events.samples, options, all);
     ms_watchdog_start();
     ms_vec_each(explanation, all) {
-        struct ms_subject *subject = ms_sampler_subject(session->sampler, process_of(explanation));
+        struct ms_sampled_process *sampled =
+            ms_sampler_process(session->sampler, process_of(explanation));
         struct ms_error problem;
         if ((options->locals || options->tasks) &&
-            read_still(subject, options, explanation, &problem) < 0 &&
+            read_still(sampled, options, explanation, &problem) < 0 &&
             (problem.kind != MS_ERR_GONE || !options->sampling.subprocesses))
             result = ms_fail(err, problem.kind, "%s", problem.text);
         ms_explanation_sort(explanation);
-        if (subject)
-            ms_verdict_reach(subject, explanation);
+        if (sampled)
+            ms_verdict_reach(sampled, explanation);
     }
     ms_glance_end(session);
     return print(session, options, all, err) ?: result;
@@ -163,14 +164,14 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
 static int dump_core(struct ms_session *session, const struct ms_options *options,
                      explanations *all, struct ms_error *err)
 {
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     ms_session_init(session, ms_session_settings_of(options));
-    if (ms_postmortem_open(options->core, options->sampling.native, &subject, err) < 0)
+    if (ms_postmortem_open(options->core, options->sampling.native, &sampled, err) < 0)
         return -1;
-    session->pid = subject->process.pid;
+    session->pid = sampled->process.pid;
     ms_vec_push(all, asked_for(options));
-    ms_postmortem_read(subject, all->items);
-    ms_subject_close(subject);
+    ms_postmortem_read(sampled, all->items);
+    ms_sampled_process_close(sampled);
     if (!all->items->threads.count)
         return ms_fail(err, MS_ERR_DAMAGED, "%s is cut off or damaged: no thread was found in it",
                        options->core.path);

@@ -58,7 +58,7 @@ static void tell(const char *stage, uint64_t objects)
         ms_say("%s", text);
 }
 
-static int take_specimen(const struct ms_options *options, struct ms_subject *subject,
+static int take_specimen(const struct ms_options *options, struct ms_sampled_process *sampled,
                          struct ms_specimen *ret, struct ms_error *err)
 {
     struct ms_take_options wishes = {.nonblocking = options->sampling.nonblocking,
@@ -68,12 +68,12 @@ static int take_specimen(const struct ms_options *options, struct ms_subject *su
                                      .should_quit = ms_signals_quit_is_pending};
     ms_right_of_way way = {0};
     struct ms_error problem;
-    if (!wishes.nonblocking && !subject->process.core &&
-        ms_right_of_way_claim(&way, (struct ms_watch){subject->process.pid}, &problem) < 0)
+    if (!wishes.nonblocking && !sampled->process.core &&
+        ms_right_of_way_claim(&way, (struct ms_watch){sampled->process.pid}, &problem) < 0)
         ms_say("A daemon may be in the way: %s.", problem.text);
-    int result = subject->process.core
+    int result = sampled->process.core
                      ? 0
-                     : ms_kernel_check_run_counts("a census", err) ?: ms_admit(subject,
+                     : ms_kernel_check_run_counts("a census", err) ?: ms_admit(sampled,
                                 &(struct ms_sampling){.nonblocking = wishes.nonblocking,
                                                       .is_for_one_process = true},
                                 err);
@@ -81,26 +81,26 @@ static int take_specimen(const struct ms_options *options, struct ms_subject *su
         work_began = ms_now();
         tell("Copying the heap", 0);
         ms_signals_catch();
-        result = ms_specimen_take(&subject->process, &subject->python.runtime, &wishes, ret, err);
+        result = ms_specimen_take(&sampled->process, &sampled->python.runtime, &wishes, ret, err);
         (options->heap.watch ? ms_signals_restore_keyboard : ms_signals_restore)();
     }
     ms_right_of_way_release(&way);
     return result;
 }
 
-static int take_census(const struct ms_options *options, struct ms_subject *subject,
+static int take_census(const struct ms_options *options, struct ms_sampled_process *sampled,
                        struct ms_census *ret, struct ms_error *err)
 {
     struct ms_specimen specimen = {0};
-    int result = take_specimen(options, subject, &specimen, err);
+    int result = take_specimen(options, sampled, &specimen, err);
     if (result == 0) {
         char host[HOST_NAME_MAX + 1] = "";
-        if (subject->process.core)
+        if (sampled->process.core)
             strcpy(host, "an unknown host");
         else
             gethostname(host, sizeof(host) - 1);
-        ret->pid = subject->process.pid;
-        ret->command = ms_census_keep(ret, ms_process_command(&subject->process));
+        ret->pid = sampled->process.pid;
+        ret->command = ms_census_keep(ret, ms_process_command(&sampled->process));
         ret->host = ms_census_text(ret, host);
         ret->is_approximate = options->sampling.nonblocking;
         ms_heap_analyse(&specimen, &(struct ms_analysis_options){options->heap.shows_strings, tell},
@@ -112,14 +112,15 @@ static int take_census(const struct ms_options *options, struct ms_subject *subj
 }
 
 /* Ctrl-C cuts the wait short. Fails if no second census is to be taken. */
-static int wait_for_growth(struct ms_subject *subject, uint64_t deadline, struct ms_error *err)
+static int wait_for_growth(struct ms_sampled_process *sampled, uint64_t deadline,
+                           struct ms_error *err)
 {
     struct ms_signal_requests requests;
     bool is_running;
     uint64_t left;
     ms_signals_catch();
     do {
-        is_running = ms_process_runs_same_program(&subject->process);
+        is_running = ms_process_runs_same_program(&sampled->process);
         left = is_running ? ms_time_until(deadline) : 0;
         ms_progress("Waiting %.0f s for the second census; Ctrl-C takes it now.", ms_seconds(left));
         requests = ms_signals_poll(NULL, 0, MS_MIN(left, MS_SECOND));
@@ -133,19 +134,19 @@ static int wait_for_growth(struct ms_subject *subject, uint64_t deadline, struct
                        requests.quit == SIGHUP ? "SIGHUP" : "SIGTERM");
     return is_running ? 0
                       : ms_fail(err, MS_ERR_GONE, "process %d has ended, or has called exec",
-                                subject->process.pid);
+                                sampled->process.pid);
 }
 
-static int watch(const struct ms_options *options, struct ms_subject *subject,
+static int watch(const struct ms_options *options, struct ms_sampled_process *sampled,
                  struct ms_census *ret, struct ms_census *earlier, bool *is_first_only,
                  struct ms_error *err)
 {
     uint64_t deadline = ms_now() + options->heap.watch;
-    if (take_census(options, subject, earlier, err) < 0)
+    if (take_census(options, sampled, earlier, err) < 0)
         return -1;
     struct ms_error cause;
-    *is_first_only = wait_for_growth(subject, deadline, &cause) < 0 ||
-                     take_census(options, subject, ret, &cause) < 0;
+    *is_first_only = wait_for_growth(sampled, deadline, &cause) < 0 ||
+                     take_census(options, sampled, ret, &cause) < 0;
     if (*is_first_only) {
         ms_census_free(ret);
         *ret = *earlier;
@@ -158,11 +159,11 @@ static int watch(const struct ms_options *options, struct ms_subject *subject,
     return 0;
 }
 
-static int census_of_core(const struct ms_options *options, struct ms_subject *subject,
+static int census_of_core(const struct ms_options *options, struct ms_sampled_process *sampled,
                           struct ms_census *ret, struct ms_error *err)
 {
-    struct ms_core *core = subject->process.core;
-    const struct ms_mapping *code = ms_maps_find(&core->maps, subject->python.runtime.code.start);
+    struct ms_core *core = sampled->process.core;
+    const struct ms_mapping *code = ms_maps_find(&core->maps, sampled->python.runtime.code.start);
     const struct ms_core_file *binary = code ? ms_core_file(core, code) : NULL;
     if (binary && binary->fd < 0)
         return ms_fail(
@@ -171,7 +172,7 @@ static int census_of_core(const struct ms_options *options, struct ms_subject *s
             "--exe or --root can supply it",
             binary->path);
     ret->is_partial = core->size < core->whole_size;
-    if (take_census(options, subject, ret, err) < 0)
+    if (take_census(options, sampled, ret, err) < 0)
         return -1;
     ms_census_note(ret,
                    "A core does not say what was resident, so that size is of the pages in it that "
@@ -187,18 +188,18 @@ static int census_of_core(const struct ms_options *options, struct ms_subject *s
 int ms_census_of_process(const struct ms_options *options, struct ms_census *ret,
                          struct ms_census *earlier, bool *is_first_only, struct ms_error *err)
 {
-    struct ms_subject *subject = NULL;
+    struct ms_sampled_process *sampled = NULL;
     if (options->core.path) {
-        int result = ms_postmortem_open(options->core, false, &subject, err)
-                         ?: census_of_core(options, subject, ret, err);
-        ms_subject_close(subject);
+        int result = ms_postmortem_open(options->core, false, &sampled, err)
+                         ?: census_of_core(options, sampled, ret, err);
+        ms_sampled_process_close(sampled);
         return result;
     }
     ms_watchdog_start();
-    if (ms_subject_open(options->pid, false, &subject, err) < 0)
+    if (ms_sampled_process_open(options->pid, false, &sampled, err) < 0)
         return -1;
-    int result = options->heap.watch ? watch(options, subject, ret, earlier, is_first_only, err)
-                                     : take_census(options, subject, ret, err);
-    ms_subject_close(subject);
+    int result = options->heap.watch ? watch(options, sampled, ret, earlier, is_first_only, err)
+                                     : take_census(options, sampled, ret, err);
+    ms_sampled_process_close(sampled);
     return result;
 }

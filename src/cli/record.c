@@ -60,12 +60,12 @@ int ms_record_check(const struct ms_options *options, struct ms_error *err)
 
 static void show_progress(const struct ms_session *session, const struct ms_options *options)
 {
-    const struct ms_figures *figures = &session->news.figures;
+    const struct ms_stats *stats = &session->events.stats;
     uint64_t duration = options->sampling.duration;
     ms_autofree char *of = duration ? ms_format(" of %g", ms_seconds(duration)) : ms_strdup("");
     ms_progress("Sampling %d: %.1f%s s, %" PRIu64 " samples, %" PRIu64 " dropped. Ctrl-C stops.",
-                session->pid, ms_seconds(figures->time), of, figures->samples,
-                ms_dropped_samples(figures));
+                session->pid, ms_seconds(stats->time), of, stats->samples,
+                ms_dropped_samples(stats));
 }
 
 static int sample_to_the_end(struct ms_session *session, const struct ms_options *options,
@@ -129,9 +129,9 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
 static int explain_no_python(const struct ms_session *session, const struct ms_options *options,
                              struct ms_error *err)
 {
-    if (session->news.figures.unread_processes)
+    if (session->events.stats.unread_processes)
         return ms_fail(err, MS_ERR_NOT_PYTHON, "no Python could be read; %s",
-                       session->news.refusal.text);
+                       session->events.refusal.text);
     if (options->sampling.subprocesses)
         return ms_fail(err, MS_ERR_NOT_PYTHON,
                        "no running Python was seen in process %d or under it", session->pid);
@@ -165,7 +165,7 @@ static int finish(struct ms_session *session, const struct ms_options *options, 
         plan->report = ms_output_spare_path(wanted);
     }
     int written = write_reports(session, options, plan, err);
-    if (session->news.targets_ended && !options->program && !failed)
+    if (session->events.targets_ended && !options->program && !failed)
         ms_say("Process %d has ended.", session->pid);
     ms_write_quality(stderr, &session->profile);
     ms_write_caveats(stderr, &session->profile);

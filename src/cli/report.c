@@ -48,9 +48,9 @@ static int load_baseline(struct ms_profile *profile, const struct ms_options *op
                          "in one, and --mode can read a wall recording in the other's",
                          options->capture, ms_mode_name(mode), options->base,
                          ms_mode_name(base.recording.mode));
-    if (result == 0 && !(base.recording.figures.ticks && profile->recording.figures.ticks))
+    if (result == 0 && !(base.recording.stats.ticks && profile->recording.stats.ticks))
         result = ms_fail(err, MS_ERR_BAD_FILE, "%s has no sampled time to compare",
-                         base.recording.figures.ticks ? options->capture : options->base);
+                         base.recording.stats.ticks ? options->capture : options->base);
     if (result == 0) {
         if (base.recording.native != profile->recording.native)
             ms_say(

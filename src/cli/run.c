@@ -87,7 +87,7 @@ int ms_command_run(const struct ms_options *options)
     struct ms_session session;
     int own_status = ms_record(&session, options, child);
     struct ms_signal_requests requests = session.requests;
-    if (own_status == MS_EXIT_DONE && !session.news.targets_ended && !requests.quit)
+    if (own_status == MS_EXIT_DONE && !session.events.targets_ended && !requests.quit)
         ms_say("Waiting for the command to end.");
     ms_session_close(&session);
     return await_command(child, requests) ?: own_status;

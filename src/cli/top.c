@@ -127,7 +127,8 @@ static bool stays_open(struct top *top, int input)
     const struct ms_session *session = &top->session;
     if (!ms_session_is_over(session))
         return true;
-    if (session->requests.quit || !session->news.targets_ended || session->news.failed || input < 0)
+    if (session->requests.quit || !session->events.targets_ended || session->events.failed ||
+        input < 0)
         return false;
     if (!top->view.ending) {
         stop_sampling(top);
@@ -212,7 +213,7 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
     ms_top_print(stdout, &top->report, &top->view.picture);
     if (ms_output_flush_stdout(err) < 0 && errno != EPIPE)
         return -1;
-    if (session->news.targets_ended && !session->news.failed)
+    if (session->events.targets_ended && !session->events.failed)
         ms_say("Process %d has ended.", session->pid);
     return ms_session_verdict(session, err) ?: ms_session_check_whole(session, err);
 }

@@ -60,9 +60,9 @@ static void keep_ring(struct ms_daemon *daemon)
     }
     if (daemon->starter >= 0 && daemon->announced)
         ms_detach_trim_log();
-    if (session->news.figures.time - daemon->stretch_starts[1].time >= STATUS_STRETCH) {
+    if (session->events.stats.time - daemon->stretch_starts[1].time >= STATUS_STRETCH) {
         daemon->stretch_starts[0] = daemon->stretch_starts[1];
-        daemon->stretch_starts[1] = session->news.figures;
+        daemon->stretch_starts[1] = session->events.stats;
     }
 }
 
@@ -108,7 +108,7 @@ static int turn(struct ms_daemon *daemon, struct ms_error *err)
     ms_session_wait(session, daemon->events);
     if (!daemon->announced && ms_session_verdict(session, err) < 0)
         return -1;
-    if (!daemon->announced && session->news.figures.ticks)
+    if (!daemon->announced && session->events.stats.ticks)
         announce(daemon);
     struct ms_error shortage;
     if (daemon->announced && ms_shortage_take(&shortage) < 0)
@@ -194,7 +194,7 @@ static int run(struct ms_daemon *daemon, struct ms_error *err)
     ms_session_stop(session);
     if (daemon->announced)
         ms_session_end_capture(session);
-    if (session->news.targets_ended && !session->news.failed)
+    if (session->events.targets_ended && !session->events.failed)
         ms_say("Process %d has ended.", daemon->watch.target);
     return result ?: ms_session_verdict(session, err);
 }

@@ -116,7 +116,7 @@ void ms_feed_write_memory(const struct ms_feed *feed, struct ms_report style,
         keep_only_new(&holdings.allocated, &mark->allocated);
         mark->since = profile.recording.start;
         profile.recording.start = MS_MAX(mark->date, mark->since);
-        profile.recording.figures.time = now - MS_MIN(now, profile.recording.start);
+        profile.recording.stats.time = now - MS_MIN(now, profile.recording.start);
         mark->date = now;
     }
     style.profile = &profile;

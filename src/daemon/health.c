@@ -6,29 +6,29 @@
 #include "memspy/report/json.h"
 #include "memspy/report/table.h"
 
-static struct ms_push_figures push_figures(const struct ms_daemon *daemon)
+static struct ms_push_stats push_stats(const struct ms_daemon *daemon)
 {
-    return daemon->uploads.pusher ? ms_pusher_figures(daemon->uploads.pusher)
-                                  : (struct ms_push_figures){0};
+    return daemon->uploads.pusher ? ms_pusher_stats(daemon->uploads.pusher)
+                                  : (struct ms_push_stats){0};
 }
 
-static json_t *errors_json(const struct ms_daemon *daemon, const struct ms_push_figures *push)
+static json_t *errors_json(const struct ms_daemon *daemon, const struct ms_push_stats *push)
 {
-    const struct ms_sampler_news *news = &daemon->session.news;
-    uint64_t dropped = ms_dropped_samples(&news->figures);
-    uint64_t unread = news->figures.unread_processes;
+    const struct ms_sampler_events *events = &daemon->session.events;
+    uint64_t dropped = ms_dropped_samples(&events->stats);
+    uint64_t unread = events->stats.unread_processes;
     json_t *errors = json_array();
     if (daemon->trouble)
         json_array_append_new(errors, ms_json_text(daemon->trouble));
     if (dropped) {
         ms_autofree char *text = ms_format("%ju sample%s dropped; the last: %s", (uintmax_t)dropped,
-                                           ms_plural(dropped), news->problem.text);
+                                           ms_plural(dropped), events->problem.text);
         json_array_append_new(errors, ms_json_text(text));
     }
     if (unread) {
         ms_autofree char *text =
             ms_format("%ju process%s not read; the last was %s", (uintmax_t)unread,
-                      unread == 1 ? "" : "es", news->refusal.text);
+                      unread == 1 ? "" : "es", events->refusal.text);
         json_array_append_new(errors, ms_json_text(text));
     }
     if (push->is_failing) {
@@ -41,11 +41,11 @@ static json_t *errors_json(const struct ms_daemon *daemon, const struct ms_push_
 char *ms_daemon_status(const struct ms_daemon *daemon)
 {
     const struct ms_session *session = &daemon->session;
-    const struct ms_figures *figures = &session->news.figures;
-    struct ms_figures lately = ms_figures_since(*figures, daemon->stretch_starts[0]);
+    const struct ms_stats *stats = &session->events.stats;
+    struct ms_stats lately = ms_stats_since(*stats, daemon->stretch_starts[0]);
     const struct ms_caller *holder = ms_server_holder(&daemon->server);
     const struct ms_sampling *sampling = &daemon->settings->session.sampling;
-    struct ms_push_figures push = push_figures(daemon);
+    struct ms_push_stats push = push_stats(daemon);
     json_t *status = json_pack("{si si so ss so sb ss sI}", "pid", getpid(), "target_pid",
                                daemon->watch.target, "dir", ms_json_text(daemon->ring.folder),
                                "state", session->paused ? "aside" : "sampling", "aside_for",
@@ -58,8 +58,8 @@ char *ms_daemon_status(const struct ms_daemon *daemon)
                   "asked_rate", (double)MS_SECOND / (double)sampling->period, "overhead_percent",
                   ms_slowdown_percent(&lately), "max_overhead_percent",
                   sampling->max_overhead * 100, "processes", (json_int_t)session->live.count,
-                  "samples", (json_int_t)figures->samples, "dropped_samples",
-                  (json_int_t)ms_dropped_samples(figures), "bytes", (json_int_t)daemon->ring.bytes,
+                  "samples", (json_int_t)stats->samples, "dropped_samples",
+                  (json_int_t)ms_dropped_samples(stats), "bytes", (json_int_t)daemon->ring.bytes,
                   "dropped_captures", (json_int_t)daemon->dropped_captures, "write_failures",
                   (json_int_t)daemon->write_failures, "errors", errors_json(daemon, &push)));
     json_object_set_new(status, "listen", ms_json_text(daemon->routes.address));
@@ -95,25 +95,25 @@ static void write_sampling(FILE *out, const struct ms_daemon *daemon)
         [MS_DROP_BACKLOG] = "backlog",
     };
     const struct ms_session *session = &daemon->session;
-    const struct ms_figures *figures = &session->news.figures;
-    struct ms_figures lately = ms_figures_since(*figures, daemon->stretch_starts[0]);
+    const struct ms_stats *stats = &session->events.stats;
+    struct ms_stats lately = ms_stats_since(*stats, daemon->stretch_starts[0]);
     write_metric(out, "memspy_sampling", !session->paused,
                  "1, or 0 while it stands aside for another command.");
     write_metric(out, "memspy_processes", (double)session->live.count,
                  "Python processes being sampled.");
-    write_metric(out, "memspy_unread_processes_total", (double)figures->unread_processes,
+    write_metric(out, "memspy_unread_processes_total", (double)stats->unread_processes,
                  "Descendants that could not be read.");
     write_metric(out, "memspy_rate_hertz", ms_rate_reached(&lately),
                  "The rate of the last seconds.");
     write_metric(out, "memspy_overhead_ratio", ms_slowdown_percent(&lately) / 100,
                  "What a running thread lost in the last seconds.");
-    write_metric(out, "memspy_pause_seconds_total", ms_seconds(figures->paused),
+    write_metric(out, "memspy_pause_seconds_total", ms_seconds(stats->paused),
                  "Time for which threads were paused for samples.");
-    write_metric(out, "memspy_samples_total", (double)figures->samples, "Samples taken.");
+    write_metric(out, "memspy_samples_total", (double)stats->samples, "Samples taken.");
     write_heading(out, "memspy_dropped_samples_total", "Samples lost, by cause.");
     for (size_t i = 0; i < MS_COUNT(reasons); i++)
         fprintf(out, "memspy_dropped_samples_total{reason=\"%s\"} %" PRIu64 "\n", reasons[i],
-                figures->dropped[i]);
+                stats->dropped[i]);
     write_metric(out, "memspy_ring_bytes", (double)daemon->ring.bytes,
                  "The size of the captures kept.");
     write_metric(out, "memspy_dropped_captures_total", (double)daemon->dropped_captures,
@@ -125,7 +125,7 @@ static void write_sampling(FILE *out, const struct ms_daemon *daemon)
 static void write_network(FILE *out, const struct ms_daemon *daemon)
 {
     const uint64_t *counts = ms_listener_counts(daemon->routes.listener);
-    struct ms_push_figures push = push_figures(daemon);
+    struct ms_push_stats push = push_stats(daemon);
     write_heading(out, "memspy_http_requests_total", "Requests answered, by status.");
     for (int status = 0; status < MS_HTTP_STATUS_LIMIT; status++) {
         if (counts[status] || status == 200)

@@ -58,7 +58,7 @@ static void send_oldest(struct ms_uploads *uploads, bool with_memory)
         upload.pprof = (struct ms_bytes){pprof.items, pprof.count};
         ms_pusher_add(uploads->pusher, upload);
     }
-    if (with_memory && uploads->feed->memory && recording->figures.time) {
+    if (with_memory && uploads->feed->memory && recording->stats.time) {
         ms_feed_write_memory(uploads->feed, style, &uploads->mark, &pprof);
         upload.pprof = (struct ms_bytes){pprof.items, pprof.count};
         ms_pusher_add(uploads->pusher, upload);
@@ -70,15 +70,15 @@ static void send_oldest(struct ms_uploads *uploads, bool with_memory)
 
 static void tell_changes(struct ms_uploads *uploads)
 {
-    struct ms_push_figures figures = ms_pusher_figures(uploads->pusher);
-    if (figures.is_failing == uploads->was_failing ||
-        (figures.is_failing && uploads->said_at && ms_now() - uploads->said_at < REPEAT_INTERVAL))
+    struct ms_push_stats stats = ms_pusher_stats(uploads->pusher);
+    if (stats.is_failing == uploads->was_failing ||
+        (stats.is_failing && uploads->said_at && ms_now() - uploads->said_at < REPEAT_INTERVAL))
         return;
-    uploads->was_failing = figures.is_failing;
+    uploads->was_failing = stats.is_failing;
     uploads->said_at = ms_now();
     struct ms_date_text date = ms_date_text(ms_clock_read(CLOCK_REALTIME), MS_DATE_FORMAT);
-    if (figures.is_failing)
-        ms_say("%s: a push failed: %s", date.text, figures.problem.text);
+    if (stats.is_failing)
+        ms_say("%s: a push failed: %s", date.text, stats.problem.text);
     else
         ms_say("%s: pushing works again.", date.text);
 }
@@ -104,9 +104,9 @@ void ms_uploads_work(struct ms_uploads *uploads)
 void ms_uploads_close(struct ms_uploads *uploads)
 {
     while (uploads->intervals.count)
-        send_oldest(uploads, !uploads->feed->session->news.targets_ended);
-    struct ms_push_figures last =
-        uploads->pusher ? ms_pusher_finish(ms_steal(uploads->pusher)) : (struct ms_push_figures){0};
+        send_oldest(uploads, !uploads->feed->session->events.targets_ended);
+    struct ms_push_stats last =
+        uploads->pusher ? ms_pusher_finish(ms_steal(uploads->pusher)) : (struct ms_push_stats){0};
     if (last.queued)
         ms_say("%ju profile%s could not be pushed%s%s", (uintmax_t)last.queued,
                ms_plural(last.queued), last.is_failing ? ": " : " in time.",

@@ -6,28 +6,28 @@
 static struct ms_object_reader object_reader_of(struct ms_examiner *examiner)
 {
     return (struct ms_object_reader){
-        {&examiner->copy.reader, &examiner->subject->python.runtime.layout}};
+        {&examiner->copy.reader, &examiner->sampled->python.runtime.layout}};
 }
 
-void ms_examiner_init(struct ms_examiner *examiner, struct ms_subject *subject,
+void ms_examiner_init(struct ms_examiner *examiner, struct ms_sampled_process *sampled,
                       struct ms_explanation *explanation, bool native)
 {
-    *examiner = (struct ms_examiner){subject, explanation, .finder = {subject}};
+    *examiner = (struct ms_examiner){sampled, explanation, .finder = {sampled}};
     ms_stack_copy_init(&examiner->stack, native);
-    examiner->stack.keeps_posture = true;
-    subject->memory = ms_read_cache_begin(&examiner->copy, &subject->process.reader);
+    examiner->stack.keeps_wait_context = true;
+    sampled->memory = ms_read_cache_begin(&examiner->copy, &sampled->process.reader);
     struct ms_object_reader object_reader = object_reader_of(examiner);
     if (explanation->has_tasks) {
         ms_task_finder_locate(&examiner->finder, &object_reader);
         ms_task_finder_search(&examiner->finder, &object_reader);
     }
     ms_object_reader_clear(&object_reader);
-    ms_read_cache_begin(&examiner->copy, &subject->process.reader);
+    ms_read_cache_begin(&examiner->copy, &sampled->process.reader);
 }
 
 void ms_examiner_deinit(struct ms_examiner *examiner)
 {
-    examiner->subject->memory = &examiner->subject->process.reader;
+    examiner->sampled->memory = &examiner->sampled->process.reader;
     ms_read_cache_free(&examiner->copy);
     ms_stack_copy_deinit(&examiner->stack);
     ms_task_finder_free(&examiner->finder);
@@ -50,7 +50,7 @@ void ms_examiner_touch_thread(struct ms_examiner *examiner, struct ms_watched_th
     ms_places places = {0};
     ms_locals locals = {0};
     if (take(examiner, thread, &ignored) == 0 &&
-        ms_python_stack_finish(stack, &examiner->subject->python.codes, object_reader.objects,
+        ms_python_stack_finish(stack, &examiner->sampled->python.codes, object_reader.objects,
                                &ignored) == 0)
         ms_places_add_stack(&places, stack);
     if (examiner->explanation->has_locals)
@@ -79,7 +79,7 @@ static void read_thread(struct ms_examiner *examiner, struct ms_object_reader *o
         ms_stack_copy_decode(&examiner->stack, thread, &reading, &problem) < 0)
         explained.sample.problem = ms_strdup(problem.text);
     else if (examiner->explanation->has_locals)
-        ms_locals_read(object_reader, &reading.trace->posture->places, &explained.locals);
+        ms_locals_read(object_reader, &reading.trace->wait_context->places, &explained.locals);
     ms_thread_update_name(thread, &examiner->stack.afterwards);
     explained.sample.state = reading.state | (thread->asleep ? 0 : MS_STATE_ACTIVE);
     explained.sample.gil = reading.gil;
@@ -92,7 +92,7 @@ void ms_examiner_read(struct ms_examiner *examiner)
 {
     struct ms_object_reader object_reader = object_reader_of(examiner);
     ms_explanation_clear(examiner->explanation);
-    ms_map_each(entry, &examiner->subject->threads) {
+    ms_map_each(entry, &examiner->sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->view.state != MS_TASK_GONE && thread->label)
             read_thread(examiner, &object_reader, thread);

@@ -9,22 +9,22 @@
 
 void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_object_reader *object_reader)
 {
-    struct ms_python *python = &finder->subject->python;
+    struct ms_python *python = &finder->sampled->python;
     struct ms_error ignored;
     ms_states_update(&python->states, &python->runtime, object_reader->objects.reader, true,
                      &ignored);
     ms_asyncio_locate(&finder->lists, object_reader, &python->states,
-                      &finder->subject->process.reader);
+                      &finder->sampled->process.reader);
 }
 
 void ms_task_finder_search(struct ms_task_finder *finder, struct ms_object_reader *object_reader)
 {
-    struct ms_process *process = &finder->subject->process;
+    struct ms_process *process = &finder->sampled->process;
     struct ms_objects live = {&process->reader, object_reader->objects.layout};
     ms_object_list types = {0};
     ms_addresses candidates = {0};
     struct ms_error ignored;
-    ms_greenlet_types(object_reader, &finder->subject->python.states, &types);
+    ms_greenlet_types(object_reader, &finder->sampled->python.states, &types);
     if (types.count)
         ms_scan_for_words(process, types.items, types.count, (uint64_t)live.layout->object_type,
                           &candidates, &ignored);
@@ -37,7 +37,7 @@ void ms_task_finder_search(struct ms_task_finder *finder, struct ms_object_reade
     ms_objects_sort_distinct(&finder->greenlets);
     finder->lacks_greenlets =
         !finder->greenlets.count &&
-        ms_greenlet_is_unknown(object_reader->objects, &finder->subject->python.states);
+        ms_greenlet_is_unknown(object_reader->objects, &finder->sampled->python.states);
     ms_vec_free(&candidates);
     ms_vec_free(&types);
 }
@@ -46,7 +46,7 @@ bool ms_task_finder_list(struct ms_task_finder *finder, struct ms_object_reader 
                          ms_object_list *tasks)
 {
     bool is_whole = ms_asyncio_list_tasks(&finder->lists, object_reader,
-                                          &finder->subject->python.states, tasks);
+                                          &finder->sampled->python.states, tasks);
     ms_objects_sort_distinct(tasks);
     return is_whole;
 }
@@ -92,7 +92,7 @@ char *ms_found_task_name(const struct ms_task_finder *finder,
     if (task->kind == MS_ASYNC_TASK)
         return ms_asyncio_name_text(objects, task->name) ?: ms_strdup("?");
     const struct ms_type *type = ms_object_reader_type_of(object_reader, task->address);
-    const char *thread = ms_map_get(&finder->subject->names.by_pthread, task->address);
+    const char *thread = ms_map_get(&finder->sampled->names.by_pthread, task->address);
     uint64_t attributes = ms_object_slot(objects, task->address, GREENLET_DICT);
     return ms_str_text(objects, ms_dict_get(objects, attributes, "name"))
                ?: ms_strdup(thread

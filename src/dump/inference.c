@@ -36,16 +36,17 @@ static void blame_task(struct ms_object_reader *object_reader,
 
 static bool may_call_acquire(struct ms_object_reader *object_reader, const struct ms_trace *trace)
 {
-    return trace && trace->posture && trace->posture->places.count &&
-           ms_frame_may_call(object_reader, ms_vec_last(&trace->posture->places)->frame, "acquire");
+    return trace && trace->wait_context && trace->wait_context->places.count &&
+           ms_frame_may_call(object_reader, ms_vec_last(&trace->wait_context->places)->frame,
+                             "acquire");
 }
 
 void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *explanation)
 {
     struct ms_map holders = {0};
     ms_vec_each(thread, &explanation->threads) {
-        if (thread->sample.trace && thread->sample.trace->posture)
-            note_holder(reader, &thread->sample.trace->posture->places,
+        if (thread->sample.trace && thread->sample.trace->wait_context)
+            note_holder(reader, &thread->sample.trace->wait_context->places,
                         (uint64_t)thread->sample.thread->tid, &holders);
     }
     for (size_t i = 0; i < explanation->tasks.count; i++) {

@@ -9,9 +9,9 @@
 
 #define GAPS_IN_ERROR_MAX 3
 
-static int explain_absence(const struct ms_subject *subject, struct ms_error *err)
+static int explain_absence(const struct ms_sampled_process *sampled, struct ms_error *err)
 {
-    const struct ms_core *core = subject->process.core;
+    const struct ms_core *core = sampled->process.core;
     ms_sentences gaps = {0};
     ms_buffer text = {0};
     ms_core_list_gaps(core, &gaps);
@@ -21,29 +21,29 @@ static int explain_absence(const struct ms_subject *subject, struct ms_error *er
         free(gaps.items[i]);
     }
     ms_vec_push(&text, '\0');
-    if (subject->absence.kind == MS_ERR_NOT_PYTHON)
+    if (sampled->absence.kind == MS_ERR_NOT_PYTHON)
         ms_error_set(err, MS_ERR_NOT_PYTHON, "no Python was found in %s%s%s%s", core->request.path,
                      *core->name ? ", the core of " : "", core->name, (char *)text.items);
     else
-        ms_error_set(err, subject->absence.kind, "%s: %s%s", core->request.path,
-                     subject->absence.text, (char *)text.items);
+        ms_error_set(err, sampled->absence.kind, "%s: %s%s", core->request.path,
+                     sampled->absence.text, (char *)text.items);
     ms_vec_free(&text);
     ms_vec_free(&gaps);
     return -1;
 }
 
 /* @key tells it from the others, where ids are unknown. */
-static void add_thread(struct ms_subject *subject, pid_t key, struct ms_core_thread found)
+static void add_thread(struct ms_sampled_process *sampled, pid_t key, struct ms_core_thread found)
 {
-    struct ms_watched_thread *thread = ms_subject_thread(subject, key, 0);
+    struct ms_watched_thread *thread = ms_sampled_process_thread(sampled, key, 0);
     struct ms_thread_label model = {.serial = ms_label_serial(),
-                                    .process = subject->label,
+                                    .process = sampled->label,
                                     .tid = found.tid,
                                     .inner_tid = found.tid};
     if (thread->label)
         return;
     /* A core records the name of the first thread alone. */
-    const struct ms_core *core = subject->process.core;
+    const struct ms_core *core = sampled->process.core;
     if (found.tid && found.tid == core->pid)
         memcpy(model.kernel_name, core->name, sizeof(core->name));
     thread->label = ms_thread_label_create(&model, NULL);
@@ -57,52 +57,52 @@ static void add_thread(struct ms_subject *subject, pid_t key, struct ms_core_thr
 }
 
 /* Without its notes a core still has Python's own record of each thread. */
-static void add_threads(struct ms_subject *subject)
+static void add_threads(struct ms_sampled_process *sampled)
 {
-    const struct ms_core *core = subject->process.core;
-    struct ms_python *python = &subject->python;
+    const struct ms_core *core = sampled->process.core;
+    struct ms_python *python = &sampled->python;
     struct ms_map recorded = {0};
     struct ms_error ignored;
-    ms_states_update(&python->states, &python->runtime, subject->memory, true, &ignored);
+    ms_states_update(&python->states, &python->runtime, sampled->memory, true, &ignored);
     ms_vec_each(thread, &core->threads)
-        add_thread(subject, thread->tid, *thread);
+        add_thread(sampled, thread->tid, *thread);
     for (size_t i = 0; !core->threads.count && i < python->states.known.count; i++) {
         const struct ms_state *state = &python->states.known.items[i];
         pid_t tid = (pid_t)(state->tid & INT32_MAX);
         if (state->pthread && !ms_map_put(&recorded, state->pthread)->number++)
             add_thread(
-                subject, tid ?: -(pid_t)i - 1,
+                sampled, tid ?: -(pid_t)i - 1,
                 (struct ms_core_thread){tid, {.thread_pointer = state->pthread}, {MS_NO_SYSCALL}});
     }
     ms_map_free(&recorded);
 }
 
-int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_subject **ret,
+int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_sampled_process **ret,
                        struct ms_error *err)
 {
     struct ms_core *core;
     if (ms_core_open(request, &core, err) < 0)
         return -1;
-    struct ms_subject *subject = ms_subject_of_core(core, native);
-    if (!ms_subject_find_python(subject)) {
-        explain_absence(subject, err);
-        ms_subject_close(subject);
+    struct ms_sampled_process *sampled = ms_sampled_process_of_core(core, native);
+    if (!ms_sampled_process_find_python(sampled)) {
+        explain_absence(sampled, err);
+        ms_sampled_process_close(sampled);
         return -1;
     }
-    subject->python.codes.names_may_lack = true;
-    add_threads(subject);
-    *ret = subject;
+    sampled->python.codes.names_may_lack = true;
+    add_threads(sampled);
+    *ret = sampled;
     return 0;
 }
 
-void ms_postmortem_read(struct ms_subject *subject, struct ms_explanation *explanation)
+void ms_postmortem_read(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
-    const struct ms_core *core = subject->process.core;
+    const struct ms_core *core = sampled->process.core;
     struct ms_examiner examiner;
-    ms_examiner_init(&examiner, subject, explanation, subject->unwinds);
+    ms_examiner_init(&examiner, sampled, explanation, sampled->unwinds);
     ms_examiner_read(&examiner);
     ms_examiner_deinit(&examiner);
-    ms_verdict_reach(subject, explanation);
+    ms_verdict_reach(sampled, explanation);
     explanation->core = core->request.path;
     explanation->lacks_registers = !core->threads.count;
     explanation->signal = core->signal;

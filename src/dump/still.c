@@ -24,10 +24,11 @@ struct sitting {
     size_t copied_pages;
 };
 
-static struct ms_watched_thread *adopt(struct ms_subject *subject,
+static struct ms_watched_thread *adopt(struct ms_sampled_process *sampled,
                                        const struct ms_frozen_thread *still)
 {
-    struct ms_watched_thread *thread = ms_subject_thread(subject, still->task.tid, ms_now());
+    struct ms_watched_thread *thread =
+        ms_sampled_process_thread(sampled, still->task.tid, ms_now());
     if (still->has_ended || still->stop.ended || !ms_thread_identify(thread))
         return NULL;
     thread->view = still->view;
@@ -38,18 +39,18 @@ static struct ms_watched_thread *adopt(struct ms_subject *subject,
     return thread;
 }
 
-static void forget_views(struct ms_subject *subject)
+static void forget_views(struct ms_sampled_process *sampled)
 {
-    ms_map_each(entry, &subject->threads)
+    ms_map_each(entry, &sampled->threads)
         ((struct ms_watched_thread *)entry->pointer)->view.state = MS_TASK_GONE;
 }
 
 static void read_while_watching(void *context)
 {
     struct sitting *sitting = context;
-    forget_views(sitting->examiner.subject);
+    forget_views(sitting->examiner.sampled);
     ms_vec_each(still, &sitting->freeze.threads)
-        adopt(sitting->examiner.subject, still);
+        adopt(sitting->examiner.sampled, still);
     ms_examiner_read(&sitting->examiner);
     ms_freeze_check(&sitting->freeze, &sitting->woken);
 }
@@ -61,15 +62,15 @@ static void copy_while_still(void *context)
     for (int copies = 0; copies < COPIES_MAX && (!copies || sitting->woken.count); copies++) {
         if (copies == COPIES_TO_DEEPEN)
             ms_freeze_deepen(&sitting->freeze);
-        ms_read_cache_take(&examiner->copy, &examiner->subject->process.reader, &sitting->guide,
+        ms_read_cache_take(&examiner->copy, &examiner->sampled->process.reader, &sitting->guide,
                            (struct ms_range){0});
-        forget_views(examiner->subject);
+        forget_views(examiner->sampled);
         ms_vec_each(still, &sitting->freeze.threads) {
-            bool has_moved =
-                still->is_held ||
-                still->run_count !=
-                    ms_subject_thread(examiner->subject, still->task.tid, ms_now())->run_count;
-            struct ms_watched_thread *thread = adopt(examiner->subject, still);
+            bool has_moved = still->is_held ||
+                             still->run_count != ms_sampled_process_thread(
+                                                     examiner->sampled, still->task.tid, ms_now())
+                                                     ->run_count;
+            struct ms_watched_thread *thread = adopt(examiner->sampled, still);
             if (thread && (has_moved || sitting->follows_pointers))
                 ms_examiner_touch_thread(examiner, thread);
         }
@@ -125,20 +126,20 @@ static int read_with_pauses(struct sitting *sitting, struct ms_error *err)
     return 0;
 }
 
-int ms_still_read(struct ms_subject *subject, const struct ms_sampling *options,
+int ms_still_read(struct ms_sampled_process *sampled, const struct ms_sampling *options,
                   struct ms_explanation *explanation, struct ms_error *err)
 {
-    struct sitting sitting = {.freeze = {&subject->process, .only_watches = true}};
-    ms_examiner_init(&sitting.examiner, subject, explanation, options->native);
+    struct sitting sitting = {.freeze = {&sampled->process, .only_watches = true}};
+    ms_examiner_init(&sitting.examiner, sampled, explanation, options->native);
     int result = ms_freeze_run(&sitting.freeze, read_while_watching, &sitting, err);
     explanation->is_approximate = sitting.woken.count;
     explanation->lacks_run_counts = !ms_kernel_counts_runs();
     if (result == 0 && sitting.woken.count && !options->nonblocking)
         result = read_with_pauses(&sitting, err);
-    if (result == 0 && !ms_process_runs_same_program(&subject->process))
+    if (result == 0 && !ms_process_runs_same_program(&sampled->process))
         result =
             ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs the same Python",
-                    subject->process.pid);
+                    sampled->process.pid);
     ms_examiner_deinit(&sitting.examiner);
     ms_freeze_free(&sitting.freeze);
     ms_vec_free(&sitting.guide);

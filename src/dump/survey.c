@@ -23,7 +23,7 @@ struct followed {
 };
 
 struct ms_survey {
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     struct ms_process_label *process;
     uint64_t period;
     struct ms_task_finder finder;
@@ -44,21 +44,22 @@ struct ms_survey {
 
 struct ms_survey *ms_survey_open(struct ms_process_label *process, uint64_t period)
 {
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     struct ms_error ignored;
-    if (ms_shortage_of_fds() || ms_subject_open(process->pid, false, &subject, &ignored) < 0)
+    if (ms_shortage_of_fds() ||
+        ms_sampled_process_open(process->pid, false, &sampled, &ignored) < 0)
         return NULL;
-    if (!ms_subject_find_python(subject)) {
-        ms_subject_close(subject);
+    if (!ms_sampled_process_find_python(sampled)) {
+        ms_sampled_process_close(sampled);
         return NULL;
     }
     struct ms_survey *survey = ms_alloc(sizeof(*survey));
-    *survey = (struct ms_survey){subject,
+    *survey = (struct ms_survey){sampled,
                                  ms_process_label_share(process),
                                  period,
-                                 {subject},
-                                 .object_reader.objects.layout = &subject->python.runtime.layout,
-                                 .reader = {&survey->object_reader, &subject->python.codes}};
+                                 {sampled},
+                                 .object_reader.objects.layout = &sampled->python.runtime.layout,
+                                 .reader = {&survey->object_reader, &sampled->python.codes}};
     return survey;
 }
 
@@ -99,7 +100,7 @@ static bool is_same_wait(const struct ms_found_task *a, const struct ms_found_ta
 static void read_task(struct ms_survey *survey, const struct ms_found_task *known,
                       struct ms_found_task *task)
 {
-    struct ms_reader *live = &survey->subject->process.reader;
+    struct ms_reader *live = &survey->sampled->process.reader;
     struct ms_found_task earlier = {0};
     struct ms_error ignored;
     bool is_certain = false;
@@ -166,15 +167,15 @@ static void follow(struct ms_survey *survey, struct ms_found_task found, uint64_
 
 static void prepare(struct ms_survey *survey, uint64_t now)
 {
-    struct ms_subject *subject = survey->subject;
+    struct ms_sampled_process *sampled = survey->sampled;
     survey->object_reader.objects.reader =
-        ms_read_cache_begin(&survey->single, &subject->process.reader);
+        ms_read_cache_begin(&survey->single, &sampled->process.reader);
     if (now - survey->located_at >= LOCATING_INTERVAL) {
         ms_object_reader_clear(&survey->object_reader);
         ms_task_finder_locate(&survey->finder, &survey->object_reader);
         if (survey->finder.greenlets.count || !survey->located_at)
-            ms_thread_names_read(&subject->names, survey->object_reader.objects,
-                                 &subject->python.states);
+            ms_thread_names_read(&sampled->names, survey->object_reader.objects,
+                                 &sampled->python.states);
         survey->located_at = now;
     }
     if (now >= survey->next_search) {
@@ -189,13 +190,13 @@ static void prepare(struct ms_survey *survey, uint64_t now)
 
 static void read_all(struct ms_survey *survey, uint64_t now, ms_samples *ret)
 {
-    struct ms_subject *subject = survey->subject;
+    struct ms_sampled_process *sampled = survey->sampled;
     struct ms_map kept = {0};
     prepare(survey, now);
-    ms_read_cache_take(&survey->bulk, &subject->process.reader, &survey->guide,
+    ms_read_cache_take(&survey->bulk, &sampled->process.reader, &survey->guide,
                        (struct ms_range){0});
     survey->object_reader.objects.reader = &survey->bulk.reader;
-    ms_code_cache_begin_sample(&subject->python.codes, 0, true);
+    ms_code_cache_begin_sample(&sampled->python.codes, 0, true);
 
     /* A list that changes while it is read can hide some, so those that are known count too. */
     survey->addresses.count = 0;
@@ -216,7 +217,7 @@ static void read_all(struct ms_survey *survey, uint64_t now, ms_samples *ret)
 
 bool ms_survey_update(struct ms_survey *survey, uint64_t now, ms_samples *ret)
 {
-    struct ms_process *process = &survey->subject->process;
+    struct ms_process *process = &survey->sampled->process;
     if (!ms_process_runs_same_program(process)) {
         ms_survey_rest(survey, now, ret);
         return false;
@@ -259,6 +260,6 @@ void ms_survey_close(struct ms_survey *survey)
     ms_read_cache_free(&survey->single);
     ms_task_finder_free(&survey->finder);
     ms_process_label_release(survey->process);
-    ms_subject_close(survey->subject);
+    ms_sampled_process_close(survey->sampled);
     free(survey);
 }

@@ -22,8 +22,8 @@ static void take_from_thread(const struct ms_explanation *explanation, struct en
     uint64_t frame = ms_vec_last(places)->frame;
     ms_vec_each(thread, &explanation->threads) {
         const struct ms_trace *trace = thread->sample.trace;
-        for (size_t i = 0; trace && i < trace->posture->places.count; i++) {
-            const struct ms_place *place = &trace->posture->places.items[i];
+        for (size_t i = 0; trace && i < trace->wait_context->places.count; i++) {
+            const struct ms_place *place = &trace->wait_context->places.items[i];
             if (entry->task.tid)
                 ms_places_add(places, *place);
             else if (place->frame == frame)
@@ -144,7 +144,7 @@ static void read_some(struct ms_task_finder *finder, struct ms_object_reader *ob
                       const ms_object_list addresses[2], struct ms_explanation *explanation,
                       ms_found_tasks *found)
 {
-    struct ms_frame_reader reader = {object_reader, &finder->subject->python.codes};
+    struct ms_frame_reader reader = {object_reader, &finder->sampled->python.codes};
     entries all = {0};
     ms_code_cache_begin_sample(reader.codes, 0, true);
     add_entries(finder, &reader, explanation, MS_ASYNC_TASK, &addresses[MS_ASYNC_TASK], &all);
@@ -205,7 +205,7 @@ void ms_tasks_touch(struct ms_task_finder *finder, struct ms_object_reader *obje
     ms_found_tasks scraps = {0};
     ms_object_list tasks = {0};
     ms_object_list changed[2] = {0};
-    ms_asyncio_list_tasks(&finder->lists, object_reader, &finder->subject->python.states, &tasks);
+    ms_asyncio_list_tasks(&finder->lists, object_reader, &finder->sampled->python.states, &tasks);
     ms_vec_each(address, &tasks) {
         if (!seems_unchanged(object_reader, found, *address))
             ms_vec_push(&changed[MS_ASYNC_TASK], *address);

@@ -20,13 +20,13 @@ static pid_t tid_of(const struct ms_explained_thread *thread)
 }
 
 /* Starts at its lowest id. False if some thread of it has moved meanwhile. */
-static bool add_cycle(struct ms_subject *subject, struct ms_explanation *explanation,
+static bool add_cycle(struct ms_sampled_process *sampled, struct ms_explanation *explanation,
                       const struct ms_explained_thread *member)
 {
     const struct ms_explained_thread *first = member;
     const struct ms_explained_thread *thread = member;
     do {
-        if (!ms_wait_has_lasted(subject, thread))
+        if (!ms_wait_has_lasted(sampled, thread))
             return false;
         first = MS_MIN(first, thread);
     } while ((thread = ms_blocker_of(explanation, thread)) != member);
@@ -41,7 +41,7 @@ static bool add_cycle(struct ms_subject *subject, struct ms_explanation *explana
 }
 
 /* Each thread waits on at most one other, so a walk that meets itself has found a cycle. */
-static bool find_deadlocks(struct ms_subject *subject, struct ms_explanation *explanation)
+static bool find_deadlocks(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
     const struct ms_explained_thread *threads = explanation->threads.items;
     ms_autofree size_t *walks = ms_alloc(explanation->threads.count * sizeof(*walks));
@@ -54,13 +54,13 @@ static bool find_deadlocks(struct ms_subject *subject, struct ms_explanation *ex
         for (; thread && !walks[thread - threads]; thread = ms_blocker_of(explanation, thread))
             walks[thread - threads] = walk;
         if (thread && walks[thread - threads] == walk)
-            is_certain &= add_cycle(subject, explanation, thread);
+            is_certain &= add_cycle(sampled, explanation, thread);
     }
     return is_certain;
 }
 
 /* An owner may only seem gone because it has just started, so it has to seem so twice. */
-static bool find_stranded(struct ms_subject *subject, struct ms_explanation *explanation,
+static bool find_stranded(struct ms_sampled_process *sampled, struct ms_explanation *explanation,
                           struct ms_map *suspects)
 {
     bool is_certain = true;
@@ -69,7 +69,7 @@ static bool find_stranded(struct ms_subject *subject, struct ms_explanation *exp
         if (!thread->wait.has_owner_ended)
             continue;
         struct ms_map_entry *seen = ms_map_put(suspects, (uint64_t)tid_of(thread));
-        thread->wait.has_owner_ended = seen->number++ && ms_wait_has_lasted(subject, thread);
+        thread->wait.has_owner_ended = seen->number++ && ms_wait_has_lasted(sampled, thread);
         is_certain &= thread->wait.has_owner_ended;
         if (thread->wait.has_owner_ended && !thread->wait.has_timeout)
             ms_vec_push(&explanation->stranded, tid_of(thread));
@@ -89,15 +89,16 @@ static bool is_deadlocked(const struct ms_explanation *explanation, pid_t tid)
 }
 
 /* Python code gives up the GIL when it is asked to, which a waiter does each time that it wakes. */
-static uint64_t watch_holder(struct ms_subject *subject, const struct ms_explained_thread *holder,
+static uint64_t watch_holder(struct ms_sampled_process *sampled,
+                             const struct ms_explained_thread *holder,
                              const struct ms_explained_thread *waiter)
 {
-    struct ms_objects objects = {&subject->process.reader, &subject->python.runtime.layout};
-    const struct ms_posture *posture = holder->sample.trace->posture;
-    struct ms_watched_thread *holding = ms_map_get(&subject->threads, (uint64_t)tid_of(holder));
-    struct ms_watched_thread *asking = ms_map_get(&subject->threads, (uint64_t)tid_of(waiter));
+    struct ms_objects objects = {&sampled->process.reader, &sampled->python.runtime.layout};
+    const struct ms_wait_context *wait_context = holder->sample.trace->wait_context;
+    struct ms_watched_thread *holding = ms_map_get(&sampled->threads, (uint64_t)tid_of(holder));
+    struct ms_watched_thread *asking = ms_map_get(&sampled->threads, (uint64_t)tid_of(waiter));
     uint64_t start = ms_now();
-    uint64_t cpu_time = ms_process_cpu_time(&subject->process);
+    uint64_t cpu_time = ms_process_cpu_time(&sampled->process);
     uint64_t first_runs;
     uint64_t runs;
     if (!holding || !asking || !ms_kernel_counts_runs() ||
@@ -107,13 +108,13 @@ static uint64_t watch_holder(struct ms_subject *subject, const struct ms_explain
         uint64_t watched = ms_now() - start;
         struct ms_task_view view;
         ms_task_look(&holding->task, &view);
-        if (watched >= STALL_PATIENCE || !ms_places_hold(&posture->places, objects) ||
-            ms_gil_switches(objects, posture->gil) != posture->gil_switches ||
+        if (watched >= STALL_PATIENCE || !ms_places_hold(&wait_context->places, objects) ||
+            ms_gil_switches(objects, wait_context->gil) != wait_context->gil_switches ||
             !ms_task_run_count(&asking->task, &runs))
             return 0;
         if (watched >= STALL_TIME && runs - first_runs >= STALL_REQUESTS &&
             (view.state == MS_TASK_BLOCKED ||
-             ms_process_cpu_time(&subject->process) - cpu_time >= STALL_CPU_TIME))
+             ms_process_cpu_time(&sampled->process) - cpu_time >= STALL_CPU_TIME))
             return watched;
         if (watched >= STALL_TIME && runs == first_runs)
             return 0;
@@ -124,7 +125,7 @@ static uint64_t watch_holder(struct ms_subject *subject, const struct ms_explain
 static struct ms_stall describe_stall(const struct ms_explained_thread *holder, size_t waiters,
                                       uint64_t watched)
 {
-    const ms_places *places = &holder->sample.trace->posture->places;
+    const ms_places *places = &holder->sample.trace->wait_context->places;
     struct ms_stall stall = {.holder = tid_of(holder), .waiters = waiters, .watched = watched};
     if (places->count) {
         stall.function = ms_vec_last(places)->function->name;
@@ -134,7 +135,7 @@ static struct ms_stall describe_stall(const struct ms_explained_thread *holder, 
     return stall;
 }
 
-static void find_stall(struct ms_subject *subject, struct ms_explanation *explanation)
+static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
     const struct ms_explained_thread *waiter = NULL;
     size_t waiters = 0;
@@ -149,28 +150,28 @@ static void find_stall(struct ms_subject *subject, struct ms_explanation *explan
     if (!holder || is_deadlocked(explanation, tid_of(holder)))
         return;
     /* A core has only one moment, at which a holder that runs shows nothing. */
-    uint64_t watched = subject->process.core ? 0 : watch_holder(subject, holder, waiter);
-    if (watched || (subject->process.core && holder->wait.kind))
+    uint64_t watched = sampled->process.core ? 0 : watch_holder(sampled, holder, waiter);
+    if (watched || (sampled->process.core && holder->wait.kind))
         explanation->stall = describe_stall(holder, waiters, watched);
 }
 
-void ms_verdict_reach(struct ms_subject *subject, struct ms_explanation *explanation)
+void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
     struct ms_map suspects = {0};
     bool is_certain = false;
     ms_explanation_sort(explanation);
     for (int reading = 0; reading < READINGS_MAX && !is_certain; reading++) {
-        if (reading && !subject->process.core) {
-            subject->thread_ended = true;
-            ms_subject_update(subject, ms_now());
+        if (reading && !sampled->process.core) {
+            sampled->thread_ended = true;
+            ms_sampled_process_update(sampled, ms_now());
         }
-        ms_waits_read(subject, explanation);
-        is_certain = find_deadlocks(subject, explanation);
-        is_certain &= find_stranded(subject, explanation, &suspects);
+        ms_waits_read(sampled, explanation);
+        is_certain = find_deadlocks(sampled, explanation);
+        is_certain &= find_stranded(sampled, explanation, &suspects);
     }
     ms_map_free(&suspects);
-    find_stall(subject, explanation);
-    if (!subject->process.core && !ms_kernel_shows_waits())
+    find_stall(sampled, explanation);
+    if (!sampled->process.core && !ms_kernel_shows_waits())
         ms_vec_push(
             &explanation->notes,
             ms_strdup(

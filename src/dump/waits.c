@@ -13,7 +13,7 @@
 #define SETTLING_POLL (200 * MS_MICROSECOND)
 
 struct inquiry {
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     struct ms_explanation *explanation;
     struct ms_read_cache cache;
     struct ms_object_reader object_reader;
@@ -23,62 +23,65 @@ struct inquiry {
     bool needs_inference;
 };
 
-static struct ms_objects live_objects(struct ms_subject *subject)
+static struct ms_objects live_objects(struct ms_sampled_process *sampled)
 {
-    return (struct ms_objects){&subject->process.reader, &subject->python.runtime.layout};
+    return (struct ms_objects){&sampled->process.reader, &sampled->python.runtime.layout};
 }
 
-static struct ms_watched_thread *watched(struct ms_subject *subject,
+static struct ms_watched_thread *watched(struct ms_sampled_process *sampled,
                                          const struct ms_explained_thread *thread)
 {
-    return ms_map_get(&subject->threads, (uint64_t)thread->sample.thread->tid);
+    return ms_map_get(&sampled->threads, (uint64_t)thread->sample.thread->tid);
 }
 
-static const struct ms_posture *posture_of(const struct ms_explained_thread *thread)
+static const struct ms_wait_context *wait_context_of(const struct ms_explained_thread *thread)
 {
-    return thread->sample.trace ? thread->sample.trace->posture : NULL;
+    return thread->sample.trace ? thread->sample.trace->wait_context : NULL;
 }
 
 static bool sleeps_on_futex(const struct ms_explained_thread *thread)
 {
-    const struct ms_posture *posture = posture_of(thread);
-    return posture && !(thread->sample.state & (MS_STATE_ACTIVE | MS_STATE_WANTS_GIL)) &&
-           ms_call_futex(&posture->call).address;
+    const struct ms_wait_context *wait_context = wait_context_of(thread);
+    return wait_context && !(thread->sample.state & (MS_STATE_ACTIVE | MS_STATE_WANTS_GIL)) &&
+           ms_call_futex(&wait_context->call).address;
 }
 
 /* Leaves its count of runs at 0 unless it is found in the same wait. */
-static void settle(struct ms_subject *subject, const struct ms_explained_thread *explained,
+static void settle(struct ms_sampled_process *sampled, const struct ms_explained_thread *explained,
                    uint64_t deadline)
 {
-    struct ms_watched_thread *thread = watched(subject, explained);
-    const struct ms_posture *posture = posture_of(explained);
+    struct ms_watched_thread *thread = watched(sampled, explained);
+    const struct ms_wait_context *wait_context = wait_context_of(explained);
     if (!thread || !sleeps_on_futex(explained))
         return;
-    thread->run_count = subject->process.core != NULL;
-    while (!subject->process.core) {
+    thread->run_count = sampled->process.core != NULL;
+    while (!sampled->process.core) {
         uint64_t run_count;
         struct ms_task_view view;
         bool exists = ms_task_run_count(&thread->task, &run_count);
         ms_task_look(&thread->task, &view);
-        if (!exists || !ms_places_hold(&posture->places, live_objects(subject)))
+        if (!exists || !ms_places_hold(&wait_context->places, live_objects(sampled)))
             return;
-        if (view.state == MS_TASK_BLOCKED && view.call.arguments[0] == posture->call.arguments[0] &&
-            view.regs.value[MS_REG_SP] == posture->stack_pointer)
+        if (view.state == MS_TASK_BLOCKED &&
+            view.call.arguments[0] == wait_context->call.arguments[0] &&
+            view.regs.value[MS_REG_SP] == wait_context->stack_pointer)
             thread->run_count = run_count;
-        if (view.state != MS_TASK_RUNNING || !posture->was_stopped || ms_now() >= deadline)
+        if (view.state != MS_TASK_RUNNING || !wait_context->was_stopped || ms_now() >= deadline)
             return;
         ms_sleep(SETTLING_POLL);
     }
 }
 
-bool ms_wait_has_lasted(struct ms_subject *subject, const struct ms_explained_thread *explained)
+bool ms_wait_has_lasted(struct ms_sampled_process *sampled,
+                        const struct ms_explained_thread *explained)
 {
-    const struct ms_posture *posture = posture_of(explained);
-    struct ms_watched_thread *thread = watched(subject, explained);
-    if (subject->process.core)
+    const struct ms_wait_context *wait_context = wait_context_of(explained);
+    struct ms_watched_thread *thread = watched(sampled, explained);
+    if (sampled->process.core)
         return true;
     if (explained->wait.kind == MS_WAIT_GIL)
-        return ms_gil_switches(live_objects(subject), posture->gil) == posture->gil_switches;
+        return ms_gil_switches(live_objects(sampled), wait_context->gil) ==
+               wait_context->gil_switches;
     uint64_t run_count;
     struct ms_task_view view;
     ms_task_look(&thread->task, &view);
@@ -88,15 +91,15 @@ bool ms_wait_has_lasted(struct ms_subject *subject, const struct ms_explained_th
 
 static void index_threads(struct inquiry *inquiry)
 {
-    struct ms_subject *subject = inquiry->subject;
+    struct ms_sampled_process *sampled = inquiry->sampled;
     if (inquiry->by_inner_tid.count)
         return;
-    ms_map_each(entry, &subject->threads) {
+    ms_map_each(entry, &sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->ended || !ms_thread_identify(thread))
             continue;
         ms_map_put(&inquiry->by_inner_tid, thread->owner.tid)->pointer = thread;
-        ms_state_owner_update(&thread->owner, &subject->python.states);
+        ms_state_owner_update(&thread->owner, &sampled->python.states);
         ms_vec_each(state, &thread->owner.states)
             ms_map_put(&inquiry->by_pthread, state->pthread)->pointer = thread;
     }
@@ -128,7 +131,7 @@ static struct ms_watched_thread *thread_of_tid(struct inquiry *inquiry, uint64_t
 static void set_owner(struct inquiry *inquiry, struct ms_wait *wait,
                       const struct ms_watched_thread *owner)
 {
-    const struct ms_core *core = inquiry->subject->process.core;
+    const struct ms_core *core = inquiry->sampled->process.core;
     wait->owner = owner ? owner->task.tid : 0;
     wait->has_owner_ended = !owner && wait->kind != MS_WAIT_JOIN &&
                             !(core && (wait->kind == MS_WAIT_MUTEX || !core->threads.count));
@@ -156,14 +159,15 @@ static void describe_glibc_wait(struct inquiry *inquiry, struct ms_futex_wait fu
 
 static void describe_futex(struct inquiry *inquiry, struct ms_explained_thread *thread)
 {
-    const struct ms_posture *posture = posture_of(thread);
-    struct ms_python *python = &inquiry->subject->python;
-    struct ms_futex_wait futex = ms_call_futex(&posture->call);
+    const struct ms_wait_context *wait_context = wait_context_of(thread);
+    struct ms_python *python = &inquiry->sampled->python;
+    struct ms_futex_wait futex = ms_call_futex(&wait_context->call);
     struct ms_wait *wait = &thread->wait;
-    struct ms_lock lock =
-        ms_lock_find(&inquiry->object_reader, &python->runtime, &python->states,
-                     (struct ms_sleeper){futex.address, posture->native_stack, &posture->places});
-    uint64_t owner = ms_primitive_describe(&inquiry->object_reader, lock, &posture->places, wait);
+    struct ms_lock lock = ms_lock_find(
+        &inquiry->object_reader, &python->runtime, &python->states,
+        (struct ms_sleeper){futex.address, wait_context->native_stack, &wait_context->places});
+    uint64_t owner =
+        ms_primitive_describe(&inquiry->object_reader, lock, &wait_context->places, wait);
     if (owner && owner != UINT64_MAX)
         set_owner(inquiry, wait, thread_of_pthread(inquiry, owner));
     if (!wait->kind)
@@ -174,21 +178,22 @@ static void describe_futex(struct inquiry *inquiry, struct ms_explained_thread *
 
 static void describe(struct inquiry *inquiry, struct ms_explained_thread *thread)
 {
-    const struct ms_posture *posture = posture_of(thread);
-    const struct ms_watched_thread *now = watched(inquiry->subject, thread);
+    const struct ms_wait_context *wait_context = wait_context_of(thread);
+    const struct ms_watched_thread *now = watched(inquiry->sampled, thread);
     struct ms_wait *wait = &thread->wait;
     ms_wait_clear(wait);
-    if (posture && thread->sample.state & MS_STATE_WANTS_GIL) {
+    if (wait_context && thread->sample.state & MS_STATE_WANTS_GIL) {
         wait->kind = MS_WAIT_GIL;
         return;
     }
-    if (!posture || thread->sample.state & MS_STATE_ACTIVE || posture->call.number == MS_NO_SYSCALL)
+    if (!wait_context || thread->sample.state & MS_STATE_ACTIVE ||
+        wait_context->call.number == MS_NO_SYSCALL)
         return;
     if (sleeps_on_futex(thread) && now && now->run_count)
         describe_futex(inquiry, thread);
     wait->kind = wait->kind ?: MS_WAIT_CALL;
-    ms_call_describe(&posture->call, inquiry->object_reader.objects.reader, &inquiry->descriptors,
-                     &wait->call);
+    ms_call_describe(&wait_context->call, inquiry->object_reader.objects.reader,
+                     &inquiry->descriptors, &wait->call);
 }
 
 /* Threads are read one after another, so the holder counts only if the GIL did not move between. */
@@ -196,16 +201,17 @@ static void find_gil_holders(struct ms_explanation *explanation)
 {
     struct ms_map holders = {0};
     ms_vec_each(thread, &explanation->threads) {
-        const struct ms_posture *posture = posture_of(thread);
-        if (posture && thread->sample.state & MS_STATE_HAS_GIL)
-            ms_map_put(&holders, ms_hash_pair(posture->gil, posture->gil_switches))->number =
-                (uint64_t)thread->sample.thread->tid;
+        const struct ms_wait_context *wait_context = wait_context_of(thread);
+        if (wait_context && thread->sample.state & MS_STATE_HAS_GIL)
+            ms_map_put(&holders, ms_hash_pair(wait_context->gil, wait_context->gil_switches))
+                ->number = (uint64_t)thread->sample.thread->tid;
     }
     ms_vec_each(thread, &explanation->threads) {
-        const struct ms_posture *posture = posture_of(thread);
+        const struct ms_wait_context *wait_context = wait_context_of(thread);
         if (thread->wait.kind == MS_WAIT_GIL)
             thread->wait.owner =
-                (pid_t)ms_map_put(&holders, ms_hash_pair(posture->gil, posture->gil_switches))
+                (pid_t)ms_map_put(&holders,
+                                  ms_hash_pair(wait_context->gil, wait_context->gil_switches))
                     ->number;
     }
     ms_map_free(&holders);
@@ -213,7 +219,7 @@ static void find_gil_holders(struct ms_explanation *explanation)
 
 static void infer_owners(struct inquiry *inquiry)
 {
-    struct ms_frame_reader reader = {&inquiry->object_reader, &inquiry->subject->python.codes};
+    struct ms_frame_reader reader = {&inquiry->object_reader, &inquiry->sampled->python.codes};
     ms_code_cache_begin_sample(reader.codes, 0, true);
     ms_owners_infer(&reader, inquiry->explanation);
     ms_python_stack_free(&reader.stack);
@@ -233,7 +239,7 @@ static bool is_held_up_by(const struct ms_explanation *explanation,
 static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *leaving)
 {
     struct ms_object_reader *object_reader = &inquiry->object_reader;
-    const struct ms_states *states = &inquiry->subject->python.states;
+    const struct ms_states *states = &inquiry->sampled->python.states;
     ms_dict_items threads = {0};
     if (states->interpreters.count)
         ms_dict_read(object_reader->objects,
@@ -258,15 +264,15 @@ static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *
     ms_vec_free(&threads);
 }
 
-void ms_waits_read(struct ms_subject *subject, struct ms_explanation *explanation)
+void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
-    struct inquiry inquiry = {subject, explanation, .descriptors = {&subject->process}};
+    struct inquiry inquiry = {sampled, explanation, .descriptors = {&sampled->process}};
     uint64_t deadline = ms_now() + SETTLING_TIME;
     ms_vec_each(thread, &explanation->threads)
-        settle(subject, thread, deadline);
+        settle(sampled, thread, deadline);
     inquiry.object_reader.objects =
-        (struct ms_objects){ms_read_cache_begin(&inquiry.cache, &subject->process.reader),
-                            &subject->python.runtime.layout};
+        (struct ms_objects){ms_read_cache_begin(&inquiry.cache, &sampled->process.reader),
+                            &sampled->python.runtime.layout};
     ms_vec_each(thread, &explanation->threads)
         describe(&inquiry, thread);
     find_gil_holders(explanation);

@@ -17,7 +17,7 @@ bool ms_birth_place(struct ms_hunt *hunt, const struct ms_rig *rig, uint64_t *re
 {
     struct ms_kit *kit = hunt->kit;
     const struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
-    struct ms_objects objects = {&kit->scratch.reader, &hunt->subject->python.runtime.layout};
+    struct ms_objects objects = {&kit->scratch.reader, &hunt->sampled->python.runtime.layout};
     if (!thread)
         return false;
     ms_read_cache_take(&kit->scratch, ms_hunt_reader(hunt), &thread->guide, (struct ms_range){0});

@@ -64,8 +64,8 @@ static void close_thread(struct ms_hunt *hunt, struct ms_rig *traced)
     ms_probed_thread_close(ms_probed_thread_of(traced));
 }
 
-struct ms_breakpoint_engine *ms_engine_create(struct ms_kit *kit, struct ms_subject *subject,
-                                              struct ms_account *account)
+struct ms_breakpoint_engine *
+ms_engine_create(struct ms_kit *kit, struct ms_sampled_process *sampled, struct ms_account *account)
 {
     static const struct ms_rig_ops ops = {.open = open_thread,
                                           .close = close_thread,
@@ -73,11 +73,12 @@ struct ms_breakpoint_engine *ms_engine_create(struct ms_kit *kit, struct ms_subj
                                           .switch_cost = ms_probed_thread_switch_cost};
     struct ms_breakpoint_engine *engine = ms_alloc(sizeof(*engine));
     struct ms_hunt *hunt = &engine->hunt;
-    ms_hunt_init(hunt, kit, subject, account, kit->visitor->options->max_overhead * BUDGET_SHARE);
+    ms_hunt_init(hunt, kit, sampled, account,
+                 kit->tick_context->options->max_overhead * BUDGET_SHARE);
     hunt->rig_ops = &ops;
     engine->overhead.duty.share = hunt->budget.share;
     engine->pace = (struct ms_pace){.reviewed_at = hunt->budget.time,
-                                    .cpu_time = ms_process_cpu_time(&subject->process),
+                                    .cpu_time = ms_process_cpu_time(&sampled->process),
                                     .reluctance = 1};
     ms_streams_init(&engine->streams);
     engine->vigils =
@@ -122,7 +123,7 @@ static double turn_interval(const struct ms_breakpoint_engine *engine)
 static void review(struct ms_breakpoint_engine *engine, uint64_t now)
 {
     struct ms_pace *pace = &engine->pace;
-    uint64_t cpu_time = MS_MAX(ms_process_cpu_time(&engine->hunt.subject->process), pace->cpu_time);
+    uint64_t cpu_time = MS_MAX(ms_process_cpu_time(&engine->hunt.sampled->process), pace->cpu_time);
     double used = ms_seconds(cpu_time - pace->cpu_time);
     /* A process that sleeps for long is judged by its last stretches of work. */
     double fading = used > 0 ? FADING : 1;
@@ -145,7 +146,7 @@ static void review(struct ms_breakpoint_engine *engine, uint64_t now)
 
     /* On one CPU, all that memspy does is taken from the target. About half has been paid for. */
     uint64_t own_time = ms_clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    if (pace->own_time && ms_process_shares_only_cpu(&engine->hunt.subject->process))
+    if (pace->own_time && ms_process_shares_only_cpu(&engine->hunt.sampled->process))
         ms_budget_spend(
             &engine->hunt.budget,
             MS_MIN((own_time - pace->own_time) / engine->hunt.kit->crowding / 2, spent));
@@ -153,7 +154,7 @@ static void review(struct ms_breakpoint_engine *engine, uint64_t now)
 
     ms_streams_review(&engine->streams, &engine->hunt.survey);
     ms_sites_review(&engine->sites, now);
-    const struct ms_python *python = &engine->hunt.subject->python;
+    const struct ms_python *python = &engine->hunt.sampled->python;
     if (python->states.interpreters.count > 1 && ms_has(python->runtime.layout.interpreter_gil))
         engine->hunt.blind_spots |= MS_BLIND_SUBINTERPRETERS;
 }
@@ -191,7 +192,7 @@ static void rest_if_needed(struct ms_breakpoint_engine *engine)
 
 static void review_overhead(struct ms_breakpoint_engine *engine, uint64_t now)
 {
-    ms_overhead_review(&engine->overhead, engine->hunt.subject, &engine->hunt.kit->costs,
+    ms_overhead_review(&engine->overhead, engine->hunt.sampled, &engine->hunt.kit->costs,
                        (struct ms_overhead_input){.now = now,
                                                   .lately = ms_rigs_lately(&engine->hunt, now),
                                                   .stop_cost = engine->hunt.budget.spent,
@@ -225,7 +226,7 @@ static void look(struct ms_breakpoint_engine *engine, uint64_t now)
         if (!probed->traced.is_held)
             continue;
         bool is_stale = !has_windows(engine) || now - MS_MIN(now, probed->turned_at) >= STALE_TURN;
-        ms_posts_tend(&engine->posts, probed, is_stale && probed->traced.stirred_at > last_look);
+        ms_posts_tend(&engine->posts, probed, is_stale && probed->traced.last_ran_at > last_look);
         if (probed->clock.is_on != turns_by_clock(engine))
             set_clock(engine, probed, CLOCK_DELAY_MIN);
     }
@@ -239,7 +240,7 @@ static struct ms_probed_thread *find_runner(struct ms_breakpoint_engine *engine,
             ms_probed_thread_of(engine->hunt.rigs.items[(first + i) % engine->hunt.rigs.count]);
         struct ms_watched_thread *thread = ms_rig_thread(&engine->hunt, &probed->traced);
         struct ms_task_view view;
-        if (!thread || !probed->traced.is_held || now - probed->traced.stirred_at > STALE_TURN)
+        if (!thread || !probed->traced.is_held || now - probed->traced.last_ran_at > STALE_TURN)
             continue;
         looks++;
         ms_task_look(&thread->task, &view);
@@ -254,7 +255,7 @@ static struct ms_probed_thread *find_runner(struct ms_breakpoint_engine *engine,
 static bool attend(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
                    struct ms_stop *ret)
 {
-    return ms_tracer_await_event(engine->hunt.kit->visitor->tracer, probed->traced.tid,
+    return ms_tracer_await_event(engine->hunt.kit->tick_context->tracer, probed->traced.tid,
                                  ms_now() + ATTENDANCE_TIME + engine->hunt.kit->costs.stop, ret);
 }
 
@@ -306,7 +307,7 @@ static bool answer(struct ms_breakpoint_engine *engine, struct ms_probed_thread 
 static bool serve_one(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
                       const struct ms_stop *stop, bool was_awaited)
 {
-    struct ms_visitor *visitor = engine->hunt.kit->visitor;
+    struct ms_tick_context *tick_context = engine->hunt.kit->tick_context;
     const struct ms_costs *costs = &engine->hunt.kit->costs;
     uint64_t start = ms_now();
     ms_budget_accrue(&engine->hunt.budget, start);
@@ -321,7 +322,7 @@ static bool serve_one(struct ms_breakpoint_engine *engine, struct ms_probed_thre
     goes_on &= !thread || thread->pending.request != MS_STOP_BY_INTERRUPT;
     engine->resumed_at = ms_now();
     ms_budget_spend(&engine->hunt.budget, engine->resumed_at - start);
-    ms_tracer_resume(visitor->tracer, stop);
+    ms_tracer_resume(tick_context->tracer, stop);
     return goes_on;
 }
 

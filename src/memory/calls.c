@@ -25,7 +25,7 @@ static int in_pages(struct ms_alloc_request *request, uint64_t size)
 static bool is_for_an_allocator(const struct ms_hunt *hunt, const struct ms_regs *regs,
                                 uint64_t caller)
 {
-    const struct ms_runtime *runtime = &hunt->subject->python.runtime;
+    const struct ms_runtime *runtime = &hunt->sampled->python.runtime;
     uint64_t size = ms_regs_argument(regs, 1);
     uint64_t flags = ms_regs_argument(regs, 3);
     if (!(flags & MAP_ANONYMOUS) || flags & MAP_SHARED)

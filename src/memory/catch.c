@@ -43,7 +43,7 @@ static void record(struct ms_catcher *catcher, struct ms_catch *catch, bool is_w
     };
     site->bytes += catch->calls ? (double)facts.gain : SCOUTED_BYTES;
     site->last_size = catch->request.size;
-    catcher->hunt->kit->visitor->figures.allocations++;
+    catcher->hunt->kit->tick_context->stats.allocations++;
     ms_memory_news_add(&catcher->hunt->kit->outbox, catch->birth, facts);
     ms_birth_release(ms_steal(catch->birth));
 }

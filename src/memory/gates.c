@@ -18,13 +18,13 @@
 
 static uint64_t reach_of(const struct ms_hunt *hunt)
 {
-    return ms_has(hunt->subject->python.runtime.layout.frame_instruction) ? REACH_WITH_CACHES
+    return ms_has(hunt->sampled->python.runtime.layout.frame_instruction) ? REACH_WITH_CACHES
                                                                           : REACH;
 }
 
 static uint64_t instruction_of(const struct ms_hunt *hunt, const struct ms_python_frame *frame)
 {
-    const struct ms_layout *layout = &hunt->subject->python.runtime.layout;
+    const struct ms_layout *layout = &hunt->sampled->python.runtime.layout;
     if (ms_has(layout->frame_instruction))
         return (uint64_t)frame->position;
     uint64_t bytecode = ms_hunt_word(hunt, frame->code_address + layout->code_bytecode_object);
@@ -33,7 +33,7 @@ static uint64_t instruction_of(const struct ms_hunt *hunt, const struct ms_pytho
 
 uint64_t ms_gates_note_stack(struct ms_hunt *hunt, struct ms_scout_places *places)
 {
-    const struct ms_layout *layout = &hunt->subject->python.runtime.layout;
+    const struct ms_layout *layout = &hunt->sampled->python.runtime.layout;
     const struct ms_python_frame *innermost = NULL;
     const struct ms_python_frame *chosen = NULL;
     /* The frames near the top are likelier to move on soon. */

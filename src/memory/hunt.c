@@ -13,11 +13,11 @@ uint64_t ms_hunt_word(const struct ms_hunt *hunt, uint64_t address)
     return ms_peek(ms_hunt_reader(hunt), address, &word, sizeof(word)) ? word : 0;
 }
 
-void ms_hunt_init(struct ms_hunt *hunt, struct ms_kit *kit, struct ms_subject *subject,
+void ms_hunt_init(struct ms_hunt *hunt, struct ms_kit *kit, struct ms_sampled_process *sampled,
                   struct ms_account *account, double share)
 {
     *hunt = (struct ms_hunt){.kit = kit,
-                             .subject = subject,
+                             .sampled = sampled,
                              .account = account,
                              .budget = {.share = share, .time = ms_now()}};
 }

@@ -19,12 +19,12 @@ static bool is_metered(const struct ms_meter *meter, pid_t tid)
     return false;
 }
 
-static void add_threads(struct ms_meter *meter, struct ms_subject *subject, uint64_t lately)
+static void add_threads(struct ms_meter *meter, struct ms_sampled_process *sampled, uint64_t lately)
 {
-    ms_map_each(entry, &subject->threads) {
+    ms_map_each(entry, &sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         struct ms_metered_thread added = {.tid = thread->task.tid};
-        if (meter->threads.count < THREADS_MAX && !thread->ended && thread->stirred_at > lately &&
+        if (meter->threads.count < THREADS_MAX && !thread->ended && thread->last_ran_at > lately &&
             !is_metered(meter, added.tid) && ms_fd_has_room() &&
             ms_task_run_count(&thread->task, &added.run_count) &&
             ms_perf_event_open_profile(&added.event, added.tid, PERIOD))
@@ -41,22 +41,22 @@ static void take_samples(struct ms_metered_thread *metered, struct ms_watched_th
     double samples = (double)ms_perf_event_take_count(&metered->event).time / PERIOD;
     sum->samples.all += samples;
     for (uint64_t pc; ms_perf_event_next_sample(&metered->event, &pc);)
-        sum->samples.plain += !ms_arch_is_string_instruction(&thread->subject->process.reader, pc);
+        sum->samples.plain += !ms_arch_is_string_instruction(&thread->sampled->process.reader, pc);
     sum->cost += (uint64_t)(samples * (double)costs->timer) +
                  (metered->run_count - run_count) * (costs->switch_events + costs->switch_clock);
 }
 
-struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject *subject,
+struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_process *sampled,
                                       const struct ms_costs *costs, uint64_t lately,
                                       uint64_t allowance)
 {
     struct ms_meter_reading reading = {0};
     for (size_t i = meter->threads.count; i-- > 0;) {
         struct ms_metered_thread *metered = &meter->threads.items[i];
-        struct ms_watched_thread *thread = ms_map_get(&subject->threads, (uint64_t)metered->tid);
+        struct ms_watched_thread *thread = ms_map_get(&sampled->threads, (uint64_t)metered->tid);
         if (thread)
             take_samples(metered, thread, costs, &reading);
-        if (!thread || thread->stirred_at <= lately) {
+        if (!thread || thread->last_ran_at <= lately) {
             ms_perf_event_close(&metered->event);
             ms_vec_remove(&meter->threads, i);
         }
@@ -67,7 +67,7 @@ struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject 
     if (meter->is_paused)
         ms_meter_close(meter);
     else
-        add_threads(meter, subject, lately);
+        add_threads(meter, sampled, lately);
     return reading;
 }
 

@@ -12,14 +12,14 @@
 
 bool ms_is_collected_type(const struct ms_hunt *hunt, uint64_t address)
 {
-    struct ms_objects objects = {ms_hunt_reader(hunt), &hunt->subject->python.runtime.layout};
+    struct ms_objects objects = {ms_hunt_reader(hunt), &hunt->sampled->python.runtime.layout};
     return address >= MS_PAGE_SIZE && ms_object_is(objects, address, MS_TYPE_IS_TYPE) &&
            ms_object_word(objects, address + objects.layout->type_flags) & MS_TYPE_HAS_GC;
 }
 
 bool ms_is_built_in_type(const struct ms_hunt *hunt, uint64_t address)
 {
-    return ms_range_holds(hunt->subject->python.runtime.data, address);
+    return ms_range_holds(hunt->sampled->python.runtime.data, address);
 }
 
 uint64_t ms_find_collected_object(const struct ms_hunt *hunt, struct ms_block block, uint64_t *type)

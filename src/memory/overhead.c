@@ -15,7 +15,7 @@ static void smooth(double *share, double cost, double seconds, double memory)
     *share += (cost / seconds - *share) * seconds / (seconds + MS_MIN(memory, SHARE_MEMORY));
 }
 
-void ms_overhead_review(struct ms_overhead *overhead, struct ms_subject *subject,
+void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process *sampled,
                         const struct ms_costs *costs, struct ms_overhead_input input)
 {
     struct ms_duty *duty = &overhead->duty;
@@ -28,7 +28,7 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_subject *subject
     overhead->switch_cost = input.switch_cost;
 
     struct ms_meter_reading reading =
-        ms_meter_read(&overhead->meter, subject, costs, input.lately,
+        ms_meter_read(&overhead->meter, sampled, costs, input.lately,
                       (uint64_t)(seconds * duty->share * METER_SHARE * MS_SECOND));
     if (duty->is_off) {
         ms_slowdown_note_rest(&overhead->slowdown, reading.samples);

@@ -29,7 +29,7 @@ struct ms_rig *ms_rig_find(const struct ms_hunt *hunt, pid_t tid)
 
 struct ms_watched_thread *ms_rig_thread(const struct ms_hunt *hunt, const struct ms_rig *rig)
 {
-    struct ms_watched_thread *thread = ms_map_get(&hunt->subject->threads, (uint64_t)rig->tid);
+    struct ms_watched_thread *thread = ms_map_get(&hunt->sampled->threads, (uint64_t)rig->tid);
     return thread && !thread->ended ? thread : NULL;
 }
 
@@ -42,16 +42,16 @@ static void set_held(struct ms_hunt *hunt, struct ms_rig *rig, bool is_held)
 /* A thread in a wait that EINTR could break is let go by a stop, which leaves no gap for it. */
 static void release(struct ms_hunt *hunt, struct ms_rig *rig)
 {
-    struct ms_visitor *visitor = hunt->kit->visitor;
+    struct ms_tick_context *tick_context = hunt->kit->tick_context;
     struct ms_watched_thread *thread = ms_rig_thread(hunt, rig);
     set_held(hunt, rig, false);
     bool by_stop =
-        thread && rig->has_begun_fragile_wait && ms_tracer_keeps(visitor->tracer, rig->tid);
+        thread && rig->has_begun_fragile_wait && ms_tracer_keeps(tick_context->tracer, rig->tid);
     if (by_stop) {
-        ms_release_by_stop(visitor, thread);
+        ms_release_by_stop(tick_context, thread);
         ms_budget_spend(&hunt->budget, hunt->kit->costs.stop + hunt->kit->costs.wake);
     }
-    ms_tracer_dismiss(visitor->tracer, rig->tid);
+    ms_tracer_dismiss(tick_context->tracer, rig->tid);
     rig->has_begun_fragile_wait = false;
 }
 
@@ -59,7 +59,7 @@ static void hold(struct ms_hunt *hunt, struct ms_rig *rig)
 {
     struct ms_error ignored;
     set_held(hunt, rig,
-             ms_tracer_keep(hunt->kit->visitor->tracer, hunt->subject->process.pid, rig->tid,
+             ms_tracer_keep(hunt->kit->tick_context->tracer, hunt->sampled->process.pid, rig->tid,
                             &ignored) == 0);
 }
 
@@ -104,9 +104,9 @@ static bool make_room(struct ms_hunt *hunt, uint64_t now)
     size_t idlest = 0;
     for (size_t i = 1; i < hunt->rigs.count; i++)
         idlest =
-            hunt->rigs.items[i]->stirred_at < hunt->rigs.items[idlest]->stirred_at ? i : idlest;
+            hunt->rigs.items[i]->last_ran_at < hunt->rigs.items[idlest]->last_ran_at ? i : idlest;
     hunt->blind_spots |= MS_BLIND_CROWD;
-    if (now - hunt->rigs.items[idlest]->stirred_at < IDLE_TIME)
+    if (now - hunt->rigs.items[idlest]->last_ran_at < IDLE_TIME)
         return false;
     remove_at(hunt, idlest);
     return true;
@@ -123,7 +123,7 @@ static void try_to_rig(struct ms_hunt *hunt, struct ms_watched_thread *thread, u
     struct ms_rig *rig = rig_create(hunt, thread, &blind_spot);
     if (rig) {
         ms_map_remove(&hunt->refused, tid);
-        rig->stirred_at = now;
+        rig->last_ran_at = now;
         ms_vec_push(&hunt->rigs, rig);
         return;
     }
@@ -143,7 +143,7 @@ static bool may_hold(struct ms_hunt *hunt, struct ms_watched_thread *thread, str
     struct ms_task_view view;
     ms_task_look(&thread->task, &view);
     rig->is_running = view.state == MS_TASK_RUNNING;
-    if (hunt->subject->gets_ignored_signals && ms_pause_endangers_sibling(thread, now)) {
+    if (hunt->sampled->gets_ignored_signals && ms_pause_endangers_sibling(thread, now)) {
         hunt->blind_spots |= MS_BLIND_FRAGILE_WAIT;
         return false;
     }
@@ -167,7 +167,7 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
     uint64_t run_count;
     if (!thread || !ms_task_run_count(&thread->task, &run_count))
         return false;
-    if (rig->is_held && !ms_tracer_keeps(hunt->kit->visitor->tracer, rig->tid))
+    if (rig->is_held && !ms_tracer_keeps(hunt->kit->tick_context->tracer, rig->tid))
         release(hunt, rig);
     if (run_count == rig->run_count && !rig->is_running)
         return true;
@@ -175,7 +175,7 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
         hunt->switch_cost +=
             (run_count - rig->run_count) * hunt->rig_ops->switch_cost(&hunt->kit->costs, rig);
     rig->run_count = run_count;
-    rig->stirred_at = now;
+    rig->last_ran_at = now;
 
     bool wants_hold = !hunt->is_resting && may_hold(hunt, thread, rig, now);
     if (now >= rig->next_signal_check || (wants_hold && !rig->is_held)) {
@@ -195,15 +195,15 @@ static bool look(struct ms_hunt *hunt, struct ms_rig *rig, uint64_t now)
 
 uint64_t ms_rigs_lately(const struct ms_hunt *hunt, uint64_t now)
 {
-    return now - MS_MIN(now, MS_MAX(IDLE_TIME, 2 * hunt->kit->visitor->options->period));
+    return now - MS_MIN(now, MS_MAX(IDLE_TIME, 2 * hunt->kit->tick_context->options->period));
 }
 
 void ms_rigs_update(struct ms_hunt *hunt, uint64_t now)
 {
     uint64_t lately = ms_rigs_lately(hunt, now);
-    ms_map_each(entry, &hunt->subject->threads) {
+    ms_map_each(entry, &hunt->sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
-        if (thread->stirred_at > lately && !thread->ended && !ms_rig_find(hunt, thread->task.tid))
+        if (thread->last_ran_at > lately && !thread->ended && !ms_rig_find(hunt, thread->task.tid))
             try_to_rig(hunt, thread, now);
     }
     for (size_t i = hunt->rigs.count; i-- > 0;) {

@@ -6,7 +6,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/memory/breakpoint_engine.h"
 #include "memspy/sample/companion.h"
-#include "memspy/sample/family.h"
+#include "memspy/sample/process_set.h"
 #include "memspy/sample/waits.h"
 #include "memspy/target/access.h"
 #include "memspy/target/sigcont_timer.h"
@@ -51,10 +51,10 @@ int ms_tracker_check(pid_t pid, struct ms_error *err)
 }
 
 static struct ms_breakpoint_engine **find_engine(const struct ms_tracker *tracker,
-                                                 const struct ms_subject *subject)
+                                                 const struct ms_sampled_process *sampled)
 {
     ms_vec_each(engine, &tracker->engines) {
-        if ((*engine)->hunt.subject == subject)
+        if ((*engine)->hunt.sampled == sampled)
             return engine;
     }
     return NULL;
@@ -80,30 +80,30 @@ static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *s
 {
     struct ms_breakpoint_engine *engine;
     return find_rig(tracker_of(self), stop->tid, &engine) &&
-           ms_wait_is_retried(engine->hunt.subject, &stop->call, stop->regs.value[MS_REG_SP]);
+           ms_wait_is_retried(engine->hunt.sampled, &stop->call, stop->regs.value[MS_REG_SP]);
 }
 
-static void begin_shift(struct ms_companion *self, struct ms_visitor *visitor)
+static void begin_shift(struct ms_companion *self, struct ms_tick_context *tick_context)
 {
     struct ms_tracker *tracker = tracker_of(self);
-    tracker->kit.visitor = visitor;
+    tracker->kit.tick_context = tick_context;
     ms_vec_each(engine, &tracker->engines)
         ms_rigs_hold_again(&(*engine)->hunt);
 }
 
-static void begin_engines(struct ms_tracker *tracker, const struct ms_family *family)
+static void begin_engines(struct ms_tracker *tracker, const struct ms_process_set *processes)
 {
     size_t busy = 0;
-    ms_vec_each(member, &family->members) {
-        struct ms_subject *subject = *member;
-        struct ms_breakpoint_engine **engine = find_engine(tracker, subject);
+    ms_vec_each(member, &processes->members) {
+        struct ms_sampled_process *sampled = *member;
+        struct ms_breakpoint_engine **engine = find_engine(tracker, sampled);
         busy += engine && (*engine)->streams.utilization >= BUSY_UTILIZATION;
-        if (engine || !subject->has_python || tracker->engines.count >= PROCESSES_MAX)
+        if (engine || !sampled->has_python || tracker->engines.count >= PROCESSES_MAX)
             continue;
         struct ms_account *account =
-            ms_account_open(tracker->clerk, subject->label, &subject->python.runtime);
+            ms_account_open(tracker->clerk, sampled->label, &sampled->python.runtime);
         if (account)
-            ms_vec_push(&tracker->engines, ms_engine_create(&tracker->kit, subject, account));
+            ms_vec_push(&tracker->engines, ms_engine_create(&tracker->kit, sampled, account));
     }
     tracker->kit.crowding = MS_MAX((busy + PROCESSES_AT_FULL_RATE - 1) / PROCESSES_AT_FULL_RATE, 1);
 }
@@ -111,25 +111,25 @@ static void begin_engines(struct ms_tracker *tracker, const struct ms_family *fa
 /* In a tree, the figure is that of whichever process has lost the most. */
 static void report_cost(struct ms_tracker *tracker, uint64_t now)
 {
-    struct ms_figures *figures = &tracker->kit.visitor->figures;
+    struct ms_stats *stats = &tracker->kit.tick_context->stats;
     uint64_t most = 0;
     ms_vec_each(engine, &tracker->engines) {
         uint64_t cost = ms_overhead_take(&(*engine)->overhead);
         most = MS_MAX(most, cost);
     }
-    figures->memory_cost += most;
-    figures->lost_memory_events = tracker->mailbox.lost;
-    figures->memory_time += tracker->reported_at ? now - tracker->reported_at : 0;
+    stats->memory_cost += most;
+    stats->lost_memory_events = tracker->mailbox.lost;
+    stats->memory_time += tracker->reported_at ? now - tracker->reported_at : 0;
     tracker->reported_at = now;
 }
 
-static void act(struct ms_companion *self, const struct ms_family *family, uint64_t now)
+static void act(struct ms_companion *self, const struct ms_process_set *processes, uint64_t now)
 {
     struct ms_tracker *tracker = tracker_of(self);
     if (self->due)
         ms_costs_note_delay(&tracker->kit.costs, now - self->due);
     if (now >= tracker->next_search) {
-        begin_engines(tracker, family);
+        begin_engines(tracker, processes);
         ms_sigcont_timer_postpone(&tracker->sigcont_timer);
         tracker->next_search = now + SEARCH_INTERVAL;
     }
@@ -140,7 +140,7 @@ static void act(struct ms_companion *self, const struct ms_family *family, uint6
         struct ms_breakpoint_engine *engine = *each;
         if (now >= engine->due) {
             if (each > tracker->engines.items)
-                tracker->kit.visitor->take_break(tracker->kit.visitor->context);
+                tracker->kit.tick_context->take_break(tracker->kit.tick_context->context);
             engine->due = ms_engine_act(engine, ms_now());
         }
         self->due = MS_MIN(self->due, engine->due);
@@ -151,7 +151,7 @@ static void act(struct ms_companion *self, const struct ms_family *family, uint6
 static bool take_stop(struct ms_companion *self, struct ms_watched_thread *thread,
                       const struct ms_stop *stop)
 {
-    struct ms_breakpoint_engine **engine = find_engine(tracker_of(self), thread->subject);
+    struct ms_breakpoint_engine **engine = find_engine(tracker_of(self), thread->sampled);
     struct ms_rig *rig = engine ? ms_rig_find(&(*engine)->hunt, stop->tid) : NULL;
     if (rig && stop->by_event)
         ms_engine_serve(*engine, ms_probed_thread_of(rig), *stop, false);
@@ -160,10 +160,10 @@ static bool take_stop(struct ms_companion *self, struct ms_watched_thread *threa
     return rig && stop->by_event;
 }
 
-static void part(struct ms_companion *self, struct ms_subject *subject)
+static void part(struct ms_companion *self, struct ms_sampled_process *sampled)
 {
     struct ms_tracker *tracker = tracker_of(self);
-    struct ms_breakpoint_engine **engine = find_engine(tracker, subject);
+    struct ms_breakpoint_engine **engine = find_engine(tracker, sampled);
     if (engine) {
         report_cost(tracker, ms_now());
         ms_engine_destroy(*engine);

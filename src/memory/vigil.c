@@ -132,7 +132,7 @@ bool ms_vigil_note_free(struct ms_vigils *vigils, struct ms_vigil *vigil,
         return ms_vigil_watch_in(vigils, stopped, vigil);
     }
     if (!ms_runtime_is_ending(ms_hunt_reader(vigils->hunt),
-                              &vigils->hunt->subject->python.runtime)) {
+                              &vigils->hunt->sampled->python.runtime)) {
         uint64_t age = ms_vigil_age(vigil, now);
         report_bands(vigils, vigil, age);
         ms_memory_news_add(&vigils->hunt->kit->outbox, vigil->block.birth,
@@ -267,7 +267,7 @@ static void tend(struct ms_vigils *vigils, struct ms_vigil *vigil, uint64_t now)
               ms_find_collected_object(vigils->hunt, vigil->block, &type) &&
               ms_is_built_in_type(vigils->hunt, type);
     /* mremap takes a mapping away without munmap. */
-    struct ms_modules *modules = &vigils->hunt->subject->modules;
+    struct ms_modules *modules = &vigils->hunt->sampled->modules;
     missed |= has_aged && vigil->kind == MS_VIGIL_MUNMAP && ms_vigil_age(vigil, now) >= PIN_AGE &&
               ms_modules_refresh(modules, false) &&
               !ms_maps_find(&modules->maps, vigil->block.address);

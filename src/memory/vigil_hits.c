@@ -45,7 +45,7 @@ static bool follow_realloc(struct ms_vigils *vigils, struct ms_probed_thread *pr
                        (struct ms_range){sp, sp + FRAME_SIZE_MAX});
     ms_read_cache_seal(&kit->scratch);
     ms_unwind(kit->unwinder,
-              (struct ms_unwind_job){.modules = &vigils->hunt->subject->modules,
+              (struct ms_unwind_job){.modules = &vigils->hunt->sampled->modules,
                                      .stack = &kit->scratch.reader},
               regs, &frames);
     vigil->return_sp = frames.count ? frames.items[0].stack.end : sp;

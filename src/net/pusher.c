@@ -23,7 +23,7 @@ struct ms_pusher {
     pthread_mutex_t lock;
     pthread_cond_t change;
     MS_VEC(struct ms_upload) queue; /* oldest first, without the one in hand */
-    struct ms_push_figures figures;
+    struct ms_push_stats stats;
 };
 
 static struct ms_upload take_oldest(struct ms_pusher *pusher)
@@ -35,8 +35,8 @@ static struct ms_upload take_oldest(struct ms_pusher *pusher)
 
 static void discard(struct ms_pusher *pusher, struct ms_upload *upload)
 {
-    pusher->figures.queued--;
-    pusher->figures.queued_bytes -= upload->pprof.size;
+    pusher->stats.queued--;
+    pusher->stats.queued_bytes -= upload->pprof.size;
     free((void *)ms_steal(upload->pprof.data));
 }
 
@@ -50,15 +50,15 @@ static uint64_t next_try(uint64_t backoff, uint64_t retry_after)
 
 static void note(struct ms_pusher *pusher, const struct ms_ingest_outcome *outcome)
 {
-    struct ms_push_figures *figures = &pusher->figures;
-    figures->is_failing = outcome->kind != MS_INGEST_TAKEN;
-    figures->sent += !figures->is_failing;
-    figures->failures += figures->is_failing;
-    figures->dropped += outcome->kind == MS_INGEST_REFUSED;
-    if (figures->is_failing)
-        figures->problem = outcome->problem;
+    struct ms_push_stats *stats = &pusher->stats;
+    stats->is_failing = outcome->kind != MS_INGEST_TAKEN;
+    stats->sent += !stats->is_failing;
+    stats->failures += stats->is_failing;
+    stats->dropped += outcome->kind == MS_INGEST_REFUSED;
+    if (stats->is_failing)
+        stats->problem = outcome->problem;
     else
-        figures->last_success = ms_clock_read(CLOCK_REALTIME);
+        stats->last_success = ms_clock_read(CLOCK_REALTIME);
 }
 
 static void *run(void *context)
@@ -116,31 +116,31 @@ int ms_pusher_start(struct ms_ingest *ingest, struct ms_pusher **ret, struct ms_
 
 void ms_pusher_add(struct ms_pusher *pusher, struct ms_upload upload)
 {
-    struct ms_push_figures *figures = &pusher->figures;
+    struct ms_push_stats *stats = &pusher->stats;
     upload.pprof.data = memcpy(ms_alloc(upload.pprof.size), upload.pprof.data, upload.pprof.size);
     pthread_mutex_lock(&pusher->lock);
     ms_vec_push(&pusher->queue, upload);
-    figures->queued++;
-    figures->queued_bytes += upload.pprof.size;
+    stats->queued++;
+    stats->queued_bytes += upload.pprof.size;
     while (pusher->queue.count &&
-           (figures->queued > QUEUED_MAX || figures->queued_bytes > QUEUED_BYTES_MAX)) {
+           (stats->queued > QUEUED_MAX || stats->queued_bytes > QUEUED_BYTES_MAX)) {
         struct ms_upload oldest = take_oldest(pusher);
         discard(pusher, &oldest);
-        figures->dropped++;
+        stats->dropped++;
     }
     pthread_cond_signal(&pusher->change);
     pthread_mutex_unlock(&pusher->lock);
 }
 
-struct ms_push_figures ms_pusher_figures(struct ms_pusher *pusher)
+struct ms_push_stats ms_pusher_stats(struct ms_pusher *pusher)
 {
     pthread_mutex_lock(&pusher->lock);
-    struct ms_push_figures figures = pusher->figures;
+    struct ms_push_stats stats = pusher->stats;
     pthread_mutex_unlock(&pusher->lock);
-    return figures;
+    return stats;
 }
 
-struct ms_push_figures ms_pusher_finish(struct ms_pusher *pusher)
+struct ms_push_stats ms_pusher_finish(struct ms_pusher *pusher)
 {
     pthread_mutex_lock(&pusher->lock);
     pusher->deadline = ms_now() + FINISHING_TIME;
@@ -148,14 +148,14 @@ struct ms_push_figures ms_pusher_finish(struct ms_pusher *pusher)
     pthread_mutex_unlock(&pusher->lock);
     struct timespec until = ms_timespec(pusher->deadline + JOINING_TIME);
     bool has_ended = pthread_clockjoin_np(pusher->thread, NULL, CLOCK_MONOTONIC, &until) == 0;
-    struct ms_push_figures figures = ms_pusher_figures(pusher);
+    struct ms_push_stats stats = ms_pusher_stats(pusher);
     /* A thread that is stuck may yet wake, and keeps what it was using. */
     if (!has_ended)
-        return figures;
+        return stats;
     ms_vec_each(upload, &pusher->queue)
         free((void *)upload->pprof.data);
     ms_vec_free(&pusher->queue);
     ms_ingest_close(pusher->ingest);
     free(pusher);
-    return figures;
+    return stats;
 }

@@ -180,27 +180,27 @@ static bool decode_sizes(struct ms_capture_decoder *decoder, const MsPb__Sizes *
 
 static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Interval *row)
 {
-    struct ms_interval interval = {.figures = {.ticks = row->ticks,
-                                               .missed_ticks = row->missed_ticks,
-                                               .time = row->time,
-                                               .samples = row->samples,
-                                               .outside_python = row->outside_python,
-                                               .retaken = row->retaken,
-                                               .stops = row->stops,
-                                               .paused = row->paused,
-                                               .active_ticks = row->active_ticks,
-                                               .gil_ticks = row->gil_ticks,
-                                               .unread_processes = row->unread_processes,
-                                               .allocations = row->allocations,
-                                               .approximate = row->approximate,
-                                               .lost_memory_events = row->lost_memory_events,
-                                               .memory_cost = row->memory_cost,
-                                               .memory_time = row->memory_time,
-                                               .longest_pause = row->longest_pause,
-                                               .threads = row->threads,
-                                               .without_gil = row->without_gil}};
+    struct ms_interval interval = {.stats = {.ticks = row->ticks,
+                                             .missed_ticks = row->missed_ticks,
+                                             .time = row->time,
+                                             .samples = row->samples,
+                                             .outside_python = row->outside_python,
+                                             .retaken = row->retaken,
+                                             .stops = row->stops,
+                                             .paused = row->paused,
+                                             .active_ticks = row->active_ticks,
+                                             .gil_ticks = row->gil_ticks,
+                                             .unread_processes = row->unread_processes,
+                                             .allocations = row->allocations,
+                                             .approximate = row->approximate,
+                                             .lost_memory_events = row->lost_memory_events,
+                                             .memory_cost = row->memory_cost,
+                                             .memory_time = row->memory_time,
+                                             .longest_pause = row->longest_pause,
+                                             .threads = row->threads,
+                                             .without_gil = row->without_gil}};
     for (size_t i = 0; i < MS_MIN(row->n_dropped, MS_DROP_REASON_COUNT); i++)
-        interval.figures.dropped[i] = row->dropped[i];
+        interval.stats.dropped[i] = row->dropped[i];
     if (!take_step(&decoder->interval_date, row->start, &interval.start) ||
         !take_step(&decoder->interval_date, (int64_t)row->microseconds, &interval.end) ||
         interval.end < interval.start)

@@ -189,11 +189,11 @@ static void take_interval(struct reader *reader, struct ms_interval interval)
     if (!whole && start >= end)
         return;
     if (!whole)
-        ms_figures_scale(&interval.figures,
-                         (double)(end - start) / (double)(interval.end - interval.start));
-    ms_figures_add(&reader->profile->recording.figures, interval.figures);
+        ms_stats_scale(&interval.stats,
+                       (double)(end - start) / (double)(interval.end - interval.start));
+    ms_stats_add(&reader->profile->recording.stats, interval.stats);
     ms_timeline_add_interval(&reader->profile->timeline,
-                             (struct ms_interval){start, end, interval.figures},
+                             (struct ms_interval){start, end, interval.stats},
                              reader->selection->keeps_timeline);
 }
 

@@ -233,33 +233,33 @@ static bool add_intervals(struct ms_capture_writer *writer)
     ms_pool_repeat(&writer->pool, &writer->chunk, intervals, rows);
     for (size_t i = 0; i < rows; i++) {
         const struct ms_interval *interval = &timeline->intervals.items[writer->intervals++];
-        const struct ms_figures *figures = &interval->figures;
+        const struct ms_stats *stats = &interval->stats;
         MsPb__Interval *row = writer->chunk.intervals[i] =
             ms_pool_new(&writer->pool, MsPb__Interval, MS_PB__INTERVAL__INIT);
         row->start = step_to(&writer->interval_date, interval->start);
         row->microseconds = (uint64_t)step_to(&writer->interval_date, interval->end);
-        row->ticks = figures->ticks;
-        row->missed_ticks = figures->missed_ticks;
-        row->time = figures->time;
-        row->samples = figures->samples;
-        row->outside_python = figures->outside_python;
-        row->retaken = figures->retaken;
-        if (ms_dropped_samples(figures))
+        row->ticks = stats->ticks;
+        row->missed_ticks = stats->missed_ticks;
+        row->time = stats->time;
+        row->samples = stats->samples;
+        row->outside_python = stats->outside_python;
+        row->retaken = stats->retaken;
+        if (ms_dropped_samples(stats))
             memcpy(ms_pool_repeat(&writer->pool, row, dropped, MS_DROP_REASON_COUNT),
-                   figures->dropped, sizeof(figures->dropped));
-        row->stops = figures->stops;
-        row->paused = figures->paused;
-        row->active_ticks = figures->active_ticks;
-        row->gil_ticks = figures->gil_ticks;
-        row->longest_pause = figures->longest_pause;
-        row->threads = figures->threads;
-        row->without_gil = figures->without_gil;
-        row->unread_processes = figures->unread_processes;
-        row->allocations = figures->allocations;
-        row->approximate = figures->approximate;
-        row->lost_memory_events = figures->lost_memory_events;
-        row->memory_cost = figures->memory_cost;
-        row->memory_time = figures->memory_time;
+                   stats->dropped, sizeof(stats->dropped));
+        row->stops = stats->stops;
+        row->paused = stats->paused;
+        row->active_ticks = stats->active_ticks;
+        row->gil_ticks = stats->gil_ticks;
+        row->longest_pause = stats->longest_pause;
+        row->threads = stats->threads;
+        row->without_gil = stats->without_gil;
+        row->unread_processes = stats->unread_processes;
+        row->allocations = stats->allocations;
+        row->approximate = stats->approximate;
+        row->lost_memory_events = stats->lost_memory_events;
+        row->memory_cost = stats->memory_cost;
+        row->memory_time = stats->memory_time;
     }
     return writer->intervals == timeline->intervals.count;
 }

@@ -100,5 +100,5 @@ void ms_excerpt_add_balance(struct ms_excerpt *excerpt, struct ms_balance balanc
 
 void ms_excerpt_add_time(struct ms_excerpt *excerpt, uint64_t from, uint64_t to)
 {
-    excerpt->profile.recording.figures.time += overlap(excerpt, from, to);
+    excerpt->profile.recording.stats.time += overlap(excerpt, from, to);
 }

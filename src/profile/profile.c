@@ -88,7 +88,7 @@ uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight)
 
 uint64_t ms_mean_period(const struct ms_recording *recording)
 {
-    uint64_t ticks = recording->figures.ticks;
+    uint64_t ticks = recording->stats.ticks;
     uint64_t mean = ticks ? ms_observed_time(recording) / ticks : 0;
     /* Figures for a part of a recording are rounded. */
     return mean > recording->period + recording->period / 10 ? mean : recording->period;
@@ -96,9 +96,9 @@ uint64_t ms_mean_period(const struct ms_recording *recording)
 
 uint64_t ms_observed_time(const struct ms_recording *recording)
 {
-    const struct ms_figures *figures = &recording->figures;
-    double slots = (double)figures->ticks + (double)figures->missed_ticks;
-    return figures->ticks ? ms_scale(figures->time, (double)figures->ticks / slots) : 0;
+    const struct ms_stats *stats = &recording->stats;
+    double slots = (double)stats->ticks + (double)stats->missed_ticks;
+    return stats->ticks ? ms_scale(stats->time, (double)stats->ticks / slots) : 0;
 }
 
 const char *ms_mode_name(enum ms_mode mode)

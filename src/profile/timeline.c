@@ -33,7 +33,7 @@ void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval i
     }
     struct ms_interval *last = ms_vec_last(&timeline->intervals);
     last->end = interval.end;
-    ms_figures_add(&last->figures, interval.figures);
+    ms_stats_add(&last->stats, interval.stats);
 }
 
 void ms_timeline_clear(struct ms_timeline *timeline)

@@ -20,24 +20,25 @@ static bool holds_together(const ms_samples *samples)
 
 static int take_samples(struct ms_session *session, bool subprocesses, struct ms_error *err)
 {
-    const struct ms_sampler_news *news = &session->news;
-    for (int round = 0; round < ROUNDS_MAX && !news->targets_ended && !news->failed; round++) {
-        if (holds_together(&news->samples) &&
-            (round > 1 || !ms_samples_may_hide_gil_waiter(&news->samples)))
+    const struct ms_sampler_events *events = &session->events;
+    for (int round = 0; round < ROUNDS_MAX && !events->targets_ended && !events->failed; round++) {
+        if (holds_together(&events->samples) &&
+            (round > 1 || !ms_samples_may_hide_gil_waiter(&events->samples)))
             break;
         if (ms_sampler_start(session->sampler, err) < 0)
             return -1;
         ms_sampler_join(session->sampler);
-        ms_sampler_collect(session->sampler, &session->news);
+        ms_sampler_collect(session->sampler, &session->events);
     }
-    if (news->failed)
-        return ms_fail(err, news->problem.kind, "%s", news->problem.text);
-    if (!news->samples.count && news->figures.unread_processes)
-        return ms_fail(err, news->refusal.kind, "no Python could be read; %s", news->refusal.text);
-    if (!news->samples.count && subprocesses && !news->targets_ended)
+    if (events->failed)
+        return ms_fail(err, events->problem.kind, "%s", events->problem.text);
+    if (!events->samples.count && events->stats.unread_processes)
+        return ms_fail(err, events->refusal.kind, "no Python could be read; %s",
+                       events->refusal.text);
+    if (!events->samples.count && subprocesses && !events->targets_ended)
         return ms_fail(err, MS_ERR_NOT_PYTHON, "process %d is not Python, nor is any under it",
                        session->pid);
-    if (!news->samples.count)
+    if (!events->samples.count)
         return ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs Python",
                        session->pid);
     return 0;

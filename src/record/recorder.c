@@ -266,10 +266,10 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const str
                                      ms_recorder_process(recorder, gauge->process)};
 }
 
-bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news *news,
+bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news *events,
                        struct ms_block_event *ret)
 {
-    const struct ms_birth *birth = news->birth;
+    const struct ms_birth *birth = events->birth;
     if (!birth->trace)
         return false;
     use_sources_of(recorder, birth->thread->process);
@@ -278,7 +278,7 @@ bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news 
         .stack = ms_recorder_stack(recorder, birth->trace)
                      ?: ms_profile_unknown_stack(recorder->profile),
         .thread = ms_recorder_thread(recorder, birth->thread),
-        .facts = news->facts,
+        .facts = events->facts,
     };
     return true;
 }

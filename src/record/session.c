@@ -88,7 +88,7 @@ void ms_session_close(struct ms_session *session)
     ms_task_sampler_destroy(session->task_sampler);
     ms_memory_news_free(&session->memory_news);
     ms_right_of_way_release(&session->way);
-    ms_sampler_news_free(&session->news);
+    ms_sampler_events_free(&session->events);
     ms_tape_close(&session->tape);
     ms_recorder_free(&session->recorder);
     ms_profile_free(&session->profile);
@@ -143,7 +143,7 @@ void ms_session_wait(struct ms_session *session, int input)
     session->input_events = fds[1].revents;
     if (session->paused)
         return;
-    ms_session_record_news(session);
+    ms_session_record_events(session);
     if (session->collected_at - session->interval_start >= SAVING_INTERVAL)
         ms_session_save(session, false);
 }
@@ -154,7 +154,7 @@ static void let_go(struct ms_session *session)
     if (session->task_sampler)
         ms_task_sampler_stop(session->task_sampler);
     ms_right_of_way_release(&session->way);
-    ms_session_record_news(session);
+    ms_session_record_events(session);
     session->paused = true;
 }
 
@@ -195,22 +195,22 @@ void ms_session_stop(struct ms_session *session)
 
 bool ms_session_is_over(const struct ms_session *session)
 {
-    return session->news.finished || session->requests.quit;
+    return session->events.finished || session->requests.quit;
 }
 
 int ms_session_verdict(const struct ms_session *session, struct ms_error *err)
 {
-    const struct ms_sampler_news *news = &session->news;
-    if (!news->failed && (news->figures.samples || !ms_dropped_samples(&news->figures)))
+    const struct ms_sampler_events *events = &session->events;
+    if (!events->failed && (events->stats.samples || !ms_dropped_samples(&events->stats)))
         return 0;
-    return ms_fail(err, news->problem.kind, "%s: %s",
-                   news->failed ? "sampling stopped" : "no sample could be taken",
-                   news->problem.text);
+    return ms_fail(err, events->problem.kind, "%s: %s",
+                   events->failed ? "sampling stopped" : "no sample could be taken",
+                   events->problem.text);
 }
 
 int ms_session_check_whole(const struct ms_session *session, struct ms_error *err)
 {
-    if (session->news.refusal.kind != MS_ERR_SHORTAGE)
+    if (session->events.refusal.kind != MS_ERR_SHORTAGE)
         return 0;
     struct ms_error cause;
     ms_shortage_explain(EMFILE, &cause);

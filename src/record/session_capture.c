@@ -44,7 +44,7 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
                                        .mode = old.mode,
                                        .native = old.native,
                                        .memory = old.memory,
-                                       .figures = old.figures,
+                                       .stats = old.stats,
                                    }};
     profile->recording.host = ms_intern(&profile->strings, system.nodename);
     if (session->asked_for)
@@ -93,9 +93,9 @@ static void record_memory(struct ms_session *session)
         ms_vec_each(excerpt, &session->excerpts)
             ms_excerpt_add_balance(*excerpt, *ms_vec_last(&profile->timeline.balances));
     }
-    ms_vec_each(news, &session->memory_news.blocks) {
+    ms_vec_each(events, &session->memory_news.blocks) {
         struct ms_block_event event;
-        if (!ms_recorder_block(&session->recorder, news, &event))
+        if (!ms_recorder_block(&session->recorder, events, &event))
             continue;
         ms_vec_push(&profile->timeline.blocks, event);
         ms_vec_each(excerpt, &session->excerpts)
@@ -106,23 +106,23 @@ static void record_memory(struct ms_session *session)
     ms_memory_news_clear(&session->memory_news);
 }
 
-void ms_session_record_news(struct ms_session *session)
+void ms_session_record_events(struct ms_session *session)
 {
     struct ms_profile *profile = &session->profile;
-    ms_sampler_collect(session->sampler, &session->news);
+    ms_sampler_collect(session->sampler, &session->events);
     if (session->task_sampler)
-        session->news.figures.dropped[MS_DROP_BACKLOG] +=
-            ms_task_sampler_collect(session->task_sampler, &session->news.samples);
+        session->events.stats.dropped[MS_DROP_BACKLOG] +=
+            ms_task_sampler_collect(session->task_sampler, &session->events.samples);
     uint64_t since =
         ms_session_date(session, MS_MAX(session->collected_at, session->interval_start));
     session->collected_at = ms_now();
     profile->recording.end = ms_session_date(session, session->collected_at);
     ms_vec_each(excerpt, &session->excerpts)
         ms_excerpt_add_time(*excerpt, since, profile->recording.end);
-    profile->recording.figures = session->news.figures;
-    ms_vec_each(gauge, &session->news.gauges)
+    profile->recording.stats = session->events.stats;
+    ms_vec_each(gauge, &session->events.gauges)
         record_gauge(session, gauge);
-    ms_vec_each(sample, &session->news.samples) {
+    ms_vec_each(sample, &session->events.samples) {
         struct ms_timed_sample named;
         if (!ms_recorder_sample(&session->recorder, sample, &named))
             continue;
@@ -132,11 +132,11 @@ void ms_session_record_news(struct ms_session *session)
         if (session->observer)
             session->observer->add_sample(session->observer->context, named);
     }
-    ms_samples_clear(&session->news.samples);
+    ms_samples_clear(&session->events.samples);
     if (session->tracker)
         record_memory(session);
-    if (!session->outlasts_shortage && ms_shortage_check(&session->news.problem) < 0)
-        session->news.finished = session->news.failed = true;
+    if (!session->outlasts_shortage && ms_shortage_check(&session->events.problem) < 0)
+        session->events.finished = session->events.failed = true;
 }
 
 /* Each reason may be a new text, so only a few are kept. */
@@ -152,20 +152,20 @@ void ms_session_save(struct ms_session *session, bool last)
 {
     struct ms_profile *profile = &session->profile;
     struct ms_recording *recording = &profile->recording;
-    const struct ms_figures *figures = &recording->figures;
+    const struct ms_stats *stats = &recording->stats;
     if (session->stopped)
         return;
-    if (is_worth_explaining(ms_dropped_samples(figures), &session->drops_explained, last))
-        recording->problem = ms_intern(&profile->strings, session->news.problem.text);
-    if (is_worth_explaining(figures->unread_processes, &session->refusals_explained, last))
-        recording->refusal = ms_intern(&profile->strings, session->news.refusal.text);
+    if (is_worth_explaining(ms_dropped_samples(stats), &session->drops_explained, last))
+        recording->problem = ms_intern(&profile->strings, session->events.problem.text);
+    if (is_worth_explaining(stats->unread_processes, &session->refusals_explained, last))
+        recording->refusal = ms_intern(&profile->strings, session->events.refusal.text);
     if (session->collected_at > session->interval_start) {
         ms_vec_push(&profile->timeline.intervals,
                     (struct ms_interval){ms_session_date(session, session->interval_start),
                                          recording->end,
-                                         ms_figures_since(*figures, session->saved_figures)});
+                                         ms_stats_since(*stats, session->saved_stats)});
         session->interval_start = session->collected_at;
-        session->saved_figures = *figures;
+        session->saved_stats = *stats;
     }
     ms_tape_add(&session->tape, profile, last);
 }

@@ -206,7 +206,7 @@ static void add_the_rest(struct writer *writer)
     MsPprof__Profile message = MS_PPROF__PROFILE__INIT;
     fill_types(writer, &message);
     message.time_nanos = (int64_t)recording->start;
-    message.duration_nanos = (int64_t)recording->figures.time;
+    message.duration_nanos = (int64_t)recording->stats.time;
     ms_autofree char *title =
         writer->report->is_for_fleet ? NULL : ms_profile_title(writer->profile);
     message.n_comment = title != NULL;

@@ -6,7 +6,7 @@
 #include "memspy/base/text.h"
 #include "memspy/report/table.h"
 
-static void write_losses(FILE *out, const struct ms_figures *figures, const char *problem)
+static void write_losses(FILE *out, const struct ms_stats *stats, const char *problem)
 {
     static const char *const reasons[MS_DROP_REASON_COUNT] = {
         [MS_DROP_TORN] = "the stack was changing on every attempt",
@@ -14,54 +14,53 @@ static void write_losses(FILE *out, const struct ms_figures *figures, const char
         [MS_DROP_REFUSED] = "the thread could not be traced",
         [MS_DROP_BACKLOG] = "naming or output fell behind",
     };
-    uint64_t dropped = ms_dropped_samples(figures);
+    uint64_t dropped = ms_dropped_samples(stats);
     fprintf(out, "Dropped %" PRIu64 " sample%s", dropped, ms_plural(dropped));
     for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++) {
-        if (figures->dropped[i])
-            fprintf(out, "; %" PRIu64 " because %s", figures->dropped[i], reasons[i]);
+        if (stats->dropped[i])
+            fprintf(out, "; %" PRIu64 " because %s", stats->dropped[i], reasons[i]);
     }
     fputc('.', out);
-    if (figures->retaken)
-        fprintf(out, " Sampled again after %" PRIu64 " torn read%s.", figures->retaken,
-                ms_plural(figures->retaken));
-    if (figures->missed_ticks)
+    if (stats->retaken)
+        fprintf(out, " Sampled again after %" PRIu64 " torn read%s.", stats->retaken,
+                ms_plural(stats->retaken));
+    if (stats->missed_ticks)
         fprintf(out, " Missed %" PRIu64 " tick%s because memspy could not keep up.",
-                figures->missed_ticks, ms_plural(figures->missed_ticks));
+                stats->missed_ticks, ms_plural(stats->missed_ticks));
     fputc('\n', out);
-    if (problem && dropped > figures->dropped[MS_DROP_BACKLOG]) {
+    if (problem && dropped > stats->dropped[MS_DROP_BACKLOG]) {
         fputs("The last one dropped: ", out);
         ms_put_escaped(out, problem, "");
         fputs(".\n", out);
     }
 }
 
-static void write_pause(FILE *out, const struct ms_figures *figures)
+static void write_pause(FILE *out, const struct ms_stats *stats)
 {
-    if (!figures->stops) {
+    if (!stats->stops) {
         fputs("The target was never paused.\n", out);
         return;
     }
     fprintf(out,
             "The target was paused for %s (%.2f%% of a running thread's time): %s a stop, %s at "
             "most, in %" PRIu64 " stop%s.\n",
-            ms_duration_text(figures->paused).text, ms_overhead_percent(figures),
-            ms_duration_text(figures->paused / figures->stops).text,
-            ms_duration_text(figures->longest_pause).text, figures->stops,
-            ms_plural(figures->stops));
+            ms_duration_text(stats->paused).text, ms_overhead_percent(stats),
+            ms_duration_text(stats->paused / stats->stops).text,
+            ms_duration_text(stats->longest_pause).text, stats->stops, ms_plural(stats->stops));
 }
 
 const char *ms_explain_empty(const struct ms_recording *recording)
 {
-    const struct ms_figures *figures = &recording->figures;
-    if (!figures->ticks)
+    const struct ms_stats *stats = &recording->stats;
+    if (!stats->ticks)
         return "Python was not running for long enough to be sampled.";
-    if (ms_dropped_samples(figures))
+    if (ms_dropped_samples(stats))
         return "the samples were dropped.";
-    if (figures->outside_python)
+    if (stats->outside_python)
         return "no thread was in a Python function. Use --native to see what ran instead.";
-    if (recording->mode == MS_MODE_GIL && figures->active_ticks)
+    if (recording->mode == MS_MODE_GIL && stats->active_ticks)
         return "no thread held the GIL. Use --mode cpu or --mode wall to see what they did.";
-    if (figures->unread_processes)
+    if (stats->unread_processes)
         return "the processes that could be read were asleep. Use --mode wall to see where they "
                "wait.";
     return "the target was asleep. Use --mode wall to see where it waits.";
@@ -70,23 +69,23 @@ const char *ms_explain_empty(const struct ms_recording *recording)
 void ms_write_quality(FILE *out, const struct ms_profile *profile)
 {
     const struct ms_recording *recording = &profile->recording;
-    const struct ms_figures *figures = &recording->figures;
+    const struct ms_stats *stats = &recording->stats;
     fprintf(out, "Took %" PRIu64 " sample%s in %s, at a rate of %.1f Hz (%g Hz asked).\n",
-            figures->samples, ms_plural(figures->samples), ms_duration_text(figures->time).text,
-            ms_rate_reached(figures), (double)MS_SECOND / (double)recording->period);
-    write_losses(out, figures, recording->problem);
-    write_pause(out, figures);
+            stats->samples, ms_plural(stats->samples), ms_duration_text(stats->time).text,
+            ms_rate_reached(stats), (double)MS_SECOND / (double)recording->period);
+    write_losses(out, stats, recording->problem);
+    write_pause(out, stats);
     if (recording->memory)
-        fprintf(
-            out,
-            "Sampled %" PRIu64 " allocation%s. In all, the target was slowed by about %.1f%%.\n",
-            figures->allocations, ms_plural(figures->allocations), ms_slowdown_percent(figures));
+        fprintf(out,
+                "Sampled %" PRIu64
+                " allocation%s. In all, the target was slowed by about %.1f%%.\n",
+                stats->allocations, ms_plural(stats->allocations), ms_slowdown_percent(stats));
 }
 
 void ms_write_caveats(FILE *out, const struct ms_profile *profile)
 {
     const struct ms_recording *recording = &profile->recording;
-    const struct ms_figures *figures = &recording->figures;
+    const struct ms_stats *stats = &recording->stats;
     uint64_t gaps = ms_timeline_gaps(&profile->timeline);
     if (recording->cut)
         fprintf(out,
@@ -101,23 +100,23 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
                 "To stay within --max-overhead the rate was lowered, to %.1f Hz on average. "
                 "Shares and times hold; counts are scaled to the rate that was asked.\n",
                 (double)MS_SECOND / (double)ms_mean_period(recording));
-    if (figures->approximate * 100 >= figures->samples && figures->approximate)
+    if (stats->approximate * 100 >= stats->samples && stats->approximate)
         fprintf(out,
                 "%" PRIu64 " of the samples are approximate: a stop could have broken a system "
                 "call, so the thread was read while it ran.\n",
-                figures->approximate);
-    if (figures->lost_memory_events)
+                stats->approximate);
+    if (stats->lost_memory_events)
         fprintf(out,
                 "Lost %" PRIu64 " event%s of --memory because naming or output fell behind, so its "
                 "estimates rest on fewer samples.\n",
-                figures->lost_memory_events, ms_plural(figures->lost_memory_events));
-    if (figures->unread_processes) {
+                stats->lost_memory_events, ms_plural(stats->lost_memory_events));
+    if (stats->unread_processes) {
         fprintf(out, "Left out %" PRIu64 " process%s that could not be read; the last was ",
-                figures->unread_processes, figures->unread_processes == 1 ? "" : "es");
+                stats->unread_processes, stats->unread_processes == 1 ? "" : "es");
         ms_put_escaped(out, recording->refusal ?: "unknown", "");
         fputs(".\n", out);
     }
-    if (figures->without_gil && recording->mode == MS_MODE_GIL)
+    if (stats->without_gil && recording->mode == MS_MODE_GIL)
         fputs(
             "This Python runs without a GIL, so every thread that could run Python was counted.\n",
             out);
@@ -127,7 +126,7 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
               out);
     if (!profile->stacks.nodes.count)
         fprintf(out, "The profile is empty: %s\n", ms_explain_empty(recording));
-    else if (figures->outside_python * 20 > figures->samples)
+    else if (stats->outside_python * 20 > stats->samples)
         fprintf(out, "Left out %" PRIu64 " sample%s with no Python frame; --native shows those.\n",
-                figures->outside_python, ms_plural(figures->outside_python));
+                stats->outside_python, ms_plural(stats->outside_python));
 }

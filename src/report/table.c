@@ -7,16 +7,16 @@
 #include "memspy/base/text.h"
 #include "memspy/report/label.h"
 
-#define LABEL_COLUMN ((int)sizeof(MS_FIGURES_HEADER) - 1)
+#define LABEL_COLUMN ((int)sizeof(MS_COLUMNS_HEADER) - 1)
 
 double ms_percent(uint64_t part, uint64_t whole)
 {
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-double ms_rate_reached(const struct ms_figures *figures)
+double ms_rate_reached(const struct ms_stats *stats)
 {
-    return figures->time ? (double)figures->ticks * MS_SECOND / (double)figures->time : 0;
+    return stats->time ? (double)stats->ticks * MS_SECOND / (double)stats->time : 0;
 }
 
 static char *amount_text(const struct ms_recording *recording, uint64_t weight)
@@ -24,30 +24,30 @@ static char *amount_text(const struct ms_recording *recording, uint64_t weight)
     uint64_t samples =
         ms_sample_count(&(struct ms_recording){.period = ms_mean_period(recording)}, weight);
     return ms_format("%" PRIu64 " sample%s over %s", samples, ms_plural(samples),
-                     ms_duration_text(recording->figures.time).text);
+                     ms_duration_text(recording->stats.time).text);
 }
 
 char *ms_quality_line(const struct ms_recording *recording, uint64_t weight)
 {
-    const struct ms_figures *figures = &recording->figures;
+    const struct ms_stats *stats = &recording->stats;
     ms_autofree char *amount = amount_text(recording, weight);
     return ms_format("%s, mode %s, %.*f Hz, %" PRIu64 " dropped, target paused %.2f%%%s", amount,
-                     ms_mode_name(recording->mode), ms_rate_reached(figures) < 10 ? 2 : 0,
-                     ms_rate_reached(figures), ms_dropped_samples(figures),
-                     ms_overhead_percent(figures), recording->cut ? ", cut short" : "");
+                     ms_mode_name(recording->mode), ms_rate_reached(stats) < 10 ? 2 : 0,
+                     ms_rate_reached(stats), ms_dropped_samples(stats), ms_overhead_percent(stats),
+                     recording->cut ? ", cut short" : "");
 }
 
-double ms_slowdown_percent(const struct ms_figures *figures)
+double ms_slowdown_percent(const struct ms_stats *stats)
 {
-    return ms_overhead_percent(figures) + ms_percent(figures->memory_cost, figures->memory_time);
+    return ms_overhead_percent(stats) + ms_percent(stats->memory_cost, stats->memory_time);
 }
 
 char *ms_memory_quality_line(const struct ms_recording *recording)
 {
-    const struct ms_figures *figures = &recording->figures;
+    const struct ms_stats *stats = &recording->stats;
     return ms_format("%" PRIu64 " allocation%s sampled over %s, target slowed by about %.1f%%%s",
-                     figures->allocations, ms_plural(figures->allocations),
-                     ms_duration_text(figures->time).text, ms_slowdown_percent(figures),
+                     stats->allocations, ms_plural(stats->allocations),
+                     ms_duration_text(stats->time).text, ms_slowdown_percent(stats),
                      recording->cut ? ", cut short" : "");
 }
 
@@ -84,7 +84,7 @@ char *ms_rank_label(const struct ms_profile *profile, enum ms_grouping grouping,
     return ms_short_label(&profile->frames.items[id], grouping == MS_BY_LINE);
 }
 
-char *ms_rank_figures(const struct ms_rank *rank, uint64_t whole, enum ms_view view)
+char *ms_rank_columns(const struct ms_rank *rank, uint64_t whole, enum ms_view view)
 {
     struct ms_weights weights = rank->weights;
     if (view != MS_VIEW_TIME)
@@ -115,12 +115,12 @@ void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, si
         ranking.count--;
 
     size_t shown = limit ? MS_MIN(limit, ranking.count) : ranking.count;
-    fprintf(out, "%s%s\n", MS_FIGURES_HEADER, ms_grouping_name(query.grouping));
+    fprintf(out, "%s%s\n", MS_COLUMNS_HEADER, ms_grouping_name(query.grouping));
     for (size_t i = 0; i < shown; i++) {
         const struct ms_rank *rank = &ranking.items[i];
-        ms_autofree char *figures = ms_rank_figures(rank, query.tallies->weight, view);
+        ms_autofree char *stats = ms_rank_columns(rank, query.tallies->weight, view);
         ms_autofree char *label = ms_rank_label(query.profile, query.grouping, rank->id);
-        fprintf(out, "%s%s\n", figures, label);
+        fprintf(out, "%s%s\n", stats, label);
         if (query.grouping == MS_BY_LINE)
             print_source(out, &query.profile->frames.items[rank->id]);
     }

@@ -16,19 +16,19 @@
 
 static bool runs_python(pid_t pid)
 {
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     struct ms_error ignored;
-    if (ms_subject_open(pid, false, &subject, &ignored) < 0)
+    if (ms_sampled_process_open(pid, false, &sampled, &ignored) < 0)
         return false;
-    bool found = ms_subject_find_python(subject);
-    ms_subject_close(subject);
+    bool found = ms_sampled_process_find_python(sampled);
+    ms_sampled_process_close(sampled);
     return found;
 }
 
-static int explain_not_python(const struct ms_subject *subject, const struct ms_sampling *options,
-                              struct ms_error *err)
+static int explain_not_python(const struct ms_sampled_process *sampled,
+                              const struct ms_sampling *options, struct ms_error *err)
 {
-    pid_t pid = subject->process.pid;
+    pid_t pid = sampled->process.pid;
     struct ms_status status = {0};
     ms_status_read(pid, &status);
 
@@ -52,39 +52,40 @@ static int explain_not_python(const struct ms_subject *subject, const struct ms_
                    pid, status.name);
 }
 
-static bool wait_for_python(struct ms_subject *subject)
+static bool wait_for_python(struct ms_sampled_process *sampled)
 {
     uint64_t start = ms_now();
-    bool young = time(NULL) - ms_process_origin(&subject->process).started <= YOUNG_SECONDS;
-    while (!subject->ended && !ms_subject_find_python(subject)) {
-        enum ms_error_kind kind = subject->absence.kind;
+    bool young = time(NULL) - ms_process_origin(&sampled->process).started <= YOUNG_SECONDS;
+    while (!sampled->ended && !ms_sampled_process_find_python(sampled)) {
+        enum ms_error_kind kind = sampled->absence.kind;
         uint64_t patience = kind == MS_ERR_NOT_RUNNING ? START_UP_TIME : young ? LAUNCH_TIME : 0;
         if (kind == MS_ERR_UNSUPPORTED || kind == MS_ERR_SHORTAGE || ms_now() - start >= patience)
             break;
         ms_sleep(START_UP_POLL);
-        if (!ms_process_runs_same_program(&subject->process))
-            ms_subject_follow_exec(subject);
+        if (!ms_process_runs_same_program(&sampled->process))
+            ms_sampled_process_follow_exec(sampled);
     }
-    return subject->has_python;
+    return sampled->has_python;
 }
 
-int ms_admit(struct ms_subject *subject, const struct ms_sampling *options, struct ms_error *err)
+int ms_admit(struct ms_sampled_process *sampled, const struct ms_sampling *options,
+             struct ms_error *err)
 {
-    pid_t pid = subject->process.pid;
-    if (options->subprocesses && !ms_subject_find_python(subject) &&
-        subject->absence.kind != MS_ERR_UNSUPPORTED)
+    pid_t pid = sampled->process.pid;
+    if (options->subprocesses && !ms_sampled_process_find_python(sampled) &&
+        sampled->absence.kind != MS_ERR_UNSUPPORTED)
         return 0;
-    if (!subject->has_python && !wait_for_python(subject)) {
-        if (subject->ended && subject->absence.kind != MS_ERR_DENIED)
+    if (!sampled->has_python && !wait_for_python(sampled)) {
+        if (sampled->ended && sampled->absence.kind != MS_ERR_DENIED)
             return ms_fail(err, MS_ERR_GONE, "process %d has ended", pid);
-        if (subject->absence.kind == MS_ERR_NOT_PYTHON)
-            return explain_not_python(subject, options, err);
-        return ms_fail(err, subject->absence.kind, "process %d: %s", pid, subject->absence.text);
+        if (sampled->absence.kind == MS_ERR_NOT_PYTHON)
+            return explain_not_python(sampled, options, err);
+        return ms_fail(err, sampled->absence.kind, "process %d: %s", pid, sampled->absence.text);
     }
 
     struct ms_status status;
-    if (!options->nonblocking && ms_status_read(subject->process.view, &status) == 0 &&
+    if (!options->nonblocking && ms_status_read(sampled->process.view, &status) == 0 &&
         status.tracer)
-        return ms_explain_untraceable(subject->process.view, err);
+        return ms_explain_untraceable(sampled->process.view, err);
     return 0;
 }

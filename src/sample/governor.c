@@ -10,15 +10,15 @@
 #define SMOOTHING 0.3
 #define PERIOD_MAX (10 * MS_SECOND)
 
-uint64_t ms_governor_review(struct ms_governor *governor, const struct ms_figures *figures,
+uint64_t ms_governor_review(struct ms_governor *governor, const struct ms_stats *stats,
                             uint64_t period)
 {
-    if (!governor->max_overhead || figures->time - governor->at_last_review.time < REVIEW_INTERVAL)
+    if (!governor->max_overhead || stats->time - governor->at_last_review.time < REVIEW_INTERVAL)
         return period;
-    struct ms_figures lately = ms_figures_since(*figures, governor->at_last_review);
+    struct ms_stats lately = ms_stats_since(*stats, governor->at_last_review);
     double pause = (double)lately.paused / (double)MS_MAX(lately.stops, lately.ticks);
     governor->pause += (pause - governor->pause) * (governor->at_last_review.time ? SMOOTHING : 1);
-    governor->at_last_review = *figures;
+    governor->at_last_review = *stats;
 
     double needed = MS_MIN(governor->pause / (governor->max_overhead * AIM), (double)PERIOD_MAX);
     /* In whole periods as asked, a sample's weight is a whole count. */

@@ -21,10 +21,11 @@
 /* A dump tries so often for a better moment than one at which it could say little. */
 #define DUMP_ATTEMPTS 5
 
-static enum ms_read_outcome emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                 struct ms_reading *reading, struct ms_claim claim)
+static enum ms_read_outcome emit(struct ms_tick_context *tick_context,
+                                 struct ms_watched_thread *thread, struct ms_reading *reading,
+                                 struct ms_claim claim)
 {
-    ms_visitor_emit(visitor, thread, reading, claim);
+    ms_tick_emit(tick_context, thread, reading, claim);
     ms_reading_clear(reading);
     return MS_READ_DONE;
 }
@@ -35,24 +36,25 @@ static void spin_until(uint64_t deadline)
         continue;
 }
 
-static bool may_try_again(const struct ms_visitor *visitor, const struct ms_watched_thread *thread)
+static bool may_try_again(const struct ms_tick_context *tick_context,
+                          const struct ms_watched_thread *thread)
 {
-    return visitor->options->single_tick && thread->attempts < DUMP_ATTEMPTS;
+    return tick_context->options->single_tick && thread->attempts < DUMP_ATTEMPTS;
 }
 
-static bool is_at_call_site(const struct ms_visitor *visitor,
+static bool is_at_call_site(const struct ms_tick_context *tick_context,
                             const struct ms_watched_thread *thread)
 {
-    return ms_call_sites_has(&thread->subject->call_sites, visitor->copy.site);
+    return ms_call_sites_has(&thread->sampled->call_sites, tick_context->copy.site);
 }
 
 /* Replaces @reading, of the visitor's copy, by one of the same place with all its native frames. */
-static bool add_native_frames(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                              struct ms_reading *reading)
+static bool add_native_frames(struct ms_tick_context *tick_context,
+                              struct ms_watched_thread *thread, struct ms_reading *reading)
 {
     struct ms_reading whole;
-    if (!ms_unstopped_copy_with_registers(visitor, thread, visitor->copy.fingerprint) ||
-        ms_unstopped_decode(visitor, thread, MS_COPY_STEADY, &whole) < 0)
+    if (!ms_unstopped_copy_with_registers(tick_context, thread, tick_context->copy.fingerprint) ||
+        ms_unstopped_decode(tick_context, thread, MS_COPY_STEADY, &whole) < 0)
         return false;
     whole.state |= reading->state & MS_STATE_ACTIVE;
     ms_reading_clear(reading);
@@ -61,66 +63,69 @@ static bool add_native_frames(struct ms_visitor *visitor, struct ms_watched_thre
 }
 
 /* Emits the visitor's copy, which was taken without a stop. */
-static enum ms_read_outcome emit_copy(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static enum ms_read_outcome emit_copy(struct ms_tick_context *tick_context,
+                                      struct ms_watched_thread *thread,
                                       enum ms_steadiness steadiness, struct ms_claim claim,
                                       bool is_active)
 {
     struct ms_reading reading;
-    bool needs_no_stop = !visitor->copy.activity.attached ||
-                         (steadiness == MS_COPY_STEADY && is_at_call_site(visitor, thread));
-    if (ms_unstopped_decode(visitor, thread, steadiness, &reading) < 0)
+    bool needs_no_stop = !tick_context->copy.activity.attached ||
+                         (steadiness == MS_COPY_STEADY && is_at_call_site(tick_context, thread));
+    if (ms_unstopped_decode(tick_context, thread, steadiness, &reading) < 0)
         return MS_READ_TORN;
     reading.state |= is_active ? MS_STATE_ACTIVE : 0;
-    bool lacks_frames = visitor->options->native && (steadiness != MS_COPY_STEADY || !is_active ||
-                                                     !add_native_frames(visitor, thread, &reading));
+    bool lacks_frames =
+        tick_context->options->native && (steadiness != MS_COPY_STEADY || !is_active ||
+                                          !add_native_frames(tick_context, thread, &reading));
     thread->stopless_streak = needs_no_stop && !lacks_frames ? thread->stopless_streak + 1 : 0;
-    if ((steadiness != MS_COPY_STEADY || lacks_frames) && may_try_again(visitor, thread)) {
+    if ((steadiness != MS_COPY_STEADY || lacks_frames) && may_try_again(tick_context, thread)) {
         ms_reading_clear(&reading);
         return MS_READ_TORN;
     }
-    return emit(visitor, thread, &reading, claim);
+    return emit(tick_context, thread, &reading, claim);
 }
 
-enum ms_read_outcome ms_read_without_stop(struct ms_visitor *visitor,
+enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
                                           struct ms_watched_thread *thread, struct ms_claim claim,
                                           bool is_active)
 {
-    return emit_copy(visitor, thread, ms_unstopped_copy_twice(visitor, thread), claim, is_active);
+    return emit_copy(tick_context, thread, ms_unstopped_copy_twice(tick_context, thread), claim,
+                     is_active);
 }
 
 /*
  * Deals with the claim of a thread whose clock has not stopped it in time, given the visitor's copy
  * of that moment. Python code that is running is left to the stop, which will not be long.
  */
-static void read_in_kernel(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static void read_in_kernel(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                            enum ms_steadiness steadiness)
 {
-    struct ms_stack_copy *copy = &visitor->copy;
+    struct ms_stack_copy *copy = &tick_context->copy;
     struct ms_fallback fallback = {.fingerprint = copy->fingerprint,
                                    .site = copy->site,
-                                   .is_at_call_site = is_at_call_site(visitor, thread)};
+                                   .is_at_call_site = is_at_call_site(tick_context, thread)};
     if ((steadiness == MS_COPY_MOVING && copy->activity.attached) ||
-        ms_unstopped_decode(visitor, thread, steadiness, &fallback.reading) < 0)
+        ms_unstopped_decode(tick_context, thread, steadiness, &fallback.reading) < 0)
         return;
     bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
     bool is_in_call = fallback.is_at_call_site || (is_on_cpu && !copy->activity.attached);
     fallback.reading.state |= MS_STATE_ACTIVE;
-    bool is_whole = !visitor->options->native ||
-                    (is_in_call && add_native_frames(visitor, thread, &fallback.reading));
+    bool is_whole = !tick_context->options->native ||
+                    (is_in_call && add_native_frames(tick_context, thread, &fallback.reading));
     thread->stopless_streak = is_in_call && is_whole ? thread->stopless_streak + 1 : 0;
     if (!is_whole)
         fallback.usage = ms_task_usage(&thread->task);
     thread->pending.fallback = fallback;
     if (is_whole)
-        ms_stop_use_fallback(visitor, thread);
+        ms_stop_use_fallback(tick_context, thread);
 }
 
-static enum ms_read_outcome read_by_clock(struct ms_visitor *visitor,
+static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
                                           struct ms_watched_thread *thread, struct ms_claim claim)
 {
     uint64_t start = ms_now();
-    if (ms_stop_by_clock(visitor, thread, claim) < 0)
-        return visitor->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
+    if (ms_stop_by_clock(tick_context, thread, claim) < 0)
+        return tick_context->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
     uint64_t due = thread->pending.asked_at + MS_STOP_CLOCK_PERIOD;
     bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
     bool copies_on_time = is_on_cpu && thread->kernel_memory;
@@ -128,10 +133,10 @@ static enum ms_read_outcome read_by_clock(struct ms_visitor *visitor,
     if (copies_on_time)
         spin_until(due - (thread->pending.asked_at - start) * 2 / 3 - COPY_LEAD);
     enum ms_steadiness steadiness =
-        copies_on_time ? ms_unstopped_copy_twice(visitor, thread) : MS_COPY_TORN;
+        copies_on_time ? ms_unstopped_copy_twice(tick_context, thread) : MS_COPY_TORN;
 
     struct ms_stop stop;
-    bool has_stopped = is_on_cpu && ms_tracer_await_until(visitor->tracer, thread->task.tid,
+    bool has_stopped = is_on_cpu && ms_tracer_await_until(tick_context->tracer, thread->task.tid,
                                                           due + MS_STOP_CLOCK_PERIOD, &stop);
     bool is_prompt = has_stopped && stop.clock_time < 2 * MS_STOP_CLOCK_PERIOD;
     if (is_prompt)
@@ -139,21 +144,22 @@ static enum ms_read_outcome read_by_clock(struct ms_visitor *visitor,
     else if (is_on_cpu)
         thread->kernel_memory = KERNEL_MEMORY;
     if (!is_prompt && (copies_on_time || !has_stopped))
-        read_in_kernel(visitor, thread,
-                       copies_on_time ? steadiness : ms_unstopped_copy_twice(visitor, thread));
+        read_in_kernel(tick_context, thread,
+                       copies_on_time ? steadiness : ms_unstopped_copy_twice(tick_context, thread));
     if (!has_stopped)
         return MS_READ_DONE;
 
     /* Starting the clock interrupts the thread for about as long as it takes memspy. */
     enum ms_read_outcome outcome =
-        ms_read_stopped(visitor, thread, &stop, start + MS_STOP_CLOCK_PERIOD);
+        ms_read_stopped(tick_context, thread, &stop, start + MS_STOP_CLOCK_PERIOD);
     if (is_prompt)
-        thread->stopless_streak = visitor->copy.activity.attached ? 0 : thread->stopless_streak + 1;
+        thread->stopless_streak =
+            tick_context->copy.activity.attached ? 0 : thread->stopless_streak + 1;
     return outcome;
 }
 
 /* For a later tick, which finds that the thread has still not stopped. */
-static enum ms_read_outcome read_while_pending(struct ms_visitor *visitor,
+static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_context,
                                                struct ms_watched_thread *thread,
                                                struct ms_claim claim)
 {
@@ -162,19 +168,19 @@ static enum ms_read_outcome read_while_pending(struct ms_visitor *visitor,
         ms_claim_add(&pending->claim, claim);
         return MS_READ_DONE;
     }
-    enum ms_steadiness steadiness = ms_unstopped_copy_twice(visitor, thread);
+    enum ms_steadiness steadiness = ms_unstopped_copy_twice(tick_context, thread);
     if (pending->request == MS_STOP_BY_INTERRUPT ||
-        (thread->cpu_state == MS_WOKEN && !visitor->copy.activity.attached))
-        return emit_copy(visitor, thread, steadiness, claim, false);
-    bool is_same = visitor->copy.fingerprint == pending->fallback.fingerprint;
+        (thread->cpu_state == MS_WOKEN && !tick_context->copy.activity.attached))
+        return emit_copy(tick_context, thread, steadiness, claim, false);
+    bool is_same = tick_context->copy.fingerprint == pending->fallback.fingerprint;
     if (!is_same && steadiness == MS_COPY_STEADY && ms_fallback_is_in_call(&pending->fallback))
-        ms_stop_use_fallback(visitor, thread);
+        ms_stop_use_fallback(tick_context, thread);
     ms_claim_add(&pending->claim, claim);
     if (!pending->fallback.reading.trace)
-        read_in_kernel(visitor, thread, steadiness);
+        read_in_kernel(tick_context, thread, steadiness);
     else if (is_same && thread->cpu_state == MS_ON_CPU &&
-             add_native_frames(visitor, thread, &pending->fallback.reading))
-        ms_stop_use_fallback(visitor, thread);
+             add_native_frames(tick_context, thread, &pending->fallback.reading))
+        ms_stop_use_fallback(tick_context, thread);
     return MS_READ_DONE;
 }
 
@@ -182,68 +188,70 @@ static enum ms_read_outcome read_while_pending(struct ms_visitor *visitor,
  * CPython gives up the GIL around calls that may block, so its holder is interrupted. A thread
  * without it is interrupted only for its native frames, and not where it is known to make calls.
  */
-static enum ms_read_outcome read_by_interrupt(struct ms_visitor *visitor,
+static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_context,
                                               struct ms_watched_thread *thread,
                                               struct ms_claim claim)
 {
     uint64_t start = ms_now();
-    bool is_torn = ms_unstopped_copy(visitor, thread) < 0;
-    bool wants_stop = visitor->copy.activity.attached || visitor->options->native;
+    bool is_torn = ms_unstopped_copy(tick_context, thread) < 0;
+    bool wants_stop = tick_context->copy.activity.attached || tick_context->options->native;
     if (is_torn && !wants_stop && thread->attempts == 1)
         return MS_READ_TORN;
-    if (is_torn || (wants_stop && !is_at_call_site(visitor, thread))) {
-        enum ms_read_outcome outcome = ms_stop_and_read(visitor, thread, claim);
-        visitor->interrupt_delay = MS_MIN(visitor->interrupted_at - start, INTERRUPT_DELAY_MAX);
+    if (is_torn || (wants_stop && !is_at_call_site(tick_context, thread))) {
+        enum ms_read_outcome outcome = ms_stop_and_read(tick_context, thread, claim);
+        tick_context->interrupt_delay =
+            MS_MIN(tick_context->interrupted_at - start, INTERRUPT_DELAY_MAX);
         return outcome;
     }
     ms_run_history_note_call(&thread->run_history);
     /* Read at once, the start of each call would count twice and what follows it never. */
-    spin_until(start + visitor->interrupt_delay);
-    return ms_read_without_stop(visitor, thread, claim, true);
+    spin_until(start + tick_context->interrupt_delay);
+    return ms_read_without_stop(tick_context, thread, claim, true);
 }
 
 /*
  * Reading once without a stop finds the pages that the stop will need and brings them into our
  * cache, which takes most of the work out of the pause. At high rates they are there already.
  */
-static bool is_worth_rehearsing(const struct ms_visitor *visitor,
+static bool is_worth_rehearsing(const struct ms_tick_context *tick_context,
                                 const struct ms_watched_thread *thread)
 {
     return !thread->guide.count || thread->guide.count >= REHEARSAL_PAGES_MIN ||
-           visitor->options->period >= REHEARSAL_PERIOD_MIN;
+           tick_context->options->period >= REHEARSAL_PERIOD_MIN;
 }
 
 /* A thread that runs no Python needs no stop to show it. */
-static bool rehearse_and_find_empty(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static bool rehearse_and_find_empty(struct ms_tick_context *tick_context,
+                                    struct ms_watched_thread *thread)
 {
-    bool may_be_empty = !visitor->options->native && !thread->runs_python;
-    return (may_be_empty || is_worth_rehearsing(visitor, thread)) &&
-           ms_unstopped_copy(visitor, thread) == 0 && may_be_empty && !thread->runs_python &&
+    bool may_be_empty = !tick_context->options->native && !thread->runs_python;
+    return (may_be_empty || is_worth_rehearsing(tick_context, thread)) &&
+           ms_unstopped_copy(tick_context, thread) == 0 && may_be_empty && !thread->runs_python &&
            thread->owner.pthread_hint;
 }
 
-static enum ms_read_outcome read_once(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                      struct ms_claim claim)
+static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
+                                      struct ms_watched_thread *thread, struct ms_claim claim)
 {
-    struct ms_stack_copy *copy = &visitor->copy;
+    struct ms_stack_copy *copy = &tick_context->copy;
     struct ms_reading reading;
-    int result =
-        ms_stack_copy_take(copy, thread, &(struct ms_regs){0},
-                           &(struct ms_syscall){.number = MS_NO_SYSCALL}, false, &visitor->error);
+    int result = ms_stack_copy_take(copy, thread, &(struct ms_regs){0},
+                                    &(struct ms_syscall){.number = MS_NO_SYSCALL}, false,
+                                    &tick_context->error);
     ms_stack_copy_learn(copy, thread);
-    if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &visitor->error) < 0)
+    if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &tick_context->error) < 0)
         return MS_READ_TORN;
     reading.state |= MS_STATE_ACTIVE;
-    return emit(visitor, thread, &reading, claim);
+    return emit(tick_context, thread, &reading, claim);
 }
 
 /* Returns false if the thread has to be read in another way. */
-static bool read_off_cpu(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                          const struct ms_status *status, uint64_t run_count, struct ms_claim claim,
                          enum ms_read_outcome *ret)
 {
     uint64_t run_count_after;
-    enum ms_steadiness steadiness = ms_unstopped_copy_twice(visitor, thread);
+    enum ms_steadiness steadiness = ms_unstopped_copy_twice(tick_context, thread);
     if (steadiness != MS_COPY_STEADY) {
         thread->cpu_state = MS_ON_CPU;
         if (steadiness == MS_COPY_MOVING && ms_task_run_count(&thread->task, &run_count_after) &&
@@ -251,51 +259,52 @@ static bool read_off_cpu(struct ms_visitor *visitor, struct ms_watched_thread *t
             ms_run_history_calibrate(&thread->run_history, run_count, status, true);
         return false;
     }
-    if (visitor->copy.activity.attached)
+    if (tick_context->copy.activity.attached)
         thread->cpu_state = MS_PREEMPTED;
-    if (thread->cpu_state == MS_PREEMPTED && visitor->options->native)
+    if (thread->cpu_state == MS_PREEMPTED && tick_context->options->native)
         return false;
     /* What a thread that has just woken was waiting for is no longer to be seen. */
-    *ret = thread->cpu_state == MS_WOKEN && may_try_again(visitor, thread)
-               ? MS_READ_TORN
-               : emit_copy(visitor, thread, steadiness, claim, thread->cpu_state == MS_PREEMPTED);
+    *ret =
+        thread->cpu_state == MS_WOKEN && may_try_again(tick_context, thread)
+            ? MS_READ_TORN
+            : emit_copy(tick_context, thread, steadiness, claim, thread->cpu_state == MS_PREEMPTED);
     return true;
 }
 
-enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                    struct ms_claim claim)
+enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
+                                    struct ms_watched_thread *thread, struct ms_claim claim)
 {
-    if (visitor->options->nonblocking)
-        return read_once(visitor, thread, claim);
-    if (!thread->pending.request && rehearse_and_find_empty(visitor, thread))
-        return emit_copy(visitor, thread, MS_COPY_STEADY, claim, true);
+    if (tick_context->options->nonblocking)
+        return read_once(tick_context, thread, claim);
+    if (!thread->pending.request && rehearse_and_find_empty(tick_context, thread))
+        return emit_copy(tick_context, thread, MS_COPY_STEADY, claim, true);
     bool may_pause = !ms_pause_endangers_sibling(thread, claim.time);
 
     uint64_t run_count;
     struct ms_status status;
     if (!ms_task_run_count(&thread->task, &run_count) || ms_task_status(&thread->task, &status) < 0)
-        return ms_read_without_stop(visitor, thread, claim, true);
+        return ms_read_without_stop(tick_context, thread, claim, true);
     thread->cpu_state = ms_run_history_judge(&thread->run_history, run_count, &status);
     if (thread->pending.request)
-        return read_while_pending(visitor, thread, claim);
+        return read_while_pending(tick_context, thread, claim);
     enum ms_read_outcome outcome;
     if (thread->cpu_state != MS_ON_CPU &&
-        read_off_cpu(visitor, thread, &status, run_count, claim, &outcome))
+        read_off_cpu(tick_context, thread, &status, run_count, claim, &outcome))
         return outcome;
 
     bool skips_stop = thread->stopless_streak >= STREAK_TO_SKIP_STOP &&
                       thread->cpu_state == MS_ON_CPU && thread->has_clock;
     if (!may_pause || skips_stop) {
         ms_run_history_note_call(&thread->run_history);
-        return ms_read_without_stop(visitor, thread, claim, true);
+        return ms_read_without_stop(tick_context, thread, claim, true);
     }
     /* An interrupt costs half as much as a clock, and there is no call for it to reach. */
     if (ms_run_history_only_computes(&thread->run_history) && thread->cpu_state == MS_ON_CPU &&
         ms_may_interrupt(thread))
-        return read_by_interrupt(visitor, thread, claim);
-    thread->has_clock = ms_tracer_has_clock(visitor->tracer, thread->task.tid, &status);
+        return read_by_interrupt(tick_context, thread, claim);
+    thread->has_clock = ms_tracer_has_clock(tick_context->tracer, thread->task.tid, &status);
     if (thread->has_clock)
-        return read_by_clock(visitor, thread, claim);
-    return ms_may_interrupt(thread) ? read_by_interrupt(visitor, thread, claim)
-                                    : ms_read_without_stop(visitor, thread, claim, true);
+        return read_by_clock(tick_context, thread, claim);
+    return ms_may_interrupt(thread) ? read_by_interrupt(tick_context, thread, claim)
+                                    : ms_read_without_stop(tick_context, thread, claim, true);
 }

@@ -10,59 +10,59 @@
 /* After so many, a thread that wakes during each copy is read as one that runs. */
 #define ATTEMPTS_ASLEEP 3
 
-static bool is_worth_waking(const struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                            uint64_t now)
+static bool is_worth_waking(const struct ms_tick_context *tick_context,
+                            struct ms_watched_thread *thread, uint64_t now)
 {
-    const struct ms_sampling *options = visitor->options;
+    const struct ms_sampling *options = tick_context->options;
     bool lacks_identity =
-        !thread->owner.pthread_hint && !ms_has(thread->subject->python.runtime.layout.state_tid);
+        !thread->owner.pthread_hint && !ms_has(thread->sampled->python.runtime.layout.state_tid);
     return !options->nonblocking && !thread->pending.request &&
            ms_thread_registers(thread) == &thread->view.regs &&
-           (lacks_identity || (options->native && visitor->copy.native.wants_registers)) &&
+           (lacks_identity || (options->native && tick_context->copy.native.wants_registers)) &&
            ms_task_can_stop_unnoticed(&thread->task, &thread->view.call) &&
            ms_may_interrupt(thread) && !ms_pause_endangers_sibling(thread, now);
 }
 
-static int copy_asleep(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static int copy_asleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
-    int result = ms_stack_copy_take(&visitor->copy, thread, ms_thread_registers(thread),
-                                    &thread->view.call, true, &visitor->error);
-    ms_stack_copy_learn(&visitor->copy, thread);
+    int result = ms_stack_copy_take(&tick_context->copy, thread, ms_thread_registers(thread),
+                                    &thread->view.call, true, &tick_context->error);
+    ms_stack_copy_learn(&tick_context->copy, thread);
     return result;
 }
 
 /* Where the kernel counts no runs, a second copy has to tell. */
-static bool has_stood_still(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static bool has_stood_still(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     uint64_t run_count;
-    uint64_t fingerprint = visitor->copy.fingerprint;
+    uint64_t fingerprint = tick_context->copy.fingerprint;
     if (ms_kernel_counts_runs())
         return ms_task_run_count(&thread->task, &run_count) && run_count == thread->run_count;
-    return copy_asleep(visitor, thread) == 0 && visitor->copy.fingerprint == fingerprint;
+    return copy_asleep(tick_context, thread) == 0 && tick_context->copy.fingerprint == fingerprint;
 }
 
-static int read_asleep(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static int read_asleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
-    struct ms_stack_copy *copy = &visitor->copy;
-    if (copy_asleep(visitor, thread) < 0)
+    struct ms_stack_copy *copy = &tick_context->copy;
+    if (copy_asleep(tick_context, thread) < 0)
         return -1;
-    if (!has_stood_still(visitor, thread))
-        return ms_fail(&visitor->error, MS_ERR_TORN, "the thread woke while it was read");
+    if (!has_stood_still(tick_context, thread))
+        return ms_fail(&tick_context->error, MS_ERR_TORN, "the thread woke while it was read");
     if (ms_syscall_may_fall_short(&thread->view.call))
-        ms_call_sites_note(&thread->subject->call_sites, copy->site, MS_SEEN_IN_CALL);
-    return ms_stack_copy_decode(copy, thread, &thread->reading, &visitor->error);
+        ms_call_sites_note(&thread->sampled->call_sites, copy->site, MS_SEEN_IN_CALL);
+    return ms_stack_copy_decode(copy, thread, &thread->reading, &tick_context->error);
 }
 
-enum ms_read_outcome ms_read_sleeper(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                     struct ms_claim claim)
+enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
+                                     struct ms_watched_thread *thread, struct ms_claim claim)
 {
     bool is_new = !thread->reading.trace;
-    if (is_new && read_asleep(visitor, thread) < 0)
+    if (is_new && read_asleep(tick_context, thread) < 0)
         return thread->attempts < ATTEMPTS_ASLEEP
                    ? MS_READ_TORN
-                   : ms_read_without_stop(visitor, thread, claim, false);
-    if (is_new && is_worth_waking(visitor, thread, claim.time)) {
-        enum ms_read_outcome woken = ms_stop_and_read(visitor, thread, claim);
+                   : ms_read_without_stop(tick_context, thread, claim, false);
+    if (is_new && is_worth_waking(tick_context, thread, claim.time)) {
+        enum ms_read_outcome woken = ms_stop_and_read(tick_context, thread, claim);
         if (woken != MS_READ_REFUSED) {
             ms_reading_clear(&thread->reading);
             return woken;
@@ -70,6 +70,6 @@ enum ms_read_outcome ms_read_sleeper(struct ms_visitor *visitor, struct ms_watch
     }
     ms_claim_add(&thread->unsent, claim);
     if (is_new || thread->unsent.weight >= SLEEP_SAMPLE_WEIGHT)
-        ms_visitor_send_sleep(visitor, thread);
+        ms_tick_send_sleep(tick_context, thread);
     return MS_READ_DONE;
 }

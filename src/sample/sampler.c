@@ -10,8 +10,8 @@
 #include "memspy/base/thread.h"
 #include "memspy/sample/admit.h"
 #include "memspy/sample/companion.h"
-#include "memspy/sample/family.h"
 #include "memspy/sample/governor.h"
+#include "memspy/sample/process_set.h"
 #include "memspy/sample/schedule.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/visit.h"
@@ -46,9 +46,9 @@ struct ms_sampler {
     unsigned silent_pulses;
 
     /* While it runs, these belong to the background. */
-    struct ms_family family;
+    struct ms_process_set processes;
     struct ms_governor governor;
-    struct ms_visitor visitor;
+    struct ms_tick_context tick_context;
     struct ms_schedule schedule;
     uint64_t deadline;
     uint64_t shift_change_deadline;
@@ -57,7 +57,7 @@ struct ms_sampler {
     bool done;
 
     pthread_mutex_t lock;
-    struct ms_sampler_news news;
+    struct ms_sampler_events events;
     size_t backlog_bytes;
 };
 
@@ -67,11 +67,11 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
     struct ms_sampler *sampler = ms_alloc(sizeof(*sampler));
     sampler->options = *options;
     sampler->finish_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    sampler->visitor.options = &sampler->options;
-    sampler->visitor.companion = companion;
-    sampler->visitor.tracer = ms_tracer_create(companion ? &companion->advisor : NULL);
-    ms_stack_copy_init(&sampler->visitor.copy, options->native);
-    sampler->visitor.copy.keeps_posture = options->single_tick;
+    sampler->tick_context.options = &sampler->options;
+    sampler->tick_context.companion = companion;
+    sampler->tick_context.tracer = ms_tracer_create(companion ? &companion->advisor : NULL);
+    ms_stack_copy_init(&sampler->tick_context.copy, options->native);
+    sampler->tick_context.copy.keeps_wait_context = options->single_tick;
     sampler->governor = (struct ms_governor){
         options->period,
         .max_overhead = options->max_overhead * (companion ? SHARE_BESIDE_COMPANION : 1)};
@@ -93,11 +93,11 @@ bool ms_sampler_destroy(struct ms_sampler *sampler)
         sem_post(&sampler->call_to_duty);
         pthread_join(sampler->standby, NULL);
     }
-    ms_family_free(&sampler->family);
-    ms_sampler_news_free(&sampler->news);
-    ms_vec_free(&sampler->visitor.samples);
-    ms_stack_copy_deinit(&sampler->visitor.copy);
-    ms_tracer_destroy(sampler->visitor.tracer);
+    ms_process_set_free(&sampler->processes);
+    ms_sampler_events_free(&sampler->events);
+    ms_vec_free(&sampler->tick_context.samples);
+    ms_stack_copy_deinit(&sampler->tick_context.copy);
+    ms_tracer_destroy(sampler->tick_context.tracer);
     ms_close_at(&sampler->finish_fd);
     pthread_mutex_destroy(&sampler->lock);
     free(sampler);
@@ -114,13 +114,13 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct m
     if (needs_barred_call)
         return ms_check_seccomp(&privileges, err);
 
-    struct ms_subject *subject = NULL;
-    if (ms_subject_open(pid, ms_sampling_unwinds(&sampler->options), &subject, err) < 0 ||
-        (!patient && ms_admit(subject, &sampler->options, err) < 0)) {
-        ms_subject_close(subject);
+    struct ms_sampled_process *sampled = NULL;
+    if (ms_sampled_process_open(pid, ms_sampling_unwinds(&sampler->options), &sampled, err) < 0 ||
+        (!patient && ms_admit(sampled, &sampler->options, err) < 0)) {
+        ms_sampled_process_close(sampled);
         return -1;
     }
-    ms_family_add(&sampler->family, subject);
+    ms_process_set_add(&sampler->processes, sampled);
     /* The first perf event is slow to open, which would cost a recording its first ticks. */
     if (!sampler->options.nonblocking && !sampler->options.single_tick)
         ms_stop_clocks_exist();
@@ -129,15 +129,15 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct m
 
 struct ms_process_label *ms_sampler_first_process(const struct ms_sampler *sampler)
 {
-    return sampler->family.members.items[0]->label;
+    return sampler->processes.members.items[0]->label;
 }
 
-struct ms_subject *ms_sampler_subject(struct ms_sampler *sampler,
-                                      const struct ms_process_label *label)
+struct ms_sampled_process *ms_sampler_process(struct ms_sampler *sampler,
+                                              const struct ms_process_label *label)
 {
-    ms_vec_each(subject, &sampler->family.members) {
-        if ((*subject)->label == label && !sampler->running)
-            return *subject;
+    ms_vec_each(sampled, &sampler->processes.members) {
+        if ((*sampled)->label == label && !sampler->running)
+            return *sampled;
     }
     return NULL;
 }
@@ -145,42 +145,42 @@ struct ms_subject *ms_sampler_subject(struct ms_sampler *sampler,
 /* The end of a process is never dropped: the caller would count it as alive for ever. */
 static void publish_gauges(struct ms_sampler *sampler)
 {
-    ms_vec_each(gauge, &sampler->family.gauges) {
+    ms_vec_each(gauge, &sampler->processes.gauges) {
         if (sampler->backlog_bytes > BACKLOG_BYTES_MAX && gauge->resident) {
             ms_process_label_release(gauge->process);
             continue;
         }
         sampler->backlog_bytes += sizeof(*gauge);
-        ms_vec_push(&sampler->news.gauges, *gauge);
+        ms_vec_push(&sampler->events.gauges, *gauge);
     }
-    sampler->family.gauges.count = 0;
+    sampler->processes.gauges.count = 0;
 }
 
 /* Hands the visitor's samples over, or drops them if the caller is far behind. */
 static void publish(struct ms_sampler *sampler)
 {
-    struct ms_visitor *visitor = &sampler->visitor;
-    struct ms_sampler_news *news = &sampler->news;
+    struct ms_tick_context *tick_context = &sampler->tick_context;
+    struct ms_sampler_events *events = &sampler->events;
     pthread_mutex_lock(&sampler->lock);
     if (sampler->backlog_bytes > BACKLOG_BYTES_MAX) {
-        ms_vec_each(sample, &visitor->samples) {
-            visitor->figures.dropped[MS_DROP_BACKLOG] += sample->ticks;
-            visitor->figures.samples -= sample->ticks;
+        ms_vec_each(sample, &tick_context->samples) {
+            tick_context->stats.dropped[MS_DROP_BACKLOG] += sample->ticks;
+            tick_context->stats.samples -= sample->ticks;
         }
-        ms_samples_clear(&visitor->samples);
+        ms_samples_clear(&tick_context->samples);
     }
-    ms_vec_each(sample, &visitor->samples) {
+    ms_vec_each(sample, &tick_context->samples) {
         bool own_trace = sample->trace && sample->trace->references == 1;
         sampler->backlog_bytes +=
             sizeof(*sample) + (own_trace ? sample->trace->count * sizeof(struct ms_entry) : 0);
-        ms_vec_push(&news->samples, *sample);
+        ms_vec_push(&events->samples, *sample);
     }
-    visitor->samples.count = 0;
-    news->figures = visitor->figures;
-    news->problem = visitor->problem;
-    news->refusal = visitor->refusal;
-    news->failed = sampler->failed || sampler->family.failed;
-    news->targets_ended = sampler->family.ended;
+    tick_context->samples.count = 0;
+    events->stats = tick_context->stats;
+    events->problem = tick_context->problem;
+    events->refusal = tick_context->refusal;
+    events->failed = sampler->failed || sampler->processes.failed;
+    events->targets_ended = sampler->processes.ended;
     publish_gauges(sampler);
     pthread_mutex_unlock(&sampler->lock);
 }
@@ -201,54 +201,54 @@ static bool is_stuck(struct ms_sampler *sampler)
     return sampler->running && sampler->silent_pulses >= SILENT_PULSES_MAX;
 }
 
-void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news)
+void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_events *events)
 {
-    ms_samples_clear(&news->samples);
-    ms_gauges_clear(&news->gauges);
-    struct ms_sampler_news empty = *news;
+    ms_samples_clear(&events->samples);
+    ms_gauges_clear(&events->gauges);
+    struct ms_sampler_events empty = *events;
     pthread_mutex_lock(&sampler->lock);
-    *news = sampler->news;
-    sampler->news.samples = empty.samples;
-    sampler->news.gauges = empty.gauges;
+    *events = sampler->events;
+    sampler->events.samples = empty.samples;
+    sampler->events.gauges = empty.gauges;
     sampler->backlog_bytes = 0;
     pthread_mutex_unlock(&sampler->lock);
-    if (!news->finished && is_stuck(sampler)) {
-        news->finished = news->failed = true;
-        ms_error_set(&news->problem, MS_ERR_SYSTEM, MS_BLOCKED_READ_TEXT);
+    if (!events->finished && is_stuck(sampler)) {
+        events->finished = events->failed = true;
+        ms_error_set(&events->problem, MS_ERR_SYSTEM, MS_BLOCKED_READ_TEXT);
     }
 }
 
-void ms_sampler_news_free(struct ms_sampler_news *news)
+void ms_sampler_events_free(struct ms_sampler_events *events)
 {
-    ms_samples_clear(&news->samples);
-    ms_gauges_clear(&news->gauges);
-    ms_vec_free(&news->samples);
-    ms_vec_free(&news->gauges);
+    ms_samples_clear(&events->samples);
+    ms_gauges_clear(&events->gauges);
+    ms_vec_free(&events->samples);
+    ms_vec_free(&events->gauges);
 }
 
 static void tick(struct ms_sampler *sampler, uint64_t now)
 {
-    struct ms_visitor *visitor = &sampler->visitor;
-    struct ms_figures *figures = &visitor->figures;
+    struct ms_tick_context *tick_context = &sampler->tick_context;
+    struct ms_stats *stats = &tick_context->stats;
     uint64_t weight = sampler->options.period;
     bool any_python = false;
     bool gil_held = false;
-    visitor->saw_activity = false;
-    ms_vec_each(entry, &sampler->family.members) {
-        struct ms_subject *subject = *entry;
-        if (!subject->has_python)
+    tick_context->saw_activity = false;
+    ms_vec_each(entry, &sampler->processes.members) {
+        struct ms_sampled_process *sampled = *entry;
+        if (!sampled->has_python)
             continue;
         if (any_python)
-            visitor->take_break(visitor->context);
-        figures->threads = any_python ? figures->threads : 0;
+            tick_context->take_break(tick_context->context);
+        stats->threads = any_python ? stats->threads : 0;
         any_python = true;
-        ms_subject_update(subject, now);
+        ms_sampled_process_update(sampled, now);
         if (sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL) {
-            ms_subject_poll_gils(subject, &visitor->copy.cache);
-            gil_held |= subject->gil_holders.count > 0;
-            figures->without_gil = !subject->has_gil;
+            ms_sampled_process_poll_gils(sampled, &tick_context->copy.cache);
+            gil_held |= sampled->gil_holders.count > 0;
+            stats->without_gil = !sampled->has_gil;
         }
-        ms_visit_subject(visitor, subject, (struct ms_claim){now, weight, 1});
+        ms_visit_process(tick_context, sampled, (struct ms_claim){now, weight, 1});
     }
 
     sampler->ticked = true;
@@ -256,14 +256,14 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
     /* In a tree, time with no Python in it is part of the answer. */
     if (!any_python && !sampler->options.subprocesses)
         return;
-    figures->threads = any_python ? figures->threads : 0;
-    figures->ticks++;
-    figures->missed_ticks += missed;
-    figures->time += (missed + 1) * weight;
-    figures->active_ticks += visitor->saw_activity;
-    figures->gil_ticks += gil_held;
+    stats->threads = any_python ? stats->threads : 0;
+    stats->ticks++;
+    stats->missed_ticks += missed;
+    stats->time += (missed + 1) * weight;
+    stats->active_ticks += tick_context->saw_activity;
+    stats->gil_ticks += gil_held;
 
-    sampler->options.period = ms_governor_review(&sampler->governor, figures, weight);
+    sampler->options.period = ms_governor_review(&sampler->governor, stats, weight);
     if (sampler->options.period != weight)
         ms_schedule_set_period(&sampler->schedule, sampler->options.period);
 }
@@ -272,14 +272,14 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
 {
     struct ms_stop stop;
     sampler->heartbeat++;
-    if (!ms_tracer_next(sampler->visitor.tracer, deadline, &stop))
+    if (!ms_tracer_next(sampler->tick_context.tracer, deadline, &stop))
         return false;
-    struct ms_companion *companion = sampler->visitor.companion;
-    struct ms_watched_thread *thread = ms_family_find_thread(&sampler->family, stop.tid);
+    struct ms_companion *companion = sampler->tick_context.companion;
+    struct ms_watched_thread *thread = ms_process_set_find_thread(&sampler->processes, stop.tid);
     if (thread && stop.got_ignored_signal)
-        thread->subject->gets_ignored_signals = true;
+        thread->sampled->gets_ignored_signals = true;
     if (!companion || !thread || !companion->take_stop(companion, thread, &stop))
-        ms_visit_stop(&sampler->visitor, thread, &stop);
+        ms_visit_stop(&sampler->tick_context, thread, &stop);
     return true;
 }
 
@@ -294,12 +294,12 @@ static size_t follow_up(struct ms_sampler *sampler)
 {
     size_t expected = 0;
     ms_pid_list asked = {0};
-    sampler->visitor.follow_up_at = MS_NEVER;
-    ms_tracer_list_asked(sampler->visitor.tracer, &asked);
+    sampler->tick_context.follow_up_at = MS_NEVER;
+    ms_tracer_list_asked(sampler->tick_context.tracer, &asked);
     ms_vec_each(tid, &asked) {
-        struct ms_watched_thread *thread = ms_family_find_thread(&sampler->family, *tid);
+        struct ms_watched_thread *thread = ms_process_set_find_thread(&sampler->processes, *tid);
         if (thread)
-            ms_stop_follow_up(&sampler->visitor, thread);
+            ms_stop_follow_up(&sampler->tick_context, thread);
         expected += thread && thread->pending.request && !thread->pending.is_long_sleep;
     }
     ms_vec_free(&asked);
@@ -308,26 +308,26 @@ static size_t follow_up(struct ms_sampler *sampler)
 
 static bool is_over(const struct ms_sampler *sampler, uint64_t now)
 {
-    return sampler->letting_go || sampler->family.ended || now >= sampler->deadline ||
+    return sampler->letting_go || sampler->processes.ended || now >= sampler->deadline ||
            (sampler->options.single_tick && sampler->ticked);
 }
 
 static bool shift_must_change(struct ms_sampler *sampler, uint64_t now)
 {
-    if (!ms_tracer_wants_new_shift(sampler->visitor.tracer)) {
+    if (!ms_tracer_wants_new_shift(sampler->tick_context.tracer)) {
         sampler->shift_change_deadline = MS_NEVER;
         return false;
     }
     sampler->shift_change_deadline =
         MS_MIN(sampler->shift_change_deadline, now + SHIFT_CHANGE_PATIENCE);
-    return !sampler->visitor.pending_stops || now >= sampler->shift_change_deadline;
+    return !sampler->tick_context.pending_stops || now >= sampler->shift_change_deadline;
 }
 
 static void part_with_companion(struct ms_sampler *sampler)
 {
-    struct ms_companion *companion = sampler->visitor.companion;
-    for (size_t i = 0; companion && i < sampler->family.members.count; i++)
-        companion->part(companion, sampler->family.members.items[i]);
+    struct ms_companion *companion = sampler->tick_context.companion;
+    for (size_t i = 0; companion && i < sampler->processes.members.count; i++)
+        companion->part(companion, sampler->processes.members.items[i]);
 }
 
 static void await_last_stops(struct ms_sampler *sampler)
@@ -335,7 +335,7 @@ static void await_last_stops(struct ms_sampler *sampler)
     uint64_t start = ms_now();
     for (uint64_t now = start; (now < start + FINAL_PATIENCE && follow_up(sampler)) ||
                                (now < start + MS_FINISHING_PATIENCE &&
-                                ms_tracer_is_finishing_call(sampler->visitor.tracer));
+                                ms_tracer_is_finishing_call(sampler->tick_context.tracer));
          now = ms_now()) {
         serve_stop(sampler, now + MS_FOLLOW_UP_DELAY);
         serve_waiting_stops(sampler);
@@ -345,31 +345,31 @@ static void await_last_stops(struct ms_sampler *sampler)
 static void shift(void *context)
 {
     struct ms_sampler *sampler = context;
-    struct ms_companion *companion = sampler->visitor.companion;
+    struct ms_companion *companion = sampler->tick_context.companion;
     uint64_t now = ms_now();
-    sampler->visitor.take_break = serve_waiting_stops;
-    sampler->visitor.context = sampler;
-    sampler->shift_change_deadline = sampler->visitor.follow_up_at = MS_NEVER;
+    sampler->tick_context.take_break = serve_waiting_stops;
+    sampler->tick_context.context = sampler;
+    sampler->shift_change_deadline = sampler->tick_context.follow_up_at = MS_NEVER;
     if (companion)
-        companion->begin_shift(companion, &sampler->visitor);
+        companion->begin_shift(companion, &sampler->tick_context);
     for (uint64_t pulse = now + PULSE_INTERVAL;
          !is_over(sampler, now) && !shift_must_change(sampler, now); now = ms_now()) {
         uint64_t wake = MS_MIN(MS_MIN(sampler->schedule.due, pulse),
                                MS_MIN(sampler->deadline, sampler->shift_change_deadline));
         /* Stops come first, even when ticks are overdue: a thread is waiting in each. */
         uint64_t follow_up_at =
-            sampler->visitor.pending_stops ? sampler->visitor.follow_up_at : MS_NEVER;
+            sampler->tick_context.pending_stops ? sampler->tick_context.follow_up_at : MS_NEVER;
         bool served = serve_stop(
             sampler, MS_MIN(MS_MIN(wake, follow_up_at), companion ? companion->due : MS_NEVER));
         now = ms_now();
-        if (!served && now >= sampler->visitor.follow_up_at)
+        if (!served && now >= sampler->tick_context.follow_up_at)
             follow_up(sampler);
         if (!served && companion && now >= companion->due)
-            companion->act(companion, &sampler->family, now);
+            companion->act(companion, &sampler->processes, now);
         if (served || now < wake || now >= sampler->deadline)
             continue;
-        ms_family_update(&sampler->family, &sampler->visitor, now);
-        if (!sampler->family.ended && now >= sampler->schedule.due)
+        ms_process_set_update(&sampler->processes, &sampler->tick_context, now);
+        if (!sampler->processes.ended && now >= sampler->schedule.due)
             tick(sampler, now);
         publish(sampler);
         pulse = now + PULSE_INTERVAL;
@@ -380,9 +380,9 @@ static void shift(void *context)
         part_with_companion(sampler);
         await_last_stops(sampler);
     }
-    ms_register_sampler_close(&sampler->visitor.register_sampler);
-    ms_vec_each(subject, &sampler->family.members)
-        ms_visit_let_go(&sampler->visitor, *subject);
+    ms_register_sampler_close(&sampler->tick_context.register_sampler);
+    ms_vec_each(sampled, &sampler->processes.members)
+        ms_visit_let_go(&sampler->tick_context, *sampled);
     publish(sampler);
 }
 
@@ -394,19 +394,19 @@ static void *supervise(void *context)
     if (sampler->dismissed)
         return NULL;
     while (!sampler->done) {
-        if (ms_tracer_run_shift(sampler->visitor.tracer, shift, sampler,
-                                &sampler->visitor.problem) < 0)
+        if (ms_tracer_run_shift(sampler->tick_context.tracer, shift, sampler,
+                                &sampler->tick_context.problem) < 0)
             sampler->failed = sampler->done = true;
     }
     if (sampler->failed)
         part_with_companion(sampler);
     publish(sampler);
-    if (sampler->letting_go && !sampler->failed && !sampler->family.ended) {
+    if (sampler->letting_go && !sampler->failed && !sampler->processes.ended) {
         sampler->has_standby = pthread_create(&sampler->standby, NULL, supervise, sampler) == 0;
         return NULL;
     }
     pthread_mutex_lock(&sampler->lock);
-    sampler->news.finished = true;
+    sampler->events.finished = true;
     pthread_mutex_unlock(&sampler->lock);
     eventfd_write(sampler->finish_fd, 1);
     return NULL;
@@ -432,7 +432,7 @@ int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)
     if (!sampler->deadline)
         sampler->deadline = sampler->options.duration ? now + sampler->options.duration : MS_NEVER;
     ms_schedule_start(&sampler->schedule, sampler->options.period, now);
-    sampler->letting_go = sampler->done = sampler->ticked = sampler->news.finished = false;
+    sampler->letting_go = sampler->done = sampler->ticked = sampler->events.finished = false;
 
     int failure = sampler->finish_fd < 0 ? EMFILE : take_supervisor(sampler);
     if (failure)

@@ -1,6 +1,6 @@
 #include "memspy/sample/stack_copy.h"
 
-#include "memspy/sample/blame.h"
+#include "memspy/sample/gc_thread.h"
 
 void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds)
 {
@@ -32,7 +32,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
                        const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
                        struct ms_error *err)
 {
-    struct ms_subject *subject = thread->subject;
+    struct ms_sampled_process *sampled = thread->sampled;
     struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
     copy->regs = *regs;
     copy->fingerprint = 0;
@@ -47,21 +47,22 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     else if (regs->known)
         thread->last_copied = (struct ms_range){0};
 
-    ms_read_cache_take(&copy->cache, subject->memory, &thread->guide, thread->last_copied);
-    if (ms_python_walk_thread(&subject->python, &copy->cache.reader, query, &copy->python,
+    ms_read_cache_take(&copy->cache, sampled->memory, &thread->guide, thread->last_copied);
+    if (ms_python_walk_thread(&sampled->python, &copy->cache.reader, query, &copy->python,
                               &copy->activity, err) < 0)
         return -1;
     thread->runs_python = copy->activity.has_state;
     take_fingerprint(copy, thread);
-    if (copy->keeps_posture) {
+    if (copy->keeps_wait_context) {
         uint64_t gil = copy->activity.held_gil ?: copy->activity.wanted_gil;
-        struct ms_objects objects = {&copy->cache.reader, &subject->python.runtime.layout};
-        copy->posture = (struct ms_posture){.call = *call,
-                                            .stack_pointer = regs->value[MS_REG_SP],
-                                            .native_stack = query.native_stack,
-                                            .was_stopped = regs->thread_pointer != 0,
-                                            .gil = gil,
-                                            .gil_switches = ms_gil_switches(objects, gil)};
+        struct ms_objects objects = {&copy->cache.reader, &sampled->python.runtime.layout};
+        copy->wait_context =
+            (struct ms_wait_context){.call = *call,
+                                     .stack_pointer = regs->value[MS_REG_SP],
+                                     .native_stack = query.native_stack,
+                                     .was_stopped = regs->thread_pointer != 0,
+                                     .gil = gil,
+                                     .gil_switches = ms_gil_switches(objects, gil)};
     }
     if (copy->unwinder && copy->needs_map && thread->attempts == 1)
         return ms_fail(err, MS_ERR_TORN, "the stack is in memory that was mapped just now");
@@ -72,7 +73,7 @@ void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *t
 {
     ms_read_cache_teach(&copy->cache, &thread->guide);
     if (copy->needs_map)
-        ms_modules_refresh(&thread->subject->modules, copy->unwinder != NULL);
+        ms_modules_refresh(&thread->sampled->modules, copy->unwinder != NULL);
 }
 
 static unsigned state_of(const struct ms_python_activity *activity)
@@ -86,19 +87,19 @@ static unsigned state_of(const struct ms_python_activity *activity)
 int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                          struct ms_reading *ret, struct ms_error *err)
 {
-    struct ms_subject *subject = thread->subject;
-    const struct ms_runtime *runtime = &subject->python.runtime;
-    struct ms_objects live = {ms_read_cache_begin(&copy->afterwards, subject->memory),
+    struct ms_sampled_process *sampled = thread->sampled;
+    const struct ms_runtime *runtime = &sampled->python.runtime;
+    struct ms_objects live = {ms_read_cache_begin(&copy->afterwards, sampled->memory),
                               &runtime->layout};
-    if (ms_python_stack_finish(&copy->python, &subject->python.codes, live, err) < 0)
+    if (ms_python_stack_finish(&copy->python, &sampled->python.codes, live, err) < 0)
         return -1;
 
     struct ms_pairing pairing = {
         .python = &copy->python,
         .native = copy->unwinder ? &copy->native : NULL,
         .stack = &copy->cache.reader,
-        .modules = &subject->modules,
-        .evaluator = &subject->evaluator,
+        .modules = &sampled->modules,
+        .evaluator = &sampled->evaluator,
         .interpreter_code = runtime->code,
         .frames_are_objects = ms_has(runtime->layout.frame_position),
     };
@@ -118,11 +119,12 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
         .gil = copy->activity.held_gil,
     };
     ret->state =
-        state_of(&copy->activity) | ms_blame_collection(thread, &copy->activity, &copy->regs);
-    if (copy->keeps_posture) {
-        struct ms_posture *posture = ret->trace->posture = ms_alloc(sizeof(*posture));
-        *posture = copy->posture;
-        ms_places_add_stack(&posture->places, &copy->python);
+        state_of(&copy->activity) | ms_find_gc_thread(thread, &copy->activity, &copy->regs);
+    if (copy->keeps_wait_context) {
+        struct ms_wait_context *wait_context = ret->trace->wait_context =
+            ms_alloc(sizeof(*wait_context));
+        *wait_context = copy->wait_context;
+        ms_places_add_stack(&wait_context->places, &copy->python);
     }
     return 0;
 }

@@ -12,58 +12,59 @@
 /* From this long, the kernel's own account tells a call from time that a hypervisor took. */
 #define ACCOUNTED_KERNEL_TIME (10 * MS_MILLISECOND)
 
-static void note_request(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static void note_request(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                          enum ms_stop_request request)
 {
     struct ms_pending_stop *pending = &thread->pending;
-    visitor->pending_stops += !pending->request;
+    tick_context->pending_stops += !pending->request;
     pending->request = request;
     pending->asked_at = pending->ran_at = ms_now();
     pending->is_long_sleep = false;
-    visitor->follow_up_at = MS_MIN(visitor->follow_up_at, pending->asked_at + MS_FOLLOW_UP_DELAY);
+    tick_context->follow_up_at =
+        MS_MIN(tick_context->follow_up_at, pending->asked_at + MS_FOLLOW_UP_DELAY);
 }
 
-int ms_stop_by_clock(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                      struct ms_claim claim)
 {
-    if (ms_tracer_start_clock(visitor->tracer, thread->subject->process.pid, thread->task.tid,
-                              &visitor->error) < 0)
+    if (ms_tracer_start_clock(tick_context->tracer, thread->sampled->process.pid, thread->task.tid,
+                              &tick_context->error) < 0)
         return -1;
-    note_request(visitor, thread, MS_STOP_BY_CLOCK);
+    note_request(tick_context, thread, MS_STOP_BY_CLOCK);
     thread->pending.claim = claim;
     return 0;
 }
 
-int ms_stop_by_interrupt(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                          struct ms_claim claim)
 {
-    if (ms_tracer_interrupt(visitor->tracer, thread->subject->process.pid, thread->task.tid,
-                            &visitor->error) < 0)
+    if (ms_tracer_interrupt(tick_context->tracer, thread->sampled->process.pid, thread->task.tid,
+                            &tick_context->error) < 0)
         return -1;
-    note_request(visitor, thread, MS_STOP_BY_INTERRUPT);
-    visitor->interrupted_at = thread->pending.asked_at;
+    note_request(tick_context, thread, MS_STOP_BY_INTERRUPT);
+    tick_context->interrupted_at = thread->pending.asked_at;
     thread->pending.claim = claim;
     thread->pending.wakes_sleeper = thread->asleep;
     return 0;
 }
 
-enum ms_read_outcome ms_stop_and_read(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                      struct ms_claim claim)
+enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
+                                      struct ms_watched_thread *thread, struct ms_claim claim)
 {
     uint64_t since = ms_now();
-    if (ms_stop_by_interrupt(visitor, thread, claim) < 0)
-        return visitor->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
+    if (ms_stop_by_interrupt(tick_context, thread, claim) < 0)
+        return tick_context->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
 
     /* A thread that is slow to stop is not on a CPU, and its stack will keep until it is. */
     struct ms_stop stop;
-    if (!ms_tracer_await(visitor->tracer, thread->task.tid, &stop))
+    if (!ms_tracer_await(tick_context->tracer, thread->task.tid, &stop))
         return MS_READ_DONE;
-    return ms_read_stopped(visitor, thread, &stop, since);
+    return ms_read_stopped(tick_context, thread, &stop, since);
 }
 
 bool ms_may_interrupt(struct ms_watched_thread *thread)
 {
-    return !ms_fuse_is_in_reach(&thread->subject->fuse, &thread->subject->process);
+    return !ms_fuse_is_in_reach(&thread->sampled->fuse, &thread->sampled->process);
 }
 
 /*
@@ -90,7 +91,7 @@ static bool stop_has_missed_call(const struct ms_stack_copy *copy, struct ms_wat
 static void learn_call_sites(struct ms_watched_thread *thread, const struct ms_stop *stop,
                              uint64_t site)
 {
-    struct ms_call_sites *sites = &thread->subject->call_sites;
+    struct ms_call_sites *sites = &thread->sampled->call_sites;
     uint64_t earlier_site = thread->pending.fallback.site;
     if (site && stop->cut_call && !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS))
         ms_call_sites_note(sites, site, MS_SEEN_IN_CALL);
@@ -100,32 +101,33 @@ static void learn_call_sites(struct ms_watched_thread *thread, const struct ms_s
         ms_call_sites_note(sites, site, MS_SEEN_IN_USER_MODE);
 }
 
-static void count_pause(struct ms_figures *figures, uint64_t pause)
+static void count_pause(struct ms_stats *stats, uint64_t pause)
 {
-    figures->stops++;
-    figures->paused += pause;
-    figures->longest_pause = MS_MAX(figures->longest_pause, pause);
+    stats->stops++;
+    stats->paused += pause;
+    stats->longest_pause = MS_MAX(stats->longest_pause, pause);
 }
 
-enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                     const struct ms_stop *stop, uint64_t since)
+enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
+                                     struct ms_watched_thread *thread, const struct ms_stop *stop,
+                                     uint64_t since)
 {
-    struct ms_stack_copy *copy = &visitor->copy;
+    struct ms_stack_copy *copy = &tick_context->copy;
     if (stop->ended) {
-        ms_visitor_note_end(visitor, thread);
+        ms_tick_note_end(tick_context, thread);
         return MS_READ_DONE;
     }
     bool wakes_sleeper = thread->pending.wakes_sleeper;
     bool is_wanted = thread->pending.claim.samples;
     int result = is_wanted ? ms_stack_copy_take(copy, thread, &stop->regs, &stop->call, false,
-                                                &visitor->error)
+                                                &tick_context->error)
                            : 0;
     if (wakes_sleeper && ms_task_run_count(&thread->task, &thread->sleeper_run_count))
         thread->sleeper_regs = stop->regs;
     ms_read_cache_seal(&copy->cache);
     /* The thread may take our CPU as it resumes, and that is not its pause. */
-    count_pause(&visitor->figures, ms_now() - since);
-    ms_tracer_resume(visitor->tracer, stop);
+    count_pause(&tick_context->stats, ms_now() - since);
+    ms_tracer_resume(tick_context->tracer, stop);
 
     ms_run_history_note_stop(&thread->run_history, wakes_sleeper);
     if (stop->call.number != MS_NO_SYSCALL || stop->clock_time >= LONG_KERNEL_TIME)
@@ -134,75 +136,76 @@ enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watch
         ms_stack_copy_learn(copy, thread);
     learn_call_sites(thread, stop, is_wanted && result == 0 ? copy->site : 0);
     if (stop_has_missed_call(copy, thread, stop))
-        ms_stop_use_fallback(visitor, thread);
-    struct ms_claim claim = ms_visitor_take_pending_claim(visitor, thread);
+        ms_stop_use_fallback(tick_context, thread);
+    struct ms_claim claim = ms_tick_take_pending_claim(tick_context, thread);
     if (!claim.samples)
         return MS_READ_DONE;
 
     struct ms_reading reading;
-    if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &visitor->error) < 0)
+    if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &tick_context->error) < 0)
         return MS_READ_TORN;
     reading.state |= wakes_sleeper ? 0 : MS_STATE_ACTIVE;
-    ms_visitor_emit(visitor, thread, &reading, claim);
+    ms_tick_emit(tick_context, thread, &reading, claim);
     ms_reading_clear(&reading);
     return MS_READ_DONE;
 }
 
-void ms_stop_use_fallback(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+void ms_stop_use_fallback(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
     if (!pending->fallback.reading.trace)
         return;
-    ms_visitor_emit(visitor, thread, &pending->fallback.reading, pending->claim);
+    ms_tick_emit(tick_context, thread, &pending->fallback.reading, pending->claim);
     ms_reading_clear(&pending->fallback.reading);
     pending->claim = (struct ms_claim){0};
 }
 
-void ms_stop_settle_claim(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+void ms_stop_settle_claim(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
     struct ms_reading reading = {0};
-    ms_stop_use_fallback(visitor, thread);
+    ms_stop_use_fallback(tick_context, thread);
     if (!pending->claim.samples)
         return;
-    if (ms_unstopped_decode(visitor, thread, ms_unstopped_copy_twice(visitor, thread), &reading) <
-        0) {
-        ms_visitor_drop(visitor, thread, MS_DROP_NO_STOP, pending->claim);
+    if (ms_unstopped_decode(tick_context, thread, ms_unstopped_copy_twice(tick_context, thread),
+                            &reading) < 0) {
+        ms_tick_drop(tick_context, thread, MS_DROP_NO_STOP, pending->claim);
     } else {
         reading.state |= pending->wakes_sleeper ? 0 : MS_STATE_ACTIVE;
-        ms_visitor_emit(visitor, thread, &reading, pending->claim);
+        ms_tick_emit(tick_context, thread, &reading, pending->claim);
     }
     ms_reading_clear(&reading);
     pending->claim = (struct ms_claim){0};
 }
 
-void ms_release_by_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+void ms_release_by_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     if (thread->pending.request == MS_STOP_BY_INTERRUPT)
         return;
-    ms_stop_settle_claim(visitor, thread);
-    if (ms_stop_by_interrupt(visitor, thread, (struct ms_claim){0}) == 0)
+    ms_stop_settle_claim(tick_context, thread);
+    if (ms_stop_by_interrupt(tick_context, thread, (struct ms_claim){0}) == 0)
         thread->pending.wakes_sleeper = true;
 }
 
-static void give_up(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static void give_up(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
-    ms_stop_settle_claim(visitor, thread);
-    ms_visitor_take_pending_claim(visitor, thread);
-    ms_tracer_disown(visitor->tracer, thread->task.tid);
+    ms_stop_settle_claim(tick_context, thread);
+    ms_tick_take_pending_claim(tick_context, thread);
+    ms_tracer_disown(tick_context->tracer, thread->task.tid);
 }
 
 /* A thread that has blocked where it was read shows the registers that its reading lacked. */
-static void complete_fallback(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                              const struct ms_task_view *view)
+static void complete_fallback(struct ms_tick_context *tick_context,
+                              struct ms_watched_thread *thread, const struct ms_task_view *view)
 {
     struct ms_fallback *fallback = &thread->pending.fallback;
-    struct ms_stack_copy *copy = &visitor->copy;
+    struct ms_stack_copy *copy = &tick_context->copy;
     struct ms_reading reading;
     if (!fallback->reading.trace ||
-        ms_stack_copy_take(copy, thread, &view->regs, &view->call, true, &visitor->error) < 0 ||
+        ms_stack_copy_take(copy, thread, &view->regs, &view->call, true, &tick_context->error) <
+            0 ||
         copy->fingerprint != fallback->fingerprint ||
-        ms_stack_copy_decode(copy, thread, &reading, &visitor->error) < 0)
+        ms_stack_copy_decode(copy, thread, &reading, &tick_context->error) < 0)
         return;
     reading.state |= MS_STATE_ACTIVE;
     ms_reading_clear(&fallback->reading);
@@ -213,26 +216,26 @@ static void complete_fallback(struct ms_visitor *visitor, struct ms_watched_thre
  * A thread in a call that moves data stays seized until its clock stops it. Released in the call,
  * it could be hit by a signal that was kept for it, with nobody there to put that right.
  */
-static void release_sleeper(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static void release_sleeper(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                             const struct ms_syscall *call)
 {
     bool is_fresh = ms_now() - thread->pending.ran_at <= FRESH_WAIT_AGE;
     bool is_wait = ms_syscall_is(call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE) &&
                    !ms_syscall_may_fall_short(call);
-    if (ms_tracer_keeps(visitor->tracer, thread->task.tid)) {
-        give_up(visitor, thread);
+    if (ms_tracer_keeps(tick_context->tracer, thread->task.tid)) {
+        give_up(tick_context, thread);
     } else if (is_wait && (is_fresh || ms_syscall_is(call, MS_SYSCALL_RESUMES)) &&
                ms_may_interrupt(thread)) {
-        ms_release_by_stop(visitor, thread);
+        ms_release_by_stop(tick_context, thread);
     } else if (ms_syscall_is(call, MS_SYSCALL_WAITS) || call->number == MS_NO_SYSCALL) {
-        give_up(visitor, thread);
+        give_up(tick_context, thread);
     } else {
-        ms_stop_settle_claim(visitor, thread);
+        ms_stop_settle_claim(tick_context, thread);
         thread->pending.is_long_sleep = true;
     }
 }
 
-void ms_stop_follow_up(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
     struct ms_task_view view;
@@ -240,19 +243,19 @@ void ms_stop_follow_up(struct ms_visitor *visitor, struct ms_watched_thread *thr
         return;
     uint64_t now = ms_now();
     if (!pending->claim.samples || pending->fallback.is_at_call_site)
-        ms_tracer_slow_clock(visitor->tracer, thread->task.tid);
+        ms_tracer_slow_clock(tick_context->tracer, thread->task.tid);
     ms_task_look(&thread->task, &view);
     /* A thread that has just stopped looks blocked too. */
     struct ms_stop stop;
-    if (ms_tracer_await_until(visitor->tracer, thread->task.tid, 0, &stop))
+    if (ms_tracer_await_until(tick_context->tracer, thread->task.tid, 0, &stop))
         return;
     pending->is_long_sleep = false;
     if (view.state == MS_TASK_BLOCKED) {
-        complete_fallback(visitor, thread, &view);
-        release_sleeper(visitor, thread, &view.call);
+        complete_fallback(tick_context, thread, &view);
+        release_sleeper(tick_context, thread, &view.call);
     } else if (view.state == MS_TASK_GONE ||
                (thread->cpu_state == MS_ON_CPU && now - pending->asked_at >= CLOCK_PATIENCE)) {
-        give_up(visitor, thread);
+        give_up(tick_context, thread);
     } else {
         pending->ran_at = now;
     }
@@ -260,5 +263,6 @@ void ms_stop_follow_up(struct ms_visitor *visitor, struct ms_watched_thread *thr
     /* Looks thin out, since a call may be blocked for hours. */
     uint64_t wait = pending->is_long_sleep ? now - pending->ran_at : 0;
     if (pending->request == MS_STOP_BY_CLOCK)
-        visitor->follow_up_at = MS_MIN(visitor->follow_up_at, now + MS_FOLLOW_UP_DELAY + wait);
+        tick_context->follow_up_at =
+            MS_MIN(tick_context->follow_up_at, now + MS_FOLLOW_UP_DELAY + wait);
 }

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "memspy/base/clock.h"
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 
 #define NAMES_INTERVAL MS_SECOND
 /* Reading names gets one part in this many of the time: for new threads, and for changes. */
@@ -31,7 +31,7 @@ bool ms_thread_identify(struct ms_watched_thread *thread)
             return false;
         struct ms_thread_label model = {
             .serial = ms_label_serial(),
-            .process = thread->subject->label,
+            .process = thread->sampled->label,
             .tid = thread->task.tid,
             .inner_tid = status.inner_id,
             .kernel_state = status.state,
@@ -47,15 +47,15 @@ bool ms_thread_identify(struct ms_watched_thread *thread)
 
 bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread)
 {
-    struct ms_subject *subject = thread->subject;
-    if (!subject->gil_holders.count || !ms_thread_identify(thread))
+    struct ms_sampled_process *sampled = thread->sampled;
+    if (!sampled->gil_holders.count || !ms_thread_identify(thread))
         return false;
     /* A subinterpreter's state can be borrowed, and only the thread's stack tells by whom. */
-    if (subject->python.states.interpreters.count > 1)
+    if (sampled->python.states.interpreters.count > 1)
         return true;
-    ms_state_owner_update(&thread->owner, &subject->python.states);
+    ms_state_owner_update(&thread->owner, &sampled->python.states);
     ms_vec_each(state, &thread->owner.states) {
-        if (state->address == subject->gil_holders.items[0])
+        if (state->address == sampled->gil_holders.items[0])
             return true;
     }
     return false;
@@ -64,31 +64,31 @@ bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread)
 /* A thread gets its name just after it starts, or never, so it is looked for less and less. */
 static bool names_are_due(const struct ms_watched_thread *thread, uint64_t now)
 {
-    const struct ms_subject *subject = thread->subject;
-    uint64_t wait = MS_MAX(NAMES_INTERVAL, subject->names_cost * RENAMING_SHARE);
+    const struct ms_sampled_process *sampled = thread->sampled;
+    uint64_t wait = MS_MAX(NAMES_INTERVAL, sampled->names_cost * RENAMING_SHARE);
     if (thread->owner.states.count && !thread->label->name)
         wait =
-            MS_MIN(wait, MS_MAX((now - thread->first_seen) / 2, subject->names_cost * NAMES_SHARE));
-    return now - subject->names_read_at >= wait;
+            MS_MIN(wait, MS_MAX((now - thread->first_seen) / 2, sampled->names_cost * NAMES_SHARE));
+    return now - sampled->names_read_at >= wait;
 }
 
 void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cache *cache)
 {
-    struct ms_subject *subject = thread->subject;
+    struct ms_sampled_process *sampled = thread->sampled;
     uint64_t now = ms_now();
     if (names_are_due(thread, now)) {
-        ms_read_cache_begin(cache, &subject->process.reader);
-        ms_thread_names_read(&subject->names,
-                             (struct ms_objects){&cache->reader, &subject->python.runtime.layout},
-                             &subject->python.states);
-        subject->names_read_at = now;
-        subject->names_cost = ms_now() - now;
+        ms_read_cache_begin(cache, &sampled->process.reader);
+        ms_thread_names_read(&sampled->names,
+                             (struct ms_objects){&cache->reader, &sampled->python.runtime.layout},
+                             &sampled->python.states);
+        sampled->names_read_at = now;
+        sampled->names_cost = ms_now() - now;
     }
 
     /* Names go by pthread_t, which a new thread may have inherited since they were read. */
-    if (subject->names_read_at < thread->first_seen)
+    if (sampled->names_read_at < thread->first_seen)
         return;
-    const char *name = ms_thread_names_find(&subject->names, &thread->owner);
+    const char *name = ms_thread_names_find(&sampled->names, &thread->owner);
     if (name && (!thread->label->name || strcmp(name, thread->label->name) != 0)) {
         struct ms_thread_label *renamed = ms_thread_label_create(thread->label, name);
         ms_thread_label_release(thread->label);
@@ -109,19 +109,19 @@ const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread
 
 struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp)
 {
-    const struct ms_subject *subject = thread->subject;
+    const struct ms_sampled_process *sampled = thread->sampled;
     uint64_t record = thread->owner.pthread_hint;
-    if (subject->main_stack_top - sp <= MAIN_STACK_CERTAIN)
-        return (struct ms_range){sp, subject->main_stack_top};
+    if (sampled->main_stack_top - sp <= MAIN_STACK_CERTAIN)
+        return (struct ms_range){sp, sampled->main_stack_top};
     if (!thread->owner.is_leader && record - sp <= THREAD_STACK_CERTAIN)
         return (struct ms_range){sp, record};
 
-    const struct ms_mapping *mapping = ms_maps_find(&subject->modules.maps, sp);
+    const struct ms_mapping *mapping = ms_maps_find(&sampled->modules.maps, sp);
     if (!mapping)
         return (struct ms_range){0};
     if (record > sp && record < mapping->end)
         return (struct ms_range){sp, MS_MIN(record, sp + OWN_STACK_MAX)};
-    bool own = subject->main_stack_top > sp && subject->main_stack_top < mapping->end;
+    bool own = sampled->main_stack_top > sp && sampled->main_stack_top < mapping->end;
     return (struct ms_range){sp,
                              MS_MIN(mapping->end, sp + (own ? OWN_STACK_MAX : OTHER_STACK_MAX))};
 }

@@ -40,9 +40,9 @@ void ms_trace_release(struct ms_trace *trace)
         else
             ms_binary_release(trace->entries[i].binary);
     }
-    if (trace->posture)
-        ms_places_free(&trace->posture->places);
-    free(trace->posture);
+    if (trace->wait_context)
+        ms_places_free(&trace->wait_context->places);
+    free(trace->wait_context);
     free(trace);
 }
 

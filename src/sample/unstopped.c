@@ -8,32 +8,35 @@
 
 static const struct ms_syscall no_call = {.number = MS_NO_SYSCALL};
 
-static int copy_with(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static int copy_with(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                      const struct ms_regs *regs)
 {
-    int result = ms_stack_copy_take(&visitor->copy, thread, regs, &no_call, true, &visitor->error);
-    ms_stack_copy_learn(&visitor->copy, thread);
+    int result =
+        ms_stack_copy_take(&tick_context->copy, thread, regs, &no_call, true, &tick_context->error);
+    ms_stack_copy_learn(&tick_context->copy, thread);
     return result;
 }
 
-int ms_unstopped_copy(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+int ms_unstopped_copy(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
-    return copy_with(visitor, thread, &(struct ms_regs){0});
+    return copy_with(tick_context, thread, &(struct ms_regs){0});
 }
 
-enum ms_steadiness ms_unstopped_copy_twice(struct ms_visitor *visitor,
+enum ms_steadiness ms_unstopped_copy_twice(struct ms_tick_context *tick_context,
                                            struct ms_watched_thread *thread)
 {
-    uint64_t first = ms_unstopped_copy(visitor, thread) == 0 ? visitor->copy.fingerprint : 0;
-    if (ms_unstopped_copy(visitor, thread) < 0)
+    uint64_t first =
+        ms_unstopped_copy(tick_context, thread) == 0 ? tick_context->copy.fingerprint : 0;
+    if (ms_unstopped_copy(tick_context, thread) < 0)
         return MS_COPY_TORN;
-    return visitor->copy.fingerprint == first ? MS_COPY_STEADY : MS_COPY_MOVING;
+    return tick_context->copy.fingerprint == first ? MS_COPY_STEADY : MS_COPY_MOVING;
 }
 
-static bool has_fingerprint(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static bool has_fingerprint(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                             uint64_t fingerprint)
 {
-    return ms_unstopped_copy(visitor, thread) == 0 && visitor->copy.fingerprint == fingerprint;
+    return ms_unstopped_copy(tick_context, thread) == 0 &&
+           tick_context->copy.fingerprint == fingerprint;
 }
 
 /* Frames that are older than the innermost Python frame have not moved, and are read as they are.
@@ -49,14 +52,15 @@ static bool covers_moving_frames(const struct ms_register_sampler *sample,
 }
 
 /* Returns whether every copy until after the sample has @fingerprint. */
-static bool watch_until_sampled(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                uint64_t fingerprint)
+static bool watch_until_sampled(struct ms_tick_context *tick_context,
+                                struct ms_watched_thread *thread, uint64_t fingerprint)
 {
     bool has_stayed = true;
     uint64_t deadline = ms_now() + REGISTER_PATIENCE;
     for (bool is_last = false; !is_last;) {
-        is_last = ms_register_sampler_is_ready(&visitor->register_sampler) || ms_now() >= deadline;
-        has_stayed = has_stayed && has_fingerprint(visitor, thread, fingerprint);
+        is_last =
+            ms_register_sampler_is_ready(&tick_context->register_sampler) || ms_now() >= deadline;
+        has_stayed = has_stayed && has_fingerprint(tick_context, thread, fingerprint);
     }
     return has_stayed;
 }
@@ -68,34 +72,34 @@ static void sleep_until_sampled(const struct ms_register_sampler *sample)
         ms_sleep(2 * MS_STOP_CLOCK_PERIOD);
 }
 
-bool ms_unstopped_copy_with_registers(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                      uint64_t fingerprint)
+bool ms_unstopped_copy_with_registers(struct ms_tick_context *tick_context,
+                                      struct ms_watched_thread *thread, uint64_t fingerprint)
 {
-    struct ms_register_sampler *sample = &visitor->register_sampler;
-    struct ms_subject *subject = thread->subject;
-    if (!ms_register_sampler_start(sample, thread->task.tid, subject->memory))
+    struct ms_register_sampler *sample = &tick_context->register_sampler;
+    struct ms_sampled_process *sampled = thread->sampled;
+    if (!ms_register_sampler_start(sample, thread->task.tid, sampled->memory))
         return false;
     bool has_stayed =
-        thread->cpu_state == MS_ON_CPU && watch_until_sampled(visitor, thread, fingerprint);
+        thread->cpu_state == MS_ON_CPU && watch_until_sampled(tick_context, thread, fingerprint);
     if (thread->cpu_state != MS_ON_CPU)
         sleep_until_sampled(sample);
     if (!ms_register_sampler_finish(sample) ||
         !(has_stayed || ms_register_sampler_is_current(sample)) ||
-        !covers_moving_frames(sample, &visitor->copy, thread))
+        !covers_moving_frames(sample, &tick_context->copy, thread))
         return false;
 
-    subject->memory = &sample->reader;
-    int result = copy_with(visitor, thread, &sample->regs);
-    subject->memory = sample->source;
-    return result == 0 && visitor->copy.fingerprint == fingerprint;
+    sampled->memory = &sample->reader;
+    int result = copy_with(tick_context, thread, &sample->regs);
+    sampled->memory = sample->source;
+    return result == 0 && tick_context->copy.fingerprint == fingerprint;
 }
 
-int ms_unstopped_decode(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+int ms_unstopped_decode(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                         enum ms_steadiness steadiness, struct ms_reading *ret)
 {
-    visitor->copy.is_moving = steadiness != MS_COPY_STEADY;
+    tick_context->copy.is_moving = steadiness != MS_COPY_STEADY;
     if (steadiness == MS_COPY_TORN ||
-        ms_stack_copy_decode(&visitor->copy, thread, ret, &visitor->error) < 0)
+        ms_stack_copy_decode(&tick_context->copy, thread, ret, &tick_context->error) < 0)
         return -1;
     ret->state |= steadiness == MS_COPY_STEADY ? 0 : MS_STATE_APPROXIMATE;
     return 0;

@@ -21,7 +21,7 @@
 static bool is_worth_a_tripwire(struct ms_watched_thread *thread)
 {
     return thread->quiet_looks >= (uint64_t)LOOKS_PER_TRIPWIRE << thread->wasted_tripwires &&
-           thread->subject->threads.count >= TRIPWIRE_THREADS_MIN && ms_tripwire_is_available();
+           thread->sampled->threads.count >= TRIPWIRE_THREADS_MIN && ms_tripwire_is_available();
 }
 
 /* For a thread that was asleep. Otherwise than by a wire, it takes one call to tell. */
@@ -60,7 +60,7 @@ static void calibrate_run_history(struct ms_watched_thread *thread)
 }
 
 /* Sets @asleep or @ended. A sleeper that has not run keeps its reading. */
-static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static void look(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     if (thread->asleep && still_sleeps(thread))
         return;
@@ -69,102 +69,104 @@ static void look(struct ms_visitor *visitor, struct ms_watched_thread *thread)
     if (!thread->asleep)
         ms_task_look(&thread->task, &thread->view);
     if (was_seen || thread->view.state == MS_TASK_RUNNING)
-        thread->stirred_at = ms_now();
+        thread->last_ran_at = ms_now();
     if (!thread->asleep && thread->view.state == MS_TASK_RUNNING)
         return;
     uint64_t run_count;
     bool exists = ms_task_run_count(&thread->task, &run_count);
-    ms_visitor_send_sleep(visitor, thread);
+    ms_tick_send_sleep(tick_context, thread);
     ms_reading_clear(&thread->reading);
     ms_task_look(&thread->task, &thread->view);
     thread->run_count = run_count;
     thread->asleep = thread->view.state == MS_TASK_BLOCKED;
     thread->sleep_is_judged = false;
     if (!exists || thread->view.state == MS_TASK_GONE)
-        ms_visitor_note_end(visitor, thread);
+        ms_tick_note_end(tick_context, thread);
     else if (thread->asleep && thread->run_history.wants_calibration)
         calibrate_run_history(thread);
 }
 
-static bool is_wanted(const struct ms_visitor *visitor, struct ms_watched_thread *thread)
+static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
-    enum ms_mode mode = visitor->options->mode;
+    enum ms_mode mode = tick_context->options->mode;
     if (thread->ended || (mode == MS_MODE_CPU && thread->asleep))
         return false;
-    if (mode == MS_MODE_GIL && thread->subject->has_gil && !ms_thread_holds_polled_gil(thread))
+    if (mode == MS_MODE_GIL && thread->sampled->has_gil && !ms_thread_holds_polled_gil(thread))
         return false;
     return thread->reading.trace || ms_thread_identify(thread);
 }
 
 /* Reads a thread that has just been looked at. */
-static enum ms_read_outcome attempt(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                    struct ms_claim claim)
+static enum ms_read_outcome attempt(struct ms_tick_context *tick_context,
+                                    struct ms_watched_thread *thread, struct ms_claim claim)
 {
-    if (!is_wanted(visitor, thread))
+    if (!is_wanted(tick_context, thread))
         return MS_READ_DONE;
     thread->attempts++;
-    return thread->asleep ? ms_read_sleeper(visitor, thread, claim)
-                          : ms_read_runner(visitor, thread, claim);
+    return thread->asleep ? ms_read_sleeper(tick_context, thread, claim)
+                          : ms_read_runner(tick_context, thread, claim);
 }
 
-static void settle(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+static void settle(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                    enum ms_read_outcome outcome, struct ms_claim claim)
 {
-    unsigned attempts = visitor->options->nonblocking ? NONBLOCKING_ATTEMPTS_MAX : ATTEMPTS_MAX;
+    unsigned attempts =
+        tick_context->options->nonblocking ? NONBLOCKING_ATTEMPTS_MAX : ATTEMPTS_MAX;
     while (outcome == MS_READ_TORN && thread->attempts < attempts) {
-        visitor->figures.retaken++;
-        if (!thread->asleep && !visitor->options->nonblocking)
-            ms_sleep((visitor->options->single_tick ? DUMP_RETRY_DELAY : RETRY_DELAY) *
+        tick_context->stats.retaken++;
+        if (!thread->asleep && !tick_context->options->nonblocking)
+            ms_sleep((tick_context->options->single_tick ? DUMP_RETRY_DELAY : RETRY_DELAY) *
                      thread->attempts);
-        look(visitor, thread);
-        outcome = attempt(visitor, thread, claim);
+        look(tick_context, thread);
+        outcome = attempt(tick_context, thread, claim);
     }
     if (outcome != MS_READ_DONE)
-        ms_visitor_drop(visitor, thread, outcome == MS_READ_TORN ? MS_DROP_TORN : MS_DROP_REFUSED,
-                        claim);
+        ms_tick_drop(tick_context, thread, outcome == MS_READ_TORN ? MS_DROP_TORN : MS_DROP_REFUSED,
+                     claim);
 }
 
-void ms_visit_subject(struct ms_visitor *visitor, struct ms_subject *subject, struct ms_claim claim)
+void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled,
+                      struct ms_claim claim)
 {
     size_t visited = 0;
-    ms_map_each(entry, &subject->threads) {
+    ms_map_each(entry, &sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->ended)
             continue;
         if (++visited % THREADS_BETWEEN_BREAKS == 0)
-            visitor->take_break(visitor->context);
+            tick_context->take_break(tick_context->context);
         if (thread->pending.request)
-            visitor->take_break(visitor->context);
-        look(visitor, thread);
+            tick_context->take_break(tick_context->context);
+        look(tick_context, thread);
         bool runs = !thread->ended && !thread->asleep;
         thread->attempts = 0;
-        visitor->saw_activity |= runs;
-        visitor->figures.threads += !thread->ended;
-        settle(visitor, thread, attempt(visitor, thread, claim), claim);
+        tick_context->saw_activity |= runs;
+        tick_context->stats.threads += !thread->ended;
+        settle(tick_context, thread, attempt(tick_context, thread, claim), claim);
     }
 }
 
-void ms_visit_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                    const struct ms_stop *stop)
 {
     if (!thread || !thread->pending.request) {
-        ms_tracer_resume(visitor->tracer, stop);
+        ms_tracer_resume(tick_context->tracer, stop);
         return;
     }
 
     struct ms_claim claim = thread->pending.claim;
-    enum ms_read_outcome outcome = ms_read_stopped(visitor, thread, stop, ms_now());
+    enum ms_read_outcome outcome = ms_read_stopped(tick_context, thread, stop, ms_now());
     if (claim.samples)
-        settle(visitor, thread, outcome, claim);
+        settle(tick_context, thread, outcome, claim);
 }
 
-void ms_visit_let_go(struct ms_visitor *visitor, struct ms_subject *subject)
+void ms_visit_let_go(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)
 {
-    ms_map_each(entry, &subject->threads) {
+    ms_map_each(entry, &sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
-        ms_tracer_disown(visitor->tracer, thread->task.tid);
-        ms_visitor_send_sleep(visitor, thread);
-        ms_stop_settle_claim(visitor, thread);
-        ms_visitor_take_pending_claim(visitor, thread);
+        ms_tracer_disown(tick_context->tracer, thread->task.tid);
+        ms_tick_send_sleep(tick_context, thread);
+        ms_stop_settle_claim(tick_context, thread);
+        ms_tick_take_pending_claim(tick_context, thread);
     }
 }

@@ -11,42 +11,42 @@
 #define FRAGILE_MEMORY MS_SECOND
 
 /* Finds libc's functions that wait, and that a signal can fail with EINTR. */
-static void find_wait_functions(struct ms_subject *subject)
+static void find_wait_functions(struct ms_sampled_process *sampled)
 {
     static const char *const names[MS_WAIT_FUNCTION_COUNT] = {
         "epoll_wait", "epoll_pwait", "read", "recv", "recvfrom", "recvmsg", "accept", "accept4"};
-    struct ms_reader *reader = &subject->process.reader;
-    ms_vec_each(mapping, &subject->modules.maps.mappings) {
+    struct ms_reader *reader = &sampled->process.reader;
+    ms_vec_each(mapping, &sampled->modules.maps.mappings) {
         struct ms_image image;
         const char *name = ms_basename(mapping->path);
         if (!(ms_starts_with(name, "libc.") || ms_starts_with(name, "libc-")) ||
-            !ms_image_locate(reader, &subject->modules.maps, mapping, &image))
+            !ms_image_locate(reader, &sampled->modules.maps, mapping, &image))
             continue;
         struct ms_exports exports = ms_exports_read(reader, &image);
         for (size_t i = 0; i < MS_COUNT(names); i++) {
             const Elf64_Sym *symbol = ms_exports_symbol(&exports, names[i]);
-            subject->wait_functions[i] = symbol ? symbol->st_value + image.bias : 0;
+            sampled->wait_functions[i] = symbol ? symbol->st_value + image.bias : 0;
         }
         ms_exports_free(&exports);
-        if (subject->wait_functions[0])
+        if (sampled->wait_functions[0])
             return;
     }
 }
 
-static bool is_wait_function(struct ms_subject *subject, uint64_t address)
+static bool is_wait_function(struct ms_sampled_process *sampled, uint64_t address)
 {
-    if (!subject->has_searched_libc)
-        find_wait_functions(subject);
-    subject->has_searched_libc = true;
+    if (!sampled->has_searched_libc)
+        find_wait_functions(sampled);
+    sampled->has_searched_libc = true;
     for (size_t i = 0; address && i < MS_WAIT_FUNCTION_COUNT; i++) {
-        if (subject->wait_functions[i] == address)
+        if (sampled->wait_functions[i] == address)
             return true;
     }
     return false;
 }
 
 /* CPython, and the event loops of uvloop, gevent, gRPC and torch, wait again after EINTR. */
-static bool always_retries(const struct ms_subject *subject, const struct ms_mapping *code)
+static bool always_retries(const struct ms_sampled_process *sampled, const struct ms_mapping *code)
 {
     static const char *const prefixes[] = {"select.",   "_socket.", "loop.cpython", "libuv.",
                                            "corecext.", "cygrpc.",  "libtorch_cpu."};
@@ -54,32 +54,33 @@ static bool always_retries(const struct ms_subject *subject, const struct ms_map
         if (ms_starts_with(ms_basename(code->path), prefixes[i]))
             return true;
     }
-    return ms_range_holds(subject->python.runtime.code, code->start);
+    return ms_range_holds(sampled->python.runtime.code, code->start);
 }
 
 /* A sleeper shows too few registers to be unwound, so its caller is searched for. */
-static const struct ms_mapping *find_caller(struct ms_subject *subject, uint64_t sp)
+static const struct ms_mapping *find_caller(struct ms_sampled_process *sampled, uint64_t sp)
 {
-    struct ms_reader *reader = &subject->process.reader;
+    struct ms_reader *reader = &sampled->process.reader;
     uint64_t words[WORDS_TO_SEARCH];
     if (!ms_peek(reader, sp, words, sizeof(words)))
         return NULL;
     for (size_t i = 0; i < MS_COUNT(words); i++) {
-        const struct ms_mapping *code = ms_maps_find(&subject->modules.maps, words[i]);
+        const struct ms_mapping *code = ms_maps_find(&sampled->modules.maps, words[i]);
         if (code && code->executable &&
-            is_wait_function(subject, ms_arch_call_target(reader, words[i])))
+            is_wait_function(sampled, ms_arch_call_target(reader, words[i])))
             return code;
     }
     return NULL;
 }
 
-bool ms_wait_is_retried(struct ms_subject *subject, const struct ms_syscall *call, uint64_t sp)
+bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_syscall *call,
+                        uint64_t sp)
 {
     const struct ms_mapping *caller =
         ms_syscall_is(call, MS_SYSCALL_FRAGILE) && !ms_syscall_may_fall_short(call)
-            ? find_caller(subject, sp)
+            ? find_caller(sampled, sp)
             : NULL;
-    return caller && always_retries(subject, caller);
+    return caller && always_retries(sampled, caller);
 }
 
 /* Only a process's owner may see its calls. Others see the kernel function that it sleeps in. */
@@ -87,7 +88,7 @@ static bool sleeps_in_function_that_resumes(const struct ms_watched_thread *thre
 {
     static const char *const names[] = {"futex",   "nanosleep", "poll_schedule", "do_select",
                                         "do_poll", "pipe_read", "do_wait",       "signal_stop"};
-    const struct ms_process *process = &thread->subject->process;
+    const struct ms_process *process = &thread->sampled->process;
     struct ms_task_path path = ms_process_task_path(process, thread->task.tid, "wchan");
     ms_autofree char *name = ms_read_file(process->tasks, path.text, MS_PAGE_SIZE, NULL);
     for (size_t i = 0; name && i < MS_COUNT(names); i++) {
@@ -104,27 +105,27 @@ static bool reads_pipe_or_event(const struct ms_watched_thread *thread,
     if (!ms_syscall_is(call, MS_SYSCALL_READS))
         return false;
     ms_autofree char *name = ms_format("fd/%d", (int)call->arguments[0]);
-    ms_autofree char *file = ms_process_read_link(&thread->subject->process, name);
+    ms_autofree char *file = ms_process_read_link(&thread->sampled->process, name);
     return file && (ms_starts_with(file, "pipe:") || ms_starts_with(file, "anon_inode:"));
 }
 
 bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_task_view *view)
 {
-    struct ms_subject *subject = thread->subject;
+    struct ms_sampled_process *sampled = thread->sampled;
     const struct ms_syscall *call = &view->call;
     if (!ms_regs_have(&view->regs, MS_REG_SP))
         return sleeps_in_function_that_resumes(thread);
     if (call->number == MS_NO_SYSCALL || ms_syscall_is(call, MS_SYSCALL_RESUMES))
         return true;
     if (!ms_syscall_is(call, MS_SYSCALL_FRAGILE))
-        return !ms_fuse_is_in_reach(&subject->fuse, &subject->process);
+        return !ms_fuse_is_in_reach(&sampled->fuse, &sampled->process);
 
     uint64_t sp = view->regs.value[MS_REG_SP];
-    if (reads_pipe_or_event(thread, call) || ms_wait_is_retried(subject, call, sp))
+    if (reads_pipe_or_event(thread, call) || ms_wait_is_retried(sampled, call, sp))
         return true;
     /* The caller may have been loaded since the map was read. */
-    return ms_now() - subject->modules.refreshed_at > MS_SECOND &&
-           ms_modules_refresh(&subject->modules, false) && ms_wait_is_retried(subject, call, sp);
+    return ms_now() - sampled->modules.refreshed_at > MS_SECOND &&
+           ms_modules_refresh(&sampled->modules, false) && ms_wait_is_retried(sampled, call, sp);
 }
 
 static bool blocks_ignored_signals(const struct ms_watched_thread *thread)
@@ -152,17 +153,17 @@ static bool is_in_fragile_call(struct ms_watched_thread *thread, uint64_t now)
 
 bool ms_pause_endangers_sibling(struct ms_watched_thread *thread, uint64_t now)
 {
-    struct ms_subject *subject = thread->subject;
-    if (subject->threads.count < 2)
+    struct ms_sampled_process *sampled = thread->sampled;
+    if (sampled->threads.count < 2)
         return false;
-    if (subject->fragile_counted_at != now) {
-        subject->fragile_counted_at = now;
-        subject->fragile_threads = 0;
-        ms_map_each(entry, &subject->threads) {
+    if (sampled->fragile_counted_at != now) {
+        sampled->fragile_counted_at = now;
+        sampled->fragile_threads = 0;
+        ms_map_each(entry, &sampled->threads) {
             struct ms_watched_thread *other = entry->pointer;
-            subject->fragile_threads += !other->ended && is_in_fragile_call(other, now);
+            sampled->fragile_threads += !other->ended && is_in_fragile_call(other, now);
         }
     }
-    return subject->fragile_threads > (now < thread->fragile_until) &&
-           ms_thread_gets_process_signals(&subject->process, thread->task.tid);
+    return sampled->fragile_threads > (now < thread->fragile_until) &&
+           ms_thread_gets_process_signals(&sampled->process, thread->task.tid);
 }

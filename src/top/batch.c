@@ -11,16 +11,16 @@
 
 static void print_activity(FILE *out, const struct ms_top_picture *picture)
 {
-    const struct ms_figures *figures = &picture->recording.figures;
+    const struct ms_stats *stats = &picture->recording.stats;
     struct ms_top_moment now = ms_top_picture_now(picture);
     fprintf(out, "Active %.0f%% (overall %.0f%%)   ", now.active,
-            ms_percent(figures->active_ticks, figures->ticks));
-    if (figures->without_gil)
+            ms_percent(stats->active_ticks, stats->ticks));
+    if (stats->without_gil)
         fputs("GIL off", out);
     else
         fprintf(out, "GIL %.0f%% (overall %.0f%%)", now.gil,
-                ms_percent(figures->gil_ticks, figures->ticks));
-    fprintf(out, "   Threads %" PRIu64, figures->threads);
+                ms_percent(stats->gil_ticks, stats->ticks));
+    fprintf(out, "   Threads %" PRIu64, stats->threads);
     if (now.resident)
         fprintf(out, "   Resident %s", ms_size_text(now.resident).text);
     fputc('\n', out);
@@ -52,7 +52,7 @@ void ms_top_print(FILE *out, const struct ms_report *report, const struct ms_top
         if (report->by_thread)
             print_table(out, report, tallies, MS_BY_THREAD);
         print_table(out, report, tallies, MS_BY_FUNCTION);
-        if (!picture->recording.figures.samples)
+        if (!picture->recording.stats.samples)
             fprintf(out, "No samples: %s\n", ms_explain_empty(&picture->recording));
     }
     fputc('\n', out);

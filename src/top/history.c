@@ -42,8 +42,8 @@ void ms_top_history_end_moment(struct ms_top_history *history)
     }
     history->recent.count = kept;
 
-    struct ms_figures now = history->profile->recording.figures;
-    struct ms_figures lately = ms_figures_since(now, history->at_last_moment);
+    struct ms_stats now = history->profile->recording.stats;
+    struct ms_stats lately = ms_stats_since(now, history->at_last_moment);
     if (!lately.ticks)
         return;
     struct ms_top_moment moment = {

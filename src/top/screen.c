@@ -74,7 +74,7 @@ static void draw_meter(struct screen *screen, enum meter meter, const char *name
 {
     const struct ms_top_picture *picture = &screen->view->picture;
     struct ms_top_moment now = ms_top_picture_now(picture);
-    bool is_off = meter == GIL && picture->recording.figures.without_gil;
+    bool is_off = meter == GIL && picture->recording.stats.without_gil;
     ms_autofree char *value = !picture->moments.count ? ms_strdup("")
                               : is_off                ? ms_strdup("off")
                               : meter == RESIDENT     ? ms_strdup(ms_size_text(now.resident).text)
@@ -90,7 +90,7 @@ static void draw_meter(struct screen *screen, enum meter meter, const char *name
 static void draw_choices(struct screen *screen)
 {
     const struct ms_top_view *view = screen->view;
-    uint64_t threads = view->picture.recording.figures.threads;
+    uint64_t threads = view->picture.recording.stats.threads;
     next_row(screen);
     if (view->ending || view->paused) {
         put_owned(MS_STYLE_ALERT, ms_format(" %s ", view->ending ?: "Paused"));
@@ -204,7 +204,7 @@ static void draw_row(const struct ms_top_view *view, const struct ms_top_row *ro
     const struct ms_frame *frame =
         view->place.grouping < MS_BY_THREAD ? &view->profile->frames.items[row->rank.id] : NULL;
     enum ms_style plain = selected ? MS_STYLE_SELECTED : MS_STYLE_PLAIN;
-    put_owned(plain, ms_rank_figures(&row->rank, view->whole, view->measure));
+    put_owned(plain, ms_rank_columns(&row->rank, view->whole, view->measure));
     ms_terminal_put(frame && !selected ? by_origin[ms_frame_origin(frame)] : plain, row->label);
     if (frame && view->measure == MS_VIEW_HELD && view->place.grouping == MS_BY_LINE)
         draw_range(view, row, selected ? plain : MS_STYLE_YELLOW);
@@ -225,9 +225,9 @@ static void explain_no_rows(const struct ms_top_view *view)
         ms_terminal_put(MS_STYLE_PLAIN, view->measure == MS_VIEW_HELD
                                             ? "No line is to blame so far."
                                             : "No allocation was sampled so far.");
-    else if (recording->figures.samples)
+    else if (recording->stats.samples)
         ms_terminal_put(MS_STYLE_PLAIN, "No samples in this time.");
-    else if (recording->figures.ticks)
+    else if (recording->stats.ticks)
         put_owned(MS_STYLE_PLAIN, ms_format("No samples: %s", ms_explain_empty(recording)));
 }
 

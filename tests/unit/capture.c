@@ -31,9 +31,9 @@ static void begin(struct recorder *recorder, uint32_t threads)
 static void save(struct recorder *recorder, uint64_t end, bool last)
 {
     struct ms_profile *profile = &recorder->profile;
-    struct ms_figures figures = {.ticks = TICKS_PER_SAVE, .paused = recorder->random % 4000000};
+    struct ms_stats stats = {.ticks = TICKS_PER_SAVE, .paused = recorder->random % 4000000};
     ms_vec_push(&profile->timeline.intervals,
-                (struct ms_interval){profile->recording.end, end, figures});
+                (struct ms_interval){profile->recording.end, end, stats});
     profile->recording.end = end;
     ms_capture_write(recorder->writer, profile, last, &recorder->file);
     ms_timeline_clear(&profile->timeline);
@@ -97,7 +97,7 @@ static size_t record_an_hour(uint32_t parked)
     size_t size = recorder.file.count;
     struct ms_profile copy = finish(&recorder);
     ck_assert_uint_eq(copy.tallies.weight, TICKS_PER_HOUR * PERIOD * (parked + 1));
-    ck_assert_uint_eq(copy.recording.figures.ticks, TICKS_PER_HOUR + TICKS_PER_SAVE);
+    ck_assert_uint_eq(copy.recording.stats.ticks, TICKS_PER_HOUR + TICKS_PER_SAVE);
     ck_assert_uint_eq(copy.timeline.samples.count, TICKS_PER_HOUR + parked);
     ms_profile_free(&copy);
     return size;

@@ -24,12 +24,12 @@ START_TEST(the_queue_is_bounded_in_count_and_in_bytes)
 
     for (int i = 0; i < 1000; i++)
         ms_pusher_add(pusher, (struct ms_upload){.pprof = {bytes, 10}});
-    ck_assert_uint_eq(ms_pusher_figures(pusher).queued, 360);
-    ck_assert_uint_eq(ms_pusher_figures(pusher).dropped, 640);
+    ck_assert_uint_eq(ms_pusher_stats(pusher).queued, 360);
+    ck_assert_uint_eq(ms_pusher_stats(pusher).dropped, 640);
     for (int i = 0; i < 40; i++)
         ms_pusher_add(pusher, (struct ms_upload){.pprof = {bytes, large}});
     close(server);
-    struct ms_push_figures last = ms_pusher_finish(pusher);
+    struct ms_push_stats last = ms_pusher_finish(pusher);
     ck_assert_uint_le(last.queued_bytes, 16 * large);
     ck_assert_uint_eq(last.queued + last.dropped, 1040);
 }

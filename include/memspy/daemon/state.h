@@ -21,7 +21,7 @@ struct ms_daemon {
     uint64_t started; /* a date */
     uint64_t return_at;
     uint64_t next_upkeep;
-    struct ms_figures stretch_starts[2];
+    struct ms_stats stretch_starts[2];
     struct ms_request stop; /* its connection is -1 until one comes */
 
     uint64_t dropped_captures;

@@ -5,7 +5,7 @@
 #include "memspy/sample/stack_copy.h"
 
 struct ms_examiner {
-    struct ms_subject *subject;         /* whose threads' views say where each stands */
+    struct ms_sampled_process *sampled; /* whose threads' views say where each stands */
     struct ms_explanation *explanation; /* says what is wanted */
     struct ms_read_cache copy;          /* fetches what it lacks */
     struct ms_stack_copy stack;
@@ -14,7 +14,7 @@ struct ms_examiner {
 };
 
 /* Looks for what has to be known beforehand, while the process runs. */
-void ms_examiner_init(struct ms_examiner *examiner, struct ms_subject *subject,
+void ms_examiner_init(struct ms_examiner *examiner, struct ms_sampled_process *sampled,
                       struct ms_explanation *explanation, bool native);
 void ms_examiner_deinit(struct ms_examiner *examiner);
 

@@ -4,11 +4,11 @@
 #include "memspy/dump/findings.h"
 #include "memspy/python/asyncio.h"
 #include "memspy/python/coroutine.h"
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 
 /* A zeroed one with its subject is ready. */
 struct ms_task_finder {
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     struct ms_task_lists lists;
     ms_object_list greenlets; /* the places where one has been seen, in order */
     bool lacks_greenlets;     /* none is known, and the module is of an unknown release */

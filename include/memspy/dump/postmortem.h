@@ -2,11 +2,11 @@
 #pragma once
 
 #include "memspy/dump/findings.h"
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 #include "memspy/target/core.h"
 
 /* Fails, saying what the core lacks, unless it has a Python that can be read. */
-int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_subject **ret,
+int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_sampled_process **ret,
                        struct ms_error *err);
 /* Fills @explanation, which says what is wanted. */
-void ms_postmortem_read(struct ms_subject *subject, struct ms_explanation *explanation);
+void ms_postmortem_read(struct ms_sampled_process *sampled, struct ms_explanation *explanation);

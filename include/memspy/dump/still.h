@@ -3,8 +3,8 @@
 
 #include "memspy/dump/findings.h"
 #include "memspy/sample/options.h"
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 
 /* Replaces the threads of @explanation, and adds the variables and the tasks that it asks for. */
-int ms_still_read(struct ms_subject *subject, const struct ms_sampling *options,
+int ms_still_read(struct ms_sampled_process *sampled, const struct ms_sampling *options,
                   struct ms_explanation *explanation, struct ms_error *err);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/dump/findings.h"
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 
 /* Reads the waits, and sets the deadlocks, the stranded threads and the stall. Stops nothing. */
-void ms_verdict_reach(struct ms_subject *subject, struct ms_explanation *explanation);
+void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation *explanation);

@@ -36,7 +36,8 @@ struct ms_breakpoint_engine {
     uint64_t due;
 };
 
-struct ms_breakpoint_engine *ms_engine_create(struct ms_kit *kit, struct ms_subject *subject,
+struct ms_breakpoint_engine *ms_engine_create(struct ms_kit *kit,
+                                              struct ms_sampled_process *sampled,
                                               struct ms_account *account);
 void ms_engine_destroy(struct ms_breakpoint_engine *engine);
 /* Does what is due, and returns when there will be more. */

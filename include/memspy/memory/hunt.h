@@ -6,11 +6,11 @@
 
 #include "memspy/memory/budget.h"
 #include "memspy/memory/clerk.h"
-#include "memspy/sample/visitor.h"
+#include "memspy/sample/tick_context.h"
 
 /* What all hunts share. */
 struct ms_kit {
-    struct ms_visitor *visitor;
+    struct ms_tick_context *tick_context;
     struct ms_costs costs;
     uint64_t random;
     size_t crowding; /* by how much the busy processes must thin their samples to share memspy */
@@ -29,7 +29,7 @@ struct ms_rig;
 
 struct ms_hunt {
     struct ms_kit *kit;
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     struct ms_account *account;
     struct ms_survey survey;
     ms_blocks for_roster; /* not yet handed to the account */
@@ -46,14 +46,14 @@ struct ms_hunt {
 
 static inline struct ms_reader *ms_hunt_reader(const struct ms_hunt *hunt)
 {
-    return &hunt->subject->process.reader;
+    return &hunt->sampled->process.reader;
 }
 
 /* 0 if it cannot be read. */
 uint64_t ms_hunt_word(const struct ms_hunt *hunt, uint64_t address);
 
 /* Takes over @account. @share is the part of the target's time that stops may take. */
-void ms_hunt_init(struct ms_hunt *hunt, struct ms_kit *kit, struct ms_subject *subject,
+void ms_hunt_init(struct ms_hunt *hunt, struct ms_kit *kit, struct ms_sampled_process *sampled,
                   struct ms_account *account, double share);
 /* Its rigs must have been removed. */
 void ms_hunt_deinit(struct ms_hunt *hunt);

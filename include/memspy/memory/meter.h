@@ -6,7 +6,7 @@
 
 #include "memspy/memory/budget.h"
 #include "memspy/memory/slowdown.h"
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 #include "memspy/target/perf_event.h"
 
 struct ms_metered_thread {
@@ -31,7 +31,7 @@ struct ms_meter_reading {
  * Takes the samples since the last call, a stretch for which it may spend @allowance. It goes on
  * with the threads that have run since the time @lately.
  */
-struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_subject *subject,
+struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_process *sampled,
                                       const struct ms_costs *costs, uint64_t lately,
                                       uint64_t allowance);
 void ms_meter_close(struct ms_meter *meter);

@@ -31,7 +31,7 @@ struct ms_overhead_input {
     double utilization;
 };
 
-void ms_overhead_review(struct ms_overhead *overhead, struct ms_subject *subject,
+void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process *sampled,
                         const struct ms_costs *costs, struct ms_overhead_input input);
 /* The nanoseconds lost since the last call. */
 uint64_t ms_overhead_take(struct ms_overhead *overhead);

@@ -12,7 +12,7 @@ struct ms_rig {
     uint64_t hold_from;
     bool is_running; /* at the last look */
     uint64_t run_count;
-    uint64_t stirred_at;
+    uint64_t last_ran_at;
     uint64_t next_signal_check;
 };
 

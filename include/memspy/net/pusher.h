@@ -5,7 +5,7 @@
 
 struct ms_pusher;
 
-struct ms_push_figures {
+struct ms_push_stats {
     uint64_t sent;
     uint64_t failures; /* of single requests */
     uint64_t dropped;  /* profiles that the server refused, or that the queue had no room for */
@@ -20,6 +20,6 @@ struct ms_push_figures {
 int ms_pusher_start(struct ms_ingest *ingest, struct ms_pusher **ret, struct ms_error *err);
 /* Copies @upload, and never waits. */
 void ms_pusher_add(struct ms_pusher *pusher, struct ms_upload upload);
-struct ms_push_figures ms_pusher_figures(struct ms_pusher *pusher);
+struct ms_push_stats ms_pusher_stats(struct ms_pusher *pusher);
 /* Gives what is queued one more try, for a few seconds at most, and frees @pusher. */
-struct ms_push_figures ms_pusher_finish(struct ms_pusher *pusher);
+struct ms_push_stats ms_pusher_finish(struct ms_pusher *pusher);

@@ -58,7 +58,7 @@ struct ms_recording {
     bool native;
     bool memory;
     const char *host;
-    struct ms_figures figures;
+    struct ms_stats stats;
     const char *problem; /* the latest reason for a dropped sample, or NULL */
     const char *refusal; /* the same for a process that was left out */
     bool overflowed;     /* some detail was given up, to bound its size */

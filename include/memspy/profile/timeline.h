@@ -4,7 +4,7 @@
 #include "memspy/base/map.h"
 #include "memspy/base/vec.h"
 #include "memspy/memory/terms.h"
-#include "memspy/sample/figures.h"
+#include "memspy/sample/stats.h"
 
 #define MS_STATE_BITS 7
 #define MS_THREADS_MAX ((size_t)1 << (31 - MS_STATE_BITS))
@@ -29,7 +29,7 @@ struct ms_resident_size {
 struct ms_interval {
     uint64_t start;
     uint64_t end;
-    struct ms_figures figures;
+    struct ms_stats stats;
 };
 
 struct ms_block_event {

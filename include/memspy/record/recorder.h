@@ -32,7 +32,7 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
 struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
                                          const struct ms_gauge *gauge);
 /* False if its stack could not be read. */
-bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news *news,
+bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news *events,
                        struct ms_block_event *ret);
 struct ms_balance ms_recorder_balance(struct ms_recorder *recorder,
                                       const struct ms_statement *statement);

@@ -33,7 +33,7 @@ struct ms_session_observer {
 struct ms_session {
     pid_t pid;
     struct ms_sampler *sampler;
-    struct ms_sampler_news news;
+    struct ms_sampler_events events;
     struct ms_tracker *tracker; /* NULL without --memory */
     struct ms_memory_news memory_news;
     struct ms_task_sampler *task_sampler; /* NULL without --tasks */
@@ -54,7 +54,7 @@ struct ms_session {
 
     uint64_t interval_start; /* times */
     uint64_t collected_at;
-    struct ms_figures saved_figures;
+    struct ms_stats saved_stats;
     uint64_t drops_explained;
     uint64_t refusals_explained;
     MS_VEC(uint64_t) resident_sizes; /* by process, as last recorded, plus one */
@@ -89,7 +89,7 @@ void ms_session_stop(struct ms_session *session);
 bool ms_session_is_over(const struct ms_session *session);
 
 void ms_session_note_process(struct ms_session *session, struct ms_process_label *process);
-void ms_session_record_news(struct ms_session *session);
+void ms_session_record_events(struct ms_session *session);
 /* The date that its captures give to a time of ms_now(). */
 uint64_t ms_session_date(const struct ms_session *session, uint64_t time);
 /* Puts all that has been recorded on the tape now. */

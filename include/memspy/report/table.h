@@ -15,14 +15,14 @@ char *ms_baseline_line(const struct ms_baseline *baseline);
 const char *ms_grouping_name(enum ms_grouping grouping);
 char *ms_rank_label(const struct ms_profile *profile, enum ms_grouping grouping, uint32_t id);
 /* The columns before the label. @whole is the weight that counts as 100%. */
-#define MS_FIGURES_HEADER "  OWN%  TOTAL%       OWN     TOTAL  "
-char *ms_rank_figures(const struct ms_rank *rank, uint64_t whole, enum ms_view view);
+#define MS_COLUMNS_HEADER "  OWN%  TOTAL%       OWN     TOTAL  "
+char *ms_rank_columns(const struct ms_rank *rank, uint64_t whole, enum ms_view view);
 
 /* Prints the header and up to @limit rows, or all of them for 0. */
 void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, size_t limit);
 
 double ms_percent(uint64_t part, uint64_t whole);
 /* What sampling took of a running thread's time: its pauses, and all that --memory costs. */
-double ms_slowdown_percent(const struct ms_figures *figures);
+double ms_slowdown_percent(const struct ms_stats *stats);
 /* Ticks a second, over the time in which there was an interpreter to sample. */
-double ms_rate_reached(const struct ms_figures *figures);
+double ms_rate_reached(const struct ms_stats *stats);

@@ -1,7 +1,7 @@
 /* What to sample, and how. */
 #pragma once
 
-#include "memspy/sample/figures.h"
+#include "memspy/sample/stats.h"
 
 struct ms_sampling {
     enum ms_mode mode;

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "memspy/sample/read_outcome.h"
-#include "memspy/sample/visitor.h"
+#include "memspy/sample/tick_context.h"
 
-enum ms_read_outcome ms_read_runner(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                    struct ms_claim claim);
-enum ms_read_outcome ms_read_sleeper(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                     struct ms_claim claim);
+enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
+                                    struct ms_watched_thread *thread, struct ms_claim claim);
+enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
+                                     struct ms_watched_thread *thread, struct ms_claim claim);
 /* Reads a thread that may be running, and takes what it finds, as approximate if it has to. */
-enum ms_read_outcome ms_read_without_stop(struct ms_visitor *visitor,
+enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
                                           struct ms_watched_thread *thread, struct ms_claim claim,
                                           bool is_active);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "memspy/base/vec.h"
-#include "memspy/sample/figures.h"
 #include "memspy/sample/label.h"
+#include "memspy/sample/stats.h"
 
 struct ms_trace;
 

@@ -11,7 +11,7 @@
 struct ms_sampler;
 
 struct ms_companion;
-struct ms_subject;
+struct ms_sampled_process;
 
 /* @companion may be NULL. */
 struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
@@ -34,15 +34,15 @@ int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
 void ms_sampler_join(struct ms_sampler *sampler);
 void ms_sampler_let_go(struct ms_sampler *sampler);
 /* After those: lends the process that has @label, if it is still there. */
-struct ms_subject *ms_sampler_subject(struct ms_sampler *sampler,
-                                      const struct ms_process_label *label);
+struct ms_sampled_process *ms_sampler_process(struct ms_sampler *sampler,
+                                              const struct ms_process_label *label);
 /* A descriptor that becomes readable when the time is up or the process has ended. */
 int ms_sampler_finish_fd(const struct ms_sampler *sampler);
 
-struct ms_sampler_news {
+struct ms_sampler_events {
     ms_samples samples;
     ms_gauges gauges; /* a process has one as soon as its Python is found */
-    struct ms_figures figures;
+    struct ms_stats stats;
     bool finished;
     bool targets_ended;
     bool failed;             /* sampling ended early, or never found Python */
@@ -50,6 +50,6 @@ struct ms_sampler_news {
     struct ms_error refusal; /* the latest reason for leaving out a descendant */
 };
 
-/* Replaces the samples and gauges in @news with those taken since the last call. */
-void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_news *news);
-void ms_sampler_news_free(struct ms_sampler_news *news);
+/* Replaces the samples and gauges in @events with those taken since the last call. */
+void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_events *events);
+void ms_sampler_events_free(struct ms_sampler_events *events);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/sample/pair.h"
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 
 /* Buffers for one reading at a time. */
 struct ms_stack_copy {
@@ -18,8 +18,8 @@ struct ms_stack_copy {
     uint64_t site;        /* the same of the innermost frame alone */
     bool is_moving;       /* set before decoding, if the C stack cannot be relied on */
     bool needs_map;
-    bool keeps_posture;
-    struct ms_posture posture; /* without its places */
+    bool keeps_wait_context;
+    struct ms_wait_context wait_context; /* without its places */
 };
 
 void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds);

@@ -4,31 +4,32 @@
  */
 #pragma once
 #include "memspy/sample/read_outcome.h"
-#include "memspy/sample/visitor.h"
+#include "memspy/sample/tick_context.h"
 
 /* Both fail with the visitor's error. The stop is to stand for @claim, which may be empty. */
-int ms_stop_by_clock(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                      struct ms_claim claim);
-int ms_stop_by_interrupt(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                          struct ms_claim claim);
 /* Interrupts the thread, and reads it if it stops promptly. */
-enum ms_read_outcome ms_stop_and_read(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                      struct ms_claim claim);
+enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
+                                      struct ms_watched_thread *thread, struct ms_claim claim);
 /* Whether an interrupt that happened to land in a call could be put right. */
 bool ms_may_interrupt(struct ms_watched_thread *thread);
 
 /* The only place where a thread waits for memspy. @since is when that began, at the earliest. */
-enum ms_read_outcome ms_read_stopped(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                     const struct ms_stop *stop, uint64_t since);
+enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
+                                     struct ms_watched_thread *thread, const struct ms_stop *stop,
+                                     uint64_t since);
 /* Gives the ticks that wait for a stop the reading that was taken without one, if there is one. */
-void ms_stop_use_fallback(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+void ms_stop_use_fallback(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
 /* For a thread that was asked to stop and has not: gives its ticks whatever can be read now. */
-void ms_stop_settle_claim(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+void ms_stop_settle_claim(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
 
 /* For a thread whose stop has not come. Sees to its release if it has gone to sleep. */
-void ms_stop_follow_up(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
 /*
  * Lets go of a seized thread by stopping it, which starts its wait again. Ending the shift would
  * not do that, but a signal at that very moment would give it EINTR.
  */
-void ms_release_by_stop(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+void ms_release_by_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);

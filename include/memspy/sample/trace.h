@@ -4,9 +4,9 @@
 #include "memspy/native/binary.h"
 #include "memspy/python/place.h"
 #include "memspy/python/stack.h"
-#include "memspy/sample/figures.h"
 #include "memspy/sample/label.h"
 #include "memspy/sample/sample.h"
+#include "memspy/sample/stats.h"
 #include "memspy/target/arch.h"
 
 enum ms_entry_kind {
@@ -36,7 +36,7 @@ struct ms_entry {
 };
 
 /* What a dump needs beyond the stack, in order to tell what the thread waits for. */
-struct ms_posture {
+struct ms_wait_context {
     ms_places places;
     struct ms_syscall call;
     uint64_t stack_pointer;
@@ -51,7 +51,7 @@ struct ms_trace {
     atomic_uint references;
     uint32_t memo; /* these two are for the one consumer */
     uint64_t memo_era;
-    struct ms_posture *posture; /* or NULL */
+    struct ms_wait_context *wait_context; /* or NULL */
     size_t count;
     struct ms_entry entries[]; /* outermost first */
 };

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "memspy/sample/visitor.h"
+#include "memspy/sample/tick_context.h"
 
 enum ms_steadiness {
     MS_COPY_TORN,
@@ -13,15 +13,15 @@ enum ms_steadiness {
 };
 
 /* These leave the last copy in the visitor. This one takes no registers. */
-int ms_unstopped_copy(struct ms_visitor *visitor, struct ms_watched_thread *thread);
-enum ms_steadiness ms_unstopped_copy_twice(struct ms_visitor *visitor,
+int ms_unstopped_copy(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
+enum ms_steadiness ms_unstopped_copy_twice(struct ms_tick_context *tick_context,
                                            struct ms_watched_thread *thread);
 /*
  * Copies the thread with registers that the kernel has sampled. False unless those go with the
  * Python stack that has @fingerprint.
  */
-bool ms_unstopped_copy_with_registers(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                                      uint64_t fingerprint);
+bool ms_unstopped_copy_with_registers(struct ms_tick_context *tick_context,
+                                      struct ms_watched_thread *thread, uint64_t fingerprint);
 /* Decodes the visitor's copy, and marks it as approximate unless it is steady. */
-int ms_unstopped_decode(struct ms_visitor *visitor, struct ms_watched_thread *thread,
+int ms_unstopped_decode(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                         enum ms_steadiness steadiness, struct ms_reading *ret);

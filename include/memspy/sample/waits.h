@@ -5,10 +5,11 @@
  */
 #pragma once
 
-#include "memspy/sample/subject.h"
+#include "memspy/sample/sampled_process.h"
 
 /* Whether the code that made @call goes on after EINTR, for the time that was left. */
-bool ms_wait_is_retried(struct ms_subject *subject, const struct ms_syscall *call, uint64_t sp);
+bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_syscall *call,
+                        uint64_t sp);
 /* Whether @thread, blocked as in @view, would not notice being woken by a signal that it ignores.
  */
 bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_task_view *view);

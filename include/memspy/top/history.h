@@ -35,7 +35,7 @@ struct ms_top_history {
     uint64_t cpu_time;               /* since the last moment */
     uint64_t gauged_from;
     uint64_t gauged_until;
-    struct ms_figures at_last_moment;
+    struct ms_stats at_last_moment;
 };
 
 void ms_top_history_add(struct ms_top_history *history, struct ms_timed_sample sample);

@@ -40,7 +40,7 @@ enum ms_drop_reason {
 };
 
 /* How a recording has gone so far. Times are in nanoseconds. */
-struct ms_figures {
+struct ms_stats {
     uint64_t ticks;
     uint64_t missed_ticks;
     uint64_t time; /* that those two together stand for */
@@ -66,11 +66,11 @@ struct ms_figures {
 };
 
 /* What was counted after @before, and the rest as @now has it. */
-struct ms_figures ms_figures_since(struct ms_figures now, struct ms_figures before);
+struct ms_stats ms_stats_since(struct ms_stats now, struct ms_stats before);
 /* Adds the figures of the stretch that follows. */
-void ms_figures_add(struct ms_figures *sum, struct ms_figures later);
+void ms_stats_add(struct ms_stats *sum, struct ms_stats later);
 /* For a part of a stretch. @share is at most 1. */
-void ms_figures_scale(struct ms_figures *figures, double share);
+void ms_stats_scale(struct ms_stats *stats, double share);
 /* Of the time of a thread that runs, how much it spent paused. */
-double ms_overhead_percent(const struct ms_figures *figures);
-uint64_t ms_dropped_samples(const struct ms_figures *figures);
+double ms_overhead_percent(const struct ms_stats *stats);
+uint64_t ms_dropped_samples(const struct ms_stats *stats);

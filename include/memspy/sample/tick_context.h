@@ -12,14 +12,14 @@
 
 struct ms_companion;
 
-struct ms_visitor {
+struct ms_tick_context {
     const struct ms_sampling *options;
     struct ms_companion *companion; /* or NULL */
     struct ms_tracer *tracer;
     struct ms_stack_copy copy;
     struct ms_register_sampler register_sampler;
     ms_samples samples; /* taken since the caller last emptied it */
-    struct ms_figures figures;
+    struct ms_stats stats;
     struct ms_error error;   /* of the attempt in hand */
     struct ms_error problem; /* the latest reason for a dropped sample */
     struct ms_error refusal; /* the latest reason for leaving out a process */
@@ -34,14 +34,14 @@ struct ms_visitor {
 };
 
 /* Adds a sample, if the mode asks for one of a thread in that state. */
-void ms_visitor_emit(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                     const struct ms_reading *reading, struct ms_claim claim);
+void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+                  const struct ms_reading *reading, struct ms_claim claim);
 /* Adds one for the ticks of a sleep that none stands for yet. */
-void ms_visitor_send_sleep(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
 /* Counts a loss, whose cause is in the visitor's error. */
-void ms_visitor_drop(struct ms_visitor *visitor, struct ms_watched_thread *thread,
-                     enum ms_drop_reason reason, struct ms_claim claim);
+void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+                  enum ms_drop_reason reason, struct ms_claim claim);
 /* Waits no longer for the thread's stop, and returns the ticks that were to be its. */
-struct ms_claim ms_visitor_take_pending_claim(struct ms_visitor *visitor,
-                                              struct ms_watched_thread *thread);
-void ms_visitor_note_end(struct ms_visitor *visitor, struct ms_watched_thread *thread);
+struct ms_claim ms_tick_take_pending_claim(struct ms_tick_context *tick_context,
+                                           struct ms_watched_thread *thread);
+void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);

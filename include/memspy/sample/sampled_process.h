@@ -67,10 +67,10 @@ struct ms_pending_stop {
     struct ms_fallback fallback;
 };
 
-struct ms_subject;
+struct ms_sampled_process;
 
 struct ms_watched_thread {
-    struct ms_subject *subject;
+    struct ms_sampled_process *sampled;
     struct ms_task task;
     struct ms_thread_label *label; /* NULL until the thread is first read */
     struct ms_state_owner owner;
@@ -80,8 +80,8 @@ struct ms_watched_thread {
     bool ended;
     bool runs_python; /* when it was last read */
 
-    bool has_run;        /* since its children were last listed */
-    uint64_t stirred_at; /* when it was last found to have run, or 0 */
+    bool has_run;         /* since its children were last listed */
+    uint64_t last_ran_at; /* when it was last found to have run, or 0 */
     bool asleep;
     uint64_t run_count;        /* when it was seen asleep */
     struct ms_task_view view;  /* of that sleep */
@@ -110,7 +110,7 @@ struct ms_watched_thread {
     bool is_collector;
 };
 
-struct ms_subject {
+struct ms_sampled_process {
     struct ms_process process;
     struct ms_reader *memory; /* for what changes: the process's own reader, or a copy */
     bool unwinds;
@@ -153,25 +153,27 @@ struct ms_subject {
     bool has_gil;
 };
 
-int ms_subject_open(pid_t pid, bool unwinds, struct ms_subject **ret, struct ms_error *err);
+int ms_sampled_process_open(pid_t pid, bool unwinds, struct ms_sampled_process **ret,
+                            struct ms_error *err);
 /* Takes over @core. */
-struct ms_subject *ms_subject_of_core(struct ms_core *core, bool unwinds);
-void ms_subject_close(struct ms_subject *subject);
+struct ms_sampled_process *ms_sampled_process_of_core(struct ms_core *core, bool unwinds);
+void ms_sampled_process_close(struct ms_sampled_process *sampled);
 
 /* Looks for the interpreter. On failure, @absence says why. */
-bool ms_subject_find_python(struct ms_subject *subject);
-bool ms_subject_is_due_a_search(const struct ms_subject *subject, uint64_t now);
+bool ms_sampled_process_find_python(struct ms_sampled_process *sampled);
+bool ms_sampled_process_is_due_a_search(const struct ms_sampled_process *sampled, uint64_t now);
 /* Forgets the program and its threads, and moves on to the next, or sets @ended. */
-void ms_subject_follow_exec(struct ms_subject *subject);
+void ms_sampled_process_follow_exec(struct ms_sampled_process *sampled);
 /* Undoes what may have been concluded from a call that failed for a shortage of memspy's own. */
-void ms_subject_recover(struct ms_subject *subject);
+void ms_sampled_process_recover(struct ms_sampled_process *sampled);
 /* Brings the threads and their states up to date, at little cost when nothing has changed. */
-void ms_subject_update(struct ms_subject *subject, uint64_t now);
+void ms_sampled_process_update(struct ms_sampled_process *sampled, uint64_t now);
 /* Adds it, if it is new. */
-struct ms_watched_thread *ms_subject_thread(struct ms_subject *subject, pid_t tid, uint64_t now);
-struct ms_gauge ms_subject_gauge(struct ms_subject *subject, uint64_t now);
+struct ms_watched_thread *ms_sampled_process_thread(struct ms_sampled_process *sampled, pid_t tid,
+                                                    uint64_t now);
+struct ms_gauge ms_sampled_process_gauge(struct ms_sampled_process *sampled, uint64_t now);
 /* Reads who holds each GIL into @gil_holders. */
-void ms_subject_poll_gils(struct ms_subject *subject, struct ms_read_cache *cache);
+void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
 
 /* Finds the ids by which Python knows @thread. False if it has ended. */
 bool ms_thread_identify(struct ms_watched_thread *thread);

@@ -1,28 +1,28 @@
-#include "memspy/sample/blame.h"
+#include "memspy/sample/gc_thread.h"
 
 #include "memspy/python/collector.h"
 
-static struct ms_objects live_objects(struct ms_subject *subject)
+static struct ms_objects live_objects(struct ms_sampled_process *sampled)
 {
-    return (struct ms_objects){subject->memory, &subject->python.runtime.layout};
+    return (struct ms_objects){sampled->memory, &sampled->python.runtime.layout};
 }
 
 static bool stack_shows_collector(struct ms_watched_thread *thread, const struct ms_regs *regs)
 {
-    return ms_collector_list_on_stack(live_objects(thread->subject),
+    return ms_collector_list_on_stack(live_objects(thread->sampled),
                                       ms_thread_native_stack(thread, regs->value[MS_REG_SP]));
 }
 
 static enum ms_collecting examine_other(struct ms_watched_thread *other)
 {
     uint64_t run_count;
-    if (other->subject->process.core)
+    if (other->sampled->process.core)
         return other->view.regs.known && stack_shows_collector(other, &other->view.regs)
                    ? MS_COLLECTING_YES
                    : MS_COLLECTING_NO;
     if (other->ended || !ms_thread_identify(other) || !ms_task_run_count(&other->task, &run_count))
         return MS_COLLECTING_NO;
-    ms_state_owner_update(&other->owner, &other->subject->python.states);
+    ms_state_owner_update(&other->owner, &other->sampled->python.states);
     if (!other->owner.states.count)
         return MS_COLLECTING_NO;
 
@@ -38,10 +38,10 @@ static enum ms_collecting examine_other(struct ms_watched_thread *other)
 }
 
 /* The holder of the GIL is the collector, unless that is a thread that lost it in a finalizer. */
-static unsigned blame_holder(struct ms_watched_thread *thread)
+static unsigned choose_gil_holder(struct ms_watched_thread *thread)
 {
     unsigned verdict = MS_STATE_IN_GC;
-    ms_map_each(entry, &thread->subject->threads) {
+    ms_map_each(entry, &thread->sampled->threads) {
         enum ms_collecting other =
             entry->pointer == thread ? MS_COLLECTING_NO : examine_other(entry->pointer);
         if (other == MS_COLLECTING_YES)
@@ -52,19 +52,19 @@ static unsigned blame_holder(struct ms_watched_thread *thread)
     return verdict;
 }
 
-unsigned ms_blame_collection(struct ms_watched_thread *thread,
-                             const struct ms_python_activity *activity, const struct ms_regs *regs)
+unsigned ms_find_gc_thread(struct ms_watched_thread *thread,
+                           const struct ms_python_activity *activity, const struct ms_regs *regs)
 {
-    struct ms_subject *subject = thread->subject;
+    struct ms_sampled_process *sampled = thread->sampled;
     if (activity->collecting != MS_COLLECTING_SOMEONE)
         return activity->collecting == MS_COLLECTING_YES ? MS_STATE_IN_GC : 0;
-    if (subject->python.runtime.version.free_threaded) {
+    if (sampled->python.runtime.version.free_threaded) {
         uint64_t stopper = ms_collector_world_stopper(
-            live_objects(subject), &subject->python.states, activity->collecting_interpreter);
+            live_objects(sampled), &sampled->python.states, activity->collecting_interpreter);
         return !stopper ? MS_STATE_MAYBE_IN_GC : stopper == thread->owner.tid ? MS_STATE_IN_GC : 0;
     }
     if (activity->held_gil)
-        return blame_holder(thread);
+        return choose_gil_holder(thread);
     if (!regs->known)
         return MS_STATE_MAYBE_IN_GC;
     return stack_shows_collector(thread, regs) ? MS_STATE_IN_GC : 0;

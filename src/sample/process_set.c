@@ -1,0 +1,258 @@
+#include "memspy/sample/process_set.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/fd_limit.h"
+#include "memspy/base/shortage.h"
+#include "memspy/sample/companion.h"
+#include "memspy/sample/visit.h"
+#include "memspy/target/process_tree.h"
+
+#define MEMBERS_MAX 4096
+#define SEARCH_INTERVAL (5 * MS_MILLISECOND)
+#define SWEEP_INTERVAL MS_SECOND
+/* Looking for children gets one part in this many of the time. */
+#define SEARCH_SHARE 20
+/* A young process is gauged more often, or one that is brief would seem to use no CPU. */
+#define GAUGE_INTERVAL_MIN (20 * MS_MILLISECOND)
+#define GAUGE_INTERVAL_MAX (200 * MS_MILLISECOND)
+
+void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_process *sampled)
+{
+    ms_vec_push(&processes->members, sampled);
+    ms_map_put(&processes->known, (uint64_t)sampled->process.pid)->pointer = sampled;
+}
+
+static void note_unreadable(struct ms_tick_context *tick_context, pid_t pid,
+                            const struct ms_error *cause)
+{
+    tick_context->stats.unread_processes++;
+    /* A shortage decides the exit status, so no other cause takes its place. */
+    if (tick_context->refusal.kind != MS_ERR_SHORTAGE || cause->kind == MS_ERR_SHORTAGE)
+        ms_error_set(&tick_context->refusal, cause->kind, "process %d: %s", pid, cause->text);
+}
+
+/* The process is counted once, and tried again whenever it is next listed. */
+static void leave_out(struct ms_process_set *processes, struct ms_tick_context *tick_context,
+                      pid_t pid)
+{
+    if (ms_map_find(&processes->left_out, (uint64_t)pid))
+        return;
+    struct ms_error cause;
+    ms_shortage_explain(EMFILE, &cause);
+    ms_map_put(&processes->left_out, (uint64_t)pid);
+    note_unreadable(tick_context, pid, &cause);
+}
+
+static void adopt(struct ms_process_set *processes, struct ms_tick_context *tick_context,
+                  const struct ms_sampled_process *parent, pid_t pid)
+{
+    if (pid == getpid() || ms_map_find(&processes->known, (uint64_t)pid))
+        return;
+    if (!ms_fd_has_room()) {
+        leave_out(processes, tick_context, pid);
+        return;
+    }
+    struct ms_sampled_process *child;
+    struct ms_error err;
+    int result =
+        processes->members.count < MEMBERS_MAX
+            ? ms_sampled_process_open(pid, ms_sampling_unwinds(tick_context->options), &child, &err)
+            : ms_fail(&err, MS_ERR_DENIED, "memspy follows %d at most", MEMBERS_MAX);
+    if (result == 0) {
+        child->python_ancestor = parent->has_python ? parent->process.pid : parent->python_ancestor;
+        child->cpu_time_is_known = processes->has_searched;
+        ms_process_set_add(processes, child);
+        return;
+    }
+    if (err.kind == MS_ERR_SHORTAGE)
+        return;
+    /* A zombie stays in its parent's list, and is not worth trying again either. */
+    ms_map_put(&processes->known, (uint64_t)pid);
+    if (err.kind == MS_ERR_DENIED || err.kind == MS_ERR_SYSTEM)
+        note_unreadable(tick_context, pid, &err);
+}
+
+/* Only a thread that has run can have made a child. A sweep also finds those handed down. */
+static void list_children(struct ms_process_set *processes, struct ms_sampled_process *sampled,
+                          bool sweeps, ms_pid_list *ret)
+{
+    ms_pid_list threads = {0};
+    if (sweeps || !sampled->has_python)
+        ms_process_list_threads(&sampled->process, &threads);
+    ms_map_each(entry, &sampled->threads) {
+        struct ms_watched_thread *thread = entry->pointer;
+        if (thread->has_run && !sweeps)
+            ms_vec_push(&threads, thread->task.tid);
+        thread->has_run = false;
+    }
+    /* The children of a thread that has ended go to the first. */
+    if (sampled->thread_ended && !sweeps)
+        ms_vec_push(&threads, sampled->process.pid);
+    ms_vec_each(tid, &threads)
+        processes->lacks_lists |= !ms_process_list_children(&sampled->process, *tid, ret);
+    ms_vec_free(&threads);
+}
+
+static void forget_strangers(struct ms_map *ids)
+{
+    ms_pid_list gone = {0};
+    ms_map_each(entry, ids) {
+        if (!entry->pointer && kill((pid_t)entry->key, 0) < 0 && errno == ESRCH)
+            ms_vec_push(&gone, (pid_t)entry->key);
+    }
+    ms_vec_each(pid, &gone)
+        ms_map_remove(ids, (uint64_t)*pid);
+    ms_vec_free(&gone);
+}
+
+static void send_end(struct ms_process_set *processes, const struct ms_sampled_process *sampled,
+                     uint64_t now)
+{
+    if (sampled->label)
+        ms_vec_push(&processes->gauges, (struct ms_gauge){
+                                            .time = now,
+                                            .process = ms_process_label_share(sampled->label),
+                                        });
+}
+
+/* A gauge with no size says that the process has ended, so one that a shortage spoilt is not sent.
+ */
+static void add_gauge(struct ms_process_set *processes, struct ms_sampled_process *sampled,
+                      uint64_t now)
+{
+    uint64_t shortages = ms_shortage_count();
+    struct ms_gauge gauge = ms_sampled_process_gauge(sampled, now);
+    if (gauge.resident || ms_shortage_count() == shortages)
+        ms_vec_push(&processes->gauges, gauge);
+    else
+        ms_process_label_release(gauge.process);
+}
+
+static bool is_hopeless(const struct ms_sampled_process *sampled)
+{
+    enum ms_error_kind kind = sampled->absence.kind;
+    return !sampled->has_python && (kind == MS_ERR_UNSUPPORTED || kind == MS_ERR_DENIED);
+}
+
+static void check(struct ms_process_set *processes, struct ms_tick_context *tick_context,
+                  struct ms_sampled_process *sampled, uint64_t now)
+{
+    bool was_hopeless = is_hopeless(sampled);
+    if (!ms_process_runs_same_program(&sampled->process)) {
+        if (tick_context->companion)
+            tick_context->companion->part(tick_context->companion, sampled);
+        ms_visit_let_go(tick_context, sampled);
+        send_end(processes, sampled, now);
+        ms_sampled_process_follow_exec(sampled);
+        was_hopeless = false;
+    }
+    if (!was_hopeless && ms_sampled_process_is_due_a_search(
+                             sampled, tick_context->options->single_tick ? MS_NEVER : now)) {
+        ms_sampled_process_find_python(sampled);
+        tick_context->take_break(tick_context->context);
+    }
+    if (sampled->has_python && now >= sampled->next_gauge) {
+        add_gauge(processes, sampled, now);
+        uint64_t wait = (now - MS_MIN(now, sampled->first_seen)) / 2;
+        sampled->next_gauge = now + MS_MIN(MS_MAX(wait, GAUGE_INTERVAL_MIN), GAUGE_INTERVAL_MAX);
+    }
+    if (was_hopeless || !is_hopeless(sampled))
+        return;
+    if (sampled == processes->members.items[0] &&
+        (sampled->ended || !tick_context->options->subprocesses)) {
+        processes->failed = sampled->ended = true;
+        tick_context->problem = sampled->absence;
+    } else {
+        note_unreadable(tick_context, sampled->process.pid, &sampled->absence);
+    }
+}
+
+static void remove_ended(struct ms_process_set *processes)
+{
+    processes->ended = processes->members.items[0]->ended;
+    for (size_t i = processes->members.count; i-- > 1;) {
+        struct ms_sampled_process *sampled = processes->members.items[i];
+        if (!sampled->ended)
+            continue;
+        ms_map_put(&processes->known, (uint64_t)sampled->process.pid)->pointer = NULL;
+        ms_vec_remove(&processes->members, i);
+        ms_sampled_process_close(sampled);
+    }
+}
+
+/*
+ * A daemon goes on after a shortage. A dropped sample, with its reason, keeps the capture from
+ * passing for one of a target that slept.
+ */
+static void recover(struct ms_process_set *processes, struct ms_tick_context *tick_context)
+{
+    uint64_t before = processes->shortages;
+    processes->shortages = ms_shortage_count();
+    if (processes->shortages == before)
+        return;
+    ms_shortage_since(before, &tick_context->problem);
+    tick_context->stats.dropped[MS_DROP_REFUSED]++;
+    ms_vec_each(sampled, &processes->members)
+        ms_sampled_process_recover(*sampled);
+}
+
+void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_context *tick_context,
+                           uint64_t now)
+{
+    recover(processes, tick_context);
+    bool searches = tick_context->options->subprocesses && now >= processes->next_search;
+    bool sweeps = searches && now >= processes->next_sweep;
+    uint64_t search_cost = 0;
+    ms_pid_list children = {0};
+    /* The list grows on the way, so a whole tree is found at once. */
+    for (size_t i = 0; i < processes->members.count; i++) {
+        struct ms_sampled_process *sampled = processes->members.items[i];
+        check(processes, tick_context, sampled, now);
+        if (!searches || sampled->ended)
+            continue;
+        uint64_t start = ms_now();
+        children.count = 0;
+        if (!processes->lacks_lists)
+            list_children(processes, sampled, sweeps, &children);
+        if (processes->lacks_lists && i == 0)
+            ms_process_list_descendants(sampled->process.pid, &children);
+        search_cost += ms_now() - start;
+        ms_vec_each(pid, &children)
+            adopt(processes, tick_context, sampled, *pid);
+    }
+    ms_vec_free(&children);
+    remove_ended(processes);
+
+    if (sweeps) {
+        forget_strangers(&processes->known);
+        forget_strangers(&processes->left_out);
+        processes->next_sweep = now + MS_MAX(SWEEP_INTERVAL, search_cost * SEARCH_SHARE);
+    }
+    if (searches && (!sweeps || processes->lacks_lists))
+        processes->next_search = now + MS_MAX(SEARCH_INTERVAL, search_cost * SEARCH_SHARE);
+    processes->has_searched = true;
+}
+
+struct ms_watched_thread *ms_process_set_find_thread(const struct ms_process_set *processes,
+                                                     pid_t tid)
+{
+    struct ms_watched_thread *thread = NULL;
+    for (size_t i = 0; i < processes->members.count && !thread; i++)
+        thread = ms_map_get(&processes->members.items[i]->threads, (uint64_t)tid);
+    return thread;
+}
+
+void ms_process_set_free(struct ms_process_set *processes)
+{
+    ms_vec_each(sampled, &processes->members)
+        ms_sampled_process_close(*sampled);
+    ms_vec_free(&processes->members);
+    ms_map_free(&processes->known);
+    ms_map_free(&processes->left_out);
+    ms_gauges_clear(&processes->gauges);
+    ms_vec_free(&processes->gauges);
+}
