@@ -54,8 +54,8 @@ void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct m
             if (!ret->image.start)
                 take_functions(&exports, &image, ret);
         } else if (ms_exports_symbol(&exports, "malloc")) {
-            ret->rival = image.range;
-            snprintf(ret->rival_name, sizeof(ret->rival_name), "%s", name);
+            ret->other_malloc = image.range;
+            snprintf(ret->other_malloc_name, sizeof(ret->other_malloc_name), "%s", name);
         }
         ms_exports_free(&exports);
     }

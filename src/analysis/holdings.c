@@ -7,8 +7,8 @@
 #include "memspy/profile/origin.h"
 
 /* Calls that come too fast to time are sampled unevenly, so their odds can be off by this much. */
-#define CROWDED_ODDS 2
-#define CROWDED_SHARE_TO_TELL 0.1
+#define HIGH_RATE_ODDS 2
+#define HIGH_RATE_SHARE_TO_TELL 0.1
 /* The most that an allocator adds to a request, which a program would not count as its own. */
 #define PYTHON_PADDING 15
 #define MALLOC_PADDING 24
@@ -81,7 +81,7 @@ static void share_out(struct estimator *estimator)
 {
     const struct ms_ledger *ledger = &estimator->profile->ledger;
     struct ms_holdings *holdings = estimator->holdings;
-    double crowded = 0;
+    double high_rate = 0;
     ms_vec_each(row, &ledger->rows) {
         const struct ms_pot *pot = ms_pot_for_row(&estimator->pots, row);
         struct ms_stake *stake = &estimator->pots.stakes[row->site];
@@ -100,14 +100,14 @@ static void share_out(struct estimator *estimator)
             ms_vec_push(&holdings->slices,
                         (struct ms_held_slice){row->date, row->thread, stack, bytes, held});
         }
-        crowded += row->sums.crowded_bytes;
+        high_rate += row->sums.high_rate_bytes;
         if (held)
             ms_tallies_add(&holdings->held, (struct ms_tally){row->thread, stack, held});
         stake->mass += mass;
         stake->samples += pot ? row->sums.samples : 0;
     }
     holdings->allocated_is_low =
-        crowded > CROWDED_SHARE_TO_TELL * (double)holdings->allocated.weight;
+        high_rate > HIGH_RATE_SHARE_TO_TELL * (double)holdings->allocated.weight;
     for (size_t i = 0; i < ledger->sites.count; i++) {
         const struct ms_ledger_site *site = &ledger->sites.items[i];
         if (estimator->pots.stakes[i].mass > 0)
@@ -122,7 +122,7 @@ static double bound_share(const struct ms_pot *pot, double share, double sign)
     double noise = MS_DEVIATIONS * MS_DEVIATIONS * pot->variance / (pot->mass * pot->mass);
     double spread = sqrt(MS_MAX(noise * share * (1 - share), 0) + noise * noise / 4);
     double bound = (share + noise / 2 + sign * spread) / (1 + noise);
-    double odds = !pot->is_crowded || share > 0.999 ? 1 : pow(CROWDED_ODDS, sign);
+    double odds = !pot->is_high_rate || share > 0.999 ? 1 : pow(HIGH_RATE_ODDS, sign);
     return MS_MAX(bound * odds / (bound * odds + 1 - bound), 0);
 }
 
@@ -148,7 +148,7 @@ static struct ms_holder holder_for(const struct claim *claim)
     double most = (pot->variance ? pot->growth : pot->claimed) + pot->margin;
     double bytes = pot->claimed * share;
     /* Lines can allocate more than the bucket grew, if some free their blocks after any watch. */
-    double by_others = (pot->assured - claim->assured) / MS_PINNED_TRUST;
+    double by_others = (pot->assured - claim->assured) / MS_LINE_PROBE_TRUST;
     double low = MS_MIN(MS_MAX(by_chance, MS_MIN(claim->assured, least * share)),
                         MS_MAX(least - by_others, 0));
     return (struct ms_holder){

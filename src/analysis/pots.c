@@ -16,8 +16,8 @@
 /* How far the samples' own sum can fall short of the truth. Beyond that, growth is not theirs. */
 #define SLACK_FOR_ALL 1.2
 #define SLACK_FOR_UNSEEN 3
-#define SLACK_FOR_CROWDED 1000
-#define SLACK_FOR_PINNED 5
+#define SLACK_FOR_HIGH_RATE 1000
+#define SLACK_FOR_LINE_PROBE 5
 #define SLACK_DEVIATIONS 4
 
 struct ms_pot *ms_pot_of(const struct ms_pots *pots, uint32_t process, unsigned bucket)
@@ -75,7 +75,7 @@ static void read_history(struct ms_pots *pots, uint32_t process, const ms_balanc
     for (unsigned level = 0; level < MS_LEVEL_REPEATS; level++)
         ms_trend_add(&holdings->trends[level], trends[level]);
     holdings->blind_spots |= last->blind_spots;
-    holdings->rival = last->rival ?: holdings->rival;
+    holdings->other_malloc = last->other_malloc ?: holdings->other_malloc;
     pots->spans[process] = (struct ms_judged_span){
         balances->items[0].date, last->date - MS_MIN(young, last->date), duration / 3};
     if (duration >= 2 * young)
@@ -112,26 +112,26 @@ static struct ms_stake add_site(struct ms_pot *pot, const struct ms_sample_sums 
                                 struct ms_survival survival)
 {
     double share = survival.share;
-    double pinned = sums->pinned_gain - MS_DEVIATIONS * sqrt(sums->pinned_variance);
-    bool by_pin = sums->pinned_gain > MS_MAX(sums->gain - sqrt(sums->variance), 0);
-    double mass = share * (by_pin ? sums->pinned_gain : sums->gain);
+    double line_probe = sums->line_probe_gain - MS_DEVIATIONS * sqrt(sums->line_probe_variance);
+    bool by_line_probe = sums->line_probe_gain > MS_MAX(sums->gain - sqrt(sums->variance), 0);
+    double mass = share * (by_line_probe ? sums->line_probe_gain : sums->gain);
     if (!survival.is_proven || !mass) {
         pot->doubtful_mass += survival.is_suspect ? mass : 0;
         return (struct ms_stake){0};
     }
     struct ms_stake stake = {
-        share, by_pin,
-        .assured = survival.survivors ? 0 : MS_PINNED_TRUST * share * MS_MAX(pinned, 0)};
+        share, by_line_probe,
+        .assured = survival.survivors ? 0 : MS_LINE_PROBE_TRUST * share * MS_MAX(line_probe, 0)};
     /* Only samples that could have fallen anywhere show that no other line has a part. */
     double noise = sums->gain ? sums->variance / (sums->gain * sums->gain) : NOISE_WITHOUT_SAMPLES;
     pot->mass += mass;
     pot->assured += stake.assured;
     pot->variance += mass * mass * (noise + (survival.survivors ? 1.0 / survival.survivors : 0));
-    pot->ceiling +=
-        share * (SLACK_FOR_ALL * sums->bytes + SLACK_FOR_UNSEEN * sums->unseen_bytes +
-                 SLACK_FOR_CROWDED * sums->crowded_bytes + SLACK_FOR_PINNED * sums->pinned_gain +
-                 SLACK_DEVIATIONS * sqrt(sums->variance));
-    pot->is_crowded |= sums->crowded_bytes && !by_pin;
+    pot->ceiling += share * (SLACK_FOR_ALL * sums->bytes + SLACK_FOR_UNSEEN * sums->unseen_bytes +
+                             SLACK_FOR_HIGH_RATE * sums->high_rate_bytes +
+                             SLACK_FOR_LINE_PROBE * sums->line_probe_gain +
+                             SLACK_DEVIATIONS * sqrt(sums->variance));
+    pot->is_high_rate |= sums->high_rate_bytes && !by_line_probe;
     return stake;
 }
 
@@ -156,7 +156,7 @@ static void weigh_sites(struct ms_pots *pots)
 double ms_pots_row_mass(const struct ms_pots *pots, const struct ms_ledger_row *row)
 {
     const struct ms_stake *stake = &pots->stakes[row->site];
-    return stake->share * (stake->by_pin ? row->sums.pinned_gain : row->sums.gain);
+    return stake->share * (stake->by_line_probe ? row->sums.line_probe_gain : row->sums.gain);
 }
 
 /*

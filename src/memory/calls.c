@@ -22,29 +22,29 @@ static int in_pages(struct ms_alloc_request *request, uint64_t size)
 }
 
 /* An allocator grows for whoever happens to ask next, and that is rarely the code that leaks. */
-static bool is_for_an_allocator(const struct ms_hunt *hunt, const struct ms_regs *regs,
-                                uint64_t caller)
+static bool is_for_an_allocator(const struct ms_tracked_process *tracked,
+                                const struct ms_regs *regs, uint64_t caller)
 {
-    const struct ms_runtime *runtime = &hunt->sampled->python.runtime;
+    const struct ms_runtime *runtime = &tracked->sampled->python.runtime;
     uint64_t size = ms_regs_argument(regs, 1);
     uint64_t flags = ms_regs_argument(regs, 3);
     if (!(flags & MAP_ANONYMOUS) || flags & MAP_SHARED)
         return false;
-    return flags & MAP_NORESERVE || ms_range_holds(hunt->survey.libc.rival, caller) ||
+    return flags & MAP_NORESERVE || ms_range_holds(tracked->allocators.libc.other_malloc, caller) ||
            (ms_range_holds(runtime->code, caller) &&
-            (runtime->version.free_threaded || size == hunt->survey.pools.arena_size));
+            (runtime->version.free_threaded || size == tracked->allocators.pools.arena_size));
 }
 
-int ms_call_read(const struct ms_hunt *hunt, enum ms_libc_function function,
+int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function function,
                  const struct ms_regs *regs, struct ms_alloc_request *request)
 {
     uint64_t first = ms_regs_argument(regs, 0);
     uint64_t second = ms_regs_argument(regs, 1);
     uint64_t third = ms_regs_argument(regs, 2);
     uint64_t product;
-    request->return_address = ms_hunt_word(hunt, regs->value[MS_REG_SP]);
+    request->return_address = ms_tracked_word(tracked, regs->value[MS_REG_SP]);
     request->return_sp = regs->value[MS_REG_SP] + MS_RETURN_ADDRESS_SIZE;
-    bool from_libc = ms_range_holds(hunt->survey.libc.image, request->return_address);
+    bool from_libc = ms_range_holds(tracked->allocators.libc.image, request->return_address);
 
     /* Where realloc and memalign have nothing to add, they call malloc. */
     switch (function) {
@@ -54,7 +54,7 @@ int ms_call_read(const struct ms_hunt *hunt, enum ms_libc_function function,
         return __builtin_mul_overflow(first, second, &product) ? NOT_COUNTED
                                                                : in_heap(request, product);
     case MS_LIBC_REALLOC:
-        request->old_size = first ? ms_chunk_of(ms_hunt_reader(hunt), first).size : 0;
+        request->old_size = first ? ms_chunk_of(ms_tracked_reader(tracked), first).size : 0;
         return request->old_size && second ? in_heap(request, second) : NOT_COUNTED;
     case MS_LIBC_MEMALIGN:
     case MS_LIBC_ALIGNED_ALLOC:
@@ -69,7 +69,7 @@ int ms_call_read(const struct ms_hunt *hunt, enum ms_libc_function function,
     default:
         request->for_malloc = from_libc;
         /* A stack is mostly untouched, and threads are counted on their own. */
-        if (is_for_an_allocator(hunt, regs, request->return_address) ||
+        if (is_for_an_allocator(tracked, regs, request->return_address) ||
             ms_regs_argument(regs, 3) & (MAP_FIXED | MAP_STACK))
             return NOT_COUNTED;
         return in_pages(request, second);

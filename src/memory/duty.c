@@ -16,20 +16,20 @@
 #define TIME_BETWEEN_BREAKS 9
 #define OFF_SHARE_MEMORY 10
 /* A burst is wasted if it takes few samples, so its stops may cost this part of the rest. */
-#define STOPS_TO_STANDING 0.3
+#define STOPS_TO_ARMED_COST 0.3
 #define STOP_SHARE_MAX 0.1
 
-double ms_duty_stop_share(const struct ms_duty *duty, double standing)
+double ms_duty_stop_share(const struct ms_duty *duty, double armed_cost)
 {
-    if (standing <= duty->share / 2)
-        return duty->share - standing;
-    return MS_MAX(duty->share / 2, MS_MIN(standing * STOPS_TO_STANDING, STOP_SHARE_MAX));
+    if (armed_cost <= duty->share / 2)
+        return duty->share - armed_cost;
+    return MS_MAX(duty->share / 2, MS_MIN(armed_cost * STOPS_TO_ARMED_COST, STOP_SHARE_MAX));
 }
 
-void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double standing,
+void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double armed_cost,
                     bool wants_break)
 {
-    double drain = MS_MIN(standing + ms_duty_stop_share(duty, standing), 1) - duty->share;
+    double drain = MS_MIN(armed_cost + ms_duty_stop_share(duty, armed_cost), 1) - duty->share;
     double burst_cost = MS_MAX(drain * BURST_LENGTH - OVERDRAFT, 0);
     duty->savings = MS_MIN(duty->savings + seconds * duty->share - cost, burst_cost + RESERVE);
     duty->off_share += (duty->is_off - duty->off_share) * -expm1(-seconds / OFF_SHARE_MEMORY);

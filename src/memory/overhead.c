@@ -41,11 +41,11 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
     cost += ms_seconds(reading.cost);
     overhead->unreported += cost;
 
-    double standing = overhead->switch_share + overhead->meter_share +
-                      ms_slowdown_excess(&overhead->slowdown) * busy;
-    ms_duty_review(duty, seconds, cost, standing,
+    double armed_cost = overhead->switch_share + overhead->meter_share +
+                        ms_slowdown_excess(&overhead->slowdown) * busy;
+    ms_duty_review(duty, seconds, cost, armed_cost,
                    ms_slowdown_doubt(&overhead->slowdown) * busy > DOUBT_MAX);
-    overhead->stop_share = ms_duty_stop_share(duty, standing);
+    overhead->stop_share = ms_duty_stop_share(duty, armed_cost);
 }
 
 uint64_t ms_overhead_take(struct ms_overhead *overhead)

@@ -10,8 +10,8 @@ struct events {
 
 static struct events events_of(struct ms_probed_thread *probed)
 {
-    return (struct events){{&probed->clock, &probed->posts[0].event, &probed->posts[1].event,
-                            &probed->vigils[0], &probed->vigils[1]}};
+    return (struct events){{&probed->clock, &probed->probes[0].event, &probed->probes[1].event,
+                            &probed->watches[0], &probed->watches[1]}};
 }
 
 bool ms_probed_thread_owns(struct ms_probed_thread *probed, int fd)
@@ -28,7 +28,7 @@ struct ms_probed_thread *ms_probed_thread_open(pid_t tid, int signal, struct ms_
 {
     struct ms_probed_thread *probed = ms_alloc(sizeof(*probed));
     struct events events = events_of(probed);
-    probed->traced = (struct ms_rig){.tid = tid, .signal = signal};
+    probed->traced = (struct ms_traced_thread){.tid = tid, .signal = signal};
     for (size_t i = 0; i < MS_COUNT(events.each); i++)
         events.each[i]->fd = -1;
     int result = ms_perf_event_open_clock(&probed->clock, tid, signal, MS_SECOND, err);
@@ -50,7 +50,7 @@ void ms_probed_thread_close(struct ms_probed_thread *probed)
     free(probed);
 }
 
-uint64_t ms_probed_thread_switch_cost(const struct ms_costs *costs, struct ms_rig *traced)
+uint64_t ms_probed_thread_switch_cost(const struct ms_costs *costs, struct ms_traced_thread *traced)
 {
     struct ms_probed_thread *probed = ms_probed_thread_of(traced);
     struct events events = events_of(probed);

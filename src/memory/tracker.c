@@ -21,9 +21,9 @@
 
 struct ms_tracker {
     struct ms_companion companion;
-    struct ms_kit kit;
-    struct ms_mailbox mailbox;
-    struct ms_clerk *clerk;
+    struct ms_tracker_shared shared;
+    struct ms_event_queue queue;
+    struct ms_stats_thread *stats_thread;
     struct ms_sigcont_timer sigcont_timer;
     MS_VEC(struct ms_breakpoint_engine *) engines;
     uint64_t next_search;
@@ -54,41 +54,42 @@ static struct ms_breakpoint_engine **find_engine(const struct ms_tracker *tracke
                                                  const struct ms_sampled_process *sampled)
 {
     ms_vec_each(engine, &tracker->engines) {
-        if ((*engine)->hunt.sampled == sampled)
+        if ((*engine)->tracked.sampled == sampled)
             return engine;
     }
     return NULL;
 }
 
-static struct ms_rig *find_rig(const struct ms_tracker *tracker, pid_t tid,
-                               struct ms_breakpoint_engine **engine)
+static struct ms_traced_thread *find_thread(const struct ms_tracker *tracker, pid_t tid,
+                                            struct ms_breakpoint_engine **engine)
 {
-    struct ms_rig *rig = NULL;
-    for (size_t i = 0; i < tracker->engines.count && !rig; i++)
-        rig = ms_rig_find(&(*engine = tracker->engines.items[i])->hunt, tid);
-    return rig;
+    struct ms_traced_thread *traced = NULL;
+    for (size_t i = 0; i < tracker->engines.count && !traced; i++)
+        traced = ms_traced_thread_find(&(*engine = tracker->engines.items[i])->tracked, tid);
+    return traced;
 }
 
 static bool owns_event(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd)
 {
     struct ms_breakpoint_engine *engine;
-    struct ms_rig *rig = find_rig(tracker_of(self), tid, &engine);
-    return rig && signal == rig->signal && ms_probed_thread_owns(ms_probed_thread_of(rig), fd);
+    struct ms_traced_thread *traced = find_thread(tracker_of(self), tid, &engine);
+    return traced && signal == traced->signal &&
+           ms_probed_thread_owns(ms_probed_thread_of(traced), fd);
 }
 
 static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *stop)
 {
     struct ms_breakpoint_engine *engine;
-    return find_rig(tracker_of(self), stop->tid, &engine) &&
-           ms_wait_is_retried(engine->hunt.sampled, &stop->call, stop->regs.value[MS_REG_SP]);
+    return find_thread(tracker_of(self), stop->tid, &engine) &&
+           ms_wait_is_retried(engine->tracked.sampled, &stop->call, stop->regs.value[MS_REG_SP]);
 }
 
 static void begin_shift(struct ms_companion *self, struct ms_tick_context *tick_context)
 {
     struct ms_tracker *tracker = tracker_of(self);
-    tracker->kit.tick_context = tick_context;
+    tracker->shared.tick_context = tick_context;
     ms_vec_each(engine, &tracker->engines)
-        ms_rigs_hold_again(&(*engine)->hunt);
+        ms_traced_threads_hold_again(&(*engine)->tracked);
 }
 
 static void begin_engines(struct ms_tracker *tracker, const struct ms_process_set *processes)
@@ -97,28 +98,29 @@ static void begin_engines(struct ms_tracker *tracker, const struct ms_process_se
     ms_vec_each(member, &processes->members) {
         struct ms_sampled_process *sampled = *member;
         struct ms_breakpoint_engine **engine = find_engine(tracker, sampled);
-        busy += engine && (*engine)->streams.utilization >= BUSY_UTILIZATION;
+        busy += engine && (*engine)->sources.utilization >= BUSY_UTILIZATION;
         if (engine || !sampled->has_python || tracker->engines.count >= PROCESSES_MAX)
             continue;
-        struct ms_account *account =
-            ms_account_open(tracker->clerk, sampled->label, &sampled->python.runtime);
-        if (account)
-            ms_vec_push(&tracker->engines, ms_engine_create(&tracker->kit, sampled, account));
+        struct ms_stats_job *job =
+            ms_stats_job_open(tracker->stats_thread, sampled->label, &sampled->python.runtime);
+        if (job)
+            ms_vec_push(&tracker->engines, ms_engine_create(&tracker->shared, sampled, job));
     }
-    tracker->kit.crowding = MS_MAX((busy + PROCESSES_AT_FULL_RATE - 1) / PROCESSES_AT_FULL_RATE, 1);
+    tracker->shared.thinning =
+        MS_MAX((busy + PROCESSES_AT_FULL_RATE - 1) / PROCESSES_AT_FULL_RATE, 1);
 }
 
 /* In a tree, the figure is that of whichever process has lost the most. */
 static void report_cost(struct ms_tracker *tracker, uint64_t now)
 {
-    struct ms_stats *stats = &tracker->kit.tick_context->stats;
+    struct ms_stats *stats = &tracker->shared.tick_context->stats;
     uint64_t most = 0;
     ms_vec_each(engine, &tracker->engines) {
         uint64_t cost = ms_overhead_take(&(*engine)->overhead);
         most = MS_MAX(most, cost);
     }
     stats->memory_cost += most;
-    stats->lost_memory_events = tracker->mailbox.lost;
+    stats->lost_memory_events = tracker->queue.lost;
     stats->memory_time += tracker->reported_at ? now - tracker->reported_at : 0;
     tracker->reported_at = now;
 }
@@ -127,7 +129,7 @@ static void act(struct ms_companion *self, const struct ms_process_set *processe
 {
     struct ms_tracker *tracker = tracker_of(self);
     if (self->due)
-        ms_costs_note_delay(&tracker->kit.costs, now - self->due);
+        ms_costs_note_delay(&tracker->shared.costs, now - self->due);
     if (now >= tracker->next_search) {
         begin_engines(tracker, processes);
         ms_sigcont_timer_postpone(&tracker->sigcont_timer);
@@ -140,24 +142,25 @@ static void act(struct ms_companion *self, const struct ms_process_set *processe
         struct ms_breakpoint_engine *engine = *each;
         if (now >= engine->due) {
             if (each > tracker->engines.items)
-                tracker->kit.tick_context->take_break(tracker->kit.tick_context->context);
+                tracker->shared.tick_context->take_break(tracker->shared.tick_context->context);
             engine->due = ms_engine_act(engine, ms_now());
         }
         self->due = MS_MIN(self->due, engine->due);
     }
-    ms_mailbox_post(&tracker->mailbox, &tracker->kit.outbox, false);
+    ms_event_queue_push(&tracker->queue, &tracker->shared.outbox, false);
 }
 
 static bool take_stop(struct ms_companion *self, struct ms_watched_thread *thread,
                       const struct ms_stop *stop)
 {
     struct ms_breakpoint_engine **engine = find_engine(tracker_of(self), thread->sampled);
-    struct ms_rig *rig = engine ? ms_rig_find(&(*engine)->hunt, stop->tid) : NULL;
-    if (rig && stop->by_event)
-        ms_engine_serve(*engine, ms_probed_thread_of(rig), *stop, false);
-    else if (rig && stop->signal)
+    struct ms_traced_thread *traced =
+        engine ? ms_traced_thread_find(&(*engine)->tracked, stop->tid) : NULL;
+    if (traced && stop->by_event)
+        ms_engine_serve(*engine, ms_probed_thread_of(traced), *stop, false);
+    else if (traced && stop->signal)
         ms_engine_note_stop(*engine);
-    return rig && stop->by_event;
+    return traced && stop->by_event;
 }
 
 static void part(struct ms_companion *self, struct ms_sampled_process *sampled)
@@ -169,7 +172,7 @@ static void part(struct ms_companion *self, struct ms_sampled_process *sampled)
         ms_engine_destroy(*engine);
         ms_vec_remove(&tracker->engines, engine - tracker->engines.items);
     }
-    ms_mailbox_post(&tracker->mailbox, &tracker->kit.outbox, true);
+    ms_event_queue_push(&tracker->queue, &tracker->shared.outbox, true);
     if (tracker->engines.count)
         return;
     ms_sigcont_timer_cancel(&tracker->sigcont_timer);
@@ -184,13 +187,13 @@ struct ms_tracker *ms_tracker_create(const struct ms_sampling *options)
                                                .act = act,
                                                .take_stop = take_stop,
                                                .part = part};
-    tracker->kit.costs = ms_costs_measure();
-    tracker->kit.random = ms_hash_pair(ms_now(), (uint64_t)getpid());
-    tracker->kit.crowding = 1;
-    tracker->kit.unwinder = ms_unwinder_create();
-    ms_stack_copy_init(&tracker->kit.copy, options->native);
-    pthread_mutex_init(&tracker->mailbox.lock, NULL);
-    tracker->clerk = ms_clerk_create(&tracker->mailbox);
+    tracker->shared.costs = ms_costs_measure();
+    tracker->shared.random = ms_hash_pair(ms_now(), (uint64_t)getpid());
+    tracker->shared.thinning = 1;
+    tracker->shared.unwinder = ms_unwinder_create();
+    ms_stack_copy_init(&tracker->shared.copy, options->native);
+    pthread_mutex_init(&tracker->queue.lock, NULL);
+    tracker->stats_thread = ms_stats_thread_create(&tracker->queue);
     return tracker;
 }
 
@@ -199,25 +202,25 @@ struct ms_companion *ms_tracker_companion(struct ms_tracker *tracker)
     return &tracker->companion;
 }
 
-void ms_tracker_collect(struct ms_tracker *tracker, struct ms_memory_news *ret)
+void ms_tracker_collect(struct ms_tracker *tracker, struct ms_memory_events *ret)
 {
-    ms_mailbox_collect(&tracker->mailbox, ret);
+    ms_event_queue_collect(&tracker->queue, ret);
 }
 
 void ms_tracker_destroy(struct ms_tracker *tracker)
 {
     if (!tracker)
         return;
-    if (!ms_clerk_destroy(tracker->clerk))
+    if (!ms_stats_thread_destroy(tracker->stats_thread))
         return;
-    struct ms_kit *kit = &tracker->kit;
-    ms_stack_copy_deinit(&kit->copy);
-    ms_read_cache_free(&kit->scratch);
-    ms_python_stack_free(&kit->scratch_stack);
-    ms_unwinder_destroy(kit->unwinder);
-    ms_memory_news_free(&kit->outbox);
-    ms_memory_news_free(&tracker->mailbox.news);
-    pthread_mutex_destroy(&tracker->mailbox.lock);
+    struct ms_tracker_shared *shared = &tracker->shared;
+    ms_stack_copy_deinit(&shared->copy);
+    ms_read_cache_free(&shared->scratch);
+    ms_python_stack_free(&shared->scratch_stack);
+    ms_unwinder_destroy(shared->unwinder);
+    ms_memory_events_free(&shared->outbox);
+    ms_memory_events_free(&tracker->queue.events);
+    pthread_mutex_destroy(&tracker->queue.lock);
     ms_vec_free(&tracker->engines);
     free(tracker);
 }

@@ -255,7 +255,7 @@ static bool decode_balance(struct ms_capture_decoder *decoder, const MsPb__Balan
     if (!take_step(&decoder->balance_date, row->date, &balance.date) ||
         row->process >= decoder->contents.processes.count ||
         !find_string(decoder, row->repeated_file, &balance.repeated_file) ||
-        !find_string(decoder, row->rival, &balance.rival))
+        !find_string(decoder, row->other_malloc, &balance.other_malloc))
         return false;
     ms_vec_push(&decoder->contents.timeline.balances, balance);
     return decoder->contents.timeline.balances.count <= MS_CAPTURE_ROWS_MAX / MS_LEVEL_COUNT;

@@ -152,7 +152,7 @@ static void count_chunk(struct totals *totals, const MsPb__Chunk *chunk)
     }
     for (size_t i = 0; i < chunk->n_balances; i++) {
         const MsPb__Balance *row = chunk->balances[i];
-        count_uses(totals, (uint32_t[]){row->repeated_file, row->rival}, 2);
+        count_uses(totals, (uint32_t[]){row->repeated_file, row->other_malloc}, 2);
     }
     if (chunk->stacks)
         count_stacks(totals, chunk->stacks);

@@ -144,7 +144,7 @@ static void take_balance(struct reader *reader, struct ms_balance balance)
         return;
     balance.process = import_process(reader, balance.process);
     balance.repeated_file = ms_intern(&profile->strings, balance.repeated_file);
-    balance.rival = ms_intern(&profile->strings, balance.rival);
+    balance.other_malloc = ms_intern(&profile->strings, balance.other_malloc);
     if (selection->keeps_blocks)
         ms_vec_push(&profile->timeline.balances, balance);
     ms_ledger_add_balance(&profile->ledger, &balance);

@@ -313,7 +313,7 @@ static bool add_balances(struct ms_capture_writer *writer)
         row->date = step_to(&writer->balance_date, balance->date);
         row->process = balance->process;
         row->repeated_file = string_id(writer, balance->repeated_file);
-        row->rival = string_id(writer, balance->rival);
+        row->other_malloc = string_id(writer, balance->other_malloc);
         row->blind_spots = balance->blind_spots;
         ms_pool_repeat(&writer->pool, row, levels, MS_LEVEL_COUNT);
         for (size_t level = 0; level < MS_LEVEL_COUNT; level++)

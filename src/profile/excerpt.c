@@ -94,7 +94,7 @@ void ms_excerpt_add_balance(struct ms_excerpt *excerpt, struct ms_balance balanc
     if (!excerpt->profile.recording.memory)
         return;
     balance.process = copy_process(excerpt, balance.process);
-    balance.repeated_file = balance.rival = NULL;
+    balance.repeated_file = balance.other_malloc = NULL;
     ms_ledger_add_balance(&excerpt->profile.ledger, &balance);
 }
 

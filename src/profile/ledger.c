@@ -12,11 +12,11 @@ void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums 
 {
     sum->bytes += more->bytes;
     sum->unseen_bytes += more->unseen_bytes;
-    sum->crowded_bytes += more->crowded_bytes;
+    sum->high_rate_bytes += more->high_rate_bytes;
     sum->gain += more->gain;
     sum->variance += more->variance;
-    sum->pinned_gain += more->pinned_gain;
-    sum->pinned_variance += more->pinned_variance;
+    sum->line_probe_gain += more->line_probe_gain;
+    sum->line_probe_variance += more->line_probe_variance;
     sum->samples += more->samples;
     sum->survivors += more->survivors;
     sum->found_free += more->found_free;
@@ -84,11 +84,12 @@ static struct ms_sample_sums sums_of(const struct ms_block_facts *facts)
     double gain = (double)facts->gain;
     double unseen = (double)(facts->bytes - MS_MIN(facts->size, facts->bytes));
     double variance = unseen ? gain * gain * unseen / bytes : 0;
-    struct ms_sample_sums sums = {.pinned_gain = gain, .pinned_variance = variance};
-    if (!(facts->flags & MS_BLOCK_PINNED))
+    struct ms_sample_sums sums = {.line_probe_gain = gain, .line_probe_variance = variance};
+    if (!(facts->flags & MS_BLOCK_BY_LINE))
         sums = (struct ms_sample_sums){.bytes = bytes,
                                        .unseen_bytes = unseen,
-                                       .crowded_bytes = facts->flags & MS_BLOCK_CROWDED ? bytes : 0,
+                                       .high_rate_bytes =
+                                           facts->flags & MS_BLOCK_HIGH_RATE ? bytes : 0,
                                        .gain = gain,
                                        .variance = variance};
     sums.samples = 1;

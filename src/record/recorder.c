@@ -266,34 +266,34 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const str
                                      ms_recorder_process(recorder, gauge->process)};
 }
 
-bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news *events,
+bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *events,
                        struct ms_block_event *ret)
 {
-    const struct ms_birth *birth = events->birth;
-    if (!birth->trace)
+    const struct ms_alloc_record *record = events->record;
+    if (!record->trace)
         return false;
-    use_sources_of(recorder, birth->thread->process);
+    use_sources_of(recorder, record->thread->process);
     *ret = (struct ms_block_event){
-        .date = birth->time + recorder->date_of_time_zero,
-        .stack = ms_recorder_stack(recorder, birth->trace)
+        .date = record->time + recorder->date_of_time_zero,
+        .stack = ms_recorder_stack(recorder, record->trace)
                      ?: ms_profile_unknown_stack(recorder->profile),
-        .thread = ms_recorder_thread(recorder, birth->thread),
+        .thread = ms_recorder_thread(recorder, record->thread),
         .facts = events->facts,
     };
     return true;
 }
 
 struct ms_balance ms_recorder_balance(struct ms_recorder *recorder,
-                                      const struct ms_statement *statement)
+                                      const struct ms_stats_sample *sample)
 {
     struct ms_strings *strings = &recorder->profile->strings;
     return (struct ms_balance){
-        .date = statement->time + recorder->date_of_time_zero,
-        .process = ms_recorder_process(recorder, statement->process),
-        .blind_spots = statement->blind_spots,
-        .repeated_file = is_full(recorder) ? NULL : ms_intern(strings, statement->repeated_file),
-        .rival = ms_intern(strings, statement->rival),
-        .levels = statement->levels,
+        .date = sample->time + recorder->date_of_time_zero,
+        .process = ms_recorder_process(recorder, sample->process),
+        .blind_spots = sample->blind_spots,
+        .repeated_file = is_full(recorder) ? NULL : ms_intern(strings, sample->repeated_file),
+        .other_malloc = ms_intern(strings, sample->other_malloc),
+        .levels = sample->levels,
     };
 }
 

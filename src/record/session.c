@@ -86,7 +86,7 @@ void ms_session_close(struct ms_session *session)
     if (ms_sampler_destroy(session->sampler))
         ms_tracker_destroy(session->tracker);
     ms_task_sampler_destroy(session->task_sampler);
-    ms_memory_news_free(&session->memory_news);
+    ms_memory_events_free(&session->memory_events);
     ms_right_of_way_release(&session->way);
     ms_sampler_events_free(&session->events);
     ms_tape_close(&session->tape);

@@ -83,17 +83,16 @@ static void record_gauge(struct ms_session *session, const struct ms_gauge *gaug
 static void record_memory(struct ms_session *session)
 {
     struct ms_profile *profile = &session->profile;
-    ms_tracker_collect(session->tracker, &session->memory_news);
-    ms_vec_each(statement, &session->memory_news.statements) {
-        ms_vec_push(&profile->timeline.balances,
-                    ms_recorder_balance(&session->recorder, statement));
+    ms_tracker_collect(session->tracker, &session->memory_events);
+    ms_vec_each(sample, &session->memory_events.stats_samples) {
+        ms_vec_push(&profile->timeline.balances, ms_recorder_balance(&session->recorder, sample));
         if (session->observer)
             session->observer->add_balance(session->observer->context,
                                            ms_vec_last(&profile->timeline.balances));
         ms_vec_each(excerpt, &session->excerpts)
             ms_excerpt_add_balance(*excerpt, *ms_vec_last(&profile->timeline.balances));
     }
-    ms_vec_each(events, &session->memory_news.blocks) {
+    ms_vec_each(events, &session->memory_events.blocks) {
         struct ms_block_event event;
         if (!ms_recorder_block(&session->recorder, events, &event))
             continue;
@@ -103,7 +102,7 @@ static void record_memory(struct ms_session *session)
         if (session->observer)
             session->observer->add_block(session->observer->context, &event);
     }
-    ms_memory_news_clear(&session->memory_news);
+    ms_memory_events_clear(&session->memory_events);
 }
 
 void ms_session_record_events(struct ms_session *session)

@@ -16,7 +16,7 @@
 #define CALLERS_SHOWN 2
 #define LABEL_COLUMN 35
 #define UNSEEN_ALLOCATORS                                                    \
-    (MS_BLIND_FREE_THREADED | MS_BLIND_RIVAL_MALLOC | MS_BLIND_UNREAD_HEAP | \
+    (MS_BLIND_FREE_THREADED | MS_BLIND_OTHER_MALLOC | MS_BLIND_UNREAD_HEAP | \
      MS_BLIND_SUBINTERPRETERS)
 
 static struct ms_size_text size_text(double bytes)
@@ -265,16 +265,17 @@ void ms_write_blind_spots(FILE *out, const struct ms_holdings *holdings)
          "threads whose hardware breakpoints are in use, as by a debugger or perf"},
         {MS_BLIND_FRAGILE_WAIT,
          "threads that wait with a timeout in unknown C code, which tracing could disturb"},
-        {MS_BLIND_CROWD, "some work of some threads: more were active than can be traced at once"},
+        {MS_BLIND_MANY_THREADS,
+         "some work of some threads: more were active than can be traced at once"},
         {MS_BLIND_SUBINTERPRETERS,
          "small objects of subinterpreters that have their own allocator"},
         {MS_BLIND_BURSTS,
          "allocations during much of the time. Breakpoints slow this process even when they are "
          "not hit, so they were on only in bursts; record for longer, or raise --max-overhead"},
     };
-    if (holdings->blind_spots & MS_BLIND_RIVAL_MALLOC) {
+    if (holdings->blind_spots & MS_BLIND_OTHER_MALLOC) {
         fputs("Not seen: blocks from the malloc of ", out);
-        ms_put_escaped(out, holdings->rival ?: "a C library other than glibc", "");
+        ms_put_escaped(out, holdings->other_malloc ?: "a C library other than glibc", "");
         fputs(", which include Python objects over 512 bytes. Their growth shows as unexplained.\n",
               out);
     }

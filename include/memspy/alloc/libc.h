@@ -22,8 +22,8 @@ struct ms_libc {
     struct ms_range image; /* empty unless it is glibc */
     /* Empty for one that is missing, or that is another name for an earlier one. */
     struct ms_range functions[MS_LIBC_FUNCTION_COUNT];
-    struct ms_range rival; /* an object that has a malloc of its own, such as jemalloc */
-    char rival_name[64];
+    struct ms_range other_malloc; /* an object that has a malloc of its own, such as jemalloc */
+    char other_malloc_name[64];
 };
 
 void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct ms_libc *ret);

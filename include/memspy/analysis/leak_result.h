@@ -48,5 +48,5 @@ struct ms_holdings {
     double in_other_threads;           /* than those asked for */
     unsigned blind_spots;
     const char *repeated_file; /* these two are the profile's, or NULL */
-    const char *rival;
+    const char *other_malloc;
 };

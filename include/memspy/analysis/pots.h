@@ -5,7 +5,7 @@
 /* For bounds that hold 19 times in 20. */
 #define MS_DEVIATIONS 1.96
 /* A count of one line alone can be somewhat high, too. */
-#define MS_PINNED_TRUST 0.8
+#define MS_LINE_PROBE_TRUST 0.8
 #define MS_HELD_BYTES_MAX 0x1p58
 
 /* One bucket of one process. */
@@ -19,14 +19,14 @@ struct ms_pot {
     double doubtful_mass; /* of those that may */
     double assured;       /* by counts of single lines */
     double ceiling;
-    bool is_crowded;
+    bool is_high_rate;
     double claimed;
 };
 
 /* How one site's samples count. */
 struct ms_stake {
     double share; /* of them that is held */
-    bool by_pin;
+    bool by_line_probe;
     double assured;
     double mass; /* these two in the threads that were asked for */
     double samples;

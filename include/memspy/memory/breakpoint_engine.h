@@ -3,32 +3,33 @@
  * docs/memory.md explains the method. */
 #pragma once
 
+#include "memspy/memory/alloc_probes.h"
 #include "memspy/memory/overhead.h"
-#include "memspy/memory/posts.h"
 
 /* How often the roving posts take a turn. The sums are of seconds, and fade. */
 struct ms_pace {
-    uint64_t next_turn;
+    uint64_t next_rotation;
     uint64_t reviewed_at;
     uint64_t cpu_time; /* then */
     uint64_t own_time; /* memspy's */
     uint64_t spent;    /* of the budget, then */
     double seconds;
     double busy_seconds;
-    double turns;
-    double turned_seconds; /* of CPU time, that those turns stand for */
-    double cost;           /* of those turns */
-    double reluctance;     /* stretches the clocks */
+    double rotations;
+    double rotation_seconds; /* of CPU time, that those turns stand for */
+    double cost;             /* of those turns */
+    double clock_stretch;    /* stretches the clocks */
 };
 
 struct ms_breakpoint_engine {
-    struct ms_hunt hunt; /* first, so that the operations on threads can find the engine */
+    struct ms_tracked_process
+        tracked; /* first, so that the operations on threads can find the engine */
     struct ms_overhead overhead;
-    struct ms_streams streams;
+    struct ms_alloc_sources sources;
     struct ms_sites sites;
-    struct ms_vigils vigils;
-    struct ms_catcher catcher;
-    struct ms_posts posts;
+    struct ms_free_watches watches;
+    struct ms_pending_allocs allocs;
+    struct ms_alloc_probes probes;
 
     struct ms_pace pace;
     uint64_t looked_at;
@@ -36,9 +37,9 @@ struct ms_breakpoint_engine {
     uint64_t due;
 };
 
-struct ms_breakpoint_engine *ms_engine_create(struct ms_kit *kit,
+struct ms_breakpoint_engine *ms_engine_create(struct ms_tracker_shared *shared,
                                               struct ms_sampled_process *sampled,
-                                              struct ms_account *account);
+                                              struct ms_stats_job *job);
 void ms_engine_destroy(struct ms_breakpoint_engine *engine);
 /* Does what is due, and returns when there will be more. */
 uint64_t ms_engine_act(struct ms_breakpoint_engine *engine, uint64_t now);

@@ -1,7 +1,7 @@
 /* What a call to one of libc's allocating functions asks for. */
 #pragma once
 
-#include "memspy/memory/hunt.h"
+#include "memspy/memory/tracked_process.h"
 
 struct ms_alloc_request {
     uint64_t size;
@@ -17,5 +17,5 @@ struct ms_alloc_request {
  * For a thread at the function's first instruction. Fills in @request,
  * and returns the bucket; or -1 for a call that is counted elsewhere, or not at all.
  */
-int ms_call_read(const struct ms_hunt *hunt, enum ms_libc_function function,
+int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function function,
                  const struct ms_regs *regs, struct ms_alloc_request *request);

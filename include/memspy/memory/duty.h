@@ -1,7 +1,7 @@
 /*
  * Decides when a process has breakpoints at all. Some of their cost comes from merely being on,
  * and in some processes that alone is above the limit. Those get breakpoints in bursts, each long
- * enough to prove that a block is kept, and each saved up for in advance. For hunt.c.
+ * enough to prove that a block is kept, and each saved up for in advance. For tracked_process.c.
  */
 #pragma once
 
@@ -18,10 +18,10 @@ struct ms_duty {
 };
 
 /*
- * Accounts for @seconds in which the process lost @cost. @standing is the share of time that it
+ * Accounts for @seconds in which the process lost @cost. @armed_cost is the share of time that it
  * loses while breakpoints are on and none is hit. With @wants_break they go off for a moment.
  */
-void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double standing,
+void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double armed_cost,
                     bool wants_break);
 /* The share of time that stops may take while breakpoints are on. */
-double ms_duty_stop_share(const struct ms_duty *duty, double standing);
+double ms_duty_stop_share(const struct ms_duty *duty, double armed_cost);

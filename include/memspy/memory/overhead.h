@@ -1,6 +1,6 @@
 /*
  * Adds up all that --memory costs one process, and keeps that within --max-overhead. Stops are paid
- * from a budget (budget.h), whose share is set here. hunt.c calls this at each look.
+ * from a budget (budget.h), whose share is set here. tracked_process.c calls this at each look.
  */
 #pragma once
 

@@ -2,7 +2,7 @@
  * Estimates how much of its work a process loses while breakpoints are on. A data breakpoint makes
  * the CPU give up its fast string instructions, in the kernel too, even if it is never hit. Other
  * instructions keep their speed, so the work that is done follows the share of CPU time that they
- * get. hunt.c compares that share with breakpoints and without.
+ * get. tracked_process.c compares that share with breakpoints and without.
  */
 #pragma once
 

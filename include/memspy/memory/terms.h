@@ -53,13 +53,13 @@ static inline uint64_t ms_bucket_limit(unsigned bucket)
 
 enum ms_blind_spot {
     MS_BLIND_FREE_THREADED = 1,
-    MS_BLIND_RIVAL_MALLOC = 2,
+    MS_BLIND_OTHER_MALLOC = 2,
     MS_BLIND_NO_POOLS = 4,
     MS_BLIND_UNREAD_HEAP = 8,
     MS_BLIND_NO_SIGNAL = 16,
     MS_BLIND_NO_BREAKPOINT = 32,
     MS_BLIND_FRAGILE_WAIT = 64,
-    MS_BLIND_CROWD = 128,
+    MS_BLIND_MANY_THREADS = 128,
     MS_BLIND_SUBINTERPRETERS = 256,
     MS_BLIND_BURSTS = 512,
 };
@@ -73,8 +73,8 @@ enum ms_block_change {
 
 enum ms_block_flag {
     MS_BLOCK_WATCHED = 1,
-    MS_BLOCK_CROWDED = 2, /* calls came too fast to count, so it may stand for far more */
-    MS_BLOCK_PINNED = 4,  /* from a second count of its line alone, which is not to be added */
+    MS_BLOCK_HIGH_RATE = 2, /* calls came too fast to count, so it may stand for far more */
+    MS_BLOCK_BY_LINE = 4,   /* from a second count of its line alone, which is not to be added */
 };
 
 /* Ages go in bands: under a millisecond, under 2, under 4, and so on. */

@@ -1,7 +1,7 @@
 /* Samples the allocations of the processes that a sampler serves, as that sampler's companion. */
 #pragma once
 
-#include "memspy/memory/news.h"
+#include "memspy/memory/events.h"
 #include "memspy/sample/options.h"
 
 struct ms_tracker;
@@ -13,6 +13,6 @@ int ms_tracker_check(pid_t pid, struct ms_error *err);
 struct ms_tracker *ms_tracker_create(const struct ms_sampling *options);
 struct ms_companion *ms_tracker_companion(struct ms_tracker *tracker);
 /* Replaces the contents of @ret with what was found since the last call. For any thread. */
-void ms_tracker_collect(struct ms_tracker *tracker, struct ms_memory_news *ret);
+void ms_tracker_collect(struct ms_tracker *tracker, struct ms_memory_events *ret);
 /* After its sampler. */
 void ms_tracker_destroy(struct ms_tracker *tracker);

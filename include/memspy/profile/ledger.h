@@ -21,12 +21,12 @@ struct ms_ledger_site {
 
 struct ms_sample_sums {
     double bytes;
-    double unseen_bytes;  /* the part of those that is not the sampled blocks themselves */
-    double crowded_bytes; /* the part that may be far too low */
+    double unseen_bytes;    /* the part of those that is not the sampled blocks themselves */
+    double high_rate_bytes; /* the part that may be far too low */
     double gain;
-    double variance;    /* of the gain, from sampling */
-    double pinned_gain; /* a second count, which is in none of the above */
-    double pinned_variance;
+    double variance;        /* of the gain, from sampling */
+    double line_probe_gain; /* a second count, which is in none of the above */
+    double line_probe_variance;
     double samples;
     double survivors;  /* of a watch */
     double found_free; /* of those, at any later time */

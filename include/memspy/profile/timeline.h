@@ -45,7 +45,7 @@ struct ms_balance {
     uint32_t process;
     unsigned blind_spots;
     const char *repeated_file; /* these two may be NULL */
-    const char *rival;
+    const char *other_malloc;
     struct ms_levels levels;
 };
 

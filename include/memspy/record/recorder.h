@@ -1,7 +1,7 @@
 /* Turns the sampler's traces into a profile's stacks, naming each native address once. */
 #pragma once
 
-#include "memspy/memory/news.h"
+#include "memspy/memory/events.h"
 #include "memspy/native/symbolizer.h"
 #include "memspy/profile/profile.h"
 #include "memspy/sample/trace.h"
@@ -32,10 +32,10 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
 struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
                                          const struct ms_gauge *gauge);
 /* False if its stack could not be read. */
-bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_news *events,
+bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *events,
                        struct ms_block_event *ret);
 struct ms_balance ms_recorder_balance(struct ms_recorder *recorder,
-                                      const struct ms_statement *statement);
+                                      const struct ms_stats_sample *sample);
 /* For when the profile starts again from nothing. Symbol tables stay loaded. */
 void ms_recorder_forget(struct ms_recorder *recorder);
 void ms_recorder_free(struct ms_recorder *recorder);

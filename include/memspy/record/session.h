@@ -35,7 +35,7 @@ struct ms_session {
     struct ms_sampler *sampler;
     struct ms_sampler_events events;
     struct ms_tracker *tracker; /* NULL without --memory */
-    struct ms_memory_news memory_news;
+    struct ms_memory_events memory_events;
     struct ms_task_sampler *task_sampler; /* NULL without --tasks */
     uint64_t duration;
     uint64_t deadline;

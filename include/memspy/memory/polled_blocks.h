@@ -4,12 +4,12 @@
  */
 #pragma once
 
-#include "memspy/memory/books.h"
+#include "memspy/memory/allocator_stats.h"
 
 struct ms_block {
     uint64_t address;
     uint64_t size;
-    struct ms_birth *birth;
+    struct ms_alloc_record *record;
     uint64_t type_word; /* the address of its object's type, or 0 */
     uint64_t type;
     bool may_move; /* by realloc, which would look like a free */
@@ -20,14 +20,16 @@ struct ms_block {
 typedef MS_VEC(struct ms_block) ms_blocks;
 
 /* A zeroed one is empty. */
-struct ms_roster {
+struct ms_polled_blocks {
     ms_blocks blocks;
     struct ms_map by_address; /* to an index into blocks */
     size_t next;              /* to look at */
 };
 
 /* Takes over @block. One without a birth only shows that its address was given out again. */
-void ms_roster_add(struct ms_roster *roster, struct ms_block block, struct ms_memory_news *news);
+void ms_polled_blocks_add(struct ms_polled_blocks *polled, struct ms_block block,
+                          struct ms_memory_events *events);
 /* Looks at the next few. */
-void ms_roster_check(struct ms_roster *roster, struct ms_books *books, struct ms_memory_news *news);
-void ms_roster_free(struct ms_roster *roster);
+void ms_polled_blocks_check(struct ms_polled_blocks *polled, struct ms_allocator_stats *stats,
+                            struct ms_memory_events *events);
+void ms_polled_blocks_free(struct ms_polled_blocks *polled);

@@ -3,13 +3,13 @@
 
 #include "memspy/alloc/libc.h"
 #include "memspy/alloc/pools.h"
-#include "memspy/memory/news.h"
+#include "memspy/memory/events.h"
 
 /* Less than this is no reason to give a bucket more samples. */
 #define MS_GROWTH_MIN (32 << 10)
 
 /* Where a process's allocators are, and which of their buckets have been filling. */
-struct ms_survey {
+struct ms_allocator_info {
     bool is_done;
     struct ms_libc libc;
     struct ms_pools pools;
@@ -20,11 +20,11 @@ struct ms_survey {
 #define MS_RECENT_READINGS 3
 
 /* A zeroed one with its process and runtime is ready. */
-struct ms_books {
+struct ms_allocator_stats {
     struct ms_process process;
     struct ms_runtime runtime;
     struct ms_maps maps; /* as of the last reading */
-    struct ms_survey survey;
+    struct ms_allocator_info allocators;
     unsigned readings;
     unsigned torn_heaps; /* in a row */
     struct ms_levels recent[MS_RECENT_READINGS];
@@ -34,5 +34,5 @@ struct ms_books {
 };
 
 /* Fills all of @ret but its process. False once the program is ending. */
-bool ms_books_read(struct ms_books *books, struct ms_statement *ret);
-void ms_books_close(struct ms_books *books);
+bool ms_allocator_stats_read(struct ms_allocator_stats *stats, struct ms_stats_sample *ret);
+void ms_allocator_stats_close(struct ms_allocator_stats *stats);

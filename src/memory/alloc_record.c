@@ -1,0 +1,95 @@
+#include "memspy/memory/alloc_record.h"
+
+#include <string.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/base/text.h"
+
+static uint64_t place_of(const struct ms_python_stack *stack)
+{
+    uint64_t place = 0;
+    ms_vec_each(frame, &stack->frames)
+        place += frame->is_shim ? 0 : ms_hash_pair(frame->code_address, (uint64_t)frame->position);
+    return place;
+}
+
+bool ms_alloc_record_place(struct ms_tracked_process *tracked,
+                           const struct ms_traced_thread *traced, uint64_t *ret)
+{
+    struct ms_tracker_shared *shared = tracked->shared;
+    const struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
+    struct ms_objects objects = {&shared->scratch.reader, &tracked->sampled->python.runtime.layout};
+    if (!thread)
+        return false;
+    ms_read_cache_take(&shared->scratch, ms_tracked_reader(tracked), &thread->guide,
+                       (struct ms_range){0});
+    ms_python_stack_clear(&shared->scratch_stack);
+    ms_vec_each(state, &thread->owner.states) {
+        struct ms_record record;
+        struct ms_error ignored;
+        if (ms_state_read(objects, state, &record) &&
+            ms_python_stack_walk(&shared->scratch_stack, objects, state->address, &record,
+                                 &ignored) < 0)
+            return false;
+    }
+    *ret = place_of(&shared->scratch_stack);
+    return true;
+}
+
+struct ms_alloc_record *ms_alloc_record_take(struct ms_tracked_process *tracked,
+                                             const struct ms_traced_thread *traced,
+                                             const struct ms_stop *stop, uint64_t *python_place)
+{
+    struct ms_tracker_shared *shared = tracked->shared;
+    struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
+    struct ms_error ignored;
+    ms_alloc_record_decode(tracked, traced);
+    if (!thread || !ms_thread_identify(thread))
+        return NULL;
+    if (ms_stack_copy_take(&shared->copy, thread, &stop->regs, &stop->call, false, &ignored) < 0) {
+        ms_stack_copy_learn(&shared->copy, thread);
+        return NULL;
+    }
+    ms_read_cache_seal(&shared->copy.cache);
+    *python_place = place_of(&shared->copy.python);
+    shared->undecoded = ms_alloc(sizeof(*shared->undecoded));
+    *shared->undecoded = (struct ms_alloc_record){.references = 2, .time = ms_now()};
+    return shared->undecoded;
+}
+
+/* A stack ends with the code that asked for the block. */
+static bool is_allocator(const struct ms_entry *entry)
+{
+    static const char *const prefixes[] = {"libc.so", "libc-", "libstdc++", "libc++"};
+    for (size_t i = 0; entry->kind == MS_ENTRY_NATIVE && entry->binary && i < MS_COUNT(prefixes);
+         i++) {
+        if (ms_starts_with(ms_basename(entry->binary->path), prefixes[i]))
+            return true;
+    }
+    return false;
+}
+
+void ms_alloc_record_decode(struct ms_tracked_process *tracked,
+                            const struct ms_traced_thread *traced)
+{
+    struct ms_tracker_shared *shared = tracked->shared;
+    struct ms_alloc_record *record = ms_steal(shared->undecoded);
+    struct ms_watched_thread *thread = record ? ms_traced_thread_watched(tracked, traced) : NULL;
+    struct ms_reading reading;
+    struct ms_error ignored;
+    if (thread)
+        ms_stack_copy_learn(&shared->copy, thread);
+    if (thread && record->references > 1 &&
+        ms_stack_copy_decode(&shared->copy, thread, &reading, &ignored) == 0) {
+        size_t count = reading.trace->count;
+        while (count > 1 && is_allocator(&reading.trace->entries[count - 1]))
+            count--;
+        record->trace = count == reading.trace->count
+                            ? ms_trace_share(reading.trace)
+                            : ms_trace_create(reading.trace->entries, count);
+        ms_reading_clear(&reading);
+        ms_thread_update_name(thread, &shared->copy.cache);
+        record->thread = ms_thread_label_share(thread->label);
+    }
+    ms_alloc_record_release(record);
+}

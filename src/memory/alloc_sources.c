@@ -1,0 +1,234 @@
+#include "memspy/memory/alloc_sources.h"
+
+#include <math.h>
+
+#include "memspy/base/clock.h"
+
+/* Of the chances, for the sake of the bytes allocated and of leaks that have yet to show. */
+#define SHARE_FOR_ALL 0.15
+/* How much less a stream is worth while it shows nothing. */
+#define SILENCE_DISCOUNT 0.08
+#define RARITY_DISCOUNT 0.3
+
+#define RANDOM_PROBE_CHANCE 0.6
+#define LATER_RANDOM_PROBE_CHANCE 0.3
+/* A pin has the better chance until it has this many catches. */
+#define LINE_PROBE_SAMPLES 30
+#define NEW_LINE_PROBE_CHANCE 0.3
+#define LINE_PROBE_CHANCE 0.12
+#define LINE_PROBES_CHANCE_MAX 0.35
+
+/* Calls in a second. */
+#define RATE_WITHOUT_CODE_PROBES 60
+#define HIGH_RATE_RATE 4000
+#define SPARSE_RATE 1500
+#define WINDOWS_TO_JUDGE 24
+#define WINDOW_SMOOTHING 0.1
+#define HITS_TO_JUDGE 3
+/* A stream that has not been judged yet is taken for crowded at this rate while its thread runs. */
+#define HASTY_RATE 20000
+#define SECONDS_REMEMBERED 0.3
+
+static struct ms_alloc_source *libc_source(struct ms_alloc_sources *sources,
+                                           enum ms_libc_function function)
+{
+    return &sources->all[2 * MS_SIZE_CLASS_COUNT + function];
+}
+
+static struct ms_alloc_source *random_probe_of(struct ms_alloc_sources *sources)
+{
+    return &sources->all[MS_ALLOCATOR_SOURCE_COUNT];
+}
+
+struct ms_alloc_source *ms_sources_line_probes(struct ms_alloc_sources *sources)
+{
+    return random_probe_of(sources) + 1;
+}
+
+void ms_sources_init(struct ms_alloc_sources *sources)
+{
+    *sources = (struct ms_alloc_sources){.utilization = 1};
+    for (unsigned i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
+        enum ms_source_kind kind = MS_MIN(i / MS_SIZE_CLASS_COUNT, MS_SOURCE_LIBC);
+        sources->all[i] = (struct ms_alloc_source){.kind = kind,
+                                                   .index = i - kind * MS_SIZE_CLASS_COUNT,
+                                                   .is_high_rate = kind == MS_SOURCE_RECYCLED,
+                                                   .yield = 1};
+    }
+    *random_probe_of(sources) =
+        (struct ms_alloc_source){.kind = MS_SOURCE_RANDOM_PROBE, .is_high_rate = true};
+    for (size_t i = 0; i < MS_LINE_PROBE_COUNT; i++)
+        ms_sources_line_probes(sources)[i].kind = MS_SOURCE_LINE_PROBE;
+}
+
+static struct ms_breakpoint breakpoint_of(const struct ms_alloc_source *source,
+                                          const struct ms_allocator_info *allocators)
+{
+    if (source->kind == MS_SOURCE_LIBC)
+        return (struct ms_breakpoint){MS_ON_EXECUTE,
+                                      allocators->libc.functions[source->index].start};
+    return (struct ms_breakpoint){
+        MS_ON_ACCESS,
+        allocators->pools.lists ? ms_pools_list_head(&allocators->pools, source->index) : 0};
+}
+
+static double interest_in(const struct ms_alloc_source *source,
+                          const struct ms_allocator_info *allocators)
+{
+    uint64_t growth = 0;
+    if (source->kind != MS_SOURCE_LIBC)
+        growth = allocators->growth[MS_BUCKET_FIRST_CLASS + source->index];
+    else if (source->index >= MS_LIBC_MREMAP)
+        growth = allocators->growth[MS_BUCKET_MAPPED];
+    else
+        for (unsigned bucket = MS_BUCKET_FIRST_BIN; bucket < MS_BUCKET_MAPPED; bucket++)
+            growth += allocators->growth[bucket];
+    return growth < MS_GROWTH_MIN ? 0 : sqrt((double)growth);
+}
+
+static double liveliness_of(const struct ms_alloc_source *source)
+{
+    if (source->kind == MS_SOURCE_RECYCLED)
+        return MS_MAX(MS_MIN(2 * source->yield, 1), SILENCE_DISCOUNT);
+    /* A list that grows calls mremap less and less often. */
+    bool is_rare = source->kind == MS_SOURCE_LIBC && source->index == MS_LIBC_MREMAP;
+    return source->rate > 0 || !source->seconds ? 1 : is_rare ? RARITY_DISCOUNT : SILENCE_DISCOUNT;
+}
+
+/* Gives them their shares of @chance. */
+static void review_allocators(struct ms_alloc_sources *sources,
+                              const struct ms_allocator_info *allocators, double chance)
+{
+    double fairness[MS_ALLOCATOR_SOURCE_COUNT] = {0};
+    double all_interest = 0;
+    double all_fairness = 0;
+    for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
+        struct ms_alloc_source *source = &sources->all[i];
+        source->breakpoint = breakpoint_of(source, allocators);
+        double liveliness = source->breakpoint.address ? liveliness_of(source) : 0;
+        source->interest = interest_in(source, allocators) * liveliness;
+        if (source == ms_sources_mmap_source(sources))
+            continue;
+        all_interest += source->interest;
+        /* There are few of libc's functions to many size classes. */
+        if (source->kind != MS_SOURCE_RECYCLED)
+            all_fairness += fairness[i] = liveliness * (source->kind == MS_SOURCE_LIBC ? 2 : 1);
+    }
+    double for_all = all_interest ? SHARE_FOR_ALL : 1;
+    for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
+        struct ms_alloc_source *source = &sources->all[i];
+        bool is_preferred = source->interest && source != ms_sources_mmap_source(sources);
+        source->chance =
+            chance * ((fairness[i] ? for_all * fairness[i] / all_fairness : 0) +
+                      (is_preferred ? (1 - for_all) * source->interest / all_interest : 0));
+    }
+}
+
+/* Gates are of use only for a stream that grows, and whose calls cannot all be taken. */
+static bool needs_code_probe(const struct ms_alloc_sources *sources,
+                             const struct ms_alloc_source *source)
+{
+    return source->interest && (source->is_high_rate || source->was_high_rate ||
+                                source->rate * sources->utilization > RATE_WITHOUT_CODE_PROBES);
+}
+
+/* Returns the chance that they take. */
+static double review_code_probes(struct ms_alloc_sources *sources)
+{
+    struct ms_alloc_source *line_probes = ms_sources_line_probes(sources);
+    bool wants_random_probes = false;
+    bool has_samples = false;
+    double all = 0;
+    for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++)
+        wants_random_probes |= needs_code_probe(sources, &sources->all[i]);
+    for (struct ms_alloc_source *line_probe = line_probes;
+         line_probe < line_probes + MS_LINE_PROBE_COUNT; line_probe++) {
+        bool is_useful = line_probe->locator.instruction &&
+                         needs_code_probe(sources, line_probe->locator.source);
+        line_probe->breakpoint =
+            (struct ms_breakpoint){MS_ON_BYTE_ACCESS, line_probe->locator.instruction};
+        all += line_probe->chance = !is_useful ? 0
+                                    : line_probe->samples < LINE_PROBE_SAMPLES
+                                        ? NEW_LINE_PROBE_CHANCE
+                                        : LINE_PROBE_CHANCE;
+        has_samples |= is_useful && line_probe->samples;
+    }
+    for (struct ms_alloc_source *line_probe = line_probes;
+         all > LINE_PROBES_CHANCE_MAX && line_probe < line_probes + MS_LINE_PROBE_COUNT;
+         line_probe++)
+        line_probe->chance *= LINE_PROBES_CHANCE_MAX / all;
+    random_probe_of(sources)->chance = !wants_random_probes ? 0
+                                       : has_samples        ? LATER_RANDOM_PROBE_CHANCE
+                                                            : RANDOM_PROBE_CHANCE;
+    return MS_MIN(all, LINE_PROBES_CHANCE_MAX) + random_probe_of(sources)->chance;
+}
+
+void ms_sources_review(struct ms_alloc_sources *sources, const struct ms_allocator_info *allocators)
+{
+    review_allocators(sources, allocators, 1 - review_code_probes(sources));
+    sources->high_rate_chance = 0;
+    for (size_t i = 0; i < MS_SOURCE_COUNT; i++)
+        sources->high_rate_chance += sources->all[i].is_high_rate ? sources->all[i].chance : 0;
+}
+
+struct ms_alloc_source *ms_sources_draw(struct ms_alloc_sources *sources, double random_value)
+{
+    for (size_t i = 0; i < MS_SOURCE_COUNT; i++) {
+        if ((random_value -= sources->all[i].chance) < 0)
+            return &sources->all[i];
+    }
+    return NULL;
+}
+
+struct ms_alloc_source *ms_sources_draw_growing(struct ms_alloc_sources *sources,
+                                                double random_value)
+{
+    double all = 0;
+    for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++)
+        all += needs_code_probe(sources, &sources->all[i]) ? sources->all[i].interest : 0;
+    random_value *= all;
+    for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
+        if (needs_code_probe(sources, &sources->all[i]) &&
+            (random_value -= sources->all[i].interest) < 0)
+            return &sources->all[i];
+    }
+    return NULL;
+}
+
+struct ms_alloc_source *ms_sources_mmap_source(struct ms_alloc_sources *sources)
+{
+    struct ms_alloc_source *source = libc_source(sources, MS_LIBC_MMAP);
+    return source->breakpoint.address && !source->is_high_rate ? source : NULL;
+}
+
+void ms_source_note_hits(struct ms_alloc_sources *sources, struct ms_alloc_source *source,
+                         uint64_t hits, uint64_t time)
+{
+    double seconds = ms_seconds(time);
+    double fading = exp(-seconds / (SECONDS_REMEMBERED * sources->utilization));
+    if (source->is_high_rate || !time)
+        return;
+    source->hits = source->hits * fading + (double)hits;
+    source->seconds = source->seconds * fading + seconds;
+    source->rate = source->hits / source->seconds;
+    if (source->hits < HITS_TO_JUDGE || (source->rate * sources->utilization < HIGH_RATE_RATE &&
+                                         (source->was_high_rate || source->rate < HASTY_RATE)))
+        return;
+    source->is_high_rate = source->was_high_rate = true;
+    source->windows = 0;
+    sources->high_rate_chance += source->chance;
+}
+
+void ms_source_note_window(struct ms_alloc_sources *sources, struct ms_alloc_source *source,
+                           double rate, bool caught)
+{
+    source->rate += (rate - source->rate) * WINDOW_SMOOTHING;
+    source->yield += (caught - source->yield) * WINDOW_SMOOTHING;
+    if (source->kind == MS_SOURCE_RECYCLED || source->kind == MS_SOURCE_RANDOM_PROBE ||
+        ++source->windows < WINDOWS_TO_JUDGE || source->rate * sources->utilization >= SPARSE_RATE)
+        return;
+    /* One burst must not outweigh all that the windows have shown. */
+    source->is_high_rate = false;
+    source->seconds = SECONDS_REMEMBERED * sources->utilization / 10;
+    source->hits = source->rate * source->seconds;
+}

@@ -1,0 +1,131 @@
+/* What it means that a watched word was touched. */
+#include "memspy/alloc/malloc_heap.h"
+#include "memspy/base/clock.h"
+#include "memspy/memory/free_watch.h"
+#include "memspy/memory/objects.h"
+
+/* A block that is much in use is given up, or it would take the whole budget. */
+#define HITS_AT_FIRST 16
+#define TIME_PER_HIT (10 * MS_MILLISECOND)
+#define FRAME_SIZE_MAX 1024
+
+static bool first_word_written(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                               struct ms_free_watch *watch)
+{
+    uint64_t address = watch->block.address;
+    uint64_t value = ms_tracked_word(watches->tracked, address);
+    uint64_t next_free =
+        ms_tracked_word(watches->tracked, ms_pool_of(&watches->tracked->allocators.pools, address) +
+                                              offsetof(struct ms_pool_header, free_block));
+    bool count_ran_out = !value && watch->last_value == 1;
+    if (count_ran_out || (value && value == next_free) || next_free == address)
+        return ms_free_watch_note_free(watches, watch, probed);
+    /* In a full pool, the link that a free writes is a zero like any other. */
+    if (!value && !next_free)
+        return ms_free_watch_give_up(watches, watch, probed);
+    watch->last_value = value;
+
+    /* The collector's links change with the neighbours. A count is better, and a type best. */
+    uint64_t type;
+    uint64_t object = ms_find_collected_object(watches->tracked, watch->block, &type);
+    if (!object)
+        return true;
+    watch->kind =
+        ms_is_built_in_type(watches->tracked, type) ? MS_FREE_WATCH_REFCOUNT : MS_FREE_WATCH_TYPE;
+    watch->offset = object - address;
+    return ms_free_watch_arm(watches, probed, watch);
+}
+
+static bool follow_realloc(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                           struct ms_free_watch *watch, const struct ms_regs *regs)
+{
+    struct ms_tracker_shared *shared = watches->tracked->shared;
+    uint64_t sp = regs->value[MS_REG_SP];
+    ms_native_frames frames = {0};
+    ms_read_cache_take(&shared->scratch, ms_tracked_reader(watches->tracked), &(ms_guide){0},
+                       (struct ms_range){sp, sp + FRAME_SIZE_MAX});
+    ms_read_cache_seal(&shared->scratch);
+    ms_unwind(shared->unwinder,
+              (struct ms_unwind_job){.modules = &watches->tracked->sampled->modules,
+                                     .stack = &shared->scratch.reader},
+              regs, &frames);
+    watch->return_sp = frames.count ? frames.items[0].stack.end : sp;
+    ms_vec_free(&frames);
+    watch->grows = true;
+    if (watch->return_sp <= sp)
+        return ms_free_watch_give_up(watches, watch, probed);
+    ms_free_watch_switch_off(watches, watch, probed);
+    watch->moving_since = ms_now();
+    ms_perf_event_set(
+        &probed->watches[ms_free_watch_index(watches, watch)],
+        (struct ms_breakpoint){
+            MS_ON_EXECUTE,
+            ms_tracked_word(watches->tracked, watch->return_sp - MS_RETURN_ADDRESS_SIZE)});
+    return true;
+}
+
+static bool realloc_returned(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                             struct ms_free_watch *watch, const struct ms_regs *regs)
+{
+    if (regs->value[MS_REG_SP] != watch->return_sp)
+        return ms_free_watch_give_up(watches, watch, probed);
+    watch->moving_since = 0;
+    watch->block.address = ms_regs_result(regs);
+    if (!watch->block.address)
+        return ms_free_watch_note_free(watches, watch, probed);
+    watch->block.size = ms_chunk_of(ms_tracked_reader(watches->tracked), watch->block.address).size;
+    return ms_free_watch_arm(watches, probed, watch);
+}
+
+/* Work on its neighbours also touches the word, but never has the block's own address at hand. */
+static bool chunk_touched(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                          struct ms_free_watch *watch, const struct ms_regs *regs)
+{
+    const struct ms_range *functions = watches->tracked->allocators.libc.functions;
+    if (watch->moving_since)
+        return realloc_returned(watches, probed, watch, regs);
+    if (!ms_regs_contain(regs, watch->block.address))
+        return true;
+    if (ms_range_holds(functions[MS_LIBC_FREE], regs->value[MS_REG_PC]))
+        return ms_free_watch_note_free(watches, watch, probed);
+    return !ms_range_holds(functions[MS_LIBC_REALLOC], regs->value[MS_REG_PC]) ||
+           follow_realloc(watches, probed, watch, regs);
+}
+
+static bool judge(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                  struct ms_free_watch *watch, const struct ms_regs *regs)
+{
+    const struct ms_block *block = &watch->block;
+    switch (watch->kind) {
+    case MS_FREE_WATCH_FIRST_WORD:
+        return first_word_written(watches, probed, watch);
+    case MS_FREE_WATCH_REFCOUNT:
+        return !ms_refcount_is_dead(
+                   ms_tracked_word(watches->tracked, block->address + watch->offset)) ||
+               ms_free_watch_note_free(watches, watch, probed);
+    case MS_FREE_WATCH_TYPE:
+        return ms_free_watch_note_free(watches, watch, probed);
+    default:
+        return chunk_touched(watches, probed, watch, regs);
+    }
+}
+
+bool ms_free_watch_fired(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                         size_t index, const struct ms_stop *stop)
+{
+    struct ms_free_watch *watch = &watches->all[index];
+    uint64_t hits = ms_perf_event_take_count(&probed->watches[index]).hits;
+    if (!hits || !probed->watches[index].is_on || watch->kind == MS_FREE_WATCH_MUNMAP)
+        return false;
+    if (hits > 1)
+        return ms_free_watch_give_up(watches, watch, probed);
+    if (!judge(watches, probed, watch, &stop->regs))
+        return false;
+    uint64_t age = ms_free_watch_age(watch, ms_now());
+    bool is_costly =
+        ++watch->hits > HITS_AT_FIRST + age / TIME_PER_HIT ||
+        (watch->hits > HITS_AT_FIRST / 2 && ms_budget_is_overdrawn(&watches->tracked->budget));
+    if (is_costly && !watch->moving_since)
+        return ms_free_watch_give_up(watches, watch, probed);
+    return !watch->is_spread;
+}

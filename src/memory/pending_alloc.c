@@ -1,0 +1,313 @@
+#include "memspy/memory/pending_alloc.h"
+
+#include "memspy/alloc/malloc_heap.h"
+#include "memspy/base/clock.h"
+#include "memspy/memory/alloc_record.h"
+#include "memspy/memory/calls.h"
+#include "memspy/memory/code_probes.h"
+#include "memspy/memory/free_watch.h"
+#include "memspy/memory/objects.h"
+
+/* malloc maps no smaller block, unless it was told to. */
+#define MAPPED_SIZE_MIN ((uint64_t)128 << 10)
+/* The blocks of a bucket that is not growing are worth this much less to watch. */
+#define STEADY_DISCOUNT 0.15
+/* What a site that only a scout has met is supposed to allocate, until it is known. */
+#define RANDOM_PROBE_BYTES 1e5
+#define BYTES_MAX 0x1p52
+#define PASSES_MAX 6
+
+static struct ms_site *site_of(struct ms_pending_allocs *allocs,
+                               const struct ms_pending_alloc *pending)
+{
+    return ms_sites_get(allocs->sites, pending->locator.site);
+}
+
+static bool is_from_line_probe(const struct ms_pending_alloc *pending)
+{
+    return pending->code_probe && pending->code_probe->kind == MS_SOURCE_LINE_PROBE &&
+           pending->calls;
+}
+
+static void report_alloc(struct ms_pending_allocs *allocs, struct ms_pending_alloc *pending,
+                         bool is_watched)
+{
+    struct ms_site *site = site_of(allocs, pending);
+    uint64_t replaced = site->replaces ? site->last_size : pending->request.old_size;
+    double calls = MS_MIN(pending->calls, BYTES_MAX / (double)pending->request.size);
+    struct ms_block_facts facts = {
+        .change = MS_BLOCK_ALLOCATED,
+        .flags = (is_watched ? MS_BLOCK_WATCHED : 0) |
+                 (pending->is_high_rate ? MS_BLOCK_HIGH_RATE : 0) |
+                 (is_from_line_probe(pending) ? MS_BLOCK_BY_LINE : 0),
+        .size = pending->request.size,
+        .bytes = (uint64_t)(calls * (double)pending->request.size),
+        .gain = (uint64_t)(calls * (double)(pending->request.size -
+                                            MS_MIN(replaced, pending->request.size))),
+    };
+    site->bytes += pending->calls ? (double)facts.gain : RANDOM_PROBE_BYTES;
+    site->last_size = pending->request.size;
+    allocs->tracked->shared->tick_context->stats.allocations++;
+    ms_memory_events_add(&allocs->tracked->shared->outbox, pending->record, facts);
+    ms_alloc_record_release(ms_steal(pending->record));
+}
+
+void ms_pending_alloc_give_up(struct ms_pending_allocs *allocs, struct ms_pending_alloc *pending)
+{
+    if (!pending->record)
+        return;
+    site_of(allocs, pending)->hides_type |= pending->step == MS_AWAIT_TYPE;
+    report_alloc(allocs, pending, false);
+}
+
+static bool give_up(struct ms_pending_allocs *allocs, struct ms_pending_alloc *pending)
+{
+    ms_pending_alloc_give_up(allocs, pending);
+    return false;
+}
+
+static bool begin_watch(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                        struct ms_pending_alloc *pending, struct ms_free_watch watch)
+{
+    watch.block = (struct ms_block){
+        .address = pending->address, .size = pending->request.size, .record = pending->record};
+    watch.locator = pending->locator;
+    watch.grows = pending->request.old_size;
+    ms_vec_push(&allocs->tracked->to_poll, (struct ms_block){.address = pending->address});
+    bool may_replace =
+        pending->request.size >= MAPPED_SIZE_MIN && !pending->request.old_size &&
+        ms_free_watch_offer_successor(allocs->watches, pending->locator.site, watch.block);
+    report_alloc(allocs, pending,
+                 pending->wants_watch && !may_replace &&
+                     ms_free_watch_begin(allocs->watches, probed, watch));
+    return false;
+}
+
+static bool await(struct ms_alloc_probe *probe, enum ms_pending_alloc_step step, uint64_t word)
+{
+    probe->pending.step = step;
+    probe->pending.word = word;
+    probe->pending.since = ms_now();
+    ms_perf_event_set(
+        &probe->event,
+        (struct ms_breakpoint){step == MS_AWAIT_RETURN ? MS_ON_EXECUTE : MS_ON_WRITE, word});
+    return true;
+}
+
+/* @code is the native code that allocates, and the depth of the stack tells its callers apart. */
+static uint16_t variant_of(uint64_t code, const struct ms_regs *regs)
+{
+    return (uint16_t)ms_hash_pair(code, regs->thread_pointer - regs->value[MS_REG_SP]);
+}
+
+bool ms_pending_alloc_lets_pass(struct ms_pending_allocs *allocs, struct ms_pending_alloc *pending,
+                                const struct ms_regs *regs)
+{
+    const struct ms_alloc_source *code_probe = pending->code_probe;
+    return code_probe->kind == MS_SOURCE_LINE_PROBE && code_probe->locator.call &&
+           code_probe->locator.call !=
+               variant_of(ms_tracked_word(allocs->tracked, regs->value[MS_REG_SP]), regs) &&
+           ++pending->passed <= PASSES_MAX;
+}
+
+static bool take_record(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                        struct ms_pending_alloc *pending, const struct ms_stop *stop,
+                        unsigned bucket, uint64_t code)
+{
+    struct ms_alloc_record *record = pending->record = ms_alloc_record_take(
+        allocs->tracked, &probed->traced, stop, &pending->locator.python_place);
+    if (!record)
+        return false;
+    record->bucket = (uint8_t)bucket;
+    record->variant = variant_of(code, &stop->regs);
+    pending->locator.call = pending->locator.source->kind == MS_SOURCE_LIBC ? record->variant : 0;
+    pending->locator.site =
+        ms_hash_pair(pending->locator.python_place, (uint64_t)record->variant << 8 | bucket);
+    pending->locator.instruction = ms_code_probes_note_stack(allocs->tracked, &probed->code_places);
+    record->bucket = (uint8_t)(site_of(allocs, pending)->final_bucket ?: bucket);
+    /* Anything else that comes through a pin is as good as a scout's find. */
+    if (is_from_line_probe(pending) &&
+        ms_site_locators_match(&pending->locator, &pending->code_probe->locator))
+        pending->code_probe->samples++;
+    else if (pending->code_probe)
+        pending->calls = 0;
+    double chance = ms_site_chance(site_of(allocs, pending));
+    bool matters = allocs->tracked->allocators.growth[record->bucket] >= MS_GROWTH_MIN ||
+                   pending->request.size >= MAPPED_SIZE_MIN;
+    pending->wants_watch =
+        ms_tracker_random(allocs->tracked->shared) < chance * (matters ? 1 : STEADY_DISCOUNT) &&
+        ms_free_watch_has_room(allocs->watches, pending->locator.site);
+    return true;
+}
+
+/* The breakpoint is on a word that the allocator has just read, so it may be inlined anywhere. */
+static bool begin_in_pool(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                          struct ms_alloc_probe *probe, const struct ms_stop *stop)
+{
+    struct ms_pending_alloc *pending = &probe->pending;
+    unsigned size_class = pending->locator.source->index;
+    pending->request.size = ms_class_size(size_class);
+    if (!take_record(allocs, probed, pending, stop, MS_BUCKET_FIRST_CLASS + size_class,
+                     stop->regs.value[MS_REG_PC]))
+        return false;
+    uint64_t pool = pending->wants_watch
+                        ? ms_pools_current(ms_tracked_reader(allocs->tracked),
+                                           &allocs->tracked->allocators.pools, size_class)
+                        : 0;
+    pending->address =
+        pool ? ms_tracked_word(allocs->tracked, pool + offsetof(struct ms_pool_header, free_block))
+             : 0;
+    return pool && ms_pool_of(&allocs->tracked->allocators.pools, pending->address) == pool
+               ? await(probe, MS_AWAIT_FIRST_WRITE, pending->address)
+               : give_up(allocs, pending);
+}
+
+static bool begin_in_libc(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                          struct ms_alloc_probe *probe, const struct ms_stop *stop)
+{
+    struct ms_pending_alloc *pending = &probe->pending;
+    if (stop->regs.value[MS_REG_PC] != pending->locator.source->breakpoint.address)
+        return false;
+    int bucket = ms_call_read(allocs->tracked, pending->locator.source->index, &stop->regs,
+                              &pending->request);
+    if (bucket < 0 || !take_record(allocs, probed, pending, stop, (unsigned)bucket,
+                                   pending->request.return_address))
+        return false;
+    struct ms_site *site = site_of(allocs, pending);
+    bool may_be_mapped = bucket != MS_BUCKET_MAPPED && pending->request.size >= MAPPED_SIZE_MIN &&
+                         (site->is_mapped || !site->last_size);
+    bool may_replace = pending->request.size >= MAPPED_SIZE_MIN && !site->is_mortal;
+    return pending->wants_watch || may_be_mapped || may_replace
+               ? await(probe, MS_AWAIT_RETURN, pending->request.return_address)
+               : give_up(allocs, pending);
+}
+
+bool ms_pending_alloc_begin(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                            struct ms_alloc_probe *probe, const struct ms_stop *stop)
+{
+    return probe->pending.locator.source->kind == MS_SOURCE_LIBC
+               ? begin_in_libc(allocs, probed, probe, stop)
+               : begin_in_pool(allocs, probed, probe, stop);
+}
+
+bool ms_pending_alloc_pick_recycled(struct ms_pending_allocs *allocs, struct ms_alloc_probe *probe)
+{
+    struct ms_pending_alloc *pending = &probe->pending;
+    struct ms_dead_object object =
+        ms_pick_dead_object(allocs->tracked, pending->locator.source->index,
+                            &allocs->recycling_pools[pending->locator.source->index]);
+    pending->address = object.block;
+    pending->request.size = ms_class_size(pending->locator.source->index);
+    pending->calls *= object.choices;
+    return object.choices && await(probe, MS_AWAIT_REUSE, object.refcount);
+}
+
+static bool discard(struct ms_pending_alloc *pending)
+{
+    ms_alloc_record_release(ms_steal(pending->record));
+    return false;
+}
+
+static bool take_return(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                        struct ms_pending_alloc *pending, const struct ms_regs *regs)
+{
+    uint64_t result = ms_regs_result(regs);
+    if (regs->value[MS_REG_PC] != pending->word ||
+        regs->value[MS_REG_SP] != pending->request.return_sp)
+        return give_up(allocs, pending);
+    pending->address = !pending->request.result_place ? result
+                       : (uint32_t)result
+                           ? 0
+                           : ms_tracked_word(allocs->tracked, pending->request.result_place);
+    if (!pending->address || pending->address % MS_CHUNK_HEADER_SIZE)
+        return discard(pending);
+
+    if (pending->record->bucket == MS_BUCKET_MAPPED) {
+        pending->address += pending->request.for_malloc ? MS_CHUNK_HEADER_SIZE : 0;
+        return begin_watch(allocs, probed, pending,
+                           (struct ms_free_watch){.kind = pending->request.for_malloc
+                                                              ? MS_FREE_WATCH_CHUNK
+                                                              : MS_FREE_WATCH_MUNMAP});
+    }
+    /* A block that malloc has mapped is counted as that mapping. */
+    struct ms_chunk chunk = ms_chunk_of(ms_tracked_reader(allocs->tracked), pending->address);
+    site_of(allocs, pending)->is_mapped = chunk.is_mapped;
+    if (chunk.is_mapped || chunk.size < pending->request.size ||
+        chunk.size > pending->request.size + MS_PAGE_SIZE)
+        return discard(pending);
+    pending->request.size = chunk.size;
+    return begin_watch(allocs, probed, pending,
+                       (struct ms_free_watch){.kind = MS_FREE_WATCH_CHUNK});
+}
+
+/* Not every reading of the list is an allocation. This was one if the same code uses the block. */
+static bool is_still_there(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                           const struct ms_pending_alloc *pending)
+{
+    uint64_t python_place;
+    return ms_alloc_record_place(allocs->tracked, &probed->traced, &python_place) &&
+           python_place == pending->locator.python_place;
+}
+
+static bool take_first_write(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                             struct ms_alloc_probe *probe)
+{
+    struct ms_pending_alloc *pending = &probe->pending;
+    if (!is_still_there(allocs, probed, pending))
+        return give_up(allocs, pending);
+    /* This may be a collector's header, never written again if the object is not tracked. */
+    uint64_t value = ms_tracked_word(allocs->tracked, pending->address);
+    if (!value && pending->request.size > MS_MANAGED_OFFSET &&
+        !site_of(allocs, pending)->hides_type)
+        return await(probe, MS_AWAIT_TYPE, pending->address + MS_COLLECTED_OFFSET + MS_TYPE_OFFSET);
+    uint64_t pool = ms_pool_of(&allocs->tracked->allocators.pools, pending->address);
+    uint64_t next_free =
+        ms_tracked_word(allocs->tracked, pool + offsetof(struct ms_pool_header, free_block));
+    if (next_free == pending->address || (value && value == next_free))
+        return give_up(allocs, pending);
+    return begin_watch(
+        allocs, probed, pending,
+        (struct ms_free_watch){.kind = MS_FREE_WATCH_FIRST_WORD, .last_value = value});
+}
+
+static bool take_type(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                      struct ms_pending_alloc *pending)
+{
+    if (!is_still_there(allocs, probed, pending))
+        return give_up(allocs, pending);
+    struct ms_free_watch watch = {.kind = MS_FREE_WATCH_FIRST_WORD,
+                                  .last_value = ms_tracked_word(allocs->tracked, pending->address)};
+    if (ms_is_built_in_type(allocs->tracked, ms_tracked_word(allocs->tracked, pending->word)))
+        watch =
+            (struct ms_free_watch){.kind = MS_FREE_WATCH_REFCOUNT, .offset = MS_COLLECTED_OFFSET};
+    return begin_watch(allocs, probed, pending, watch);
+}
+
+static bool take_reuse(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                       struct ms_alloc_probe *probe, const struct ms_stop *stop)
+{
+    struct ms_pending_alloc *pending = &probe->pending;
+    if (ms_tracked_word(allocs->tracked, pending->word) != 1 ||
+        !take_record(allocs, probed, pending, stop,
+                     MS_BUCKET_FIRST_CLASS + pending->locator.source->index,
+                     stop->regs.value[MS_REG_PC]))
+        return false;
+    return begin_watch(allocs, probed, pending,
+                       (struct ms_free_watch){.kind = MS_FREE_WATCH_REFCOUNT,
+                                              .offset = pending->word - pending->address});
+}
+
+bool ms_pending_alloc_go_on(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                            struct ms_alloc_probe *probe, const struct ms_stop *stop)
+{
+    switch (probe->pending.step) {
+    case MS_AWAIT_RETURN:
+        return take_return(allocs, probed, &probe->pending, &stop->regs);
+    case MS_AWAIT_FIRST_WRITE:
+        return take_first_write(allocs, probed, probe);
+    case MS_AWAIT_TYPE:
+        return take_type(allocs, probed, &probe->pending);
+    default:
+        return take_reuse(allocs, probed, probe, stop);
+    }
+}
