@@ -6,8 +6,8 @@
 #include "memspy/cli/commands.h"
 #include "memspy/cli/settings.h"
 #include "memspy/cli/watchdog.h"
+#include "memspy/dump/frozen_read.h"
 #include "memspy/dump/postmortem.h"
-#include "memspy/dump/still.h"
 #include "memspy/dump/verdict.h"
 #include "memspy/record/glance.h"
 #include "memspy/target/sources.h"
@@ -119,19 +119,19 @@ static void sort_samples(ms_samples *samples, const struct ms_options *options, 
 }
 
 /* If that fails, the stacks that the glance gave are still worth having. */
-static int read_still(struct ms_sampled_process *sampled, const struct ms_options *options,
-                      struct ms_explanation *explanation, struct ms_error *err)
+static int read_frozen(struct ms_sampled_process *sampled, const struct ms_options *options,
+                       struct ms_explanation *explanation, struct ms_error *err)
 {
-    struct ms_explanation still = asked_for(options);
-    int result = sampled ? ms_still_read(sampled, &options->sampling, &still, err) : 0;
-    if (result == 0 && !still.threads.count)
+    struct ms_explanation frozen = asked_for(options);
+    int result = sampled ? ms_frozen_read(sampled, &options->sampling, &frozen, err) : 0;
+    if (result == 0 && !frozen.threads.count)
         result = ms_fail(err, MS_ERR_GONE, "process %d has ended", process_of(explanation)->pid);
     if (result == 0) {
         ms_explanation_free(explanation);
-        *explanation = still;
+        *explanation = frozen;
         return 0;
     }
-    ms_explanation_free(&still);
+    ms_explanation_free(&frozen);
     explanation->has_locals = explanation->has_tasks = false;
     ms_vec_push(&explanation->notes, ms_format("Only the stacks could be read: %s.", err->text));
     return -1;
@@ -150,7 +150,7 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
             ms_sampler_process(session->sampler, process_of(explanation));
         struct ms_error problem;
         if ((options->locals || options->tasks) &&
-            read_still(sampled, options, explanation, &problem) < 0 &&
+            read_frozen(sampled, options, explanation, &problem) < 0 &&
             (problem.kind != MS_ERR_GONE || !options->sampling.subprocesses))
             result = ms_fail(err, problem.kind, "%s", problem.text);
         ms_explanation_sort(explanation);

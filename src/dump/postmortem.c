@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "memspy/base/buffer.h"
-#include "memspy/dump/examiner.h"
+#include "memspy/dump/dump_reader.h"
 #include "memspy/dump/verdict.h"
 #include "memspy/target/core.h"
 
@@ -98,10 +98,10 @@ int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_sa
 void ms_postmortem_read(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
     const struct ms_core *core = sampled->process.core;
-    struct ms_examiner examiner;
-    ms_examiner_init(&examiner, sampled, explanation, sampled->unwinds);
-    ms_examiner_read(&examiner);
-    ms_examiner_deinit(&examiner);
+    struct ms_dump_reader dump_reader;
+    ms_dump_reader_init(&dump_reader, sampled, explanation, sampled->unwinds);
+    ms_dump_reader_read(&dump_reader);
+    ms_dump_reader_deinit(&dump_reader);
     ms_verdict_reach(sampled, explanation);
     explanation->core = core->request.path;
     explanation->lacks_registers = !core->threads.count;

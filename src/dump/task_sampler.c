@@ -4,7 +4,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/thread.h"
-#include "memspy/dump/survey.h"
+#include "memspy/dump/task_poller.h"
 #include "memspy/sample/schedule.h"
 
 #define CPU_SHARE 3
@@ -16,7 +16,7 @@ struct ms_task_sampler {
     uint64_t deadline;
     pthread_t thread;
     bool is_running;
-    MS_VEC(struct ms_survey *) surveys; /* the background's, while it runs */
+    MS_VEC(struct ms_task_poller *) pollers; /* the background's, while it runs */
 
     pthread_mutex_t lock;
     pthread_cond_t change;
@@ -70,11 +70,11 @@ static struct ms_process_label *exchange(struct ms_task_sampler *sampler, ms_sam
 
 static void update_all(struct ms_task_sampler *sampler, uint64_t now, ms_samples *samples)
 {
-    for (size_t i = sampler->surveys.count; i-- > 0;) {
-        if (ms_survey_update(sampler->surveys.items[i], now, samples))
+    for (size_t i = sampler->pollers.count; i-- > 0;) {
+        if (ms_task_poller_update(sampler->pollers.items[i], now, samples))
             continue;
-        ms_survey_close(sampler->surveys.items[i]);
-        ms_vec_remove(&sampler->surveys, i);
+        ms_task_poller_close(sampler->pollers.items[i]);
+        ms_vec_remove(&sampler->pollers, i);
     }
 }
 
@@ -90,9 +90,10 @@ static void *run(void *context)
         uint64_t due = MS_MAX(schedule.due, rested);
         struct ms_process_label *newcomer =
             exchange(sampler, &samples, MS_MIN(due, sampler->deadline), &should_stop);
-        struct ms_survey *survey = newcomer ? ms_survey_open(newcomer, sampler->period) : NULL;
-        if (survey)
-            ms_vec_push(&sampler->surveys, survey);
+        struct ms_task_poller *poller =
+            newcomer ? ms_task_poller_open(newcomer, sampler->period) : NULL;
+        if (poller)
+            ms_vec_push(&sampler->pollers, poller);
         ms_process_label_release(newcomer);
         uint64_t now = ms_now();
         if (should_stop || now < due || now >= sampler->deadline)
@@ -101,8 +102,8 @@ static void *run(void *context)
         ms_schedule_advance(&schedule, now);
         rested = now + (ms_now() - now) * CPU_SHARE;
     }
-    ms_vec_each(survey, &sampler->surveys)
-        ms_survey_rest(*survey, MS_MIN(ms_now(), sampler->deadline), &samples);
+    ms_vec_each(poller, &sampler->pollers)
+        ms_task_poller_rest(*poller, MS_MIN(ms_now(), sampler->deadline), &samples);
     exchange(sampler, &samples, 0, &should_stop);
     ms_vec_free(&samples);
     return NULL;
@@ -150,13 +151,13 @@ void ms_task_sampler_destroy(struct ms_task_sampler *sampler)
     /* A background that is stuck in a read may yet wake, and keeps what it was using. */
     if (!sampler || sampler->is_running)
         return;
-    ms_vec_each(survey, &sampler->surveys)
-        ms_survey_close(*survey);
+    ms_vec_each(poller, &sampler->pollers)
+        ms_task_poller_close(*poller);
     ms_vec_each(process, &sampler->newcomers)
         ms_process_label_release(*process);
     ms_samples_clear(&sampler->samples);
     ms_vec_free(&sampler->samples);
-    ms_vec_free(&sampler->surveys);
+    ms_vec_free(&sampler->pollers);
     ms_vec_free(&sampler->newcomers);
     free(sampler);
 }

@@ -133,7 +133,7 @@ static enum outcome copy_once(struct taking *taking, bool must_finish)
     return ms_copy_has_room(&specimen->copy) ? fill(taking, must_finish) : OUTGROWN;
 }
 
-static void copy_while_still(void *context)
+static void copy_while_frozen(void *context)
 {
     struct taking *taking = context;
     struct ms_specimen *specimen = taking->specimen;
@@ -177,7 +177,7 @@ static int copy_between_collections(struct taking *taking)
                !taking->options->should_quit())
             ms_sleep(COLLECTION_POLL);
         if (check_quit(taking) < 0 ||
-            ms_freeze_run(&taking->freeze, copy_while_still, taking, taking->err) < 0)
+            ms_freeze_run(&taking->freeze, copy_while_frozen, taking, taking->err) < 0)
             return -1;
         taking->specimen->pause += taking->freeze.pause;
         taking->specimen->stopped_threads = taking->freeze.held_count;

@@ -3,12 +3,12 @@
 
 #include "memspy/dump/finder.h"
 
-struct ms_survey;
+struct ms_task_poller;
 
 /* NULL if the process no longer runs that program. */
-struct ms_survey *ms_survey_open(struct ms_process_label *process, uint64_t period);
+struct ms_task_poller *ms_task_poller_open(struct ms_process_label *process, uint64_t period);
 /* Credits each task with the time since the last call, and reads them again. False at its end. */
-bool ms_survey_update(struct ms_survey *survey, uint64_t now, ms_samples *ret);
+bool ms_task_poller_update(struct ms_task_poller *poller, uint64_t now, ms_samples *ret);
 /* Credits them up to @now and sends all. The time until the next update then counts for none. */
-void ms_survey_rest(struct ms_survey *survey, uint64_t now, ms_samples *ret);
-void ms_survey_close(struct ms_survey *survey);
+void ms_task_poller_rest(struct ms_task_poller *poller, uint64_t now, ms_samples *ret);
+void ms_task_poller_close(struct ms_task_poller *poller);

@@ -6,5 +6,5 @@
 #include "memspy/sample/sampled_process.h"
 
 /* Replaces the threads of @explanation, and adds the variables and the tasks that it asks for. */
-int ms_still_read(struct ms_sampled_process *sampled, const struct ms_sampling *options,
-                  struct ms_explanation *explanation, struct ms_error *err);
+int ms_frozen_read(struct ms_sampled_process *sampled, const struct ms_sampling *options,
+                   struct ms_explanation *explanation, struct ms_error *err);

@@ -1,0 +1,105 @@
+#include "memspy/dump/dump_reader.h"
+
+#include "memspy/dump/locals.h"
+#include "memspy/sample/trace.h"
+
+static struct ms_object_reader object_reader_of(struct ms_dump_reader *dump_reader)
+{
+    return (struct ms_object_reader){
+        {&dump_reader->copy.reader, &dump_reader->sampled->python.runtime.layout}};
+}
+
+void ms_dump_reader_init(struct ms_dump_reader *dump_reader, struct ms_sampled_process *sampled,
+                         struct ms_explanation *explanation, bool native)
+{
+    *dump_reader = (struct ms_dump_reader){sampled, explanation, .finder = {sampled}};
+    ms_stack_copy_init(&dump_reader->stack, native);
+    dump_reader->stack.keeps_wait_context = true;
+    sampled->memory = ms_read_cache_begin(&dump_reader->copy, &sampled->process.reader);
+    struct ms_object_reader object_reader = object_reader_of(dump_reader);
+    if (explanation->has_tasks) {
+        ms_task_finder_locate(&dump_reader->finder, &object_reader);
+        ms_task_finder_search(&dump_reader->finder, &object_reader);
+    }
+    ms_object_reader_clear(&object_reader);
+    ms_read_cache_begin(&dump_reader->copy, &sampled->process.reader);
+}
+
+void ms_dump_reader_deinit(struct ms_dump_reader *dump_reader)
+{
+    dump_reader->sampled->memory = &dump_reader->sampled->process.reader;
+    ms_read_cache_free(&dump_reader->copy);
+    ms_stack_copy_deinit(&dump_reader->stack);
+    ms_task_finder_free(&dump_reader->finder);
+    ms_found_tasks_free(&dump_reader->found);
+}
+
+static int take(struct ms_dump_reader *dump_reader, struct ms_watched_thread *thread,
+                struct ms_error *err)
+{
+    thread->attempts = 0;
+    return ms_stack_copy_take(&dump_reader->stack, thread, ms_thread_registers(thread),
+                              &thread->view.call, true, err);
+}
+
+void ms_dump_reader_touch_thread(struct ms_dump_reader *dump_reader,
+                                 struct ms_watched_thread *thread)
+{
+    struct ms_object_reader object_reader = object_reader_of(dump_reader);
+    struct ms_python_stack *stack = &dump_reader->stack.python;
+    struct ms_error ignored;
+    ms_places places = {0};
+    ms_locals locals = {0};
+    if (take(dump_reader, thread, &ignored) == 0 &&
+        ms_python_stack_finish(stack, &dump_reader->sampled->python.codes, object_reader.objects,
+                               &ignored) == 0)
+        ms_places_add_stack(&places, stack);
+    if (dump_reader->explanation->has_locals)
+        ms_locals_read(&object_reader, &places, &locals);
+    ms_locals_free(&locals);
+    ms_places_free(&places);
+    ms_object_reader_clear(&object_reader);
+}
+
+void ms_dump_reader_touch_tasks(struct ms_dump_reader *dump_reader, bool all)
+{
+    struct ms_object_reader object_reader = object_reader_of(dump_reader);
+    if (dump_reader->explanation->has_tasks)
+        ms_tasks_touch(&dump_reader->finder, &object_reader, dump_reader->explanation->has_locals,
+                       all ? &(ms_found_tasks){0} : &dump_reader->found);
+    ms_object_reader_clear(&object_reader);
+}
+
+static void read_thread(struct ms_dump_reader *dump_reader, struct ms_object_reader *object_reader,
+                        struct ms_watched_thread *thread)
+{
+    struct ms_explained_thread explained = {0};
+    struct ms_reading reading = {0};
+    struct ms_error problem;
+    if (take(dump_reader, thread, &problem) < 0 ||
+        ms_stack_copy_decode(&dump_reader->stack, thread, &reading, &problem) < 0)
+        explained.sample.problem = ms_strdup(problem.text);
+    else if (dump_reader->explanation->has_locals)
+        ms_locals_read(object_reader, &reading.trace->wait_context->places, &explained.locals);
+    ms_thread_update_name(thread, &dump_reader->stack.afterwards);
+    explained.sample.state = reading.state | (thread->asleep ? 0 : MS_STATE_ACTIVE);
+    explained.sample.gil = reading.gil;
+    explained.sample.trace = reading.trace;
+    explained.sample.thread = ms_thread_label_share(thread->label);
+    ms_vec_push(&dump_reader->explanation->threads, explained);
+}
+
+void ms_dump_reader_read(struct ms_dump_reader *dump_reader)
+{
+    struct ms_object_reader object_reader = object_reader_of(dump_reader);
+    ms_explanation_clear(dump_reader->explanation);
+    ms_map_each(entry, &dump_reader->sampled->threads) {
+        struct ms_watched_thread *thread = entry->pointer;
+        if (thread->view.state != MS_TASK_GONE && thread->label)
+            read_thread(dump_reader, &object_reader, thread);
+    }
+    if (dump_reader->explanation->has_tasks)
+        ms_tasks_read(&dump_reader->finder, &object_reader, dump_reader->explanation,
+                      &dump_reader->found);
+    ms_object_reader_clear(&object_reader);
+}
