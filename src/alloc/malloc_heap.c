@@ -118,7 +118,7 @@ static enum step walk_window(struct walk *walk)
 }
 
 /* Chunks are split and merged under the walk, which then goes back further each time. */
-static bool walk_heap(struct walk *walk, uint64_t first_chunk, struct ms_malloc_census *census)
+static bool walk_heap(struct walk *walk, uint64_t first_chunk, struct ms_malloc_usage *usage)
 {
     struct place checkpoints[CHECKPOINTS];
     size_t count = 0;
@@ -139,7 +139,7 @@ static bool walk_heap(struct walk *walk, uint64_t first_chunk, struct ms_malloc_
         }
     }
     for (size_t bin = 0; bin < MS_CHUNK_BIN_COUNT; bin++)
-        census->in_use[bin] += walk->place.in_use[bin];
+        usage->in_use[bin] += walk->place.in_use[bin];
     return true;
 }
 
@@ -185,13 +185,13 @@ void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
 }
 
 bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
-                     struct ms_malloc_census *ret)
+                     struct ms_malloc_usage *ret)
 {
     ms_autofree uint8_t *window = ms_alloc(WINDOW_SIZE);
     struct walk walk = {.reader = reader, .window = window};
     ms_malloc_heaps heaps = {0};
     bool whole = true;
-    *ret = (struct ms_malloc_census){0};
+    *ret = (struct ms_malloc_usage){0};
     ms_malloc_find_heaps(reader, maps, &heaps);
     ms_vec_each(heap, &heaps) {
         walk.heap = heap->range;

@@ -158,7 +158,7 @@ bool ms_pool_uses(const struct ms_pool_copy *pool, uint64_t block)
 
 /* False if the record is not that of arena @index. */
 static bool count_arena(struct ms_reader *reader, const struct ms_pools *pools,
-                        const struct arena *arena, uint32_t index, struct ms_pools_census *census)
+                        const struct arena *arena, uint32_t index, struct ms_pools_usage *usage)
 {
     struct ms_pool_header headers[POOLS_PER_ARENA_MAX] = {0};
     struct ms_span spans[POOLS_PER_ARENA_MAX];
@@ -172,17 +172,17 @@ static bool count_arena(struct ms_reader *reader, const struct ms_pools *pools,
     if (count > 1 && headers[0].arena != index)
         return false;
 
-    census->arena_bytes += pools->arena_size;
+    usage->arena_bytes += pools->arena_size;
     for (const struct ms_pool_header *header = headers; header < headers + count; header++) {
         uint64_t bytes = header->used_blocks * ms_class_size(header->size_class);
         if (header->size_class < MS_SIZE_CLASS_COUNT && bytes < pools->pool_size)
-            census->in_use[header->size_class] += bytes;
+            usage->in_use[header->size_class] += bytes;
     }
     return true;
 }
 
 static void count_arenas(struct ms_reader *reader, const struct ms_pools *pools, uint64_t records,
-                         struct ms_pools_census *census)
+                         struct ms_pools_usage *usage)
 {
     struct arena batch[ARENA_BATCH];
     size_t count = 0;
@@ -194,18 +194,18 @@ static void count_arenas(struct ms_reader *reader, const struct ms_pools *pools,
         }
         const struct arena *arena = &batch[index % ARENA_BATCH];
         if (arena >= batch + count ||
-            (arena->address && !count_arena(reader, pools, arena, index, census)))
+            (arena->address && !count_arena(reader, pools, arena, index, usage)))
             return;
         unused = arena->address ? 0 : unused + 1;
     }
 }
 
 bool ms_pools_count(struct ms_reader *reader, const struct ms_pools *pools,
-                    struct ms_pools_census *ret)
+                    struct ms_pools_usage *ret)
 {
     uint64_t before;
     uint64_t after;
-    *ret = (struct ms_pools_census){0};
+    *ret = (struct ms_pools_usage){0};
     if (!ms_peek(reader, pools->arenas, &before, sizeof(before)))
         return false;
     count_arenas(reader, pools, before, ret);

@@ -20,15 +20,15 @@ static bool is_like(const char *type, const char *name, enum likeness likeness)
     return likeness == IS ? strcmp(type, name) == 0 : strcasestr(type, name) != NULL;
 }
 
-static const struct ms_type_total *find_type(const struct ms_census *census, const char *name,
-                                             struct ms_error *err)
+static const struct ms_type_total *find_type(const struct ms_heap_snapshot *snapshot,
+                                             const char *name, struct ms_error *err)
 {
     for (int likeness = IS; likeness >= CONTAINS; likeness--) {
         const struct ms_type_total *found = NULL;
         size_t count = 0;
         struct ms_text_stream stream;
         FILE *out = ms_text_stream_open(&stream);
-        ms_vec_each(type, &census->types) {
+        ms_vec_each(type, &snapshot->types) {
             if (!is_like(type->name, name, likeness))
                 continue;
             found = type;
@@ -57,16 +57,18 @@ static int most_instances_first(const void *left, const void *right, void *conte
     return MS_COMPARE(chains[b].count, chains[a].count) ?: MS_COMPARE(a, b);
 }
 
-const struct ms_type_total *ms_census_explain(const struct ms_census *census, const char *name,
-                                              ms_chain_list *ret, struct ms_error *err)
+const struct ms_type_total *ms_heap_snapshot_explain(const struct ms_heap_snapshot *snapshot,
+                                                     const char *name, ms_chain_list *ret,
+                                                     struct ms_error *err)
 {
-    const struct ms_type_total *type = find_type(census, name, err);
-    for (uint32_t i = 1; type && i < census->chains.count; i++) {
-        if (census->chains.items[i].count && strcmp(census->chains.items[i].type, type->name) == 0)
+    const struct ms_type_total *type = find_type(snapshot, name, err);
+    for (uint32_t i = 1; type && i < snapshot->chains.count; i++) {
+        if (snapshot->chains.items[i].count &&
+            strcmp(snapshot->chains.items[i].type, type->name) == 0)
             ms_vec_push(ret, i);
     }
     if (ret->count)
         qsort_r(ret->items, ret->count, sizeof(*ret->items), most_instances_first,
-                census->chains.items);
+                snapshot->chains.items);
     return type;
 }

@@ -20,16 +20,16 @@ static int write_report(const char *path, const struct ms_heap_format *format,
 static int write_all(const struct ms_options *options, const char *path,
                      struct ms_heap_report *report, struct ms_error *err)
 {
-    const struct ms_census *census = report->findings->census;
+    const struct ms_heap_snapshot *snapshot = report->findings->snapshot;
     const struct ms_heap_format *format = options->heap.format;
     const struct ms_heap_format *text = ms_heap_format_named("text");
     const struct ms_heap_format *printed = options->json ? ms_heap_format_named("json") : text;
     bool to_file = !ms_is_stdout(path);
     bool is_snapshot = format == ms_heap_format_named("snapshot");
     struct ms_error problem;
-    report->explained =
-        options->heap.why ? ms_census_explain(census, options->heap.why, &report->chains, &problem)
-                          : NULL;
+    report->explained = options->heap.why ? ms_heap_snapshot_explain(snapshot, options->heap.why,
+                                                                     &report->chains, &problem)
+                                          : NULL;
     bool is_unknown_type = options->heap.why && !report->explained;
 
     /* The census cost the target a pause, so a mistyped name must not lose it. */
@@ -42,7 +42,7 @@ static int write_all(const struct ms_options *options, const char *path,
                       !ms_output_is_in_place(path);
     if (prints_too && write_report(NULL, printed, report, err) < 0)
         return -1;
-    ms_autofree char *cost = ms_heap_cost_text(census);
+    ms_autofree char *cost = ms_heap_cost_text(snapshot);
     if (options->pid && (prints_too ? printed : format) != text)
         ms_say("%s", cost);
     if (to_file)
@@ -50,24 +50,25 @@ static int write_all(const struct ms_options *options, const char *path,
     return 0;
 }
 
-static int run(const struct ms_options *options, struct ms_census *census,
-               struct ms_census *earlier, struct ms_error *err)
+static int run(const struct ms_options *options, struct ms_heap_snapshot *snapshot,
+               struct ms_heap_snapshot *earlier, struct ms_error *err)
 {
     bool is_first_only = false;
     if (ms_inputs_protect(options, options->output, err) < 0 ||
         ms_output_reserve(options->output, err) < 0 ||
-        (options->base && ms_census_load(options->base, earlier, err) < 0))
+        (options->base && ms_heap_snapshot_load(options->base, earlier, err) < 0))
         return -1;
-    if (options->capture ? ms_census_load(options->capture, census, err) < 0
-                         : ms_census_of_process(options, census, earlier, &is_first_only, err) < 0)
+    if (options->capture
+            ? ms_heap_snapshot_load(options->capture, snapshot, err) < 0
+            : ms_heap_snapshot_of_process(options, snapshot, earlier, &is_first_only, err) < 0)
         return -1;
-    if (options->heap.shows_strings && !census->has_strings)
+    if (options->heap.shows_strings && !snapshot->has_strings)
         ms_say("%s was taken without --strings, so it has none to show.", options->capture);
 
     struct ms_findings findings;
     struct ms_heap_report report = {&findings, .rows = options->heap.rows};
     bool compares = options->base || (options->heap.watch && !is_first_only);
-    ms_findings_draw(&findings, census, compares ? earlier : NULL);
+    ms_findings_draw(&findings, snapshot, compares ? earlier : NULL);
     /* A failed run replaces no file. */
     ms_autofree char *spare = is_first_only && !ms_is_stdout(options->output)
                                   ? ms_output_spare_path(options->output)
@@ -84,11 +85,11 @@ static int run(const struct ms_options *options, struct ms_census *census,
 
 int ms_command_heap(const struct ms_options *options)
 {
-    struct ms_census census = {0};
-    struct ms_census earlier = {0};
+    struct ms_heap_snapshot snapshot = {0};
+    struct ms_heap_snapshot earlier = {0};
     struct ms_error err;
-    int result = run(options, &census, &earlier, &err);
-    ms_census_free(&census);
-    ms_census_free(&earlier);
+    int result = run(options, &snapshot, &earlier, &err);
+    ms_heap_snapshot_free(&snapshot);
+    ms_heap_snapshot_free(&earlier);
     return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
 }

@@ -17,7 +17,7 @@
 #include "memspy/cli/watchdog.h"
 #include "memspy/dump/postmortem.h"
 #include "memspy/heap/analysis.h"
-#include "memspy/heap/snapshot.h"
+#include "memspy/heap/snapshot_file.h"
 #include "memspy/heap/take.h"
 #include "memspy/profile/capture_blocks.h"
 #include "memspy/record/daemon_client.h"
@@ -29,7 +29,7 @@
 /* In a log, only work that has taken this long is worth a line. */
 #define SILENT_TIME (2 * MS_SECOND)
 
-int ms_census_load(const char *path, struct ms_census *ret, struct ms_error *err)
+int ms_heap_snapshot_load(const char *path, struct ms_heap_snapshot *ret, struct ms_error *err)
 {
     const char *name = ms_is_stdout(path) ? "standard input" : path;
     ms_autoclose int fd = ms_is_stdout(path) ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
@@ -58,8 +58,8 @@ static void tell(const char *stage, uint64_t objects)
         ms_say("%s", text);
 }
 
-static int take_specimen(const struct ms_options *options, struct ms_sampled_process *sampled,
-                         struct ms_specimen *ret, struct ms_error *err)
+static int take_heap_input(const struct ms_options *options, struct ms_sampled_process *sampled,
+                           struct ms_heap_input *ret, struct ms_error *err)
 {
     struct ms_take_options wishes = {.nonblocking = options->sampling.nonblocking,
                                      .memory_max = options->heap.memory_max,
@@ -81,18 +81,18 @@ static int take_specimen(const struct ms_options *options, struct ms_sampled_pro
         work_began = ms_now();
         tell("Copying the heap", 0);
         ms_signals_catch();
-        result = ms_specimen_take(&sampled->process, &sampled->python.runtime, &wishes, ret, err);
+        result = ms_heap_input_take(&sampled->process, &sampled->python.runtime, &wishes, ret, err);
         (options->heap.watch ? ms_signals_restore_keyboard : ms_signals_restore)();
     }
     ms_right_of_way_release(&way);
     return result;
 }
 
-static int take_census(const struct ms_options *options, struct ms_sampled_process *sampled,
-                       struct ms_census *ret, struct ms_error *err)
+static int take_snapshot(const struct ms_options *options, struct ms_sampled_process *sampled,
+                         struct ms_heap_snapshot *ret, struct ms_error *err)
 {
-    struct ms_specimen specimen = {0};
-    int result = take_specimen(options, sampled, &specimen, err);
+    struct ms_heap_input input = {0};
+    int result = take_heap_input(options, sampled, &input, err);
     if (result == 0) {
         char host[HOST_NAME_MAX + 1] = "";
         if (sampled->process.core)
@@ -100,13 +100,13 @@ static int take_census(const struct ms_options *options, struct ms_sampled_proce
         else
             gethostname(host, sizeof(host) - 1);
         ret->pid = sampled->process.pid;
-        ret->command = ms_census_keep(ret, ms_process_command(&sampled->process));
-        ret->host = ms_census_text(ret, host);
+        ret->command = ms_heap_snapshot_keep(ret, ms_process_command(&sampled->process));
+        ret->host = ms_heap_snapshot_text(ret, host);
         ret->is_approximate = options->sampling.nonblocking;
-        ms_heap_analyse(&specimen, &(struct ms_analysis_options){options->heap.shows_strings, tell},
+        ms_heap_analyse(&input, &(struct ms_analysis_options){options->heap.shows_strings, tell},
                         ret);
     }
-    ms_specimen_free(&specimen);
+    ms_heap_input_free(&input);
     ms_progress_clear();
     return ms_shortage_check(err) ?: result;
 }
@@ -138,29 +138,29 @@ static int wait_for_growth(struct ms_sampled_process *sampled, uint64_t deadline
 }
 
 static int watch(const struct ms_options *options, struct ms_sampled_process *sampled,
-                 struct ms_census *ret, struct ms_census *earlier, bool *is_first_only,
-                 struct ms_error *err)
+                 struct ms_heap_snapshot *ret, struct ms_heap_snapshot *earlier,
+                 bool *is_first_only, struct ms_error *err)
 {
     uint64_t deadline = ms_now() + options->heap.watch;
-    if (take_census(options, sampled, earlier, err) < 0)
+    if (take_snapshot(options, sampled, earlier, err) < 0)
         return -1;
     struct ms_error cause;
     *is_first_only = wait_for_growth(sampled, deadline, &cause) < 0 ||
-                     take_census(options, sampled, ret, &cause) < 0;
+                     take_snapshot(options, sampled, ret, &cause) < 0;
     if (*is_first_only) {
-        ms_census_free(ret);
+        ms_heap_snapshot_free(ret);
         *ret = *earlier;
-        *earlier = (struct ms_census){0};
+        *earlier = (struct ms_heap_snapshot){0};
         ms_autofree char *note =
             ms_format("This is the first census of --watch. There was no second: %s.", cause.text);
-        ms_census_note(ret, note);
+        ms_heap_snapshot_note(ret, note);
         ms_error_set(err, cause.kind, "only the first census was taken: %s", cause.text);
     }
     return 0;
 }
 
-static int census_of_core(const struct ms_options *options, struct ms_sampled_process *sampled,
-                          struct ms_census *ret, struct ms_error *err)
+static int snapshot_of_core(const struct ms_options *options, struct ms_sampled_process *sampled,
+                            struct ms_heap_snapshot *ret, struct ms_error *err)
 {
     struct ms_core *core = sampled->process.core;
     const struct ms_mapping *code = ms_maps_find(&core->maps, sampled->python.runtime.code.start);
@@ -172,26 +172,27 @@ static int census_of_core(const struct ms_options *options, struct ms_sampled_pr
             "--exe or --root can supply it",
             binary->path);
     ret->is_partial = core->size < core->whole_size;
-    if (take_census(options, sampled, ret, err) < 0)
+    if (take_snapshot(options, sampled, ret, err) < 0)
         return -1;
-    ms_census_note(ret,
-                   "A core does not say what was resident, so that size is of the pages in it that "
-                   "are not blank.");
+    ms_heap_snapshot_note(
+        ret, "A core does not say what was resident, so that size is of the pages in it that "
+             "are not blank.");
     ms_sentences gaps = {0};
     ms_core_list_gaps(core, &gaps);
     ms_vec_each(gap, &gaps)
-        ms_vec_push(&ret->notes, ms_census_keep(ret, *gap));
+        ms_vec_push(&ret->notes, ms_heap_snapshot_keep(ret, *gap));
     ms_vec_free(&gaps);
     return 0;
 }
 
-int ms_census_of_process(const struct ms_options *options, struct ms_census *ret,
-                         struct ms_census *earlier, bool *is_first_only, struct ms_error *err)
+int ms_heap_snapshot_of_process(const struct ms_options *options, struct ms_heap_snapshot *ret,
+                                struct ms_heap_snapshot *earlier, bool *is_first_only,
+                                struct ms_error *err)
 {
     struct ms_sampled_process *sampled = NULL;
     if (options->core.path) {
         int result = ms_postmortem_open(options->core, false, &sampled, err)
-                         ?: census_of_core(options, sampled, ret, err);
+                         ?: snapshot_of_core(options, sampled, ret, err);
         ms_sampled_process_close(sampled);
         return result;
     }
@@ -199,7 +200,7 @@ int ms_census_of_process(const struct ms_options *options, struct ms_census *ret
     if (ms_sampled_process_open(options->pid, false, &sampled, err) < 0)
         return -1;
     int result = options->heap.watch ? watch(options, sampled, ret, earlier, is_first_only, err)
-                                     : take_census(options, sampled, ret, err);
+                                     : take_snapshot(options, sampled, ret, err);
     ms_sampled_process_close(sampled);
     return result;
 }

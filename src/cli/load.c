@@ -12,7 +12,7 @@
 #include "memspy/base/output.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/inputs.h"
-#include "memspy/heap/snapshot.h"
+#include "memspy/heap/snapshot_file.h"
 #include "memspy/profile/capture_limits.h"
 #include "memspy/profile/overlap.h"
 

@@ -35,40 +35,39 @@ static uint64_t key_of(const struct ms_chain *chain)
 uint32_t ms_chains_root(struct ms_chains *chains, const char *name, const char *type)
 {
     struct ms_chain chain = {.step = name,
-                             .type = ms_census_text(chains->population->types.census, type)};
+                             .type = ms_heap_snapshot_text(chains->table->types.snapshot, type)};
     struct ms_map_entry *entry = ms_map_put(&chains->by_key, key_of(&chain));
     entry->number = entry->number ?: add_link(chains, chain);
     return (uint32_t)entry->number;
 }
 
-static char *local_text(const struct ms_population *population, const struct ms_step *step)
+static char *local_text(const struct ms_object_table *table, const struct ms_step *step)
 {
-    struct ms_objects objects = population->types.objects;
-    uint64_t name = ms_local_name(population->types.objects, step->key, step->number);
+    struct ms_objects objects = table->types.objects;
+    uint64_t name = ms_local_name(table->types.objects, step->key, step->number);
     ms_autofree char *variable =
         name ? ms_heap_str(objects, name, NAME_SIZE_MAX) : ms_strdup("(temporary)");
-    ms_autofree char *function =
-        ms_heap_str(objects, ms_copy_word(population->copy, step->key + objects.layout->code_name),
-                    NAME_SIZE_MAX);
+    ms_autofree char *function = ms_heap_str(
+        objects, ms_copy_word(table->copy, step->key + objects.layout->code_name), NAME_SIZE_MAX);
     return ms_format(" → %s() → %s", function, variable);
 }
 
-static char *make_text(const struct ms_population *population, const struct ms_step *step)
+static char *make_text(const struct ms_object_table *table, const struct ms_step *step)
 {
     if (step->kind == MS_STEP_UNNAMED)
         return ms_format(" → %s", step->text);
     if (step->kind == MS_STEP_LOCAL)
-        return local_text(population, step);
+        return local_text(table, step);
     bool is_key = step->kind == MS_STEP_VALUE;
     ms_autofree char *name =
-        ms_heap_str(population->types.objects, step->key, is_key ? KEY_SIZE_MAX : NAME_SIZE_MAX);
+        ms_heap_str(table->types.objects, step->key, is_key ? KEY_SIZE_MAX : NAME_SIZE_MAX);
     return is_key ? ms_format("['%s']", name) : ms_format(".%s", name);
 }
 
-static bool is_str(const struct ms_population *population, uint64_t address)
+static bool is_str(const struct ms_object_table *table, uint64_t address)
 {
-    uint32_t object = ms_live_object_at(population, address);
-    return object != MS_NO_OBJECT && ms_type_of(population, object)->shape == MS_SHAPE_STR;
+    uint32_t object = ms_live_object_at(table, address);
+    return object != MS_NO_OBJECT && ms_type_of(table, object)->shape == MS_SHAPE_STR;
 }
 
 /* The keys of an ordinary dict are the program's data, and may be secrets. */
@@ -79,7 +78,7 @@ static const char *text_of(struct ms_chains *chains, bool in_namespace, struct m
         return step.text;
     if (step.kind == MS_STEP_VALUE) {
         bool is_shown = in_namespace || (chains->shows_keys && step.number <= RECORD_SIZE_MAX);
-        if (!is_shown || !is_str(chains->population, step.key))
+        if (!is_shown || !is_str(chains->table, step.key))
             return "[*]";
         step = (struct ms_step){in_namespace ? MS_STEP_ATTRIBUTE : MS_STEP_VALUE, .key = step.key};
     }
@@ -89,7 +88,7 @@ static const char *text_of(struct ms_chains *chains, bool in_namespace, struct m
     const char *text = ms_map_get(&chains->texts, key);
     if (text || chains->texts.count >= LINKS_MAX)
         return text ?: skipped_steps;
-    text = ms_census_keep(chains->population->types.census, make_text(chains->population, &step));
+    text = ms_heap_snapshot_keep(chains->table->types.snapshot, make_text(chains->table, &step));
     ms_map_put(&chains->texts, key)->pointer = (void *)text;
     return text;
 }
@@ -134,13 +133,13 @@ static uint32_t find_or_add(struct ms_chains *chains, struct ms_chain chain)
 uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struct ms_step *step,
                           uint32_t object)
 {
-    const char *type = ms_type_of(chains->population, object)->name;
+    const char *type = ms_type_of(chains->table, object)->name;
     bool in_namespace = chains->links.items[parent].chain.is_inner_part;
     uint32_t number = find_or_add(
         chains, (struct ms_chain){parent, text_of(chains, in_namespace, *step, type), type,
                                   .is_inner_part = step->kind == MS_STEP_INNER_PART});
     chains->links.items[number].chain.count++;
-    chains->links.items[number].chain.bytes += ms_size_of(chains->population, object);
+    chains->links.items[number].chain.bytes += ms_size_of(chains->table, object);
     return number;
 }
 

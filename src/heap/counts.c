@@ -9,8 +9,8 @@
 #define SEVERAL_OWNERS UINT64_MAX
 
 struct counting {
-    struct ms_referee referee;
-    struct ms_population *population;
+    struct ms_ref_visitor ref_visitor;
+    struct ms_object_table *table;
     uint32_t owner;
     unsigned depth;
     uint64_t found;
@@ -29,36 +29,36 @@ static void note_buffer(struct counting *counting, struct ms_allocation block, b
 
 static void follow_block(struct counting *counting, uint64_t address, const struct ms_step *step)
 {
-    struct ms_population *population = counting->population;
-    struct ms_allocation block = ms_allocation_at(&population->allocations, address);
+    struct ms_object_table *table = counting->table;
+    struct ms_allocation block = ms_allocation_at(&table->allocations, address);
     if (!block.start || counting->depth == ANNEX_DEPTH_MAX)
         return;
-    bool is_new = ms_allocation_take(&population->allocations, block);
+    bool is_new = ms_allocation_take(&table->allocations, block);
     if (block.size >= BUFFER_SIZE_MIN && !counting->depth)
         note_buffer(counting, block, is_new);
-    if (!is_new || ms_population_is_dead(population, block))
+    if (!is_new || ms_object_table_is_dead(table, block))
         return;
 
     struct ms_annex annex = {counting->owner, {block.start, block.start + block.size}};
     uint64_t found = counting->found;
     counting->depth++;
-    ms_words_visit(population->copy, annex.range, step, &counting->referee);
+    ms_words_visit(table->copy, annex.range, step, &counting->ref_visitor);
     counting->depth--;
     if (counting->found > found) {
-        ms_vec_push(&population->annexes, annex);
-        population->marks[counting->owner] |= MS_MARK_ANNEXES;
+        ms_vec_push(&table->annexes, annex);
+        table->marks[counting->owner] |= MS_MARK_ANNEXES;
     }
 }
 
-static void count_reference(struct ms_referee *referee, uint64_t address,
+static void count_reference(struct ms_ref_visitor *ref_visitor, uint64_t address,
                             const struct ms_step *step)
 {
-    struct counting *counting = (struct counting *)referee;
-    struct ms_population *population = counting->population;
+    struct counting *counting = (struct counting *)ref_visitor;
+    struct ms_object_table *table = counting->table;
     bool is_guess = step->kind == MS_STEP_GUESSED;
-    uint32_t object = ms_object_at(population, address);
+    uint32_t object = ms_object_at(table, address);
     if (object == MS_NO_OBJECT)
-        object = ms_population_adopt(population, address, !is_guess);
+        object = ms_object_table_adopt(table, address, !is_guess);
     if (object == MS_NO_OBJECT) {
         if (is_guess)
             follow_block(counting, address, step);
@@ -68,38 +68,38 @@ static void count_reference(struct ms_referee *referee, uint64_t address,
     /* C code often keeps a pointer back to its object, without a reference. */
     if (is_guess && object == counting->owner)
         return;
-    population->unexplained[object] -= population->unexplained[object] > INT32_MIN;
+    table->unexplained[object] -= table->unexplained[object] > INT32_MIN;
     if (is_guess)
-        population->guesses[object] += population->guesses[object] < UINT8_MAX;
+        table->guesses[object] += table->guesses[object] < UINT8_MAX;
 }
 
 /* The table of interned strs does not count its references, so those seem to have too many. */
-static void dismiss_needless_guesses(struct ms_population *population)
+static void dismiss_needless_guesses(struct ms_object_table *table)
 {
-    for (uint32_t object = 0; object < population->count; object++) {
-        uint8_t guesses = population->guesses[object];
-        if (guesses && guesses < UINT8_MAX && population->unexplained[object] + guesses <= 0 &&
-            !(population->marks[object] & (MS_MARK_IMMORTAL | MS_MARK_DEFERRED)) &&
-            ms_type_of(population, object)->shape != MS_SHAPE_STR)
-            population->marks[object] |= MS_MARK_SETTLED;
+    for (uint32_t object = 0; object < table->count; object++) {
+        uint8_t guesses = table->guesses[object];
+        if (guesses && guesses < UINT8_MAX && table->unexplained[object] + guesses <= 0 &&
+            !(table->marks[object] & (MS_MARK_IMMORTAL | MS_MARK_DEFERRED)) &&
+            ms_type_of(table, object)->shape != MS_SHAPE_STR)
+            table->marks[object] |= MS_MARK_SETTLED;
     }
 }
 
-void ms_counts_explain(struct ms_population *population)
+void ms_counts_explain(struct ms_object_table *table)
 {
-    struct counting counting = {{count_reference}, population};
-    for (; counting.owner < population->count; counting.owner++)
-        ms_referents_visit(population, counting.owner, &counting.referee);
-    population->references = counting.found;
-    dismiss_needless_guesses(population);
+    struct counting counting = {{count_reference}, table};
+    for (; counting.owner < table->count; counting.owner++)
+        ms_referents_visit(table, counting.owner, &counting.ref_visitor);
+    table->references = counting.found;
+    dismiss_needless_guesses(table);
 
     ms_map_each(entry, &counting.buffer_owners) {
-        uint64_t size = ms_allocation_at(&population->allocations, entry->key).size;
+        uint64_t size = ms_allocation_at(&table->allocations, entry->key).size;
         if (entry->number == SEVERAL_OWNERS)
             continue;
-        ms_size_add(population, (uint32_t)entry->number, size);
-        population->c_buffers.count++;
-        population->c_buffers.bytes += size;
+        ms_size_add(table, (uint32_t)entry->number, size);
+        table->c_buffers.count++;
+        table->c_buffers.bytes += size;
     }
     ms_map_free(&counting.buffer_owners);
 }

@@ -2,88 +2,85 @@
 
 #include "memspy/python/frame.h"
 
-static uint64_t word_at(const struct ms_population *population, uint64_t address, int64_t offset)
+static uint64_t word_at(const struct ms_object_table *table, uint64_t address, int64_t offset)
 {
-    return ms_has(offset) ? ms_copy_word(population->copy, address + offset) : 0;
+    return ms_has(offset) ? ms_copy_word(table->copy, address + offset) : 0;
 }
 
-static uint64_t reference_at(const struct ms_population *population, uint64_t address,
-                             int64_t offset)
+static uint64_t reference_at(const struct ms_object_table *table, uint64_t address, int64_t offset)
 {
-    return ms_untagged(word_at(population, address, offset));
+    return ms_untagged(word_at(table, address, offset));
 }
 
-uint64_t ms_frame_of(const struct ms_population *population, uint32_t object)
+uint64_t ms_frame_of(const struct ms_object_table *table, uint32_t object)
 {
-    const struct ms_layout *layout = population->layout;
-    uint64_t address = population->addresses[object];
-    if (ms_type_of(population, object)->shape == MS_SHAPE_GENERATOR)
+    const struct ms_layout *layout = table->layout;
+    uint64_t address = table->addresses[object];
+    if (ms_type_of(table, object)->shape == MS_SHAPE_GENERATOR)
         return address + layout->generator_frame;
-    return ms_has(layout->frame_object_frame)
-               ? word_at(population, address, layout->frame_object_frame)
-               : address;
+    return ms_has(layout->frame_object_frame) ? word_at(table, address, layout->frame_object_frame)
+                                              : address;
 }
 
-static void visit_slots(const struct ms_population *population, uint64_t frame, uint64_t first,
-                        uint64_t end, struct ms_referee *referee)
+static void visit_slots(const struct ms_object_table *table, uint64_t frame, uint64_t first,
+                        uint64_t end, struct ms_ref_visitor *ref_visitor)
 {
-    struct ms_step step = {MS_STEP_LOCAL, .key = ms_frame_code(population->types.objects, frame)};
+    struct ms_step step = {MS_STEP_LOCAL, .key = ms_frame_code(table->types.objects, frame)};
     for (step.number = first; step.number < end; step.number++) {
-        uint64_t address = reference_at(population, frame + step.number * sizeof(uint64_t),
-                                        population->layout->frame_locals);
+        uint64_t address = reference_at(table, frame + step.number * sizeof(uint64_t),
+                                        table->layout->frame_locals);
         if (address)
-            referee->meet(referee, address, &step);
+            ref_visitor->meet(ref_visitor, address, &step);
     }
 }
 
 /* Up to 3.10 these are fields of the frame object, and are found as such. */
-static void visit_specials(const struct ms_population *population, uint64_t frame, uint64_t self,
-                           struct ms_referee *referee)
+static void visit_specials(const struct ms_object_table *table, uint64_t frame, uint64_t self,
+                           struct ms_ref_visitor *ref_visitor)
 {
-    const struct ms_layout *layout = population->layout;
+    const struct ms_layout *layout = table->layout;
     const int64_t fields[] = {layout->frame_code, layout->frame_function, layout->frame_mapping,
                               layout->frame_object};
     for (size_t i = 0; i < MS_COUNT(fields) && ms_has(layout->frame_function); i++) {
-        uint64_t address = reference_at(population, frame, fields[i]);
+        uint64_t address = reference_at(table, frame, fields[i]);
         if (address && address != self)
-            referee->meet(referee, address, &(struct ms_step){MS_STEP_UNNAMED});
+            ref_visitor->meet(ref_visitor, address, &(struct ms_step){MS_STEP_UNNAMED});
     }
 }
 
-void ms_frame_visit_own(const struct ms_population *population, uint32_t object,
-                        struct ms_referee *referee)
+void ms_frame_visit_own(const struct ms_object_table *table, uint32_t object,
+                        struct ms_ref_visitor *ref_visitor)
 {
-    const struct ms_layout *layout = population->layout;
-    uint64_t address = population->addresses[object];
-    uint64_t frame = ms_frame_of(population, object);
+    const struct ms_layout *layout = table->layout;
+    uint64_t address = table->addresses[object];
+    uint64_t frame = ms_frame_of(table, object);
     bool is_own =
-        ms_type_of(population, object)->shape == MS_SHAPE_GENERATOR
-            ? (int8_t)word_at(population, address, layout->generator_state) !=
-                  layout->generator_cleared
+        ms_type_of(table, object)->shape == MS_SHAPE_GENERATOR
+            ? (int8_t)word_at(table, address, layout->generator_state) != layout->generator_cleared
             : !ms_has(layout->frame_object_data) || frame == address + layout->frame_object_data;
     if (!is_own)
         return;
-    uint64_t room = ms_size_of(population, object) / sizeof(uint64_t);
-    visit_slots(population, frame, 0,
-                MS_MIN(ms_frame_recorded_slots(population->types.objects, frame), room), referee);
-    visit_specials(population, frame, address, referee);
+    uint64_t room = ms_size_of(table, object) / sizeof(uint64_t);
+    visit_slots(table, frame, 0, MS_MIN(ms_frame_recorded_slots(table->types.objects, frame), room),
+                ref_visitor);
+    visit_specials(table, frame, address, ref_visitor);
 }
 
-void ms_frame_visit_running(const struct ms_population *population, uint64_t frame,
-                            struct ms_referee *referee)
+void ms_frame_visit_running(const struct ms_object_table *table, uint64_t frame,
+                            struct ms_ref_visitor *ref_visitor)
 {
-    if (!ms_has(population->layout->frame_function)) {
-        referee->meet(referee, frame, &(struct ms_step){MS_STEP_INNER_PART, .text = " → frame"});
+    if (!ms_has(table->layout->frame_function)) {
+        ref_visitor->meet(ref_visitor, frame,
+                          &(struct ms_step){MS_STEP_INNER_PART, .text = " → frame"});
         return;
     }
-    visit_slots(population, frame, 0, ms_frame_local_count(population->types.objects, frame),
-                referee);
-    visit_specials(population, frame, 0, referee);
+    visit_slots(table, frame, 0, ms_frame_local_count(table->types.objects, frame), ref_visitor);
+    visit_specials(table, frame, 0, ref_visitor);
 }
 
-void ms_frame_visit_temporaries(const struct ms_population *population, uint64_t frame,
-                                struct ms_referee *referee)
+void ms_frame_visit_temporaries(const struct ms_object_table *table, uint64_t frame,
+                                struct ms_ref_visitor *ref_visitor)
 {
-    visit_slots(population, frame, ms_frame_local_count(population->types.objects, frame),
-                ms_frame_room(population->types.objects, frame), referee);
+    visit_slots(table, frame, ms_frame_local_count(table->types.objects, frame),
+                ms_frame_room(table->types.objects, frame), ref_visitor);
 }

@@ -14,25 +14,25 @@ static uint32_t judged_end(const struct ms_heap_type *type)
     return type->shape == MS_SHAPE_TYPE ? 0 : MS_MIN(type->fields_end / 8, MS_JUDGED_WORDS);
 }
 
-static void add_sample(const struct ms_population *population, uint32_t object, struct tally *tally)
+static void add_sample(const struct ms_object_table *table, uint32_t object, struct tally *tally)
 {
-    const struct ms_heap_type *type = ms_type_of(population, object);
+    const struct ms_heap_type *type = ms_type_of(table, object);
     tally->samples++;
     for (uint32_t word = type->fields_start / 8; word < judged_end(type); word++) {
-        uint64_t value = ms_copy_word(population->copy, population->addresses[object] + word * 8);
-        tally->nonsense[word] += value && !ms_maps_find(&population->copy->maps, value);
+        uint64_t value = ms_copy_word(table->copy, table->addresses[object] + word * 8);
+        tally->nonsense[word] += value && !ms_maps_find(&table->copy->maps, value);
     }
 }
 
-void ms_noise_find(struct ms_population *population)
+void ms_noise_find(struct ms_object_table *table)
 {
-    ms_autofree struct tally *tallies = ms_alloc(population->types.all.count * sizeof(*tallies));
-    for (uint32_t object = 0; object < population->count; object++) {
-        struct tally *tally = &tallies[population->type_numbers[object]];
-        if (tally->samples < SAMPLES_MAX && !(population->marks[object] & MS_MARK_VOID))
-            add_sample(population, object, tally);
+    ms_autofree struct tally *tallies = ms_alloc(table->types.all.count * sizeof(*tallies));
+    for (uint32_t object = 0; object < table->count; object++) {
+        struct tally *tally = &tallies[table->type_numbers[object]];
+        if (tally->samples < SAMPLES_MAX && !(table->marks[object] & MS_MARK_VOID))
+            add_sample(table, object, tally);
     }
-    ms_vec_each(each, &population->types.all) {
+    ms_vec_each(each, &table->types.all) {
         struct ms_heap_type *type = *each;
         const struct tally *tally = &tallies[type->number];
         for (uint32_t word = 0; word < judged_end(type); word++) {
@@ -44,14 +44,13 @@ void ms_noise_find(struct ms_population *population)
     }
 }
 
-void ms_noise_visit(const struct ms_population *population, struct ms_referee *referee)
+void ms_noise_visit(const struct ms_object_table *table, struct ms_ref_visitor *ref_visitor)
 {
-    for (uint32_t object = 0; object < population->count; object++) {
-        for (uint64_t words = ms_type_of(population, object)->noisy_words; words;
-             words &= words - 1) {
-            uint64_t place = population->addresses[object] + (uint64_t)__builtin_ctzll(words) * 8;
-            referee->meet(referee, ms_copy_word(population->copy, place),
-                          &(struct ms_step){MS_STEP_GUESSED});
+    for (uint32_t object = 0; object < table->count; object++) {
+        for (uint64_t words = ms_type_of(table, object)->noisy_words; words; words &= words - 1) {
+            uint64_t place = table->addresses[object] + (uint64_t)__builtin_ctzll(words) * 8;
+            ref_visitor->meet(ref_visitor, ms_copy_word(table->copy, place),
+                              &(struct ms_step){MS_STEP_GUESSED});
         }
     }
 }

@@ -25,13 +25,12 @@ struct count {
     uint8_t marks;
 };
 
-static struct count free_threaded_count(const struct ms_population *population, uint64_t address)
+static struct count free_threaded_count(const struct ms_object_table *table, uint64_t address)
 {
-    const struct ms_layout *layout = population->layout;
-    uint32_t local = (uint32_t)ms_copy_word(population->copy, address + layout->object_local_count);
-    int64_t shared =
-        (int64_t)ms_copy_word(population->copy, address + layout->object_shared_count) >>
-        SHARED_COUNT_SHIFT;
+    const struct ms_layout *layout = table->layout;
+    uint32_t local = (uint32_t)ms_copy_word(table->copy, address + layout->object_local_count);
+    int64_t shared = (int64_t)ms_copy_word(table->copy, address + layout->object_shared_count) >>
+                     SHARED_COUNT_SHIFT;
     if (local == UINT32_MAX)
         return (struct count){1, MS_MARK_IMMORTAL};
     if (shared >= DEFERRED_COUNT_MIN)
@@ -41,12 +40,12 @@ static struct count free_threaded_count(const struct ms_population *population, 
 }
 
 /* From 3.14 a dead object's count is a link to the next, which is too large to pass for one. */
-static struct count count_of(const struct ms_population *population, uint64_t address)
+static struct count count_of(const struct ms_object_table *table, uint64_t address)
 {
-    const struct ms_layout *layout = population->layout;
+    const struct ms_layout *layout = table->layout;
     if (ms_has(layout->object_local_count))
-        return free_threaded_count(population, address);
-    uint64_t word = ms_copy_word(population->copy, address);
+        return free_threaded_count(table, address);
+    uint64_t word = ms_copy_word(table->copy, address);
     if (ms_has(layout->object_flags))
         word &= (UINT64_C(1) << layout->object_flags * 8) - 1;
     if (word > UINT32_MAX)
@@ -55,28 +54,26 @@ static struct count count_of(const struct ms_population *population, uint64_t ad
                             : (struct count){(int32_t)word, 0};
 }
 
-static struct ms_heap_type *type_at(struct ms_population *population, uint64_t address)
+static struct ms_heap_type *type_at(struct ms_object_table *table, uint64_t address)
 {
-    return ms_heap_type_at(
-        &population->types,
-        ms_copy_word(population->copy, address + population->layout->object_type));
+    return ms_heap_type_at(&table->types,
+                           ms_copy_word(table->copy, address + table->layout->object_type));
 }
 
 /* Where an object would be in @block, going by the type that it names. 0 if there is none. */
-static uint64_t place_in(struct ms_population *population, struct ms_allocation block,
+static uint64_t place_in(struct ms_object_table *table, struct ms_allocation block,
                          struct ms_heap_type **ret)
 {
     uint64_t start = block.start;
-    uint64_t header_size = (uint64_t)population->layout->object_size;
-    for (int layer = 0;
-         layer < DEBUG_LAYERS &&
-         ms_copy_word(population->copy, start + sizeof(uint64_t)) >> 8 == DEBUG_FILLING;
+    uint64_t header_size = (uint64_t)table->layout->object_size;
+    for (int layer = 0; layer < DEBUG_LAYERS &&
+                        ms_copy_word(table->copy, start + sizeof(uint64_t)) >> 8 == DEBUG_FILLING;
          layer++)
         start += DEBUG_HEADER_SIZE;
     for (uint32_t prefix = 0;
          prefix <= PREFIX_MAX && start + prefix + header_size <= block.start + block.size;
          prefix += PREFIX_STEP) {
-        *ret = type_at(population, start + prefix);
+        *ret = type_at(table, start + prefix);
         if (*ret && (*ret)->prefix == prefix)
             return start + prefix;
     }
@@ -84,74 +81,74 @@ static uint64_t place_in(struct ms_population *population, struct ms_allocation 
 }
 
 /* Its count is 0, or from 3.14 a link to another of its type. A table of types is neither. */
-bool ms_population_is_dead(struct ms_population *population, struct ms_allocation block)
+bool ms_object_table_is_dead(struct ms_object_table *table, struct ms_allocation block)
 {
-    const struct ms_layout *layout = population->layout;
+    const struct ms_layout *layout = table->layout;
     struct ms_heap_type *type;
-    uint64_t address = place_in(population, block, &type);
+    uint64_t address = place_in(table, block, &type);
     /* No class has such a list, and what is on one is untracked. */
     if (!address || type->is_class ||
-        (type->prefix && ms_copy_word(population->copy, address - type->prefix)))
+        (type->prefix && ms_copy_word(table->copy, address - type->prefix)))
         return false;
     if (ms_has(layout->object_local_count))
-        return !(uint32_t)ms_copy_word(population->copy, address + layout->object_local_count) &&
-               !(ms_copy_word(population->copy, address + layout->object_shared_count) >>
+        return !(uint32_t)ms_copy_word(table->copy, address + layout->object_local_count) &&
+               !(ms_copy_word(table->copy, address + layout->object_shared_count) >>
                  SHARED_COUNT_SHIFT);
-    uint64_t link = ms_copy_word(population->copy, address);
-    return !link || (type_at(population, link) == type && !count_of(population, link).references);
+    uint64_t link = ms_copy_word(table->copy, address);
+    return !link || (type_at(table, link) == type && !count_of(table, link).references);
 }
 
-static void *moved(const struct ms_population *population, void *array, size_t item_size)
+static void *moved(const struct ms_object_table *table, void *array, size_t item_size)
 {
-    void *larger = ms_space_take(&population->specimen->space, population->room, item_size);
+    void *larger = ms_space_take(&table->input->space, table->room, item_size);
     if (array)
-        memcpy(larger, array, population->count * item_size);
+        memcpy(larger, array, table->count * item_size);
     ms_space_give_back(array);
     return larger;
 }
 
-static void make_room(struct ms_population *population, size_t room)
+static void make_room(struct ms_object_table *table, size_t room)
 {
-    population->room = room;
-    population->addresses = moved(population, population->addresses, sizeof(uint64_t));
-    population->type_numbers = moved(population, population->type_numbers, sizeof(uint32_t));
-    population->sizes = moved(population, population->sizes, sizeof(uint32_t));
-    population->unexplained = moved(population, population->unexplained, sizeof(int32_t));
-    population->guesses = moved(population, population->guesses, sizeof(uint8_t));
-    population->marks = moved(population, population->marks, sizeof(uint8_t));
+    table->room = room;
+    table->addresses = moved(table, table->addresses, sizeof(uint64_t));
+    table->type_numbers = moved(table, table->type_numbers, sizeof(uint32_t));
+    table->sizes = moved(table, table->sizes, sizeof(uint32_t));
+    table->unexplained = moved(table, table->unexplained, sizeof(int32_t));
+    table->guesses = moved(table, table->guesses, sizeof(uint8_t));
+    table->marks = moved(table, table->marks, sizeof(uint8_t));
 }
 
-static uint32_t add(struct ms_population *population, uint64_t address,
+static uint32_t add(struct ms_object_table *table, uint64_t address,
                     const struct ms_heap_type *type, struct count count)
 {
-    if (population->count == OBJECTS_MAX)
+    if (table->count == OBJECTS_MAX)
         ms_out_of_memory();
-    if (population->count == population->room)
-        make_room(population, 2 * population->room);
-    uint32_t object = (uint32_t)population->count++;
-    population->addresses[object] = address;
-    population->type_numbers[object] = type->number;
-    population->unexplained[object] = count.references;
-    population->marks[object] = count.marks;
+    if (table->count == table->room)
+        make_room(table, 2 * table->room);
+    uint32_t object = (uint32_t)table->count++;
+    table->addresses[object] = address;
+    table->type_numbers[object] = type->number;
+    table->unexplained[object] = count.references;
+    table->marks[object] = count.marks;
     return object;
 }
 
 /* A table whose first entries are a static object and a class would pass the other tests. */
-static bool starts_with_pointer(struct ms_population *population, uint64_t address)
+static bool starts_with_pointer(struct ms_object_table *table, uint64_t address)
 {
-    uint64_t word = ms_copy_word(population->copy, address);
-    return !ms_has(population->layout->object_local_count) && ms_copy_has(population->copy, word) &&
-           word % sizeof(uint64_t) == 0 && type_at(population, word) &&
+    uint64_t word = ms_copy_word(table->copy, address);
+    return !ms_has(table->layout->object_local_count) && ms_copy_has(table->copy, word) &&
+           word % sizeof(uint64_t) == 0 && type_at(table, word) &&
            !(word - STATIC_COUNT_START < STATIC_COUNT_SPREAD &&
-             ms_maps_find_library_data(&population->copy->maps, address));
+             ms_maps_find_library_data(&table->copy->maps, address));
 }
 
 /* Text that is shorter than its block leaves the type of an earlier object standing after it. */
-static bool has_sound_header(const struct ms_population *population,
-                             const struct ms_heap_type *type, uint64_t address, struct count count)
+static bool has_sound_header(const struct ms_object_table *table, const struct ms_heap_type *type,
+                             uint64_t address, struct count count)
 {
-    const struct ms_copy *copy = population->copy;
-    int64_t header_size = population->layout->gc_header_size;
+    const struct ms_copy *copy = table->copy;
+    int64_t header_size = table->layout->gc_header_size;
     uint64_t next = ms_has(header_size) && type->flags & MS_TYPE_HAS_GC
                         ? ms_copy_word(copy, address - header_size) & ~(uint64_t)GC_LINK_FLAGS
                         : 0;
@@ -159,95 +156,92 @@ static bool has_sound_header(const struct ms_population *population,
            (size_t)count.references <= copy->pages * MS_PAGE_WORDS;
 }
 
-static void add_from_block(struct ms_population *population, struct ms_allocation block)
+static void add_from_block(struct ms_object_table *table, struct ms_allocation block)
 {
     struct ms_heap_type *type;
-    uint64_t address = place_in(population, block, &type);
-    struct count count = address ? count_of(population, address) : (struct count){0};
-    if (!count.references || !has_sound_header(population, type, address, count) ||
-        starts_with_pointer(population, address) ||
-        ms_least_size(population, type, address) > block.start + block.size - address)
+    uint64_t address = place_in(table, block, &type);
+    struct count count = address ? count_of(table, address) : (struct count){0};
+    if (!count.references || !has_sound_header(table, type, address, count) ||
+        starts_with_pointer(table, address) ||
+        ms_least_size(table, type, address) > block.start + block.size - address)
         return;
-    size_t slot = ms_copy_slot(population->copy, address);
-    if (!population->is_object[slot / 64])
-        population->objects_before[slot / 64] = (uint32_t)population->count;
-    ms_bit_set(population->is_object, slot);
-    ms_storage_take_block(population, block);
-    add(population, address, type, count);
+    size_t slot = ms_copy_slot(table->copy, address);
+    if (!table->is_object[slot / 64])
+        table->objects_before[slot / 64] = (uint32_t)table->count;
+    ms_bit_set(table->is_object, slot);
+    ms_storage_take_block(table, block);
+    add(table, address, type, count);
 }
 
-void ms_population_find(struct ms_population *population, struct ms_specimen *specimen,
-                        struct ms_census *census)
+void ms_object_table_find(struct ms_object_table *table, struct ms_heap_input *input,
+                          struct ms_heap_snapshot *snapshot)
 {
-    struct ms_copy *copy = &specimen->copy;
-    const struct ms_layout *layout = &specimen->runtime.layout;
+    struct ms_copy *copy = &input->copy;
+    const struct ms_layout *layout = &input->runtime.layout;
     size_t slots = copy->pages * MS_PAGE_WORDS;
-    *population = (struct ms_population){
-        .specimen = specimen,
+    *table = (struct ms_object_table){
+        .input = input,
         .copy = copy,
         .layout = layout,
-        .types = {copy, {&copy->reader, layout}, census},
-        .is_object = ms_bits_new(&specimen->space, slots),
-        .objects_before = ms_space_new(&specimen->space, uint32_t, slots / 64),
+        .types = {copy, {&copy->reader, layout}, snapshot},
+        .is_object = ms_bits_new(&input->space, slots),
+        .objects_before = ms_space_new(&input->space, uint32_t, slots / 64),
     };
-    ms_allocations_find(&specimen->copy, &specimen->space, &specimen->runtime.layout,
-                        &population->allocations);
-    make_room(population, population->allocations.count + ROOM_TO_ADOPT);
+    ms_allocations_find(&input->copy, &input->space, &input->runtime.layout, &table->allocations);
+    make_room(table, table->allocations.count + ROOM_TO_ADOPT);
     struct ms_allocation_cursor cursor = {0};
-    for (struct ms_allocation block;
-         ms_allocations_next(&population->allocations, &cursor, &block);)
-        add_from_block(population, block);
-    for (uint32_t object = 0; object < population->count; object++)
-        ms_storage_measure(population, object);
+    for (struct ms_allocation block; ms_allocations_next(&table->allocations, &cursor, &block);)
+        add_from_block(table, block);
+    for (uint32_t object = 0; object < table->count; object++)
+        ms_storage_measure(table, object);
 }
 
-uint32_t ms_population_adopt(struct ms_population *population, uint64_t address, bool is_certain)
+uint32_t ms_object_table_adopt(struct ms_object_table *table, uint64_t address, bool is_certain)
 {
-    if (address % sizeof(uint64_t) || !ms_copy_has(population->copy, address) ||
-        (!is_certain && ms_page_use(&population->allocations, address) != MS_USE_UNKNOWN))
+    if (address % sizeof(uint64_t) || !ms_copy_has(table->copy, address) ||
+        (!is_certain && ms_page_use(&table->allocations, address) != MS_USE_UNKNOWN))
         return MS_NO_OBJECT;
-    const struct ms_heap_type *type = type_at(population, address);
-    struct count count = type ? count_of(population, address) : (struct count){0};
-    if (!count.references || (!is_certain && starts_with_pointer(population, address)))
+    const struct ms_heap_type *type = type_at(table, address);
+    struct count count = type ? count_of(table, address) : (struct count){0};
+    if (!count.references || (!is_certain && starts_with_pointer(table, address)))
         return MS_NO_OBJECT;
 
-    struct ms_allocation block = ms_allocation_near(&population->allocations, address);
-    bool is_static = !block.start && ms_maps_find_library_data(&population->copy->maps, address);
-    if (!block.start && ms_page_use(&population->allocations, address) != MS_USE_UNKNOWN)
+    struct ms_allocation block = ms_allocation_near(&table->allocations, address);
+    bool is_static = !block.start && ms_maps_find_library_data(&table->copy->maps, address);
+    if (!block.start && ms_page_use(&table->allocations, address) != MS_USE_UNKNOWN)
         return MS_NO_OBJECT;
     count.marks |= is_static ? MS_MARK_IMMORTAL : 0;
-    uint32_t object = add(population, address, type, count);
-    ms_map_put(&population->adopted, address)->number = object;
-    ms_storage_take_block(population, block);
-    uint64_t size = ms_storage_measure(population, object);
+    uint32_t object = add(table, address, type, count);
+    ms_map_put(&table->adopted, address)->number = object;
+    ms_storage_take_block(table, block);
+    uint64_t size = ms_storage_measure(table, object);
     if (!block.start && !is_static)
-        population->elsewhere +=
-            ms_copy_resident(population->copy, (struct ms_range){address, address + size});
+        table->elsewhere +=
+            ms_copy_resident(table->copy, (struct ms_range){address, address + size});
     return object;
 }
 
 /* A list that does not come back to its head ends when it has been too long to be one. */
-static void adopt_list(struct ms_population *population, uint64_t head)
+static void adopt_list(struct ms_object_table *table, uint64_t head)
 {
-    const struct ms_copy *copy = population->copy;
+    const struct ms_copy *copy = table->copy;
     uint64_t link = head;
     for (size_t left = copy->pages * MS_PAGE_SIZE / PREFIX_MAX; left; left--) {
         link = ms_copy_word(copy, link) & ~(uint64_t)GC_LINK_FLAGS;
         if (link == head || !ms_copy_has(copy, link))
             return;
-        uint64_t address = link + population->layout->gc_header_size;
-        if (ms_object_at(population, address) == MS_NO_OBJECT)
-            ms_population_adopt(population, address, true);
+        uint64_t address = link + table->layout->gc_header_size;
+        if (ms_object_at(table, address) == MS_NO_OBJECT)
+            ms_object_table_adopt(table, address, true);
     }
 }
 
-void ms_population_adopt_tracked(struct ms_population *population, uint64_t gc)
+void ms_object_table_adopt_tracked(struct ms_object_table *table, uint64_t gc)
 {
-    const struct ms_layout *layout = population->layout;
+    const struct ms_layout *layout = table->layout;
     if (!ms_has(layout->gc_generations))
         return;
     for (int64_t generation = 0; generation < GC_GENERATIONS; generation++)
-        adopt_list(population,
-                   gc + layout->gc_generations + generation * layout->gc_generation_size);
-    adopt_list(population, gc + layout->gc_permanent);
+        adopt_list(table, gc + layout->gc_generations + generation * layout->gc_generation_size);
+    adopt_list(table, gc + layout->gc_permanent);
 }

@@ -10,28 +10,28 @@
 static const struct ms_step guessed = {MS_STEP_GUESSED};
 
 struct search {
-    struct ms_referee referee;
-    struct ms_population *population;
+    struct ms_ref_visitor ref_visitor;
+    struct ms_object_table *table;
     struct ms_tier *tier;
     const char *name;
     const char *type;
     bool has_stale_words; /* as a stack has, and the interpreter's free lists */
 };
 
-static void offer(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
+static void offer(struct ms_ref_visitor *ref_visitor, uint64_t address, const struct ms_step *step)
 {
-    struct search *search = (struct search *)referee;
-    struct ms_population *population = search->population;
-    uint32_t object = ms_live_object_at(population, address);
+    struct search *search = (struct search *)ref_visitor;
+    struct ms_object_table *table = search->table;
+    uint32_t object = ms_live_object_at(table, address);
     if (object == MS_NO_OBJECT)
         return;
-    uint8_t *marks = &population->marks[object];
+    uint8_t *marks = &table->marks[object];
     bool is_uncounted = *marks & (MS_MARK_IMMORTAL | MS_MARK_DEFERRED);
-    if (!is_uncounted && population->unexplained[object] <= 0) {
+    if (!is_uncounted && table->unexplained[object] <= 0) {
         *marks |= search->has_stale_words ? 0 : MS_MARK_POINTED_AT;
         return;
     }
-    population->unexplained[object] -= !is_uncounted;
+    table->unexplained[object] -= !is_uncounted;
     if (!(*marks & MS_MARK_ROOTED))
         ms_tier_add(search->tier, search->name, search->type, object,
                     step->kind == MS_STEP_GUESSED ? NULL : step);
@@ -40,59 +40,55 @@ static void offer(struct ms_referee *referee, uint64_t address, const struct ms_
 
 static void begin(struct search *search, const char *name, bool has_stale_words)
 {
-    search->name = ms_census_text(search->population->types.census, name);
+    search->name = ms_heap_snapshot_text(search->table->types.snapshot, name);
     search->type = "root";
     search->has_stale_words = has_stale_words;
 }
 
 static void search_range(struct search *search, struct ms_range range)
 {
-    ms_words_visit(search->population->copy, range, &guessed, &search->referee);
+    ms_words_visit(search->table->copy, range, &guessed, &search->ref_visitor);
 }
 
 /* A dead dict's small table waits for the next, with its stale entries. It has eight slots. */
-static bool is_spare_keys(const struct ms_population *population, struct ms_allocation block)
+static bool is_spare_keys(const struct ms_object_table *table, struct ms_allocation block)
 {
-    const struct ms_layout *layout = population->layout;
-    if (block.size > SMALL_KEYS_SIZE_MAX || ms_copy_word(population->copy, block.start) == 1)
+    const struct ms_layout *layout = table->layout;
+    if (block.size > SMALL_KEYS_SIZE_MAX || ms_copy_word(table->copy, block.start) == 1)
         return false;
     if (ms_has(layout->keys_size))
-        return !ms_copy_word(population->copy, block.start) &&
-               ms_copy_word(population->copy, block.start + layout->keys_size) == 8;
-    return (uint16_t)ms_copy_word(population->copy, block.start + layout->keys_log2_size) == 0x0303;
+        return !ms_copy_word(table->copy, block.start) &&
+               ms_copy_word(table->copy, block.start + layout->keys_size) == 8;
+    return (uint16_t)ms_copy_word(table->copy, block.start + layout->keys_log2_size) == 0x0303;
 }
 
 static void search_blocks(struct search *search)
 {
-    struct ms_population *population = search->population;
+    struct ms_object_table *table = search->table;
     struct ms_allocation_cursor cursor = {0};
     begin(search, "(native heap)", false);
-    for (struct ms_allocation block;
-         ms_allocations_next(&population->allocations, &cursor, &block);) {
-        if (!ms_population_is_dead(population, block) && !is_spare_keys(population, block))
+    for (struct ms_allocation block; ms_allocations_next(&table->allocations, &cursor, &block);) {
+        if (!ms_object_table_is_dead(table, block) && !is_spare_keys(table, block))
             search_range(search, (struct ms_range){block.start, block.start + block.size});
     }
 }
 
 /* Below the stack pointer all is stale. */
-static void mark_stacks(struct ms_roots *roots, struct ms_population *population)
+static void mark_stacks(struct ms_roots *roots, struct ms_object_table *table)
 {
-    ms_vec_each(regs, &population->specimen->registers) {
+    ms_vec_each(regs, &table->input->registers) {
         uint64_t sp = regs->value[MS_REG_SP] - MS_RED_ZONE;
-        const struct ms_mapping *stack =
-            regs->known ? ms_maps_find(&population->copy->maps, sp) : NULL;
-        if (!stack || ms_page_use(&population->allocations, regs->value[MS_REG_SP]))
+        const struct ms_mapping *stack = regs->known ? ms_maps_find(&table->copy->maps, sp) : NULL;
+        if (!stack || ms_page_use(&table->allocations, regs->value[MS_REG_SP]))
             continue;
         uint64_t top = ms_is_first_stack(stack)
                            ? stack->end
                            : MS_MIN(stack->end, stack->start + MS_USUAL_STACK_SIZE);
         if (top <= sp)
             continue;
-        ms_allocations_mark(&population->allocations, (struct ms_range){sp, top}, MS_USE_STACK);
-        ms_allocations_mark(&population->allocations, (struct ms_range){stack->start, sp},
-                            MS_USE_STALE);
-        roots->stack_bytes +=
-            ms_copy_resident(population->copy, (struct ms_range){stack->start, top});
+        ms_allocations_mark(&table->allocations, (struct ms_range){sp, top}, MS_USE_STACK);
+        ms_allocations_mark(&table->allocations, (struct ms_range){stack->start, sp}, MS_USE_STALE);
+        roots->stack_bytes += ms_copy_resident(table->copy, (struct ms_range){stack->start, top});
     }
 }
 
@@ -104,9 +100,9 @@ enum place {
 
 static void begin_library(struct search *search, const struct ms_mapping *library)
 {
-    const struct ms_runtime *runtime = &search->population->specimen->runtime;
+    const struct ms_runtime *runtime = &search->table->input->runtime;
     const struct ms_mapping *of_runtime =
-        ms_maps_find_library_data(&search->population->copy->maps, runtime->address);
+        ms_maps_find_library_data(&search->table->copy->maps, runtime->address);
     ms_autofree char *name = ms_format("(static data of %s)", ms_basename(library->path));
     bool is_interpreter = ms_range_holds(runtime->code, library->start) || library == of_runtime;
     begin(search, is_interpreter ? "(the interpreter)" : name, is_interpreter);
@@ -114,16 +110,15 @@ static void begin_library(struct search *search, const struct ms_mapping *librar
 
 static void search_pages(struct search *search, enum place place)
 {
-    const struct ms_population *population = search->population;
+    const struct ms_object_table *table = search->table;
     const struct ms_mapping *named = NULL;
     begin(search, place == STACKS ? "(C stacks)" : "(other native memory)", place == STACKS);
-    ms_vec_each(run, &population->copy->runs) {
+    ms_vec_each(run, &table->copy->runs) {
         for (uint64_t page = run->start; page < run->end; page += MS_PAGE_SIZE) {
-            if (ms_page_use(&population->allocations, page) !=
+            if (ms_page_use(&table->allocations, page) !=
                 (place == STACKS ? MS_USE_STACK : MS_USE_UNKNOWN))
                 continue;
-            const struct ms_mapping *library =
-                ms_maps_find_library_data(&population->copy->maps, page);
+            const struct ms_mapping *library = ms_maps_find_library_data(&table->copy->maps, page);
             if (place != STACKS && (place == LIBRARIES) != (library != NULL))
                 continue;
             if (place == LIBRARIES && library != named)
@@ -133,14 +128,14 @@ static void search_pages(struct search *search, enum place place)
     }
 }
 
-void ms_roots_find_outside(struct ms_roots *roots, struct ms_population *population)
+void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table)
 {
     struct search search = {
-        {offer}, population, &roots->outside, .type = "thread", .has_stale_words = true};
-    mark_stacks(roots, population);
+        {offer}, table, &roots->outside, .type = "thread", .has_stale_words = true};
+    mark_stacks(roots, table);
     ms_vec_each(frame, &roots->frames) {
         search.name = frame->thread;
-        ms_frame_visit_temporaries(population, frame->address, &search.referee);
+        ms_frame_visit_temporaries(table, frame->address, &search.ref_visitor);
     }
     ms_vec_each(record, &roots->records) {
         begin(&search, record->name, true);
@@ -151,10 +146,10 @@ void ms_roots_find_outside(struct ms_roots *roots, struct ms_population *populat
     search_blocks(&search);
     search_pages(&search, OTHER_MEMORY);
     begin(&search, "(fields of C objects)", true);
-    ms_noise_visit(population, &search.referee);
+    ms_noise_visit(table, &search.ref_visitor);
     search_pages(&search, STACKS);
-    ms_vec_each(regs, &population->specimen->registers) {
+    ms_vec_each(regs, &table->input->registers) {
         for (int number = 0; number < MS_REG_COUNT; number++)
-            offer(&search.referee, regs->value[number], &guessed);
+            offer(&search.ref_visitor, regs->value[number], &guessed);
     }
 }

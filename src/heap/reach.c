@@ -3,20 +3,20 @@
 #define LATER_ROOTS_MAX 8
 
 struct spreading {
-    struct ms_referee referee;
+    struct ms_ref_visitor ref_visitor;
     struct ms_reach *reach;
     uint32_t first_node; /* of the tier */
     uint32_t node;
     uint32_t last_target;
 };
 
-void ms_reach_init(struct ms_reach *reach, struct ms_population *population,
+void ms_reach_init(struct ms_reach *reach, struct ms_object_table *table,
                    const struct ms_roots *roots, bool shows_keys)
 {
-    const struct ms_space *space = &population->specimen->space;
+    const struct ms_space *space = &table->input->space;
     const struct ms_tier *tiers[] = {&roots->modules, &roots->threads, &roots->outside};
-    size_t room = 1 + population->count + LATER_ROOTS_MAX;
-    uint64_t edges = population->references + population->count;
+    size_t room = 1 + table->count + LATER_ROOTS_MAX;
+    uint64_t edges = table->references + table->count;
     for (size_t i = 0; i < MS_COUNT(tiers); i++) {
         room += tiers[i]->roots.count;
         ms_vec_each(root, &tiers[i]->roots)
@@ -24,11 +24,11 @@ void ms_reach_init(struct ms_reach *reach, struct ms_population *population,
     }
     edges = MS_MIN(edges + room, UINT32_MAX);
     *reach = (struct ms_reach){
-        .population = population,
-        .chains = {population, shows_keys},
+        .table = table,
+        .chains = {table, shows_keys},
         .graph = {1, ms_space_new(space, uint32_t, room + 1), ms_space_new(space, uint32_t, edges),
                   ms_bits_new(space, room)},
-        .nodes = ms_space_new(space, uint32_t, population->count),
+        .nodes = ms_space_new(space, uint32_t, table->count),
         .objects = ms_space_new(space, uint32_t, room),
         .node_chains = ms_space_new(space, uint32_t, room),
         .room = room,
@@ -76,10 +76,11 @@ static void reach_object(struct spreading *spreading, uint32_t object, const str
     reach->graph.edges[reach->edge_count++] = spreading->last_target = target;
 }
 
-static void reach_address(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
+static void reach_address(struct ms_ref_visitor *ref_visitor, uint64_t address,
+                          const struct ms_step *step)
 {
-    struct spreading *spreading = (struct spreading *)referee;
-    uint32_t object = ms_referent_at(spreading->reach->population, address, step);
+    struct spreading *spreading = (struct spreading *)ref_visitor;
+    uint32_t object = ms_referent_at(spreading->reach->table, address, step);
     if (object != MS_NO_OBJECT)
         reach_object(spreading, object, step);
 }
@@ -96,12 +97,12 @@ void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier)
         graph->first_edges[spreading.node] = reach->edge_count;
         spreading.last_target = 0;
         if (reach->objects[spreading.node] != MS_NO_OBJECT) {
-            ms_referents_visit(reach->population, reach->objects[spreading.node],
-                               &spreading.referee);
+            ms_referents_visit(reach->table, reach->objects[spreading.node],
+                               &spreading.ref_visitor);
             continue;
         }
         ms_vec_each(entry, &tier->roots.items[spreading.node - spreading.first_node].entries) {
-            if (!(reach->population->marks[entry->object] & MS_MARK_VOID))
+            if (!(reach->table->marks[entry->object] & MS_MARK_VOID))
                 reach_object(&spreading, entry->object, &tier->steps.items[entry->step]);
         }
     }

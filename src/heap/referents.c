@@ -12,33 +12,33 @@ static const struct ms_step any_member = {MS_STEP_TEXT, .text = "{*}"};
 static const char *const indexes[] = {"[0]", "[1]", "[2]", "[3]", "[4]", "[5]", "[6]", "[7]"};
 
 struct visit {
-    struct ms_population *population;
+    struct ms_object_table *table;
     const struct ms_layout *layout;
-    struct ms_referee *referee;
+    struct ms_ref_visitor *ref_visitor;
     const struct ms_heap_type *type;
     uint64_t address;
 };
 
 static uint64_t field(const struct visit *visit, int64_t offset)
 {
-    return ms_copy_word(visit->population->copy, visit->address + offset);
+    return ms_copy_word(visit->table->copy, visit->address + offset);
 }
 
 static void meet(const struct visit *visit, uint64_t address, const struct ms_step *step)
 {
     if (address)
-        visit->referee->meet(visit->referee, address, step);
+        visit->ref_visitor->meet(visit->ref_visitor, address, step);
 }
 
-static void visit_table(const struct visit *visit, uint64_t table, uint64_t count,
+static void visit_table(const struct visit *visit, uint64_t array, uint64_t count,
                         const struct ms_step *step)
 {
     for (uint64_t i = 0; i < count; i++)
-        meet(visit, ms_table_word(visit->population, table + i * sizeof(uint64_t)), step);
+        meet(visit, ms_table_word(visit->table, array + i * sizeof(uint64_t)), step);
 }
 
 void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const struct ms_step *step,
-                    struct ms_referee *referee)
+                    struct ms_ref_visitor *ref_visitor)
 {
     for (uint64_t at = (range.start + sizeof(uint64_t) - 1) & -sizeof(uint64_t);
          at < range.end && range.end - at >= sizeof(uint64_t);) {
@@ -51,7 +51,7 @@ void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const str
         for (; at + sizeof(uint64_t) <= MS_MIN(page_end, range.end);
              at += sizeof(uint64_t), slot++) {
             if (copy->words[slot] >= MS_PAGE_SIZE)
-                referee->meet(referee, copy->words[slot], step);
+                ref_visitor->meet(ref_visitor, copy->words[slot], step);
         }
     }
 }
@@ -60,17 +60,17 @@ void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const str
 static void visit_entries(const struct visit *visit, struct ms_keys keys, uint64_t values,
                           struct ms_step step)
 {
-    const struct ms_population *population = visit->population;
+    const struct ms_object_table *table = visit->table;
     const struct ms_layout *layout = visit->layout;
     if (values && ms_has(layout->values_capacity))
-        keys.count = MS_MIN(
-            keys.count, (uint8_t)ms_copy_word(population->copy, values + layout->values_capacity));
+        keys.count = MS_MIN(keys.count,
+                            (uint8_t)ms_copy_word(table->copy, values + layout->values_capacity));
     for (uint64_t i = 0; i < keys.count; i++) {
         uint64_t place = keys.first_key + i * keys.stride;
-        step.key = ms_table_word(population, place);
+        step.key = ms_table_word(table, place);
         place = values ? values + layout->values_items + i * sizeof(uint64_t)
                        : place + sizeof(uint64_t);
-        meet(visit, ms_table_word(population, place), &step);
+        meet(visit, ms_table_word(table, place), &step);
         if (!values)
             meet(visit, step.key, &any_member);
     }
@@ -82,9 +82,9 @@ static void visit_dict(const struct visit *visit)
     uint64_t values = field(visit, layout->dict_values);
     /* Those are followed from the instance that they are in. */
     if (values && ms_has(layout->values_embedded) &&
-        (uint8_t)ms_copy_word(visit->population->copy, values + layout->values_embedded))
+        (uint8_t)ms_copy_word(visit->table->copy, values + layout->values_embedded))
         return;
-    visit_entries(visit, ms_keys_at(visit->population, field(visit, layout->dict_keys)), values,
+    visit_entries(visit, ms_keys_at(visit->table, field(visit, layout->dict_keys)), values,
                   (struct ms_step){MS_STEP_VALUE, .number = field(visit, layout->dict_used)});
 }
 
@@ -92,35 +92,33 @@ static void visit_set(const struct visit *visit)
 {
     uint64_t entry = field(visit, visit->layout->set_table);
     for (uint64_t left = field(visit, visit->layout->set_mask) + 1; left; left--, entry += 16) {
-        if (ms_table_word(visit->population, entry + sizeof(uint64_t)) != REMOVED_HASH)
-            meet(visit, ms_table_word(visit->population, entry), &any_member);
+        if (ms_table_word(visit->table, entry + sizeof(uint64_t)) != REMOVED_HASH)
+            meet(visit, ms_table_word(visit->table, entry), &any_member);
     }
 }
 
 static void visit_deque(const struct visit *visit)
 {
-    struct ms_deque deque = ms_deque_at(visit->population, visit->address);
+    struct ms_deque deque = ms_deque_at(visit->table, visit->address);
     for (uint64_t block = deque.first_block; deque.length; deque.first_index = 0) {
         uint64_t count = MS_MIN(deque.length, MS_DEQUE_BLOCK_ITEMS - deque.first_index);
         visit_table(visit, block + (1 + deque.first_index) * sizeof(uint64_t), count, &any_item);
         deque.length -= count;
-        block =
-            ms_copy_word(visit->population->copy, block + MS_DEQUE_BLOCK_SIZE - sizeof(uint64_t));
+        block = ms_copy_word(visit->table->copy, block + MS_DEQUE_BLOCK_SIZE - sizeof(uint64_t));
     }
 }
 
 /* The end of the block that the object is in, or else @otherwise. */
 static uint64_t block_end(const struct visit *visit, uint64_t otherwise)
 {
-    struct ms_allocation block =
-        ms_allocation_near(&visit->population->allocations, visit->address);
+    struct ms_allocation block = ms_allocation_near(&visit->table->allocations, visit->address);
     return block.start ? block.start + block.size : otherwise;
 }
 
 static void visit_tuple(const struct visit *visit)
 {
     uint64_t items = visit->address + visit->layout->tuple_items;
-    uint64_t count = ms_item_count(visit->population, visit->type, visit->address);
+    uint64_t count = ms_item_count(visit->table, visit->type, visit->address);
     if (count > MS_COUNT(indexes))
         visit_table(visit, items, count, &any_item);
     for (uint64_t i = 0; count <= MS_COUNT(indexes) && i < count; i++)
@@ -128,22 +126,22 @@ static void visit_tuple(const struct visit *visit)
                     &(struct ms_step){MS_STEP_TEXT, .text = indexes[i]});
     /* os.stat_result and its kin have more fields than their length says. */
     if (!visit->type->is_class && visit->type->has_shape_by_descent)
-        ms_words_visit(visit->population->copy,
+        ms_words_visit(visit->table->copy,
                        (struct ms_range){items + count * sizeof(uint64_t), block_end(visit, 0)},
-                       &(struct ms_step){MS_STEP_GUESSED}, visit->referee);
+                       &(struct ms_step){MS_STEP_GUESSED}, visit->ref_visitor);
 }
 
 static void visit_shared_keys(const struct visit *visit)
 {
-    const struct ms_heap_type *type = ms_heap_type_at(&visit->population->types, visit->address);
-    struct ms_keys keys = ms_keys_at(visit->population, type ? type->shared_keys : 0);
+    const struct ms_heap_type *type = ms_heap_type_at(&visit->table->types, visit->address);
+    struct ms_keys keys = ms_keys_at(visit->table, type ? type->shared_keys : 0);
     for (uint64_t i = 0; i < keys.count; i++)
         visit_table(visit, keys.first_key + i * keys.stride, 1, &unnamed);
 }
 
 static void visit_ndarray(const struct visit *visit)
 {
-    struct ms_ndarray array = ms_ndarray_at(visit->population, visit->address);
+    struct ms_ndarray array = ms_ndarray_at(visit->table, visit->address);
     if (array.holds_objects)
         visit_table(visit, array.data, array.size / sizeof(uint64_t),
                     &(struct ms_step){MS_STEP_TEXT, .is_unseen = true, .text = any_item.text});
@@ -161,11 +159,10 @@ static void visit_unknown_items(const struct visit *visit)
 {
     const struct ms_heap_type *type = visit->type;
     uint64_t start = visit->address + type->basic_size;
-    uint64_t end =
-        start + ms_item_count(visit->population, type, visit->address) * sizeof(uint64_t);
-    ms_words_visit(
-        visit->population->copy, (struct ms_range){start, MS_MIN(end, block_end(visit, end))},
-        &(struct ms_step){MS_STEP_GUESSED, .is_unseen = type->opaque_base}, visit->referee);
+    uint64_t end = start + ms_item_count(visit->table, type, visit->address) * sizeof(uint64_t);
+    ms_words_visit(visit->table->copy, (struct ms_range){start, MS_MIN(end, block_end(visit, end))},
+                   &(struct ms_step){MS_STEP_GUESSED, .is_unseen = type->opaque_base},
+                   visit->ref_visitor);
 }
 
 static void visit_contents(const struct visit *visit, uint32_t object)
@@ -195,7 +192,7 @@ static void visit_contents(const struct visit *visit, uint32_t object)
         return visit_shared_keys(visit);
     case MS_SHAPE_FRAME:
     case MS_SHAPE_GENERATOR:
-        return ms_frame_visit_own(visit->population, object, visit->referee);
+        return ms_frame_visit_own(visit->table, object, visit->ref_visitor);
     case MS_SHAPE_PLAIN:
         if (visit->type->item_size == sizeof(uint64_t))
             visit_unknown_items(visit);
@@ -229,30 +226,29 @@ static void visit_fields(const struct visit *visit)
 
 static void visit_annexes(const struct visit *visit, uint32_t object)
 {
-    const struct ms_population *population = visit->population;
+    const struct ms_object_table *table = visit->table;
     struct ms_step step = {MS_STEP_GUESSED, .is_unseen = visit->type->opaque_base};
-    for (size_t i = ms_vec_count_up_to(&population->annexes, object);
-         i-- > 0 && population->annexes.items[i].owner == object;)
-        ms_words_visit(population->copy, population->annexes.items[i].range, &step, visit->referee);
+    for (size_t i = ms_vec_count_up_to(&table->annexes, object);
+         i-- > 0 && table->annexes.items[i].owner == object;)
+        ms_words_visit(table->copy, table->annexes.items[i].range, &step, visit->ref_visitor);
 }
 
-void ms_referents_visit(struct ms_population *population, uint32_t object,
-                        struct ms_referee *referee)
+void ms_referents_visit(struct ms_object_table *table, uint32_t object,
+                        struct ms_ref_visitor *ref_visitor)
 {
-    const struct ms_heap_type *type = ms_type_of(population, object);
-    struct visit visit = {population, population->layout, referee, type,
-                          population->addresses[object]};
-    uint8_t marks = population->marks[object];
+    const struct ms_heap_type *type = ms_type_of(table, object);
+    struct visit visit = {table, table->layout, ref_visitor, type, table->addresses[object]};
+    uint8_t marks = table->marks[object];
     if (marks & MS_MARK_VOID)
         return;
     if (marks & MS_MARK_ANNEXES)
         visit_annexes(&visit, object);
-    meet(&visit, ms_instance_dict(population, type, visit.address),
+    meet(&visit, ms_instance_dict(table, type, visit.address),
          &(struct ms_step){MS_STEP_INNER_PART, !(type->flags & MS_TYPE_HAS_GC), ".__dict__"});
     if (!(marks & MS_MARK_BROKEN)) {
-        uint64_t values = ms_instance_values(population, type, visit.address);
+        uint64_t values = ms_instance_values(table, type, visit.address);
         if (values)
-            visit_entries(&visit, ms_keys_at(population, type->shared_keys), values,
+            visit_entries(&visit, ms_keys_at(table, type->shared_keys), values,
                           (struct ms_step){MS_STEP_ATTRIBUTE});
         visit_contents(&visit, object);
         visit_fields(&visit);

@@ -38,28 +38,28 @@ void ms_tier_free(struct ms_tier *tier)
     ms_map_free(&tier->by_name);
 }
 
-static uint32_t find_or_adopt(struct ms_population *population, uint64_t address)
+static uint32_t find_or_adopt(struct ms_object_table *table, uint64_t address)
 {
-    if (ms_object_at(population, address) == MS_NO_OBJECT)
-        return ms_population_adopt(population, address, true);
-    return ms_live_object_at(population, address);
+    if (ms_object_at(table, address) == MS_NO_OBJECT)
+        return ms_object_table_adopt(table, address, true);
+    return ms_live_object_at(table, address);
 }
 
 /* Functions point at their module's dict, so it is named as a root too. */
-static void add_module(struct ms_roots *roots, struct ms_population *population,
+static void add_module(struct ms_roots *roots, struct ms_object_table *table,
                        const struct ms_interpreter *interpreter, const char *name, uint64_t address)
 {
-    uint32_t module = find_or_adopt(population, address);
+    uint32_t module = find_or_adopt(table, address);
     if (module == MS_NO_OBJECT)
         return;
-    const char *label = ms_census_keep(
-        population->types.census,
-        interpreter->id ? ms_format("interpreter %" PRIu64 ": %s", interpreter->id, name)
-                        : ms_strdup(name));
+    const char *label = ms_heap_snapshot_keep(
+        table->types.snapshot, interpreter->id
+                                   ? ms_format("interpreter %" PRIu64 ": %s", interpreter->id, name)
+                                   : ms_strdup(name));
     ms_tier_add(&roots->modules, label, "module", module,
                 &(struct ms_step){MS_STEP_INNER_PART, .text = ""});
-    uint32_t dict = find_or_adopt(
-        population, ms_instance_dict(population, ms_type_of(population, module), address));
+    uint32_t dict =
+        find_or_adopt(table, ms_instance_dict(table, ms_type_of(table, module), address));
     if (dict != MS_NO_OBJECT)
         ms_tier_add(&roots->modules, label, "module", dict,
                     &(struct ms_step){MS_STEP_INNER_PART, .text = ".__dict__"});
@@ -67,10 +67,10 @@ static void add_module(struct ms_roots *roots, struct ms_population *population,
 
 /* A module is listed once its import ends, so one that defines a name precedes those that import
  * it. */
-static void add_modules(struct ms_roots *roots, struct ms_population *population,
+static void add_modules(struct ms_roots *roots, struct ms_object_table *table,
                         const struct ms_interpreter *interpreter)
 {
-    struct ms_objects objects = population->types.objects;
+    struct ms_objects objects = table->types.objects;
     ms_dict_items modules = {0};
     uint64_t main_module = 0;
     ms_dict_read(
@@ -82,35 +82,36 @@ static void add_modules(struct ms_roots *roots, struct ms_population *population
         if (strcmp(name, "__main__") == 0)
             main_module = item->value;
         else if (item->value != main_module)
-            add_module(roots, population, interpreter, name, item->value);
+            add_module(roots, table, interpreter, name, item->value);
     }
-    add_module(roots, population, interpreter, "__main__", main_module);
+    add_module(roots, table, interpreter, "__main__", main_module);
     ms_vec_free(&modules);
 }
 
-struct thread_referee {
-    struct ms_referee referee;
-    struct ms_population *population;
+struct thread_ref_visitor {
+    struct ms_ref_visitor ref_visitor;
+    struct ms_object_table *table;
     struct ms_tier *tier;
     const char *name;
 };
 
-static void add_local(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
+static void add_local(struct ms_ref_visitor *ref_visitor, uint64_t address,
+                      const struct ms_step *step)
 {
-    struct thread_referee *thread = (struct thread_referee *)referee;
-    uint32_t object = find_or_adopt(thread->population, address);
+    struct thread_ref_visitor *thread = (struct thread_ref_visitor *)ref_visitor;
+    uint32_t object = find_or_adopt(thread->table, address);
     if (object == MS_NO_OBJECT)
         return;
-    thread->population->unexplained[object]--;
+    thread->table->unexplained[object]--;
     ms_tier_add(thread->tier, thread->name, "thread", object, step);
 }
 
 /* No object that points at it may take it for an annex of its own. */
-static void add_record(struct ms_roots *roots, struct ms_population *population, uint64_t address,
+static void add_record(struct ms_roots *roots, struct ms_object_table *table, uint64_t address,
                        const char *name, const char *type)
 {
-    struct ms_allocation block = ms_allocation_near(&population->allocations, address);
-    if (ms_allocation_take(&population->allocations, block))
+    struct ms_allocation block = ms_allocation_near(&table->allocations, address);
+    if (ms_allocation_take(&table->allocations, block))
         ms_vec_push(&roots->records,
                     (struct ms_named_range){{address, block.start + block.size}, name, type});
     else if (strcmp(type, "thread") == 0)
@@ -119,31 +120,31 @@ static void add_record(struct ms_roots *roots, struct ms_population *population,
 }
 
 /* Frames live in chunks, each with a link and its size, and leave stale words there as they end. */
-static void ignore_chunks(struct ms_population *population, uint64_t state)
+static void ignore_chunks(struct ms_object_table *table, uint64_t state)
 {
-    const struct ms_copy *copy = population->copy;
-    uint64_t chunk = ms_has(population->layout->state_chunk)
-                         ? ms_copy_word(copy, state + population->layout->state_chunk)
+    const struct ms_copy *copy = table->copy;
+    uint64_t chunk = ms_has(table->layout->state_chunk)
+                         ? ms_copy_word(copy, state + table->layout->state_chunk)
                          : 0;
-    for (size_t i = 0; i < CHUNKS_MAX && ms_copy_has(copy, chunk) &&
-                       !ms_page_use(&population->allocations, chunk);
+    for (size_t i = 0;
+         i < CHUNKS_MAX && ms_copy_has(copy, chunk) && !ms_page_use(&table->allocations, chunk);
          i++) {
         uint64_t size = MS_MIN(ms_copy_word(copy, chunk + sizeof(uint64_t)), CHUNK_SIZE_MAX);
-        ms_allocations_mark(&population->allocations, (struct ms_range){chunk, chunk + size},
+        ms_allocations_mark(&table->allocations, (struct ms_range){chunk, chunk + size},
                             MS_USE_STALE);
         chunk = ms_copy_word(copy, chunk);
     }
 }
 
-static void add_thread(struct ms_roots *roots, struct ms_population *population,
+static void add_thread(struct ms_roots *roots, struct ms_object_table *table,
                        const struct ms_state *state, const char *name)
 {
-    struct ms_objects objects = population->types.objects;
-    struct thread_referee thread = {{add_local}, population, &roots->threads, name};
+    struct ms_objects objects = table->types.objects;
+    struct thread_ref_visitor thread = {{add_local}, table, &roots->threads, name};
     struct ms_python_stack stack = {0};
     struct ms_record record;
     struct ms_error ignored;
-    add_record(roots, population, state->address, name, "thread");
+    add_record(roots, table, state->address, name, "thread");
     /* The frames of a thread that was caught linking one are then found as any other C memory is.
      */
     if (!ms_state_read(objects, state, &record) ||
@@ -151,13 +152,13 @@ static void add_thread(struct ms_roots *roots, struct ms_population *population,
         roots->unread_threads++;
         stack.frames.count = 0;
     } else if (!stack.truncated) {
-        ignore_chunks(population, state->address);
+        ignore_chunks(table, state->address);
     }
     for (size_t i = stack.frames.count; i-- > 0;) {
         const struct ms_python_frame *frame = &stack.frames.items[i];
         if (frame->is_shim)
             continue;
-        ms_frame_visit_running(population, frame->address, &thread.referee);
+        ms_frame_visit_running(table, frame->address, &thread.ref_visitor);
         ms_vec_push(&roots->frames, (struct ms_running_frame){frame->address, name});
     }
     ms_python_stack_free(&stack);
@@ -172,26 +173,25 @@ static char *thread_label(const struct ms_thread_names *names, const struct ms_s
                       : ms_format("thread 0x%" PRIx64, state->pthread);
 }
 
-int ms_roots_find_named(struct ms_roots *roots, struct ms_population *population,
-                        struct ms_error *err)
+int ms_roots_find_named(struct ms_roots *roots, struct ms_object_table *table, struct ms_error *err)
 {
-    struct ms_objects objects = population->types.objects;
-    struct ms_census *census = population->types.census;
-    if (ms_states_update(&roots->states, &population->specimen->runtime, objects.reader, true,
-                         err) < 0)
+    struct ms_objects objects = table->types.objects;
+    struct ms_heap_snapshot *snapshot = table->types.snapshot;
+    if (ms_states_update(&roots->states, &table->input->runtime, objects.reader, true, err) < 0)
         return -1;
     for (size_t i = roots->states.interpreters.count; i-- > 0;) {
         const struct ms_interpreter *interpreter = &roots->states.interpreters.items[i];
-        add_record(roots, population, interpreter->address,
-                   ms_census_text(census, "(the interpreter)"), "root");
-        ms_population_adopt_tracked(population, interpreter->gc);
-        add_modules(roots, population, interpreter);
+        add_record(roots, table, interpreter->address,
+                   ms_heap_snapshot_text(snapshot, "(the interpreter)"), "root");
+        ms_object_table_adopt_tracked(table, interpreter->gc);
+        add_modules(roots, table, interpreter);
     }
     struct ms_thread_names names = {0};
     ms_thread_names_read(&names, objects, &roots->states);
     for (size_t i = roots->states.known.count; i-- > 0;) {
         const struct ms_state *state = &roots->states.known.items[i];
-        add_thread(roots, population, state, ms_census_keep(census, thread_label(&names, state)));
+        add_thread(roots, table, state,
+                   ms_heap_snapshot_keep(snapshot, thread_label(&names, state)));
     }
     ms_thread_names_free(&names);
     return 0;

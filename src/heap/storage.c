@@ -11,7 +11,7 @@
 #define ARRAY_ITEM_SIZE_MAX 16
 
 struct measuring {
-    struct ms_population *population;
+    struct ms_object_table *table;
     const struct ms_copy *copy;
     const struct ms_layout *layout;
     uint32_t object;
@@ -24,24 +24,24 @@ static uint64_t field(const struct measuring *measuring, int64_t offset)
     return ms_copy_word(measuring->copy, measuring->address + offset);
 }
 
-bool ms_storage_take_block(struct ms_population *population, struct ms_allocation block)
+bool ms_storage_take_block(struct ms_object_table *table, struct ms_allocation block)
 {
-    if (!ms_allocation_take(&population->allocations, block))
+    if (!ms_allocation_take(&table->allocations, block))
         return false;
     uint64_t chunk = block.start - MS_CHUNK_HEADER_SIZE;
     if (block.is_mallocs)
-        population->in_malloc += ms_copy_resident(
-            population->copy, (struct ms_range){chunk, chunk + block.size + sizeof(uint64_t)});
+        table->in_malloc += ms_copy_resident(
+            table->copy, (struct ms_range){chunk, chunk + block.size + sizeof(uint64_t)});
     return true;
 }
 
 /* Its owner's word counts for more than a block's likeness to an object. */
-static bool void_object_in(struct ms_population *population, struct ms_allocation block)
+static bool void_object_in(struct ms_object_table *table, struct ms_allocation block)
 {
     for (uint64_t offset = 0; offset <= PREFIX_MAX && offset < block.size; offset += 16) {
-        uint32_t object = ms_live_object_at(population, block.start + offset);
+        uint32_t object = ms_live_object_at(table, block.start + offset);
         if (object != MS_NO_OBJECT) {
-            population->marks[object] |= MS_MARK_VOID;
+            table->marks[object] |= MS_MARK_VOID;
             return true;
         }
     }
@@ -49,12 +49,12 @@ static bool void_object_in(struct ms_population *population, struct ms_allocatio
 }
 
 /* With no block to claim, only a budget keeps wrong lengths from making the work endless. */
-static bool can_follow_unclaimed(struct ms_population *population, uint64_t size)
+static bool can_follow_unclaimed(struct ms_object_table *table, uint64_t size)
 {
-    uint64_t budget = 4 * population->copy->pages * MS_PAGE_SIZE;
-    if (size > budget - population->unclaimed_table)
+    uint64_t budget = 4 * table->copy->pages * MS_PAGE_SIZE;
+    if (size > budget - table->unclaimed_table)
         return false;
-    population->unclaimed_table += size;
+    table->unclaimed_table += size;
     return true;
 }
 
@@ -65,8 +65,8 @@ enum contents {
 
 static uint64_t give_up(struct measuring *measuring)
 {
-    uint8_t *marks = &measuring->population->marks[measuring->object];
-    measuring->population->broken += !(*marks & MS_MARK_BROKEN);
+    uint8_t *marks = &measuring->table->marks[measuring->object];
+    measuring->table->broken += !(*marks & MS_MARK_BROKEN);
     *marks |= MS_MARK_BROKEN;
     return 0;
 }
@@ -75,27 +75,26 @@ static uint64_t give_up(struct measuring *measuring)
 static uint64_t claim(struct measuring *measuring, uint64_t address, uint64_t count,
                       uint64_t item_size, enum contents contents)
 {
-    struct ms_population *population = measuring->population;
-    struct ms_allocation block = ms_allocation_near(&population->allocations, address);
+    struct ms_object_table *table = measuring->table;
+    struct ms_allocation block = ms_allocation_near(&table->allocations, address);
     uint64_t size;
     if (__builtin_mul_overflow(count, item_size, &size))
         return give_up(measuring);
     if (block.start) {
         bool fits = size <= block.start + block.size - address;
-        return fits && (ms_storage_take_block(population, block) ||
-                        void_object_in(population, block))
+        return fits && (ms_storage_take_block(table, block) || void_object_in(table, block))
                    ? size
                    : give_up(measuring);
     }
     if (!size)
         return 0;
     /* An aligned block, or one that was never written, has no start near its data. */
-    bool is_known = ms_page_use(&population->allocations, address) != MS_USE_UNKNOWN;
+    bool is_known = ms_page_use(&table->allocations, address) != MS_USE_UNKNOWN;
     if (!ms_maps_cover(&measuring->copy->maps, address, size) ||
-        (contents == REFERENCES && (is_known || !can_follow_unclaimed(population, size))))
+        (contents == REFERENCES && (is_known || !can_follow_unclaimed(table, size))))
         return give_up(measuring);
     if (!is_known && !ms_maps_find_library_data(&measuring->copy->maps, address))
-        population->elsewhere +=
+        table->elsewhere +=
             ms_copy_resident(measuring->copy, (struct ms_range){address, address + size});
     return size;
 }
@@ -110,7 +109,7 @@ static uint64_t dict_storage(struct measuring *measuring)
 {
     const struct ms_layout *layout = measuring->layout;
     uint64_t values = field(measuring, layout->dict_values);
-    struct ms_keys keys = ms_keys_at(measuring->population, field(measuring, layout->dict_keys));
+    struct ms_keys keys = ms_keys_at(measuring->table, field(measuring, layout->dict_keys));
     /* All empty dicts share one table that has no room. */
     if (keys.address && !keys.values_room)
         return 0;
@@ -126,25 +125,25 @@ static uint64_t dict_storage(struct measuring *measuring)
 /* After the dict come the first node and the last, and a table of all of them with its size. */
 static uint64_t order_storage(struct measuring *measuring)
 {
-    struct ms_population *population = measuring->population;
+    struct ms_object_table *table = measuring->table;
     int64_t start = measuring->layout->dict_values + 8;
-    uint64_t table = field(measuring, start + 16);
+    uint64_t array = field(measuring, start + 16);
     uint64_t size =
-        claim(measuring, table, field(measuring, start + 24), sizeof(uint64_t), REFERENCES);
+        claim(measuring, array, field(measuring, start + 24), sizeof(uint64_t), REFERENCES);
     uint64_t nodes = 0;
-    for (uint64_t word = table; word < table + size; word += sizeof(uint64_t)) {
-        uint64_t node = ms_table_word(population, word);
+    for (uint64_t word = array; word < array + size; word += sizeof(uint64_t)) {
+        uint64_t node = ms_table_word(table, word);
         nodes += node != 0;
         if (node)
-            ms_storage_take_block(population, ms_allocation_near(&population->allocations, node));
+            ms_storage_take_block(table, ms_allocation_near(&table->allocations, node));
     }
     return size + nodes * ORDERED_NODE_SIZE;
 }
 
 static uint64_t deque_storage(struct measuring *measuring)
 {
-    struct ms_population *population = measuring->population;
-    struct ms_deque deque = ms_deque_at(population, measuring->address);
+    struct ms_object_table *table = measuring->table;
+    struct ms_deque deque = ms_deque_at(table, measuring->address);
     uint64_t size = 0;
     if (deque.first_index > MS_DEQUE_BLOCK_ITEMS || deque.length >> 48)
         return give_up(measuring);
@@ -159,9 +158,9 @@ static uint64_t deque_storage(struct measuring *measuring)
     for (int64_t offset = measuring->layout->object_size; offset < measuring->type->shape_size;
          offset += 8) {
         struct ms_allocation spare =
-            ms_allocation_near(&population->allocations, field(measuring, offset));
+            ms_allocation_near(&table->allocations, field(measuring, offset));
         if (spare.size >= MS_DEQUE_BLOCK_SIZE)
-            ms_storage_take_block(population, spare);
+            ms_storage_take_block(table, spare);
     }
     return size;
 }
@@ -171,7 +170,7 @@ static uint64_t array_storage(struct measuring *measuring)
 {
     int64_t start = measuring->layout->object_size + 8;
     uint32_t description[3] = {0};
-    ms_peek(measuring->population->types.objects.reader, field(measuring, start + 16), description,
+    ms_peek(measuring->table->types.objects.reader, field(measuring, start + 16), description,
             sizeof(description));
     uint32_t item_size = description[1] - 1 < ARRAY_ITEM_SIZE_MAX ? description[1] : description[2];
     return claim(measuring, field(measuring, start), field(measuring, start + 8), item_size, DATA);
@@ -179,10 +178,9 @@ static uint64_t array_storage(struct measuring *measuring)
 
 static uint64_t ndarray_storage(struct measuring *measuring)
 {
-    struct ms_population *population = measuring->population;
-    struct ms_ndarray array = ms_ndarray_at(population, measuring->address);
-    ms_storage_take_block(population,
-                          ms_allocation_near(&population->allocations, array.dimensions));
+    struct ms_object_table *table = measuring->table;
+    struct ms_ndarray array = ms_ndarray_at(table, measuring->address);
+    ms_storage_take_block(table, ms_allocation_near(&table->allocations, array.dimensions));
     return 2 * array.dimension_count * sizeof(uint64_t) +
            (array.data ? claim(measuring, array.data, array.size, 1,
                                array.holds_objects ? REFERENCES : DATA)
@@ -193,16 +191,16 @@ static uint64_t ndarray_storage(struct measuring *measuring)
 static uint64_t bytearray_storage(struct measuring *measuring)
 {
     const struct ms_layout *layout = measuring->layout;
-    struct ms_population *population = measuring->population;
+    struct ms_object_table *table = measuring->table;
     uint64_t room = field(measuring, layout->bytearray_room);
     if (!ms_has(layout->bytearray_object))
         return claim(measuring, field(measuring, layout->bytearray_bytes), room, 1, DATA);
-    uint32_t bytes = ms_live_object_at(population, field(measuring, layout->bytearray_object));
-    if (bytes == MS_NO_OBJECT || population->marks[bytes] & MS_MARK_IMMORTAL ||
-        !ms_maps_cover(&measuring->copy->maps, population->addresses[bytes], room))
+    uint32_t bytes = ms_live_object_at(table, field(measuring, layout->bytearray_object));
+    if (bytes == MS_NO_OBJECT || table->marks[bytes] & MS_MARK_IMMORTAL ||
+        !ms_maps_cover(&measuring->copy->maps, table->addresses[bytes], room))
         return 0;
-    population->marks[bytes] |= MS_MARK_VOID;
-    return room + ms_type_of(population, bytes)->basic_size;
+    table->marks[bytes] |= MS_MARK_VOID;
+    return room + ms_type_of(table, bytes)->basic_size;
 }
 
 struct text {
@@ -212,12 +210,12 @@ struct text {
     bool is_ascii;
 };
 
-static struct text text_at(const struct ms_population *population, const struct ms_heap_type *type,
+static struct text text_at(const struct ms_object_table *table, const struct ms_heap_type *type,
                            uint64_t address)
 {
-    const struct ms_layout *layout = population->layout;
-    uint64_t state = ms_copy_word(population->copy, address + layout->str_state);
-    uint64_t length = ms_copy_word(population->copy, address + layout->str_length);
+    const struct ms_layout *layout = table->layout;
+    uint64_t state = ms_copy_word(table->copy, address + layout->str_state);
+    uint64_t length = ms_copy_word(table->copy, address + layout->str_length);
     struct text text = {
         type->basic_size,
         (MS_MIN(length, UINT64_C(1) << 48) + 1) * (state >> layout->str_kind_shift & 7),
@@ -231,7 +229,7 @@ static struct text text_at(const struct ms_population *population, const struct 
 static uint64_t str_storage(struct measuring *measuring)
 {
     const struct ms_layout *layout = measuring->layout;
-    struct text text = text_at(measuring->population, measuring->type, measuring->address);
+    struct text text = text_at(measuring->table, measuring->type, measuring->address);
     uint64_t size = text.is_compact ? 0
                                     : claim(measuring, field(measuring, layout->str_data),
                                             text.data_size, 1, DATA);
@@ -244,27 +242,26 @@ static uint64_t str_storage(struct measuring *measuring)
 
 static uint64_t type_storage(struct measuring *measuring)
 {
-    const struct ms_heap_type *type =
-        ms_heap_type_at(&measuring->population->types, measuring->address);
+    const struct ms_heap_type *type = ms_heap_type_at(&measuring->table->types, measuring->address);
     return type && type->shared_keys
-               ? claim_keys(measuring, ms_keys_at(measuring->population, type->shared_keys))
+               ? claim_keys(measuring, ms_keys_at(measuring->table, type->shared_keys))
                : 0;
 }
 
 static uint64_t storage_of(struct measuring *measuring)
 {
     const struct ms_layout *layout = measuring->layout;
-    uint64_t table;
+    uint64_t array;
     switch (measuring->type->shape) {
     case MS_SHAPE_STR:
         return str_storage(measuring);
     case MS_SHAPE_LIST:
         /* While it is being sorted, it is empty and its room is -1. */
-        table = field(measuring, layout->list_items);
+        array = field(measuring, layout->list_items);
         if (field(measuring, layout->object_size) >
-            (table ? field(measuring, layout->list_room) : 0))
+            (array ? field(measuring, layout->list_room) : 0))
             return give_up(measuring);
-        return table ? claim(measuring, table, field(measuring, layout->list_room),
+        return array ? claim(measuring, array, field(measuring, layout->list_room),
                              sizeof(uint64_t), REFERENCES)
                      : 0;
     case MS_SHAPE_DICT:
@@ -272,9 +269,9 @@ static uint64_t storage_of(struct measuring *measuring)
     case MS_SHAPE_ORDERED_DICT:
         return dict_storage(measuring) + order_storage(measuring);
     case MS_SHAPE_SET:
-        table = field(measuring, layout->set_table);
-        if (table - measuring->address >= (uint64_t)layout->set_end)
-            return claim(measuring, table, field(measuring, layout->set_mask) + 1, SET_ENTRY_SIZE,
+        array = field(measuring, layout->set_table);
+        if (array - measuring->address >= (uint64_t)layout->set_end)
+            return claim(measuring, array, field(measuring, layout->set_mask) + 1, SET_ENTRY_SIZE,
                          REFERENCES);
         return field(measuring, layout->set_mask) < (uint64_t)layout->set_end / SET_ENTRY_SIZE
                    ? 0
@@ -294,15 +291,15 @@ static uint64_t storage_of(struct measuring *measuring)
     }
 }
 
-uint64_t ms_least_size(const struct ms_population *population, const struct ms_heap_type *type,
+uint64_t ms_least_size(const struct ms_object_table *table, const struct ms_heap_type *type,
                        uint64_t address)
 {
     switch (type->shape) {
     case MS_SHAPE_STR:
-        return text_at(population, type, address).own_size;
+        return text_at(table, type, address).own_size;
     case MS_SHAPE_TUPLE:
     case MS_SHAPE_BYTES:
-        return type->shape_size + ms_item_count(population, type, address) * type->item_size;
+        return type->shape_size + ms_item_count(table, type, address) * type->item_size;
     case MS_SHAPE_TIME:
         return type->shape_size - sizeof(uint64_t);
     default:
@@ -315,18 +312,17 @@ static uint64_t own_size_of(const struct measuring *measuring)
     const struct ms_heap_type *type = measuring->type;
     const struct ms_layout *layout = measuring->layout;
     if (type->shape == MS_SHAPE_STR)
-        return text_at(measuring->population, type, measuring->address).own_size;
+        return text_at(measuring->table, type, measuring->address).own_size;
     if (type->shape == MS_SHAPE_TYPE)
         return field(measuring, layout->type_flags) & MS_TYPE_ON_HEAP
                    ? type->basic_size
                    : (uint64_t)layout->type_static_size;
     if (type->shape == MS_SHAPE_GENERATOR ||
         (type->shape == MS_SHAPE_FRAME && ms_has(layout->frame_object_data)))
-        return type->basic_size +
-               ms_frame_room(measuring->population->types.objects,
-                             ms_frame_of(measuring->population, measuring->object)) *
-                   sizeof(uint64_t);
-    uint64_t count = ms_item_count(measuring->population, type, measuring->address);
+        return type->basic_size + ms_frame_room(measuring->table->types.objects,
+                                                ms_frame_of(measuring->table, measuring->object)) *
+                                      sizeof(uint64_t);
+    uint64_t count = ms_item_count(measuring->table, type, measuring->address);
     uint64_t least = type->shape == MS_SHAPE_INT ? (uint64_t)layout->int_digits_min : 0;
     return type->basic_size + MS_MAX(count, least) * type->item_size;
 }
@@ -334,7 +330,7 @@ static uint64_t own_size_of(const struct measuring *measuring)
 /* sys.getsizeof leaves these out, so they are kept apart from the type's own bytes. */
 static uint64_t values_size_of(struct measuring *measuring, struct ms_allocation own_block)
 {
-    struct ms_population *population = measuring->population;
+    struct ms_object_table *table = measuring->table;
     const struct ms_heap_type *type = measuring->type;
     if (ms_has(measuring->layout->values_valid)) {
         uint64_t start = measuring->address + type->basic_size;
@@ -342,51 +338,50 @@ static uint64_t values_size_of(struct measuring *measuring, struct ms_allocation
                    ? own_block.start + own_block.size - start
                    : 0;
     }
-    uint64_t values = ms_instance_values(population, type, measuring->address);
+    uint64_t values = ms_instance_values(table, type, measuring->address);
     if (!values)
         return 0;
-    uint64_t size = claim(measuring, values, ms_keys_at(population, type->shared_keys).count,
+    uint64_t size = claim(measuring, values, ms_keys_at(table, type->shared_keys).count,
                           sizeof(uint64_t), REFERENCES);
-    return MS_MAX(ms_allocation_near(&population->allocations, values).size, size);
+    return MS_MAX(ms_allocation_near(&table->allocations, values).size, size);
 }
 
-uint64_t ms_storage_measure(struct ms_population *population, uint32_t object)
+uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object)
 {
-    struct ms_heap_type *type = ms_type_of(population, object);
-    uint64_t address = population->addresses[object];
-    struct measuring measuring = {population, population->copy, population->layout,
-                                  object,     address,          type};
-    if (population->marks[object] & MS_MARK_VOID)
+    struct ms_heap_type *type = ms_type_of(table, object);
+    uint64_t address = table->addresses[object];
+    struct measuring measuring = {table, table->copy, table->layout, object, address, type};
+    if (table->marks[object] & MS_MARK_VOID)
         return 0;
-    struct ms_allocation block = ms_allocation_near(&population->allocations, address);
+    struct ms_allocation block = ms_allocation_near(&table->allocations, address);
     uint64_t own_size = own_size_of(&measuring);
-    if (block.start && block.start + block.size >=
-                           address + MS_MIN(own_size, ms_least_size(population, type, address)))
+    if (block.start &&
+        block.start + block.size >= address + MS_MIN(own_size, ms_least_size(table, type, address)))
         own_size = type->shape == MS_SHAPE_TIME
                        ? own_size
                        : MS_MIN(own_size, block.start + block.size - address);
-    else if (block.start || !ms_maps_cover(&population->copy->maps, address, own_size) ||
-             (type->item_size == sizeof(uint64_t) && !can_follow_unclaimed(population, own_size)))
+    else if (block.start || !ms_maps_cover(&table->copy->maps, address, own_size) ||
+             (type->item_size == sizeof(uint64_t) && !can_follow_unclaimed(table, own_size)))
         own_size = give_up(&measuring);
 
     uint64_t size = type->prefix + own_size + storage_of(&measuring);
     uint64_t values_size = own_size ? values_size_of(&measuring, block) : 0;
-    population->attribute_values.count += values_size != 0;
-    population->attribute_values.bytes += values_size;
+    table->attribute_values.count += values_size != 0;
+    table->attribute_values.bytes += values_size;
     type->count++;
     type->bytes += size;
-    ms_size_add(population, object, size + values_size);
+    ms_size_add(table, object, size + values_size);
     return own_size;
 }
 
-void ms_storage_settle(struct ms_population *population)
+void ms_storage_settle(struct ms_object_table *table)
 {
-    for (uint32_t object = 0; object < population->count; object++) {
-        struct ms_heap_type *type = ms_type_of(population, object);
-        if (!(population->marks[object] & MS_MARK_VOID) || !population->sizes[object])
+    for (uint32_t object = 0; object < table->count; object++) {
+        struct ms_heap_type *type = ms_type_of(table, object);
+        if (!(table->marks[object] & MS_MARK_VOID) || !table->sizes[object])
             continue;
-        population->broken -= (population->marks[object] & MS_MARK_BROKEN) != 0;
+        table->broken -= (table->marks[object] & MS_MARK_BROKEN) != 0;
         type->count--;
-        type->bytes -= MS_MIN(type->bytes, ms_size_of(population, object));
+        type->bytes -= MS_MIN(type->bytes, ms_size_of(table, object));
     }
 }

@@ -6,21 +6,21 @@
 #define DIMENSIONS_MAX 64
 #define NDARRAY_OWNS_DATA 4
 
-uint64_t ms_table_word(const struct ms_population *population, uint64_t address)
+uint64_t ms_table_word(const struct ms_object_table *table, uint64_t address)
 {
-    size_t slot = ms_copy_slot(population->copy, address);
+    size_t slot = ms_copy_slot(table->copy, address);
     if (slot >= MS_PAGE_WORDS)
-        return population->copy->words[slot];
-    if (!ms_copy_left_out(population->copy, address))
+        return table->copy->words[slot];
+    if (!ms_copy_left_out(table->copy, address))
         return 0;
-    population->specimen->was_read_late = true;
-    return ms_object_word(population->types.objects, address);
+    table->input->was_read_late = true;
+    return ms_object_word(table->types.objects, address);
 }
 
-struct ms_keys ms_keys_at(const struct ms_population *population, uint64_t address)
+struct ms_keys ms_keys_at(const struct ms_object_table *table, uint64_t address)
 {
-    const struct ms_copy *copy = population->copy;
-    const struct ms_layout *layout = population->layout;
+    const struct ms_copy *copy = table->copy;
+    const struct ms_layout *layout = table->layout;
     uint64_t entry_words = 3;
     uint64_t slots;
     uint64_t index_size;
@@ -59,66 +59,64 @@ static bool has_managed_dict(const struct ms_layout *layout, const struct ms_hea
     return ms_has(layout->managed_dict) && type->flags & MS_TYPE_MANAGED_DICT;
 }
 
-uint64_t ms_instance_values(const struct ms_population *population, const struct ms_heap_type *type,
+uint64_t ms_instance_values(const struct ms_object_table *table, const struct ms_heap_type *type,
                             uint64_t instance)
 {
-    const struct ms_layout *layout = population->layout;
+    const struct ms_layout *layout = table->layout;
     if (!has_managed_dict(layout, type))
         return 0;
     if (ms_has(layout->managed_values))
-        return ms_copy_word(population->copy, instance + layout->managed_values);
+        return ms_copy_word(table->copy, instance + layout->managed_values);
     if (ms_has(layout->managed_values_tag)) {
-        uint64_t word = ms_copy_word(population->copy, instance + layout->managed_dict);
+        uint64_t word = ms_copy_word(table->copy, instance + layout->managed_dict);
         return word & layout->managed_values_tag ? word + layout->managed_values_tag : 0;
     }
     uint64_t values = instance + type->basic_size;
     return type->flags & MS_TYPE_INLINE_VALUES &&
-                   (uint8_t)ms_copy_word(population->copy, values + layout->values_valid)
+                   (uint8_t)ms_copy_word(table->copy, values + layout->values_valid)
                ? values
                : 0;
 }
 
-uint64_t ms_instance_dict(const struct ms_population *population, const struct ms_heap_type *type,
+uint64_t ms_instance_dict(const struct ms_object_table *table, const struct ms_heap_type *type,
                           uint64_t instance)
 {
     int64_t offset = type->dict_offset;
-    if (has_managed_dict(population->layout, type)) {
-        offset = population->layout->managed_dict;
+    if (has_managed_dict(table->layout, type)) {
+        offset = table->layout->managed_dict;
     } else if (offset < 0) {
         /* It is counted from the end. */
-        uint64_t size =
-            type->basic_size + ms_item_count(population, type, instance) * type->item_size;
+        uint64_t size = type->basic_size + ms_item_count(table, type, instance) * type->item_size;
         offset += (int64_t)((size + sizeof(uint64_t) - 1) & -sizeof(uint64_t));
     }
-    uint64_t dict = offset ? ms_table_word(population, instance + offset) : 0;
+    uint64_t dict = offset ? ms_table_word(table, instance + offset) : 0;
     return dict % sizeof(uint64_t) ? 0 : dict;
 }
 
-uint64_t ms_item_count(const struct ms_population *population, const struct ms_heap_type *type,
+uint64_t ms_item_count(const struct ms_object_table *table, const struct ms_heap_type *type,
                        uint64_t address)
 {
-    const struct ms_layout *layout = population->layout;
-    uint64_t count =
-        type->item_size ? ms_copy_word(population->copy, address + layout->object_size) : 0;
+    const struct ms_layout *layout = table->layout;
+    uint64_t count = type->item_size ? ms_copy_word(table->copy, address + layout->object_size) : 0;
     if (type->shape == MS_SHAPE_INT)
         count = ms_has(layout->int_tag) ? count >> INT_TAG_SHIFT : MS_MIN(count, -count);
     return count >> SLOTS_LOG2_MAX || (type->item_size > 8 && count >> 32) ? 0 : count;
 }
 
 /* No header describes these two structs, which start alike in every release. */
-struct ms_deque ms_deque_at(const struct ms_population *population, uint64_t address)
+struct ms_deque ms_deque_at(const struct ms_object_table *table, uint64_t address)
 {
-    uint64_t start = address + population->layout->object_size;
-    return (struct ms_deque){.length = ms_copy_word(population->copy, start),
-                             .first_block = ms_copy_word(population->copy, start + 8),
-                             .first_index = ms_copy_word(population->copy, start + 24)};
+    uint64_t start = address + table->layout->object_size;
+    return (struct ms_deque){.length = ms_copy_word(table->copy, start),
+                             .first_block = ms_copy_word(table->copy, start + 8),
+                             .first_index = ms_copy_word(table->copy, start + 24)};
 }
 
 /* The strides give the size, since numpy 2 has moved the size of an element. */
-struct ms_ndarray ms_ndarray_at(const struct ms_population *population, uint64_t address)
+struct ms_ndarray ms_ndarray_at(const struct ms_object_table *table, uint64_t address)
 {
-    const struct ms_copy *copy = population->copy;
-    uint64_t header_size = (uint64_t)population->layout->object_size;
+    const struct ms_copy *copy = table->copy;
+    uint64_t header_size = (uint64_t)table->layout->object_size;
     uint64_t start = address + header_size;
     struct ms_ndarray array = {.dimension_count =
                                    MS_MIN((uint32_t)ms_copy_word(copy, start + 8), DIMENSIONS_MAX),

@@ -2,7 +2,7 @@
 
 #include "memspy/alloc/blobs.h"
 #include "memspy/base/clock.h"
-#include "memspy/heap/room.h"
+#include "memspy/heap/memory_plan.h"
 #include "memspy/python/states.h"
 #include "memspy/target/core.h"
 #include "memspy/target/freeze.h"
@@ -32,7 +32,7 @@ struct gil_mark {
 struct taking {
     struct ms_process *process;
     const struct ms_take_options *options;
-    struct ms_specimen *specimen;
+    struct ms_heap_input *input;
     struct ms_objects objects;
     struct ms_freeze freeze;
     struct ms_states states;
@@ -47,7 +47,7 @@ struct taking {
 static bool is_collecting(struct taking *taking)
 {
     struct ms_error ignored;
-    ms_states_update(&taking->states, &taking->specimen->runtime, taking->objects.reader, false,
+    ms_states_update(&taking->states, &taking->input->runtime, taking->objects.reader, false,
                      &ignored);
     ms_vec_each(interpreter, &taking->states.interpreters) {
         if ((int32_t)ms_object_word(taking->objects,
@@ -60,7 +60,7 @@ static bool is_collecting(struct taking *taking)
 static struct gil_mark mark_gil(const struct taking *taking)
 {
     const struct ms_layout *layout = taking->objects.layout;
-    if (taking->states.interpreters.count != 1 || taking->specimen->runtime.version.free_threaded)
+    if (taking->states.interpreters.count != 1 || taking->input->runtime.version.free_threaded)
         return (struct gil_mark){0};
     uint64_t gil = taking->states.interpreters.items[0].gil;
     uint64_t state = ms_object_word(taking->objects, gil + layout->gil_holder);
@@ -74,7 +74,7 @@ static bool has_python_run(struct taking *taking)
     ms_freeze_check(&taking->freeze, &taking->woken);
     if (!taking->woken.count)
         return false;
-    taking->specimen->was_all_asleep = false;
+    taking->input->was_all_asleep = false;
     if (!taking->gil.address || mark_gil(taking).switches != taking->gil.switches)
         return true;
     ms_vec_each(tid, &taking->woken) {
@@ -87,10 +87,10 @@ static bool has_python_run(struct taking *taking)
 
 static int plan(struct taking *taking)
 {
-    struct ms_specimen *specimen = taking->specimen;
-    if (ms_copy_plan(&specimen->copy, taking->process, specimen->runtime.data, taking->err) < 0)
+    struct ms_heap_input *input = taking->input;
+    if (ms_copy_plan(&input->copy, taking->process, input->runtime.data, taking->err) < 0)
         return -1;
-    ms_blobs_leave_out(&taking->process->gentle_reader, &taking->blobs, &specimen->copy);
+    ms_blobs_leave_out(&taking->process->gentle_reader, &taking->blobs, &input->copy);
     return 0;
 }
 
@@ -104,17 +104,17 @@ static int check_quit(struct taking *taking)
 /* Stops early if the process changes, unless it @must_finish. */
 static enum outcome fill(struct taking *taking, bool must_finish)
 {
-    struct ms_specimen *specimen = taking->specimen;
+    struct ms_heap_input *input = taking->input;
     uint64_t next_check = 0;
-    specimen->has_changed = false;
-    for (bool goes_on = true; goes_on && (must_finish || !specimen->has_changed);) {
-        goes_on = ms_copy_fill(&specimen->copy, taking->process);
+    input->has_changed = false;
+    for (bool goes_on = true; goes_on && (must_finish || !input->has_changed);) {
+        goes_on = ms_copy_fill(&input->copy, taking->process);
         if (check_quit(taking) < 0)
             return FAILED;
         uint64_t now = ms_now();
         if (goes_on && now < next_check)
             continue;
-        specimen->has_changed |= has_python_run(taking);
+        input->has_changed |= has_python_run(taking);
         next_check = now + (ms_now() - now) * CHECKING_SHARE;
     }
     return COPIED;
@@ -122,50 +122,50 @@ static enum outcome fill(struct taking *taking, bool must_finish)
 
 static enum outcome copy_once(struct taking *taking, bool must_finish)
 {
-    struct ms_specimen *specimen = taking->specimen;
-    specimen->is_collecting = is_collecting(taking);
-    if (specimen->is_collecting && ms_now() < taking->collection_deadline)
+    struct ms_heap_input *input = taking->input;
+    input->is_collecting = is_collecting(taking);
+    if (input->is_collecting && ms_now() < taking->collection_deadline)
         return COLLECTING;
     taking->gil = mark_gil(taking);
-    specimen->date = ms_clock_read(CLOCK_REALTIME);
+    input->date = ms_clock_read(CLOCK_REALTIME);
     if (plan(taking) < 0)
         return FAILED;
-    return ms_copy_has_room(&specimen->copy) ? fill(taking, must_finish) : OUTGROWN;
+    return ms_copy_has_room(&input->copy) ? fill(taking, must_finish) : OUTGROWN;
 }
 
 static void copy_while_frozen(void *context)
 {
     struct taking *taking = context;
-    struct ms_specimen *specimen = taking->specimen;
+    struct ms_heap_input *input = taking->input;
     uint64_t start = ms_now();
-    specimen->was_all_asleep = !taking->freeze.held_count;
+    input->was_all_asleep = !taking->freeze.held_count;
     for (int restarts = 0;; restarts++) {
         bool is_last = restarts == RESTARTS_MAX || taking->options->nonblocking;
         if (restarts == RESTARTS_TO_DEEPEN)
             ms_freeze_deepen(&taking->freeze);
         taking->outcome = copy_once(taking, is_last);
-        if (taking->outcome != COPIED || !specimen->has_changed || is_last)
+        if (taking->outcome != COPIED || !input->has_changed || is_last)
             break;
     }
-    specimen->copy_time = ms_now() - start;
-    specimen->registers.count = 0;
+    input->copy_time = ms_now() - start;
+    input->registers.count = 0;
     ms_vec_each(thread, &taking->freeze.threads)
-        ms_vec_push(&specimen->registers, thread->view.regs);
+        ms_vec_push(&input->registers, thread->view.regs);
 }
 
 static int prepare(struct taking *taking)
 {
-    struct ms_specimen *specimen = taking->specimen;
+    struct ms_heap_input *input = taking->input;
     struct ms_reader *reader = &taking->process->gentle_reader;
-    ms_space_free(specimen->copy.words);
+    ms_space_free(input->copy.words);
     taking->blobs.count = 0;
     if (plan(taking) < 0)
         return -1;
-    ms_blobs_find(reader, &specimen->copy, &taking->blobs);
-    ms_blobs_leave_out(reader, &taking->blobs, &specimen->copy);
-    if (ms_room_choose(specimen, taking->process, taking->options, taking->err) < 0)
+    ms_blobs_find(reader, &input->copy, &taking->blobs);
+    ms_blobs_leave_out(reader, &taking->blobs, &input->copy);
+    if (ms_memory_plan_choose(input, taking->process, taking->options, taking->err) < 0)
         return -1;
-    ms_copy_make_room(&specimen->copy, taking->process, &specimen->space);
+    ms_copy_make_room(&input->copy, taking->process, &input->space);
     return 0;
 }
 
@@ -179,8 +179,8 @@ static int copy_between_collections(struct taking *taking)
         if (check_quit(taking) < 0 ||
             ms_freeze_run(&taking->freeze, copy_while_frozen, taking, taking->err) < 0)
             return -1;
-        taking->specimen->pause += taking->freeze.pause;
-        taking->specimen->stopped_threads = taking->freeze.held_count;
+        taking->input->pause += taking->freeze.pause;
+        taking->input->stopped_threads = taking->freeze.held_count;
     } while (taking->outcome == COLLECTING);
     return taking->outcome == FAILED ? -1 : 0;
 }
@@ -194,46 +194,46 @@ static int take(struct taking *taking)
             return -1;
     }
     if (!ms_process_runs_same_program(process) ||
-        ms_runtime_is_ending(&process->reader, &taking->specimen->runtime))
+        ms_runtime_is_ending(&process->reader, &taking->input->runtime))
         return ms_fail(taking->err, MS_ERR_GONE,
                        "process %d has ended, or no longer runs the same Python", process->pid);
     if (taking->outcome == OUTGROWN)
         return ms_fail(taking->err, MS_ERR_TORN,
                        "process %d grows faster than room for its copy can be made", process->pid);
-    ms_copy_seal(&taking->specimen->copy, &process->gentle_reader);
+    ms_copy_seal(&taking->input->copy, &process->gentle_reader);
     return 0;
 }
 
 static int load(struct taking *taking)
 {
     struct ms_process *process = taking->process;
-    struct ms_specimen *specimen = taking->specimen;
+    struct ms_heap_input *input = taking->input;
     if (prepare(taking) < 0)
         return -1;
-    while (ms_copy_fill(&specimen->copy, process)) {
+    while (ms_copy_fill(&input->copy, process)) {
         if (check_quit(taking) < 0)
             return -1;
     }
-    specimen->is_collecting = is_collecting(taking);
-    specimen->date = (uint64_t)process->core->written * MS_SECOND;
-    specimen->was_all_asleep = true;
+    input->is_collecting = is_collecting(taking);
+    input->date = (uint64_t)process->core->written * MS_SECOND;
+    input->was_all_asleep = true;
     ms_vec_each(thread, &process->core->threads) {
-        ms_vec_push(&specimen->registers, thread->regs);
-        specimen->was_all_asleep &= ms_syscall_was_blocked(&thread->call);
+        ms_vec_push(&input->registers, thread->regs);
+        input->was_all_asleep &= ms_syscall_was_blocked(&thread->call);
     }
-    specimen->copy.resident.anonymous = ms_page_runs_size(&specimen->copy.written, MS_PAGE_OWN);
-    ms_copy_seal(&specimen->copy, &process->reader);
+    input->copy.resident.anonymous = ms_page_runs_size(&input->copy.written, MS_PAGE_OWN);
+    ms_copy_seal(&input->copy, &process->reader);
     return 0;
 }
 
-int ms_specimen_take(struct ms_process *process, const struct ms_runtime *runtime,
-                     const struct ms_take_options *options, struct ms_specimen *ret,
-                     struct ms_error *err)
+int ms_heap_input_take(struct ms_process *process, const struct ms_runtime *runtime,
+                       const struct ms_take_options *options, struct ms_heap_input *ret,
+                       struct ms_error *err)
 {
-    *ret = (struct ms_specimen){.runtime = *runtime};
+    *ret = (struct ms_heap_input){.runtime = *runtime};
     struct taking taking = {.process = process,
                             .options = options,
-                            .specimen = ret,
+                            .input = ret,
                             .objects = {&process->reader, &ret->runtime.layout},
                             .freeze = {process, .only_watches = options->nonblocking},
                             .err = err};
@@ -247,8 +247,8 @@ int ms_specimen_take(struct ms_process *process, const struct ms_runtime *runtim
     return result;
 }
 
-void ms_specimen_free(struct ms_specimen *specimen)
+void ms_heap_input_free(struct ms_heap_input *input)
 {
-    ms_copy_free(&specimen->copy);
-    ms_vec_free(&specimen->registers);
+    ms_copy_free(&input->copy);
+    ms_vec_free(&input->registers);
 }

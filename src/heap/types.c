@@ -69,7 +69,7 @@ static void name_field(struct ms_heap_types *types, struct ms_heap_type *type, i
     if (words > NAMED_WORDS)
         return;
     type->field_steps = type->field_steps ?: ms_alloc(words * sizeof(*type->field_steps));
-    type->field_steps[word] = ms_census_keep(types->census, ms_format(".%s", name));
+    type->field_steps[word] = ms_heap_snapshot_keep(types->snapshot, ms_format(".%s", name));
 }
 
 static void name_fields(struct ms_heap_types *types, struct ms_heap_type *type,
@@ -191,7 +191,7 @@ static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t addre
         .shared_keys =
             flags & MS_TYPE_ON_HEAP ? ms_copy_word(copy, address + layout->type_shared_keys) : 0,
     };
-    type->name = ms_census_keep(types->census, ms_type_full_name(types->objects, address));
+    type->name = ms_heap_snapshot_keep(types->snapshot, ms_type_full_name(types->objects, address));
     find_shape(type, base, layout, name);
     name_fields(types, type, base, name);
     ms_vec_push(&types->all, type);

@@ -27,7 +27,7 @@ static void find_allocators(struct ms_allocator_stats *stats)
 /* Returns the size of the arenas. */
 static uint64_t count_pools(struct ms_allocator_stats *stats, struct ms_stats_sample *sample)
 {
-    struct ms_pools_census census;
+    struct ms_pools_usage usage;
     bool is_free_threaded = stats->runtime.version.free_threaded;
     if (!stats->allocators.pools.lists) {
         if (!is_free_threaded && stats->readings < POOL_SEARCHES_MAX)
@@ -35,28 +35,28 @@ static uint64_t count_pools(struct ms_allocator_stats *stats, struct ms_stats_sa
         sample->blind_spots |= is_free_threaded ? MS_BLIND_FREE_THREADED : MS_BLIND_NO_POOLS;
         return 0;
     }
-    if (!ms_pools_count(&stats->process.gentle_reader, &stats->allocators.pools, &census))
+    if (!ms_pools_count(&stats->process.gentle_reader, &stats->allocators.pools, &usage))
         return MS_UNKNOWN_LEVEL;
-    memcpy(sample->levels.of + MS_BUCKET_FIRST_CLASS, census.in_use, sizeof(census.in_use));
-    return census.arena_bytes;
+    memcpy(sample->levels.of + MS_BUCKET_FIRST_CLASS, usage.in_use, sizeof(usage.in_use));
+    return usage.arena_bytes;
 }
 
 /* Returns the size of the heaps. */
 static uint64_t count_heaps(struct ms_allocator_stats *stats, struct ms_stats_sample *sample)
 {
     const struct ms_libc *libc = &stats->allocators.libc;
-    struct ms_malloc_census census;
-    bool is_whole = ms_malloc_count(&stats->process.gentle_reader, &stats->maps, &census);
+    struct ms_malloc_usage usage;
+    bool is_whole = ms_malloc_count(&stats->process.gentle_reader, &stats->maps, &usage);
     stats->torn_heaps = is_whole ? 0 : stats->torn_heaps + 1;
     if (is_whole && libc->image.start)
-        memcpy(sample->levels.of + MS_BUCKET_FIRST_BIN, census.in_use, sizeof(census.in_use));
+        memcpy(sample->levels.of + MS_BUCKET_FIRST_BIN, usage.in_use, sizeof(usage.in_use));
     if (libc->other_malloc.start || !libc->image.start) {
         sample->blind_spots |= MS_BLIND_OTHER_MALLOC;
         sample->other_malloc = libc->other_malloc.start ? ms_strdup(libc->other_malloc_name) : NULL;
     } else if (stats->torn_heaps >= TORN_HEAPS_MAX) {
         sample->blind_spots |= MS_BLIND_UNREAD_HEAP;
     }
-    return census.mapped_bytes;
+    return usage.mapped_bytes;
 }
 
 /* A thread's stack lies above a guard, and the kernel may have joined it to the next mapping. */

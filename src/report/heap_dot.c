@@ -14,10 +14,11 @@ static void put_quoted(FILE *out, const char *text)
     }
 }
 
-static void write_link(FILE *out, const struct ms_census *census, uint32_t number, bool is_goal)
+static void write_link(FILE *out, const struct ms_heap_snapshot *snapshot, uint32_t number,
+                       bool is_goal)
 {
-    const struct ms_chain *chain = &census->chains.items[number];
-    uint32_t owner = ms_chain_owner(census, number);
+    const struct ms_chain *chain = &snapshot->chains.items[number];
+    uint32_t owner = ms_chain_owner(snapshot, number);
     fprintf(out, "  n%u [label=\"", number);
     if (chain->count > 1)
         fprintf(out, "%s × ", ms_count_text(chain->count).text);
@@ -34,17 +35,17 @@ static void write_link(FILE *out, const struct ms_census *census, uint32_t numbe
 
 void ms_write_heap_dot(FILE *out, const struct ms_heap_report *report)
 {
-    const struct ms_census *census = report->findings->census;
-    ms_autofree bool *is_written = ms_alloc(census->chains.count * sizeof(bool));
+    const struct ms_heap_snapshot *snapshot = report->findings->snapshot;
+    ms_autofree bool *is_written = ms_alloc(snapshot->chains.count * sizeof(bool));
     fputs("digraph why {\n  rankdir=LR;\n  node [shape=box, style=\"rounded,filled\", "
           "fontname=monospace];\n"
           "  edge [fontname=monospace];\n",
           out);
     for (size_t i = 0; i < MS_MIN(report->chains.count, report->rows); i++) {
         for (uint32_t at = report->chains.items[i]; at && !is_written[at];
-             at = ms_chain_owner(census, at)) {
-            write_link(out, census, at,
-                       strcmp(census->chains.items[at].type, report->explained->name) == 0);
+             at = ms_chain_owner(snapshot, at)) {
+            write_link(out, snapshot, at,
+                       strcmp(snapshot->chains.items[at].type, report->explained->name) == 0);
             is_written[at] = true;
         }
     }

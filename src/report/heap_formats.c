@@ -1,12 +1,12 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
-#include "memspy/heap/snapshot.h"
+#include "memspy/heap/snapshot_file.h"
 #include "memspy/report/heap.h"
 
 static void write_snapshot(FILE *out, const struct ms_heap_report *report)
 {
-    ms_heap_snapshot_write(out, report->findings->census);
+    ms_heap_snapshot_write(out, report->findings->snapshot);
 }
 
 static const struct ms_heap_format formats[] = {

@@ -3,26 +3,26 @@
 #include "memspy/report/json.h"
 #include "memspy/report/markup.h"
 
-static json_t *holdings_json(const struct ms_findings *findings)
+static json_t *retainers_json(const struct ms_findings *findings)
 {
-    const struct ms_census *census = findings->census;
+    const struct ms_heap_snapshot *snapshot = findings->snapshot;
     json_t *array = json_array();
-    for (size_t i = 0; i < census->holdings.count; i++) {
-        const struct ms_holding *holding = &census->holdings.items[i];
+    for (size_t i = 0; i < snapshot->retainers.count; i++) {
+        const struct ms_retainer *retainer = &snapshot->retainers.items[i];
         json_array_append_new(
-            array, json_pack("[IIIII]", (json_int_t)holding->parent, (json_int_t)holding->chain,
-                             (json_int_t)holding->count, (json_int_t)holding->bytes,
-                             (json_int_t)findings->holding_changes[i]));
+            array, json_pack("[IIIII]", (json_int_t)retainer->parent, (json_int_t)retainer->chain,
+                             (json_int_t)retainer->count, (json_int_t)retainer->bytes,
+                             (json_int_t)findings->retainer_changes[i]));
     }
     return array;
 }
 
-static json_t *chains_json(const struct ms_census *census)
+static json_t *chains_json(const struct ms_heap_snapshot *snapshot)
 {
     json_t *array = json_array();
-    for (uint32_t i = 0; i < census->chains.count; i++) {
-        const struct ms_chain *chain = &census->chains.items[i];
-        json_array_append_new(array, json_pack("[IssIb]", (json_int_t)ms_chain_owner(census, i),
+    for (uint32_t i = 0; i < snapshot->chains.count; i++) {
+        const struct ms_chain *chain = &snapshot->chains.items[i];
+        json_array_append_new(array, json_pack("[IssIb]", (json_int_t)ms_chain_owner(snapshot, i),
                                                chain->step, chain->type, (json_int_t)chain->count,
                                                chain->repeats));
     }
@@ -32,21 +32,21 @@ static json_t *chains_json(const struct ms_census *census)
 void ms_write_heap_html(FILE *out, const struct ms_heap_report *report)
 {
     const struct ms_findings *findings = report->findings;
-    const struct ms_census *census = findings->census;
+    const struct ms_heap_snapshot *snapshot = findings->snapshot;
     json_t *listed = json_array();
     json_t *reasons = json_array();
     ms_vec_each(row, findings->earlier ? &findings->growers : &findings->holders)
-        json_array_append_new(listed, json_integer(row->holding));
+        json_array_append_new(listed, json_integer(row->retainer));
     ms_vec_each(row, &findings->suspects)
         json_array_append_new(reasons, ms_json_label(ms_suspect_text(row->suspect)));
     json_t *facts = json_pack(
         "{so so so so so so so so}", "report", ms_heap_json(report), "holdings",
-        holdings_json(findings), "chains", chains_json(census), "listed", listed, "reasons",
-        reasons, "cost", ms_json_label(ms_heap_cost_text(census)), "fragmentation",
-        ms_json_label(ms_fragmentation_text(&census->resident)), "comparison",
+        retainers_json(findings), "chains", chains_json(snapshot), "listed", listed, "reasons",
+        reasons, "cost", ms_json_label(ms_heap_cost_text(snapshot)), "fragmentation",
+        ms_json_label(ms_fragmentation_text(&snapshot->resident)), "comparison",
         ms_json_label(findings->earlier ? ms_heap_comparison_text(findings) : NULL));
 
-    ms_autofree char *title = ms_format("heap of %s", census->command);
+    ms_autofree char *title = ms_format("heap of %s", snapshot->command);
     ms_page_begin(out, title, ms_heap_page_body, facts);
     ms_page_end(out, ms_heap_page_script);
 }

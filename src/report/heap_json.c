@@ -18,18 +18,18 @@ static json_t *type_json(const char *name, int64_t count, int64_t bytes)
                      (json_int_t)bytes);
 }
 
-static json_t *holders_json(const struct ms_census *census, const ms_holder_rows *rows,
+static json_t *holders_json(const struct ms_heap_snapshot *snapshot, const ms_holder_rows *rows,
                             bool by_change)
 {
     json_t *array = json_array();
     ms_vec_each(row, rows) {
-        const struct ms_holding *holding = &census->holdings.items[row->holding];
+        const struct ms_retainer *retainer = &snapshot->retainers.items[row->retainer];
         json_array_append_new(
             array, json_pack("{so ss sI sI}", "path",
-                             ms_json_label(ms_chain_text(census, holding->chain, 0)), "type",
-                             census->chains.items[holding->chain].type, "bytes",
-                             (json_int_t)(by_change ? row->change : (int64_t)holding->bytes),
-                             "count", (json_int_t)holding->count));
+                             ms_json_label(ms_chain_text(snapshot, retainer->chain, 0)), "type",
+                             snapshot->chains.items[retainer->chain].type, "bytes",
+                             (json_int_t)(by_change ? row->change : (int64_t)retainer->bytes),
+                             "count", (json_int_t)retainer->count));
     }
     return array;
 }
@@ -45,13 +45,13 @@ static json_t *suspect_json(const struct ms_suspect_row *row, bool compares)
     return json_pack("{ss ss sI sI ss ss? so so*}", "kind", ms_suspect_kind_name(suspect->kind),
                      "type", suspect->type, "count", (json_int_t)suspect->count, "bytes",
                      (json_int_t)suspect->bytes, "confidence", ms_confidence_name(row->confidence),
-                     "ring", suspect->ring, "functions", functions, "growth",
+                     "ring", suspect->cycle, "functions", functions, "growth",
                      compares ? json_integer(row->change) : NULL);
 }
 
 static json_t *diff_json(const struct ms_findings *findings)
 {
-    const struct ms_census *census = findings->census;
+    const struct ms_heap_snapshot *snapshot = findings->snapshot;
     json_t *types = json_array();
     ms_vec_each(row, &findings->types) {
         if (row->count_change || row->bytes_change)
@@ -59,20 +59,20 @@ static json_t *diff_json(const struct ms_findings *findings)
                                   type_json(row->total.name, row->count_change, row->bytes_change));
     }
     return json_pack("{sf so so so}", "seconds",
-                     ms_seconds(census->date) - ms_seconds(findings->earlier->date), "types", types,
-                     "holders", holders_json(census, &findings->growers, true), "resident",
-                     resident_json(&census->resident, &findings->earlier->resident));
+                     ms_seconds(snapshot->date) - ms_seconds(findings->earlier->date), "types",
+                     types, "holders", holders_json(snapshot, &findings->growers, true), "resident",
+                     resident_json(&snapshot->resident, &findings->earlier->resident));
 }
 
 static json_t *why_json(const struct ms_heap_report *report)
 {
-    const struct ms_census *census = report->findings->census;
+    const struct ms_heap_snapshot *snapshot = report->findings->snapshot;
     json_t *chains = json_array();
     ms_vec_each(number, &report->chains) {
-        const struct ms_chain *chain = &census->chains.items[*number];
+        const struct ms_chain *chain = &snapshot->chains.items[*number];
         json_array_append_new(chains,
                               json_pack("{so sI sb}", "path",
-                                        ms_json_label(ms_chain_text(census, *number, 0)), "count",
+                                        ms_json_label(ms_chain_text(snapshot, *number, 0)), "count",
                                         (json_int_t)chain->count, "repeats", chain->repeats));
     }
     return json_pack("{ss so}", "type", report->explained->name, "chains", chains);
@@ -81,34 +81,36 @@ static json_t *why_json(const struct ms_heap_report *report)
 json_t *ms_heap_json(const struct ms_heap_report *report)
 {
     const struct ms_findings *findings = report->findings;
-    const struct ms_census *census = findings->census;
+    const struct ms_heap_snapshot *snapshot = findings->snapshot;
     json_t *types = json_array();
     json_t *suspects = json_array();
     json_t *notes = json_array();
-    ms_vec_each(type, &census->types)
+    ms_vec_each(type, &snapshot->types)
         json_array_append_new(types,
                               type_json(type->name, (int64_t)type->count, (int64_t)type->bytes));
     ms_vec_each(row, &findings->suspects)
         json_array_append_new(suspects, suspect_json(row, findings->earlier));
-    ms_vec_each(note, &census->notes)
+    ms_vec_each(note, &snapshot->notes)
         json_array_append_new(notes, json_string(*note));
 
-    json_t *root = json_pack("{si si ss ss ss sI sI sb sb so}", "schema", 1, "pid", census->pid,
-                             "python_version", census->python_version, "command", census->command,
-                             "host", census->host, "time", (json_int_t)(census->date / MS_SECOND),
-                             "objects", (json_int_t)census->objects, "approximate",
-                             census->is_approximate, "partial", census->is_partial, "notes", notes);
+    json_t *root = json_pack(
+        "{si si ss ss ss sI sI sb sb so}", "schema", 1, "pid", snapshot->pid, "python_version",
+        snapshot->python_version, "command", snapshot->command, "host", snapshot->host, "time",
+        (json_int_t)(snapshot->date / MS_SECOND), "objects", (json_int_t)snapshot->objects,
+        "approximate", snapshot->is_approximate, "partial", snapshot->is_partial, "notes", notes);
+    json_object_update_new(root, json_pack("{sf sI sI sf sf}", "pause_seconds",
+                                           ms_seconds(snapshot->pause), "stopped_threads",
+                                           (json_int_t)snapshot->stopped_threads, "copied_bytes",
+                                           (json_int_t)snapshot->copied, "copy_seconds",
+                                           ms_seconds(snapshot->copy_time), "analysis_seconds",
+                                           ms_seconds(snapshot->analysis_time)));
     json_object_update_new(
-        root, json_pack("{sf sI sI sf sf}", "pause_seconds", ms_seconds(census->pause),
-                        "stopped_threads", (json_int_t)census->stopped_threads, "copied_bytes",
-                        (json_int_t)census->copied, "copy_seconds", ms_seconds(census->copy_time),
-                        "analysis_seconds", ms_seconds(census->analysis_time)));
-    json_object_update_new(
-        root, json_pack("{so so so so so* so*}", "resident",
-                        resident_json(&census->resident, &(struct ms_resident){0}), "types", types,
-                        "holders", holders_json(census, &findings->holders, false), "suspects",
-                        suspects, "diff", findings->earlier ? diff_json(findings) : NULL, "why",
-                        report->explained ? why_json(report) : NULL));
+        root,
+        json_pack("{so so so so so* so*}", "resident",
+                  resident_json(&snapshot->resident, &(struct ms_resident){0}), "types", types,
+                  "holders", holders_json(snapshot, &findings->holders, false), "suspects",
+                  suspects, "diff", findings->earlier ? diff_json(findings) : NULL, "why",
+                  report->explained ? why_json(report) : NULL));
     return root;
 }
 

@@ -42,11 +42,12 @@ static struct figure count_change(int64_t count)
 
 static void write_heading(FILE *out, const struct ms_findings *findings)
 {
-    const struct ms_census *census = findings->census;
-    fprintf(out, "Process %d, Python %s: %s\n%s objects at %s on %s%s%s\n", census->pid,
-            census->python_version, census->command, ms_count_text(census->objects).text,
-            ms_date_text(census->date, MS_DATE_FORMAT " %Z").text, census->host,
-            census->is_approximate ? " (approximate)" : "", census->is_partial ? " (partial)" : "");
+    const struct ms_heap_snapshot *snapshot = findings->snapshot;
+    fprintf(out, "Process %d, Python %s: %s\n%s objects at %s on %s%s%s\n", snapshot->pid,
+            snapshot->python_version, snapshot->command, ms_count_text(snapshot->objects).text,
+            ms_date_text(snapshot->date, MS_DATE_FORMAT " %Z").text, snapshot->host,
+            snapshot->is_approximate ? " (approximate)" : "",
+            snapshot->is_partial ? " (partial)" : "");
     ms_autofree char *comparison = findings->earlier ? ms_heap_comparison_text(findings) : NULL;
     if (comparison)
         fprintf(out, "%s\n", comparison);
@@ -56,14 +57,14 @@ static void write_part(FILE *out, const struct ms_findings *findings, uint64_t b
                        uint64_t before)
 {
     fprintf(out, "%10s  %3.0f%%  ", ms_size_text(bytes).text,
-            ms_percent(bytes, findings->census->resident.total));
+            ms_percent(bytes, findings->snapshot->resident.total));
     if (findings->earlier)
         fprintf(out, "%10s  ", size_change((int64_t)(bytes - before)).text);
 }
 
 static void write_resident(FILE *out, const struct ms_findings *findings)
 {
-    const struct ms_resident *now = &findings->census->resident;
+    const struct ms_resident *now = &findings->snapshot->resident;
     const struct ms_resident *before = findings->earlier ? &findings->earlier->resident : now;
     fputc('\n', out);
     write_part(out, findings, now->total, before->total);
@@ -89,20 +90,20 @@ static void write_resident(FILE *out, const struct ms_findings *findings)
 
 static void write_types(FILE *out, const struct ms_heap_report *report)
 {
-    const struct ms_census *census = report->findings->census;
+    const struct ms_heap_snapshot *snapshot = report->findings->snapshot;
     uint64_t rest = 0;
     fprintf(out, "\n%10s  %13s  TYPE\n", "BYTES", "COUNT");
-    for (size_t i = 0; i < census->types.count; i++) {
-        const struct ms_type_total *type = &census->types.items[i];
+    for (size_t i = 0; i < snapshot->types.count; i++) {
+        const struct ms_type_total *type = &snapshot->types.items[i];
         if (i < report->rows)
             fprintf(out, "%10s  %13s  %s\n", ms_size_text(type->bytes).text,
                     ms_count_text(type->count).text, type->name);
         else
             rest += type->bytes;
     }
-    if (census->types.count > report->rows)
+    if (snapshot->types.count > report->rows)
         fprintf(out, "%10s  %13s  and %zu more\n", ms_size_text(rest).text, "",
-                census->types.count - report->rows);
+                snapshot->types.count - report->rows);
 }
 
 static bool write_type_change(FILE *out, const struct ms_type_row *row, bool is_first)
@@ -131,21 +132,22 @@ static void write_type_changes(FILE *out, const struct ms_heap_report *report)
         fputs("\nNo type grew.\n", out);
 }
 
-static void write_holder(FILE *out, const struct ms_census *census, const struct ms_holder_row *row)
+static void write_holder(FILE *out, const struct ms_heap_snapshot *snapshot,
+                         const struct ms_holder_row *row)
 {
-    const struct ms_holding *holding = &census->holdings.items[row->holding];
-    const char *type = census->chains.items[holding->chain].type;
-    ms_autofree char *path = ms_path_text(census, holding->chain);
+    const struct ms_retainer *retainer = &snapshot->retainers.items[row->retainer];
+    const char *type = snapshot->chains.items[retainer->chain].type;
+    ms_autofree char *path = ms_path_text(snapshot, retainer->chain);
     bool names_type = strcmp(type, "root") != 0 && strcmp(type, "thread") != 0;
-    fprintf(out, "%10s  %s", ms_size_text(holding->bytes).text, path);
-    if (holding->count > 1)
-        fprintf(out, "  %s × %s", ms_count_text(holding->count).text, type);
+    fprintf(out, "%10s  %s", ms_size_text(retainer->bytes).text, path);
+    if (retainer->count > 1)
+        fprintf(out, "  %s × %s", ms_count_text(retainer->count).text, type);
     else if (names_type)
         fprintf(out, "  %s", type);
-    const struct ms_holding *bulk = &census->holdings.items[row->bulk];
+    const struct ms_retainer *bulk = &snapshot->retainers.items[row->bulk];
     if (row->bulk)
         fprintf(out, "%s mostly %s × %s", names_type ? "," : " ", ms_count_text(bulk->count).text,
-                census->chains.items[bulk->chain].type);
+                snapshot->chains.items[bulk->chain].type);
     fputc('\n', out);
 }
 
@@ -163,14 +165,14 @@ static void write_holders(FILE *out, const struct ms_heap_report *report)
     for (size_t i = 0; i < count; i++) {
         if (findings->earlier)
             fprintf(out, "%10s  ", size_change(rows->items[i].change).text);
-        write_holder(out, findings->census, &rows->items[i]);
+        write_holder(out, findings->snapshot, &rows->items[i]);
     }
 }
 
 static void write_suspects(FILE *out, const struct ms_heap_report *report)
 {
     const struct ms_findings *findings = report->findings;
-    if (findings->census->was_searched_for_leaks)
+    if (findings->snapshot->was_searched_for_leaks)
         fputs(findings->suspects.count ? "\nSuspected leaks in C extensions:\n"
                                        : "\nNo leak seen in C extensions.\n",
               out);
@@ -194,7 +196,7 @@ static void write_suspects(FILE *out, const struct ms_heap_report *report)
 
 static void write_chains(FILE *out, const struct ms_heap_report *report)
 {
-    const struct ms_census *census = report->findings->census;
+    const struct ms_heap_snapshot *snapshot = report->findings->snapshot;
     const struct ms_type_total *type = report->explained;
     uint64_t rest = type->count;
     fprintf(out, "\n%s × %s take %s.\n", ms_count_text(type->count).text, type->name,
@@ -205,8 +207,8 @@ static void write_chains(FILE *out, const struct ms_heap_report *report)
     }
     fprintf(out, "\n%13s  SHORTEST CHAIN FROM A ROOT\n", "COUNT");
     for (size_t i = 0; i < MS_MIN(report->chains.count, report->rows); i++) {
-        const struct ms_chain *chain = &census->chains.items[report->chains.items[i]];
-        ms_autofree char *path = ms_path_text(census, report->chains.items[i]);
+        const struct ms_chain *chain = &snapshot->chains.items[report->chains.items[i]];
+        ms_autofree char *path = ms_path_text(snapshot, report->chains.items[i]);
         fprintf(out, "%13s  %s\n", ms_count_text(chain->count).text, path);
         rest -= MS_MIN(rest, chain->count);
     }
@@ -217,7 +219,7 @@ static void write_chains(FILE *out, const struct ms_heap_report *report)
 void ms_write_heap_text(FILE *out, const struct ms_heap_report *report)
 {
     const struct ms_findings *findings = report->findings;
-    ms_autofree char *cost = ms_heap_cost_text(findings->census);
+    ms_autofree char *cost = ms_heap_cost_text(findings->snapshot);
     write_heading(out, findings);
     if (report->explained) {
         write_chains(out, report);
@@ -228,7 +230,7 @@ void ms_write_heap_text(FILE *out, const struct ms_heap_report *report)
         write_suspects(out, report);
     }
     fputc('\n', out);
-    ms_vec_each(note, &findings->census->notes)
+    ms_vec_each(note, &findings->snapshot->notes)
         fprintf(out, "%s\n", *note);
     fprintf(out, "%s\n", cost);
 }

@@ -7,35 +7,35 @@
 #define FRAGMENTED_SHARE 0.25
 #define FRAGMENTED_BYTES_MIN ((uint64_t)16 << 20)
 
-char *ms_heap_cost_text(const struct ms_census *census)
+char *ms_heap_cost_text(const struct ms_heap_snapshot *snapshot)
 {
-    ms_autofree char *pause = census->pause ? ms_format("The target was paused for %s",
-                                                        ms_duration_text(census->pause).text)
-                                            : ms_strdup("No thread was stopped");
-    return ms_format("%s. Copied %s in %s, and analysed it in %s.", pause,
-                     ms_size_text(census->copied).text, ms_duration_text(census->copy_time).text,
-                     ms_duration_text(census->analysis_time).text);
+    ms_autofree char *pause = snapshot->pause ? ms_format("The target was paused for %s",
+                                                          ms_duration_text(snapshot->pause).text)
+                                              : ms_strdup("No thread was stopped");
+    return ms_format(
+        "%s. Copied %s in %s, and analysed it in %s.", pause, ms_size_text(snapshot->copied).text,
+        ms_duration_text(snapshot->copy_time).text, ms_duration_text(snapshot->analysis_time).text);
 }
 
 char *ms_heap_comparison_text(const struct ms_findings *findings)
 {
-    const struct ms_census *census = findings->census;
-    const struct ms_census *earlier = findings->earlier;
-    bool is_earlier = earlier->date <= census->date;
+    const struct ms_heap_snapshot *snapshot = findings->snapshot;
+    const struct ms_heap_snapshot *earlier = findings->earlier;
+    bool is_earlier = earlier->date <= snapshot->date;
     ms_autofree char *whose =
-        earlier->pid == census->pid ? ms_strdup("") : ms_format(" of process %d", earlier->pid);
-    return ms_format(
-        "Compared with %s census%s from %s %s%s",
-        earlier->is_approximate ? "an approximate"
-        : earlier->is_partial   ? "a partial"
-                                : "a",
-        whose,
-        ms_duration_text(is_earlier ? census->date - earlier->date : earlier->date - census->date)
-            .text,
-        is_earlier ? "earlier" : "later",
-        earlier->has_strings == census->has_strings
-            ? ""
-            : "; only one has --strings, so paths through dicts do not match");
+        earlier->pid == snapshot->pid ? ms_strdup("") : ms_format(" of process %d", earlier->pid);
+    return ms_format("Compared with %s census%s from %s %s%s",
+                     earlier->is_approximate ? "an approximate"
+                     : earlier->is_partial   ? "a partial"
+                                             : "a",
+                     whose,
+                     ms_duration_text(is_earlier ? snapshot->date - earlier->date
+                                                 : earlier->date - snapshot->date)
+                         .text,
+                     is_earlier ? "earlier" : "later",
+                     earlier->has_strings == snapshot->has_strings
+                         ? ""
+                         : "; only one has --strings, so paths through dicts do not match");
 }
 
 char *ms_fragmentation_text(const struct ms_resident *resident)
@@ -54,14 +54,14 @@ char *ms_suspect_text(const struct ms_suspect *suspect)
 {
     if (suspect->kind == MS_SUSPECT_CYCLE)
         return ms_format("%s lacks collector support, so nothing will free rings like %s",
-                         suspect->type, suspect->ring ?: "these");
+                         suspect->type, suspect->cycle ?: "these");
     return ms_strdup("Nothing refers to these, yet their counts say that something does: C code "
                      "took a reference "
                      "and never dropped it");
 }
 
-char *ms_path_text(const struct ms_census *census, uint32_t chain)
+char *ms_path_text(const struct ms_heap_snapshot *snapshot, uint32_t chain)
 {
-    ms_autofree char *path = ms_chain_text(census, chain, 0);
-    return ms_format("%s%s", path, census->chains.items[chain].repeats ? " (and deeper)" : "");
+    ms_autofree char *path = ms_chain_text(snapshot, chain, 0);
+    return ms_format("%s%s", path, snapshot->chains.items[chain].repeats ? " (and deeper)" : "");
 }

@@ -12,7 +12,7 @@ FILES = [*ROOT.glob("src/*/*.c"), *HEADERS.glob("*/*.h")]
 # What a sample, a dump and a heap snapshot are, without the code that reads them from a target.
 SAMPLE_TYPES = "sample/stats.h memory/terms.h"
 DUMP_TYPES = "dump/findings.h sample/sample.h sample/label.h python/place.h target/descriptions.h"
-HEAP_TYPES = "heap/census.h"
+HEAP_TYPES = "heap/snapshot.h"
 
 # Each layer may also include base, and itself.
 MAY_INCLUDE = {
@@ -27,7 +27,7 @@ MAY_INCLUDE = {
     "heap": "target python alloc",
     "profile": f"{SAMPLE_TYPES} {DUMP_TYPES}",
     "analysis": f"profile {SAMPLE_TYPES} {HEAP_TYPES}",
-    "report": f"profile analysis heap/snapshot.h {SAMPLE_TYPES} {DUMP_TYPES} {HEAP_TYPES}",
+    "report": f"profile analysis heap/snapshot_file.h {SAMPLE_TYPES} {DUMP_TYPES} {HEAP_TYPES}",
     "top": f"profile analysis report {SAMPLE_TYPES}",
     "net": "",
     "record": "target python native sample memory dump profile",

@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "memspy/base/text.h"
-#include "memspy/heap/snapshot.h"
+#include "memspy/heap/snapshot_file.h"
 #include "memspy/report/heap.h"
 
 #define HEADER_SIZE 16
@@ -15,33 +15,35 @@ static size_t whole_size;
 
 static void make_whole(void)
 {
-    struct ms_census census = {.command = "c", .python_version = "3", .host = "h"};
+    struct ms_heap_snapshot snapshot = {.command = "c", .python_version = "3", .host = "h"};
     struct ms_suspect suspect = {.confidence = MS_CONFIDENCE_HIGH, .type = "a.T"};
     ms_vec_push(&suspect.functions, (struct ms_suspect_function){"f", "f.py", 1});
-    ms_vec_push(&census.suspects, suspect);
-    ms_vec_push(&census.types, (struct ms_type_total){"a.T", 9, 9000});
+    ms_vec_push(&snapshot.suspects, suspect);
+    ms_vec_push(&snapshot.types, (struct ms_type_total){"a.T", 9, 9000});
     for (uint32_t i = 0; i < LINKS; i++) {
-        ms_vec_push(&census.chains, (struct ms_chain){i / 2, ".s", "a.T", i, i, i == 2, i == 4});
-        ms_vec_push(&census.holdings, (struct ms_holding){i / 2, i, 1 + i / 4, 90000 >> 2 * i});
+        ms_vec_push(&snapshot.chains, (struct ms_chain){i / 2, ".s", "a.T", i, i, i == 2, i == 4});
+        ms_vec_push(&snapshot.retainers, (struct ms_retainer){i / 2, i, 1 + i / 4, 90000 >> 2 * i});
     }
     char *file;
     size_t size;
     FILE *out = open_memstream(&file, &size);
-    ms_heap_snapshot_write(out, &census);
+    ms_heap_snapshot_write(out, &snapshot);
     fclose(out);
     whole_size = ZSTD_decompress(whole, sizeof(whole), file + HEADER_SIZE, size - HEADER_SIZE);
     free(file);
-    ms_census_free(&census);
+    ms_heap_snapshot_free(&snapshot);
 }
 
-static void write_formats(const struct ms_census *census, const struct ms_census *earlier)
+static void write_formats(const struct ms_heap_snapshot *snapshot,
+                          const struct ms_heap_snapshot *earlier)
 {
     static const char *const names[] = {"text", "json", "html", "snapshot", "dot"};
     struct ms_findings findings;
     struct ms_heap_report report = {&findings, .rows = 3};
     struct ms_error err;
-    ms_findings_draw(&findings, census, earlier);
-    report.explained = earlier ? NULL : ms_census_explain(census, "T", &report.chains, &err);
+    ms_findings_draw(&findings, snapshot, earlier);
+    report.explained =
+        earlier ? NULL : ms_heap_snapshot_explain(snapshot, "T", &report.chains, &err);
     for (size_t i = 0; i < MS_COUNT(names) - !report.explained; i++) {
         struct ms_text_stream stream;
         ms_heap_format_named(names[i])->write(ms_text_stream_open(&stream), &report);
@@ -52,10 +54,10 @@ static void write_formats(const struct ms_census *census, const struct ms_census
 }
 
 /* Each patch changes the next digit, so that the result is still JSON. */
-void fuzz_census(struct ms_bytes input)
+void fuzz_heap_snapshot(struct ms_bytes input)
 {
     char damaged[sizeof(whole)];
-    struct ms_census original, census;
+    struct ms_heap_snapshot original, snapshot;
     struct ms_error err;
     if (!whole_size)
         make_whole();
@@ -69,11 +71,11 @@ void fuzz_census(struct ms_bytes input)
         if (digit)
             *digit = (char)('0' + input.data[i + 2] % 10);
     }
-    if (ms_heap_snapshot_decode((struct ms_bytes){(uint8_t *)damaged, whole_size}, &census, &err) ==
-        0)
-        write_formats(input.size % 3 == 2 ? &original : &census, input.size % 3 == 2 ? &census
-                                                                 : input.size % 3    ? &original
-                                                                                     : NULL);
-    ms_census_free(&census);
-    ms_census_free(&original);
+    if (ms_heap_snapshot_decode((struct ms_bytes){(uint8_t *)damaged, whole_size}, &snapshot,
+                                &err) == 0)
+        write_formats(input.size % 3 == 2 ? &original : &snapshot, input.size % 3 == 2 ? &snapshot
+                                                                   : input.size % 3    ? &original
+                                                                                       : NULL);
+    ms_heap_snapshot_free(&snapshot);
+    ms_heap_snapshot_free(&original);
 }

@@ -3,4 +3,4 @@
 #include "memspy/base/buffer.h"
 
 /* Damages what a heap snapshot holds as @input says, reads it, and writes it in every format. */
-void fuzz_census(struct ms_bytes input);
+void fuzz_heap_snapshot(struct ms_bytes input);

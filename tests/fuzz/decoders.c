@@ -261,8 +261,8 @@ static void fuzz_allocators(struct input input)
         poke(memory, address, kind == 0 ? value : kind == 1 ? -value : MEMORY_START + value);
     }
     ms_maps_parse(&maps, ms_strdup("100000-110000 rw-p 00000000 00:00 0 [heap]\n"));
-    ms_malloc_count(&memory->reader, &maps, &(struct ms_malloc_census){0});
-    ms_pools_count(&memory->reader, &pools, &(struct ms_pools_census){0});
+    ms_malloc_count(&memory->reader, &maps, &(struct ms_malloc_usage){0});
+    ms_pools_count(&memory->reader, &pools, &(struct ms_pools_usage){0});
     if (ms_pool_read(&memory->reader, &pools, MEMORY_START, 0, &pool))
         ms_pool_uses(&pool, pool.header.free_block);
     ms_maps_free(&maps);
@@ -275,7 +275,7 @@ static void fuzz_capture_file(struct input input)
 
 static void fuzz_cache(struct input input)
 {
-    fuzz_census((struct ms_bytes){input.data, input.size});
+    fuzz_heap_snapshot((struct ms_bytes){input.data, input.size});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -11,7 +11,7 @@
 #define POOL_SIZE UINT64_C(0x4000)
 
 /* Chunks of these sizes and then the top. A negative one is free. */
-static bool count_heap(const int64_t *sizes, size_t count, struct ms_malloc_census *ret)
+static bool count_heap(const int64_t *sizes, size_t count, struct ms_malloc_usage *ret)
 {
     struct memory *memory = fresh_memory();
     uint64_t chunk = MEMORY_START;
@@ -34,13 +34,13 @@ static bool count_heap(const int64_t *sizes, size_t count, struct ms_malloc_cens
 START_TEST(heap_counts_only_chunks_in_use)
 {
     const int64_t sizes[] = {32, 48, -4096, 64, 20000, -48, 32};
-    struct ms_malloc_census census;
-    ck_assert(count_heap(sizes, MS_COUNT(sizes), &census));
-    ck_assert_uint_eq(census.in_use[ms_chunk_bin(32)], 64);
-    ck_assert_uint_eq(census.in_use[ms_chunk_bin(64)], 112);
-    ck_assert_uint_eq(census.in_use[ms_chunk_bin(4096)], 0);
-    ck_assert_uint_eq(census.in_use[ms_chunk_bin(20000)], 20000);
-    ck_assert_uint_eq(census.mapped_bytes, MEMORY_SIZE);
+    struct ms_malloc_usage usage;
+    ck_assert(count_heap(sizes, MS_COUNT(sizes), &usage));
+    ck_assert_uint_eq(usage.in_use[ms_chunk_bin(32)], 64);
+    ck_assert_uint_eq(usage.in_use[ms_chunk_bin(64)], 112);
+    ck_assert_uint_eq(usage.in_use[ms_chunk_bin(4096)], 0);
+    ck_assert_uint_eq(usage.in_use[ms_chunk_bin(20000)], 20000);
+    ck_assert_uint_eq(usage.mapped_bytes, MEMORY_SIZE);
 }
 END_TEST
 
@@ -48,11 +48,11 @@ START_TEST(heap_that_leads_backwards_is_torn)
 {
     struct memory *memory = fresh_memory();
     struct ms_maps maps = {0};
-    struct ms_malloc_census census;
+    struct ms_malloc_usage usage;
     poke(memory, MEMORY_START + 8, 32 | PREVIOUS_IN_USE);
     poke(memory, MEMORY_START + 40, (uint64_t)-32 | PREVIOUS_IN_USE);
     ms_maps_parse(&maps, ms_strdup("100000-110000 rw-p 00000000 00:00 0 [heap]\n"));
-    ck_assert(!ms_malloc_count(&memory->reader, &maps, &census));
+    ck_assert(!ms_malloc_count(&memory->reader, &maps, &usage));
     ms_maps_free(&maps);
 }
 END_TEST
@@ -83,12 +83,12 @@ START_TEST(pools_are_found_by_their_links)
     struct memory *memory = memory_with_a_pool();
     struct ms_runtime runtime = {.data = {DATA, RECORDS}};
     struct ms_pools pools;
-    struct ms_pools_census census;
+    struct ms_pools_usage usage;
     ck_assert(ms_pools_find(&memory->reader, &runtime, &pools));
     ck_assert_uint_eq(pools.lists, LISTS);
-    ck_assert(ms_pools_count(&memory->reader, &pools, &census));
-    ck_assert_uint_eq(census.in_use[3], 128);
-    ck_assert_uint_eq(census.arena_bytes, 1 << 20);
+    ck_assert(ms_pools_count(&memory->reader, &pools, &usage));
+    ck_assert_uint_eq(usage.in_use[3], 128);
+    ck_assert_uint_eq(usage.arena_bytes, 1 << 20);
     ck_assert_uint_eq(ms_pools_current(&memory->reader, &pools, 4), 0);
 
     static struct ms_pool_copy pool;

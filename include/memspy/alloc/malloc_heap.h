@@ -51,11 +51,11 @@ typedef MS_VEC(struct ms_malloc_heap) ms_malloc_heaps;
 void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
                           ms_malloc_heaps *ret);
 
-struct ms_malloc_census {
+struct ms_malloc_usage {
     uint64_t in_use[MS_CHUNK_BIN_COUNT];
     uint64_t mapped_bytes; /* of the mappings that are heaps */
 };
 
 /* Walks every heap while the process runs. False if one did not hold together. */
 bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
-                     struct ms_malloc_census *ret);
+                     struct ms_malloc_usage *ret);

@@ -64,11 +64,11 @@ bool ms_pool_read(struct ms_reader *reader, const struct ms_pools *pools, uint64
                   unsigned size_class, struct ms_pool_copy *ret);
 bool ms_pool_uses(const struct ms_pool_copy *pool, uint64_t block);
 
-struct ms_pools_census {
+struct ms_pools_usage {
     uint64_t in_use[MS_SIZE_CLASS_COUNT]; /* bytes */
     uint64_t arena_bytes;
 };
 
 /* Reads the header of every pool, while the process runs. */
 bool ms_pools_count(struct ms_reader *reader, const struct ms_pools *pools,
-                    struct ms_pools_census *ret);
+                    struct ms_pools_usage *ret);

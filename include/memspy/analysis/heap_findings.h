@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/base/error.h"
-#include "memspy/heap/census.h"
+#include "memspy/heap/snapshot.h"
 
 /* Without an earlier census, each change is the whole amount. */
 struct ms_type_row {
@@ -12,7 +12,7 @@ struct ms_type_row {
 };
 
 struct ms_holder_row {
-    uint32_t holding;
+    uint32_t retainer;
     int64_t change;
     uint32_t bulk; /* the holding under it, of many objects, that takes most of it; or 0 */
 };
@@ -26,17 +26,17 @@ struct ms_suspect_row {
 typedef MS_VEC(struct ms_holder_row) ms_holder_rows;
 
 struct ms_findings {
-    const struct ms_census *census;
-    const struct ms_census *earlier;  /* or NULL */
-    MS_VEC(struct ms_type_row) types; /* the largest change first, gains before losses */
-    int64_t *holding_changes;
+    const struct ms_heap_snapshot *snapshot;
+    const struct ms_heap_snapshot *earlier; /* or NULL */
+    MS_VEC(struct ms_type_row) types;       /* the largest change first, gains before losses */
+    int64_t *retainer_changes;
     ms_holder_rows holders; /* largest first */
     ms_holder_rows growers; /* the same by change */
     MS_VEC(struct ms_suspect_row) suspects;
 };
 
-void ms_findings_draw(struct ms_findings *findings, const struct ms_census *census,
-                      const struct ms_census *earlier);
+void ms_findings_draw(struct ms_findings *findings, const struct ms_heap_snapshot *snapshot,
+                      const struct ms_heap_snapshot *earlier);
 void ms_findings_free(struct ms_findings *findings);
 
 typedef MS_VEC(uint32_t) ms_chain_list;
@@ -45,5 +45,6 @@ typedef MS_VEC(uint32_t) ms_chain_list;
  * The type that @name stands for, whole or without its module, and its chains with the most
  * instances first. Fails, naming the candidates, unless there is exactly one.
  */
-const struct ms_type_total *ms_census_explain(const struct ms_census *census, const char *name,
-                                              ms_chain_list *ret, struct ms_error *err);
+const struct ms_type_total *ms_heap_snapshot_explain(const struct ms_heap_snapshot *snapshot,
+                                                     const char *name, ms_chain_list *ret,
+                                                     struct ms_error *err);

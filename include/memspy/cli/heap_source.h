@@ -2,12 +2,13 @@
 #pragma once
 
 #include "memspy/cli/options.h"
-#include "memspy/heap/census.h"
+#include "memspy/heap/snapshot.h"
 
-int ms_census_load(const char *path, struct ms_census *ret, struct ms_error *err);
+int ms_heap_snapshot_load(const char *path, struct ms_heap_snapshot *ret, struct ms_error *err);
 /*
  * With --watch, @earlier is taken first. If the second census then fails, *@is_first_only is set,
  * @ret is the first, and @err has the cause.
  */
-int ms_census_of_process(const struct ms_options *options, struct ms_census *ret,
-                         struct ms_census *earlier, bool *is_first_only, struct ms_error *err);
+int ms_heap_snapshot_of_process(const struct ms_options *options, struct ms_heap_snapshot *ret,
+                                struct ms_heap_snapshot *earlier, bool *is_first_only,
+                                struct ms_error *err);

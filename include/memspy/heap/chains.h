@@ -11,7 +11,7 @@ struct ms_chain_link {
 
 /* A zeroed one with its population is ready. */
 struct ms_chains {
-    struct ms_population *population;
+    struct ms_object_table *table;
     bool shows_keys;
     MS_VEC(struct ms_chain_link) links;
     struct ms_map by_key;

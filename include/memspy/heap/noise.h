@@ -4,6 +4,6 @@
 #include "memspy/heap/referents.h"
 
 /* Sets the noisy words of each type, going by some of its instances. */
-void ms_noise_find(struct ms_population *population);
+void ms_noise_find(struct ms_object_table *table);
 /* A union may still hold a reference there. */
-void ms_noise_visit(const struct ms_population *population, struct ms_referee *referee);
+void ms_noise_visit(const struct ms_object_table *table, struct ms_ref_visitor *ref_visitor);

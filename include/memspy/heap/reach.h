@@ -6,7 +6,7 @@
 #include "memspy/heap/roots.h"
 
 struct ms_reach {
-    struct ms_population *population;
+    struct ms_object_table *table;
     struct ms_chains chains;
     struct ms_graph graph;
     uint32_t *nodes;   /* by object; 0 until it is reached */
@@ -18,7 +18,7 @@ struct ms_reach {
 };
 
 /* It has room for the tiers of @roots, and for a few more roots that each take what is left. */
-void ms_reach_init(struct ms_reach *reach, struct ms_population *population,
+void ms_reach_init(struct ms_reach *reach, struct ms_object_table *table,
                    const struct ms_roots *roots, bool shows_keys);
 /* References to what an earlier tier has reached are left out of the graph. */
 void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier);
@@ -26,5 +26,5 @@ void ms_reach_free(struct ms_reach *reach);
 
 static inline bool ms_is_unreached(const struct ms_reach *reach, uint32_t object)
 {
-    return !reach->nodes[object] && !(reach->population->marks[object] & MS_MARK_VOID);
+    return !reach->nodes[object] && !(reach->table->marks[object] & MS_MARK_VOID);
 }

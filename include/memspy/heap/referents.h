@@ -1,20 +1,20 @@
 /* What an object refers to, and by which step. */
 #pragma once
 
-#include "memspy/heap/population.h"
-#include "memspy/heap/referee.h"
+#include "memspy/heap/object_table.h"
+#include "memspy/heap/ref_visitor.h"
 
-void ms_referents_visit(struct ms_population *population, uint32_t object,
-                        struct ms_referee *referee);
+void ms_referents_visit(struct ms_object_table *table, uint32_t object,
+                        struct ms_ref_visitor *ref_visitor);
 /* Each word of @range that was copied. */
 void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const struct ms_step *step,
-                    struct ms_referee *referee);
+                    struct ms_ref_visitor *ref_visitor);
 
 /* Once the counts are explained: the object that @step leads to, unless it is no true reference. */
-static inline uint32_t ms_referent_at(const struct ms_population *population, uint64_t address,
+static inline uint32_t ms_referent_at(const struct ms_object_table *table, uint64_t address,
                                       const struct ms_step *step)
 {
-    uint32_t object = ms_object_at(population, address);
+    uint32_t object = ms_object_at(table, address);
     uint8_t flaws = MS_MARK_VOID | (step->kind == MS_STEP_GUESSED ? MS_MARK_SETTLED : 0);
-    return object == MS_NO_OBJECT || population->marks[object] & flaws ? MS_NO_OBJECT : object;
+    return object == MS_NO_OBJECT || table->marks[object] & flaws ? MS_NO_OBJECT : object;
 }

@@ -5,4 +5,4 @@
 
 /* Needs only the sizes of the population. */
 void ms_retention_sum(struct ms_reach *reach, const struct ms_space *space,
-                      struct ms_census *census);
+                      struct ms_heap_snapshot *snapshot);

@@ -53,8 +53,8 @@ struct ms_roots {
 };
 
 /* Before the counts are explained. Fails if the list of interpreters makes no sense. */
-int ms_roots_find_named(struct ms_roots *roots, struct ms_population *population,
+int ms_roots_find_named(struct ms_roots *roots, struct ms_object_table *table,
                         struct ms_error *err);
 /* Afterwards: a word outside the objects is taken for a holder only where a count calls for one. */
-void ms_roots_find_outside(struct ms_roots *roots, struct ms_population *population);
+void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table);
 void ms_roots_free(struct ms_roots *roots);

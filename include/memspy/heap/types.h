@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "memspy/heap/census.h"
+#include "memspy/heap/snapshot.h"
 #include "memspy/python/object.h"
 #include "memspy/target/copy.h"
 
@@ -64,7 +64,7 @@ struct ms_heap_type {
 struct ms_heap_types {
     const struct ms_copy *copy;
     struct ms_objects objects;
-    struct ms_census *census; /* keeps the names */
+    struct ms_heap_snapshot *snapshot; /* keeps the names */
     MS_VEC(struct ms_heap_type *) all;
     struct ms_map by_address;
     struct ms_heap_type *recent[MS_RECENT_TYPES];

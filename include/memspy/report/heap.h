@@ -36,10 +36,10 @@ void ms_write_heap_dot(FILE *out, const struct ms_heap_report *report);
 json_t *ms_heap_json(const struct ms_heap_report *report);
 
 /* Sentences that several formats have. The caller frees them. */
-char *ms_heap_cost_text(const struct ms_census *census);
+char *ms_heap_cost_text(const struct ms_heap_snapshot *snapshot);
 char *ms_heap_comparison_text(const struct ms_findings *findings);
 /* NULL unless there is much free space. */
 char *ms_fragmentation_text(const struct ms_resident *resident);
 char *ms_suspect_text(const struct ms_suspect *suspect);
 /* With a mark if it also stands for longer chains. */
-char *ms_path_text(const struct ms_census *census, uint32_t chain);
+char *ms_path_text(const struct ms_heap_snapshot *snapshot, uint32_t chain);

@@ -1,4 +1,4 @@
-#include "memspy/heap/room.h"
+#include "memspy/heap/memory_plan.h"
 
 #include "memspy/alloc/pools.h"
 #include "memspy/base/text.h"
@@ -14,26 +14,25 @@
 /* On a disk, room is reserved for the most that each table could take. */
 #define DISK_FACTOR 2
 
-static uint64_t count_objects(const struct ms_specimen *specimen, struct ms_process *process)
+static uint64_t count_objects(const struct ms_heap_input *input, struct ms_process *process)
 {
     struct ms_pools pools;
-    struct ms_pools_census census;
-    uint64_t size = ms_copy_size(&specimen->copy);
-    if (!ms_pools_find(&process->reader, &specimen->runtime, &pools) ||
-        !ms_pools_count(&process->gentle_reader, &pools, &census))
+    struct ms_pools_usage usage;
+    uint64_t size = ms_copy_size(&input->copy);
+    if (!ms_pools_find(&process->reader, &input->runtime, &pools) ||
+        !ms_pools_count(&process->gentle_reader, &pools, &usage))
         return size / USUAL_OBJECT_SIZE;
-    uint64_t count = (size - MS_MIN(size, census.arena_bytes)) / ms_class_size(MS_SIZE_CLASS_COUNT);
+    uint64_t count = (size - MS_MIN(size, usage.arena_bytes)) / ms_class_size(MS_SIZE_CLASS_COUNT);
     for (unsigned size_class = 0; size_class < MS_SIZE_CLASS_COUNT; size_class++)
-        count += census.in_use[size_class] / ms_class_size(size_class);
+        count += usage.in_use[size_class] / ms_class_size(size_class);
     return count;
 }
 
-int ms_room_choose(struct ms_specimen *specimen, struct ms_process *process,
-                   const struct ms_take_options *options, struct ms_error *err)
+int ms_memory_plan_choose(struct ms_heap_input *input, struct ms_process *process,
+                          const struct ms_take_options *options, struct ms_error *err)
 {
-    uint64_t tables =
-        ms_copy_size(&specimen->copy) + BYTES_PER_OBJECT * count_objects(specimen, process);
-    uint64_t swapped = ms_page_runs_size(&specimen->copy.runs, MS_PAGE_SWAPPED);
+    uint64_t tables = ms_copy_size(&input->copy) + BYTES_PER_OBJECT * count_objects(input, process);
+    uint64_t swapped = ms_page_runs_size(&input->copy.runs, MS_PAGE_SWAPPED);
     struct ms_headroom free = ms_memory_headroom();
     uint64_t usable = (uint64_t)((double)free.bytes * SHARE_OF_FREE);
     if (swapped + FIXED_NEED > usable)
@@ -49,8 +48,8 @@ int ms_room_choose(struct ms_specimen *specimen, struct ms_process *process,
         free.bound = "under --max-memory";
     }
     ms_volunteer_for_oom_kill();
-    specimen->space.spill_folder = tables + FIXED_NEED > usable ? options->spill_folder : NULL;
-    if (!specimen->space.spill_folder ||
+    input->space.spill_folder = tables + FIXED_NEED > usable ? options->spill_folder : NULL;
+    if (!input->space.spill_folder ||
         ms_disk_headroom(options->spill_folder) > DISK_FACTOR * (tables + FIXED_NEED))
         return 0;
     return ms_fail(err, MS_ERR_NO_ROOM,

@@ -12,7 +12,7 @@ struct ms_take_options {
 };
 
 /* What the analysis works from. A zeroed one is empty. */
-struct ms_specimen {
+struct ms_heap_input {
     struct ms_copy copy;
     struct ms_space space;
     struct ms_runtime runtime;

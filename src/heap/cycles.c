@@ -1,4 +1,4 @@
-#include "memspy/heap/rings.h"
+#include "memspy/heap/cycles.h"
 
 #include "memspy/base/text.h"
 
@@ -10,16 +10,16 @@ typedef MS_VEC(uint32_t) object_list;
 
 /* Gathers the referents that are unreached. */
 struct gathering {
-    struct ms_referee referee;
+    struct ms_ref_visitor ref_visitor;
     const struct ms_reach *reach;
     object_list objects;
     bool only_unseen;
 };
 
-static void gather(struct ms_referee *referee, uint64_t address, const struct ms_step *step)
+static void gather(struct ms_ref_visitor *ref_visitor, uint64_t address, const struct ms_step *step)
 {
-    struct gathering *gathering = (struct gathering *)referee;
-    uint32_t object = ms_referent_at(gathering->reach->population, address, step);
+    struct gathering *gathering = (struct gathering *)ref_visitor;
+    uint32_t object = ms_referent_at(gathering->reach->table, address, step);
     if (object != MS_NO_OBJECT && ms_is_unreached(gathering->reach, object) &&
         (step->is_unseen || !gathering->only_unseen))
         ms_vec_push(&gathering->objects, object);
@@ -27,7 +27,7 @@ static void gather(struct ms_referee *referee, uint64_t address, const struct ms
 
 static void add_referents(struct gathering *gathering, uint32_t object)
 {
-    ms_referents_visit(gathering->reach->population, object, &gathering->referee);
+    ms_referents_visit(gathering->reach->table, object, &gathering->ref_visitor);
 }
 
 struct call {
@@ -79,14 +79,13 @@ static void search_from(struct search *search, uint32_t start)
     }
 }
 
-void ms_rings_find(struct ms_rings *rings, struct ms_reach *reach)
+void ms_cycles_find(struct ms_cycles *cycles, struct ms_reach *reach)
 {
-    const struct ms_population *population = reach->population;
-    *rings = (struct ms_rings){
-        reach, ms_space_new(&population->specimen->space, uint32_t, population->count)};
-    struct search search = {rings->numbers, .pending = {{gather}, reach}};
-    for (uint32_t object = 0; object < population->count; object++) {
-        if (ms_is_unreached(reach, object) && !rings->numbers[object])
+    const struct ms_object_table *table = reach->table;
+    *cycles = (struct ms_cycles){reach, ms_space_new(&table->input->space, uint32_t, table->count)};
+    struct search search = {cycles->numbers, .pending = {{gather}, reach}};
+    for (uint32_t object = 0; object < table->count; object++) {
+        if (ms_is_unreached(reach, object) && !cycles->numbers[object])
             search_from(&search, object);
     }
     ms_vec_free(&search.pending.objects);
@@ -94,36 +93,36 @@ void ms_rings_find(struct ms_rings *rings, struct ms_reach *reach)
     ms_vec_free(&search.open);
 }
 
-void ms_rings_free(struct ms_rings *rings)
+void ms_cycles_free(struct ms_cycles *cycles)
 {
-    ms_space_free(rings->numbers);
+    ms_space_free(cycles->numbers);
 }
 
 /* The first such referent, or MS_NO_OBJECT. */
-static uint32_t unseen_successor(const struct ms_rings *rings, uint32_t object)
+static uint32_t unseen_successor(const struct ms_cycles *cycles, uint32_t object)
 {
-    struct gathering referents = {{gather}, rings->reach, .only_unseen = true};
+    struct gathering referents = {{gather}, cycles->reach, .only_unseen = true};
     uint32_t found = MS_NO_OBJECT;
     add_referents(&referents, object);
     ms_vec_each(other, &referents.objects) {
         if (found == MS_NO_OBJECT && *other != object &&
-            rings->numbers[*other] == rings->numbers[object])
+            cycles->numbers[*other] == cycles->numbers[object])
             found = *other;
     }
     ms_vec_free(&referents.objects);
     return found;
 }
 
-bool ms_ring_is_unseen_at(const struct ms_rings *rings, uint32_t object)
+bool ms_cycle_is_unseen_at(const struct ms_cycles *cycles, uint32_t object)
 {
-    return unseen_successor(rings, object) != MS_NO_OBJECT;
+    return unseen_successor(cycles, object) != MS_NO_OBJECT;
 }
 
 /* Fills @before with the object that each was first met from, until @goal is met. */
-static void search_ring(const struct ms_rings *rings, uint32_t first, uint32_t goal,
-                        struct ms_map *before)
+static void search_cycle(const struct ms_cycles *cycles, uint32_t first, uint32_t goal,
+                         struct ms_map *before)
 {
-    struct gathering referents = {{gather}, rings->reach};
+    struct gathering referents = {{gather}, cycles->reach};
     object_list queue = {0};
     ms_vec_push(&queue, first);
     ms_map_put(before, first)->number = goal;
@@ -132,7 +131,7 @@ static void search_ring(const struct ms_rings *rings, uint32_t first, uint32_t g
         referents.objects.count = 0;
         add_referents(&referents, queue.items[i]);
         ms_vec_each(next, &referents.objects) {
-            if (rings->numbers[*next] != rings->numbers[goal] || ms_map_find(before, *next))
+            if (cycles->numbers[*next] != cycles->numbers[goal] || ms_map_find(before, *next))
                 continue;
             ms_map_put(before, *next)->number = queue.items[i];
             ms_vec_push(&queue, *next);
@@ -142,52 +141,52 @@ static void search_ring(const struct ms_rings *rings, uint32_t first, uint32_t g
     ms_vec_free(&queue);
 }
 
-char *ms_ring_text(const struct ms_rings *rings, uint32_t object)
+char *ms_cycle_text(const struct ms_cycles *cycles, uint32_t object)
 {
-    const struct ms_population *population = rings->reach->population;
-    uint32_t first = unseen_successor(rings, object);
+    const struct ms_object_table *table = cycles->reach->table;
+    uint32_t first = unseen_successor(cycles, object);
     struct ms_map before = {0};
     object_list way = {0};
     if (first != MS_NO_OBJECT)
-        search_ring(rings, first, object, &before);
+        search_cycle(cycles, first, object, &before);
     for (const struct ms_map_entry *entry = ms_map_find(&before, object);
          entry && entry->number != object; entry = ms_map_find(&before, entry->number))
         ms_vec_push(&way, (uint32_t)entry->number);
 
     struct ms_text_stream stream;
     FILE *out = ms_text_stream_open(&stream);
-    fputs(ms_type_of(population, object)->name, out);
+    fputs(ms_type_of(table, object)->name, out);
     for (size_t i = 0; i < MS_MIN(way.count, TYPES_SHOWN_MAX); i++)
-        fprintf(out, " → %s", ms_type_of(population, way.items[way.count - 1 - i])->name);
+        fprintf(out, " → %s", ms_type_of(table, way.items[way.count - 1 - i])->name);
     fprintf(out, "%s → %s", way.count > TYPES_SHOWN_MAX || !way.count ? " → …" : "",
-            ms_type_of(population, object)->name);
+            ms_type_of(table, object)->name);
     ms_vec_free(&way);
     ms_map_free(&before);
     return ms_text_stream_close(&stream);
 }
 
-void ms_rings_add_entries(const struct ms_rings *rings, struct ms_tier *tier, const char *name)
+void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier, const char *name)
 {
-    const struct ms_population *population = rings->reach->population;
-    uint64_t *is_entered = ms_bits_new(&population->specimen->space, population->count);
-    struct gathering referents = {{gather}, rings->reach};
-    for (uint32_t object = 0; object < population->count; object++) {
+    const struct ms_object_table *table = cycles->reach->table;
+    uint64_t *is_entered = ms_bits_new(&table->input->space, table->count);
+    struct gathering referents = {{gather}, cycles->reach};
+    for (uint32_t object = 0; object < table->count; object++) {
         referents.objects.count = 0;
-        if (ms_is_unreached(rings->reach, object))
+        if (ms_is_unreached(cycles->reach, object))
             add_referents(&referents, object);
         ms_vec_each(other, &referents.objects) {
-            if (rings->numbers[*other] != rings->numbers[object])
-                ms_bit_set(is_entered, ms_ring_leader(rings, *other));
+            if (cycles->numbers[*other] != cycles->numbers[object])
+                ms_bit_set(is_entered, ms_cycle_leader(cycles, *other));
         }
     }
     /* An instance of a class says more about a ring than its dict does. */
     for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t object = 0; object < population->count; object++) {
-            if (!ms_is_unreached(rings->reach, object) ||
-                ms_bit(is_entered, ms_ring_leader(rings, object)) ||
-                (pass == 0 && !ms_type_of(population, object)->is_class))
+        for (uint32_t object = 0; object < table->count; object++) {
+            if (!ms_is_unreached(cycles->reach, object) ||
+                ms_bit(is_entered, ms_cycle_leader(cycles, object)) ||
+                (pass == 0 && !ms_type_of(table, object)->is_class))
                 continue;
-            ms_bit_set(is_entered, ms_ring_leader(rings, object));
+            ms_bit_set(is_entered, ms_cycle_leader(cycles, object));
             ms_tier_add(tier, name, "root", object, NULL);
         }
     }
@@ -195,7 +194,7 @@ void ms_rings_add_entries(const struct ms_rings *rings, struct ms_tier *tier, co
     ms_space_give_back(is_entered);
 }
 
-uint32_t ms_ring_leader(const struct ms_rings *rings, uint32_t object)
+uint32_t ms_cycle_leader(const struct ms_cycles *cycles, uint32_t object)
 {
-    return rings->numbers[object] & ~FINISHED;
+    return cycles->numbers[object] & ~FINISHED;
 }

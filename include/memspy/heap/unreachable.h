@@ -7,4 +7,4 @@
 #include "memspy/heap/reach.h"
 
 /* Reaches them all. Lists the suspects in the census, if the copy @is_exact enough to tell. */
-void ms_strays_reach(struct ms_reach *reach, bool is_exact);
+void ms_unreachable_find(struct ms_reach *reach, bool is_exact);

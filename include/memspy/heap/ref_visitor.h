@@ -22,7 +22,7 @@ struct ms_step {
     uint64_t number;
 };
 
-struct ms_referee {
+struct ms_ref_visitor {
     /* @address is not 0, and need not be that of an object. */
-    void (*meet)(struct ms_referee *self, uint64_t address, const struct ms_step *step);
+    void (*meet)(struct ms_ref_visitor *self, uint64_t address, const struct ms_step *step);
 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "memspy/alloc/allocations.h"
-#include "memspy/heap/specimen.h"
+#include "memspy/heap/heap_input.h"
 #include "memspy/heap/types.h"
 
 #define MS_NO_OBJECT UINT32_MAX
@@ -24,8 +24,8 @@ struct ms_annex {
     struct ms_range range;
 };
 
-struct ms_population {
-    struct ms_specimen *specimen;
+struct ms_object_table {
+    struct ms_heap_input *input;
     const struct ms_copy *copy;
     const struct ms_layout *layout;
     struct ms_allocations allocations;
@@ -57,35 +57,33 @@ struct ms_population {
 };
 
 /* Frees all but the sizes. */
-void ms_population_forget_places(struct ms_population *population);
-void ms_population_free(struct ms_population *population);
+void ms_object_table_forget_places(struct ms_object_table *table);
+void ms_object_table_free(struct ms_object_table *table);
 
-static inline uint32_t ms_object_at(const struct ms_population *population, uint64_t address)
+static inline uint32_t ms_object_at(const struct ms_object_table *table, uint64_t address)
 {
-    size_t slot = ms_copy_slot(population->copy, address);
+    size_t slot = ms_copy_slot(table->copy, address);
     if (address % sizeof(uint64_t) || slot < MS_PAGE_WORDS)
         return MS_NO_OBJECT;
-    uint64_t bits = population->is_object[slot / 64];
+    uint64_t bits = table->is_object[slot / 64];
     if (bits >> slot % 64 & 1)
-        return population->objects_before[slot / 64] +
+        return table->objects_before[slot / 64] +
                (uint32_t)__builtin_popcountll(bits & ((UINT64_C(1) << slot % 64) - 1));
-    const struct ms_map_entry *entry = ms_map_find(&population->adopted, address);
+    const struct ms_map_entry *entry = ms_map_find(&table->adopted, address);
     return entry ? (uint32_t)entry->number : MS_NO_OBJECT;
 }
 
 /* The same, unless it is void. */
-static inline uint32_t ms_live_object_at(const struct ms_population *population, uint64_t address)
+static inline uint32_t ms_live_object_at(const struct ms_object_table *table, uint64_t address)
 {
-    uint32_t object = ms_object_at(population, address);
-    return object == MS_NO_OBJECT || population->marks[object] & MS_MARK_VOID ? MS_NO_OBJECT
-                                                                              : object;
+    uint32_t object = ms_object_at(table, address);
+    return object == MS_NO_OBJECT || table->marks[object] & MS_MARK_VOID ? MS_NO_OBJECT : object;
 }
 
-static inline struct ms_heap_type *ms_type_of(const struct ms_population *population,
-                                              uint32_t object)
+static inline struct ms_heap_type *ms_type_of(const struct ms_object_table *table, uint32_t object)
 {
-    return population->types.all.items[population->type_numbers[object]];
+    return table->types.all.items[table->type_numbers[object]];
 }
 
-uint64_t ms_size_of(const struct ms_population *population, uint32_t object);
-void ms_size_add(struct ms_population *population, uint32_t object, uint64_t bytes);
+uint64_t ms_size_of(const struct ms_object_table *table, uint32_t object);
+void ms_size_add(struct ms_object_table *table, uint32_t object, uint64_t bytes);
