@@ -18,7 +18,7 @@
 /* One line's part of a pot. */
 struct claim {
     const struct ms_pot *pot;
-    const struct ms_ledger_site *heaviest;
+    const struct ms_alloc_table_site *heaviest;
     double heaviest_mass;
     uint32_t frame;
     double mass;
@@ -53,7 +53,7 @@ static uint32_t line_to_blame(const struct ms_profile *profile, uint32_t stack)
 }
 
 static void add_claim(struct estimator *estimator, const struct ms_pot *pot,
-                      const struct ms_ledger_site *site, const struct ms_stake *stake)
+                      const struct ms_alloc_table_site *site, const struct ms_stake *stake)
 {
     uint32_t frame = line_to_blame(estimator->profile, site->stack);
     struct ms_map_entry *entry =
@@ -79,10 +79,10 @@ static uint64_t whole_bytes(double bytes, const struct ms_tallies *so_far)
 
 static void share_out(struct estimator *estimator)
 {
-    const struct ms_ledger *ledger = &estimator->profile->ledger;
+    const struct ms_alloc_table *alloc_table = &estimator->profile->alloc_table;
     struct ms_holdings *holdings = estimator->holdings;
     double high_rate = 0;
-    ms_vec_each(row, &ledger->rows) {
+    ms_vec_each(row, &alloc_table->rows) {
         const struct ms_pot *pot = ms_pot_for_row(&estimator->pots, row);
         struct ms_stake *stake = &estimator->pots.stakes[row->site];
         double mass = pot ? ms_pots_row_mass(&estimator->pots, row) : 0;
@@ -92,7 +92,7 @@ static void share_out(struct estimator *estimator)
         holdings->in_other_threads += is_wanted ? 0 : (double)held;
         if (!is_wanted)
             continue;
-        uint32_t stack = ledger->sites.items[row->site].stack;
+        uint32_t stack = alloc_table->sites.items[row->site].stack;
         /* What is held was allocated, whatever the samples' own count says. */
         uint64_t bytes = whole_bytes(MS_MAX(row->sums.bytes, (double)held), &holdings->allocated);
         if (bytes) {
@@ -108,8 +108,8 @@ static void share_out(struct estimator *estimator)
     }
     holdings->allocated_is_low =
         high_rate > HIGH_RATE_SHARE_TO_TELL * (double)holdings->allocated.weight;
-    for (size_t i = 0; i < ledger->sites.count; i++) {
-        const struct ms_ledger_site *site = &ledger->sites.items[i];
+    for (size_t i = 0; i < alloc_table->sites.count; i++) {
+        const struct ms_alloc_table_site *site = &alloc_table->sites.items[i];
         if (estimator->pots.stakes[i].mass > 0)
             add_claim(estimator, ms_pot_of(&estimator->pots, site->process, site->bucket), site,
                       &estimator->pots.stakes[i]);

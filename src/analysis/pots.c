@@ -58,15 +58,16 @@ static void fill_pots(struct ms_pots *pots, uint32_t process, const struct ms_tr
     }
 }
 
-static void read_history(struct ms_pots *pots, uint32_t process, const ms_balances *balances)
+static void read_history(struct ms_pots *pots, uint32_t process,
+                         const ms_level_readings *level_readings)
 {
     struct ms_holdings *holdings = pots->holdings;
-    const struct ms_balance *last = ms_vec_last(balances);
-    uint64_t duration = last->date - balances->items[0].date;
+    const struct ms_level_reading *last = ms_vec_last(level_readings);
+    uint64_t duration = last->date - level_readings->items[0].date;
     uint64_t young = young_for(duration);
     struct ms_trend trends[MS_LEVEL_COUNT];
     for (unsigned level = 0; level < MS_LEVEL_COUNT; level++)
-        trends[level] = ms_trend_of(balances, level, young);
+        trends[level] = ms_trend_of(level_readings, level, young);
     if (!holdings->repeated_file ||
         trends[MS_LEVEL_REPEATS].growth > holdings->trends[MS_LEVEL_REPEATS].growth) {
         holdings->repeated_file = last->repeated_file;
@@ -77,31 +78,32 @@ static void read_history(struct ms_pots *pots, uint32_t process, const ms_balanc
     holdings->blind_spots |= last->blind_spots;
     holdings->other_malloc = last->other_malloc ?: holdings->other_malloc;
     pots->spans[process] = (struct ms_judged_span){
-        balances->items[0].date, last->date - MS_MIN(young, last->date), duration / 3};
+        level_readings->items[0].date, last->date - MS_MIN(young, last->date), duration / 3};
     if (duration >= 2 * young)
         fill_pots(pots, process, trends);
 }
 
 static void read_histories(struct ms_pots *pots)
 {
-    const struct ms_ledger *ledger = &pots->profile->ledger;
+    const struct ms_alloc_table *alloc_table = &pots->profile->alloc_table;
     uint64_t start = MS_NEVER;
     uint64_t end = 0;
-    for (uint32_t process = 0; process < ledger->histories.count; process++) {
-        const ms_balances *balances = &ledger->histories.items[process].balances;
-        if (!balances->count)
+    for (uint32_t process = 0; process < alloc_table->histories.count; process++) {
+        const ms_level_readings *level_readings =
+            &alloc_table->histories.items[process].level_readings;
+        if (!level_readings->count)
             continue;
-        read_history(pots, process, balances);
-        start = MS_MIN(start, balances->items[0].date);
-        end = MS_MAX(end, ms_vec_last(balances)->date);
+        read_history(pots, process, level_readings);
+        start = MS_MIN(start, level_readings->items[0].date);
+        end = MS_MAX(end, ms_vec_last(level_readings)->date);
     }
     pots->holdings->duration = end - MS_MIN(start, end);
     pots->holdings->young = young_for(pots->holdings->duration);
 }
 
-struct ms_pot *ms_pot_for_row(const struct ms_pots *pots, const struct ms_ledger_row *row)
+struct ms_pot *ms_pot_for_row(const struct ms_pots *pots, const struct ms_alloc_table_row *row)
 {
-    const struct ms_ledger_site *site = &pots->profile->ledger.sites.items[row->site];
+    const struct ms_alloc_table_site *site = &pots->profile->alloc_table.sites.items[row->site];
     return row->date < pots->spans[site->process].judged_until
                ? ms_pot_of(pots, site->process, site->bucket)
                : NULL;
@@ -137,23 +139,23 @@ static struct ms_stake add_site(struct ms_pot *pot, const struct ms_sample_sums 
 
 static void weigh_sites(struct ms_pots *pots)
 {
-    const struct ms_ledger *ledger = &pots->profile->ledger;
+    const struct ms_alloc_table *alloc_table = &pots->profile->alloc_table;
     ms_autofree struct ms_survival *survivals = ms_survival_estimate(pots->profile);
-    ms_autofree struct ms_sample_sums *sums = ms_alloc(ledger->sites.count * sizeof(*sums));
+    ms_autofree struct ms_sample_sums *sums = ms_alloc(alloc_table->sites.count * sizeof(*sums));
 
-    ms_vec_each(row, &ledger->rows) {
+    ms_vec_each(row, &alloc_table->rows) {
         if (ms_pot_for_row(pots, row))
             ms_sample_sums_add(&sums[row->site], &row->sums);
     }
-    for (size_t i = 0; i < ledger->sites.count; i++) {
-        const struct ms_ledger_site *site = &ledger->sites.items[i];
+    for (size_t i = 0; i < alloc_table->sites.count; i++) {
+        const struct ms_alloc_table_site *site = &alloc_table->sites.items[i];
         struct ms_pot *pot = ms_pot_of(pots, site->process, site->bucket);
         if (pot)
             pots->stakes[i] = add_site(pot, &sums[i], survivals[i]);
     }
 }
 
-double ms_pots_row_mass(const struct ms_pots *pots, const struct ms_ledger_row *row)
+double ms_pots_row_mass(const struct ms_pots *pots, const struct ms_alloc_table_row *row)
 {
     const struct ms_stake *stake = &pots->stakes[row->site];
     return stake->share * (stake->by_line_probe ? row->sums.line_probe_gain : row->sums.gain);
@@ -182,10 +184,11 @@ static double growth_without_spurts(const struct ms_pot *pot)
 /* Decides how much of each pot's growth its samples can stand for. */
 static void settle_pots(struct ms_pots *pots)
 {
-    const struct ms_ledger *ledger = &pots->profile->ledger;
-    ms_vec_each(row, &ledger->rows) {
+    const struct ms_alloc_table *alloc_table = &pots->profile->alloc_table;
+    ms_vec_each(row, &alloc_table->rows) {
         struct ms_pot *pot = ms_pot_for_row(pots, row);
-        const struct ms_judged_span *span = &pots->spans[ledger->sites.items[row->site].process];
+        const struct ms_judged_span *span =
+            &pots->spans[alloc_table->sites.items[row->site].process];
         if (pot)
             pot->mass_thirds[MS_MIN((row->date - MS_MIN(row->date, span->start)) / span->third,
                                     2)] += ms_pots_row_mass(pots, row);
@@ -206,7 +209,7 @@ struct ms_pots ms_pots_weigh(const struct ms_profile *profile, struct ms_holding
 {
     struct ms_pots pots = {.profile = profile, .holdings = holdings};
     pots.spans = ms_alloc(profile->processes.count * sizeof(*pots.spans));
-    pots.stakes = ms_alloc(profile->ledger.sites.count * sizeof(*pots.stakes));
+    pots.stakes = ms_alloc(profile->alloc_table.sites.count * sizeof(*pots.stakes));
     read_histories(&pots);
     weigh_sites(&pots);
     settle_pots(&pots);

@@ -22,7 +22,7 @@ struct pooled {
     struct ms_map by_key;
 };
 
-static uint64_t key_of(const struct ms_profile *profile, const struct ms_ledger_site *site,
+static uint64_t key_of(const struct ms_profile *profile, const struct ms_alloc_table_site *site,
                        enum kin kin)
 {
     uint32_t code = kin == SAME_LINE ? profile->stacks.nodes.items[site->stack].frame : site->stack;
@@ -55,7 +55,7 @@ static unsigned bands_in(const struct ms_life_table *table)
 
 /* Kaplan and Meier's product, which allows for watches that were given up. */
 static struct ms_survival estimate(const struct ms_profile *profile, const struct pooled *pooled,
-                                   const struct ms_ledger_site *site)
+                                   const struct ms_alloc_table_site *site)
 {
     struct ms_survival survival = {.share = 1};
     uint64_t deaths = 0;
@@ -93,23 +93,23 @@ static struct aftermath *aftermath_of(const struct ms_profile *profile, struct m
                                       uint32_t site)
 {
     struct ms_map_entry *entry =
-        ms_map_put(by_key, key_of(profile, &profile->ledger.sites.items[site], SAME_STACK));
+        ms_map_put(by_key, key_of(profile, &profile->alloc_table.sites.items[site], SAME_STACK));
     return entry->pointer = entry->pointer ?: ms_alloc(sizeof(struct aftermath));
 }
 
 /* A cache that is full still holds its latest blocks, so the early ones tell more. */
 static void allow_for_late_frees(const struct ms_profile *profile, struct ms_survival *survivals)
 {
-    const struct ms_ledger *ledger = &profile->ledger;
+    const struct ms_alloc_table *alloc_table = &profile->alloc_table;
     struct ms_map by_key = {0};
-    ms_vec_each(row, &ledger->rows) {
+    ms_vec_each(row, &alloc_table->rows) {
         if (row->sums.survivors <= 0)
             continue;
         struct aftermath *aftermath = aftermath_of(profile, &by_key, row->site);
         aftermath->first_date = MS_MIN(aftermath->first_date ?: row->date, row->date);
         aftermath->last_date = MS_MAX(aftermath->last_date, row->date);
     }
-    ms_vec_each(row, &ledger->rows) {
+    ms_vec_each(row, &alloc_table->rows) {
         if (!row->sums.survivors && !row->sums.found_free)
             continue;
         struct aftermath *aftermath = aftermath_of(profile, &by_key, row->site);
@@ -117,9 +117,9 @@ static void allow_for_late_frees(const struct ms_profile *profile, struct ms_sur
         if (row->date <= aftermath->first_date + (aftermath->last_date - aftermath->first_date) / 3)
             ms_sample_sums_add(&aftermath->early, &row->sums);
     }
-    for (uint32_t i = 0; i < ledger->sites.count; i++) {
+    for (uint32_t i = 0; i < alloc_table->sites.count; i++) {
         const struct aftermath *aftermath =
-            ms_map_get(&by_key, key_of(profile, &ledger->sites.items[i], SAME_STACK));
+            ms_map_get(&by_key, key_of(profile, &alloc_table->sites.items[i], SAME_STACK));
         if (!aftermath)
             continue;
         const struct ms_sample_sums *sums =
@@ -135,15 +135,15 @@ static void allow_for_late_frees(const struct ms_profile *profile, struct ms_sur
 
 struct ms_survival *ms_survival_estimate(const struct ms_profile *profile)
 {
-    const struct ms_ledger *ledger = &profile->ledger;
+    const struct ms_alloc_table *alloc_table = &profile->alloc_table;
     struct pooled pooled = {0};
-    ms_vec_each(site, &ledger->sites) {
+    ms_vec_each(site, &alloc_table->sites) {
         for (enum kin kin = SAME_SITE; site->lives && kin < KIN_COUNT; kin++)
-            pool(&pooled, key_of(profile, site, kin), &ledger->lives.items[site->lives - 1]);
+            pool(&pooled, key_of(profile, site, kin), &alloc_table->lives.items[site->lives - 1]);
     }
-    struct ms_survival *survivals = ms_alloc(ledger->sites.count * sizeof(*survivals));
-    for (size_t i = 0; i < ledger->sites.count; i++)
-        survivals[i] = estimate(profile, &pooled, &ledger->sites.items[i]);
+    struct ms_survival *survivals = ms_alloc(alloc_table->sites.count * sizeof(*survivals));
+    for (size_t i = 0; i < alloc_table->sites.count; i++)
+        survivals[i] = estimate(profile, &pooled, &alloc_table->sites.items[i]);
     allow_for_late_frees(profile, survivals);
     ms_vec_free(&pooled.tables);
     ms_map_free(&pooled.by_key);

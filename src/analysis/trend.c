@@ -102,15 +102,16 @@ static void judge(struct ms_trend *trend, const points *all, uint64_t young)
         MS_MIN(trend->margin + EDGE_MARGIN * fabs(trend->growth), MARGIN_MAX * fabs(trend->growth));
 }
 
-struct ms_trend ms_trend_of(const ms_balances *balances, enum ms_level level, uint64_t young)
+struct ms_trend ms_trend_of(const ms_level_readings *level_readings, enum ms_level level,
+                            uint64_t young)
 {
     struct ms_trend trend = {0};
     points all = {0};
     bool changes = false;
-    ms_vec_each(balance, balances) {
-        if (balance->levels.of[level] == MS_UNKNOWN_LEVEL)
+    ms_vec_each(level_reading, level_readings) {
+        if (level_reading->levels.of[level] == MS_UNKNOWN_LEVEL)
             continue;
-        ms_vec_push(&all, (struct point){balance->levels.of[level], balance->date});
+        ms_vec_push(&all, (struct point){level_reading->levels.of[level], level_reading->date});
         changes |= ms_vec_last(&all)->value != all.items[0].value;
     }
     if (all.count)

@@ -193,7 +193,7 @@ static int read_captures(struct ms_profile *profile, const captures *list, struc
 
 static bool has_wanted_blocks(const struct ms_profile *profile)
 {
-    ms_vec_each(row, &profile->ledger.rows) {
+    ms_vec_each(row, &profile->alloc_table.rows) {
         if (row->thread != MS_ANY_THREAD)
             return true;
     }

@@ -39,18 +39,18 @@ static void add_size(void *history, struct ms_resident_size size, uint64_t cpu_t
     ms_top_history_add_gauge(history, size, cpu_time);
 }
 
-static void add_balance(void *context, const struct ms_balance *balance)
+static void add_level_reading(void *context, const struct ms_level_reading *level_reading)
 {
     const struct ms_top_history *history = context;
-    ms_ledger_add_balance(&history->profile->ledger, balance);
+    ms_alloc_table_add_level_reading(&history->profile->alloc_table, level_reading);
 }
 
 static void add_block(void *context, const struct ms_block_event *event)
 {
     const struct ms_top_history *history = context;
     struct ms_profile *profile = history->profile;
-    ms_ledger_add_block(&profile->ledger, profile->threads.items[event->thread].process, event,
-                        history->since);
+    ms_alloc_table_add_block(&profile->alloc_table, profile->threads.items[event->thread].process,
+                             event, history->since);
 }
 
 static void take_picture(struct top *top)
@@ -193,7 +193,7 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
     signal(SIGPIPE, SIG_IGN);
     top->observer = (struct ms_session_observer){.add_sample = add_sample,
                                                  .add_size = add_size,
-                                                 .add_balance = add_balance,
+                                                 .add_level_reading = add_level_reading,
                                                  .add_block = add_block,
                                                  .context = &top->history};
     session->observer = &top->observer;

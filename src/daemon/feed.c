@@ -13,11 +13,13 @@
 #define THREADS_MAX 100000
 #define ENDED_PROCESSES_MAX 1000
 
-static struct ms_excerpt *begin(struct ms_feed *feed, uint64_t start, uint64_t end, bool of_memory)
+static struct ms_interval_profile *begin(struct ms_feed *feed, uint64_t start, uint64_t end,
+                                         bool of_memory)
 {
-    struct ms_excerpt *excerpt = ms_excerpt_create(&feed->session->profile, start, end, of_memory);
-    ms_vec_push(&feed->session->excerpts, excerpt);
-    return excerpt;
+    struct ms_interval_profile *interval =
+        ms_interval_profile_create(&feed->session->profile, start, end, of_memory);
+    ms_vec_push(&feed->session->interval_profiles, interval);
+    return interval;
 }
 
 static uint64_t date_now(const struct ms_feed *feed)
@@ -40,28 +42,28 @@ void ms_feed_free(struct ms_feed *feed)
     ms_feed_drop(feed, ms_steal(feed->memory));
 }
 
-struct ms_excerpt *ms_feed_begin(struct ms_feed *feed, uint64_t start, uint64_t length)
+struct ms_interval_profile *ms_feed_begin(struct ms_feed *feed, uint64_t start, uint64_t length)
 {
     start = start ?: date_now(feed);
     return begin(feed, start, start + length, false);
 }
 
 /* The calendar may have been set back, and the end would then never come. */
-bool ms_feed_has_all(const struct ms_feed *feed, const struct ms_excerpt *excerpt)
+bool ms_feed_has_all(const struct ms_feed *feed, const struct ms_interval_profile *interval)
 {
-    const struct ms_recording *own = &excerpt->profile.recording;
+    const struct ms_recording *own = &interval->profile.recording;
     uint64_t reached =
         feed->session->paused ? date_now(feed) : feed->session->profile.recording.end;
     return reached >= own->end + LATENESS || reached + CLOCK_STEP_MIN < own->start;
 }
 
-void ms_feed_drop(struct ms_feed *feed, struct ms_excerpt *excerpt)
+void ms_feed_drop(struct ms_feed *feed, struct ms_interval_profile *interval)
 {
-    for (size_t i = excerpt ? feed->session->excerpts.count : 0; i-- > 0;) {
-        if (feed->session->excerpts.items[i] == excerpt)
-            ms_vec_remove(&feed->session->excerpts, i);
+    for (size_t i = interval ? feed->session->interval_profiles.count : 0; i-- > 0;) {
+        if (feed->session->interval_profiles.items[i] == interval)
+            ms_vec_remove(&feed->session->interval_profiles, i);
     }
-    ms_excerpt_destroy(excerpt);
+    ms_interval_profile_destroy(interval);
 }
 
 static void write_pprof(const struct ms_report *report, ms_buffer *ret)
@@ -73,9 +75,10 @@ static void write_pprof(const struct ms_report *report, ms_buffer *ret)
     ms_buffer_add(ret, bytes, stream.size);
 }
 
-void ms_feed_write_time(const struct ms_excerpt *excerpt, struct ms_report style, ms_buffer *ret)
+void ms_feed_write_time(const struct ms_interval_profile *interval, struct ms_report style,
+                        ms_buffer *ret)
 {
-    style.profile = &excerpt->profile;
+    style.profile = &interval->profile;
     write_pprof(&style, ret);
 }
 

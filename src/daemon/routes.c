@@ -87,13 +87,13 @@ static void fill_orders(struct ms_routes *routes, bool all)
         if (ms_http_client_has_gone(order.request)) {
             ms_http_answer_text(order.request, 400,
                                 "The client closed its side of the connection.");
-        } else if (all || ms_feed_has_all(routes->feed, order.excerpt)) {
-            ms_feed_write_time(order.excerpt, (struct ms_report){0}, &pprof);
+        } else if (all || ms_feed_has_all(routes->feed, order.interval)) {
+            ms_feed_write_time(order.interval, (struct ms_report){0}, &pprof);
             answer_with(order.request, &pprof);
         } else {
             continue;
         }
-        ms_feed_drop(routes->feed, order.excerpt);
+        ms_feed_drop(routes->feed, order.interval);
         ms_vec_remove(&routes->orders, i);
     }
 }

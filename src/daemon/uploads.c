@@ -47,7 +47,7 @@ int ms_uploads_open(struct ms_uploads *uploads, struct ms_error *err)
 
 static void send_oldest(struct ms_uploads *uploads, bool with_memory)
 {
-    struct ms_excerpt *oldest = uploads->intervals.items[0];
+    struct ms_interval_profile *oldest = uploads->intervals.items[0];
     const struct ms_recording *recording = &oldest->profile.recording;
     struct ms_report style = {.is_for_fleet = true, .by_thread = uploads->options->by_thread};
     struct ms_upload upload = {

@@ -65,7 +65,7 @@ static bool decode_recording(struct ms_capture_decoder *decoder, const MsPb__Rec
                                        .native = row->native,
                                        .memory = row->memory};
     decoder->sample_date = decoder->size_date = decoder->interval_date = row->start;
-    decoder->block_date = decoder->balance_date = row->start;
+    decoder->block_date = decoder->level_reading_date = row->start;
     return find_string(decoder, row->host, &recording->host);
 }
 
@@ -243,22 +243,23 @@ static bool decode_block_events(struct ms_capture_decoder *decoder, const MsPb__
     return true;
 }
 
-static bool decode_balance(struct ms_capture_decoder *decoder, const MsPb__Balance *row)
+static bool decode_level_reading(struct ms_capture_decoder *decoder, const MsPb__LevelReading *row)
 {
-    struct ms_balance balance = {.process = row->process, .blind_spots = row->blind_spots};
+    struct ms_level_reading level_reading = {.process = row->process,
+                                             .blind_spots = row->blind_spots};
     for (size_t level = 0; level < MS_LEVEL_COUNT; level++) {
         uint64_t value = level < row->n_levels ? row->levels[level] : 0;
         if (value > BYTES_MAX)
             return false;
-        balance.levels.of[level] = value - 1;
+        level_reading.levels.of[level] = value - 1;
     }
-    if (!take_step(&decoder->balance_date, row->date, &balance.date) ||
+    if (!take_step(&decoder->level_reading_date, row->date, &level_reading.date) ||
         row->process >= decoder->contents.processes.count ||
-        !find_string(decoder, row->repeated_file, &balance.repeated_file) ||
-        !find_string(decoder, row->other_malloc, &balance.other_malloc))
+        !find_string(decoder, row->repeated_file, &level_reading.repeated_file) ||
+        !find_string(decoder, row->other_malloc, &level_reading.other_malloc))
         return false;
-    ms_vec_push(&decoder->contents.timeline.balances, balance);
-    return decoder->contents.timeline.balances.count <= MS_CAPTURE_ROWS_MAX / MS_LEVEL_COUNT;
+    ms_vec_push(&decoder->contents.timeline.level_readings, level_reading);
+    return decoder->contents.timeline.level_readings.count <= MS_CAPTURE_ROWS_MAX / MS_LEVEL_COUNT;
 }
 
 static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *chunk)
@@ -274,8 +275,8 @@ static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *
         sound = decode_thread(decoder, chunk->threads[i]);
     for (size_t i = 0; sound && i < chunk->n_intervals; i++)
         sound = decode_interval(decoder, chunk->intervals[i]);
-    for (size_t i = 0; sound && i < chunk->n_balances; i++)
-        sound = decode_balance(decoder, chunk->balances[i]);
+    for (size_t i = 0; sound && i < chunk->n_level_readings; i++)
+        sound = decode_level_reading(decoder, chunk->level_readings[i]);
     sound = sound && (!chunk->blocks || decode_block_events(decoder, chunk->blocks)) &&
             (!chunk->samples || decode_samples(decoder, chunk->samples)) &&
             (!chunk->sizes || decode_sizes(decoder, chunk->sizes)) &&

@@ -26,7 +26,7 @@ enum item {
     SIZES,
     INTERVALS,
     BLOCKS,
-    BALANCES,
+    LEVEL_READINGS,
     ITEM_COUNT,
 };
 
@@ -53,7 +53,7 @@ static const struct limit {
     [SIZES] = {"resident sizes", 500000, 16},
     [INTERVALS] = {"intervals", 100000, 4},
     [BLOCKS] = {"allocations", 100000, 16},
-    [BALANCES] = {"readings of allocators", 50000, 10},
+    [LEVEL_READINGS] = {"readings of allocators", 50000, 10},
 };
 
 struct totals {
@@ -150,8 +150,8 @@ static void count_chunk(struct totals *totals, const MsPb__Chunk *chunk)
         totals->of[THREADS] += row->index == totals->of[THREADS];
         count_uses(totals, (uint32_t[]){row->name, row->kernel_name}, 2);
     }
-    for (size_t i = 0; i < chunk->n_balances; i++) {
-        const MsPb__Balance *row = chunk->balances[i];
+    for (size_t i = 0; i < chunk->n_level_readings; i++) {
+        const MsPb__LevelReading *row = chunk->level_readings[i];
         count_uses(totals, (uint32_t[]){row->repeated_file, row->other_malloc}, 2);
     }
     if (chunk->stacks)
@@ -162,7 +162,7 @@ static void count_chunk(struct totals *totals, const MsPb__Chunk *chunk)
     totals->of[SIZES] += chunk->sizes ? chunk->sizes->n_date : 0;
     totals->of[INTERVALS] += chunk->n_intervals;
     totals->of[BLOCKS] += chunk->blocks ? chunk->blocks->n_date : 0;
-    totals->of[BALANCES] += chunk->n_balances;
+    totals->of[LEVEL_READINGS] += chunk->n_level_readings;
 }
 
 static int check_totals(const struct totals *totals, size_t file_size, struct ms_error *err)

@@ -130,24 +130,24 @@ static void take_block_event(struct reader *reader, struct ms_block_event event)
     if (selection->keeps_blocks)
         ms_vec_push(&profile->timeline.blocks, event);
     event.thread = is_wanted ? event.thread : MS_ANY_THREAD;
-    ms_ledger_add_block(&profile->ledger, import_process(reader, process), &event,
-                        profile->recording.start);
+    ms_alloc_table_add_block(&profile->alloc_table, import_process(reader, process), &event,
+                             profile->recording.start);
 }
 
-static void take_balance(struct reader *reader, struct ms_balance balance)
+static void take_level_reading(struct reader *reader, struct ms_level_reading level_reading)
 {
     struct ms_profile *profile = reader->profile;
     const struct ms_selection *selection = reader->selection;
-    if (balance.date < selection->from || balance.date >= selection->to ||
+    if (level_reading.date < selection->from || level_reading.date >= selection->to ||
         !ms_filter_takes_process(&selection->filter,
-                                 &reader->decoder.contents.processes.items[balance.process]))
+                                 &reader->decoder.contents.processes.items[level_reading.process]))
         return;
-    balance.process = import_process(reader, balance.process);
-    balance.repeated_file = ms_intern(&profile->strings, balance.repeated_file);
-    balance.other_malloc = ms_intern(&profile->strings, balance.other_malloc);
+    level_reading.process = import_process(reader, level_reading.process);
+    level_reading.repeated_file = ms_intern(&profile->strings, level_reading.repeated_file);
+    level_reading.other_malloc = ms_intern(&profile->strings, level_reading.other_malloc);
     if (selection->keeps_blocks)
-        ms_vec_push(&profile->timeline.balances, balance);
-    ms_ledger_add_balance(&profile->ledger, &balance);
+        ms_vec_push(&profile->timeline.level_readings, level_reading);
+    ms_alloc_table_add_level_reading(&profile->alloc_table, &level_reading);
 }
 
 static void add_size(struct reader *reader, struct ms_resident_size size)
@@ -239,10 +239,11 @@ static void finish(struct reader *reader)
 static size_t rows_kept(const struct ms_profile *profile)
 {
     const struct ms_timeline *kept = &profile->timeline;
-    const struct ms_ledger *ledger = &profile->ledger;
+    const struct ms_alloc_table *alloc_table = &profile->alloc_table;
     return kept->samples.count + kept->sizes.count +
-           4 * (kept->intervals.count + kept->blocks.count + ledger->rows.count) +
-           16 * (kept->balances.count + ledger->balance_count + ledger->sites.count);
+           4 * (kept->intervals.count + kept->blocks.count + alloc_table->rows.count) +
+           16 * (kept->level_readings.count + alloc_table->level_reading_count +
+                 alloc_table->sites.count);
 }
 
 static int read_chunks(struct reader *reader, struct ms_error *err)
@@ -261,8 +262,8 @@ static int read_chunks(struct reader *reader, struct ms_error *err)
             take_interval(reader, *interval);
         ms_vec_each(event, &contents->timeline.blocks)
             take_block_event(reader, *event);
-        ms_vec_each(balance, &contents->timeline.balances)
-            take_balance(reader, *balance);
+        ms_vec_each(level_reading, &contents->timeline.level_readings)
+            take_level_reading(reader, *level_reading);
         if (rows_kept(reader->profile) > TIMED_ROWS_MAX ||
             reader->profile->threads.count > MS_THREADS_MAX)
             return ms_fail(

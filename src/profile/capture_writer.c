@@ -20,11 +20,11 @@ struct ms_capture_writer {
     /* How much of each table has been written. */
     size_t frames, stacks, processes, threads;
     /* The dates that the next ones are counted from. */
-    int64_t sample_date, size_date, interval_date, block_date, balance_date;
+    int64_t sample_date, size_date, interval_date, block_date, level_reading_date;
 
     /* Of the call in hand. */
     const struct ms_profile *profile;
-    size_t renamings, samples, sizes, intervals, block_events, balances;
+    size_t renamings, samples, sizes, intervals, block_events, level_readings;
     MsPb__Chunk chunk;
     ms_buffer strings;
     struct ms_pool pool;
@@ -300,26 +300,28 @@ static bool add_block_events(struct ms_capture_writer *writer)
     return writer->block_events == timeline->blocks.count;
 }
 
-static bool add_balances(struct ms_capture_writer *writer)
+static bool add_level_readings(struct ms_capture_writer *writer)
 {
-    const ms_balances *balances = &writer->profile->timeline.balances;
+    const ms_level_readings *level_readings = &writer->profile->timeline.level_readings;
     MsPb__Chunk *chunk = &writer->chunk;
-    size_t due = MS_MIN(rows_due(writer->balances, balances->count), ROWS_MAX / MS_LEVEL_COUNT);
-    ms_pool_repeat(&writer->pool, chunk, balances, due);
-    for (chunk->n_balances = 0; chunk->n_balances < due && has_room(writer);) {
-        const struct ms_balance *balance = &balances->items[writer->balances++];
-        MsPb__Balance *row = chunk->balances[chunk->n_balances++] =
-            ms_pool_new(&writer->pool, MsPb__Balance, MS_PB__BALANCE__INIT);
-        row->date = step_to(&writer->balance_date, balance->date);
-        row->process = balance->process;
-        row->repeated_file = string_id(writer, balance->repeated_file);
-        row->other_malloc = string_id(writer, balance->other_malloc);
-        row->blind_spots = balance->blind_spots;
+    size_t due =
+        MS_MIN(rows_due(writer->level_readings, level_readings->count), ROWS_MAX / MS_LEVEL_COUNT);
+    ms_pool_repeat(&writer->pool, chunk, level_readings, due);
+    for (chunk->n_level_readings = 0; chunk->n_level_readings < due && has_room(writer);) {
+        const struct ms_level_reading *level_reading =
+            &level_readings->items[writer->level_readings++];
+        MsPb__LevelReading *row = chunk->level_readings[chunk->n_level_readings++] =
+            ms_pool_new(&writer->pool, MsPb__LevelReading, MS_PB__LEVEL_READING__INIT);
+        row->date = step_to(&writer->level_reading_date, level_reading->date);
+        row->process = level_reading->process;
+        row->repeated_file = string_id(writer, level_reading->repeated_file);
+        row->other_malloc = string_id(writer, level_reading->other_malloc);
+        row->blind_spots = level_reading->blind_spots;
         ms_pool_repeat(&writer->pool, row, levels, MS_LEVEL_COUNT);
         for (size_t level = 0; level < MS_LEVEL_COUNT; level++)
-            row->levels[level] = balance->levels.of[level] + 1;
+            row->levels[level] = level_reading->levels.of[level] + 1;
     }
-    return writer->balances == balances->count;
+    return writer->level_readings == level_readings->count;
 }
 
 static void add_recording(struct ms_capture_writer *writer)
@@ -336,7 +338,7 @@ static void add_recording(struct ms_capture_writer *writer)
     row->host = string_id(writer, recording->host);
     row->version = add_string(writer, MS_VERSION);
     writer->sample_date = writer->size_date = writer->interval_date = (int64_t)row->start;
-    writer->block_date = writer->balance_date = (int64_t)row->start;
+    writer->block_date = writer->level_reading_date = (int64_t)row->start;
     writer->complete_until = recording->start;
 }
 
@@ -357,7 +359,7 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
 {
     writer->profile = profile;
     writer->renamings = writer->samples = writer->sizes = writer->intervals = 0;
-    writer->block_events = writer->balances = 0;
+    writer->block_events = writer->level_readings = 0;
     ms_pb__chunk__init(&writer->chunk);
     if (!writer->blocks.compressor) {
         add_recording(writer);
@@ -365,7 +367,7 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
     }
     while (!(add_frames(writer) && add_stacks(writer) && add_processes(writer) &&
              add_threads(writer) && add_samples(writer) && add_sizes(writer) &&
-             add_block_events(writer) && add_balances(writer) && add_intervals(writer)))
+             add_block_events(writer) && add_level_readings(writer) && add_intervals(writer)))
         send_chunk(writer, out);
 
     writer->chunk.problem = string_id(writer, profile->recording.problem);

@@ -13,7 +13,7 @@ void ms_profile_free(struct ms_profile *profile)
     ms_vec_free(&profile->renamed_threads);
     ms_tallies_free(&profile->tallies);
     ms_timeline_free(&profile->timeline);
-    ms_ledger_free(&profile->ledger);
+    ms_alloc_table_free(&profile->alloc_table);
     ms_map_free(&profile->frames_by_hash);
     ms_map_free(&profile->processes_by_serial);
     ms_map_free(&profile->threads_by_serial);

@@ -43,7 +43,7 @@ void ms_timeline_clear(struct ms_timeline *timeline)
             timeline->latest.items[sample->thread] = 0;
     }
     timeline->samples.count = timeline->sizes.count = timeline->intervals.count = 0;
-    timeline->blocks.count = timeline->balances.count = 0;
+    timeline->blocks.count = timeline->level_readings.count = 0;
 }
 
 void ms_timeline_free(struct ms_timeline *timeline)
@@ -52,7 +52,7 @@ void ms_timeline_free(struct ms_timeline *timeline)
     ms_vec_free(&timeline->sizes);
     ms_vec_free(&timeline->intervals);
     ms_vec_free(&timeline->blocks);
-    ms_vec_free(&timeline->balances);
+    ms_vec_free(&timeline->level_readings);
     ms_vec_free(&timeline->latest);
 }
 

@@ -283,11 +283,11 @@ bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_chang
     return true;
 }
 
-struct ms_balance ms_recorder_balance(struct ms_recorder *recorder,
-                                      const struct ms_stats_sample *sample)
+struct ms_level_reading ms_recorder_level_reading(struct ms_recorder *recorder,
+                                                  const struct ms_stats_sample *sample)
 {
     struct ms_strings *strings = &recorder->profile->strings;
-    return (struct ms_balance){
+    return (struct ms_level_reading){
         .date = sample->time + recorder->date_of_time_zero,
         .process = ms_recorder_process(recorder, sample->process),
         .blind_spots = sample->blind_spots,

@@ -94,7 +94,7 @@ void ms_session_close(struct ms_session *session)
     ms_profile_free(&session->profile);
     ms_process_label_release(session->asked_for);
     ms_map_free(&session->live);
-    ms_vec_free(&session->excerpts);
+    ms_vec_free(&session->interval_profiles);
     ms_vec_free(&session->resident_sizes);
 }
 

@@ -28,8 +28,8 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
     struct ms_recording old = profile->recording;
     ms_recorder_forget(&session->recorder);
     ms_profile_free(profile);
-    ms_vec_each(excerpt, &session->excerpts)
-        ms_excerpt_forget_source(*excerpt);
+    ms_vec_each(interval, &session->interval_profiles)
+        ms_interval_profile_forget_source(*interval);
     session->resident_sizes.count = session->drops_explained = session->refusals_explained = 0;
 
     struct utsname system = {0};
@@ -85,20 +85,22 @@ static void record_memory(struct ms_session *session)
     struct ms_profile *profile = &session->profile;
     ms_tracker_collect(session->tracker, &session->memory_events);
     ms_vec_each(sample, &session->memory_events.stats_samples) {
-        ms_vec_push(&profile->timeline.balances, ms_recorder_balance(&session->recorder, sample));
+        ms_vec_push(&profile->timeline.level_readings,
+                    ms_recorder_level_reading(&session->recorder, sample));
         if (session->observer)
-            session->observer->add_balance(session->observer->context,
-                                           ms_vec_last(&profile->timeline.balances));
-        ms_vec_each(excerpt, &session->excerpts)
-            ms_excerpt_add_balance(*excerpt, *ms_vec_last(&profile->timeline.balances));
+            session->observer->add_level_reading(session->observer->context,
+                                                 ms_vec_last(&profile->timeline.level_readings));
+        ms_vec_each(interval, &session->interval_profiles)
+            ms_interval_profile_add_level_reading(*interval,
+                                                  *ms_vec_last(&profile->timeline.level_readings));
     }
     ms_vec_each(events, &session->memory_events.blocks) {
         struct ms_block_event event;
         if (!ms_recorder_block(&session->recorder, events, &event))
             continue;
         ms_vec_push(&profile->timeline.blocks, event);
-        ms_vec_each(excerpt, &session->excerpts)
-            ms_excerpt_add_block(*excerpt, event);
+        ms_vec_each(interval, &session->interval_profiles)
+            ms_interval_profile_add_block(*interval, event);
         if (session->observer)
             session->observer->add_block(session->observer->context, &event);
     }
@@ -116,8 +118,8 @@ void ms_session_record_events(struct ms_session *session)
         ms_session_date(session, MS_MAX(session->collected_at, session->interval_start));
     session->collected_at = ms_now();
     profile->recording.end = ms_session_date(session, session->collected_at);
-    ms_vec_each(excerpt, &session->excerpts)
-        ms_excerpt_add_time(*excerpt, since, profile->recording.end);
+    ms_vec_each(interval, &session->interval_profiles)
+        ms_interval_profile_add_time(*interval, since, profile->recording.end);
     profile->recording.stats = session->events.stats;
     ms_vec_each(gauge, &session->events.gauges)
         record_gauge(session, gauge);
@@ -126,8 +128,8 @@ void ms_session_record_events(struct ms_session *session)
         if (!ms_recorder_sample(&session->recorder, sample, &named))
             continue;
         ms_timeline_add(&profile->timeline, named, profile->recording.period);
-        ms_vec_each(excerpt, &session->excerpts)
-            ms_excerpt_add_sample(*excerpt, named);
+        ms_vec_each(interval, &session->interval_profiles)
+            ms_interval_profile_add_sample(*interval, named);
         if (session->observer)
             session->observer->add_sample(session->observer->context, named);
     }

@@ -58,8 +58,8 @@ void ms_tape_add(struct ms_tape *tape, struct ms_profile *profile, bool last)
         if (!tape->output.stream && tape->unwritten.count > IN_MEMORY_MAX)
             move_to_disk(tape);
         tape->failed = tape->output.stream && write_out(tape) < 0;
-        tape->has_samples |=
-            !tape->failed && (profile->timeline.samples.count || profile->timeline.balances.count);
+        tape->has_samples |= !tape->failed && (profile->timeline.samples.count ||
+                                               profile->timeline.level_readings.count);
     }
     ms_timeline_clear(&profile->timeline);
     profile->renamed_threads.count = 0;

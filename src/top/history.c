@@ -65,7 +65,7 @@ void ms_top_history_end_moment(struct ms_top_history *history)
 void ms_top_history_reset(struct ms_top_history *history)
 {
     ms_tallies_clear(&history->since_start);
-    ms_ledger_restart(&history->profile->ledger);
+    ms_alloc_table_restart(&history->profile->alloc_table);
     history->since = history->profile->recording.end;
     history->recent.count = 0;
 }

@@ -36,14 +36,15 @@ static void add_some_of_everything(struct ms_profile *profile, uint32_t round)
                                        .size = 16,
                                        .bytes = 1 << 20,
                                        .gain = 1 << 19};
-        struct ms_balance balance = {
+        struct ms_level_reading level_reading = {
             date + i * MS_SECOND / 5, process, round << i, "f", "r", {{0}}};
-        balance.levels.of[0] = balance.levels.of[MS_LEVEL_RESIDENT] = (round * 5 + i) << 20;
+        level_reading.levels.of[0] = level_reading.levels.of[MS_LEVEL_RESIDENT] = (round * 5 + i)
+                                                                                  << 20;
         if (round == 1 || facts.change < MS_BLOCK_FREED)
             ms_vec_push(&profile->timeline.blocks,
                         (struct ms_block_event){date, round, thread, facts});
         if (i % 4 == 0)
-            ms_vec_push(&profile->timeline.balances, balance);
+            ms_vec_push(&profile->timeline.level_readings, level_reading);
     }
     profile->recording.end += MS_SECOND;
     ms_vec_push(&profile->timeline.sizes, (struct ms_resident_size){date, 4096, process});

@@ -54,6 +54,6 @@ void ms_pots_free(struct ms_pots *pots);
 
 /* NULL unless that bucket has grown, and for a row unless it is also old enough to judge. */
 struct ms_pot *ms_pot_of(const struct ms_pots *pots, uint32_t process, unsigned bucket);
-struct ms_pot *ms_pot_for_row(const struct ms_pots *pots, const struct ms_ledger_row *row);
+struct ms_pot *ms_pot_for_row(const struct ms_pots *pots, const struct ms_alloc_table_row *row);
 /* What the row adds to the mass of its pot. */
-double ms_pots_row_mass(const struct ms_pots *pots, const struct ms_ledger_row *row);
+double ms_pots_row_mass(const struct ms_pots *pots, const struct ms_alloc_table_row *row);

@@ -12,6 +12,7 @@ struct ms_trend {
 };
 
 /* What came in the last @young of the time is not counted, but for the margin. */
-struct ms_trend ms_trend_of(const ms_balances *balances, enum ms_level level, uint64_t young);
+struct ms_trend ms_trend_of(const ms_level_readings *level_readings, enum ms_level level,
+                            uint64_t young);
 /* For several processes. */
 void ms_trend_add(struct ms_trend *sum, struct ms_trend more);

@@ -7,7 +7,7 @@
 
 struct ms_profile_order {
     struct ms_http_request *request;
-    struct ms_excerpt *excerpt;
+    struct ms_interval_profile *interval;
 };
 
 /* A zeroed one with its first three members is ready, and serves nothing until it is opened. */

@@ -13,7 +13,7 @@ struct ms_uploads {
     struct ms_pusher *pusher;
     char *service;
     /* The last samples of one interval come after the first of the next. */
-    MS_VEC(struct ms_excerpt *) intervals;
+    MS_VEC(struct ms_interval_profile *) intervals;
     struct ms_feed_mark mark;
     bool was_failing;
     uint64_t said_at;

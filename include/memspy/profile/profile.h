@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "memspy/base/intern.h"
-#include "memspy/profile/ledger.h"
+#include "memspy/profile/alloc_table.h"
 #include "memspy/profile/stack_tree.h"
 #include "memspy/profile/tally.h"
 #include "memspy/profile/timeline.h"
@@ -76,7 +76,7 @@ struct ms_profile {
     ms_ids renamed_threads; /* since they were last saved */
     struct ms_tallies tallies;
     struct ms_timeline timeline;
-    struct ms_ledger ledger;
+    struct ms_alloc_table alloc_table;
 
     struct ms_map frames_by_hash;
     struct ms_map processes_by_serial;

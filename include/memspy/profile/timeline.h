@@ -40,7 +40,7 @@ struct ms_block_event {
 };
 
 /* One reading of a process's books. */
-struct ms_balance {
+struct ms_level_reading {
     uint64_t date;
     uint32_t process;
     unsigned blind_spots;
@@ -50,7 +50,7 @@ struct ms_balance {
 };
 
 typedef MS_VEC(struct ms_timed_sample) ms_timed_samples;
-typedef MS_VEC(struct ms_balance) ms_balances;
+typedef MS_VEC(struct ms_level_reading) ms_level_readings;
 
 /* A zeroed one is ready. Samples are only roughly in order: some come late. */
 struct ms_timeline {
@@ -58,7 +58,7 @@ struct ms_timeline {
     MS_VEC(struct ms_resident_size) sizes;
     MS_VEC(struct ms_interval) intervals;
     MS_VEC(struct ms_block_event) blocks;
-    ms_balances balances;
+    ms_level_readings level_readings;
     MS_VEC(size_t) latest; /* by thread: the index of its latest sample, plus one */
 };
 

@@ -34,8 +34,8 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
 /* False if its stack could not be read. */
 bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *events,
                        struct ms_block_event *ret);
-struct ms_balance ms_recorder_balance(struct ms_recorder *recorder,
-                                      const struct ms_stats_sample *sample);
+struct ms_level_reading ms_recorder_level_reading(struct ms_recorder *recorder,
+                                                  const struct ms_stats_sample *sample);
 /* For when the profile starts again from nothing. Symbol tables stay loaded. */
 void ms_recorder_forget(struct ms_recorder *recorder);
 void ms_recorder_free(struct ms_recorder *recorder);

@@ -4,7 +4,7 @@
 #include "memspy/base/signals.h"
 #include "memspy/dump/task_sampler.h"
 #include "memspy/memory/tracker.h"
-#include "memspy/profile/excerpt.h"
+#include "memspy/profile/interval_profile.h"
 #include "memspy/record/daemon_client.h"
 #include "memspy/record/recorder.h"
 #include "memspy/record/tape.h"
@@ -25,7 +25,7 @@ struct ms_session_settings {
 struct ms_session_observer {
     void (*add_sample)(void *context, struct ms_timed_sample sample);
     void (*add_size)(void *context, struct ms_resident_size size, uint64_t cpu_time);
-    void (*add_balance)(void *context, const struct ms_balance *balance);
+    void (*add_level_reading)(void *context, const struct ms_level_reading *level_reading);
     void (*add_block)(void *context, const struct ms_block_event *event);
     void *context;
 };
@@ -43,8 +43,8 @@ struct ms_session {
     struct ms_profile profile;
     struct ms_recorder recorder;
     struct ms_tape tape;
-    const struct ms_session_observer *observer; /* or NULL */
-    MS_VEC(struct ms_excerpt *) excerpts;       /* these get each record too */
+    const struct ms_session_observer *observer;             /* or NULL */
+    MS_VEC(struct ms_interval_profile *) interval_profiles; /* these get each record too */
     struct ms_room_maker room;
     struct ms_debuginfod debuginfod;
     struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */

@@ -11,7 +11,7 @@ struct ms_life_table {
 };
 
 /* Blocks that were allocated in just the same way, and so probably share their fate. */
-struct ms_ledger_site {
+struct ms_alloc_table_site {
     uint32_t process;
     uint32_t stack;
     uint8_t bucket;
@@ -35,7 +35,7 @@ struct ms_sample_sums {
 void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums *more);
 
 /* The allocations of one site and thread in one slice of time. */
-struct ms_ledger_row {
+struct ms_alloc_table_row {
     uint64_t date;
     uint32_t site;
     uint32_t thread; /* MS_ANY_THREAD for one that was not asked for */
@@ -43,26 +43,27 @@ struct ms_ledger_row {
 };
 
 struct ms_history {
-    ms_balances balances; /* in order */
+    ms_level_readings level_readings; /* in order */
     uint64_t spacing;
 };
 
 /* A zeroed one is ready. */
-struct ms_ledger {
-    MS_VEC(struct ms_ledger_site) sites;
+struct ms_alloc_table {
+    MS_VEC(struct ms_alloc_table_site) sites;
     MS_VEC(struct ms_life_table) lives;
-    MS_VEC(struct ms_ledger_row) rows;
+    MS_VEC(struct ms_alloc_table_row) rows;
     MS_VEC(struct ms_history) histories; /* by process */
-    size_t balance_count;
+    size_t level_reading_count;
     unsigned coarseness; /* how often the slices have been doubled */
     struct ms_map sites_by_key;
     struct ms_map rows_by_key;
 };
 
 /* An allocation from before @since is left out, but its fate still tells about its site. */
-void ms_ledger_add_block(struct ms_ledger *ledger, uint32_t process,
-                         const struct ms_block_event *event, uint64_t since);
-void ms_ledger_add_balance(struct ms_ledger *ledger, const struct ms_balance *balance);
+void ms_alloc_table_add_block(struct ms_alloc_table *alloc_table, uint32_t process,
+                              const struct ms_block_event *event, uint64_t since);
+void ms_alloc_table_add_level_reading(struct ms_alloc_table *alloc_table,
+                                      const struct ms_level_reading *level_reading);
 /* Forgets the allocations and the balances, and keeps what is known of lives. */
-void ms_ledger_restart(struct ms_ledger *ledger);
-void ms_ledger_free(struct ms_ledger *ledger);
+void ms_alloc_table_restart(struct ms_alloc_table *alloc_table);
+void ms_alloc_table_free(struct ms_alloc_table *alloc_table);
