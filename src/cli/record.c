@@ -102,9 +102,9 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
     struct ms_profile profile = {0};
     struct ms_selection selection = MS_SELECT_ALL;
     selection.keeps_timeline = options->selection.keeps_timeline;
-    struct ms_holdings holdings = {0};
+    struct ms_leak_estimate estimate = {0};
     int result = ms_tape_read(&session->tape, &selection, &profile, err);
-    struct ms_report report = ms_output_plan_report(options, &profile, &holdings);
+    struct ms_report report = ms_output_plan_report(options, &profile, &estimate);
     int printed = 0;
     if (result == 0 && plan->prints_hottest) {
         struct ms_report hottest = report;
@@ -117,11 +117,11 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
     bool has_told = report.view != MS_VIEW_TIME &&
                     (plan->prints_hottest ||
                      (options->format == ms_format_named("text") && ms_is_stdout(plan->report)));
-    if (report.holdings && !has_told) {
-        ms_write_verdict(stderr, &profile, &holdings, HOTTEST_ROWS / 3);
-        ms_write_blind_spots(stderr, &holdings);
+    if (report.estimate && !has_told) {
+        ms_write_verdict(stderr, &profile, &estimate, HOTTEST_ROWS / 3);
+        ms_write_blind_spots(stderr, &estimate);
     }
-    ms_holdings_free(&holdings);
+    ms_leak_estimate_free(&estimate);
     ms_profile_free(&profile);
     return result ?: printed;
 }

@@ -82,7 +82,7 @@ static int check_flame_size(const struct ms_report *report, const struct ms_form
 }
 
 static int report(struct ms_profile *profile, struct ms_baseline *baseline,
-                  struct ms_holdings *holdings, const struct ms_options *options,
+                  struct ms_leak_estimate *estimate, const struct ms_options *options,
                   struct ms_error *err)
 {
     ms_autofree char *path = output_path(options);
@@ -92,13 +92,13 @@ static int report(struct ms_profile *profile, struct ms_baseline *baseline,
         return -1;
     if (options->sampling.memory && !profile->recording.memory)
         return ms_fail(err, MS_ERR_BAD_FILE, "%s was recorded without --memory", options->capture);
-    struct ms_report report = ms_output_plan_report(options, profile, holdings);
+    struct ms_report report = ms_output_plan_report(options, profile, estimate);
     report.baseline = options->base ? baseline : NULL;
     if (check_flame_size(&report, options->format, err) < 0)
         return -1;
     ms_write_caveats(stderr, profile);
     if (report.view != MS_VIEW_TIME && options->format != ms_format_named("text"))
-        ms_write_blind_spots(stderr, holdings);
+        ms_write_blind_spots(stderr, estimate);
     if (ms_output_report(path, options->format, &report, err) < 0)
         return -1;
     if (!ms_is_stdout(path))
@@ -110,11 +110,11 @@ int ms_command_report(const struct ms_options *options)
 {
     struct ms_profile profile = {0};
     struct ms_baseline baseline = {0};
-    struct ms_holdings holdings = {0};
+    struct ms_leak_estimate estimate = {0};
     struct ms_error err;
     signal(SIGXFSZ, SIG_IGN);
-    int result = report(&profile, &baseline, &holdings, options, &err);
-    ms_holdings_free(&holdings);
+    int result = report(&profile, &baseline, &estimate, options, &err);
+    ms_leak_estimate_free(&estimate);
     ms_tallies_free(&baseline.tallies);
     ms_profile_free(&profile);
     return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;

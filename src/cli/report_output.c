@@ -5,13 +5,13 @@
 
 struct ms_report ms_output_plan_report(const struct ms_options *options,
                                        const struct ms_profile *profile,
-                                       struct ms_holdings *holdings)
+                                       struct ms_leak_estimate *estimate)
 {
     bool has_memory = profile->recording.memory;
     if (has_memory)
-        ms_holdings_estimate(profile, holdings);
+        ms_leak_estimate_estimate(profile, estimate);
     return (struct ms_report){.profile = profile,
-                              .holdings = has_memory ? holdings : NULL,
+                              .estimate = has_memory ? estimate : NULL,
                               .view = has_memory ? ms_options_view(options) : MS_VIEW_TIME,
                               .by_thread = options->by_thread,
                               .by_process = options->by_process};

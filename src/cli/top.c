@@ -225,7 +225,7 @@ int ms_command_top(const struct ms_options *options)
     struct top top = {
         .report = {.by_thread = options->by_thread, .by_process = options->by_process}};
     top.report.profile = top.view.profile = top.history.profile = &top.session.profile;
-    top.report.holdings = &top.view.picture.holdings;
+    top.report.estimate = &top.view.picture.estimate;
     top.report.view = top.view.measure =
         options->sampling.memory ? ms_options_view(options) : MS_VIEW_TIME;
     top.view.place.grouping = options->by_thread                 ? MS_BY_THREAD

@@ -107,24 +107,24 @@ static void keep_only_new(struct ms_tallies *allocated, struct ms_tallies *count
 void ms_feed_write_memory(const struct ms_feed *feed, struct ms_report style,
                           struct ms_feed_mark *mark, ms_buffer *ret)
 {
-    struct ms_holdings holdings = {0};
+    struct ms_leak_estimate estimate = {0};
     struct ms_profile profile = feed->memory->profile;
     uint64_t now = date_now(feed);
     profile.recording.end = now;
-    ms_holdings_estimate(&profile, &holdings);
-    forget_ended(feed, &holdings.held);
+    ms_leak_estimate_estimate(&profile, &estimate);
+    forget_ended(feed, &estimate.held);
     if (mark) {
         if (mark->since != profile.recording.start)
             ms_tallies_clear(&mark->allocated);
-        keep_only_new(&holdings.allocated, &mark->allocated);
+        keep_only_new(&estimate.allocated, &mark->allocated);
         mark->since = profile.recording.start;
         profile.recording.start = MS_MAX(mark->date, mark->since);
         profile.recording.stats.time = now - MS_MIN(now, profile.recording.start);
         mark->date = now;
     }
     style.profile = &profile;
-    style.holdings = &holdings;
+    style.estimate = &estimate;
     style.view = MS_VIEW_HELD;
     write_pprof(&style, ret);
-    ms_holdings_free(&holdings);
+    ms_leak_estimate_free(&estimate);
 }

@@ -77,28 +77,28 @@ static json_t *printed(void (*print)(FILE *, const struct ms_profile *),
 }
 
 /* A comparison is of time alone. */
-static const struct ms_holdings *holdings_of(const struct ms_report *report)
+static const struct ms_leak_estimate *estimate_of(const struct ms_report *report)
 {
-    return report->baseline ? NULL : report->holdings;
+    return report->baseline ? NULL : report->estimate;
 }
 
 static json_t *memory_json(const struct ms_report *report)
 {
-    const struct ms_holdings *holdings = holdings_of(report);
-    if (!holdings)
+    const struct ms_leak_estimate *estimate = estimate_of(report);
+    if (!estimate)
         return json_null();
     json_t *holders = json_array();
-    ms_vec_each(holder, &holdings->holders)
+    ms_vec_each(holder, &estimate->holders)
         json_array_append_new(holders, json_pack("{si sf sf sf sf so}", "frame", (int)holder->frame,
                                                  "bytes", holder->bytes, "low", holder->low, "high",
                                                  holder->high, "samples", holder->samples, "blocks",
                                                  ms_json_label(ms_bucket_text(holder->bucket))));
     return json_pack("{ss so so so sb so}", "view",
                      ms_view_name(report->view == MS_VIEW_TIME ? MS_VIEW_HELD : report->view),
-                     "headline", ms_json_label(ms_verdict_headline(holdings)), "remarks",
-                     ms_json_label(ms_holdings_text(ms_write_remarks, holdings)), "blindSpots",
-                     ms_json_label(ms_holdings_text(ms_write_blind_spots, holdings)),
-                     "allocatedIsLow", holdings->allocated_is_low, "holders", holders);
+                     "headline", ms_json_label(ms_verdict_headline(estimate)), "remarks",
+                     ms_json_label(ms_leak_estimate_text(ms_write_remarks, estimate)), "blindSpots",
+                     ms_json_label(ms_leak_estimate_text(ms_write_blind_spots, estimate)),
+                     "allocatedIsLow", estimate->allocated_is_low, "holders", holders);
 }
 
 static json_t *recording_json(const struct ms_recording *recording)
@@ -180,15 +180,15 @@ static void add_tables(ms_buffer *bytes, const struct ms_report *report)
     ADD_COLUMN(bytes, base, tally, tally->stack);
     ADD_COLUMN(bytes, base, tally, tally->weight);
 
-    const struct ms_holdings *holdings = holdings_of(report) ?: &(struct ms_holdings){0};
+    const struct ms_leak_estimate *estimate = estimate_of(report) ?: &(struct ms_leak_estimate){0};
     date = profile->recording.start / MS_MICROSECOND;
-    add_number(bytes, holdings->slices.count);
-    ms_vec_each(slice, &holdings->slices)
+    add_number(bytes, estimate->slices.count);
+    ms_vec_each(slice, &estimate->slices)
         add_step(bytes, &date, slice->date);
-    ADD_COLUMN(bytes, &holdings->slices, slice, slice->stack);
-    ADD_COLUMN(bytes, &holdings->slices, slice, slice->thread);
-    ADD_COLUMN(bytes, &holdings->slices, slice, slice->allocated);
-    ADD_COLUMN(bytes, &holdings->slices, slice, slice->held);
+    ADD_COLUMN(bytes, &estimate->slices, slice, slice->stack);
+    ADD_COLUMN(bytes, &estimate->slices, slice, slice->thread);
+    ADD_COLUMN(bytes, &estimate->slices, slice, slice->allocated);
+    ADD_COLUMN(bytes, &estimate->slices, slice, slice->held);
 }
 
 static void write_base64(FILE *out, const ms_buffer *bytes)

@@ -92,7 +92,7 @@ static void fill_values(const struct ms_report *report, const struct ms_tally *t
                                   : tally->weight);
     values[1] =
         (int64_t)(is_time ? tally->weight
-                          : ms_tallies_find(&report->holdings->held, tally->thread, tally->stack));
+                          : ms_tallies_find(&report->estimate->held, tally->thread, tally->stack));
 }
 
 static void add_samples(struct writer *writer)
@@ -106,7 +106,7 @@ static void add_samples(struct writer *writer)
     ms_ids locations = {0};
     const struct ms_report *report = writer->report;
     ms_vec_each(tally,
-                report->view == MS_VIEW_TIME ? &profile->tallies : &report->holdings->allocated) {
+                report->view == MS_VIEW_TIME ? &profile->tallies : &report->estimate->allocated) {
         locations.count = 0;
         for (uint32_t at = tally->stack; at != MS_EMPTY_STACK; at = nodes[at].caller)
             ms_vec_push(&locations, nodes[at].frame + 1);

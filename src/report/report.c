@@ -9,7 +9,7 @@ const char *ms_view_name(enum ms_view view)
 
 const struct ms_tallies *ms_report_tallies(const struct ms_report *report)
 {
-    return report->view == MS_VIEW_HELD        ? &report->holdings->held
-           : report->view == MS_VIEW_ALLOCATED ? &report->holdings->allocated
+    return report->view == MS_VIEW_HELD        ? &report->estimate->held
+           : report->view == MS_VIEW_ALLOCATED ? &report->estimate->allocated
                                                : &report->profile->tallies;
 }

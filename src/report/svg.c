@@ -136,7 +136,7 @@ static void write_heading(const struct picture *picture)
     ms_autofree char *quality = ms_report_quality_line(report);
     ms_autofree char *remark = report->baseline ? ms_baseline_line(report->baseline)
                                : report->view != MS_VIEW_TIME
-                                   ? ms_view_caption(report->view, report->holdings)
+                                   ? ms_view_caption(report->view, report->estimate)
                                    : NULL;
     unsigned height = TOP + picture->rows * ROW_HEIGHT + MARGIN;
     fprintf(out,

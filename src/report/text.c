@@ -123,16 +123,16 @@ static void print_tables(FILE *out, const struct ms_report *report)
 /* The verdict goes last, where it stays on the screen. */
 void ms_write_memory_text(FILE *out, const struct ms_report *report)
 {
-    const struct ms_holdings *holdings = report->holdings;
+    const struct ms_leak_estimate *estimate = report->estimate;
     if (ms_report_tallies(report)->weight) {
-        ms_autofree char *caption = ms_view_caption(report->view, holdings);
+        ms_autofree char *caption = ms_view_caption(report->view, estimate);
         fprintf(out, "\n%s:\n", caption);
         print_tables(out, report);
     }
     fputc('\n', out);
-    ms_write_verdict(out, report->profile, holdings,
+    ms_write_verdict(out, report->profile, estimate,
                      report->row_limit ? report->row_limit / 3 : SIZE_MAX);
-    ms_write_blind_spots(out, holdings);
+    ms_write_blind_spots(out, estimate);
 }
 
 void ms_write_text(FILE *out, const struct ms_report *report)

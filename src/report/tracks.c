@@ -35,7 +35,7 @@ struct ms_tracks ms_tracks_build(const struct ms_report *report)
         ms_vec_each(sample, &profile->timeline.samples)
             add_sample(&tracks, &stacks, *sample);
     } else {
-        ms_vec_each(slice, &report->holdings->slices)
+        ms_vec_each(slice, &report->estimate->slices)
             add_sample(&tracks, &stacks,
                        (struct ms_timed_sample){slice->date,
                                                 report->view == MS_VIEW_HELD ? slice->held

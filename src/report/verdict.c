@@ -24,11 +24,11 @@ static struct ms_size_text size_text(double bytes)
     return ms_size_text((uint64_t)MS_MIN(fabs(bytes), 0x1p62));
 }
 
-char *ms_holdings_text(void (*write)(FILE *, const struct ms_holdings *),
-                       const struct ms_holdings *holdings)
+char *ms_leak_estimate_text(void (*write)(FILE *, const struct ms_leak_estimate *),
+                            const struct ms_leak_estimate *estimate)
 {
     struct ms_text_stream stream;
-    write(ms_text_stream_open(&stream), holdings);
+    write(ms_text_stream_open(&stream), estimate);
     return ms_text_stream_close(&stream);
 }
 
@@ -43,10 +43,10 @@ char *ms_bucket_text(unsigned bucket)
     return ms_format("malloc blocks of up to %s", ms_size_text(ms_bucket_limit(bucket)).text);
 }
 
-char *ms_view_caption(enum ms_view view, const struct ms_holdings *holdings)
+char *ms_view_caption(enum ms_view view, const struct ms_leak_estimate *estimate)
 {
     return ms_format("Bytes %s%s", view == MS_VIEW_HELD ? "still held" : "allocated",
-                     view == MS_VIEW_ALLOCATED && holdings->allocated_is_low
+                     view == MS_VIEW_ALLOCATED && estimate->allocated_is_low
                          ? ", at the least: some calls came too fast to count"
                          : "");
 }
@@ -56,16 +56,16 @@ char *ms_holder_range_text(const struct ms_holder *holder)
     return ms_format("%s to %s", size_text(holder->low).text, size_text(holder->high).text);
 }
 
-static double resident_change(const struct ms_holdings *holdings)
+static double resident_change(const struct ms_leak_estimate *estimate)
 {
-    const struct ms_trend *resident = &holdings->trends[MS_LEVEL_RESIDENT];
+    const struct ms_trend *resident = &estimate->trends[MS_LEVEL_RESIDENT];
     return (double)resident->last - (double)resident->first;
 }
 
-static bool resident_grew(const struct ms_holdings *holdings)
+static bool resident_grew(const struct ms_leak_estimate *estimate)
 {
-    return holdings->in_use ? resident_change(holdings) >= holdings->in_use / 4
-                            : holdings->trends[MS_LEVEL_RESIDENT].growth >= RESIDENT_GROWTH_MIN;
+    return estimate->in_use ? resident_change(estimate) >= estimate->in_use / 4
+                            : estimate->trends[MS_LEVEL_RESIDENT].growth >= RESIDENT_GROWTH_MIN;
 }
 
 static const struct count {
@@ -78,43 +78,43 @@ static const struct count {
     {MS_LEVEL_DESCRIPTORS, "Open descriptors", 8},
 };
 
-static bool count_grew(const struct ms_holdings *holdings, const struct count *count)
+static bool count_grew(const struct ms_leak_estimate *estimate, const struct count *count)
 {
-    return holdings->trends[count->level].growth >= count->growth_min;
+    return estimate->trends[count->level].growth >= count->growth_min;
 }
 
-static char *no_leak_headline(const struct ms_holdings *holdings)
+static char *no_leak_headline(const struct ms_leak_estimate *estimate)
 {
-    const struct ms_trend *resident = &holdings->trends[MS_LEVEL_RESIDENT];
+    const struct ms_trend *resident = &estimate->trends[MS_LEVEL_RESIDENT];
     bool others_grew = false;
     for (size_t i = 0; i < MS_COUNT(counts); i++)
-        others_grew |= count_grew(holdings, &counts[i]);
+        others_grew |= count_grew(estimate, &counts[i]);
     return ms_format(
         "%s in %s: resident size went from %s to %s, and memory in use did not grow%s.",
         others_grew ? "No memory was lost" : "No leak seen",
-        ms_duration_text(holdings->duration).text, ms_size_text(resident->first).text,
+        ms_duration_text(estimate->duration).text, ms_size_text(resident->first).text,
         ms_size_text(resident->last).text,
-        holdings->blind_spots & UNSEEN_ALLOCATORS ? " where it can be seen" : "");
+        estimate->blind_spots & UNSEEN_ALLOCATORS ? " where it can be seen" : "");
 }
 
-char *ms_verdict_headline(const struct ms_holdings *holdings)
+char *ms_verdict_headline(const struct ms_leak_estimate *estimate)
 {
-    const struct ms_trend *resident = &holdings->trends[MS_LEVEL_RESIDENT];
-    struct ms_duration_text duration = ms_duration_text(holdings->duration);
-    double seconds = ms_seconds(holdings->duration);
-    if (holdings->duration < 2 * holdings->young)
+    const struct ms_trend *resident = &estimate->trends[MS_LEVEL_RESIDENT];
+    struct ms_duration_text duration = ms_duration_text(estimate->duration);
+    double seconds = ms_seconds(estimate->duration);
+    if (estimate->duration < 2 * estimate->young)
         return ms_strdup("Too soon to tell: growth is judged over a second or more.");
-    if (resident_grew(holdings))
+    if (resident_grew(estimate))
         return ms_format("Resident size grew by %s in %s, from %s to %s: %s/s.",
-                         size_text(resident_change(holdings)).text, duration.text,
+                         size_text(resident_change(estimate)).text, duration.text,
                          ms_size_text(resident->first).text, ms_size_text(resident->last).text,
-                         size_text(resident_change(holdings) / seconds).text);
-    if (!holdings->in_use)
-        return no_leak_headline(holdings);
+                         size_text(resident_change(estimate) / seconds).text);
+    if (!estimate->in_use)
+        return no_leak_headline(estimate);
     return ms_format("Memory in use grew by %s in %s: %s/s. Resident size went only from %s to %s, "
                      "as that memory was free space before, or has not been touched.",
-                     size_text(holdings->in_use).text, duration.text,
-                     size_text(holdings->in_use / seconds).text, ms_size_text(resident->first).text,
+                     size_text(estimate->in_use).text, duration.text,
+                     size_text(estimate->in_use / seconds).text, ms_size_text(resident->first).text,
                      ms_size_text(resident->last).text);
 }
 
@@ -145,12 +145,12 @@ static void write_path(FILE *out, const struct ms_profile *profile, const struct
 }
 
 void ms_write_holders(FILE *out, const struct ms_profile *profile,
-                      const struct ms_holdings *holdings, size_t limit)
+                      const struct ms_leak_estimate *estimate, size_t limit)
 {
     size_t shown = 0;
     fprintf(out, "%10s  %-21s  LINE\n", "HELD", "LIKELY RANGE");
-    ms_vec_each(holder, &holdings->holders) {
-        if (shown == limit || holder->bytes < HOLDER_SHARE_MIN * (double)holdings->held.weight)
+    ms_vec_each(holder, &estimate->holders) {
+        if (shown == limit || holder->bytes < HOLDER_SHARE_MIN * (double)estimate->held.weight)
             break;
         const struct ms_frame *frame = &profile->frames.items[holder->frame];
         ms_autofree char *range = ms_holder_range_text(holder);
@@ -166,26 +166,26 @@ void ms_write_holders(FILE *out, const struct ms_profile *profile,
                                ms_plural((uint64_t)holder->samples), blocks));
         shown++;
     }
-    if (shown < holdings->holders.count)
-        fprintf(out, "%*s... and %zu more\n", LABEL_COLUMN, "", holdings->holders.count - shown);
+    if (shown < estimate->holders.count)
+        fprintf(out, "%*s... and %zu more\n", LABEL_COLUMN, "", estimate->holders.count - shown);
 }
 
-static void write_unexplained(FILE *out, const struct ms_holdings *holdings)
+static void write_unexplained(FILE *out, const struct ms_leak_estimate *estimate)
 {
     double growth =
-        MS_MAX(resident_grew(holdings) ? resident_change(holdings) : 0, holdings->in_use);
-    double rest = growth - (double)holdings->held.weight - holdings->in_other_threads;
+        MS_MAX(resident_grew(estimate) ? resident_change(estimate) : 0, estimate->in_use);
+    double rest = growth - (double)estimate->held.weight - estimate->in_other_threads;
     if (!growth)
         return;
-    if (holdings->in_other_threads)
-        fprintf(out, "Other threads hold %s.\n", size_text(holdings->in_other_threads).text);
+    if (estimate->in_other_threads)
+        fprintf(out, "Other threads hold %s.\n", size_text(estimate->in_other_threads).text);
     fprintf(out, "Unexplained: %s.", size_text(MS_MAX(rest, 0)).text);
 
     unsigned largest = 0;
     double unclaimed = 0;
     for (unsigned bucket = 0; bucket < MS_BUCKET_COUNT; bucket++) {
-        unclaimed += holdings->unclaimed[bucket];
-        largest = holdings->unclaimed[bucket] > holdings->unclaimed[largest] ? bucket : largest;
+        unclaimed += estimate->unclaimed[bucket];
+        largest = estimate->unclaimed[bucket] > estimate->unclaimed[largest] ? bucket : largest;
     }
     ms_autofree char *blocks = ms_bucket_text(largest);
     if (unclaimed >= REMARK_SHARE_MIN * growth)
@@ -193,61 +193,61 @@ static void write_unexplained(FILE *out, const struct ms_holdings *holdings)
                 " %s is in use, most in %s, but no line was seen to keep it; a longer recording "
                 "may tell.",
                 size_text(unclaimed).text, blocks);
-    double young = growth * ms_seconds(holdings->young) / ms_seconds(holdings->duration);
+    double young = growth * ms_seconds(estimate->young) / ms_seconds(estimate->duration);
     if (rest - unclaimed - young >= 2 * REMARK_SHARE_MIN * growth)
         fprintf(out,
                 " %s may be %sfree space that allocators keep, older blocks being filled, pages "
                 "of files, or blocks that came too suddenly to be counted.",
                 size_text(rest - unclaimed - young).text,
-                holdings->blind_spots & UNSEEN_ALLOCATORS ? "in an allocator that is not seen, "
+                estimate->blind_spots & UNSEEN_ALLOCATORS ? "in an allocator that is not seen, "
                                                           : "");
     fprintf(out, " Blocks from the last %s are too young to judge.\n",
-            ms_duration_text(holdings->young).text);
+            ms_duration_text(estimate->young).text);
     double lately =
-        holdings->in_use ? holdings->in_use_lately : holdings->trends[MS_LEVEL_RESIDENT].thirds[2];
+        estimate->in_use ? estimate->in_use_lately : estimate->trends[MS_LEVEL_RESIDENT].thirds[2];
     if (lately < LEVELLED_SHARE * growth)
         fputs("Nothing grew in the last third of the time, so this may be a start-up, or a cache "
               "that is full now.\n",
               out);
 }
 
-void ms_write_remarks(FILE *out, const struct ms_holdings *holdings)
+void ms_write_remarks(FILE *out, const struct ms_leak_estimate *estimate)
 {
-    if (holdings->duration < 2 * holdings->young)
+    if (estimate->duration < 2 * estimate->young)
         return;
-    write_unexplained(out, holdings);
+    write_unexplained(out, estimate);
     for (const struct count *count = counts; count < counts + MS_COUNT(counts); count++) {
-        const struct ms_trend *trend = &holdings->trends[count->level];
-        const struct ms_trend *repeats = &holdings->trends[MS_LEVEL_REPEATS];
-        if (!count_grew(holdings, count))
+        const struct ms_trend *trend = &estimate->trends[count->level];
+        const struct ms_trend *repeats = &estimate->trends[MS_LEVEL_REPEATS];
+        if (!count_grew(estimate, count))
             continue;
         fprintf(out, "%s grew from %" PRIu64 " to %" PRIu64, count->name, trend->first,
                 trend->last);
-        if (count->level == MS_LEVEL_MAPPINGS && holdings->repeated_file &&
+        if (count->level == MS_LEVEL_MAPPINGS && estimate->repeated_file &&
             repeats->growth >= trend->growth / 4) {
             fprintf(out, "; %" PRIu64 " are of ", repeats->last);
-            ms_put_escaped(out, holdings->repeated_file, "");
+            ms_put_escaped(out, estimate->repeated_file, "");
         }
         fputs(".\n", out);
     }
 }
 
 void ms_write_verdict(FILE *out, const struct ms_profile *profile,
-                      const struct ms_holdings *holdings, size_t limit)
+                      const struct ms_leak_estimate *estimate, size_t limit)
 {
-    ms_autofree char *headline = ms_verdict_headline(holdings);
+    ms_autofree char *headline = ms_verdict_headline(estimate);
     fprintf(out, "%s\n", headline);
-    if (holdings->holders.count) {
+    if (estimate->holders.count) {
         fprintf(out, "%s %s:\n\n",
-                holdings->holders.count == 1 ? "This line holds" : "These lines hold",
-                ms_size_text(holdings->held.weight).text);
-        ms_write_holders(out, profile, holdings, limit);
+                estimate->holders.count == 1 ? "This line holds" : "These lines hold",
+                ms_size_text(estimate->held.weight).text);
+        ms_write_holders(out, profile, estimate, limit);
         fputc('\n', out);
     }
-    ms_write_remarks(out, holdings);
+    ms_write_remarks(out, estimate);
 }
 
-void ms_write_blind_spots(FILE *out, const struct ms_holdings *holdings)
+void ms_write_blind_spots(FILE *out, const struct ms_leak_estimate *estimate)
 {
     static const struct {
         enum ms_blind_spot spot;
@@ -273,14 +273,14 @@ void ms_write_blind_spots(FILE *out, const struct ms_holdings *holdings)
          "allocations during much of the time. Breakpoints slow this process even when they are "
          "not hit, so they were on only in bursts; record for longer, or raise --max-overhead"},
     };
-    if (holdings->blind_spots & MS_BLIND_OTHER_MALLOC) {
+    if (estimate->blind_spots & MS_BLIND_OTHER_MALLOC) {
         fputs("Not seen: blocks from the malloc of ", out);
-        ms_put_escaped(out, holdings->other_malloc ?: "a C library other than glibc", "");
+        ms_put_escaped(out, estimate->other_malloc ?: "a C library other than glibc", "");
         fputs(", which include Python objects over 512 bytes. Their growth shows as unexplained.\n",
               out);
     }
     for (size_t i = 0; i < MS_COUNT(spots); i++) {
-        if (holdings->blind_spots & spots[i].spot)
+        if (estimate->blind_spots & spots[i].spot)
             fprintf(out, "Not seen: %s.\n", spots[i].text);
     }
 }

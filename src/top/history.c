@@ -89,7 +89,7 @@ void ms_top_picture_refresh(struct ms_top_picture *picture, const struct ms_top_
         ms_vec_push(&picture->moments, *moment);
 
     if (picture->recording.memory)
-        ms_holdings_estimate(history->profile, &picture->holdings);
+        ms_leak_estimate_estimate(history->profile, &picture->estimate);
     ms_tallies_clear(&picture->recent);
     ms_vec_each(each, &history->recent) {
         struct ms_timed_sample sample = *each;
@@ -109,5 +109,5 @@ void ms_top_picture_free(struct ms_top_picture *picture)
     ms_tallies_free(&picture->since_start);
     ms_tallies_free(&picture->recent);
     ms_vec_free(&picture->moments);
-    ms_holdings_free(&picture->holdings);
+    ms_leak_estimate_free(&picture->estimate);
 }

@@ -99,7 +99,7 @@ static void draw_choices(struct screen *screen)
     if (view->measure == MS_VIEW_TIME)
         ms_terminal_put(MS_STYLE_STRONG, view->recent ? "Last 10 s" : "Since the start");
     else
-        put_owned(MS_STYLE_STRONG, ms_view_caption(view->measure, &view->picture.holdings));
+        put_owned(MS_STYLE_STRONG, ms_view_caption(view->measure, &view->picture.estimate));
     if (view->place.has_owner) {
         ms_terminal_put(MS_STYLE_PLAIN, ", in ");
         put_owned(MS_STYLE_STRONG,
@@ -130,18 +130,18 @@ static void draw_paragraphs(struct screen *screen, enum ms_style style, char *te
 
 static void draw_verdict(struct screen *screen)
 {
-    const struct ms_holdings *holdings = &screen->view->picture.holdings;
-    draw_paragraphs(screen, MS_STYLE_STRONG, ms_verdict_headline(holdings));
-    if (holdings->holders.count) {
-        const struct ms_holder *most = holdings->holders.items;
+    const struct ms_leak_estimate *estimate = &screen->view->picture.estimate;
+    draw_paragraphs(screen, MS_STYLE_STRONG, ms_verdict_headline(estimate));
+    if (estimate->holders.count) {
+        const struct ms_holder *most = estimate->holders.items;
         ms_autofree char *label = ms_rank_label(screen->view->profile, MS_BY_LINE, most->frame);
         ms_autofree char *range = ms_holder_range_text(most);
         draw_paragraphs(screen, MS_STYLE_STRONG,
                         ms_format("%s holds %s, likely %s.", label,
                                   ms_size_text((uint64_t)most->bytes).text, range));
     }
-    draw_paragraphs(screen, MS_STYLE_YELLOW, ms_holdings_text(ms_write_blind_spots, holdings));
-    draw_paragraphs(screen, MS_STYLE_PLAIN, ms_holdings_text(ms_write_remarks, holdings));
+    draw_paragraphs(screen, MS_STYLE_YELLOW, ms_leak_estimate_text(ms_write_blind_spots, estimate));
+    draw_paragraphs(screen, MS_STYLE_PLAIN, ms_leak_estimate_text(ms_write_remarks, estimate));
 }
 
 static void draw_heading(struct screen *screen)
@@ -181,7 +181,7 @@ static void draw_columns(struct screen *screen)
 static void draw_range(const struct ms_top_view *view, const struct ms_top_row *row,
                        enum ms_style style)
 {
-    ms_vec_each(holder, &view->picture.holdings.holders) {
+    ms_vec_each(holder, &view->picture.estimate.holders) {
         if (holder->frame != row->rank.id || view->place.has_owner ||
             row->relation != MS_EVERYTHING)
             continue;

@@ -84,7 +84,7 @@ static const struct ms_tallies *tallies_of(const struct ms_top_view *view)
     const struct ms_top_picture *picture = &view->picture;
     if (view->measure == MS_VIEW_TIME)
         return view->recent ? &picture->recent : &picture->since_start;
-    return view->measure == MS_VIEW_HELD ? &picture->holdings.held : &picture->holdings.allocated;
+    return view->measure == MS_VIEW_HELD ? &picture->estimate.held : &picture->estimate.allocated;
 }
 
 void ms_top_view_update(struct ms_top_view *view)

@@ -101,10 +101,10 @@ static void write_formats(struct ms_profile *profile, const struct ms_profile *b
     struct ms_baseline baseline = {0};
     if (base)
         baseline = ms_baseline_import(profile, base, "base");
-    struct ms_holdings holdings = {0};
-    ms_holdings_estimate(profile, &holdings);
+    struct ms_leak_estimate estimate = {0};
+    ms_leak_estimate_estimate(profile, &estimate);
     struct ms_report report = {
-        profile, base ? &baseline : NULL, &holdings, base ? MS_VIEW_TIME : view, !base, !base, 0};
+        profile, base ? &baseline : NULL, &estimate, base ? MS_VIEW_TIME : view, !base, !base, 0};
     ms_write_caveats(nowhere, profile);
     for (size_t i = 0; i < MS_COUNT(names); i++) {
         const struct ms_format *format = ms_format_named(names[i]);
@@ -112,7 +112,7 @@ static void write_formats(struct ms_profile *profile, const struct ms_profile *b
             (report.view == MS_VIEW_TIME || !(format->traits & MS_FORMAT_TIME_ONLY)))
             format->write(nowhere, &report);
     }
-    ms_holdings_free(&holdings);
+    ms_leak_estimate_free(&estimate);
     ms_tallies_free(&baseline.tallies);
 }
 

@@ -31,7 +31,7 @@ struct ms_held_slice {
 };
 
 /* A zeroed one is empty. */
-struct ms_holdings {
+struct ms_leak_estimate {
     uint64_t duration; /* from the first reading of the books to the last */
     uint64_t young;    /* blocks of less than this age are not judged */
     struct ms_tallies held;

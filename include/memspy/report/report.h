@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "memspy/analysis/baseline.h"
-#include "memspy/analysis/holdings.h"
+#include "memspy/analysis/leak_estimate.h"
 #include "memspy/analysis/ranking.h"
 
 /* What a stack's weight is. */
@@ -19,8 +19,8 @@ const char *ms_view_name(enum ms_view view);
 
 struct ms_report {
     const struct ms_profile *profile;
-    const struct ms_baseline *baseline; /* or NULL */
-    const struct ms_holdings *holdings; /* NULL if memory was not recorded */
+    const struct ms_baseline *baseline;      /* or NULL */
+    const struct ms_leak_estimate *estimate; /* NULL if memory was not recorded */
     enum ms_view view;
     bool by_thread;
     bool by_process;

@@ -1,7 +1,7 @@
 /* What top remembers of a recording, and the picture of it that is on show. */
 #pragma once
 
-#include "memspy/analysis/holdings.h"
+#include "memspy/analysis/leak_estimate.h"
 #include "memspy/base/clock.h"
 
 #define MS_TOP_RECENT (10 * MS_SECOND)
@@ -20,7 +20,7 @@ struct ms_top_picture {
     struct ms_tallies since_start; /* these two cannot be added to */
     struct ms_tallies recent;
     MS_VEC(struct ms_top_moment) moments;
-    struct ms_holdings holdings; /* with --memory */
+    struct ms_leak_estimate estimate; /* with --memory */
 };
 
 /* A zeroed one with its profile is ready. */

@@ -1,8 +1,8 @@
-#include "memspy/analysis/holdings.h"
+#include "memspy/analysis/leak_estimate.h"
 
 #include <math.h>
 
-#include "memspy/analysis/pots.h"
+#include "memspy/analysis/bucket_growth.h"
 #include "memspy/base/alloc.h"
 #include "memspy/profile/origin.h"
 
@@ -17,7 +17,7 @@
 
 /* One line's part of a pot. */
 struct claim {
-    const struct ms_pot *pot;
+    const struct ms_bucket_growth *bucket_growth;
     const struct ms_alloc_table_site *heaviest;
     double heaviest_mass;
     uint32_t frame;
@@ -28,8 +28,8 @@ struct claim {
 
 struct estimator {
     const struct ms_profile *profile;
-    struct ms_holdings *holdings;
-    struct ms_pots pots;
+    struct ms_leak_estimate *estimate;
+    struct ms_growth_table table;
     MS_VEC(struct claim) claims;
     struct ms_map claims_by_key;
 };
@@ -52,23 +52,25 @@ static uint32_t line_to_blame(const struct ms_profile *profile, uint32_t stack)
     return best;
 }
 
-static void add_claim(struct estimator *estimator, const struct ms_pot *pot,
-                      const struct ms_alloc_table_site *site, const struct ms_stake *stake)
+static void add_claim(struct estimator *estimator, const struct ms_bucket_growth *bucket_growth,
+                      const struct ms_alloc_table_site *site,
+                      const struct ms_site_share *site_share)
 {
     uint32_t frame = line_to_blame(estimator->profile, site->stack);
     struct ms_map_entry *entry =
-        ms_map_put(&estimator->claims_by_key, ms_hash_pair((uintptr_t)pot, frame));
+        ms_map_put(&estimator->claims_by_key, ms_hash_pair((uintptr_t)bucket_growth, frame));
     if (!entry->number) {
-        ms_vec_push(&estimator->claims, (struct claim){.pot = pot, .frame = frame});
+        ms_vec_push(&estimator->claims,
+                    (struct claim){.bucket_growth = bucket_growth, .frame = frame});
         entry->number = estimator->claims.count;
     }
     struct claim *claim = &estimator->claims.items[entry->number - 1];
-    claim->mass += stake->mass;
-    claim->assured += stake->assured;
-    claim->samples += stake->samples;
-    if (stake->mass > claim->heaviest_mass) {
+    claim->mass += site_share->mass;
+    claim->assured += site_share->assured;
+    claim->samples += site_share->samples;
+    if (site_share->mass > claim->heaviest_mass) {
         claim->heaviest = site;
-        claim->heaviest_mass = stake->mass;
+        claim->heaviest_mass = site_share->mass;
     }
 }
 
@@ -80,49 +82,54 @@ static uint64_t whole_bytes(double bytes, const struct ms_tallies *so_far)
 static void share_out(struct estimator *estimator)
 {
     const struct ms_alloc_table *alloc_table = &estimator->profile->alloc_table;
-    struct ms_holdings *holdings = estimator->holdings;
+    struct ms_leak_estimate *estimate = estimator->estimate;
     double high_rate = 0;
     ms_vec_each(row, &alloc_table->rows) {
-        const struct ms_pot *pot = ms_pot_for_row(&estimator->pots, row);
-        struct ms_stake *stake = &estimator->pots.stakes[row->site];
-        double mass = pot ? ms_pots_row_mass(&estimator->pots, row) : 0;
+        const struct ms_bucket_growth *bucket_growth =
+            ms_bucket_growth_for_row(&estimator->table, row);
+        struct ms_site_share *site_share = &estimator->table.site_shares[row->site];
+        double mass = bucket_growth ? ms_growth_table_row_mass(&estimator->table, row) : 0;
         uint64_t held =
-            pot && mass ? whole_bytes(pot->claimed * mass / pot->mass, &holdings->held) : 0;
+            bucket_growth && mass
+                ? whole_bytes(bucket_growth->claimed * mass / bucket_growth->mass, &estimate->held)
+                : 0;
         bool is_wanted = row->thread != MS_ANY_THREAD;
-        holdings->in_other_threads += is_wanted ? 0 : (double)held;
+        estimate->in_other_threads += is_wanted ? 0 : (double)held;
         if (!is_wanted)
             continue;
         uint32_t stack = alloc_table->sites.items[row->site].stack;
         /* What is held was allocated, whatever the samples' own count says. */
-        uint64_t bytes = whole_bytes(MS_MAX(row->sums.bytes, (double)held), &holdings->allocated);
+        uint64_t bytes = whole_bytes(MS_MAX(row->sums.bytes, (double)held), &estimate->allocated);
         if (bytes) {
-            ms_tallies_add(&holdings->allocated, (struct ms_tally){row->thread, stack, bytes});
-            ms_vec_push(&holdings->slices,
+            ms_tallies_add(&estimate->allocated, (struct ms_tally){row->thread, stack, bytes});
+            ms_vec_push(&estimate->slices,
                         (struct ms_held_slice){row->date, row->thread, stack, bytes, held});
         }
         high_rate += row->sums.high_rate_bytes;
         if (held)
-            ms_tallies_add(&holdings->held, (struct ms_tally){row->thread, stack, held});
-        stake->mass += mass;
-        stake->samples += pot ? row->sums.samples : 0;
+            ms_tallies_add(&estimate->held, (struct ms_tally){row->thread, stack, held});
+        site_share->mass += mass;
+        site_share->samples += bucket_growth ? row->sums.samples : 0;
     }
-    holdings->allocated_is_low =
-        high_rate > HIGH_RATE_SHARE_TO_TELL * (double)holdings->allocated.weight;
+    estimate->allocated_is_low =
+        high_rate > HIGH_RATE_SHARE_TO_TELL * (double)estimate->allocated.weight;
     for (size_t i = 0; i < alloc_table->sites.count; i++) {
         const struct ms_alloc_table_site *site = &alloc_table->sites.items[i];
-        if (estimator->pots.stakes[i].mass > 0)
-            add_claim(estimator, ms_pot_of(&estimator->pots, site->process, site->bucket), site,
-                      &estimator->pots.stakes[i]);
+        if (estimator->table.site_shares[i].mass > 0)
+            add_claim(estimator,
+                      ms_bucket_growth_of(&estimator->table, site->process, site->bucket), site,
+                      &estimator->table.site_shares[i]);
     }
 }
 
 /* Wilson's bound on a share, above it or with a negative @sign below. */
-static double bound_share(const struct ms_pot *pot, double share, double sign)
+static double bound_share(const struct ms_bucket_growth *bucket_growth, double share, double sign)
 {
-    double noise = MS_DEVIATIONS * MS_DEVIATIONS * pot->variance / (pot->mass * pot->mass);
+    double noise = MS_DEVIATIONS * MS_DEVIATIONS * bucket_growth->variance /
+                   (bucket_growth->mass * bucket_growth->mass);
     double spread = sqrt(MS_MAX(noise * share * (1 - share), 0) + noise * noise / 4);
     double bound = (share + noise / 2 + sign * spread) / (1 + noise);
-    double odds = !pot->is_high_rate || share > 0.999 ? 1 : pow(HIGH_RATE_ODDS, sign);
+    double odds = !bucket_growth->is_high_rate || share > 0.999 ? 1 : pow(HIGH_RATE_ODDS, sign);
     return MS_MAX(bound * odds / (bound * odds + 1 - bound), 0);
 }
 
@@ -140,15 +147,18 @@ static double padding_share(unsigned bucket)
 
 static struct ms_holder holder_for(const struct claim *claim)
 {
-    const struct ms_pot *pot = claim->pot;
-    double share = MS_MIN(claim->mass / pot->mass, 1);
-    double least = MS_MAX(pot->claimed - pot->margin * pot->claimed / pot->growth, 0);
-    double by_chance =
-        least * bound_share(pot, share, -1) * pot->mass / (pot->mass + pot->doubtful_mass);
-    double most = (pot->variance ? pot->growth : pot->claimed) + pot->margin;
-    double bytes = pot->claimed * share;
+    const struct ms_bucket_growth *bucket_growth = claim->bucket_growth;
+    double share = MS_MIN(claim->mass / bucket_growth->mass, 1);
+    double least = MS_MAX(bucket_growth->claimed - bucket_growth->margin * bucket_growth->claimed /
+                                                       bucket_growth->growth,
+                          0);
+    double by_chance = least * bound_share(bucket_growth, share, -1) * bucket_growth->mass /
+                       (bucket_growth->mass + bucket_growth->doubtful_mass);
+    double most = (bucket_growth->variance ? bucket_growth->growth : bucket_growth->claimed) +
+                  bucket_growth->margin;
+    double bytes = bucket_growth->claimed * share;
     /* Lines can allocate more than the bucket grew, if some free their blocks after any watch. */
-    double by_others = (pot->assured - claim->assured) / MS_LINE_PROBE_TRUST;
+    double by_others = (bucket_growth->assured - claim->assured) / MS_LINE_PROBE_TRUST;
     double low = MS_MIN(MS_MAX(by_chance, MS_MIN(claim->assured, least * share)),
                         MS_MAX(least - by_others, 0));
     return (struct ms_holder){
@@ -157,9 +167,11 @@ static struct ms_holder holder_for(const struct claim *claim)
         .bucket = claim->heaviest->bucket,
         .bytes = bytes,
         .low = low * (1 - padding_share(claim->heaviest->bucket)),
-        .high = MS_MAX(MS_MIN(most * bound_share(pot, share, 1),
-                              pot->assured < most ? most - (pot->assured - claim->assured) : most),
-                       bytes + pot->margin * share),
+        .high = MS_MAX(MS_MIN(most * bound_share(bucket_growth, share, 1),
+                              bucket_growth->assured < most
+                                  ? most - (bucket_growth->assured - claim->assured)
+                                  : most),
+                       bytes + bucket_growth->margin * share),
         .samples = claim->samples,
     };
 }
@@ -173,7 +185,7 @@ static int largest_first(const void *left, const void *right)
 
 static void list_holders(struct estimator *estimator)
 {
-    __auto_type holders = &estimator->holdings->holders;
+    __auto_type holders = &estimator->estimate->holders;
     struct ms_map by_frame = {0};
     ms_vec_each(claim, &estimator->claims)
         ms_vec_push(holders, holder_for(claim));
@@ -183,7 +195,7 @@ static void list_holders(struct estimator *estimator)
         struct ms_map_entry *entry = ms_map_put(&by_frame, holder->frame);
         if (!entry->number) {
             holders->items[kept] = *holder;
-            holders->items[kept].high += estimator->pots.ownerless;
+            holders->items[kept].high += estimator->table.ownerless;
             entry->number = ++kept;
             continue;
         }
@@ -198,23 +210,23 @@ static void list_holders(struct estimator *estimator)
     ms_map_free(&by_frame);
 }
 
-void ms_holdings_estimate(const struct ms_profile *profile, struct ms_holdings *ret)
+void ms_leak_estimate_estimate(const struct ms_profile *profile, struct ms_leak_estimate *ret)
 {
-    ms_holdings_free(ret);
+    ms_leak_estimate_free(ret);
     struct estimator estimator = {
-        .profile = profile, .holdings = ret, .pots = ms_pots_weigh(profile, ret)};
+        .profile = profile, .estimate = ret, .table = ms_growth_table_weigh(profile, ret)};
     share_out(&estimator);
     list_holders(&estimator);
-    ms_pots_free(&estimator.pots);
+    ms_growth_table_free(&estimator.table);
     ms_vec_free(&estimator.claims);
     ms_map_free(&estimator.claims_by_key);
 }
 
-void ms_holdings_free(struct ms_holdings *holdings)
+void ms_leak_estimate_free(struct ms_leak_estimate *estimate)
 {
-    ms_tallies_free(&holdings->held);
-    ms_tallies_free(&holdings->allocated);
-    ms_vec_free(&holdings->slices);
-    ms_vec_free(&holdings->holders);
-    *holdings = (struct ms_holdings){0};
+    ms_tallies_free(&estimate->held);
+    ms_tallies_free(&estimate->allocated);
+    ms_vec_free(&estimate->slices);
+    ms_vec_free(&estimate->holders);
+    *estimate = (struct ms_leak_estimate){0};
 }

@@ -1,4 +1,4 @@
-/* The first half of holdings.h: the growth of each bucket, and each site's stake in it. */
+/* The first half of leak_estimate.h: the growth of each bucket, and each site's stake in it. */
 #pragma once
 #include "memspy/analysis/leak_result.h"
 
@@ -9,7 +9,7 @@
 #define MS_HELD_BYTES_MAX 0x1p58
 
 /* One bucket of one process. */
-struct ms_pot {
+struct ms_bucket_growth {
     double growth;
     double margin;
     double thirds[3]; /* of the growth, and of the mass */
@@ -24,7 +24,7 @@ struct ms_pot {
 };
 
 /* How one site's samples count. */
-struct ms_stake {
+struct ms_site_share {
     double share; /* of them that is held */
     bool by_line_probe;
     double assured;
@@ -39,21 +39,25 @@ struct ms_judged_span {
     uint64_t third;
 };
 
-struct ms_pots {
+struct ms_growth_table {
     const struct ms_profile *profile;
-    struct ms_holdings *holdings;
+    struct ms_leak_estimate *estimate;
     struct ms_map by_key;
-    struct ms_judged_span *spans; /* by process */
-    struct ms_stake *stakes;      /* by site */
-    double ownerless;             /* growth in pots with no sample, which could be any line's */
+    struct ms_judged_span *spans;      /* by process */
+    struct ms_site_share *site_shares; /* by site */
+    double ownerless; /* growth in pots with no sample, which could be any line's */
 };
 
-/* Also fills in what @holdings has from the books. */
-struct ms_pots ms_pots_weigh(const struct ms_profile *profile, struct ms_holdings *holdings);
-void ms_pots_free(struct ms_pots *pots);
+/* Also fills in what @estimate has from the books. */
+struct ms_growth_table ms_growth_table_weigh(const struct ms_profile *profile,
+                                             struct ms_leak_estimate *estimate);
+void ms_growth_table_free(struct ms_growth_table *table);
 
 /* NULL unless that bucket has grown, and for a row unless it is also old enough to judge. */
-struct ms_pot *ms_pot_of(const struct ms_pots *pots, uint32_t process, unsigned bucket);
-struct ms_pot *ms_pot_for_row(const struct ms_pots *pots, const struct ms_alloc_table_row *row);
+struct ms_bucket_growth *ms_bucket_growth_of(const struct ms_growth_table *table, uint32_t process,
+                                             unsigned bucket);
+struct ms_bucket_growth *ms_bucket_growth_for_row(const struct ms_growth_table *table,
+                                                  const struct ms_alloc_table_row *row);
 /* What the row adds to the mass of its pot. */
-double ms_pots_row_mass(const struct ms_pots *pots, const struct ms_alloc_table_row *row);
+double ms_growth_table_row_mass(const struct ms_growth_table *table,
+                                const struct ms_alloc_table_row *row);

@@ -1,0 +1,245 @@
+#include "memspy/analysis/bucket_growth.h"
+
+#include <math.h>
+
+#include "memspy/analysis/survival.h"
+#include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
+
+#define YOUNG_SHARE 20
+#define YOUNG_MIN (500 * MS_MILLISECOND)
+#define YOUNG_MAX (60 * MS_SECOND)
+#define BUCKET_GROWTH_MIN (64 << 10)
+/* Growth of this many times what a line accounts for is not its doing. */
+#define SPURT 3
+#define NOISE_WITHOUT_SAMPLES 100
+/* How far the samples' own sum can fall short of the truth. Beyond that, growth is not theirs. */
+#define SLACK_FOR_ALL 1.2
+#define SLACK_FOR_UNSEEN 3
+#define SLACK_FOR_HIGH_RATE 1000
+#define SLACK_FOR_LINE_PROBE 5
+#define SLACK_DEVIATIONS 4
+
+struct ms_bucket_growth *ms_bucket_growth_of(const struct ms_growth_table *table, uint32_t process,
+                                             unsigned bucket)
+{
+    return ms_map_get(&table->by_key, (uint64_t)process << 8 | bucket);
+}
+
+static uint64_t young_for(uint64_t duration)
+{
+    return MS_MIN(MS_MAX(duration / YOUNG_SHARE, YOUNG_MIN), YOUNG_MAX);
+}
+
+/* A growing container moves from bucket to bucket, so what falls is set against what rises. */
+static void fill_growths(struct ms_growth_table *table, uint32_t process,
+                         const struct ms_trend *trends)
+{
+    double rises[MS_ALLOCATOR_COUNT] = {0};
+    double net[MS_ALLOCATOR_COUNT] = {0};
+    double total = 0;
+    for (unsigned bucket = 0; bucket < MS_BUCKET_COUNT; bucket++) {
+        double growth = fabs(trends[bucket].growth) < BUCKET_GROWTH_MIN ? 0 : trends[bucket].growth;
+        rises[ms_bucket_allocator(bucket)] += MS_MAX(growth, 0);
+        net[ms_bucket_allocator(bucket)] += growth;
+        total += growth;
+    }
+    for (unsigned bucket = 0; total >= MS_LEAK_MIN && bucket < MS_BUCKET_COUNT; bucket++) {
+        enum ms_allocator allocator = ms_bucket_allocator(bucket);
+        if (trends[bucket].growth < BUCKET_GROWTH_MIN || net[allocator] <= 0)
+            continue;
+        double kept = net[allocator] / rises[allocator];
+        struct ms_bucket_growth *bucket_growth = ms_alloc(sizeof(*bucket_growth));
+        bucket_growth->growth =
+            MS_MIN(trends[bucket].growth * kept, MS_HELD_BYTES_MAX / MS_BUCKET_COUNT);
+        bucket_growth->margin = trends[bucket].margin * kept;
+        for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++)
+            bucket_growth->thirds[i] = trends[bucket].thirds[i] * kept;
+        ms_map_put(&table->by_key, (uint64_t)process << 8 | bucket)->pointer = bucket_growth;
+        table->estimate->in_use += bucket_growth->growth;
+        table->estimate->in_use_lately += bucket_growth->thirds[2];
+    }
+}
+
+static void read_history(struct ms_growth_table *table, uint32_t process,
+                         const ms_level_readings *level_readings)
+{
+    struct ms_leak_estimate *estimate = table->estimate;
+    const struct ms_level_reading *last = ms_vec_last(level_readings);
+    uint64_t duration = last->date - level_readings->items[0].date;
+    uint64_t young = young_for(duration);
+    struct ms_trend trends[MS_LEVEL_COUNT];
+    for (unsigned level = 0; level < MS_LEVEL_COUNT; level++)
+        trends[level] = ms_trend_of(level_readings, level, young);
+    if (!estimate->repeated_file ||
+        trends[MS_LEVEL_REPEATS].growth > estimate->trends[MS_LEVEL_REPEATS].growth) {
+        estimate->repeated_file = last->repeated_file;
+        estimate->trends[MS_LEVEL_REPEATS] = trends[MS_LEVEL_REPEATS];
+    }
+    for (unsigned level = 0; level < MS_LEVEL_REPEATS; level++)
+        ms_trend_add(&estimate->trends[level], trends[level]);
+    estimate->blind_spots |= last->blind_spots;
+    estimate->other_malloc = last->other_malloc ?: estimate->other_malloc;
+    table->spans[process] = (struct ms_judged_span){
+        level_readings->items[0].date, last->date - MS_MIN(young, last->date), duration / 3};
+    if (duration >= 2 * young)
+        fill_growths(table, process, trends);
+}
+
+static void read_histories(struct ms_growth_table *table)
+{
+    const struct ms_alloc_table *alloc_table = &table->profile->alloc_table;
+    uint64_t start = MS_NEVER;
+    uint64_t end = 0;
+    for (uint32_t process = 0; process < alloc_table->histories.count; process++) {
+        const ms_level_readings *level_readings =
+            &alloc_table->histories.items[process].level_readings;
+        if (!level_readings->count)
+            continue;
+        read_history(table, process, level_readings);
+        start = MS_MIN(start, level_readings->items[0].date);
+        end = MS_MAX(end, ms_vec_last(level_readings)->date);
+    }
+    table->estimate->duration = end - MS_MIN(start, end);
+    table->estimate->young = young_for(table->estimate->duration);
+}
+
+struct ms_bucket_growth *ms_bucket_growth_for_row(const struct ms_growth_table *table,
+                                                  const struct ms_alloc_table_row *row)
+{
+    const struct ms_alloc_table_site *site = &table->profile->alloc_table.sites.items[row->site];
+    return row->date < table->spans[site->process].judged_until
+               ? ms_bucket_growth_of(table, site->process, site->bucket)
+               : NULL;
+}
+
+/* A pinned line has two estimates. Either can be far too low, so the higher one holds. */
+static struct ms_site_share add_site(struct ms_bucket_growth *bucket_growth,
+                                     const struct ms_sample_sums *sums, struct ms_survival survival)
+{
+    double share = survival.share;
+    double line_probe = sums->line_probe_gain - MS_DEVIATIONS * sqrt(sums->line_probe_variance);
+    bool by_line_probe = sums->line_probe_gain > MS_MAX(sums->gain - sqrt(sums->variance), 0);
+    double mass = share * (by_line_probe ? sums->line_probe_gain : sums->gain);
+    if (!survival.is_proven || !mass) {
+        bucket_growth->doubtful_mass += survival.is_suspect ? mass : 0;
+        return (struct ms_site_share){0};
+    }
+    struct ms_site_share site_share = {
+        share, by_line_probe,
+        .assured = survival.survivors ? 0 : MS_LINE_PROBE_TRUST * share * MS_MAX(line_probe, 0)};
+    /* Only samples that could have fallen anywhere show that no other line has a part. */
+    double noise = sums->gain ? sums->variance / (sums->gain * sums->gain) : NOISE_WITHOUT_SAMPLES;
+    bucket_growth->mass += mass;
+    bucket_growth->assured += site_share.assured;
+    bucket_growth->variance +=
+        mass * mass * (noise + (survival.survivors ? 1.0 / survival.survivors : 0));
+    bucket_growth->ceiling +=
+        share *
+        (SLACK_FOR_ALL * sums->bytes + SLACK_FOR_UNSEEN * sums->unseen_bytes +
+         SLACK_FOR_HIGH_RATE * sums->high_rate_bytes +
+         SLACK_FOR_LINE_PROBE * sums->line_probe_gain + SLACK_DEVIATIONS * sqrt(sums->variance));
+    bucket_growth->is_high_rate |= sums->high_rate_bytes && !by_line_probe;
+    return site_share;
+}
+
+static void weigh_sites(struct ms_growth_table *table)
+{
+    const struct ms_alloc_table *alloc_table = &table->profile->alloc_table;
+    ms_autofree struct ms_survival *survivals = ms_survival_estimate(table->profile);
+    ms_autofree struct ms_sample_sums *sums = ms_alloc(alloc_table->sites.count * sizeof(*sums));
+
+    ms_vec_each(row, &alloc_table->rows) {
+        if (ms_bucket_growth_for_row(table, row))
+            ms_sample_sums_add(&sums[row->site], &row->sums);
+    }
+    for (size_t i = 0; i < alloc_table->sites.count; i++) {
+        const struct ms_alloc_table_site *site = &alloc_table->sites.items[i];
+        struct ms_bucket_growth *bucket_growth =
+            ms_bucket_growth_of(table, site->process, site->bucket);
+        if (bucket_growth)
+            table->site_shares[i] = add_site(bucket_growth, &sums[i], survivals[i]);
+    }
+}
+
+double ms_growth_table_row_mass(const struct ms_growth_table *table,
+                                const struct ms_alloc_table_row *row)
+{
+    const struct ms_site_share *site_share = &table->site_shares[row->site];
+    return site_share->share *
+           (site_share->by_line_probe ? row->sums.line_probe_gain : row->sums.gain);
+}
+
+/*
+ * Lines that allocate as much while the bucket grows slowly are not the cause of a spurt. That is
+ * something else, such as a start-up or a queue that fills.
+ */
+static double growth_without_spurts(const struct ms_bucket_growth *bucket_growth)
+{
+    size_t slow = 0;
+    for (size_t i = 1; i < MS_COUNT(bucket_growth->thirds); i++)
+        slow = bucket_growth->thirds[i] < bucket_growth->thirds[slow] ? i : slow;
+    if (bucket_growth->thirds[slow] < BUCKET_GROWTH_MIN || !bucket_growth->mass_thirds[slow])
+        return bucket_growth->growth;
+    double growth = bucket_growth->growth;
+    for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++) {
+        double expected =
+            bucket_growth->thirds[slow] *
+            MS_MAX(bucket_growth->mass_thirds[i] / bucket_growth->mass_thirds[slow], 1);
+        growth -=
+            bucket_growth->thirds[i] > SPURT * expected ? bucket_growth->thirds[i] - expected : 0;
+    }
+    return MS_MAX(growth, 0);
+}
+
+/* Decides how much of each pot's growth its samples can stand for. */
+static void settle_growths(struct ms_growth_table *table)
+{
+    const struct ms_alloc_table *alloc_table = &table->profile->alloc_table;
+    ms_vec_each(row, &alloc_table->rows) {
+        struct ms_bucket_growth *bucket_growth = ms_bucket_growth_for_row(table, row);
+        const struct ms_judged_span *span =
+            &table->spans[alloc_table->sites.items[row->site].process];
+        if (bucket_growth)
+            bucket_growth->mass_thirds[MS_MIN(
+                (row->date - MS_MIN(row->date, span->start)) / span->third, 2)] +=
+                ms_growth_table_row_mass(table, row);
+    }
+    ms_map_each(entry, &table->by_key) {
+        struct ms_bucket_growth *bucket_growth = entry->pointer;
+        double growth =
+            bucket_growth->variance ? growth_without_spurts(bucket_growth) : bucket_growth->growth;
+        if (bucket_growth->mass > 0 && growth > bucket_growth->ceiling)
+            bucket_growth->claimed =
+                MS_MIN(MS_MAX(bucket_growth->ceiling * bucket_growth->ceiling / growth,
+                              bucket_growth->mass),
+                       growth);
+        else if (bucket_growth->mass > 0)
+            bucket_growth->claimed = growth;
+        table->estimate->unclaimed[(uint8_t)entry->key] +=
+            bucket_growth->growth - bucket_growth->claimed;
+        table->ownerless +=
+            bucket_growth->mass > 0 ? 0 : bucket_growth->growth + bucket_growth->margin;
+    }
+}
+
+struct ms_growth_table ms_growth_table_weigh(const struct ms_profile *profile,
+                                             struct ms_leak_estimate *estimate)
+{
+    struct ms_growth_table table = {.profile = profile, .estimate = estimate};
+    table.spans = ms_alloc(profile->processes.count * sizeof(*table.spans));
+    table.site_shares = ms_alloc(profile->alloc_table.sites.count * sizeof(*table.site_shares));
+    read_histories(&table);
+    weigh_sites(&table);
+    settle_growths(&table);
+    return table;
+}
+
+void ms_growth_table_free(struct ms_growth_table *table)
+{
+    ms_map_each(entry, &table->by_key)
+        free(entry->pointer);
+    ms_map_free(&table->by_key);
+    free(table->spans);
+    free(table->site_shares);
+}
