@@ -5,7 +5,7 @@
 #include "memspy/base/text.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/settings.h"
-#include "memspy/record/glance.h"
+#include "memspy/record/sample_once.h"
 #include "memspy/target/access.h"
 #include "memspy/target/stop_clock.h"
 
@@ -86,10 +86,10 @@ static bool examine_process(pid_t pid, bool nonblocking)
         .sampling = {.period = 1, .native = !nonblocking, .nonblocking = nonblocking}};
     struct ms_session session;
     struct ms_error err;
-    int result = ms_glance(&session, ms_session_settings_of(&options), pid, &err);
-    ms_glance_end(&session);
+    int result = ms_sample_once(&session, ms_session_settings_of(&options), pid, &err);
+    ms_sample_once_end(&session);
     ms_vec_each(sample, &session.events.samples)
-        result = result ?: ms_glance_check_sample(sample, &err);
+        result = result ?: ms_sample_once_check_sample(sample, &err);
     const struct ms_process_label *process =
         result == 0 ? session.events.samples.items->thread->process : &(struct ms_process_label){0};
     ms_autofree char *topic =

@@ -9,7 +9,7 @@
 #include "memspy/dump/frozen_read.h"
 #include "memspy/dump/postmortem.h"
 #include "memspy/dump/verdict.h"
-#include "memspy/record/glance.h"
+#include "memspy/record/sample_once.h"
 #include "memspy/target/sources.h"
 
 /* Each has at least one thread. */
@@ -90,7 +90,7 @@ static int print(struct ms_session *session, const struct ms_options *options,
                unread == 1 ? "" : "es", session->events.refusal.text);
     ms_vec_each(explanation, all) {
         ms_vec_each(thread, &explanation->threads) {
-            if (ms_glance_check_sample(&thread->sample, err) < 0)
+            if (ms_sample_once_check_sample(&thread->sample, err) < 0)
                 return -1;
         }
     }
@@ -140,7 +140,7 @@ static int read_frozen(struct ms_sampled_process *sampled, const struct ms_optio
 static int dump_processes(struct ms_session *session, const struct ms_options *options,
                           explanations *all, struct ms_error *err)
 {
-    if (ms_glance(session, ms_session_settings_of(options), options->pid, err) < 0)
+    if (ms_sample_once(session, ms_session_settings_of(options), options->pid, err) < 0)
         return -1;
     int result = 0;
     sort_samples(&session->events.samples, options, all);
@@ -157,7 +157,7 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
         if (sampled)
             ms_verdict_reach(sampled, explanation);
     }
-    ms_glance_end(session);
+    ms_sample_once_end(session);
     return print(session, options, all, err) ?: result;
 }
 

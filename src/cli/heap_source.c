@@ -66,10 +66,10 @@ static int take_heap_input(const struct ms_options *options, struct ms_sampled_p
                                      .spill_folder =
                                          *(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/var/tmp",
                                      .should_quit = ms_signals_quit_is_pending};
-    ms_right_of_way way = {0};
+    ms_aside_daemons way = {0};
     struct ms_error problem;
     if (!wishes.nonblocking && !sampled->process.core &&
-        ms_right_of_way_claim(&way, (struct ms_watch){sampled->process.pid}, &problem) < 0)
+        ms_aside_daemons_claim(&way, (struct ms_watch){sampled->process.pid}, &problem) < 0)
         ms_say("A daemon may be in the way: %s.", problem.text);
     int result = sampled->process.core
                      ? 0
@@ -84,7 +84,7 @@ static int take_heap_input(const struct ms_options *options, struct ms_sampled_p
         result = ms_heap_input_take(&sampled->process, &sampled->python.runtime, &wishes, ret, err);
         (options->heap.watch ? ms_signals_restore_keyboard : ms_signals_restore)();
     }
-    ms_right_of_way_release(&way);
+    ms_aside_daemons_release(&way);
     return result;
 }
 

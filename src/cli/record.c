@@ -73,12 +73,12 @@ static int sample_to_the_end(struct ms_session *session, const struct ms_options
 {
     if (ms_session_start(session, plan->capture, err) < 0)
         return -1;
-    const struct ms_output *output = &session->tape.output;
+    const struct ms_output *output = &session->sink.output;
     if (output->draft_path && strcmp(output->draft_path, output->final_path) != 0)
         ms_say("Recording to %s, which replaces %s at the end.", output->draft_path, output->name);
 
     int result = 0;
-    while (result == 0 && !ms_session_is_over(session) && !session->tape.failed) {
+    while (result == 0 && !ms_session_is_over(session) && !session->sink.failed) {
         /* A program that memspy started has the terminal to itself. */
         if (!options->program)
             show_progress(session, options);
@@ -96,14 +96,14 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
                          const struct plan *plan, struct ms_error *err)
 {
     /* A capture that went down a pipe cannot be read back. */
-    bool has_verdict = options->sampling.memory && session->tape.output.draft_path;
+    bool has_verdict = options->sampling.memory && session->sink.output.draft_path;
     if (!plan->report && !plan->prints_hottest && !has_verdict)
         return 0;
     struct ms_profile profile = {0};
     struct ms_selection selection = MS_SELECT_ALL;
     selection.keeps_timeline = options->selection.keeps_timeline;
     struct ms_leak_estimate estimate = {0};
-    int result = ms_tape_read(&session->tape, &selection, &profile, err);
+    int result = ms_capture_sink_read(&session->sink, &selection, &profile, err);
     struct ms_report report = ms_output_plan_report(options, &profile, &estimate);
     int printed = 0;
     if (result == 0 && plan->prints_hottest) {
@@ -152,9 +152,9 @@ static void name_files(const char *capture, const char *report)
 static int finish(struct ms_session *session, const struct ms_options *options, struct plan *plan,
                   struct ms_error *err)
 {
-    struct ms_error failure = session->tape.failure;
-    bool failed = session->tape.failed || ms_session_verdict(session, &failure) < 0;
-    if (failed && !session->tape.has_samples)
+    struct ms_error failure = session->sink.failure;
+    bool failed = session->sink.failed || ms_session_verdict(session, &failure) < 0;
+    if (failed && !session->sink.has_samples)
         return ms_fail(err, failure.kind, "%s", failure.text);
     if (!session->profile.processes.count && (options->program || options->sampling.subprocesses))
         return explain_no_python(session, options, err);
@@ -171,7 +171,7 @@ static int finish(struct ms_session *session, const struct ms_options *options, 
     ms_write_caveats(stderr, &session->profile);
 
     bool has_capture = plan->capture && !failed;
-    if (has_capture && ms_tape_commit(&session->tape, err) < 0)
+    if (has_capture && ms_capture_sink_commit(&session->sink, err) < 0)
         return -1;
     name_files(has_capture ? plan->capture : NULL, written == 0 ? plan->report : NULL);
     return failed ? ms_fail(err, failure.kind, "%s", failure.text) : written;
@@ -194,9 +194,9 @@ int ms_record(struct ms_session *session, const struct ms_options *options, pid_
     struct ms_error err;
     struct plan plan = make_plan(options, pid);
     int status = record(session, options, pid, &plan, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
-    if (session->tape.output.draft_path && session->tape.has_samples)
-        ms_say("What was recorded is in %s.", session->tape.output.draft_path);
-    ms_tape_close(&session->tape);
+    if (session->sink.output.draft_path && session->sink.has_samples)
+        ms_say("What was recorded is in %s.", session->sink.output.draft_path);
+    ms_capture_sink_close(&session->sink);
     ms_output_unlock_all();
     free(plan.capture);
     free(plan.report);

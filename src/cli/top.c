@@ -90,8 +90,8 @@ static void save_capture(struct top *top)
     struct ms_error err;
     selection.keeps_timeline = selection.keeps_blocks = true;
     ms_session_save(&top->session, false);
-    int result = ms_tape_read(&top->session.tape, &selection, &profile, &err);
-    profile.recording.cut = top->session.tape.failed;
+    int result = ms_capture_sink_read(&top->session.sink, &selection, &profile, &err);
+    profile.recording.cut = top->session.sink.failed;
     if (result < 0 ||
         ms_output_report(path, format, &(struct ms_report){.profile = &profile}, &err) < 0) {
         ms_top_view_notify(&top->view, ms_format("Not saved: %s", err.text));

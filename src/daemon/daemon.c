@@ -49,12 +49,12 @@ static void keep_ring(struct ms_daemon *daemon)
 {
     struct ms_session *session = &daemon->session;
     bool is_due = ms_ring_trim(&daemon->ring);
-    if (session->tape.failed) {
+    if (session->sink.failed) {
         daemon->write_failures++;
-        note_trouble(daemon, ms_format("samples were lost: %s", session->tape.failure.text));
+        note_trouble(daemon, ms_format("samples were lost: %s", session->sink.failure.text));
     }
     if (!session->paused &&
-        (is_due || session->tape.failed || session->profile.recording.overflowed)) {
+        (is_due || session->sink.failed || session->profile.recording.overflowed)) {
         ms_session_end_capture(session);
         ms_session_begin_capture(session, ms_ring_advance(&daemon->ring));
     }

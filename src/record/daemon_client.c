@@ -74,8 +74,8 @@ void ms_daemon_hang_up(struct ms_call_to_daemon *call)
 }
 
 /* A worker whose parent has died is no longer in the tree, but its daemon still knows it. */
-static int claim_from(ms_right_of_way *way, struct ms_watch watch, struct ms_watch wanted,
-                      uint64_t start, struct ms_error *err)
+static int claim_from(ms_aside_daemons *aside_daemons, struct ms_watch watch,
+                      struct ms_watch wanted, uint64_t start, struct ms_error *err)
 {
     bool overlaps = ms_watches_overlap(watch, wanted);
     struct ms_call_to_daemon call;
@@ -88,7 +88,7 @@ static int claim_from(ms_right_of_way *way, struct ms_watch watch, struct ms_wat
     ms_autofree char *answer = ms_daemon_ask(&call, question, ms_time_until(deadline), &problem);
     /* One that is late steps aside when it gets to the question. */
     if (answer ? strcmp(answer, MS_ANSWER_YES) == 0 : problem.kind == MS_ERR_SYSTEM)
-        ms_vec_push(way, call);
+        ms_vec_push(aside_daemons, call);
     else
         ms_daemon_hang_up(&call);
     if (answer || !overlaps || problem.kind == MS_ERR_GONE)
@@ -97,21 +97,22 @@ static int claim_from(ms_right_of_way *way, struct ms_watch watch, struct ms_wat
     return -1;
 }
 
-int ms_right_of_way_claim(ms_right_of_way *way, struct ms_watch wanted, struct ms_error *err)
+int ms_aside_daemons_claim(ms_aside_daemons *aside_daemons, struct ms_watch wanted,
+                           struct ms_error *err)
 {
     ms_watches watches = {0};
     int result = 0;
     uint64_t start = ms_now();
     ms_list_watches(&watches);
     ms_vec_each(watch, &watches)
-        result |= claim_from(way, *watch, wanted, start, err);
+        result |= claim_from(aside_daemons, *watch, wanted, start, err);
     ms_vec_free(&watches);
     return result;
 }
 
-void ms_right_of_way_release(ms_right_of_way *way)
+void ms_aside_daemons_release(ms_aside_daemons *aside_daemons)
 {
-    ms_vec_each(call, way)
+    ms_vec_each(call, aside_daemons)
         ms_daemon_hang_up(call);
-    ms_vec_free(way);
+    ms_vec_free(aside_daemons);
 }

@@ -37,7 +37,7 @@ static void ask_daemons_aside(struct ms_session *session)
 {
     struct ms_error problem;
     if (session->wanted.target &&
-        ms_right_of_way_claim(&session->way, session->wanted, &problem) < 0)
+        ms_aside_daemons_claim(&session->aside_daemons, session->wanted, &problem) < 0)
         ms_say("A daemon may be in the way: %s.", problem.text);
 }
 
@@ -87,9 +87,9 @@ void ms_session_close(struct ms_session *session)
         ms_tracker_destroy(session->tracker);
     ms_task_sampler_destroy(session->task_sampler);
     ms_memory_events_free(&session->memory_events);
-    ms_right_of_way_release(&session->way);
+    ms_aside_daemons_release(&session->aside_daemons);
     ms_sampler_events_free(&session->events);
-    ms_tape_close(&session->tape);
+    ms_capture_sink_close(&session->sink);
     ms_recorder_free(&session->recorder);
     ms_profile_free(&session->profile);
     ms_process_label_release(session->asked_for);
@@ -111,8 +111,8 @@ int ms_session_start(struct ms_session *session, const char *path, struct ms_err
     session->interval_start = ms_now();
     session->deadline = session->duration ? session->interval_start + session->duration : MS_NEVER;
     ms_session_begin_capture(session, path);
-    if (session->tape.failed)
-        return ms_fail(err, session->tape.failure.kind, "%s", session->tape.failure.text);
+    if (session->sink.failed)
+        return ms_fail(err, session->sink.failure.kind, "%s", session->sink.failure.text);
     /* Tasks should not have to wait for the first collection to learn of the process. */
     struct ms_process_label *first = ms_sampler_first_process(session->sampler);
     if (first)
@@ -153,7 +153,7 @@ static void let_go(struct ms_session *session)
     ms_sampler_let_go(session->sampler);
     if (session->task_sampler)
         ms_task_sampler_stop(session->task_sampler);
-    ms_right_of_way_release(&session->way);
+    ms_aside_daemons_release(&session->aside_daemons);
     ms_session_record_events(session);
     session->paused = true;
 }

@@ -49,8 +49,8 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
     profile->recording.host = ms_intern(&profile->strings, system.nodename);
     if (session->asked_for)
         ms_recorder_process(&session->recorder, session->asked_for);
-    ms_tape_open(&session->tape, path, session->room);
-    ms_tape_add(&session->tape, profile, false);
+    ms_capture_sink_open(&session->sink, path, session->room);
+    ms_capture_sink_add(&session->sink, profile, false);
 }
 
 void ms_session_note_process(struct ms_session *session, struct ms_process_label *process)
@@ -168,14 +168,14 @@ void ms_session_save(struct ms_session *session, bool last)
         session->interval_start = session->collected_at;
         session->saved_stats = *stats;
     }
-    ms_tape_add(&session->tape, profile, last);
+    ms_capture_sink_add(&session->sink, profile, last);
 }
 
 void ms_session_end_capture(struct ms_session *session)
 {
     struct ms_error ignored;
     ms_session_save(session, true);
-    if (!session->tape.failed)
-        ms_tape_commit(&session->tape, &ignored);
-    ms_tape_close(&session->tape);
+    if (!session->sink.failed)
+        ms_capture_sink_commit(&session->sink, &ignored);
+    ms_capture_sink_close(&session->sink);
 }

@@ -22,8 +22,9 @@ void ms_daemon_await_end(const struct ms_call_to_daemon *call, uint64_t patience
 void ms_daemon_hang_up(struct ms_call_to_daemon *call);
 
 /* The daemons that stand aside for this memspy. A zeroed one is ready. */
-typedef MS_VEC(struct ms_call_to_daemon) ms_right_of_way;
+typedef MS_VEC(struct ms_call_to_daemon) ms_aside_daemons;
 
 /* Asks every daemon that might trace what is @wanted. Fails, having asked all, if one will not. */
-int ms_right_of_way_claim(ms_right_of_way *way, struct ms_watch wanted, struct ms_error *err);
-void ms_right_of_way_release(ms_right_of_way *way);
+int ms_aside_daemons_claim(ms_aside_daemons *aside_daemons, struct ms_watch wanted,
+                           struct ms_error *err);
+void ms_aside_daemons_release(ms_aside_daemons *aside_daemons);

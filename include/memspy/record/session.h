@@ -5,9 +5,9 @@
 #include "memspy/dump/task_sampler.h"
 #include "memspy/memory/tracker.h"
 #include "memspy/profile/interval_profile.h"
+#include "memspy/record/capture_sink.h"
 #include "memspy/record/daemon_client.h"
 #include "memspy/record/recorder.h"
-#include "memspy/record/tape.h"
 #include "memspy/sample/sampler.h"
 
 struct ms_session_settings {
@@ -42,13 +42,13 @@ struct ms_session {
     /* Its timeline holds only what is not on the tape yet, and it has no tallies. */
     struct ms_profile profile;
     struct ms_recorder recorder;
-    struct ms_tape tape;
+    struct ms_capture_sink sink;
     const struct ms_session_observer *observer;             /* or NULL */
     MS_VEC(struct ms_interval_profile *) interval_profiles; /* these get each record too */
     struct ms_room_maker room;
     struct ms_debuginfod debuginfod;
     struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */
-    ms_right_of_way way;
+    ms_aside_daemons aside_daemons;
     struct ms_process_label *asked_for; /* once it runs Python */
     struct ms_map live; /* the processes that are being sampled, from id to serial */
 

@@ -14,7 +14,7 @@ struct ms_room_maker {
     void *context;
 };
 
-struct ms_tape {
+struct ms_capture_sink {
     struct ms_room_maker room;
     struct ms_capture_writer *writer;
     struct ms_output output; /* no stream while it is all in memory */
@@ -25,13 +25,14 @@ struct ms_tape {
 };
 
 /* @path may be NULL. A failure is kept in the tape, which must be closed all the same. */
-void ms_tape_open(struct ms_tape *tape, const char *path, struct ms_room_maker room);
+void ms_capture_sink_open(struct ms_capture_sink *sink, const char *path,
+                          struct ms_room_maker room);
 /* Moves the profile's timeline to the tape. After a failure it is thrown away. */
-void ms_tape_add(struct ms_tape *tape, struct ms_profile *profile, bool last);
+void ms_capture_sink_add(struct ms_capture_sink *sink, struct ms_profile *profile, bool last);
 /* Reads what is on it so far. Not for a pipe. */
-int ms_tape_read(const struct ms_tape *tape, const struct ms_selection *selection,
-                 struct ms_profile *ret, struct ms_error *err);
+int ms_capture_sink_read(const struct ms_capture_sink *sink, const struct ms_selection *selection,
+                         struct ms_profile *ret, struct ms_error *err);
 /* Gives a named tape its name, which may replace a file. */
-int ms_tape_commit(struct ms_tape *tape, struct ms_error *err);
+int ms_capture_sink_commit(struct ms_capture_sink *sink, struct ms_error *err);
 /* One that was not committed stays where it is if it has samples, and is removed otherwise. */
-void ms_tape_close(struct ms_tape *tape);
+void ms_capture_sink_close(struct ms_capture_sink *sink);

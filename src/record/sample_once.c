@@ -1,4 +1,4 @@
-#include "memspy/record/glance.h"
+#include "memspy/record/sample_once.h"
 
 #include "memspy/base/shortage.h"
 
@@ -44,8 +44,8 @@ static int take_samples(struct ms_session *session, bool subprocesses, struct ms
     return 0;
 }
 
-int ms_glance(struct ms_session *session, struct ms_session_settings settings, pid_t pid,
-              struct ms_error *err)
+int ms_sample_once(struct ms_session *session, struct ms_session_settings settings, pid_t pid,
+                   struct ms_error *err)
 {
     settings.sampling.mode = MS_MODE_WALL;
     settings.sampling.single_tick = true;
@@ -54,13 +54,13 @@ int ms_glance(struct ms_session *session, struct ms_session_settings settings, p
     return ms_shortage_check(err) ?: result;
 }
 
-void ms_glance_end(struct ms_session *session)
+void ms_sample_once_end(struct ms_session *session)
 {
-    ms_right_of_way_release(&session->way);
+    ms_aside_daemons_release(&session->aside_daemons);
     ms_signals_restore();
 }
 
-int ms_glance_check_sample(const struct ms_sample *sample, struct ms_error *err)
+int ms_sample_once_check_sample(const struct ms_sample *sample, struct ms_error *err)
 {
     return sample->problem ? ms_fail(err, MS_ERR_TORN, "thread %d could not be read: %s",
                                      sample->thread->tid, sample->problem)
