@@ -24,7 +24,7 @@ MESSAGES := $(patsubst src/%.proto,$(BUILD)/generated/%.pb-c,$(wildcard src/*/*.
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(MESSAGES:=.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/cli/main.o,$(OBJECTS))
 UNIT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
-FUZZ_OBJECTS := $(addprefix $(BUILD)/tests/,fuzz/decoders.o fuzz/capture.o fuzz/census.o \
+FUZZ_OBJECTS := $(addprefix $(BUILD)/tests/,fuzz/decoders.o fuzz/capture.o fuzz/heap_snapshot.o \
 	unit/memory.o unit/interpreter.o)
 
 Q := $(if $(V),,@)

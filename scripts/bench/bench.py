@@ -19,7 +19,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from heaps import census_cells
+from heaps import snapshot_cells
 from leaks import RECORDERS, Recorder, find, seconds_to_find
 from overhead import WORKLOADS, lost_work
 from reports import conversion_rows, hourly_size
@@ -363,7 +363,7 @@ class Bench:
         print_header("heap, on Python", *columns, "memory an object, beyond the copy")
         sizes = [("3.8", 5), ("3.14t", 5), ("3.13", 1), ("3.13", 5), ("3.13", 20), ("3.13", 50)]
         for release, millions in sizes:
-            print_row(release, *census_cells(python(release), millions * 10**6, self.rounds))
+            print_row(release, *snapshot_cells(python(release), millions * 10**6, self.rounds))
 
     def latency(self) -> None:
         tools: list[Tool | None] = [None, *self.chosen(EVERYDAY)]

@@ -1,4 +1,4 @@
-"""What a census costs the target and the machine, beside a bare copy of as many bytes."""
+"""What a heap snapshot costs the target and the machine, beside a bare copy of as many bytes."""
 
 from __future__ import annotations
 
@@ -58,14 +58,14 @@ def one_round(target: subprocess.Popen[str]) -> list[float]:
     longest_gap()
     command = ["/usr/bin/time", "-f", "%M", str(MEMSPY), "heap", str(target.pid), "--json"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    gap, census = longest_gap(), json.loads(result.stdout)
-    objects, copied = census["objects"], census["copied_bytes"]
+    gap, snapshot = longest_gap(), json.loads(result.stdout)
+    objects, copied = snapshot["objects"], snapshot["copied_bytes"]
     beyond = (int(result.stderr.split()[-1]) * 1024 - copied) / objects
-    seconds = census["analysis_seconds"]
-    return [objects, copied, census["pause_seconds"], gap, gap / (bare * copied), seconds, beyond]
+    seconds = snapshot["analysis_seconds"]
+    return [objects, copied, snapshot["pause_seconds"], gap, gap / (bare * copied), seconds, beyond]
 
 
-def census_cells(python: Path, objects: int, rounds: range) -> list[str]:
+def snapshot_cells(python: Path, objects: int, rounds: range) -> list[str]:
     command = pinned(TARGET_CORE, [python, "-B", HERE / "heap_subject.py", objects])
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
