@@ -90,7 +90,7 @@ static void drop_cached(struct ms_allocations *allocations, uint64_t link, uint6
                         uint64_t size)
 {
     const struct ms_copy *copy = allocations->copy;
-    struct free_list list = {link, back, size, .is_scrambled = true};
+    struct free_list list = {.first_link = link, .back = back, .size = size, .is_scrambled = true};
     list.is_scrambled = reaches_its_end(allocations, list);
     if (!list.is_scrambled && !reaches_its_end(allocations, list))
         return;

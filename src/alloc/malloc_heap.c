@@ -45,7 +45,8 @@ struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block)
 {
     struct header header = {0};
     ms_peek(reader, block - sizeof(header), &header, sizeof(header));
-    return (struct ms_chunk){size_in(header), header.size_and_flags & MS_CHUNK_IS_MAPPED};
+    return (struct ms_chunk){.size = size_in(header),
+                             .is_mapped = header.size_and_flags & MS_CHUNK_IS_MAPPED};
 }
 
 bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size)
@@ -84,7 +85,7 @@ static enum step walk_window(struct walk *walk)
 {
     struct place *place = &walk->place;
     uint64_t start = place->chunk;
-    struct ms_span span = {start, walk->window_size, walk->window};
+    struct ms_span span = {.address = start, .size = walk->window_size, .into = walk->window};
     size_t got = walk->reader->gather(walk->reader, &span, 1);
     if (got < sizeof(struct header))
         return TORN;

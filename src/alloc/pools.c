@@ -120,7 +120,9 @@ bool ms_pools_find(struct ms_reader *reader, const struct ms_runtime *runtime, s
         size_t size = MS_MIN(ranges[i].end - start, DATA_SIZE_MAX);
         ms_autofree uint64_t *words = ms_alloc(size);
         ms_copy_readable(reader, start, words, size);
-        if (search(reader, runtime, (struct area){start, size / sizeof(uint64_t), words}, ret))
+        if (search(reader, runtime,
+                   (struct area){.start = start, .count = size / sizeof(uint64_t), .words = words},
+                   ret))
             return true;
     }
     *ret = (struct ms_pools){0};
@@ -167,7 +169,8 @@ static bool count_arena(struct ms_reader *reader, const struct ms_pools *pools,
         return false;
     for (uint64_t pool = ms_pool_of(pools, arena->address + pools->pool_size - 1);
          pool < arena->carved_end && count < arena->pools; pool += pools->pool_size, count++)
-        spans[count] = (struct ms_span){pool, sizeof(*headers), &headers[count]};
+        spans[count] =
+            (struct ms_span){.address = pool, .size = sizeof(*headers), .into = &headers[count]};
     count = reader->gather(reader, spans, count) / sizeof(*headers);
     if (count > 1 && headers[0].arena != index)
         return false;
@@ -189,7 +192,8 @@ static void count_arenas(struct ms_reader *reader, const struct ms_pools *pools,
     for (uint32_t index = 0, unused = 0; index < ARENAS_MAX && unused < UNUSED_ARENAS_MAX;
          index++) {
         if (index % ARENA_BATCH == 0) {
-            struct ms_span span = {records + index * sizeof(*batch), sizeof(batch), batch};
+            struct ms_span span = {
+                .address = records + index * sizeof(*batch), .size = sizeof(batch), .into = batch};
             count = reader->gather(reader, &span, 1) / sizeof(*batch);
         }
         const struct arena *arena = &batch[index % ARENA_BATCH];

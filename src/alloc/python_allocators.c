@@ -50,11 +50,11 @@ uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t pa
         header.used_blocks > offered / block_size)
         return 0;
 
-    struct row row = {{page, page + size},
-                      page + sizeof(header),
-                      block_size,
-                      header.used_blocks ? offered / block_size : 0,
-                      {header.free_block}};
+    struct row row = {.range = {page, page + size},
+                      .first = page + sizeof(header),
+                      .block_size = block_size,
+                      .count = header.used_blocks ? offered / block_size : 0,
+                      .free_lists = {header.free_block}};
     add_row(allocations, &row);
     allocations->python.all += ms_copy_resident(allocations->copy, row.range);
     return size;
@@ -70,14 +70,14 @@ static void add_slices(struct ms_allocations *allocations, const struct ms_layou
         return;
     /* mimalloc starts small blocks a little way in, to spread them over the CPU's cache. */
     uint64_t offset = block_size <= 64 ? 3 * block_size : block_size <= 512 ? block_size : 0;
-    struct row row = {
-        range,
-        range.start + offset,
-        block_size < SLICE_BLOCK_SIZE_MAX ? block_size : size,
-        (uint16_t)ms_copy_word(copy, record + layout->slice_capacity),
-        {ms_copy_word(copy, record + layout->slice_free),
-         ms_copy_word(copy, record + layout->slice_local_free),
-         ms_copy_word(copy, record + layout->slice_foreign_free) & ~(uint64_t)FREE_LINK_FLAGS}};
+    struct row row = {.range = range,
+                      .first = range.start + offset,
+                      .block_size = block_size < SLICE_BLOCK_SIZE_MAX ? block_size : size,
+                      .count = (uint16_t)ms_copy_word(copy, record + layout->slice_capacity),
+                      .free_lists = {ms_copy_word(copy, record + layout->slice_free),
+                                     ms_copy_word(copy, record + layout->slice_local_free),
+                                     ms_copy_word(copy, record + layout->slice_foreign_free) &
+                                         ~(uint64_t)FREE_LINK_FLAGS}};
     if (offset + row.count * row.block_size <= size)
         add_row(allocations, &row);
     else

@@ -90,9 +90,10 @@ struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct m
                                       .map_frame = ms_frame_by_table,
                                       .context = frames};
     ms_vec_each(tally, &base->tallies)
-        ms_tallies_add(
-            &baseline.tallies,
-            (struct ms_tally){MS_ANY_THREAD, ms_stack_map(&stacks, tally->stack), tally->weight});
+        ms_tallies_add(&baseline.tallies,
+                       (struct ms_tally){.thread = MS_ANY_THREAD,
+                                         .stack = ms_stack_map(&stacks, tally->stack),
+                                         .weight = tally->weight});
     ms_stack_mapping_free(&stacks);
     return baseline;
 }
@@ -106,7 +107,8 @@ static struct estimate estimate(const struct ms_recording *recording, uint64_t w
 {
     double time = (double)MS_MAX(ms_observed_time(recording), 1);
     double rate = (double)weight / time;
-    return (struct estimate){rate, rate * (double)ms_mean_period(recording) / time};
+    return (struct estimate){.rate = rate,
+                             .variance = rate * (double)ms_mean_period(recording) / time};
 }
 
 struct ms_change ms_change_of(const struct ms_profile *profile, const struct ms_baseline *baseline,
@@ -114,7 +116,8 @@ struct ms_change ms_change_of(const struct ms_profile *profile, const struct ms_
 {
     struct estimate old = estimate(&baseline->recording, before);
     struct estimate new = estimate(&profile->recording, after);
-    return (struct ms_change){old.rate, new.rate,
-                              fabs(new.rate - old.rate) <=
-                                  NOISE_DEVIATIONS *sqrt(old.variance + new.variance)};
+    return (struct ms_change){.before = old.rate,
+                              .after = new.rate,
+                              .is_noise = fabs(new.rate - old.rate) <=
+                                          NOISE_DEVIATIONS *sqrt(old.variance + new.variance)};
 }

@@ -80,8 +80,10 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
         ms_trend_add(&estimate->trends[level], trends[level]);
     estimate->blind_spots |= last->blind_spots;
     estimate->other_malloc = last->other_malloc ?: estimate->other_malloc;
-    table->spans[process] = (struct ms_judged_span){
-        level_readings->items[0].date, last->date - MS_MIN(young, last->date), duration / 3};
+    table->spans[process] =
+        (struct ms_judged_span){.start = level_readings->items[0].date,
+                                .judged_until = last->date - MS_MIN(young, last->date),
+                                .third = duration / 3};
     if (duration >= 2 * young)
         fill_growths(table, process, trends);
 }
@@ -126,7 +128,8 @@ static struct ms_site_share add_site(struct ms_bucket_growth *bucket_growth,
         return (struct ms_site_share){0};
     }
     struct ms_site_share site_share = {
-        share, by_line_probe,
+        .share = share,
+        .by_line_probe = by_line_probe,
         .assured = survival.survivors ? 0 : MS_LINE_PROBE_TRUST * share * MS_MAX(line_probe, 0)};
     /* Only samples that could have fallen anywhere show that no other line has a part. */
     double noise = sums->gain ? sums->variance / (sums->gain * sums->gain) : NOISE_WITHOUT_SAMPLES;

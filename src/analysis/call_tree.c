@@ -162,7 +162,7 @@ bool ms_call_walk_next(const struct ms_call_tree *tree, struct ms_call_walk *wal
     const struct ms_call *call = &tree->calls.items[walk->call];
     uint32_t next = walk->leaving ? call->next_sibling : call->first_callee;
     if (next)
-        *walk = (struct ms_call_walk){next, false};
+        *walk = (struct ms_call_walk){.call = next, .leaving = false};
     else if (walk->leaving)
         walk->call = tree->stacks.nodes.items[walk->call].caller;
     else

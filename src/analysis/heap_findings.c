@@ -210,7 +210,7 @@ static void list_suspects(struct ms_findings *findings)
         ms_map_put(&before, hash_of(suspect->type) + suspect->kind)->number = suspect->count;
     }
     ms_vec_each(suspect, &findings->snapshot->suspects) {
-        struct ms_suspect_row row = {suspect, suspect->confidence};
+        struct ms_suspect_row row = {.suspect = suspect, .confidence = suspect->confidence};
         if (can_compare)
             row.change =
                 (int64_t)(suspect->count -
@@ -228,7 +228,7 @@ static void list_suspects(struct ms_findings *findings)
 void ms_findings_draw(struct ms_findings *findings, const struct ms_heap_snapshot *snapshot,
                       const struct ms_heap_snapshot *earlier)
 {
-    *findings = (struct ms_findings){snapshot, earlier};
+    *findings = (struct ms_findings){.snapshot = snapshot, .earlier = earlier};
     ms_autofree int64_t *sizes = sum_changes(findings, false);
     findings->retainer_changes = sum_changes(findings, earlier);
     list_types(findings);

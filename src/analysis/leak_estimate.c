@@ -101,13 +101,17 @@ static void share_out(struct estimator *estimator)
         /* What is held was allocated, whatever the samples' own count says. */
         uint64_t bytes = whole_bytes(MS_MAX(row->sums.bytes, (double)held), &estimate->allocated);
         if (bytes) {
-            ms_tallies_add(&estimate->allocated, (struct ms_tally){row->thread, stack, bytes});
+            ms_tallies_add(
+                &estimate->allocated,
+                (struct ms_tally){.thread = row->thread, .stack = stack, .weight = bytes});
             ms_vec_push(&estimate->slices,
                         (struct ms_held_slice){row->date, row->thread, stack, bytes, held});
         }
         high_rate += row->sums.high_rate_bytes;
         if (held)
-            ms_tallies_add(&estimate->held, (struct ms_tally){row->thread, stack, held});
+            ms_tallies_add(
+                &estimate->held,
+                (struct ms_tally){.thread = row->thread, .stack = stack, .weight = held});
         site_share->mass += mass;
         site_share->samples += bucket_growth ? row->sums.samples : 0;
     }

@@ -66,7 +66,8 @@ static void sum_threads(struct ms_rank_query query, struct ms_rank *ranks)
         uint32_t id = query.grouping == MS_BY_THREAD
                           ? tally->thread
                           : query.profile->threads.items[tally->thread].process;
-        add_weights(&ranks[id].weights, (struct ms_weights){tally->weight, tally->weight}, false);
+        add_weights(&ranks[id].weights,
+                    (struct ms_weights){.own = tally->weight, .total = tally->weight}, false);
     }
 }
 

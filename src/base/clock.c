@@ -64,7 +64,7 @@ struct ms_duration_text ms_duration_text(uint64_t nanoseconds)
 
 struct ms_date_text ms_date_text(uint64_t date, const char *format)
 {
-    struct ms_date_text result = {{0}};
+    struct ms_date_text result = {.text = {0}};
     time_t seconds = (time_t)(date / MS_SECOND);
     struct tm local;
     tzset();

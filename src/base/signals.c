@@ -75,7 +75,10 @@ struct ms_signal_requests ms_signals_poll(struct pollfd *fds, nfds_t count, uint
 
     struct timespec length = ms_timespec(quit_signal || suspend_wanted || resized ? 0 : timeout);
     ppoll(fds, count, &length, &before);
-    struct ms_signal_requests requests = {quit_signal, quit_from_keyboard, suspend_wanted, resized};
+    struct ms_signal_requests requests = {.quit = quit_signal,
+                                          .from_keyboard = quit_from_keyboard,
+                                          .suspend = suspend_wanted,
+                                          .resized = resized};
     resized = quit_signal = suspend_wanted = 0;
     sigprocmask(SIG_SETMASK, &before, NULL);
     return requests;

@@ -30,7 +30,9 @@ static struct ms_dump assemble(struct ms_recorder *recorder,
 {
     struct ms_profile *profile = recorder->profile;
     uint32_t process = ms_recorder_process(recorder, process_of(explanation));
-    struct ms_dump dump = {profile, profile->processes.items[process], process,
+    struct ms_dump dump = {.profile = profile,
+                           .process = profile->processes.items[process],
+                           .index = process,
                            .explanation = explanation};
     ms_vec_each(explained, &explanation->threads) {
         const struct ms_sample *sample = &explained->sample;
@@ -77,7 +79,8 @@ static int print(struct ms_session *session, const struct ms_options *options,
     if (options->json)
         ms_write_dump_json(stdout, &tree, options->sampling.subprocesses);
     else
-        ms_write_dump_text(stdout, &tree, (struct ms_source_finder){source_line, &finder},
+        ms_write_dump_text(stdout, &tree,
+                           (struct ms_source_finder){.line = source_line, .context = &finder},
                            ms_wants_colour(stdout));
     ms_sources_free(&finder.sources);
     ms_dump_free(&tree);

@@ -69,7 +69,8 @@ static int take_heap_input(const struct ms_options *options, struct ms_sampled_p
     ms_aside_daemons way = {0};
     struct ms_error problem;
     if (!wishes.nonblocking && !sampled->process.core &&
-        ms_aside_daemons_claim(&way, (struct ms_watch){sampled->process.pid}, &problem) < 0)
+        ms_aside_daemons_claim(&way, (struct ms_watch){.target = sampled->process.pid}, &problem) <
+            0)
         ms_say("A daemon may be in the way: %s.", problem.text);
     int result = sampled->process.core
                      ? 0
@@ -103,8 +104,10 @@ static int take_snapshot(const struct ms_options *options, struct ms_sampled_pro
         ret->command = ms_heap_snapshot_keep(ret, ms_process_command(&sampled->process));
         ret->host = ms_heap_snapshot_text(ret, host);
         ret->is_approximate = options->sampling.nonblocking;
-        ms_heap_analyse(&input, &(struct ms_analysis_options){options->heap.shows_strings, tell},
-                        ret);
+        ms_heap_analyse(
+            &input,
+            &(struct ms_analysis_options){.shows_keys = options->heap.shows_strings, .tell = tell},
+            ret);
     }
     ms_heap_input_free(&input);
     ms_progress_clear();

@@ -203,7 +203,7 @@ static bool has_wanted_blocks(const struct ms_profile *profile)
 static int load(struct ms_profile *profile, const captures *list, const char *path,
                 struct ms_moments range, struct ms_selection selection, struct ms_error *err)
 {
-    struct ms_dates recorded = {MS_NEVER, 0};
+    struct ms_dates recorded = {.from = MS_NEVER, .to = 0};
     ms_vec_each(capture, list) {
         recorded.from = MS_MIN(recorded.from, capture->outline.start);
         recorded.to = MS_MAX(recorded.to, capture->outline.end);

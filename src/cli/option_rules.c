@@ -84,8 +84,8 @@ static int settle_daemon(struct ms_options *options, struct ms_error *err)
     if (options->output || options->format)
         return ms_fail(err, MS_ERR_USAGE,
                        "a daemon writes captures to --dir, and takes no -o or -f");
-    *ring =
-        (struct ms_ring_limits){ring->age ?: DEFAULT_RING.age, ring->bytes ?: DEFAULT_RING.bytes};
+    *ring = (struct ms_ring_limits){.age = ring->age ?: DEFAULT_RING.age,
+                                    .bytes = ring->bytes ?: DEFAULT_RING.bytes};
     if (!options->sampling.max_overhead)
         options->sampling.max_overhead = DAEMON_MAX_OVERHEAD;
     return 0;

@@ -38,8 +38,9 @@ static struct plan make_plan(const struct ms_options *options, pid_t pid)
     }
     const char *extension = options->format->extensions[0];
     ms_autofree char *stem = ms_output_new_stem(pid, capture->extensions[0], extension);
-    return (struct plan){ms_format("%s%s", stem, capture->extensions[0]),
-                         only_capture ? NULL : ms_format("%s%s", stem, extension), true};
+    return (struct plan){.capture = ms_format("%s%s", stem, capture->extensions[0]),
+                         .report = only_capture ? NULL : ms_format("%s%s", stem, extension),
+                         .prints_hottest = true};
 }
 
 int ms_record_check(const struct ms_options *options, struct ms_error *err)

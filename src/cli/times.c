@@ -95,8 +95,8 @@ static uint64_t on_nearer_day(struct ms_moment moment, uint64_t date, struct ms_
 struct ms_dates ms_resolve_moments(struct ms_moments moments, struct ms_dates recorded)
 {
     struct ms_dates dates = {
-        on_nearer_day(moments.from, resolve(moments.from, recorded, 0), recorded),
-        on_nearer_day(moments.to, resolve(moments.to, recorded, MS_NEVER), recorded),
+        .from = on_nearer_day(moments.from, resolve(moments.from, recorded, 0), recorded),
+        .to = on_nearer_day(moments.to, resolve(moments.to, recorded, MS_NEVER), recorded),
     };
     if (moments.to.kind == MS_MOMENT_OF_DAY && dates.from)
         dates.to = nearest_showing(moments.to.time_of_day, dates.from, true);

@@ -178,7 +178,7 @@ static int start(struct ms_daemon *daemon, struct ms_error *err)
         ms_ring_open(&daemon->ring, settings->folder ?: usual_folder, settings->ring, err) < 0)
         return -1;
     signal(SIGPIPE, SIG_IGN);
-    session->room = (struct ms_room_maker){make_room, daemon};
+    session->room = (struct ms_room_maker){.make_room = make_room, .context = daemon};
     daemon->started = ms_clock_read(CLOCK_REALTIME);
     return ms_session_start(session, ms_ring_advance(&daemon->ring), err);
 }
@@ -208,7 +208,8 @@ int ms_daemon_run(const struct ms_daemon_settings *settings, int starter, struct
 {
     struct ms_daemon daemon = {
         .settings = settings,
-        .watch = {ms_process_of_thread(settings->pid), settings->session.sampling.subprocesses},
+        .watch = {.target = ms_process_of_thread(settings->pid),
+                  .with_descendants = settings->session.sampling.subprocesses},
         .server = {.listener = -1, .events = -1},
         .feed = {.session = &daemon.session},
         .routes = {.feed = &daemon.feed, .make_metrics = make_metrics, .context = &daemon},

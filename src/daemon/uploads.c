@@ -51,7 +51,8 @@ static void send_oldest(struct ms_uploads *uploads, bool with_memory)
     const struct ms_recording *recording = &oldest->profile.recording;
     struct ms_report style = {.is_for_fleet = true, .by_thread = uploads->options->by_thread};
     struct ms_upload upload = {
-        recording->start, MS_MIN(recording->end, uploads->feed->session->profile.recording.end)};
+        .from = recording->start,
+        .until = MS_MIN(recording->end, uploads->feed->session->profile.recording.end)};
     ms_buffer pprof = {0};
     if (oldest->profile.tallies.weight) {
         ms_feed_write_time(oldest, style, &pprof);

@@ -6,13 +6,15 @@
 static struct ms_object_reader object_reader_of(struct ms_dump_reader *dump_reader)
 {
     return (struct ms_object_reader){
-        {&dump_reader->copy.reader, &dump_reader->sampled->python.runtime.layout}};
+        .objects = {.reader = &dump_reader->copy.reader,
+                    .layout = &dump_reader->sampled->python.runtime.layout}};
 }
 
 void ms_dump_reader_init(struct ms_dump_reader *dump_reader, struct ms_sampled_process *sampled,
                          struct ms_explanation *explanation, bool native)
 {
-    *dump_reader = (struct ms_dump_reader){sampled, explanation, .finder = {sampled}};
+    *dump_reader = (struct ms_dump_reader){
+        .sampled = sampled, .explanation = explanation, .finder = {.sampled = sampled}};
     ms_stack_copy_init(&dump_reader->stack, native);
     dump_reader->stack.keeps_wait_context = true;
     sampled->memory = ms_read_cache_begin(&dump_reader->copy, &sampled->process.reader);

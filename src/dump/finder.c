@@ -20,7 +20,7 @@ void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_object_reade
 void ms_task_finder_search(struct ms_task_finder *finder, struct ms_object_reader *object_reader)
 {
     struct ms_process *process = &finder->sampled->process;
-    struct ms_objects live = {&process->reader, object_reader->objects.layout};
+    struct ms_objects live = {.reader = &process->reader, .layout = object_reader->objects.layout};
     ms_object_list types = {0};
     ms_addresses candidates = {0};
     struct ms_error ignored;

@@ -130,7 +130,7 @@ static int read_with_pauses(struct sitting *sitting, struct ms_error *err)
 int ms_frozen_read(struct ms_sampled_process *sampled, const struct ms_sampling *options,
                    struct ms_explanation *explanation, struct ms_error *err)
 {
-    struct sitting sitting = {.freeze = {&sampled->process, .only_watches = true}};
+    struct sitting sitting = {.freeze = {.process = &sampled->process, .only_watches = true}};
     ms_dump_reader_init(&sitting.dump_reader, sampled, explanation, options->native);
     int result = ms_freeze_run(&sitting.freeze, read_while_watching, &sitting, err);
     explanation->is_approximate = sitting.woken.count;

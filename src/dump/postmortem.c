@@ -52,8 +52,10 @@ static void add_thread(struct ms_sampled_process *sampled, pid_t key, struct ms_
     thread->owner.goes_by_pthread = true;
     ms_state_owner_set_pthread(&thread->owner, found.regs.thread_pointer ?: 1);
     thread->asleep = !found.regs.known || ms_syscall_was_blocked(&found.call);
-    thread->view = (struct ms_task_view){thread->asleep ? MS_TASK_BLOCKED : MS_TASK_RUNNING,
-                                         found.call, found.regs};
+    thread->view =
+        (struct ms_task_view){.state = thread->asleep ? MS_TASK_BLOCKED : MS_TASK_RUNNING,
+                              .call = found.call,
+                              .regs = found.regs};
 }
 
 /* Without its notes a core still has Python's own record of each thread. */
@@ -70,9 +72,10 @@ static void add_threads(struct ms_sampled_process *sampled)
         const struct ms_state *state = &python->states.known.items[i];
         pid_t tid = (pid_t)(state->tid & INT32_MAX);
         if (state->pthread && !ms_map_put(&recorded, state->pthread)->number++)
-            add_thread(
-                sampled, tid ?: -(pid_t)i - 1,
-                (struct ms_core_thread){tid, {.thread_pointer = state->pthread}, {MS_NO_SYSCALL}});
+            add_thread(sampled, tid ?: -(pid_t)i - 1,
+                       (struct ms_core_thread){.tid = tid,
+                                               .regs = {.thread_pointer = state->pthread},
+                                               .call = {.number = MS_NO_SYSCALL}});
     }
     ms_map_free(&recorded);
 }

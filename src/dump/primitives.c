@@ -13,17 +13,17 @@ static const struct method {
     const char *name;
     enum ms_wait_kind kind;
 } methods[] = {
-    {CONDITION, "wait", MS_WAIT_CONDITION},
-    {CONDITION, "wait_for", MS_WAIT_CONDITION},
-    {"threading.Event", "wait", MS_WAIT_EVENT},
-    {"threading.Semaphore", "acquire", MS_WAIT_SEMAPHORE},
-    {"threading.Barrier", "_wait", MS_WAIT_BARRIER},
-    {"threading.Barrier", "_enter", MS_WAIT_BARRIER},
-    {"queue.Queue", "get", MS_WAIT_QUEUE_ITEM},
-    {"queue.Queue", "put", MS_WAIT_QUEUE_ROOM},
-    {"queue.Queue", "join", MS_WAIT_QUEUE_DONE},
-    {"concurrent.futures._base.Future", "result", MS_WAIT_FUTURE},
-    {"concurrent.futures._base.Future", "exception", MS_WAIT_FUTURE},
+    {.type = CONDITION, .name = "wait", .kind = MS_WAIT_CONDITION},
+    {.type = CONDITION, .name = "wait_for", .kind = MS_WAIT_CONDITION},
+    {.type = "threading.Event", .name = "wait", .kind = MS_WAIT_EVENT},
+    {.type = "threading.Semaphore", .name = "acquire", .kind = MS_WAIT_SEMAPHORE},
+    {.type = "threading.Barrier", .name = "_wait", .kind = MS_WAIT_BARRIER},
+    {.type = "threading.Barrier", .name = "_enter", .kind = MS_WAIT_BARRIER},
+    {.type = "queue.Queue", .name = "get", .kind = MS_WAIT_QUEUE_ITEM},
+    {.type = "queue.Queue", .name = "put", .kind = MS_WAIT_QUEUE_ROOM},
+    {.type = "queue.Queue", .name = "join", .kind = MS_WAIT_QUEUE_DONE},
+    {.type = "concurrent.futures._base.Future", .name = "result", .kind = MS_WAIT_FUTURE},
+    {.type = "concurrent.futures._base.Future", .name = "exception", .kind = MS_WAIT_FUTURE},
 };
 
 static bool is_named(const struct ms_place *place, const char *name)
@@ -105,16 +105,17 @@ uint64_t ms_primitive_describe(struct ms_object_reader *object_reader, struct ms
         ms_frame_variable(object_reader, innermost->frame, "waiter") == lock.address) {
         describe_condition(object_reader, places, wait);
     } else if (is_in_threading(innermost, "_shutdown")) {
-        *wait = (struct ms_wait){MS_WAIT_SHUTDOWN};
+        *wait = (struct ms_wait){.kind = MS_WAIT_SHUTDOWN};
     } else if (is_in_threading(innermost, "_wait_for_tstate_lock") ||
                is_in_threading(innermost, "join")) {
-        *wait = (struct ms_wait){MS_WAIT_JOIN, self};
+        *wait = (struct ms_wait){.kind = MS_WAIT_JOIN, .address = self};
         return ident_in(object_reader, self, "_ident");
     } else if (type && strcmp(type->short_name, "_ModuleLock") == 0 &&
                ms_attribute(object_reader, self, "wakeup") == lock.address) {
-        *wait = (struct ms_wait){
-            MS_WAIT_IMPORT, self,
-            ms_str_text(object_reader->objects, ms_attribute(object_reader, self, "name"))};
+        *wait = (struct ms_wait){.kind = MS_WAIT_IMPORT,
+                                 .address = self,
+                                 .module = ms_str_text(object_reader->objects,
+                                                       ms_attribute(object_reader, self, "name"))};
         return ident_in(object_reader, self, "owner");
     }
     return 0;

@@ -54,13 +54,13 @@ struct ms_task_poller *ms_task_poller_open(struct ms_process_label *process, uin
         return NULL;
     }
     struct ms_task_poller *poller = ms_alloc(sizeof(*poller));
-    *poller =
-        (struct ms_task_poller){sampled,
-                                ms_process_label_share(process),
-                                period,
-                                {sampled},
-                                .object_reader.objects.layout = &sampled->python.runtime.layout,
-                                .reader = {&poller->object_reader, &sampled->python.codes}};
+    *poller = (struct ms_task_poller){
+        .sampled = sampled,
+        .process = ms_process_label_share(process),
+        .period = period,
+        .finder = {.sampled = sampled},
+        .object_reader.objects.layout = &sampled->python.runtime.layout,
+        .reader = {.object_reader = &poller->object_reader, .codes = &sampled->python.codes}};
     return poller;
 }
 
@@ -207,9 +207,11 @@ static void read_all(struct ms_task_poller *poller, uint64_t now, ms_samples *re
     }
     ms_task_finder_list(&poller->finder, &poller->object_reader, &poller->addresses);
     ms_vec_each(address, &poller->addresses)
-        follow(poller, (struct ms_found_task){*address, MS_ASYNC_TASK}, now, &kept, ret);
+        follow(poller, (struct ms_found_task){.address = *address, .kind = MS_ASYNC_TASK}, now,
+               &kept, ret);
     ms_vec_each(address, &poller->finder.greenlets)
-        follow(poller, (struct ms_found_task){*address, MS_ASYNC_GREENLET}, now, &kept, ret);
+        follow(poller, (struct ms_found_task){.address = *address, .kind = MS_ASYNC_GREENLET}, now,
+               &kept, ret);
     ms_task_poller_rest(poller, now, ret);
     ms_map_free(&poller->tasks);
     poller->tasks = kept;

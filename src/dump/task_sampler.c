@@ -29,8 +29,8 @@ struct ms_task_sampler {
 struct ms_task_sampler *ms_task_sampler_create(uint64_t period)
 {
     struct ms_task_sampler *sampler = ms_alloc(sizeof(*sampler));
-    *sampler = (struct ms_task_sampler){period, .lock = PTHREAD_MUTEX_INITIALIZER,
-                                        .change = PTHREAD_COND_INITIALIZER};
+    *sampler = (struct ms_task_sampler){
+        .period = period, .lock = PTHREAD_MUTEX_INITIALIZER, .change = PTHREAD_COND_INITIALIZER};
     return sampler;
 }
 

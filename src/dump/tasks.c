@@ -41,7 +41,8 @@ static void add_entries(struct ms_task_finder *finder, struct ms_frame_reader *r
     uint64_t last_loop = 0;
     bool is_closed = false;
     ms_vec_each(address, addresses) {
-        struct entry entry = {{*address, kind}, {kind, .address = *address}};
+        struct entry entry = {.found = {.address = *address, .kind = kind},
+                              .task = {.kind = kind, .address = *address}};
         struct ms_error problem;
         if (ms_found_task_read(reader, &entry.found, &problem) < 0)
             entry.task.problem = ms_strdup(problem.text);
@@ -144,7 +145,8 @@ static void read_some(struct ms_task_finder *finder, struct ms_object_reader *ob
                       const ms_object_list addresses[2], struct ms_explanation *explanation,
                       ms_found_tasks *found)
 {
-    struct ms_frame_reader reader = {object_reader, &finder->sampled->python.codes};
+    struct ms_frame_reader reader = {.object_reader = object_reader,
+                                     .codes = &finder->sampled->python.codes};
     entries all = {0};
     ms_code_cache_begin_sample(reader.codes, 0, true);
     add_entries(finder, &reader, explanation, MS_ASYNC_TASK, &addresses[MS_ASYNC_TASK], &all);

@@ -93,7 +93,8 @@ static uint64_t watch_holder(struct ms_sampled_process *sampled,
                              const struct ms_explained_thread *holder,
                              const struct ms_explained_thread *waiter)
 {
-    struct ms_objects objects = {&sampled->process.reader, &sampled->python.runtime.layout};
+    struct ms_objects objects = {.reader = &sampled->process.reader,
+                                 .layout = &sampled->python.runtime.layout};
     const struct ms_wait_context *wait_context = holder->sample.trace->wait_context;
     struct ms_watched_thread *holding = ms_map_get(&sampled->threads, (uint64_t)tid_of(holder));
     struct ms_watched_thread *asking = ms_map_get(&sampled->threads, (uint64_t)tid_of(waiter));

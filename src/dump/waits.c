@@ -25,7 +25,8 @@ struct inquiry {
 
 static struct ms_objects live_objects(struct ms_sampled_process *sampled)
 {
-    return (struct ms_objects){&sampled->process.reader, &sampled->python.runtime.layout};
+    return (struct ms_objects){.reader = &sampled->process.reader,
+                               .layout = &sampled->python.runtime.layout};
 }
 
 static struct ms_watched_thread *watched(struct ms_sampled_process *sampled,
@@ -146,14 +147,14 @@ static void describe_glibc_wait(struct inquiry *inquiry, struct ms_futex_wait fu
         mutex.owner ? NULL : thread_of_tid(inquiry, futex.expected);
     if (mutex.owner) {
         const struct ms_watched_thread *owner = thread_of_tid(inquiry, (uint64_t)mutex.owner);
-        *wait = (struct ms_wait){MS_WAIT_MUTEX, futex.address};
+        *wait = (struct ms_wait){.kind = MS_WAIT_MUTEX, .address = futex.address};
         if (owner || !mutex.is_shared)
             set_owner(inquiry, wait, owner);
         else
             wait->outside_owner = mutex.owner;
     } else if (joined &&
                futex.address - joined->owner.pthread_hint + MS_PAGE_SIZE < 2 * MS_PAGE_SIZE) {
-        *wait = (struct ms_wait){MS_WAIT_JOIN, .owner = joined->task.tid};
+        *wait = (struct ms_wait){.kind = MS_WAIT_JOIN, .owner = joined->task.tid};
     }
 }
 
@@ -163,9 +164,11 @@ static void describe_futex(struct inquiry *inquiry, struct ms_explained_thread *
     struct ms_python *python = &inquiry->sampled->python;
     struct ms_futex_wait futex = ms_call_futex(&wait_context->call);
     struct ms_wait *wait = &thread->wait;
-    struct ms_lock lock = ms_lock_find(
-        &inquiry->object_reader, &python->runtime, &python->states,
-        (struct ms_sleeper){futex.address, wait_context->native_stack, &wait_context->places});
+    struct ms_lock lock =
+        ms_lock_find(&inquiry->object_reader, &python->runtime, &python->states,
+                     (struct ms_sleeper){.futex = futex.address,
+                                         .native_stack = wait_context->native_stack,
+                                         .places = &wait_context->places});
     uint64_t owner =
         ms_primitive_describe(&inquiry->object_reader, lock, &wait_context->places, wait);
     if (owner && owner != UINT64_MAX)
@@ -219,7 +222,8 @@ static void find_gil_holders(struct ms_explanation *explanation)
 
 static void infer_owners(struct inquiry *inquiry)
 {
-    struct ms_frame_reader reader = {&inquiry->object_reader, &inquiry->sampled->python.codes};
+    struct ms_frame_reader reader = {.object_reader = &inquiry->object_reader,
+                                     .codes = &inquiry->sampled->python.codes};
     ms_code_cache_begin_sample(reader.codes, 0, true);
     ms_owners_infer(&reader, inquiry->explanation);
     ms_python_stack_free(&reader.stack);
@@ -266,13 +270,15 @@ static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *
 
 void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
-    struct inquiry inquiry = {sampled, explanation, .descriptors = {&sampled->process}};
+    struct inquiry inquiry = {.sampled = sampled,
+                              .explanation = explanation,
+                              .descriptors = {.process = &sampled->process}};
     uint64_t deadline = ms_now() + SETTLING_TIME;
     ms_vec_each(thread, &explanation->threads)
         settle(sampled, thread, deadline);
     inquiry.object_reader.objects =
-        (struct ms_objects){ms_read_cache_begin(&inquiry.cache, &sampled->process.reader),
-                            &sampled->python.runtime.layout};
+        (struct ms_objects){.reader = ms_read_cache_begin(&inquiry.cache, &sampled->process.reader),
+                            .layout = &sampled->python.runtime.layout};
     ms_vec_each(thread, &explanation->threads)
         describe(&inquiry, thread);
     find_gil_holders(explanation);

@@ -80,10 +80,11 @@ static const char *text_of(struct ms_chains *chains, bool in_namespace, struct m
         bool is_shown = in_namespace || (chains->shows_keys && step.number <= RECORD_SIZE_MAX);
         if (!is_shown || !is_str(chains->table, step.key))
             return "[*]";
-        step = (struct ms_step){in_namespace ? MS_STEP_ATTRIBUTE : MS_STEP_VALUE, .key = step.key};
+        step = (struct ms_step){.kind = in_namespace ? MS_STEP_ATTRIBUTE : MS_STEP_VALUE,
+                                .key = step.key};
     }
     if (step.kind == MS_STEP_GUESSED || step.kind == MS_STEP_UNNAMED)
-        step = (struct ms_step){MS_STEP_UNNAMED, .text = type, .key = (uintptr_t)type};
+        step = (struct ms_step){.kind = MS_STEP_UNNAMED, .text = type, .key = (uintptr_t)type};
     uint64_t key = ms_hash_pair(step.key, step.number << 3 | step.kind);
     const char *text = ms_map_get(&chains->texts, key);
     if (text || chains->texts.count >= LINKS_MAX)
@@ -112,14 +113,17 @@ static uint32_t find_or_add(struct ms_chains *chains, struct ms_chain chain)
 {
     const struct ms_chain_link *parent = &chains->links.items[chain.parent];
     if (parent->chain.step == skipped_steps) {
-        chain = (struct ms_chain){parent->chain.parent, skipped_steps, chain.type};
+        chain = (struct ms_chain){
+            .parent = parent->chain.parent, .step = skipped_steps, .type = chain.type};
     } else if (parent->depth >= DEPTH_MAX) {
-        chain = (struct ms_chain){chain.parent, skipped_steps, chain.type};
+        chain =
+            (struct ms_chain){.parent = chain.parent, .step = skipped_steps, .type = chain.type};
     } else if (chains->links.count >= LINKS_MAX) {
         const struct ms_map_entry *known = ms_map_find(&chains->by_key, key_of(&chain));
         if (known)
             return (uint32_t)known->number;
-        chain = (struct ms_chain){chain.parent, skipped_steps, chain.type};
+        chain =
+            (struct ms_chain){.parent = chain.parent, .step = skipped_steps, .type = chain.type};
     }
     struct ms_map_entry *entry = ms_map_put(&chains->by_key, key_of(&chain));
     if (!entry->number) {
@@ -135,9 +139,11 @@ uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struc
 {
     const char *type = ms_type_of(chains->table, object)->name;
     bool in_namespace = chains->links.items[parent].chain.is_inner_part;
-    uint32_t number = find_or_add(
-        chains, (struct ms_chain){parent, text_of(chains, in_namespace, *step, type), type,
-                                  .is_inner_part = step->kind == MS_STEP_INNER_PART});
+    uint32_t number =
+        find_or_add(chains, (struct ms_chain){.parent = parent,
+                                              .step = text_of(chains, in_namespace, *step, type),
+                                              .type = type,
+                                              .is_inner_part = step->kind == MS_STEP_INNER_PART});
     chains->links.items[number].chain.count++;
     chains->links.items[number].chain.bytes += ms_size_of(chains->table, object);
     return number;

@@ -39,7 +39,8 @@ static void follow_block(struct counting *counting, uint64_t address, const stru
     if (!is_new || ms_object_table_is_dead(table, block))
         return;
 
-    struct ms_annex annex = {counting->owner, {block.start, block.start + block.size}};
+    struct ms_annex annex = {.owner = counting->owner,
+                             .range = {block.start, block.start + block.size}};
     uint64_t found = counting->found;
     counting->depth++;
     ms_words_visit(table->copy, annex.range, step, &counting->ref_visitor);
@@ -87,7 +88,7 @@ static void dismiss_needless_guesses(struct ms_object_table *table)
 
 void ms_counts_explain(struct ms_object_table *table)
 {
-    struct counting counting = {{count_reference}, table};
+    struct counting counting = {.ref_visitor = {.meet = count_reference}, .table = table};
     for (; counting.owner < table->count; counting.owner++)
         ms_referents_visit(table, counting.owner, &counting.ref_visitor);
     table->references = counting.found;

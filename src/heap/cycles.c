@@ -82,8 +82,10 @@ static void search_from(struct search *search, uint32_t start)
 void ms_cycles_find(struct ms_cycles *cycles, struct ms_reach *reach)
 {
     const struct ms_object_table *table = reach->table;
-    *cycles = (struct ms_cycles){reach, ms_space_new(&table->input->space, uint32_t, table->count)};
-    struct search search = {cycles->numbers, .pending = {{gather}, reach}};
+    *cycles = (struct ms_cycles){
+        .reach = reach, .numbers = ms_space_new(&table->input->space, uint32_t, table->count)};
+    struct search search = {.numbers = cycles->numbers,
+                            .pending = {.ref_visitor = {.meet = gather}, .reach = reach}};
     for (uint32_t object = 0; object < table->count; object++) {
         if (ms_is_unreached(reach, object) && !cycles->numbers[object])
             search_from(&search, object);
@@ -101,7 +103,8 @@ void ms_cycles_free(struct ms_cycles *cycles)
 /* The first such referent, or MS_NO_OBJECT. */
 static uint32_t unseen_successor(const struct ms_cycles *cycles, uint32_t object)
 {
-    struct gathering referents = {{gather}, cycles->reach, .only_unseen = true};
+    struct gathering referents = {
+        .ref_visitor = {.meet = gather}, .reach = cycles->reach, .only_unseen = true};
     uint32_t found = MS_NO_OBJECT;
     add_referents(&referents, object);
     ms_vec_each(other, &referents.objects) {
@@ -122,7 +125,7 @@ bool ms_cycle_is_unseen_at(const struct ms_cycles *cycles, uint32_t object)
 static void search_cycle(const struct ms_cycles *cycles, uint32_t first, uint32_t goal,
                          struct ms_map *before)
 {
-    struct gathering referents = {{gather}, cycles->reach};
+    struct gathering referents = {.ref_visitor = {.meet = gather}, .reach = cycles->reach};
     object_list queue = {0};
     ms_vec_push(&queue, first);
     ms_map_put(before, first)->number = goal;
@@ -169,7 +172,7 @@ void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier,
 {
     const struct ms_object_table *table = cycles->reach->table;
     uint64_t *is_entered = ms_bits_new(&table->input->space, table->count);
-    struct gathering referents = {{gather}, cycles->reach};
+    struct gathering referents = {.ref_visitor = {.meet = gather}, .reach = cycles->reach};
     for (uint32_t object = 0; object < table->count; object++) {
         referents.objects.count = 0;
         if (ms_is_unreached(cycles->reach, object))

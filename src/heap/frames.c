@@ -25,7 +25,8 @@ uint64_t ms_frame_of(const struct ms_object_table *table, uint32_t object)
 static void visit_slots(const struct ms_object_table *table, uint64_t frame, uint64_t first,
                         uint64_t end, struct ms_ref_visitor *ref_visitor)
 {
-    struct ms_step step = {MS_STEP_LOCAL, .key = ms_frame_code(table->types.objects, frame)};
+    struct ms_step step = {.kind = MS_STEP_LOCAL,
+                           .key = ms_frame_code(table->types.objects, frame)};
     for (step.number = first; step.number < end; step.number++) {
         uint64_t address = reference_at(table, frame + step.number * sizeof(uint64_t),
                                         table->layout->frame_locals);
@@ -44,7 +45,7 @@ static void visit_specials(const struct ms_object_table *table, uint64_t frame, 
     for (size_t i = 0; i < MS_COUNT(fields) && ms_has(layout->frame_function); i++) {
         uint64_t address = reference_at(table, frame, fields[i]);
         if (address && address != self)
-            ref_visitor->meet(ref_visitor, address, &(struct ms_step){MS_STEP_UNNAMED});
+            ref_visitor->meet(ref_visitor, address, &(struct ms_step){.kind = MS_STEP_UNNAMED});
     }
 }
 
@@ -71,7 +72,7 @@ void ms_frame_visit_running(const struct ms_object_table *table, uint64_t frame,
 {
     if (!ms_has(table->layout->frame_function)) {
         ref_visitor->meet(ref_visitor, frame,
-                          &(struct ms_step){MS_STEP_INNER_PART, .text = " → frame"});
+                          &(struct ms_step){.kind = MS_STEP_INNER_PART, .text = " → frame"});
         return;
     }
     visit_slots(table, frame, 0, ms_frame_local_count(table->types.objects, frame), ref_visitor);

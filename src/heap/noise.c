@@ -50,7 +50,7 @@ void ms_noise_visit(const struct ms_object_table *table, struct ms_ref_visitor *
         for (uint64_t words = ms_type_of(table, object)->noisy_words; words; words &= words - 1) {
             uint64_t place = table->addresses[object] + (uint64_t)__builtin_ctzll(words) * 8;
             ref_visitor->meet(ref_visitor, ms_copy_word(table->copy, place),
-                              &(struct ms_step){MS_STEP_GUESSED});
+                              &(struct ms_step){.kind = MS_STEP_GUESSED});
         }
     }
 }

@@ -32,11 +32,12 @@ static struct count free_threaded_count(const struct ms_object_table *table, uin
     int64_t shared = (int64_t)ms_copy_word(table->copy, address + layout->object_shared_count) >>
                      SHARED_COUNT_SHIFT;
     if (local == UINT32_MAX)
-        return (struct count){1, MS_MARK_IMMORTAL};
+        return (struct count){.references = 1, .marks = MS_MARK_IMMORTAL};
     if (shared >= DEFERRED_COUNT_MIN)
-        return (struct count){1, MS_MARK_DEFERRED};
+        return (struct count){.references = 1, .marks = MS_MARK_DEFERRED};
     int64_t total = shared + local;
-    return (struct count){total > 0 && total <= INT32_MAX ? (int32_t)total : 0, 0};
+    return (struct count){.references = total > 0 && total <= INT32_MAX ? (int32_t)total : 0,
+                          .marks = 0};
 }
 
 /* From 3.14 a dead object's count is a link to the next, which is too large to pass for one. */
@@ -50,8 +51,8 @@ static struct count count_of(const struct ms_object_table *table, uint64_t addre
         word &= (UINT64_C(1) << layout->object_flags * 8) - 1;
     if (word > UINT32_MAX)
         return (struct count){0};
-    return word > INT32_MAX ? (struct count){1, MS_MARK_IMMORTAL}
-                            : (struct count){(int32_t)word, 0};
+    return word > INT32_MAX ? (struct count){.references = 1, .marks = MS_MARK_IMMORTAL}
+                            : (struct count){.references = (int32_t)word, .marks = 0};
 }
 
 static struct ms_heap_type *type_at(struct ms_object_table *table, uint64_t address)
@@ -183,7 +184,9 @@ void ms_object_table_find(struct ms_object_table *table, struct ms_heap_input *i
         .input = input,
         .copy = copy,
         .layout = layout,
-        .types = {copy, {&copy->reader, layout}, snapshot},
+        .types = {.copy = copy,
+                  .objects = {.reader = &copy->reader, .layout = layout},
+                  .snapshot = snapshot},
         .is_object = ms_bits_new(&input->space, slots),
         .objects_before = ms_space_new(&input->space, uint32_t, slots / 64),
     };

@@ -7,7 +7,7 @@
 
 #define SMALL_KEYS_SIZE_MAX 256
 
-static const struct ms_step guessed = {MS_STEP_GUESSED};
+static const struct ms_step guessed = {.kind = MS_STEP_GUESSED};
 
 struct search {
     struct ms_ref_visitor ref_visitor;
@@ -130,8 +130,11 @@ static void search_pages(struct search *search, enum place place)
 
 void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table)
 {
-    struct search search = {
-        {offer}, table, &roots->outside, .type = "thread", .has_stale_words = true};
+    struct search search = {.ref_visitor = {.meet = offer},
+                            .table = table,
+                            .tier = &roots->outside,
+                            .type = "thread",
+                            .has_stale_words = true};
     mark_stacks(roots, table);
     ms_vec_each(frame, &roots->frames) {
         search.name = frame->thread;

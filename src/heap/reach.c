@@ -25,9 +25,11 @@ void ms_reach_init(struct ms_reach *reach, struct ms_object_table *table,
     edges = MS_MIN(edges + room, UINT32_MAX);
     *reach = (struct ms_reach){
         .table = table,
-        .chains = {table, shows_keys},
-        .graph = {1, ms_space_new(space, uint32_t, room + 1), ms_space_new(space, uint32_t, edges),
-                  ms_bits_new(space, room)},
+        .chains = {.table = table, .shows_keys = shows_keys},
+        .graph = {.count = 1,
+                  .first_edges = ms_space_new(space, uint32_t, room + 1),
+                  .edges = ms_space_new(space, uint32_t, edges),
+                  .is_shared = ms_bits_new(space, room)},
         .nodes = ms_space_new(space, uint32_t, table->count),
         .objects = ms_space_new(space, uint32_t, room),
         .node_chains = ms_space_new(space, uint32_t, room),
@@ -88,7 +90,10 @@ static void reach_address(struct ms_ref_visitor *ref_visitor, uint64_t address,
 void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier)
 {
     struct ms_graph *graph = &reach->graph;
-    struct spreading spreading = {{reach_address}, reach, graph->count, graph->count};
+    struct spreading spreading = {.ref_visitor = {.meet = reach_address},
+                                  .reach = reach,
+                                  .first_node = graph->count,
+                                  .node = graph->count};
     ms_vec_each(root, &tier->roots)
         ms_vec_push(
             &graph->starts,

@@ -6,9 +6,9 @@
 /* The hash of a set's entry that has been removed. */
 #define REMOVED_HASH UINT64_MAX
 
-static const struct ms_step unnamed = {MS_STEP_UNNAMED};
-static const struct ms_step any_item = {MS_STEP_TEXT, .text = "[*]"};
-static const struct ms_step any_member = {MS_STEP_TEXT, .text = "{*}"};
+static const struct ms_step unnamed = {.kind = MS_STEP_UNNAMED};
+static const struct ms_step any_item = {.kind = MS_STEP_TEXT, .text = "[*]"};
+static const struct ms_step any_member = {.kind = MS_STEP_TEXT, .text = "{*}"};
 static const char *const indexes[] = {"[0]", "[1]", "[2]", "[3]", "[4]", "[5]", "[6]", "[7]"};
 
 struct visit {
@@ -84,8 +84,9 @@ static void visit_dict(const struct visit *visit)
     if (values && ms_has(layout->values_embedded) &&
         (uint8_t)ms_copy_word(visit->table->copy, values + layout->values_embedded))
         return;
-    visit_entries(visit, ms_keys_at(visit->table, field(visit, layout->dict_keys)), values,
-                  (struct ms_step){MS_STEP_VALUE, .number = field(visit, layout->dict_used)});
+    visit_entries(
+        visit, ms_keys_at(visit->table, field(visit, layout->dict_keys)), values,
+        (struct ms_step){.kind = MS_STEP_VALUE, .number = field(visit, layout->dict_used)});
 }
 
 static void visit_set(const struct visit *visit)
@@ -123,12 +124,12 @@ static void visit_tuple(const struct visit *visit)
         visit_table(visit, items, count, &any_item);
     for (uint64_t i = 0; count <= MS_COUNT(indexes) && i < count; i++)
         visit_table(visit, items + i * sizeof(uint64_t), 1,
-                    &(struct ms_step){MS_STEP_TEXT, .text = indexes[i]});
+                    &(struct ms_step){.kind = MS_STEP_TEXT, .text = indexes[i]});
     /* os.stat_result and its kin have more fields than their length says. */
     if (!visit->type->is_class && visit->type->has_shape_by_descent)
         ms_words_visit(visit->table->copy,
                        (struct ms_range){items + count * sizeof(uint64_t), block_end(visit, 0)},
-                       &(struct ms_step){MS_STEP_GUESSED}, visit->ref_visitor);
+                       &(struct ms_step){.kind = MS_STEP_GUESSED}, visit->ref_visitor);
 }
 
 static void visit_shared_keys(const struct visit *visit)
@@ -143,8 +144,9 @@ static void visit_ndarray(const struct visit *visit)
 {
     struct ms_ndarray array = ms_ndarray_at(visit->table, visit->address);
     if (array.holds_objects)
-        visit_table(visit, array.data, array.size / sizeof(uint64_t),
-                    &(struct ms_step){MS_STEP_TEXT, .is_unseen = true, .text = any_item.text});
+        visit_table(
+            visit, array.data, array.size / sizeof(uint64_t),
+            &(struct ms_step){.kind = MS_STEP_TEXT, .is_unseen = true, .text = any_item.text});
 }
 
 /* The byte after its hash says whether it has one. */
@@ -152,7 +154,7 @@ static void visit_zone(const struct visit *visit)
 {
     if ((uint8_t)field(visit, visit->layout->object_size + 8))
         meet(visit, field(visit, visit->type->shape_size - 8),
-             &(struct ms_step){MS_STEP_TEXT, .text = ".tzinfo"});
+             &(struct ms_step){.kind = MS_STEP_TEXT, .text = ".tzinfo"});
 }
 
 static void visit_unknown_items(const struct visit *visit)
@@ -161,7 +163,7 @@ static void visit_unknown_items(const struct visit *visit)
     uint64_t start = visit->address + type->basic_size;
     uint64_t end = start + ms_item_count(visit->table, type, visit->address) * sizeof(uint64_t);
     ms_words_visit(visit->table->copy, (struct ms_range){start, MS_MIN(end, block_end(visit, end))},
-                   &(struct ms_step){MS_STEP_GUESSED, .is_unseen = type->opaque_base},
+                   &(struct ms_step){.kind = MS_STEP_GUESSED, .is_unseen = type->opaque_base},
                    visit->ref_visitor);
 }
 
@@ -185,7 +187,7 @@ static void visit_contents(const struct visit *visit, uint32_t object)
         return visit_ndarray(visit);
     case MS_SHAPE_WEAKREF:
         return meet(visit, field(visit, layout->weakref_callback),
-                    &(struct ms_step){MS_STEP_TEXT, .text = ".__callback__"});
+                    &(struct ms_step){.kind = MS_STEP_TEXT, .text = ".__callback__"});
     case MS_SHAPE_TIME:
         return visit_zone(visit);
     case MS_SHAPE_TYPE:
@@ -220,14 +222,16 @@ static void visit_fields(const struct visit *visit)
         const char *text =
             type->field_steps && offset < type->fields_end ? type->field_steps[offset / 8] : NULL;
         meet(visit, word,
-             &(struct ms_step){text ? MS_STEP_TEXT : MS_STEP_GUESSED, offset < unseen_end, text});
+             &(struct ms_step){.kind = text ? MS_STEP_TEXT : MS_STEP_GUESSED,
+                               .is_unseen = offset < unseen_end,
+                               .text = text});
     }
 }
 
 static void visit_annexes(const struct visit *visit, uint32_t object)
 {
     const struct ms_object_table *table = visit->table;
-    struct ms_step step = {MS_STEP_GUESSED, .is_unseen = visit->type->opaque_base};
+    struct ms_step step = {.kind = MS_STEP_GUESSED, .is_unseen = visit->type->opaque_base};
     for (size_t i = ms_vec_count_up_to(&table->annexes, object);
          i-- > 0 && table->annexes.items[i].owner == object;)
         ms_words_visit(table->copy, table->annexes.items[i].range, &step, visit->ref_visitor);
@@ -237,22 +241,28 @@ void ms_referents_visit(struct ms_object_table *table, uint32_t object,
                         struct ms_ref_visitor *ref_visitor)
 {
     const struct ms_heap_type *type = ms_type_of(table, object);
-    struct visit visit = {table, table->layout, ref_visitor, type, table->addresses[object]};
+    struct visit visit = {.table = table,
+                          .layout = table->layout,
+                          .ref_visitor = ref_visitor,
+                          .type = type,
+                          .address = table->addresses[object]};
     uint8_t marks = table->marks[object];
     if (marks & MS_MARK_VOID)
         return;
     if (marks & MS_MARK_ANNEXES)
         visit_annexes(&visit, object);
     meet(&visit, ms_instance_dict(table, type, visit.address),
-         &(struct ms_step){MS_STEP_INNER_PART, !(type->flags & MS_TYPE_HAS_GC), ".__dict__"});
+         &(struct ms_step){.kind = MS_STEP_INNER_PART,
+                           .is_unseen = !(type->flags & MS_TYPE_HAS_GC),
+                           .text = ".__dict__"});
     if (!(marks & MS_MARK_BROKEN)) {
         uint64_t values = ms_instance_values(table, type, visit.address);
         if (values)
             visit_entries(&visit, ms_keys_at(table, type->shared_keys), values,
-                          (struct ms_step){MS_STEP_ATTRIBUTE});
+                          (struct ms_step){.kind = MS_STEP_ATTRIBUTE});
         visit_contents(&visit, object);
         visit_fields(&visit);
     }
     if (type->flags & MS_TYPE_ON_HEAP)
-        meet(&visit, type->address, &(struct ms_step){MS_STEP_TEXT, .text = ".__class__"});
+        meet(&visit, type->address, &(struct ms_step){.kind = MS_STEP_TEXT, .text = ".__class__"});
 }

@@ -140,7 +140,7 @@ void ms_retention_sum(struct ms_reach *reach, const struct ms_space *space,
     /* A heap in which nothing was found still has the empty chain. */
     ms_chains_root(&reach->chains, "", "root");
     uint32_t *dominators = ms_dominators_find(&reach->graph, space);
-    struct tree tree = {reach->chains.links.items};
+    struct tree tree = {.links = reach->chains.links.items};
     grow_tree(&tree, reach, dominators);
     ms_space_give_back(dominators);
     keep_large(&tree, &reach->chains, snapshot);

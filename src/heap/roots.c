@@ -57,12 +57,12 @@ static void add_module(struct ms_roots *roots, struct ms_object_table *table,
                                    ? ms_format("interpreter %" PRIu64 ": %s", interpreter->id, name)
                                    : ms_strdup(name));
     ms_tier_add(&roots->modules, label, "module", module,
-                &(struct ms_step){MS_STEP_INNER_PART, .text = ""});
+                &(struct ms_step){.kind = MS_STEP_INNER_PART, .text = ""});
     uint32_t dict =
         find_or_adopt(table, ms_instance_dict(table, ms_type_of(table, module), address));
     if (dict != MS_NO_OBJECT)
         ms_tier_add(&roots->modules, label, "module", dict,
-                    &(struct ms_step){MS_STEP_INNER_PART, .text = ".__dict__"});
+                    &(struct ms_step){.kind = MS_STEP_INNER_PART, .text = ".__dict__"});
 }
 
 /* A module is listed once its import ends, so one that defines a name precedes those that import
@@ -140,7 +140,8 @@ static void add_thread(struct ms_roots *roots, struct ms_object_table *table,
                        const struct ms_state *state, const char *name)
 {
     struct ms_objects objects = table->types.objects;
-    struct thread_ref_visitor thread = {{add_local}, table, &roots->threads, name};
+    struct thread_ref_visitor thread = {
+        .ref_visitor = {.meet = add_local}, .table = table, .tier = &roots->threads, .name = name};
     struct ms_python_stack stack = {0};
     struct ms_record record;
     struct ms_error ignored;

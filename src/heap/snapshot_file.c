@@ -67,7 +67,7 @@ static const struct column snapshot_columns[] = {
     {0},
 };
 static const struct column resident_columns[] = {MS_RESIDENT_PARTS(RESIDENT_COLUMN){0}};
-static const struct column note_columns[] = {{"text", TEXT, 0}, {0}};
+static const struct column note_columns[] = {{.name = "text", .kind = TEXT, .offset = 0}, {0}};
 static const struct column type_columns[] = {
     COLUMN("name", ms_type_total, name, TEXT),
     COLUMN("count", ms_type_total, count, AMOUNT),

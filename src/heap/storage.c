@@ -216,10 +216,11 @@ static struct text text_at(const struct ms_object_table *table, const struct ms_
     const struct ms_layout *layout = table->layout;
     uint64_t state = ms_copy_word(table->copy, address + layout->str_state);
     uint64_t length = ms_copy_word(table->copy, address + layout->str_length);
-    struct text text = {
-        type->basic_size,
-        (MS_MIN(length, UINT64_C(1) << 48) + 1) * (state >> layout->str_kind_shift & 7),
-        state >> layout->str_compact_shift & 1, state >> layout->str_ascii_shift & 1};
+    struct text text = {.own_size = type->basic_size,
+                        .data_size = (MS_MIN(length, UINT64_C(1) << 48) + 1) *
+                                     (state >> layout->str_kind_shift & 7),
+                        .is_compact = state >> layout->str_compact_shift & 1,
+                        .is_ascii = state >> layout->str_ascii_shift & 1};
     if (text.is_compact)
         text.own_size =
             text.data_size + (text.is_ascii ? layout->str_ascii_data : layout->str_data);
@@ -350,7 +351,12 @@ uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object)
 {
     struct ms_heap_type *type = ms_type_of(table, object);
     uint64_t address = table->addresses[object];
-    struct measuring measuring = {table, table->copy, table->layout, object, address, type};
+    struct measuring measuring = {.table = table,
+                                  .copy = table->copy,
+                                  .layout = table->layout,
+                                  .object = object,
+                                  .address = address,
+                                  .type = type};
     if (table->marks[object] & MS_MARK_VOID)
         return 0;
     struct ms_allocation block = ms_allocation_near(&table->allocations, address);

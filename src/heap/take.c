@@ -64,8 +64,10 @@ static struct gil_mark mark_gil(const struct taking *taking)
         return (struct gil_mark){0};
     uint64_t gil = taking->states.interpreters.items[0].gil;
     uint64_t state = ms_object_word(taking->objects, gil + layout->gil_holder);
-    return (struct gil_mark){gil, ms_gil_switches(taking->objects, gil),
-                             ms_object_word(taking->objects, state + layout->state_pthread)};
+    return (struct gil_mark){.address = gil,
+                             .switches = ms_gil_switches(taking->objects, gil),
+                             .last_pthread =
+                                 ms_object_word(taking->objects, state + layout->state_pthread)};
 }
 
 /* A thread that woke has touched no object unless it got the GIL: anew, or as its last holder. */
@@ -234,8 +236,8 @@ int ms_heap_input_take(struct ms_process *process, const struct ms_runtime *runt
     struct taking taking = {.process = process,
                             .options = options,
                             .input = ret,
-                            .objects = {&process->reader, &ret->runtime.layout},
-                            .freeze = {process, .only_watches = options->nonblocking},
+                            .objects = {.reader = &process->reader, .layout = &ret->runtime.layout},
+                            .freeze = {.process = process, .only_watches = options->nonblocking},
                             .err = err};
     uint64_t start = ms_now();
     int result = process->core ? load(&taking) : take(&taking);

@@ -115,7 +115,8 @@ static void count_self(struct ms_ref_visitor *ref_visitor, uint64_t address,
 static bool is_unowned(const struct unreachable *unreachable, uint32_t object)
 {
     struct ms_object_table *table = unreachable->table;
-    struct self_count self = {{count_self}, table->addresses[object]};
+    struct self_count self = {.ref_visitor = {.meet = count_self},
+                              .address = table->addresses[object]};
     if (!ms_is_unreached(unreachable->reach, object) || table->unexplained[object] <= 0 ||
         table->marks[object] & MS_MARK_DEFERRED)
         return false;
@@ -219,7 +220,8 @@ static void list_suspects(struct unreachable *unreachable)
 
 void ms_unreachable_find(struct ms_reach *reach, bool is_exact)
 {
-    struct unreachable unreachable = {reach, reach->table, reach->table->types.snapshot};
+    struct unreachable unreachable = {
+        .reach = reach, .table = reach->table, .snapshot = reach->table->types.snapshot};
     struct ms_cycles cycles;
     struct ms_tier garbage = {0};
     reach_immortals(&unreachable);

@@ -18,7 +18,8 @@ bool ms_alloc_record_place(struct ms_tracked_process *tracked,
 {
     struct ms_tracker_shared *shared = tracked->shared;
     const struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
-    struct ms_objects objects = {&shared->scratch.reader, &tracked->sampled->python.runtime.layout};
+    struct ms_objects objects = {.reader = &shared->scratch.reader,
+                                 .layout = &tracked->sampled->python.runtime.layout};
     if (!thread)
         return false;
     ms_read_cache_take(&shared->scratch, ms_tracked_reader(tracked), &thread->guide,

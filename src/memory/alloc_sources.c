@@ -65,11 +65,12 @@ static struct ms_breakpoint breakpoint_of(const struct ms_alloc_source *source,
                                           const struct ms_allocator_info *allocators)
 {
     if (source->kind == MS_SOURCE_LIBC)
-        return (struct ms_breakpoint){MS_ON_EXECUTE,
-                                      allocators->libc.functions[source->index].start};
+        return (struct ms_breakpoint){.trigger = MS_ON_EXECUTE,
+                                      .address = allocators->libc.functions[source->index].start};
     return (struct ms_breakpoint){
-        MS_ON_ACCESS,
-        allocators->pools.lists ? ms_pools_list_head(&allocators->pools, source->index) : 0};
+        .trigger = MS_ON_ACCESS,
+        .address =
+            allocators->pools.lists ? ms_pools_list_head(&allocators->pools, source->index) : 0};
 }
 
 static double interest_in(const struct ms_alloc_source *source,
@@ -145,8 +146,8 @@ static double review_code_probes(struct ms_alloc_sources *sources)
          line_probe < line_probes + MS_LINE_PROBE_COUNT; line_probe++) {
         bool is_useful = line_probe->locator.instruction &&
                          needs_code_probe(sources, line_probe->locator.source);
-        line_probe->breakpoint =
-            (struct ms_breakpoint){MS_ON_BYTE_ACCESS, line_probe->locator.instruction};
+        line_probe->breakpoint = (struct ms_breakpoint){.trigger = MS_ON_BYTE_ACCESS,
+                                                        .address = line_probe->locator.instruction};
         all += line_probe->chance = !is_useful ? 0
                                     : line_probe->samples < LINE_PROBE_SAMPLES
                                         ? NEW_LINE_PROBE_CHANCE

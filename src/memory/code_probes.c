@@ -97,8 +97,10 @@ bool ms_code_probes_aim_random(struct ms_tracked_process *tracked, struct ms_all
                                    ? place_near_a_line_probe(tracked, sources)
                                    : 0;
     if (near_line_probe) {
-        ms_perf_event_aim(
-            event, (struct ms_breakpoint){MS_ON_ACCESS, near_line_probe & -sizeof(uint64_t)}, 1);
+        ms_perf_event_aim(event,
+                          (struct ms_breakpoint){.trigger = MS_ON_ACCESS,
+                                                 .address = near_line_probe & -sizeof(uint64_t)},
+                          1);
         return true;
     }
     size_t count = MS_MIN(places->count, MS_CODE_PLACES);
@@ -109,14 +111,17 @@ bool ms_code_probes_aim_random(struct ms_tracked_process *tracked, struct ms_all
     if (ms_tracker_random(shared) < STEPPING_SHARE) {
         double random_value = ms_tracker_random(shared);
         ms_perf_event_aim(event,
-                          (struct ms_breakpoint){MS_ON_WRITE, place->position & -sizeof(uint64_t)},
+                          (struct ms_breakpoint){.trigger = MS_ON_WRITE,
+                                                 .address = place->position & -sizeof(uint64_t)},
                           1 + (uint64_t)(random_value * random_value * STEPS_MAX));
         return true;
     }
     uint64_t address =
         place->code.start +
         (uint64_t)(ms_tracker_random(shared) * (double)(place->code.end - place->code.start));
-    ms_perf_event_aim(event, (struct ms_breakpoint){MS_ON_ACCESS, address & -sizeof(uint64_t)}, 1);
+    ms_perf_event_aim(
+        event,
+        (struct ms_breakpoint){.trigger = MS_ON_ACCESS, .address = address & -sizeof(uint64_t)}, 1);
     return true;
 }
 

@@ -37,11 +37,13 @@ static struct ms_breakpoint breakpoint_of(const struct ms_free_watch *watch)
     uint64_t address = watch->block.address;
     switch (watch->kind) {
     case MS_FREE_WATCH_CHUNK:
-        return (struct ms_breakpoint){MS_ON_ACCESS, ms_chunk_size_word(address)};
+        return (struct ms_breakpoint){.trigger = MS_ON_ACCESS,
+                                      .address = ms_chunk_size_word(address)};
     case MS_FREE_WATCH_TYPE:
-        return (struct ms_breakpoint){MS_ON_WRITE, address + watch->offset + MS_TYPE_OFFSET};
+        return (struct ms_breakpoint){.trigger = MS_ON_WRITE,
+                                      .address = address + watch->offset + MS_TYPE_OFFSET};
     default:
-        return (struct ms_breakpoint){MS_ON_WRITE, address + watch->offset};
+        return (struct ms_breakpoint){.trigger = MS_ON_WRITE, .address = address + watch->offset};
     }
 }
 

@@ -58,9 +58,9 @@ static bool follow_realloc(struct ms_free_watches *watches, struct ms_probed_thr
     watch->moving_since = ms_now();
     ms_perf_event_set(
         &probed->watches[ms_free_watch_index(watches, watch)],
-        (struct ms_breakpoint){
-            MS_ON_EXECUTE,
-            ms_tracked_word(watches->tracked, watch->return_sp - MS_RETURN_ADDRESS_SIZE)});
+        (struct ms_breakpoint){.trigger = MS_ON_EXECUTE,
+                               .address = ms_tracked_word(
+                                   watches->tracked, watch->return_sp - MS_RETURN_ADDRESS_SIZE)});
     return true;
 }
 

@@ -12,8 +12,8 @@
 
 bool ms_is_collected_type(const struct ms_tracked_process *tracked, uint64_t address)
 {
-    struct ms_objects objects = {ms_tracked_reader(tracked),
-                                 &tracked->sampled->python.runtime.layout};
+    struct ms_objects objects = {.reader = ms_tracked_reader(tracked),
+                                 .layout = &tracked->sampled->python.runtime.layout};
     return address >= MS_PAGE_SIZE && ms_object_is(objects, address, MS_TYPE_IS_TYPE) &&
            ms_object_word(objects, address + objects.layout->type_flags) & MS_TYPE_HAS_GC;
 }

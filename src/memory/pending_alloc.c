@@ -90,7 +90,8 @@ static bool await(struct ms_alloc_probe *probe, enum ms_pending_alloc_step step,
     probe->pending.since = ms_now();
     ms_perf_event_set(
         &probe->event,
-        (struct ms_breakpoint){step == MS_AWAIT_RETURN ? MS_ON_EXECUTE : MS_ON_WRITE, word});
+        (struct ms_breakpoint){.trigger = step == MS_AWAIT_RETURN ? MS_ON_EXECUTE : MS_ON_WRITE,
+                               .address = word});
     return true;
 }
 

@@ -73,7 +73,7 @@ static bool may_be_held(struct ms_allocator_stats *stats, const struct ms_block 
 static uint64_t text_mark_of(struct ms_allocator_stats *stats, const struct ms_block *block)
 {
     const struct ms_layout *layout = &stats->runtime.layout;
-    struct ms_objects objects = {&stats->process.reader, layout};
+    struct ms_objects objects = {.reader = &stats->process.reader, .layout = layout};
     struct ms_record record = {0};
     if (block->record->bucket == MS_BUCKET_MAPPED ||
         !ms_peek(objects.reader, block->address, record.bytes, MS_MIN(block->size, sizeof(record))))

@@ -10,8 +10,9 @@ struct events {
 
 static struct events events_of(struct ms_probed_thread *probed)
 {
-    return (struct events){{&probed->clock, &probed->probes[0].event, &probed->probes[1].event,
-                            &probed->watches[0], &probed->watches[1]}};
+    return (struct events){.each = {&probed->clock, &probed->probes[0].event,
+                                    &probed->probes[1].event, &probed->watches[0],
+                                    &probed->watches[1]}};
 }
 
 bool ms_probed_thread_owns(struct ms_probed_thread *probed, int fd)

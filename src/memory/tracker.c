@@ -182,11 +182,12 @@ static void part(struct ms_companion *self, struct ms_sampled_process *sampled)
 struct ms_tracker *ms_tracker_create(const struct ms_sampling *options)
 {
     struct ms_tracker *tracker = ms_alloc(sizeof(*tracker));
-    tracker->companion = (struct ms_companion){.advisor = {owns_event, retries_call},
-                                               .begin_shift = begin_shift,
-                                               .act = act,
-                                               .take_stop = take_stop,
-                                               .part = part};
+    tracker->companion =
+        (struct ms_companion){.advisor = {.owns_event = owns_event, .retries_call = retries_call},
+                              .begin_shift = begin_shift,
+                              .act = act,
+                              .take_stop = take_stop,
+                              .part = part};
     tracker->shared.costs = ms_costs_measure();
     tracker->shared.random = ms_hash_pair(ms_now(), (uint64_t)getpid());
     tracker->shared.thinning = 1;

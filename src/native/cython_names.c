@@ -23,7 +23,7 @@ static const char *take_scope(const char *text, struct scope *ret)
     unsigned long length = isdigit((unsigned char)*text) ? strtoul(text, &name, 10) : 0;
     if (!length || length >= strlen(name) || name[length] != '_' || !name[length + 1])
         return NULL;
-    *ret = (struct scope){name, (int)length};
+    *ret = (struct scope){.name = name, .length = (int)length};
     return name + length + 1;
 }
 

@@ -98,8 +98,10 @@ bool ms_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search,
 
     const struct ms_binary *binary = search.binary;
     const struct ms_signature *signature = &binary->signature;
-    struct wanted wanted = {search, signature->bytes, signature->is_build_id ? signature->size : 0,
-                            0};
+    struct wanted wanted = {.search = search,
+                            .build_id = signature->bytes,
+                            .build_id_size = signature->is_build_id ? signature->size : 0,
+                            .checksum = 0};
     if (try_build_id(file, &wanted))
         return true;
 
@@ -118,7 +120,8 @@ bool ms_shared_debug_file_open(struct ms_elf_file *file, struct ms_debug_search 
                                const char *referrer, const char *name, const void *build_id,
                                size_t build_id_size)
 {
-    struct wanted wanted = {search, build_id, build_id_size, 0};
+    struct wanted wanted = {
+        .search = search, .build_id = build_id, .build_id_size = build_id_size, .checksum = 0};
     ms_autofree char *path =
         ms_format("%.*s%s", name[0] == '/' ? 0 : folder_length(referrer), referrer, name);
     return try_build_id(file, &wanted) || try_path(file, &wanted, path) ||

@@ -84,9 +84,10 @@ struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_s
     }
     if (dwarf->shared)
         dwarf_setalt(dwarf->dwarf, dwarf->shared);
-    dwarf->line_sections = (struct ms_line_sections){section_bytes(dwarf->dwarf, ".debug_line"),
-                                                     section_bytes(dwarf->dwarf, ".debug_line_str"),
-                                                     section_bytes(dwarf->dwarf, ".debug_str")};
+    dwarf->line_sections =
+        (struct ms_line_sections){.line = section_bytes(dwarf->dwarf, ".debug_line"),
+                                  .line_str = section_bytes(dwarf->dwarf, ".debug_line_str"),
+                                  .str = section_bytes(dwarf->dwarf, ".debug_str")};
     return dwarf;
 }
 

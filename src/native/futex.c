@@ -36,6 +36,6 @@ struct ms_mutex ms_mutex_read(struct ms_reader *reader, struct ms_futex_wait wai
     struct mutex mutex;
     return wait.address % sizeof(uint64_t) == 0 &&
                    ms_peek(reader, wait.address, &mutex, sizeof(mutex)) && is_held(&mutex, wait)
-               ? (struct ms_mutex){mutex.owner, mutex.kind & KIND_SHARED}
+               ? (struct ms_mutex){.owner = mutex.owner, .is_shared = mutex.kind & KIND_SHARED}
                : (struct ms_mutex){0};
 }

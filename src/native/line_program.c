@@ -54,8 +54,9 @@ static const char *take_string(struct cursor *cursor)
 
 static struct cursor cursor_at(struct ms_bytes bytes, uint64_t offset)
 {
-    return offset < bytes.size ? (struct cursor){bytes.data + offset, bytes.data + bytes.size}
-                               : (struct cursor){0};
+    return offset < bytes.size
+               ? (struct cursor){.at = bytes.data + offset, .end = bytes.data + bytes.size}
+               : (struct cursor){0};
 }
 
 struct row {
@@ -266,7 +267,7 @@ run_standard(const struct ms_line_program *program, struct cursor *code, uint8_t
 static inline __attribute__((always_inline)) bool next_row(const struct ms_line_program *program,
                                                            struct row *row)
 {
-    struct cursor code = {row->next, program->code.end};
+    struct cursor code = {.at = row->next, .end = program->code.end};
     if (row->ends_sequence)
         *row = (struct row){.file = 1, .line = 1};
     bool made = false;

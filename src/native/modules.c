@@ -163,7 +163,8 @@ static bool signatures_hold(struct ms_modules *modules, struct ms_module **first
         struct ms_span spans[BATCH];
         for (size_t i = 0; i < MS_MIN(count, BATCH); i++) {
             const struct ms_signature *signature = &first[i]->image.signature;
-            spans[i] = (struct ms_span){signature->address, signature->size, bytes[i]};
+            spans[i] = (struct ms_span){
+                .address = signature->address, .size = signature->size, .into = bytes[i]};
         }
         reader->gather(reader, spans, MS_MIN(count, BATCH));
         for (size_t i = 0; i < MS_MIN(count, BATCH); i++) {

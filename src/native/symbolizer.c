@@ -35,7 +35,7 @@ static bool has_dwarf(const struct ms_elf_file *file)
 
 static struct tables load(const struct ms_symbolizer *symbolizer, struct ms_binary *binary)
 {
-    struct ms_debug_search search = {binary, symbolizer->debuginfod};
+    struct ms_debug_search search = {.binary = binary, .debuginfod = symbolizer->debuginfod};
     struct tables tables = {.binary = ms_binary_share(binary)};
     ms_elf_file_open(&tables.main, binary->fd, binary->path);
     if (!has_dwarf(&tables.main) && !ms_debug_file_open(&tables.debug, search, tables.main.elf))
@@ -113,7 +113,9 @@ void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, ui
         const struct ms_elf_file *file = tables->debug.elf ? &tables->debug : &tables->main;
         tables->dwarf =
             has_dwarf(file)
-                ? ms_dwarf_open(file, (struct ms_debug_search){binary, symbolizer->debuginfod})
+                ? ms_dwarf_open(file,
+                                (struct ms_debug_search){.binary = binary,
+                                                         .debuginfod = symbolizer->debuginfod})
                 : NULL;
         tables->dwarf_tried = true;
     }

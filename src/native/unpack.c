@@ -46,14 +46,17 @@ static bool find_piece(Elf *elf, const char *name, struct piece *ret)
     *ret = (struct piece){0};
     if (!data || !data->d_buf || !gelf_getshdr(section, &header))
         return true;
-    *ret = (struct piece){data->d_buf, data->d_size, data->d_size, false};
+    *ret = (struct piece){
+        .bytes = data->d_buf, .stored_size = data->d_size, .size = data->d_size, .deflated = false};
     if (!(header.sh_flags & SHF_COMPRESSED))
         return true;
     if (data->d_size < sizeof(packing))
         return false;
     memcpy(&packing, data->d_buf, sizeof(packing));
-    *ret = (struct piece){ret->bytes + sizeof(packing), data->d_size - sizeof(packing),
-                          packing.ch_size, true};
+    *ret = (struct piece){.bytes = ret->bytes + sizeof(packing),
+                          .stored_size = data->d_size - sizeof(packing),
+                          .size = packing.ch_size,
+                          .deflated = true};
     return packing.ch_type == ELFCOMPRESS_ZLIB && ret->size / RATIO_MAX <= ret->stored_size;
 }
 

@@ -241,8 +241,9 @@ bool ms_unwind_describe(struct ms_unwinder *unwinder, struct ms_modules *modules
         search_rows(&search, modules, module, &regs);
     ms_autofree void *state = search.rule.state;
     if (state)
-        *ret = (struct ms_function_body){search.rule.function, search.rule.range.start,
-                                         frame_size(&search, state)};
+        *ret = (struct ms_function_body){.function = search.rule.function,
+                                         .pc = search.rule.range.start,
+                                         .frame_size = frame_size(&search, state)};
     return state != NULL;
 }
 

@@ -90,8 +90,11 @@ int ms_ingest_open(const struct ms_ingest_options *options, struct ms_ingest **r
                    struct ms_error *err)
 {
     static const char *const names[] = {FUNCTIONS(MS_LIBRARY_NAME)};
-    static const struct ms_library library = {
-        "--push", "libcurl4", {"libcurl.so.4", "libcurl-gnutls.so.4"}, names, MS_COUNT(names)};
+    static const struct ms_library library = {.option = "--push",
+                                              .package = "libcurl4",
+                                              .files = {"libcurl.so.4", "libcurl-gnutls.so.4"},
+                                              .functions = names,
+                                              .count = MS_COUNT(names)};
     const char *ca_file = options->ca_file ?: getenv("SSL_CERT_FILE");
     ms_autofree char *secret = NULL;
     if (options->ca_file && access(ca_file, R_OK) < 0)
@@ -103,12 +106,12 @@ int ms_ingest_open(const struct ms_ingest_options *options, struct ms_ingest **r
     if (!curl)
         return ms_fail(err, MS_ERR_SYSTEM, "libcurl cannot start");
     *ret = ms_alloc(sizeof(**ret));
-    **ret = (struct ms_ingest){curl,
-                               build_url(options),
-                               options->tenant ? ms_strdup(options->tenant) : NULL,
-                               whole_path(options->auth_file),
-                               whole_path(ca_file && *ca_file ? ca_file : NULL),
-                               secret != NULL};
+    **ret = (struct ms_ingest){.curl = curl,
+                               .url = build_url(options),
+                               .tenant = options->tenant ? ms_strdup(options->tenant) : NULL,
+                               .auth_file = whole_path(options->auth_file),
+                               .ca_file = whole_path(ca_file && *ca_file ? ca_file : NULL),
+                               .has_secret = secret != NULL};
     return 0;
 }
 
@@ -208,8 +211,8 @@ static bool may_succeed_later(long status)
 struct ms_ingest_outcome ms_ingest_send(struct ms_ingest *ingest, struct ms_upload upload,
                                         const _Atomic uint64_t *deadline)
 {
-    struct ms_ingest_outcome outcome = {MS_INGEST_LATER};
-    struct exchange exchange = {deadline};
+    struct ms_ingest_outcome outcome = {.kind = MS_INGEST_LATER};
+    struct exchange exchange = {.deadline = deadline};
     ms_autofree char *secret = NULL;
     if (ms_secret_read(ingest->auth_file, MS_AUTH_VARIABLE, &secret, &outcome.problem) < 0)
         return outcome;

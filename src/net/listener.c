@@ -184,8 +184,10 @@ static void follow(void *context, struct MHD_Connection *connection, void **own,
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
         *own = request = ms_alloc(sizeof(*request));
         *request = (struct ms_http_request){
-            listener, connection,
-            api.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+            .listener = listener,
+            .connection = connection,
+            .fd = api.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+                      ->connect_fd,
             .deadline = ms_now() + REQUEST_TIME};
         ms_vec_push(&listener->requests, request);
         return;
@@ -258,8 +260,11 @@ int ms_listener_open(union ms_endpoint *address, const char *token, ms_http_hand
                      void *context, struct ms_listener **ret, struct ms_error *err)
 {
     static const char *const names[] = {FUNCTIONS(MS_LIBRARY_NAME)};
-    static const struct ms_library library = {
-        "--listen", "libmicrohttpd12", {"libmicrohttpd.so.12"}, names, MS_COUNT(names)};
+    static const struct ms_library library = {.option = "--listen",
+                                              .package = "libmicrohttpd12",
+                                              .files = {"libmicrohttpd.so.12"},
+                                              .functions = names,
+                                              .count = MS_COUNT(names)};
     int fd = ms_library_load(&library, (void **)&api, err) ?: ms_endpoint_listen(address, err);
     if (fd < 0)
         return -1;

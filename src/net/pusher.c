@@ -102,7 +102,9 @@ static void *run(void *context)
 int ms_pusher_start(struct ms_ingest *ingest, struct ms_pusher **ret, struct ms_error *err)
 {
     struct ms_pusher *pusher = ms_alloc(sizeof(*pusher));
-    *pusher = (struct ms_pusher){ingest, .deadline = MS_NEVER, .lock = PTHREAD_MUTEX_INITIALIZER,
+    *pusher = (struct ms_pusher){.ingest = ingest,
+                                 .deadline = MS_NEVER,
+                                 .lock = PTHREAD_MUTEX_INITIALIZER,
                                  .change = PTHREAD_COND_INITIALIZER};
     int failure = ms_thread_start(&pusher->thread, run, pusher);
     if (!failure) {

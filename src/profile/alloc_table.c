@@ -111,8 +111,10 @@ void ms_alloc_table_add_block(struct ms_alloc_table *alloc_table, uint32_t proce
         note_fate(alloc_table, site, facts);
     if (facts->change == MS_BLOCK_OUTLIVED || event->date < since)
         return;
-    add_row(alloc_table,
-            (struct ms_alloc_table_row){event->date, site, event->thread, sums_of(facts)});
+    add_row(alloc_table, (struct ms_alloc_table_row){.date = event->date,
+                                                     .site = site,
+                                                     .thread = event->thread,
+                                                     .sums = sums_of(facts)});
     while (alloc_table->rows.count > ROWS_MAX + 4 * alloc_table->sites.count &&
            alloc_table->coarseness < COARSENESS_MAX)
         coarsen(alloc_table);

@@ -65,9 +65,11 @@ void ms_block_write(struct ms_block_writer *writer, struct ms_bytes chunk, uint6
         out->count = output.pos;
     }
 
-    struct block_header header = {htole32((uint32_t)(out->count - start)),
-                                  htole64(date / MS_MICROSECOND),
-                                  checksum(out->items + start, out->count - start), 0};
+    struct block_header header = {.size = htole32((uint32_t)(out->count - start)),
+                                  .date = htole64(date / MS_MICROSECOND),
+                                  .contents_check =
+                                      checksum(out->items + start, out->count - start),
+                                  .check = 0};
     header.check = checksum(&header, offsetof(struct block_header, check));
     memcpy(out->items + start - sizeof(header), &header, sizeof(header));
 }

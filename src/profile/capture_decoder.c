@@ -100,8 +100,8 @@ static bool decode_stacks(struct ms_capture_decoder *decoder, const MsPb__Stacks
         if (!table->caller[i] || table->caller[i] > tree->nodes.count ||
             table->frame[i] >= decoder->contents.frames.count)
             return false;
-        struct ms_stack_node node = {(uint32_t)tree->nodes.count - table->caller[i],
-                                     table->frame[i]};
+        struct ms_stack_node node = {.caller = (uint32_t)tree->nodes.count - table->caller[i],
+                                     .frame = table->frame[i]};
         ms_vec_push(&tree->nodes, node);
     }
     return tree->nodes.count <= MS_CAPTURE_ROWS_MAX;

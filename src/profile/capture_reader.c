@@ -105,8 +105,9 @@ static void take_sample(struct reader *reader, struct ms_timed_sample sample)
         return;
     sample.thread =
         (reader->threads.items[sample.thread] ?: import_thread(reader, sample.thread)) - 1;
-    ms_tallies_add(&profile->tallies,
-                   (struct ms_tally){sample.thread, sample.stack, sample.weight});
+    ms_tallies_add(
+        &profile->tallies,
+        (struct ms_tally){.thread = sample.thread, .stack = sample.stack, .weight = sample.weight});
     if (selection->keeps_timeline)
         ms_timeline_add(&profile->timeline, sample, period);
 }
@@ -164,8 +165,9 @@ static void add_sizes_at_start(struct reader *reader)
 {
     for (uint32_t i = 0; i < reader->sizes_at_start.count; i++) {
         if (reader->sizes_at_start.items[i])
-            add_size(reader, (struct ms_resident_size){reader->selection->from,
-                                                       reader->sizes_at_start.items[i], i});
+            add_size(reader, (struct ms_resident_size){.date = reader->selection->from,
+                                                       .bytes = reader->sizes_at_start.items[i],
+                                                       .process = i});
     }
     reader->sizes_at_start.count = 0;
 }
@@ -192,9 +194,10 @@ static void take_interval(struct reader *reader, struct ms_interval interval)
         ms_stats_scale(&interval.stats,
                        (double)(end - start) / (double)(interval.end - interval.start));
     ms_stats_add(&reader->profile->recording.stats, interval.stats);
-    ms_timeline_add_interval(&reader->profile->timeline,
-                             (struct ms_interval){start, end, interval.stats},
-                             reader->selection->keeps_timeline);
+    ms_timeline_add_interval(
+        &reader->profile->timeline,
+        (struct ms_interval){.start = start, .end = end, .stats = interval.stats},
+        reader->selection->keeps_timeline);
 }
 
 static int begin(struct reader *reader, struct ms_error *err)

@@ -51,7 +51,8 @@ static void add_child(struct ms_dump *parent, struct ms_dump *child, ms_dumps *d
 
 struct ms_dump ms_dump_tree(ms_dumps *dumps, pid_t top)
 {
-    struct ms_dump tree = {dumps->items->profile, .process = {.pid = top, .inner_pid = top}};
+    struct ms_dump tree = {.profile = dumps->items->profile,
+                           .process = {.pid = top, .inner_pid = top}};
     ms_vec_sort(dumps, by_pid);
     ms_vec_each(dump, dumps) {
         if (dump->process.pid == top)

@@ -40,8 +40,10 @@ void ms_interval_profile_destroy(struct ms_interval_profile *interval)
 void ms_interval_profile_forget_source(struct ms_interval_profile *interval)
 {
     ms_stack_mapping_free(&interval->stacks);
-    interval->stacks = (struct ms_stack_mapping){&interval->source->stacks,
-                                                 &interval->profile.stacks, copy_frame, interval};
+    interval->stacks = (struct ms_stack_mapping){.from = &interval->source->stacks,
+                                                 .into = &interval->profile.stacks,
+                                                 .map_frame = copy_frame,
+                                                 .context = interval};
 }
 
 static uint32_t copy_process(struct ms_interval_profile *interval, uint32_t process)
@@ -75,8 +77,9 @@ void ms_interval_profile_add_sample(struct ms_interval_profile *interval,
                           : overlap(interval, sample.date, sample.date + 1) * sample.weight;
     if (weight && !recording->memory)
         ms_tallies_add(&interval->profile.tallies,
-                       (struct ms_tally){copy_thread(interval, sample.thread),
-                                         ms_stack_map(&interval->stacks, sample.stack), weight});
+                       (struct ms_tally){.thread = copy_thread(interval, sample.thread),
+                                         .stack = ms_stack_map(&interval->stacks, sample.stack),
+                                         .weight = weight});
 }
 
 void ms_interval_profile_add_block(struct ms_interval_profile *interval,

@@ -51,7 +51,8 @@ static void find_published(struct ms_task_lists *lists, struct ms_object_reader 
     lists->was_sought = true;
     for (uint64_t start = properties; start - properties < SEARCHED_SIZE_MAX;
          start += MS_PAGE_SIZE) {
-        size_t size = constants->gather(constants, &(struct ms_span){start, sizeof(page), page}, 1);
+        size_t size = constants->gather(
+            constants, &(struct ms_span){.address = start, .size = sizeof(page), .into = page}, 1);
         for (size_t at = 0; at + sizeof(struct published) <= size; at += sizeof(uint64_t)) {
             struct published found;
             memcpy(&found, page + at, sizeof(found));
@@ -177,13 +178,13 @@ bool ms_asyncio_read_task(struct ms_object_reader *object_reader, uint64_t task,
     if (type->kind == MS_KIND_TASK || strcmp(type->name, "?") == 0) {
         uint64_t own =
             own_fields(object_reader, task, type->kind == MS_KIND_TASK ? type->founder : type);
-        *ret = (struct ms_asyncio_task){ms_object_field(objects, own, TASK_COROUTINE),
-                                        ms_object_field(objects, own, TASK_NAME),
-                                        ms_object_field(objects, own, TASK_FUTURE)};
+        *ret = (struct ms_asyncio_task){.coroutine = ms_object_field(objects, own, TASK_COROUTINE),
+                                        .name = ms_object_field(objects, own, TASK_NAME),
+                                        .future = ms_object_field(objects, own, TASK_FUTURE)};
     } else {
-        *ret = (struct ms_asyncio_task){ms_attribute(object_reader, task, "_coro"),
-                                        ms_attribute(object_reader, task, "_name"),
-                                        ms_attribute(object_reader, task, "_fut_waiter")};
+        *ret = (struct ms_asyncio_task){.coroutine = ms_attribute(object_reader, task, "_coro"),
+                                        .name = ms_attribute(object_reader, task, "_name"),
+                                        .future = ms_attribute(object_reader, task, "_fut_waiter")};
     }
     if (ms_kind_of(object_reader, ret->future) == MS_KIND_NONE ||
         has_woken_waiters(object_reader, ret->future))

@@ -222,7 +222,7 @@ void ms_code_cache_remember(struct ms_code_cache *cache, size_t depth, struct ms
     if (!code->epoch || code->epoch != cache->epoch)
         return;
     ms_vec_lengthen(&cache->by_depth, depth + 1);
-    cache->by_depth.items[depth] = (struct ms_trusted_code){code->address, code};
+    cache->by_depth.items[depth] = (struct ms_trusted_code){.address = code->address, .code = code};
 }
 
 int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,

@@ -85,7 +85,9 @@ bool ms_is_greenlet(struct ms_objects objects, uint64_t address)
     uint64_t words[INNER_WORDS_SEARCHED] = {0};
     if (!inner || !ms_object_is_alive(objects, address))
         return false;
-    objects.reader->gather(objects.reader, &(struct ms_span){inner, sizeof(words), words}, 1);
+    objects.reader->gather(
+        objects.reader, &(struct ms_span){.address = inner, .size = sizeof(words), .into = words},
+        1);
     for (size_t i = 1; i < MS_COUNT(words); i++) {
         if (words[i] == address)
             return words[0] > UINT32_MAX;
@@ -120,14 +122,15 @@ int ms_greenlet_read(struct ms_frame_reader *reader, uint64_t greenlet, ms_place
                      bool *is_main, struct ms_error *err)
 {
     struct ms_objects objects = reader->object_reader->objects;
-    struct parked_reader parked = {{.gather = gather}, objects.reader};
+    struct parked_reader parked = {.reader = {.gather = gather}, .source = objects.reader};
     uint64_t top = ms_is_greenlet(objects, greenlet)
                        ? find_top_frame(reader->object_reader, greenlet, &parked.stack)
                        : 0;
     *is_main = top && parked.stack.end == UINT64_MAX;
     ms_python_stack_clear(&reader->stack);
     if (ms_python_stack_add_chain(
-            &reader->stack, (struct ms_objects){&parked.reader, objects.layout}, top, 0, err) < 0 ||
+            &reader->stack, (struct ms_objects){.reader = &parked.reader, .layout = objects.layout},
+            top, 0, err) < 0 ||
         ms_python_stack_identify(&reader->stack, reader->codes, objects, err) < 0 ||
         ms_python_stack_finish(&reader->stack, reader->codes, objects, err) < 0)
         return -1;

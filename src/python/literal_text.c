@@ -74,5 +74,6 @@ bool ms_add_str_literal(ms_buffer *out, struct ms_objects objects, uint64_t addr
 bool ms_add_bytes_literal(ms_buffer *out, struct ms_reader *reader, uint64_t data, uint64_t size,
                           size_t limit)
 {
-    return add_quoted(out, reader, (struct ms_str){data, size, 1}, limit, true);
+    return add_quoted(out, reader, (struct ms_str){.data = data, .length = size, .width = 1}, limit,
+                      true);
 }

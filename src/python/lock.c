@@ -43,8 +43,10 @@ static bool find_in(struct search search, uint64_t object, struct ms_lock *ret)
             !(search.is_parked && search.word - field < sizeof(uint64_t)))
             continue;
         bool has_owner = type->kind == MS_KIND_RLOCK || type->kind == MS_KIND_BUFFERED_FILE;
-        *ret = (struct ms_lock){MS_LOCK_OBJECT, object,
-                                has_owner ? ms_object_word(objects, field + sizeof(uint64_t)) : 0};
+        *ret = (struct ms_lock){
+            .kind = MS_LOCK_OBJECT,
+            .address = object,
+            .owner = has_owner ? ms_object_word(objects, field + sizeof(uint64_t)) : 0};
         return true;
     }
     return false;
@@ -102,7 +104,7 @@ static bool find_static_import_lock(struct search search, const struct ms_runtim
     if (!is_found)
         return false;
     /* This goes through every thread, so it is not for every sleeper. */
-    *ret = (struct ms_lock){MS_LOCK_IMPORT, search.word};
+    *ret = (struct ms_lock){.kind = MS_LOCK_IMPORT, .address = search.word};
     for (size_t i = 0; i < count && !ret->owner; i++)
         ret->owner = is_pthread(states, loaded[i]) ? loaded[i] : 0;
     return true;
@@ -117,8 +119,9 @@ static bool find_import_lock(struct search search, const struct ms_runtime *runt
     ms_vec_each(interpreter, &states->interpreters) {
         uint64_t lock = interpreter->address + objects.layout->interpreter_import_lock;
         if (search.word == (search.is_parked ? lock : ms_object_word(objects, lock))) {
-            *ret = (struct ms_lock){MS_LOCK_IMPORT, search.word,
-                                    ms_object_word(objects, lock + sizeof(uint64_t))};
+            *ret = (struct ms_lock){.kind = MS_LOCK_IMPORT,
+                                    .address = search.word,
+                                    .owner = ms_object_word(objects, lock + sizeof(uint64_t))};
             return true;
         }
     }
@@ -130,8 +133,9 @@ struct ms_lock ms_lock_find(struct ms_object_reader *object_reader,
                             struct ms_sleeper sleeper)
 {
     uint64_t byte = parked_on(object_reader->objects, sleeper);
-    struct search search = {object_reader, byte ?: sleeper.futex, byte != 0};
-    struct ms_lock lock = {byte ? MS_LOCK_INNER : MS_LOCK_UNKNOWN, byte};
+    struct search search = {
+        .object_reader = object_reader, .word = byte ?: sleeper.futex, .is_parked = byte != 0};
+    struct ms_lock lock = {.kind = byte ? MS_LOCK_INNER : MS_LOCK_UNKNOWN, .address = byte};
     if (search.word && !find_import_lock(search, runtime, states, &lock))
         find_object(search, sleeper, &lock);
     return lock;

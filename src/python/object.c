@@ -89,7 +89,7 @@ int ms_str_locate(struct ms_objects objects, uint64_t address, struct ms_str *re
         data = ms_object_word(objects, data);
     else if (state >> layout->str_ascii_shift & 1)
         data = address + layout->str_ascii_data;
-    *ret = (struct ms_str){data, length, width};
+    *ret = (struct ms_str){.data = data, .length = length, .width = width};
     return 0;
 }
 

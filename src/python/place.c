@@ -11,8 +11,11 @@ void ms_places_add_stack(ms_places *places, const struct ms_python_stack *stack)
 {
     for (size_t i = stack->frames.count; i-- > 0;) {
         const struct ms_python_frame *frame = &stack->frames.items[i];
-        ms_places_add(places, (struct ms_place){frame->code->function, frame->address,
-                                                frame->position, frame->offset, frame->line});
+        ms_places_add(places, (struct ms_place){.function = frame->code->function,
+                                                .frame = frame->address,
+                                                .position = frame->position,
+                                                .offset = frame->offset,
+                                                .line = frame->line});
     }
 }
 
@@ -26,9 +29,11 @@ bool ms_places_hold(const ms_places *places, struct ms_objects objects)
     for (size_t i = 0; i < places->count; i++) {
         uint64_t frame = places->items[i].frame;
         if (frame)
-            spans[count++] = (struct ms_span){
-                frame + (is_pointer ? layout->frame_instruction : layout->frame_position),
-                sizeof(*words), &words[i]};
+            spans[count++] =
+                (struct ms_span){.address = frame + (is_pointer ? layout->frame_instruction
+                                                                : layout->frame_position),
+                                 .size = sizeof(*words),
+                                 .into = &words[i]};
     }
     bool holds = objects.reader->gather(objects.reader, spans, count) == count * sizeof(*words);
     for (size_t i = 0; holds && i < places->count; i++)

@@ -396,7 +396,7 @@ static void add_value(struct printer *printer, uint64_t object)
 
 char *ms_repr(struct ms_object_reader *object_reader, uint64_t object)
 {
-    struct printer printer = {object_reader, object_reader->objects};
+    struct printer printer = {.object_reader = object_reader, .objects = object_reader->objects};
     add_value(&printer, object);
     ms_vec_push(&printer.out, '\0');
     ms_vec_free(&printer.path);

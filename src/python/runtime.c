@@ -83,7 +83,7 @@ static uint64_t scan_for_cookie(struct candidate *candidate)
  */
 static uint64_t scan_for_interpreters(struct candidate *candidate, const struct ms_layout *layout)
 {
-    struct ms_objects objects = {candidate->reader, layout};
+    struct ms_objects objects = {.reader = candidate->reader, .layout = layout};
     uint64_t start = candidate->image.data.start;
     copy_data(candidate);
     for (size_t at = -start % 8; at + 24 <= candidate->data_size; at += 8) {
@@ -104,7 +104,7 @@ static uint64_t scan_for_interpreters(struct candidate *candidate, const struct 
 static int check_running(struct ms_reader *reader, struct ms_runtime *runtime, struct ms_error *err)
 {
     const struct ms_layout *layout = &runtime->layout;
-    struct ms_objects objects = {reader, layout};
+    struct ms_objects objects = {.reader = reader, .layout = layout};
     uint64_t head = ms_object_word(objects, runtime->address + layout->runtime_interpreters);
     uint64_t interpreter = linked_interpreter(objects, head);
     uint64_t modules =

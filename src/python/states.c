@@ -135,7 +135,7 @@ static void revisit_unclaimed(struct ms_states *states, struct ms_objects object
 int ms_states_update(struct ms_states *states, const struct ms_runtime *runtime,
                      struct ms_reader *reader, bool thorough, struct ms_error *err)
 {
-    struct ms_objects objects = {reader, &runtime->layout};
+    struct ms_objects objects = {.reader = reader, .layout = &runtime->layout};
     state_list found = {0};
     bool whole = false;
     for (int attempt = 0; attempt < (thorough ? WALK_ATTEMPTS : 1) && !whole; attempt++)

@@ -115,7 +115,11 @@ int ms_python_walk_thread(struct ms_python *python, struct ms_reader *reader,
                           struct ms_thread_query query, struct ms_python_stack *stack,
                           struct ms_python_activity *ret, struct ms_error *err)
 {
-    struct walk walk = {{reader, &python->runtime.layout}, query, stack, ret, 0};
+    struct walk walk = {.objects = {.reader = reader, .layout = &python->runtime.layout},
+                        .query = query,
+                        .stack = stack,
+                        .activity = ret,
+                        .chains = 0};
     *ret = (struct ms_python_activity){0};
     ms_python_stack_clear(stack);
     if (ms_states_update(&python->states, &python->runtime, reader, false, err) < 0)

@@ -82,7 +82,7 @@ static const struct {
 static char *read_name(struct ms_reader *reader, uint64_t address)
 {
     char text[NAME_SIZE_MAX + 1] = {0};
-    struct ms_span span = {address, NAME_SIZE_MAX, text};
+    struct ms_span span = {.address = address, .size = NAME_SIZE_MAX, .into = text};
     return reader->gather(reader, &span, 1) ? ms_strdup(text) : NULL;
 }
 

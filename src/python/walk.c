@@ -194,8 +194,9 @@ int ms_python_stack_walk(struct ms_python_stack *stack, struct ms_objects object
         return -1;
 
     ms_vec_reserve(&stack->frames, 1);
-    struct chain chain = {stack->frames.items + first_frame, stack->frames.count - first_frame,
-                          first_anchor};
+    struct chain chain = {.frames = stack->frames.items + first_frame,
+                          .count = stack->frames.count - first_frame,
+                          .first_anchor = first_anchor};
     if (ms_has(layout->cframe_frame))
         return anchor_by_cframes(stack, objects, chain, root, err);
     if (ms_has(layout->owner_entry))

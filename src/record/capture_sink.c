@@ -20,7 +20,7 @@ static bool has_made_room(const struct ms_capture_sink *sink)
 
 void ms_capture_sink_open(struct ms_capture_sink *sink, const char *path, struct ms_room_maker room)
 {
-    *sink = (struct ms_capture_sink){room, .writer = ms_capture_writer_create()};
+    *sink = (struct ms_capture_sink){.room = room, .writer = ms_capture_writer_create()};
     do
         sink->failed = path && ms_output_open_in_view(&sink->output, path, &sink->failure) < 0;
     while (sink->failed && has_made_room(sink));

@@ -51,7 +51,8 @@ void ms_list_watches(ms_watches *ret)
     for (char *at = listing; at && (at = strstr(at, needle)) && ret->count < WATCHES_MAX;) {
         long target = strtol(at + strlen(needle), &at, 10);
         if (target > 0 && target <= INT_MAX)
-            add_once(ret, (struct ms_watch){(pid_t)target, *at == *WITH_DESCENDANTS});
+            add_once(ret, (struct ms_watch){.target = (pid_t)target,
+                                            .with_descendants = *at == *WITH_DESCENDANTS});
     }
 }
 

@@ -22,7 +22,8 @@ bool ms_daemon_call(struct ms_watch watch, struct ms_call_to_daemon *ret)
         ms_close_at(&connection);
         return false;
     }
-    *ret = (struct ms_call_to_daemon){connection, ms_peer_of(connection).pid, watch};
+    *ret = (struct ms_call_to_daemon){
+        .connection = connection, .daemon = ms_peer_of(connection).pid, .watch = watch};
     return true;
 }
 

@@ -262,8 +262,9 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
 
 struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const struct ms_gauge *gauge)
 {
-    return (struct ms_resident_size){gauge->time + recorder->date_of_time_zero, gauge->resident,
-                                     ms_recorder_process(recorder, gauge->process)};
+    return (struct ms_resident_size){.date = gauge->time + recorder->date_of_time_zero,
+                                     .bytes = gauge->resident,
+                                     .process = ms_recorder_process(recorder, gauge->process)};
 }
 
 bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *events,

@@ -53,7 +53,9 @@ void ms_session_init(struct ms_session *session, struct ms_session_settings sett
                      .shows_plumbing = settings.shows_plumbing,
                      .keeps_source = settings.keeps_source,
                      .debuginfod = settings.uses_debuginfod ? &session->debuginfod : NULL},
-        .debuginfod = {settings.debuginfod_time, watch_fetch, session},
+        .debuginfod = {.time_left = settings.debuginfod_time,
+                       .watch = watch_fetch,
+                       .context = session},
     };
 }
 
@@ -73,7 +75,8 @@ int ms_session_open(struct ms_session *session, struct ms_session_settings setti
         session->task_sampler = ms_task_sampler_create(sampling->period);
     session->duration = sampling->duration;
     if (!sampling->nonblocking && !settings.is_daemon)
-        session->wanted = (struct ms_watch){session->pid, sampling->subprocesses};
+        session->wanted =
+            (struct ms_watch){.target = session->pid, .with_descendants = sampling->subprocesses};
     ask_daemons_aside(session);
     /* Until there is a thread to let go of, a signal can simply end memspy. */
     int result = ms_sampler_add(session->sampler, pid, settings.is_own_child, err);

@@ -280,7 +280,7 @@ static void write_tree(struct ms_dump_page page, pid_t parent)
 void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_finder sources,
                         bool colour)
 {
-    struct ms_dump_page page = {out, dump, sources, colour};
+    struct ms_dump_page page = {.out = out, .dump = dump, .sources = sources, .colour = colour};
     if (write_verdicts(page, false))
         fputc('\n', out);
     write_tree(page, 0);

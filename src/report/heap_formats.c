@@ -10,9 +10,11 @@ static void write_snapshot(FILE *out, const struct ms_heap_report *report)
 }
 
 static const struct ms_heap_format formats[] = {
-    {"snapshot", {".mheap"}, write_snapshot},    {"text", {".txt"}, ms_write_heap_text},
-    {"json", {".json"}, ms_write_heap_json},     {"html", {".html", ".htm"}, ms_write_heap_html},
-    {"dot", {".dot", ".gv"}, ms_write_heap_dot},
+    {.name = "snapshot", .extensions = {".mheap"}, .write = write_snapshot},
+    {.name = "text", .extensions = {".txt"}, .write = ms_write_heap_text},
+    {.name = "json", .extensions = {".json"}, .write = ms_write_heap_json},
+    {.name = "html", .extensions = {".html", ".htm"}, .write = ms_write_heap_html},
+    {.name = "dot", .extensions = {".dot", ".gv"}, .write = ms_write_heap_dot},
 };
 
 const struct ms_heap_format *ms_heap_format_named(const char *name)

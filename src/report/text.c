@@ -71,13 +71,16 @@ static void print_comparison(FILE *out, const struct ms_report *report)
     const struct ms_profile *profile = report->profile;
     const struct ms_baseline *baseline = report->baseline;
     ms_ranking ranking = {0};
-    ms_rank((struct ms_rank_query){profile, &profile->tallies, .base = &baseline->tallies},
+    ms_rank((struct ms_rank_query){.profile = profile,
+                                   .tallies = &profile->tallies,
+                                   .base = &baseline->tallies},
             &ranking);
     changes functions = {0};
     ms_vec_each(rank, &ranking) {
         struct changed_function function = {
-            rank->id, ms_change_of(profile, baseline, rank->base.own, rank->weights.own),
-            ms_change_of(profile, baseline, rank->base.total, rank->weights.total)};
+            .frame = rank->id,
+            .own = ms_change_of(profile, baseline, rank->base.own, rank->weights.own),
+            .total = ms_change_of(profile, baseline, rank->base.total, rank->weights.total)};
         if (!telling_change(&function).is_noise)
             ms_vec_push(&functions, function);
     }
@@ -103,10 +106,11 @@ static void print_table(FILE *out, const struct ms_report *report, enum ms_group
                         size_t limit)
 {
     fputc('\n', out);
-    ms_table_print(
-        out,
-        (struct ms_rank_query){report->profile, ms_report_tallies(report), .grouping = grouping},
-        report->view, limit);
+    ms_table_print(out,
+                   (struct ms_rank_query){.profile = report->profile,
+                                          .tallies = ms_report_tallies(report),
+                                          .grouping = grouping},
+                   report->view, limit);
 }
 
 static void print_tables(FILE *out, const struct ms_report *report)

@@ -82,14 +82,14 @@ struct cycle {
 /* Recursion through C, or through several functions, repeats more than one frame. */
 static struct cycle cycle_at(const uint32_t *frames, size_t count)
 {
-    struct cycle best = {1, 1};
+    struct cycle best = {.length = 1, .rounds = 1};
     for (size_t length = 1; length <= CYCLE_LENGTH_MAX; length++) {
         size_t end = length;
         while (end < count && frames[end] == frames[end - length])
             end++;
         size_t rounds = end / length;
         if (rounds > REPEATS_SHOWN && rounds * length > best.rounds * best.length)
-            best = (struct cycle){length, rounds};
+            best = (struct cycle){.length = length, .rounds = rounds};
     }
     return best;
 }
@@ -101,7 +101,7 @@ void ms_write_traceback(const struct ms_dump_page *page, uint32_t stack, const m
     ms_ids frames = {0};
     ms_stack_frames(&profile->stacks, stack, &frames);
     for (size_t first = 0; first < frames.count;) {
-        struct cycle cycle = locals->count ? (struct cycle){1, 1}
+        struct cycle cycle = locals->count ? (struct cycle){.length = 1, .rounds = 1}
                                            : cycle_at(frames.items + first, frames.count - first);
         size_t shown = MS_MIN(cycle.rounds, REPEATS_SHOWN);
         for (size_t i = 0; i < shown * cycle.length; i++) {

@@ -37,10 +37,12 @@ struct ms_tracks ms_tracks_build(const struct ms_report *report)
     } else {
         ms_vec_each(slice, &report->estimate->slices)
             add_sample(&tracks, &stacks,
-                       (struct ms_timed_sample){slice->date,
-                                                report->view == MS_VIEW_HELD ? slice->held
-                                                                             : slice->allocated,
-                                                slice->stack, slice->thread, 0});
+                       (struct ms_timed_sample){
+                           .date = slice->date,
+                           .weight = report->view == MS_VIEW_HELD ? slice->held : slice->allocated,
+                           .stack = slice->stack,
+                           .thread = slice->thread,
+                           .state = 0});
     }
     ms_stack_mapping_free(&stacks);
     ms_vec_sort(&tracks.list, heaviest_first);

@@ -73,9 +73,9 @@ static const struct count {
     const char *name;
     double growth_min;
 } counts[] = {
-    {MS_LEVEL_MAPPINGS, "Mappings", 32},
-    {MS_LEVEL_THREADS, "Threads", 4},
-    {MS_LEVEL_DESCRIPTORS, "Open descriptors", 8},
+    {.level = MS_LEVEL_MAPPINGS, .name = "Mappings", .growth_min = 32},
+    {.level = MS_LEVEL_THREADS, .name = "Threads", .growth_min = 4},
+    {.level = MS_LEVEL_DESCRIPTORS, .name = "Open descriptors", .growth_min = 8},
 };
 
 static bool count_grew(const struct ms_leak_estimate *estimate, const struct count *count)

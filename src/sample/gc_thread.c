@@ -4,7 +4,8 @@
 
 static struct ms_objects live_objects(struct ms_sampled_process *sampled)
 {
-    return (struct ms_objects){sampled->memory, &sampled->python.runtime.layout};
+    return (struct ms_objects){.reader = sampled->memory,
+                               .layout = &sampled->python.runtime.layout};
 }
 
 static bool stack_shows_collector(struct ms_watched_thread *thread, const struct ms_regs *regs)

@@ -246,7 +246,7 @@ struct ms_gauge ms_sampled_process_gauge(struct ms_sampled_process *sampled, uin
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache)
 {
     struct ms_python *python = &sampled->python;
-    struct ms_objects objects = {&cache->reader, &python->runtime.layout};
+    struct ms_objects objects = {.reader = &cache->reader, .layout = &python->runtime.layout};
     struct ms_error ignored;
     ms_read_cache_take(cache, &sampled->process.reader, &sampled->gil_guide, (struct ms_range){0});
     ms_states_update(&python->states, &python->runtime, objects.reader, false, &ignored);

@@ -73,7 +73,7 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
     ms_stack_copy_init(&sampler->tick_context.copy, options->native);
     sampler->tick_context.copy.keeps_wait_context = options->single_tick;
     sampler->governor = (struct ms_governor){
-        options->period,
+        .asked_period = options->period,
         .max_overhead = options->max_overhead * (companion ? SHARE_BESIDE_COMPANION : 1)};
     sem_init(&sampler->call_to_duty, 0, 0);
     pthread_mutex_init(&sampler->lock, NULL);
@@ -248,7 +248,8 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
             gil_held |= sampled->gil_holders.count > 0;
             stats->without_gil = !sampled->has_gil;
         }
-        ms_visit_process(tick_context, sampled, (struct ms_claim){now, weight, 1});
+        ms_visit_process(tick_context, sampled,
+                         (struct ms_claim){.time = now, .weight = weight, .samples = 1});
     }
 
     sampler->ticked = true;

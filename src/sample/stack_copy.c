@@ -55,7 +55,8 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     take_fingerprint(copy, thread);
     if (copy->keeps_wait_context) {
         uint64_t gil = copy->activity.held_gil ?: copy->activity.wanted_gil;
-        struct ms_objects objects = {&copy->cache.reader, &sampled->python.runtime.layout};
+        struct ms_objects objects = {.reader = &copy->cache.reader,
+                                     .layout = &sampled->python.runtime.layout};
         copy->wait_context =
             (struct ms_wait_context){.call = *call,
                                      .stack_pointer = regs->value[MS_REG_SP],
@@ -89,8 +90,8 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
 {
     struct ms_sampled_process *sampled = thread->sampled;
     const struct ms_runtime *runtime = &sampled->python.runtime;
-    struct ms_objects live = {ms_read_cache_begin(&copy->afterwards, sampled->memory),
-                              &runtime->layout};
+    struct ms_objects live = {.reader = ms_read_cache_begin(&copy->afterwards, sampled->memory),
+                              .layout = &runtime->layout};
     if (ms_python_stack_finish(&copy->python, &sampled->python.codes, live, err) < 0)
         return -1;
 

@@ -9,11 +9,12 @@ struct counts {
 
 static struct counts counts_of(struct ms_stats *stats)
 {
-    struct counts counts = {{&stats->ticks, &stats->missed_ticks, &stats->time, &stats->samples,
-                             &stats->outside_python, &stats->retaken, &stats->stops, &stats->paused,
-                             &stats->active_ticks, &stats->gil_ticks, &stats->unread_processes,
-                             &stats->allocations, &stats->memory_cost, &stats->memory_time,
-                             &stats->approximate, &stats->lost_memory_events}};
+    struct counts counts = {.each = {&stats->ticks, &stats->missed_ticks, &stats->time,
+                                     &stats->samples, &stats->outside_python, &stats->retaken,
+                                     &stats->stops, &stats->paused, &stats->active_ticks,
+                                     &stats->gil_ticks, &stats->unread_processes,
+                                     &stats->allocations, &stats->memory_cost, &stats->memory_time,
+                                     &stats->approximate, &stats->lost_memory_events}};
     for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++)
         counts.each[MS_COUNT(counts.each) - 1 - i] = &stats->dropped[i];
     return counts;

@@ -79,7 +79,8 @@ void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cach
     if (names_are_due(thread, now)) {
         ms_read_cache_begin(cache, &sampled->process.reader);
         ms_thread_names_read(&sampled->names,
-                             (struct ms_objects){&cache->reader, &sampled->python.runtime.layout},
+                             (struct ms_objects){.reader = &cache->reader,
+                                                 .layout = &sampled->python.runtime.layout},
                              &sampled->python.states);
         sampled->names_read_at = now;
         sampled->names_cost = ms_now() - now;

@@ -19,7 +19,8 @@ struct ms_trace *ms_trace_of_places(const ms_places *places)
 {
     ms_autofree struct ms_entry *entries = ms_alloc(places->count * sizeof(*entries));
     for (size_t i = 0; i < places->count; i++)
-        entries[i] = (struct ms_entry){MS_ENTRY_PYTHON, .function = places->items[i].function,
+        entries[i] = (struct ms_entry){.kind = MS_ENTRY_PYTHON,
+                                       .function = places->items[i].function,
                                        .place = (uint64_t)places->items[i].line};
     return ms_trace_create(entries, places->count);
 }

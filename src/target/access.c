@@ -237,8 +237,10 @@ int ms_explain_unreadable(pid_t id, struct ms_error *err)
         return ms_fail(err, MS_ERR_GONE, "process %d has ended", id);
 
     /* The kernel hands the files of a process that may not be inspected to root. */
-    struct ms_exposure target = {status.process, status.real_uid, status.capabilities,
-                                 info.st_uid == status.identity.uid};
+    struct ms_exposure target = {.pid = status.process,
+                                 .uid = status.real_uid,
+                                 .capabilities = status.capabilities,
+                                 .dumpable = info.st_uid == status.identity.uid};
     struct ms_privileges privileges = ms_own_privileges();
     return ms_diagnose_refusal(&privileges, &target, err);
 }

@@ -250,9 +250,10 @@ bool ms_arch_recognise_stub(struct ms_reader *reader, uint64_t pc, struct ms_stu
             if (!frame_size || !ms_peek(reader, pc - at, code, forms[i].size) ||
                 memcmp(code, forms[i].code, forms[i].size) != 0)
                 continue;
-            *ret =
-                (struct ms_stub_frame){frame_size, forms[i].saves_frame_pointer && frame_size == 16,
-                                       forms[i].is_perf_trampoline};
+            *ret = (struct ms_stub_frame){.size = frame_size,
+                                          .saved_frame_pointer =
+                                              forms[i].saves_frame_pointer && frame_size == 16,
+                                          .is_perf_trampoline = forms[i].is_perf_trampoline};
             return true;
         }
     }

@@ -51,7 +51,8 @@ static int try_on(pid_t child, int channel, struct ms_error *err)
                        "its user; use sudo");
     if (ms_perf_event_open_breakpoint(&event, child, SIGURG, err) < 0)
         return -1;
-    ms_perf_event_set(&event, (struct ms_breakpoint){MS_ON_WRITE, (uintptr_t)&watched_word});
+    ms_perf_event_set(&event, (struct ms_breakpoint){.trigger = MS_ON_WRITE,
+                                                     .address = (uintptr_t)&watched_word});
     bool was_signalled = send(channel, "", 1, MSG_NOSIGNAL) == 1 && hears_from(channel);
     bool was_hit = ms_perf_event_take_count(&event).hits;
     ms_perf_event_close(&event);

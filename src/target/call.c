@@ -43,7 +43,9 @@ static char *child_text(int pid)
 static char *path_text(struct ms_reader *reader, uint64_t address)
 {
     char path[PATH_MAX] = "";
-    return reader->gather(reader, &(struct ms_span){address, sizeof(path) - 1, path}, 1)
+    return reader->gather(
+               reader,
+               &(struct ms_span){.address = address, .size = sizeof(path) - 1, .into = path}, 1)
                ? ms_format("of %s", path)
                : NULL;
 }
@@ -54,8 +56,8 @@ void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
     struct ms_syscall_form form = ms_syscall_form(call);
     const uint64_t *arguments = call->arguments;
     ms_pid_list numbers = {0};
-    *ret = (struct ms_call_description){form.name ? ms_strdup(form.name)
-                                                  : ms_format("system call %ld", call->number)};
+    *ret = (struct ms_call_description){
+        .name = form.name ? ms_strdup(form.name) : ms_format("system call %ld", call->number)};
     switch (form.subject) {
     case MS_ON_DESCRIPTOR:
         ms_vec_push(&numbers, (int)arguments[0]);

@@ -28,9 +28,10 @@ int ms_copy_plan(struct ms_copy *copy, struct ms_process *process, struct ms_ran
         ms_pagemap_read(process, &copy->maps, wanted_whole, &copy->written, err) < 0)
         return -1;
     ms_autofree char *status = ms_process_read_file(process, "status", NULL);
-    copy->resident = (struct ms_kernel_resident){status_size(status, "\nRssAnon:"),
-                                                 status_size(status, "\nRssFile:"),
-                                                 status_size(status, "\nRssShmem:")};
+    copy->resident =
+        (struct ms_kernel_resident){.anonymous = status_size(status, "\nRssAnon:"),
+                                    .files = status_size(status, "\nRssFile:"),
+                                    .shared_memory = status_size(status, "\nRssShmem:")};
     ms_copy_leave_out(copy);
     return 0;
 }
@@ -84,8 +85,9 @@ bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
          left && count < SPANS_AT_ONCE && copy->next_run < copy->runs.count;) {
         const struct ms_page_run *run = &copy->runs.items[copy->next_run];
         uint64_t start = MS_MAX(run->start, copy->next_address);
-        struct ms_span span = {start, MS_MIN(run->end - start, left),
-                               copy->words + copy->pages * MS_PAGE_WORDS};
+        struct ms_span span = {.address = start,
+                               .size = MS_MIN(run->end - start, left),
+                               .into = copy->words + copy->pages * MS_PAGE_WORDS};
         if (run->state == MS_PAGE_OWN)
             own[count++] = span;
         else
@@ -135,7 +137,9 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
             uint64_t address = span->address + done;
             size_t size = MS_MIN(span->size - done, MS_PAGE_SIZE - address % MS_PAGE_SIZE);
             if (!read_piece((struct ms_copy *)reader,
-                            (struct ms_span){address, size, (char *)span->into + done}))
+                            (struct ms_span){.address = address,
+                                             .size = size,
+                                             .into = (char *)span->into + done}))
                 return total;
             done += size;
             total += size;

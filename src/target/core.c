@@ -45,7 +45,9 @@ static size_t gather_from(struct ms_core *core, const struct ms_span *spans, siz
             ssize_t got = read_piece(core, rest, uses_binaries);
             if (got <= 0)
                 return total;
-            rest = (struct ms_span){rest.address + got, rest.size - got, (char *)rest.into + got};
+            rest = (struct ms_span){.address = rest.address + got,
+                                    .size = rest.size - got,
+                                    .into = (char *)rest.into + got};
             total += got;
         }
     }
@@ -163,7 +165,8 @@ static int open_files(struct ms_core *core, struct ms_error *err)
 int ms_core_open(struct ms_core_request request, struct ms_core **ret, struct ms_error *err)
 {
     struct ms_core *core = ms_alloc(sizeof(*core));
-    *core = (struct ms_core){{.gather = gather}, {.gather = gather_own}, request};
+    *core = (struct ms_core){
+        .reader = {.gather = gather}, .own_reader = {.gather = gather_own}, .request = request};
     if (open_files(core, err) < 0 || read_segments(core, err) < 0) {
         ms_core_close(core);
         return -1;

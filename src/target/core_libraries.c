@@ -29,7 +29,9 @@ static uint64_t find_debug_record(struct ms_reader *reader, uint64_t dynamic)
 static void set_path(struct ms_core *core, struct ms_core_file *file, uint64_t name)
 {
     char path[PATH_MAX] = "";
-    core->own_reader.gather(&core->own_reader, &(struct ms_span){name, sizeof(path) - 1, path}, 1);
+    core->own_reader.gather(
+        &core->own_reader,
+        &(struct ms_span){.address = name, .size = sizeof(path) - 1, .into = path}, 1);
     /* The program has no name in the list, and a relative one is of a folder that is unknown. */
     if (*path != '/')
         return;

@@ -13,7 +13,7 @@
 static void add_segments(struct ms_core *core, struct ms_map *covered)
 {
     ms_vec_each(segment, &core->segments) {
-        struct ms_mapping mapping = {segment->start, segment->end, .path = ""};
+        struct ms_mapping mapping = {.start = segment->start, .end = segment->end, .path = ""};
         size_t count = ms_vec_count_up_to(&core->named, segment->start);
         const struct ms_mapping *named = count ? &core->named.items[count - 1] : NULL;
         if (named && segment->start < named->end) {
@@ -75,11 +75,12 @@ static void name_object(struct ms_core *core, uint64_t base, struct ms_map *numb
     uint64_t number = ms_core_number_file(core, path, numbers);
     uint64_t bias = header.e_type == ET_EXEC ? 0 : base;
     for (const Elf64_Phdr *part = parts; part < parts + header.e_phnum; part++) {
-        struct ms_mapping mapping = {(bias + part->p_vaddr) & -MS_PAGE_SIZE,
-                                     (bias + part->p_vaddr + part->p_filesz + MS_PAGE_SIZE - 1) &
-                                         -MS_PAGE_SIZE,
-                                     part->p_offset & -MS_PAGE_SIZE, .inode = number,
-                                     .path = core->files.items[number - 1].path};
+        struct ms_mapping mapping = {
+            .start = (bias + part->p_vaddr) & -MS_PAGE_SIZE,
+            .end = (bias + part->p_vaddr + part->p_filesz + MS_PAGE_SIZE - 1) & -MS_PAGE_SIZE,
+            .offset = part->p_offset & -MS_PAGE_SIZE,
+            .inode = number,
+            .path = core->files.items[number - 1].path};
         if (part->p_type == PT_LOAD && mapping.start < mapping.end &&
             (!core->named.count || ms_vec_last(&core->named)->end <= mapping.start))
             ms_vec_push(&core->named, mapping);
@@ -152,15 +153,18 @@ void ms_core_read_pages(struct ms_core *core, struct ms_range wanted_whole, ms_p
                           (mapping->start < wanted_whole.end && wanted_whole.start < mapping->end));
         struct ms_reader *reader = is_wanted ? &core->reader : &core->own_reader;
         for (uint64_t page = mapping->start; mapping->writable && page < mapping->end;) {
-            struct ms_span span = {page, MS_MIN(mapping->end - page, PAGES_AT_ONCE * MS_PAGE_SIZE),
-                                   pages};
+            struct ms_span span = {.address = page,
+                                   .size =
+                                       MS_MIN(mapping->end - page, PAGES_AT_ONCE * MS_PAGE_SIZE),
+                                   .into = pages};
             size_t count = reader->gather(reader, &span, 1) / MS_PAGE_SIZE;
             if (!count)
                 break;
             for (size_t i = 0; i < count; i++, page += MS_PAGE_SIZE) {
                 if (is_wanted || !is_zero(pages + i * MS_PAGE_SIZE))
-                    ms_page_runs_add(ret,
-                                     (struct ms_page_run){page, page + MS_PAGE_SIZE, MS_PAGE_OWN});
+                    ms_page_runs_add(ret, (struct ms_page_run){.start = page,
+                                                               .end = page + MS_PAGE_SIZE,
+                                                               .state = MS_PAGE_OWN});
             }
         }
     }

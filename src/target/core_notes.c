@@ -22,11 +22,11 @@ static const char *fatal_name(int signal)
 /* The thread that took the signal comes first. */
 static void add_thread(struct ms_core *core, const struct elf_prstatus *status)
 {
-    struct ms_core_thread thread = {status->pr_pid};
+    struct ms_core_thread thread = {.tid = status->pr_pid};
     ms_arch_decode_registers(&status->pr_reg, &thread.regs, &thread.call);
     if (!core->threads.count && fatal_name(status->pr_cursig))
-        core->signal = (struct ms_core_signal){status->pr_cursig, fatal_name(status->pr_cursig),
-                                               .tid = thread.tid};
+        core->signal = (struct ms_core_signal){
+            .number = status->pr_cursig, .name = fatal_name(status->pr_cursig), .tid = thread.tid};
     if (thread.tid > 0)
         ms_vec_push(&core->threads, thread);
 }
@@ -36,12 +36,12 @@ static void add_signal(struct ms_core *core, const siginfo_t *info)
     if (core->threads.count != 1 || !fatal_name(info->si_signo))
         return;
     bool is_fault = info->si_code > 0;
-    core->signal = (struct ms_core_signal){info->si_signo,
-                                           fatal_name(info->si_signo),
-                                           info->si_code,
-                                           is_fault ? (uintptr_t)info->si_addr : 0,
-                                           is_fault ? 0 : info->si_pid,
-                                           core->threads.items[0].tid};
+    core->signal = (struct ms_core_signal){.number = info->si_signo,
+                                           .name = fatal_name(info->si_signo),
+                                           .code = info->si_code,
+                                           .address = is_fault ? (uintptr_t)info->si_addr : 0,
+                                           .sender = is_fault ? 0 : info->si_pid,
+                                           .tid = core->threads.items[0].tid};
 }
 
 static void add_process(struct ms_core *core, const struct elf_prpsinfo *info)

@@ -320,7 +320,7 @@ static void forget_threads(struct ms_freeze *freeze)
 int ms_freeze_run(struct ms_freeze *freeze, void (*work)(void *), void *context,
                   struct ms_error *err)
 {
-    struct job job = {freeze, work, context};
+    struct job job = {.freeze = freeze, .work = work, .context = context};
     forget_threads(freeze);
     freeze->tracer = freeze->tracer ?: ms_tracer_create(NULL);
     if (ms_tracer_run_shift(freeze->tracer, run_job, &job, err) < 0)

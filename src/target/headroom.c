@@ -77,8 +77,9 @@ struct ms_headroom ms_memory_headroom(void)
 {
     uint64_t machine = read_number("/proc", "meminfo", "\nMemAvailable:", 0) << 10;
     uint64_t cgroup = own_cgroup_headroom();
-    return cgroup < machine ? (struct ms_headroom){cgroup, "under the cgroup's limit"}
-                            : (struct ms_headroom){machine, "on this machine"};
+    return cgroup < machine
+               ? (struct ms_headroom){.bytes = cgroup, .bound = "under the cgroup's limit"}
+               : (struct ms_headroom){.bytes = machine, .bound = "on this machine"};
 }
 
 uint64_t ms_disk_headroom(const char *folder)

@@ -19,8 +19,9 @@ void ms_page_runs_subtract(const ms_page_runs *runs, const ms_ranges *holes, ms_
         struct ms_page_run rest = *run;
         for (; next < holes->count && holes->items[next].start < rest.end; next++) {
             struct ms_range hole = holes->items[next];
-            ms_page_runs_add(
-                ret, (struct ms_page_run){rest.start, MS_MAX(hole.start, rest.start), rest.state});
+            ms_page_runs_add(ret, (struct ms_page_run){.start = rest.start,
+                                                       .end = MS_MAX(hole.start, rest.start),
+                                                       .state = rest.state});
             rest.start = MS_MIN(MS_MAX(rest.start, hole.end), rest.end);
             if (hole.end > rest.end)
                 break;

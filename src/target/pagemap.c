@@ -64,7 +64,8 @@ static void add_mapping(int pagemap, const struct ms_mapping *mapping, enum ms_p
         for (size_t i = 0; i < (size_t)got / sizeof(*entries); i++, page += MS_PAGE_SIZE) {
             enum ms_page_state state = state_of(entries[i], unwritten);
             is_empty &= state == MS_PAGE_ABSENT;
-            ms_page_runs_add(runs, (struct ms_page_run){page, page + MS_PAGE_SIZE, state});
+            ms_page_runs_add(runs, (struct ms_page_run){
+                                       .start = page, .end = page + MS_PAGE_SIZE, .state = state});
         }
         if (is_empty)
             page = skip_absent(pagemap, page, mapping->end);

@@ -125,7 +125,7 @@ static int open_event(struct ms_perf_event *event, struct perf_event_attr attrib
 int ms_perf_event_open_breakpoint(struct ms_perf_event *event, pid_t tid, int signal,
                                   struct ms_error *err)
 {
-    struct ms_breakpoint nowhere = {MS_ON_EXECUTE, MS_PAGE_SIZE};
+    struct ms_breakpoint nowhere = {.trigger = MS_ON_EXECUTE, .address = MS_PAGE_SIZE};
     return open_event(event, breakpoint_attributes(nowhere, 1), tid, signal, err);
 }
 
@@ -206,7 +206,8 @@ static bool map_log(struct ms_perf_event *event)
 
 bool ms_perf_event_set_silent(struct ms_perf_event *event, uint64_t address)
 {
-    ms_perf_event_aim(event, (struct ms_breakpoint){MS_ON_EXECUTE, address}, 1);
+    ms_perf_event_aim(event, (struct ms_breakpoint){.trigger = MS_ON_EXECUTE, .address = address},
+                      1);
     if (!map_log(event))
         return false;
     struct perf_event_mmap_page *log = event->log;
@@ -290,15 +291,15 @@ struct ms_perf_event_count ms_perf_event_take_count(struct ms_perf_event *event)
     struct ms_perf_event_count before = event->counted;
     uint64_t values[2];
     if (read(event->fd, values, sizeof(values)) == sizeof(values))
-        event->counted = (struct ms_perf_event_count){values[0], values[1]};
-    return (struct ms_perf_event_count){event->counted.hits - before.hits,
-                                        event->counted.time - before.time};
+        event->counted = (struct ms_perf_event_count){.hits = values[0], .time = values[1]};
+    return (struct ms_perf_event_count){.hits = event->counted.hits - before.hits,
+                                        .time = event->counted.time - before.time};
 }
 
 uint64_t ms_perf_event_hit_cost(void)
 {
     volatile uint64_t word = 0;
-    struct ms_breakpoint breakpoint = {MS_ON_WRITE, (uintptr_t)&word};
+    struct ms_breakpoint breakpoint = {.trigger = MS_ON_WRITE, .address = (uintptr_t)&word};
     struct ms_perf_event event = {.fd = open_descriptor(breakpoint_attributes(breakpoint, 0), 0)};
     uint64_t least = MS_NEVER;
     ms_perf_event_switch(&event, true);

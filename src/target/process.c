@@ -57,7 +57,7 @@ void ms_list_ids(int dir, const char *path, ms_pid_list *ret)
 
 static struct ms_task_path tasks_path(const struct ms_process *process)
 {
-    struct ms_task_path path = {""};
+    struct ms_task_path path = {.text = ""};
     if (process->tasks == AT_FDCWD)
         snprintf(path.text, sizeof(path.text), "/proc/%d/task/", process->pid);
     return path;
@@ -437,6 +437,7 @@ struct ms_process_origin ms_process_origin(const struct ms_process *process)
     struct stat_line line = read_stat(process, process->view);
     time_t uptime = (time_t)(ms_clock_read(CLOCK_BOOTTIME) / MS_SECOND);
     time_t start = (time_t)line.field[STAT_START_TIME] / sysconf(_SC_CLK_TCK);
-    return (struct ms_process_origin){line.field[STAT_FLAGS] ? time(NULL) - uptime + start : 0,
-                                      line.field[STAT_STACK]};
+    return (struct ms_process_origin){.started =
+                                          line.field[STAT_FLAGS] ? time(NULL) - uptime + start : 0,
+                                      .stack_top = line.field[STAT_STACK]};
 }

@@ -11,7 +11,7 @@
 /* Copying this much that nobody wants costs less than starting another span. */
 #define BRIDGE_MAX 512
 
-static const struct ms_page_part whole_page = {0, MS_PAGE_SIZE};
+static const struct ms_page_part whole_page = {.start = 0, .end = MS_PAGE_SIZE};
 
 static uint64_t page_of(uint64_t address)
 {
@@ -23,15 +23,16 @@ static struct ms_page_part part_in(uint64_t page, struct ms_range range)
 {
     uint64_t start = MS_MAX(range.start, page) - page;
     uint64_t end = MS_MIN(range.end - page, MS_PAGE_SIZE);
-    return (struct ms_page_part){(uint16_t)(start & -CACHE_LINE),
-                                 (uint16_t)((end + CACHE_LINE - 1) & -CACHE_LINE)};
+    return (struct ms_page_part){.start = (uint16_t)(start & -CACHE_LINE),
+                                 .end = (uint16_t)((end + CACHE_LINE - 1) & -CACHE_LINE)};
 }
 
 static void widen(struct ms_page_part *part, struct ms_page_part more)
 {
     if (more.end)
-        *part = (struct ms_page_part){part->end ? MS_MIN(part->start, more.start) : more.start,
-                                      MS_MAX(part->end, more.end)};
+        *part =
+            (struct ms_page_part){.start = part->end ? MS_MIN(part->start, more.start) : more.start,
+                                  .end = MS_MAX(part->end, more.end)};
 }
 
 /*
@@ -68,8 +69,9 @@ static void fetch(struct ms_read_cache *cache, size_t first)
     cache->spans.count = 0;
     for (size_t i = first; i < count; i++) {
         struct ms_page_part part = pages[i].wanted;
-        struct ms_span span = {pages[i].address + part.start, (size_t)part.end - part.start,
-                               page_bytes(cache, i) + part.start};
+        struct ms_span span = {.address = pages[i].address + part.start,
+                               .size = (size_t)part.end - part.start,
+                               .into = page_bytes(cache, i) + part.start};
         struct ms_span *last = i > first ? ms_vec_last(&cache->spans) : NULL;
         if (last && span.address - (last->address + last->size) <= BRIDGE_MAX)
             last->size = span.address + span.size - last->address;
@@ -158,7 +160,8 @@ static inline const uint8_t *find(struct ms_read_cache *cache, uint64_t address,
         cache->recent = entry->number;
     }
     struct ms_read_cache_page *page = &cache->pages.items[cache->recent];
-    struct ms_page_part part = {address % MS_PAGE_SIZE, (uint16_t)(address % MS_PAGE_SIZE + size)};
+    struct ms_page_part part = {.start = address % MS_PAGE_SIZE,
+                                .end = (uint16_t)(address % MS_PAGE_SIZE + size)};
     if (part.start < page->copied.start || part.end > page->copied.end)
         return NULL;
     widen(&page->used, part);
@@ -197,7 +200,7 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
 
 struct ms_reader *ms_read_cache_begin(struct ms_read_cache *cache, struct ms_reader *source)
 {
-    cache->reader = (struct ms_reader){gather, lend};
+    cache->reader = (struct ms_reader){.gather = gather, .lend = lend};
     cache->source = source;
     cache->pages.count = 0;
     cache->recent = SIZE_MAX;

@@ -24,7 +24,8 @@ int ms_read_u64(struct ms_reader *reader, uint64_t address, uint64_t *ret, struc
 void ms_copy_readable(struct ms_reader *reader, uint64_t address, void *into, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        struct ms_span rest = {address + done, size - done, (char *)into + done};
+        struct ms_span rest = {
+            .address = address + done, .size = size - done, .into = (char *)into + done};
         done += reader->gather(reader, &rest, 1);
         done += MS_PAGE_SIZE - (address + done) % MS_PAGE_SIZE;
     }

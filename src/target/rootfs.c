@@ -38,7 +38,8 @@ struct ms_rootfs *ms_rootfs_of_folder(const char *path)
     if (fd < 0)
         return NULL;
     struct ms_rootfs *root = ms_alloc(sizeof(*root));
-    *root = (struct ms_rootfs){1, fd, .user.uid = geteuid(), .user_reads_all = true};
+    *root = (struct ms_rootfs){
+        .references = 1, .fd = fd, .user.uid = geteuid(), .user_reads_all = true};
     return root;
 }
 

@@ -28,8 +28,9 @@ int ms_scan_for_words(struct ms_process *process, const uint64_t *words, size_t 
             run->state == MS_PAGE_OWN ? &process->reader : &process->gentle_reader;
         for (uint64_t start = run->start; start < run->end && ret->count < FINDS_MAX;
              start += PIECE_WORDS * sizeof(*piece)) {
-            struct ms_span span = {start, MS_MIN(run->end - start, PIECE_WORDS * sizeof(*piece)),
-                                   piece};
+            struct ms_span span = {.address = start,
+                                   .size = MS_MIN(run->end - start, PIECE_WORDS * sizeof(*piece)),
+                                   .into = piece};
             size_t got = reader->gather(reader, &span, 1);
             for (size_t at = offset % STEP; at < got; at += STEP) {
                 uint64_t word = piece[at / sizeof(*piece)];

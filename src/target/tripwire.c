@@ -31,7 +31,8 @@ void ms_tripwire_set(struct ms_tripwire *wire, pid_t tid)
         fd < 0 ? MAP_FAILED : mmap(NULL, MS_PAGE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)
         return;
-    *wire = (struct ms_tripwire){&page->lock, page->lock, page};
+    *wire = (struct ms_tripwire){
+        .sequence = &page->lock, .sequence_when_set = page->lock, .page = page};
     wires_left--;
 }
 

@@ -30,7 +30,9 @@ static void print_table(FILE *out, const struct ms_report *report, const struct 
                         enum ms_grouping grouping)
 {
     fputc('\n', out);
-    ms_table_print(out, (struct ms_rank_query){report->profile, tallies, .grouping = grouping},
+    ms_table_print(out,
+                   (struct ms_rank_query){
+                       .profile = report->profile, .tallies = tallies, .grouping = grouping},
                    report->view, report->row_limit);
 }
 

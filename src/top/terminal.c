@@ -100,7 +100,7 @@ struct ms_terminal_size ms_terminal_begin(void)
         is_term_resized(size.ws_row, size.ws_col))
         resizeterm(size.ws_row, size.ws_col);
     erase();
-    return (struct ms_terminal_size){LINES, COLS};
+    return (struct ms_terminal_size){.rows = LINES, .columns = COLS};
 }
 
 void ms_terminal_show(void)
