@@ -21,6 +21,7 @@ void ms_module_forget_rules(struct ms_module *module)
 static void module_destroy(struct ms_module *module)
 {
     ms_module_forget_rules(module);
+    ms_vec_free(&module->fdes);
     ms_binary_release(module->binary);
     free(module);
 }

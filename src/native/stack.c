@@ -157,6 +157,52 @@ static bool end_at_greenlet(struct reading *reading)
     return false;
 }
 
+static void remove_gaps(ms_native_frames *frames, size_t first)
+{
+    size_t count = first;
+    for (size_t i = first; i < frames->count; i++) {
+        if (frames->items[i].kind != MS_NATIVE_GAP)
+            frames->items[count++] = frames->items[i];
+    }
+    frames->count = count;
+}
+
+/*
+ * Keeps the guesses among the frames from @first on only if they lead to the evaluator that holds
+ * the next anchor, or to the end of the stack with no anchor skipped. Marks the frames that rest on
+ * them, and returns how the unwind ends after that.
+ */
+static enum ms_unwind_end check_guesses(const struct reading *reading, size_t first,
+                                        enum ms_unwind_end end)
+{
+    const struct ms_native_query *query = &reading->query;
+    ms_native_frames *frames = &reading->stack->frames;
+    size_t anchor = reading->next_anchor;
+    size_t unconfirmed = 0; /* the gap of the first such guess */
+    for (size_t i = first; i < frames->count; i++) {
+        struct ms_native_frame *frame = &frames->items[i];
+        if (frame->kind == MS_NATIVE_GAP)
+            unconfirmed = unconfirmed ?: i;
+        if (unconfirmed && anchor < query->anchor_count &&
+            ms_range_holds(frame->stack, query->anchors[anchor])) {
+            if (!ms_evaluator_runs(query->evaluator, query->job.modules, frame))
+                break;
+            unconfirmed = 0;
+        }
+        while (anchor < query->anchor_count && ms_range_holds(frame->stack, query->anchors[anchor]))
+            anchor++;
+        frame->is_guessed = unconfirmed;
+    }
+    if (unconfirmed && (end != MS_UNWIND_COMPLETE || anchor < query->anchor_count)) {
+        frames->count = unconfirmed;
+        end = MS_UNWIND_LOST;
+    }
+    /* With no anchors, nothing shows that a guess has skipped no call of the evaluator. */
+    if (query->anchor_count || !query->has_python)
+        remove_gaps(frames, first);
+    return end;
+}
+
 /* False if it came upon code that is not in the map. */
 static bool read_once(struct reading reading)
 {
@@ -165,12 +211,13 @@ static bool read_once(struct reading reading)
     struct ms_regs regs = *reading.query.regs;
     bool all_mapped = true;
     frames->count = 0;
-    stack->wants_registers = stack->truncated = false;
+    stack->wants_registers = stack->has_gap = stack->truncated = false;
 
     for (bool resumed = false;; resumed = true) {
         size_t first = frames->count;
         size_t first_anchor = reading.next_anchor;
         enum ms_unwind_end end = ms_unwind(reading.unwinder, reading.query.job, &regs, frames);
+        end = check_guesses(&reading, first, end);
         if (resumed && frames->count > first)
             frames->items[first].kind = MS_NATIVE_RECOVERED;
         pass_anchors(&reading);
@@ -188,6 +235,7 @@ static bool read_once(struct reading reading)
             (end == MS_UNWIND_COMPLETE && reading.next_anchor == reading.query.anchor_count))
             return all_mapped;
 
+        stack->has_gap = true;
         ms_vec_push(frames, (struct ms_native_frame){.kind = MS_NATIVE_GAP});
         if ((resumed && reading.next_anchor == first_anchor) || !recover(&reading, &regs))
             return all_mapped;

@@ -3,11 +3,17 @@
 #include <libunwind-ptrace.h>
 #include <string.h>
 
+#include "memspy/native/ptrace_unwind.h"
+
+/* Python's own limit of 100,000 frames, at up to five native frames for each. */
 #define FRAMES_MAX 500000
+/* Cached rules for one module. Past this the cache is emptied, which bounds its memory. */
 #define RULES_MAX 8192
 /* A hostile table can hold an endless expression, but it has to be read to be run. */
 #define READS_PER_STEP_MAX 1000
 #define READS_PER_LOOKUP_MAX (1 << 20)
+/* Where libunwind is told that a module's own index of FDEs is. No target has this address. */
+#define FDE_INDEX_ADDRESS (UINT64_C(1) << 63)
 
 /* Exported for remote unwinders, but declared only in libunwind's private headers. */
 #define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
@@ -20,12 +26,15 @@ struct view {
     struct ms_reader *stack; /* NULL to answer with made-up words */
     struct ms_reader *tables;
     const struct ms_image *image;
+    const ms_fde_index *fdes;           /* NULL unless a rule is being looked up */
+    struct ms_ptrace_unwinder *stopped; /* NULL unless the thread is in a stop */
     unsigned reads_left;
     bool lacked_register;
 };
 
 struct ms_unwinder {
     unw_addr_space_t space;
+    struct ms_ptrace_unwinder *stopped; /* NULL unless the thread is in a stop */
 };
 
 static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
@@ -37,12 +46,20 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
         return -UNW_EINVAL;
     view->reads_left--;
 
+    uint64_t entry = (address - FDE_INDEX_ADDRESS) / sizeof(struct ms_fde_entry);
+    if (view->fdes && entry < view->fdes->count) {
+        memcpy(value, &view->fdes->items[entry], sizeof(*value));
+        return 0;
+    }
     /* Tables are in the image, but not in its data, where a signal stack may be. */
     bool in_tables = view->image && ms_range_holds(view->image->range, address) &&
                      !ms_range_holds(view->image->data, address);
     *value = 1;
     if (view->stack && !in_tables)
-        return ms_peek(view->stack, address, value, sizeof(*value)) ? 0 : -UNW_EINVAL;
+        return ms_peek(view->stack, address, value, sizeof(*value)) ||
+                       (view->stopped && ms_ptrace_read_word(view->stopped, address, value))
+                   ? 0
+                   : -UNW_EINVAL;
     if (view->image && ms_range_holds(view->image->range, address))
         return ms_peek(view->tables, address, value, sizeof(*value)) ? 0 : -UNW_EINVAL;
     return 0;
@@ -61,34 +78,46 @@ static int access_reg(unw_addr_space_t space, unw_regnum_t number, unw_word_t *v
     return 0;
 }
 
-/* The stock accessor opens the library by its path, which fails in containers and after updates. */
-static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
-                          int need_unwind_info, void *argument)
+/* Finds the search table in the object's .eh_frame_hdr. False if it has none in the usual form. */
+static bool find_own_table(struct ms_reader *tables, const struct ms_image *image,
+                           unw_dyn_remote_table_info_t *ret)
 {
     enum {
         UDATA4 = 0x03,
         SDATA4 = 0x0b,
         DATAREL_SDATA4 = 0x3b
     };
-    struct view *view = argument;
-    const struct ms_image *image = view->image;
     struct {
         uint8_t version, frame_encoding, count_encoding, table_encoding;
         uint32_t frame, count;
     } header;
-    if (!image || !ms_peek(view->tables, image->unwind_index, &header, sizeof(header)) ||
+    if (!image->unwind_index || !ms_peek(tables, image->unwind_index, &header, sizeof(header)) ||
         header.version != 1 || (header.frame_encoding & 0xf) != SDATA4 ||
         header.count_encoding != UDATA4 || header.table_encoding != DATAREL_SDATA4)
-        return -UNW_ENOINFO;
+        return false;
+    *ret = (unw_dyn_remote_table_info_t){.segbase = image->unwind_index,
+                                         .table_data = image->unwind_index + sizeof(header),
+                                         .table_len = header.count};
+    return true;
+}
 
-    unw_dyn_info_t table = {
-        .start_ip = image->range.start,
-        .end_ip = image->range.end,
-        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-        .u.rti = {.segbase = image->unwind_index,
-                  .table_data = image->unwind_index + sizeof(header),
-                  .table_len = header.count},
-    };
+/* The stock accessor opens the library by its path, which fails in containers and after updates. */
+static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info,
+                          int need_unwind_info, void *argument)
+{
+    struct view *view = argument;
+    const struct ms_image *image = view->image;
+    if (!image)
+        return -UNW_ENOINFO;
+    unw_dyn_info_t table = {.start_ip = image->range.start,
+                            .end_ip = image->range.end,
+                            .format = UNW_INFO_FORMAT_REMOTE_TABLE};
+    if (view->fdes && view->fdes->count)
+        table.u.rti = (unw_dyn_remote_table_info_t){.segbase = image->range.start,
+                                                    .table_data = FDE_INDEX_ADDRESS,
+                                                    .table_len = view->fdes->count};
+    else if (!find_own_table(view->tables, image, &table.u.rti))
+        return -UNW_ENOINFO;
     return search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
 }
 
@@ -130,6 +159,16 @@ void ms_unwinder_destroy(struct ms_unwinder *unwinder)
     if (unwinder)
         unw_destroy_addr_space(unwinder->space);
     free(unwinder);
+}
+
+void ms_unwinder_enter_stop(struct ms_unwinder *unwinder, pid_t tid)
+{
+    unwinder->stopped = ms_ptrace_unwinder_create(tid);
+}
+
+void ms_unwinder_leave_stop(struct ms_unwinder *unwinder)
+{
+    ms_ptrace_unwinder_destroy(ms_steal(unwinder->stopped));
 }
 
 /* A pass over the rows of one function's table. */
@@ -179,13 +218,26 @@ static int take_row(void *argument, void *state, size_t size, unw_word_t start, 
     return 0;
 }
 
-static void search_rows(struct row_search *search, struct ms_modules *modules,
-                        const struct ms_module *module, const struct ms_regs *at)
+static void index_fdes_if_needed(struct ms_modules *modules, struct ms_module *module)
 {
+    unw_dyn_remote_table_info_t table;
+    if (!module->has_built_fdes &&
+        !find_own_table(ms_modules_tables(modules), &module->image, &table))
+        ms_fde_index_build(ms_modules_binary(modules, module), &module->image, &module->fdes);
+    module->has_built_fdes = true;
+}
+
+static void search_rows(struct row_search *search, struct ms_modules *modules,
+                        struct ms_module *module, const struct ms_regs *at)
+{
+    /* Opening a file can block, so no thread may be waiting for that. */
+    if (!search->unwinder->stopped)
+        index_fdes_if_needed(modules, module);
     search->view = (struct view){
         .regs = at,
         .tables = ms_modules_tables(modules),
         .image = &module->image,
+        .fdes = &module->fdes,
         .reads_left = READS_PER_LOOKUP_MAX,
     };
     unw_cursor_t cursor;
@@ -254,6 +306,7 @@ struct walk {
     struct view view;
     unw_cursor_t cursor;
     bool interrupted; /* the program counter is exact, not a return address */
+    bool has_guessed; /* in the last step */
 };
 
 static bool start_cursor(struct walk *walk, const struct ms_regs *regs)
@@ -298,6 +351,22 @@ static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_fram
     return start_cursor(walk, &caller);
 }
 
+static bool step_by_guess(struct walk *walk, uint64_t pc, const struct ms_native_frame *frame)
+{
+    struct ms_regs regs = {0};
+    struct ms_regs caller;
+    unw_word_t frame_pointer;
+    if (!walk->view.stopped || unw_get_reg(&walk->cursor, MS_REG_FP, &frame_pointer) < 0)
+        return false;
+    ms_regs_set(&regs, MS_REG_PC, pc);
+    ms_regs_set(&regs, MS_REG_SP, frame->stack.start);
+    ms_regs_set(&regs, MS_REG_FP, frame_pointer);
+    walk->interrupted = false;
+    walk->has_guessed = ms_ptrace_guess_caller(walk->view.stopped, &regs, &caller) &&
+                        caller.value[MS_REG_PC] && start_cursor(walk, &caller);
+    return walk->has_guessed;
+}
+
 /* Describes the cursor's frame and moves to its caller. */
 static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
 {
@@ -308,7 +377,7 @@ static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
     const struct ms_rule *rule =
         module->has_image ? find_rule(walk->unwinder, walk->job.modules, module, frame->pc) : NULL;
     if (!rule || !rule->state)
-        return step_over_stub(walk, pc, frame);
+        return step_over_stub(walk, pc, frame) || step_by_guess(walk, pc, frame);
 
     frame->function = rule->function;
     frame->in_fragment = rule->in_fragment;
@@ -326,8 +395,10 @@ enum ms_unwind_end ms_unwind(struct ms_unwinder *unwinder, struct ms_unwind_job 
                              const struct ms_regs *regs, ms_native_frames *frames)
 {
     struct walk walk = {.unwinder = unwinder, .job = job, .interrupted = true};
-    walk.view = (struct view){
-        .regs = &walk.regs, .stack = job.stack, .tables = ms_modules_tables(job.modules)};
+    walk.view = (struct view){.regs = &walk.regs,
+                              .stack = job.stack,
+                              .tables = ms_modules_tables(job.modules),
+                              .stopped = unwinder->stopped};
     if (!start_cursor(&walk, regs))
         return MS_UNWIND_NEEDS_REGISTER;
 
@@ -343,9 +414,12 @@ enum ms_unwind_end ms_unwind(struct ms_unwinder *unwinder, struct ms_unwind_job 
                        unw_get_reg(&walk.cursor, UNW_REG_SP, &sp) == 0;
         /* Only a signal handler can be on another stack than its caller. */
         stepped = stepped && (sp >= frame.stack.start || walk.interrupted);
-        if (stepped && !walk.interrupted)
+        if (stepped && !walk.interrupted && !walk.has_guessed)
             frame.stack.end = sp;
         ms_vec_push(frames, frame);
+        if (walk.has_guessed)
+            ms_vec_push(frames, (struct ms_native_frame){.kind = MS_NATIVE_GAP});
+        walk.has_guessed = false;
         if (!stepped)
             return walk.view.lacked_register ? MS_UNWIND_NEEDS_REGISTER : MS_UNWIND_LOST;
         if (!pc)

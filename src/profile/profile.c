@@ -21,8 +21,9 @@ void ms_profile_free(struct ms_profile *profile)
 
 static bool same_frame(const struct ms_frame *a, const struct ms_frame *b)
 {
-    return a->kind == b->kind && a->inlined == b->inlined && a->line == b->line &&
-           a->function == b->function && a->file == b->file && a->module == b->module;
+    return a->kind == b->kind && a->inlined == b->inlined && a->guessed == b->guessed &&
+           a->line == b->line && a->function == b->function && a->file == b->file &&
+           a->module == b->module;
 }
 
 uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame)

@@ -62,6 +62,7 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
                                 .function = entry->roles & MS_ROLE_TRAMPOLINE ? "[perf trampoline]"
                                                                               : "[generated code]",
                                 .module = "[anonymous]",
+                                .guessed = entry->roles & MS_ROLE_GUESSED,
                             });
         return;
     }
@@ -79,6 +80,7 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
         struct ms_frame frame = {
             .kind = MS_FRAME_NATIVE,
             .inlined = location != locations.items,
+            .guessed = entry->roles & MS_ROLE_GUESSED,
             .line = location->line,
             .function = location->function,
             .file = location->file,

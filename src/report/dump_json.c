@@ -16,11 +16,12 @@ static json_t *frame_json(const struct ms_frame *frame)
         [MS_FRAME_TRUNCATED] = "truncated",
     };
     bool native = frame->kind != MS_FRAME_PYTHON;
-    return json_pack("{ss so so* so so so*}", "kind", kinds[frame->kind], "function",
+    return json_pack("{ss so so* so so so* so*}", "kind", kinds[frame->kind], "function",
                      ms_json_text(frame->function), "module",
                      native ? ms_json_text(frame->module) : NULL, "file", ms_json_text(frame->file),
                      "line", frame->line ? json_integer(frame->line) : json_null(), "inlined",
-                     native ? json_boolean(frame->inlined) : NULL);
+                     native ? json_boolean(frame->inlined) : NULL, "guessed",
+                     native ? json_boolean(frame->guessed) : NULL);
 }
 
 static json_t *id_json(pid_t id)

@@ -43,7 +43,8 @@ static void write_native_frame(const struct ms_dump_page *page, const struct ms_
     ms_autofree char *source =
         frame->line ? ms_format(", %s:%d", frame->file, frame->line) : ms_strdup("");
     ms_autofree char *place =
-        ms_format(" (%s%s%s)", frame->module, source, frame->inlined ? ", inlined" : "");
+        ms_format(" (%s%s%s%s)", frame->module, source, frame->inlined ? ", inlined" : "",
+                  frame->guessed ? ", guessed" : "");
     ms_dump_put(page, MS_DIM, "  Native ");
     ms_dump_put(page, NULL, frame->function);
     ms_dump_put(page, MS_DIM, place);

@@ -39,6 +39,8 @@ static bool assign_roles(struct ms_pairer *pairer, const struct ms_pairing *pair
             roles |= MS_ROLE_TRAMPOLINE;
         if (frame->kind == MS_NATIVE_RECOVERED)
             roles |= MS_ROLE_NO_POSITION;
+        if (frame->is_guessed)
+            roles |= MS_ROLE_GUESSED;
         if (pairer->roles.count &&
             *ms_vec_last(&pairer->roles) & (MS_ROLE_EVALUATOR | MS_ROLE_TRAMPOLINE))
             roles |= MS_ROLE_LEADS_TO_PYTHON;

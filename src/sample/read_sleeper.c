@@ -16,9 +16,11 @@ static bool is_worth_waking(const struct ms_tick_context *tick_context,
     const struct ms_sampling *options = tick_context->options;
     bool lacks_identity =
         !thread->owner.pthread_hint && !ms_has(thread->sampled->python.runtime.layout.state_tid);
+    bool lacks_registers =
+        lacks_identity || (options->native && tick_context->copy.native.wants_registers);
     return !options->nonblocking && !thread->pending.request &&
-           ms_thread_registers(thread) == &thread->view.regs &&
-           (lacks_identity || (options->native && tick_context->copy.native.wants_registers)) &&
+           (ms_stop_plan_unwind(tick_context, thread) ||
+            (lacks_registers && ms_thread_registers(thread) == &thread->view.regs)) &&
            ms_task_can_stop_unnoticed(&thread->task, &thread->view.call) &&
            ms_may_interrupt(thread) && !ms_pause_endangers_sibling(thread, now);
 }

@@ -36,7 +36,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
     copy->regs = *regs;
     copy->fingerprint = 0;
-    copy->is_moving = false;
+    copy->is_moving = copy->is_unwound = false;
     ms_state_owner_set_pthread(&thread->owner, regs->thread_pointer);
     if (regs->known)
         query.native_stack = ms_thread_native_stack(thread, regs->value[MS_REG_SP]);
@@ -85,14 +85,49 @@ static unsigned state_of(const struct ms_python_activity *activity)
            (activity->attached ? MS_STATE_ATTACHED : 0);
 }
 
+/* Names the Python frames, and unwinds the native ones. */
+static int read_both_stacks(struct ms_stack_copy *copy, struct ms_sampled_process *sampled,
+                            struct ms_error *err)
+{
+    const struct ms_layout *layout = &sampled->python.runtime.layout;
+    struct ms_objects live = {.reader = ms_read_cache_begin(&copy->afterwards, sampled->memory),
+                              .layout = layout};
+    if (ms_python_stack_finish(&copy->python, &sampled->python.codes, live, err) < 0)
+        return -1;
+    if (copy->unwinder)
+        ms_native_stack_read(
+            &copy->native, copy->unwinder,
+            (struct ms_native_query){
+                .job = {.modules = &sampled->modules, .stack = &copy->cache.reader},
+                .regs = &copy->regs,
+                .evaluator = &sampled->evaluator,
+                .anchors = copy->python.anchors.items,
+                .anchor_count = copy->is_moving ? 0 : copy->python.anchors.count,
+                .has_python = copy->python.frames.count,
+                .wants_evaluator_registers = ms_has(layout->frame_position),
+            });
+    return 0;
+}
+
+int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+                                 struct ms_error *err)
+{
+    /* Reading the map again, which follows the stop, would free the modules of the frames. */
+    if (copy->needs_map)
+        return 0;
+    ms_unwinder_enter_stop(copy->unwinder, thread->task.tid);
+    int result = read_both_stacks(copy, thread->sampled, err);
+    ms_unwinder_leave_stop(copy->unwinder);
+    copy->is_unwound = true;
+    return result;
+}
+
 int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                          struct ms_reading *ret, struct ms_error *err)
 {
     struct ms_sampled_process *sampled = thread->sampled;
     const struct ms_runtime *runtime = &sampled->python.runtime;
-    struct ms_objects live = {.reader = ms_read_cache_begin(&copy->afterwards, sampled->memory),
-                              .layout = &runtime->layout};
-    if (ms_python_stack_finish(&copy->python, &sampled->python.codes, live, err) < 0)
+    if (!copy->is_unwound && read_both_stacks(copy, sampled, err) < 0)
         return -1;
 
     struct ms_pairing pairing = {
@@ -104,17 +139,6 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
         .interpreter_code = runtime->code,
         .frames_are_objects = ms_has(runtime->layout.frame_position),
     };
-    if (copy->unwinder)
-        ms_native_stack_read(&copy->native, copy->unwinder,
-                             (struct ms_native_query){
-                                 .job = {.modules = pairing.modules, .stack = pairing.stack},
-                                 .regs = &copy->regs,
-                                 .evaluator = pairing.evaluator,
-                                 .anchors = copy->python.anchors.items,
-                                 .anchor_count = copy->is_moving ? 0 : copy->python.anchors.count,
-                                 .has_python = copy->python.frames.count,
-                                 .wants_evaluator_registers = pairing.frames_are_objects,
-                             });
     *ret = (struct ms_reading){
         .trace = ms_pair(&copy->pairer, &pairing),
         .gil = copy->activity.held_gil,

@@ -11,6 +11,8 @@
 #define LONG_KERNEL_TIME (4 * MS_STOP_CLOCK_PERIOD)
 /* From this long, the kernel's own account tells a call from time that a hypervisor took. */
 #define ACCOUNTED_KERNEL_TIME (10 * MS_MILLISECOND)
+/* After more attempts, another reading might be the one too many that drops the sample. */
+#define ATTEMPTS_TO_PLAN_UNWIND 3
 
 static void note_request(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                          enum ms_stop_request request)
@@ -101,6 +103,16 @@ static void learn_call_sites(struct ms_watched_thread *thread, const struct ms_s
         ms_call_sites_note(sites, site, MS_SEEN_IN_USER_MODE);
 }
 
+bool ms_stop_plan_unwind(const struct ms_tick_context *tick_context,
+                         struct ms_watched_thread *thread)
+{
+    if (!tick_context->options->single_tick || !tick_context->copy.native.has_gap ||
+        thread->unwinds_in_stop || thread->attempts > ATTEMPTS_TO_PLAN_UNWIND)
+        return false;
+    thread->unwinds_in_stop = true;
+    return true;
+}
+
 static void count_pause(struct ms_stats *stats, uint64_t pause)
 {
     stats->stops++;
@@ -125,6 +137,8 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
     if (wakes_sleeper && ms_task_run_count(&thread->task, &thread->sleeper_run_count))
         thread->sleeper_regs = stop->regs;
     ms_read_cache_seal(&copy->cache);
+    if (is_wanted && result == 0 && thread->unwinds_in_stop)
+        result = ms_stack_copy_unwind_in_stop(copy, thread, &tick_context->error);
     /* The thread may take our CPU as it resumes, and that is not its pause. */
     count_pause(&tick_context->stats, ms_now() - since);
     ms_tracer_resume(tick_context->tracer, stop);
@@ -144,6 +158,10 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
     struct ms_reading reading;
     if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &tick_context->error) < 0)
         return MS_READ_TORN;
+    if (!wakes_sleeper && ms_stop_plan_unwind(tick_context, thread)) {
+        ms_reading_clear(&reading);
+        return MS_READ_TORN;
+    }
     reading.state |= wakes_sleeper ? 0 : MS_STATE_ACTIVE;
     ms_tick_emit(tick_context, thread, &reading, claim);
     ms_reading_clear(&reading);

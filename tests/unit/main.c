@@ -16,6 +16,7 @@ Suite *suite_of(const char *name, const TTest *const *tests)
 int main(void)
 {
     SRunner *runner = srunner_create(base_suite());
+    srunner_add_suite(runner, unwind_suite());
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, tracer_suite());
     srunner_add_suite(runner, overhead_suite());

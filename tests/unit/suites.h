@@ -4,6 +4,7 @@
 #include <check.h>
 
 Suite *base_suite(void);
+Suite *unwind_suite(void);
 Suite *target_suite(void);
 Suite *tracer_suite(void);
 Suite *overhead_suite(void);

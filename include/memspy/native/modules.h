@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memspy/native/binary.h"
+#include "memspy/native/fde_index.h"
 #include "memspy/target/read_cache.h"
 
 /* How to get from a frame to its caller, for a range of instructions. */
@@ -20,6 +21,8 @@ struct ms_module {
     struct ms_image image;
     struct ms_binary *binary; /* opened on first need */
     MS_VEC(struct ms_rule) rules;
+    ms_fde_index fdes; /* only for an object with no usable .eh_frame_hdr */
+    bool has_built_fdes;
     uint64_t last_check;
 };
 

@@ -15,6 +15,7 @@ struct ms_evaluator {
 struct ms_native_stack {
     ms_native_frames frames;
     bool wants_registers; /* more of them would have closed a gap */
+    bool has_gap;
     bool truncated;
 };
 

@@ -1,6 +1,7 @@
 /*
- * Unwinds with libunwind-ptrace, its accessors served from a copy of the stack so that the thread
- * need not wait. Only unwind tables are followed: where they end, so does the unwind.
+ * Unwinds a native stack with libunwind, from a copy of the stack so that the thread need not wait.
+ * It follows unwind tables, and ends where they do, unless the thread is in a stop. stack.c calls
+ * it for samples, and memory/ to find the caller of realloc.
  */
 #pragma once
 
@@ -21,6 +22,7 @@ struct ms_native_frame {
     struct ms_module *module;
     struct ms_range function;
     bool in_fragment;
+    bool is_guessed;     /* it was reached through a guess, and no anchor has confirmed that */
     uint8_t saved_known; /* a bit for each of these; 0 unless they were asked for */
     uint64_t saved[MS_CALLEE_SAVED_COUNT];
 };
@@ -47,7 +49,14 @@ struct ms_unwinder;
 struct ms_unwinder *ms_unwinder_create(void);
 void ms_unwinder_destroy(struct ms_unwinder *unwinder);
 
-/* Appends to @frames, from the frame that @regs are in. */
+/* Between these two, unwinds are of the thread @tid, which the caller has in a ptrace stop. */
+void ms_unwinder_enter_stop(struct ms_unwinder *unwinder, pid_t tid);
+void ms_unwinder_leave_stop(struct ms_unwinder *unwinder);
+
+/*
+ * Appends to @frames, from the frame that @regs are in. In a stop it guesses where the tables end,
+ * and puts a gap before each caller that it has guessed.
+ */
 enum ms_unwind_end ms_unwind(struct ms_unwinder *unwinder, struct ms_unwind_job job,
                              const struct ms_regs *regs, ms_native_frames *frames);
 

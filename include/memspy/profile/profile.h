@@ -21,6 +21,7 @@ enum ms_frame_kind {
 struct ms_frame {
     enum ms_frame_kind kind;
     bool inlined;
+    bool guessed;        /* the unwind reached it through a guess; only in dumps */
     bool source_changed; /* the file is newer than the process */
     int line;            /* 0 if unknown */
     const char *function;

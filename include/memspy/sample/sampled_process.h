@@ -100,6 +100,7 @@ struct ms_watched_thread {
     unsigned stopless_streak;    /* its latest samples in a row that needed no stop */
     unsigned kernel_memory;      /* counts down the samples since one found it in the kernel */
     struct ms_pending_stop pending;
+    bool unwinds_in_stop; /* see ms_stop_plan_unwind */
     unsigned attempts;
 
     /* The registers that a sleeper showed when it was stopped. */

@@ -1,4 +1,7 @@
-/* Reads one thread: a brief copy while it cannot move, and all the thinking afterwards. */
+/*
+ * Reads one thread's stacks in two steps: a brief copy while it cannot move, and the decoding once
+ * it runs again. The sampler, --memory and dump/ all read stacks through this.
+ */
 #pragma once
 
 #include "memspy/sample/pair.h"
@@ -17,7 +20,8 @@ struct ms_stack_copy {
     uint64_t fingerprint; /* of the Python frames, their positions and the GIL; 0 if torn */
     uint64_t site;        /* the same of the innermost frame alone */
     bool is_moving;       /* set before decoding, if the C stack cannot be relied on */
-    bool needs_map;
+    bool is_unwound;      /* already, during the stop */
+    bool needs_map;       /* the stack is in memory that the map lacks */
     bool keeps_wait_context;
     struct ms_wait_context wait_context; /* without its places */
 };
@@ -31,5 +35,11 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
                        struct ms_error *err);
 int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                          struct ms_reading *ret, struct ms_error *err);
+/*
+ * Between the copy and the end of its stop: unwinds now, so that libunwind-ptrace can go on where
+ * the unwind tables or the copy end. This makes the pause longer, and is only for dumps.
+ */
+int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+                                 struct ms_error *err);
 /* Call after every copy, once the thread runs again, so that the next copy is a better one. */
 void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread);

@@ -17,6 +17,13 @@ enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
 /* Whether an interrupt that happened to land in a call could be put right. */
 bool ms_may_interrupt(struct ms_watched_thread *thread);
 
+/*
+ * For a dump whose last reading of @thread has an unwind gap: has the thread's next stop unwind
+ * with libunwind-ptrace. Returns whether that is new, and so worth another reading.
+ */
+bool ms_stop_plan_unwind(const struct ms_tick_context *tick_context,
+                         struct ms_watched_thread *thread);
+
 /* The only place where a thread waits for memspy. @since is when that began, at the earliest. */
 enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
                                      struct ms_watched_thread *thread, const struct ms_stop *stop,

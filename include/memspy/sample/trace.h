@@ -22,7 +22,8 @@ enum ms_entry_role {
     MS_ROLE_EVALUATOR = 2,
     MS_ROLE_TRAMPOLINE = 4,
     MS_ROLE_LEADS_TO_PYTHON = 8, /* calls the evaluator, or is older than every Python frame */
-    MS_ROLE_NO_POSITION = 16,
+    MS_ROLE_NO_POSITION = 16,    /* only its function is known */
+    MS_ROLE_GUESSED = 32,
 };
 
 struct ms_entry {
