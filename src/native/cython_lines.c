@@ -7,6 +7,7 @@
 #include "memspy/base/text.h"
 #include "memspy/native/cython.h"
 
+/* Generated files are read whole, so these bound the memory for one library. */
 #define FILE_SIZE_MAX ((size_t)64 << 20)
 #define FILES_MAX 16
 #define MARKER "/* \""

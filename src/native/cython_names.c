@@ -8,6 +8,7 @@
 #include "memspy/base/text.h"
 #include "memspy/native/cython.h"
 
+/* Bounds the packages and classes that a hostile symbol can claim. */
 #define SCOPES_MAX 32
 #define DIGITS "0123456789"
 

@@ -16,6 +16,7 @@
 #include "memspy/base/shortage.h"
 
 #define CLIENT "debuginfod-find"
+/* How often a lookup reports progress, and so how soon Ctrl-C ends it. */
 #define PROGRESS_MILLISECONDS 100
 
 /* The caller frees the result. */

@@ -10,6 +10,7 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+/* In bytes, before and after demangling. They bound the work that one symbol can cause. */
 #define SYMBOL_LENGTH_MAX 4096
 #define NAME_LENGTH_MAX 1024
 

@@ -11,6 +11,7 @@
 #include "memspy/native/demangle.h"
 #include "memspy/native/line_program.h"
 
+/* Bounds the depth of scopes and inlined calls in a hostile file. */
 #define NESTING_MAX 256
 
 struct die_range {

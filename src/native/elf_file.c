@@ -6,6 +6,7 @@
 
 #include "memspy/base/shortage.h"
 
+/* Bounds what a .gnu_debugdata section can unpack to. */
 #define UNPACKED_SIZE_MAX ((size_t)256 << 20)
 
 bool ms_elf_file_open(struct ms_elf_file *file, int fd, const char *path)

@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 
+/* The value of a mutex that has waiters, the kernel's largest thread id, and glibc's kinds. */
 #define CONTENDED 2
 #define THREAD_ID_MAX (1 << 22)
 #define KIND_ROBUST 16

@@ -6,7 +6,9 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/vec.h"
 
+/* Rows between checkpoints. Fewer would take more memory, and more would slow each lookup. */
 #define ROWS_PER_STRETCH 128
+/* Fields in one file entry. Compilers use about four. */
 #define FORMATS_MAX 16
 
 /* Reading past the end gives zeros, and leaves the cursor there. */

@@ -5,6 +5,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 
+/* Cached pages of unwind tables for one process. Past this the cache is emptied. */
 #define TABLE_PAGES_MAX 256
 /*
  * Reading the map takes a lock that the target needs, so it gets one part in this many of the time.

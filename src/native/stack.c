@@ -2,8 +2,11 @@
 
 #include "memspy/base/clock.h"
 
+/* The most code that is searched for a jump. The evaluator has well under a megabyte. */
 #define FUNCTION_SIZE_MAX ((size_t)4 << 20)
+/* In bytes: the largest frame that the evaluator is taken to have. */
 #define ANCHOR_DEPTH_MAX 4096
+/* Anchors that must agree on a depth. More would add reads and little certainty. */
 #define ANCHORS_COMPARED_MAX 8
 /* Generated code has no signature to check, and a library may since have taken its place. */
 #define GENERATED_CODE_TRUST (200 * MS_MILLISECOND)
@@ -106,7 +109,8 @@ static uint64_t search_anchor_depth(const struct reading *reading)
     return 0;
 }
 
-/* The registers that put an unwind back on its way, in the evaluator that owns the next anchor. */
+/* Works out the registers of the evaluator that owns the next anchor, to resume the unwind there.
+ */
 static bool recover(const struct reading *reading, struct ms_regs *ret)
 {
     struct ms_evaluator *evaluator = reading->query.evaluator;
@@ -203,7 +207,7 @@ static enum ms_unwind_end check_guesses(const struct reading *reading, size_t fi
     return end;
 }
 
-/* False if it came upon code that is not in the map. */
+/* Unwinds the whole stack. Returns false if it came upon code that is not in the map. */
 static bool read_once(struct reading reading)
 {
     struct ms_native_stack *stack = reading.stack;

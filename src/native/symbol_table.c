@@ -44,7 +44,7 @@ void ms_symbol_table_sort(ms_symbol_table *table)
     ms_vec_sort(table, ms_compare_keys);
 }
 
-/* Of read, __read and __GI___libc_read, people know the first. */
+/* Of read, __read and __GI___libc_read, people know the first, so it is preferred. */
 static int compare_aliases(const struct ms_symbol *a, const struct ms_symbol *b)
 {
     return MS_COMPARE(b->range.start, a->range.start)

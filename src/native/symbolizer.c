@@ -6,7 +6,9 @@
 #include "memspy/native/demangle.h"
 #include "memspy/native/symbol_table.h"
 
+/* Libraries whose tables stay loaded, which bounds memspy's memory and mappings. */
 #define LOADED_MAX 48
+/* How soon a library is loaded again after memspy lacked descriptors or memory for it. */
 #define RELOAD_DELAY MS_SECOND
 
 struct tables {

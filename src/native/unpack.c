@@ -11,9 +11,10 @@
 #include "memspy/base/shortage.h"
 #include "memspy/native/elf_file.h"
 
+/* Bounds the memory that one debug file can claim. */
 #define UNPACKED_SIZE_MAX ((size_t)4 << 30)
 #define HUGE_PAGE ((size_t)2 << 20)
-/* Deflate cannot do better than this, so a larger claim is a lie. */
+/* Deflate cannot do better than this, so a larger claimed size is false. */
 #define RATIO_MAX 1032
 
 static const char *const wanted[] = {

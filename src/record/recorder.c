@@ -11,7 +11,7 @@
 #define NAMED_MAX 100000
 #define NODES_MAX 1000000
 #define STRING_BYTES_MAX ((size_t)32 << 20)
-/* And past this, it no longer keeps new threads, or new processes, apart. */
+/* Past this many, a profile no longer keeps new threads, or new processes, apart. */
 #define THREADS_MAX 100000
 
 static const struct ms_frame truncated = {.kind = MS_FRAME_TRUNCATED, .function = "[truncated]"};
@@ -39,7 +39,7 @@ static bool is_hidden(const struct ms_recorder *recorder, unsigned roles,
 /*
  * Plumbing on the way into Python has nothing else inlined in it, which spares reading its DWARF.
  */
-static bool is_mere_approach(struct ms_recorder *recorder, const struct ms_entry *entry)
+static bool is_plumbing_into_python(struct ms_recorder *recorder, const struct ms_entry *entry)
 {
     if (recorder->shows_plumbing || !(entry->roles & MS_ROLE_INTERPRETER) ||
         !(entry->roles & MS_ROLE_LEADS_TO_PYTHON))
@@ -69,7 +69,7 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
 
     if (!recorder->symbolizer)
         recorder->symbolizer = ms_symbolizer_create(recorder->debuginfod);
-    if (is_mere_approach(recorder, entry))
+    if (is_plumbing_into_python(recorder, entry))
         return;
     ms_locations locations = {0};
     ms_symbolize(recorder->symbolizer, entry->binary, entry->place,
@@ -269,10 +269,10 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const str
                                      .process = ms_recorder_process(recorder, gauge->process)};
 }
 
-bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *events,
+bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *event,
                        struct ms_block_event *ret)
 {
-    const struct ms_alloc_record *record = events->record;
+    const struct ms_alloc_record *record = event->record;
     if (!record->trace)
         return false;
     use_sources_of(recorder, record->thread->process);
@@ -281,7 +281,7 @@ bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_chang
         .stack = ms_recorder_stack(recorder, record->trace)
                      ?: ms_profile_unknown_stack(recorder->profile),
         .thread = ms_recorder_thread(recorder, record->thread),
-        .facts = events->facts,
+        .facts = event->facts,
     };
     return true;
 }

@@ -1,5 +1,6 @@
 #include "memspy/sample/pair.h"
 
+/* Words of an evaluator's frame that are searched for its frame object. */
 #define SLOTS_MAX 256
 
 static const ms_native_frames *native_frames(const struct ms_pairing *pairing)

@@ -7,7 +7,7 @@
 
 /* The ticks of a long sleep are sent together. */
 #define SLEEP_SAMPLE_WEIGHT (200 * MS_MILLISECOND)
-/* After so many, a thread that wakes during each copy is read as one that runs. */
+/* After this many attempts, a thread that wakes during each copy is read as one that runs. */
 #define ATTEMPTS_ASLEEP 3
 
 static bool is_worth_waking(const struct ms_tick_context *tick_context,

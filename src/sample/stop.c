@@ -5,7 +5,8 @@
 
 /* A wait that began no longer ago than this may be started again. */
 #define FRESH_WAIT_AGE (10 * MS_MILLISECOND)
-/* The thread has then blocked the clock's signal, or a security module drops it. */
+/* A thread that runs this long without a stop has blocked the signal, or a security module drops
+ * it. */
 #define CLOCK_PATIENCE MS_SECOND
 /* A thread whose clock ran for this long before it could stop it was in a call. */
 #define LONG_KERNEL_TIME (4 * MS_STOP_CLOCK_PERIOD)

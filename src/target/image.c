@@ -6,6 +6,7 @@
 #include "memspy/base/shortage.h"
 #include "memspy/target/arch.h"
 
+/* Program headers, and bytes of notes. Real objects have far fewer of both. */
 #define SEGMENTS_MAX 64
 #define NOTES_SIZE_MAX 1024
 /* How many mappings before the code may hold its ELF header. */

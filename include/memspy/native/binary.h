@@ -1,11 +1,14 @@
-/* What it takes to name addresses in a loaded object, kept past the life of its process. */
+/*
+ * Keeps what is needed to name addresses in a loaded object, even after its process has ended.
+ * modules.c opens one for each library in a stack, and symbolizer.c reads it.
+ */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "memspy/target/rootfs.h"
 
-/* Counted, and never changed. */
+/* Reference-counted and immutable, so that threads can share it. */
 struct ms_binary {
     atomic_uint references;
     uint64_t key; /* the same for the same object in any process */

@@ -1,4 +1,7 @@
-/* From the C that Cython generates back to the .pyx source. */
+/*
+ * Translates the names and lines of the C code that Cython generates back to the .pyx source, for
+ * symbolizer.c.
+ */
 #pragma once
 
 #include "memspy/base/map.h"

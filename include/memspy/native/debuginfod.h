@@ -1,6 +1,6 @@
 /*
- * Debug files from the servers in DEBUGINFOD_URLS. The client runs as a child process, so that a
- * deadline holds whatever the network does.
+ * Fetches debug files from the servers in DEBUGINFOD_URLS, for debug_file.c. The client runs as a
+ * child process, so that a deadline holds whatever the network does.
  */
 #pragma once
 

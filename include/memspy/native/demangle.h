@@ -1,4 +1,6 @@
-/* From a linker's name to the one in the source. */
+/*
+ * Turns a linker's name for a function into the one in the source, for symbolizer.c and dwarf.c.
+ */
 #pragma once
 
 /*

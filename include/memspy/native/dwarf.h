@@ -1,4 +1,6 @@
-/* Files, lines and inlined calls, from DWARF. */
+/*
+ * Finds the file, the line and the inlined calls of an address with libdw, for symbolizer.c.
+ */
 #pragma once
 
 #include "memspy/native/elf_file.h"

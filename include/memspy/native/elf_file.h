@@ -1,4 +1,7 @@
-/* ELF files opened with libelf, and the separate files that hold their debugging data. */
+/*
+ * Opens ELF files with libelf, and finds the separate files that hold their debugging data.
+ * symbolizer.c, dwarf.c and fde_index.c call it.
+ */
 #pragma once
 
 #include <libelf.h>
@@ -13,7 +16,7 @@ struct ms_elf_file {
     char *path;
 };
 
-/* Does not keep @fd. */
+/* Maps the file, so @fd may be closed afterwards. */
 bool ms_elf_file_open(struct ms_elf_file *file, int fd, const char *path);
 void ms_elf_file_close(struct ms_elf_file *file);
 /* NULL if there is no such section, or it has no contents here. */
@@ -24,7 +27,8 @@ struct ms_debug_search {
     struct ms_debuginfod *debuginfod; /* NULL to stay off the network */
 };
 
-/* By build id or by debug link. @main is the binary's own file, if that is open. */
+/* Finds the debug file by build id or by debug link. @main is the binary's own file, if that is
+ * open. */
 bool ms_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search, Elf *main);
 /* The file that dwz shares between debug files, which @referrer calls @name. */
 bool ms_shared_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search,

@@ -1,4 +1,7 @@
-/* Which of glibc's primitives a futex is part of. */
+/*
+ * Recognises a glibc mutex from the futex that a thread waits on, and reads its owner, for
+ * dump/waits.c.
+ */
 #pragma once
 
 #include "memspy/target/call.h"

@@ -1,7 +1,7 @@
 /*
- * DWARF line programs, versions 2 to 5. libdw stores and sorts every row of a unit before it
- * answers, and a link-time-optimised Python is one unit with a million rows. This keeps only places
- * from which to run a short stretch of the program again.
+ * Runs DWARF line programs, versions 2 to 5, for dwarf.c. libdw stores and sorts every row of a
+ * unit before it answers, and a link-time-optimised Python is one unit with a million rows. This
+ * keeps only checkpoints, from which it runs a short part of the program again.
  */
 #pragma once
 

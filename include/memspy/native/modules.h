@@ -1,4 +1,7 @@
-/* The executable mappings of a process, kept current as libraries come and go. */
+/*
+ * Tracks the executable mappings of a process as libraries are loaded and unloaded, with the cached
+ * unwind rules of each. Every sampled process has one such table, which unwind.c searches.
+ */
 #pragma once
 
 #include "memspy/native/binary.h"
@@ -58,12 +61,12 @@ struct ms_module *ms_modules_find(struct ms_modules *modules, uint64_t address);
 struct ms_binary *ms_modules_binary(struct ms_modules *modules, struct ms_module *module);
 /* Has incomplete binaries opened again at their next use. Not to be called during a sample. */
 void ms_modules_forget_incomplete(struct ms_modules *modules);
-/* A cached view of memory that does not change while its module is loaded. */
+/* Returns a cached reader, for memory that does not change while its module is loaded. */
 struct ms_reader *ms_modules_tables(struct ms_modules *modules);
 
 /* Another library may be loaded where one was unloaded, so a stack's modules are checked. */
 void ms_modules_note_use(struct ms_modules *modules, struct ms_module *module);
-/* False, with those modules freed, if any used since the last call has been replaced. */
+/* Checks the modules used since the last call. Frees any that were replaced, and returns false. */
 bool ms_modules_confirm(struct ms_modules *modules);
 
 void ms_module_forget_rules(struct ms_module *module);

@@ -1,4 +1,7 @@
-/* A thread's whole native stack: unwound, resumed beyond gaps, and checked against the map. */
+/*
+ * Builds a thread's whole native stack for sample/stack_copy.c. It unwinds, resumes from the next
+ * anchor after a gap, and checks that no library in the stack has been replaced.
+ */
 #pragma once
 
 #include "memspy/native/unwind.h"
@@ -14,7 +17,7 @@ struct ms_evaluator {
 
 struct ms_native_stack {
     ms_native_frames frames;
-    bool wants_registers; /* more of them would have closed a gap */
+    bool wants_registers; /* the thread's other registers would have closed a gap */
     bool has_gap;
     bool truncated;
 };

@@ -1,4 +1,6 @@
-/* Function symbols by address. */
+/*
+ * Looks up function symbols by address, for symbolizer.c.
+ */
 #pragma once
 
 #include <libelf.h>
@@ -17,5 +19,6 @@ typedef MS_VEC(struct ms_symbol) ms_symbol_table;
 void ms_symbol_table_add_file(ms_symbol_table *table, Elf *elf);
 void ms_symbol_table_add_exports(ms_symbol_table *table, const struct ms_exports *exports);
 void ms_symbol_table_sort(ms_symbol_table *table);
-/* The best-known name of the function that covers @address, or NULL. Never a mere neighbour. */
+/* The best-known name of the function that covers @address, or NULL. A symbol that only precedes it
+ * does not count. */
 const char *ms_symbol_table_find(const ms_symbol_table *table, uint64_t address);

@@ -1,4 +1,7 @@
-/* Names addresses. Tables are loaded once per build, on first need, into a bounded cache. */
+/*
+ * Names native addresses for record/recorder.c. The tables of each build are loaded once, on first
+ * need, into a bounded cache.
+ */
 #pragma once
 
 #include "memspy/native/dwarf.h"

@@ -1,4 +1,7 @@
-/* Turns the sampler's traces into a profile's stacks, naming each native address once. */
+/*
+ * Turns the sampler's traces into a profile's stacks, naming each native address once. A session
+ * calls it on the main thread, and so does `memspy dump`.
+ */
 #pragma once
 
 #include "memspy/memory/events.h"
@@ -32,7 +35,7 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
 struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
                                          const struct ms_gauge *gauge);
 /* False if its stack could not be read. */
-bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *events,
+bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *event,
                        struct ms_block_event *ret);
 struct ms_level_reading ms_recorder_level_reading(struct ms_recorder *recorder,
                                                   const struct ms_stats_sample *sample);

@@ -1,4 +1,7 @@
-/* Merges a thread's two stacks, by address or by register: never by name, and never by count. */
+/*
+ * Merges a thread's Python and native stacks for stack_copy.c. It goes by addresses or registers,
+ * never by names or by counting frames.
+ */
 #pragma once
 
 #include "memspy/native/stack.h"

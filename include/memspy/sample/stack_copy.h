@@ -29,7 +29,7 @@ struct ms_stack_copy {
 void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds);
 void ms_stack_copy_deinit(struct ms_stack_copy *copy);
 
-/* These two fail with MS_ERR_TORN, and the thread may then be read again. */
+/* The copy and the decoding both fail with MS_ERR_TORN, and the thread may then be read again. */
 int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                        const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
                        struct ms_error *err);
@@ -41,5 +41,6 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *t
  */
 int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
                                  struct ms_error *err);
-/* Call after every copy, once the thread runs again, so that the next copy is a better one. */
+/* Call after every copy, once the thread runs again, so that the next one reads the right pages at
+ * once. */
 void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread);

@@ -1,12 +1,14 @@
 /*
- * The life of a stop that the sampler has asked for: the request, the ticks that wait for it, the
- * copy while the thread is paused, and the release of a thread that has gone to sleep instead.
+ * Handles a stop that the sampler has asked for, on behalf of read_runner.c, read_sleeper.c and
+ * visit.c: the request, the ticks that wait for it, the copy while the thread is paused, and the
+ * release of a thread that has gone to sleep instead.
  */
 #pragma once
 #include "memspy/sample/read_outcome.h"
 #include "memspy/sample/tick_context.h"
 
-/* Both fail with the visitor's error. The stop is to stand for @claim, which may be empty. */
+/* Both ask for a stop, and on failure set the context's error. The stop is to stand for @claim,
+ * which may be empty. */
 int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                      struct ms_claim claim);
 int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
@@ -14,7 +16,7 @@ int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched
 /* Interrupts the thread, and reads it if it stops promptly. */
 enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
                                       struct ms_watched_thread *thread, struct ms_claim claim);
-/* Whether an interrupt that happened to land in a call could be put right. */
+/* Whether an interrupt that happened to land in a call could be repaired. */
 bool ms_may_interrupt(struct ms_watched_thread *thread);
 
 /*
@@ -24,7 +26,8 @@ bool ms_may_interrupt(struct ms_watched_thread *thread);
 bool ms_stop_plan_unwind(const struct ms_tick_context *tick_context,
                          struct ms_watched_thread *thread);
 
-/* The only place where a thread waits for memspy. @since is when that began, at the earliest. */
+/* Copies a stopped thread, resumes it, and emits the sample. @since is the earliest time at which
+ * its pause can have begun. */
 enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
                                      struct ms_watched_thread *thread, const struct ms_stop *stop,
                                      uint64_t since);

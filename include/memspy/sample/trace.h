@@ -1,4 +1,7 @@
-/* One sample as it leaves the sampler: paired, but with its native frames not yet named. */
+/*
+ * A stack as it leaves the sampler: Python and native frames paired, but the native ones not yet
+ * named. pair.c makes traces, and record/recorder.c names them.
+ */
 #pragma once
 
 #include "memspy/native/binary.h"
@@ -47,10 +50,10 @@ struct ms_wait_context {
     uint64_t gil_switches;
 };
 
-/* Counted: a sleeping thread's samples share one. */
+/* Reference-counted, because all the samples of one sleep share a trace. */
 struct ms_trace {
     atomic_uint references;
-    uint32_t memo; /* these two are for the one consumer */
+    uint32_t memo; /* the recorder's stack for it, valid while the recorder's era is @memo_era */
     uint64_t memo_era;
     struct ms_wait_context *wait_context; /* or NULL */
     size_t count;
@@ -63,7 +66,7 @@ struct ms_trace *ms_trace_of_places(const ms_places *places);
 struct ms_trace *ms_trace_share(struct ms_trace *trace);
 void ms_trace_release(struct ms_trace *trace);
 
-/* The kernel's figures for a process, read a few times a second. */
+/* The kernel's resident size and CPU time for a process, read a few times a second. */
 struct ms_gauge {
     uint64_t time;
     uint64_t resident; /* in bytes; 0 once the process has ended */
@@ -73,10 +76,11 @@ struct ms_gauge {
 
 typedef MS_VEC(struct ms_gauge) ms_gauges;
 
-/* A thread that waits for the GIL wakes often, and at that instant shows no sign of its wait. */
+/* Whether a thread may be waiting for the GIL unseen: a waiter wakes often, and then shows no sign
+ * of its wait. */
 bool ms_samples_may_hide_gil_waiter(const ms_samples *samples);
 
 void ms_sample_clear(struct ms_sample *sample);
-/* These release the items and keep the room. */
+/* Both release the items and keep the capacity. */
 void ms_samples_clear(ms_samples *samples);
 void ms_gauges_clear(ms_gauges *gauges);

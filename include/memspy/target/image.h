@@ -1,6 +1,7 @@
 /*
- * An ELF object as it is loaded. Everything here comes from the target's memory, so it holds for
- * the vDSO, and for files that are deleted, replaced or out of reach.
+ * Describes an ELF object as it is loaded, for the code that finds the interpreter, libc and unwind
+ * tables. Everything comes from the target's memory, so it also works for the vDSO, and for files
+ * that are deleted, replaced or out of reach.
  */
 #pragma once
 
