@@ -2,7 +2,7 @@
 PREFIX ?= /usr/local
 
 # Each is a file here, and its place under PREFIX.
-DOCUMENTS := README.md COPYING $(wildcard docs/* examples/*/*)
+DOCUMENTS := README.md CHANGELOG.md CONTRIBUTING.md COPYING $(wildcard docs/* examples/*/*)
 INSTALLED := $(BUILD)/memspy:bin/memspy \
 	man/memspy.1:share/man/man1/memspy.1 \
 	systemd/memspy@.service:lib/systemd/system/memspy@.service \
@@ -10,8 +10,8 @@ INSTALLED := $(BUILD)/memspy:bin/memspy \
 	completions/_memspy:share/zsh/site-functions/_memspy \
 	completions/memspy.fish:share/fish/vendor_completions.d/memspy.fish \
 	$(foreach file,$(DOCUMENTS),$(file):share/doc/memspy/$(file))
-DISTRIBUTED := .ci .clang-format .clang-tidy .gitignore .npmrc COPYING Makefile README.md completions docs \
-	eslint.config.mjs examples include man package-lock.json package.json packaging pyproject.toml \
+DISTRIBUTED := .ci .clang-format .clang-tidy .gitignore .npmrc CHANGELOG.md CONTRIBUTING.md COPYING \
+	Makefile README.md completions docs eslint.config.mjs examples include man package-lock.json package.json packaging pyproject.toml \
 	scripts src systemd tests tsconfig.json
 
 .PHONY: install uninstall dist deb static
