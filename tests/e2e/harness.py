@@ -23,6 +23,8 @@ PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 PERF_EVENT_OPEN = 298
+# Linux gives out no process id above 2**22.
+NO_PID = 2**31 - 1
 
 Frame = namedtuple("Frame", "function place line")
 

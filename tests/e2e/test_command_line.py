@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-from harness import MEMSPY, ROOT, TARGETS, complaint, memspy, run, status_of, wait_until
+from harness import MEMSPY, NO_PID, ROOT, TARGETS, complaint, memspy, run, status_of, wait_until
 
 COMMANDS = ["dump", "top", "attach", "heap"]
 
@@ -18,21 +18,21 @@ COMMANDS = ["dump", "top", "attach", "heap"]
         ("dump python", "'python' is not a process id"),
         ("dump 0", "not a process id"),
         ("dump 99999999999", "not a process id"),
-        ("dump 1 2", "two process ids"),
-        ("dump 1 --bogus", "unknown option --bogus"),
-        ("dump 1 -x", "unknown option -x"),
-        ("dump 1 --js", "did you mean --json"),
-        ("dump 1 --json=yes", "--json takes no value"),
-        ("dump 1 --rate 5", "--rate is not an option of dump"),
-        ("dump 1 --core a", "both a core and a process"),
-        ("dump 1 --exe a", "need --core"),
+        (f"dump PID {NO_PID - 1}", "two process ids"),
+        ("dump PID --bogus", "unknown option --bogus"),
+        ("dump PID -x", "unknown option -x"),
+        ("dump PID --js", "did you mean --json"),
+        ("dump PID --json=yes", "--json takes no value"),
+        ("dump PID --rate 5", "--rate is not an option of dump"),
+        ("dump PID --core a", "both a core and a process"),
+        ("dump PID --exe a", "need --core"),
         ("dump --core a --subprocesses", "--subprocesses needs a process"),
         ("heap --core a --watch 1s", "--watch needs a process"),
-        ("attach 1 --tasks --mode cpu", "needs --mode wall"),
-        ("attach 1 --rate", "--rate needs a value"),
-        ("attach 1 --rate 0", "--rate takes a number"),
-        ("attach 1 -r nan", "--rate takes a number"),
-        ("attach 1 -d -1", "--duration takes a time"),
+        ("attach PID --tasks --mode cpu", "needs --mode wall"),
+        ("attach PID --rate", "--rate needs a value"),
+        ("attach PID --rate 0", "--rate takes a number"),
+        ("attach PID -r nan", "--rate takes a number"),
+        ("attach PID -d -1", "--duration takes a time"),
         ("report a --from 5years", "its unit is not one of"),
         ("heap a --watch 1m30", "its last number has no unit"),
         ("heap a --watch 1:30", "minutes and seconds, or hours and minutes"),
@@ -40,50 +40,50 @@ COMMANDS = ["dump", "top", "attach", "heap"]
         ("heap a --max-memory 1,5G", "a comma could mark decimals or thousands"),
         ("attach --max-age 1M", "M could be minutes or months"),
         ("attach --rate 10ms", "its unit is unknown"),
-        ("attach 1 --mode fast", "cpu, wall or gil"),
-        ("attach 1 -f bmp", "--format takes"),
-        ("attach 1 -o out.bmp", "cannot tell the format"),
-        ("attach 1 --native --nonblocking", "cannot go with --nonblocking"),
-        ("attach 1 --memory --nonblocking", "cannot go with --nonblocking"),
-        ("attach 1 --view held", "needs --memory"),
-        ("attach 1 --memory --view all", "held, allocated or time"),
-        ("attach 1 --memory --view held -f chrome", "chrome shows only time"),
+        ("attach PID --mode fast", "cpu, wall or gil"),
+        ("attach PID -f bmp", "--format takes"),
+        ("attach PID -o out.bmp", "cannot tell the format"),
+        ("attach PID --native --nonblocking", "cannot go with --nonblocking"),
+        ("attach PID --memory --nonblocking", "cannot go with --nonblocking"),
+        ("attach PID --view held", "needs --memory"),
+        ("attach PID --memory --view all", "held, allocated or time"),
+        ("attach PID --memory --view held -f chrome", "chrome shows only time"),
         ("report a --memory --diff b", "--diff compares only time"),
         ("run", "needs a command"),
         ("report", "needs a capture"),
         ("heap", "needs a process id or a snapshot"),
-        ("heap 1 a.mheap", "both a process and a snapshot"),
+        ("heap PID a.mheap", "both a process and a snapshot"),
         ("heap a.mheap --watch 1s", "need a process"),
-        ("heap 1 --watch 1s --diff a", "cannot go with --diff"),
-        ("heap 1 -f dot", "--why TYPE"),
-        ("heap 1 -f svg", "snapshot, text, json, html or dot"),
-        ("heap 1 --rows 0", "--rows takes a whole number"),
+        ("heap PID --watch 1s --diff a", "cannot go with --diff"),
+        ("heap PID -f dot", "--why TYPE"),
+        ("heap PID -f svg", "snapshot, text, json, html or dot"),
+        ("heap PID --rows 0", "--rows takes a whole number"),
         ("stop", "needs a process id"),
-        ("status 1", "lists all daemons"),
-        ("attach 1 --dir a", "need --daemon"),
-        ("attach 1 --daemon -o a.html", "takes no -o"),
-        ("attach 1 --daemon --max-size 5", "--max-size takes a size"),
-        ("attach 1 --listen 6060", "need --daemon"),
-        ("attach 1 --daemon --listen 0.0.0.0:6060", "needs a bearer token"),
-        ("attach 1 --daemon --listen :6060", "needs a bearer token"),
-        ("attach 1 --daemon --listen [::]:6060", "needs a bearer token"),
-        ("attach 1 --daemon --listen 65536", "--listen takes a port"),
-        ("attach 1 --daemon --listen web:6060", "--listen takes a port"),
-        ("attach 1 --daemon --token-file a", "needs --listen"),
-        ("attach 1 --daemon --label a=b", "need --push"),
-        ("attach 1 --daemon --push file:///a", "http:// or https://"),
-        ("attach 1 --daemon --push http://a:b@localhost", "anyone could read a password"),
-        ("attach 1 --daemon --push http://localhost --label a", "NAME=VALUE"),
-        ("attach 1 --daemon --push http://localhost --label a=b,c=d", "no comma"),
-        ("attach 1 --daemon --push http://localhost --label a=b --label a=c", "twice"),
-        ("attach 1 --daemon --push http://localhost --service a{b}", "--service takes"),
-        ("attach 1 --daemon --push http://localhost --tenant a|b", "--tenant takes"),
-        ("attach 1 --daemon --push http://localhost --push-interval 1ms", "from 1s to 10m"),
-        ("attach 1 --max-overhead 0", "--max-overhead takes a percentage"),
+        ("status PID", "lists all daemons"),
+        ("attach PID --dir a", "need --daemon"),
+        ("attach PID --daemon -o a.html", "takes no -o"),
+        ("attach PID --daemon --max-size 5", "--max-size takes a size"),
+        ("attach PID --listen 6060", "need --daemon"),
+        ("attach PID --daemon --listen 0.0.0.0:6060", "needs a bearer token"),
+        ("attach PID --daemon --listen :6060", "needs a bearer token"),
+        ("attach PID --daemon --listen [::]:6060", "needs a bearer token"),
+        ("attach PID --daemon --listen 65536", "--listen takes a port"),
+        ("attach PID --daemon --listen web:6060", "--listen takes a port"),
+        ("attach PID --daemon --token-file a", "needs --listen"),
+        ("attach PID --daemon --label a=b", "need --push"),
+        ("attach PID --daemon --push file:///a", "http:// or https://"),
+        ("attach PID --daemon --push http://a:b@localhost", "anyone could read a password"),
+        ("attach PID --daemon --push http://localhost --label a", "NAME=VALUE"),
+        ("attach PID --daemon --push http://localhost --label a=b,c=d", "no comma"),
+        ("attach PID --daemon --push http://localhost --label a=b --label a=c", "twice"),
+        ("attach PID --daemon --push http://localhost --service a{b}", "--service takes"),
+        ("attach PID --daemon --push http://localhost --tenant a|b", "--tenant takes"),
+        ("attach PID --daemon --push http://localhost --push-interval 1ms", "from 1s to 10m"),
+        ("attach PID --max-overhead 0", "--max-overhead takes a percentage"),
     ],
 )
 def test_wrong_usage(arguments, expected):
-    line = complaint(*arguments.split(), status=2)
+    line = complaint(*arguments.replace("PID", str(NO_PID)).split(), status=2)
     assert expected in line
     assert "--help" in line
 
@@ -99,12 +99,12 @@ def test_wrong_usage(arguments, expected):
     ids=" ".join,
 )
 def test_options_take_values_as_people_type_them(arguments):
-    assert "no such process" in complaint(*arguments, 2147483647)
+    assert "no such process" in complaint(*arguments, NO_PID)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_no_such_process(command):
-    assert "no such process: 2147483647" in complaint(command, 2147483647)
+    assert f"no such process: {NO_PID}" in complaint(command, NO_PID)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -155,7 +155,7 @@ def test_output_that_cannot_be_written_fails_before_sampling(system_python, star
 def test_failed_run_keeps_the_old_file(tmp_path):
     old = tmp_path / "old.folded"
     old.write_text("precious")
-    complaint("attach", 2147483647, "-o", old)
+    complaint("attach", NO_PID, "-o", old)
     assert "no running Python" in complaint("run", "-o", old, "true")
     assert "cannot run" in complaint("run", "-o", old, tmp_path / "absent", status=127)
     assert "cannot run" in complaint("run", "-o", old, old, status=126)

@@ -16,6 +16,7 @@ from daemons import status, wait_for_samples
 from harness import (
     AS_NOBODY,
     MEMSPY,
+    NO_PID,
     complaint,
     dump,
     memspy,
@@ -105,7 +106,7 @@ def test_it_fails_with_the_reason(target, launch, watch, tmp_path):
     def reason(pid, folder):
         return complaint("attach", pid, "--daemon", "--dir", folder)
 
-    assert "no such process" in reason(2147483647, "a")
+    assert "no such process" in reason(NO_PID, "a")
     assert "is not Python" in reason(launch("sleep", 100).pid, "a")
     assert "cannot keep captures in /proc/a" in reason(target.pid, "/proc/a")
     assert "cannot write" in reason(target.pid, "/proc")

@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from harness import ROOT, in_order, names, parse_collapsed, run, wait_until
+from harness import NO_PID, ROOT, in_order, names, parse_collapsed, run, wait_until
 
 pytestmark = pytest.mark.plain
 
@@ -151,12 +151,12 @@ def test_completions(shell, installed, terminal, busy, need, tmp_path):
     for typed, completed in [
         ("att", "attach"),
         ("dump --loc", "dump --locals"),
-        ("attach 1 --mode wa", "attach 1 --mode wall"),
-        ("attach 1 -f spee", "attach 1 -f speedscope"),
-        ("heap 1 --format=snap", "heap 1 --format=snapshot"),
-        ("attach 1 --push-i", "attach 1 --push-interval"),
+        (f"attach {NO_PID} --mode wa", f"attach {NO_PID} --mode wall"),
+        (f"attach {NO_PID} -f spee", f"attach {NO_PID} -f speedscope"),
+        (f"heap {NO_PID} --format=snap", f"heap {NO_PID} --format=snapshot"),
+        (f"attach {NO_PID} --push-i", f"attach {NO_PID} --push-interval"),
         ("report yest", "report yesterday.mspy"),
-        ("top -p 1 --na", "top -p 1 --native"),
+        (f"top -p {NO_PID} --na", f"top -p {NO_PID} --native"),
         ("run -n -- realpa", "run -n -- realpath"),
     ]:
         terminal.press("-l", f"memspy {typed}\t")
