@@ -84,7 +84,7 @@ class Capture:
             name: []
             for name in ("strings", "frames", "stacks", "samples", "sizes", "blocks", "rest")
         }
-        self.dates = {"samples": 0, "sizes": 0, "blocks": 0, "balances": 0}
+        self.dates = {"samples": 0, "sizes": 0, "blocks": 0, "stats": 0}
         self.flushed = 0
         settings = message(self.start, self.period, MODES.index(mode), native, first=2)
         recording = (
@@ -162,11 +162,11 @@ class Capture:
                 (self.step("blocks", time), thread, self.stack(places), bucket, 0, *row)
             )
 
-    def balance(self, time, levels, blind_spots=0, name=None):
+    def allocator_stats(self, time, levels, blind_spots=0, name=None):
         """Levels that are not given are zero."""
         values = [int(levels.get(level, 0)) + 1 for level in range(REPEATS + 1)]
         texts = self.string(name), self.string(name)
-        row = message(self.step("balances", time), 0, values, *texts, blind_spots)
+        row = message(self.step("stats", time), 0, values, *texts, blind_spots)
         self.new["rest"].append(field(15, row))
 
     def flush(self, end, after_gap=0, last=False):
@@ -233,7 +233,7 @@ def leak_story(path):
     main, worker = capture.thread(), capture.thread(101, "worker-1")
     for tenth in range(201):
         time = tenth / 10
-        capture.balance(time, {SMALL: 4 * MIB * time, RESIDENT: (50 + 5 * time) * MIB})
+        capture.allocator_stats(time, {SMALL: 4 * MIB * time, RESIDENT: (50 + 5 * time) * MIB})
         if tenth == 200:
             break
         watched = 1 if tenth % 20 == 0 else None

@@ -12,7 +12,7 @@ from captures import sample_story
 from harness import MEMSPY, TARGETS, TOOLS, Target, compile_library, run
 from terminal import Terminal
 
-# On the strength of this a test fails, where it would be skipped for want of a program.
+# With this set, a test that lacks a program fails instead of being skipped.
 COMPLETE = bool(os.environ.get("MEMSPY_REQUIRE_ALL"))
 # The sanitizers are slow, so they get one interpreter for each way of keeping frames.
 SANITIZED_PYTHONS = {"system", "conda-3.10", "conda-3.14t"}
@@ -78,7 +78,7 @@ def in_own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def need():
-    """Skips a test for want of something that `scripts/setup --all` would have installed."""
+    """Skips a test that lacks something that `scripts/setup --all` would have installed."""
 
     def check(present, what):
         if not present:

@@ -1,4 +1,4 @@
-"""Takes a census, and finds things in it."""
+"""Takes a heap snapshot, and finds things in it."""
 
 import json
 
@@ -8,16 +8,16 @@ MB = 10**6
 NOTHING = {"count": 0, "bytes": 0}
 
 
-def census(source, *options, **more):
-    """Of a target, a process id or a snapshot."""
+def heap_snapshot(source, *options, **more):
+    """Of a target, a process id or a saved snapshot."""
     return json.loads(
         memspy("heap", getattr(source, "pid", source), "--json", *options, **more).stdout
     )
 
 
-def exact_census(target, *options, **more):
+def exact_snapshot(target, *options, **more):
     target.wait_asleep()
-    result = census(target, *options, **more)
+    result = heap_snapshot(target, *options, **more)
     assert (result["approximate"], result["partial"]) == (False, False), result["notes"]
     return result
 

@@ -1,4 +1,4 @@
-"""Captures: what a recording leaves, whatever befalls it, and what a bad file gets."""
+"""Captures: what a recording leaves, whatever happens to it, and what a bad file gets."""
 
 import os
 import re

@@ -21,7 +21,7 @@ from harness import (
     stripped_copy,
     thread_named,
 )
-from heaps import census, exact_census, holders, total
+from heaps import exact_snapshot, heap_snapshot, holders, total
 
 DAMAGES = int(os.environ.get("MEMSPY_DAMAGES", "15"))
 
@@ -136,11 +136,11 @@ def test_deadlocks_and_the_sender_of_a_signal(system_python, hang, die):
 
 @pytest.mark.pythons(test=lambda python: python.release in ("3.8", "3.11", "3.14t"))
 @pytest.mark.parametrize("by", ["kernel", "gcore"])
-def test_a_census_of_a_core(python, start, request, by):
+def test_a_heap_snapshot_of_a_core(python, start, request, by):
     die = request.getfixturevalue("die") if by == "kernel" else None
     target = start(python, "holders.py", preexec_fn=allow_core)
-    live = exact_census(target)
-    result = census(f"--core={die(target, signal.SIGABRT) if die else gcore(target)}")
+    live = exact_snapshot(target)
+    result = heap_snapshot(f"--core={die(target, signal.SIGABRT) if die else gcore(target)}")
     assert not result["partial"], result["notes"]
     for each in live["types"][:10]:
         assert total(result, each["name"])["count"] == pytest.approx(each["count"], abs=5)
@@ -148,13 +148,13 @@ def test_a_census_of_a_core(python, start, request, by):
     assert result["suspects"] == []
 
 
-def test_a_census_of_a_worker_whose_heap_has_grown_since_its_fork(system_python, start):
+def test_a_heap_snapshot_of_a_worker_whose_heap_has_grown_since_its_fork(system_python, start):
     child = start(system_python, "forked.py", start_new_session=True).facts
     assert Path(f"/proc/{child}/maps").read_text().count("[heap]") > 1
     run("gcore", "-o", "core", child, capture_output=True)
-    result = census(f"--core=core.{child}")
+    result = heap_snapshot(f"--core=core.{child}")
     assert not result["partial"], result["notes"]
-    assert total(result, "bytearray") == total(census(child), "bytearray")
+    assert total(result, "bytearray") == total(heap_snapshot(child), "bytearray")
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def speedscope(need, open_page):
         page.press("3")
         pattern = r"\(([\d.<]+)%\)\s.*\(([\d.<]+)%\)\s(.*)"
         rows = wait_until(lambda: re.findall(pattern, page["body"].text))
-        # It grumbles about its own graphics.
+        # It logs warnings about its own graphics.
         page.problems()
         return {name: (total, own) for total, own, name in rows}
 

@@ -1,11 +1,11 @@
-"""The census, the holders and the suspects, against what the target knows of itself."""
+"""The heap snapshot, its holders and the suspects, against what the target knows of itself."""
 
 import ctypes.util
 from pathlib import Path
 
 import pytest
 from harness import compile_library, memspy, status_of, stripped_copy
-from heaps import MB, exact_census, holders, total
+from heaps import MB, exact_snapshot, holders, total
 from pytest import approx
 
 PARTS = ["python_objects", "allocator_free", "native_heap", "files", "other"]
@@ -13,8 +13,8 @@ PARTS = ["python_objects", "allocator_free", "native_heap", "files", "other"]
 
 def assert_counts_what_is_planted(target):
     target.ask("300")
-    few, before = target.ask("300"), exact_census(target)
-    many, after = target.ask("2000"), exact_census(target)
+    few, before = target.ask("300"), exact_snapshot(target)
+    many, after = target.ask("2000"), exact_snapshot(target)
 
     def growth(key):
         return {name: total(after, name)[key] - total(before, name)[key] for name in few["counts"]}
@@ -54,31 +54,31 @@ def test_other_allocators(system_python, start, need, allocator):
 
 
 def test_a_scrambled_link_of_mallocs_is_not_taken_for_a_plain_one(system_python, start):
-    result = exact_census(start(system_python, "heap_scenes.py", "misleading_link"))
+    result = exact_snapshot(start(system_python, "heap_scenes.py", "misleading_link"))
     assert total(result, "__main__.Padded")["count"] == 20_000 - 2
 
 
 def test_a_count_of_references_that_looks_like_a_pointer(system_python, start):
-    result = exact_census(start(system_python, "heap_scenes.py", "misleading_count"))
+    result = exact_snapshot(start(system_python, "heap_scenes.py", "misleading_count"))
     assert total(result, "__main__.Token")["count"] == 1
 
 
 def test_static_objects_whose_counts_look_like_pointers(system_python, start):
     target = start(system_python, "heap_scenes.py", "types_at_a_billion")
-    before = exact_census(target)
+    before = exact_snapshot(target)
     target.ask()
-    assert total(exact_census(target), "code") == total(before, "code")
+    assert total(exact_snapshot(target), "code") == total(before, "code")
 
 
 def test_objects_that_nothing_points_at(python, start):
-    result = exact_census(start(python, "heap_scenes.py", "orphans"))
+    result = exact_snapshot(start(python, "heap_scenes.py", "orphans"))
     assert total(result, "complex")["count"] == approx(3000, abs=2)
     assert total(result, "bytearray")["bytes"] == approx(3000 * 2060, rel=0.02)
     assert {each["type"] for each in result["suspects"]} == {"complex", "bytearray"}
 
 
 def test_objects_of_a_thread_that_has_ended(python, start):
-    result = exact_census(start(python, "heap_scenes.py", "left_by_a_thread"))
+    result = exact_snapshot(start(python, "heap_scenes.py", "left_by_a_thread"))
     assert total(result, "__main__.Token")["count"] == 20_000
 
 
@@ -86,11 +86,11 @@ def test_objects_of_a_thread_that_has_ended(python, start):
 def test_a_subinterpreters_objects(python, start):
     target = start(python, "subinterpreter.py")
     target.hear()
-    assert "interpreter 1: os" in holders(exact_census(target))
+    assert "interpreter 1: os" in holders(exact_snapshot(target))
 
 
 def test_holders_have_paths_that_a_person_can_act_on(python, start):
-    result = exact_census(start(python, "holders.py"), "--why", "Order")
+    result = exact_snapshot(start(python, "holders.py"), "--why", "Order")
     found = holders(result)
     frame = ".gi_frame" * (python.minor < 11)
     least = {
@@ -123,7 +123,7 @@ def test_holders_have_paths_that_a_person_can_act_on(python, start):
 
 
 def resident_parts(target):
-    resident = exact_census(target)["resident"]
+    resident = exact_snapshot(target)["resident"]
     kernel = int(status_of(target.pid)["VmRSS"].split()[0]) * 1024
     assert sum(resident[part] for part in PARTS) == resident["total"] == approx(kernel, abs=MB)
     assert resident["other"] < 4 * MB
@@ -156,30 +156,30 @@ def careless_user(start, tmp_path):
 def test_both_leaks_of_an_extension_are_found(python, careless_user):
     target = careless_user(python)
     target.ask("100")
-    frames, rings = exact_census(target)["suspects"]
-    assert (rings["kind"], rings["type"]) == ("uncollectable-cycle", "careless.Channel")
-    assert (rings["count"], rings["confidence"]) == (100, "high")
-    assert rings["bytes"] == approx(100 * 10_000, rel=0.06)
-    assert rings["ring"].startswith("careless.Channel → method → __main__.Connection → ")
+    frames, cycles = exact_snapshot(target)["suspects"]
+    assert (cycles["kind"], cycles["type"]) == ("uncollectable-cycle", "careless.Channel")
+    assert (cycles["count"], cycles["confidence"]) == (100, "high")
+    assert cycles["bytes"] == approx(100 * 10_000, rel=0.06)
+    assert cycles["ring"].startswith("careless.Channel → method → __main__.Connection → ")
     assert (frames["kind"], frames["type"]) == ("unowned-reference", "frame")
     # A stale word on a stack can pass for the owner of the latest ones.
     assert 148 <= frames["count"] <= 150
     assert [each["function"] for each in frames["functions"]] == ["log_request", "log_reply"]
 
 
-def test_a_mended_extension_is_not_suspected(python, careless_user):
-    target = careless_user(python, "-DMENDED")
+def test_a_fixed_extension_is_not_suspected(python, careless_user):
+    target = careless_user(python, "-DFIXED")
     target.ask("100")
-    result = exact_census(target)
+    result = exact_snapshot(target)
     assert (result["suspects"], total(result, "careless.Channel")["count"]) == ([], 30)
 
 
 def test_growth_raises_the_confidence(system_python, careless_user):
     target = careless_user(system_python)
     target.ask("8")
-    before = exact_census(target, "-o", "before.mheap")["suspects"]
+    before = exact_snapshot(target, "-o", "before.mheap")["suspects"]
     target.ask("6")
-    after = exact_census(target, "--diff", "before.mheap")["suspects"]
+    after = exact_snapshot(target, "--diff", "before.mheap")["suspects"]
     assert [each["confidence"] for each in before + after] == ["medium"] * 2 + ["high"] * 2
     assert after[1]["growth"] == 6
     text = memspy("heap", target.pid).stdout
@@ -187,13 +187,13 @@ def test_growth_raises_the_confidence(system_python, careless_user):
     assert " of log_request (" in text
 
 
-def test_a_healthy_program_raises_no_alarm(python, start):
+def test_a_healthy_program_has_no_suspects(python, start):
     has_numpy = python.origin == "system" and Path("/usr/lib/python3/dist-packages/numpy").exists()
     target = start(python, "well_read.py", *["numpy"] * has_numpy)
     assert target.facts > 80
-    assert exact_census(target, "-o", "before.mheap")["suspects"] == []
+    assert exact_snapshot(target, "-o", "before.mheap")["suspects"] == []
     target.ask()
-    result = exact_census(target, "--diff", "before.mheap", "--why", "dict")
+    result = exact_snapshot(target, "--diff", "before.mheap", "--why", "dict")
     assert result["suspects"] == []
     # Not even those that are too few to report, but for one that numpy keeps on purpose.
     ownerless = [

@@ -1,4 +1,4 @@
-"""Snapshots, comparisons, --why, and the formats of a census."""
+"""Saved heap snapshots, comparisons, --why, and the output formats."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import zstandard
 from harness import MEMSPY, ROOT, complaint, memspy, run, wait_until
-from heaps import census, exact_census, holders, total
+from heaps import exact_snapshot, heap_snapshot, holders, total
 
 STORED = ROOT / "tests" / "captures" / "version-1.mheap"
 HEADER_SIZE = 16
@@ -22,11 +22,11 @@ def contents(path):
 
 def test_a_snapshot_says_all_that_the_process_did(system_python, start, tmp_path):
     target = start(system_python, "holders.py")
-    live = exact_census(target, "-o", "saved")
+    live = exact_snapshot(target, "-o", "saved")
     target.end()
-    assert census("saved") == live
+    assert heap_snapshot("saved") == live
     with open("saved", "rb") as file:
-        assert census("-", stdin=file) == live
+        assert heap_snapshot("-", stdin=file) == live
     assert (
         "app.cache.ORDERS  dict, mostly 10,000 × __main__.Order" in memspy("heap", "saved").stdout
     )
@@ -34,31 +34,31 @@ def test_a_snapshot_says_all_that_the_process_did(system_python, start, tmp_path
 
 
 def test_keys_are_shown_and_saved_only_when_asked_for(system_python, start):
-    exact_census(start(system_python, "holders.py"), "--strings", "-o", "saved")
-    assert "app.cache.SETTINGS['hunter2']" in holders(census("saved"))
+    exact_snapshot(start(system_python, "holders.py"), "--strings", "-o", "saved")
+    assert "app.cache.SETTINGS['hunter2']" in holders(heap_snapshot("saved"))
 
 
 def test_version_1_opens_whole():
-    assert census(STORED) == json.loads(STORED.with_suffix(".json").read_text())
+    assert heap_snapshot(STORED) == json.loads(STORED.with_suffix(".json").read_text())
 
 
 def test_a_diff_names_the_types_and_holders_that_grew(system_python, start):
     target = start(system_python, "holders.py")
-    exact_census(target, "-o", "before")
+    exact_snapshot(target, "-o", "before")
     target.ask("3000")
-    diff = exact_census(target, "--diff", "before", "-o", "after")["diff"]
+    diff = exact_snapshot(target, "--diff", "before", "-o", "after")["diff"]
     assert total(diff, "__main__.Order")["count"] == 3000
     assert diff["types"][0]["name"] == "bytes"
     assert diff["holders"][0]["path"] == "app.cache.ORDERS"
     assert diff["holders"][0]["bytes"] == pytest.approx(3.6e6, rel=0.1)
     assert [each for each in diff["holders"][1:] if each["bytes"] > 50_000] == []
-    assert census("after", "--diff", "before")["diff"] == diff
+    assert heap_snapshot("after", "--diff", "before")["diff"] == diff
     assert "+3,000" in memspy("heap", "after", "--diff", "before").stdout
     assert "No type grew.\n\nNo holder grew." in memspy("heap", "after", "--diff", "after").stdout
 
 
 def test_watch_takes_two(witness):
-    diff = census(witness("allocate"), "--watch", "300ms")["diff"]
+    diff = heap_snapshot(witness("allocate"), "--watch", "300ms")["diff"]
     assert diff["seconds"] > 0.2
     assert diff["holders"][0]["path"] == "__main__.kept"
 
@@ -74,7 +74,7 @@ def test_watch_in_a_terminal_shows_progress_and_can_be_cut_short(witness, termin
 
 @pytest.fixture
 def watching(background):
-    """Starts heap --watch, and returns once it waits for the second census."""
+    """Starts heap --watch, and returns once it waits for the second snapshot."""
 
     def watching(target, *options):
         process = background("heap", target.pid, "--watch", "1h", *options)
@@ -85,7 +85,9 @@ def watching(background):
 
 
 @pytest.mark.parametrize("saved", ["a.mheap", "a.mheap.part"])
-def test_watch_of_a_process_that_ends_keeps_the_first_census(system_python, start, watching, saved):
+def test_watch_of_a_process_that_ends_keeps_the_first_snapshot(
+    system_python, start, watching, saved
+):
     target = start(system_python, "holders.py")
     if saved != "a.mheap":
         Path("a.mheap").write_text("precious")
@@ -96,13 +98,13 @@ def test_watch_of_a_process_that_ends_keeps_the_first_census(system_python, star
     assert f"only the first census was taken: process {target.pid} has ended" in messages
     assert f"Wrote {saved}" in messages
     assert "app.cache.ORDERS" in text
-    assert total(census(saved), "__main__.Order")["count"] >= 10_000
-    assert "has ended" in census(saved)["notes"][-1]
+    assert total(heap_snapshot(saved), "__main__.Order")["count"] >= 10_000
+    assert "has ended" in heap_snapshot(saved)["notes"][-1]
     assert saved == "a.mheap" or Path("a.mheap").read_text() == "precious"
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGHUP], ids=lambda each: each.name)
-def test_watch_quits_on_a_signal_without_a_second_census(system_python, start, watching, ending):
+def test_watch_quits_on_a_signal_without_a_second_snapshot(system_python, start, watching, ending):
     target = start(system_python, "holders.py")
     process = watching(target, "--json")
     target.ask("3000")
@@ -112,7 +114,7 @@ def test_watch_quits_on_a_signal_without_a_second_census(system_python, start, w
     assert f"memspy got {ending.name}" in messages
     first = json.loads(text)
     assert "diff" not in first
-    counts = [total(each, "__main__.Order")["count"] for each in (first, census(target))]
+    counts = [total(each, "__main__.Order")["count"] for each in (first, heap_snapshot(target))]
     assert counts[1] - counts[0] == 3000
 
 
@@ -129,14 +131,16 @@ def test_why_as_text_and_as_a_graph(need):
 def test_why_of_an_unknown_type_offers_names_and_keeps_the_snapshot(witness, tmp_path):
     assert "did you mean __main__.Connection?" in complaint("heap", STORED, "--why", "connect")
     assert "no object" in complaint("heap", witness("busy").pid, "--why", "Nil", "-o", "kept")
-    assert census("kept")["objects"] > 10_000
+    assert heap_snapshot("kept")["objects"] > 10_000
 
 
 def test_names_stay_text(system_python, start, need, tmp_path):
-    result = exact_census(start(system_python, "heap_scenes.py", "hostile"), "--strings", "-o", "s")
+    result = exact_snapshot(
+        start(system_python, "heap_scenes.py", "hostile"), "--strings", "-o", "s"
+    )
     name = f"{SHOWN_TROUBLE}.{SHOWN_TROUBLE}"
     assert total(result, name)["count"] == 20_000
-    assert census("s") == result
+    assert heap_snapshot("s") == result
     text = memspy("heap", "s").stdout
     assert f"__main__.{SHOWN_TROUBLE}  list" in text
     assert not {"\x1b", "\x9b", "\u202e"} & set(text)

@@ -1,4 +1,4 @@
-"""A census does its target no harm, and no state of the target does a census any."""
+"""A heap snapshot does not harm its target, and no state of the target breaks a snapshot."""
 
 import os
 import random
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import complaint, memspy, shared_bytes, status_of, wait_until
-from heaps import MB, census, exact_census, total
+from heaps import MB, exact_snapshot, heap_snapshot, total
 from witness import assert_runs_free, counter, ignored_signals, numbered_signals
 
 KILLS = int(os.environ.get("MEMSPY_KILLS", "20"))
@@ -20,7 +20,7 @@ def test_sleepers_are_left_asleep(witness):
     target = witness("wait:epoll", "wait:sigtimedwait", "wait:socket", "wait:nanosleep")
     target.wait_asleep()
     switches = target.each_status("voluntary_ctxt_switches")
-    result = exact_census(target)
+    result = exact_snapshot(target)
     assert (result["stopped_threads"], result["pause_seconds"]) == (0, 0)
     assert target.each_status("voluntary_ctxt_switches") == switches
 
@@ -30,7 +30,7 @@ def test_no_eintr_in_a_thread_that_keeps_entering_waits(witness, kind):
     target = witness(f"allocate_and_wait:{kind}:1", f"wait:{kind}")
     with ignored_signals(target, 0.002):
         for _ in range(10):
-            assert census(target)["objects"] > 10_000
+            assert heap_snapshot(target)["objects"] > 10_000
     assert_runs_free(target)
     assert counter(target, "interruptions") == 0
 
@@ -39,7 +39,7 @@ def test_no_eintr_in_a_thread_that_keeps_entering_waits(witness, kind):
 def test_the_copy_is_of_one_moment(python, start, pause):
     target = start(python, "heap_scenes.py", "shuffling", pause)
     for _ in range(2):
-        result = census(target)
+        result = heap_snapshot(target)
         assert (result["approximate"], result["partial"], result["suspects"]) == (False, False, [])
         # Each thread may have made a token that is not yet in its place.
         assert 20_000 <= total(result, "__main__.Token")["count"] <= 20_002
@@ -52,7 +52,7 @@ def test_the_pause_is_reported(witness):
 
 def test_nonblocking_never_stops_the_target(system_python, start, tmp_path):
     target = start(system_python, "heap_scenes.py", "shuffling", 0)
-    result = census(target, "--nonblocking")
+    result = heap_snapshot(target, "--nonblocking")
     assert (result["approximate"], result["stopped_threads"]) == (True, 0)
     assert total(result, "__main__.Token")["count"] == pytest.approx(20_000, rel=0.2)
     assert "(approximate)" in memspy("heap", target.pid, "--nonblocking").stdout
@@ -77,7 +77,7 @@ def test_a_stopped_target_stays_stopped(witness):
     target = witness("busy")
     target.process.send_signal(signal.SIGSTOP)
     wait_until(lambda: status_of(target.pid)["State"][0] == "T")
-    assert not census(target)["approximate"]
+    assert not heap_snapshot(target)["approximate"]
     wait_until(lambda: status_of(target.pid)["State"][0] == "T")
     target.process.send_signal(signal.SIGCONT)
     assert_runs_free(target)
@@ -86,7 +86,7 @@ def test_a_stopped_target_stays_stopped(witness):
 def test_pages_shared_since_a_fork_stay_shared(system_python, start):
     child = start(system_python, "forked.py", start_new_session=True).facts
     before = shared_bytes(child)
-    result = census(child)
+    result = heap_snapshot(child)
     assert total(result, "str")["count"] > 300_000
     assert shared_bytes(child) > 0.9 * before > 27 * MB
     assert result["resident"]["python_objects"] > 35 * MB
@@ -95,17 +95,17 @@ def test_pages_shared_since_a_fork_stay_shared(system_python, start):
 def test_what_holds_no_references_is_not_copied(system_python, start):
     target = start(system_python, "heap_scenes.py", "mappings")
     before = status_of(target.pid)["VmRSS"]
-    result = exact_census(target)
+    result = exact_snapshot(target)
     assert result["copied_bytes"] < 12 * MB
     assert total(result, "bytes")["bytes"] > 100 * 2**20
     assert result["resident"]["files"] + result["resident"]["shared_memory"] > 100 * 2**20
     assert status_of(target.pid)["VmRSS"] == before
 
 
-def test_without_room_it_spills_or_refuses(system_python, start, tmp_path):
+def test_without_enough_memory_it_spills_or_refuses(system_python, start, tmp_path):
     target = start(system_python, "holders.py")
-    whole = exact_census(target)
-    spilled = exact_census(target, "--max-memory", "1M", env={**os.environ, "TMPDIR": "/var/tmp"})
+    whole = exact_snapshot(target)
+    spilled = exact_snapshot(target, "--max-memory", "1M", env={**os.environ, "TMPDIR": "/var/tmp"})
     assert "the copy went to a disk" in spilled["notes"][0]
     assert (spilled["types"], spilled["holders"]) == (whole["types"], whole["holders"])
     for folder in ["/dev/shm", tmp_path / "missing"]:
@@ -115,7 +115,7 @@ def test_without_room_it_spills_or_refuses(system_python, start, tmp_path):
 
 @pytest.mark.pythons(test=lambda python: python.release in ("3.8", "3.14t", "3.15"))
 def test_a_collection_that_never_ends_gives_a_marked_result(python, start):
-    result = census(start(python, "heap_scenes.py", "collecting"))
+    result = heap_snapshot(start(python, "heap_scenes.py", "collecting"))
     assert result["partial"]
     assert "A collection was under way" in result["notes"][0]
     assert result["objects"] > 10_000

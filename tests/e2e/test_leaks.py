@@ -15,10 +15,10 @@ SECONDS = 3
 
 
 @pytest.fixture
-def hunt(background):
+def check_leak(background):
     """Records until most of the growth has an owner, and checks that against the target's truth."""
 
-    def hunt(target, *options, seconds=SECONDS):
+    def check_leak(target, *options, seconds=SECONDS):
         totals = [target.ask()]
         recording = background("attach", target.pid, "--memory", "-o", CAPTURE, *options)
         record_until(recording, CAPTURE, bool)
@@ -44,7 +44,7 @@ def hunt(background):
         assert first.high >= least, verdict
         return verdict
 
-    return hunt
+    return check_leak
 
 
 @pytest.mark.parametrize(
@@ -63,36 +63,38 @@ def hunt(background):
         "mmap",
     ],
 )
-def test_each_kind_of_leak(leaky, hunt, kind):
-    assert "Not seen" not in hunt(leaky(kind))
+def test_each_kind_of_leak(leaky, check_leak, kind):
+    assert "Not seen" not in check_leak(leaky(kind))
 
 
 @pytest.mark.pythons(test=lambda python: not python.free_threaded and python.origin == "conda")
-def test_objects_that_python_recycles_on_every_release_stripped(python, leaky, hunt, tmp_path):
+def test_objects_that_python_recycles_on_every_release_stripped(
+    python, leaky, check_leak, tmp_path
+):
     """The decoy frees each object to a list, where the leak finds it without any allocator."""
-    hunt(leaky("mixed", python=stripped_copy(python, tmp_path)))
+    check_leak(leaky("mixed", python=stripped_copy(python, tmp_path)))
 
 
-def test_numpy_beside_a_decoy_that_runs_flat_out(leaky, hunt, need):
+def test_numpy_beside_a_decoy_that_runs_flat_out(leaky, check_leak, need):
     need(importlib.util.find_spec("numpy"), "numpy")
-    hunt(leaky("numpy", "pace=decoy"))
+    check_leak(leaky("numpy", "pace=decoy"))
     assert share(stacks_in(CAPTURE, "--view", "allocated"), "decoy") > 80
 
 
-def test_new_in_another_thread_with_native_frames(leaky, hunt):
-    verdict = hunt(leaky("new", "thread=1"), "--native")
+def test_new_in_another_thread_with_native_frames(leaky, check_leak):
+    verdict = check_leak(leaky("new", "thread=1"), "--native")
     assert re.search(r"in \S*take \(targets/blocks.cpp:\d+\)", verdict), verdict
     ((heaviest, _),) = stacks_in(CAPTURE, "--threads").most_common(1)
     assert heaviest[0].place == "leaker"
     assert "keep_block" in names(heaviest)
 
 
-def test_blocks_that_are_written_to_in_a_thread_that_sleeps_in_epoll(leaky, hunt):
-    hunt(leaky("buffers", "scribble=1", "pace=epoll"))
+def test_blocks_that_are_written_to_in_a_thread_that_sleeps_in_epoll(leaky, check_leak):
+    check_leak(leaky("buffers", "scribble=1", "pace=epoll"))
 
 
-def test_a_decoy_whose_blocks_live_for_a_while(leaky, hunt):
-    hunt(leaky("bytes", "lifetime=0.2"))
+def test_a_decoy_whose_blocks_live_for_a_while(leaky, check_leak):
+    check_leak(leaky("bytes", "lifetime=0.2"))
 
 
 @pytest.mark.parametrize("settings", [["mixed"], ["bytes", "lifetime=0.2"]], ids=" ".join)
@@ -120,10 +122,10 @@ def watch_unseen(background):
 
 
 @pytest.mark.pythons(test=lambda python: python.free_threaded)
-def test_free_threaded(python, leaky, hunt, watch_unseen, tmp_path):
+def test_free_threaded(python, leaky, check_leak, watch_unseen, tmp_path):
     assert "Not seen: Python objects" in watch_unseen(leaky("objects", "rate=3e6", python=python))
     (tmp_path / CAPTURE).unlink()
-    hunt(leaky("malloc", python=python))
+    check_leak(leaky("malloc", python=python))
 
 
 @pytest.mark.parametrize("name", ["jemalloc", "tcmalloc_minimal"])

@@ -9,7 +9,7 @@ import pytest
 import zstandard
 from captures import START, Capture, Place, block, field, message, table
 from harness import ROOT, complaint, memspy
-from heaps import census, exact_census
+from heaps import exact_snapshot, heap_snapshot
 
 # The sanitizers reserve far more than the limit on memory.
 pytestmark = pytest.mark.plain
@@ -166,7 +166,7 @@ def test_a_snapshot_beyond_a_limit_is_refused(make, expected):
 def test_unknown_lists_of_a_snapshot_are_passed_over_whatever_their_length():
     Path("stored").write_bytes(STORED)
     Path("later").write_bytes(changed(news=",".join(f'{{"n":{n * n}}}' for n in range(400_000))))
-    assert census("later") == census("stored")
+    assert heap_snapshot("later") == heap_snapshot("stored")
 
 
 MANY_CLASSES = """
@@ -180,6 +180,6 @@ sys.stdin.read()
 def test_a_snapshot_that_compresses_very_well_still_opens(system_python, launch):
     target = launch(system_python.path, "-c", MANY_CLASSES)
     target.hear()
-    live = exact_census(target, "-o", "a.mheap")
+    live = exact_snapshot(target, "-o", "a.mheap")
     assert len(live["types"]) > 30_000
-    assert census("a.mheap") == live
+    assert heap_snapshot("a.mheap") == live

@@ -126,8 +126,8 @@ def test_a_token_guards_every_route(busy, serve):
         assert get(address, path)[0] == 401
     for wrong in "Bearer ", "Bearer s3cre", "Bearer s3crets3cret", "Basic s3cret", "s3cret":
         assert get(address, "/metrics", Authorization=wrong)[0] == 401
-    figures = metrics(address, Authorization="bearer s3cret", Host="memspy.example")
-    assert figures['memspy_http_requests_total{code="401"}'] == 10
+    values = metrics(address, Authorization="bearer s3cret", Host="memspy.example")
+    assert values['memspy_http_requests_total{code="401"}'] == 10
 
 
 @pytest.mark.parametrize(

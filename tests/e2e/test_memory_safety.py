@@ -49,7 +49,7 @@ def wait_for_more_allocations(recording):
     record_until(recording, CAPTURE, has_more)
 
 
-def has_alarms(recording):
+def has_perf_events(recording):
     try:
         folder = f"/proc/{recording.pid}/fd"
         return sum("perf_event" in os.readlink(f"{folder}/{fd}") for fd in os.listdir(folder)) >= 5
@@ -64,7 +64,7 @@ def test_killed_at_random_moments(witness, background):
         for _ in range(KILLS):
             options = ["--memory", "--max-overhead", chance.choice([5, 100, 100]), "-f", "text"]
             recording = background("attach", target.pid, *options, stderr=subprocess.DEVNULL)
-            wait_until(lambda recording=recording: has_alarms(recording), "breakpoints")
+            wait_until(lambda recording=recording: has_perf_events(recording), "breakpoints")
             time.sleep(chance.uniform(0, 0.25))
             recording.kill()
             recording.wait()
@@ -101,7 +101,7 @@ def test_a_storm_of_signals_arrives_whole(witness, track):
 def test_c_code_gets_no_eintr(witness, background, kind):
     target = witness(f"allocate_and_wait:{kind}:1")
     recording = background("attach", target.pid, "--memory", "-o", CAPTURE)
-    wait_until(lambda: has_alarms(recording), "breakpoints")
+    wait_until(lambda: has_perf_events(recording), "breakpoints")
     with ignored_signals(target, 0.0005):
         wait_for_progress(target, "waits_done", by=400)
         # The signals use up much of the budget, so the first sample can take longer than that.

@@ -259,16 +259,16 @@ def test_memory_beside_time(open_page, tmp_path):
 
 
 @pytest.fixture
-def open_census(open_page):
-    def open_census(*arguments):
+def open_snapshot(open_page):
+    def open_snapshot(*arguments):
         memspy("heap", *arguments, "-o", "page.html")
         return open_page(Path("page.html")).wait_ready()
 
-    return open_census
+    return open_snapshot
 
 
-def test_a_heaps_page_zooms_searches_and_explains(system_python, start, open_census):
-    page = open_census(start(system_python, "holders.py").pid)
+def test_a_heaps_page_zooms_searches_and_explains(system_python, start, open_snapshot):
+    page = open_snapshot(start(system_python, "holders.py").pid)
     assert [row[1:] for row in page.rows("heap-holders")[:2]] == [
         ["__main__", "module"],
         ["app.cache", "module"],
@@ -287,10 +287,10 @@ def test_a_heaps_page_zooms_searches_and_explains(system_python, start, open_cen
     assert page.run("return performance.getEntriesByType('resource')") == []
 
 
-def test_a_heaps_page_with_suspects_a_diff_and_hostile_names(system_python, start, open_census):
+def test_a_heaps_page_with_suspects_a_diff_and_hostile_names(system_python, start, open_snapshot):
     stored = ROOT / "tests" / "captures" / "version-1.mheap"
-    assert "uncollectable-cycle: 100 × careless.Channel" in open_census(stored).text("#suspects")
-    page = open_census(start(system_python, "heap_scenes.py", "hostile").pid, "--diff", stored)
+    assert "uncollectable-cycle: 100 × careless.Channel" in open_snapshot(stored).text("#suspects")
+    page = open_snapshot(start(system_python, "heap_scenes.py", "hostile").pid, "--diff", stored)
     growth, _, path, _ = page.rows("heap-holders")[0]
     assert growth.startswith("+")
     assert "</script><x>" in path

@@ -98,8 +98,8 @@ def test_a_tripwire_notices_the_briefest_waking(system_python, start, background
     target = start(system_python, "crowd.py")
     top = background("top", target.pid, "--mode", "wall", "--batch")
     # memspy keeps one more, on itself.
-    wires = len(target.each_status("State")) + 1
-    wait_until(lambda: Path(f"/proc/{top.pid}/maps").read_text().count("[perf_event]") == wires)
+    tripwires = len(target.each_status("State")) + 1
+    wait_until(lambda: Path(f"/proc/{top.pid}/maps").read_text().count("[perf_event]") == tripwires)
     target.ask()
     wait_until(lambda: "second_wait" in top.stdout.readline(), "the thread's new place")
 

@@ -125,8 +125,8 @@ def test_it_backs_off_and_catches_up(busy, pyroscope, push):
     assert [wait >= least for wait, least in zip(waits, [2, 1, 2], strict=True)] == [True] * 3
     assert taken[0].start == server.uploads[0].start
     assert all(a.end == b.start for a, b in itertools.pairwise(taken))
-    figures = metrics(status(busy)["listen"])
-    assert (figures["memspy_push_failures_total"], figures["memspy_push_dropped_total"]) == (3, 0)
+    values = metrics(status(busy)["listen"])
+    assert (values["memspy_push_failures_total"], values["memspy_push_dropped_total"]) == (3, 0)
 
 
 def test_what_is_refused_is_dropped_and_redirects_are_not_followed(busy, pyroscope, push):

@@ -1,4 +1,4 @@
-"""memspy's own want of descriptors or memory is never told as a fact about the target."""
+"""When memspy runs out of descriptors or memory, it never reports that as the target's fault."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""From samples and books to a verdict, on captures whose truth is known exactly."""
+"""From samples and allocator statistics to a verdict, on captures whose truth is known exactly."""
 
 import json
 import re
@@ -45,7 +45,7 @@ def story(levels, *actors, **more):
     capture = Capture(memory=True)
     capture.thread()
     for time in (tenth / 10 for tenth in range(201)):
-        capture.balance(time, levels(time), **more)
+        capture.allocator_stats(time, levels(time), **more)
         for actor in actors:
             actor(capture, time)
     return capture.save(Path("story.mspy"), 40)

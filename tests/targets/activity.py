@@ -41,16 +41,16 @@ def collector():
         gc.collect()
 
 
-class Ring:
+class Cycle:
     def __del__(self):
         in_finalizer.set()
         never.acquire()
 
 
 def stuck_in_finalizer():
-    ring = Ring()
-    ring.itself = ring
-    del ring
+    cycle = Cycle()
+    cycle.itself = cycle
+    del cycle
     gc.collect()
 
 

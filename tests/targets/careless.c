@@ -1,4 +1,4 @@
-/* An extension with two leaks that Python's own tools cannot see. -DMENDED removes both. */
+/* An extension with two leaks that Python's own tools cannot see. -DFIXED removes both. */
 #include <Python.h>
 #include <frameobject.h>
 
@@ -25,7 +25,7 @@ static int channel_clear(PyObject *self)
     return 0;
 }
 
-#ifdef MENDED
+#ifdef FIXED
 static int channel_traverse(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(((struct channel *)self)->callback);
@@ -47,7 +47,7 @@ static PyTypeObject channel_type = {
     .tp_new = PyType_GenericNew,
     .tp_init = channel_init,
     .tp_dealloc = channel_dealloc,
-#ifdef MENDED
+#ifdef FIXED
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
     .tp_traverse = channel_traverse,
     .tp_clear = channel_clear,
@@ -66,7 +66,7 @@ static PyObject *caller_line(PyObject *module, PyObject *nothing)
     Py_INCREF(frame);
 #endif
     int line = PyFrame_GetLineNumber(frame);
-#ifdef MENDED
+#ifdef FIXED
     Py_DECREF(frame);
 #endif
     return PyLong_FromLong(line);

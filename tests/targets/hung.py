@@ -40,7 +40,7 @@ def one_then_other(first, second, meeting):
             pass
 
 
-def ring(name, *managers):
+def cycle(name, *managers):
     meeting = threading.Barrier(len(managers))
     for n, manager in enumerate(managers):
         following = managers[(n + 1) % len(managers)]
@@ -87,11 +87,11 @@ def twice(lock):
         pass
 
 
-def import_ring():
+def import_cycle():
     """One imports a module that wants a lock, whose holder wants the module."""
-    sys.ring = lock, meeting = threading.RLock(), threading.Barrier(2)
+    sys.cycle = lock, meeting = threading.RLock(), threading.Barrier(2)
     with open("needs_lock.py", "w") as module:
-        module.write("import sys\nsys.ring[1].wait()\nsys.ring[0].acquire()\n")
+        module.write("import sys\nsys.cycle[1].wait()\nsys.cycle[0].acquire()\n")
     sys.path.insert(0, os.getcwd())
 
     def import_under_lock():
@@ -103,7 +103,7 @@ def import_ring():
     start("import-1", import_under_lock)
 
 
-def join_ring():
+def join_cycle():
     lock = threading.RLock()
 
     def join_under_lock():
@@ -116,15 +116,15 @@ def join_ring():
 
 
 def deadlocks():
-    ring("rlock", *(always(threading.RLock()) for _ in range(3)))
-    ring("lock", always(threading.Lock()), always(threading.Lock()))
-    ring("wrapped", wrapped(threading.Lock()), always(threading.Condition(threading.Lock())))
-    ring("stacked", stacked(threading.Lock()), always(threading.Lock()))
-    ring("mutex", *map(mutex, range(4)))
+    cycle("rlock", *(always(threading.RLock()) for _ in range(3)))
+    cycle("lock", always(threading.Lock()), always(threading.Lock()))
+    cycle("wrapped", wrapped(threading.Lock()), always(threading.Condition(threading.Lock())))
+    cycle("stacked", stacked(threading.Lock()), always(threading.Lock()))
+    cycle("mutex", *map(mutex, range(4)))
     start("self-0", twice, threading.Lock())
     start("bystander", never.wait)
-    join_ring()
-    import_ring()
+    join_cycle()
+    import_cycle()
 
 
 def global_import_lock():
@@ -133,7 +133,7 @@ def global_import_lock():
         _imp.acquire_lock()
         yield
 
-    ring("import", importing, always(threading.RLock()))
+    cycle("import", importing, always(threading.RLock()))
 
 
 def gil_deadlock():
@@ -342,7 +342,7 @@ def crash(*with_handler):
         listen()
         return with_gil.look_up(None)
 
-    ring("rlock", always(threading.RLock()), always(threading.RLock()))
+    cycle("rlock", always(threading.RLock()), always(threading.RLock()))
     start("handler", handle, {"user": 7})
     say(facts)
     never.wait()
