@@ -270,6 +270,7 @@ def test_damage_never_crashes_memspy(system_python, start):
             for command in ["dump", "--native", "--locals", "--tasks"], ["heap"]:
                 result = memspy(*command, "--core", core, status=None)
                 assert result.returncode in (0, 1), result.stderr
+                assert "memspy: " in result.stderr if result.returncode else result.stdout
                 assert "Sanitizer" not in result.stderr
                 assert "runtime error" not in result.stderr
             for place, word in before:

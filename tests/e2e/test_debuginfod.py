@@ -7,7 +7,17 @@ import subprocess
 import urllib.request
 
 import pytest
-from harness import compile_library, dump, functions, memspy, parse_collapsed, run, wait_until
+from harness import (
+    compile_library,
+    dump,
+    functions,
+    memspy,
+    parse_collapsed,
+    record,
+    run,
+    share,
+    wait_until,
+)
 
 
 @pytest.fixture
@@ -64,8 +74,8 @@ def test_real_server(target, launch, tmp_path):
 
 def test_not_asked_without_the_option(target, silent, tmp_path):
     env = using(silent.getsockname()[1], tmp_path)
-    memspy("dump", target.pid, "-n", env=env)
-    memspy("attach", target.pid, "-n", "--mode", "wall", "-d", 0.1, env=env)
+    assert "public_hop" in functions(dump(target, "-n", env=env)["threads"][0])
+    assert share(record(target, "-n", "--mode", "wall", env=env), "public_hop") == 100
     with pytest.raises(BlockingIOError):
         silent.accept()
 

@@ -104,6 +104,7 @@ def test_a_cut_saved_into_a_ring_counts_once(ring, options):
 
 def test_a_cut_supplies_what_the_ring_has_dropped(ring):
     before = stacks_in("ring", "--from", 5)
+    assert before.total() == 2 * 25 * 100
     memspy("report", "ring", "--from", 5, "--to", 25, "-o", "ring/cut.mspy")
     for number in 0, 1:
         ring_path(number).unlink()
@@ -116,6 +117,7 @@ def test_copies_and_cuts_in_any_folder_count_once(story):
         shutil.copy(story, f"folder/{name}.mspy")
     memspy("report", story, "--thread", "worker-1", "-o", "folder/0.mspy")
     assert stacks_in("folder") == stacks_in(story)
+    assert stacks_in("folder").total() == 2 * 10 * 100
 
 
 def test_another_recording_of_the_same_time_still_counts(ring):

@@ -93,7 +93,8 @@ def test_sleepers_are_not_touched(system_python, start):
 
 
 def test_a_tripwire_notices_the_briefest_waking(system_python, start, background):
-    if not re.search(r"ok +perf events", memspy("doctor").stdout):
+    (finding,) = re.findall(r"^(\w+) +perf events", memspy("doctor").stdout, re.MULTILINE)
+    if finding != "ok":
         pytest.skip("needs perf events")
     target = start(system_python, "crowd.py")
     top = background("top", target.pid, "--mode", "wall", "--batch")

@@ -133,6 +133,7 @@ def test_a_part_can_be_saved_as_a_capture(story):
     for kind in ("text", "chrome"):
         output = ["-f", kind, "-o", "-", "--threads"]
         whole = memspy("report", story, *options, *output)
+        assert "dgemm" in whole.stdout
         assert memspy("report", "part.mspy", *output).stdout == whole.stdout
 
 
@@ -181,7 +182,9 @@ def test_diff_keeps_files_of_one_name_apart(tmp_path):
 def test_diff_calls_a_small_change_noise(tmp_path):
     for name, length in (("old", 0.5), ("new", 0.6)):
         Capture().run(0, length, ["f"]).save(tmp_path / name, 1)
-    assert changes(memspy("report", "new", "--diff", "old", "-f", "text").stdout) == {}
+    text = memspy("report", "new", "--diff", "old", "-f", "text").stdout
+    assert changes(text) == {}
+    assert "sampling explains" in text
 
 
 def test_diff_within_one_capture(story):

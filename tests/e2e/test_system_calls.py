@@ -1,5 +1,6 @@
 """No stop reaches a system call, with perf events or without, and time in calls is still seen."""
 
+import json
 import os
 import re
 import shutil
@@ -22,6 +23,7 @@ from harness import (
     share,
     wait_until,
 )
+from heaps import heap_snapshot
 from witness import counter, ignored_signals, wait_for_progress
 
 # scripts/soak asks for 100,000.
@@ -90,7 +92,8 @@ def test_no_short_count_from_an_ignored_signal(transfers, way):
 @pytest.mark.parametrize("command", ["dump --native", "dump --locals", "heap"])
 def test_no_short_count_from_one_pause(transfers, way, command):
     for _ in range(PAUSES):
-        memspy(*command.split(), transfers.pid, prefix=way)
+        result = memspy(*command.split(), transfers.pid, "--json", prefix=way)
+        assert json.loads(result.stdout)["pid"] == transfers.pid
     assert_whole(transfers)
 
 
@@ -146,7 +149,9 @@ def test_nor_does_one_during_a_heap_snapshot(witness, way):
     target = witness("wait:epoll", "allocate")
     wait_for_progress(target, by=200_000)
     with ignored_signals(target, 0.002):
-        assert "approximate" not in memspy("heap", target.pid, prefix=way).stdout
+        result = heap_snapshot(target, prefix=way)
+    assert result["objects"] > 10_000
+    assert not result["approximate"]
     assert counter(target, "interruptions") == 0
 
 

@@ -50,7 +50,7 @@ def test_batch_on_a_sleeping_target(system_python, start):
 
 def test_batch_ends_with_its_reader(system_python, start, background):
     top = background("top", start(system_python, "shares.py").pid, "--batch")
-    top.stdout.readline()
+    assert top.stdout.readline().startswith("Process ")
     top.stdout.close()
     assert (top.wait(), top.stderr.read()) == (0, "")
 

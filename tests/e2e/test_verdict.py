@@ -101,6 +101,7 @@ def test_a_range_and_a_thread(leak):
 def test_a_copy_says_the_same(leak):
     memspy("report", leak, "-o", "copy.mspy")
     assert verdict("copy.mspy") == verdict(leak)
+    assert [each.function for each in holders(verdict("copy.mspy"))] == ["keep", "store"]
 
 
 def test_a_stored_capture_still_opens():
