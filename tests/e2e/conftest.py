@@ -16,6 +16,8 @@ from terminal import Terminal
 COMPLETE = bool(os.environ.get("MEMSPY_REQUIRE_ALL"))
 # The sanitizers are slow, so they get one interpreter for each way of keeping frames.
 SANITIZED_PYTHONS = {"system", "conda-3.10", "conda-3.14t"}
+# A test that uses none of these needs no live target, browser, Go or build, and so is quick.
+SLOW_FIXTURES = {"launch", "background", "python", "system_python", "chromium", "pprof", "source"}
 
 
 def forget_inherited_signals():
@@ -29,6 +31,7 @@ def forget_inherited_signals():
 def pytest_configure(config):
     forget_inherited_signals()
     config.addinivalue_line("markers", "plain: CI runs it without the sanitizers")
+    config.addinivalue_line("markers", "quick: `scripts/test --quick` runs it, despite its target")
     config.addinivalue_line("markers", "pythons(test): only the interpreters that pass the test")
     if COMPLETE and interpreters.missing():
         raise pytest.UsageError(f"missing Python {', '.join(interpreters.missing())}")
@@ -54,7 +57,11 @@ def part_of(item):
     return "sanitized" if is_sanitized and not item.get_closest_marker("plain") else "plain"
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.isdisjoint(item.fixturenames):
+            item.add_marker("quick")
     if part := os.environ.get("MEMSPY_PART"):
         items[:] = [item for item in items if part_of(item) == part]
     # These files take longest, and would otherwise keep one worker busy after the rest are done.

@@ -72,6 +72,7 @@ def detach():
 
 
 @pytest.mark.parametrize("by", ["target_pid", "pid"])
+@pytest.mark.quick
 def test_start_status_report_stop(target, detach, tmp_path, by):
     pid = detach(target, "--dir", "new/ring", "-r", 50)
     facts = status(target)

@@ -3,6 +3,7 @@
 import os
 import time
 
+import pytest
 from harness import TARGETS, memspy
 
 RECURSIVE = """\
@@ -23,6 +24,7 @@ def start_recursive(system_python, start, folder, newline="\n"):
     return target, script
 
 
+@pytest.mark.quick
 def test_traceback_with_source(system_python, start, tmp_path):
     target, script = start_recursive(system_python, start, tmp_path, newline="\r\n")
     lines = memspy("dump", target.pid).stdout.splitlines()

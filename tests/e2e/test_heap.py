@@ -29,6 +29,7 @@ def assert_counts_what_is_planted(target):
     return after
 
 
+@pytest.mark.quick
 def test_counts_are_exact_and_sizes_are_pythons_own(python, start):
     assert_counts_what_is_planted(start(python, "stocked.py"))
 

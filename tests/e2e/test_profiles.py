@@ -55,6 +55,7 @@ def test_modes(python, start, hops, mode, expected):
         assert {stack[-1].function for stack in stacks_in("a.mspy", "--mode", mode)} == expected
 
 
+@pytest.mark.quick
 def test_wall_mode_counts_every_thread_alike(system_python, start):
     target = start(system_python, "shares.py")
     stacks = record(target, "--mode", "wall", "--threads", samples=600)
@@ -150,6 +151,7 @@ BUSY = "import time\ndef busy():\n  while time.process_time() < .3: pass\nbusy()
     ("ending", "status"),
     [("", 0), ("raise SystemExit(7)", 7), ("import os; os.kill(os.getpid(), 15)", 128 + 15)],
 )
+@pytest.mark.quick
 def test_run_returns_the_commands_status(system_python, tmp_path, ending, status):
     output = tmp_path / "out.folded"
     memspy("run", "-o", output, system_python.path, "-c", BUSY + ending, status=status)

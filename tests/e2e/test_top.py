@@ -29,6 +29,7 @@ def samples_shown(terminal):
     return int(re.search(r"(\d+) samples? over", terminal.wait_for(" over "))[1])
 
 
+@pytest.mark.quick
 def test_batch(system_python, start):
     target = start(system_python, "shares.py")
     text = memspy("top", target.pid, "--batch", "-d", 1.5, "-r", 500).stdout
