@@ -19,7 +19,7 @@ CYCLES = {
 HAS_GIL = pytest.mark.pythons(test=lambda python: not python.free_threaded)
 
 
-def cycle(target, name, size):
+def cycle_tids(target, name, size):
     return [target.facts[f"{name}-{n}"] for n in range(size)]
 
 
@@ -33,7 +33,7 @@ def verdicts(result):
 
 def test_deadlocks(python, hang):
     target = hang(python, "deadlocks")
-    expected = sorted(sorted(cycle(target, name, size)) for name, size in CYCLES.items())
+    expected = sorted(sorted(cycle_tids(target, name, size)) for name, size in CYCLES.items())
     for options in [], ["--native"], ["--locals"], ["--nonblocking"]:
         result = dump(target, *options)
         assert sorted(map(sorted, result["deadlocks"])) == expected, options
@@ -51,7 +51,7 @@ def test_the_dump_opens_with_the_verdict(system_python, hang):
     target = hang(system_python, "deadlocks")
     text = memspy("dump", target.pid).stdout
     opening = text.split("\n\n")[0].splitlines()
-    a, b = (f'"lock-{n}" ({tid})' for n, tid in enumerate(cycle(target, "lock", 2)))
+    a, b = (f'"lock-{n}" ({tid})' for n, tid in enumerate(cycle_tids(target, "lock", 2)))
     assert len(opening) == len(CYCLES)
     assert (
         f"deadlock: {a} waits for a lock held by {b} (inferred), "
@@ -63,7 +63,7 @@ def test_the_dump_opens_with_the_verdict(system_python, hang):
 def test_the_global_import_lock(python, hang):
     target = hang(python, "global_import_lock")
     result = dump(target)
-    assert [set(each) for each in result["deadlocks"]] == [set(cycle(target, "import", 2))]
+    assert [set(each) for each in result["deadlocks"]] == [set(cycle_tids(target, "import", 2))]
     assert waits(result)["import-1"]["kind"] == "import"
 
 
@@ -164,7 +164,7 @@ def test_a_deadlock_through_the_gil(python, start, stuck_library):
     target = start(python, "hung.py", stuck_library, "gil_deadlock")
     when_stuck(target, "gil-1")
     result = dump(target)
-    assert verdicts(result) == [("deadlock", sorted(cycle(target, "gil", 2)))]
+    assert verdicts(result) == [("deadlock", sorted(cycle_tids(target, "gil", 2)))]
     assert 'waits for the GIL held by "gil-1"' in result["verdicts"][0]["text"]
 
 
