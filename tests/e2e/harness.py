@@ -103,6 +103,11 @@ class Target:
     def is_traced(self):
         return any(tracer != "0" for tracer in self.each_status("TracerPid"))
 
+    def is_traced_by(self, process):
+        """TracerPid is the id of a thread, which need not be the tracer's first."""
+        tracers = set(self.each_status("TracerPid")) - {"0"}
+        return any(os.path.exists(f"/proc/{process.pid}/task/{tid}") for tid in tracers)
+
     def end(self):
         if self.leads_group and self.process.returncode is None:
             os.killpg(self.pid, signal.SIGKILL)

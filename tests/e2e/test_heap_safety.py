@@ -61,16 +61,20 @@ def test_nonblocking_never_stops_the_target(system_python, start, tmp_path):
 def test_killed_at_random_moments(witness, background):
     target = witness("wait:epoll", "wait:sigtimedwait", "allocate", "allocate")
     chance = random.Random(KILLS)
+    while_tracing = 0
     with numbered_signals(target, burst=1, pause=0.01):
         for _ in range(KILLS):
             running = background("heap", target.pid, stdout=subprocess.DEVNULL)
             while not target.is_traced() and running.poll() is None:
                 pass
             time.sleep(chance.uniform(0, 0.004))
+            while_tracing += target.is_traced_by(running)
             running.send_signal(chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGINT]))
             running.wait()
             assert_runs_free(target)
     assert counter(target, "waits_done") == 0
+    assert while_tracing >= KILLS / 4
+    print(f"{KILLS} kills, {while_tracing} of them while tracing, and the target ran on")
 
 
 def test_a_stopped_target_stays_stopped(witness):

@@ -9,6 +9,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from harness import memspy, parse_collapsed, status_of, wait_sampling, wait_until
 from witness import assert_runs_free, counter, numbered_signals, wait_for_progress
 
@@ -20,17 +21,31 @@ def without_cores():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def test_killed_at_random_moments(witness, background):
-    target = witness("wait:epoll", "wait:sigtimedwait", "busy")
+# Beside such sleepers memspy never stops the main thread, so there it needs a second busy one.
+@pytest.mark.parametrize(
+    "scenes",
+    [["busy"], ["wait:epoll", "wait:sigtimedwait", "busy", "busy"]],
+    ids=["alone", "beside sleepers"],
+)
+def test_killed_at_random_moments(witness, background, scenes):
+    target = witness(*scenes)
+    # memspy traces only a thread that it finds on a CPU, which cannot be its own.
+    cpus = sorted(os.sched_getaffinity(0))
+    for tid in os.listdir(f"/proc/{target.pid}/task"):
+        os.sched_setaffinity(int(tid), cpus[:1])
+
+    def prepare():
+        without_cores()
+        os.sched_setaffinity(0, cpus[-1:])
+
     chance = random.Random(KILLS)
+    kills, while_tracing = KILLS // 2, 0
     with numbered_signals(target, burst=3, pause=0.004):
-        for _ in range(KILLS):
-            options = [
-                "-r",
-                chance.choice([100, 20000, 20000]),
-                "--mode",
-                chance.choice(["cpu", "wall"]),
-            ]
+        for kill in range(kills):
+            # One kill in four is timed from the launch, so that it can land in the start-up.
+            is_early = kill % 4 == 0
+            options = ["-r", chance.choice([100, 20000]) if is_early else 20000]
+            options += ["--mode", chance.choice(["cpu", "wall"])]
             options += chance.choice([[], ["--native"]])
             nowhere = subprocess.DEVNULL
             recording = background(
@@ -39,16 +54,29 @@ def test_killed_at_random_moments(witness, background):
                 *options,
                 stdout=nowhere,
                 stderr=nowhere,
-                preexec_fn=without_cores,
+                preexec_fn=prepare,
                 # Its handler deadlocks when the signal lands inside the sanitizer itself.
                 env={**os.environ, "ASAN_OPTIONS": "handle_segv=0"},
             )
             time.sleep(chance.uniform(0, 0.06))
+            if not is_early:
+                wait_tracing(recording, target)
+                time.sleep(chance.uniform(0, 0.001))
+            while_tracing += target.is_traced_by(recording)
             recording.send_signal(chance.choice(ENDINGS))
             recording.wait()
             assert_runs_free(target)
     assert counter(target, "waits_done") == 0
-    print(f"{KILLS} kills, and the target ran on")
+    assert while_tracing >= kills / 4
+    print(f"{kills} kills, {while_tracing} of them while tracing, and the target ran on")
+
+
+def wait_tracing(recording, target):
+    def is_tracing():
+        assert recording.poll() is None, "memspy ended before it was killed"
+        return target.is_traced_by(recording)
+
+    wait_until(is_tracing, "memspy to trace the target")
 
 
 def test_ctrl_z_lets_go_and_fg_takes_the_target_again(witness, background):
