@@ -26,6 +26,7 @@ from harness import (
     wait_sampling,
     wait_until,
 )
+from leaks import wait_for_evidence
 from witness import assert_runs_free, counter, numbered_signals
 
 SOAK_SECONDS = float(os.environ.get("MEMSPY_SOAK_SECONDS", "8"))
@@ -348,13 +349,13 @@ def test_the_daemon_does_not_grow(system_python, tree, watch):
 
 def test_memory_across_captures_and_a_pause(system_python, start, watch):
     target = start(system_python, "grower.py")
-    watch(target, "--memory", "--max-age", 8)
+    daemon = watch(target, "--memory", "--max-age", 8)
     wait_for_samples(target, 1)
     dump(target)
-
-    def verdict():
-        time.sleep(0.3)
-        return memspy("report", "ring", "-f", "text", "--from", "-2500ms").stdout
-
-    wait_until(lambda: len(ring_files()) >= 3 and "  grow (" in verdict(), "a verdict")
+    resumed = time.time()
+    wait_for_evidence(
+        daemon, "ring", lambda seen: seen.is_enough(2) and len(ring_files()) >= 3, since=resumed
+    )
+    since = f"-{time.time() - resumed:.3f}s"
+    assert "  grow (" in memspy("report", "ring", "-f", "text", "--from", since).stdout
     assert status(target)["overhead_percent"] > 0

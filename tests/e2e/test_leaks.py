@@ -3,39 +3,50 @@
 import ctypes.util
 import importlib.util
 import re
+import time
+from pathlib import Path
 
 import pytest
-from harness import names, share, stacks_in, stripped_copy
-from leaks import finish, holders, judged_seconds, record_until
+from harness import memspy, names, share, stacks_in, status_of, stripped_copy, wait_until
+from leaks import Evidence, finish, holders, record_for, wait_for_evidence
 
 pytestmark = pytest.mark.plain
 
 CAPTURE = "leak.mspy"
 SECONDS = 3
+# memspy takes the level at each end of a recording from this many seconds of readings.
+EDGE = 0.5
+# At the usual 5%, a busy machine can take minutes to gather the samples.
+OVERHEAD = 40
 
 
 @pytest.fixture
 def check_leak(background):
-    """Records until most of the growth has an owner, and checks that against the target's truth."""
+    """Records a set amount of evidence, and checks the one verdict against the target's truth."""
 
-    def check_leak(target, *options, seconds=SECONDS):
-        totals = [target.ask()]
-        recording = background("attach", target.pid, "--memory", "-o", CAPTURE, *options)
-        record_until(recording, CAPTURE, bool)
+    def check_leak(target, *options, overhead=OVERHEAD):
+        totals = [(time.time(), target.ask())]
+        limit = ["--max-overhead", overhead] if overhead else []
+        recording = background("attach", target.pid, "--memory", "-o", CAPTURE, *limit, *options)
 
-        def has_an_owner(verdict):
-            totals.append(target.ask())
-            held = sum(holder.bytes for holder in holders(verdict))
-            leaked = totals[-1]["leaked"] - totals[0]["leaked"]
-            return judged_seconds(verdict) >= seconds and held > leaked / 1.5
+        def is_enough(evidence):
+            totals.append((time.time(), target.ask()))
+            return evidence.is_enough(SECONDS)
 
-        record_until(recording, CAPTURE, has_an_owner)
-        verdict = finish(recording, CAPTURE)
-        totals.append(target.ask())
-        most = totals[-1]["leaked"] - totals[0]["leaked"]
-        least = totals[-3]["leaked"] - totals[2]["leaked"]
-        assert totals[-1]["churned"] - totals[0]["churned"] > 50 * most
+        (data,) = wait_for_evidence(recording, CAPTURE, is_enough)
+        finish(recording, CAPTURE)
+        # The verdict is of exactly what was counted, whatever came while memspy was ending.
+        Path(CAPTURE).write_bytes(data)
+        verdict = memspy("report", CAPTURE, "-f", "text").stdout
 
+        first_reading, *_, last_reading = Evidence(data).readings
+        start, end = first_reading.date + EDGE, last_reading.date - EDGE
+        inside = [each["leaked"] for date, each in totals if start <= date <= end]
+        least = inside[-1] - inside[0]
+        most, churned = (totals[-1][1][key] - totals[0][1][key] for key in ("leaked", "churned"))
+        assert churned > 50 * most
+
+        assert holders(verdict), verdict
         first = holders(verdict)[0]
         assert first.function == "leak", verdict
         assert share(stacks_in(CAPTURE), "leak") > 80, verdict
@@ -65,6 +76,10 @@ def check_leak(background):
 )
 def test_each_kind_of_leak(leaky, check_leak, kind):
     assert "Not seen" not in check_leak(leaky(kind))
+
+
+def test_at_the_usual_overhead(leaky, check_leak):
+    check_leak(leaky("malloc"), overhead=None)
 
 
 @pytest.mark.pythons(test=lambda python: not python.free_threaded and python.origin == "conda")
@@ -100,20 +115,26 @@ def test_a_decoy_whose_blocks_live_for_a_while(leaky, check_leak):
 @pytest.mark.parametrize("settings", [["mixed"], ["bytes", "lifetime=0.2"]], ids=" ".join)
 def test_without_the_leak_nothing_is_blamed(leaky, background, settings):
     recording = background("attach", leaky(*settings, "rate=0").pid, "--memory", "-o", CAPTURE)
-    record_until(recording, CAPTURE, lambda verdict: judged_seconds(verdict) >= SECONDS)
+    wait_for_evidence(recording, CAPTURE, lambda seen: seen.seconds() >= SECONDS)
     assert "No leak seen" in finish(recording, CAPTURE)
     assert not stacks_in(CAPTURE)
     assert share(stacks_in(CAPTURE, "--view", "allocated"), "decoy") > 50
+
+
+def resident_bytes(target):
+    return 1024 * int(status_of(target.pid)["VmRSS"].split()[0])
 
 
 @pytest.fixture
 def watch_unseen(background):
     def watch_unseen(target):
         recording = background("attach", target.pid, "--memory", "-o", CAPTURE)
-        record_until(
-            recording, CAPTURE, lambda text: judged_seconds(text) >= 2 and "size grew" in text
-        )
+        wait_for_evidence(recording, CAPTURE, lambda seen: seen.readings)
+        enough = resident_bytes(target) + (5 << 20)
+        wait_until(lambda: resident_bytes(target) > enough, "the target to grow")
+        record_for(recording, CAPTURE, 0.5)
         verdict = finish(recording, CAPTURE)
+        assert "size grew" in verdict
         assert holders(verdict) == [], verdict
         assert "in an allocator that is not seen" in verdict or "no line was seen" in verdict
         return verdict
@@ -138,8 +159,12 @@ def test_another_malloc_is_named_as_not_seen(leaky, watch_unseen, need, name):
 def test_growth_of_mappings_threads_and_descriptors_is_named(system_python, start, background):
     target = start(system_python, "hoarder.py")
     recording = background("attach", target.pid, "--memory", "-o", CAPTURE)
-    wanted = ["Threads grew from", "Open descriptors grew from", f"are of {target.facts}"]
-    record_until(recording, CAPTURE, lambda verdict: all(each in verdict for each in wanted))
+    wait_for_evidence(recording, CAPTURE, lambda seen: seen.readings)
+    enough = len(target.each_status("State")) + 12
+    wait_until(lambda: len(target.each_status("State")) >= enough, "the target to grow")
+    record_for(recording, CAPTURE, 0.5)
     verdict = finish(recording, CAPTURE)
-    assert "Mappings grew from" in verdict
+    for count in "Threads", "Open descriptors", "Mappings":
+        assert f"{count} grew from" in verdict
+    assert f"are of {target.facts}" in verdict
     assert "No leak seen" not in verdict

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from daemons import get, metrics, status, wait_for_samples
 from harness import MEMSPY, PATIENCE, complaint, dump, memspy, pprof_rows, run, wait_until
+from leaks import wait_for_evidence
 from pyroscope import read_pprof
 
 PROFILE = "/debug/pprof/profile"
@@ -57,11 +58,7 @@ def test_go_tool_pprof_takes_a_profile(busy, serve, pprof):
 
 def test_go_tool_pprof_shows_the_leak(leaky, serve, pprof):
     address = serve(leaky("malloc"), "--memory", "--max-size", "64K")
-
-    def held():
-        return read_pprof(get(address, "/debug/pprof/heap")[1]).leaves["inuse_space"]
-
-    wait_until(lambda: held().total() > 2 << 20, "blocks to be judged")
+    wait_for_evidence(serve.daemon, "ring", lambda seen: seen.is_enough(2))
     text = pprof("-top", f"http://{address}/debug/pprof/heap")
     assert "Type: inuse_space" in text
     assert next(iter(pprof_rows(text))) == "leak"

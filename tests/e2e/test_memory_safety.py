@@ -8,7 +8,7 @@ import time
 
 import pytest
 from harness import complaint, shared_bytes, status_of, wait_until
-from leaks import finish, record_until
+from leaks import finish, record_for, record_until
 from witness import (
     assert_runs_free,
     counter,
@@ -83,8 +83,8 @@ def test_a_program_gets_its_own_signals_and_none_of_memspys(witness, track):
     wait_for_more_allocations(recording)
 
     target.ask()
-    record_until(recording, CAPTURE, lambda text: "handle both SIGURG and SIGWINCH" in text)
-    finish(recording, CAPTURE)
+    record_for(recording, CAPTURE, 1)
+    assert "handle both SIGURG and SIGWINCH" in finish(recording, CAPTURE)
     assert counter(target, "signals_seen") == 50
     assert "handles both" in complaint("attach", target.pid, "--memory")
 
@@ -104,13 +104,13 @@ def test_c_code_gets_no_eintr(witness, background, kind):
     wait_until(lambda: has_perf_events(recording), "breakpoints")
     with ignored_signals(target, 0.0005):
         wait_for_progress(target, "waits_done", by=400)
-        # The signals use up much of the budget, so the first sample can take longer than that.
-        record_until(
-            recording,
-            CAPTURE,
-            allocations if kind == "socket" else lambda text: "Not seen: threads that wait" in text,
-        )
-    finish(recording, CAPTURE)
+        if kind == "socket":
+            # The signals use up much of the budget, so the first sample can take longer than that.
+            record_until(recording, CAPTURE, allocations)
+        else:
+            record_for(recording, CAPTURE, 0.5)
+    verdict = finish(recording, CAPTURE)
+    assert kind == "socket" or "Not seen: threads that wait" in verdict
     assert counter(target, "interruptions") == 0
 
 
@@ -172,7 +172,7 @@ def test_pages_shared_since_a_fork_stay_shared(system_python, start, background)
     child = start(system_python, "forked.py", start_new_session=True).facts
     before = shared_bytes(child)
     recording = background("attach", child, "--memory", "-o", CAPTURE)
-    record_until(recording, CAPTURE, lambda verdict: "No leak seen" in verdict)
-    finish(recording, CAPTURE)
+    record_for(recording, CAPTURE, 1.2)
+    assert "No leak seen" in finish(recording, CAPTURE)
     assert before > 30e6
     assert shared_bytes(child) > 0.9 * before

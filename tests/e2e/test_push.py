@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from daemons import metrics, status, wait_for_samples
 from harness import complaint, memspy, run, wait_until
+from leaks import wait_for_evidence
 from pyroscope import Pyroscope, read_pprof
 
 
@@ -72,12 +73,14 @@ def test_memory_is_pushed_too(leaky, pyroscope, push):
     server = pyroscope()
     target = leaky("malloc")
     before = target.ask()
-    push(target, server.url + "/prefix/ingest", "--memory", "--service", "shop/api", "-t")
+    daemon = push(target, server.url + "/prefix/ingest", "--memory", "--service", "shop/api", "-t")
 
     def of_memory():
         return [each for each in server.taken() if "inuse_space" in each.profile.types]
 
-    wait_until(lambda: of_memory() and of_memory()[-1].profile.leaves["inuse_space"].total() > 4e6)
+    wait_for_evidence(daemon, "ring", lambda seen: seen.is_enough(2))
+    earlier = len(of_memory())
+    wait_until(lambda: len(of_memory()) > earlier, "the next upload")
     uploads, after = of_memory(), target.ask()
     assert (uploads[0].path, uploads[0].service) == ("/prefix/ingest", "shop/api")
     assert uploads[-1].profile.label_names == {"thread_name"}
