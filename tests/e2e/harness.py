@@ -100,6 +100,23 @@ class Target:
 
         wait_until(at_rest, "the target to sleep")
 
+    def wait_busy(self, seconds=0.1):
+        """Until a thread other than the first has used that much CPU time."""
+
+        def cpu_seconds(tid):
+            try:
+                return (
+                    int(Path(f"/proc/{self.pid}/task/{tid}/schedstat").read_text().split()[0]) / 1e9
+                )
+            except (FileNotFoundError, ProcessLookupError):
+                return 0
+
+        def is_busy():
+            others = set(os.listdir(f"/proc/{self.pid}/task")) - {str(self.pid)}
+            return any(cpu_seconds(tid) >= seconds for tid in others)
+
+        wait_until(is_busy, "the target to get to work")
+
     def is_traced(self):
         return any(tracer != "0" for tracer in self.each_status("TracerPid"))
 

@@ -169,13 +169,11 @@ def test_library_loaded_where_another_was(system_python, start, background, tmp_
 
 def test_threads_that_never_run_python(python, start, hops):
     target = start(python, "activity.py", hops, "sleeping_c_thread", "spinning_c_thread")
-
-    def c_threads():
-        found = [functions(each) for each in dump(target, "-n")["threads"] if not each["name"]]
-        wanted = [each for each in found if each[-1] in ("pause", "spinning_c_thread")]
-        return len(found) == len(wanted) == 2 and found
-
-    asleep, spinning = sorted(wait_until(c_threads), key=lambda stack: stack[-1] != "pause")
+    target.wait_busy()
+    wait_until(lambda: sorted(state[0] for state in target.each_status("State")) == ["R", "S", "S"])
+    found = [functions(each) for each in dump(target, "-n")["threads"] if not each["name"]]
+    asleep, spinning = sorted(found, key=lambda stack: stack[-1] != "pause")
+    assert (asleep[-1], spinning[-1]) == ("pause", "spinning_c_thread")
     assert "sleeping_c_thread" in asleep
     assert GAP not in asleep + spinning
     assert [each["name"] for each in dump(target)["threads"]] == ["MainThread"]
@@ -187,16 +185,10 @@ def test_threads_that_never_run_python(python, start, hops):
 )
 def test_plumbing_is_hidden_and_work_is_not(python, start, hops, thread, work):
     target = start(python, "activity.py", hops, thread)
-
-    def recorded_at_work():
-        stacks = record(target, "--native", samples=20)
-        native = [
-            names(stack)[names(stack).index(thread) + 1 :]
-            for stack in stacks
-            if thread in names(stack)
-        ]
-        return any(work in name for each in native for name in each) and stacks
-
-    shown = {name for stack in wait_until(recorded_at_work) for name in names(stack)}
+    target.wait_busy()
+    stacks = record(target, "--native", samples=100)
+    inside = [each[each.index(thread) + 1 :] for each in map(names, stacks) if thread in each]
+    assert any(work in name for each in inside for name in each)
+    shown = {name for stack in stacks for name in names(stack)}
     assert not [name for name in shown if re.search("EvalFrame|ectorcall|PyObject_Call", name)]
     assert share(record(target, "--native-all", samples=20), "_PyEval_EvalFrameDefault") == 100

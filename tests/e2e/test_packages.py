@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tarfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -46,13 +47,15 @@ def installed(source, tmp_path_factory):
 
 
 def check_profiles(target, *program):
-    def has_seen_c_under_python():
-        text = output(*program, "attach", target.pid, "--native-all", "-d", 0.3, "-f", "collapsed")
-        return any(
-            in_order(["Py_BytesMain", "half"], names(each)) for each in parse_collapsed(text)
-        )
+    stacks = Counter()
 
-    wait_until(has_seen_c_under_python, "a native stack")
+    def has_enough():
+        text = output(*program, "attach", target.pid, "--native-all", "-d", 0.3, "-f", "collapsed")
+        stacks.update(parse_collapsed(text))
+        return stacks.total() >= 50
+
+    wait_until(has_enough, "50 samples")
+    assert any(in_order(["Py_BytesMain", "half"], names(each)) for each in stacks)
     assert '"sleeper" (idle)' in output(*program, "dump", target.pid, "--locals")
     assert "<canvas" in output(*program, "heap", target.pid, "-f", "html", "-o", "-")
 

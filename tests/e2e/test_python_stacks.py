@@ -123,9 +123,13 @@ def test_nobody_holds_a_gil_that_is_off(python, start, hops):
 
 def test_collector_is_named(python, start, hops):
     target = start(python, "activity.py", hops, "sleeper", "collector")
-    result = dump_when(target, lambda threads: threads.get("collector", {}).get("in_gc"))
-    assert not thread_named(result, "sleeper")["in_gc"]
-    assert not thread_named(result, "MainThread")["in_gc"]
+    assert target.hear() == "collecting"
+    target.wait_busy()
+    results = [dump(target) for _ in range(5)]
+    # A dump can fall between two collections.
+    assert sum(bool(thread_named(each, "collector")["in_gc"]) for each in results) >= 3
+    for name in "sleeper", "MainThread":
+        assert not any(thread_named(each, name)["in_gc"] for each in results)
 
 
 def test_gil_holder_is_not_blamed_for_a_finalizer(python, start, hops):

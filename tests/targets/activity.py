@@ -37,6 +37,7 @@ def waiter():
 
 def collector():
     junk = [[] for _ in range(300000)]
+    say("collecting")
     while junk:
         gc.collect()
 
