@@ -23,6 +23,8 @@ PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 PERF_EVENT_OPEN = 298
+# Linux gives out no process id above 2**22.
+NO_PID = 2**31 - 1
 
 Frame = namedtuple("Frame", "function place line")
 
@@ -98,8 +100,30 @@ class Target:
 
         wait_until(at_rest, "the target to sleep")
 
+    def wait_busy(self, seconds=0.1):
+        """Until a thread other than the first has used that much CPU time."""
+
+        def cpu_seconds(tid):
+            try:
+                return (
+                    int(Path(f"/proc/{self.pid}/task/{tid}/schedstat").read_text().split()[0]) / 1e9
+                )
+            except (FileNotFoundError, ProcessLookupError):
+                return 0
+
+        def is_busy():
+            others = set(os.listdir(f"/proc/{self.pid}/task")) - {str(self.pid)}
+            return any(cpu_seconds(tid) >= seconds for tid in others)
+
+        wait_until(is_busy, "the target to get to work")
+
     def is_traced(self):
         return any(tracer != "0" for tracer in self.each_status("TracerPid"))
+
+    def is_traced_by(self, process):
+        """TracerPid is the id of a thread, which need not be the tracer's first."""
+        tracers = set(self.each_status("TracerPid")) - {"0"}
+        return any(os.path.exists(f"/proc/{process.pid}/task/{tid}") for tid in tracers)
 
     def end(self):
         if self.leads_group and self.process.returncode is None:

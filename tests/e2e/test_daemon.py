@@ -16,6 +16,7 @@ from daemons import status, wait_for_samples
 from harness import (
     AS_NOBODY,
     MEMSPY,
+    NO_PID,
     complaint,
     dump,
     memspy,
@@ -25,6 +26,7 @@ from harness import (
     wait_sampling,
     wait_until,
 )
+from leaks import wait_for_evidence
 from witness import assert_runs_free, counter, numbered_signals
 
 SOAK_SECONDS = float(os.environ.get("MEMSPY_SOAK_SECONDS", "8"))
@@ -71,6 +73,7 @@ def detach():
 
 
 @pytest.mark.parametrize("by", ["target_pid", "pid"])
+@pytest.mark.quick
 def test_start_status_report_stop(target, detach, tmp_path, by):
     pid = detach(target, "--dir", "new/ring", "-r", 50)
     facts = status(target)
@@ -105,7 +108,7 @@ def test_it_fails_with_the_reason(target, launch, watch, tmp_path):
     def reason(pid, folder):
         return complaint("attach", pid, "--daemon", "--dir", folder)
 
-    assert "no such process" in reason(2147483647, "a")
+    assert "no such process" in reason(NO_PID, "a")
     assert "is not Python" in reason(launch("sleep", 100).pid, "a")
     assert "cannot keep captures in /proc/a" in reason(target.pid, "/proc/a")
     assert "cannot write" in reason(target.pid, "/proc")
@@ -346,13 +349,13 @@ def test_the_daemon_does_not_grow(system_python, tree, watch):
 
 def test_memory_across_captures_and_a_pause(system_python, start, watch):
     target = start(system_python, "grower.py")
-    watch(target, "--memory", "--max-age", 8)
+    daemon = watch(target, "--memory", "--max-age", 8)
     wait_for_samples(target, 1)
     dump(target)
-
-    def verdict():
-        time.sleep(0.3)
-        return memspy("report", "ring", "-f", "text", "--from", "-2500ms").stdout
-
-    wait_until(lambda: len(ring_files()) >= 3 and "  grow (" in verdict(), "a verdict")
+    resumed = time.time()
+    wait_for_evidence(
+        daemon, "ring", lambda seen: seen.is_enough(2) and len(ring_files()) >= 3, since=resumed
+    )
+    since = f"-{time.time() - resumed:.3f}s"
+    assert "  grow (" in memspy("report", "ring", "-f", "text", "--from", since).stdout
     assert status(target)["overhead_percent"] > 0

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 from daemons import get, metrics, status, wait_for_samples
 from harness import MEMSPY, PATIENCE, complaint, dump, memspy, pprof_rows, run, wait_until
+from leaks import wait_for_evidence
 from pyroscope import read_pprof
 
 PROFILE = "/debug/pprof/profile"
@@ -57,11 +58,7 @@ def test_go_tool_pprof_takes_a_profile(busy, serve, pprof):
 
 def test_go_tool_pprof_shows_the_leak(leaky, serve, pprof):
     address = serve(leaky("malloc"), "--memory", "--max-size", "64K")
-
-    def held():
-        return read_pprof(get(address, "/debug/pprof/heap")[1]).leaves["inuse_space"]
-
-    wait_until(lambda: held().total() > 2 << 20, "blocks to be judged")
+    wait_for_evidence(serve.daemon, "ring", lambda seen: seen.is_enough(2))
     text = pprof("-top", f"http://{address}/debug/pprof/heap")
     assert "Type: inuse_space" in text
     assert next(iter(pprof_rows(text))) == "leak"
@@ -126,8 +123,8 @@ def test_a_token_guards_every_route(busy, serve):
         assert get(address, path)[0] == 401
     for wrong in "Bearer ", "Bearer s3cre", "Bearer s3crets3cret", "Basic s3cret", "s3cret":
         assert get(address, "/metrics", Authorization=wrong)[0] == 401
-    figures = metrics(address, Authorization="bearer s3cret", Host="memspy.example")
-    assert figures['memspy_http_requests_total{code="401"}'] == 10
+    values = metrics(address, Authorization="bearer s3cret", Host="memspy.example")
+    assert values['memspy_http_requests_total{code="401"}'] == 10
 
 
 @pytest.mark.parametrize(

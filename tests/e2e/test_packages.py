@@ -5,10 +5,11 @@ import re
 import shutil
 import subprocess
 import tarfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from harness import ROOT, in_order, names, parse_collapsed, run, wait_until
+from harness import NO_PID, ROOT, in_order, names, parse_collapsed, run, wait_until
 
 pytestmark = pytest.mark.plain
 
@@ -46,13 +47,15 @@ def installed(source, tmp_path_factory):
 
 
 def check_profiles(target, *program):
-    def has_seen_c_under_python():
-        text = output(*program, "attach", target.pid, "--native-all", "-d", 0.3, "-f", "collapsed")
-        return any(
-            in_order(["Py_BytesMain", "half"], names(each)) for each in parse_collapsed(text)
-        )
+    stacks = Counter()
 
-    wait_until(has_seen_c_under_python, "a native stack")
+    def has_enough():
+        text = output(*program, "attach", target.pid, "--native-all", "-d", 0.3, "-f", "collapsed")
+        stacks.update(parse_collapsed(text))
+        return stacks.total() >= 50
+
+    wait_until(has_enough, "50 samples")
+    assert any(in_order(["Py_BytesMain", "half"], names(each)) for each in stacks)
     assert '"sleeper" (idle)' in output(*program, "dump", target.pid, "--locals")
     assert "<canvas" in output(*program, "heap", target.pid, "-f", "html", "-o", "-")
 
@@ -151,12 +154,12 @@ def test_completions(shell, installed, terminal, busy, need, tmp_path):
     for typed, completed in [
         ("att", "attach"),
         ("dump --loc", "dump --locals"),
-        ("attach 1 --mode wa", "attach 1 --mode wall"),
-        ("attach 1 -f spee", "attach 1 -f speedscope"),
-        ("heap 1 --format=snap", "heap 1 --format=snapshot"),
-        ("attach 1 --push-i", "attach 1 --push-interval"),
+        (f"attach {NO_PID} --mode wa", f"attach {NO_PID} --mode wall"),
+        (f"attach {NO_PID} -f spee", f"attach {NO_PID} -f speedscope"),
+        (f"heap {NO_PID} --format=snap", f"heap {NO_PID} --format=snapshot"),
+        (f"attach {NO_PID} --push-i", f"attach {NO_PID} --push-interval"),
         ("report yest", "report yesterday.mspy"),
-        ("top -p 1 --na", "top -p 1 --native"),
+        (f"top -p {NO_PID} --na", f"top -p {NO_PID} --native"),
         ("run -n -- realpa", "run -n -- realpath"),
     ]:
         terminal.press("-l", f"memspy {typed}\t")

@@ -55,6 +55,7 @@ def test_modes(python, start, hops, mode, expected):
         assert {stack[-1].function for stack in stacks_in("a.mspy", "--mode", mode)} == expected
 
 
+@pytest.mark.quick
 def test_wall_mode_counts_every_thread_alike(system_python, start):
     target = start(system_python, "shares.py")
     stacks = record(target, "--mode", "wall", "--threads", samples=600)
@@ -93,13 +94,14 @@ def test_sleepers_are_not_touched(system_python, start):
 
 
 def test_a_tripwire_notices_the_briefest_waking(system_python, start, background):
-    if not re.search(r"ok +perf events", memspy("doctor").stdout):
+    (finding,) = re.findall(r"^(\w+) +perf events", memspy("doctor").stdout, re.MULTILINE)
+    if finding != "ok":
         pytest.skip("needs perf events")
     target = start(system_python, "crowd.py")
     top = background("top", target.pid, "--mode", "wall", "--batch")
     # memspy keeps one more, on itself.
-    wires = len(target.each_status("State")) + 1
-    wait_until(lambda: Path(f"/proc/{top.pid}/maps").read_text().count("[perf_event]") == wires)
+    tripwires = len(target.each_status("State")) + 1
+    wait_until(lambda: Path(f"/proc/{top.pid}/maps").read_text().count("[perf_event]") == tripwires)
     target.ask()
     wait_until(lambda: "second_wait" in top.stdout.readline(), "the thread's new place")
 
@@ -149,6 +151,7 @@ BUSY = "import time\ndef busy():\n  while time.process_time() < .3: pass\nbusy()
     ("ending", "status"),
     [("", 0), ("raise SystemExit(7)", 7), ("import os; os.kill(os.getpid(), 15)", 128 + 15)],
 )
+@pytest.mark.quick
 def test_run_returns_the_commands_status(system_python, tmp_path, ending, status):
     output = tmp_path / "out.folded"
     memspy("run", "-o", output, system_python.path, "-c", BUSY + ending, status=status)

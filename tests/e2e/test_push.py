@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from daemons import metrics, status, wait_for_samples
 from harness import complaint, memspy, run, wait_until
+from leaks import wait_for_evidence
 from pyroscope import Pyroscope, read_pprof
 
 
@@ -72,12 +73,14 @@ def test_memory_is_pushed_too(leaky, pyroscope, push):
     server = pyroscope()
     target = leaky("malloc")
     before = target.ask()
-    push(target, server.url + "/prefix/ingest", "--memory", "--service", "shop/api", "-t")
+    daemon = push(target, server.url + "/prefix/ingest", "--memory", "--service", "shop/api", "-t")
 
     def of_memory():
         return [each for each in server.taken() if "inuse_space" in each.profile.types]
 
-    wait_until(lambda: of_memory() and of_memory()[-1].profile.leaves["inuse_space"].total() > 4e6)
+    wait_for_evidence(daemon, "ring", lambda seen: seen.is_enough(2))
+    earlier = len(of_memory())
+    wait_until(lambda: len(of_memory()) > earlier, "the next upload")
     uploads, after = of_memory(), target.ask()
     assert (uploads[0].path, uploads[0].service) == ("/prefix/ingest", "shop/api")
     assert uploads[-1].profile.label_names == {"thread_name"}
@@ -125,8 +128,8 @@ def test_it_backs_off_and_catches_up(busy, pyroscope, push):
     assert [wait >= least for wait, least in zip(waits, [2, 1, 2], strict=True)] == [True] * 3
     assert taken[0].start == server.uploads[0].start
     assert all(a.end == b.start for a, b in itertools.pairwise(taken))
-    figures = metrics(status(busy)["listen"])
-    assert (figures["memspy_push_failures_total"], figures["memspy_push_dropped_total"]) == (3, 0)
+    values = metrics(status(busy)["listen"])
+    assert (values["memspy_push_failures_total"], values["memspy_push_dropped_total"]) == (3, 0)
 
 
 def test_what_is_refused_is_dropped_and_redirects_are_not_followed(busy, pyroscope, push):

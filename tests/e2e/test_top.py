@@ -29,6 +29,7 @@ def samples_shown(terminal):
     return int(re.search(r"(\d+) samples? over", terminal.wait_for(" over "))[1])
 
 
+@pytest.mark.quick
 def test_batch(system_python, start):
     target = start(system_python, "shares.py")
     text = memspy("top", target.pid, "--batch", "-d", 1.5, "-r", 500).stdout
@@ -50,7 +51,7 @@ def test_batch_on_a_sleeping_target(system_python, start):
 
 def test_batch_ends_with_its_reader(system_python, start, background):
     top = background("top", start(system_python, "shares.py").pid, "--batch")
-    top.stdout.readline()
+    assert top.stdout.readline().startswith("Process ")
     top.stdout.close()
     assert (top.wait(), top.stderr.read()) == (0, "")
 

@@ -37,20 +37,21 @@ def waiter():
 
 def collector():
     junk = [[] for _ in range(300000)]
+    say("collecting")
     while junk:
         gc.collect()
 
 
-class Ring:
+class Cycle:
     def __del__(self):
         in_finalizer.set()
         never.acquire()
 
 
 def stuck_in_finalizer():
-    ring = Ring()
-    ring.itself = ring
-    del ring
+    cycle = Cycle()
+    cycle.itself = cycle
+    del cycle
     gc.collect()
 
 
