@@ -37,7 +37,11 @@ def reading() -> Callable[[], object]:
 
 def numpy() -> Callable[[], object]:
     values = import_module("numpy").arange(80_000.0)
-    return lambda: (values.copy() * 3 + values).sum()
+
+    def work() -> object:
+        return (values.copy() * 3 + values).sum()
+
+    return work
 
 
 def round_trip() -> object:

@@ -14,6 +14,8 @@ from collections import Counter, namedtuple
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ROOT / "tests" / "targets"
 MEMSPY = str(Path(os.environ.get("MEMSPY", ROOT / "build" / "memspy")).resolve())
@@ -220,6 +222,15 @@ def record(target, *options, samples=1, rate=1000, **more):
 
     wait_until(enough, f"{samples} samples")
     return stacks
+
+
+def on_another_cpu(target):
+    """A prefix that keeps memspy off the target's CPU, where it would need no stop."""
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+    os.sched_setaffinity(target.pid, cpus[:1])
+    return ["taskset", "-c", str(cpus[1])]
 
 
 def names(stack):

@@ -20,6 +20,7 @@ from harness import (
     complaint,
     dump,
     memspy,
+    on_another_cpu,
     share,
     stacks_in,
     status_of,
@@ -298,7 +299,7 @@ def test_silent_sockets_do_not_hold_up_a_dump(target):
 
 
 def test_max_overhead_lowers_the_rate_and_keeps_the_shares(target, watch):
-    daemon = watch(target, "-r", 20000, "--max-overhead", 3)
+    daemon = watch(target, "-r", 20000, "--max-overhead", 3, prefix=on_another_cpu(target))
     # The first second, in which the rate settles, is left out below.
     time.sleep(2.5)
     wait_for_samples(target, 1500)

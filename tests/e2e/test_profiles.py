@@ -10,6 +10,7 @@ from harness import (
     functions,
     memspy,
     names,
+    on_another_cpu,
     parse_collapsed,
     record,
     share,
@@ -67,7 +68,8 @@ def test_wall_mode_counts_every_thread_alike(system_python, start):
 
 def test_summary_agrees_with_the_profile(system_python, start, tmp_path):
     target = start(system_python, "shares.py")
-    result = memspy("attach", "-d", "500ms", "-o", "out.folded", "-p", target.pid, cwd=tmp_path)
+    arguments = ["attach", "-d", "500ms", "-o", "out.folded", "-p", target.pid]
+    result = memspy(*arguments, cwd=tmp_path, prefix=on_another_cpu(target))
     assert result.stdout == ""
     assert [path.name for path in tmp_path.iterdir()] == ["out.folded"]
     total = parse_collapsed((tmp_path / "out.folded").read_text()).total()

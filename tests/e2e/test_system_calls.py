@@ -18,6 +18,7 @@ from harness import (
     functions,
     memspy,
     names,
+    on_another_cpu,
     preloading,
     record,
     share,
@@ -110,7 +111,9 @@ def test_a_fuse_server_sees_no_interrupt(root, system_python, start, way):
     if not target.facts:
         pytest.skip("may not mount FUSE")
     for options in ([], ["--native"]):
-        assert share(record(target, *options, samples=STOPS, rate=5000, prefix=way), "think") > 0
+        for _ in range(max(STOPS // 1500, 1)):
+            stacks = record(target, *options, samples=1500, rate=5000, prefix=way)
+            assert share(stacks, "think") > 0
     for command in ("dump --native", "dump --locals", "heap"):
         memspy(*command.split(), target.pid, prefix=way)
     facts = target.ask()
@@ -156,13 +159,9 @@ def test_nor_does_one_during_a_heap_snapshot(witness, way):
 
 
 def test_a_sample_that_no_stop_could_confirm_is_marked(witness):
-    cpus = sorted(os.sched_getaffinity(0))
-    if len(cpus) < 2:
-        pytest.skip("needs two CPUs")
     target = witness("wait:epoll", "allocate")
-    os.sched_setaffinity(target.pid, cpus[:1])
     arguments = ["attach", target.pid, "-d", 1, "-r", 1000, "-f", "text"]
-    said = memspy(*arguments, prefix=["taskset", "-c", cpus[1]]).stderr
+    said = memspy(*arguments, prefix=on_another_cpu(target)).stderr
     assert "of the samples are approximate" in said
     assert "never paused" in said
 
