@@ -7,11 +7,16 @@
 #include "memspy/target/access.h"
 #include "memspy/target/process_tree.h"
 
+/*
+ * How long to wait for an interpreter that is loaded but not yet running, and how often to check.
+ */
 #define START_UP_TIME (2 * MS_SECOND)
 #define START_UP_POLL (5 * MS_MILLISECOND)
-/* A process this young may be a launcher on its way to exec. */
+/* How long to wait for Python in a young process, which may be a launcher about to call exec. */
 #define LAUNCH_TIME (500 * MS_MILLISECOND)
+/* A process counts as young up to this age. */
 #define YOUNG_SECONDS 2
+/* The most descendants to search for a Python that the error message can suggest. */
 #define CHILDREN_TRIED_MAX 64
 
 static bool runs_python(pid_t pid)

@@ -2,9 +2,14 @@
 
 #include "memspy/base/alloc.h"
 
+/* At this many sites the table is emptied, which bounds its memory. */
 #define SITES_MAX 4096
-/* A score counts sightings in the kernel, less those in user mode, and forgets beyond this. */
+/*
+ * A site's score is its sightings in the kernel minus those in user mode. It saturates at plus or
+ * minus this, so that recent samples can outweigh old ones.
+ */
 #define SCORE_MAX 8
+/* The score from which a site counts as a call. One sighting could be a device's interrupt. */
 #define SCORE_OF_CALL_SITE 2
 
 void ms_call_sites_note(struct ms_call_sites *sites, uint64_t site, enum ms_site_evidence evidence)

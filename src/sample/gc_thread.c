@@ -14,6 +14,10 @@ static bool stack_shows_collector(struct ms_watched_thread *thread, const struct
                                       ms_thread_native_stack(thread, regs->value[MS_REG_SP]));
 }
 
+/*
+ * Returns whether @other is collecting, going by its native stack, or MS_COLLECTING_SOMEONE if its
+ * registers are unknown. The answer is cached until the thread runs again.
+ */
 static enum ms_collecting examine_other(struct ms_watched_thread *other)
 {
     uint64_t run_count;
@@ -38,19 +42,22 @@ static enum ms_collecting examine_other(struct ms_watched_thread *other)
     return other->is_collector ? MS_COLLECTING_YES : MS_COLLECTING_NO;
 }
 
-/* The holder of the GIL is the collector, unless that is a thread that lost it in a finalizer. */
-static unsigned choose_gil_holder(struct ms_watched_thread *thread)
+/*
+ * Returns the GC state of @thread, which holds the GIL. It is the collector, unless another thread
+ * was collecting and lost the GIL in a finalizer.
+ */
+static unsigned gc_state_of_gil_holder(struct ms_watched_thread *thread)
 {
-    unsigned verdict = MS_STATE_IN_GC;
+    unsigned state = MS_STATE_IN_GC;
     ms_map_each(entry, &thread->sampled->threads) {
         enum ms_collecting other =
             entry->pointer == thread ? MS_COLLECTING_NO : examine_other(entry->pointer);
         if (other == MS_COLLECTING_YES)
             return 0;
         if (other == MS_COLLECTING_SOMEONE)
-            verdict = MS_STATE_MAYBE_IN_GC;
+            state = MS_STATE_MAYBE_IN_GC;
     }
-    return verdict;
+    return state;
 }
 
 unsigned ms_find_gc_thread(struct ms_watched_thread *thread,
@@ -65,7 +72,7 @@ unsigned ms_find_gc_thread(struct ms_watched_thread *thread,
         return !stopper ? MS_STATE_MAYBE_IN_GC : stopper == thread->owner.tid ? MS_STATE_IN_GC : 0;
     }
     if (activity->held_gil)
-        return choose_gil_holder(thread);
+        return gc_state_of_gil_holder(thread);
     if (!regs->known)
         return MS_STATE_MAYBE_IN_GC;
     return stack_shows_collector(thread, regs) ? MS_STATE_IN_GC : 0;

@@ -3,11 +3,13 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 
+/* The rate is reconsidered this often, from the mean pause since the last review. */
 #define REVIEW_INTERVAL (200 * MS_MILLISECOND)
-/* Pauses vary, so the aim is a little under the limit. */
+/* The share of the limit to aim for. Pauses vary, so it is a little under 1. */
 #define AIM 0.85
-/* One long pause should not halve the rate. */
+/* The weight of the newest mean in the moving average. One long pause should not halve the rate. */
 #define SMOOTHING 0.3
+/* Sampling goes on at about this period, however long the pauses are. */
 #define PERIOD_MAX (10 * MS_SECOND)
 
 uint64_t ms_governor_review(struct ms_governor *governor, const struct ms_stats *stats,
@@ -21,7 +23,7 @@ uint64_t ms_governor_review(struct ms_governor *governor, const struct ms_stats 
     governor->at_last_review = *stats;
 
     double needed = MS_MIN(governor->pause / (governor->max_overhead * AIM), (double)PERIOD_MAX);
-    /* In whole periods as asked, a sample's weight is a whole count. */
+    /* With a multiple of the requested period, a sample's weight stays a whole count. */
     uint64_t steps = (uint64_t)(needed / (double)governor->asked_period) + 1;
     return steps * governor->asked_period;
 }

@@ -11,12 +11,17 @@
 #include "memspy/sample/visit.h"
 #include "memspy/target/process_tree.h"
 
+/* The most processes to follow, which bounds the work of one tick. */
 #define MEMBERS_MAX 4096
+/* The least time between searches for new children, and between sweeps of all threads. */
 #define SEARCH_INTERVAL (5 * MS_MILLISECOND)
 #define SWEEP_INTERVAL MS_SECOND
-/* Looking for children gets one part in this many of the time. */
+/* Those intervals grow so that searching takes at most one part in this many of the time. */
 #define SEARCH_SHARE 20
-/* A young process is gauged more often, or one that is brief would seem to use no CPU. */
+/*
+ * Bounds on the time between readings of a process's size and CPU time. It is half the process's
+ * age, or a short-lived process would seem to use no CPU.
+ */
 #define GAUGE_INTERVAL_MIN (20 * MS_MILLISECOND)
 #define GAUGE_INTERVAL_MAX (200 * MS_MILLISECOND)
 
@@ -35,7 +40,7 @@ static void note_unreadable(struct ms_tick_context *tick_context, pid_t pid,
         ms_error_set(&tick_context->refusal, cause->kind, "process %d: %s", pid, cause->text);
 }
 
-/* The process is counted once, and tried again whenever it is next listed. */
+/* Skips a process for lack of descriptors. It is counted once, and retried when next listed. */
 static void leave_out(struct ms_process_set *processes, struct ms_tick_context *tick_context,
                       pid_t pid)
 {
@@ -47,8 +52,8 @@ static void leave_out(struct ms_process_set *processes, struct ms_tick_context *
     note_unreadable(tick_context, pid, &cause);
 }
 
-static void adopt(struct ms_process_set *processes, struct ms_tick_context *tick_context,
-                  const struct ms_sampled_process *parent, pid_t pid)
+static void add_child(struct ms_process_set *processes, struct ms_tick_context *tick_context,
+                      const struct ms_sampled_process *parent, pid_t pid)
 {
     if (pid == getpid() || ms_map_find(&processes->known, (uint64_t)pid))
         return;
@@ -76,7 +81,10 @@ static void adopt(struct ms_process_set *processes, struct ms_tick_context *tick
         note_unreadable(tick_context, pid, &err);
 }
 
-/* Only a thread that has run can have made a child. A sweep also finds those handed down. */
+/*
+ * Appends the children of the threads that have run, since only those can have forked. A sweep asks
+ * every thread, and so also finds reparented children.
+ */
 static void list_children(struct ms_process_set *processes, struct ms_sampled_process *sampled,
                           bool sweeps, ms_pid_list *ret)
 {
@@ -97,7 +105,8 @@ static void list_children(struct ms_process_set *processes, struct ms_sampled_pr
     ms_vec_free(&threads);
 }
 
-static void forget_strangers(struct ms_map *ids)
+/* Removes the ids of processes that are not members and no longer exist. */
+static void forget_ended_pids(struct ms_map *ids)
 {
     ms_pid_list gone = {0};
     ms_map_each(entry, ids) {
@@ -109,6 +118,7 @@ static void forget_strangers(struct ms_map *ids)
     ms_vec_free(&gone);
 }
 
+/* Reports the end of a program, as a gauge with no size. */
 static void send_end(struct ms_process_set *processes, const struct ms_sampled_process *sampled,
                      uint64_t now)
 {
@@ -119,7 +129,8 @@ static void send_end(struct ms_process_set *processes, const struct ms_sampled_p
                                         });
 }
 
-/* A gauge with no size says that the process has ended, so one that a shortage spoilt is not sent.
+/*
+ * Adds a gauge, unless a shortage left it without a size, which would mean that the process ended.
  */
 static void add_gauge(struct ms_process_set *processes, struct ms_sampled_process *sampled,
                       uint64_t now)
@@ -132,26 +143,27 @@ static void add_gauge(struct ms_process_set *processes, struct ms_sampled_proces
         ms_process_label_release(gauge.process);
 }
 
-static bool is_hopeless(const struct ms_sampled_process *sampled)
+static bool is_unreadable(const struct ms_sampled_process *sampled)
 {
     enum ms_error_kind kind = sampled->absence.kind;
     return !sampled->has_python && (kind == MS_ERR_UNSUPPORTED || kind == MS_ERR_DENIED);
 }
 
-static void check(struct ms_process_set *processes, struct ms_tick_context *tick_context,
-                  struct ms_sampled_process *sampled, uint64_t now)
+/* Follows exec, looks for the interpreter and reads the gauge, each when it is due. */
+static void update_member(struct ms_process_set *processes, struct ms_tick_context *tick_context,
+                          struct ms_sampled_process *sampled, uint64_t now)
 {
-    bool was_hopeless = is_hopeless(sampled);
+    bool was_unreadable = is_unreadable(sampled);
     if (!ms_process_runs_same_program(&sampled->process)) {
         if (tick_context->companion)
             tick_context->companion->part(tick_context->companion, sampled);
         ms_visit_let_go(tick_context, sampled);
         send_end(processes, sampled, now);
         ms_sampled_process_follow_exec(sampled);
-        was_hopeless = false;
+        was_unreadable = false;
     }
-    if (!was_hopeless && ms_sampled_process_is_due_a_search(
-                             sampled, tick_context->options->single_tick ? MS_NEVER : now)) {
+    if (!was_unreadable && ms_sampled_process_is_due_a_search(
+                               sampled, tick_context->options->single_tick ? MS_NEVER : now)) {
         ms_sampled_process_find_python(sampled);
         tick_context->take_break(tick_context->context);
     }
@@ -160,7 +172,7 @@ static void check(struct ms_process_set *processes, struct ms_tick_context *tick
         uint64_t wait = (now - MS_MIN(now, sampled->first_seen)) / 2;
         sampled->next_gauge = now + MS_MIN(MS_MAX(wait, GAUGE_INTERVAL_MIN), GAUGE_INTERVAL_MAX);
     }
-    if (was_hopeless || !is_hopeless(sampled))
+    if (was_unreadable || !is_unreadable(sampled))
         return;
     if (sampled == processes->members.items[0] &&
         (sampled->ended || !tick_context->options->subprocesses)) {
@@ -185,8 +197,8 @@ static void remove_ended(struct ms_process_set *processes)
 }
 
 /*
- * A daemon goes on after a shortage. A dropped sample, with its reason, keeps the capture from
- * passing for one of a target that slept.
+ * Recovers from a shortage of descriptors or memory, which a daemon outlives. It counts a dropped
+ * sample, with the reason, so that the capture does not look like one of an idle target.
  */
 static void recover(struct ms_process_set *processes, struct ms_tick_context *tick_context)
 {
@@ -208,10 +220,10 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
     bool sweeps = searches && now >= processes->next_sweep;
     uint64_t search_cost = 0;
     ms_pid_list children = {0};
-    /* The list grows on the way, so a whole tree is found at once. */
+    /* New members are appended during this loop, so one update finds a whole tree. */
     for (size_t i = 0; i < processes->members.count; i++) {
         struct ms_sampled_process *sampled = processes->members.items[i];
-        check(processes, tick_context, sampled, now);
+        update_member(processes, tick_context, sampled, now);
         if (!searches || sampled->ended)
             continue;
         uint64_t start = ms_now();
@@ -222,14 +234,14 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
             ms_process_list_descendants(sampled->process.pid, &children);
         search_cost += ms_now() - start;
         ms_vec_each(pid, &children)
-            adopt(processes, tick_context, sampled, *pid);
+            add_child(processes, tick_context, sampled, *pid);
     }
     ms_vec_free(&children);
     remove_ended(processes);
 
     if (sweeps) {
-        forget_strangers(&processes->known);
-        forget_strangers(&processes->left_out);
+        forget_ended_pids(&processes->known);
+        forget_ended_pids(&processes->left_out);
         processes->next_sweep = now + MS_MAX(SWEEP_INTERVAL, search_cost * SEARCH_SHARE);
     }
     if (searches && (!sweeps || processes->lacks_lists))

@@ -1,7 +1,8 @@
 /*
- * Chooses how to read a thread that is running: by a stop in user mode, by an interrupt, or with no
- * stop. A choice that depended on where the thread is just now would distort the shares, since the
- * sample comes some microseconds later. So the clock's choices go by earlier samples alone.
+ * Chooses how to read a running thread, for visit.c: by a stop in user mode (the stop clock), by a
+ * ptrace interrupt, or with no stop. A choice that depended on where the thread is right now would
+ * bias the profile, since the sample comes some microseconds later. So the choices for the stop
+ * clock depend only on earlier samples.
  */
 #include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
@@ -9,16 +10,21 @@
 #include "memspy/sample/waits.h"
 #include "memspy/target/stop_clock.h"
 
-#define REHEARSAL_PAGES_MIN 16
-#define REHEARSAL_PERIOD_MIN (4 * MS_MILLISECOND)
-/* After so many samples in a row that needed no stop, the next is taken without one. */
+/* A stack is prefetched if it has this many pages, or if the sampling period is this long. */
+#define PREFETCH_PAGES_MIN 16
+#define PREFETCH_PERIOD_MIN (4 * MS_MILLISECOND)
+/* After this many samples in a row that needed no stop, the next is taken without one. */
 #define STREAK_TO_SKIP_STOP 8
-/* For so many samples after one in the kernel, the thread is also read as its clock runs out. */
-#define KERNEL_MEMORY 64
-/* That reading starts so much earlier, about the time of one copy. */
+/*
+ * For this many samples after one in the kernel, the thread is also copied when its stop clock
+ * expires, in case it is in the kernel again and the stop comes late.
+ */
+#define SAMPLES_AFTER_KERNEL 64
+/* That copy starts this much early, which is about the time that one copy takes. */
 #define COPY_LEAD (2 * MS_MICROSECOND)
+/* The longest that a read without a stop spins in order to be as late as an interrupt would be. */
 #define INTERRUPT_DELAY_MAX (30 * MS_MICROSECOND)
-/* A dump tries so often for a better moment than one at which it could say little. */
+/* The most attempts that a dump makes to get a better sample than an approximate or partial one. */
 #define DUMP_ATTEMPTS 5
 
 static enum ms_read_outcome emit(struct ms_tick_context *tick_context,
@@ -48,7 +54,10 @@ static bool is_at_call_site(const struct ms_tick_context *tick_context,
     return ms_call_sites_has(&thread->sampled->call_sites, tick_context->copy.site);
 }
 
-/* Replaces @reading, of the visitor's copy, by one of the same place with all its native frames. */
+/*
+ * Replaces @reading, decoded from the tick context's copy, with one of the same Python stack that
+ * has all its native frames. Returns false if it cannot.
+ */
 static bool add_native_frames(struct ms_tick_context *tick_context,
                               struct ms_watched_thread *thread, struct ms_reading *reading)
 {
@@ -62,7 +71,7 @@ static bool add_native_frames(struct ms_tick_context *tick_context,
     return true;
 }
 
-/* Emits the visitor's copy, which was taken without a stop. */
+/* Emits the tick context's copy, which was taken without a stop. */
 static enum ms_read_outcome emit_copy(struct ms_tick_context *tick_context,
                                       struct ms_watched_thread *thread,
                                       enum ms_steadiness steadiness, struct ms_claim claim,
@@ -94,8 +103,9 @@ enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
 }
 
 /*
- * Deals with the claim of a thread whose clock has not stopped it in time, given the visitor's copy
- * of that moment. Python code that is running is left to the stop, which will not be long.
+ * Handles a thread that its clock has not stopped in time, using the tick context's copy of that
+ * moment as the sample or as a fallback. A thread that is running Python code is left to the stop,
+ * which will come soon.
  */
 static void read_in_kernel(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                            enum ms_steadiness steadiness)
@@ -128,8 +138,8 @@ static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
         return tick_context->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
     uint64_t due = thread->pending.asked_at + MS_STOP_CLOCK_PERIOD;
     bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
-    bool copies_on_time = is_on_cpu && thread->kernel_memory;
-    /* The period began early in the call that started it, most of which goes on setting a timer. */
+    bool copies_on_time = is_on_cpu && thread->kernel_countdown;
+    /* The clock's period began early in the call that started it, which mostly sets a timer. */
     if (copies_on_time)
         spin_until(due - (thread->pending.asked_at - start) * 2 / 3 - COPY_LEAD);
     enum ms_steadiness steadiness =
@@ -140,9 +150,9 @@ static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
                                                           due + MS_STOP_CLOCK_PERIOD, &stop);
     bool is_prompt = has_stopped && stop.clock_time < 2 * MS_STOP_CLOCK_PERIOD;
     if (is_prompt)
-        thread->kernel_memory -= thread->kernel_memory > 0;
+        thread->kernel_countdown -= thread->kernel_countdown > 0;
     else if (is_on_cpu)
-        thread->kernel_memory = KERNEL_MEMORY;
+        thread->kernel_countdown = SAMPLES_AFTER_KERNEL;
     if (!is_prompt && (copies_on_time || !has_stopped))
         read_in_kernel(tick_context, thread,
                        copies_on_time ? steadiness : ms_unstopped_copy_twice(tick_context, thread));
@@ -158,7 +168,7 @@ static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
     return outcome;
 }
 
-/* For a later tick, which finds that the thread has still not stopped. */
+/* Handles a tick that finds the stop requested by an earlier tick still pending. */
 static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_context,
                                                struct ms_watched_thread *thread,
                                                struct ms_claim claim)
@@ -185,8 +195,9 @@ static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_cont
 }
 
 /*
- * CPython gives up the GIL around calls that may block, so its holder is interrupted. A thread
- * without it is interrupted only for its native frames, and not where it is known to make calls.
+ * Reads a thread by an interrupt where that is safe. CPython releases the GIL around calls that may
+ * block, so its holder is interrupted. A thread without it is interrupted only for its native
+ * frames, and not at a known call site.
  */
 static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_context,
                                               struct ms_watched_thread *thread,
@@ -204,7 +215,7 @@ static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_conte
         return outcome;
     }
     ms_run_history_note_call(&thread->run_history);
-    /* Read at once, the start of each call would count twice and what follows it never. */
+    /* With no delay, the start of each call would count twice, and the code after it never. */
     spin_until(start + tick_context->interrupt_delay);
     return ms_read_without_stop(tick_context, thread, claim, true);
 }
@@ -213,23 +224,24 @@ static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_conte
  * Reading once without a stop finds the pages that the stop will need and brings them into our
  * cache, which takes most of the work out of the pause. At high rates they are there already.
  */
-static bool is_worth_rehearsing(const struct ms_tick_context *tick_context,
-                                const struct ms_watched_thread *thread)
+static bool is_worth_prefetching(const struct ms_tick_context *tick_context,
+                                 const struct ms_watched_thread *thread)
 {
-    return !thread->guide.count || thread->guide.count >= REHEARSAL_PAGES_MIN ||
-           tick_context->options->period >= REHEARSAL_PERIOD_MIN;
+    return !thread->guide.count || thread->guide.count >= PREFETCH_PAGES_MIN ||
+           tick_context->options->period >= PREFETCH_PERIOD_MIN;
 }
 
-/* A thread that runs no Python needs no stop to show it. */
-static bool rehearse_and_find_empty(struct ms_tick_context *tick_context,
+/* Prefetches the stack. Returns true if the thread runs no Python, and so needs no stop. */
+static bool prefetch_and_find_empty(struct ms_tick_context *tick_context,
                                     struct ms_watched_thread *thread)
 {
     bool may_be_empty = !tick_context->options->native && !thread->runs_python;
-    return (may_be_empty || is_worth_rehearsing(tick_context, thread)) &&
+    return (may_be_empty || is_worth_prefetching(tick_context, thread)) &&
            ms_unstopped_copy(tick_context, thread) == 0 && may_be_empty && !thread->runs_python &&
            thread->owner.pthread_hint;
 }
 
+/* Takes a single unverified copy, for --nonblocking. */
 static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
                                       struct ms_watched_thread *thread, struct ms_claim claim)
 {
@@ -245,7 +257,7 @@ static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
     return emit(tick_context, thread, &reading, claim);
 }
 
-/* Returns false if the thread has to be read in another way. */
+/* Reads a runnable thread that is off a CPU. Returns false if it has to be read in another way. */
 static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                          const struct ms_status *status, uint64_t run_count, struct ms_claim claim,
                          enum ms_read_outcome *ret)
@@ -263,7 +275,7 @@ static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_watched
         thread->cpu_state = MS_PREEMPTED;
     if (thread->cpu_state == MS_PREEMPTED && tick_context->options->native)
         return false;
-    /* What a thread that has just woken was waiting for is no longer to be seen. */
+    /* A thread that has just woken no longer shows what it waited for, so a dump retries. */
     *ret =
         thread->cpu_state == MS_WOKEN && may_try_again(tick_context, thread)
             ? MS_READ_TORN
@@ -276,7 +288,7 @@ enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
 {
     if (tick_context->options->nonblocking)
         return read_once(tick_context, thread, claim);
-    if (!thread->pending.request && rehearse_and_find_empty(tick_context, thread))
+    if (!thread->pending.request && prefetch_and_find_empty(tick_context, thread))
         return emit_copy(tick_context, thread, MS_COPY_STEADY, claim, true);
     bool may_pause = !ms_pause_endangers_sibling(thread, claim.time);
 
@@ -298,7 +310,7 @@ enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
         ms_run_history_note_call(&thread->run_history);
         return ms_read_without_stop(tick_context, thread, claim, true);
     }
-    /* An interrupt costs half as much as a clock, and there is no call for it to reach. */
+    /* An interrupt costs half as much as a clock, and this thread makes no calls to break. */
     if (ms_run_history_only_computes(&thread->run_history) && thread->cpu_state == MS_ON_CPU &&
         ms_may_interrupt(thread))
         return read_by_interrupt(tick_context, thread, claim);

@@ -5,6 +5,7 @@
 /* In samples. With fewer, more threads would be interrupted just as they begin a call. */
 #define LOOKS_TO_COUNT_AS_COMPUTING 100
 
+/* Returns arrivals minus departures: 1 for a thread on a CPU, and 0 for one that is not. */
 static int64_t open_arrivals(const struct ms_run_history *history, uint64_t run_count,
                              const struct ms_status *status)
 {
@@ -14,7 +15,7 @@ static int64_t open_arrivals(const struct ms_run_history *history, uint64_t run_
 enum ms_cpu_state ms_run_history_judge(struct ms_run_history *history, uint64_t run_count,
                                        const struct ms_status *status)
 {
-    /* After departures of both kinds, the last is taken to be of the commoner kind. */
+    /* If both kinds of departure happened, the last is assumed to be of the commoner kind. */
     uint64_t departures = status->switches - history->switches;
     departures -= MS_MIN(departures, history->stops);
     history->stops = 0;

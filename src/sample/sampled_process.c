@@ -6,11 +6,17 @@
 #include "memspy/base/shortage.h"
 #include "memspy/target/core.h"
 
+/* The least time between full walks of the thread states, which are slow with many threads. */
 #define SWEEP_INTERVAL MS_SECOND
-/* A process that has not started Python so far is less and less likely to. */
+/*
+ * A process that has not started Python so far is less and less likely to. The wait between
+ * searches is its age divided by SEARCH_AGE_SHARE, up to SEARCH_WAIT_MAX.
+ */
 #define SEARCH_WAIT_MAX (2 * MS_SECOND)
 #define SEARCH_AGE_SHARE 4
-/* A child of vfork looks like its parent until it calls exec. */
+/*
+ * A child of vfork looks like its parent until it calls exec, so it is not searched for this long.
+ */
 #define VFORK_TIME (30 * MS_MILLISECOND)
 /* A search during which memspy ran short of descriptors or memory is made again after this. */
 #define SHORTAGE_WAIT (100 * MS_MILLISECOND)
@@ -124,7 +130,7 @@ bool ms_sampled_process_find_python(struct ms_sampled_process *sampled)
         ms_modules_init(&sampled->modules, process, sampled->label->root, &maps, sampled->unwinds);
     } else if (sampled->absence.kind == MS_ERR_NOT_PYTHON ||
                start - sampled->first_seen >= MS_SECOND) {
-        /* Searching gets half of a new process's time, and a hundredth of an old one's. */
+        /* Searching takes at most half of the time for a new process, and 1% for an old one. */
         uint64_t age = start - sampled->first_seen;
         uint64_t cost = ms_now() - start;
         sampled->next_search = start + MS_MAX(MS_MIN(age / SEARCH_AGE_SHARE, SEARCH_WAIT_MAX),
@@ -190,9 +196,7 @@ static void list_threads(struct ms_sampled_process *sampled, uint64_t now)
     ms_pid_list ids = {0};
     ms_process_list_threads(&sampled->process, &ids);
 
-    /*
-     * A listing can skip threads while others end, so a thread goes only once it was seen to end.
-     */
+    /* A listing can skip threads while others end, so only threads seen to end are removed. */
     struct ms_map kept = {0};
     ms_map_each(entry, &sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
@@ -215,7 +219,7 @@ void ms_sampled_process_update(struct ms_sampled_process *sampled, uint64_t now)
         ms_process_thread_count(&sampled->process) != sampled->threads.count)
         list_threads(sampled, now);
 
-    /* The long walk is made here, so that no thread has to wait for it. */
+    /* The full walk of the states is made here, so that no stopped thread has to wait for it. */
     struct ms_python *python = &sampled->python;
     struct ms_error ignored;
     bool changed =

@@ -18,34 +18,44 @@
 #include "memspy/target/access.h"
 #include "memspy/target/stop_clock.h"
 
+/* Samples are dropped while this much is waiting for the caller, which bounds memory. */
 #define BACKLOG_BYTES_MAX ((size_t)64 << 20)
-/* Letting go of a thread before it has stopped could leave it an EINTR, so that gets some time. */
+/*
+ * Releasing a thread before its requested stop could leave it an EINTR. So pending stops get this
+ * long at a change of shift, and at the end of sampling.
+ */
 #define SHIFT_CHANGE_PATIENCE (50 * MS_MILLISECOND)
 #define FINAL_PATIENCE (300 * MS_MILLISECOND)
 /* The end of a process is noticed this soon, however low the rate. */
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
-/* Counted in looks, not in time, since memspy as a whole may have been stopped. */
-#define SILENT_PULSES_MAX 40
-/* Of the overhead that is allowed. */
+/*
+ * The sampler counts as stuck after this many checks without a heartbeat. Checks are counted rather
+ * than time, since memspy as a whole may have been stopped.
+ */
+#define MISSED_HEARTBEATS_MAX 40
+/* The sampler's share of --max-overhead when there is a companion, which gets the rest. */
 #define SHARE_BESIDE_COMPANION 0.25
 
 struct ms_sampler {
     struct ms_sampling options;
     int finish_fd;
     pthread_t supervisor;
-    /* The next supervisor. Made by the caller, it would inherit the caller's low priority. */
+    /*
+     * The supervisor for the next start. The last one creates it, since a thread created by the
+     * caller would inherit the caller's low priority.
+     */
     pthread_t standby;
     bool has_standby;
-    bool dismissed;
-    sem_t call_to_duty;
+    bool dismissed; /* the standby thread is to exit */
+    sem_t start_signal;
     bool running;
     atomic_bool letting_go;
     atomic_uint heartbeat; /* for the caller to see that the work goes on */
     unsigned last_heartbeat;
-    uint64_t next_listen;
-    unsigned silent_pulses;
+    uint64_t next_heartbeat_check;
+    unsigned missed_heartbeats;
 
-    /* While it runs, these belong to the background. */
+    /* While the sampler runs, only its background threads use these. */
     struct ms_process_set processes;
     struct ms_governor governor;
     struct ms_tick_context tick_context;
@@ -56,6 +66,7 @@ struct ms_sampler {
     bool failed;
     bool done;
 
+    /* Guards what is handed to the caller: @events and @backlog_bytes. */
     pthread_mutex_t lock;
     struct ms_sampler_events events;
     size_t backlog_bytes;
@@ -75,7 +86,7 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
     sampler->governor = (struct ms_governor){
         .asked_period = options->period,
         .max_overhead = options->max_overhead * (companion ? SHARE_BESIDE_COMPANION : 1)};
-    sem_init(&sampler->call_to_duty, 0, 0);
+    sem_init(&sampler->start_signal, 0, 0);
     pthread_mutex_init(&sampler->lock, NULL);
     return sampler;
 }
@@ -85,12 +96,12 @@ bool ms_sampler_destroy(struct ms_sampler *sampler)
     if (!sampler)
         return true;
     ms_sampler_let_go(sampler);
-    /* A background that is stuck may yet wake, and keeps what it was using. */
+    /* A thread that is stuck may still wake, so what it uses is not freed. */
     if (sampler->running)
         return false;
     if (sampler->has_standby) {
         sampler->dismissed = true;
-        sem_post(&sampler->call_to_duty);
+        sem_post(&sampler->start_signal);
         pthread_join(sampler->standby, NULL);
     }
     ms_process_set_free(&sampler->processes);
@@ -106,7 +117,7 @@ bool ms_sampler_destroy(struct ms_sampler *sampler)
 
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err)
 {
-    /* A filter may kill rather than refuse, so this cannot wait for a call to fail. */
+    /* A seccomp filter may kill rather than refuse, so check before making the call. */
     struct ms_privileges privileges = ms_own_privileges();
     bool needs_barred_call =
         privileges.barred_call &&
@@ -142,7 +153,7 @@ struct ms_sampled_process *ms_sampler_process(struct ms_sampler *sampler,
     return NULL;
 }
 
-/* The end of a process is never dropped: the caller would count it as alive for ever. */
+/* Hands the gauges over. A process's end is never dropped, or it would seem alive for ever. */
 static void publish_gauges(struct ms_sampler *sampler)
 {
     ms_vec_each(gauge, &sampler->processes.gauges) {
@@ -156,7 +167,7 @@ static void publish_gauges(struct ms_sampler *sampler)
     sampler->processes.gauges.count = 0;
 }
 
-/* Hands the visitor's samples over, or drops them if the caller is far behind. */
+/* Hands the tick context's samples to the caller, or drops them if the caller is far behind. */
 static void publish(struct ms_sampler *sampler)
 {
     struct ms_tick_context *tick_context = &sampler->tick_context;
@@ -186,19 +197,20 @@ static void publish(struct ms_sampler *sampler)
 }
 
 /*
- * Reading a page can block for ever: on a dead file server, or on a userfaultfd that nobody serves.
+ * Returns whether the heartbeat has stopped. Reading a page can block for ever: on a dead file
+ * server, or on a userfaultfd that nobody serves.
  */
 static bool is_stuck(struct ms_sampler *sampler)
 {
     uint64_t now = ms_now();
-    if (now >= sampler->next_listen) {
+    if (now >= sampler->next_heartbeat_check) {
         unsigned heartbeat = sampler->heartbeat;
-        sampler->silent_pulses =
-            heartbeat == sampler->last_heartbeat ? sampler->silent_pulses + 1 : 0;
+        sampler->missed_heartbeats =
+            heartbeat == sampler->last_heartbeat ? sampler->missed_heartbeats + 1 : 0;
         sampler->last_heartbeat = heartbeat;
-        sampler->next_listen = now + PULSE_INTERVAL / 2;
+        sampler->next_heartbeat_check = now + PULSE_INTERVAL / 2;
     }
-    return sampler->running && sampler->silent_pulses >= SILENT_PULSES_MAX;
+    return sampler->running && sampler->missed_heartbeats >= MISSED_HEARTBEATS_MAX;
 }
 
 void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_events *events)
@@ -254,7 +266,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
 
     sampler->ticked = true;
     uint64_t missed = ms_schedule_advance(&sampler->schedule, MS_MIN(now, sampler->deadline));
-    /* In a tree, time with no Python in it is part of the answer. */
+    /* With --subprocesses, time in which no Python runs counts as sampled time. */
     if (!any_python && !sampler->options.subprocesses)
         return;
     stats->threads = any_python ? stats->threads : 0;
@@ -269,6 +281,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
         ms_schedule_set_period(&sampler->schedule, sampler->options.period);
 }
 
+/* Waits until @deadline for one stop, and handles it. Returns false if none came. */
 static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
 {
     struct ms_stop stop;
@@ -290,7 +303,7 @@ static void serve_waiting_stops(void *context)
         continue;
 }
 
-/* Returns how many stops can be expected soon. */
+/* Checks the threads whose stops are pending. Returns how many stops can be expected soon. */
 static size_t follow_up(struct ms_sampler *sampler)
 {
     size_t expected = 0;
@@ -324,7 +337,7 @@ static bool shift_must_change(struct ms_sampler *sampler, uint64_t now)
     return !sampler->tick_context.pending_stops || now >= sampler->shift_change_deadline;
 }
 
-static void part_with_companion(struct ms_sampler *sampler)
+static void detach_companion(struct ms_sampler *sampler)
 {
     struct ms_companion *companion = sampler->tick_context.companion;
     for (size_t i = 0; companion && i < sampler->processes.members.count; i++)
@@ -343,6 +356,7 @@ static void await_last_stops(struct ms_sampler *sampler)
     }
 }
 
+/* The sampling loop. Runs on the tracer's thread until sampling is over or the shift must end. */
 static void shift(void *context)
 {
     struct ms_sampler *sampler = context;
@@ -378,7 +392,7 @@ static void shift(void *context)
 
     sampler->done = is_over(sampler, now);
     if (sampler->done) {
-        part_with_companion(sampler);
+        detach_companion(sampler);
         await_last_stops(sampler);
     }
     ms_register_sampler_close(&sampler->tick_context.register_sampler);
@@ -387,10 +401,11 @@ static void shift(void *context)
     publish(sampler);
 }
 
+/* The supervisor thread: runs one shift after another until sampling is over. */
 static void *supervise(void *context)
 {
     struct ms_sampler *sampler = context;
-    while (sem_wait(&sampler->call_to_duty) < 0)
+    while (sem_wait(&sampler->start_signal) < 0)
         continue;
     if (sampler->dismissed)
         return NULL;
@@ -400,7 +415,7 @@ static void *supervise(void *context)
             sampler->failed = sampler->done = true;
     }
     if (sampler->failed)
-        part_with_companion(sampler);
+        detach_companion(sampler);
     publish(sampler);
     if (sampler->letting_go && !sampler->failed && !sampler->processes.ended) {
         sampler->has_standby = pthread_create(&sampler->standby, NULL, supervise, sampler) == 0;
@@ -438,9 +453,9 @@ int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err)
     int failure = sampler->finish_fd < 0 ? EMFILE : take_supervisor(sampler);
     if (failure)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot start sampling: %s", strerror(failure));
-    sem_post(&sampler->call_to_duty);
+    sem_post(&sampler->start_signal);
     sampler->running = true;
-    sampler->silent_pulses = 0;
+    sampler->missed_heartbeats = 0;
     return 0;
 }
 

@@ -21,7 +21,7 @@ void ms_schedule_set_period(struct ms_schedule *schedule, uint64_t period)
 
 uint64_t ms_schedule_advance(struct ms_schedule *schedule, uint64_t now)
 {
-    /* A tick that slips into the next slot is merely late. Catching up on more would bunch them. */
+    /* A tick that slips into the next slot is only late. Catching up on more would bunch ticks. */
     uint64_t behind = now > schedule->slot ? (now - schedule->slot) / schedule->period : 0;
     uint64_t missed = behind ? behind - 1 : 0;
     schedule->slot += (missed + 1) * schedule->period;

@@ -1,20 +1,27 @@
-/* Who a watched thread is: its ids, its name and its stack. */
+/*
+ * The ids, name, registers and stack bounds of a sampled thread. sampled_process.h declares these
+ * functions for the sampler, dump/ and memory/.
+ */
 #include <string.h>
 
 #include "memspy/base/clock.h"
 #include "memspy/sample/sampled_process.h"
 
+/* The least time between readings of the thread names, unless a new thread lacks one. */
 #define NAMES_INTERVAL MS_SECOND
-/* Reading names gets one part in this many of the time: for new threads, and for changes. */
+/*
+ * Reading names takes at most one part in this many of the time: for new threads, and for renames.
+ */
 #define NAMES_SHARE 20
 #define RENAMING_SHARE 500
 
-/* This close below a thread's own record, a stack pointer is on that thread's stack. */
+/* A stack pointer within this many bytes below a thread's struct pthread is on its stack. */
 #define THREAD_STACK_CERTAIN ((uint64_t)1 << 20)
-/* The kernel maps nothing else this close to the top of the first stack. */
+/* The kernel maps nothing else within this many bytes of the top of the main thread's stack. */
 #define MAIN_STACK_CERTAIN ((uint64_t)120 << 20)
+/* The most bytes to treat as a thread's own stack. */
 #define OWN_STACK_MAX ((uint64_t)256 << 20)
-/* A coroutine's or a signal handler's stack may be part of a large heap. */
+/* The same for a coroutine's or a signal handler's stack, which may be part of a large heap. */
 #define OTHER_STACK_MAX ((uint64_t)256 << 10)
 
 void ms_reading_clear(struct ms_reading *reading)
@@ -61,7 +68,7 @@ bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread)
     return false;
 }
 
-/* A thread gets its name just after it starts, or never, so it is looked for less and less. */
+/* A thread gets its name just after it starts, or never, so the checks back off with its age. */
 static bool names_are_due(const struct ms_watched_thread *thread, uint64_t now)
 {
     const struct ms_sampled_process *sampled = thread->sampled;
@@ -86,7 +93,7 @@ void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cach
         sampled->names_cost = ms_now() - now;
     }
 
-    /* Names go by pthread_t, which a new thread may have inherited since they were read. */
+    /* Names are keyed by pthread_t, which a new thread may have reused since they were read. */
     if (sampled->names_read_at < thread->first_seen)
         return;
     const char *name = ms_thread_names_find(&sampled->names, &thread->owner);

@@ -2,8 +2,9 @@
 
 #include "memspy/target/stop_clock.h"
 
-/* A thread that is on a CPU has been sampled by then. */
+/* The kernel has sampled the registers of a thread on a CPU within this time. */
 #define REGISTER_PATIENCE (3 * MS_STOP_CLOCK_PERIOD)
+/* How many short sleeps to wait for the registers of a thread that is off a CPU. */
 #define REGISTER_SLEEPS 3
 
 static const struct ms_syscall no_call = {.number = MS_NO_SYSCALL};
@@ -39,7 +40,9 @@ static bool has_fingerprint(struct ms_tick_context *tick_context, struct ms_watc
            tick_context->copy.fingerprint == fingerprint;
 }
 
-/* Frames that are older than the innermost Python frame have not moved, and are read as they are.
+/*
+ * Whether the sampled part of the native stack has every frame that may have changed. Frames older
+ * than the innermost Python frame have not, and are read from the live process.
  */
 static bool covers_moving_frames(const struct ms_register_sampler *sample,
                                  const struct ms_stack_copy *copy,
@@ -65,7 +68,7 @@ static bool watch_until_sampled(struct ms_tick_context *tick_context,
     return has_stayed;
 }
 
-/* A thread that is off a CPU may be waiting for the one that memspy is on. */
+/* Sleeps rather than spins, since the thread may be waiting for the CPU that memspy is on. */
 static void sleep_until_sampled(const struct ms_register_sampler *sample)
 {
     for (int i = 0; i < REGISTER_SLEEPS && !ms_register_sampler_is_ready(sample); i++)

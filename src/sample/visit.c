@@ -4,34 +4,39 @@
 #include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
 
+/* The most attempts to read a thread in one tick, before the sample is dropped as torn. */
 #define ATTEMPTS_MAX 6
-/* Without a stop, a thread that makes calls all the time tears most reads. */
+/* The same for --nonblocking, where a thread that makes calls all the time tears most reads. */
 #define NONBLOCKING_ATTEMPTS_MAX 16
-/* Time for a thread to leave the few instructions in which its chain is torn. */
+/* Time for a thread to leave the few instructions in which its frame chain is inconsistent. */
 #define RETRY_DELAY (20 * MS_MICROSECOND)
 /* Time for a thread that has woken to get a CPU, and to go back to its wait. */
 #define DUMP_RETRY_DELAY (500 * MS_MICROSECOND)
+/* Waiting stops are handled after every so many threads, which keeps their pauses short. */
 #define THREADS_BETWEEN_BREAKS 32
-/* A wire costs as much as this many looks. The wait doubles for a thread that trips it sooner. */
-#define LOOKS_PER_TRIPWIRE 8
+/*
+ * A tripwire costs as much as this many polls, so one is set after that many find no change. The
+ * number doubles, up to TRIPWIRE_DOUBLINGS_MAX times, for each tripwire that fires too soon.
+ */
+#define POLLS_PER_TRIPWIRE 8
 #define TRIPWIRE_DOUBLINGS_MAX 6
-/* Fewer are not worth the kernel's switching on of perf events. */
+/* With fewer threads, tripwires do not repay the kernel's cost of switching on perf events. */
 #define TRIPWIRE_THREADS_MIN 16
 
 static bool is_worth_a_tripwire(struct ms_watched_thread *thread)
 {
-    return thread->quiet_looks >= (uint64_t)LOOKS_PER_TRIPWIRE << thread->wasted_tripwires &&
+    return thread->quiet_looks >= (uint64_t)POLLS_PER_TRIPWIRE << thread->wasted_tripwires &&
            thread->sampled->threads.count >= TRIPWIRE_THREADS_MIN && ms_tripwire_is_available();
 }
 
-/* For a thread that was asleep. Otherwise than by a wire, it takes one call to tell. */
+/* Returns whether a sleeping thread has not run. Without a tripwire, that takes a system call. */
 static bool still_sleeps(struct ms_watched_thread *thread)
 {
     thread->quiet_looks++;
     if (ms_tripwire_is_intact(&thread->tripwire))
         return true;
     if (thread->tripwire.page) {
-        bool paid_off = thread->quiet_looks > (uint64_t)LOOKS_PER_TRIPWIRE * 2;
+        bool paid_off = thread->quiet_looks > (uint64_t)POLLS_PER_TRIPWIRE * 2;
         thread->wasted_tripwires =
             paid_off ? 0 : MS_MIN(thread->wasted_tripwires + 1, TRIPWIRE_DOUBLINGS_MAX);
         ms_tripwire_clear(&thread->tripwire);
@@ -41,7 +46,7 @@ static bool still_sleeps(struct ms_watched_thread *thread)
         thread->quiet_looks = 0;
     }
 
-    /* Read after the wire is set, this also vouches for the time before. */
+    /* Read after the tripwire is set, the run count also covers the time before. */
     uint64_t run_count;
     if (ms_task_run_count(&thread->task, &run_count) && run_count == thread->run_count)
         return true;
@@ -59,8 +64,8 @@ static void calibrate_run_history(struct ms_watched_thread *thread)
         ms_run_history_calibrate(&thread->run_history, run_count, &status, false);
 }
 
-/* Sets @asleep or @ended. A sleeper that has not run keeps its reading. */
-static void look(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+/* Polls the thread and sets @asleep or @ended. A sleeper that has not run keeps its reading. */
+static void poll_thread(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     if (thread->asleep && still_sleeps(thread))
         return;
@@ -96,7 +101,7 @@ static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_watc
     return thread->reading.trace || ms_thread_identify(thread);
 }
 
-/* Reads a thread that has just been looked at. */
+/* Reads a thread that has just been polled. */
 static enum ms_read_outcome attempt(struct ms_tick_context *tick_context,
                                     struct ms_watched_thread *thread, struct ms_claim claim)
 {
@@ -107,8 +112,9 @@ static enum ms_read_outcome attempt(struct ms_tick_context *tick_context,
                           : ms_read_runner(tick_context, thread, claim);
 }
 
-static void settle(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                   enum ms_read_outcome outcome, struct ms_claim claim)
+/* Retries a torn read, and counts a dropped sample if no attempt succeeds. */
+static void retry_or_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+                          enum ms_read_outcome outcome, struct ms_claim claim)
 {
     unsigned attempts =
         tick_context->options->nonblocking ? NONBLOCKING_ATTEMPTS_MAX : ATTEMPTS_MAX;
@@ -117,7 +123,7 @@ static void settle(struct ms_tick_context *tick_context, struct ms_watched_threa
         if (!thread->asleep && !tick_context->options->nonblocking)
             ms_sleep((tick_context->options->single_tick ? DUMP_RETRY_DELAY : RETRY_DELAY) *
                      thread->attempts);
-        look(tick_context, thread);
+        poll_thread(tick_context, thread);
         outcome = attempt(tick_context, thread, claim);
     }
     if (outcome != MS_READ_DONE)
@@ -137,12 +143,12 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
             tick_context->take_break(tick_context->context);
         if (thread->pending.request)
             tick_context->take_break(tick_context->context);
-        look(tick_context, thread);
+        poll_thread(tick_context, thread);
         bool runs = !thread->ended && !thread->asleep;
         thread->attempts = 0;
         tick_context->saw_activity |= runs;
         tick_context->stats.threads += !thread->ended;
-        settle(tick_context, thread, attempt(tick_context, thread, claim), claim);
+        retry_or_drop(tick_context, thread, attempt(tick_context, thread, claim), claim);
     }
 }
 
@@ -157,7 +163,7 @@ void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_watched_threa
     struct ms_claim claim = thread->pending.claim;
     enum ms_read_outcome outcome = ms_read_stopped(tick_context, thread, stop, ms_now());
     if (claim.samples)
-        settle(tick_context, thread, outcome, claim);
+        retry_or_drop(tick_context, thread, outcome, claim);
 }
 
 void ms_visit_let_go(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)

@@ -5,10 +5,13 @@
 #include "memspy/base/text.h"
 #include "memspy/target/process_tree.h"
 
-/* libc's own frames for a wait are no larger. */
+/* Stack words to search for the caller. libc's own frames for a wait are no larger. */
 #define WORDS_TO_SEARCH 32
-/* A thread that was in a fragile call this recently may be in the next one by now. */
-#define FRAGILE_MEMORY MS_SECOND
+/*
+ * A thread that was in a fragile call (one that a signal breaks) this recently may be in the next
+ * one by now.
+ */
+#define FRAGILE_HOLD_TIME MS_SECOND
 
 /* Finds libc's functions that wait, and that a signal can fail with EINTR. */
 static void find_wait_functions(struct ms_sampled_process *sampled)
@@ -57,7 +60,10 @@ static bool always_retries(const struct ms_sampled_process *sampled, const struc
     return ms_range_holds(sampled->python.runtime.code, code->start);
 }
 
-/* A sleeper shows too few registers to be unwound, so its caller is searched for. */
+/*
+ * Returns the mapping of the code that called libc's wait function, or NULL. A sleeper shows too
+ * few registers to be unwound, so its stack is scanned for the return address.
+ */
 static const struct ms_mapping *find_caller(struct ms_sampled_process *sampled, uint64_t sp)
 {
     struct ms_reader *reader = &sampled->process.reader;
@@ -83,7 +89,7 @@ bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_sysc
     return caller && always_retries(sampled, caller);
 }
 
-/* Only a process's owner may see its calls. Others see the kernel function that it sleeps in. */
+/* Judges a wait by its kernel function (wchan), since only a process's owner may see its calls. */
 static bool sleeps_in_function_that_resumes(const struct ms_watched_thread *thread)
 {
     static const char *const names[] = {"futex",   "nanosleep", "poll_schedule", "do_select",
@@ -98,7 +104,7 @@ static bool sleeps_in_function_that_resumes(const struct ms_watched_thread *thre
     return false;
 }
 
-/* Of the descriptors that are read, only a socket has a timeout and only a file a server. */
+/* Reading a pipe or an event is safe: only a socket has a timeout, and only a file has a server. */
 static bool reads_pipe_or_event(const struct ms_watched_thread *thread,
                                 const struct ms_syscall *call)
 {
@@ -147,7 +153,7 @@ static bool is_in_fragile_call(struct ms_watched_thread *thread, uint64_t now)
         thread->sleep_is_judged = thread->asleep;
     }
     if (thread->sleep_is_fragile)
-        thread->fragile_until = now + FRAGILE_MEMORY;
+        thread->fragile_until = now + FRAGILE_HOLD_TIME;
     return now < thread->fragile_until;
 }
 

@@ -1,6 +1,7 @@
 /*
- * Learns at which Python instructions a process's threads are mostly in system calls. The sampler
- * asks before it interrupts a thread there, or takes a late stop for the moment that it wanted.
+ * Learns at which Python instructions (sites) a process's threads are mostly in system calls. The
+ * sampler asks before it interrupts a thread there, and before it accepts a late stop as a sample
+ * of the moment that it wanted.
  */
 #pragma once
 
@@ -8,13 +9,13 @@
 
 /* A zeroed one is empty. */
 struct ms_call_sites {
-    struct ms_map scores;
+    struct ms_map scores; /* by site */
 };
 
 enum ms_site_evidence {
     MS_SEEN_IN_USER_MODE,
-    MS_SEEN_IN_KERNEL, /* which may have been for a device's interrupt, at any instruction */
-    MS_SEEN_IN_CALL,   /* that a stop can break */
+    MS_SEEN_IN_KERNEL, /* possibly for a device's interrupt, which can hit any instruction */
+    MS_SEEN_IN_CALL,   /* in a system call that a stop can break */
 };
 
 void ms_call_sites_note(struct ms_call_sites *sites, uint64_t site, enum ms_site_evidence evidence);

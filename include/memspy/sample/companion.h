@@ -1,6 +1,7 @@
 /*
- * Other work that needs to stop the same threads. A thread can have only one tracer, so it is done
- * on the sampler's thread, between ticks.
+ * The interface for other work that needs to stop the sampled threads; memory/tracker.c implements
+ * it. A thread can have only one tracer, so the sampler calls these functions on its own thread,
+ * between ticks.
  */
 #pragma once
 
@@ -10,14 +11,14 @@ struct ms_process_set;
 
 struct ms_companion {
     struct ms_tracer_advisor advisor;
-    /* Before any thread is traced, and again when all have been released for a new shift. */
+    /* Called before any thread is traced, and again when all were released for a new shift. */
     void (*begin_shift)(struct ms_companion *self, struct ms_tick_context *tick_context);
-    /* Does what is due, and sets @due to when there will be more. */
+    /* Does the work that is due, and sets @due to the time of the next. */
     void (*act)(struct ms_companion *self, const struct ms_process_set *processes, uint64_t now);
-    /* Sees each stop that was not awaited. True if it has resumed the thread. */
+    /* Is offered each stop that the sampler was not waiting for. True if it resumed the thread. */
     bool (*take_stop)(struct ms_companion *self, struct ms_watched_thread *thread,
                       const struct ms_stop *stop);
-    /* The program has ended or been replaced, or the sampler is letting go. */
+    /* Called when the program has ended or called exec, or the sampler is detaching. */
     void (*part)(struct ms_companion *self, struct ms_sampled_process *sampled);
     uint64_t due;
 };

@@ -1,4 +1,7 @@
-/* Decides whether a thread is the one collecting garbage, where CPython says only that one is. */
+/*
+ * Decides whether a thread is the one collecting garbage, where CPython records only that some
+ * thread is. stack_copy.c calls it for each sample.
+ */
 #pragma once
 
 #include "memspy/sample/sampled_process.h"

@@ -1,4 +1,4 @@
-/* Lowers the rate for as long as the pauses would cost the target more than it allows. */
+/* Lowers the sampler's rate for as long as its pauses would exceed --max-overhead. */
 #pragma once
 
 #include "memspy/sample/stats.h"
@@ -8,7 +8,7 @@ struct ms_governor {
     double max_overhead; /* a share of the time; 0 for no limit */
 
     struct ms_stats at_last_review;
-    double pause; /* of a running thread in one tick, smoothed */
+    double pause; /* nanoseconds that a running thread is paused per tick, smoothed */
 };
 
 /* Call it after each tick. Returns the period for the next. */

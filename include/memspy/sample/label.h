@@ -1,4 +1,8 @@
-/* Whose a sample is. Labels are counted and never changed, so samples can outlive their threads. */
+/*
+ * Labels identify the process and the thread of a sample. The sampler and dump/ create them, and
+ * the recorder reads them. They are reference-counted and immutable, so samples can outlive their
+ * threads.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,8 +17,8 @@ struct ms_process_label {
     atomic_uint references;
     uint64_t serial; /* unlike ids, never reused */
     pid_t pid;
-    pid_t inner_pid;
-    pid_t parent; /* or the nearest ancestor that is watched and runs Python */
+    pid_t inner_pid; /* in the process's own PID namespace */
+    pid_t parent;    /* the nearest sampled ancestor that runs Python, else the real parent */
     time_t started;
     char *command;
     char python_version[24];
@@ -22,7 +26,7 @@ struct ms_process_label {
     struct ms_rootfs *root;
 };
 
-/* Replaced when a name changes. */
+/* One thread. It gets a new label, with the same serial, when its name changes. */
 struct ms_thread_label {
     atomic_uint references;
     uint64_t serial;
@@ -39,7 +43,7 @@ uint64_t ms_label_serial(void);
 struct ms_process_label *ms_process_label_share(struct ms_process_label *label);
 void ms_process_label_release(struct ms_process_label *label);
 
-/* A copy of @model under @name, which may be NULL. */
+/* Returns a copy of @model with @name, which may be NULL. */
 struct ms_thread_label *ms_thread_label_create(const struct ms_thread_label *model,
                                                const char *name);
 struct ms_thread_label *ms_thread_label_share(struct ms_thread_label *label);

@@ -1,4 +1,4 @@
-/* What to sample, and how. */
+/* What to sample, and how. The command line fills this in, for the sampler, dump/ and memory/. */
 #pragma once
 
 #include "memspy/sample/stats.h"
@@ -13,8 +13,8 @@ struct ms_sampling {
     bool native;
     bool nonblocking;
     bool memory;      /* a companion samples allocations, and has most of the overhead */
-    bool watches_gil; /* on every tick, whatever is sampled */
-    /* One tick for each start, with a sample for every thread, even one that cannot be read. */
+    bool watches_gil; /* poll the GIL on every tick, in any mode */
+    /* For dumps: each start takes one tick, with a sample even for a thread that cannot be read. */
     bool single_tick;
 };
 

@@ -1,4 +1,7 @@
-/* One attempt at one thread's stack, for visit.c. docs/architecture.md has the table of cases. */
+/*
+ * Makes one attempt to read a running or a sleeping thread's stack, for visit.c.
+ * docs/architecture.md has the table of cases.
+ */
 #pragma once
 
 #include "memspy/sample/read_outcome.h"
@@ -8,7 +11,7 @@ enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
                                     struct ms_watched_thread *thread, struct ms_claim claim);
 enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
                                      struct ms_watched_thread *thread, struct ms_claim claim);
-/* Reads a thread that may be running, and takes what it finds, as approximate if it has to. */
+/* Reads a thread that may be running. The sample is marked approximate if its stack moved. */
 enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
                                           struct ms_watched_thread *thread, struct ms_claim claim,
                                           bool is_active);

@@ -1,4 +1,7 @@
-/* A process under observation, and its threads. It is followed through exec. */
+/*
+ * The state of a process that is being sampled, and of its threads. It is followed through exec.
+ * The sampler owns it, and dump/, memory/ and `memspy heap` use it too.
+ */
 #pragma once
 
 #include "memspy/native/stack.h"
@@ -13,7 +16,7 @@
 
 #define MS_WAIT_FUNCTION_COUNT 8
 
-/* What one look at a thread gave. */
+/* The result of reading a thread once. */
 struct ms_reading {
     struct ms_trace *trace;
     unsigned state;
@@ -22,7 +25,7 @@ struct ms_reading {
 
 /* The ticks that a sample stands for. */
 struct ms_claim {
-    uint64_t time; /* of the first */
+    uint64_t time; /* of the first tick */
     uint64_t weight;
     uint64_t samples;
 };
@@ -40,16 +43,19 @@ enum ms_stop_request {
     MS_STOP_BY_INTERRUPT,
 };
 
-/* A reading that was taken without a stop, for use if the stop shows another moment. */
+/* A reading taken without a stop, to use if the stop comes too late to show the same moment. */
 struct ms_fallback {
-    struct ms_reading reading; /* with no trace if there is none */
+    struct ms_reading reading; /* its trace is NULL if there is no fallback */
     uint64_t fingerprint;
     uint64_t site;
     struct ms_task_usage usage;
     bool is_at_call_site;
 };
 
-/* If not, the thread was running Python, and a stop a moment later is as good a sample. */
+/*
+ * Whether the fallback caught the thread in a call. If not, the thread was running Python, and a
+ * stop a moment later is as good a sample.
+ */
 static inline bool ms_fallback_is_in_call(const struct ms_fallback *fallback)
 {
     return fallback->reading.trace &&
@@ -75,7 +81,7 @@ struct ms_watched_thread {
     struct ms_thread_label *label; /* NULL until the thread is first read */
     struct ms_state_owner owner;
     ms_guide guide;
-    struct ms_range last_copied; /* of its native stack */
+    struct ms_range last_copied; /* the part of its native stack */
     uint64_t first_seen;
     bool ended;
     bool runs_python; /* when it was last read */
@@ -83,28 +89,28 @@ struct ms_watched_thread {
     bool has_run;         /* since its children were last listed */
     uint64_t last_ran_at; /* when it was last found to have run, or 0 */
     bool asleep;
-    uint64_t run_count;        /* when it was seen asleep */
-    struct ms_task_view view;  /* of that sleep */
-    struct ms_reading reading; /* of that sleep, once taken */
-    struct ms_claim unsent;    /* the ticks of that sleep that no sample stands for yet */
+    uint64_t run_count;        /* when its current sleep was first seen */
+    struct ms_task_view view;  /* of its current sleep */
+    struct ms_reading reading; /* of its current sleep, once taken */
+    struct ms_claim unsent;    /* the ticks of its current sleep that are in no sample yet */
     struct ms_tripwire tripwire;
-    uint64_t quiet_looks; /* since it fell asleep, or since its wire was set */
-    unsigned wasted_tripwires;
-    bool sleep_is_judged;
-    bool sleep_is_fragile; /* a signal would break its call */
+    uint64_t quiet_looks;      /* polls since it fell asleep, or since its tripwire was set */
+    unsigned wasted_tripwires; /* in a row that fired too soon to repay their cost */
+    bool sleep_is_judged;      /* @sleep_is_fragile is valid for its current sleep */
+    bool sleep_is_fragile;     /* a signal would break its call */
     uint64_t fragile_until;
 
     struct ms_run_history run_history;
     enum ms_cpu_state cpu_state; /* when it was last found running */
     bool has_clock;              /* when it was last to be stopped */
     unsigned stopless_streak;    /* its latest samples in a row that needed no stop */
-    unsigned kernel_memory;      /* counts down the samples since one found it in the kernel */
+    unsigned kernel_countdown;   /* set by a sample in the kernel; prompt stops count it down */
     struct ms_pending_stop pending;
-    unsigned attempts;
+    unsigned attempts; /* to read it in this tick */
 
     /* The registers that a sleeper showed when it was stopped. */
     struct ms_regs sleeper_regs;
-    uint64_t sleeper_run_count;
+    uint64_t sleeper_run_count; /* at that stop */
 
     uint64_t collector_run_count; /* when its stack was searched for the collector's lists */
     bool is_collector;
@@ -112,14 +118,14 @@ struct ms_watched_thread {
 
 struct ms_sampled_process {
     struct ms_process process;
-    struct ms_reader *memory; /* for what changes: the process's own reader, or a copy */
+    struct ms_reader *memory; /* for mutable data: the process's own reader, or a copy */
     bool unwinds;
     bool ended;
-    pid_t python_ancestor; /* the nearest one that is watched, or 0 */
-    uint64_t first_seen;   /* with this program */
+    pid_t python_ancestor; /* the nearest sampled ancestor that runs Python, or 0 */
+    uint64_t first_seen;   /* reset by exec */
 
     bool has_python;
-    struct ms_error absence; /* why not */
+    struct ms_error absence; /* why @has_python is false */
     uint64_t next_search;
     struct ms_python python;
     struct ms_process_label *label;
@@ -132,21 +138,22 @@ struct ms_sampled_process {
 
     struct ms_map threads; /* by id */
     bool thread_ended;
-    uint64_t next_sweep;
+    uint64_t next_sweep; /* for the full walk of the interpreter's thread states */
     uint64_t swept_generation;
 
     /* What decides whether its threads may be stopped. */
     struct ms_fuse_check fuse;
-    uint64_t wait_functions[MS_WAIT_FUNCTION_COUNT]; /* their addresses in libc */
+    /* The addresses of libc's blocking functions. */
+    uint64_t wait_functions[MS_WAIT_FUNCTION_COUNT];
     struct ms_call_sites call_sites;
     size_t fragile_threads;
     uint64_t fragile_counted_at;
     bool has_searched_libc;
-    bool gets_ignored_signals; /* as a traced thread has shown */
+    bool gets_ignored_signals; /* a traced thread has received a signal that it ignores */
 
     struct ms_thread_names names;
     uint64_t names_read_at;
-    uint64_t names_cost; /* the time that took */
+    uint64_t names_cost; /* the time that reading them took */
 
     ms_guide gil_guide;
     MS_VEC(uint64_t) gil_holders;
@@ -155,33 +162,38 @@ struct ms_sampled_process {
 
 int ms_sampled_process_open(pid_t pid, bool unwinds, struct ms_sampled_process **ret,
                             struct ms_error *err);
-/* Takes over @core. */
+/* Takes ownership of @core. */
 struct ms_sampled_process *ms_sampled_process_of_core(struct ms_core *core, bool unwinds);
 void ms_sampled_process_close(struct ms_sampled_process *sampled);
 
 /* Looks for the interpreter. On failure, @absence says why. */
 bool ms_sampled_process_find_python(struct ms_sampled_process *sampled);
 bool ms_sampled_process_is_due_a_search(const struct ms_sampled_process *sampled, uint64_t now);
-/* Forgets the program and its threads, and moves on to the next, or sets @ended. */
+/* Forgets the program and its threads. Then follows the exec, or sets @ended if there is none. */
 void ms_sampled_process_follow_exec(struct ms_sampled_process *sampled);
-/* Undoes what may have been concluded from a call that failed for a shortage of memspy's own. */
+/* Undoes conclusions drawn from calls that failed because memspy lacked descriptors or memory. */
 void ms_sampled_process_recover(struct ms_sampled_process *sampled);
 /* Brings the threads and their states up to date, at little cost when nothing has changed. */
 void ms_sampled_process_update(struct ms_sampled_process *sampled, uint64_t now);
-/* Adds it, if it is new. */
+/* Returns the thread @tid, adding it if it is new. */
 struct ms_watched_thread *ms_sampled_process_thread(struct ms_sampled_process *sampled, pid_t tid,
                                                     uint64_t now);
+/* Reads the resident size, and the CPU time used since the last call. */
 struct ms_gauge ms_sampled_process_gauge(struct ms_sampled_process *sampled, uint64_t now);
 /* Reads who holds each GIL into @gil_holders. */
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
 
 /* Finds the ids by which Python knows @thread. False if it has ended. */
 bool ms_thread_identify(struct ms_watched_thread *thread);
+/* Whether @thread may be in @gil_holders. With subinterpreters, true if any GIL is held. */
 bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread);
 /* Keeps the name in the thread's label current. */
 void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cache *cache);
-/* Those of its view; or all that it showed at a stop, if it has only gone back to sleep since. */
+/*
+ * Returns the full registers from the thread's last stop, if it has only gone back to sleep since.
+ * Otherwise returns those of its view.
+ */
 const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread);
-/* The part in use of the stack that @sp is in. Empty if the map must be read again to tell. */
+/* Returns the used part of the stack at @sp. Empty if the memory map must be read again to tell. */
 struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp);
 void ms_reading_clear(struct ms_reading *reading);

@@ -1,7 +1,7 @@
 /*
- * Samples a process, or a tree of them, in the background. The sampler never waits for its caller,
- * who may take as long as it likes over naming and output. SIGCHLD must be blocked before it
- * starts.
+ * Samples a process, or a tree of them, on background threads; record/session.c drives it. The
+ * sampler never waits for its caller, who may take as long as it likes over symbolization and
+ * output. SIGCHLD must be blocked before it starts.
  */
 #pragma once
 
@@ -16,24 +16,27 @@ struct ms_sampled_process;
 /* @companion may be NULL. */
 struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
                                      struct ms_companion *companion);
-/* Lets go first. False if its background is stuck, and may yet use the companion. */
+/* Detaches and frees the sampler. False if its thread is stuck, and may still use the companion. */
 bool ms_sampler_destroy(struct ms_sampler *sampler);
 
 /*
- * Gives it its process, before it first starts. Unless @patient, it must be running a
- * supported Python, or be about to. Errors name their remedy.
+ * Sets the target, before the first start. Unless @patient, the target must be running a supported
+ * Python, or be about to. Errors name their remedy.
  */
 int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct ms_error *err);
 
-/* Before it starts: lends the label of that process, or NULL if it does not run Python yet. */
+/* Before the start: returns the target's label (borrowed), or NULL if it runs no Python yet. */
 struct ms_process_label *ms_sampler_first_process(const struct ms_sampler *sampler);
 
-/* Starts, or takes the processes again after ms_sampler_let_go. */
+/* Starts sampling, or resumes it after ms_sampler_let_go. */
 int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
-/* These return once no thread is traced any more: when sampling has finished, or at once. */
+/*
+ * Both return once no thread is traced any more. ms_sampler_join waits for sampling to finish, and
+ * ms_sampler_let_go ends it at once.
+ */
 void ms_sampler_join(struct ms_sampler *sampler);
 void ms_sampler_let_go(struct ms_sampler *sampler);
-/* After those: lends the process that has @label, if it is still there. */
+/* While the sampler is not running: returns the process with @label (borrowed), or NULL. */
 struct ms_sampled_process *ms_sampler_process(struct ms_sampler *sampler,
                                               const struct ms_process_label *label);
 /* A descriptor that becomes readable when the time is up or the process has ended. */
@@ -46,7 +49,7 @@ struct ms_sampler_events {
     bool finished;
     bool targets_ended;
     bool failed;             /* sampling ended early, or never found Python */
-    struct ms_error problem; /* why, or else the latest reason for a dropped sample */
+    struct ms_error problem; /* why it failed, or else the latest reason for a dropped sample */
     struct ms_error refusal; /* the latest reason for leaving out a descendant */
 };
 

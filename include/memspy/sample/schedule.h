@@ -1,6 +1,6 @@
 /*
- * When to sample. Time is cut into equal slots, with one tick at a random moment in each: the rate
- * is exact, and no periodic program can keep in step with it.
+ * Decides when the sampler and the task sampler tick. Time is cut into equal slots, with one tick
+ * at a random moment in each: the rate is exact, and no periodic program can keep in step with it.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 struct ms_schedule {
     uint64_t period;
-    uint64_t slot; /* the start of the one that is due next */
+    uint64_t slot; /* the start of the next tick's slot */
     uint64_t due;
     uint64_t random;
 };
@@ -17,5 +17,5 @@ struct ms_schedule {
 void ms_schedule_start(struct ms_schedule *schedule, uint64_t period, uint64_t now);
 /* Moves on from a tick that was taken at @now. Returns the number of slots that were missed. */
 uint64_t ms_schedule_advance(struct ms_schedule *schedule, uint64_t now);
-/* From the slot that is next. */
+/* Changes the period, from the next slot on. */
 void ms_schedule_set_period(struct ms_schedule *schedule, uint64_t period);

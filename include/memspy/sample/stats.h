@@ -1,4 +1,7 @@
-/* The sampler's vocabulary, for code that must know nothing of how samples are taken. */
+/*
+ * The sampler's modes, thread states and counters, for code such as profile/ that must know nothing
+ * of how samples are taken.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,7 +9,7 @@
 
 /* Captures store the numbers of these three enums. */
 enum ms_mode {
-    MS_MODE_CPU,  /* threads that are on a CPU, or were taken off one in mid-work */
+    MS_MODE_CPU,  /* threads that are on a CPU, or were preempted */
     MS_MODE_WALL, /* all threads */
     MS_MODE_GIL,  /* threads that hold a GIL, or run Python in a build that needs none */
 };
@@ -32,10 +35,10 @@ static inline bool ms_mode_counts(enum ms_mode mode, unsigned state)
 }
 
 enum ms_drop_reason {
-    MS_DROP_TORN,
-    MS_DROP_NO_STOP,
-    MS_DROP_REFUSED,
-    MS_DROP_BACKLOG,
+    MS_DROP_TORN,    /* every attempt read an inconsistent stack */
+    MS_DROP_NO_STOP, /* the requested stop never came */
+    MS_DROP_REFUSED, /* the stop was refused, or memspy lacked descriptors or memory */
+    MS_DROP_BACKLOG, /* symbolization or output fell behind */
     MS_DROP_REASON_COUNT,
 };
 
@@ -43,21 +46,21 @@ enum ms_drop_reason {
 struct ms_stats {
     uint64_t ticks;
     uint64_t missed_ticks;
-    uint64_t time; /* that those two together stand for */
+    uint64_t time; /* that the ticks and the missed ticks together stand for */
     uint64_t samples;
     uint64_t outside_python; /* samples left out because the thread had no Python frames */
-    uint64_t retaken;
-    uint64_t approximate; /* samples of a thread that moved while it was read */
+    uint64_t retaken;        /* repeated attempts to read a thread */
+    uint64_t approximate;    /* samples of a thread that moved while it was read */
     uint64_t dropped[MS_DROP_REASON_COUNT];
     uint64_t stops;
-    uint64_t paused;
+    uint64_t paused;       /* the total time of the stops */
     uint64_t active_ticks; /* in which some thread ran */
     uint64_t gil_ticks;    /* in which some thread held a GIL, if that was watched */
     uint64_t unread_processes;
     uint64_t allocations;        /* that were sampled */
-    uint64_t lost_memory_events; /* because naming or output fell behind */
-    uint64_t memory_cost;        /* what that took from the target, as estimated */
-    uint64_t memory_time;        /* for which it went on */
+    uint64_t lost_memory_events; /* because symbolization or output fell behind */
+    uint64_t memory_cost;        /* the estimated time that sampling allocations cost the target */
+    uint64_t memory_time;        /* the time for which allocations were sampled */
 
     /* The rest are not sums. */
     uint64_t longest_pause;
@@ -65,12 +68,12 @@ struct ms_stats {
     bool without_gil;
 };
 
-/* What was counted after @before, and the rest as @now has it. */
+/* Returns the counts since @before. The members that are not sums are those of @now. */
 struct ms_stats ms_stats_since(struct ms_stats now, struct ms_stats before);
-/* Adds the figures of the stretch that follows. */
+/* Adds the counts of the interval that follows @sum. */
 void ms_stats_add(struct ms_stats *sum, struct ms_stats later);
-/* For a part of a stretch. @share is at most 1. */
+/* Scales the counts down to a part of their interval. @share is at most 1. */
 void ms_stats_scale(struct ms_stats *stats, double share);
-/* Of the time of a thread that runs, how much it spent paused. */
+/* Returns the percentage of its time that a running thread spent paused. */
 double ms_overhead_percent(const struct ms_stats *stats);
 uint64_t ms_dropped_samples(const struct ms_stats *stats);

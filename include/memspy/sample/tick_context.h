@@ -1,4 +1,7 @@
-/* What the sampler's ticks work with, and the samples and losses that they leave. */
+/*
+ * The working state of the sampler's ticks, and the samples and drops that they produce. sampler.c
+ * owns it, and passes it to the code that reads threads and to the companion.
+ */
 #pragma once
 
 #include "memspy/base/clock.h"
@@ -7,7 +10,9 @@
 #include "memspy/target/register_sample.h"
 #include "memspy/target/tracer.h"
 
-/* A thread that has not stopped by then is looked at, in case it has begun a wait. */
+/*
+ * A thread that has not stopped this long after the request is checked, in case it went to sleep.
+ */
 #define MS_FOLLOW_UP_DELAY MS_MILLISECOND
 
 struct ms_companion;
@@ -20,15 +25,17 @@ struct ms_tick_context {
     struct ms_register_sampler register_sampler;
     ms_samples samples; /* taken since the caller last emptied it */
     struct ms_stats stats;
-    struct ms_error error;   /* of the attempt in hand */
+    struct ms_error error;   /* of the current attempt */
     struct ms_error problem; /* the latest reason for a dropped sample */
     struct ms_error refusal; /* the latest reason for leaving out a process */
     size_t pending_stops;
     uint64_t follow_up_at;
-    uint64_t interrupted_at;  /* the latest time */
+    uint64_t interrupted_at;  /* when a thread was last interrupted */
     uint64_t interrupt_delay; /* from choosing to interrupt a thread until that was done */
     bool saw_activity;
-    /* Called now and then in a long visit, so that no stopped thread waits for its end. */
+    /*
+     * Handles waiting stops. Called during long work, so that no stopped thread waits for its end.
+     */
     void (*take_break)(void *context);
     void *context;
 };
@@ -36,12 +43,12 @@ struct ms_tick_context {
 /* Adds a sample, if the mode asks for one of a thread in that state. */
 void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                   const struct ms_reading *reading, struct ms_claim claim);
-/* Adds one for the ticks of a sleep that none stands for yet. */
+/* Adds a sample for the ticks of the thread's sleep that are in no sample yet. */
 void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
-/* Counts a loss, whose cause is in the visitor's error. */
+/* Counts a dropped sample, whose cause is in the tick context's @error. */
 void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                   enum ms_drop_reason reason, struct ms_claim claim);
-/* Waits no longer for the thread's stop, and returns the ticks that were to be its. */
+/* Gives up on the thread's pending stop, and returns the ticks that were waiting for it. */
 struct ms_claim ms_tick_take_pending_claim(struct ms_tick_context *tick_context,
                                            struct ms_watched_thread *thread);
 void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);

@@ -1,17 +1,16 @@
 /*
- * Judges what a signal would do to a sleeping thread. The kernel keeps the signals that a process
- * ignores if their thread is traced, and wakes that thread or, while it is paused, another one.
- * The sampler and --memory ask here before they trace a thread.
+ * Judges what a signal would do to a sleeping thread. The kernel normally discards a signal that a
+ * process ignores, but queues it if the thread is traced. That wakes the thread or, while it is
+ * paused, another one. The sampler and --memory ask here before they trace a thread.
  */
 #pragma once
 
 #include "memspy/sample/sampled_process.h"
 
-/* Whether the code that made @call goes on after EINTR, for the time that was left. */
+/* Whether the code that made @call retries it after EINTR, with the time that was left. */
 bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_syscall *call,
                         uint64_t sp);
-/* Whether @thread, blocked as in @view, would not notice being woken by a signal that it ignores.
- */
+/* Whether @thread, blocked as in @view, would not notice being woken by an ignored signal. */
 bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_task_view *view);
 /*
  * Whether an ignored signal that came during a pause of @thread could break the call of another.
