@@ -36,8 +36,8 @@ void ms_dump_reader_deinit(struct ms_dump_reader *dump_reader)
     ms_found_tasks_free(&dump_reader->found);
 }
 
-static int take(struct ms_dump_reader *dump_reader, struct ms_watched_thread *thread,
-                struct ms_error *err)
+static int copy_stack(struct ms_dump_reader *dump_reader, struct ms_watched_thread *thread,
+                      struct ms_error *err)
 {
     thread->attempts = 0;
     return ms_stack_copy_take(&dump_reader->stack, thread, ms_thread_registers(thread),
@@ -52,7 +52,7 @@ void ms_dump_reader_touch_thread(struct ms_dump_reader *dump_reader,
     struct ms_error ignored;
     ms_places places = {0};
     ms_locals locals = {0};
-    if (take(dump_reader, thread, &ignored) == 0 &&
+    if (copy_stack(dump_reader, thread, &ignored) == 0 &&
         ms_python_stack_finish(stack, &dump_reader->sampled->python.codes, object_reader.objects,
                                &ignored) == 0)
         ms_places_add_stack(&places, stack);
@@ -78,7 +78,7 @@ static void read_thread(struct ms_dump_reader *dump_reader, struct ms_object_rea
     struct ms_explained_thread explained = {0};
     struct ms_reading reading = {0};
     struct ms_error problem;
-    if (take(dump_reader, thread, &problem) < 0 ||
+    if (copy_stack(dump_reader, thread, &problem) < 0 ||
         ms_stack_copy_decode(&dump_reader->stack, thread, &reading, &problem) < 0)
         explained.sample.problem = ms_strdup(problem.text);
     else if (dump_reader->explanation->has_locals)

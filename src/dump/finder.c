@@ -3,9 +3,12 @@
 #include "memspy/python/greenlet.h"
 #include "memspy/target/scan.h"
 
+/* The slot of a greenlet object that holds its __dict__. */
 #define GREENLET_DICT 1
-/* Freed places are kept, since new greenlets take them; but not without end. */
-#define SPARE_PLACES_MAX 4096
+/*
+ * The addresses of freed greenlets are kept, since new ones reuse them, but only about this many.
+ */
+#define STALE_ADDRESSES_MAX 4096
 
 void ms_task_finder_locate(struct ms_task_finder *finder, struct ms_object_reader *object_reader)
 {
@@ -28,7 +31,7 @@ void ms_task_finder_search(struct ms_task_finder *finder, struct ms_object_reade
     if (types.count)
         ms_scan_for_words(process, types.items, types.count, (uint64_t)live.layout->object_type,
                           &candidates, &ignored);
-    if (finder->greenlets.count > candidates.count + SPARE_PLACES_MAX)
+    if (finder->greenlets.count > candidates.count + STALE_ADDRESSES_MAX)
         finder->greenlets.count = 0;
     ms_vec_each(candidate, &candidates) {
         if (ms_is_greenlet(live, *candidate))
@@ -84,7 +87,7 @@ int ms_found_task_read(struct ms_frame_reader *reader, struct ms_found_task *tas
     return result;
 }
 
-/* Under gevent's patches, the threading module knows a greenlet's Thread by its address. */
+/* Under gevent's patches, threading keys a greenlet's Thread by the greenlet's address. */
 char *ms_found_task_name(const struct ms_task_finder *finder,
                          struct ms_object_reader *object_reader, const struct ms_found_task *task)
 {

@@ -1,8 +1,8 @@
 /*
- * The first reading stops nothing, and stands if no thread ran meanwhile. Otherwise it has shown
+ * The first read stops nothing, and is kept if no thread ran meanwhile. Otherwise it has shown
  * which pages are needed, and the process is paused to copy those, and whatever the threads and
- * tasks that have moved lead to. If that copy still lacks a page, the next pause follows every
- * pointer.
+ * tasks that have moved point to. If that copy still lacks a page, the next pause follows the
+ * pointers of every thread and task.
  */
 #include "memspy/dump/frozen_read.h"
 
@@ -11,11 +11,16 @@
 #include "memspy/target/freeze.h"
 #include "memspy/target/kernel.h"
 
+/* The most pauses of the process in search of a consistent read. The last one's result is kept. */
 #define PAUSES_MAX 6
+/*
+ * Within a pause, the copy is repeated while sleepers keep waking. After COPIES_TO_DEEPEN copies,
+ * the sleepers that would not notice are stopped too. After COPIES_MAX the result is approximate.
+ */
 #define COPIES_TO_DEEPEN 2
 #define COPIES_MAX 8
 
-struct sitting {
+struct frozen_read {
     struct ms_dump_reader dump_reader;
     struct ms_freeze freeze;
     ms_guide guide;
@@ -24,8 +29,9 @@ struct sitting {
     size_t copied_pages;
 };
 
-static struct ms_watched_thread *adopt(struct ms_sampled_process *sampled,
-                                       const struct ms_frozen_thread *frozen)
+/* Gives the sampled thread the state that the freeze saw. Returns it, or NULL if it has ended. */
+static struct ms_watched_thread *import_thread(struct ms_sampled_process *sampled,
+                                               const struct ms_frozen_thread *frozen)
 {
     struct ms_watched_thread *thread =
         ms_sampled_process_thread(sampled, frozen->task.tid, ms_now());
@@ -33,7 +39,7 @@ static struct ms_watched_thread *adopt(struct ms_sampled_process *sampled,
         return NULL;
     thread->view = frozen->view;
     thread->run_count = frozen->run_count;
-    /* One that wakes only to ask for the GIL again is as good as asleep. */
+    /* A thread that wakes only to ask for the GIL again counts as asleep. */
     thread->asleep = frozen->view.state == MS_TASK_BLOCKED ||
                      ms_syscall_is(&frozen->view.call, MS_SYSCALL_ON_FUTEX);
     return thread;
@@ -47,51 +53,55 @@ static void forget_views(struct ms_sampled_process *sampled)
 
 static void read_while_watching(void *context)
 {
-    struct sitting *sitting = context;
-    forget_views(sitting->dump_reader.sampled);
-    ms_vec_each(frozen, &sitting->freeze.threads)
-        adopt(sitting->dump_reader.sampled, frozen);
-    ms_dump_reader_read(&sitting->dump_reader);
-    ms_freeze_check(&sitting->freeze, &sitting->woken);
+    struct frozen_read *frozen_read = context;
+    forget_views(frozen_read->dump_reader.sampled);
+    ms_vec_each(frozen, &frozen_read->freeze.threads)
+        import_thread(frozen_read->dump_reader.sampled, frozen);
+    ms_dump_reader_read(&frozen_read->dump_reader);
+    ms_freeze_check(&frozen_read->freeze, &frozen_read->woken);
 }
 
 static void copy_while_frozen(void *context)
 {
-    struct sitting *sitting = context;
-    struct ms_dump_reader *dump_reader = &sitting->dump_reader;
-    for (int copies = 0; copies < COPIES_MAX && (!copies || sitting->woken.count); copies++) {
+    struct frozen_read *frozen_read = context;
+    struct ms_dump_reader *dump_reader = &frozen_read->dump_reader;
+    for (int copies = 0; copies < COPIES_MAX && (!copies || frozen_read->woken.count); copies++) {
         if (copies == COPIES_TO_DEEPEN)
-            ms_freeze_deepen(&sitting->freeze);
+            ms_freeze_deepen(&frozen_read->freeze);
         ms_read_cache_take(&dump_reader->copy, &dump_reader->sampled->process.reader,
-                           &sitting->guide, (struct ms_range){0});
+                           &frozen_read->guide, (struct ms_range){0});
         forget_views(dump_reader->sampled);
-        ms_vec_each(frozen, &sitting->freeze.threads) {
+        ms_vec_each(frozen, &frozen_read->freeze.threads) {
             bool has_moved =
                 frozen->is_held ||
                 frozen->run_count !=
                     ms_sampled_process_thread(dump_reader->sampled, frozen->task.tid, ms_now())
                         ->run_count;
-            struct ms_watched_thread *thread = adopt(dump_reader->sampled, frozen);
-            if (thread && (has_moved || sitting->follows_pointers))
+            struct ms_watched_thread *thread = import_thread(dump_reader->sampled, frozen);
+            if (thread && (has_moved || frozen_read->follows_pointers))
                 ms_dump_reader_touch_thread(dump_reader, thread);
         }
-        ms_dump_reader_touch_tasks(dump_reader, sitting->follows_pointers);
-        ms_freeze_check(&sitting->freeze, &sitting->woken);
+        ms_dump_reader_touch_tasks(dump_reader, frozen_read->follows_pointers);
+        ms_freeze_check(&frozen_read->freeze, &frozen_read->woken);
     }
-    sitting->copied_pages = dump_reader->copy.pages.count;
+    frozen_read->copied_pages = dump_reader->copy.pages.count;
 }
 
-static bool has_read_late(const struct sitting *sitting)
+/* Whether decoding needed a page that had not been copied during the pause. */
+static bool has_read_late(const struct frozen_read *frozen_read)
 {
-    const struct ms_read_cache *copy = &sitting->dump_reader.copy;
-    for (size_t i = sitting->copied_pages; i < copy->pages.count; i++) {
+    const struct ms_read_cache *copy = &frozen_read->dump_reader.copy;
+    for (size_t i = frozen_read->copied_pages; i < copy->pages.count; i++) {
         if (copy->pages.items[i].copied.end)
             return true;
     }
     return false;
 }
 
-/* A thread can be stopped halfway through linking a frame, or between two tries for the GIL. */
+/*
+ * Whether another pause might give a better result. A thread can be stopped halfway through linking
+ * a frame, or between two tries for the GIL. Weak signs count only if @may_doubt.
+ */
 static bool was_ill_timed(const struct ms_explanation *explanation, bool may_doubt)
 {
     ms_samples samples = {0};
@@ -108,19 +118,19 @@ static bool was_ill_timed(const struct ms_explanation *explanation, bool may_dou
     return is_torn;
 }
 
-static int read_with_pauses(struct sitting *sitting, struct ms_error *err)
+static int read_with_pauses(struct frozen_read *frozen_read, struct ms_error *err)
 {
-    struct ms_explanation *explanation = sitting->dump_reader.explanation;
-    sitting->freeze.only_watches = false;
+    struct ms_explanation *explanation = frozen_read->dump_reader.explanation;
+    frozen_read->freeze.only_watches = false;
     for (int pauses = 0; pauses < PAUSES_MAX; pauses++) {
-        ms_read_cache_teach_all(&sitting->dump_reader.copy, &sitting->guide);
-        if (ms_freeze_run(&sitting->freeze, copy_while_frozen, sitting, err) < 0)
+        ms_read_cache_teach_all(&frozen_read->dump_reader.copy, &frozen_read->guide);
+        if (ms_freeze_run(&frozen_read->freeze, copy_while_frozen, frozen_read, err) < 0)
             return -1;
-        explanation->pause += sitting->freeze.pause;
-        ms_dump_reader_read(&sitting->dump_reader);
-        bool is_late = !sitting->follows_pointers && has_read_late(sitting);
-        explanation->is_approximate = is_late || sitting->woken.count;
-        sitting->follows_pointers |= is_late;
+        explanation->pause += frozen_read->freeze.pause;
+        ms_dump_reader_read(&frozen_read->dump_reader);
+        bool is_late = !frozen_read->follows_pointers && has_read_late(frozen_read);
+        explanation->is_approximate = is_late || frozen_read->woken.count;
+        frozen_read->follows_pointers |= is_late;
         if (!is_late && !was_ill_timed(explanation, !pauses))
             break;
     }
@@ -130,20 +140,21 @@ static int read_with_pauses(struct sitting *sitting, struct ms_error *err)
 int ms_frozen_read(struct ms_sampled_process *sampled, const struct ms_sampling *options,
                    struct ms_explanation *explanation, struct ms_error *err)
 {
-    struct sitting sitting = {.freeze = {.process = &sampled->process, .only_watches = true}};
-    ms_dump_reader_init(&sitting.dump_reader, sampled, explanation, options->native);
-    int result = ms_freeze_run(&sitting.freeze, read_while_watching, &sitting, err);
-    explanation->is_approximate = sitting.woken.count;
+    struct frozen_read frozen_read = {
+        .freeze = {.process = &sampled->process, .only_watches = true}};
+    ms_dump_reader_init(&frozen_read.dump_reader, sampled, explanation, options->native);
+    int result = ms_freeze_run(&frozen_read.freeze, read_while_watching, &frozen_read, err);
+    explanation->is_approximate = frozen_read.woken.count;
     explanation->lacks_run_counts = !ms_kernel_counts_runs();
-    if (result == 0 && sitting.woken.count && !options->nonblocking)
-        result = read_with_pauses(&sitting, err);
+    if (result == 0 && frozen_read.woken.count && !options->nonblocking)
+        result = read_with_pauses(&frozen_read, err);
     if (result == 0 && !ms_process_runs_same_program(&sampled->process))
         result =
             ms_fail(err, MS_ERR_GONE, "process %d has ended, or no longer runs the same Python",
                     sampled->process.pid);
-    ms_dump_reader_deinit(&sitting.dump_reader);
-    ms_freeze_free(&sitting.freeze);
-    ms_vec_free(&sitting.guide);
-    ms_vec_free(&sitting.woken);
+    ms_dump_reader_deinit(&frozen_read.dump_reader);
+    ms_freeze_free(&frozen_read.freeze);
+    ms_vec_free(&frozen_read.guide);
+    ms_vec_free(&frozen_read.woken);
     return result;
 }

@@ -3,7 +3,7 @@
 #include "memspy/dump/primitives.h"
 #include "memspy/sample/trace.h"
 
-/* A holder is a thread's id, or this and the number of a task. */
+/* A holder is a thread id, FIRST_TASK plus the index of a task, or SEVERAL. */
 #define FIRST_TASK (UINT64_C(1) << 32)
 #define SEVERAL UINT64_MAX
 
@@ -19,10 +19,13 @@ static void note_holder(struct ms_frame_reader *reader, const ms_places *places,
     ms_vec_free(&locks);
 }
 
-/* The task cannot go on until the one that has its loop gives way. */
-static void blame_task(struct ms_object_reader *object_reader,
-                       const struct ms_explanation *explanation,
-                       const struct ms_explained_task *task, struct ms_wait *wait)
+/*
+ * Makes @task the owner. It cannot go on until the running task of its loop yields, so the wait
+ * depends on that task's thread.
+ */
+static void set_task_as_owner(struct ms_object_reader *object_reader,
+                              const struct ms_explanation *explanation,
+                              const struct ms_explained_task *task, struct ms_wait *wait)
 {
     if (!ms_places_hold(&task->places, object_reader->objects))
         return;
@@ -60,8 +63,8 @@ void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *expl
         if (!entry || entry->number == SEVERAL)
             continue;
         if (entry->number >= FIRST_TASK) {
-            blame_task(reader->object_reader, explanation,
-                       &explanation->tasks.items[entry->number - FIRST_TASK], wait);
+            set_task_as_owner(reader->object_reader, explanation,
+                              &explanation->tasks.items[entry->number - FIRST_TASK], wait);
             continue;
         }
         wait->owner = (pid_t)entry->number;

@@ -7,6 +7,7 @@
 #include "memspy/dump/verdict.h"
 #include "memspy/target/core.h"
 
+/* The most missing parts of a core to name in one error message. */
 #define GAPS_IN_ERROR_MAX 3
 
 static int explain_absence(const struct ms_sampled_process *sampled, struct ms_error *err)
@@ -32,7 +33,9 @@ static int explain_absence(const struct ms_sampled_process *sampled, struct ms_e
     return -1;
 }
 
-/* @key tells it from the others, where ids are unknown. */
+/*
+ * @key identifies the thread in the map. It is the thread's id, or is made up if that is unknown.
+ */
 static void add_thread(struct ms_sampled_process *sampled, pid_t key, struct ms_core_thread found)
 {
     struct ms_watched_thread *thread = ms_sampled_process_thread(sampled, key, 0);
@@ -58,7 +61,7 @@ static void add_thread(struct ms_sampled_process *sampled, pid_t key, struct ms_
                               .regs = found.regs};
 }
 
-/* Without its notes a core still has Python's own record of each thread. */
+/* Adds the threads from the core's ELF notes or, if it has none, from Python's thread states. */
 static void add_threads(struct ms_sampled_process *sampled)
 {
     const struct ms_core *core = sampled->process.core;

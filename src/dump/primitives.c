@@ -42,6 +42,7 @@ static uint64_t self_of(struct ms_object_reader *object_reader, const struct ms_
     return ms_frame_variable(object_reader, place->frame, "self");
 }
 
+/* Describes a Condition's wait by the outermost of the known methods that led straight to it. */
 static void describe_condition(struct ms_object_reader *object_reader, const ms_places *places,
                                struct ms_wait *wait)
 {
@@ -126,19 +127,19 @@ void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *plac
 {
     struct ms_object_reader *object_reader = reader->object_reader;
     ms_object_list managers = {0};
-    uint64_t given_up = 0;
+    uint64_t released = 0;
     ms_vec_each(place, places) {
         ms_managers_read(reader, place, &managers);
-        /* A condition lets go of its lock while it waits. */
+        /* A condition releases its lock while it waits. */
         if (is_in_threading(place, "wait") &&
             ms_is_instance(object_reader, self_of(object_reader, place), CONDITION))
-            given_up = ms_attribute(object_reader, self_of(object_reader, place), "_lock");
+            released = ms_attribute(object_reader, self_of(object_reader, place), "_lock");
     }
     ms_vec_each(manager, &managers) {
         uint64_t lock = ms_is_instance(object_reader, *manager, CONDITION)
                             ? ms_attribute(object_reader, *manager, "_lock")
                             : *manager;
-        if (lock != given_up && ms_kind_of(object_reader, lock) == MS_KIND_LOCK)
+        if (lock != released && ms_kind_of(object_reader, lock) == MS_KIND_LOCK)
             ms_vec_push(ret, lock);
     }
     ms_vec_free(&managers);

@@ -8,18 +8,20 @@
 #include "memspy/python/greenlet.h"
 #include "memspy/sample/trace.h"
 
-/* The time of a long wait is sent in one sample. */
+/* A wait that goes on is emitted as one sample for each such length of time. */
 #define SAMPLE_WEIGHT (200 * MS_MILLISECOND)
+/* How often to look again for asyncio's task lists, and for greenlets while none is known. */
 #define LOCATING_INTERVAL (250 * MS_MILLISECOND)
-/* The search for greenlets gets one part in this many of the time. */
+/* The scan for greenlets takes at most one part in this many of the time. */
 #define SEARCH_SHARE 10
+/* The most reads of one task in one update. If no two agree, it gets no stack for that time. */
 #define ATTEMPTS_MAX 4
 
-struct followed {
+struct polled_task {
     struct ms_found_task found;
     struct ms_thread_label *label;
     struct ms_trace *trace; /* NULL while it does not wait */
-    uint64_t since;         /* the start of the time that no sample stands for */
+    uint64_t since;         /* the start of the time that is in no sample yet */
 };
 
 struct ms_task_poller {
@@ -27,8 +29,8 @@ struct ms_task_poller {
     struct ms_process_label *process;
     uint64_t period;
     struct ms_task_finder finder;
-    struct ms_read_cache bulk;
-    struct ms_read_cache single;
+    struct ms_read_cache bulk;   /* prefetched, for the first read of every task */
+    struct ms_read_cache single; /* for fresh reads */
     ms_guide guide;
     struct ms_object_reader object_reader;
     struct ms_frame_reader reader;
@@ -64,8 +66,8 @@ struct ms_task_poller *ms_task_poller_open(struct ms_process_label *process, uin
     return poller;
 }
 
-static void send(const struct ms_task_poller *poller, struct followed *task, uint64_t now,
-                 ms_samples *ret)
+static void emit_sample(const struct ms_task_poller *poller, struct polled_task *task, uint64_t now,
+                        ms_samples *ret)
 {
     uint64_t weight = now - task->since;
     if (task->trace && weight)
@@ -80,7 +82,7 @@ static void send(const struct ms_task_poller *poller, struct followed *task, uin
     task->since = now;
 }
 
-static void followed_destroy(struct followed *task)
+static void polled_task_destroy(struct polled_task *task)
 {
     ms_places_free(&task->found.places);
     ms_thread_label_release(task->label);
@@ -97,7 +99,10 @@ static bool is_same_wait(const struct ms_found_task *a, const struct ms_found_ta
     return same;
 }
 
-/* A chain that has changed may have done so while it was read, and so has to be seen twice. */
+/*
+ * Reads @task. A chain that differs from @known may have changed mid-read, so it must be seen
+ * twice.
+ */
 static void read_task(struct ms_task_poller *poller, const struct ms_found_task *known,
                       struct ms_found_task *task)
 {
@@ -123,7 +128,7 @@ static void read_task(struct ms_task_poller *poller, const struct ms_found_task 
 }
 
 /* Tasks appear as threads, with ids that the kernel never gives. */
-static void relabel(struct ms_task_poller *poller, struct followed *task)
+static void relabel(struct ms_task_poller *poller, struct polled_task *task)
 {
     ms_autofree char *name =
         ms_found_task_name(&poller->finder, &poller->object_reader, &task->found);
@@ -139,17 +144,17 @@ static void relabel(struct ms_task_poller *poller, struct followed *task)
     task->label = ms_thread_label_create(&model, name);
 }
 
-/* Moves the task from those that were followed to @kept, unless it is over. */
-static void follow(struct ms_task_poller *poller, struct ms_found_task found, uint64_t now,
-                   struct ms_map *kept, ms_samples *ret)
+/* Reads a task again, and moves it from the poller's map to @kept, unless it has finished. */
+static void poll_task(struct ms_task_poller *poller, struct ms_found_task found, uint64_t now,
+                      struct ms_map *kept, ms_samples *ret)
 {
-    struct followed *task = ms_map_get(&poller->tasks, found.address) ?: ms_alloc(sizeof(*task));
+    struct polled_task *task = ms_map_get(&poller->tasks, found.address) ?: ms_alloc(sizeof(*task));
     ms_map_remove(&poller->tasks, found.address);
     read_task(poller, &task->found, &found);
     if (is_same_wait(&task->found, &found)) {
         ms_places_free(&found.places);
     } else {
-        send(poller, task, now, ret);
+        emit_sample(poller, task, now, ret);
         ms_places_free(&task->found.places);
         ms_trace_release(task->trace);
         task->found = found;
@@ -163,7 +168,7 @@ static void follow(struct ms_task_poller *poller, struct ms_found_task found, ui
     if (goes_on && !ms_map_find(kept, found.address))
         ms_map_put(kept, found.address)->pointer = task;
     else
-        followed_destroy(task);
+        polled_task_destroy(task);
 }
 
 static void prepare(struct ms_task_poller *poller, uint64_t now)
@@ -199,20 +204,20 @@ static void read_all(struct ms_task_poller *poller, uint64_t now, ms_samples *re
     poller->object_reader.objects.reader = &poller->bulk.reader;
     ms_code_cache_begin_sample(&sampled->python.codes, 0, true);
 
-    /* A list that changes while it is read can hide some, so those that are known count too. */
+    /* A list that changes while it is read can hide tasks, so known ones are read too. */
     poller->addresses.count = 0;
     ms_map_each(entry, &poller->tasks) {
-        if (((struct followed *)entry->pointer)->found.kind == MS_ASYNC_TASK)
+        if (((struct polled_task *)entry->pointer)->found.kind == MS_ASYNC_TASK)
             ms_vec_push(&poller->addresses, entry->key);
     }
     ms_task_finder_list(&poller->finder, &poller->object_reader, &poller->addresses);
     ms_vec_each(address, &poller->addresses)
-        follow(poller, (struct ms_found_task){.address = *address, .kind = MS_ASYNC_TASK}, now,
-               &kept, ret);
+        poll_task(poller, (struct ms_found_task){.address = *address, .kind = MS_ASYNC_TASK}, now,
+                  &kept, ret);
     ms_vec_each(address, &poller->finder.greenlets)
-        follow(poller, (struct ms_found_task){.address = *address, .kind = MS_ASYNC_GREENLET}, now,
-               &kept, ret);
-    ms_task_poller_rest(poller, now, ret);
+        poll_task(poller, (struct ms_found_task){.address = *address, .kind = MS_ASYNC_GREENLET},
+                  now, &kept, ret);
+    ms_task_poller_flush(poller, now, ret);
     ms_map_free(&poller->tasks);
     poller->tasks = kept;
     ms_read_cache_teach(&poller->bulk, &poller->guide);
@@ -222,29 +227,29 @@ bool ms_task_poller_update(struct ms_task_poller *poller, uint64_t now, ms_sampl
 {
     struct ms_process *process = &poller->sampled->process;
     if (!ms_process_runs_same_program(process)) {
-        ms_task_poller_rest(poller, now, ret);
+        ms_task_poller_flush(poller, now, ret);
         return false;
     }
     uint64_t cpu_time = ms_process_cpu_time(process);
     if (!cpu_time || cpu_time != poller->cpu_time)
         poller->changed_at = now;
-    /* A process that has gone quiet is read until its last change has been searched for. */
+    /* An idle process is read only until tasks have been searched for since it last ran. */
     if (MS_MIN(poller->located_at, poller->searched_at) < poller->changed_at)
         read_all(poller, now, ret);
     poller->cpu_time = cpu_time;
     ms_map_each(entry, &poller->tasks) {
-        struct followed *task = entry->pointer;
+        struct polled_task *task = entry->pointer;
         if (now - task->since >= SAMPLE_WEIGHT)
-            send(poller, task, now, ret);
+            emit_sample(poller, task, now, ret);
     }
     return true;
 }
 
-void ms_task_poller_rest(struct ms_task_poller *poller, uint64_t now, ms_samples *ret)
+void ms_task_poller_flush(struct ms_task_poller *poller, uint64_t now, ms_samples *ret)
 {
     ms_map_each(entry, &poller->tasks) {
-        send(poller, entry->pointer, now, ret);
-        followed_destroy(entry->pointer);
+        emit_sample(poller, entry->pointer, now, ret);
+        polled_task_destroy(entry->pointer);
     }
     ms_map_clear(&poller->tasks);
     poller->cpu_time = 0;
@@ -253,7 +258,7 @@ void ms_task_poller_rest(struct ms_task_poller *poller, uint64_t now, ms_samples
 void ms_task_poller_close(struct ms_task_poller *poller)
 {
     ms_map_each(entry, &poller->tasks)
-        followed_destroy(entry->pointer);
+        polled_task_destroy(entry->pointer);
     ms_map_free(&poller->tasks);
     ms_vec_free(&poller->addresses);
     ms_vec_free(&poller->guide);

@@ -7,8 +7,11 @@
 #include "memspy/dump/task_poller.h"
 #include "memspy/sample/schedule.h"
 
+/* Polling takes at most one part in this many of the time. */
 #define CPU_SHARE 3
+/* New samples are dropped while more than this many wait for the caller, which bounds memory. */
 #define BACKLOG_MAX ((size_t)1 << 19)
+/* How long to wait for the thread to end. It may be stuck in a read of the target. */
 #define STOP_PATIENCE (5 * MS_SECOND)
 
 struct ms_task_sampler {
@@ -16,12 +19,13 @@ struct ms_task_sampler {
     uint64_t deadline;
     pthread_t thread;
     bool is_running;
-    MS_VEC(struct ms_task_poller *) pollers; /* the background's, while it runs */
+    MS_VEC(struct ms_task_poller *) pollers; /* owned by the thread while it runs */
 
+    /* Guards the members below. */
     pthread_mutex_t lock;
     pthread_cond_t change;
     bool should_stop;
-    MS_VEC(struct ms_process_label *) newcomers;
+    MS_VEC(struct ms_process_label *) new_processes;
     ms_samples samples;
     uint64_t dropped;
 };
@@ -37,12 +41,12 @@ struct ms_task_sampler *ms_task_sampler_create(uint64_t period)
 void ms_task_sampler_add(struct ms_task_sampler *sampler, struct ms_process_label *process)
 {
     pthread_mutex_lock(&sampler->lock);
-    ms_vec_push(&sampler->newcomers, ms_process_label_share(process));
+    ms_vec_push(&sampler->new_processes, ms_process_label_share(process));
     pthread_cond_signal(&sampler->change);
     pthread_mutex_unlock(&sampler->lock);
 }
 
-/* Hands over @samples, and waits. Returns the next newcomer, if there is one. */
+/* Hands over @samples and waits until @until. Returns a newly added process, or NULL. */
 static struct ms_process_label *exchange(struct ms_task_sampler *sampler, ms_samples *samples,
                                          uint64_t until, bool *should_stop)
 {
@@ -56,16 +60,17 @@ static struct ms_process_label *exchange(struct ms_task_sampler *sampler, ms_sam
     ms_vec_each(sample, samples)
         ms_vec_push(&sampler->samples, *sample);
     samples->count = 0;
-    while (!sampler->should_stop && !sampler->newcomers.count &&
+    while (!sampler->should_stop && !sampler->new_processes.count &&
            pthread_cond_clockwait(&sampler->change, &sampler->lock, CLOCK_MONOTONIC, &deadline) ==
                0)
         continue;
     *should_stop = sampler->should_stop;
-    struct ms_process_label *newcomer = sampler->newcomers.count && until
-                                            ? sampler->newcomers.items[--sampler->newcomers.count]
-                                            : NULL;
+    struct ms_process_label *new_process =
+        sampler->new_processes.count && until
+            ? sampler->new_processes.items[--sampler->new_processes.count]
+            : NULL;
     pthread_mutex_unlock(&sampler->lock);
-    return newcomer;
+    return new_process;
 }
 
 static void update_all(struct ms_task_sampler *sampler, uint64_t now, ms_samples *samples)
@@ -84,26 +89,26 @@ static void *run(void *context)
     struct ms_schedule schedule;
     ms_samples samples = {0};
     bool should_stop = false;
-    uint64_t rested = 0;
+    uint64_t idle_until = 0;
     ms_schedule_start(&schedule, sampler->period, ms_now());
     while (!should_stop && ms_now() < sampler->deadline) {
-        uint64_t due = MS_MAX(schedule.due, rested);
-        struct ms_process_label *newcomer =
+        uint64_t due = MS_MAX(schedule.due, idle_until);
+        struct ms_process_label *new_process =
             exchange(sampler, &samples, MS_MIN(due, sampler->deadline), &should_stop);
         struct ms_task_poller *poller =
-            newcomer ? ms_task_poller_open(newcomer, sampler->period) : NULL;
+            new_process ? ms_task_poller_open(new_process, sampler->period) : NULL;
         if (poller)
             ms_vec_push(&sampler->pollers, poller);
-        ms_process_label_release(newcomer);
+        ms_process_label_release(new_process);
         uint64_t now = ms_now();
         if (should_stop || now < due || now >= sampler->deadline)
             continue;
         update_all(sampler, now, &samples);
         ms_schedule_advance(&schedule, now);
-        rested = now + (ms_now() - now) * CPU_SHARE;
+        idle_until = now + (ms_now() - now) * CPU_SHARE;
     }
     ms_vec_each(poller, &sampler->pollers)
-        ms_task_poller_rest(*poller, MS_MIN(ms_now(), sampler->deadline), &samples);
+        ms_task_poller_flush(*poller, MS_MIN(ms_now(), sampler->deadline), &samples);
     exchange(sampler, &samples, 0, &should_stop);
     ms_vec_free(&samples);
     return NULL;
@@ -148,16 +153,16 @@ void ms_task_sampler_destroy(struct ms_task_sampler *sampler)
 {
     if (sampler)
         ms_task_sampler_stop(sampler);
-    /* A background that is stuck in a read may yet wake, and keeps what it was using. */
+    /* A thread that is stuck in a read may still wake, so what it uses is not freed. */
     if (!sampler || sampler->is_running)
         return;
     ms_vec_each(poller, &sampler->pollers)
         ms_task_poller_close(*poller);
-    ms_vec_each(process, &sampler->newcomers)
+    ms_vec_each(process, &sampler->new_processes)
         ms_process_label_release(*process);
     ms_samples_clear(&sampler->samples);
     ms_vec_free(&sampler->samples);
     ms_vec_free(&sampler->pollers);
-    ms_vec_free(&sampler->newcomers);
+    ms_vec_free(&sampler->new_processes);
     free(sampler);
 }

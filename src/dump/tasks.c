@@ -5,7 +5,7 @@
 #include "memspy/dump/locals.h"
 #include "memspy/sample/trace.h"
 
-/* Among all tasks. */
+/* The most links to follow, over all tasks together. Their number can grow quadratically. */
 #define AWAITERS_MAX ((size_t)1 << 22)
 
 struct entry {
@@ -95,13 +95,15 @@ static void add_linked(const links *table, uint64_t object, ms_object_list *ret)
         ms_vec_push(ret, table->items[i].task);
 }
 
-/* A task is awaited by those that wait for it, or for a future that its end would complete. False
- * if there were too many to list. */
+/*
+ * Fills each task's @awaited_by with those that wait for it, or for a future that its end would
+ * complete. Returns false if there were too many to list.
+ */
 static bool find_awaiters(struct ms_object_reader *object_reader, entries *all)
 {
     links waiters = {0};
     links tasks = {0};
-    struct ms_map last_visitor = {0};
+    struct ms_map last_seen_by = {0};
     ms_object_list futures = {0};
     ms_object_list parents = {0};
     ms_object_list awaiters = {0};
@@ -118,7 +120,7 @@ static bool find_awaiters(struct ms_object_reader *object_reader, entries *all)
         if (entry->task.kind == MS_ASYNC_TASK && links_left)
             ms_vec_push(&futures, entry->task.address);
         for (size_t i = 0; i < MS_MIN(futures.count, links_left); i++) {
-            struct ms_map_entry *visit = ms_map_put(&last_visitor, futures.items[i]);
+            struct ms_map_entry *visit = ms_map_put(&last_seen_by, futures.items[i]);
             if (visit->pointer == entry)
                 continue;
             visit->pointer = entry;
@@ -134,7 +136,7 @@ static bool find_awaiters(struct ms_object_reader *object_reader, entries *all)
     }
     ms_vec_free(&waiters);
     ms_vec_free(&tasks);
-    ms_map_free(&last_visitor);
+    ms_map_free(&last_seen_by);
     ms_vec_free(&futures);
     ms_vec_free(&parents);
     ms_vec_free(&awaiters);
@@ -183,7 +185,7 @@ void ms_tasks_read(struct ms_task_finder *finder, struct ms_object_reader *objec
     ms_vec_free(&addresses[MS_ASYNC_TASK]);
 }
 
-/* A wrong yes costs only another pause. */
+/* Whether a task seems to be as @found has it. A wrong yes costs only another pause. */
 static bool seems_unchanged(struct ms_object_reader *object_reader, const ms_found_tasks *found,
                             uint64_t address)
 {
@@ -203,8 +205,8 @@ static bool seems_unchanged(struct ms_object_reader *object_reader, const ms_fou
 void ms_tasks_touch(struct ms_task_finder *finder, struct ms_object_reader *object_reader,
                     bool with_locals, const ms_found_tasks *found)
 {
-    struct ms_explanation scrap = {.has_locals = with_locals};
-    ms_found_tasks scraps = {0};
+    struct ms_explanation scratch = {.has_locals = with_locals};
+    ms_found_tasks scratch_tasks = {0};
     ms_object_list tasks = {0};
     ms_object_list changed[2] = {0};
     ms_asyncio_list_tasks(&finder->lists, object_reader, &finder->sampled->python.states, &tasks);
@@ -216,9 +218,9 @@ void ms_tasks_touch(struct ms_task_finder *finder, struct ms_object_reader *obje
         if (!seems_unchanged(object_reader, found, *address))
             ms_vec_push(&changed[MS_ASYNC_GREENLET], *address);
     }
-    read_some(finder, object_reader, changed, &scrap, &scraps);
-    ms_explanation_free(&scrap);
-    ms_found_tasks_free(&scraps);
+    read_some(finder, object_reader, changed, &scratch, &scratch_tasks);
+    ms_explanation_free(&scratch);
+    ms_found_tasks_free(&scratch_tasks);
     ms_vec_free(&tasks);
     ms_vec_free(&changed[MS_ASYNC_TASK]);
     ms_vec_free(&changed[MS_ASYNC_GREENLET]);

@@ -5,12 +5,21 @@
 #include "memspy/sample/trace.h"
 #include "memspy/target/kernel.h"
 
+/* The most times to read the waits. They are read again while a finding is unconfirmed. */
 #define READINGS_MAX 4
+/*
+ * The GIL must stay in one place for STALL_TIME to count as stalled. The watch gives up, with no
+ * verdict, after STALL_PATIENCE.
+ */
 #define STALL_TIME (250 * MS_MILLISECOND)
 #define STALL_PATIENCE (2 * MS_SECOND)
+/* The poll interval doubles between these, so a GIL that does move delays the dump very little. */
 #define STALL_POLL_MIN (500 * MS_MICROSECOND)
 #define STALL_POLL_MAX (10 * MS_MILLISECOND)
-/* These rule out a machine that has merely kept the holder, or the whole process, off its CPUs. */
+/*
+ * A stall also needs this much CPU time, unless the holder is blocked, and this many wake-ups of a
+ * waiter. That rules out a machine that merely kept the holder, or the process, off its CPUs.
+ */
 #define STALL_CPU_TIME (50 * MS_MILLISECOND)
 #define STALL_REQUESTS 3
 
@@ -88,7 +97,10 @@ static bool is_deadlocked(const struct ms_explanation *explanation, pid_t tid)
     return false;
 }
 
-/* Python code gives up the GIL when it is asked to, which a waiter does each time that it wakes. */
+/*
+ * Returns for how long @holder was seen to keep the GIL, or 0 if it is no stall. Python code
+ * releases the GIL when asked to, and a waiter asks each time that it wakes.
+ */
 static uint64_t watch_holder(struct ms_sampled_process *sampled,
                              const struct ms_explained_thread *holder,
                              const struct ms_explained_thread *waiter)
@@ -150,7 +162,7 @@ static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation
     const struct ms_explained_thread *holder = waiter ? ms_blocker_of(explanation, waiter) : NULL;
     if (!holder || is_deadlocked(explanation, tid_of(holder)))
         return;
-    /* A core has only one moment, at which a holder that runs shows nothing. */
+    /* A core shows only one moment, so a holder that is running proves nothing. */
     uint64_t watched = sampled->process.core ? 0 : watch_holder(sampled, holder, waiter);
     if (watched || (sampled->process.core && holder->wait.kind))
         explanation->stall = describe_stall(holder, waiters, watched);

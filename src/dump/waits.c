@@ -8,17 +8,19 @@
 #include "memspy/target/call.h"
 #include "memspy/target/core.h"
 
-/* For sleepers that were stopped, and need a CPU in order to go back to sleep. */
+/*
+ * How long to wait, and how often to poll, for stopped sleepers to get a CPU and go back to sleep.
+ */
 #define SETTLING_TIME (500 * MS_MILLISECOND)
 #define SETTLING_POLL (200 * MS_MICROSECOND)
 
-struct inquiry {
+struct wait_reader {
     struct ms_sampled_process *sampled;
     struct ms_explanation *explanation;
     struct ms_read_cache cache;
     struct ms_object_reader object_reader;
     struct ms_descriptors descriptors;
-    struct ms_map by_pthread; /* these two give a watched thread, or NULL */
+    struct ms_map by_pthread; /* both maps give an ms_watched_thread, or NULL */
     struct ms_map by_inner_tid;
     bool needs_inference;
 };
@@ -47,9 +49,9 @@ static bool sleeps_on_futex(const struct ms_explained_thread *thread)
            ms_call_futex(&wait_context->call).address;
 }
 
-/* Leaves its count of runs at 0 unless it is found in the same wait. */
-static void settle(struct ms_sampled_process *sampled, const struct ms_explained_thread *explained,
-                   uint64_t deadline)
+/* Notes the run count of a thread on a futex if it is still in the same wait, and 0 otherwise. */
+static void confirm_wait(struct ms_sampled_process *sampled,
+                         const struct ms_explained_thread *explained, uint64_t deadline)
 {
     struct ms_watched_thread *thread = watched(sampled, explained);
     const struct ms_wait_context *wait_context = wait_context_of(explained);
@@ -90,31 +92,32 @@ bool ms_wait_has_lasted(struct ms_sampled_process *sampled,
            run_count == thread->run_count;
 }
 
-static void index_threads(struct inquiry *inquiry)
+static void index_threads(struct wait_reader *wait_reader)
 {
-    struct ms_sampled_process *sampled = inquiry->sampled;
-    if (inquiry->by_inner_tid.count)
+    struct ms_sampled_process *sampled = wait_reader->sampled;
+    if (wait_reader->by_inner_tid.count)
         return;
     ms_map_each(entry, &sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
         if (thread->ended || !ms_thread_identify(thread))
             continue;
-        ms_map_put(&inquiry->by_inner_tid, thread->owner.tid)->pointer = thread;
+        ms_map_put(&wait_reader->by_inner_tid, thread->owner.tid)->pointer = thread;
         ms_state_owner_update(&thread->owner, &sampled->python.states);
         ms_vec_each(state, &thread->owner.states)
-            ms_map_put(&inquiry->by_pthread, state->pthread)->pointer = thread;
+            ms_map_put(&wait_reader->by_pthread, state->pthread)->pointer = thread;
     }
 }
 
-/* A thread of C's has a state only while it is in Python. */
-static struct ms_watched_thread *thread_of_pthread(struct inquiry *inquiry, uint64_t pthread)
+/* Finds a thread by its pthread_t. A thread made by C code has a state only while in Python. */
+static struct ms_watched_thread *thread_of_pthread(struct wait_reader *wait_reader,
+                                                   uint64_t pthread)
 {
-    index_threads(inquiry);
-    struct ms_map_entry *known = ms_map_find(&inquiry->by_pthread, pthread);
+    index_threads(wait_reader);
+    struct ms_map_entry *known = ms_map_find(&wait_reader->by_pthread, pthread);
     if (known)
         return known->pointer;
-    known = ms_map_put(&inquiry->by_pthread, pthread);
-    ms_map_each(entry, &inquiry->by_inner_tid) {
+    known = ms_map_put(&wait_reader->by_pthread, pthread);
+    ms_map_each(entry, &wait_reader->by_inner_tid) {
         struct ms_watched_thread *thread = entry->pointer;
         if (ms_hint_fits_pthread(thread->owner.pthread_hint, pthread))
             known->pointer = thread;
@@ -122,34 +125,37 @@ static struct ms_watched_thread *thread_of_pthread(struct inquiry *inquiry, uint
     return known->pointer;
 }
 
-static struct ms_watched_thread *thread_of_tid(struct inquiry *inquiry, uint64_t inner_tid)
+static struct ms_watched_thread *thread_of_tid(struct wait_reader *wait_reader, uint64_t inner_tid)
 {
-    index_threads(inquiry);
-    return ms_map_get(&inquiry->by_inner_tid, inner_tid);
+    index_threads(wait_reader);
+    return ms_map_get(&wait_reader->by_inner_tid, inner_tid);
 }
 
 /* gcore gives the ids of its own namespace, so a mutex's owner in a core may only seem gone. */
-static void set_owner(struct inquiry *inquiry, struct ms_wait *wait,
+static void set_owner(struct wait_reader *wait_reader, struct ms_wait *wait,
                       const struct ms_watched_thread *owner)
 {
-    const struct ms_core *core = inquiry->sampled->process.core;
+    const struct ms_core *core = wait_reader->sampled->process.core;
     wait->owner = owner ? owner->task.tid : 0;
     wait->has_owner_ended = !owner && wait->kind != MS_WAIT_JOIN &&
                             !(core && (wait->kind == MS_WAIT_MUTEX || !core->threads.count));
 }
 
-/* pthread_join sleeps on the other thread's id, in that thread's own record. */
-static void describe_glibc_wait(struct inquiry *inquiry, struct ms_futex_wait futex,
+/*
+ * Recognizes a pthread mutex, or pthread_join, which sleeps on the id in the other thread's struct
+ * pthread.
+ */
+static void describe_glibc_wait(struct wait_reader *wait_reader, struct ms_futex_wait futex,
                                 struct ms_wait *wait)
 {
-    struct ms_mutex mutex = ms_mutex_read(inquiry->object_reader.objects.reader, futex);
+    struct ms_mutex mutex = ms_mutex_read(wait_reader->object_reader.objects.reader, futex);
     const struct ms_watched_thread *joined =
-        mutex.owner ? NULL : thread_of_tid(inquiry, futex.expected);
+        mutex.owner ? NULL : thread_of_tid(wait_reader, futex.expected);
     if (mutex.owner) {
-        const struct ms_watched_thread *owner = thread_of_tid(inquiry, (uint64_t)mutex.owner);
+        const struct ms_watched_thread *owner = thread_of_tid(wait_reader, (uint64_t)mutex.owner);
         *wait = (struct ms_wait){.kind = MS_WAIT_MUTEX, .address = futex.address};
         if (owner || !mutex.is_shared)
-            set_owner(inquiry, wait, owner);
+            set_owner(wait_reader, wait, owner);
         else
             wait->outside_owner = mutex.owner;
     } else if (joined &&
@@ -158,31 +164,31 @@ static void describe_glibc_wait(struct inquiry *inquiry, struct ms_futex_wait fu
     }
 }
 
-static void describe_futex(struct inquiry *inquiry, struct ms_explained_thread *thread)
+static void describe_futex(struct wait_reader *wait_reader, struct ms_explained_thread *thread)
 {
     const struct ms_wait_context *wait_context = wait_context_of(thread);
-    struct ms_python *python = &inquiry->sampled->python;
+    struct ms_python *python = &wait_reader->sampled->python;
     struct ms_futex_wait futex = ms_call_futex(&wait_context->call);
     struct ms_wait *wait = &thread->wait;
     struct ms_lock lock =
-        ms_lock_find(&inquiry->object_reader, &python->runtime, &python->states,
+        ms_lock_find(&wait_reader->object_reader, &python->runtime, &python->states,
                      (struct ms_sleeper){.futex = futex.address,
                                          .native_stack = wait_context->native_stack,
                                          .places = &wait_context->places});
     uint64_t owner =
-        ms_primitive_describe(&inquiry->object_reader, lock, &wait_context->places, wait);
+        ms_primitive_describe(&wait_reader->object_reader, lock, &wait_context->places, wait);
     if (owner && owner != UINT64_MAX)
-        set_owner(inquiry, wait, thread_of_pthread(inquiry, owner));
+        set_owner(wait_reader, wait, thread_of_pthread(wait_reader, owner));
     if (!wait->kind)
-        describe_glibc_wait(inquiry, futex, wait);
+        describe_glibc_wait(wait_reader, futex, wait);
     wait->has_timeout = futex.has_timeout;
-    inquiry->needs_inference |= wait->kind == MS_WAIT_LOCK;
+    wait_reader->needs_inference |= wait->kind == MS_WAIT_LOCK;
 }
 
-static void describe(struct inquiry *inquiry, struct ms_explained_thread *thread)
+static void describe(struct wait_reader *wait_reader, struct ms_explained_thread *thread)
 {
     const struct ms_wait_context *wait_context = wait_context_of(thread);
-    const struct ms_watched_thread *now = watched(inquiry->sampled, thread);
+    const struct ms_watched_thread *now = watched(wait_reader->sampled, thread);
     struct ms_wait *wait = &thread->wait;
     ms_wait_clear(wait);
     if (wait_context && thread->sample.state & MS_STATE_WANTS_GIL) {
@@ -193,13 +199,16 @@ static void describe(struct inquiry *inquiry, struct ms_explained_thread *thread
         wait_context->call.number == MS_NO_SYSCALL)
         return;
     if (sleeps_on_futex(thread) && now && now->run_count)
-        describe_futex(inquiry, thread);
+        describe_futex(wait_reader, thread);
     wait->kind = wait->kind ?: MS_WAIT_CALL;
-    ms_call_describe(&wait_context->call, inquiry->object_reader.objects.reader,
-                     &inquiry->descriptors, &wait->call);
+    ms_call_describe(&wait_context->call, wait_reader->object_reader.objects.reader,
+                     &wait_reader->descriptors, &wait->call);
 }
 
-/* Threads are read one after another, so the holder counts only if the GIL did not move between. */
+/*
+ * Sets the owner of each wait for the GIL. Threads are read one after another, so a holder counts
+ * only if the GIL did not change hands in between.
+ */
 static void find_gil_holders(struct ms_explanation *explanation)
 {
     struct ms_map holders = {0};
@@ -220,12 +229,12 @@ static void find_gil_holders(struct ms_explanation *explanation)
     ms_map_free(&holders);
 }
 
-static void infer_owners(struct inquiry *inquiry)
+static void infer_owners(struct wait_reader *wait_reader)
 {
-    struct ms_frame_reader reader = {.object_reader = &inquiry->object_reader,
-                                     .codes = &inquiry->sampled->python.codes};
+    struct ms_frame_reader reader = {.object_reader = &wait_reader->object_reader,
+                                     .codes = &wait_reader->sampled->python.codes};
     ms_code_cache_begin_sample(reader.codes, 0, true);
-    ms_owners_infer(&reader, inquiry->explanation);
+    ms_owners_infer(&reader, wait_reader->explanation);
     ms_python_stack_free(&reader.stack);
 }
 
@@ -239,11 +248,14 @@ static bool is_held_up_by(const struct ms_explanation *explanation,
     return thread == blocker;
 }
 
-/* It waits for all that are not daemons. The one to name is one that waits for it in turn. */
-static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *leaving)
+/*
+ * Sets the owner for a thread in threading._shutdown, which waits for all non-daemon threads. The
+ * one to name is a thread that is itself blocked by @leaving.
+ */
+static void set_shutdown_owner(struct wait_reader *wait_reader, struct ms_explained_thread *leaving)
 {
-    struct ms_object_reader *object_reader = &inquiry->object_reader;
-    const struct ms_states *states = &inquiry->sampled->python.states;
+    struct ms_object_reader *object_reader = &wait_reader->object_reader;
+    const struct ms_states *states = &wait_reader->sampled->python.states;
     ms_dict_items threads = {0};
     if (states->interpreters.count)
         ms_dict_read(object_reader->objects,
@@ -259,10 +271,10 @@ static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *
                          ms_attribute(object_reader, item->value, "_daemonic"), &is_daemon) ||
             is_daemon)
             continue;
-        const struct ms_watched_thread *each = thread_of_pthread(inquiry, pthread);
+        const struct ms_watched_thread *each = thread_of_pthread(wait_reader, pthread);
         const struct ms_explained_thread *thread =
-            each ? ms_explained_thread(inquiry->explanation, each->task.tid) : NULL;
-        if (thread && thread != leaving && is_held_up_by(inquiry->explanation, thread, leaving))
+            each ? ms_explained_thread(wait_reader->explanation, each->task.tid) : NULL;
+        if (thread && thread != leaving && is_held_up_by(wait_reader->explanation, thread, leaving))
             leaving->wait.owner = each->task.tid;
     }
     ms_vec_free(&threads);
@@ -270,27 +282,27 @@ static void blame_shutdown(struct inquiry *inquiry, struct ms_explained_thread *
 
 void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
-    struct inquiry inquiry = {.sampled = sampled,
-                              .explanation = explanation,
-                              .descriptors = {.process = &sampled->process}};
+    struct wait_reader wait_reader = {.sampled = sampled,
+                                      .explanation = explanation,
+                                      .descriptors = {.process = &sampled->process}};
     uint64_t deadline = ms_now() + SETTLING_TIME;
     ms_vec_each(thread, &explanation->threads)
-        settle(sampled, thread, deadline);
-    inquiry.object_reader.objects =
-        (struct ms_objects){.reader = ms_read_cache_begin(&inquiry.cache, &sampled->process.reader),
-                            .layout = &sampled->python.runtime.layout};
+        confirm_wait(sampled, thread, deadline);
+    wait_reader.object_reader.objects = (struct ms_objects){
+        .reader = ms_read_cache_begin(&wait_reader.cache, &sampled->process.reader),
+        .layout = &sampled->python.runtime.layout};
     ms_vec_each(thread, &explanation->threads)
-        describe(&inquiry, thread);
+        describe(&wait_reader, thread);
     find_gil_holders(explanation);
-    if (inquiry.needs_inference)
-        infer_owners(&inquiry);
+    if (wait_reader.needs_inference)
+        infer_owners(&wait_reader);
     ms_vec_each(thread, &explanation->threads) {
         if (thread->wait.kind == MS_WAIT_SHUTDOWN)
-            blame_shutdown(&inquiry, thread);
+            set_shutdown_owner(&wait_reader, thread);
     }
-    ms_map_free(&inquiry.by_pthread);
-    ms_map_free(&inquiry.by_inner_tid);
-    ms_descriptors_free(&inquiry.descriptors);
-    ms_object_reader_clear(&inquiry.object_reader);
-    ms_read_cache_free(&inquiry.cache);
+    ms_map_free(&wait_reader.by_pthread);
+    ms_map_free(&wait_reader.by_inner_tid);
+    ms_descriptors_free(&wait_reader.descriptors);
+    ms_object_reader_clear(&wait_reader.object_reader);
+    ms_read_cache_free(&wait_reader.cache);
 }

@@ -1,4 +1,7 @@
-/* All that a dump says of one process. Its text is the target's own, and needs escaping. */
+/*
+ * Everything that a dump reports about one process. The rest of dump/ fills it in, and report/
+ * prints it. Its text comes from the target, and needs escaping.
+ */
 #pragma once
 #include "memspy/python/place.h"
 #include "memspy/sample/sample.h"
@@ -28,16 +31,16 @@ enum ms_wait_kind {
     MS_WAIT_KIND_COUNT,
 };
 
-/* A zeroed one is none. */
+/* What a thread waits for. A zeroed one means no wait. */
 struct ms_wait {
     enum ms_wait_kind kind;
     uint64_t address;       /* of the lock or the object; 0 if it has none */
     char *module;           /* that is being imported, or NULL */
     pid_t owner;            /* the thread that can end the wait; 0 if unknown */
     const char *owner_task; /* a task's name; the owner is then the thread of its loop */
-    pid_t outside_owner;    /* of a mutex that processes share */
-    bool is_owner_inferred;
-    bool may_be_handoff; /* it acquires its own Lock, as it would to wait for another's release */
+    pid_t outside_owner;    /* the owner of a shared mutex, in another process */
+    bool is_owner_inferred; /* from `with` blocks; see inference.h */
+    bool may_be_handoff;    /* it re-acquires its own Lock, perhaps for another thread to release */
     bool has_owner_ended;
     bool has_timeout;
     struct ms_call_description call;
@@ -80,16 +83,16 @@ struct ms_explained_task {
     uint64_t loop;
     ms_places places;
     struct ms_trace *trace;
-    char *problem; /* why that is not whole, or NULL */
+    char *problem; /* why @trace is incomplete, or NULL */
     ms_locals locals;
-    MS_VEC(uint32_t) awaited_by; /* other tasks */
+    MS_VEC(uint32_t) awaited_by; /* indexes of other tasks */
 };
 
-/* One thread keeps the GIL, and does not come back to Python code. */
+/* A stall: one thread keeps the GIL while others wait, and does not return to Python code. */
 struct ms_stall {
     pid_t holder; /* 0 if there is none */
     size_t waiters;
-    uint64_t watched; /* for how long; 0 in a core */
+    uint64_t watched; /* the nanoseconds for which it was seen to last; 0 in a core */
     /* The innermost Python frame of the holder, whose sample owns the text. */
     const char *function; /* NULL if it has none */
     const char *file;
@@ -104,27 +107,30 @@ struct ms_explanation {
     ms_explained_tasks tasks;
     bool has_locals;
     bool has_tasks;
-    bool is_approximate;   /* those two may be of several moments */
+    bool is_approximate;   /* variables and tasks may be from several moments */
     bool lacks_run_counts; /* so it is not known whether the process ran meanwhile */
-    uint64_t pause;        /* that the variables and tasks took */
+    uint64_t pause;        /* the time for which reading them paused the process */
 
-    MS_VEC(ms_pid_list) deadlocks; /* each thread waits for the next */
-    ms_pid_list stranded;          /* these wait for a lock whose owner has ended */
+    MS_VEC(ms_pid_list) deadlocks; /* cycles, in which each thread waits for the next */
+    ms_pid_list stranded;          /* threads that wait for a lock whose owner has ended */
     struct ms_stall stall;
 
-    const char *core; /* its path, or NULL */
+    const char *core; /* the core file's path, or NULL */
     bool lacks_registers;
     struct ms_core_signal signal;
     ms_sentences notes;
 };
 
-/* NULL if it has no such thread. */
+/* Returns the thread @tid, or NULL. */
 const struct ms_explained_thread *ms_explained_thread(const struct ms_explanation *explanation,
                                                       pid_t tid);
-/* The thread without which @thread will wait for ever, or NULL. */
+/*
+ * Returns the thread that must act for @thread's wait to end, or NULL. A wait with a timeout, or
+ * one that may be a handoff, has no such thread.
+ */
 const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *explanation,
                                                 const struct ms_explained_thread *thread);
-/* Puts the threads in the order that the functions above need. */
+/* Sorts the threads by id, which the two functions above require. */
 void ms_explanation_sort(struct ms_explanation *explanation);
 void ms_wait_clear(struct ms_wait *wait);
 void ms_locals_free(ms_locals *locals);

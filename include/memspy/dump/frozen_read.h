@@ -1,4 +1,7 @@
-/* Values and tasks belong to no one thread, so they are read while the whole process is still. */
+/*
+ * Reads variables and tasks for `memspy dump --locals` and `--tasks`. They belong to no one thread,
+ * so they are read while no thread of the process runs.
+ */
 #pragma once
 
 #include "memspy/dump/findings.h"

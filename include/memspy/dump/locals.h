@@ -1,4 +1,4 @@
-/* The variables of frames, as text. */
+/* Formats the variables of Python frames as text, for the threads and tasks of `dump --locals`. */
 #pragma once
 
 #include "memspy/dump/findings.h"

@@ -1,4 +1,7 @@
-/* What a wait on a lock means, where the standard library has built something on that lock. */
+/*
+ * Recognizes the standard library's primitives that are built on a lock, such as Event, Queue and
+ * Thread.join. waits.c and inference.c call it.
+ */
 #pragma once
 
 #include "memspy/dump/findings.h"

@@ -1,6 +1,7 @@
 /*
- * Samples waiting tasks in the background, beside the sampler, which has the one that runs. It
- * takes at most a third of a CPU, so among very many tasks it looks less often than was asked.
+ * Samples waiting tasks on a background thread, for a session with --tasks. The main sampler covers
+ * the task that is running. This one takes at most a third of a CPU, so with very many tasks it
+ * polls less often than was asked.
  */
 #pragma once
 
@@ -11,9 +12,9 @@ struct ms_task_sampler;
 struct ms_task_sampler *ms_task_sampler_create(uint64_t period);
 void ms_task_sampler_destroy(struct ms_task_sampler *sampler);
 
-/* From now until its program ends. */
+/* Samples the tasks of @process from now until its program ends. */
 void ms_task_sampler_add(struct ms_task_sampler *sampler, struct ms_process_label *process);
-/* @deadline is when it ends by itself. */
+/* Starts the thread, which ends by itself at @deadline. */
 int ms_task_sampler_start(struct ms_task_sampler *sampler, uint64_t deadline, struct ms_error *err);
 void ms_task_sampler_stop(struct ms_task_sampler *sampler);
 /* Appends the samples taken since the last call. Returns how many had to be dropped in all. */

@@ -1,4 +1,7 @@
-/* Whether a process is stuck. Only what is seen to last counts, so a busy one gets no verdict. */
+/*
+ * Decides whether a process is stuck, for `memspy dump`. Only waits that are seen to last count, so
+ * a busy process gets no verdict.
+ */
 #pragma once
 
 #include "memspy/dump/findings.h"
