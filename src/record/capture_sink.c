@@ -10,6 +10,7 @@
 #include "memspy/base/signals.h"
 #include "memspy/profile/capture_reader.h"
 
+/* A temporary capture moves to disk beyond this many bytes, so a long recording stays small. */
 #define IN_MEMORY_MAX ((size_t)8 << 20)
 
 static bool has_made_room(const struct ms_capture_sink *sink)
@@ -26,7 +27,7 @@ void ms_capture_sink_open(struct ms_capture_sink *sink, const char *path, struct
     while (sink->failed && has_made_room(sink));
 }
 
-/* Where no folder will have it, it goes on in memory. */
+/* If no temporary file can be made, the capture stays in memory. */
 static void move_to_disk(struct ms_capture_sink *sink)
 {
     const char *folder = getenv("TMPDIR") ?: "/var/tmp";

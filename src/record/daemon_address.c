@@ -11,12 +11,16 @@
 #include "memspy/base/shortage.h"
 #include "memspy/target/process_tree.h"
 
+/* The most bytes to read from /proc/self/net/unix. */
 #define LISTING_MAX ((size_t)64 << 20)
-/* Anyone can take such names. */
+/* The most daemons to list, since any user can create sockets with such names. */
 #define WATCHES_MAX 1024
 #define WITH_DESCENDANTS "+"
 
-/* A process id means something only in its namespace. The caller frees the result. */
+/*
+ * Returns the start of the socket names, which the caller frees. It includes the PID namespace,
+ * since a process id means nothing outside it.
+ */
 static char *name_prefix(void)
 {
     struct stat info = {0};

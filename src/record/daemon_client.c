@@ -8,9 +8,9 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
 
-/* These are for all daemons together. One may be loading a large debug file. */
+/* How long to wait for all daemons together. One may be busy loading a large debug file. */
 #define ASIDE_PATIENCE (10 * MS_SECOND)
-/* One that is only just possibly concerned must not hold up a dump. */
+/* The same for daemons that probably do not trace the target, which must not hold up a dump. */
 #define UNLIKELY_PATIENCE (300 * MS_MILLISECOND)
 
 bool ms_daemon_call(struct ms_watch watch, struct ms_call_to_daemon *ret)
@@ -35,7 +35,7 @@ static ssize_t receive(int connection, char *text, size_t size, uint64_t deadlin
         if (ppoll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, &left, NULL) == 0)
             return -1;
         ssize_t got = recv(connection, text, size, 0);
-        /* A daemon that hangs up on an unread question resets the line, but its answer is there. */
+        /* Closing with a question unread resets the connection, but the answer is still there. */
         if (got >= 0 || (errno != EAGAIN && errno != ECONNRESET))
             return MS_MAX(got, 0);
     }
@@ -69,12 +69,15 @@ void ms_daemon_await_end(const struct ms_call_to_daemon *call, uint64_t patience
 
 void ms_daemon_hang_up(struct ms_call_to_daemon *call)
 {
-    /* A child of memspy's may have a copy. */
+    /* A child of memspy may have inherited the descriptor, so closing it is not enough. */
     shutdown(call->connection, SHUT_RDWR);
     ms_close_at(&call->connection);
 }
 
-/* A worker whose parent has died is no longer in the tree, but its daemon still knows it. */
+/*
+ * Asks one daemon to step aside. One that follows descendants is asked even without an overlap: a
+ * worker whose parent has died is no longer in the tree, but the daemon still samples it.
+ */
 static int claim_from(ms_aside_daemons *aside_daemons, struct ms_watch watch,
                       struct ms_watch wanted, uint64_t start, struct ms_error *err)
 {
@@ -87,7 +90,7 @@ static int claim_from(ms_aside_daemons *aside_daemons, struct ms_watch watch,
         overlaps ? ms_strdup(MS_ASK_ASIDE) : ms_format(MS_ASK_ASIDE_IF "%d", wanted.target);
     uint64_t deadline = start + (overlaps ? ASIDE_PATIENCE : UNLIKELY_PATIENCE);
     ms_autofree char *answer = ms_daemon_ask(&call, question, ms_time_until(deadline), &problem);
-    /* One that is late steps aside when it gets to the question. */
+    /* A late daemon steps aside when it reads the question, so the connection is kept. */
     if (answer ? strcmp(answer, MS_ANSWER_YES) == 0 : problem.kind == MS_ERR_SYSTEM)
         ms_vec_push(aside_daemons, call);
     else

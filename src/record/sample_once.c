@@ -2,10 +2,14 @@
 
 #include "memspy/base/shortage.h"
 
+/* The most times to sample all threads in search of a consistent set. The last set is kept. */
 #define ROUNDS_MAX 8
 
-/* Threads are read one after another, so a GIL that changes hands meanwhile is seen twice. */
-static bool holds_together(const ms_samples *samples)
+/*
+ * Whether there are samples, and no GIL has two holders in them. Threads are read one after
+ * another, so a GIL that changes hands meanwhile is seen twice.
+ */
+static bool is_consistent(const ms_samples *samples)
 {
     struct ms_map held = {0};
     bool twice = false;
@@ -22,7 +26,7 @@ static int take_samples(struct ms_session *session, bool subprocesses, struct ms
 {
     const struct ms_sampler_events *events = &session->events;
     for (int round = 0; round < ROUNDS_MAX && !events->targets_ended && !events->failed; round++) {
-        if (holds_together(&events->samples) &&
+        if (is_consistent(&events->samples) &&
             (round > 1 || !ms_samples_may_hide_gil_waiter(&events->samples)))
             break;
         if (ms_sampler_start(session->sampler, err) < 0)

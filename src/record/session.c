@@ -10,9 +10,14 @@
 #include "memspy/target/kernel.h"
 #include "memspy/target/status.h"
 
+/* The longest wait between collections of samples. */
 #define COLLECTION_INTERVAL (100 * MS_MILLISECOND)
-/* With the wait for sleepers' samples, a killed memspy then loses less than a second. */
+/*
+ * How often the capture is written. Even with the delay of sleepers' samples, a memspy that is
+ * killed loses less than a second.
+ */
 #define SAVING_INTERVAL (500 * MS_MILLISECOND)
+/* Added to the nice value of the thread that symbolizes, so that the sampler gets a CPU first. */
 #define NAMING_NICENESS 7
 
 static bool watch_fetch(void *context, enum ms_fetch_event event, const char *path)
@@ -32,7 +37,7 @@ static bool watch_fetch(void *context, enum ms_fetch_event event, const char *pa
     return !session->requests.quit && !ms_signals_quit_is_pending();
 }
 
-/* Without its consent, sampling may still work between the daemon's own stops. */
+/* A failure is only a warning: sampling may still work between the daemon's own stops. */
 static void ask_daemons_aside(struct ms_session *session)
 {
     struct ms_error problem;
@@ -78,7 +83,7 @@ int ms_session_open(struct ms_session *session, struct ms_session_settings setti
         session->wanted =
             (struct ms_watch){.target = session->pid, .with_descendants = sampling->subprocesses};
     ask_daemons_aside(session);
-    /* Until there is a thread to let go of, a signal can simply end memspy. */
+    /* Signals are caught only afterwards: with no thread to release, one can simply end memspy. */
     int result = ms_sampler_add(session->sampler, pid, settings.is_own_child, err);
     ms_signals_catch();
     return result;
@@ -123,7 +128,7 @@ int ms_session_start(struct ms_session *session, const char *path, struct ms_err
     return start_samplers(session, err);
 }
 
-/* Naming can wait; the sampler, which may have a thread in its hands, cannot. */
+/* Lowers this thread's priority. Symbolizing can wait; a sampler with a stopped thread cannot. */
 static void give_way_to_sampler(struct ms_session *session)
 {
     id_t self = (id_t)gettid();

@@ -1,11 +1,16 @@
-/* The part of a session that turns the sampler's news into captures. */
+/*
+ * The part of a session that turns the samplers' events into captures. session.h declares it for
+ * session.c, top and the daemon.
+ */
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "memspy/base/shortage.h"
 #include "memspy/record/session.h"
 
-/* The calendar clock may be set, or the machine suspended. Less is left alone, to keep time whole.
+/*
+ * Dates follow a step of the wall clock (it was set, or the machine was suspended) from this size
+ * on. Smaller differences are ignored, to keep the timeline continuous.
  */
 #define CLOCK_STEP_MIN MS_SECOND
 
@@ -140,7 +145,10 @@ void ms_session_record_events(struct ms_session *session)
         session->events.finished = session->events.failed = true;
 }
 
-/* Each reason may be a new text, so only a few are kept. */
+/*
+ * Whether to store the latest reason: each time that @count has doubled, and at the end. Each
+ * reason may be a new string, so storing all would grow the capture.
+ */
 static bool is_worth_explaining(uint64_t count, uint64_t *explained, bool last)
 {
     if (count <= *explained * (last ? 1 : 2))

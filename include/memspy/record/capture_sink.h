@@ -1,6 +1,6 @@
 /*
- * Where a capture goes while it is made. Without a name it is memspy's own, to make a report from:
- * in memory while it is small, then in a file that has no name.
+ * Holds the capture that a session is writing. Without a path the capture is temporary, and only
+ * serves to make a report: it is kept in memory while it is small, then in an unnamed file.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "memspy/profile/capture_writer.h"
 #include "memspy/profile/selection.h"
 
-/* Is called when the disk is full, and returns whether it has freed anything. May be zeroed. */
+/* A callback for a full disk, which returns whether it has freed anything. May be zeroed. */
 struct ms_room_maker {
     bool (*make_room)(void *context);
     void *context;
@@ -19,20 +19,20 @@ struct ms_capture_sink {
     struct ms_capture_writer *writer;
     struct ms_output output; /* no stream while it is all in memory */
     ms_buffer unwritten;
-    bool has_samples; /* that have been written */
+    bool has_samples; /* some have been written */
     bool failed;
     struct ms_error failure;
 };
 
-/* @path may be NULL. A failure is kept in the tape, which must be closed all the same. */
+/* @path may be NULL. A failure is kept in the sink, which must be closed all the same. */
 void ms_capture_sink_open(struct ms_capture_sink *sink, const char *path,
                           struct ms_room_maker room);
-/* Moves the profile's timeline to the tape. After a failure it is thrown away. */
+/* Writes the profile's timeline and empties it. After a failure, the timeline is only emptied. */
 void ms_capture_sink_add(struct ms_capture_sink *sink, struct ms_profile *profile, bool last);
-/* Reads what is on it so far. Not for a pipe. */
+/* Reads back what has been written so far. Does not work for a pipe. */
 int ms_capture_sink_read(const struct ms_capture_sink *sink, const struct ms_selection *selection,
                          struct ms_profile *ret, struct ms_error *err);
-/* Gives a named tape its name, which may replace a file. */
+/* Gives a capture that has a path its final name, which may replace a file. */
 int ms_capture_sink_commit(struct ms_capture_sink *sink, struct ms_error *err);
-/* One that was not committed stays where it is if it has samples, and is removed otherwise. */
+/* Closes the sink. An uncommitted file is kept if it has samples, and is removed otherwise. */
 void ms_capture_sink_close(struct ms_capture_sink *sink);

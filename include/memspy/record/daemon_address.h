@@ -1,6 +1,7 @@
 /*
- * Where daemons listen, and what is said there. The sockets are abstract, so one goes when its
- * daemon does, however that ends. They have no permissions: the daemon checks each caller's user.
+ * The socket names and messages of daemons, shared by daemon/server.c and daemon_client.c. The
+ * sockets are abstract, so one disappears with its daemon, however that ends. They have no
+ * permissions: the daemon checks each caller's user.
  */
 #pragma once
 
@@ -13,7 +14,7 @@
 /* A caller sends one message, and gets one. */
 #define MS_ASK_STATUS "status" /* gets JSON */
 #define MS_ASK_STOP "stop"     /* gets a yes once the target is released */
-/* Gets a yes once the daemon has let go, which lasts until the caller hangs up. */
+/* Gets a yes once the daemon has detached. It stays detached until the caller disconnects. */
 #define MS_ASK_ASIDE "aside"
 /* With a process id: the same, but gets a no unless the daemon is sampling that process. */
 #define MS_ASK_ASIDE_IF "aside-if "
@@ -36,9 +37,9 @@ struct ms_address {
 };
 
 struct ms_address ms_watch_address(struct ms_watch watch);
-/* Appends those of the daemons that share memspy's network and PID namespaces. */
+/* Appends the watches of the daemons that share memspy's network and PID namespaces. */
 void ms_list_watches(ms_watches *ret);
-/* As far as the tree of processes shows now. */
+/* Whether the two have a process in common, going by the current process tree. */
 bool ms_watches_overlap(struct ms_watch a, struct ms_watch b);
-/* Who is at the other end; a pid of 0 if that is unknown. */
+/* Returns the credentials of the peer, with a pid of 0 if they are unknown. */
 struct ucred ms_peer_of(int connection);

@@ -1,4 +1,7 @@
-/* A sampler feeding a profile and a capture: what dump, top, attach and run have in common. */
+/*
+ * Runs one recording: a sampler that feeds a profile and a capture. dump, doctor, top, attach, run
+ * and the daemon all use it.
+ */
 #pragma once
 
 #include "memspy/base/signals.h"
@@ -13,11 +16,11 @@
 struct ms_session_settings {
     struct ms_sampling sampling;
     bool samples_tasks;
-    bool shows_plumbing;
+    bool shows_plumbing; /* --native-all: keep the interpreter's own native frames */
     bool keeps_source;
     bool uses_debuginfod;
     uint64_t debuginfod_time; /* for all lookups together */
-    bool is_daemon;           /* and so asks no other daemon to step aside */
+    bool is_daemon;           /* a daemon asks no other daemon to step aside */
     bool is_own_child;        /* the target may not have started Python yet */
 };
 
@@ -39,7 +42,7 @@ struct ms_session {
     struct ms_task_sampler *task_sampler; /* NULL without --tasks */
     uint64_t duration;
     uint64_t deadline;
-    /* Its timeline holds only what is not on the tape yet, and it has no tallies. */
+    /* Its timeline holds only what has not been written to @sink yet, and it has no tallies. */
     struct ms_profile profile;
     struct ms_recorder recorder;
     struct ms_capture_sink sink;
@@ -49,52 +52,54 @@ struct ms_session {
     struct ms_debuginfod debuginfod;
     struct ms_watch wanted; /* for which daemons are asked to step aside; zeroed to ask none */
     ms_aside_daemons aside_daemons;
-    struct ms_process_label *asked_for; /* once it runs Python */
+    struct ms_process_label *asked_for; /* the target's label, once it runs Python */
     struct ms_map live; /* the processes that are being sampled, from id to serial */
 
-    uint64_t interval_start; /* times */
+    uint64_t interval_start; /* this and the next are times of ms_now() */
     uint64_t collected_at;
     struct ms_stats saved_stats;
-    uint64_t drops_explained;
-    uint64_t refusals_explained;
+    uint64_t drops_explained;        /* the count when a reason was last stored */
+    uint64_t refusals_explained;     /* the same, for unread processes */
     MS_VEC(uint64_t) resident_sizes; /* by process, as last recorded, plus one */
     bool paused;
     bool stopped;
     bool outlasts_shortage; /* otherwise running out of descriptors or memory ends the session */
 
-    bool gives_way;
-    bool wrote_over_screen;             /* with the progress of a lookup */
+    bool gives_way;                     /* this thread's priority has been lowered */
+    bool wrote_over_screen;             /* debuginfod's progress was printed, so top must redraw */
     struct ms_signal_requests requests; /* the quit request stays set */
     short input_events;                 /* as poll() gives them */
 };
 
-/* Enough for naming stacks that come from elsewhere. */
+/* Sets up only the recorder, to symbolize stacks that come from elsewhere, such as a core. */
 void ms_session_init(struct ms_session *session, struct ms_session_settings settings);
 /* Does not start sampling yet. Close the session even if this fails. */
 int ms_session_open(struct ms_session *session, struct ms_session_settings settings, pid_t pid,
                     struct ms_error *err);
-/* Starts sampling, into a capture at @path, or into one of memspy's own if that is NULL. */
+/* Starts sampling into a capture at @path, or into a temporary one if that is NULL. */
 int ms_session_start(struct ms_session *session, const char *path, struct ms_error *err);
 void ms_session_close(struct ms_session *session);
 
-/* Waits for the end, a signal, @input (or -1) or a short while, and records the news. */
+/* Waits for the end, a signal, @input (or -1) or a short while, and records the new events. */
 void ms_session_wait(struct ms_session *session, int input);
-/* Lets go of the target, and takes it again. The capture has a gap in between. */
+/* These detach from the target and attach again. The capture has a gap in between. */
 void ms_session_pause(struct ms_session *session);
 int ms_session_resume(struct ms_session *session, struct ms_error *err);
-/* Answers Ctrl-Z: lets go of the target, stops memspy, and takes the target again. */
+/* Handles Ctrl-Z: detaches, stops memspy, and attaches again when it is continued. */
 int ms_session_suspend(struct ms_session *session, struct ms_error *err);
-/* Lets go of the target, records what is left, and ends the capture. */
+/* Detaches, records what is left, and ends the capture. */
 void ms_session_stop(struct ms_session *session);
 bool ms_session_is_over(const struct ms_session *session);
 
+/* Notes that @process is alive, and has its tasks sampled if it is new. */
 void ms_session_note_process(struct ms_session *session, struct ms_process_label *process);
+/* Collects from the samplers and the tracker, into the profile and for the observers. */
 void ms_session_record_events(struct ms_session *session);
-/* The date that its captures give to a time of ms_now(). */
+/* Converts a time of ms_now() to the date that the session's captures give it. */
 uint64_t ms_session_date(const struct ms_session *session, uint64_t time);
-/* Puts all that has been recorded on the tape now. */
+/* Writes everything that has been recorded to the sink now. */
 void ms_session_save(struct ms_session *session, bool last);
-/* A capture starts with an empty profile, which is how a long session stays small. */
+/* Starts a new capture with an empty profile, which is how a long session stays small. */
 void ms_session_begin_capture(struct ms_session *session, const char *path);
 void ms_session_end_capture(struct ms_session *session);
 
