@@ -14,14 +14,19 @@
 #include "memspy/daemon/health.h"
 #include "memspy/target/status.h"
 
+/* How often the ring and the log are trimmed. */
 #define UPKEEP_INTERVAL (500 * MS_MILLISECOND)
-/* The rate and overhead in a status are those of the last one or two such stretches. */
-#define STATUS_STRETCH (5 * MS_SECOND)
-/* A caller that was killed hangs up a moment before the kernel releases what it traced. */
+/* The rate and overhead in a status cover the last one or two windows of this length. */
+#define STATUS_WINDOW (5 * MS_SECOND)
+/*
+ * The wait before attaching again. A caller that was killed disconnects a moment before the kernel
+ * releases the threads that it traced.
+ */
 #define RETURN_DELAY (50 * MS_MILLISECOND)
+/* The least time between logged problems, so that a lasting one does not flood the log. */
 #define REPEAT_INTERVAL (60 * MS_SECOND)
 
-/* Takes over @text. */
+/* Keeps @text for the status, and logs it unless another was logged lately. Takes ownership. */
 static void note_trouble(struct ms_daemon *daemon, char *text)
 {
     free(daemon->trouble);
@@ -45,7 +50,8 @@ static bool make_room(void *context)
     return true;
 }
 
-static void keep_ring(struct ms_daemon *daemon)
+/* Trims the ring and the log, starts a new capture if one is due, and moves the status window. */
+static void do_upkeep(struct ms_daemon *daemon)
 {
     struct ms_session *session = &daemon->session;
     bool is_due = ms_ring_trim(&daemon->ring);
@@ -60,9 +66,9 @@ static void keep_ring(struct ms_daemon *daemon)
     }
     if (daemon->starter >= 0 && daemon->announced)
         ms_detach_trim_log();
-    if (session->events.stats.time - daemon->stretch_starts[1].time >= STATUS_STRETCH) {
-        daemon->stretch_starts[0] = daemon->stretch_starts[1];
-        daemon->stretch_starts[1] = session->events.stats;
+    if (session->events.stats.time - daemon->window_starts[1].time >= STATUS_WINDOW) {
+        daemon->window_starts[0] = daemon->window_starts[1];
+        daemon->window_starts[1] = session->events.stats;
     }
 }
 
@@ -84,6 +90,7 @@ static void serve(struct ms_daemon *daemon, const struct ms_request *request)
     }
 }
 
+/* Says that the daemon has started, and lets the command that started it exit. */
 static void announce(struct ms_daemon *daemon)
 {
     ms_say("The daemon %d is watching process %d, and keeps its captures in %s.", getpid(),
@@ -98,7 +105,8 @@ static void announce(struct ms_daemon *daemon)
     daemon->announced = daemon->session.outlasts_shortage = true;
 }
 
-static int turn(struct ms_daemon *daemon, struct ms_error *err)
+/* One pass of the main loop. */
+static int run_once(struct ms_daemon *daemon, struct ms_error *err)
 {
     struct ms_session *session = &daemon->session;
     if (daemon->routes.listener || daemon->uploads.pusher)
@@ -126,12 +134,13 @@ static int turn(struct ms_daemon *daemon, struct ms_error *err)
     if (session->paused && ms_now() >= daemon->return_at && ms_session_resume(session, err) < 0)
         return -1;
     if (ms_now() >= daemon->next_upkeep) {
-        keep_ring(daemon);
+        do_upkeep(daemon);
         daemon->next_upkeep = ms_now() + UPKEEP_INTERVAL;
     }
     return 0;
 }
 
+/* Fails if another daemon already watches one of the same processes. */
 static int check_alone(struct ms_watch watch, struct ms_error *err)
 {
     ms_watches others = {0};
@@ -151,6 +160,7 @@ static int check_alone(struct ms_watch watch, struct ms_error *err)
     return result;
 }
 
+/* Puts the control socket and the HTTP listener behind one descriptor to wait on. */
 static int join_servers(struct ms_daemon *daemon, struct ms_error *err)
 {
     struct epoll_event readable = {.events = EPOLLIN};
@@ -168,14 +178,14 @@ static int start(struct ms_daemon *daemon, struct ms_error *err)
 {
     const struct ms_daemon_settings *settings = daemon->settings;
     struct ms_session *session = &daemon->session;
-    ms_autofree char *usual_folder = ms_ring_default_folder(daemon->watch.target);
+    ms_autofree char *default_folder = ms_ring_default_folder(daemon->watch.target);
     umask(077);
     if (check_alone(daemon->watch, err) < 0 ||
         ms_session_open(session, settings->session, settings->pid, err) < 0 ||
         ms_server_open(&daemon->server, daemon->watch, err) < 0 ||
         ms_routes_open(&daemon->routes, &settings->fleet, err) < 0 ||
         ms_uploads_open(&daemon->uploads, err) < 0 || join_servers(daemon, err) < 0 ||
-        ms_ring_open(&daemon->ring, settings->folder ?: usual_folder, settings->ring, err) < 0)
+        ms_ring_open(&daemon->ring, settings->folder ?: default_folder, settings->ring, err) < 0)
         return -1;
     signal(SIGPIPE, SIG_IGN);
     session->room = (struct ms_room_maker){.make_room = make_room, .context = daemon};
@@ -190,7 +200,7 @@ static int run(struct ms_daemon *daemon, struct ms_error *err)
         return -1;
     int result = 0;
     while (result == 0 && !ms_session_is_over(session) && daemon->stop.connection < 0)
-        result = turn(daemon, err);
+        result = run_once(daemon, err);
     ms_session_stop(session);
     if (daemon->announced)
         ms_session_end_capture(session);

@@ -10,12 +10,13 @@
 #include <unistd.h>
 
 #define LOG_NAME "daemon.log"
+/* The log is emptied beyond this many bytes, since the ring's limit does not cover it. */
 #define LOG_SIZE_MAX (64 << 10)
 
-static _Noreturn void await_start(int line, pid_t daemon)
+static _Noreturn void await_start(int pipe_end, pid_t daemon)
 {
     int status = 0;
-    if (read(line, &(char){0}, 1) > 0)
+    if (read(pipe_end, &(char){0}, 1) > 0)
         _exit(0);
     waitpid(daemon, &status, 0);
     _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
@@ -24,9 +25,9 @@ static _Noreturn void await_start(int line, pid_t daemon)
 int ms_detach(struct ms_error *err)
 {
     int ends[2];
-    /* Whoever reads an inherited pipe would wait for the daemon's end. */
+    /* Whoever reads an inherited pipe would otherwise wait until the daemon ends. */
     closefrom(STDERR_FILENO + 1);
-    /* A closed standard stream would be given to one of the daemon's own files. */
+    /* The number of a closed standard stream would go to one of the daemon's own files. */
     for (int fd = 0; fd >= 0 && fd <= STDERR_FILENO;) {
         fd = open("/dev/null", O_RDWR);
         if (fd > STDERR_FILENO)
@@ -43,7 +44,9 @@ int ms_detach(struct ms_error *err)
     return ends[1];
 }
 
-/* The folder may be one that others can write to. */
+/*
+ * Opens only a regular, unshared file of this user, since others may be able to write the folder.
+ */
 static int open_log(void)
 {
     struct stat info;

@@ -6,9 +6,11 @@
 
 /* A sleeper's samples come this late at most. */
 #define LATENESS (250 * MS_MILLISECOND)
-/* More than any excerpt is begun ahead. */
+/*
+ * An interval that starts this far ahead means that the clock was set back. None is begun so early.
+ */
 #define CLOCK_STEP_MIN (5 * MS_SECOND)
-/* Past these the count of memory starts again, which bounds a daemon that runs for months. */
+/* Past any of these the memory profile restarts, which bounds a daemon that runs for months. */
 #define NODES_MAX 500000
 #define THREADS_MAX 100000
 #define ENDED_PROCESSES_MAX 1000
@@ -48,7 +50,7 @@ struct ms_interval_profile *ms_feed_begin(struct ms_feed *feed, uint64_t start, 
     return begin(feed, start, start + length, false);
 }
 
-/* The calendar may have been set back, and the end would then never come. */
+/* Also true if the wall clock was set back, since the end might then never come. */
 bool ms_feed_has_all(const struct ms_feed *feed, const struct ms_interval_profile *interval)
 {
     const struct ms_recording *own = &interval->profile.recording;
@@ -82,6 +84,7 @@ void ms_feed_write_time(const struct ms_interval_profile *interval, struct ms_re
     write_pprof(&style, ret);
 }
 
+/* Zeroes what is held by processes that have ended. */
 static void forget_ended(const struct ms_feed *feed, struct ms_tallies *held)
 {
     const struct ms_profile *profile = &feed->memory->profile;
@@ -94,7 +97,7 @@ static void forget_ended(const struct ms_feed *feed, struct ms_tallies *held)
     }
 }
 
-/* An estimate can fall, and what was counted once is not counted again. */
+/* Subtracts what was reported before. An estimate can fall, and no byte is reported twice. */
 static void keep_only_new(struct ms_tallies *allocated, struct ms_tallies *counted)
 {
     ms_vec_each(tally, allocated) {

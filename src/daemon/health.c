@@ -42,7 +42,7 @@ char *ms_daemon_status(const struct ms_daemon *daemon)
 {
     const struct ms_session *session = &daemon->session;
     const struct ms_stats *stats = &session->events.stats;
-    struct ms_stats lately = ms_stats_since(*stats, daemon->stretch_starts[0]);
+    struct ms_stats lately = ms_stats_since(*stats, daemon->window_starts[0]);
     const struct ms_caller *holder = ms_server_holder(&daemon->server);
     const struct ms_sampling *sampling = &daemon->settings->session.sampling;
     struct ms_push_stats push = push_stats(daemon);
@@ -96,7 +96,7 @@ static void write_sampling(FILE *out, const struct ms_daemon *daemon)
     };
     const struct ms_session *session = &daemon->session;
     const struct ms_stats *stats = &session->events.stats;
-    struct ms_stats lately = ms_stats_since(*stats, daemon->stretch_starts[0]);
+    struct ms_stats lately = ms_stats_since(*stats, daemon->window_starts[0]);
     write_metric(out, "memspy_sampling", !session->paused,
                  "1, or 0 while it stands aside for another command.");
     write_metric(out, "memspy_processes", (double)session->live.count,

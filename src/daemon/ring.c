@@ -12,8 +12,9 @@
 
 #include "memspy/base/clock.h"
 
-/* Captures go whole, so each is a small part of the ring. */
+/* Captures are removed whole, so each is closed at one part in this many of either limit. */
 #define PARTS 8
+/* A capture is closed after this long, however high the age limit is. */
 #define CAPTURE_LENGTH_MAX (600 * MS_SECOND)
 #define NAME_PATTERN "ring-????????T??????.???Z.mspy"
 
@@ -44,7 +45,7 @@ bool ms_is_ring_name(const char *name)
     return fnmatch(NAME_PATTERN, name, 0) == 0;
 }
 
-/* Only what a daemon of this user wrote is ever removed. */
+/* Adds only regular files of this user with a ring's name, so that nothing else is ever removed. */
 static void add_closed(struct ms_ring *ring, const char *name)
 {
     struct stat info;

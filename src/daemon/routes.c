@@ -4,9 +4,11 @@
 #include "memspy/daemon/routes.h"
 #include "memspy/net/secret.h"
 
-#define SECONDS_USUAL 30
+/* The default and the largest ?seconds= of a profile. The default is the same as Go's. */
+#define SECONDS_DEFAULT 30
 #define SECONDS_MAX 600
-#define ORDERS_MAX 8
+/* The most profiles to collect at once, since each gets a copy of every sample. */
+#define PENDING_MAX 8
 #define PPROF_TYPE "application/octet-stream"
 #define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
@@ -16,19 +18,19 @@ static void answer_with(struct ms_http_request *request, ms_buffer *pprof)
     ms_vec_free(pprof);
 }
 
-static void order_profile(struct ms_routes *routes, struct ms_http_request *request)
+static void begin_profile(struct ms_routes *routes, struct ms_http_request *request)
 {
     const char *text = ms_http_parameter(request, "seconds");
     char *end = NULL;
-    unsigned long seconds = text ? strtoul(text, &end, 10) : SECONDS_USUAL;
+    unsigned long seconds = text ? strtoul(text, &end, 10) : SECONDS_DEFAULT;
     if (text && (!isdigit((unsigned char)*text) || *end || seconds - 1 >= SECONDS_MAX))
         ms_http_answer_text(request, 400, "seconds takes a whole number from 1 to 600.");
-    else if (routes->orders.count >= ORDERS_MAX)
+    else if (routes->pending.count >= PENDING_MAX)
         ms_http_answer_text(request, 429, "Eight profiles are being taken already.");
     else
-        ms_vec_push(&routes->orders,
-                    (struct ms_profile_order){request,
-                                              ms_feed_begin(routes->feed, 0, seconds * MS_SECOND)});
+        ms_vec_push(&routes->pending,
+                    (struct ms_pending_profile){
+                        request, ms_feed_begin(routes->feed, 0, seconds * MS_SECOND)});
 }
 
 static void answer_memory(struct ms_routes *routes, struct ms_http_request *request)
@@ -51,7 +53,7 @@ static void handle(void *context, struct ms_http_request *request, const char *p
                                 "/debug/pprof/allocs\n/metrics";
     struct ms_routes *routes = context;
     if (strcmp(path, "/debug/pprof/profile") == 0) {
-        order_profile(routes, request);
+        begin_profile(routes, request);
     } else if (strcmp(path, "/debug/pprof/heap") == 0 || strcmp(path, "/debug/pprof/allocs") == 0) {
         answer_memory(routes, request);
     } else if (strcmp(path, "/metrics") == 0) {
@@ -79,22 +81,23 @@ int ms_routes_open(struct ms_routes *routes, const struct ms_fleet_options *opti
     return 0;
 }
 
-static void fill_orders(struct ms_routes *routes, bool all)
+/* Answers the pending requests whose intervals are complete, or @all of them. */
+static void answer_pending(struct ms_routes *routes, bool all)
 {
-    for (size_t i = routes->orders.count; i-- > 0;) {
-        struct ms_profile_order order = routes->orders.items[i];
+    for (size_t i = routes->pending.count; i-- > 0;) {
+        struct ms_pending_profile profile = routes->pending.items[i];
         ms_buffer pprof = {0};
-        if (ms_http_client_has_gone(order.request)) {
-            ms_http_answer_text(order.request, 400,
+        if (ms_http_client_has_gone(profile.request)) {
+            ms_http_answer_text(profile.request, 400,
                                 "The client closed its side of the connection.");
-        } else if (all || ms_feed_has_all(routes->feed, order.interval)) {
-            ms_feed_write_time(order.interval, (struct ms_report){0}, &pprof);
-            answer_with(order.request, &pprof);
+        } else if (all || ms_feed_has_all(routes->feed, profile.interval)) {
+            ms_feed_write_time(profile.interval, (struct ms_report){0}, &pprof);
+            answer_with(profile.request, &pprof);
         } else {
             continue;
         }
-        ms_feed_drop(routes->feed, order.interval);
-        ms_vec_remove(&routes->orders, i);
+        ms_feed_drop(routes->feed, profile.interval);
+        ms_vec_remove(&routes->pending, i);
     }
 }
 
@@ -102,14 +105,14 @@ void ms_routes_work(struct ms_routes *routes)
 {
     if (!routes->listener)
         return;
-    fill_orders(routes, false);
+    answer_pending(routes, false);
     ms_listener_work(routes->listener);
 }
 
 void ms_routes_close(struct ms_routes *routes)
 {
-    fill_orders(routes, true);
+    answer_pending(routes, true);
     ms_listener_close(ms_steal(routes->listener));
-    ms_vec_free(&routes->orders);
+    ms_vec_free(&routes->pending);
     free(ms_steal(routes->address));
 }

@@ -9,9 +9,12 @@
 #include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 
+/* The most open connections, and how long one may stay open unless it holds the daemon aside. */
 #define CALLERS_MAX 64
 #define SILENCE_MAX (10 * MS_SECOND)
-/* Callers who are turned away must not keep the daemon from its samples. */
+/*
+ * The most connections to accept in one pass, so that a flood cannot keep the daemon from its work.
+ */
 #define ACCEPTS_AT_ONCE 32
 
 static int listen_to(const struct ms_server *server, int fd)

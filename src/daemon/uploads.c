@@ -4,12 +4,18 @@
 #include "memspy/base/text.h"
 #include "memspy/daemon/uploads.h"
 
+/*
+ * The least time before another failure is logged, so that a flaky server does not flood the log.
+ */
 #define REPEAT_INTERVAL (60 * MS_SECOND)
-/* Intervals are begun this far ahead, since naming can keep the main thread from its rounds. */
-#define LEAD (2 * MS_SECOND)
+/* Intervals are begun this far ahead, since symbolizing can hold up the main loop. */
+#define BEGIN_AHEAD (2 * MS_SECOND)
 
-/* The script or the module that the command runs: "gunicorn", "app". The caller frees it. */
-static char *usual_service(const struct ms_session *session)
+/*
+ * Returns the default service name, which the caller frees: the script or the module that the
+ * command runs, such as "gunicorn" or "app".
+ */
+static char *default_service(const struct ms_session *session)
 {
     const struct ms_process_label *process = ms_sampler_first_process(session->sampler);
     ms_autofree char *command = ms_strdup(process ? process->command : "");
@@ -36,7 +42,7 @@ int ms_uploads_open(struct ms_uploads *uploads, struct ms_error *err)
     if (!options.url)
         return 0;
     options.service = uploads->service =
-        options.service ? ms_strdup(options.service) : usual_service(uploads->feed->session);
+        options.service ? ms_strdup(options.service) : default_service(uploads->feed->session);
     if (ms_ingest_open(&options, &ingest, err) < 0)
         return -1;
     if (ms_ingest_exposes_secret(ingest))
@@ -69,7 +75,8 @@ static void send_oldest(struct ms_uploads *uploads, bool with_memory)
     ms_vec_remove_first(&uploads->intervals);
 }
 
-static void tell_changes(struct ms_uploads *uploads)
+/* Logs when pushes start to fail, and when they work again. */
+static void log_changes(struct ms_uploads *uploads)
 {
     struct ms_push_stats stats = ms_pusher_stats(uploads->pusher);
     if (stats.is_failing == uploads->was_failing ||
@@ -94,12 +101,12 @@ void ms_uploads_work(struct ms_uploads *uploads)
     uint64_t start = uploads->intervals.count
                          ? (*ms_vec_last(&uploads->intervals))->profile.recording.end
                          : uploads->feed->session->profile.recording.end;
-    if (start < reached + LEAD) {
+    if (start < reached + BEGIN_AHEAD) {
         uint64_t length = uploads->options->push_interval;
         ms_vec_push(&uploads->intervals,
                     ms_feed_begin(uploads->feed, start + length < reached ? 0 : start, length));
     }
-    tell_changes(uploads);
+    log_changes(uploads);
 }
 
 void ms_uploads_close(struct ms_uploads *uploads)

@@ -1,4 +1,7 @@
-/* Runs attach --daemon: a session that records into a ring, and steps aside when it is asked. */
+/*
+ * Runs `attach --daemon` for cli/attach.c: a session that records into a ring of captures, and
+ * steps aside when another memspy asks.
+ */
 #pragma once
 
 #include "memspy/daemon/settings.h"

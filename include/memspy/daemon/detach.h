@@ -1,4 +1,7 @@
-/* Going into the background, with the first process staying to tell how the start went. */
+/*
+ * Moves the daemon into the background, for `attach --daemon`. The original process stays until the
+ * daemon has started, so that its exit status says whether that worked.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -6,11 +9,11 @@
 #include "memspy/base/error.h"
 
 /*
- * Returns only in the daemon, with the descriptor for ms_detach_finish. The first process exits:
- * with 0 once that is called, or else as the daemon does.
+ * Forks, and returns only in the daemon, with the descriptor for ms_detach_finish. The original
+ * process exits with 0 once that is called, or else with the daemon's status.
  */
 int ms_detach(struct ms_error *err);
-/* From here on, messages go to daemon.log in the current folder. */
+/* Lets the original process exit. From here on, messages go to daemon.log in the current folder. */
 void ms_detach_finish(int starter);
 /* Empties that log if it has grown large. */
 void ms_detach_trim_log(void);

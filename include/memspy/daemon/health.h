@@ -3,6 +3,6 @@
 
 #include "memspy/daemon/state.h"
 
-/* The caller frees these: JSON for `memspy status`, and Prometheus's text. */
+/* The status is JSON, and the metrics are in Prometheus's text format. The caller frees both. */
 char *ms_daemon_status(const struct ms_daemon *daemon);
 char *ms_daemon_metrics(const struct ms_daemon *daemon);

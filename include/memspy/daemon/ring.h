@@ -1,4 +1,7 @@
-/* A folder of captures from which the oldest go. The folder is the current one. */
+/*
+ * The daemon's folder of captures, from which the oldest are removed to keep within limits of age
+ * and size. Opening a ring makes its folder the current directory.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +11,7 @@
 #include "memspy/base/vec.h"
 
 struct ms_ring_limits {
-    uint64_t age;
+    uint64_t age; /* in nanoseconds */
     uint64_t bytes;
 };
 
@@ -20,19 +23,19 @@ struct ms_ring_file {
 
 struct ms_ring {
     struct ms_ring_limits limits;
-    char *folder; /* its whole path */
-    int lock;
+    char *folder;                       /* its absolute path */
+    int lock;                           /* the folder, locked against other daemons */
     MS_VEC(struct ms_ring_file) closed; /* oldest first */
     char *current;                      /* the name of the one being written, or NULL */
-    uint64_t current_since;             /* a time */
-    uint64_t bytes;                     /* of all, as of the last trimming */
+    uint64_t current_since;             /* a time of ms_now() */
+    uint64_t bytes;                     /* of all captures, as of the last trim */
 };
 
 /* Whether a daemon gives its captures such a name. */
 bool ms_is_ring_name(const char *name);
-/* Where a daemon for @pid keeps its ring unless it is told. The caller frees the result. */
+/* Returns the folder for a daemon of @pid that has no --dir. The caller frees it. */
 char *ms_ring_default_folder(int pid);
-/* Makes @folder if need be, enters it, and takes on the captures that an earlier daemon left. */
+/* Creates @folder if need be, enters and locks it, and adopts an earlier daemon's captures. */
 int ms_ring_open(struct ms_ring *ring, const char *folder, struct ms_ring_limits limits,
                  struct ms_error *err);
 void ms_ring_close(struct ms_ring *ring);
@@ -41,5 +44,5 @@ void ms_ring_close(struct ms_ring *ring);
 const char *ms_ring_advance(struct ms_ring *ring);
 /* Removes what is past the limits. Returns whether it is time for a new capture. */
 bool ms_ring_trim(struct ms_ring *ring);
-/* False if no closed capture is left. */
+/* Removes the oldest closed capture. Returns false if there is none. */
 bool ms_ring_drop_oldest(struct ms_ring *ring);

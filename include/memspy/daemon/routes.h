@@ -1,11 +1,12 @@
-/* Serves --listen for the daemon: Go's routes for profiles, and Prometheus's for health. */
+/* Serves --listen for daemon.c: profiles at Go's /debug/pprof routes, and Prometheus's /metrics. */
 #pragma once
 
 #include "memspy/daemon/feed.h"
 #include "memspy/daemon/settings.h"
 #include "memspy/net/listener.h"
 
-struct ms_profile_order {
+/* A request for a profile, which is answered when its interval is over. */
+struct ms_pending_profile {
     struct ms_http_request *request;
     struct ms_interval_profile *interval;
 };
@@ -18,7 +19,7 @@ struct ms_routes {
 
     struct ms_listener *listener;
     char *address;
-    MS_VEC(struct ms_profile_order) orders;
+    MS_VEC(struct ms_pending_profile) pending;
 };
 
 /* These do nothing without --listen. */

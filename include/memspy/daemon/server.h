@@ -1,4 +1,4 @@
-/* The daemon's end of its socket. Nothing here waits. */
+/* The daemon's end of its control socket, which daemon.c polls. No function here blocks. */
 #pragma once
 
 #include <stdint.h>
@@ -14,7 +14,7 @@ enum ms_request_kind {
 
 struct ms_request {
     enum ms_request_kind kind;
-    pid_t condition; /* for MS_REQUEST_ASIDE: the process that it depends on, or 0 */
+    pid_t condition; /* for MS_REQUEST_ASIDE: only if this process is sampled; or 0 */
     int connection;
 };
 
@@ -33,12 +33,13 @@ struct ms_server {
 
 /* Close it even if this fails. */
 int ms_server_open(struct ms_server *server, struct ms_watch watch, struct ms_error *err);
-/* Takes no more calls, so that the name is free. Callers stay connected until memspy exits. */
+/* Stops listening, which frees the name. Callers stay connected until memspy exits. */
 void ms_server_close(struct ms_server *server);
 
-/* False if nobody who may ask is asking. */
+/* Gets the next request from root or the daemon's own user. Returns false if there is none. */
 bool ms_server_next(struct ms_server *server, struct ms_request *ret);
 void ms_server_answer(const struct ms_request *request, const char *text);
+/* Keeps the daemon aside until the caller of @request disconnects. */
 void ms_server_hold(struct ms_server *server, const struct ms_request *request);
 /* A caller that the daemon is staying aside for, or NULL. */
 const struct ms_caller *ms_server_holder(const struct ms_server *server);

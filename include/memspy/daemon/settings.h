@@ -8,6 +8,7 @@
 
 #define MS_TOKEN_VARIABLE "MEMSPY_LISTEN_TOKEN"
 
+/* The settings of --listen and --push. */
 struct ms_fleet_options {
     bool listens;
     union ms_endpoint address;

@@ -15,17 +15,17 @@ struct ms_daemon {
     struct ms_feed feed;
     struct ms_routes routes;
     struct ms_uploads uploads;
-    int events;  /* readable when either server has work */
-    int starter; /* -1 in the foreground */
-    bool announced;
-    uint64_t started; /* a date */
-    uint64_t return_at;
+    int events;         /* readable when either server has work */
+    int starter;        /* -1 in the foreground */
+    bool announced;     /* the first tick was taken, and the start was reported */
+    uint64_t started;   /* a date */
+    uint64_t return_at; /* when to attach again after stepping aside */
     uint64_t next_upkeep;
-    struct ms_stats stretch_starts[2];
-    struct ms_request stop; /* its connection is -1 until one comes */
+    struct ms_stats window_starts[2]; /* the stats at the start of the last two status windows */
+    struct ms_request stop;           /* its connection is -1 until one comes */
 
     uint64_t dropped_captures;
     uint64_t write_failures;
-    char *trouble; /* the latest with the disk */
+    char *trouble; /* the latest problem with the disk or a shortage, or NULL */
     uint64_t trouble_said_at;
 };

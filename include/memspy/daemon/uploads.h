@@ -1,4 +1,4 @@
-/* --push: a profile for each interval, with no gap between them. */
+/* Runs --push for daemon.c: queues one profile for each interval, with no gap between them. */
 #pragma once
 
 #include "memspy/daemon/feed.h"
@@ -12,7 +12,7 @@ struct ms_uploads {
 
     struct ms_pusher *pusher;
     char *service;
-    /* The last samples of one interval come after the first of the next. */
+    /* Several are open at once: the last samples of one arrive after the first of the next. */
     MS_VEC(struct ms_interval_profile *) intervals;
     struct ms_feed_mark mark;
     bool was_failing;
@@ -22,5 +22,5 @@ struct ms_uploads {
 /* These do nothing without --push. */
 int ms_uploads_open(struct ms_uploads *uploads, struct ms_error *err);
 void ms_uploads_work(struct ms_uploads *uploads);
-/* Sends the interval that is under way too. */
+/* Sends what is left, including the unfinished interval, and frees everything. */
 void ms_uploads_close(struct ms_uploads *uploads);
