@@ -1,3 +1,4 @@
+/* `memspy attach`, called by main.c: records a running process, or starts a daemon for it. */
 #include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/record.h"

@@ -11,6 +11,7 @@
 #define DIGITS "0123456789"
 #define FIRST_YEAR 1970
 #define LAST_YEAR 2200
+/* In seconds. */
 #define HALF_YEAR ((time_t)183 * 24 * 3600)
 
 enum half_of_day {
@@ -49,7 +50,9 @@ static int take_digits(const char **text, size_t least, size_t most)
     return count < least ? -1 : number;
 }
 
-/* Of a second, in nanoseconds. Python's logging and ISO 8601 put a comma before it. */
+/*
+ * Takes a fraction of a second, as nanoseconds. Python's logging and ISO 8601 use a comma for it.
+ */
 static uint64_t take_fraction(const char **text)
 {
     uint64_t fraction = 0;
@@ -68,7 +71,7 @@ static enum half_of_day take_half_of_day(const char **text)
     return ms_take_word(text, "pm") || ms_take_word(text, "p.m.") ? AFTER_NOON : NO_HALF;
 }
 
-/* With @is_compact, as in the names of files, there are no colons. */
+/* Takes a time of day. With @is_compact it has no colons, as in file names. */
 static const char *take_clock(const char **text, bool is_compact, uint64_t *ret)
 {
     int parts[3] = {take_digits(text, 1, 2)};
@@ -120,7 +123,7 @@ static const char *take_offset(const char **text, long *ret)
                : NULL;
 }
 
-/* All that follows the clock, which is a zone or nothing. */
+/* Parses all that follows the time of day, which is a zone or nothing. */
 static const char *parse_zone(const char *text, time_t date, struct ms_time_of_day *ret)
 {
     bool is_utc =
@@ -157,7 +160,7 @@ static bool is_compact_date(const char *text)
 /* Returns what follows the day, or NULL. */
 static const char *take_day(const char *text, struct tm *ret)
 {
-    /* The page writes September as "Sept". */
+    /* The HTML report writes September as "Sept". */
     static const char *const formats[] = {"%Y-%m-%d",  "%Y/%m/%d",  "%d %b %Y",
                                           "%d %bt %Y", "%b %d, %Y", "%b %d %Y"};
     if (is_compact_date(text))

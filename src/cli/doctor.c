@@ -1,3 +1,4 @@
+/* `memspy doctor`, called by main.c: checks what this machine allows, and tries a given process. */
 #include <sys/utsname.h>
 
 #include "memspy/base/messages.h"
@@ -15,7 +16,7 @@ enum verdict {
     BROKEN
 };
 
-/* Returns whether it is broken. */
+/* Prints one line of the result. Returns whether @verdict is BROKEN. */
 static bool print_finding(enum verdict verdict, const char *topic, const char *text)
 {
     static const struct {
@@ -79,7 +80,7 @@ static void examine_stacks(const struct ms_session *session)
     print_finding(with_gaps ? LIMITED : WORKS, "native stacks", text);
 }
 
-/* Takes a real dump, and throws it away. */
+/* Takes a real dump and throws it away. Returns whether that failed. */
 static bool examine_process(pid_t pid, bool nonblocking)
 {
     struct ms_options options = {

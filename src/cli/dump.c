@@ -1,3 +1,4 @@
+/* `memspy dump`, called by main.c: prints every thread of a process, a tree of them or a core. */
 #include "memspy/report/dump.h"
 
 #include "memspy/base/messages.h"
@@ -12,7 +13,7 @@
 #include "memspy/record/sample_once.h"
 #include "memspy/target/sources.h"
 
-/* Each has at least one thread. */
+/* One for each process. Each has at least one thread. */
 typedef MS_VEC(struct ms_explanation) explanations;
 
 struct source_finder {
@@ -100,32 +101,36 @@ static int print(struct ms_session *session, const struct ms_options *options,
     return ms_session_check_whole(session, err);
 }
 
-static struct ms_explanation asked_for(const struct ms_options *options)
+static struct ms_explanation empty_explanation(const struct ms_options *options)
 {
     return (struct ms_explanation){.has_locals = options->locals, .has_tasks = options->tasks};
 }
 
-/* Takes them over. They come process by process, but for those of late stops. */
-static void sort_samples(ms_samples *samples, const struct ms_options *options, explanations *ret)
+/*
+ * Moves @samples into one explanation for each process. They arrive grouped by process, except for
+ * those of late stops.
+ */
+static void group_by_process(ms_samples *samples, const struct ms_options *options,
+                             explanations *ret)
 {
-    struct ms_map places = {0};
+    struct ms_map indexes = {0};
     ms_vec_each(sample, samples) {
-        struct ms_map_entry *entry = ms_map_put(&places, sample->thread->process->serial);
+        struct ms_map_entry *entry = ms_map_put(&indexes, sample->thread->process->serial);
         if (!entry->number || !ret->items) {
-            ms_vec_push(ret, asked_for(options));
+            ms_vec_push(ret, empty_explanation(options));
             entry->number = ret->count;
         }
         ms_vec_push(&ret->items[entry->number - 1].threads, (struct ms_explained_thread){*sample});
     }
     samples->count = 0;
-    ms_map_free(&places);
+    ms_map_free(&indexes);
 }
 
-/* If that fails, the stacks that the glance gave are still worth having. */
+/* Reads the variables and tasks. If that fails, @explanation keeps the stacks that it has. */
 static int read_frozen(struct ms_sampled_process *sampled, const struct ms_options *options,
                        struct ms_explanation *explanation, struct ms_error *err)
 {
-    struct ms_explanation frozen = asked_for(options);
+    struct ms_explanation frozen = empty_explanation(options);
     int result = sampled ? ms_frozen_read(sampled, &options->sampling, &frozen, err) : 0;
     if (result == 0 && !frozen.threads.count)
         result = ms_fail(err, MS_ERR_GONE, "process %d has ended", process_of(explanation)->pid);
@@ -146,7 +151,7 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
     if (ms_sample_once(session, ms_session_settings_of(options), options->pid, err) < 0)
         return -1;
     int result = 0;
-    sort_samples(&session->events.samples, options, all);
+    group_by_process(&session->events.samples, options, all);
     ms_watchdog_start();
     ms_vec_each(explanation, all) {
         struct ms_sampled_process *sampled =
@@ -172,7 +177,7 @@ static int dump_core(struct ms_session *session, const struct ms_options *option
     if (ms_postmortem_open(options->core, options->sampling.native, &sampled, err) < 0)
         return -1;
     session->pid = sampled->process.pid;
-    ms_vec_push(all, asked_for(options));
+    ms_vec_push(all, empty_explanation(options));
     ms_postmortem_read(sampled, all->items);
     ms_sampled_process_close(sampled);
     if (!all->items->threads.count)

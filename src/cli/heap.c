@@ -1,3 +1,4 @@
+/* `memspy heap`, called by main.c: gets one or two heap snapshots, and writes the report. */
 #include "memspy/report/heap.h"
 
 #include "memspy/base/messages.h"
@@ -16,7 +17,10 @@ static int write_report(const char *path, const struct ms_heap_format *format,
     return ms_output_close(&output, err);
 }
 
-/* A file does not take the place of the answer on the screen, unless it is that answer. */
+/*
+ * Writes the report to @path. If that is a file, also prints the usual report, unless the file is
+ * JSON or in that same format.
+ */
 static int write_all(const struct ms_options *options, const char *path,
                      struct ms_heap_report *report, struct ms_error *err)
 {
@@ -32,7 +36,7 @@ static int write_all(const struct ms_options *options, const char *path,
                                           : NULL;
     bool is_unknown_type = options->heap.why && !report->explained;
 
-    /* The census cost the target a pause, so a mistyped name must not lose it. */
+    /* The snapshot cost the target a pause, so a mistyped name must not lose it. */
     if ((!is_unknown_type || (to_file && is_snapshot)) &&
         write_report(path, format, report, err) < 0)
         return -1;

@@ -25,8 +25,9 @@
 #include "memspy/target/core.h"
 #include "memspy/target/kernel.h"
 
+/* The most bytes to read as a snapshot, since a foreign input may be endless. */
 #define SNAPSHOT_SIZE_MAX ((size_t)64 << 20)
-/* In a log, only work that has taken this long is worth a line. */
+/* Without a terminal, progress is printed only once the work has taken this long. */
 #define SILENT_TIME (2 * MS_SECOND)
 
 int ms_heap_snapshot_load(const char *path, struct ms_heap_snapshot *ret, struct ms_error *err)
@@ -61,31 +62,32 @@ static void tell(const char *stage, uint64_t objects)
 static int take_heap_input(const struct ms_options *options, struct ms_sampled_process *sampled,
                            struct ms_heap_input *ret, struct ms_error *err)
 {
-    struct ms_take_options wishes = {.nonblocking = options->sampling.nonblocking,
-                                     .memory_max = options->heap.memory_max,
-                                     .spill_folder =
-                                         *(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/var/tmp",
-                                     .should_quit = ms_signals_quit_is_pending};
-    ms_aside_daemons way = {0};
+    struct ms_take_options take_options = {
+        .nonblocking = options->sampling.nonblocking,
+        .memory_max = options->heap.memory_max,
+        .spill_folder = *(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/var/tmp",
+        .should_quit = ms_signals_quit_is_pending};
+    ms_aside_daemons aside_daemons = {0};
     struct ms_error problem;
-    if (!wishes.nonblocking && !sampled->process.core &&
-        ms_aside_daemons_claim(&way, (struct ms_watch){.target = sampled->process.pid}, &problem) <
-            0)
+    if (!take_options.nonblocking && !sampled->process.core &&
+        ms_aside_daemons_claim(&aside_daemons, (struct ms_watch){.target = sampled->process.pid},
+                               &problem) < 0)
         ms_say("A daemon may be in the way: %s.", problem.text);
     int result = sampled->process.core
                      ? 0
                      : ms_kernel_check_run_counts("a census", err) ?: ms_admit(sampled,
-                                &(struct ms_sampling){.nonblocking = wishes.nonblocking,
+                                &(struct ms_sampling){.nonblocking = take_options.nonblocking,
                                                       .is_for_one_process = true},
                                 err);
     if (result == 0) {
         work_began = ms_now();
         tell("Copying the heap", 0);
         ms_signals_catch();
-        result = ms_heap_input_take(&sampled->process, &sampled->python.runtime, &wishes, ret, err);
+        result = ms_heap_input_take(&sampled->process, &sampled->python.runtime, &take_options, ret,
+                                    err);
         (options->heap.watch ? ms_signals_restore_keyboard : ms_signals_restore)();
     }
-    ms_aside_daemons_release(&way);
+    ms_aside_daemons_release(&aside_daemons);
     return result;
 }
 
@@ -114,7 +116,7 @@ static int take_snapshot(const struct ms_options *options, struct ms_sampled_pro
     return ms_shortage_check(err) ?: result;
 }
 
-/* Ctrl-C cuts the wait short. Fails if no second census is to be taken. */
+/* Waits until @deadline, or Ctrl-C. Fails if no second snapshot is to be taken. */
 static int wait_for_growth(struct ms_sampled_process *sampled, uint64_t deadline,
                            struct ms_error *err)
 {

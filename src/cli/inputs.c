@@ -18,7 +18,7 @@ static bool is_same_file(const char *input, const struct stat *output)
            info.st_dev == output->st_dev && info.st_ino == output->st_ino;
 }
 
-/* The name by which @input, a file or a folder of captures, has @output; or NULL. To be freed. */
+/* Returns the name under which @output is @input, or is in that folder; or NULL. To be freed. */
 static char *find_output(const char *input, const struct stat *output)
 {
     if (is_same_file(input, output))

@@ -16,6 +16,7 @@
 #include "memspy/profile/capture_limits.h"
 #include "memspy/profile/overlap.h"
 
+/* The most bytes of one capture, which is read into memory whole. */
 #define CAPTURE_SIZE_MAX ((size_t)4 << 30)
 
 struct capture {
@@ -100,7 +101,7 @@ static int find_captures(captures *list, const char *path, struct ms_error *err)
     return add_capture(list, path, fd, err);
 }
 
-/* For damage. The time is one that --to takes. */
+/* For a damaged capture, returns a hint with the --to that reads the intact part; otherwise "". */
 static char *salvage_hint(const struct ms_profile *profile, struct ms_dates recorded,
                           const struct ms_error *problem)
 {
@@ -110,7 +111,10 @@ static char *salvage_hint(const struct ms_profile *profile, struct ms_dates reco
     return ms_format("; --to %" PRIu64 "ms reads the part before that", intact / MS_MILLISECOND);
 }
 
-/* A later recording knows its processes by other numbers, and would never end these. */
+/*
+ * Marks every process as ended. A later recording numbers its processes anew, and would never end
+ * these.
+ */
 static void end_processes(struct ms_profile *profile)
 {
     for (uint32_t i = 0; i < profile->processes.count; i++)

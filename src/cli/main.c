@@ -1,3 +1,4 @@
+/* The entry point: finds the command, parses its options, and prints help or runs it. */
 #include <ctype.h>
 #include <string.h>
 
@@ -88,7 +89,7 @@ static const struct command *find_command(const char *name)
     return NULL;
 }
 
-static int flushed(void)
+static int flush_and_get_status(void)
 {
     struct ms_error err;
     return ms_output_flush_stdout(&err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
@@ -103,11 +104,11 @@ int main(int argc, char **argv)
     const char *word = argv[1];
     if (strcmp(word, "--version") == 0 || strcmp(word, "-V") == 0) {
         puts("memspy " MS_VERSION);
-        return flushed();
+        return flush_and_get_status();
     }
     if (strcmp(word, "--licenses") == 0) {
         fputs(ms_licences, stdout);
-        return flushed();
+        return flush_and_get_status();
     }
     if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
         const struct command *topic = find_command(argv[2]);
@@ -115,7 +116,7 @@ int main(int argc, char **argv)
             print_help(topic);
         else
             print_overview(stdout);
-        return flushed();
+        return flush_and_get_status();
     }
 
     const struct command *command = find_command(word);
@@ -131,7 +132,7 @@ int main(int argc, char **argv)
     }
     if (options.help) {
         print_help(command);
-        return flushed();
+        return flush_and_get_status();
     }
     if (options.debuginfod && ms_debuginfod_check(&err) < 0)
         return ms_complain(&err);

@@ -1,4 +1,3 @@
-/* Which options go together, and the defaults that depend on others. */
 #include <string.h>
 #include <unistd.h>
 
@@ -6,6 +5,10 @@
 #include "memspy/cli/option_rules.h"
 #include "memspy/report/formats.h"
 
+/*
+ * The defaults of --max-overhead, as shares of the time. The help in option_table.c repeats the
+ * defaults here.
+ */
 #define DAEMON_MAX_OVERHEAD 0.02
 #define MEMORY_MAX_OVERHEAD 0.05
 #define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
@@ -182,9 +185,9 @@ enum ms_view ms_options_view(const struct ms_options *options)
 {
     if (options->has_view)
         return options->view;
-    bool speaks_for_time = options->base || options->format->traits & MS_FORMAT_TIME_ONLY ||
-                           (options->selection.has_mode && !options->sampling.memory);
-    return speaks_for_time ? MS_VIEW_TIME : MS_VIEW_HELD;
+    bool implies_time = options->base || options->format->traits & MS_FORMAT_TIME_ONLY ||
+                        (options->selection.has_mode && !options->sampling.memory);
+    return implies_time ? MS_VIEW_TIME : MS_VIEW_HELD;
 }
 
 static const char *missing_operand(const struct ms_options *options)

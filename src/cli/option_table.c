@@ -11,6 +11,7 @@
 
 #define DEFAULT_RATE 100
 #define DEFAULT_DEBUGINFOD_TIME (20 * MS_SECOND)
+/* Columns for an option's name in the help. A longer name gets a line of its own. */
 #define HELP_NAME_WIDTH 16
 
 #define FOR_RECORDING (MS_FOR_ATTACH | MS_FOR_RUN)
@@ -208,7 +209,7 @@ static bool is_abbreviated(const char *word, const struct option_row *row)
 static int read_options(enum ms_command_bit command, int argc, char **argv,
                         struct ms_options *options, struct ms_error *err)
 {
-    /* "+" leaves a program's own options alone; "-" hands over an operand in its turn. */
+    /* "+" leaves a program's own options alone; "-" returns operands in order, as key 1. */
     char letters[2 * MS_COUNT(rows) + 3] = {command == MS_FOR_RUN ? '+' : '-', ':'};
     struct option names[MS_COUNT(rows) + 1] = {0};
     for (size_t i = 0, end = 2; i < MS_COUNT(rows); i++) {

@@ -8,6 +8,7 @@
 #include "memspy/cli/quantities.h"
 #include "memspy/report/formats.h"
 
+/* The ranges of sizes, in bytes, and of rates, in hertz. The error messages below repeat them. */
 #define SIZE_MIN (16 << 10)
 #define SIZE_LIMIT 0x1p50
 #define RATE_MIN 0.01
@@ -46,7 +47,7 @@ int ms_set_time(struct ms_option_use use, struct ms_error *err)
     return problem ? refuse(use, "a time such as 30, 500ms, 5min or 1h30m", problem, err) : 0;
 }
 
-/* Captures go for good once they are this old, so an M is not assumed to mean minutes. */
+/* Captures are deleted at this age, so an M is not assumed to mean minutes. */
 int ms_set_age(struct ms_option_use use, struct ms_error *err)
 {
     double count;

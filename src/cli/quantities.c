@@ -11,6 +11,7 @@
 #define MINUTE (60.0 * MS_SECOND)
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
+/* Keeps a date plus a duration well within 64 bits of nanoseconds. */
 #define DURATION_MAX (10 * 365 * DAY)
 
 /* A table of these ends with a zeroed one. */

@@ -14,6 +14,7 @@
 #include "memspy/report/verdict.h"
 #include "memspy/target/kernel.h"
 
+/* The rows of the table that is printed after a recording without -o. */
 #define HOTTEST_ROWS 15
 
 /* The files of one recording. Each may be NULL; "-" is standard output. */
@@ -92,7 +93,7 @@ static int sample_to_the_end(struct ms_session *session, const struct ms_options
     return result;
 }
 
-/* The table goes first: it needs no disk. */
+/* Prints the table and writes the report. The table goes first, since it needs no disk. */
 static int write_reports(const struct ms_session *session, const struct ms_options *options,
                          const struct plan *plan, struct ms_error *err)
 {
@@ -114,7 +115,7 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
     }
     if (result == 0 && plan->report)
         result = ms_output_report(plan->report, options->format, &report, err);
-    /* The verdict is never left for a file alone to tell. */
+    /* The leak verdict is always printed, even if the report went to a file. */
     bool has_told = report.view != MS_VIEW_TIME &&
                     (plan->prints_hottest ||
                      (options->format == ms_format_named("text") && ms_is_stdout(plan->report)));

@@ -1,3 +1,4 @@
+/* `memspy report`, called by main.c: loads captures and writes them in the chosen format. */
 #include <signal.h>
 #include <string.h>
 
@@ -13,12 +14,14 @@
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 
-/* For a flame graph that keeps threads apart: a base, and so many for each distinct stack of each.
+/*
+ * The most nodes in a flame graph that keeps threads apart: a base, plus so many for each distinct
+ * stack of each thread.
  */
 #define CALLS_APART_BASE 2000000
 #define CALLS_APART_PER_STACK 1000
 
-/* In the current folder, and named after the capture. NULL for standard output. */
+/* Returns -o, or a name in the current folder after the capture's. NULL for standard output. */
 static char *output_path(const struct ms_options *options)
 {
     if (options->output)
@@ -63,7 +66,7 @@ static int load_baseline(struct ms_profile *profile, const struct ms_options *op
     return result;
 }
 
-/* Such a flame graph has a copy of each stack for each thread that had it. */
+/* Fails if a flame graph by thread or process, which copies each stack for each, is too large. */
 static int check_flame_size(const struct ms_report *report, const struct ms_format *format,
                             struct ms_error *err)
 {

@@ -1,3 +1,4 @@
+/* `memspy run`, called by main.c: starts a command, records it, and passes on its exit status. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -11,11 +12,12 @@
 #include "memspy/cli/commands.h"
 #include "memspy/cli/record.h"
 
-/* As a shell has them. */
+/* The exit statuses that a shell uses. */
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127
 #define EXIT_SIGNALLED 128
 
+/* How often to check whether the command has ended, once recording is over. */
 #define CHILD_POLL (10 * MS_MILLISECOND)
 /* A signal sent to a whole group reaches the command too, which then needs a moment to end. */
 #define GRACE_TIME MS_SECOND
@@ -47,7 +49,8 @@ static pid_t launch(char **program)
 }
 
 /*
- * memspy never signals its target. Told to quit, it leaves a command that does not end by itself.
+ * Waits for the command and returns its exit status. memspy never signals its target, so when told
+ * to quit it leaves a command that does not end by itself running.
  */
 static int await_command(pid_t child, struct ms_signal_requests requests)
 {

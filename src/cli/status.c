@@ -1,3 +1,4 @@
+/* `memspy status`, called by main.c: asks every daemon how it is doing, and prints the answers. */
 #include "memspy/base/messages.h"
 #include "memspy/base/output.h"
 #include "memspy/base/text.h"
@@ -5,8 +6,9 @@
 #include "memspy/record/daemon_client.h"
 #include "memspy/report/json.h"
 
+/* The version of the JSON output. */
 #define SCHEMA 1
-/* The first is for all daemons together. */
+/* How long to wait for all daemons together, and at least for each one. */
 #define PATIENCE (5 * MS_SECOND)
 #define PATIENCE_MIN (200 * MS_MILLISECOND)
 
@@ -32,7 +34,7 @@ static bool add_status(json_t *daemons, struct ms_watch watch, uint64_t deadline
         ms_say("Not listed: process %d has a daemon's socket, but is no daemon.", call.daemon);
         return true;
     }
-    /* These two are the kernel's word, not the daemon's. */
+    /* These two come from the socket, since the daemon's answer is untrusted. */
     json_object_set_new(status, "pid", json_integer(call.daemon));
     json_object_set_new(status, "target_pid", json_integer(watch.target));
     json_array_append_new(daemons, status);

@@ -1,8 +1,13 @@
+/* `memspy stop`, called by main.c: ends a daemon, given its own id or its target's. */
 #include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
 #include "memspy/record/daemon_client.h"
 #include "memspy/target/status.h"
 
+/*
+ * How long to wait for the answer, which comes once the daemon has shut down, and then for its
+ * exit.
+ */
 #define PATIENCE (20 * MS_SECOND)
 #define EXIT_PATIENCE (5 * MS_SECOND)
 

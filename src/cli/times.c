@@ -22,7 +22,7 @@ static bool parse_timestamp(const char *text, uint64_t *ret)
     return true;
 }
 
-/* The date that lies @length, which is text, before now. */
+/* Parses the duration @length, and gives the date that long ago. */
 static const char *parse_before_now(const char *length, uint64_t *ret)
 {
     uint64_t before = 0;
@@ -83,7 +83,7 @@ static uint64_t resolve(struct ms_moment moment, struct ms_dates recorded, uint6
     }
 }
 
-/* Of the day before and the day after, a time outside the recording means the nearer. */
+/* A time of day outside the recording could be before it or after it. Returns the nearer date. */
 static uint64_t on_nearer_day(struct ms_moment moment, uint64_t date, struct ms_dates recorded)
 {
     if (moment.kind != MS_MOMENT_OF_DAY || date >= recorded.from)

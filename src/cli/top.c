@@ -1,3 +1,4 @@
+/* `memspy top`, called by main.c: feeds a session into the live screen, or into --batch tables. */
 #include <errno.h>
 #include <signal.h>
 #include <unistd.h>
@@ -15,9 +16,11 @@
 #include "memspy/top/terminal.h"
 
 #define REFRESH_INTERVAL MS_SECOND
+/* The first refresh comes early, so that the screen does not stay empty for a whole interval. */
 #define FIRST_REFRESH (300 * MS_MILLISECOND)
+/* The rows of each --batch table, and of the table that is printed when the screen closes. */
 #define BATCH_ROWS 30
-#define PARTING_ROWS 10
+#define FINAL_ROWS 10
 
 struct top {
     struct ms_session session;
@@ -53,7 +56,7 @@ static void add_block(void *context, const struct ms_block_event *event)
                              event, history->since);
 }
 
-static void take_picture(struct top *top)
+static void refresh_view(struct top *top)
 {
     ms_top_picture_refresh(&top->view.picture, &top->history);
     ms_top_view_update(&top->view);
@@ -65,7 +68,7 @@ static bool refresh_if_due(struct top *top)
         return false;
     ms_top_history_end_moment(&top->history);
     if (!top->view.paused)
-        take_picture(top);
+        refresh_view(top);
     top->refresh_due = ms_now() + REFRESH_INTERVAL;
     return true;
 }
@@ -73,11 +76,14 @@ static bool refresh_if_due(struct top *top)
 static void stop_sampling(struct top *top)
 {
     ms_session_stop(&top->session);
-    /* A process that has ended has no size, and a scrap of a second says little. */
+    /*
+     * The last partial second counts only if it is all there is: it has few samples, and an ended
+     * process has no size.
+     */
     if (!top->history.moments.count)
         ms_top_history_end_moment(&top->history);
     if (!top->view.paused)
-        take_picture(top);
+        refresh_view(top);
 }
 
 static void save_capture(struct top *top)
@@ -103,7 +109,7 @@ static void save_capture(struct top *top)
     ms_profile_free(&profile);
 }
 
-/* False to quit. */
+/* Handles the keys that were pressed. Returns false to quit. */
 static bool take_keys(struct top *top)
 {
     for (int key; (key = ms_terminal_key()) != MS_NO_KEY;) {
@@ -116,12 +122,15 @@ static bool take_keys(struct top *top)
         if (request == MS_TOP_RESET)
             ms_top_history_reset(&top->history);
         if (request == MS_TOP_RESET || (was_paused && !top->view.paused))
-            take_picture(top);
+            refresh_view(top);
     }
     return true;
 }
 
-/* The last picture of a target that has ended stays up, for someone who can press a key. */
+/*
+ * Whether to keep the screen up. After the target ends it stays, if there is a keyboard to quit
+ * with.
+ */
 static bool stays_open(struct top *top, int input)
 {
     const struct ms_session *session = &top->session;
@@ -189,7 +198,7 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
         (!batch && ms_terminal_open(ms_wants_colour(stdout), err) < 0))
         return -1;
 
-    /* A reader that leaves, such as head, ends top; but the target is let go of properly first. */
+    /* A reader that exits, such as head, ends top, but only after the target is released. */
     signal(SIGPIPE, SIG_IGN);
     top->observer = (struct ms_session_observer){.add_sample = add_sample,
                                                  .add_size = add_size,
@@ -197,7 +206,7 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
                                                  .add_block = add_block,
                                                  .context = &top->history};
     session->observer = &top->observer;
-    top->report.row_limit = batch ? BATCH_ROWS : PARTING_ROWS;
+    top->report.row_limit = batch ? BATCH_ROWS : FINAL_ROWS;
     int result = ms_session_start(session, NULL, err)
                      ?: (batch ? run_in_batches(top, err) : run_on_screen(top, err));
     int write_failure = ferror(stdout) ? errno : 0;
@@ -209,7 +218,7 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
     if (result < 0 || write_failure == EPIPE || write_failure == EINTR)
         return result;
 
-    /* The last picture stays, for the terminal's history or the end of the pipe. */
+    /* Print the last table, for the terminal's scrollback or the end of the pipe. */
     ms_top_print(stdout, &top->report, &top->view.picture);
     if (ms_output_flush_stdout(err) < 0 && errno != EPIPE)
         return -1;

@@ -8,16 +8,19 @@
 #include "memspy/cli/exit_status.h"
 #include "memspy/target/process.h"
 
-#define LOOK_INTERVAL (100 * MS_MILLISECOND)
-/* Counted in looks, not in time, since memspy as a whole may have been stopped. */
-#define LOOKS_MAX 50
+#define CHECK_INTERVAL (100 * MS_MILLISECOND)
+/*
+ * A read counts as blocked after this many checks. Checks are counted rather than time, since
+ * memspy as a whole may have been stopped.
+ */
+#define CHECKS_MAX 50
 
 static void *watch(void *unused)
 {
     uint64_t last = 0;
-    for (int looks = 0; looks < LOOKS_MAX; ms_sleep(LOOK_INTERVAL)) {
+    for (int checks = 0; checks < CHECKS_MAX; ms_sleep(CHECK_INTERVAL)) {
         uint64_t read = ms_process_read_in_hand();
-        looks = read && read == last ? looks + 1 : 0;
+        checks = read && read == last ? checks + 1 : 0;
         last = read;
     }
     ms_progress_clear();

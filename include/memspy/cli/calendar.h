@@ -1,6 +1,6 @@
 /*
- * Dates and times of day, as users type them and as memspy and logs print them. Each parser returns
- * NULL, or else why the text is refused.
+ * Parses dates and times of day for times.c, as users type them and as memspy and logs print them.
+ * Each parser returns NULL, or else why the text is refused. A date is in nanoseconds since 1970.
  */
 #pragma once
 
@@ -14,7 +14,7 @@ struct ms_time_of_day {
     long zone;               /* seconds east of UTC */
 };
 
-/* Whether @text is meant as one, which does not make it valid. */
+/* Whether @text is meant as a time of day, or as a date. It may still be invalid. */
 bool ms_looks_like_time_of_day(const char *text);
 bool ms_looks_like_date(const char *text);
 
@@ -25,4 +25,5 @@ const char *ms_parse_date(const char *text, uint64_t *ret);
 
 /* The day on which @date falls in the zone of @time. */
 struct tm ms_day_of(uint64_t date, struct ms_time_of_day time);
+/* Returns the date of @time on @day. */
 uint64_t ms_date_on(struct tm day, struct ms_time_of_day time);

@@ -1,4 +1,4 @@
-/* The commands. Each returns memspy's exit status. */
+/* The commands that main.c dispatches to. Each returns memspy's exit status. */
 #pragma once
 
 #include "memspy/cli/exit_status.h"

@@ -1,4 +1,4 @@
-/* Turns a command's failure into a message and an exit status. */
+/* Turns a failure into a message and an exit status, for every command. */
 #pragma once
 
 #include "memspy/base/error.h"

@@ -1,4 +1,4 @@
-/* The files that report and heap read, which their output must never replace. */
+/* Knows which files `report` and `heap` read, so that their output never replaces one. */
 #pragma once
 
 #include <dirent.h>

@@ -1,4 +1,4 @@
-/* Reads the capture, or the folder of captures, that a command names. */
+/* Reads a capture, or a folder of captures, for `memspy report`. */
 #pragma once
 
 #include "memspy/cli/times.h"

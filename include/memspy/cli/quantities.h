@@ -1,6 +1,7 @@
 /*
- * Lengths of time, sizes, rates and percentages, as users type them and as memspy prints them.
- * Case and spaces do not matter. Each parser returns NULL, or else why the text is refused.
+ * Parses durations, sizes, rates and percentages for the options, as users type them and as memspy
+ * prints them. Case and spaces do not matter. Each parser returns NULL, or else why the text is
+ * refused.
  */
 #pragma once
 

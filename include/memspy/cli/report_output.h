@@ -8,6 +8,6 @@
 struct ms_report ms_output_plan_report(const struct ms_options *options,
                                        const struct ms_profile *profile,
                                        struct ms_leak_estimate *estimate);
-/* Opens, writes and closes. */
+/* Writes @report to @path, or to standard output if that is NULL or "-". */
 int ms_output_report(const char *path, const struct ms_format *format,
                      const struct ms_report *report, struct ms_error *err);

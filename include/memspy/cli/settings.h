@@ -1,4 +1,4 @@
-/* Turns the command line into the settings of the layers that know nothing of it. */
+/* Turns the command line into a session's settings, for each command that samples. */
 #pragma once
 
 #include "memspy/cli/options.h"

@@ -1,4 +1,4 @@
-/* The moments that --from and --to take, and the dates that they mean in a recording. */
+/* Parses the moments that --from and --to take, and resolves them to dates for load.c. */
 #pragma once
 
 #include "memspy/cli/calendar.h"

@@ -1,6 +1,7 @@
 /*
- * Reading a page can block for ever: on a dead file server, or on a userfaultfd that nobody serves.
- * For commands that read from one thread at a time, and have nothing to save.
+ * Ends memspy if a read of the target blocks, as it can for ever on a dead file server or on a
+ * userfaultfd that nobody serves. For `dump` and `heap`, which read from one thread at a time and
+ * have nothing to save.
  */
 #pragma once
 
