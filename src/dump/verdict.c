@@ -1,6 +1,7 @@
 #include "memspy/dump/verdict.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/dump/deadlock.h"
 #include "memspy/dump/waits.h"
 #include "memspy/sample/trace.h"
 #include "memspy/target/kernel.h"
@@ -28,73 +29,9 @@ static pid_t tid_of(const struct ms_explained_thread *thread)
     return thread->sample.thread->tid;
 }
 
-/* Starts at its lowest id. False if some thread of it has moved meanwhile. */
-static bool add_cycle(struct ms_sampled_process *sampled, struct ms_explanation *explanation,
-                      const struct ms_explained_thread *member)
+static bool has_lasted(void *sampled, const struct ms_explained_thread *thread)
 {
-    const struct ms_explained_thread *first = member;
-    const struct ms_explained_thread *thread = member;
-    do {
-        if (!ms_wait_has_lasted(sampled, thread))
-            return false;
-        first = MS_MIN(first, thread);
-    } while ((thread = ms_blocker_of(explanation, thread)) != member);
-
-    ms_pid_list cycle = {0};
-    thread = first;
-    do
-        ms_vec_push(&cycle, tid_of(thread));
-    while ((thread = ms_blocker_of(explanation, thread)) != first);
-    ms_vec_push(&explanation->deadlocks, cycle);
-    return true;
-}
-
-/* Each thread waits on at most one other, so a walk that meets itself has found a cycle. */
-static bool find_deadlocks(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
-{
-    const struct ms_explained_thread *threads = explanation->threads.items;
-    ms_autofree size_t *walks = ms_alloc(explanation->threads.count * sizeof(*walks));
-    bool is_certain = true;
-    ms_vec_each(cycle, &explanation->deadlocks)
-        ms_vec_free(cycle);
-    explanation->deadlocks.count = 0;
-    for (size_t walk = 1; walk <= explanation->threads.count; walk++) {
-        const struct ms_explained_thread *thread = &threads[walk - 1];
-        for (; thread && !walks[thread - threads]; thread = ms_blocker_of(explanation, thread))
-            walks[thread - threads] = walk;
-        if (thread && walks[thread - threads] == walk)
-            is_certain &= add_cycle(sampled, explanation, thread);
-    }
-    return is_certain;
-}
-
-/* An owner may only seem gone because it has just started, so it has to seem so twice. */
-static bool find_stranded(struct ms_sampled_process *sampled, struct ms_explanation *explanation,
-                          struct ms_map *suspects)
-{
-    bool is_certain = true;
-    explanation->stranded.count = 0;
-    ms_vec_each(thread, &explanation->threads) {
-        if (!thread->wait.has_owner_ended)
-            continue;
-        struct ms_map_entry *seen = ms_map_put(suspects, (uint64_t)tid_of(thread));
-        thread->wait.has_owner_ended = seen->number++ && ms_wait_has_lasted(sampled, thread);
-        is_certain &= thread->wait.has_owner_ended;
-        if (thread->wait.has_owner_ended && !thread->wait.has_timeout)
-            ms_vec_push(&explanation->stranded, tid_of(thread));
-    }
-    return is_certain;
-}
-
-static bool is_deadlocked(const struct ms_explanation *explanation, pid_t tid)
-{
-    ms_vec_each(cycle, &explanation->deadlocks) {
-        ms_vec_each(member, cycle) {
-            if (*member == tid)
-                return true;
-        }
-    }
-    return false;
+    return ms_wait_has_lasted(sampled, thread);
 }
 
 /*
@@ -160,7 +97,7 @@ static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation
         }
     }
     const struct ms_explained_thread *holder = waiter ? ms_blocker_of(explanation, waiter) : NULL;
-    if (!holder || is_deadlocked(explanation, tid_of(holder)))
+    if (!holder || ms_is_deadlocked(explanation, tid_of(holder)))
         return;
     /* A core shows only one moment, so a holder that is running proves nothing. */
     uint64_t watched = sampled->process.core ? 0 : watch_holder(sampled, holder, waiter);
@@ -170,6 +107,7 @@ static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation
 
 void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
+    struct ms_wait_check check = {.has_lasted = has_lasted, .context = sampled};
     struct ms_map suspects = {0};
     bool is_certain = false;
     ms_explanation_sort(explanation);
@@ -179,8 +117,8 @@ void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation 
             ms_sampled_process_update(sampled, ms_now());
         }
         ms_waits_read(sampled, explanation);
-        is_certain = find_deadlocks(sampled, explanation);
-        is_certain &= find_stranded(sampled, explanation, &suspects);
+        is_certain = ms_find_deadlocks(explanation, check);
+        is_certain &= ms_find_stranded(explanation, check, &suspects);
     }
     ms_map_free(&suspects);
     find_stall(sampled, explanation);
