@@ -1,16 +1,26 @@
 #include "memspy/dump/verdict.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/dump/deadlock.h"
 #include "memspy/dump/waits.h"
 #include "memspy/sample/trace.h"
 #include "memspy/target/kernel.h"
 
+/* The most times to read the waits. They are read again while a finding is unconfirmed. */
 #define READINGS_MAX 4
+/*
+ * The GIL must stay in one place for STALL_TIME to count as stalled. The watch gives up, with no
+ * verdict, after STALL_PATIENCE.
+ */
 #define STALL_TIME (250 * MS_MILLISECOND)
 #define STALL_PATIENCE (2 * MS_SECOND)
+/* The poll interval doubles between these, so a GIL that does move delays the dump very little. */
 #define STALL_POLL_MIN (500 * MS_MICROSECOND)
 #define STALL_POLL_MAX (10 * MS_MILLISECOND)
-/* These rule out a machine that has merely kept the holder, or the whole process, off its CPUs. */
+/*
+ * A stall also needs this much CPU time, unless the holder is blocked, and this many wake-ups of a
+ * waiter. That rules out a machine that merely kept the holder, or the process, off its CPUs.
+ */
 #define STALL_CPU_TIME (50 * MS_MILLISECOND)
 #define STALL_REQUESTS 3
 
@@ -19,76 +29,15 @@ static pid_t tid_of(const struct ms_explained_thread *thread)
     return thread->sample.thread->tid;
 }
 
-/* Starts at its lowest id. False if some thread of it has moved meanwhile. */
-static bool add_cycle(struct ms_sampled_process *sampled, struct ms_explanation *explanation,
-                      const struct ms_explained_thread *member)
+static bool has_lasted(void *sampled, const struct ms_explained_thread *thread)
 {
-    const struct ms_explained_thread *first = member;
-    const struct ms_explained_thread *thread = member;
-    do {
-        if (!ms_wait_has_lasted(sampled, thread))
-            return false;
-        first = MS_MIN(first, thread);
-    } while ((thread = ms_blocker_of(explanation, thread)) != member);
-
-    ms_pid_list cycle = {0};
-    thread = first;
-    do
-        ms_vec_push(&cycle, tid_of(thread));
-    while ((thread = ms_blocker_of(explanation, thread)) != first);
-    ms_vec_push(&explanation->deadlocks, cycle);
-    return true;
+    return ms_wait_has_lasted(sampled, thread);
 }
 
-/* Each thread waits on at most one other, so a walk that meets itself has found a cycle. */
-static bool find_deadlocks(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
-{
-    const struct ms_explained_thread *threads = explanation->threads.items;
-    ms_autofree size_t *walks = ms_alloc(explanation->threads.count * sizeof(*walks));
-    bool is_certain = true;
-    ms_vec_each(cycle, &explanation->deadlocks)
-        ms_vec_free(cycle);
-    explanation->deadlocks.count = 0;
-    for (size_t walk = 1; walk <= explanation->threads.count; walk++) {
-        const struct ms_explained_thread *thread = &threads[walk - 1];
-        for (; thread && !walks[thread - threads]; thread = ms_blocker_of(explanation, thread))
-            walks[thread - threads] = walk;
-        if (thread && walks[thread - threads] == walk)
-            is_certain &= add_cycle(sampled, explanation, thread);
-    }
-    return is_certain;
-}
-
-/* An owner may only seem gone because it has just started, so it has to seem so twice. */
-static bool find_stranded(struct ms_sampled_process *sampled, struct ms_explanation *explanation,
-                          struct ms_map *suspects)
-{
-    bool is_certain = true;
-    explanation->stranded.count = 0;
-    ms_vec_each(thread, &explanation->threads) {
-        if (!thread->wait.has_owner_ended)
-            continue;
-        struct ms_map_entry *seen = ms_map_put(suspects, (uint64_t)tid_of(thread));
-        thread->wait.has_owner_ended = seen->number++ && ms_wait_has_lasted(sampled, thread);
-        is_certain &= thread->wait.has_owner_ended;
-        if (thread->wait.has_owner_ended && !thread->wait.has_timeout)
-            ms_vec_push(&explanation->stranded, tid_of(thread));
-    }
-    return is_certain;
-}
-
-static bool is_deadlocked(const struct ms_explanation *explanation, pid_t tid)
-{
-    ms_vec_each(cycle, &explanation->deadlocks) {
-        ms_vec_each(member, cycle) {
-            if (*member == tid)
-                return true;
-        }
-    }
-    return false;
-}
-
-/* Python code gives up the GIL when it is asked to, which a waiter does each time that it wakes. */
+/*
+ * Returns for how long @holder was seen to keep the GIL, or 0 if it is no stall. Python code
+ * releases the GIL when asked to, and a waiter asks each time that it wakes.
+ */
 static uint64_t watch_holder(struct ms_sampled_process *sampled,
                              const struct ms_explained_thread *holder,
                              const struct ms_explained_thread *waiter)
@@ -148,9 +97,9 @@ static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation
         }
     }
     const struct ms_explained_thread *holder = waiter ? ms_blocker_of(explanation, waiter) : NULL;
-    if (!holder || is_deadlocked(explanation, tid_of(holder)))
+    if (!holder || ms_is_deadlocked(explanation, tid_of(holder)))
         return;
-    /* A core has only one moment, at which a holder that runs shows nothing. */
+    /* A core shows only one moment, so a holder that is running proves nothing. */
     uint64_t watched = sampled->process.core ? 0 : watch_holder(sampled, holder, waiter);
     if (watched || (sampled->process.core && holder->wait.kind))
         explanation->stall = describe_stall(holder, waiters, watched);
@@ -158,6 +107,7 @@ static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation
 
 void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
+    struct ms_wait_check check = {.has_lasted = has_lasted, .context = sampled};
     struct ms_map suspects = {0};
     bool is_certain = false;
     ms_explanation_sort(explanation);
@@ -167,8 +117,8 @@ void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation 
             ms_sampled_process_update(sampled, ms_now());
         }
         ms_waits_read(sampled, explanation);
-        is_certain = find_deadlocks(sampled, explanation);
-        is_certain &= find_stranded(sampled, explanation, &suspects);
+        is_certain = ms_find_deadlocks(explanation, check);
+        is_certain &= ms_find_stranded(explanation, check, &suspects);
     }
     ms_map_free(&suspects);
     find_stall(sampled, explanation);
