@@ -7,6 +7,7 @@
 
 #include "memspy/base/alloc.h"
 
+/* On libdeflate's scale of 1 to 12. Low, because speed matters more than size here. */
 #define GZIP_LEVEL 2
 
 void ms_buffer_add(ms_buffer *buffer, const void *data, size_t size)

@@ -1,4 +1,5 @@
-/* The kernel hands out the lowest free descriptor, so a new one's number tells how many are used.
+/*
+ * The kernel hands out the lowest free descriptor, so a new one's number shows how many are open.
  */
 #include "memspy/base/fd_limit.h"
 
@@ -8,11 +9,14 @@
 
 #include "memspy/base/alloc.h"
 
-/* Descriptors that only save time get one part in this many of the limit, as does the reserve. */
+/* Descriptors that only save time get 1/SHARE of the limit. So does the reserve, within bounds. */
 #define SHARE 4
-/* Opening one of a target's files takes a descriptor for each folder of its path. */
+/*
+ * The smallest reserve, in descriptors. Opening a target's file takes one for each folder of its
+ * path.
+ */
 #define RESERVE_MIN 16
-/* A daemon serves up to 64 clients on each of its two sockets. */
+/* The largest reserve, in descriptors. A daemon serves up to 64 clients on each of two sockets. */
 #define RESERVE_MAX 192
 
 static struct rlimit inherited;

@@ -9,7 +9,7 @@ const char *ms_intern(struct ms_strings *strings, const char *text)
 {
     if (!text)
         return NULL;
-    /* Strings that share a hash take the following keys. */
+    /* On a hash collision, try the following keys. */
     for (uint64_t key = ms_hash_bytes(text, strlen(text));; key++) {
         struct ms_map_entry *entry = ms_map_put(&strings->by_hash, key);
         if (!entry->pointer) {

@@ -5,6 +5,7 @@
 
 #include "memspy/base/alloc.h"
 
+/* 2^64 divided by the golden ratio: the multiplier of Fibonacci hashing. */
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 static uint64_t scramble(uint64_t value)
@@ -29,15 +30,15 @@ uint64_t ms_hash_bytes(const void *bytes, size_t size)
     return hash;
 }
 
-static size_t home(const struct ms_map *map, uint64_t key)
+static size_t home_slot(const struct ms_map *map, uint64_t key)
 {
     return (size_t)((key ^ key >> 32) * GOLDEN_RATIO >> __builtin_clzl(map->capacity - 1));
 }
 
-/* The entry that holds @key, or the free one where it belongs. */
+/* Returns the entry that holds @key, or the free one where it belongs, by linear probing. */
 static struct ms_map_entry *probe(const struct ms_map *map, uint64_t key)
 {
-    size_t at = home(map, key);
+    size_t at = home_slot(map, key);
     while (map->entries[at].used && map->entries[at].key != key)
         at = (at + 1) & (map->capacity - 1);
     return &map->entries[at];
@@ -89,7 +90,7 @@ void ms_map_remove(struct ms_map *map, uint64_t key)
     size_t mask = map->capacity - 1;
     size_t hole = (size_t)(entry - map->entries);
     for (size_t at = (hole + 1) & mask; map->entries[at].used; at = (at + 1) & mask) {
-        size_t displacement = (at - home(map, map->entries[at].key)) & mask;
+        size_t displacement = (at - home_slot(map, map->entries[at].key)) & mask;
         if (displacement >= ((at - hole) & mask)) {
             map->entries[hole] = map->entries[at];
             hole = at;

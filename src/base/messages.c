@@ -8,6 +8,7 @@
 
 #include "memspy/base/text.h"
 
+/* In bytes. A longer message is truncated. */
 #define MESSAGE_MAX 8192
 
 static bool progress_shown;

@@ -71,9 +71,9 @@ char *ms_output_new_stem(pid_t pid, const char *extension, const char *other_ext
     return stem;
 }
 
-static int create_draft(struct ms_output *output, bool in_view)
+static int create_draft(struct ms_output *output, bool is_visible)
 {
-    if (in_view) {
+    if (is_visible) {
         output->draft_path = ms_output_spare_path(output->final_path);
         return open(output->draft_path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     }
@@ -82,7 +82,7 @@ static int create_draft(struct ms_output *output, bool in_view)
     return mkostemp(output->draft_path, O_CLOEXEC);
 }
 
-static FILE *open_draft(struct ms_output *output, const char *path, bool in_view)
+static FILE *open_draft(struct ms_output *output, const char *path, bool is_visible)
 {
     struct stat old;
     bool exists = stat(path, &old) == 0;
@@ -93,14 +93,14 @@ static FILE *open_draft(struct ms_output *output, const char *path, bool in_view
 
     bool is_link = readlink(path, &(char){0}, 1) > 0;
     output->final_path = (is_link ? realpath(path, NULL) : NULL) ?: ms_strdup(path);
-    int fd = create_draft(output, in_view);
+    int fd = create_draft(output, is_visible);
     if (fd < 0)
         return NULL;
     fchmod(fd, exists ? old.st_mode & 0777 : 0666 & ~mask);
     return fdopen(fd, "w");
 }
 
-static int open_output(struct ms_output *output, const char *path, bool in_view,
+static int open_output(struct ms_output *output, const char *path, bool is_visible,
                        struct ms_error *err)
 {
     *output = (struct ms_output){.stream = stdout, .name = "to standard output"};
@@ -108,7 +108,7 @@ static int open_output(struct ms_output *output, const char *path, bool in_view,
         return 0;
     output->name = path;
     output->stream =
-        ms_output_is_in_place(path) ? fopen(path, "ae") : open_draft(output, path, in_view);
+        ms_output_is_in_place(path) ? fopen(path, "ae") : open_draft(output, path, is_visible);
     if (output->stream)
         return 0;
     cannot_write(path, err);
@@ -183,13 +183,13 @@ int ms_output_close(struct ms_output *output, struct ms_error *err)
 
     bool failed = fflush(output->stream) || ferror(output->stream);
     failed |= fclose(ms_steal(output->stream)) != 0;
-    bool whole = !failed;
+    bool is_written = !failed;
     failed = failed || (output->draft_path && rename(output->draft_path, output->final_path) < 0);
     int result = failed ? ms_output_fail(output, err) : 0;
-    if (failed && whole) {
+    if (failed && is_written) {
         ms_autofree char *cause = ms_strdup(err->text);
         ms_error_set(err, err->kind, "%s; the result is in %s", cause, output->draft_path);
     }
-    ms_output_abandon(output, whole);
+    ms_output_abandon(output, is_written);
     return result;
 }

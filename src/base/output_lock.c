@@ -14,12 +14,16 @@
 #include "memspy/base/text.h"
 #include "memspy/base/vec.h"
 
+/*
+ * Commands that collide retry after a random wait. Both limits are low, to report a real conflict
+ * soon.
+ */
 #define TRIES_MAX 5
 #define BACKOFF_MAX (10 * MS_MILLISECOND)
 
 static MS_VEC(int) locked_folders;
 
-/* A folder can take only shared locks, so this takes one and then looks for any other. */
+/* A folder supports only shared locks, so this takes one and then checks for any other. */
 static bool try_lock(int folder, off_t offset)
 {
     struct flock own = {.l_type = F_RDLCK, .l_start = offset, .l_len = 1};

@@ -26,12 +26,13 @@ static void note_signal(int number, siginfo_t *info, void *context)
 }
 
 /* Without SA_RESTART, so that a write to a pipe that nobody reads can be interrupted. */
-static const struct sigaction noting = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO};
+static const struct sigaction recording_action = {.sa_sigaction = note_signal,
+                                                  .sa_flags = SA_SIGINFO};
 
 static void set_actions(const struct sigaction *action)
 {
     for (size_t i = 0; i < MS_COUNT(caught); i++) {
-        /* nohup has the last word. */
+        /* SIGHUP stays ignored if it already is, as under nohup. */
         struct sigaction before;
         sigaction(caught[i], NULL, &before);
         if (caught[i] != SIGHUP || before.sa_handler != SIG_IGN)
@@ -41,7 +42,10 @@ static void set_actions(const struct sigaction *action)
 
 void ms_signals_catch(void)
 {
-    /* The tracer waits for SIGCHLD. The other two would stop memspy with a thread in its hands. */
+    /*
+     * The tracer takes SIGCHLD with sigtimedwait. SIGTTOU and SIGTTIN would suspend memspy while it
+     * has a thread stopped.
+     */
     sigset_t blocked;
     sigemptyset(&blocked);
     sigaddset(&blocked, SIGCHLD);
@@ -50,7 +54,7 @@ void ms_signals_catch(void)
     sigprocmask(SIG_BLOCK, &blocked, NULL);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGXFSZ, SIG_IGN);
-    set_actions(&noting);
+    set_actions(&recording_action);
 }
 
 void ms_signals_restore(void)
@@ -93,5 +97,5 @@ void ms_signals_suspend(void)
 {
     signal(SIGTSTP, SIG_DFL);
     raise(SIGTSTP);
-    sigaction(SIGTSTP, &noting, NULL);
+    sigaction(SIGTSTP, &recording_action, NULL);
 }

@@ -10,11 +10,15 @@
 
 #include "memspy/base/alloc.h"
 
-/* It holds the size, and keeps the array aligned to pages. */
+/* The bytes before each array. They hold the mapping's size, and keep the array page-aligned. */
 #define HEADER_SIZE ((size_t)4096)
+/* Arrays of this many bytes ask for huge pages, to fault less. Smaller ones would waste memory. */
 #define HUGE_PAGES_FROM ((size_t)16 << 20)
 
-/* The file has no name, and its room is reserved: a write to a hole could end in SIGBUS. */
+/*
+ * Maps an unlinked file. Its blocks are allocated first, since on a full disk a write to a hole
+ * raises SIGBUS.
+ */
 static void *map_file(const char *folder, size_t size)
 {
     ms_autofree char *path = ms_format("%s/memspy-XXXXXX", folder);

@@ -38,7 +38,7 @@ size_t ms_utf8_decode(const char *text, uint32_t *code_point)
     return length;
 }
 
-/* Characters that command a terminal, break a line, reorder what follows or are not XML. */
+/* Whether @code_point controls a terminal, breaks a line, reorders text or is invalid in XML. */
 static bool is_control(uint32_t code_point)
 {
     return code_point < 0x20 || (code_point >= 0x7f && code_point <= 0x9f) ||

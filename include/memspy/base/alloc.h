@@ -1,6 +1,6 @@
 /*
- * Allocation and scope guards. Running out of memory ends memspy, which is safe for the target:
- * the kernel releases whatever a dead tracer held.
+ * Allocation, scope guards and small macros, for every folder. Running out of memory ends memspy,
+ * which is safe for the target: the kernel releases whatever a dead tracer held.
  */
 #pragma once
 
@@ -15,13 +15,14 @@
 
 _Noreturn void ms_out_of_memory(void);
 
-/* Zeroed memory. */
+/* Returns zeroed memory. */
 void *ms_alloc(size_t size) __attribute__((returns_nonnull));
 void *ms_resize(void *block, size_t count, size_t item_size) __attribute__((returns_nonnull));
 char *ms_strdup(const char *text) __attribute__((returns_nonnull));
 char *ms_strndup(const char *text, size_t length) __attribute__((returns_nonnull));
 char *ms_format(const char *format, ...) MS_PRINTF(1, 2) __attribute__((returns_nonnull));
 
+/* Frees the block that *@pointer_to_block points to. This is the cleanup of ms_autofree. */
 void ms_free_at(void *pointer_to_block);
 /* Closes *fd if it is open and sets it to -1. Keeps errno. */
 void ms_close_at(int *fd);

@@ -1,4 +1,7 @@
-/* Bytes: borrowed, and growing. */
+/*
+ * Byte strings: ms_bytes borrows its data, and ms_buffer owns it and grows. The report writers, the
+ * capture code and net/ build their output in these.
+ */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,7 @@
-/* A time is nanoseconds on the monotonic clock; a date, nanoseconds since 1970. */
+/*
+ * Reads clocks, and formats times, for every folder. Throughout memspy, a "time" is nanoseconds on
+ * the monotonic clock, and a "date" is nanoseconds since 1970.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -10,13 +13,13 @@
 #define MS_NEVER UINT64_MAX
 
 uint64_t ms_now(void);
-/* 0 if there is no such clock. */
+/* Returns the value of @clock in nanoseconds, or 0 if there is no such clock. */
 uint64_t ms_clock_read(clockid_t clock);
 double ms_seconds(uint64_t nanoseconds);
-/* A share of @amount, from 0 to 1, rounded. */
+/* Returns @amount times @share, rounded. @share is from 0 to 1. */
 uint64_t ms_scale(uint64_t amount, double share);
 struct timespec ms_timespec(uint64_t nanoseconds);
-/* Zero once @deadline has passed. */
+/* Returns the nanoseconds left until @deadline, or 0 once it has passed. */
 uint64_t ms_time_until(uint64_t deadline);
 void ms_sleep(uint64_t nanoseconds);
 
@@ -24,7 +27,7 @@ struct ms_duration_text {
     char text[24];
 };
 
-/* For people: "38 us", "4.2 ms", "1.50 s", "5 min 3 s", "2 h 10 min". */
+/* Formats a duration for people: "38 us", "4.2 ms", "1.50 s", "5 min 3 s", "2 h 10 min". */
 struct ms_duration_text ms_duration_text(uint64_t nanoseconds);
 
 #define MS_DATE_FORMAT "%Y-%m-%d %H:%M:%S"
@@ -33,5 +36,5 @@ struct ms_date_text {
     char text[48];
 };
 
-/* In the local time zone, by strftime's @format. */
+/* Formats @date in the local time zone, with strftime's @format. */
 struct ms_date_text ms_date_text(uint64_t date, const char *format);

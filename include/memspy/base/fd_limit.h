@@ -1,7 +1,8 @@
 /*
- * Shares out memspy's own file descriptors, for code that would keep one open. Those that only save
- * time get the first part of the limit. The last part is a reserve, for files that are open for a
- * moment, for libraries and for the daemon's clients.
+ * Budgets memspy's own file descriptors. Code in target/, sample/ and memory/ asks here before it
+ * keeps one open. Descriptors that only save time may use the first part of RLIMIT_NOFILE. The last
+ * part is a reserve, for files that are open for a moment, for libraries and for the daemon's
+ * clients.
  */
 #pragma once
 
@@ -15,9 +16,9 @@ void ms_fd_limit_restore(void);
 uint64_t ms_fd_limit(void);
 
 /*
- * Whether @fd, which has just been opened, may stay open although memspy could do without it.
- * If not, the caller closes it and takes its slower way.
+ * Whether @fd, which has just been opened and only saves time, may stay open. If not, the caller
+ * closes it and uses its slower method.
  */
 bool ms_fd_can_spare(int fd);
-/* Whether one more descriptor that memspy cannot do without would leave the reserve whole. */
+/* Whether one more essential descriptor can be opened without using the reserve. */
 bool ms_fd_has_room(void);

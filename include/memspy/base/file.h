@@ -1,4 +1,7 @@
-/* Whole-file reads. They note a shortage, as shortage.h describes. */
+/*
+ * Reads whole files into memory, mostly those of /proc for target/. A failure for lack of
+ * descriptors or memory is recorded, as shortage.h describes.
+ */
 #pragma once
 
 #include <stddef.h>
@@ -8,5 +11,5 @@
  * Returns NULL with errno set on failure. @size may be NULL. The caller frees the result.
  */
 char *ms_read_all(int fd, size_t limit, size_t *size);
-/* The same for a file under the folder @dir. */
+/* Like ms_read_all, for the file at @path relative to the folder @dir. */
 char *ms_read_file(int dir, const char *path, size_t limit, size_t *size);

@@ -1,4 +1,7 @@
-/* One copy of each distinct string, so that equal strings have equal pointers. */
+/*
+ * Interns strings: keeps one copy of each, so that equal strings have equal pointers. Profiles,
+ * heap snapshots and reports keep their names this way.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -8,6 +11,6 @@ struct ms_strings {
     size_t bytes;
 };
 
-/* The table's copy of @text, which lives as long as the table. NULL gives NULL. */
+/* Returns the table's copy of @text, which lives as long as the table. NULL gives NULL. */
 const char *ms_intern(struct ms_strings *strings, const char *text);
 void ms_strings_free(struct ms_strings *strings);

@@ -1,4 +1,7 @@
-/* A hash table from 64-bit keys to numbers or pointers. A zeroed one is empty and ready. */
+/*
+ * A hash table from 64-bit keys to numbers or pointers, for every folder. A zeroed ms_map is an
+ * empty table.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -20,17 +23,17 @@ struct ms_map {
     size_t capacity;
 };
 
-/* The entry for @key, or NULL. Entries move when the map changes. */
+/* Returns the entry for @key, or NULL. Entries move when the map changes. */
 struct ms_map_entry *ms_map_find(const struct ms_map *map, uint64_t key);
-/* The entry for @key, added with a zero value if there was none. */
+/* Returns the entry for @key, which is added with a zero value if there was none. */
 struct ms_map_entry *ms_map_put(struct ms_map *map, uint64_t key);
-/* The pointer stored for @key, or NULL. */
+/* Returns the pointer stored for @key, or NULL. */
 void *ms_map_get(const struct ms_map *map, uint64_t key);
 void ms_map_remove(struct ms_map *map, uint64_t key);
 void ms_map_clear(struct ms_map *map);
 void ms_map_free(struct ms_map *map);
 
-/* The entry after @entry, or the first when that is NULL. */
+/* Returns the entry after @entry, or the first if @entry is NULL. Returns NULL at the end. */
 struct ms_map_entry *ms_map_next(const struct ms_map *map, struct ms_map_entry *entry);
 
 #define ms_map_each(entry, map) \

@@ -1,4 +1,4 @@
-/* Talking to the user. Messages go to standard error, and may quote the target. */
+/* Prints messages and progress lines on standard error, for cli/, record/ and daemon/. */
 #pragma once
 
 #include <stdbool.h>
@@ -6,9 +6,10 @@
 
 #include "memspy/base/error.h"
 
+/* Prints one line. Control characters are escaped, because a message may quote the target. */
 void ms_say(const char *format, ...) MS_PRINTF(1, 2);
 
-/* A line that the next one replaces. Shown only on a terminal; returns whether it was. */
+/* Shows a line that the next one replaces, only on a terminal. Returns whether it was shown. */
 bool ms_progress(const char *format, ...) MS_PRINTF(1, 2);
 void ms_progress_clear(void);
 

@@ -1,4 +1,7 @@
-/* Where results go. A file is replaced only once its successor is whole. */
+/*
+ * Opens the files that commands write their results to, for cli/ and record/. Output goes to a
+ * temporary file, the draft, which replaces the destination only once it is complete.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -14,27 +17,36 @@ struct ms_output {
     char *draft_path;
 };
 
-/* NULL and "-" are. */
+/* Whether @path means standard output, as NULL and "-" do. */
 bool ms_is_stdout(const char *path);
-/* Fails if @path could not be written. Touches nothing. */
+/* Fails if @path could not be written. Leaves any file at @path unchanged. */
 int ms_output_check(const char *path, struct ms_error *err);
-/* The same, and fails if another memspy has reserved @path. From then on this one has. */
+/* Like ms_output_check, but also locks @path, and fails if another memspy has locked it. */
 int ms_output_reserve(const char *path, struct ms_error *err);
-/* Devices, pipes and /dev/stdout cannot be replaced, only written to. */
+/* Whether @path is a device, a pipe or /dev/stdout, which can be written to but not replaced. */
 bool ms_output_is_in_place(const char *path);
 int ms_output_open(struct ms_output *output, const char *path, struct ms_error *err);
-/* For a draft that is worth finding if memspy dies. It has the name of ms_output_spare_path. */
+/*
+ * Like ms_output_open, but the draft gets a visible name, from ms_output_spare_path, so that the
+ * user can find it if memspy dies.
+ */
 int ms_output_open_in_view(struct ms_output *output, const char *path, struct ms_error *err);
+/* Closes @output and renames its draft to the destination. If only that fails, the draft stays. */
 int ms_output_close(struct ms_output *output, struct ms_error *err);
-/* Closes it, if it is open, without replacing anything. */
+/* Closes @output, if it is open, without replacing the destination. */
 void ms_output_abandon(struct ms_output *output, bool keeps_draft);
 /* Fills @err from errno. Returns -1. */
 int ms_output_fail(const struct ms_output *output, struct ms_error *err);
 /* Fails if anything written to standard output was lost. */
 int ms_output_flush_stdout(struct ms_error *err);
 
-/* The caller frees these. @path, or if writing that would replace a file, "@path.part". */
+/*
+ * Returns @path or, if writing that would replace a file, the first free name of "@path.part",
+ * "@path.part2" and so on. The caller frees it.
+ */
 char *ms_output_spare_path(const char *path);
-/* Reserves "memspy-4242-20260301-030000", such that neither extension makes a name that is taken.
+/*
+ * Locks and returns a stem such as "memspy-4242-20260301-030000", for which no file exists with
+ * either extension. The caller frees it.
  */
 char *ms_output_new_stem(pid_t pid, const char *extension, const char *other_extension);

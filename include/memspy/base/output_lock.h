@@ -1,12 +1,15 @@
-/* Keeps two memspy commands from writing one file, in which case one result would be lost. */
+/*
+ * Keeps two memspy commands from writing the same file, which would lose one result. output.c takes
+ * the locks, and cli/record.c releases them.
+ */
 #pragma once
 
 #include <stdbool.h>
 
 /*
- * Locks the name @path, whether or not a file has it yet. False if it is locked already. Where the
- * folder cannot be locked, it is true.
+ * Locks the name @path, whether or not a file has it yet. Returns false if it is locked already.
+ * Returns true, with no lock, if the folder does not support locking.
  */
 bool ms_output_lock(const char *path);
-/* The end of memspy does the same. */
+/* Releases every lock, as memspy's exit also does. */
 void ms_output_unlock_all(void);

@@ -1,7 +1,8 @@
 /*
- * Remembers that memspy itself was refused a descriptor or memory. To the code that reads a target,
- * such a failure looks like a thread that has ended or a file that is missing. So every call on a
- * target notes it here, and commands ask here before they state a result.
+ * Records shortages: the kernel's refusals to give memspy itself a descriptor or memory. To the
+ * code that reads a target, such a failure looks like a thread that has ended or a file that is
+ * missing. So every system call on a target records it here, and commands check here before they
+ * state a result.
  */
 #pragma once
 
@@ -11,10 +12,10 @@
 
 #include "memspy/base/error.h"
 
-/* Notes @error if it is one that means a shortage. For any thread. Keeps errno. */
+/* Records a shortage if the errno value @error means one. Thread-safe, and keeps errno. */
 void ms_shortage_note(int error);
 
-/* Gives the result of @call, which on failure is negative with errno set. */
+/* Evaluates to the result of @call. If that is negative, passes errno to ms_shortage_note. */
 #define ms_note_if_short(call)           \
     ({                                   \
         __typeof__(call) noted = (call); \
@@ -24,20 +25,25 @@ void ms_shortage_note(int error);
     })
 
 /*
- * For code that is about to keep a descriptor that it cannot do without. If that would come out of
- * the reserve of fd_limit.h, notes a shortage and returns true.
+ * Records a shortage and returns true if one more descriptor would come out of the reserve of
+ * fd_limit.h. Call it before keeping an essential descriptor open.
  */
 bool ms_shortage_of_fds(void);
 
-/* How many have been noted, by all threads. */
+/* Returns how many shortages all threads have recorded. */
 uint64_t ms_shortage_count(void);
-/* Fails with the cause and its remedy if one has been noted since the count was @count. */
+/* Fails with the cause and remedy if a shortage was recorded since ms_shortage_count was @count. */
 int ms_shortage_since(uint64_t count, struct ms_error *err);
 
-/* Fails in the same way if the user has yet to be told of one. Both are for the main thread. */
+/*
+ * Fails with the cause and remedy if the user has yet to be told of a shortage. Main thread only.
+ */
 int ms_shortage_check(struct ms_error *err);
-/* The same, for a caller that is about to tell the user. */
+/*
+ * Like ms_shortage_check, but marks the shortage as reported, since the caller is about to tell the
+ * user. Main thread only.
+ */
 int ms_shortage_take(struct ms_error *err);
 
-/* Fails with the cause and remedy of @error, without noting it. */
+/* Fails with the cause and remedy of the errno value @error, without recording a shortage. */
 int ms_shortage_explain(int error, struct ms_error *err);

@@ -1,19 +1,22 @@
-/* Very large arrays, in memory or spilled to a disk. Pages that are never written cost nothing. */
+/*
+ * Very large arrays and bitmaps, in memory or spilled to a file, for the heap copy and its analysis
+ * in heap/ and alloc/. In memory, pages that are never written cost nothing.
+ */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* A zeroed one keeps its arrays in memory. */
+/* Where arrays are kept: in files under @spill_folder, or in memory if that is NULL. */
 struct ms_space {
     const char *spill_folder;
 };
 
-/* Zeroed. A full disk ends memspy, as running out of memory does. */
+/* Returns a zeroed array. A full disk ends memspy, as running out of memory does. */
 void *ms_space_take(const struct ms_space *space, size_t count, size_t item_size)
     __attribute__((returns_nonnull));
-/* @array may be NULL. */
+/* Frees @array, which may be NULL. */
 void ms_space_give_back(void *array);
 
 #define ms_space_new(space, type, count) ((type *)ms_space_take(space, count, sizeof(type)))

@@ -1,4 +1,4 @@
-/* Growable arrays. A zeroed one is empty and ready. */
+/* Growable arrays, and binary search in sorted ones, for every folder. A zeroed vector is empty. */
 #pragma once
 
 #include <stdlib.h>
@@ -41,7 +41,7 @@ void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 /* Removes an item by moving the last one into its place. */
 #define ms_vec_remove(vec, index) ((vec)->items[index] = (vec)->items[--(vec)->count])
 
-/* Keeps the order of the rest. */
+/* Removes the first item, and keeps the order of the rest. */
 #define ms_vec_remove_first(vec) \
     memmove((vec)->items, (vec)->items + 1, --(vec)->count * sizeof(__typeof__(*(vec)->items)))
 
@@ -58,13 +58,13 @@ void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
     (free((vec)->items), (vec)->items = NULL, (vec)->count = (vec)->capacity = 0)
 
 /*
- * How many leading items have a key of at most @key, in an array sorted by the uint64_t that each
- * item starts with. The item that may cover an address is the last of those.
+ * Returns how many items have a key of at most @key, in an array sorted by the uint64_t that each
+ * item starts with. In a list of ranges, only the last of those can contain the address @key.
  */
 size_t ms_count_up_to(const void *items, size_t count, size_t item_size, unsigned long key);
 
 #define ms_vec_count_up_to(vec, key) \
     ms_count_up_to((vec)->items, (vec)->count, sizeof(*(vec)->items), key)
 
-/* Orders such items, for qsort. */
+/* Compares two items by the uint64_t that each starts with, for qsort. */
 int ms_compare_keys(const void *left, const void *right);
