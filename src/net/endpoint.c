@@ -8,6 +8,7 @@
 #include <string.h>
 
 #define LOOPBACK_NETWORK 127
+/* Connections that may wait to be accepted: twice as many as the listener serves at once. */
 #define BACKLOG 128
 
 int ms_endpoint_parse(const char *text, union ms_endpoint *ret, struct ms_error *err)

@@ -1,6 +1,6 @@
 #include "memspy/net/ingest.h"
 
-/* Its type checks are macros, which cannot go through pointers. */
+/* libcurl's type checks are macros, which do not work on calls through function pointers. */
 #define CURL_DISABLE_TYPECHECK
 #include <ctype.h>
 #include <curl/curl.h>
@@ -15,9 +15,14 @@
 #include "memspy/net/library.h"
 #include "memspy/net/secret.h"
 
+/*
+ * Timeouts for connecting and for a whole request, so that a silent server cannot stall the queue.
+ */
 #define CONNECT_SECONDS 5L
 #define REQUEST_SECONDS 15L
+/* The bytes of a response that are kept, to quote in an error message. */
 #define ANSWER_SIZE_KEPT 200
+/* A response of more bytes than this is aborted, so that an endless one is not read. */
 #define ANSWER_SIZE_MAX ((size_t)1 << 20)
 #define BEARER "Bearer "
 #define ROUTE "/ingest"
@@ -37,13 +42,14 @@ static struct {
 
 struct ms_ingest {
     CURL *curl;
-    char *url; /* up to the dates */
+    char *url; /* complete except for the from and until parameters */
     char *tenant;
     char *auth_file;
     char *ca_file;
     bool has_secret;
 };
 
+/* The state of one request, for libcurl's callbacks. */
 struct exchange {
     const _Atomic uint64_t *deadline;
     char answer[ANSWER_SIZE_KEPT + 1];
@@ -79,8 +85,11 @@ static char *build_url(const struct ms_ingest_options *options)
     return (char *)url.items;
 }
 
-/* A daemon changes its folder. Links are kept, since rotating a secret may change them. */
-static char *whole_path(const char *path)
+/*
+ * Makes @path absolute, because a daemon changes its working folder. Symbolic links are not
+ * resolved, since rotating a secret may change them.
+ */
+static char *absolute_path(const char *path)
 {
     ms_autofree char *folder = path && *path != '/' ? getcwd(NULL, 0) : NULL;
     return folder ? ms_format("%s/%s", folder, path) : path ? ms_strdup(path) : NULL;
@@ -109,8 +118,8 @@ int ms_ingest_open(const struct ms_ingest_options *options, struct ms_ingest **r
     **ret = (struct ms_ingest){.curl = curl,
                                .url = build_url(options),
                                .tenant = options->tenant ? ms_strdup(options->tenant) : NULL,
-                               .auth_file = whole_path(options->auth_file),
-                               .ca_file = whole_path(ca_file && *ca_file ? ca_file : NULL),
+                               .auth_file = absolute_path(options->auth_file),
+                               .ca_file = absolute_path(ca_file && *ca_file ? ca_file : NULL),
                                .has_secret = secret != NULL};
     return 0;
 }
@@ -160,9 +169,9 @@ static void add_header(struct curl_slist **headers, const char *name, const char
         ms_out_of_memory();
 }
 
-/* Returns the headers, to be freed after the request. */
-static struct curl_slist *prepare(const struct ms_ingest *ingest, struct ms_upload upload,
-                                  const char *secret, struct exchange *exchange)
+/* Sets libcurl's options for one request. Returns the headers, to be freed after the request. */
+static struct curl_slist *prepare_request(const struct ms_ingest *ingest, struct ms_upload upload,
+                                          const char *secret, struct exchange *exchange)
 {
     CURL *curl = ingest->curl;
     uint64_t from = upload.from / MS_SECOND;
@@ -201,7 +210,10 @@ static struct curl_slist *prepare(const struct ms_ingest *ingest, struct ms_uplo
     return headers;
 }
 
-/* A credential can be mended, and a server can recover. Redirects are not followed. */
+/*
+ * Whether a request that got the HTTP @status is worth retrying: a credential can be corrected, and
+ * a server can recover. A redirect is not followed, and counts as a refusal.
+ */
 static bool may_succeed_later(long status)
 {
     return status < 200 || status >= 500 || status == 401 || status == 403 || status == 408 ||
@@ -216,7 +228,7 @@ struct ms_ingest_outcome ms_ingest_send(struct ms_ingest *ingest, struct ms_uplo
     ms_autofree char *secret = NULL;
     if (ms_secret_read(ingest->auth_file, MS_AUTH_VARIABLE, &secret, &outcome.problem) < 0)
         return outcome;
-    struct curl_slist *headers = prepare(ingest, upload, secret, &exchange);
+    struct curl_slist *headers = prepare_request(ingest, upload, secret, &exchange);
     CURLcode result = api.curl_easy_perform(ingest->curl);
     long status = 0;
     curl_off_t retry_after = 0;

@@ -1,4 +1,7 @@
-/* What Pyroscope allows in names, labels and tenants. */
+/*
+ * Checks the options of --push against what Pyroscope allows in service names, labels and tenants.
+ * cli/option_rules.c calls the check, and daemon/uploads.c derives a default service name.
+ */
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -10,6 +13,7 @@
 #define IN_LABEL_NAME LETTERS "_."
 #define IN_SERVICE IN_LABEL_NAME "-/"
 #define IN_TENANT LETTERS "!-_.*'()"
+/* The longest tenant, and the longest service name or label, in bytes. */
 #define TENANT_LENGTH_MAX 150
 #define TEXT_LENGTH_MAX 1024
 

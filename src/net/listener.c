@@ -10,12 +10,19 @@
 #include "memspy/net/library.h"
 #include "memspy/net/secret.h"
 
+/* Bounds the descriptors that clients can take. The reserve in base/fd_limit.c allows for it. */
 #define CONNECTIONS_MAX 64
-/* With this many, the one that has been silent longest makes room. */
-#define CONNECTIONS_CROWDED 48
+/*
+ * With more connections than this, the one nearest its deadline is closed, so that idle clients
+ * cannot lock others out.
+ */
+#define EVICTION_THRESHOLD 48
+/* The bytes of memory for one connection, which bounds the size of its headers. */
 #define REQUEST_SIZE_MAX ((size_t)32 << 10)
+/* How long a client has to send its request, and to read the response, before it loses its slot. */
 #define REQUEST_TIME (3 * MS_SECOND)
 #define ANSWER_TIME (30 * MS_SECOND)
+/* How long responses that are still being sent may delay the daemon's exit. */
 #define CLOSING_TIME (500 * MS_MILLISECOND)
 #define TEXT_TYPE "text/plain; charset=utf-8"
 #define BEARER "Bearer "
@@ -105,8 +112,7 @@ void ms_http_answer_text(struct ms_http_request *request, unsigned status, const
     ms_http_answer(request, status, TEXT_TYPE, (struct ms_bytes){(uint8_t *)line, strlen(line)});
 }
 
-/* In a time that tells nothing of how much was right. */
-/* The token in @text, which a file may hold with "Bearer " before it, as for --auth-file. */
+/* Returns the token in @text. A file may hold it with "Bearer " before it, as for --auth-file. */
 static char *bare_token(const char *text)
 {
     ms_autofree char *trimmed = ms_secret_trim(text);
@@ -114,6 +120,7 @@ static char *bare_token(const char *text)
     return ms_secret_trim(trimmed + (has_scheme ? strlen(BEARER) : 0));
 }
 
+/* Whether @request carries @token. The time that this takes does not reveal how much matched. */
 static bool has_token(const struct ms_http_request *request, const char *token)
 {
     const char *value = header(request, "Authorization");
@@ -128,7 +135,10 @@ static bool has_token(const struct ms_http_request *request, const char *token)
     return !difference;
 }
 
-/* A web page can have its own domain resolve to loopback, and would then be let in. */
+/*
+ * Whether the Host header @host is a domain name. Those are refused to prevent DNS rebinding: a web
+ * page can have its own domain resolve to loopback, and would then be let in.
+ */
 static bool names_a_domain(const char *host)
 {
     ms_autofree char *name = ms_strndup(host, strcspn(host, ":"));
@@ -136,7 +146,7 @@ static bool names_a_domain(const char *host)
            !ms_ends_with(name, ".localhost");
 }
 
-static void admit(struct ms_http_request *request, const char *method, const char *path)
+static void dispatch(struct ms_http_request *request, const char *method, const char *path)
 {
     struct ms_listener *listener = request->listener;
     const char *length = header(request, "Content-Length") ?: "";
@@ -154,7 +164,7 @@ static void admit(struct ms_http_request *request, const char *method, const cha
         listener->handler(listener->context, request, path);
 }
 
-/* Is called once the headers are in, and again after a suspension. */
+/* libmicrohttpd calls this once the headers are in, and again after a suspension. */
 static enum MHD_Result serve(void *context, struct MHD_Connection *connection, const char *path,
                              const char *method, const char *version, const char *body,
                              size_t *body_size, /* NOLINT(readability-non-const-parameter) */
@@ -164,7 +174,7 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
     struct ms_http_request *request =
         api.MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     if (request->stage == ARRIVING)
-        admit(request, method, path);
+        dispatch(request, method, path);
     if (request->stage == HANDLED) {
         request->stage = SUSPENDED;
         request->deadline = MS_NEVER;
@@ -176,8 +186,8 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
                : MHD_NO;
 }
 
-static void follow(void *context, struct MHD_Connection *connection, void **own,
-                   enum MHD_ConnectionNotificationCode event)
+static void track_connection(void *context, struct MHD_Connection *connection, void **own,
+                             enum MHD_ConnectionNotificationCode event)
 {
     struct ms_listener *listener = context;
     struct ms_http_request *request = *own;
@@ -201,7 +211,10 @@ static void follow(void *context, struct MHD_Connection *connection, void **own,
     free(request);
 }
 
-/* The library's own limit is on silence, which a trickle of bytes would get round. */
+/*
+ * Closes a connection that is late or evicted. libmicrohttpd's own timeout measures only silence,
+ * so a trickle of bytes would evade it.
+ */
 static void cut_off(struct ms_http_request *request)
 {
     static const char late[] = "HTTP/1.1 408 Request Timeout\r\nConnection: close\r\n"
@@ -226,7 +239,7 @@ static void enforce_deadlines(struct ms_listener *listener)
             if ((*each)->deadline < (first ? first->deadline : MS_NEVER))
                 first = *each;
         }
-        if (!first || (first->deadline > now && open <= CONNECTIONS_CROWDED))
+        if (!first || (first->deadline > now && open <= EVICTION_THRESHOLD))
             return;
         cut_off(first);
     }
@@ -273,8 +286,8 @@ int ms_listener_open(union ms_endpoint *address, const char *token, ms_http_hand
     listener->daemon = api.MHD_start_daemon(
         MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, serve, NULL,
         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
-        MHD_OPTION_CONNECTION_MEMORY_LIMIT, REQUEST_SIZE_MAX, MHD_OPTION_NOTIFY_CONNECTION, follow,
-        listener, MHD_OPTION_END);
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, REQUEST_SIZE_MAX, MHD_OPTION_NOTIFY_CONNECTION,
+        track_connection, listener, MHD_OPTION_END);
     if (!listener->daemon)
         return ms_fail(err, MS_ERR_SYSTEM, "libmicrohttpd cannot start a server");
     listener->token = token ? bare_token(token) : NULL;

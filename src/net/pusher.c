@@ -7,22 +7,29 @@
 #include "memspy/base/map.h"
 #include "memspy/base/thread.h"
 
+/* The most profiles, and bytes, to queue. They bound memory use while the server is down. */
 #define QUEUED_MAX 360
 #define QUEUED_BYTES_MAX ((uint64_t)16 << 20)
+/* The wait before a retry doubles from the first to the second, to spare a failing server. */
 #define BACKOFF_MIN MS_SECOND
 #define BACKOFF_MAX (60 * MS_SECOND)
+/* The longest Retry-After to obey, so that one response cannot suspend pushing for good. */
 #define RETRY_AFTER_MAX (300 * MS_SECOND)
+/* How long sending the rest of the queue may delay the daemon's exit. */
 #define FINISHING_TIME (2 * MS_SECOND)
-/* libcurl looks at the deadline once a second, and not at all while it resolves a name. */
+/*
+ * How much longer to wait for the thread. libcurl checks the deadline once a second, and not at all
+ * while it resolves a name.
+ */
 #define JOINING_TIME (2 * MS_SECOND)
 
 struct ms_pusher {
     struct ms_ingest *ingest;
     pthread_t thread;
-    _Atomic uint64_t deadline; /* MS_NEVER until it is to finish */
+    _Atomic uint64_t deadline; /* MS_NEVER until ms_pusher_finish */
     pthread_mutex_t lock;
     pthread_cond_t change;
-    MS_VEC(struct ms_upload) queue; /* oldest first, without the one in hand */
+    MS_VEC(struct ms_upload) queue; /* oldest first, without the one being sent */
     struct ms_push_stats stats;
 };
 
@@ -40,7 +47,10 @@ static void discard(struct ms_pusher *pusher, struct ms_upload *upload)
     free((void *)ms_steal(upload->pprof.data));
 }
 
-/* A fleet that lost its server at one moment should not come back at one moment. */
+/*
+ * Returns the time of the next retry. It has jitter, so that daemons that lost their server
+ * together do not all retry together.
+ */
 static uint64_t next_try(uint64_t backoff, uint64_t retry_after)
 {
     uint64_t now = ms_now();
@@ -48,7 +58,7 @@ static uint64_t next_try(uint64_t backoff, uint64_t retry_after)
     return now + MS_MAX(wait, MS_MIN(retry_after, RETRY_AFTER_MAX));
 }
 
-static void note(struct ms_pusher *pusher, const struct ms_ingest_outcome *outcome)
+static void count_outcome(struct ms_pusher *pusher, const struct ms_ingest_outcome *outcome)
 {
     struct ms_push_stats *stats = &pusher->stats;
     stats->is_failing = outcome->kind != MS_INGEST_TAKEN;
@@ -83,7 +93,7 @@ static void *run(void *context)
         struct ms_ingest_outcome outcome =
             ms_ingest_send(pusher->ingest, upload, &pusher->deadline);
         pthread_mutex_lock(&pusher->lock);
-        note(pusher, &outcome);
+        count_outcome(pusher, &outcome);
         if (outcome.kind != MS_INGEST_LATER) {
             discard(pusher, &upload);
             backoff = BACKOFF_MIN;
@@ -151,7 +161,7 @@ struct ms_push_stats ms_pusher_finish(struct ms_pusher *pusher)
     struct timespec until = ms_timespec(pusher->deadline + JOINING_TIME);
     bool has_ended = pthread_clockjoin_np(pusher->thread, NULL, CLOCK_MONOTONIC, &until) == 0;
     struct ms_push_stats stats = ms_pusher_stats(pusher);
-    /* A thread that is stuck may yet wake, and keeps what it was using. */
+    /* A thread that is stuck may yet wake, so what it uses must not be freed. */
     if (!has_ended)
         return stats;
     ms_vec_each(upload, &pusher->queue)

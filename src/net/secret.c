@@ -9,9 +9,13 @@
 #include "memspy/base/file.h"
 #include "memspy/base/text.h"
 
+/* In bytes. A secret goes into an HTTP header, so anything longer is taken to be the wrong file. */
 #define SECRET_SIZE_MAX 8192
 
-/* Editors and web pages add these unseen: no-break and zero-width spaces, and a byte order mark. */
+/*
+ * Whether @code_point is white space, or something invisible that editors and web pages add: a
+ * no-break space, a zero-width space or a byte order mark.
+ */
 static bool is_blank(uint32_t code_point)
 {
     return (code_point < 0x80 && isspace((int)code_point)) || code_point == 0xa0 ||

@@ -1,4 +1,7 @@
-/* One request to Pyroscope's ingest API, with libcurl. */
+/*
+ * Sends a profile to Pyroscope's ingest API with libcurl, for --push. cli/ checks the options,
+ * daemon/uploads.c opens the client, and pusher.c makes the requests.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -10,7 +13,7 @@
 #define MS_LABELS_MAX 24
 #define MS_AUTH_VARIABLE "MEMSPY_PUSH_AUTH"
 
-/* All but the first may be NULL. */
+/* Every string except @url may be NULL. */
 struct ms_ingest_options {
     const char *url;
     const char *service;
@@ -21,14 +24,20 @@ struct ms_ingest_options {
     size_t label_count;
 };
 
-/* Fails with MS_ERR_USAGE for what Pyroscope would refuse. Needs no library. */
+/* Fails with MS_ERR_USAGE for options that Pyroscope would refuse. Does not need libcurl. */
 int ms_ingest_check(const struct ms_ingest_options *options, struct ms_error *err);
-/* @text with only the characters that a service's name may have. The caller frees it. */
+/*
+ * Returns @text made valid as a service name: shortened, with _ for each character that is not
+ * allowed. The caller frees it.
+ */
 char *ms_service_name_from(const char *text);
 
 struct ms_ingest;
 
-/* The options must have a service. It reads its files again for each request. */
+/*
+ * Loads libcurl and creates a client, without connecting. @options must have a service. The
+ * credential and CA files are read again for each request.
+ */
 int ms_ingest_open(const struct ms_ingest_options *options, struct ms_ingest **ret,
                    struct ms_error *err);
 void ms_ingest_close(struct ms_ingest *ingest);
@@ -36,7 +45,7 @@ void ms_ingest_close(struct ms_ingest *ingest);
 bool ms_ingest_exposes_secret(const struct ms_ingest *ingest);
 
 struct ms_upload {
-    uint64_t from; /* dates */
+    uint64_t from; /* the start and end of the profile, in nanoseconds since 1970 */
     uint64_t until;
     struct ms_bytes pprof;
 };
@@ -47,10 +56,13 @@ struct ms_ingest_outcome {
         MS_INGEST_LATER, /* the same request may yet succeed */
         MS_INGEST_REFUSED,
     } kind;
-    uint64_t retry_after; /* as the server asks, or 0 */
+    uint64_t retry_after; /* the server's Retry-After in nanoseconds, or 0 */
     struct ms_error problem;
 };
 
-/* It gives up once the time *@deadline has passed, which may be brought forward meanwhile. */
+/*
+ * Sends @upload in one request. Gives up at the time *@deadline, which another thread may bring
+ * forward meanwhile.
+ */
 struct ms_ingest_outcome ms_ingest_send(struct ms_ingest *ingest, struct ms_upload upload,
                                         const _Atomic uint64_t *deadline);

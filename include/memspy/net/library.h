@@ -1,12 +1,15 @@
-/* The network libraries are loaded only when they are needed, so no other command pays for them. */
+/*
+ * Loads libcurl for ingest.c and libmicrohttpd for listener.c, with dlopen. Commands that do not
+ * use the network then neither need these libraries nor spend time loading them.
+ */
 #pragma once
 
 #include "memspy/base/error.h"
 
 struct ms_library {
-    const char *option;   /* that needs it */
-    const char *package;  /* Debian's */
-    const char *files[2]; /* either will do */
+    const char *option;   /* the command-line option that needs the library */
+    const char *package;  /* the Debian package that has it */
+    const char *files[2]; /* sonames, tried in order */
     const char *const *functions;
     size_t count;
 };
@@ -14,6 +17,6 @@ struct ms_library {
 /* Fills @ret with the addresses of the functions. The library stays loaded. */
 int ms_library_load(const struct ms_library *library, void **ret, struct ms_error *err);
 
-/* For a list of functions, as X(name): a struct's members, and their names. */
+/* Applied to a list of X(name) entries, these give a struct of function pointers and its names. */
 #define MS_LIBRARY_MEMBER(name) __typeof__(name) *(name);
 #define MS_LIBRARY_NAME(name) #name,
