@@ -192,7 +192,7 @@ static char *user_name(uid_t uid)
     return found ? ms_strdup(found->pw_name) : ms_format("%u", uid);
 }
 
-/* In the order that the kernel applies them. */
+/* Finds the rule that refuses access, checking them in the order that the kernel does. */
 static void find_cause(const struct ms_privileges *privileges, const struct ms_exposure *target,
                        struct ms_error *cause)
 {
@@ -236,7 +236,7 @@ int ms_explain_unreadable(pid_t id, struct ms_error *err)
     if (ms_status_read(id, &status) < 0 || stat(path, &info) < 0)
         return ms_fail(err, MS_ERR_GONE, "process %d has ended", id);
 
-    /* The kernel hands the files of a process that may not be inspected to root. */
+    /* The /proc files of a process that is not dumpable belong to root. */
     struct ms_exposure target = {.pid = status.process,
                                  .uid = status.real_uid,
                                  .capabilities = status.capabilities,

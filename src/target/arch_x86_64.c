@@ -1,3 +1,4 @@
+/* Implements the register and machine code parts of arch.h for x86-64. */
 #include "memspy/target/arch.h"
 
 #include <stddef.h>
@@ -96,7 +97,7 @@ int ms_arch_save_registers(pid_t tid, struct ms_saved_registers *ret)
     return (int)ptrace(PTRACE_GETREGS, tid, NULL, &ret->user);
 }
 
-/* With no call in orig_rax, the kernel neither restarts one nor goes on into one. */
+/* Sets the registers with no call in orig_rax, so the kernel neither restarts nor enters one. */
 static int set_registers_outside_call(pid_t tid, struct user_regs_struct user, long rax)
 {
     user.rax = (uint64_t)rax;
@@ -132,7 +133,8 @@ static uint64_t jump_target(const uint8_t *distance, uint64_t next)
 }
 
 /*
- * The length of a PLT entry's jmp *disp(%rip), with any endbr64 and bnd before it; 0 if it is none.
+ * Returns the length of a PLT entry's jmp *disp(%rip), with any endbr64 and bnd before it, or 0 if
+ * @code is no such jump.
  */
 static size_t indirect_jump_end(const uint8_t *code)
 {
@@ -164,7 +166,7 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
     return target;
 }
 
-/* rep with movs, cmps, stos, lods or scas, and any prefixes for the size. */
+/* Matches rep with movs, cmps, stos, lods or scas, and any prefixes for the size. */
 bool ms_arch_is_string_instruction(struct ms_reader *reader, uint64_t pc)
 {
     uint8_t code[4] = {0};
@@ -179,7 +181,7 @@ bool ms_arch_is_string_instruction(struct ms_reader *reader, uint64_t pc)
     return false;
 }
 
-/* A 64-bit mov or cmp whose operand is relative to the next instruction. */
+/* Matches a 64-bit mov or cmp with a rip-relative operand. */
 uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address)
 {
     int32_t distance;
@@ -205,7 +207,8 @@ bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint
 }
 
 /*
- * jmp *disp(%rip) leaves a function for good, unless it follows the push that starts lazy binding.
+ * Whether @pc is at a jmp *disp(%rip) that leaves its function for good. One that follows the push
+ * that starts lazy binding does not.
  */
 static bool is_tail_jump(struct ms_reader *reader, uint64_t pc)
 {

@@ -1,4 +1,7 @@
-/* The system calls in which a thread may wait for long. */
+/*
+ * Implements the system call parts of arch.h for x86-64: which calls a thread may block in for
+ * long, and what a ptrace stop does to each.
+ */
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -11,11 +14,11 @@
 #define SYS_epoll_pwait2 441
 #endif
 
-/* The kernel's own results, from ERESTARTSYS to ERESTART_RESTARTBLOCK. */
+/* The kernel's internal restart codes, from ERESTARTSYS to ERESTART_RESTARTBLOCK. */
 #define RESTART_FIRST 512
 #define RESTART_LAST 516
 
-#define CALL(name, subject) [SYS_##name] = {#name, MS_ON_##subject}
+#define CALL(name, operand) [SYS_##name] = {#name, MS_ON_##operand}
 
 static const struct ms_syscall_form forms[] = {
     CALL(read, DESCRIPTOR),
@@ -138,7 +141,7 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
         [SYS_semtimedop] = FRAGILE_WAIT,
         [SYS_io_getevents] = FRAGILE_WAIT,
         [SYS_io_uring_enter] = MS_SYSCALL_FRAGILE,
-        /* On a socket that has a timeout. */
+        /* The following calls fail with EINTR on a socket that has a timeout. */
         [SYS_read] = MS_SYSCALL_FRAGILE | MS_SYSCALL_READS,
         [SYS_readv] = MS_SYSCALL_FRAGILE,
         [SYS_recvfrom] = MS_SYSCALL_FRAGILE,
@@ -194,7 +197,7 @@ static bool poll_results_are_clear(const struct ms_syscall *call, struct ms_read
     return clear;
 }
 
-bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *reader)
+bool ms_syscall_writes_if_interrupted(const struct ms_syscall *call, struct ms_reader *reader)
 {
     const uint64_t *arguments = call->arguments;
     switch (call->number) {
@@ -213,7 +216,8 @@ bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *rea
         return arguments[2];
     case SYS_restart_syscall:
         /*
-         * It keeps the arguments of its call. Only a sleep has a clock first, or a pointer second.
+         * restart_syscall keeps the arguments of the original call. Only clock_nanosleep has a
+         * clock id first, and only nanosleep has a pointer second.
          */
         return arguments[0] < MS_PAGE_SIZE ? arguments[3] : arguments[1] >= MS_PAGE_SIZE;
     default:

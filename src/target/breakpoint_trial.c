@@ -12,12 +12,15 @@
 #include "memspy/base/shortage.h"
 #include "memspy/target/perf_event.h"
 
-/* The signal follows the hit at once, if it comes at all. */
-#define SIGNAL_PATIENCE (200 * MS_MILLISECOND)
+/* How long the child waits for the signal, which follows the hit at once if it comes at all. */
+#define SIGNAL_TIMEOUT (200 * MS_MILLISECOND)
 
 static volatile uint64_t watched_word;
 
-/* Says that it is ready, waits for its breakpoint, and answers again if the hit signalled it. */
+/*
+ * The child: reports that it is ready, waits until its breakpoint is set, hits it, and reports
+ * again if the signal arrives.
+ */
 static _Noreturn void run_child(int channel, uid_t uid)
 {
     char byte = 0;
@@ -29,11 +32,11 @@ static _Noreturn void run_child(int channel, uid_t uid)
         write(channel, &byte, 1) != 1 || read(channel, &byte, 1) != 1)
         _exit(1);
     watched_word = 1;
-    struct timespec patience = ms_timespec(SIGNAL_PATIENCE);
-    _exit(sigtimedwait(&signals, NULL, &patience) != SIGURG || write(channel, &byte, 1) != 1);
+    struct timespec timeout = ms_timespec(SIGNAL_TIMEOUT);
+    _exit(sigtimedwait(&signals, NULL, &timeout) != SIGURG || write(channel, &byte, 1) != 1);
 }
 
-static bool hears_from(int channel)
+static bool receive_byte(int channel)
 {
     char byte;
     ssize_t got;
@@ -45,7 +48,7 @@ static bool hears_from(int channel)
 static int try_on(pid_t child, int channel, struct ms_error *err)
 {
     struct ms_perf_event event;
-    if (!hears_from(channel))
+    if (!receive_byte(channel))
         return ms_fail(err, MS_ERR_DENIED,
                        "they work only for the process's own user, and for a root that may change "
                        "its user; use sudo");
@@ -53,7 +56,7 @@ static int try_on(pid_t child, int channel, struct ms_error *err)
         return -1;
     ms_perf_event_set(&event, (struct ms_breakpoint){.trigger = MS_ON_WRITE,
                                                      .address = (uintptr_t)&watched_word});
-    bool was_signalled = send(channel, "", 1, MSG_NOSIGNAL) == 1 && hears_from(channel);
+    bool was_signalled = send(channel, "", 1, MSG_NOSIGNAL) == 1 && receive_byte(channel);
     bool was_hit = ms_perf_event_take_count(&event).hits;
     ms_perf_event_close(&event);
     if (was_signalled)

@@ -6,8 +6,12 @@
 #include <string.h>
 #include <sys/wait.h>
 
+/*
+ * The most descriptors to read from a poll list and from select's sets, whose sizes are untrusted.
+ */
 #define POLLED_MAX 65536
 #define SELECT_BITS_MAX 1024
+/* FUTEX_LOCK_PI2, which older headers lack. */
 #define FUTEX_LOCK_PI_WITH_CLOCK 13
 
 static void list_polled(const struct ms_syscall *call, struct ms_reader *reader, ms_pid_list *ret)
@@ -58,7 +62,7 @@ void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
     ms_pid_list numbers = {0};
     *ret = (struct ms_call_description){
         .name = form.name ? ms_strdup(form.name) : ms_format("system call %ld", call->number)};
-    switch (form.subject) {
+    switch (form.operand) {
     case MS_ON_DESCRIPTOR:
         ms_vec_push(&numbers, (int)arguments[0]);
         break;
@@ -79,7 +83,7 @@ void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
         break;
     case MS_ON_PATH:
     case MS_ON_PATH_IN_FOLDER:
-        ret->object = path_text(reader, arguments[form.subject == MS_ON_PATH_IN_FOLDER]);
+        ret->object = path_text(reader, arguments[form.operand == MS_ON_PATH_IN_FOLDER]);
         break;
     case MS_ON_NOTHING:
         break;
@@ -92,17 +96,17 @@ void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
     ms_vec_free(&numbers);
 }
 
-void ms_call_description_free(struct ms_call_description *story)
+void ms_call_description_free(struct ms_call_description *description)
 {
-    ms_vec_each(descriptor, &story->descriptors)
+    ms_vec_each(descriptor, &description->descriptors)
         free(descriptor->target);
-    ms_vec_free(&story->descriptors);
-    free(story->name);
-    free(story->object);
-    *story = (struct ms_call_description){0};
+    ms_vec_free(&description->descriptors);
+    free(description->name);
+    free(description->object);
+    *description = (struct ms_call_description){0};
 }
 
-/* A call that was restarted keeps its arguments, but no longer says which call it was. */
+/* restart_syscall keeps the arguments but not the number of its call, so only they show a futex. */
 struct ms_futex_wait ms_call_futex(const struct ms_syscall *call)
 {
     uint64_t command = call->arguments[1] & ~(uint64_t)(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);

@@ -2,10 +2,13 @@
 
 #include <string.h>
 
+/* The most bytes, and spans, for one ms_copy_fill, so that its caller regains control often. */
 #define FILL_SIZE ((uint64_t)4 << 20)
 #define SPANS_AT_ONCE 256
+/* Extra pages, beyond a quarter of the plan, for growth between planning and pausing the target. */
 #define SPARE_PAGES 8192
 #define REGION_PAGES (((size_t)1 << MS_COPY_REGION_SHIFT) / MS_PAGE_SIZE)
+/* How many mappings away from its code a library's other segments are looked for. */
 #define SEGMENTS_MAX 8
 
 static uint64_t status_size(const char *status, const char *key)
@@ -50,7 +53,7 @@ void ms_copy_make_room(struct ms_copy *copy, struct ms_process *process,
     copy->words = ms_space_new(space, uint64_t, copy->room * MS_PAGE_WORDS);
     for (size_t page = 0; page <= pages && !space->spill_folder; page++)
         ((volatile uint64_t *)copy->words)[page * MS_PAGE_WORDS] = 0;
-    /* These may have to come from a disk. */
+    /* Fault in the target's file and swapped pages now, since they may have to come from a disk. */
     ms_vec_each(run, &copy->runs) {
         for (uint64_t page = run->start;
              page < run->end && (run->state == MS_PAGE_OF_FILE || run->state == MS_PAGE_SWAPPED);
@@ -64,7 +67,7 @@ bool ms_copy_has_room(const struct ms_copy *copy)
     return ms_copy_size(copy) / MS_PAGE_SIZE < copy->room;
 }
 
-/* A page that has gone meanwhile gives zeros. */
+/* Reads @spans. A page that has been unmapped meanwhile gives zeros. */
 static void read_spans(struct ms_reader *reader, const struct ms_span *spans, size_t count)
 {
     size_t got = reader->gather(reader, spans, count);
@@ -101,7 +104,10 @@ bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
     return copy->next_run < copy->runs.count;
 }
 
-/* Reading any other file could bring it into memory, or upset a device. */
+/*
+ * Whether @mapping is part of a library. Reading any other file could page it in, or disturb a
+ * device.
+ */
 static bool is_of_library(const struct ms_maps *maps, const struct ms_mapping *mapping)
 {
     size_t index = (size_t)(mapping - maps->mappings.items);
@@ -113,7 +119,7 @@ static bool is_of_library(const struct ms_maps *maps, const struct ms_mapping *m
     return false;
 }
 
-/* @piece is within one page. */
+/* Reads @piece, which lies within one page. */
 static bool read_piece(struct ms_copy *copy, struct ms_span piece)
 {
     size_t slot = ms_copy_slot(copy, piece.address);
@@ -168,7 +174,9 @@ void ms_copy_seal(struct ms_copy *copy, struct ms_reader *source)
     copy->source = source;
     number_pages(copy);
 
-    /* The page of zeros looks like one shared since a fork, but the kernel's figure leaves it out.
+    /*
+     * In pagemap the kernel's zero page looks like a page shared since a fork, but RssAnon leaves
+     * it out. So shared pages count as resident only if RssAnon covers at least half of them.
      */
     bool counts_shared = ms_page_runs_size(&copy->written, MS_PAGE_OWN) +
                              ms_page_runs_size(&copy->written, MS_PAGE_SHARED) / 2 <=

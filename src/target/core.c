@@ -6,6 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/*
+ * A core is untrusted. These bound its count of segments, its bytes of notes, and its addresses and
+ * offsets, so that damage can neither exhaust memory nor overflow a sum.
+ */
 #define SEGMENTS_MAX ((size_t)1 << 20)
 #define NOTES_SIZE_MAX ((size_t)256 << 20)
 #define ADDRESS_MAX (UINT64_C(1) << 47)
@@ -18,7 +22,10 @@ static const struct ms_core_segment *segment_at(const struct ms_core *core, uint
                                                                   : NULL;
 }
 
-/* What was cut off is not taken from a binary, since the process may have changed it. */
+/*
+ * Reads the start of @span from the core, or else from a binary. Writable memory lost to truncation
+ * is not taken from a binary, since the process may have changed it.
+ */
 static ssize_t read_piece(struct ms_core *core, struct ms_span span, bool uses_binaries)
 {
     const struct ms_core_segment *segment = segment_at(core, span.address);
@@ -120,7 +127,7 @@ static int read_segments(struct ms_core *core, struct ms_error *err)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot read %s: %s", path, strerror(errno));
     if (check_header(&header, (size_t)got, path, err) < 0)
         return -1;
-    /* A greater count than the header has room for is in the first section's. */
+    /* A count of segments too large for e_phnum is stored in the first section header. */
     Elf64_Shdr first = {.sh_info = header.e_phnum};
     if (header.e_phnum == PN_XNUM &&
         pread(core->fd, &first, sizeof(first), (off_t)header.e_shoff) < 0)
@@ -187,7 +194,7 @@ void ms_core_close(struct ms_core *core)
     ms_vec_free(&core->files);
     ms_vec_free(&core->segments);
     ms_vec_free(&core->threads);
-    ms_vec_free(&core->named);
+    ms_vec_free(&core->file_mappings);
     ms_maps_free(&core->maps);
     ms_rootfs_release(core->root);
     ms_rootfs_release(core->own_root);

@@ -1,4 +1,7 @@
-/* Finds a core's binaries, and checks that they are the ones that the process had. */
+/*
+ * Part of core.h: finds a core's binaries on first use, and checks that they are the ones that the
+ * process had.
+ */
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,6 +10,9 @@
 #include "memspy/base/text.h"
 #include "memspy/target/core.h"
 
+/*
+ * The most missing or unchecked files to name. The rest are only counted, to keep the report short.
+ */
 #define NAMED_GAPS_MAX 10
 
 uint64_t ms_core_number_file(struct ms_core *core, const char *path, struct ms_map *numbers)
@@ -19,7 +25,9 @@ uint64_t ms_core_number_file(struct ms_core *core, const char *path, struct ms_m
     return entry->number;
 }
 
-/* A core keeps the first page of each binary, which has its build id. */
+/*
+ * Returns a file's signature. A core keeps the first page of each binary, which has its build id.
+ */
 static struct ms_signature find_signature(struct ms_core *core, uint64_t inode)
 {
     struct ms_image image;
@@ -31,17 +39,21 @@ static struct ms_signature find_signature(struct ms_core *core, uint64_t inode)
     return (struct ms_signature){0};
 }
 
-/* Takes over @fd. */
-static void try_candidate(struct ms_core_file *file, int fd, bool is_meant)
+/*
+ * Keeps @fd as @file's descriptor if it matches, and closes it otherwise. @is_expected means that
+ * it should be the right file: it is then trusted if there is no signature, and a mismatch is
+ * reported.
+ */
+static void try_candidate(struct ms_core_file *file, int fd, bool is_expected)
 {
     bool is_wanted = file->fd < 0 && fd >= 0;
     if (is_wanted &&
-        (file->signature.size ? ms_signature_is_in_file(&file->signature, fd) : is_meant)) {
+        (file->signature.size ? ms_signature_is_in_file(&file->signature, fd) : is_expected)) {
         file->state = file->signature.size ? MS_FILE_FOUND : MS_FILE_UNCHECKED;
         file->fd = fd;
         return;
     }
-    if (is_wanted && is_meant)
+    if (is_wanted && is_expected)
         file->state = MS_FILE_DIFFERENT;
     ms_close_at(&fd);
 }
@@ -49,13 +61,15 @@ static void try_candidate(struct ms_core_file *file, int fd, bool is_meant)
 const struct ms_core_file *ms_core_file(struct ms_core *core, const struct ms_mapping *mapping)
 {
     struct ms_core_file *file = mapping->inode ? &core->files.items[mapping->inode - 1] : NULL;
-    if (!file || file->state != MS_FILE_UNSOUGHT)
+    if (!file || file->state != MS_FILE_NOT_SEARCHED)
         return file;
     file->state = MS_FILE_MISSING;
     file->signature = find_signature(core, mapping->inode);
     const struct ms_mapping *program = ms_maps_find(&core->maps, core->entry);
     bool is_program = program && program->inode == mapping->inode;
-    /* Any other file may have been changed since, and there is no telling. */
+    /*
+     * Without a signature, use only the program and libraries. A data file may have changed since.
+     */
     if (!file->signature.size && !is_program && !strstr(ms_basename(file->path), ".so"))
         return file;
 

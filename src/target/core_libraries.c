@@ -1,7 +1,8 @@
 /*
- * The paths of a core's libraries, from the dynamic linker's list in the core's memory. A core that
- * has lost its notes has no other record of them, and it leaves out their constants, among which
- * are the names of libpython's types.
+ * Finds the paths of a core's libraries in the dynamic linker's list, in the core's memory.
+ * core_maps.c calls it for a core that has lost its notes, and so has no other record of them. The
+ * files are needed because a core leaves out their constants, such as the names of libpython's
+ * types.
  */
 #include <limits.h>
 #include <link.h>
@@ -9,10 +10,11 @@
 
 #include "memspy/target/core.h"
 
+/* Limits, in entries, on walks through memory that may be damaged or cyclic. */
 #define DYNAMIC_ENTRIES_MAX 1024
 #define LIBRARIES_MAX 65536
 
-/* The linker's struct r_debug, which only the program's dynamic section points at; or 0. */
+/* Returns the address of the linker's r_debug, or 0. Only the program's dynamic section has it. */
 static uint64_t find_debug_record(struct ms_reader *reader, uint64_t dynamic)
 {
     Elf64_Dyn entry;
@@ -32,7 +34,7 @@ static void set_path(struct ms_core *core, struct ms_core_file *file, uint64_t n
     core->own_reader.gather(
         &core->own_reader,
         &(struct ms_span){.address = name, .size = sizeof(path) - 1, .into = path}, 1);
-    /* The program has no name in the list, and a relative one is of a folder that is unknown. */
+    /* The program has no name in the list, and a relative name's folder is unknown. */
     if (*path != '/')
         return;
     free(file->path);
@@ -58,6 +60,6 @@ void ms_core_name_libraries(struct ms_core *core, const struct ms_map *files_by_
             set_path(core, &core->files.items[entry->number - 1], (uintptr_t)library.l_name);
         next = (uintptr_t)library.l_next;
     }
-    ms_vec_each(mapping, &core->named)
+    ms_vec_each(mapping, &core->file_mappings)
         mapping->path = core->files.items[mapping->inode - 1].path;
 }

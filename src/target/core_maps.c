@@ -1,21 +1,29 @@
-/* A core's memory map, which it does not record as such, and its pages that hold anything. */
+/*
+ * Part of core.h: rebuilds a core's memory map, which it does not record as such, and lists its
+ * pages that hold data.
+ */
 #include <inttypes.h>
 #include <string.h>
 
 #include "memspy/target/core.h"
 
+/* Pages for each read, to save system calls. */
 #define PAGES_AT_ONCE 256
+/* The most program headers that a plausible ELF object has. */
 #define SEGMENTS_MAX 64
-/* The kernel starts the heap at a random distance from the program. */
+/*
+ * The most bytes from the program's end to the heap, which the kernel starts at a random distance.
+ */
 #define HEAP_DISTANCE_MAX ((uint64_t)2 << 30)
+/* A file's data segment of up to this many bytes is listed in full, as in pagemap.c. */
 #define SMALL_SEGMENT_SIZE ((uint64_t)256 << 10)
 
 static void add_segments(struct ms_core *core, struct ms_map *covered)
 {
     ms_vec_each(segment, &core->segments) {
         struct ms_mapping mapping = {.start = segment->start, .end = segment->end, .path = ""};
-        size_t count = ms_vec_count_up_to(&core->named, segment->start);
-        const struct ms_mapping *named = count ? &core->named.items[count - 1] : NULL;
+        size_t count = ms_vec_count_up_to(&core->file_mappings, segment->start);
+        const struct ms_mapping *named = count ? &core->file_mappings.items[count - 1] : NULL;
         if (named && segment->start < named->end) {
             mapping = *named;
             mapping.offset += segment->start - named->start;
@@ -25,7 +33,7 @@ static void add_segments(struct ms_core *core, struct ms_map *covered)
         } else if (segment->start == core->vdso) {
             mapping.path = "[vdso]";
         } else if (ms_range_holds((struct ms_range){segment->start, segment->end},
-                                  core->on_first_stack)) {
+                                  core->main_stack_address)) {
             mapping.path = "[stack]";
         }
         mapping.readable = segment->flags & PF_R;
@@ -35,10 +43,13 @@ static void add_segments(struct ms_core *core, struct ms_map *covered)
     }
 }
 
-/* gcore has no segment for what it leaves out, so only a library's headers tell what is code. */
+/*
+ * Adds the file mappings that have no segment. gcore writes none for what it leaves out, so only a
+ * library's headers tell which of those are code.
+ */
 static void add_unstored(struct ms_core *core, const struct ms_map *covered)
 {
-    ms_vec_each(named, &core->named) {
+    ms_vec_each(named, &core->file_mappings) {
         if (!ms_map_find(covered, named->start)) {
             named->readable = true;
             ms_vec_push(&core->maps.mappings, *named);
@@ -61,7 +72,7 @@ static void add_unstored(struct ms_core *core, const struct ms_map *covered)
     }
 }
 
-/* For a core that has lost its notes: the mappings of the object whose headers are at @base. */
+/* Adds the mappings of the ELF object whose headers are at @base, for a core without notes. */
 static void name_object(struct ms_core *core, uint64_t base, struct ms_map *numbers,
                         struct ms_map *files_by_dynamic)
 {
@@ -82,8 +93,8 @@ static void name_object(struct ms_core *core, uint64_t base, struct ms_map *numb
             .inode = number,
             .path = core->files.items[number - 1].path};
         if (part->p_type == PT_LOAD && mapping.start < mapping.end &&
-            (!core->named.count || ms_vec_last(&core->named)->end <= mapping.start))
-            ms_vec_push(&core->named, mapping);
+            (!core->file_mappings.count || ms_vec_last(&core->file_mappings)->end <= mapping.start))
+            ms_vec_push(&core->file_mappings, mapping);
         if (part->p_type == PT_DYNAMIC)
             ms_map_put(files_by_dynamic, bias + part->p_vaddr)->number = number;
     }
@@ -114,7 +125,7 @@ static void name_heap(struct ms_core *core)
         if (!mapping->writable || *mapping->path || MS_MAX(mapping->start, end) - end > gap_max)
             return;
         mapping->path = "[heap]";
-        /* It goes on in another mapping if it has grown since a fork, or madvise has split it. */
+        /* The heap continues in the next mapping if it grew after a fork, or madvise split it. */
         end = mapping->end;
         gap_max = 0;
     }
@@ -123,7 +134,7 @@ static void name_heap(struct ms_core *core)
 void ms_core_build_maps(struct ms_core *core)
 {
     struct ms_map seen = {0};
-    if (!core->named.count)
+    if (!core->file_mappings.count)
         name_objects(core);
     add_segments(core, &seen);
     add_unstored(core, &seen);

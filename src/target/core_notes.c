@@ -1,4 +1,4 @@
-/* What a core's notes say: its threads, its signal and the files that it had mapped. */
+/* Parses a core's notes, for core.c: its threads, its signal and the files that it had mapped. */
 #include <signal.h>
 #include <string.h>
 #include <sys/procfs.h>
@@ -8,7 +8,10 @@
 
 #define DELETED " (deleted)"
 
-/* NULL unless it dumps core: gcore records the signal by which it stopped the process. */
+/*
+ * Returns the name of @signal, or NULL unless it dumps core. gcore records the signal with which it
+ * stopped the process, and that was not fatal.
+ */
 static const char *fatal_name(int signal)
 {
 #define NAMED(name) [name] = #name
@@ -19,7 +22,7 @@ static const char *fatal_name(int signal)
     return (size_t)signal < MS_COUNT(names) ? names[signal] : NULL;
 }
 
-/* The thread that took the signal comes first. */
+/* Adds a thread from NT_PRSTATUS. The thread that took the signal comes first in a core. */
 static void add_thread(struct ms_core *core, const struct elf_prstatus *status)
 {
     struct ms_core_thread thread = {.tid = status->pr_pid};
@@ -63,16 +66,19 @@ static void add_auxiliary(struct ms_core *core, const uint8_t *data, size_t size
         else if (pair.a_type == AT_SYSINFO_EHDR)
             core->vdso = pair.a_un.a_val;
         else if (pair.a_type == AT_RANDOM)
-            core->on_first_stack = pair.a_un.a_val;
+            core->main_stack_address = pair.a_un.a_val;
     }
 }
 
-/* A count and a page size; a start, an end and a page number for each; and then their paths. */
+/*
+ * Parses NT_FILE: a count and a page size; a start, an end and a page offset for each mapping; and
+ * then their paths.
+ */
 static void add_files(struct ms_core *core, const uint8_t *data, size_t size)
 {
     uint64_t header[2];
     uint64_t row[3];
-    if (size < sizeof(header) || core->named.count)
+    if (size < sizeof(header) || core->file_mappings.count)
         return;
     memcpy(header, data, sizeof(header));
     if (header[0] > (size - sizeof(header)) / sizeof(row))
@@ -85,10 +91,11 @@ static void add_files(struct ms_core *core, const uint8_t *data, size_t size)
         if (ms_ends_with(path, DELETED))
             path[strlen(path) - strlen(DELETED)] = '\0';
         memcpy(row, data + sizeof(header) + i * sizeof(row), sizeof(row));
-        if (row[0] >= row[1] || (core->named.count && row[0] < ms_vec_last(&core->named)->end))
+        if (row[0] >= row[1] ||
+            (core->file_mappings.count && row[0] < ms_vec_last(&core->file_mappings)->end))
             continue;
         uint64_t number = ms_core_number_file(core, path, &numbers);
-        ms_vec_push(&core->named,
+        ms_vec_push(&core->file_mappings,
                     (struct ms_mapping){row[0], row[1], row[2] * header[1], .inode = number,
                                         .path = core->files.items[number - 1].path});
     }

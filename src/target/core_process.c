@@ -1,4 +1,4 @@
-/* Lets a core stand in for a live process. */
+/* Implements ms_core_ops, through which process.c and its neighbours read a core as a process. */
 #include "memspy/target/core.h"
 
 static size_t gather(struct ms_core *core, const struct ms_span *spans, size_t count)
@@ -13,7 +13,8 @@ static const char *command(const struct ms_core *core)
 
 static struct ms_process_origin origin(const struct ms_core *core)
 {
-    return (struct ms_process_origin){.started = core->written, .stack_top = core->on_first_stack};
+    return (struct ms_process_origin){.started = core->written,
+                                      .stack_top = core->main_stack_address};
 }
 
 static struct ms_rootfs *root(const struct ms_core *core)

@@ -7,7 +7,11 @@
 
 /* The kernel's own code for "restart, unless a handler runs first". */
 #define ERESTARTNOHAND 514
-/* Each ignored signal makes one. A driver that always answers EINTR must not hold the thread. */
+/*
+ * The most consecutive follow-up calls that may transfer nothing. It is large because each ignored
+ * signal causes one, and finite because a driver that always answers EINTR must not hold the
+ * thread.
+ */
 #define FRUITLESS_CALLS_MAX 100000
 
 void ms_cut_call_restart(pid_t tid, const struct ms_syscall *call)

@@ -11,7 +11,7 @@
 #define TCP_LISTEN 0x0a
 #define TCP_SYN_SENT 0x02
 
-/* Returns how many there are. The last takes the rest of the line. */
+/* Splits @line at spaces, and returns the count of fields. The last that fits takes the rest. */
 static size_t split(char *line, char **fields, size_t room)
 {
     size_t count = 0;
@@ -22,7 +22,10 @@ static size_t split(char *line, char **fields, size_t room)
     return count;
 }
 
-/* The address is in hexadecimal, by words as the CPU keeps them. NULL for no port. */
+/*
+ * Formats an ADDRESS:PORT field of /proc/net, whose address is hexadecimal 32-bit words in the
+ * CPU's byte order. Returns NULL if the port is 0.
+ */
 static char *endpoint_text(const char *field)
 {
     uint32_t words[4] = {0};

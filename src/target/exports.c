@@ -1,7 +1,14 @@
+/*
+ * Reads the dynamic symbols of a loaded ELF object from the target's memory. image.h declares these
+ * functions, with which python/, alloc/, native/ and sample/ find symbols without opening a file.
+ */
 #include <string.h>
 
 #include "memspy/target/image.h"
 
+/*
+ * Limits on untrusted tables, so that they cannot exhaust memory: two counts, and a size in bytes.
+ */
 #define DYNAMIC_ENTRIES_MAX 1024
 #define SYMBOLS_MAX (1U << 21)
 #define NAMES_SIZE_MAX (1U << 27)
@@ -38,7 +45,7 @@ static struct tables find_tables(struct ms_reader *reader, const struct ms_image
     return tables;
 }
 
-/* A GNU hash table does not state the count: the table ends where its last chain does. */
+/* Counts the symbols. A GNU hash table does not state the count, but its last chain ends there. */
 static size_t count_by_gnu_hash(struct ms_reader *reader, uint64_t address)
 {
     struct {

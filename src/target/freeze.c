@@ -4,11 +4,19 @@
 #include "memspy/base/map.h"
 #include "memspy/target/process_tree.h"
 
-/* A thread that takes longer is in the kernel or in a queue, and stops on its way out of that. */
-#define STOP_PATIENCE (50 * MS_MILLISECOND)
-#define RELEASE_PATIENCE (200 * MS_MILLISECOND)
-/* A wait that began no longer ago than this may be started again. */
+/*
+ * How long to wait for a stop. A slower thread is in the kernel or in a run queue, and stops on its
+ * way out of that.
+ */
+#define STOP_TIMEOUT (50 * MS_MILLISECOND)
+/* How long to wait at the end for interrupted threads to stop, before ending the shift instead. */
+#define RELEASE_TIMEOUT (200 * MS_MILLISECOND)
+/* A wait no older than this may be restarted, which lengthens its timeout by as much. */
 #define FRESH_WAIT_AGE (10 * MS_MILLISECOND)
+/*
+ * The most times to look for new threads, so that a process that keeps starting them cannot stall
+ * memspy.
+ */
 #define LISTINGS_MAX 16
 
 struct job {
@@ -59,15 +67,15 @@ static bool start_clock(struct ms_freeze *freeze, struct ms_frozen_thread *threa
     return true;
 }
 
-/* Where neither way is safe, the thread runs on and is only watched. */
+/* Stops a running thread by clock, or else by interrupt. If neither is safe, it is only watched. */
 static void hold_runner(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     if (!start_clock(freeze, thread))
         interrupt(freeze, thread);
 }
 
-/* Returns whether it is asleep. */
-static bool look(struct ms_frozen_thread *thread)
+/* Reads the thread's state from /proc again. Returns whether it is asleep. */
+static bool refresh_view(struct ms_frozen_thread *thread)
 {
     thread->checked_at = ms_now();
     bool exists = ms_task_run_count(&thread->task, &thread->run_count);
@@ -76,8 +84,11 @@ static bool look(struct ms_frozen_thread *thread)
     return !thread->has_ended && thread->view.state == MS_TASK_BLOCKED;
 }
 
-/* Adds to @newcomers, unless that is NULL. Returns whether there were any. */
-static bool meet_threads(struct ms_freeze *freeze, ms_pid_list *newcomers)
+/*
+ * Adds the threads that are not known yet, and stops those that run. Appends their ids to
+ * @new_tids, unless that is NULL. Returns whether there were any.
+ */
+static bool add_new_threads(struct ms_freeze *freeze, ms_pid_list *new_tids)
 {
     size_t known = freeze->threads.count;
     struct ms_map seen = {0};
@@ -90,11 +101,11 @@ static bool meet_threads(struct ms_freeze *freeze, ms_pid_list *newcomers)
             continue;
         struct ms_frozen_thread thread = {0};
         ms_task_init(&thread.task, freeze->process, *tid);
-        if (!look(&thread) && !thread.has_ended)
+        if (!refresh_view(&thread) && !thread.has_ended)
             hold_runner(freeze, &thread);
         ms_vec_push(&freeze->threads, thread);
-        if (newcomers)
-            ms_vec_push(newcomers, *tid);
+        if (new_tids)
+            ms_vec_push(new_tids, *tid);
     }
     ms_vec_free(&tids);
     ms_map_free(&seen);
@@ -130,10 +141,13 @@ static bool take_stop(struct ms_freeze *freeze, struct ms_frozen_thread *thread,
     return true;
 }
 
-/* A thread with a clock may go to sleep before it has run long enough to stop. */
-static void await_stops(struct ms_freeze *freeze, uint64_t patience)
+/*
+ * Waits for the requested stops. A thread with a clock may fall asleep before it fires, and is then
+ * no longer waited for.
+ */
+static void await_stops(struct ms_freeze *freeze, uint64_t timeout)
 {
-    uint64_t deadline = ms_now() + patience;
+    uint64_t deadline = ms_now() + timeout;
     for (bool is_late = false; !is_late && any_is_about_to_stop(freeze);) {
         is_late = ms_now() >= deadline;
         ms_vec_each(thread, &freeze->threads) {
@@ -141,15 +155,16 @@ static void await_stops(struct ms_freeze *freeze, uint64_t patience)
                 continue;
             ms_tracer_slow_clock(freeze->tracer, thread->task.tid);
             struct ms_task_view before = thread->view;
-            if (look(thread) && take_stop(freeze, thread, false))
+            if (refresh_view(thread) && take_stop(freeze, thread, false))
                 thread->view.state = before.state;
         }
     }
 }
 
 /*
- * While the thread that gets the process's signals is stopped, the kernel keeps even those that are
- * ignored, and wakes a sleeper for them. Its call can be put right only if it is seized.
+ * Seizes the sleepers whose calls a signal could break. While the thread that gets the process's
+ * signals is stopped, the kernel keeps even those that are ignored, and wakes a sleeper for them.
+ * Its call can be repaired only if it is seized.
  */
 static void guard_sleepers(struct ms_freeze *freeze)
 {
@@ -170,13 +185,15 @@ static void guard_sleepers(struct ms_freeze *freeze)
     }
 }
 
-/* Only a thread that runs can start another. */
-static void hold_runners(struct ms_freeze *freeze, ms_pid_list *newcomers)
+/*
+ * Waits for stops and lists threads until no new one appears. Only a running thread can start one.
+ */
+static void hold_runners(struct ms_freeze *freeze, ms_pid_list *new_tids)
 {
     for (int i = 0; i < LISTINGS_MAX; i++) {
         guard_sleepers(freeze);
-        await_stops(freeze, STOP_PATIENCE);
-        if (!meet_threads(freeze, newcomers) || freeze->only_watches)
+        await_stops(freeze, STOP_TIMEOUT);
+        if (!add_new_threads(freeze, new_tids) || freeze->only_watches)
             break;
     }
 }
@@ -191,13 +208,16 @@ static bool may_stop_after_waking(const struct ms_frozen_thread *thread,
     return ms_task_can_stop_unnoticed(&thread->task, call);
 }
 
-/* Returns whether it has run since it was last checked. */
-static bool check(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
+/* Returns whether @thread has run since it was last checked, and if so tries to stop it. */
+static bool check_thread(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     uint64_t run_count;
     uint64_t now = ms_now();
     uint64_t asleep_at = thread->checked_at;
-    /* The count of one that has been running all along need not move. */
+    /*
+     * Trust an unchanged count only for a sleeper: that of a thread that stays on a CPU need not
+     * move.
+     */
     if (thread->view.regs.known && ms_task_run_count(&thread->task, &run_count) &&
         run_count == thread->run_count) {
         thread->checked_at = now;
@@ -205,7 +225,7 @@ static bool check(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
     }
     run_count = thread->run_count;
     bool was_asleep = thread->view.state == MS_TASK_BLOCKED;
-    bool is_asleep = look(thread);
+    bool is_asleep = refresh_view(thread);
     if ((thread->has_clock || thread->is_guarded) && take_stop(freeze, thread, false)) {
         thread->view.state = thread->has_clock ? MS_TASK_RUNNING : MS_TASK_BLOCKED;
         return true;
@@ -224,7 +244,7 @@ void ms_freeze_check(struct ms_freeze *freeze, ms_pid_list *ret)
 {
     ret->count = 0;
     ms_vec_each(thread, &freeze->threads) {
-        if (!thread->is_held && !thread->has_ended && check(freeze, thread))
+        if (!thread->is_held && !thread->has_ended && check_thread(freeze, thread))
             ms_vec_push(ret, thread->task.tid);
     }
     if (ret->count)
@@ -249,10 +269,10 @@ void ms_freeze_deepen(struct ms_freeze *freeze)
 static void await_woken_guarded(struct ms_freeze *freeze)
 {
     ms_vec_each(thread, &freeze->threads) {
-        uint64_t deadline = ms_now() + STOP_PATIENCE;
+        uint64_t deadline = ms_now() + STOP_TIMEOUT;
         while (thread->is_guarded && !thread->is_held && !thread->has_clock &&
                ms_now() < deadline) {
-            bool is_asleep = look(thread);
+            bool is_asleep = refresh_view(thread);
             if (take_stop(freeze, thread, !is_asleep) || is_asleep || thread->has_ended)
                 break;
         }
@@ -270,8 +290,8 @@ static void resume_stopped(struct ms_freeze *freeze)
     }
 }
 
-/* A thread that is finishing a call, or that a signal has stopped since the last check. */
-static void resume_latecomers(struct ms_freeze *freeze, uint64_t deadline)
+/* Resumes threads that stop late: after finishing a call, or for a signal since the last check. */
+static void resume_late_stops(struct ms_freeze *freeze, uint64_t deadline)
 {
     for (struct ms_stop stop; ms_tracer_next(freeze->tracer, deadline, &stop); deadline = 0) {
         ms_vec_each(thread, &freeze->threads) {
@@ -283,7 +303,7 @@ static void resume_latecomers(struct ms_freeze *freeze, uint64_t deadline)
     }
 }
 
-/* The end of the shift releases a thread that has still not stopped. */
+/* Resumes the threads. One that has still not stopped is released by the end of the shift. */
 static void release(struct ms_freeze *freeze)
 {
     uint64_t start = ms_now();
@@ -291,10 +311,10 @@ static void release(struct ms_freeze *freeze)
     ms_vec_each(thread, &freeze->threads)
         thread->has_clock = false;
     for (uint64_t now = start;
-         (now < start + RELEASE_PATIENCE && any_is_about_to_stop(freeze)) ||
+         (now < start + RELEASE_TIMEOUT && any_is_about_to_stop(freeze)) ||
          (now < start + MS_FINISHING_PATIENCE && ms_tracer_is_finishing_call(freeze->tracer));
          now = ms_now())
-        resume_latecomers(freeze, now + MS_MILLISECOND);
+        resume_late_stops(freeze, now + MS_MILLISECOND);
 }
 
 static void run_job(void *context)

@@ -3,11 +3,14 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 
+/* The least time for which an answer is reused, since mounts seldom change. */
 #define CHECK_INTERVAL MS_SECOND
-/* Reading a long table of mounts gets one part in this many of the time. */
+/* A long mount table is read less often, so that reading it takes 1/CHECK_SHARE of the time. */
 #define CHECK_SHARE 5000
 
-/* Desktops and container hosts always have some of these, and none acts on an interrupt. */
+/*
+ * Whether @type is one that desktops and container hosts always have, and that ignores interrupts.
+ */
 static bool ignores_interrupts(const char *type)
 {
     static const char *const types[] = {"fuse.lxcfs ", "fuse.portal ", "fuse.gvfsd-fuse ",

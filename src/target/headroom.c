@@ -10,20 +10,21 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/file.h"
 
+/* The most bytes to read of a /proc or cgroup file. Those read here are far smaller. */
 #define FILE_SIZE_MAX ((size_t)64 << 10)
 
-/* Those of cgroup v2, twice, and of v1. */
+/* The files for cgroup v2's hard and soft limits, and for v1's limit. */
 static const struct {
     const char *limit;
     const char *usage;
     const char *idle_cache;
-} accounts[] = {
+} limit_files[] = {
     {"memory.max", "memory.current", "\ninactive_file "},
     {"memory.high", "memory.current", "\ninactive_file "},
     {"memory.limit_in_bytes", "memory.usage_in_bytes", "\ntotal_inactive_file "},
 };
 
-/* The number after @key in a file, or @otherwise. */
+/* Returns the number after @key in the file @folder/@name, or @otherwise. */
 static uint64_t read_number(const char *folder, const char *name, const char *key,
                             uint64_t otherwise)
 {
@@ -43,12 +44,12 @@ uint64_t ms_cgroup_headroom(const char *mount, const char *path)
     ms_autofree char *folder = ms_format("%s%s/", mount, path);
     for (char *slash; (slash = strrchr(folder + strlen(mount), '/'));) {
         *slash = '\0';
-        for (size_t i = 0; i < MS_COUNT(accounts); i++) {
-            uint64_t limit = read_number(folder, accounts[i].limit, "", UINT64_MAX);
+        for (size_t i = 0; i < MS_COUNT(limit_files); i++) {
+            uint64_t limit = read_number(folder, limit_files[i].limit, "", UINT64_MAX);
             if (limit == UINT64_MAX)
                 continue;
-            uint64_t usage = read_number(folder, accounts[i].usage, "", 0);
-            uint64_t idle = read_number(folder, "memory.stat", accounts[i].idle_cache, 0);
+            uint64_t usage = read_number(folder, limit_files[i].usage, "", 0);
+            uint64_t idle = read_number(folder, "memory.stat", limit_files[i].idle_cache, 0);
             usage -= MS_MIN(usage, idle);
             least = MS_MIN(least, limit - MS_MIN(limit, usage));
         }
@@ -56,7 +57,9 @@ uint64_t ms_cgroup_headroom(const char *mount, const char *path)
     return least;
 }
 
-/* Each line is "NUMBER:CONTROLLERS:PATH". */
+/*
+ * Returns the headroom of memspy's cgroups. /proc/self/cgroup has "NUMBER:CONTROLLERS:PATH" lines.
+ */
 static uint64_t own_cgroup_headroom(void)
 {
     ms_autofree char *text = ms_read_file(AT_FDCWD, "/proc/self/cgroup", FILE_SIZE_MAX, NULL);

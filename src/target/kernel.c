@@ -1,4 +1,4 @@
-/* memspy finds these out by looking at its own thread. */
+/* Each feature is detected by reading memspy's own files in /proc. */
 #include "memspy/target/kernel.h"
 
 #include <fcntl.h>
@@ -12,6 +12,7 @@
 #include "memspy/base/shortage.h"
 #include "memspy/target/status.h"
 
+/* In bytes: enough for the one line of schedstat or syscall. */
 #define LINE_SIZE_MAX 256
 
 enum answer {

@@ -7,7 +7,10 @@
 #include "memspy/base/text.h"
 
 #define DELETED " (deleted)"
-/* The kernel may have joined it to other memory that follows. */
+/*
+ * The most bytes of an anonymous mapping to count as .bss. The kernel may have merged it with
+ * unrelated memory that follows.
+ */
 #define ZEROED_DATA_SIZE_MAX ((uint64_t)1 << 20)
 
 /* The line is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH". */
@@ -81,7 +84,6 @@ const struct ms_mapping *ms_maps_find(const struct ms_maps *maps, uint64_t addre
     return mapping && address < mapping->end ? mapping : NULL;
 }
 
-/* What a library's file has no bytes for follows it without a name. */
 bool ms_maps_cover(const struct ms_maps *maps, uint64_t address, uint64_t size)
 {
     for (const struct ms_mapping *mapping = ms_maps_find(maps, address);
@@ -94,6 +96,7 @@ bool ms_maps_cover(const struct ms_maps *maps, uint64_t address, uint64_t size)
     return false;
 }
 
+/* A library's .bss has no bytes in the file, and follows its data as an anonymous mapping. */
 const struct ms_mapping *ms_maps_find_library_data(const struct ms_maps *maps, uint64_t address)
 {
     const struct ms_mapping *mapping = ms_maps_find(maps, address);

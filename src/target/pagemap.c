@@ -14,7 +14,9 @@
 #define ENTRY_OF_FILE (UINT64_C(1) << 61)
 #define ENTRY_SWAPPED (UINT64_C(1) << 62)
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
+/* Entries for each read: few system calls, and a buffer that still fits on the stack. */
 #define ENTRIES_AT_ONCE 4096
+/* A library's data segment of up to this many bytes is cheap enough to list in full. */
 #define SMALL_SEGMENT_SIZE ((uint64_t)256 << 10)
 
 /* PAGEMAP_SCAN, which Linux has from 6.7, and older headers lack. */
@@ -25,7 +27,7 @@ struct scan_request {
 #define SCAN_REQUEST _IOWR('f', 16, struct scan_request)
 #define SCAN_PRESENT_OR_SWAPPED 0x18
 
-/* The next page that may be in use, which spares reading about terabytes that are only reserved. */
+/* Returns the next page that may be in use, to skip terabytes that are only reserved. */
 static uint64_t skip_absent(int pagemap, uint64_t start, uint64_t end)
 {
     uint64_t region[3];
@@ -72,7 +74,10 @@ static void add_mapping(int pagemap, const struct ms_mapping *mapping, enum ms_p
     }
 }
 
-/* A library's data follows its other segments. */
+/*
+ * Whether to list the unwritten pages of @mapping too. It must be a library's data, which follows a
+ * read-only segment of the same file.
+ */
 static bool is_listed_in_full(const struct ms_maps *maps, const struct ms_mapping *mapping,
                               struct ms_range wanted_whole)
 {

@@ -17,12 +17,14 @@
 #include "memspy/base/clock.h"
 #include "memspy/target/arch.h"
 
+/* The bytes in a log: a power of two of pages, and few, since they count as locked memory. */
 #define LOG_SIZE (4 * MS_PAGE_SIZE)
-/* The inode that the kernel gives to that namespace. */
-#define FIRST_USER_NAMESPACE 0xEFFFFFFDU
+/* The inode number that the kernel gives the initial user namespace. */
+#define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
+/* A hit's cost is that of the fastest of these rounds of hits, which discounts preemption. */
 #define TRIAL_ROUNDS 5
 #define TRIAL_HITS 40
-/* If the trial fails: a slow virtual machine's. */
+/* The cost of a hit if it cannot be measured: that on a slow virtual machine. */
 #define ASSUMED_HIT_COST (13 * MS_MICROSECOND)
 
 /* Before Linux 5.13 an event outlives exec, and the new program ignores the signal too. */
@@ -78,23 +80,24 @@ static int open_descriptor(struct perf_event_attr attributes, pid_t tid)
     return fd;
 }
 
-static bool is_in_first_user_namespace(void)
+static bool is_in_initial_user_namespace(void)
 {
     struct stat own;
-    return stat("/proc/self/ns/user", &own) < 0 || own.st_ino == FIRST_USER_NAMESPACE;
+    return stat("/proc/self/ns/user", &own) < 0 || own.st_ino == INITIAL_USER_NAMESPACE;
 }
 
 /*
- * The kernel notes who names an event's thread, and drops each signal unless that was the thread's
- * own user or the machine's root. No capability counts. So the root of a user namespace takes the
- * thread's user as its real one for this call, on the calling thread alone.
+ * Directs the event's signals to @tid. The kernel records who set the owner, and drops each signal
+ * unless that was the thread's own user or the machine's root. No capability counts. So the root of
+ * a user namespace takes the thread's user as its real one for this call, on the calling thread
+ * alone.
  */
 static int direct_signals(int fd, pid_t tid)
 {
     struct f_owner_ex owner = {F_OWNER_TID, tid};
     struct ms_status status;
     uid_t own = getuid();
-    if (geteuid() == 0 && is_in_first_user_namespace())
+    if (geteuid() == 0 && is_in_initial_user_namespace())
         return fcntl(fd, F_SETOWN_EX, &owner);
     if (ms_status_read(tid, &status) < 0)
         return -1;
@@ -107,7 +110,10 @@ static int direct_signals(int fd, pid_t tid)
     return result;
 }
 
-/* The signal is chosen first: the default one, SIGIO, would end the target. */
+/*
+ * Opens an event that sends @signal. F_SETSIG comes first: the default, SIGIO, would kill the
+ * target.
+ */
 static int open_event(struct ms_perf_event *event, struct perf_event_attr attributes, pid_t tid,
                       int signal, struct ms_error *err)
 {
@@ -158,7 +164,7 @@ void ms_perf_event_switch(struct ms_perf_event *event, bool on)
     event->is_on = on;
 }
 
-static void set_voice(struct ms_perf_event *event, bool is_silent, bool is_muted)
+static void set_signalling(struct ms_perf_event *event, bool is_silent, bool is_muted)
 {
     if ((is_silent || is_muted) != (event->is_silent || event->is_muted))
         fcntl(event->fd, F_SETFL, is_silent || is_muted ? 0 : O_ASYNC);
@@ -168,10 +174,10 @@ static void set_voice(struct ms_perf_event *event, bool is_silent, bool is_muted
 
 void ms_perf_event_mute(struct ms_perf_event *event, bool is_muted)
 {
-    set_voice(event, event->is_silent, is_muted);
+    set_signalling(event, event->is_silent, is_muted);
 }
 
-/* This also starts the period afresh. */
+/* Sets the period, which also restarts the count towards the next signal. */
 static void set_period(struct ms_perf_event *event, uint64_t period)
 {
     if ((period > 1 || event->period > 1) && ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &period) == 0)
@@ -182,7 +188,7 @@ void ms_perf_event_aim(struct ms_perf_event *event, struct ms_breakpoint breakpo
                        uint64_t period)
 {
     ms_perf_event_switch(event, false);
-    set_voice(event, false, event->is_muted);
+    set_signalling(event, false, event->is_muted);
     set_period(event, period);
     struct perf_event_attr attributes = breakpoint_attributes(breakpoint, event->period);
     ioctl(event->fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &attributes);
@@ -211,7 +217,7 @@ bool ms_perf_event_set_silent(struct ms_perf_event *event, uint64_t address)
     if (!map_log(event))
         return false;
     struct perf_event_mmap_page *log = event->log;
-    set_voice(event, true, event->is_muted);
+    set_signalling(event, true, event->is_muted);
     __atomic_store_n(&log->data_tail, log->data_head, __ATOMIC_RELEASE);
     ms_perf_event_switch(event, true);
     return true;
@@ -231,7 +237,7 @@ bool ms_perf_event_open_profile(struct ms_perf_event *event, pid_t tid, uint64_t
 
 union log_entry {
     struct perf_event_header header;
-    uint64_t words[4]; /* that, and then an address, or the kind of registers and two of them */
+    uint64_t words[4]; /* the header, and then an address, or the register ABI and two registers */
 };
 
 /* Takes the oldest sample. *@is_full tells whether later ones may not have fitted. */

@@ -25,8 +25,11 @@
 #include "memspy/target/arch.h"
 #include "memspy/target/status.h"
 
+/* The most bytes to read of a /proc file. It is large because maps and the socket tables can be. */
 #define PROC_FILE_MAX ((size_t)256 << 20)
+/* The most bytes to keep of a command line, which is only for display. */
 #define COMMAND_MAX 4096
+/* Spans for each process_vm_readv: within IOV_MAX, and few enough for arrays on the stack. */
 #define SPANS_PER_CALL 256
 /* The kernel's flags for a task. */
 #define PF_EXITING 0x4
@@ -91,7 +94,10 @@ size_t ms_process_thread_count(const struct ms_process *process)
     return result == 0 && info.st_nlink > 2 ? info.st_nlink - 2 : 0;
 }
 
-/* Reading nothing useful from a thread still tells whether it has memory, and lets us at it. */
+/*
+ * Returns 0 if memspy can read memory through @tid, or else an errno value. It reads address 0,
+ * where EFAULT shows that the thread has an address space and that access is allowed.
+ */
 static int probe_memory(pid_t tid)
 {
     char byte;
@@ -102,7 +108,7 @@ static int probe_memory(pid_t tid)
                : errno;
 }
 
-/* Returns 0, ESRCH if no thread is left, or the reason for a refusal. */
+/* Chooses a live thread to read through. Returns 0, ESRCH if none is left, or a refusal's errno. */
 static int choose_view(struct ms_process *process)
 {
     int result = ESRCH;
@@ -181,7 +187,9 @@ enum stat_field {
     STAT_STACK = 28,
 };
 
-/* The fields are counted from 1. All are 0 if the process has gone. */
+/*
+ * The fields of /proc/PID/stat, numbered from 1 as in proc(5). All are 0 if the process has gone.
+ */
 struct stat_line {
     uint64_t field[STAT_STACK + 1];
 };
@@ -217,7 +225,7 @@ static uint64_t read_start_time(const struct ms_process *process)
     return read_stat(process, process->pid).field[STAT_START_TIME];
 }
 
-/* Once another process has the id, no path may lead to that one. */
+/* If another process now has the id, invalidates @process->tasks so that no path leads to it. */
 static void notice_reuse(struct ms_process *process)
 {
     uint64_t start_time = process->tasks == AT_FDCWD ? read_start_time(process) : 0;
@@ -257,10 +265,10 @@ int ms_process_follow_exec(struct ms_process *process, struct ms_error *err)
 
 bool ms_process_runs_same_program(struct ms_process *process)
 {
-    /* A check that fails for a shortage shows no change. */
+    /* A check that fails because of a shortage must not be taken for an exec. */
     uint64_t shortages = ms_shortage_count();
     if (process->may_share_memory) {
-        /* glibc's fork gives the child a list at once; vfork and posix_spawn do not. */
+        /* glibc's fork gives the child a robust list at once; vfork and posix_spawn do not. */
         bool was_forked = ms_pthread_hint(process->view);
         if (!lives_without_exec(process))
             return ms_shortage_count() != shortages;
@@ -334,7 +342,7 @@ int ms_process_open(struct ms_process *process, pid_t id, struct ms_error *err)
     return -1;
 }
 
-/* Its view stays 0, so that nothing is ever asked of a live process with the same id. */
+/* The view stays 0, so that nothing is ever asked of a live process with the same id. */
 void ms_process_init_core(struct ms_process *process, pid_t pid, struct ms_core *core,
                           const struct ms_core_ops *ops)
 {

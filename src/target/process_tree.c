@@ -7,6 +7,7 @@
 #include "memspy/base/file.h"
 #include "memspy/target/status.h"
 
+/* Bounds for a tree that is huge or changes during the walk: in processes, bytes and levels. */
 #define DESCENDANTS_MAX 4096
 #define CHILDREN_TEXT_MAX ((size_t)1 << 20)
 #define GENERATIONS_MAX 1024

@@ -6,9 +6,10 @@
 
 /* A page that this many samples in a row did not use is no longer worth fetching. */
 #define IDLE_SAMPLES_MAX 4
+/* The most pages to cache (512 MiB), which bounds memspy's memory whatever a target holds. */
 #define PAGES_MAX ((size_t)1 << 17)
 #define CACHE_LINE 64
-/* Copying this much that nobody wants costs less than starting another span. */
+/* Spans up to this many bytes apart are merged: copying the gap costs less than another span. */
 #define BRIDGE_MAX 512
 
 static const struct ms_page_part whole_page = {.start = 0, .end = MS_PAGE_SIZE};
@@ -18,7 +19,7 @@ static uint64_t page_of(uint64_t address)
     return address & ~(MS_PAGE_SIZE - 1);
 }
 
-/* The part of the page at @page that lies in @range, in whole cache lines. */
+/* Returns the part of the page at @page that lies in @range, in whole cache lines. */
 static struct ms_page_part part_in(uint64_t page, struct ms_range range)
 {
     uint64_t start = MS_MAX(range.start, page) - page;
@@ -36,8 +37,8 @@ static void widen(struct ms_page_part *part, struct ms_page_part more)
 }
 
 /*
- * Copies are aligned like their sources: on some CPUs an offset of a few bytes makes the kernel's
- * copy several times slower.
+ * Grows the buffer to hold @pages. Copies are aligned like their sources: on some CPUs an offset of
+ * a few bytes makes the kernel's copy several times slower.
  */
 static void make_room(struct ms_read_cache *cache, size_t pages)
 {
@@ -135,7 +136,8 @@ static void fetch_wanted(struct ms_read_cache *cache, size_t first)
 }
 
 /*
- * A lone read is a step of a walk, which will want its neighbours. A list says all that it wants.
+ * Fetches what @spans need. A single span is usually a step of a pointer walk that will want its
+ * neighbours, so it gets whole pages. A list of spans gets only what it asks for.
  */
 static void fetch_missing(struct ms_read_cache *cache, const struct ms_span *spans, size_t count)
 {
@@ -149,7 +151,7 @@ static void fetch_missing(struct ms_read_cache *cache, const struct ms_span *spa
     fetch_wanted(cache, first);
 }
 
-/* The copy of @size bytes at @address, all within one page, or NULL. */
+/* Returns the copy of the @size bytes at @address, which are all within one page, or NULL. */
 static inline const uint8_t *find(struct ms_read_cache *cache, uint64_t address, size_t size)
 {
     if (cache->recent >= cache->pages.count ||

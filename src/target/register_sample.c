@@ -9,9 +9,10 @@
 
 #include "memspy/target/stop_clock.h"
 
-/* The ring holds one record, so that the first sample is the one that is kept. */
+/* In bytes. The ring buffer holds one record, so that the first sample is the one that is kept. */
 #define RING_SIZE (16 * MS_PAGE_SIZE)
 #define STACK_SIZE (RING_SIZE - MS_PAGE_SIZE)
+/* The bytes at the top of the stack that stand for its innermost frames. */
 #define COMPARED_SIZE 2048
 
 struct record {
@@ -101,7 +102,7 @@ bool ms_register_sampler_is_ready(const struct ms_register_sampler *sampler)
            sizeof(struct record);
 }
 
-/* A notice of lost samples may come first. */
+/* Copies the sample out of the ring buffer, or returns NULL. A PERF_RECORD_LOST may precede it. */
 static const struct record *copy_record(struct ms_register_sampler *sampler)
 {
     const struct perf_event_mmap_page *page = sampler->buffer;

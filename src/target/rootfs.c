@@ -20,7 +20,9 @@
 #include "memspy/target/shared_fd.h"
 #include "memspy/target/status.h"
 
+/* The most symbolic links to follow in one path, as in the kernel. */
 #define LINKS_MAX 40
+/* The most folders in one path. Each takes a descriptor while the path is resolved. */
 #define FOLDER_DEPTH_MAX 128
 
 struct ms_rootfs {
@@ -29,7 +31,7 @@ struct ms_rootfs {
     char *outer_path; /* where memspy sees the root: not "/" for a chroot */
     char *working_folder;
     struct ms_identity user;
-    bool user_reads_all; /* by a capability */
+    bool user_reads_all; /* has CAP_DAC_OVERRIDE or CAP_DAC_READ_SEARCH */
 };
 
 struct ms_rootfs *ms_rootfs_of_folder(const char *path)
@@ -107,7 +109,7 @@ static bool mode_allows(const struct ms_identity *user, int fd)
  */
 static int resolve(int root, const char *path, const struct ms_identity *user)
 {
-    int trail[FOLDER_DEPTH_MAX + 1] = {root};
+    int folders[FOLDER_DEPTH_MAX + 1] = {root};
     size_t depth = 0;
     unsigned links = 0;
     ms_autofree char *text = ms_strdup(path);
@@ -120,28 +122,28 @@ static int resolve(int root, const char *path, const struct ms_identity *user)
             continue;
         if (strcmp(name, "..") == 0) {
             if (depth)
-                close(trail[depth--]);
-        } else if ((length = ms_note_if_short(readlinkat(trail[depth], name, link, sizeof(link)))) >
-                   0) {
+                close(folders[depth--]);
+        } else if ((length = ms_note_if_short(
+                        readlinkat(folders[depth], name, link, sizeof(link)))) > 0) {
             while (link[0] == '/' && depth)
-                close(trail[depth--]);
+                close(folders[depth--]);
             rest = ms_format("%.*s/%s", (int)length, link, rest ?: "");
             free(text);
             text = rest;
             failed = ++links > LINKS_MAX;
         } else {
-            int next =
-                depth < FOLDER_DEPTH_MAX
-                    ? ms_note_if_short(openat(trail[depth], name, O_PATH | O_NOFOLLOW | O_CLOEXEC))
-                    : -1;
+            int next = depth < FOLDER_DEPTH_MAX
+                           ? ms_note_if_short(
+                                 openat(folders[depth], name, O_PATH | O_NOFOLLOW | O_CLOEXEC))
+                           : -1;
             if (next >= 0)
-                trail[++depth] = next;
+                folders[++depth] = next;
             failed = next < 0 || (user && !mode_allows(user, next));
         }
     }
-    int result = !failed && depth ? trail[depth--] : -1;
+    int result = !failed && depth ? folders[depth--] : -1;
     while (depth)
-        close(trail[depth--]);
+        close(folders[depth--]);
     return result;
 }
 
@@ -164,7 +166,7 @@ static int open_regular(int handle)
 }
 
 /* Changes the calling thread's identity for file access; libc's setgroups would change all. */
-static bool become(const struct ms_identity *user)
+static bool set_fs_identity(const struct ms_identity *user)
 {
     bool grouped = syscall(SYS_setgroups, user->group_count, user->groups) == 0;
     setfsgid(user->gid);
@@ -181,12 +183,13 @@ int ms_rootfs_open_file(const struct ms_rootfs *root, const char *path)
     if (root->user.uid == geteuid())
         return open_regular(resolve(root->fd, whole, root->user_reads_all ? NULL : &root->user));
 
-    /* The kernel is the better judge, if it lets us stand in for the user. */
+    /* Let the kernel check access if memspy can take the user's identity; otherwise check modes. */
     struct ms_identity self = {.uid = geteuid(), .gid = getegid()};
     int groups = getgroups(MS_GROUPS_MAX, self.groups);
     self.group_count = (size_t)MS_MAX(groups, 0);
-    int fd = open_regular(resolve(root->fd, whole, become(&root->user) ? NULL : &root->user));
-    become(&self);
+    int fd =
+        open_regular(resolve(root->fd, whole, set_fs_identity(&root->user) ? NULL : &root->user));
+    set_fs_identity(&self);
     return fd;
 }
 

@@ -2,14 +2,20 @@
 
 #include "memspy/target/pagemap.h"
 
+/* Words for each read (256 KiB): few system calls, and a buffer that stays in the CPU's cache. */
 #define PIECE_WORDS ((size_t)32 << 10)
-#define SIEVE_SIZE 16384
-#define FINDS_MAX ((size_t)1 << 24)
+/*
+ * Entries in the hash filter that rejects most words without comparing them with each wanted one.
+ */
+#define FILTER_SIZE 16384
+/* The search ends after about this many matches, which bounds memspy's memory. */
+#define MATCHES_MAX ((size_t)1 << 24)
+/* In bytes: the alignment of the blocks of malloc and pymalloc. */
 #define STEP 16
 
-static size_t sieve_place(uint64_t word)
+static size_t filter_index(uint64_t word)
 {
-    return word / sizeof(uint64_t) % SIEVE_SIZE;
+    return word / sizeof(uint64_t) % FILTER_SIZE;
 }
 
 int ms_scan_for_words(struct ms_process *process, const uint64_t *words, size_t count,
@@ -19,14 +25,14 @@ int ms_scan_for_words(struct ms_process *process, const uint64_t *words, size_t 
     ms_page_runs runs = {0};
     int result = ms_maps_read(&maps, process, err)
                      ?: ms_pagemap_read(process, &maps, (struct ms_range){0}, &runs, err);
-    ms_autofree bool *sieve = ms_alloc(SIEVE_SIZE);
+    ms_autofree bool *filter = ms_alloc(FILTER_SIZE);
     ms_autofree uint64_t *piece = ms_alloc(PIECE_WORDS * sizeof(*piece));
     for (size_t i = 0; i < count; i++)
-        sieve[sieve_place(words[i])] = true;
+        filter[filter_index(words[i])] = true;
     ms_vec_each(run, &runs) {
         struct ms_reader *reader =
             run->state == MS_PAGE_OWN ? &process->reader : &process->gentle_reader;
-        for (uint64_t start = run->start; start < run->end && ret->count < FINDS_MAX;
+        for (uint64_t start = run->start; start < run->end && ret->count < MATCHES_MAX;
              start += PIECE_WORDS * sizeof(*piece)) {
             struct ms_span span = {.address = start,
                                    .size = MS_MIN(run->end - start, PIECE_WORDS * sizeof(*piece)),
@@ -34,7 +40,7 @@ int ms_scan_for_words(struct ms_process *process, const uint64_t *words, size_t 
             size_t got = reader->gather(reader, &span, 1);
             for (size_t at = offset % STEP; at < got; at += STEP) {
                 uint64_t word = piece[at / sizeof(*piece)];
-                for (size_t i = 0; sieve[sieve_place(word)] && word && i < count; i++) {
+                for (size_t i = 0; filter[filter_index(word)] && word && i < count; i++) {
                     if (word == words[i])
                         ms_vec_push(ret, start + at - offset);
                 }

@@ -12,6 +12,7 @@
 #include "memspy/base/file.h"
 #include "memspy/base/vec.h"
 
+/* The most bytes to read of an fdinfo file. The mount id is in its first lines. */
 #define INFO_SIZE_MAX 4096
 #define MOUNT_KEY "mnt_id:"
 

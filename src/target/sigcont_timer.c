@@ -4,6 +4,7 @@
 
 #include "memspy/base/clock.h"
 
+/* The longest that a stopped memspy keeps a thread waiting. Shorter would need more postponing. */
 #define DELAY (50 * MS_MILLISECOND)
 
 void ms_sigcont_timer_postpone(struct ms_sigcont_timer *sigcont_timer)

@@ -6,10 +6,14 @@
 #include "memspy/base/file.h"
 #include "memspy/base/shortage.h"
 
+/*
+ * Bounds on memory, in bytes: how much of a file is read, the size beyond which the cache is
+ * emptied, and the length at which a line is cut.
+ */
 #define FILE_SIZE_MAX ((size_t)32 << 20)
 #define CACHE_BYTES_MAX ((size_t)4 << 20)
 #define LINE_LENGTH_MAX 400
-/* A process's start time is known only to the second, at both ends. */
+/* In seconds. A process's start time and a file's mtime are each known only to the second. */
 #define CLOCK_SLACK 2
 
 struct source {

@@ -10,9 +10,10 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/file.h"
 
+/* In bytes. It is large because the Groups line can list 65,536 ids. */
 #define STATUS_SIZE_MAX (1 << 20)
 
-/* Up to @limit decimal numbers from one line. */
+/* Parses up to @limit decimal numbers from one line, and returns how many. */
 static size_t parse_numbers(const char *text, uint64_t *ret, size_t limit)
 {
     size_t count = 0;

@@ -10,13 +10,16 @@
 
 /* A clock that is unused for this long is closed, and one that failed to open is tried again. */
 #define IDLE_TIME (2 * MS_SECOND)
-/* An open event makes each context switch slower. Past so many, opening it anew costs less. */
+/*
+ * An open event slows each context switch. With more switches than this between two uses, reopening
+ * it costs less.
+ */
 #define SWITCHES_TO_CLOSE 20
 
 struct clock {
     struct ms_perf_event event; /* with no descriptor between uses, or if it failed to open */
     bool has_failed;
-    uint64_t switches; /* of the thread, when it was last used */
+    uint64_t switches; /* the thread's context switches when the clock was last used */
     uid_t uid;
     uint64_t used_at;
     bool may_stay_open;

@@ -80,7 +80,7 @@ void ms_task_look(struct ms_task *task, struct ms_task_view *ret)
             return;
     }
 
-    /* The thread has ended, or the file is closed to us: it opens only to its owner. */
+    /* The thread has ended, or memspy may not open its syscall file, which only its owner can. */
     struct ms_status status;
     if (ms_task_status(task, &status) < 0 || ms_status_has_ended(&status))
         ret->state = MS_TASK_GONE;
@@ -88,7 +88,10 @@ void ms_task_look(struct ms_task *task, struct ms_task_view *ret)
         ret->state = MS_TASK_RUNNING;
 }
 
-/* Never the same twice, nor one more than before, which callers take for a return to one wait. */
+/*
+ * Returns a made-up run count that always grows by at least 2. Callers take an equal count to mean
+ * that the thread has not run, and one more to mean that it went back to the same wait.
+ */
 static uint64_t unknown_run_count(void)
 {
     static _Atomic uint64_t last;
@@ -137,7 +140,7 @@ struct ms_task_usage ms_task_usage(const struct ms_task *task)
 bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call)
 {
     if (ms_syscall_is(call, MS_SYSCALL_RESUMES) &&
-        !ms_syscall_leaves_mark(call, &task->process->reader))
+        !ms_syscall_writes_if_interrupted(call, &task->process->reader))
         return true;
     if (ms_syscall_is(call, MS_SYSCALL_READS)) {
         char name[32];

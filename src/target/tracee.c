@@ -25,7 +25,7 @@ static bool is_ignored(pid_t tid, int signal)
            ms_status_discarded_signals(&status) >> (signal - 1) & 1;
 }
 
-/* Takes memspy's own signals out of @stop. */
+/* Clears the signal of @stop if it came from one of memspy's perf events. */
 static void recognise_event(const struct ms_tracee_shared *shared, struct ms_stop *stop)
 {
     siginfo_t info;
@@ -35,7 +35,7 @@ static void recognise_event(const struct ms_tracee_shared *shared, struct ms_sto
     stop->event = info.si_fd;
     stop->by_event = shared->advisor && shared->advisor->owns_event(shared->advisor, stop->tid,
                                                                     stop->signal, info.si_fd);
-    /* An ignored one that is neither comes from an event that has been closed since. */
+    /* An ignored signal from neither the advisor nor the clock is from an event that was closed. */
     const struct ms_perf_event *clock = ms_stop_clock_find(&shared->clocks, stop->tid);
     if (stop->by_event || (clock && clock->fd == info.si_fd && clock->signal == stop->signal) ||
         is_ignored(stop->tid, stop->signal))
@@ -57,7 +57,7 @@ static bool is_due_to_tracing(const struct ms_stop *stop)
     return !stop->job_control && (!stop->signal || stop->got_ignored_signal);
 }
 
-/* Returns true if the thread has been resumed to finish its call. */
+/* Repairs the call that @stop broke into. Returns true if it resumed the thread to finish it. */
 static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee,
                         struct ms_stop *stop)
 {
@@ -73,7 +73,10 @@ static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee 
     return tracee->is_finishing;
 }
 
-/* Returns true if the thread has been resumed. A real signal ends the call, as it would have. */
+/*
+ * Handles a stop of a thread that is finishing a call, and returns true if it resumed the thread. A
+ * real signal ends the call, as it would have without tracing.
+ */
 static bool finish_call(const struct ms_tracee_shared *shared, struct ms_tracee *tracee,
                         bool is_syscall_stop, struct ms_stop *stop)
 {
@@ -106,7 +109,9 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
 
     *ret = (struct ms_stop){.tid = tracee->tid};
     if (!is_stopped || ms_arch_read_stopped(tracee->tid, &ret->regs, &ret->call) < 0) {
-        /* Reaping could take an exit status that is another's. The kernel knows whose it is. */
+        /*
+         * Do not reap it, which could take its parent's exit status. The kernel will pass that on.
+         */
         ms_stop_clock_close(&shared->clocks, tracee->tid);
         ret->ended = tracee->ended = true;
         return true;

@@ -16,24 +16,31 @@
 #include "memspy/target/access.h"
 #include "memspy/target/tracee.h"
 
-/* A thread on another CPU stops within the first; one that needs our CPU, within the second. */
+/* How long to busy-wait for a stop: enough for a thread on another CPU. */
 #define SPIN_TIME (60 * MS_MICROSECOND)
+/* How long to sleep for a stop after that: enough for a thread that needs memspy's CPU. */
 #define PROMPT_STOP_TIME (300 * MS_MICROSECOND)
+/* After this many busy-waits in a row have failed, the next STOPS_WITHOUT_SPIN stops skip them. */
 #define SPIN_FAILURES_MAX 3
 #define STOPS_WITHOUT_SPIN 64
-#define TURN_LENGTH (500 * MS_MICROSECOND)
+/* The time slice that the tracer's thread asks for. With a short one it is scheduled sooner. */
+#define TIME_SLICE (500 * MS_MICROSECOND)
+/* How often the thread that waits for a shift reaps dead tracees, which can hold up an exec. */
 #define WATCHDOG_INTERVAL (100 * MS_MILLISECOND)
+/* The clock's period for a thread that did not stop promptly, to cost it fewer timer interrupts. */
 #define SLOW_CLOCK_PERIOD (250 * MS_MICROSECOND)
-/* For an interrupted thread to get a CPU, when a call that is being finished has to be given up. */
-#define GIVING_UP_PATIENCE MS_SECOND
+/*
+ * How long an interrupted thread has to get a CPU, when the call that it is finishing is abandoned.
+ */
+#define ABANDON_CALL_TIMEOUT MS_SECOND
 
 struct ms_tracer {
     struct ms_tracee_shared shared;
     MS_VEC(struct ms_tracee) held;
     pthread_mutex_t held_lock; /* against the watchdog, which only reads */
     bool wants_new_shift;
-    bool unchecked_events; /* a SIGCHLD was taken, and not every held thread asked since */
-    pid_t likeliest;       /* the thread that it was about */
+    bool unchecked_events; /* a SIGCHLD was taken, and not every held thread polled since */
+    pid_t likeliest_tid;   /* the thread that the SIGCHLD was about */
     unsigned spin_failures;
     unsigned stops_until_spin;
 
@@ -77,7 +84,10 @@ static void forget(struct ms_tracer *tracer, pid_t tid)
     pthread_mutex_unlock(&tracer->held_lock);
 }
 
-/* Reaping a child of memspy's own would take its exit status. Any other goes on to its parent. */
+/*
+ * Whether @tracee may be reaped. Reaping memspy's own child would lose its exit status, whereas
+ * that of any other process goes on to its parent.
+ */
 static bool may_reap(const struct ms_tracee *tracee)
 {
     struct ms_status status;
@@ -86,8 +96,9 @@ static bool may_reap(const struct ms_tracee *tracee)
 }
 
 /*
- * exec waits for dead threads to be reaped by their tracer, and seizing waits for exec. So a shift
- * that seizes at the wrong moment, or cannot end yet, needs someone else to do its reaping.
+ * The watchdog. exec waits for dead threads to be reaped by their tracer, and seizing waits for
+ * exec. So a shift that seizes at the wrong moment, or cannot end yet, needs another thread to do
+ * its reaping.
  */
 static void reap_dead_threads(struct ms_tracer *tracer)
 {
@@ -112,10 +123,10 @@ static bool poll_thread(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret
 }
 
 /*
- * From Linux 6.12, a thread that asks for short turns gets them sooner. Earlier kernels ignore
- * this.
+ * Cuts this thread's wake-up latency. From Linux 6.12, a thread that asks for short time slices is
+ * scheduled sooner. Earlier kernels ignore the request.
  */
-static void ask_for_prompt_turns(void)
+static void request_short_time_slices(void)
 {
     struct {
         uint32_t size, policy;
@@ -126,7 +137,7 @@ static void ask_for_prompt_turns(void)
     } attributes = {.size = sizeof(attributes)};
     if (syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0 &&
         attributes.policy == SCHED_OTHER) {
-        attributes.runtime = TURN_LENGTH;
+        attributes.runtime = TIME_SLICE;
         syscall(SYS_sched_setattr, 0, &attributes, 0);
     }
     prctl(PR_SET_TIMERSLACK, 1UL);
@@ -142,7 +153,7 @@ static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)
     if (sigtimedwait(&signals, &info, &timeout) != SIGCHLD)
         return;
     tracer->unchecked_events = true;
-    tracer->likeliest = info.si_pid;
+    tracer->likeliest_tid = info.si_pid;
 }
 
 /* Polling a thread repairs any call of its own that a signal has just broken. */
@@ -164,7 +175,7 @@ static void end_shift(struct ms_tracer *tracer)
         if (tracee->is_finishing && !tracee->ended)
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
-    uint64_t deadline = ms_now() + GIVING_UP_PATIENCE;
+    uint64_t deadline = ms_now() + ABANDON_CALL_TIMEOUT;
     for (poll_all(tracer); ms_tracer_is_finishing_call(tracer) && ms_now() < deadline;
          poll_all(tracer))
         wait_for_event(tracer, deadline);
@@ -175,7 +186,7 @@ static void *shift_main(void *argument)
     struct ms_tracer *tracer = argument;
     tracer->shift_tid = gettid();
     prctl(PR_SET_NAME, "memspy-sampler");
-    ask_for_prompt_turns();
+    request_short_time_slices();
     tracer->shift(tracer->context);
 
     end_shift(tracer);
@@ -264,7 +275,10 @@ void ms_tracer_list_asked(const struct ms_tracer *tracer, ms_pid_list *ret)
     }
 }
 
-/* Going to sleep would add our own wake-up to the pause, but spinning only helps on another CPU. */
+/*
+ * Busy-waits for @tid to stop. Sleeping would add memspy's own wake-up to the pause, but spinning
+ * helps only if the thread is on another CPU.
+ */
 static bool spin(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
 {
     if (tracer->stops_until_spin) {
@@ -298,7 +312,7 @@ static bool await_any_stop(struct ms_tracer *tracer, pid_t tid, struct ms_stop *
 static bool leave_for_later(struct ms_tracer *tracer, pid_t tid)
 {
     tracer->unchecked_events = true;
-    tracer->likeliest = tid;
+    tracer->likeliest_tid = tid;
     return false;
 }
 
@@ -336,9 +350,9 @@ bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop 
 {
     if (!tracer->unchecked_events)
         wait_for_event(tracer, deadline);
-    pid_t likeliest = tracer->likeliest;
-    tracer->likeliest = 0;
-    if (find(tracer, likeliest) && poll_thread(tracer, likeliest, ret))
+    pid_t likeliest_tid = tracer->likeliest_tid;
+    tracer->likeliest_tid = 0;
+    if (find(tracer, likeliest_tid) && poll_thread(tracer, likeliest_tid, ret))
         return true;
     for (size_t i = 0; tracer->unchecked_events && i < tracer->held.count; i++) {
         if (!tracer->held.items[i].ended && poll_thread(tracer, tracer->held.items[i].tid, ret))
@@ -354,7 +368,7 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
     if (stop->ended || !tracee)
         return;
 
-    /* An alarm does not answer a request, but any stop uses up an interrupt. */
+    /* A stop by a perf event does not satisfy a request, but any stop uses up an interrupt. */
     tracee->has_stop = false;
     tracee->request = stop->by_event ? tracee->request : MS_TRACEE_NO_REQUEST;
     if (tracee->request == MS_TRACEE_BY_INTERRUPT)

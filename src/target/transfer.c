@@ -15,8 +15,9 @@
 #include "memspy/base/file.h"
 #include "memspy/base/text.h"
 
-/* The kernel moves no more than this in one call. */
+/* The most bytes that the kernel moves in one call: its MAX_RW_COUNT. */
 #define TRANSFER_MAX UINT64_C(0x7ffff000)
+/* The most bytes to read of /proc/PID/net/unix, which has a line for each socket. */
 #define SOCKET_TABLE_SIZE_MAX ((size_t)64 << 20)
 
 struct descriptor_path {
@@ -30,7 +31,9 @@ static struct descriptor_path path_of(pid_t tid, uint64_t fd)
     return path;
 }
 
-/* Zeroed if it is unknown. A file server is not asked, since it may be the thread that is stopped.
+/*
+ * Returns the type and inode of a thread's @fd, or zeros. It does not ask a file server, which may
+ * be the very thread that is stopped.
  */
 static struct statx describe(pid_t tid, uint64_t fd)
 {
@@ -98,7 +101,7 @@ static bool waits_for_all(pid_t tid, const struct ms_syscall *call)
     case SYS_read:
     case SYS_pread64:
     case SYS_readv:
-        /* Of /dev/zero and the random devices. /dev/kmsg has their major number too. */
+        /* Only /dev/zero and the random devices. /dev/kmsg has their major number too. */
         file = describe(tid, arguments[0]);
         return S_ISCHR(file.stx_mode) && file.stx_rdev_major == MEM_MAJOR &&
                file.stx_rdev_minor <= 9;
@@ -123,7 +126,10 @@ bool ms_transfer_was_cut(pid_t tid, const struct ms_syscall *call)
            waits_for_all(tid, call);
 }
 
-/* A shorter list would have to be written into the target, so the buffers go one to a call. */
+/*
+ * Makes the call for the rest of an iovec list. A shorter list would have to be written into the
+ * target, so each call takes one buffer.
+ */
 static bool rest_of_list(pid_t tid, uint64_t list, uint64_t count, uint64_t done,
                          struct ms_syscall *ret)
 {
@@ -141,7 +147,7 @@ static bool rest_of_list(pid_t tid, uint64_t list, uint64_t count, uint64_t done
     return false;
 }
 
-/* @size is the index of that argument. Calls between descriptors move their own offsets. */
+/* Reduces argument number @size by @done. Calls between descriptors move their own offsets. */
 static bool rest_of_size(unsigned size, uint64_t done, struct ms_syscall *ret)
 {
     uint64_t total = MS_MIN(ret->arguments[size], TRANSFER_MAX);
@@ -155,7 +161,7 @@ static bool rest_of_buffer(unsigned buffer, uint64_t done, struct ms_syscall *re
     return rest_of_size(buffer + 1, done, ret);
 }
 
-/* The address and any control data went with the first part. */
+/* Makes @ret a sendto or recvfrom. The address and any control data went with the first part. */
 static void make_socket_call(long number, const struct ms_syscall *call, struct ms_syscall *ret)
 {
     ret->number = number;

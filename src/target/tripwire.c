@@ -12,8 +12,12 @@
 #include "memspy/target/access.h"
 #include "memspy/target/arch.h"
 
+/* The most tripwires at once, since each takes a mapping and a locked page. */
 #define WIRES_MAX 4096
-/* Each page counts as the user's locked memory, of which a target's io_uring may need the rest. */
+/*
+ * Tripwires get 1/LOCKED_MEMORY_SHARE of RLIMIT_MEMLOCK. Each page counts as the user's locked
+ * memory, of which a target's io_uring may need the rest.
+ */
 #define LOCKED_MEMORY_SHARE 4
 
 static atomic_long wires_left;
@@ -46,8 +50,8 @@ void ms_tripwire_clear(struct ms_tripwire *wire)
 }
 
 /*
- * A machine's first perf event takes the kernel tens of milliseconds. This one stays, so that the
- * sampler never has to wait like that.
+ * Tests a tripwire on this thread. A machine's first perf event takes the kernel tens of
+ * milliseconds, so this one stays mapped, and the sampler never has to wait that long.
  */
 static void *try_on_self(void *unused)
 {

@@ -1,4 +1,7 @@
-/* Everything that depends on the CPU: registers, system call numbers and machine code. */
+/*
+ * What depends on the CPU: registers, system call numbers and machine code. The tracer, the
+ * unwinder in native/, and the code in sample/, memory/ and dump/ that inspects threads use it.
+ */
 #pragma once
 
 #if !defined(__x86_64__)
@@ -35,23 +38,26 @@ extern const int ms_callee_saved[MS_CALLEE_SAVED_COUNT];
 
 struct ms_regs {
     uint64_t value[MS_REG_COUNT];
-    uint32_t known;          /* a bit per register: a sleeper shows only a few */
+    uint32_t known;          /* a bit per register: /proc gives only a few of a sleeping thread's */
     uint64_t thread_pointer; /* the pthread_t, or 0 if unknown */
 };
 
 void ms_regs_set(struct ms_regs *regs, int number, uint64_t value);
 bool ms_regs_have(const struct ms_regs *regs, int number);
 
-/* At a function's first instruction, where the return address is on top of the stack. */
+/*
+ * Returns an integer argument. Valid at a function's first instruction, where the return address is
+ * on top of the stack.
+ */
 uint64_t ms_regs_argument(const struct ms_regs *regs, unsigned index);
-/* At the instruction after a call. */
+/* Returns a function's result. Valid at the instruction after the call. */
 uint64_t ms_regs_result(const struct ms_regs *regs);
 bool ms_regs_contain(const struct ms_regs *regs, uint64_t value);
 
-/* The registers of the first two arguments as a perf event's mask, in the order it gives. */
+/* The sample_regs_user mask for the first two arguments, and the decoder of such a sample. */
 #define MS_PERF_ARGUMENT_REGISTERS (UINT64_C(3) << 4)
 void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2]);
-/* The same for all the registers of struct ms_regs. */
+/* The mask and the decoder for all the registers of struct ms_regs. */
 #define MS_PERF_ALL_REGISTERS UINT64_C(0xff01ff)
 void ms_arch_perf_registers(const uint64_t logged[MS_REG_COUNT], struct ms_regs *ret);
 
@@ -63,7 +69,7 @@ struct ms_syscall {
     long result; /* only in a stopped thread */
 };
 
-/* From the registers as ptrace and core files give them. */
+/* Decodes the general registers as ptrace and core files give them. */
 void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct ms_syscall *call);
 /* Reads a thread that is in a ptrace stop. Returns -1 with errno set on failure. */
 int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call);
@@ -72,13 +78,18 @@ struct ms_saved_registers {
     struct user_regs_struct user;
 };
 
-/* These are for a thread that has stopped at the end of a system call: memspy's only writes. */
+/*
+ * The next four functions are for a thread that has stopped at the end of a system call. They make
+ * memspy's only writes to a target.
+ */
 int ms_arch_set_syscall_result(pid_t tid, long result);
 int ms_arch_save_registers(pid_t tid, struct ms_saved_registers *ret);
-/* Has it run the instruction that made that call once more, this time for @call. */
+/* Makes the thread execute the same system call instruction again, this time for @call. */
 int ms_arch_repeat_syscall(pid_t tid, const struct ms_saved_registers *saved,
                            const struct ms_syscall *call);
-/* Puts it back at the end of the first call, whatever stop it is in now. */
+/*
+ * Puts the thread back at the end of the original call, with @result, whatever stop it is in now.
+ */
 int ms_arch_return_from_syscall(pid_t tid, const struct ms_saved_registers *saved, long result);
 
 enum ms_syscall_trait {
@@ -87,11 +98,12 @@ enum ms_syscall_trait {
     MS_SYSCALL_FRAGILE = 4,    /* a stop can fail it with EINTR, and calling it again is harmless */
     MS_SYSCALL_ON_FUTEX = 8,   /* its first argument may be a futex word */
     MS_SYSCALL_READS = 16,     /* from the descriptor that is its first argument */
-    MS_SYSCALL_RESTARTED = 32, /* goes on with a timed wait that a stop broke */
+    MS_SYSCALL_RESTARTED = 32, /* restart_syscall, which continues a timed wait after a stop */
 };
 
+/* A system call's name, and what kind of thing its arguments say that it waits on. */
 struct ms_syscall_form {
-    const char *name; /* NULL for one that seldom waits */
+    const char *name; /* NULL for a call that seldom waits */
     enum {
         MS_ON_NOTHING,
         MS_ON_DESCRIPTOR,
@@ -102,29 +114,35 @@ struct ms_syscall_form {
         MS_ON_CHOSEN_CHILD,
         MS_ON_PATH,
         MS_ON_PATH_IN_FOLDER,
-    } subject;
+    } operand;
 };
 
 struct ms_syscall_form ms_syscall_form(const struct ms_syscall *call);
-/* For a thread that is stopped or dead: whether that broke into a call which had not finished. */
+/* Whether the stop or death of a thread interrupted @call before it had finished. */
 bool ms_syscall_was_blocked(const struct ms_syscall *call);
 bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
 /*
- * Whether interrupting a call that resumes would make the kernel change memory, as with the time
- * left.
+ * Whether interrupting an MS_SYSCALL_RESUMES call would make the kernel write to the target's
+ * memory, for example the time that is left.
  */
-bool ms_syscall_leaves_mark(const struct ms_syscall *call, struct ms_reader *reader);
+bool ms_syscall_writes_if_interrupted(const struct ms_syscall *call, struct ms_reader *reader);
 
-/* Whether a fragile call can begin again at any time, and be the same. */
+/* Whether an MS_SYSCALL_FRAGILE call has no timeout, so that restarting it changes nothing. */
 bool ms_syscall_waits_for_ever(const struct ms_syscall *call);
-/* Whether a signal could end it with only a part of its data moved. */
+/* Whether a signal could end @call with only a part of its data transferred. */
 bool ms_syscall_may_fall_short(const struct ms_syscall *call);
 
-/* The function called by the instruction before @return_address, or 0 if the code does not say. */
+/*
+ * Returns the function called by the instruction before @return_address, or 0 if the code does not
+ * say.
+ */
 uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);
 /* Whether the instruction at @pc copies, fills or compares a whole run of memory. */
 bool ms_arch_is_string_instruction(struct ms_reader *reader, uint64_t pc);
-/* The variable that an instruction at the start of @code, loaded at @address, reads; or 0. */
+/*
+ * Returns the address of the variable that the first instruction of @code reads, or 0. @code is
+ * loaded at @address.
+ */
 uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address);
 /* Whether @code, loaded at @address, holds a direct jump into [@start, @end). */
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
@@ -136,5 +154,5 @@ struct ms_stub_frame {
     bool is_perf_trampoline;
 };
 
-/* Recognises @pc as an instruction in one of the well-known stubs that come without tables. */
+/* Whether @pc is in one of the well-known stubs that have no unwind tables. Describes its frame. */
 bool ms_arch_recognise_stub(struct ms_reader *reader, uint64_t pc, struct ms_stub_frame *ret);

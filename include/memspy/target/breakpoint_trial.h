@@ -1,6 +1,7 @@
 /*
- * Tries whether a breakpoint really signals a process of some user, on a child of memspy's. User
- * namespaces and security modules can drop that signal with no error. For doctor and --memory.
+ * Tests on a child of memspy whether a breakpoint really signals a process of a given user. User
+ * namespaces and security modules can drop that signal with no error. access.c calls it, for doctor
+ * and --memory.
  */
 #pragma once
 

@@ -1,6 +1,10 @@
 /*
- * A copy of all that a process has written. Its words are numbered by *slot*, in the order of their
- * addresses, so that tables can be kept beside it. Whatever was not copied reads as zero.
+ * A copy of all the private memory that a process has written, which heap/ takes and which heap/
+ * and alloc/ analyse. Its 8-byte words are numbered by *slot*, in address order, so that side
+ * tables can be plain arrays. Whatever was not copied reads as zero.
+ *
+ * To take one, call ms_copy_plan, ms_copy_make_room, ms_copy_fill until it is done, and
+ * ms_copy_seal.
  */
 #pragma once
 
@@ -9,19 +13,22 @@
 #include "memspy/target/pagemap.h"
 
 #define MS_PAGE_WORDS (MS_PAGE_SIZE / sizeof(uint64_t))
+/* Pages are looked up in two levels: 2^17 regions of 1 GiB cover the 47-bit address space. */
 #define MS_COPY_REGION_SHIFT 30
 #define MS_COPY_REGIONS ((size_t)1 << 17)
 
-/* The kernel's own figures, in bytes. */
+/* RssAnon, RssFile and RssShmem from /proc/PID/status, in bytes. */
 struct ms_kernel_resident {
     uint64_t anonymous;
     uint64_t files;
     uint64_t shared_memory;
 };
 
-/* A zeroed one is ready. */
+/* A zeroed ms_copy is ready for ms_copy_plan. */
 struct ms_copy {
-    /* This also gives the constants of libraries and what was left out, by asking @source. */
+    /*
+     * Reads the copy, and falls back on @source for libraries' constants and for what was left out.
+     */
     struct ms_reader reader;
     struct ms_reader *source;
 
@@ -33,31 +40,34 @@ struct ms_copy {
 
     uint64_t *words; /* a page of zeros, and then the runs */
     size_t room;     /* in pages */
-    size_t pages;    /* that are filled, with the first */
+    size_t pages;    /* filled so far, including the page of zeros */
     size_t next_run;
     uint64_t next_address;
 
-    uint32_t **page_numbers;   /* by region, and by page in that */
-    uint64_t *resident_before; /* each of the written runs, in bytes */
+    uint32_t **page_numbers;   /* each page's index in @words, by region and page within it */
+    uint64_t *resident_before; /* for each written run, the resident bytes in the runs before it */
 };
 
-/* Reads what there is to copy now, and starts again. @wanted_whole is as for ms_pagemap_read. */
+/* Lists the pages to copy, and restarts the copy. @wanted_whole is as for ms_pagemap_read. */
 int ms_copy_plan(struct ms_copy *copy, struct ms_process *process, struct ms_range wanted_whole,
                  struct ms_error *err);
-/* Takes @left_out into account, after a change. */
+/* Recomputes the pages to copy, and restarts the copy. Call it after changing @copy->left_out. */
 void ms_copy_leave_out(struct ms_copy *copy);
 uint64_t ms_copy_size(const struct ms_copy *copy);
-/* With some to spare. It does beforehand all that would make the filling slower. */
+/*
+ * Allocates the copy, with room for the process to grow. It also faults pages in on both sides, so
+ * that ms_copy_fill, during which the target is paused, is fast.
+ */
 void ms_copy_make_room(struct ms_copy *copy, struct ms_process *process,
                        const struct ms_space *space);
 bool ms_copy_has_room(const struct ms_copy *copy);
-/* Copies a few more megabytes. False once nothing is left. */
+/* Copies a few more megabytes. Returns false once nothing is left. */
 bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process);
-/* Makes it ready for the functions below. @source may be NULL. */
+/* Indexes the finished copy, for its reader and the functions below. @source may be NULL. */
 void ms_copy_seal(struct ms_copy *copy, struct ms_reader *source);
 void ms_copy_free(struct ms_copy *copy);
 
-/* Below MS_PAGE_WORDS if it was not copied. */
+/* Returns the slot of the word at @address. It is below MS_PAGE_WORDS if that was not copied. */
 static inline size_t ms_copy_slot(const struct ms_copy *copy, uint64_t address)
 {
     uint64_t region = address >> MS_COPY_REGION_SHIFT;
@@ -72,15 +82,15 @@ static inline bool ms_copy_has(const struct ms_copy *copy, uint64_t address)
     return ms_copy_slot(copy, address) >= MS_PAGE_WORDS;
 }
 
-/* The bytes from @address to the end of its word, which is all of it for an aligned address. */
+/* Returns the bytes from @address to the end of its word: the whole word, if it is aligned. */
 static inline uint64_t ms_copy_word(const struct ms_copy *copy, uint64_t address)
 {
     return copy->words[ms_copy_slot(copy, address)] >> address % sizeof(uint64_t) * 8;
 }
 
-/* How many bytes of @range were in the machine's memory, and the process's own. */
+/* Returns how many bytes of @range were resident and private to the process. */
 uint64_t ms_copy_resident(const struct ms_copy *copy, struct ms_range range);
 /* Whether the process has written at @address, and that was not copied. */
 bool ms_copy_left_out(const struct ms_copy *copy, uint64_t address);
-/* The first address from @address on that the process has written, or UINT64_MAX. */
+/* Returns the first address from @address on that the process has written, or UINT64_MAX. */
 uint64_t ms_copy_next_written(const struct ms_copy *copy, uint64_t address);

@@ -1,4 +1,8 @@
-/* A core file, from the kernel or from gcore, and the binaries that hold what it leaves out. */
+/*
+ * Reads a core file, from the kernel or from gcore, together with the binaries that hold what it
+ * leaves out. dump/postmortem.c and cli/heap_source.c open one, which then stands in for a live
+ * process.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -9,7 +13,7 @@
 
 struct ms_core_request {
     const char *path;
-    const char *executable; /* these two may be NULL */
+    const char *executable; /* from --exe; this and @root may be NULL */
     const char *root;
 };
 
@@ -18,7 +22,7 @@ struct ms_core_segment {
     uint64_t end;
     uint64_t offset;
     uint64_t stored;  /* bytes that the core was meant to have */
-    uint64_t present; /* and that it has */
+    uint64_t present; /* bytes that it has, which are fewer if it is truncated */
     uint32_t flags;
 };
 
@@ -29,7 +33,7 @@ struct ms_core_thread {
 };
 
 enum ms_core_file_state {
-    MS_FILE_UNSOUGHT,
+    MS_FILE_NOT_SEARCHED,
     MS_FILE_FOUND,
     MS_FILE_UNCHECKED, /* the core has nothing to compare it with */
     MS_FILE_MISSING,
@@ -40,54 +44,60 @@ struct ms_core_file {
     char *path;
     enum ms_core_file_state state;
     int fd;
-    struct ms_signature signature; /* as the core has it */
+    struct ms_signature signature; /* from the core's copy of the file's first page */
 };
 
 struct ms_core {
     struct ms_reader reader;
-    struct ms_reader own_reader; /* without the binaries */
+    struct ms_reader own_reader; /* reads only the core, never the binaries */
     struct ms_core_request request;
     int fd;
     uint64_t size;
-    uint64_t whole_size; /* more than that if it is cut */
+    uint64_t whole_size; /* more than @size if the core is truncated */
     time_t written;
     MS_VEC(struct ms_core_segment) segments;
     struct ms_maps maps;               /* an inode is the number of a file, from 1 */
     MS_VEC(struct ms_core_file) files; /* each is opened on first need */
     bool has_wrong_executable;
     struct ms_rootfs *root;
-    struct ms_rootfs *own_root; /* memspy's */
+    struct ms_rootfs *own_root; /* memspy's own file system */
 
-    /* From its notes, which a cut one may lack. */
+    /* The rest comes from the core's notes, which a truncated core may lack. */
     pid_t pid;
     char name[17];
     char command[81];
     MS_VEC(struct ms_core_thread) threads;
     struct ms_core_signal signal;
-    MS_VEC(struct ms_mapping) named; /* the mappings of files */
+    MS_VEC(struct ms_mapping) file_mappings; /* sorted by address */
     uint64_t entry;
     uint64_t vdso;
-    uint64_t on_first_stack;
+    uint64_t main_stack_address;
 };
 
-/* Errors name the file. */
+/* Opens a core and reads its headers and notes. Error messages name the file. */
 int ms_core_open(struct ms_core_request request, struct ms_core **ret, struct ms_error *err);
 void ms_core_close(struct ms_core *core);
-/* Makes a process that is read from @core, and takes that over. */
+/* Initializes @process to be read from @core, which it takes over. */
 void ms_process_open_core(struct ms_process *process, struct ms_core *core);
 
-/* As for ms_maps_read and ms_pagemap_read. A page of zeros counts as never written. */
+/* A core's ms_maps_read and ms_pagemap_read. A page of zeros counts as never written. */
 void ms_core_read_maps(const struct ms_core *core, struct ms_maps *ret);
 void ms_core_read_pages(struct ms_core *core, struct ms_range wanted_whole, ms_page_runs *ret);
-/* The file behind @mapping, whose descriptor is -1 unless it is the right one; or NULL. */
+/*
+ * Returns the file behind @mapping, or NULL if there is none. Its descriptor is -1 unless the right
+ * file was found.
+ */
 const struct ms_core_file *ms_core_file(struct ms_core *core, const struct ms_mapping *mapping);
 
-/* Appends what has been found to lack so far. */
+/* Appends a sentence for each thing found missing so far, such as a binary or the core's end. */
 void ms_core_list_gaps(const struct ms_core *core, ms_sentences *ret);
 
-/* For the steps of opening one. */
+/* The rest is internal to the core*.c files: the steps of opening a core. */
 void ms_core_parse_notes(struct ms_core *core, const uint8_t *notes, size_t size);
 uint64_t ms_core_number_file(struct ms_core *core, const char *path, struct ms_map *numbers);
 void ms_core_build_maps(struct ms_core *core);
-/* @files_by_dynamic has the number of each file, by the address of its dynamic section. */
+/*
+ * Finds the libraries' paths. @files_by_dynamic maps the address of each file's dynamic section to
+ * the file's number.
+ */
 void ms_core_name_libraries(struct ms_core *core, const struct ms_map *files_by_dynamic);

@@ -1,5 +1,7 @@
-/* Plain descriptions of a blocked call and a fatal signal, which reports can use without any code
- * that reads a target. */
+/*
+ * Plain descriptions of a blocked call and a fatal signal. call.c and the core reader fill them in,
+ * and report/ prints them without depending on any code that reads a target.
+ */
 #pragma once
 
 #include <signal.h>
@@ -13,20 +15,20 @@ struct ms_named_descriptor {
     char *target; /* NULL if unknown */
 };
 
-/* A zeroed one is empty. */
+/* What a blocked system call is waiting on. A zeroed ms_call_description is empty. */
 struct ms_call_description {
     char *name;
     char *object; /* "for process 81", "of /run/fifo"; or NULL */
     size_t descriptor_count;
-    MS_VEC(struct ms_named_descriptor) descriptors; /* the first of those */
+    MS_VEC(struct ms_named_descriptor) descriptors; /* the first few of @descriptor_count */
 };
 
 struct ms_core_signal {
-    int number; /* 0 if the process had taken no fatal one */
+    int number; /* 0 if the process had taken no fatal signal */
     const char *name;
     int code;
-    uint64_t address; /* of a fault */
-    pid_t sender;     /* otherwise */
+    uint64_t address; /* the faulting address, for a fault */
+    pid_t sender;     /* the sending process, if it was not a fault */
     pid_t tid;
 };
 

@@ -1,6 +1,7 @@
 /*
- * Keeps a whole process still. Threads that run are stopped; sleepers are left asleep and watched,
- * and are stopped only once they have woken. SIGCHLD must be blocked in every thread of memspy.
+ * Pauses a whole process, so that dump/frozen_read.c and heap/take.c can read consistent memory.
+ * Running threads are stopped. Sleeping threads are left asleep and watched, and are stopped only
+ * once they have woken. SIGCHLD must be blocked in every thread of memspy.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 struct ms_frozen_thread {
     struct ms_task task;
     bool is_held;    /* it has stopped or was interrupted, and runs none of its own code */
-    bool has_clock;  /* that will stop it once it has run for a moment in user mode */
+    bool has_clock;  /* a stop clock will stop it after a moment in user mode */
     bool is_guarded; /* a sleeper that is seized only so that a signal cannot break its call */
     bool has_stopped;
     bool has_ended;
@@ -21,28 +22,34 @@ struct ms_frozen_thread {
     uint64_t checked_at;
 };
 
-/* A zeroed one with its process is ready. */
+/* To initialize it, set @process and zero the rest. */
 struct ms_freeze {
     struct ms_process *process;
-    bool only_watches; /* and never stops a thread */
+    bool only_watches; /* never stop a thread, and only report which have run */
     struct ms_tracer *tracer;
     struct ms_fuse_check fuse;
     MS_VEC(struct ms_frozen_thread) threads;
     bool was_refused;
     struct ms_error refusal;
 
-    /* Of the last run. */
+    /* Statistics of the last ms_freeze_run. */
     uint64_t held_since; /* 0 if no thread had to be stopped */
     uint64_t pause;
     size_t held_count;
 };
 
-/* Runs @work on a thread of its own, and then lets everything go. It must not wait for output. */
+/*
+ * Pauses the process, runs @work on the tracer's thread, and then releases the process. @work must
+ * not block on output, since the target would stay paused.
+ */
 int ms_freeze_run(struct ms_freeze *freeze, void (*work)(void *), void *context,
                   struct ms_error *err);
 void ms_freeze_free(struct ms_freeze *freeze);
 
-/* These two are for @work. This lists the threads that have run since the last check. */
+/*
+ * For @work: replaces the contents of @ret with the threads that have run since the last check, and
+ * stops those that it can.
+ */
 void ms_freeze_check(struct ms_freeze *freeze, ms_pid_list *ret);
-/* For a process whose sleepers keep waking: stops those that would not notice. */
+/* For @work, if sleeping threads keep waking: also stops the sleepers that would not notice. */
 void ms_freeze_deepen(struct ms_freeze *freeze);

@@ -1,13 +1,14 @@
 /*
- * Finds out whether a process can reach a FUSE file system. The kernel tells the server of such a
- * file system when a thread that waits for it is interrupted. The server may then give up the
- * flush of a file that is being closed, and a close cannot be repeated.
+ * Finds out whether a process can write to a FUSE file system. sample/ and freeze.c ask before they
+ * interrupt a thread. The kernel tells the server of such a file system when a thread that waits
+ * for it is interrupted. The server may then give up the flush of a file that is being closed, and
+ * a close cannot be repeated.
  */
 #pragma once
 
 #include "memspy/target/process.h"
 
-/* A zeroed one is ready. */
+/* Caches the answer for one process. A zeroed ms_fuse_check is ready. */
 struct ms_fuse_check {
     bool was_found;
     uint64_t valid_until;
@@ -15,5 +16,5 @@ struct ms_fuse_check {
 
 /* Whether an interrupt could make @process lose what it wrote. True if that cannot be found out. */
 bool ms_fuse_is_in_reach(struct ms_fuse_check *check, const struct ms_process *process);
-/* The same for the text of a mountinfo file, which this modifies. */
+/* Whether @mounts, the text of a mountinfo file, lists such a file system. Modifies @mounts. */
 bool ms_fuse_is_listed(char *mounts);

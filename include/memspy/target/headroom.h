@@ -1,4 +1,7 @@
-/* How much memory and disk memspy can take before the kernel has to kill something. */
+/*
+ * Measures how much memory and disk memspy can take without exhausting either. heap/memory_plan.c
+ * uses it to decide where a heap copy goes.
+ */
 #pragma once
 
 #include <stdint.h>
@@ -9,9 +12,12 @@ struct ms_headroom {
 };
 
 struct ms_headroom ms_memory_headroom(void);
-/* The least that the cgroup @path under @mount and its ancestors have left, or UINT64_MAX. */
+/*
+ * Returns the fewest bytes that the cgroup @path under @mount or an ancestor has left, or
+ * UINT64_MAX if none has a limit.
+ */
 uint64_t ms_cgroup_headroom(const char *mount, const char *path);
-/* 0 unless @folder is writable and on a disk. */
+/* Returns the bytes free in @folder, or 0 unless it is writable and on a disk. */
 uint64_t ms_disk_headroom(const char *folder);
-/* If the kernel has to kill something all the same, it is then memspy. */
+/* Makes memspy the OOM killer's first choice, so that it is killed rather than the target. */
 void ms_volunteer_for_oom_kill(void);

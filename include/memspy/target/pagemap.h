@@ -1,4 +1,7 @@
-/* Which pages of a process hold data of its own, found without touching any. */
+/*
+ * Finds which pages a process has written, from /proc/PID/pagemap and so without touching any.
+ * copy.c and scan.c read only those.
+ */
 #pragma once
 
 #include "memspy/target/image.h"

@@ -1,7 +1,8 @@
 /*
  * Perf events that send one thread a signal: a hardware breakpoint, or a clock of its CPU time.
- * The thread ignores that signal, so an alarm stops it only while it is traced. An alarm goes away
- * with its descriptor, whatever becomes of memspy.
+ * memory/ sets the breakpoints, and it and stop_clock.c use the clocks. The thread ignores the
+ * signal, so an event stops it only while it is traced. An event goes away with its descriptor,
+ * whatever becomes of memspy.
  */
 #pragma once
 
@@ -12,12 +13,12 @@
 #include "memspy/base/error.h"
 #include "memspy/target/status.h"
 
-/* How many breakpoints a thread can have. */
+/* How many breakpoints a thread can have: the CPU's debug address registers. */
 #define MS_BREAKPOINT_COUNT 4
 
 enum ms_trigger {
-    MS_ON_EXECUTE, /* before the instruction */
-    MS_ON_WRITE,   /* these two after it, for any byte of an aligned word */
+    MS_ON_EXECUTE, /* fires before the instruction; the others fire after it */
+    MS_ON_WRITE,   /* this and MS_ON_ACCESS cover any byte of an aligned word */
     MS_ON_ACCESS,
     MS_ON_BYTE_ACCESS,
 };
@@ -29,7 +30,7 @@ struct ms_breakpoint {
 
 struct ms_perf_event_count {
     uint64_t hits;
-    uint64_t time; /* on a CPU, while it was on */
+    uint64_t time; /* the thread's CPU time while the event was enabled */
 };
 
 struct ms_perf_event {
@@ -40,13 +41,13 @@ struct ms_perf_event {
     struct ms_perf_event_count counted;
     bool is_silent;
     bool is_muted;
-    void *log; /* mapped on first need */
+    void *log; /* the ring buffer, mapped on first use */
 };
 
-/* A signal that the thread neither catches nor blocks, or 0. It keeps @preferred if it can. */
+/* Returns a signal that the thread neither catches nor blocks, @preferred if possible, or 0. */
 int ms_perf_event_signal(const struct ms_status *thread, int preferred);
 
-/* These start off. */
+/* Both functions open the event disabled. */
 int ms_perf_event_open_breakpoint(struct ms_perf_event *event, pid_t tid, int signal,
                                   struct ms_error *err);
 int ms_perf_event_open_clock(struct ms_perf_event *event, pid_t tid, int signal, uint64_t period,
@@ -54,21 +55,21 @@ int ms_perf_event_open_clock(struct ms_perf_event *event, pid_t tid, int signal,
 void ms_perf_event_close(struct ms_perf_event *event);
 
 /*
- * While the thread is on a CPU, each step of these interrupts it for some microseconds. An alarm
- * that was aimed in advance takes only one to switch on.
+ * While the thread is on a CPU, each system call that the functions below make interrupts it for
+ * some microseconds. An event that was aimed in advance takes only one call to enable.
  */
 
-/* Leaves it off, with no hits counted. It is to ring at each @period hits. */
+/* Moves the breakpoint, to fire every @period hits. Leaves it disabled, with no hits counted. */
 void ms_perf_event_aim(struct ms_perf_event *event, struct ms_breakpoint breakpoint,
                        uint64_t period);
 void ms_perf_event_switch(struct ms_perf_event *event, bool on);
-/* A muted one only counts, however it is set. */
+/* A muted event counts hits but sends no signal, however it is set afterwards. */
 void ms_perf_event_mute(struct ms_perf_event *event, bool is_muted);
-/* Aims it at every hit, and switches it on. */
+/* Moves the breakpoint, to fire at every hit, and enables it. */
 void ms_perf_event_set(struct ms_perf_event *event, struct ms_breakpoint breakpoint);
 /*
- * Sets it on the function at @address so that it never rings, but logs each call. False if there is
- * no locked memory for a log.
+ * Sets the breakpoint on the function at @address, to log each call instead of sending a signal.
+ * Returns false if there is no locked memory for the log.
  */
 bool ms_perf_event_set_silent(struct ms_perf_event *event, uint64_t address);
 
@@ -78,21 +79,22 @@ enum ms_log_entry {
     MS_LOG_GAP, /* some calls did not fit */
 };
 
-/* Takes the oldest entry, and for a call gives its first two arguments. */
+/* Takes the oldest entry of the log, and for a call gives its first two arguments. */
 enum ms_log_entry ms_perf_event_next_call(struct ms_perf_event *event, uint64_t arguments[2]);
 /*
- * Opens and starts a clock that never rings, but logs where the thread is after each @period of its
- * CPU time, unless that is in the kernel. With no locked memory for a log it only counts the time.
+ * Opens and starts a clock that sends no signal, but logs where the thread is after each @period of
+ * its CPU time, unless that is in the kernel. With no locked memory for a log it only counts the
+ * time.
  */
 bool ms_perf_event_open_profile(struct ms_perf_event *event, pid_t tid, uint64_t period);
 bool ms_perf_event_next_sample(struct ms_perf_event *event, uint64_t *pc);
 
-/* For a clock. It rings only in the thread's own code, never in the kernel. */
+/* Starts a clock, to fire after @delay of CPU time. It fires only in user mode. */
 void ms_perf_event_set_delay(struct ms_perf_event *event, uint64_t delay);
-/* The same, but leaves it off. */
+/* Like ms_perf_event_set_delay, but leaves the clock disabled. */
 void ms_perf_event_prepare_delay(struct ms_perf_event *event, uint64_t delay);
-/* What it has counted since it was aimed, or since the last call. */
+/* Returns what @event has counted since it was aimed, or since the last call. */
 struct ms_perf_event_count ms_perf_event_take_count(struct ms_perf_event *event);
 
-/* The nanoseconds that one hit costs on this machine, as tried on memspy itself. */
+/* Returns the nanoseconds that one hit costs on this machine, as measured on memspy itself. */
 uint64_t ms_perf_event_hit_cost(void);

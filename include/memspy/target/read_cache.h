@@ -1,14 +1,15 @@
 /*
- * A copy of the memory that one sample needs. System calls and cold bytes are both costly, so a
- * snapshot starts with one vectored read of just what the thread's recent samples used. What that
- * missed is fetched on demand until the snapshot is sealed.
+ * Caches the target memory that one sample needs, for sample/, dump/, memory/ and native/. System
+ * calls and cold bytes are both costly, so the cache starts with one vectored read of just what the
+ * thread's recent samples used, which a *guide* lists. What that missed is fetched on demand until
+ * the cache is sealed.
  */
 #pragma once
 
 #include "memspy/base/map.h"
 #include "memspy/target/image.h"
 
-/* Some of the bytes of a page; none if @end is 0. */
+/* A range of offsets within a page. It is empty if @end is 0. */
 struct ms_page_part {
     uint16_t start;
     uint16_t end;
@@ -30,7 +31,7 @@ struct ms_read_cache_page {
     struct ms_page_part used;
 };
 
-/* A zeroed one is ready. It keeps its buffers from sample to sample. */
+/* A zeroed ms_read_cache is ready. It keeps its buffers from sample to sample. */
 struct ms_read_cache {
     struct ms_reader reader;
     struct ms_reader *source; /* NULL once sealed */
@@ -42,15 +43,17 @@ struct ms_read_cache {
     MS_VEC(struct ms_span) spans;
 };
 
-/* Starts again with the pages of @guide and all of @extra, which may be empty. */
+/* Empties the cache, and prefetches the pages of @guide and all of @extra, which may be empty. */
 void ms_read_cache_take(struct ms_read_cache *cache, struct ms_reader *source,
                         const ms_guide *guide, struct ms_range extra);
-/* Starts again with nothing, as a cache that makes reads of neighbouring objects cheap. */
+/* Empties the cache and returns its reader, which makes reads of neighbouring objects cheap. */
 struct ms_reader *ms_read_cache_begin(struct ms_read_cache *cache, struct ms_reader *source);
-/* From now on a page that was not copied is unreadable: the thread is about to move on. */
+/*
+ * Makes whatever was not copied unreadable. Call it before the thread resumes and changes memory.
+ */
 void ms_read_cache_seal(struct ms_read_cache *cache);
 /* Updates @guide with the pages read so far. */
 void ms_read_cache_teach(struct ms_read_cache *cache, ms_guide *guide);
-/* Replaces @guide by all of each page that the snapshot has. */
+/* Replaces the contents of @guide with the whole of each page that the cache has. */
 void ms_read_cache_teach_all(const struct ms_read_cache *cache, ms_guide *guide);
 void ms_read_cache_free(struct ms_read_cache *cache);

@@ -1,6 +1,7 @@
 /*
- * The one way to read a target's memory. A live process, a snapshot and a test's bytes all look
- * the same through it. Target addresses are integers, never pointers.
+ * The interface through which every folder reads a target's memory. A live process, a core, a read
+ * cache and a test's bytes all look the same through it. Target addresses are integers, never
+ * pointers.
  */
 #pragma once
 
@@ -19,17 +20,19 @@ struct ms_span {
 struct ms_reader {
     /* Fills the spans in order up to the first unreadable byte. Returns the bytes copied. */
     size_t (*gather)(struct ms_reader *reader, const struct ms_span *spans, size_t count);
-    /* Optional: the bytes themselves, until the next read, if the reader has them at hand. */
+    /*
+     * Optional. Returns a pointer to the bytes, valid until the next read, or NULL if not cached.
+     */
     const void *(*lend)(struct ms_reader *reader, uint64_t address, size_t size);
 };
 
-/* For reads whose failure needs no explanation. */
+/* Reads @size bytes and returns whether it could, for a failure that needs no explanation. */
 bool ms_peek(struct ms_reader *reader, uint64_t address, void *into, size_t size);
 
-/* Leaves alone the parts of @into whose pages cannot be read. */
+/* Reads what it can, and leaves unchanged the parts of @into whose pages cannot be read. */
 void ms_copy_readable(struct ms_reader *reader, uint64_t address, void *into, size_t size);
 
-/* These fail with MS_ERR_TORN, naming the address. */
+/* Both functions fail with MS_ERR_TORN, naming the address. */
 int ms_read(struct ms_reader *reader, uint64_t address, void *into, size_t size,
             struct ms_error *err);
 int ms_read_u64(struct ms_reader *reader, uint64_t address, uint64_t *ret, struct ms_error *err);

@@ -8,7 +8,7 @@
 #include "memspy/target/arch.h"
 #include "memspy/target/image.h"
 
-/* A zeroed one is ready. It serves one thread at a time, because its buffer is locked memory. */
+/* Zero it to initialize it. It serves one thread at a time, because its buffer is locked memory. */
 struct ms_register_sampler {
     /* Once there is a sample: reads its stack from the sample, and all else from @source. */
     struct ms_reader reader;
@@ -22,16 +22,17 @@ struct ms_register_sampler {
     void *buffer; /* NULL while there is no event */
     uint8_t *record;
     const uint8_t *stack_bytes;
-    bool is_user_only; /* memspy may not sample the kernel, so a thread in a call gives nothing */
+    /* memspy may not sample the kernel, so a thread in a system call gives nothing */
+    bool is_user_only;
 };
 
 /* Asks for a sample of @tid within the next microseconds of its CPU time. */
 bool ms_register_sampler_start(struct ms_register_sampler *sampler, pid_t tid,
                                struct ms_reader *source);
-/* Costs no system call. */
+/* Whether the sample has arrived. Makes no system call. */
 bool ms_register_sampler_is_ready(const struct ms_register_sampler *sampler);
 /* Ends the sampling, and returns whether there is a sample. */
 bool ms_register_sampler_finish(struct ms_register_sampler *sampler);
-/* Whether the innermost frames are still as in the sample, as they are for all of one call. */
+/* Whether the innermost frames are still as in the sample, as they are throughout a system call. */
 bool ms_register_sampler_is_current(const struct ms_register_sampler *sampler);
 void ms_register_sampler_close(struct ms_register_sampler *sampler);

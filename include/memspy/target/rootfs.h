@@ -1,16 +1,19 @@
 /*
- * The file system as a target sees it. memspy may be root and the target hostile, so a path from
- * the target resolves inside the target's root, and only to a regular file that its user can read.
+ * Opens files as a target sees them: binaries and debug files for native/, and source files for
+ * sources.c. memspy may be root and the target hostile, so a path from the target resolves inside
+ * the target's root, and only to a regular file that its user can read.
  */
 #pragma once
 
 #include "memspy/target/image.h"
 
-/* Counted, so that names can be looked up after the process has gone. NULL holds no files. */
+/*
+ * Reference-counted, so that names can be looked up after the process has gone. NULL has no files.
+ */
 struct ms_rootfs;
 
 struct ms_rootfs *ms_rootfs_open(const struct ms_process *process);
-/* For memspy's own user. NULL with errno set on failure. */
+/* Uses the folder @path as a root, with memspy's own rights. NULL with errno set on failure. */
 struct ms_rootfs *ms_rootfs_of_folder(const char *path);
 struct ms_rootfs *ms_rootfs_share(struct ms_rootfs *root);
 void ms_rootfs_release(struct ms_rootfs *root);

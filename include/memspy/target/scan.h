@@ -1,4 +1,7 @@
-/* Searches all that a process has written, while it runs. */
+/*
+ * Searches all the memory that a process has written, while it runs. dump/finder.c finds objects
+ * with it.
+ */
 #pragma once
 
 #include "memspy/target/process.h"
@@ -6,7 +9,8 @@
 typedef MS_VEC(uint64_t) ms_addresses;
 
 /*
- * Appends each multiple of 16 from which one of the @count @words lies @offset bytes further.
+ * Appends each 16-byte-aligned address A at which the word at A + @offset is one of the @count
+ * @words, such as an object with one of several types.
  */
 int ms_scan_for_words(struct ms_process *process, const uint64_t *words, size_t count,
                       uint64_t offset, ms_addresses *ret, struct ms_error *err);

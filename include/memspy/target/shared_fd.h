@@ -1,6 +1,7 @@
 /*
- * One descriptor for a file that many processes have, so that workers do not each cost memspy their
- * root folder and their libraries. For any thread. Users must not rely on the file's position.
+ * Shares one descriptor for a file that many processes have, so that each worker does not cost
+ * memspy descriptors for its root folder (rootfs.c) and libraries (native/binary.c). Thread-safe.
+ * Callers must not rely on the file's position.
  */
 #pragma once
 

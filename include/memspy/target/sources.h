@@ -1,10 +1,10 @@
-/* Lines of the target's source files. */
+/* Reads and caches lines of the target's source files, for cli/dump.c and record/recorder.c. */
 #pragma once
 
 #include "memspy/base/map.h"
 #include "memspy/target/rootfs.h"
 
-/* A zeroed one with its root and start time is ready. */
+/* To initialize it, set @root and @process_started and zero the rest. */
 struct ms_sources {
     const struct ms_rootfs *root;
     time_t process_started;
@@ -13,8 +13,8 @@ struct ms_sources {
 };
 
 /*
- * Line @number without its indentation, or NULL. Sets *@changed if the file is newer than the
- * process, and so may not be what it runs. The caller frees the result.
+ * Returns line @number without its indentation, or NULL. Sets *@changed if the file is newer than
+ * the process, and so may not be what it runs. The caller frees the result.
  */
 char *ms_sources_line(struct ms_sources *sources, const char *path, int number, bool *changed);
 void ms_sources_free(struct ms_sources *sources);

@@ -6,18 +6,20 @@
 struct ms_stop {
     pid_t tid;
     bool ended; /* the thread is gone, and the rest is empty */
-    int signal; /* on its way to the thread, or 0 */
+    int signal; /* about to be delivered to the thread, or 0 */
     bool job_control;
-    bool got_ignored_signal; /* which reached the thread only because it is traced */
-    bool by_event;           /* whose signal is memspy's own, and goes no further */
-    int event;               /* its descriptor */
-    uint64_t clock_time;     /* that the thread ran for after its clock was started, or 0 */
-    bool cut_call;           /* the stop broke into @call, which was then finished or restarted */
+    bool got_ignored_signal; /* a signal that reached the thread only because it is traced */
+    bool by_event;       /* stopped by one of the advisor's perf events; its signal is discarded */
+    int event;           /* the descriptor of that perf event */
+    uint64_t clock_time; /* CPU time from starting its stop clock to the stop, or 0 */
+    bool cut_call;       /* the stop broke into @call, which was then finished or restarted */
     struct ms_regs regs;
     struct ms_syscall call;
 };
 
-/* What only the owner of a thread's alarms knows. */
+/*
+ * Callbacks through which the tracer asks the owner of a thread's perf events what only it knows.
+ */
 struct ms_tracer_advisor {
     bool (*owns_event)(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd);
     /* Whether the code that made the call goes on after EINTR, for the time that was left. */

@@ -1,4 +1,7 @@
-/* What /proc tells about one thread without disturbing it. */
+/*
+ * Reads the state of one thread from /proc, without disturbing it. sample/, dump/, memory/ and
+ * freeze.c use it to learn whether a thread has run, and which call it sleeps in.
+ */
 #pragma once
 
 #include "memspy/target/arch.h"
@@ -21,7 +24,9 @@ enum ms_task_state {
 
 struct ms_task_view {
     enum ms_task_state state;
-    /* Of a blocked thread. The registers are at most the stack pointer and program counter. */
+    /*
+     * Only for a blocked thread. The registers are at most the stack pointer and program counter.
+     */
     struct ms_syscall call;
     struct ms_regs regs;
 };
@@ -31,19 +36,19 @@ void ms_task_deinit(struct ms_task *task);
 
 void ms_task_look(struct ms_task *task, struct ms_task_view *ret);
 /*
- * How many times the thread has been put on a CPU; false if it is gone. A thread that was seen
- * blocked between two equal counts did not run in between. Unless ms_kernel_counts_runs(), no two
- * counts are equal.
+ * Gets how many times the thread has been put on a CPU. Returns false if it is gone. A thread that
+ * was seen blocked between two equal counts did not run in between. Unless ms_kernel_counts_runs(),
+ * no two counts are equal.
  */
 bool ms_task_run_count(struct ms_task *task, uint64_t *ret);
 int ms_task_status(const struct ms_task *task, struct ms_status *ret);
 
 struct ms_task_usage {
     uint64_t faults;
-    uint64_t kernel_ticks; /* of 10 ms */
+    uint64_t kernel_ticks; /* system time, in ticks of 10 ms */
 };
 
-/* Zeros if it cannot be read. */
+/* Returns the thread's page faults and system time, or zeros if they cannot be read. */
 struct ms_task_usage ms_task_usage(const struct ms_task *task);
 /* Whether the blocked thread would carry on after a stop as if there had been none. */
 bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call);

@@ -21,9 +21,9 @@ struct ms_tracee {
     enum ms_tracee_request request;
     bool leader;
     bool kept;
-    bool ended;        /* and listed only for the watchdog to reap */
-    bool is_finishing; /* @cut */
-    bool has_stop;     /* that has been reported, and that it has not been resumed from */
+    bool ended;        /* it stays listed only for the watchdog to reap */
+    bool is_finishing; /* it is transferring the rest of the call in @cut */
+    bool has_stop;     /* @stop has been reported, and the thread not yet resumed */
     struct ms_cut_call cut;
     struct ms_stop stop;
 };
@@ -32,10 +32,10 @@ struct ms_tracee {
 struct ms_tracee_shared {
     struct ms_tracer_advisor *advisor;
     struct ms_stop_clocks clocks;
-    bool shift_is_over; /* so a call that is being finished has to end at its next stop */
+    bool shift_is_over; /* a call that is being finished has to end at its next stop */
 };
 
-/* As waitid, but leaves a signal with its thread, so that it is delivered if memspy dies now. */
+/* Like waitid, but leaves a signal with its thread, so that it is delivered if memspy dies now. */
 int ms_tracee_peek(const struct ms_tracee *tracee, siginfo_t *info);
-/* Returns whether it has ended, or is in a stop that is for the tracer's caller. */
+/* Returns whether the thread has ended, or is in a stop to report to the tracer's caller. */
 bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, struct ms_stop *ret);

@@ -1,10 +1,11 @@
 /*
- * Stops threads with ptrace, leaving no trace. docs/architecture.md lists the traps that shape it.
- * A stop is reported only once any system call that it broke into has been put right.
+ * Stops threads with ptrace, in ways that they cannot notice, for sample/, memory/ and freeze.c.
+ * docs/architecture.md lists the pitfalls that shape it. A stop is reported only once any system
+ * call that it broke into has been repaired.
  *
  * The kernel releases a thread without stopping it only when its tracer ends. So the work runs in
- * shifts, each on a thread of its own, and a shift ends whenever a sleeper has to be let go.
- * SIGCHLD must be blocked in every thread of memspy.
+ * shifts, each on a thread of its own, and a shift ends whenever a sleeping thread has to be
+ * released. SIGCHLD must be blocked in every thread of memspy.
  */
 #pragma once
 
@@ -15,7 +16,7 @@
 
 struct ms_tracer;
 
-/* @advisor may be NULL. */
+/* Creates a tracer. @advisor may be NULL. */
 struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor);
 void ms_tracer_destroy(struct ms_tracer *tracer);
 
@@ -29,8 +30,8 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
 /* Whether a clock can stop the thread @tid, whose current @status this is. */
 bool ms_tracer_has_clock(struct ms_tracer *tracer, pid_t tid, const struct ms_status *status);
 /*
- * For a thread of @pid that has a clock: asks it to stop in user mode, MS_STOP_CLOCK_PERIOD or a
- * multiple of that into its further CPU time. This neither wakes a sleeper nor disturbs a call.
+ * Asks a thread of @pid that has a clock to stop in user mode, after MS_STOP_CLOCK_PERIOD more CPU
+ * time or a multiple of that. This neither wakes a sleeper nor disturbs a call.
  */
 int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
 /* Makes a clock that has been started try less often, which is cheaper for a thread in a call. */
@@ -43,12 +44,12 @@ int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct m
 /* Lists the threads that have been asked to stop and have not been resumed since. */
 void ms_tracer_list_asked(const struct ms_tracer *tracer, ms_pid_list *ret);
 
-/* Waits for @tid, which was just asked to stop, for as long as a thread on a CPU takes. */
+/* Waits for @tid, which was just asked to stop, but only as long as a running thread needs. */
 bool ms_tracer_await(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret);
-/* The same with no sleep: stays on the CPU until @deadline. */
+/* Like ms_tracer_await, but busy-waits, until @deadline. */
 bool ms_tracer_await_until(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret);
-/* Stays on the CPU until @deadline, for an alarm of @tid. Other stops are left for later. */
+/* Busy-waits until @deadline for a perf event to stop @tid. Other stops are left for later. */
 bool ms_tracer_await_event(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret);
 /* Waits for any thread to stop. False at @deadline, and possibly sooner. */
@@ -71,8 +72,10 @@ void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid);
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer);
 /* Whether a thread is still moving the rest of a call's data, and so cannot be released. */
 bool ms_tracer_is_finishing_call(const struct ms_tracer *tracer);
-/* How long the last shift should wait for that. The call then returns a true but short count. */
+/*
+ * How long the last shift should wait for such a call, which then returns a true but short count.
+ */
 #define MS_FINISHING_PATIENCE (10 * MS_SECOND)
 
-/* Makes ms_tracer_next return. For any thread. */
+/* Makes ms_tracer_next return. Any thread may call it. */
 void ms_tracer_wake(void);

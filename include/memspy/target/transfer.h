@@ -11,7 +11,7 @@
  * but for a signal. Calls that may return less at any time, as a read from a pipe does, would not.
  */
 bool ms_transfer_was_cut(pid_t tid, const struct ms_syscall *call);
-/* The call that moves the next part after @done bytes. False if nothing is left. */
+/* Makes the call that moves the next part after @done bytes. Returns false if nothing is left. */
 bool ms_transfer_rest(pid_t tid, const struct ms_syscall *call, uint64_t done,
                       struct ms_syscall *ret);
 /* Whether @call consumes nothing, so that it has to start again instead of going on. */

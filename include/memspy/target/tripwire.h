@@ -1,6 +1,6 @@
 /*
- * Tells without a system call that a sleeping thread has not run. The kernel rewrites a perf
- * event's mapped page each time that it puts the event's thread on a CPU; this event does no more.
+ * Tells the sampler, without a system call, that a sleeping thread has not run. A tripwire is a
+ * dummy perf event: the kernel rewrites its mapped page each time that it puts the thread on a CPU.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* A zeroed one is not set. */
+/* A zeroed ms_tripwire is not set. */
 struct ms_tripwire {
     const volatile uint32_t *sequence;
     uint32_t sequence_when_set;
@@ -16,11 +16,11 @@ struct ms_tripwire {
 };
 
 /*
- * Whether one more can be set now. The first call starts a trial in the background; it stays false
- * where perf events are barred.
+ * Whether one more tripwire can be set now. The first call starts a trial in the background. The
+ * result stays false where perf events are forbidden.
  */
 bool ms_tripwire_is_available(void);
-/* May leave @wire unset. */
+/* Sets @wire on the thread @tid. On failure it stays unset. */
 void ms_tripwire_set(struct ms_tripwire *wire, pid_t tid);
 void ms_tripwire_clear(struct ms_tripwire *wire);
 
