@@ -2,12 +2,10 @@
 
 /* libcurl's type checks are macros, which do not work on calls through function pointers. */
 #define CURL_DISABLE_TYPECHECK
-#include <ctype.h>
 #include <curl/curl.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
@@ -33,7 +31,8 @@
 #define FUNCTIONS(X) \
     X(curl_easy_init) X(curl_easy_reset) X(curl_easy_setopt) X(curl_easy_perform) \
     X(curl_easy_getinfo) X(curl_easy_strerror) X(curl_easy_cleanup) X(curl_slist_append) \
-    X(curl_slist_free_all)
+    X(curl_slist_free_all) X(curl_url) X(curl_url_set) X(curl_url_get) X(curl_url_cleanup) \
+    X(curl_free)
 /* clang-format on */
 
 static struct {
@@ -46,7 +45,7 @@ struct ms_ingest {
     char *tenant;
     char *auth_file;
     char *ca_file;
-    bool has_secret;
+    bool exposes_secret;
 };
 
 /* The state of one request, for libcurl's callbacks. */
@@ -57,32 +56,69 @@ struct exchange {
     char error[CURL_ERROR_SIZE];
 };
 
-static void add_encoded(ms_buffer *url, const char *text)
+/* Returns a part that every parsed URL has, or the whole URL. The caller frees it. */
+static char *url_part(CURLU *url, CURLUPart part)
 {
-    for (; *text; text++)
-        ms_buffer_add_format(
-            url, isalnum((unsigned char)*text) || strchr("-._", *text) ? "%c" : "%%%02X",
-            (unsigned char)*text);
+    char *text;
+    if (api.curl_url_get(url, part, &text, 0) != CURLUE_OK)
+        ms_out_of_memory();
+    char *copy = ms_strdup(text);
+    api.curl_free(text);
+    return copy;
 }
 
-static char *build_url(const struct ms_ingest_options *options)
+/* Ends the path of @url with ROUTE, unless the user already has. */
+static bool add_route(CURLU *url)
 {
-    ms_buffer url = {0};
-    ms_autofree char *server = ms_strdup(options->url);
-    while (ms_ends_with(server, "/"))
-        server[strlen(server) - 1] = '\0';
-    bool has_route = ms_ends_with(strstr(server, "//") + 2, ROUTE);
-    ms_buffer_add_format(&url, "%s%s?format=pprof&spyName=memspy&name=", server,
-                         has_route ? "" : ROUTE);
-    add_encoded(&url, options->service);
-    add_encoded(&url, "{");
-    for (size_t i = 0; i < options->label_count; i++) {
-        add_encoded(&url, i ? "," : "");
-        add_encoded(&url, options->labels[i]);
-    }
-    add_encoded(&url, "}");
-    ms_vec_push(&url, '\0');
-    return (char *)url.items;
+    ms_autofree char *prefix = url_part(url, CURLUPART_PATH);
+    while (ms_ends_with(prefix, "/"))
+        prefix[strlen(prefix) - 1] = '\0';
+    ms_autofree char *path = ms_format("%s%s", prefix, ms_ends_with(prefix, ROUTE) ? "" : ROUTE);
+    return api.curl_url_set(url, CURLUPART_PATH, path, 0) == CURLUE_OK;
+}
+
+/* Appends a NAME=VALUE @parameter to the query. libcurl escapes all of it but the first "=". */
+static bool add_parameter(CURLU *url, const char *parameter)
+{
+    return api.curl_url_set(url, CURLUPART_QUERY, parameter, CURLU_APPENDQUERY | CURLU_URLENCODE) ==
+           CURLUE_OK;
+}
+
+/* Returns "name=SERVICE{LABEL,LABEL}", unescaped. The caller frees it. */
+static char *name_parameter(const struct ms_ingest_options *options)
+{
+    ms_buffer text = {0};
+    ms_buffer_add_format(&text, "name=%s{", options->service);
+    for (size_t i = 0; i < options->label_count; i++)
+        ms_buffer_add_format(&text, "%s%s", i ? "," : "", options->labels[i]);
+    ms_buffer_add_text(&text, "}");
+    ms_vec_push(&text, '\0');
+    return (char *)text.items;
+}
+
+/* Returns the URL for requests, without their dates, or NULL if libcurl refuses it. */
+static CURLU *build_url(const struct ms_ingest_options *options)
+{
+    ms_autofree char *name = name_parameter(options);
+    CURLU *url = api.curl_url();
+    if (!url)
+        ms_out_of_memory();
+    if (api.curl_url_set(url, CURLUPART_URL, options->url, 0) == CURLUE_OK && add_route(url) &&
+        add_parameter(url, "format=pprof") && add_parameter(url, "spyName=memspy") &&
+        add_parameter(url, name))
+        return url;
+    api.curl_url_cleanup(url);
+    return NULL;
+}
+
+/* Whether a request to @url would leave this machine unencrypted. */
+static bool crosses_network_in_clear(CURLU *url)
+{
+    ms_autofree char *scheme = url_part(url, CURLUPART_SCHEME);
+    ms_autofree char *host = url_part(url, CURLUPART_HOST);
+    bool is_loopback = strcmp(host, "localhost") == 0 || strcmp(host, "[::1]") == 0 ||
+                       (ms_starts_with(host, "127.") && !host[strspn(host, "0123456789.")]);
+    return strcmp(scheme, "http") == 0 && !is_loopback;
 }
 
 /*
@@ -114,13 +150,20 @@ int ms_ingest_open(const struct ms_ingest_options *options, struct ms_ingest **r
     CURL *curl = api.curl_easy_init();
     if (!curl)
         return ms_fail(err, MS_ERR_SYSTEM, "libcurl cannot start");
+    CURLU *url = build_url(options);
+    if (!url) {
+        api.curl_easy_cleanup(curl);
+        return ms_fail(err, MS_ERR_SYSTEM,
+                       "libcurl cannot parse the URL of --push; check its host and port");
+    }
     *ret = ms_alloc(sizeof(**ret));
     **ret = (struct ms_ingest){.curl = curl,
-                               .url = build_url(options),
+                               .url = url_part(url, CURLUPART_URL),
                                .tenant = options->tenant ? ms_strdup(options->tenant) : NULL,
                                .auth_file = absolute_path(options->auth_file),
                                .ca_file = absolute_path(ca_file && *ca_file ? ca_file : NULL),
-                               .has_secret = secret != NULL};
+                               .exposes_secret = secret && crosses_network_in_clear(url)};
+    api.curl_url_cleanup(url);
     return 0;
 }
 
@@ -138,11 +181,7 @@ void ms_ingest_close(struct ms_ingest *ingest)
 
 bool ms_ingest_exposes_secret(const struct ms_ingest *ingest)
 {
-    const char *host = strstr(ingest->url, "//") + 2;
-    ms_autofree char *name = ms_strndup(host, strcspn(host, ":/"));
-    bool is_loopback = strcmp(name, "localhost") == 0 || ms_starts_with(host, "[::1]") ||
-                       (ms_starts_with(name, "127.") && !name[strspn(name, "0123456789.")]);
-    return ingest->has_secret && strncasecmp(ingest->url, "http:", 5) == 0 && !is_loopback;
+    return ingest->exposes_secret;
 }
 
 static size_t keep_answer(const char *bytes, size_t size, size_t count, void *context)
