@@ -139,9 +139,9 @@ def background():
     """Starts memspy without waiting for it."""
     processes = []
 
-    def background(*arguments, **options):
+    def background(*arguments, prefix=(), **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-        processes.append(subprocess.Popen([MEMSPY, *map(str, arguments)], **options))
+        processes.append(subprocess.Popen([*prefix, MEMSPY, *map(str, arguments)], **options))
         return processes[-1]
 
     yield background
