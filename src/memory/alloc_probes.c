@@ -7,23 +7,48 @@
 #include "memspy/memory/pending_alloc.h"
 
 /*
- * The first call after a random moment is mostly one that follows a pause. So a window lets a few
- * calls pass, which also shows how fast they come.
+ * A window fires at a random one of its first so many hits. The first call after a random moment is
+ * mostly one that follows a pause, so a smaller limit biases the samples and measures the call rate
+ * badly. A larger one pays for more hits in each sample.
  */
 #define WINDOW_HITS_MAX 5
-/* Of the budget, for the stops of a post that stands. */
+/*
+ * The shares of the budget for the stops of each probe in continuous mode. The mmap probe's doubles
+ * while mappings grow. Larger shares run the budget into debt; smaller ones give fewer samples.
+ */
 #define CONTINUOUS_SHARE 0.7
 #define MMAP_PROBE_SHARE 0.3
+/*
+ * Each such amount of debt spaces a continuous probe's samples e times further apart. If larger, a
+ * burst overdraws the budget before it ends. If smaller, one stop's debt suppresses the next
+ * samples.
+ */
 #define THINNING_DEBT (350 * MS_MICROSECOND)
+/*
+ * The chance, at each update, that an mmap probe that skips hits has its spacing recomputed. If
+ * larger, more time goes to reprogramming it. If smaller, the spacing lags behind the call rate.
+ */
 #define MMAP_PROBE_RENEWAL_CHANCE 0.1
-#define RETURN_PATIENCE MS_SECOND
-#define WRITE_PATIENCE (2 * MS_MILLISECOND)
-/* A clock keeps interrupting at this interval for as long as the thread is in the kernel. */
+/*
+ * How long a pending sample may hold its probe while it waits for a libc call to return, and for
+ * any other step. If longer, a step that never comes blocks the probe. If shorter, slow calls lose
+ * their blocks.
+ */
+#define RETURN_TIMEOUT MS_SECOND
+#define WRITE_TIMEOUT (2 * MS_MILLISECOND)
+/*
+ * The CPU time until the stop at which a recycled object is picked. The clock keeps interrupting at
+ * this interval while the thread is in the kernel, so a shorter one is costly. A longer one comes
+ * after the engine has ceased to wait for the stop.
+ */
 #define PICKING_DELAY (40 * MS_MICROSECOND)
-/* The way out of a stop and into the next is on the thread's clock: about this many hits' worth. */
+/*
+ * The thread's clock also counts leaving one stop and entering the next, which costs about this
+ * many hits. Too large a value overestimates call rates, and too small a value underestimates them.
+ */
 #define STOP_HITS 3
 
-/* The thread's own time in @count. */
+/* Returns the CPU time in @count that went to the thread's own work, not to hits and stops. */
 static uint64_t progress_in(const struct ms_costs *costs, struct ms_perf_event_count count,
                             bool fired)
 {
@@ -31,7 +56,7 @@ static uint64_t progress_in(const struct ms_costs *costs, struct ms_perf_event_c
     return count.time - MS_MIN(count.time, overhead);
 }
 
-/* Less progress than this cannot be told from none. */
+/* Returns the least progress, in nanoseconds, that can be told from none. */
 static uint64_t resolution_of(const struct ms_costs *costs, struct ms_perf_event_count count)
 {
     return costs->hit * (2 + count.hits) / 5;
@@ -66,7 +91,10 @@ static void withdraw(struct ms_alloc_probes *probes, struct ms_alloc_probe *prob
     probe->state = MS_PROBE_IDLE;
 }
 
-/* Each hit has the same chance to ring, whatever came before it. */
+/*
+ * Enables @probe so that its stops cost about @share of the budget. The period is drawn from a
+ * geometric distribution, so each hit has the same chance to fire, whatever came before it.
+ */
 static void set_continuous(struct ms_alloc_probes *probes, struct ms_alloc_probe *probe,
                            double share)
 {
@@ -91,16 +119,20 @@ static void renew_continuous(struct ms_alloc_probes *probes, struct ms_probed_th
                              struct ms_alloc_probe *probe)
 {
     bool is_mmap_probe = probe == &probed->probes[MS_MMAP_PROBE];
-    bool matters = probes->tracked->allocators.growth[MS_BUCKET_MAPPED] >= MS_GROWTH_MIN;
+    bool mappings_grow = probes->tracked->allocators.growth[MS_BUCKET_MAPPED] >= MS_GROWTH_MIN;
     if (!probe->source->is_high_rate && probe->source->breakpoint.address &&
         !ms_budget_is_overdrawn(&probes->tracked->budget))
         set_continuous(probes, probe,
-                       !is_mmap_probe ? CONTINUOUS_SHARE : MMAP_PROBE_SHARE * (matters ? 2 : 1));
+                       !is_mmap_probe ? CONTINUOUS_SHARE
+                                      : MMAP_PROBE_SHARE * (mappings_grow ? 2 : 1));
 }
 
-/* Aiming for a window costs the thread nothing while it is stopped. */
-static void draw(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
-                 struct ms_alloc_probe *probe)
+/*
+ * Draws a source for @probe. A window's breakpoint is set now, but left disabled, since that costs
+ * the thread nothing while it is stopped.
+ */
+static void draw_source(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
+                        struct ms_alloc_probe *probe)
 {
     probe->source = ms_sources_draw(probes->sources, ms_tracker_random(probes->tracked->shared));
     probe->state = probe->source ? MS_PROBE_AIMED : MS_PROBE_IDLE;
@@ -120,47 +152,47 @@ static void draw(struct ms_alloc_probes *probes, struct ms_probed_thread *probed
             1 + (uint64_t)(ms_tracker_random(probes->tracked->shared) * WINDOW_HITS_MAX));
 }
 
-static void finish(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
-                   struct ms_alloc_probe *probe)
+static void finish_sample(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
+                          struct ms_alloc_probe *probe)
 {
     ms_perf_event_switch(&probe->event, false);
     probe->state = MS_PROBE_IDLE;
     if (probe->is_continuous)
         renew_continuous(probes, probed, probe);
     else
-        draw(probes, probed, probe);
+        draw_source(probes, probed, probe);
 }
 
-static bool carry_on(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
-                     struct ms_alloc_probe *probe, bool goes_on)
+static bool follow_or_finish(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
+                             struct ms_alloc_probe *probe, bool goes_on)
 {
     if (goes_on)
         probe->state = MS_PROBE_FOLLOWING;
     else
-        finish(probes, probed, probe);
+        finish_sample(probes, probed, probe);
     return goes_on;
 }
 
-static bool pick(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
-                 struct ms_alloc_probe *probe)
+static bool pick_recycled(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
+                          struct ms_alloc_probe *probe)
 {
     probe->pending = (struct ms_pending_alloc){.locator.source = probe->source, .calls = 1};
     bool found = ms_pending_alloc_pick_recycled(probes->allocs, probe);
     if (!found)
         ms_source_note_window(probes->sources, probe->source, 0, false);
-    return carry_on(probes, probed, probe, found);
+    return follow_or_finish(probes, probed, probe, found);
 }
 
 static bool is_busy(const struct ms_alloc_probe *probe, uint64_t now)
 {
     bool is_in_call = probe->state == MS_PROBE_FOLLOWING && probe->pending.step == MS_AWAIT_RETURN;
     return (probe->state == MS_PROBE_FOLLOWING || probe->state == MS_PROBE_AFTER_CODE) &&
-           now - probe->pending.since < (is_in_call ? RETURN_PATIENCE : WRITE_PATIENCE);
+           now - probe->pending.since < (is_in_call ? RETURN_TIMEOUT : WRITE_TIMEOUT);
 }
 
-/* Without @opens, a crowded stream leaves the post idle. */
+/* Unless @opens_window, drawing a high-rate source leaves the probe disabled. */
 static bool rotate(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
-                   const struct ms_stop *stop, bool opens)
+                   const struct ms_stop *stop, bool opens_window)
 {
     struct ms_alloc_probe *probe = &probed->probes[MS_ROTATING_PROBE];
     uint64_t interrupt =
@@ -168,19 +200,19 @@ static bool rotate(struct ms_alloc_probes *probes, struct ms_probed_thread *prob
     if (is_busy(probe, ms_now()))
         return false;
     probed->rotated_at = ms_now();
-    if (probe->state != MS_PROBE_AIMED || !opens) {
+    if (probe->state != MS_PROBE_AIMED || !opens_window) {
         ms_budget_spend(&probes->tracked->budget, 3 * interrupt);
         if (probe->state == MS_PROBE_PICKING)
             ms_perf_event_switch(&probed->clock, false);
         withdraw(probes, probe);
-        draw(probes, probed, probe);
+        draw_source(probes, probed, probe);
     }
     if (probe->source && probe->is_continuous) {
         ms_budget_spend(&probes->tracked->budget, interrupt);
         probe->state = MS_PROBE_IDLE;
         renew_continuous(probes, probed, probe);
     }
-    if (!probe->source || probe->state != MS_PROBE_AIMED || !opens)
+    if (!probe->source || probe->state != MS_PROBE_AIMED || !opens_window)
         return false;
 
     ms_budget_spend(&probes->tracked->budget, interrupt);
@@ -190,7 +222,7 @@ static bool rotate(struct ms_alloc_probes *probes, struct ms_probed_thread *prob
         return true;
     }
     if (stop)
-        return pick(probes, probed, probe);
+        return pick_recycled(probes, probed, probe);
     probe->state = MS_PROBE_PICKING;
     ms_budget_spend(&probes->tracked->budget, interrupt);
     ms_perf_event_set_delay(&probed->clock, PICKING_DELAY);
@@ -213,7 +245,7 @@ void ms_alloc_probes_update(struct ms_alloc_probes *probes, struct ms_probed_thr
         return;
     if (wants_rotation)
         rotate(probes, probed, NULL, false);
-    /* Standing anew brings the spacing up to date. */
+    /* Renewing the probe now and then brings its spacing up to date. */
     bool is_fine = mmap_probe->state == MS_PROBE_CONTINUOUS && !mmap_probe->source->is_high_rate &&
                    (mmap_probe->spacing == 1 ||
                     ms_tracker_random(probes->tracked->shared) > MMAP_PROBE_RENEWAL_CHANCE);
@@ -226,7 +258,10 @@ void ms_alloc_probes_update(struct ms_alloc_probes *probes, struct ms_probed_thr
         renew_continuous(probes, probed, mmap_probe);
 }
 
-/* Windows open at random moments of CPU time, so each stands for a turn's worth at its own rate. */
+/*
+ * Sets how many calls a window's sample stands for. Windows open at random moments of CPU time, so
+ * each stands for one rotation's CPU time at the rate that it measured.
+ */
 static void weigh_window(struct ms_alloc_probes *probes, struct ms_alloc_probe *probe,
                          struct ms_perf_event_count count)
 {
@@ -250,9 +285,9 @@ static bool pass_code_probe(struct ms_alloc_probes *probes, struct ms_probed_thr
             ? pending->code_probe->locator.source
             : ms_sources_draw_growing(probes->sources, ms_tracker_random(probes->tracked->shared));
     if (!pending->locator.source || pending->locator.source->kind == MS_SOURCE_RECYCLED)
-        return carry_on(probes, probed, probe,
-                        pending->locator.source &&
-                            ms_pending_alloc_pick_recycled(probes->allocs, probe));
+        return follow_or_finish(probes, probed, probe,
+                                pending->locator.source &&
+                                    ms_pending_alloc_pick_recycled(probes->allocs, probe));
     ms_perf_event_set(&probe->event, pending->locator.source->breakpoint);
     probe->state = MS_PROBE_AFTER_CODE;
     return true;
@@ -261,20 +296,20 @@ static bool pass_code_probe(struct ms_alloc_probes *probes, struct ms_probed_thr
 bool ms_alloc_probe_fired(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
                           struct ms_alloc_probe *probe, const struct ms_stop *stop)
 {
-    /* With no hits, the alarm has been aimed anew since it rang. */
+    /* No hits means that the perf event has been reprogrammed since it fired. */
     struct ms_perf_event_count count = take_count(probes, probe, true);
     if (!count.hits || !probe->event.is_on)
         return false;
     if (probe->state == MS_PROBE_FOLLOWING) {
-        /* More hits than one were missed between two shifts. */
+        /* Extra hits came between two shifts, while nothing traced the thread. */
         if (count.hits > 1) {
             ms_pending_alloc_give_up(probes->allocs, &probe->pending);
-            return carry_on(probes, probed, probe, false);
+            return follow_or_finish(probes, probed, probe, false);
         }
         if (probe->pending.step == MS_AWAIT_REUSE && !probe->pending.code_probe)
             weigh_window(probes, probe, count);
-        return carry_on(probes, probed, probe,
-                        ms_pending_alloc_go_on(probes->allocs, probed, probe, stop));
+        return follow_or_finish(probes, probed, probe,
+                                ms_pending_alloc_go_on(probes->allocs, probed, probe, stop));
     }
 
     if (probe->state == MS_PROBE_AFTER_CODE &&
@@ -290,8 +325,8 @@ bool ms_alloc_probe_fired(struct ms_alloc_probes *probes, struct ms_probed_threa
             probe->source->kind == MS_SOURCE_LINE_PROBE)
             return pass_code_probe(probes, probed, probe);
     }
-    return carry_on(probes, probed, probe,
-                    ms_pending_alloc_begin(probes->allocs, probed, probe, stop));
+    return follow_or_finish(probes, probed, probe,
+                            ms_pending_alloc_begin(probes->allocs, probed, probe, stop));
 }
 
 bool ms_alloc_probes_clock_fired(struct ms_alloc_probes *probes, struct ms_probed_thread *probed,
@@ -299,7 +334,7 @@ bool ms_alloc_probes_clock_fired(struct ms_alloc_probes *probes, struct ms_probe
 {
     struct ms_alloc_probe *probe = &probed->probes[MS_ROTATING_PROBE];
     ms_perf_event_switch(&probed->clock, false);
-    return probe->state == MS_PROBE_PICKING ? pick(probes, probed, probe)
+    return probe->state == MS_PROBE_PICKING ? pick_recycled(probes, probed, probe)
                                             : ms_alloc_probes_rotate(probes, probed, stop);
 }
 

@@ -58,7 +58,10 @@ struct ms_alloc_record *ms_alloc_record_take(struct ms_tracked_process *tracked,
     return shared->undecoded;
 }
 
-/* A stack ends with the code that asked for the block. */
+/*
+ * Whether a frame is in the C or C++ library. Such innermost frames are dropped, so that a stack
+ * ends with the code that asked for the block.
+ */
 static bool is_allocator(const struct ms_entry *entry)
 {
     static const char *const prefixes[] = {"libc.so", "libc-", "libstdc++", "libc++"};

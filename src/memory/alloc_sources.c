@@ -4,29 +4,67 @@
 
 #include "memspy/base/clock.h"
 
-/* Of the chances, for the sake of the bytes allocated and of leaks that have yet to show. */
+/*
+ * The share of the allocators' chance that is spread over sources whether they grow or not. If
+ * smaller, the bytes allocated and leaks that have yet to show get too few samples. If larger, the
+ * buckets that grow do.
+ */
 #define SHARE_FOR_ALL 0.15
-/* How much less a stream is worth while it shows nothing. */
+/*
+ * Factors on the weight of a source that shows no calls: in general, and for mremap. If larger, the
+ * probe sits on idle sources. If smaller, a source that wakes up is noticed late.
+ */
 #define SILENCE_DISCOUNT 0.08
 #define RARITY_DISCOUNT 0.3
 
+/*
+ * The chance of drawing the random probe, before and after a line probe has samples. Random probes
+ * find rare lines but count nothing, so larger chances make the estimates noisier, and smaller ones
+ * find such lines later.
+ */
 #define RANDOM_PROBE_CHANCE 0.6
 #define LATER_RANDOM_PROBE_CHANCE 0.3
-/* A pin has the better chance until it has this many catches. */
+/*
+ * A line probe has the higher chance until it has LINE_PROBE_SAMPLES samples, and all of them
+ * together have at most LINE_PROBES_CHANCE_MAX. Larger values count suspect lines sooner, but
+ * starve the other sources. With RANDOM_PROBE_CHANCE, the maximum must stay below 1.
+ */
 #define LINE_PROBE_SAMPLES 30
 #define NEW_LINE_PROBE_CHANCE 0.3
 #define LINE_PROBE_CHANCE 0.12
 #define LINE_PROBES_CHANCE_MAX 0.35
 
-/* Calls in a second. */
+/*
+ * In calls per second of wall time: a growing source that is slower needs no code probes. If
+ * higher, a rare leak hides among unsampled calls. If lower, code probes take rotations for
+ * nothing.
+ */
 #define RATE_WITHOUT_CODE_PROBES 60
-#define HIGH_RATE_RATE 4000
-#define SPARSE_RATE 1500
+/*
+ * In calls per second of wall time: a source becomes high-rate at the first, and ceases to be below
+ * the second. If higher, hits that cause no stop use up the budget. If lower, windows mostly stay
+ * empty. The gap keeps a source from flapping.
+ */
+#define HIGH_RATE_ENTER 4000
+#define HIGH_RATE_LEAVE 1500
+/*
+ * The windows before a source may cease to be high-rate, and the weight of each in its rate. With
+ * fewer or heavier ones, a pause ends the mode. With more or lighter ones, it outlasts the load.
+ */
 #define WINDOWS_TO_JUDGE 24
 #define WINDOW_SMOOTHING 0.1
+/* The hits before a source may become high-rate. Fewer are chance; more cost before it is known. */
 #define HITS_TO_JUDGE 3
-/* A stream that has not been judged yet is taken for crowded at this rate while its thread runs. */
-#define HASTY_RATE 20000
+/*
+ * In calls per second of CPU time: a source that has never been high-rate becomes so at this rate,
+ * however idle the process. If higher, its first bursts are costly. If lower, slow sources get
+ * windows.
+ */
+#define HIGH_RATE_ENTER_EARLY 20000
+/*
+ * The time constant of a source's rate, in seconds of wall time. If longer, a burst is noticed
+ * late. If shorter, the rate is noisy.
+ */
 #define SECONDS_REMEMBERED 0.3
 
 static struct ms_alloc_source *libc_source(struct ms_alloc_sources *sources,
@@ -87,45 +125,45 @@ static double interest_in(const struct ms_alloc_source *source,
     return growth < MS_GROWTH_MIN ? 0 : sqrt((double)growth);
 }
 
-static double liveliness_of(const struct ms_alloc_source *source)
+static double activity_of(const struct ms_alloc_source *source)
 {
     if (source->kind == MS_SOURCE_RECYCLED)
         return MS_MAX(MS_MIN(2 * source->yield, 1), SILENCE_DISCOUNT);
-    /* A list that grows calls mremap less and less often. */
+    /* A growing list calls mremap less and less often, so its silence says less. */
     bool is_rare = source->kind == MS_SOURCE_LIBC && source->index == MS_LIBC_MREMAP;
     return source->rate > 0 || !source->seconds ? 1 : is_rare ? RARITY_DISCOUNT : SILENCE_DISCOUNT;
 }
 
-/* Gives them their shares of @chance. */
+/* Divides @chance among the allocators' sources. */
 static void review_allocators(struct ms_alloc_sources *sources,
                               const struct ms_allocator_info *allocators, double chance)
 {
-    double fairness[MS_ALLOCATOR_SOURCE_COUNT] = {0};
+    double base_weight[MS_ALLOCATOR_SOURCE_COUNT] = {0};
     double all_interest = 0;
-    double all_fairness = 0;
+    double all_base_weight = 0;
     for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
         struct ms_alloc_source *source = &sources->all[i];
         source->breakpoint = breakpoint_of(source, allocators);
-        double liveliness = source->breakpoint.address ? liveliness_of(source) : 0;
-        source->interest = interest_in(source, allocators) * liveliness;
+        double activity = source->breakpoint.address ? activity_of(source) : 0;
+        source->interest = interest_in(source, allocators) * activity;
         if (source == ms_sources_mmap_source(sources))
             continue;
         all_interest += source->interest;
-        /* There are few of libc's functions to many size classes. */
+        /* libc's functions count double, since there are few of them and many size classes. */
         if (source->kind != MS_SOURCE_RECYCLED)
-            all_fairness += fairness[i] = liveliness * (source->kind == MS_SOURCE_LIBC ? 2 : 1);
+            all_base_weight += base_weight[i] = activity * (source->kind == MS_SOURCE_LIBC ? 2 : 1);
     }
     double for_all = all_interest ? SHARE_FOR_ALL : 1;
     for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
         struct ms_alloc_source *source = &sources->all[i];
         bool is_preferred = source->interest && source != ms_sources_mmap_source(sources);
         source->chance =
-            chance * ((fairness[i] ? for_all * fairness[i] / all_fairness : 0) +
+            chance * ((base_weight[i] ? for_all * base_weight[i] / all_base_weight : 0) +
                       (is_preferred ? (1 - for_all) * source->interest / all_interest : 0));
     }
 }
 
-/* Gates are of use only for a stream that grows, and whose calls cannot all be taken. */
+/* Code probes help only with a source that grows, and whose calls cannot all be sampled. */
 static bool needs_code_probe(const struct ms_alloc_sources *sources,
                              const struct ms_alloc_source *source)
 {
@@ -133,7 +171,7 @@ static bool needs_code_probe(const struct ms_alloc_sources *sources,
                                 source->rate * sources->utilization > RATE_WITHOUT_CODE_PROBES);
 }
 
-/* Returns the chance that they take. */
+/* Sets the chances of the random probe and the line probes, and returns their sum. */
 static double review_code_probes(struct ms_alloc_sources *sources)
 {
     struct ms_alloc_source *line_probes = ms_sources_line_probes(sources);
@@ -212,8 +250,9 @@ void ms_source_note_hits(struct ms_alloc_sources *sources, struct ms_alloc_sourc
     source->hits = source->hits * fading + (double)hits;
     source->seconds = source->seconds * fading + seconds;
     source->rate = source->hits / source->seconds;
-    if (source->hits < HITS_TO_JUDGE || (source->rate * sources->utilization < HIGH_RATE_RATE &&
-                                         (source->was_high_rate || source->rate < HASTY_RATE)))
+    if (source->hits < HITS_TO_JUDGE ||
+        (source->rate * sources->utilization < HIGH_RATE_ENTER &&
+         (source->was_high_rate || source->rate < HIGH_RATE_ENTER_EARLY)))
         return;
     source->is_high_rate = source->was_high_rate = true;
     source->windows = 0;
@@ -226,9 +265,10 @@ void ms_source_note_window(struct ms_alloc_sources *sources, struct ms_alloc_sou
     source->rate += (rate - source->rate) * WINDOW_SMOOTHING;
     source->yield += (caught - source->yield) * WINDOW_SMOOTHING;
     if (source->kind == MS_SOURCE_RECYCLED || source->kind == MS_SOURCE_RANDOM_PROBE ||
-        ++source->windows < WINDOWS_TO_JUDGE || source->rate * sources->utilization >= SPARSE_RATE)
+        ++source->windows < WINDOWS_TO_JUDGE ||
+        source->rate * sources->utilization >= HIGH_RATE_LEAVE)
         return;
-    /* One burst must not outweigh all that the windows have shown. */
+    /* Start the sums from the windows' rate, so that one burst does not outweigh it. */
     source->is_high_rate = false;
     source->seconds = SECONDS_REMEMBERED * sources->utilization / 10;
     source->hits = source->rate * source->seconds;

@@ -8,10 +8,25 @@
 _Static_assert(MS_BUCKET_FIRST_BIN == MS_SIZE_CLASS_COUNT, "a bucket for each size class");
 _Static_assert(MS_BUCKET_MAPPED == MS_BUCKET_FIRST_BIN + MS_CHUNK_BIN_COUNT, "and for each bin");
 
+/*
+ * The readings that search for pymalloc's pools before they are called a blind spot. Fewer may miss
+ * those of a process that is starting; more repeat a search that cannot succeed.
+ */
 #define POOL_SEARCHES_MAX 4
+/*
+ * Consecutive failures to walk malloc's heaps before they are called a blind spot. With fewer, a
+ * busy heap is reported as unreadable. With more, an unreadable one is reported late.
+ */
 #define TORN_HEAPS_MAX 8
+/*
+ * In bytes: the largest unreadable mapping that is taken for a stack's guard. If larger, data above
+ * a reservation passes for a stack. If smaller, stacks count as growth.
+ */
 #define GUARD_SIZE_MAX ((uint64_t)16 << 10)
-/* Growth is counted from between one and two of these ago. */
+/*
+ * Growth is counted from the lowest level in the last one to two of these intervals. If longer,
+ * growth that has ended keeps drawing samples. If shorter, a slow leak stays below MS_GROWTH_MIN.
+ */
 #define BASELINE_INTERVAL (120 * MS_SECOND)
 
 static void find_allocators(struct ms_allocator_stats *stats)
@@ -24,7 +39,7 @@ static void find_allocators(struct ms_allocator_stats *stats)
     allocators->is_done = true;
 }
 
-/* Returns the size of the arenas. */
+/* Fills in pymalloc's buckets. Returns the bytes in its arenas, or MS_UNKNOWN_LEVEL. */
 static uint64_t count_pools(struct ms_allocator_stats *stats, struct ms_stats_sample *sample)
 {
     struct ms_pools_usage usage;
@@ -41,7 +56,7 @@ static uint64_t count_pools(struct ms_allocator_stats *stats, struct ms_stats_sa
     return usage.arena_bytes;
 }
 
-/* Returns the size of the heaps. */
+/* Fills in malloc's buckets. Returns the bytes in its heaps. */
 static uint64_t count_heaps(struct ms_allocator_stats *stats, struct ms_stats_sample *sample)
 {
     const struct ms_libc *libc = &stats->allocators.libc;
@@ -59,7 +74,10 @@ static uint64_t count_heaps(struct ms_allocator_stats *stats, struct ms_stats_sa
     return usage.mapped_bytes;
 }
 
-/* A thread's stack lies above a guard, and the kernel may have joined it to the next mapping. */
+/*
+ * Returns how much of @mapping is a stack. A thread's stack lies above a guard, and the kernel may
+ * have merged it with the next mapping.
+ */
 static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mapping *mapping)
 {
     const struct ms_mapping *guard = mapping - 1;
@@ -72,7 +90,7 @@ static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mappi
     return is_guarded ? MS_MIN(size, MS_USUAL_STACK_SIZE) : 0;
 }
 
-/* Returns the size of those that can be used, without stacks and libraries. */
+/* Fills in the counts of mappings. Returns the readable bytes, without stacks and libraries. */
 static uint64_t count_mappings(const struct ms_maps *maps, struct ms_stats_sample *sample)
 {
     struct ms_map by_path = {0};
@@ -103,7 +121,7 @@ static uint64_t count_mappings(const struct ms_maps *maps, struct ms_stats_sampl
     return bytes;
 }
 
-/* The least of a few readings leaves out what was in use only for a moment. */
+/* Updates each bucket's growth. The least of a few readings leaves out short spikes. */
 static void follow_growth(struct ms_allocator_stats *stats, const struct ms_stats_sample *sample)
 {
     stats->recent[stats->readings++ % MS_RECENT_READINGS] = sample->levels;
@@ -143,7 +161,7 @@ bool ms_allocator_stats_read(struct ms_allocator_stats *stats, struct ms_stats_s
         levels[level] = MS_UNKNOWN_LEVEL;
     if (is_ending(stats) || ms_maps_read(&stats->maps, &stats->process, &ignored) < 0)
         return false;
-    /* This goes first, since what it reads becomes resident. */
+    /* Search before taking the resident size, since the search makes pages resident. */
     find_allocators(stats);
     levels[MS_LEVEL_RESIDENT] = ms_process_resident_size(&stats->process) ?: MS_UNKNOWN_LEVEL;
     levels[MS_LEVEL_THREADS] = ms_process_thread_count(&stats->process);

@@ -5,32 +5,85 @@
 #include "memspy/base/clock.h"
 #include "memspy/memory/alloc_record.h"
 
-/* Of the overhead that is allowed. The rest is for samples of time, and for errors in the costs. */
+/*
+ * The share of --max-overhead that the engine aims at. The rest is for samples of time, and for
+ * errors in the costs. If larger, the limit may be exceeded. If smaller, there are fewer samples.
+ */
 #define BUDGET_SHARE 0.62
-/* With breakpoints off for more of the time than this, the verdict says so. */
+/*
+ * With breakpoints off for more than this share of the time, the verdict says so. If smaller, short
+ * breaks raise the warning. If larger, a thin recording goes unexplained.
+ */
 #define OFF_SHARE_TO_REPORT 0.3
-#define LOOK_INTERVAL (10 * MS_MILLISECOND)
+/*
+ * How often threads and the allocators' state are polled: usually, and until the allocators are
+ * found. If longer, new threads and unsafe waits are noticed late. If shorter, memspy uses more
+ * CPU.
+ */
+#define POLL_INTERVAL (10 * MS_MILLISECOND)
 #define STARTUP_INTERVAL MS_MILLISECOND
+/*
+ * How often the pace and the sources' chances are recomputed, and the factor by which the pace's
+ * sums decay each time. Larger values follow a change of load later; smaller ones are noisier.
+ */
 #define REVIEW_INTERVAL (40 * MS_MILLISECOND)
-#define FADING 0.8
+#define PACE_DECAY 0.8
+/*
+ * A floor on the CPU seconds per second, which is used as a divisor and so must not be 0. A larger
+ * one overstates the call rates of an idle process.
+ */
 #define UTILIZATION_MIN 1e-5
-/* A thread that no turn has found running gets a new stream anyway. */
+/*
+ * A thread that no rotation has found running for this long gets a new source anyway. If longer, a
+ * mostly idle thread covers few sources. If shorter, more time goes to reprogramming its probe.
+ */
 #define STALE_ROTATION (50 * MS_MILLISECOND)
+/*
+ * The least time between rotations, and before trying again when no thread was running. If shorter,
+ * memspy spins when stops are cheap. If longer, part of the budget goes unused.
+ */
 #define ROTATION_INTERVAL_MIN (700 * MS_MICROSECOND)
 #define RETRY_TIME (200 * MS_MICROSECOND)
-/* A debt is paid back over about this many turns. */
+/*
+ * A debt is paid back over about this many rotations. With fewer, a costly source is followed by a
+ * long wait, which skews the sources' shares of time. With more, the debt grows.
+ */
 #define DEBT_SPREAD 8
-#define LOOKS_PER_ROTATION_MAX 8
-/* Below this, a timer of memspy's would rarely find a thread running. */
+/*
+ * The most threads whose state is read to find a running one. More cost memspy time at each
+ * rotation; fewer miss the running thread among many.
+ */
+#define THREAD_CHECKS_MAX 8
+/*
+ * In CPU seconds per second. Below this, a timer of memspy's would rarely find a thread running, so
+ * each thread's CPU clock triggers the rotations. If higher, busy processes pay for the clock's
+ * extra stop. If lower, the timer mostly misses.
+ */
 #define TIMER_UTILIZATION_MIN 0.15
-/* The thread's clock also counts its way out of the stop. */
+/*
+ * The least delay of a thread's clock: usually, and while a sample is in progress. The clock also
+ * counts the way out of the stop, so with less it fires before the thread has done any work. With
+ * more, the code just after a stop is never sampled.
+ */
 #define CLOCK_DELAY_MIN (30 * MS_MICROSECOND)
 #define CLOCK_DELAY_WHEN_BUSY (100 * MS_MICROSECOND)
+/*
+ * Factors on clock_stretch after a rotation that ends in debt, and after one that does not, and its
+ * limit. Factors nearer to 1 adapt slowly, and those further away oscillate. A higher limit takes
+ * longer to recover from; a lower one may not slow the clocks enough.
+ */
 #define CLOCK_STRETCH_GAIN 1.2
 #define CLOCK_STRETCH_LOSS 0.98
 #define CLOCK_STRETCH_MAX 1000
-/* A stop that memspy is awake for costs the thread less than half. */
-#define ATTENDANCE_TIME (100 * MS_MICROSECOND)
+/*
+ * How long memspy stays awake for a stop that is likely, which then costs the thread less than
+ * half. If longer, other threads wait for memspy. If shorter, more stops pay for waking it.
+ */
+#define STOP_WAIT_TIME (100 * MS_MICROSECOND)
+/*
+ * The most stops of one thread that are served in a row. With more, other threads and the samples
+ * of time wait. With fewer, memspy sleeps in the middle of a sample.
+ */
 #define STOPS_IN_A_ROW_MAX 16
 
 static struct ms_breakpoint_engine *engine_of(struct ms_tracked_process *tracked)
@@ -38,7 +91,7 @@ static struct ms_breakpoint_engine *engine_of(struct ms_tracked_process *tracked
     return (struct ms_breakpoint_engine *)tracked;
 }
 
-/* The vigils of a thread that is not held go on counting hits, but send no signal. */
+/* The free watches of a thread that is not held go on counting hits, but send no signal. */
 static void set_held(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
                      bool is_held)
 {
@@ -113,7 +166,7 @@ static bool rotates_by_clock(const struct ms_breakpoint_engine *engine)
     return has_windows(engine) && engine->sources.utilization < TIMER_UTILIZATION_MIN;
 }
 
-/* The time between two turns that the budget pays for. */
+/* Returns the seconds between two rotations that the budget can pay for. */
 static double rotation_interval(const struct ms_breakpoint_engine *engine)
 {
     const struct ms_pace *pace = &engine->pace;
@@ -129,16 +182,16 @@ static void review(struct ms_breakpoint_engine *engine, uint64_t now)
     uint64_t cpu_time =
         MS_MAX(ms_process_cpu_time(&engine->tracked.sampled->process), pace->cpu_time);
     double used = ms_seconds(cpu_time - pace->cpu_time);
-    /* A process that sleeps for long is judged by its last stretches of work. */
-    double fading = used > 0 ? FADING : 1;
+    /* The sums do not decay during sleep, so a process is judged by its last stretches of work. */
+    double decay = used > 0 ? PACE_DECAY : 1;
     uint64_t spent = engine->tracked.budget.spent - pace->spent;
-    pace->seconds = pace->seconds * fading + ms_seconds(now - pace->reviewed_at);
-    pace->busy_seconds = pace->busy_seconds * fading + used;
+    pace->seconds = pace->seconds * decay + ms_seconds(now - pace->reviewed_at);
+    pace->busy_seconds = pace->busy_seconds * decay + used;
     engine->sources.utilization = MS_MAX(pace->busy_seconds / pace->seconds, UTILIZATION_MIN);
     if (has_windows(engine)) {
-        pace->rotations = pace->rotations * fading + engine->probes.new_rotations;
-        pace->rotation_seconds = pace->rotation_seconds * fading + used;
-        pace->cost = pace->cost * fading + ms_seconds(spent);
+        pace->rotations = pace->rotations * decay + engine->probes.new_rotations;
+        pace->rotation_seconds = pace->rotation_seconds * decay + used;
+        pace->cost = pace->cost * decay + ms_seconds(spent);
     }
     engine->probes.cpu_per_rotation = pace->rotations >= 1
                                           ? pace->rotation_seconds / pace->rotations
@@ -148,7 +201,7 @@ static void review(struct ms_breakpoint_engine *engine, uint64_t now)
     pace->cpu_time = cpu_time;
     pace->reviewed_at = now;
 
-    /* On one CPU, all that memspy does is taken from the target. About half has been paid for. */
+    /* On one CPU, all memspy's time is taken from the target. About half is charged already. */
     uint64_t own_time = ms_clock_read(CLOCK_PROCESS_CPUTIME_ID);
     if (pace->own_time && ms_process_shares_only_cpu(&engine->tracked.sampled->process))
         ms_budget_spend(
@@ -164,8 +217,9 @@ static void review(struct ms_breakpoint_engine *engine, uint64_t now)
 }
 
 /*
- * The delay has no memory, so setting it anew at any time keeps the turns spread evenly. They
- * thin out if the budget runs dry, or the end of each stretch of work would never be sampled.
+ * Sets the thread's clock for its next rotation, at least @least nanoseconds ahead. The delay is
+ * exponential, so setting it anew at any time keeps rotations evenly spread. clock_stretch thins
+ * them out if the budget runs dry, or the end of each stretch of work would never be sampled.
  */
 static void set_clock(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
                       uint64_t least)
@@ -209,10 +263,10 @@ static void review_overhead(struct ms_breakpoint_engine *engine, uint64_t now)
         engine->tracked.blind_spots |= MS_BLIND_BURSTS;
 }
 
-static void look(struct ms_breakpoint_engine *engine, uint64_t now)
+static void poll_process(struct ms_breakpoint_engine *engine, uint64_t now)
 {
     bool knew_allocators = engine->tracked.allocators.is_done;
-    uint64_t last_look = engine->looked_at;
+    uint64_t last_poll = engine->looked_at;
     engine->looked_at = now;
     ms_stats_job_exchange(engine->tracked.job, &engine->tracked.to_poll,
                           engine->tracked.blind_spots, &engine->tracked.allocators);
@@ -234,18 +288,19 @@ static void look(struct ms_breakpoint_engine *engine, uint64_t now)
         bool is_stale =
             !has_windows(engine) || now - MS_MIN(now, probed->rotated_at) >= STALE_ROTATION;
         ms_alloc_probes_update(&engine->probes, probed,
-                               is_stale && probed->traced.last_ran_at > last_look);
+                               is_stale && probed->traced.last_ran_at > last_poll);
         if (probed->clock.is_on != rotates_by_clock(engine))
             set_clock(engine, probed, CLOCK_DELAY_MIN);
     }
 }
 
-static struct ms_probed_thread *find_runner(struct ms_breakpoint_engine *engine, uint64_t now)
+static struct ms_probed_thread *find_running_thread(struct ms_breakpoint_engine *engine,
+                                                    uint64_t now)
 {
     size_t first =
         (size_t)(ms_tracker_random(engine->tracked.shared) * (double)engine->tracked.threads.count);
-    for (size_t i = 0, looks = 0;
-         i < engine->tracked.threads.count && looks < LOOKS_PER_ROTATION_MAX; i++) {
+    for (size_t i = 0, checks = 0; i < engine->tracked.threads.count && checks < THREAD_CHECKS_MAX;
+         i++) {
         struct ms_probed_thread *probed = ms_probed_thread_of(
             engine->tracked.threads.items[(first + i) % engine->tracked.threads.count]);
         struct ms_watched_thread *thread =
@@ -253,7 +308,7 @@ static struct ms_probed_thread *find_runner(struct ms_breakpoint_engine *engine,
         struct ms_task_view view;
         if (!thread || !probed->traced.is_held || now - probed->traced.last_ran_at > STALE_ROTATION)
             continue;
-        looks++;
+        checks++;
         ms_task_look(&thread->task, &view);
         if (view.state == MS_TASK_RUNNING) {
             probed->traced.is_running = true;
@@ -263,11 +318,11 @@ static struct ms_probed_thread *find_runner(struct ms_breakpoint_engine *engine,
     return NULL;
 }
 
-static bool attend(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
-                   struct ms_stop *ret)
+static bool await_stop(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
+                       struct ms_stop *ret)
 {
     return ms_tracer_await_event(engine->tracked.shared->tick_context->tracer, probed->traced.tid,
-                                 ms_now() + ATTENDANCE_TIME + engine->tracked.shared->costs.stop,
+                                 ms_now() + STOP_WAIT_TIME + engine->tracked.shared->costs.stop,
                                  ret);
 }
 
@@ -275,11 +330,13 @@ static void rotate_by_timer(struct ms_breakpoint_engine *engine, uint64_t now)
 {
     struct ms_stop stop;
     struct ms_probed_thread *probed =
-        ms_budget_is_overdrawn(&engine->tracked.budget) ? NULL : find_runner(engine, now);
+        ms_budget_is_overdrawn(&engine->tracked.budget) ? NULL : find_running_thread(engine, now);
     if (probed && ms_alloc_probes_rotate(&engine->probes, probed, NULL) &&
-        attend(engine, probed, &stop))
+        await_stop(engine, probed, &stop))
         ms_engine_serve(engine, probed, stop, true);
-    /* The wait must not depend on the stream, or a post's share of time would not be its chance. */
+    /*
+     * The wait must not depend on the source, or a source's share of time would not be its chance.
+     */
     double interval = rotation_interval(engine) * (probed ? 1 : engine->sources.utilization);
     double random_value = 0.25 + 1.5 * ms_tracker_random(engine->tracked.shared);
     engine->pace.next_rotation =
@@ -291,11 +348,11 @@ uint64_t ms_engine_act(struct ms_breakpoint_engine *engine, uint64_t now)
 {
     ms_budget_accrue(&engine->tracked.budget, now);
     if (now - engine->looked_at >=
-        (engine->tracked.allocators.is_done ? LOOK_INTERVAL : STARTUP_INTERVAL))
-        look(engine, now);
+        (engine->tracked.allocators.is_done ? POLL_INTERVAL : STARTUP_INTERVAL))
+        poll_process(engine, now);
     ms_free_watches_update(&engine->watches, now);
     uint64_t due =
-        engine->looked_at + (engine->tracked.allocators.is_done ? LOOK_INTERVAL : STARTUP_INTERVAL);
+        engine->looked_at + (engine->tracked.allocators.is_done ? POLL_INTERVAL : STARTUP_INTERVAL);
     if (!has_windows(engine) || rotates_by_clock(engine))
         return due;
     if (now >= engine->pace.next_rotation)
@@ -303,8 +360,8 @@ uint64_t ms_engine_act(struct ms_breakpoint_engine *engine, uint64_t now)
     return MS_MIN(due, engine->pace.next_rotation);
 }
 
-static bool answer(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
-                   const struct ms_stop *stop)
+static bool dispatch_stop(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
+                          const struct ms_stop *stop)
 {
     for (size_t i = 0; i < MS_ALLOC_PROBE_COUNT; i++) {
         if (stop->event == probed->probes[i].event.fd)
@@ -318,7 +375,7 @@ static bool answer(struct ms_breakpoint_engine *engine, struct ms_probed_thread 
     return probed->clock.is_on && ms_alloc_probes_clock_fired(&engine->probes, probed, stop);
 }
 
-/* Returns whether another stop is likely at once. */
+/* Handles one stop and resumes the thread. Returns whether another stop is likely at once. */
 static bool serve_one(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
                       const struct ms_stop *stop, bool was_awaited)
 {
@@ -327,7 +384,7 @@ static bool serve_one(struct ms_breakpoint_engine *engine, struct ms_probed_thre
     uint64_t start = ms_now();
     ms_budget_accrue(&engine->tracked.budget, start);
     ms_budget_spend(&engine->tracked.budget, costs->stop + (was_awaited ? 0 : costs->wake));
-    bool goes_on = probed->traced.is_held && answer(engine, probed, stop);
+    bool goes_on = probed->traced.is_held && dispatch_stop(engine, probed, stop);
     if (probed->traced.is_held)
         set_clock(engine, probed, goes_on ? CLOCK_DELAY_WHEN_BUSY : CLOCK_DELAY_MIN);
 
@@ -346,7 +403,7 @@ void ms_engine_serve(struct ms_breakpoint_engine *engine, struct ms_probed_threa
 {
     bool is_rotation = stop.event == probed->clock.fd && rotates_by_clock(engine);
     for (size_t stops = 1; serve_one(engine, probed, &stop, was_awaited || stops > 1); stops++) {
-        if (stops == STOPS_IN_A_ROW_MAX || !attend(engine, probed, &stop))
+        if (stops == STOPS_IN_A_ROW_MAX || !await_stop(engine, probed, &stop))
             break;
         ms_costs_note_round_trip(&engine->tracked.shared->costs, ms_now() - engine->resumed_at);
     }

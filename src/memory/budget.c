@@ -4,18 +4,34 @@
 #include "memspy/base/clock.h"
 #include "memspy/target/perf_event.h"
 
-/* Together these bound the delay that one short piece of work can meet. */
+/*
+ * The most that can be saved up, and the debt at which the budget is overdrawn. Their sum bounds
+ * the delay that one short piece of work can meet. Smaller values leave a mostly idle process with
+ * few samples from each burst of work.
+ */
 #define SAVINGS_MAX ((int64_t)(2500 * MS_MICROSECOND))
 #define OVERDRAFT ((int64_t)(1500 * MS_MICROSECOND))
+/*
+ * The debt at which all threads are released. If larger, a storm of signals delays the target for
+ * longer. If smaller, ordinary debts end the free watches.
+ */
 #define DEBT_MAX ((int64_t)(10 * MS_MILLISECOND))
 
+/*
+ * Floors on the estimated costs of a stop and of waking memspy. If lower, a few fast measurements
+ * let the target lose more than is charged. If higher, a fast machine gets fewer samples.
+ */
 #define STOP_COST_MIN (15 * MS_MICROSECOND)
 #define WAKE_COST_MIN (20 * MS_MICROSECOND)
-/* A longer delay is the machine's doing, and would have come anyway. */
+/*
+ * A cap on one measured delay: a longer one is the machine's doing, and would have come anyway. If
+ * higher, one preemption inflates the costs. If lower, slow stops are undercharged.
+ */
 #define DELAY_MAX (500 * MS_MICROSECOND)
+/* The costs average about this many measurements. Fewer are noisy; more adapt slowly. */
 #define SMOOTHING 32
 
-/* All of these are a few exits from a virtual machine, or cheap together outside one. */
+/* Each cost is a few exits from a virtual machine, as a hit is. Outside one, all are cheap. */
 struct ms_costs ms_costs_measure(void)
 {
     uint64_t hit = ms_perf_event_hit_cost();

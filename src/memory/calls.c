@@ -4,7 +4,7 @@
 
 #include "memspy/alloc/malloc_heap.h"
 
-/* No larger request can succeed. */
+/* In bytes: half of the address space. No larger request can succeed. */
 #define SIZE_MAX_POSSIBLE ((uint64_t)1 << 46)
 #define NOT_COUNTED (-1)
 
@@ -21,7 +21,10 @@ static int in_pages(struct ms_alloc_request *request, uint64_t size)
     return !size || size > SIZE_MAX_POSSIBLE ? NOT_COUNTED : MS_BUCKET_MAPPED;
 }
 
-/* An allocator grows for whoever happens to ask next, and that is rarely the code that leaks. */
+/*
+ * Whether an mmap call only extends an allocator. Such calls are not counted: an allocator grows
+ * for whoever happens to ask next, and that is rarely the code that leaks.
+ */
 static bool is_for_an_allocator(const struct ms_tracked_process *tracked,
                                 const struct ms_regs *regs, uint64_t caller)
 {
@@ -46,7 +49,7 @@ int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function
     request->return_sp = regs->value[MS_REG_SP] + MS_RETURN_ADDRESS_SIZE;
     bool from_libc = ms_range_holds(tracked->allocators.libc.image, request->return_address);
 
-    /* Where realloc and memalign have nothing to add, they call malloc. */
+    /* realloc of NULL and memalign with a small alignment call malloc, and are counted there. */
     switch (function) {
     case MS_LIBC_MALLOC:
         return in_heap(request, first);

@@ -4,16 +4,37 @@
 
 #include "memspy/base/clock.h"
 
-/* Of the scouts, those that wait for a frame to go on. The others wait for a place in its code. */
+/*
+ * Of the random probes on a known frame, the share that wait for it to advance, by up to STEPS_MAX
+ * writes of its position. The others wait for a place in its bytecode, which may never run. Larger
+ * values favour code that runs often, and pay for more hits; smaller ones leave more windows empty
+ * and reach less far.
+ */
 #define STEPPING_SHARE 0.6
 #define STEPS_MAX 24
-/* That frame is mostly in the very loop that hides the rest. */
+/*
+ * The innermost frame's weight in choosing a place, where its caller has 1. That frame is mostly in
+ * the very loop that hides the rest, so more wastes probes on the loop, and less misses lines
+ * beside it.
+ */
 #define INNERMOST_WEIGHT 0.3
-/* In bytes of bytecode to either side: a few statements, which from 3.11 have caches in between. */
+/*
+ * In bytes of bytecode to either side of an instruction: a few statements, which from 3.11 have
+ * inline caches in between. If larger, probes land on code that is not running. If smaller, they
+ * miss neighbouring lines.
+ */
 #define REACH 64
 #define REACH_WITH_CACHES 256
+/*
+ * The share of random probes that go near a line probe, and the divisor of their reach. Larger
+ * values keep finding the known line; smaller ones find its neighbours later.
+ */
 #define NEAR_LINE_PROBE_SHARE 0.5
 #define NEAR_LINE_PROBE_NARROWING 4
+/*
+ * How long a new line probe is safe from replacement. If shorter, it goes before it has samples. If
+ * longer, better suspects wait.
+ */
 #define LINE_PROBE_TIME_MIN MS_SECOND
 
 static uint64_t reach_of(const struct ms_tracked_process *tracked)
@@ -62,7 +83,7 @@ uint64_t ms_code_probes_note_stack(struct ms_tracked_process *tracked,
     place->position =
         chosen->address + (has_caches ? layout->frame_instruction : layout->frame_position);
     place->code = (struct ms_range){instruction - reach, instruction + reach};
-    /* A thread may run a copy of the bytecode, elsewhere. */
+    /* Clip the range only if the instruction is in this bytecode: a thread may run a copy of it. */
     if (instruction - start <= (has_caches ? (uint64_t)chosen->code->size : UINT32_MAX))
         place->code.start = MS_MAX(place->code.start, start);
     if (instruction - start < (uint64_t)chosen->code->size)
@@ -70,7 +91,10 @@ uint64_t ms_code_probes_note_stack(struct ms_tracked_process *tracked,
     return chosen == innermost ? instruction : instruction_of(tracked, innermost);
 }
 
-/* A line that keeps one kind of block often keeps others. 0 for a lot that finds no pin. */
+/*
+ * Returns a random address near a line probe that has samples, or 0 if none has. A line that keeps
+ * one kind of block often keeps others.
+ */
 static uint64_t place_near_a_line_probe(struct ms_tracked_process *tracked,
                                         struct ms_alloc_sources *sources)
 {

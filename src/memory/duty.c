@@ -4,18 +4,41 @@
 
 #include "memspy/base/alloc.h"
 
-/* Times are in seconds. A burst has to find a block, and then watch it for a quarter of a second.
+/*
+ * In seconds. A burst has to find a block, and then watch it for a quarter of a second, so a
+ * shorter one proves nothing. A longer one slows the target for longer, and takes longer to save up
+ * for.
  */
 #define BURST_LENGTH 0.45
-/* Of the target's time: what it may lose before the cost of breakpoints is known to be high. */
+/*
+ * In seconds: what the target may lose beyond its share before breakpoints go off. If larger, it
+ * loses more before their cost is known to be high. If smaller, noise turns them off.
+ */
 #define OVERDRAFT 0.025
-/* Savings beyond a burst's cost, which even out the noise in the estimates. */
+/*
+ * In seconds: savings beyond a burst's cost, which even out the noise in the estimates. If smaller,
+ * noise ends bursts. If larger, a change to costly work goes unchecked for longer.
+ */
 #define RESERVE 0.05
-/* A break also measures the process without breakpoints, and a shorter one would tell little. */
+/*
+ * In seconds. A break also measures the process without breakpoints, and a shorter one would tell
+ * little. A longer one misses more allocations.
+ */
 #define BREAK_LENGTH_MIN 0.4
+/*
+ * In seconds, between breaks that are only for measuring. Each ends the free watches, so less cuts
+ * them short. More leaves a wrong estimate standing for longer.
+ */
 #define TIME_BETWEEN_BREAKS 9
+/*
+ * The time constant of off_share, in seconds. If shorter, one break is reported as a blind spot. If
+ * longer, a short recording never reports its bursts.
+ */
 #define OFF_SHARE_MEMORY 10
-/* A burst is wasted if it takes few samples, so its stops may cost this part of the rest. */
+/*
+ * A burst is wasted if it takes few samples, so its stops may cost this part of the armed cost, up
+ * to STOP_SHARE_MAX of the time. Larger values make bursts rarer.
+ */
 #define STOPS_TO_ARMED_COST 0.3
 #define STOP_SHARE_MAX 0.1
 

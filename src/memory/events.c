@@ -1,6 +1,9 @@
 #include "memspy/memory/events.h"
 
-/* A caller that is this far behind loses what comes next. */
+/*
+ * With this many events of either kind in the queue, further batches are lost. Larger limits let a
+ * stalled consumer cost more memory; smaller ones lose events in a short stall.
+ */
 #define BLOCKS_MAX 200000
 #define STATS_SAMPLES_MAX 20000
 

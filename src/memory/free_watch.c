@@ -5,15 +5,33 @@
 #include "memspy/memory/code_probes.h"
 #include "memspy/memory/objects.h"
 
-/* Where munmap is called all the time, a log is kept only now and then, and only for a proof. */
+/*
+ * Limits on logging munmap, for a process that calls it all the time. A watch is given up at its
+ * LOGGED_CALLS_AT_FIRST-th call if the budget's loan is above LOAN_AT_FIRST, at any call above
+ * LOAN_MAX, and after LOGGED_CALLS_MAX calls once the block has reached MS_PROVEN_AGE. Larger
+ * limits cost the target more; with smaller ones, no mapping is watched for long enough to be
+ * blamed.
+ */
 #define LOGGED_CALLS_AT_FIRST 30
 #define LOGGED_CALLS_MAX 300
 #define LOAN_AT_FIRST (5 * MS_MILLISECOND)
 #define LOAN_MAX (60 * MS_MILLISECOND)
+/*
+ * The age at which a watched block earns its line a line probe. If lower, temporaries take the
+ * probes. If higher, watches are displaced before they reach it.
+ */
 #define LINE_PROBE_AGE (16 * MS_MILLISECOND)
-#define MOVE_PATIENCE MS_SECOND
+/*
+ * How long to wait for realloc to return. If longer, a missed return wastes the slot. If shorter,
+ * the watch of a large block is lost during its copy.
+ */
+#define REALLOC_TIMEOUT MS_SECOND
+/*
+ * How soon after a larger block is allocated the old one must be freed to count as replaced, plus
+ * the nanoseconds to move each byte, as a dict does. If longer, unrelated blocks pass for one that
+ * grows. If shorter, a resize passes for a free.
+ */
 #define SUCCESSION_TIME (10 * MS_MILLISECOND)
-/* Nanoseconds to move a byte into the larger block, as a dict does. */
 #define SUCCESSION_TIME_PER_BYTE 4
 
 uint64_t ms_free_watch_age(const struct ms_free_watch *watch, uint64_t now)
@@ -72,7 +90,7 @@ void ms_free_watch_switch_off(struct ms_free_watches *watches, struct ms_free_wa
     watch->is_spread = false;
 }
 
-/* The other threads follow once this one runs again, if the block lives that long. */
+/* ms_free_watches_spread arms the other threads later, if the block lives that long. */
 bool ms_free_watch_arm(struct ms_free_watches *watches, struct ms_probed_thread *probed,
                        struct ms_free_watch *watch)
 {
@@ -89,15 +107,15 @@ static void report_bands(struct ms_free_watches *watches, struct ms_free_watch *
             (struct ms_block_facts){.change = MS_BLOCK_OUTLIVED, .age = ms_band_end(watch->band)});
 }
 
-static void vacate(struct ms_free_watches *watches, struct ms_free_watch *watch,
-                   const struct ms_probed_thread *stopped)
+static void clear_slot(struct ms_free_watches *watches, struct ms_free_watch *watch,
+                       const struct ms_probed_thread *stopped)
 {
     ms_free_watch_switch_off(watches, watch, stopped);
     ms_alloc_record_release(watch->block.record);
     *watch = (struct ms_free_watch){0};
 }
 
-/* The block goes to the roster, with what is needed to tell it from a later one. */
+/* The block is polled from now on, with what is needed to tell it from a later one. */
 bool ms_free_watch_give_up(struct ms_free_watches *watches, struct ms_free_watch *watch,
                            const struct ms_probed_thread *stopped)
 {
@@ -111,7 +129,7 @@ bool ms_free_watch_give_up(struct ms_free_watches *watches, struct ms_free_watch
     block.may_move = watch->grows;
     ms_alloc_record_share(block.record);
     ms_vec_push(&watches->tracked->to_poll, block);
-    vacate(watches, watch, stopped);
+    clear_slot(watches, watch, stopped);
     return false;
 }
 
@@ -145,7 +163,7 @@ bool ms_free_watch_note_free(struct ms_free_watches *watches, struct ms_free_wat
         if (ms_free_watch_site(watches, watch)->is_mortal)
             ms_code_probes_remove_line(watches->sources, watch->locator.site);
     }
-    vacate(watches, watch, stopped);
+    clear_slot(watches, watch, stopped);
     return false;
 }
 
@@ -197,9 +215,9 @@ void ms_free_watches_spread(struct ms_free_watches *watches)
         ms_free_watches_join(watches, ms_probed_thread_of(*each));
 }
 
-/* A hit that led to no stop may have been the block's end. */
-static bool missed_in(struct ms_free_watches *watches, struct ms_probed_thread *probed,
-                      size_t index)
+/* Whether the watch had hits in this thread that led to no stop. One may have been the free. */
+static bool has_missed_hits(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                            size_t index)
 {
     if (!probed->watches[index].is_on || probed->watches[index].is_silent)
         return false;
@@ -210,7 +228,7 @@ static bool missed_in(struct ms_free_watches *watches, struct ms_probed_thread *
     return hits;
 }
 
-/* False if that has ended the vigil. */
+/* Looks for the block in one thread's log of munmap calls. Returns whether the watch goes on. */
 static bool read_log(struct ms_free_watches *watches, struct ms_probed_thread *probed,
                      struct ms_free_watch *watch)
 {
@@ -243,12 +261,15 @@ static bool read_logs(struct ms_free_watches *watches, struct ms_free_watch *wat
 void ms_free_watches_leave(struct ms_free_watches *watches, struct ms_probed_thread *probed)
 {
     for (size_t i = 0; i < MS_FREE_WATCH_COUNT; i++) {
-        if (read_log(watches, probed, &watches->all[i]) && missed_in(watches, probed, i))
+        if (read_log(watches, probed, &watches->all[i]) && has_missed_hits(watches, probed, i))
             ms_free_watch_give_up(watches, &watches->all[i], NULL);
     }
 }
 
-/* A string is built in steps, and all of them add to the bucket that it ends in. */
+/*
+ * Notes the bucket that realloc has moved a young block to. A string is built in steps, and all of
+ * them add to the bucket that it ends in.
+ */
 static void note_final_bucket(struct ms_free_watches *watches, struct ms_free_watch *watch,
                               uint64_t age)
 {
@@ -263,13 +284,13 @@ static void update(struct ms_free_watches *watches, struct ms_free_watch *watch,
     if (watch->kind == MS_FREE_WATCH_MUNMAP && !read_logs(watches, watch))
         return;
     bool has_aged = ms_band_of(ms_free_watch_age(watch, now)) > watch->band;
-    bool missed = watch->moving_since && now > watch->moving_since + MOVE_PATIENCE;
+    bool missed = watch->moving_since && now > watch->moving_since + REALLOC_TIMEOUT;
     if (watch->moving_since && !missed)
         return;
     ms_vec_each(each, &watches->tracked->threads) {
         if (has_aged || !(*each)->is_held)
-            missed |=
-                missed_in(watches, ms_probed_thread_of(*each), ms_free_watch_index(watches, watch));
+            missed |= has_missed_hits(watches, ms_probed_thread_of(*each),
+                                      ms_free_watch_index(watches, watch));
     }
     /* An object that was not recognised in time may have died and been used again, unseen. */
     uint64_t type;
@@ -282,7 +303,7 @@ static void update(struct ms_free_watches *watches, struct ms_free_watch *watch,
               ms_free_watch_age(watch, now) >= LINE_PROBE_AGE &&
               ms_modules_refresh(modules, false) &&
               !ms_maps_find(&modules->maps, watch->block.address);
-    /* A type is overwritten only when the block is used again. */
+    /* A type is overwritten only when the block is reused, so check the reference count too. */
     if (has_aged && watch->kind == MS_FREE_WATCH_TYPE &&
         !ms_tracked_word(watches->tracked, watch->block.address + watch->offset)) {
         ms_free_watch_note_free(watches, watch, NULL);
@@ -296,7 +317,7 @@ static void update(struct ms_free_watches *watches, struct ms_free_watch *watch,
         ms_free_watch_age(watch, now) >=
             MS_MAX(LINE_PROBE_AGE, ms_free_watch_site(watches, watch)->proven_age))
         ms_code_probes_add_line(watches->sources, watches->sites, watch->locator);
-    /* The next sample of a container that is large already may be long in coming. */
+    /* A large, growing container is watched past its deadline: its next sample may be far off. */
     bool is_rare = watch->grows && watch->kind == MS_FREE_WATCH_CHUNK &&
                    watch->block.record->bucket == MS_BUCKET_MAPPED;
     if (missed || (now >= watch->deadline && !is_rare))

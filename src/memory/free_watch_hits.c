@@ -1,12 +1,23 @@
-/* What it means that a watched word was touched. */
+/*
+ * Decides whether a hit on a free watch means that the block was freed, moved or only used.
+ * breakpoint_engine.c calls it, through free_watch.h.
+ */
 #include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/clock.h"
 #include "memspy/memory/free_watch.h"
 #include "memspy/memory/objects.h"
 
-/* A block that is much in use is given up, or it would take the whole budget. */
+/*
+ * A watch may take HITS_AT_FIRST hits, and one more for each TIME_PER_HIT of its age. If more were
+ * allowed, a block that is much in use would take the whole budget. If fewer, a watch would not
+ * outlast its object's initialization.
+ */
 #define HITS_AT_FIRST 16
 #define TIME_PER_HIT (10 * MS_MILLISECOND)
+/*
+ * The bytes of stack that are copied to unwind realloc's frame. Too few lose the watch; more
+ * lengthen the stop.
+ */
 #define FRAME_SIZE_MAX 1024
 
 static bool first_word_written(struct ms_free_watches *watches, struct ms_probed_thread *probed,
@@ -25,7 +36,11 @@ static bool first_word_written(struct ms_free_watches *watches, struct ms_probed
         return ms_free_watch_give_up(watches, watch, probed);
     watch->last_value = value;
 
-    /* The collector's links change with the neighbours. A count is better, and a type best. */
+    /*
+     * If the block holds an object with a GC header, move the watch: the header's links change with
+     * its neighbours. The reference count is written less, and the type least, but an object of a
+     * built-in type may be recycled with no write to its type.
+     */
     uint64_t type;
     uint64_t object = ms_find_collected_object(watches->tracked, watch->block, &type);
     if (!object)
@@ -77,7 +92,10 @@ static bool realloc_returned(struct ms_free_watches *watches, struct ms_probed_t
     return ms_free_watch_arm(watches, probed, watch);
 }
 
-/* Work on its neighbours also touches the word, but never has the block's own address at hand. */
+/*
+ * Handles an access to a chunk's size word. Work on neighbouring chunks also touches that word, but
+ * never has the block's own address in a register.
+ */
 static bool chunk_touched(struct ms_free_watches *watches, struct ms_probed_thread *probed,
                           struct ms_free_watch *watch, const struct ms_regs *regs)
 {
@@ -92,8 +110,8 @@ static bool chunk_touched(struct ms_free_watches *watches, struct ms_probed_thre
            follow_realloc(watches, probed, watch, regs);
 }
 
-static bool judge(struct ms_free_watches *watches, struct ms_probed_thread *probed,
-                  struct ms_free_watch *watch, const struct ms_regs *regs)
+static bool interpret_hit(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                          struct ms_free_watch *watch, const struct ms_regs *regs)
 {
     const struct ms_block *block = &watch->block;
     switch (watch->kind) {
@@ -119,7 +137,7 @@ bool ms_free_watch_fired(struct ms_free_watches *watches, struct ms_probed_threa
         return false;
     if (hits > 1)
         return ms_free_watch_give_up(watches, watch, probed);
-    if (!judge(watches, probed, watch, &stop->regs))
+    if (!interpret_hit(watches, probed, watch, &stop->regs))
         return false;
     uint64_t age = ms_free_watch_age(watch, ms_now());
     bool is_costly =

@@ -1,14 +1,37 @@
-/* Which blocks get the two breakpoints, and for how long. */
+/*
+ * Decides which blocks get the two free watches, and for how long. pending_alloc.c calls it,
+ * through free_watch.h.
+ */
 #include "memspy/base/clock.h"
 #include "memspy/memory/free_watch.h"
 
-/* How long the younger of two blocks keeps its breakpoint, and the older. */
+/*
+ * The bounds on how long the younger of the two blocks is safe from a new one. If longer, few
+ * blocks are watched. If shorter, watches end before temporaries are freed, and tell nothing.
+ */
 #define YOUNG_HOLD_MIN (2 * MS_MILLISECOND)
 #define YOUNG_HOLD_MAX (64 * MS_MILLISECOND)
+/*
+ * Until this age, the older block yields only to a much more suspect site. Below MS_PROVEN_AGE,
+ * watches would be displaced before they prove anything. If longer, other sites wait.
+ */
 #define OLD_HOLD (MS_PROVEN_AGE + 20 * MS_MILLISECOND)
+/*
+ * By what factor the younger block must outweigh the older to take its place. If smaller, long
+ * watches are rarely completed. If larger, a poor suspect keeps the slot.
+ */
 #define NEED_TO_DISPLACE 3
+/*
+ * A factor on the suspicion of a block whose bucket is not growing. If larger, caches take the
+ * slots from leaks. If smaller, a leak whose bucket has yet to show growth is rarely watched for
+ * long.
+ */
 #define STEADY_DISCOUNT 0.02
-/* A watch ends in time to renew the evidence, which a part of a long recording needs. */
+/*
+ * A watch lasts DURATION_GROWTH times its site's proven age, within these bounds. If longer, a part
+ * of a long recording may have no evidence of its own. If shorter, long-lived blocks cannot be told
+ * from leaked ones.
+ */
 #define DURATION_MIN (8300 * MS_MILLISECOND)
 #define DURATION_GROWTH 5
 #define DURATION_MAX (66 * MS_SECOND)
@@ -41,7 +64,7 @@ static double suspicion_of(struct ms_free_watches *watches, const struct ms_free
     return ms_site_suspicion(ms_free_watch_site(watches, watch)) * (grows ? 1 : STEADY_DISCOUNT);
 }
 
-/* Watching on is worth less, the longer a site's blocks are known to live. */
+/* Returns the value of watching on, which falls the longer the site's blocks are known to live. */
 static double need_of(struct ms_free_watches *watches, const struct ms_free_watch *watch,
                       uint64_t now)
 {

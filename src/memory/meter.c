@@ -3,11 +3,19 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/fd_limit.h"
 
-/* Of a thread's CPU time. A shorter one finds a slowdown sooner, and costs more. */
+/*
+ * The CPU time between a thread's samples. A shorter one finds a slowdown sooner, and costs more.
+ */
 #define PERIOD (2 * MS_MILLISECOND)
-/* Each takes locked memory. */
+/*
+ * The most threads that are sampled. Each takes locked memory; fewer represent the process less
+ * well.
+ */
 #define THREADS_MAX 16
-/* Of the target's time: what is spent before a pause, and what has accrued again at its end. */
+/*
+ * The meter pauses when it is this far over its allowance, until half of that is made up. If
+ * larger, its cost comes in longer bursts. If smaller, its events are reopened more often.
+ */
 #define SPENDING_MAX ((int64_t)(3 * MS_MILLISECOND))
 
 static bool is_metered(const struct ms_meter *meter, pid_t tid)
@@ -32,7 +40,10 @@ static void add_threads(struct ms_meter *meter, struct ms_sampled_process *sampl
     }
 }
 
-/* Samples in the kernel are not logged, so they are those that the CPU time has beyond the log. */
+/*
+ * Adds one thread's samples to @sum. Samples in the kernel are not logged, so the total is derived
+ * from the CPU time.
+ */
 static void take_samples(struct ms_metered_thread *metered, struct ms_watched_thread *thread,
                          const struct ms_costs *costs, struct ms_meter_reading *sum)
 {

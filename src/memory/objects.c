@@ -3,9 +3,16 @@
 #include "memspy/python/object.h"
 
 #define WORD sizeof(uint64_t)
+/*
+ * The largest word that is taken for a new object's reference count. If larger, other data passes
+ * for an object. If smaller, a much shared object is missed.
+ */
 #define REFCOUNT_PLAUSIBLE (1U << 20)
-#define FLOAT_BLOCK_SIZE 32
-/* Only the smallest tables of keys are kept. They state their size, or from 3.11 its logarithm. */
+#define FLOAT_BLOCK_SIZE 32 /* in bytes */
+/*
+ * Only the smallest tables of dict keys have a free list. Their blocks have at least this many
+ * bytes, and they state their 8 slots, or from 3.11 the logarithm of that.
+ */
 #define KEYS_BLOCK_SIZE_MIN 128
 #define KEYS_SIZE 8
 #define KEYS_LOG2_SIZE 3
@@ -36,7 +43,7 @@ uint64_t ms_find_collected_object(const struct ms_tracked_process *tracked, stru
     return 0;
 }
 
-/* The offset of its count of references, or -1. */
+/* Returns the offset of a dead object's reference count in a block's @words, or -1 for none. */
 static int dead_object_in(const struct ms_tracked_process *tracked, const uint64_t *words,
                           uint64_t size)
 {

@@ -2,14 +2,26 @@
 
 #include "memspy/base/clock.h"
 
-/* Of the overhead, for finding out what the rest is. */
+/*
+ * The share of the allowed overhead that the meter may spend. If larger, less is left for samples.
+ * If smaller, a slowdown is found later.
+ */
 #define METER_SHARE 0.15
-/* In seconds. With less, a burst of context switches would end a watch that could be afforded. */
+/*
+ * The time constant of the smoothed shares, in seconds. With less, a burst of context switches
+ * would end a watch that could be afforded. With more, a lasting rise is noticed late.
+ */
 #define SHARE_MEMORY 0.5
-/* Of the time. If so much more may be lost than is known, breakpoints go off for a comparison. */
+/*
+ * A share of the time. If the loss may be this much above its estimate, breakpoints go off for a
+ * comparison. If smaller, more breaks end the free watches. If larger, more loss can go uncounted.
+ */
 #define DOUBT_MAX 0.02
 
-/* @memory is the time that @share stands for so far, so that the first values count in full. */
+/*
+ * Updates the moving average @share. @memory is the seconds that it stands for so far, so that the
+ * first values count in full.
+ */
 static void smooth(double *share, double cost, double seconds, double memory)
 {
     *share += (cost / seconds - *share) * seconds / (seconds + MS_MIN(memory, SHARE_MEMORY));

@@ -8,13 +8,25 @@
 #include "memspy/memory/free_watch.h"
 #include "memspy/memory/objects.h"
 
-/* malloc maps no smaller block, unless it was told to. */
+/* In bytes: glibc's default M_MMAP_THRESHOLD. malloc maps no smaller block, unless told to. */
 #define MAPPED_SIZE_MIN ((uint64_t)128 << 10)
-/* The blocks of a bucket that is not growing are worth this much less to watch. */
+/*
+ * A factor on the chance to watch a small block whose bucket is not growing. If larger, stops are
+ * wasted on such blocks. If smaller, a leak that has yet to show has no evidence.
+ */
 #define STEADY_DISCOUNT 0.15
-/* What a site that only a scout has met is supposed to allocate, until it is known. */
+/*
+ * The bytes credited to a site for a sample that stands for no known number of calls, as from a
+ * random probe. If larger, such sites take the watches from measured ones. If smaller, they get
+ * none.
+ */
 #define RANDOM_PROBE_BYTES 1e5
+/* A cap on the bytes that one sample stands for, so that they convert exactly to an integer. */
 #define BYTES_MAX 0x1p52
+/*
+ * The most calls that a line probe skips while it waits for its own. More cost a stop each, when
+ * the line took another path. Fewer never reach a line's later calls.
+ */
 #define PASSES_MAX 6
 
 static struct ms_site *site_of(struct ms_pending_allocs *allocs,
@@ -83,7 +95,7 @@ static bool begin_watch(struct ms_pending_allocs *allocs, struct ms_probed_threa
     return false;
 }
 
-static bool await(struct ms_alloc_probe *probe, enum ms_pending_alloc_step step, uint64_t word)
+static bool await_step(struct ms_alloc_probe *probe, enum ms_pending_alloc_step step, uint64_t word)
 {
     probe->pending.step = step;
     probe->pending.word = word;
@@ -95,7 +107,10 @@ static bool await(struct ms_alloc_probe *probe, enum ms_pending_alloc_step step,
     return true;
 }
 
-/* @code is the native code that allocates, and the depth of the stack tells its callers apart. */
+/*
+ * Returns a hash of the native path to the allocator. @code is the address that allocates, and the
+ * depth of the stack tells its callers apart.
+ */
 static uint16_t variant_of(uint64_t code, const struct ms_regs *regs)
 {
     return (uint16_t)ms_hash_pair(code, regs->thread_pointer - regs->value[MS_REG_SP]);
@@ -126,7 +141,7 @@ static bool take_record(struct ms_pending_allocs *allocs, struct ms_probed_threa
         ms_hash_pair(pending->locator.python_place, (uint64_t)record->variant << 8 | bucket);
     pending->locator.instruction = ms_code_probes_note_stack(allocs->tracked, &probed->code_places);
     record->bucket = (uint8_t)(site_of(allocs, pending)->final_bucket ?: bucket);
-    /* Anything else that comes through a pin is as good as a scout's find. */
+    /* Only a line probe's own site is counted. Other samples after a code probe have no weight. */
     if (is_from_line_probe(pending) &&
         ms_site_locators_match(&pending->locator, &pending->code_probe->locator))
         pending->code_probe->samples++;
@@ -141,7 +156,10 @@ static bool take_record(struct ms_pending_allocs *allocs, struct ms_probed_threa
     return true;
 }
 
-/* The breakpoint is on a word that the allocator has just read, so it may be inlined anywhere. */
+/*
+ * Starts a sample of pymalloc. The breakpoint is on the head of a size class's list of pools, which
+ * the allocator has just read, so its code may be inlined anywhere.
+ */
 static bool begin_in_pool(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
                           struct ms_alloc_probe *probe, const struct ms_stop *stop)
 {
@@ -159,7 +177,7 @@ static bool begin_in_pool(struct ms_pending_allocs *allocs, struct ms_probed_thr
         pool ? ms_tracked_word(allocs->tracked, pool + offsetof(struct ms_pool_header, free_block))
              : 0;
     return pool && ms_pool_of(&allocs->tracked->allocators.pools, pending->address) == pool
-               ? await(probe, MS_AWAIT_FIRST_WRITE, pending->address)
+               ? await_step(probe, MS_AWAIT_FIRST_WRITE, pending->address)
                : give_up(allocs, pending);
 }
 
@@ -179,7 +197,7 @@ static bool begin_in_libc(struct ms_pending_allocs *allocs, struct ms_probed_thr
                          (site->is_mapped || !site->last_size);
     bool may_replace = pending->request.size >= MAPPED_SIZE_MIN && !site->is_mortal;
     return pending->wants_watch || may_be_mapped || may_replace
-               ? await(probe, MS_AWAIT_RETURN, pending->request.return_address)
+               ? await_step(probe, MS_AWAIT_RETURN, pending->request.return_address)
                : give_up(allocs, pending);
 }
 
@@ -200,7 +218,7 @@ bool ms_pending_alloc_pick_recycled(struct ms_pending_allocs *allocs, struct ms_
     pending->address = object.block;
     pending->request.size = ms_class_size(pending->locator.source->index);
     pending->calls *= object.choices;
-    return object.choices && await(probe, MS_AWAIT_REUSE, object.refcount);
+    return object.choices && await_step(probe, MS_AWAIT_REUSE, object.refcount);
 }
 
 static bool discard(struct ms_pending_alloc *pending)
@@ -241,9 +259,12 @@ static bool take_return(struct ms_pending_allocs *allocs, struct ms_probed_threa
                        (struct ms_free_watch){.kind = MS_FREE_WATCH_CHUNK});
 }
 
-/* Not every reading of the list is an allocation. This was one if the same code uses the block. */
-static bool is_still_there(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
-                           const struct ms_pending_alloc *pending)
+/*
+ * Whether the thread is still at the sampled Python stack. Not every read of the list of pools is
+ * an allocation; it was one if the same code then writes to the block.
+ */
+static bool is_at_same_place(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
+                             const struct ms_pending_alloc *pending)
 {
     uint64_t python_place;
     return ms_alloc_record_place(allocs->tracked, &probed->traced, &python_place) &&
@@ -254,13 +275,14 @@ static bool take_first_write(struct ms_pending_allocs *allocs, struct ms_probed_
                              struct ms_alloc_probe *probe)
 {
     struct ms_pending_alloc *pending = &probe->pending;
-    if (!is_still_there(allocs, probed, pending))
+    if (!is_at_same_place(allocs, probed, pending))
         return give_up(allocs, pending);
-    /* This may be a collector's header, never written again if the object is not tracked. */
+    /* A zero may be a GC header, which is never written again if the object is not tracked. */
     uint64_t value = ms_tracked_word(allocs->tracked, pending->address);
     if (!value && pending->request.size > MS_MANAGED_OFFSET &&
         !site_of(allocs, pending)->hides_type)
-        return await(probe, MS_AWAIT_TYPE, pending->address + MS_COLLECTED_OFFSET + MS_TYPE_OFFSET);
+        return await_step(probe, MS_AWAIT_TYPE,
+                          pending->address + MS_COLLECTED_OFFSET + MS_TYPE_OFFSET);
     uint64_t pool = ms_pool_of(&allocs->tracked->allocators.pools, pending->address);
     uint64_t next_free =
         ms_tracked_word(allocs->tracked, pool + offsetof(struct ms_pool_header, free_block));
@@ -274,7 +296,7 @@ static bool take_first_write(struct ms_pending_allocs *allocs, struct ms_probed_
 static bool take_type(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
                       struct ms_pending_alloc *pending)
 {
-    if (!is_still_there(allocs, probed, pending))
+    if (!is_at_same_place(allocs, probed, pending))
         return give_up(allocs, pending);
     struct ms_free_watch watch = {.kind = MS_FREE_WATCH_FIRST_WORD,
                                   .last_value = ms_tracked_word(allocs->tracked, pending->address)};

@@ -4,7 +4,12 @@
 #include "memspy/base/clock.h"
 #include "memspy/python/object.h"
 
+/*
+ * Beyond this many blocks, a random one is forgotten. With more, each is checked less often. With
+ * fewer, more frees go unseen.
+ */
 #define BLOCKS_MAX 20000
+/* The blocks checked after each reading. More delay the next reading; fewer find frees later. */
 #define CHECKS_AT_ONCE 256
 
 static void remove_at(struct ms_polled_blocks *polled, size_t index)
@@ -16,8 +21,8 @@ static void remove_at(struct ms_polled_blocks *polled, size_t index)
     ms_vec_remove(blocks, index);
 }
 
-static void strike_off(struct ms_polled_blocks *polled, size_t index,
-                       struct ms_memory_events *events)
+static void report_free(struct ms_polled_blocks *polled, size_t index,
+                        struct ms_memory_events *events)
 {
     const struct ms_block *block = &polled->blocks.items[index];
     struct ms_alloc_record *record = block->record;
@@ -33,7 +38,7 @@ void ms_polled_blocks_add(struct ms_polled_blocks *polled, struct ms_block block
 {
     const struct ms_map_entry *known = ms_map_find(&polled->by_address, block.address);
     if (known)
-        strike_off(polled, known->number, events);
+        report_free(polled, known->number, events);
     if (!block.record)
         return;
     if (polled->blocks.count >= BLOCKS_MAX)
@@ -69,7 +74,7 @@ static bool may_be_held(struct ms_allocator_stats *stats, const struct ms_block 
     }
 }
 
-/* 0 if it is no str. */
+/* Returns a hash of the length and the start of the str in @block, or 0 if it holds no str. */
 static uint64_t text_mark_of(struct ms_allocator_stats *stats, const struct ms_block *block)
 {
     const struct ms_layout *layout = &stats->runtime.layout;
@@ -89,7 +94,10 @@ static uint64_t text_mark_of(struct ms_allocator_stats *stats, const struct ms_b
            1;
 }
 
-/* Any other block may be written to by its owner, but a str that has changed is another one. */
+/*
+ * Returns false if the block held a str and its text has changed. Any other block may be written to
+ * by its owner, but a str is immutable, so this is another one.
+ */
 static bool has_same_text(struct ms_allocator_stats *stats, struct ms_block *block)
 {
     if (!block->was_looked_at)
@@ -112,7 +120,7 @@ void ms_polled_blocks_check(struct ms_polled_blocks *polled, struct ms_allocator
         else if (ms_runtime_is_ending(&stats->process.reader, &stats->runtime))
             return;
         else
-            strike_off(polled, polled->next, events);
+            report_free(polled, polled->next, events);
     }
 }
 

@@ -5,13 +5,34 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 
+/* Beyond this many sites, all are forgotten. More take memory; fewer lose evidence more often. */
 #define SITES_MAX 20000
-#define FADING_INTERVAL (20 * MS_SECOND)
+/*
+ * The half-life of a site's bytes and proven age. If longer, old suspects keep the watches from new
+ * ones. If shorter, long watches are forgotten before they can be extended.
+ */
+#define HALF_LIFE (20 * MS_SECOND)
+/*
+ * A site's blocks are all followed until its deaths exceed its survivors by more than this. If
+ * larger, stops are wasted on temporaries. If smaller, a leak is neglected after a chance free.
+ */
 #define DEATHS_TO_DOUBT 2
-/* A site that frees nearly everything can still keep one block in a hundred. */
+/*
+ * Floors on the chance to follow a block: for any site, and for one with survivors. A site that
+ * frees nearly everything can still keep one block in a hundred, which lower floors would miss.
+ * Higher ones waste stops on temporaries.
+ */
 #define CHANCE_MIN 0.06
 #define CHANCE_WITH_SURVIVORS 0.5
+/*
+ * The age at which an unfreed block counts as a survivor. If lower, a watch that was cut short
+ * counts. If higher, displaced watches of a real leak do not.
+ */
 #define SURVIVAL_AGE (2 * MS_MILLISECOND)
+/*
+ * A factor on the suspicion of a site whose longest-watched block was freed. If larger, busy sites
+ * of temporaries outweigh a slow leak. If smaller, a site that keeps only some blocks is ignored.
+ */
 #define MORTAL_DISCOUNT 0.002
 
 struct ms_site *ms_sites_get(struct ms_sites *sites, uint64_t key)
@@ -26,7 +47,7 @@ void ms_sites_review(struct ms_sites *sites, uint64_t now)
         ms_sites_free(sites);
     if (now < sites->next_fading)
         return;
-    sites->next_fading = now + FADING_INTERVAL;
+    sites->next_fading = now + HALF_LIFE;
     ms_map_each(entry, &sites->by_key) {
         struct ms_site *site = entry->pointer;
         site->bytes /= 2;

@@ -4,24 +4,33 @@
 
 #include "memspy/base/alloc.h"
 
-/* In samples. Fewer would follow a change of workload sooner, and make the estimate noisier. */
+/*
+ * The decay constants of the three mixes, in samples. Fewer would follow a change of workload
+ * sooner, and make the estimate noisier.
+ */
 #define MEMORY_WITHOUT 1500
 #define MEMORY_WITH 2500
 #define MEMORY_LATELY 30
-/* In standard deviations: a smaller difference between the latest samples and all is chance. */
+/*
+ * In standard deviations: if the latest samples are slower by more, the older ones are dropped. If
+ * smaller, chance resets the estimate. If larger, a new slowdown is charged late.
+ */
 #define CHANGE_OF_WORKLOAD 4
-/* A share of the work. An excess below this cannot be told from noise. */
+/*
+ * A share of the work, which is taken off the excess since so little cannot be told from noise. If
+ * smaller, noise is charged. If larger, more real loss is not.
+ */
 #define EXCESS_MIN 0.01
 
 static double add(struct ms_time_mix *sum, struct ms_time_mix samples, double memory)
 {
-    double fading = exp(-samples.all / memory);
-    sum->all = sum->all * fading + samples.all;
-    sum->plain = sum->plain * fading + samples.plain;
-    return fading;
+    double decay = exp(-samples.all / memory);
+    sum->all = sum->all * decay + samples.all;
+    sum->plain = sum->plain * decay + samples.plain;
+    return decay;
 }
 
-/* With no samples this is 1, which without breakpoints is the safe guess. */
+/* Returns the share of plain samples. With none it is 1, the safe guess for breakpoints off. */
 static double plain_share(struct ms_time_mix mix)
 {
     return MS_MIN((mix.plain + 0.1) / (mix.all + 0.1), 1);
@@ -61,16 +70,16 @@ static bool has_become_slower(const struct ms_slowdown *slowdown)
 double ms_slowdown_note_work(struct ms_slowdown *slowdown, struct ms_time_mix samples,
                              double seconds, double counted)
 {
-    double fading = add(&slowdown->with, samples, MEMORY_WITH);
+    double decay = add(&slowdown->with, samples, MEMORY_WITH);
     add(&slowdown->lately, samples, MEMORY_LATELY);
     if (has_become_slower(slowdown)) {
         slowdown->with = slowdown->lately = samples;
-        fading = 0;
+        decay = 0;
     }
-    slowdown->seconds = slowdown->seconds * fading + seconds;
-    slowdown->counted = slowdown->counted * fading + counted;
+    slowdown->seconds = slowdown->seconds * decay + seconds;
+    slowdown->counted = slowdown->counted * decay + counted;
 
-    double before = slowdown->charged * fading;
+    double before = slowdown->charged * decay;
     slowdown->charged = ms_slowdown_excess(slowdown) * slowdown->seconds;
     return slowdown->charged - before;
 }

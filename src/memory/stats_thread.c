@@ -9,14 +9,29 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
 
+/*
+ * Added to the thread's nice value. With less it competes with the sampler and the target; with
+ * more it starves on a busy machine.
+ */
 #define NICENESS 5
-/* Readings thin out as a recording goes on, and get one part in this many of the time at most. */
+/*
+ * The interval between readings is the job's age over READINGS_PER_AGE, within these bounds.
+ * Shorter intervals cost CPU and enlarge the capture; longer ones leave the trend too few points.
+ */
 #define READING_INTERVAL_MIN (100 * MS_MILLISECOND)
 #define READING_INTERVAL_MAX (2 * MS_SECOND)
 #define READINGS_PER_AGE 100
+/*
+ * Readings take at most one part in this many of the time: usually, and when the target shares
+ * memspy's only CPU. Smaller values cost more CPU; larger ones read a large heap rarely.
+ */
 #define READING_SHARE 5
 #define READING_SHARE_ON_ONE_CPU 200
-#define FINAL_PATIENCE (5 * MS_SECOND)
+/*
+ * How long to wait for the thread to end. If longer, a stuck read delays memspy's exit. If shorter,
+ * a slow reading is abandoned with its memory.
+ */
+#define JOIN_TIMEOUT (5 * MS_SECOND)
 
 struct ms_stats_job {
     struct ms_stats_thread *stats_thread;
@@ -27,7 +42,7 @@ struct ms_stats_job {
     struct ms_polled_blocks polled;
     atomic_bool is_closed;
 
-    /* Under the clerk's lock. */
+    /* The stats thread's lock guards the members below. */
     ms_blocks inbox;
     unsigned blind_spots;
     struct ms_allocator_info allocators;
@@ -37,8 +52,8 @@ struct ms_stats_thread {
     struct ms_event_queue *queue;
     pthread_t thread;
     bool has_thread;
-    sem_t bell;
-    atomic_bool is_dismissed;
+    sem_t wakeup;
+    atomic_bool must_stop;
     pthread_mutex_t lock;
     MS_VEC(struct ms_stats_job *) jobs;
 };
@@ -54,13 +69,13 @@ static void job_destroy(struct ms_stats_job *job)
     free(job);
 }
 
-static void bring_up_to_date(struct ms_stats_job *job, size_t jobs)
+static void run_job(struct ms_stats_job *job, size_t jobs)
 {
     struct ms_stats_thread *stats_thread = job->stats_thread;
     struct ms_memory_events events = {0};
     uint64_t start = ms_now();
     uint64_t cpu_time = ms_clock_read(CLOCK_THREAD_CPUTIME_ID);
-    /* Taken before the map is read, so that every block in it is on that map. */
+    /* Take the blocks before the memory map is read, so that each of them is on that map. */
     pthread_mutex_lock(&stats_thread->lock);
     ms_blocks inbox = job->inbox;
     job->inbox = (ms_blocks){0};
@@ -85,13 +100,13 @@ static void bring_up_to_date(struct ms_stats_job *job, size_t jobs)
 
     uint64_t interval = MS_MIN((start - job->opened_at) / READINGS_PER_AGE, READING_INTERVAL_MAX);
     uint64_t cost = ms_clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time;
-    bool is_in_the_way = job->stats.readings > 1 && ms_process_shares_only_cpu(&job->stats.process);
+    bool shares_cpu = job->stats.readings > 1 && ms_process_shares_only_cpu(&job->stats.process);
     job->due =
         start + MS_MAX(MS_MAX(interval, READING_INTERVAL_MIN),
-                       cost * (is_in_the_way ? READING_SHARE_ON_ONE_CPU : READING_SHARE) * jobs);
+                       cost * (shares_cpu ? READING_SHARE_ON_ONE_CPU : READING_SHARE) * jobs);
 }
 
-/* The open account that is due first, or NULL. */
+/* Returns the open job that is due first, or NULL. Also frees one closed job, if there is any. */
 static struct ms_stats_job *next_job(struct ms_stats_thread *stats_thread, size_t *count)
 {
     struct ms_stats_job *next = NULL;
@@ -119,13 +134,13 @@ static void *work(void *context)
     id_t self = (id_t)gettid();
     prctl(PR_SET_NAME, "memspy-clerk");
     setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + NICENESS);
-    while (!stats_thread->is_dismissed) {
+    while (!stats_thread->must_stop) {
         size_t count;
         struct ms_stats_job *job = next_job(stats_thread, &count);
         struct timespec due = ms_timespec(job ? job->due : ms_now() + MS_SECOND);
-        if (sem_clockwait(&stats_thread->bell, CLOCK_MONOTONIC, &due) < 0 && errno == ETIMEDOUT &&
+        if (sem_clockwait(&stats_thread->wakeup, CLOCK_MONOTONIC, &due) < 0 && errno == ETIMEDOUT &&
             job)
-            bring_up_to_date(job, count);
+            run_job(job, count);
     }
     return NULL;
 }
@@ -134,16 +149,16 @@ struct ms_stats_thread *ms_stats_thread_create(struct ms_event_queue *queue)
 {
     struct ms_stats_thread *stats_thread = ms_alloc(sizeof(*stats_thread));
     stats_thread->queue = queue;
-    sem_init(&stats_thread->bell, 0, 0);
+    sem_init(&stats_thread->wakeup, 0, 0);
     pthread_mutex_init(&stats_thread->lock, NULL);
     return stats_thread;
 }
 
 bool ms_stats_thread_destroy(struct ms_stats_thread *stats_thread)
 {
-    struct timespec deadline = ms_timespec(ms_now() + FINAL_PATIENCE);
-    stats_thread->is_dismissed = true;
-    sem_post(&stats_thread->bell);
+    struct timespec deadline = ms_timespec(ms_now() + JOIN_TIMEOUT);
+    stats_thread->must_stop = true;
+    sem_post(&stats_thread->wakeup);
     if (stats_thread->has_thread &&
         pthread_clockjoin_np(stats_thread->thread, NULL, CLOCK_MONOTONIC, &deadline))
         return false;
@@ -176,7 +191,7 @@ struct ms_stats_job *ms_stats_job_open(struct ms_stats_thread *stats_thread,
     pthread_mutex_lock(&stats_thread->lock);
     ms_vec_push(&stats_thread->jobs, job);
     pthread_mutex_unlock(&stats_thread->lock);
-    sem_post(&stats_thread->bell);
+    sem_post(&stats_thread->wakeup);
     return ms_steal(job);
 }
 
@@ -195,7 +210,7 @@ void ms_stats_job_exchange(struct ms_stats_job *job, ms_blocks *blocks, unsigned
 
 void ms_stats_job_close(struct ms_stats_job *job)
 {
-    sem_t *bell = &job->stats_thread->bell;
+    sem_t *wakeup = &job->stats_thread->wakeup;
     job->is_closed = true;
-    sem_post(bell);
+    sem_post(wakeup);
 }

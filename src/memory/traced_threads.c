@@ -6,17 +6,44 @@
 #include "memspy/sample/waits.h"
 #include "memspy/target/perf_event.h"
 
+/*
+ * The most threads of a process that have perf events. More take descriptors and time at each poll;
+ * with fewer, active threads go unsampled.
+ */
 #define THREADS_MAX 64
-/* Past that, a thread takes the place of one that has slept this long. */
+/*
+ * A thread that has not run for this long is idle, and at THREADS_MAX loses its place to another.
+ * If shorter, events are reopened all the time. If longer, active threads wait.
+ */
 #define IDLE_TIME (200 * MS_MILLISECOND)
-#define HOLD_BAN (10 * MS_SECOND)
+/*
+ * How long a thread is left untraced after it was seen in a timed wait that a signal would disturb.
+ * If shorter, more of its waits are disturbed. If longer, more of its allocations are missed.
+ */
+#define HOLD_BACKOFF (10 * MS_SECOND)
+/*
+ * How often to check that a thread still leaves its events' signal alone. If longer, a change goes
+ * unnoticed for longer. If shorter, /proc is read more.
+ */
 #define SIGNAL_CHECK_INTERVAL (100 * MS_MILLISECOND)
-/* All signals are blocked for a moment in a thread that starts another, or has just started. */
+/*
+ * Failures to open a thread's events before that is called a blind spot. Fewer would report a
+ * thread that starts another, or has just started, since all its signals are blocked for a moment.
+ * It must not exceed REFUSAL_DOUBLINGS_MAX.
+ */
 #define REFUSALS_TO_REPORT 5
+/*
+ * The pause before the next try doubles with each failure, up to so many times. Shorter pauses
+ * repeat hopeless tries; longer ones miss the start of a new thread.
+ */
 #define REFUSAL_PAUSE (10 * MS_MILLISECOND)
 #define REFUSAL_DOUBLINGS_MAX 8
+/*
+ * The table of failures is emptied at this many threads, since those that ended stay in it. If
+ * smaller, pauses and counts are forgotten too soon.
+ */
 #define REFUSALS_MAX 4096
-#define REFUSAL_COUNT_BITS 8
+#define REFUSAL_COUNT_BITS 8 /* low bits of an entry; see try_to_open */
 
 struct ms_traced_thread *ms_traced_thread_find(const struct ms_tracked_process *tracked, pid_t tid)
 {
@@ -42,7 +69,10 @@ static void set_held(struct ms_tracked_process *tracked, struct ms_traced_thread
     tracked->thread_ops->set_held(tracked, traced, is_held);
 }
 
-/* A thread in a wait that EINTR could break is let go by a stop, which leaves no gap for it. */
+/*
+ * Stops tracing a thread. One in a wait that EINTR could break is released through a stop, which
+ * leaves no gap in which the wait could fail.
+ */
 static void release(struct ms_tracked_process *tracked, struct ms_traced_thread *traced)
 {
     struct ms_tick_context *tick_context = tracked->shared->tick_context;
@@ -75,7 +105,7 @@ static void remove_at(struct ms_tracked_process *tracked, size_t index)
     ms_vec_remove(&tracked->threads, index);
 }
 
-/* NULL, with *@blind_spot set unless the thread has ended. */
+/* Returns NULL on failure, with *@blind_spot set unless the thread ended or resources ran out. */
 static struct ms_traced_thread *open_events(struct ms_tracked_process *tracked,
                                             struct ms_watched_thread *thread, unsigned *blind_spot)
 {
@@ -119,7 +149,10 @@ static bool make_room(struct ms_tracked_process *tracked, uint64_t now)
     return true;
 }
 
-/* An entry of the refused has the time of the next try, with the count of tries in its low bits. */
+/*
+ * Opens a thread's events, unless a retry is not yet due. An entry of tracked->refused holds the
+ * time of the next try, with the count of tries in its low bits.
+ */
 static void try_to_open(struct ms_tracked_process *tracked, struct ms_watched_thread *thread,
                         uint64_t now)
 {
@@ -144,7 +177,7 @@ static void try_to_open(struct ms_tracked_process *tracked, struct ms_watched_th
         tracked->blind_spots |= blind_spot;
 }
 
-/* Whether it may be traced now, given that it has run since the last look. */
+/* Whether the thread may be traced now, given that it has run since the last poll. */
 static bool may_hold(struct ms_tracked_process *tracked, struct ms_watched_thread *thread,
                      struct ms_traced_thread *traced, uint64_t now)
 {
@@ -162,14 +195,17 @@ static bool may_hold(struct ms_tracked_process *tracked, struct ms_watched_threa
         !ms_syscall_may_fall_short(&view.call) && ms_may_interrupt(thread);
     /* Starting such a wait again and again would spoil its timing. */
     if (ms_syscall_is(&view.call, MS_SYSCALL_WAITS) && !ms_syscall_waits_for_ever(&view.call)) {
-        traced->hold_from = now + HOLD_BAN;
+        traced->hold_from = now + HOLD_BACKOFF;
         tracked->blind_spots |= thread->runs_python ? MS_BLIND_FRAGILE_WAIT : 0;
     }
     return false;
 }
 
-/* False if the rig is of no more use. */
-static bool look(struct ms_tracked_process *tracked, struct ms_traced_thread *traced, uint64_t now)
+/*
+ * Holds or releases a thread as its state requires. Returns false if its events should be closed.
+ */
+static bool poll_thread(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
+                        uint64_t now)
 {
     struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
     uint64_t run_count;
@@ -216,7 +252,7 @@ void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now)
             try_to_open(tracked, thread, now);
     }
     for (size_t i = tracked->threads.count; i-- > 0;) {
-        if (!look(tracked, tracked->threads.items[i], now))
+        if (!poll_thread(tracked, tracked->threads.items[i], now))
             remove_at(tracked, i);
     }
 }

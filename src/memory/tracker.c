@@ -11,12 +11,30 @@
 #include "memspy/target/access.h"
 #include "memspy/target/sigcont_timer.h"
 
+/*
+ * How often to look for new processes. If longer, their first allocations are missed. If shorter,
+ * memspy wakes more often.
+ */
 #define SEARCH_INTERVAL (10 * MS_MILLISECOND)
+/*
+ * How often the cost is added to the sampler's statistics. If longer, they lag. If shorter, the
+ * maximum over the processes adds up more noise.
+ */
 #define REPORT_INTERVAL (250 * MS_MILLISECOND)
-/* Each takes a few descriptors for each of its threads, and a share of memspy's one tracer. */
+/*
+ * The most processes that are tracked; others get no memory samples. Each takes a few descriptors
+ * for each of its threads, and a share of memspy's one tracer.
+ */
 #define PROCESSES_MAX 256
-/* So many busy processes can each have all the samples that their budget pays for. */
+/*
+ * Up to this many busy processes can each have all the samples that their budget pays for. If
+ * larger, their stops queue for the one tracer. If smaller, samples are thinned needlessly.
+ */
 #define PROCESSES_AT_FULL_RATE 2
+/*
+ * The CPU seconds per second at which a process counts as busy. If lower, idle workers thin the
+ * samples of the others. If higher, many light ones can swamp the tracer.
+ */
 #define BUSY_UTILIZATION 0.01
 
 struct ms_tracker {
@@ -110,7 +128,7 @@ static void begin_engines(struct ms_tracker *tracker, const struct ms_process_se
         MS_MAX((busy + PROCESSES_AT_FULL_RATE - 1) / PROCESSES_AT_FULL_RATE, 1);
 }
 
-/* In a tree, the figure is that of whichever process has lost the most. */
+/* Adds to the statistics the cost since the last report, of the process that has lost the most. */
 static void report_cost(struct ms_tracker *tracker, uint64_t now)
 {
     struct ms_stats *stats = &tracker->shared.tick_context->stats;

@@ -1,14 +1,23 @@
-/* The stack of an allocation: copied during the stop, and decoded once the thread is left alone. */
+/*
+ * Takes the stack of a sampled allocation. The stack is copied during the stop, and decoded after
+ * the thread has resumed. pending_alloc.c takes records, and breakpoint_engine.c has them decoded.
+ */
 #pragma once
 #include "memspy/memory/traced_threads.h"
 
-/* NULL if the stack is torn. Sets *@python_place to a hash of its Python frames. */
+/*
+ * Copies the stopped thread's stack and returns a new record, which the caller releases, or NULL if
+ * the stack cannot be read. Sets *@python_place to a hash of its Python frames.
+ */
 struct ms_alloc_record *ms_alloc_record_take(struct ms_tracked_process *tracked,
                                              const struct ms_traced_thread *traced,
                                              const struct ms_stop *stop, uint64_t *python_place);
-/* The same hash without a birth. False if the stack is torn. */
+/* Sets *@ret to that hash of the Python frames, without a record. False if they cannot be read. */
 bool ms_alloc_record_place(struct ms_tracked_process *tracked,
                            const struct ms_traced_thread *traced, uint64_t *ret);
-/* Completes the latest. Nothing else may read a stack of this process before it. */
+/*
+ * Decodes the stack of the latest record, if that is still to do. Call it before anything else
+ * reads a stack of this process.
+ */
 void ms_alloc_record_decode(struct ms_tracked_process *tracked,
                             const struct ms_traced_thread *traced);

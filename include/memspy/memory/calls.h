@@ -1,11 +1,11 @@
-/* What a call to one of libc's allocating functions asks for. */
+/* Decodes the arguments of a call to one of libc's allocating functions, for pending_alloc.c. */
 #pragma once
 
 #include "memspy/memory/tracked_process.h"
 
 struct ms_alloc_request {
-    uint64_t size;
-    /* The rest is for a call of libc. */
+    uint64_t size; /* in bytes, with the allocator's padding */
+    /* The members below are only for calls of libc, not for pymalloc's blocks. */
     uint64_t old_size; /* of a block that it resizes */
     uint64_t return_address;
     uint64_t return_sp;
@@ -14,8 +14,8 @@ struct ms_alloc_request {
 };
 
 /*
- * For a thread at the function's first instruction. Fills in @request,
- * and returns the bucket; or -1 for a call that is counted elsewhere, or not at all.
+ * Fills in @request from the registers of a thread at @function's first instruction. Returns the
+ * bucket, or -1 for a call that is counted elsewhere, or not at all.
  */
 int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function function,
                  const struct ms_regs *regs, struct ms_alloc_request *request);

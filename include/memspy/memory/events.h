@@ -1,4 +1,7 @@
-/* What the tracker has found, on its way to a profile. */
+/*
+ * The results of --memory, and the queue that carries them to the recording thread. The engines and
+ * the stats thread add events; record/recorder.c puts them in a profile.
+ */
 #pragma once
 
 #include <pthread.h>
@@ -6,12 +9,12 @@
 #include "memspy/memory/terms.h"
 #include "memspy/sample/trace.h"
 
-/* Where and when a block was allocated. Counted, and not changed once it is in any news. */
+/* Where and when a block was allocated. Reference-counted, and constant once it has been queued. */
 struct ms_alloc_record {
     atomic_uint references;
     uint64_t time;
     uint8_t bucket;
-    uint16_t variant;
+    uint16_t variant; /* see struct ms_block_facts */
     struct ms_thread_label *thread;
     struct ms_trace *trace; /* NULL until the stack is decoded, and if that fails */
 };
@@ -24,26 +27,26 @@ struct ms_block_change_event {
     struct ms_block_facts facts;
 };
 
-/* One reading of a process's books. */
+/* One reading of a process's allocator statistics. */
 struct ms_stats_sample {
     uint64_t time;
     struct ms_process_label *process;
     struct ms_levels levels;
-    unsigned blind_spots;
-    char *repeated_file; /* these two may be NULL */
-    char *other_malloc;
+    unsigned blind_spots; /* of enum ms_blind_spot */
+    char *repeated_file;  /* the file with the most mappings, or NULL */
+    char *other_malloc;   /* the name of a malloc other than glibc's, or NULL */
 };
 
-/* A zeroed one is empty. */
+/* A batch of events. A zeroed one is empty. */
 struct ms_memory_events {
     MS_VEC(struct ms_block_change_event) blocks;
     MS_VEC(struct ms_stats_sample) stats_samples;
 };
 
-/* Fills in what @record knows, and takes a reference to it. */
+/* Adds an event with @facts and @record's bucket and variant. Takes a reference to @record. */
 void ms_memory_events_add(struct ms_memory_events *events, struct ms_alloc_record *record,
                           struct ms_block_facts facts);
-/* Releases the items and keeps the room. */
+/* Releases the events, and keeps the vectors' capacity. */
 void ms_memory_events_clear(struct ms_memory_events *events);
 void ms_memory_events_free(struct ms_memory_events *events);
 
@@ -53,8 +56,11 @@ struct ms_event_queue {
     _Atomic uint64_t lost; /* events that did not fit */
 };
 
-/* Empties @events into it, unless that would mean waiting and @may_wait is false. */
+/*
+ * Moves @events into the queue, or drops them and counts them as lost if it is full. If the lock is
+ * taken and @may_wait is false, leaves them in @events for a later call.
+ */
 void ms_event_queue_push(struct ms_event_queue *queue, struct ms_memory_events *events,
                          bool may_wait);
-/* Replaces the contents of @ret. */
+/* Replaces the contents of @ret with the queued events, and empties the queue. */
 void ms_event_queue_collect(struct ms_event_queue *queue, struct ms_memory_events *ret);

@@ -1,6 +1,7 @@
 /*
- * Samples where a process's threads spend their CPU time, with no stops, for slowdown.h. The
- * sampling has a cost of its own, and pauses when that has used up its allowance.
+ * Samples where a process's threads spend their CPU time, with no stops. overhead.c passes the
+ * samples to slowdown.h. The sampling has a cost of its own, and pauses when that has used up its
+ * allowance.
  */
 #pragma once
 
@@ -24,12 +25,12 @@ struct ms_meter {
 
 struct ms_meter_reading {
     struct ms_time_mix samples;
-    uint64_t cost; /* to the target */
+    uint64_t cost; /* to the target, in nanoseconds */
 };
 
 /*
- * Takes the samples since the last call, a stretch for which it may spend @allowance. It goes on
- * with the threads that have run since the time @lately.
+ * Returns the samples since the last call, a stretch for which it may spend @allowance nanoseconds.
+ * From now on it samples the threads that have run since the time @lately.
  */
 struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_process *sampled,
                                       const struct ms_costs *costs, uint64_t lately,

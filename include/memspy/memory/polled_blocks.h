@@ -1,6 +1,6 @@
 /*
- * Sampled blocks that no breakpoint watches any more. Looking at them can show that one is free,
- * but never that it is held: another owner may have it by now.
+ * Polls the sampled blocks that no breakpoint watches any more. Polling can show that a block is
+ * free, but never that it is held: another owner may have it by now. stats_thread.c calls it.
  */
 #pragma once
 
@@ -23,13 +23,16 @@ typedef MS_VEC(struct ms_block) ms_blocks;
 struct ms_polled_blocks {
     ms_blocks blocks;
     struct ms_map by_address; /* to an index into blocks */
-    size_t next;              /* to look at */
+    size_t next;              /* the index to check next */
 };
 
-/* Takes over @block. One without a birth only shows that its address was given out again. */
+/*
+ * Takes over @block, and reports an earlier block at its address as free. A block without a record
+ * only says that the address was given out again.
+ */
 void ms_polled_blocks_add(struct ms_polled_blocks *polled, struct ms_block block,
                           struct ms_memory_events *events);
-/* Looks at the next few. */
+/* Checks the next few blocks, and reports and removes those that are free. */
 void ms_polled_blocks_check(struct ms_polled_blocks *polled, struct ms_allocator_stats *stats,
                             struct ms_memory_events *events);
 void ms_polled_blocks_free(struct ms_polled_blocks *polled);

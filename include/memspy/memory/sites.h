@@ -1,21 +1,22 @@
 /*
- * A site is one stack's path to one bucket. What is kept here only steers the scarce watches; the
- * estimates are made later, from the capture.
+ * A site is one stack's path to one bucket. What is kept here only decides which blocks get the few
+ * free watches; the estimates are made later, from the capture. pending_alloc.c and the free
+ * watches update it, and they and code_probes.c consult it.
  */
 #pragma once
 
 #include "memspy/base/map.h"
 
 struct ms_site {
-    double bytes;
-    unsigned watches;
-    unsigned deaths;
-    unsigned survivors;
-    uint64_t proven_age;   /* the greatest that a block was watched to */
-    bool is_mortal;        /* that block was freed */
+    double bytes;          /* allocated; halved now and then */
+    unsigned watches;      /* begun */
+    unsigned deaths;       /* watches that saw a free */
+    unsigned survivors;    /* watches that lasted a while and saw none */
+    uint64_t proven_age;   /* the greatest age that a block was watched to; halved now and then */
+    bool is_mortal;        /* the block of that age was freed */
     bool is_mapped;        /* malloc last gave it a mapping */
-    bool hides_type;       /* no write to the type's place follows its allocations */
-    bool replaces;         /* each of its blocks with a larger one */
+    bool hides_type;       /* no write of a type pointer follows its allocations */
+    bool replaces;         /* it replaces each of its blocks with a larger one */
     unsigned final_bucket; /* where realloc soon moves its blocks, or 0 */
     uint64_t last_size;
 };
@@ -26,14 +27,15 @@ struct ms_sites {
     uint64_t next_fading;
 };
 
-/* It stays valid until the next review. */
+/* Returns the site for @key, which is added if new. It stays valid until the next review. */
 struct ms_site *ms_sites_get(struct ms_sites *sites, uint64_t key);
-/* Lets old evidence fade, and bounds the table. */
+/* Lets old evidence decay, and empties the table if it has grown too large. */
 void ms_sites_review(struct ms_sites *sites, uint64_t now);
 void ms_sites_free(struct ms_sites *sites);
 
-/* Of following its next block, which takes several stops. */
+/* Returns the chance with which to follow the site's next block, which takes several stops. */
 double ms_site_chance(const struct ms_site *site);
-/* How many bytes it may be holding. */
+/* Returns a rough score of how many bytes the site may be holding. */
 double ms_site_suspicion(const struct ms_site *site);
+/* Records a watch that ended when its block was @age nanoseconds old. */
 void ms_site_note_watch(struct ms_site *site, uint64_t age, bool freed);

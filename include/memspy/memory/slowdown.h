@@ -2,7 +2,7 @@
  * Estimates how much of its work a process loses while breakpoints are on. A data breakpoint makes
  * the CPU give up its fast string instructions, in the kernel too, even if it is never hit. Other
  * instructions keep their speed, so the work that is done follows the share of CPU time that they
- * get. tracked_process.c compares that share with breakpoints and without.
+ * get. This module compares that share with breakpoints and without, for overhead.c.
  */
 #pragma once
 
@@ -14,25 +14,26 @@ struct ms_time_mix {
     double plain;
 };
 
-/* A zeroed one is ready. Its sums fade as new samples come. */
+/* A zeroed one is ready. Its sums decay as new samples come. */
 struct ms_slowdown {
-    struct ms_time_mix without;
+    struct ms_time_mix without; /* breakpoints */
     struct ms_time_mix with;
-    struct ms_time_mix lately; /* with, too */
+    struct ms_time_mix lately; /* like @with, but only the latest samples */
     double seconds;            /* of work with breakpoints, that @with stands for */
     double counted;            /* of those, what is known to be lost */
     double charged;            /* and what has been charged on top of that */
 };
 
+/* Adds @samples that were taken with breakpoints off. */
 void ms_slowdown_note_rest(struct ms_slowdown *slowdown, struct ms_time_mix samples);
 /*
- * For a stretch with breakpoints, of @seconds of work, of which stops and switches are known to
- * have taken @counted. Returns the further seconds to charge: negative if earlier charges were too
- * high.
+ * Adds @samples from a stretch with breakpoints on: @seconds of work, of which stops and switches
+ * are known to have taken @counted. Returns the further seconds to charge: negative if earlier
+ * charges were too high.
  */
 double ms_slowdown_note_work(struct ms_slowdown *slowdown, struct ms_time_mix samples,
                              double seconds, double counted);
-/* The share of the work that is lost beyond what is counted. */
+/* Returns the share of the work that is lost beyond what is counted. */
 double ms_slowdown_excess(const struct ms_slowdown *slowdown);
-/* By how much that may be too low, for lack of samples without breakpoints. */
+/* Returns by how much the excess may be too low, for lack of samples without breakpoints. */
 double ms_slowdown_doubt(const struct ms_slowdown *slowdown);

@@ -1,6 +1,6 @@
 /*
- * The vocabulary of --memory, for code that must know nothing of how it works. Captures store all
- * the numbers here.
+ * The vocabulary of --memory, for profile/, analysis/ and the reports, which must know nothing of
+ * how it is sampled. Captures store the values of these enums, so they must not change.
  */
 #pragma once
 
@@ -8,8 +8,8 @@
 #include <stdint.h>
 
 /*
- * A level is something that a process has an amount of. The first are buckets: the bytes in use in
- * blocks of one allocator and size.
+ * A level is a quantity of a process that is read periodically. The first levels are buckets: the
+ * bytes in use in blocks of one allocator and size.
  */
 enum ms_level {
     MS_BUCKET_FIRST_CLASS = 0, /* of Python's own allocator: 16 bytes, 32, and so on to 512 */
@@ -44,13 +44,14 @@ static inline enum ms_allocator ms_bucket_allocator(unsigned bucket)
                                         : MS_ALLOCATOR_MMAP;
 }
 
-/* The largest block in any bucket but the last two. */
+/* Returns the size of a bucket's largest block. Not for the last two, which have no limit. */
 static inline uint64_t ms_bucket_limit(unsigned bucket)
 {
     return bucket < MS_BUCKET_FIRST_BIN ? UINT64_C(16) * (bucket + 1)
                                         : UINT64_C(32) << (bucket - MS_BUCKET_FIRST_BIN);
 }
 
+/* What a recording could not see, as bits. docs/memory.md describes them. */
 enum ms_blind_spot {
     MS_BLIND_FREE_THREADED = 1,
     MS_BLIND_OTHER_MALLOC = 2,
@@ -66,15 +67,15 @@ enum ms_blind_spot {
 
 enum ms_block_change {
     MS_BLOCK_ALLOCATED,
-    MS_BLOCK_OUTLIVED,   /* a band of ages, under watch */
-    MS_BLOCK_FREED,      /* under watch */
-    MS_BLOCK_FOUND_FREE, /* after the watch, and so perhaps much later than it was freed */
+    MS_BLOCK_OUTLIVED,   /* it reached the end of an age band while watched */
+    MS_BLOCK_FREED,      /* while watched */
+    MS_BLOCK_FOUND_FREE, /* by polling, and so perhaps much later than it was freed */
 };
 
 enum ms_block_flag {
     MS_BLOCK_WATCHED = 1,
     MS_BLOCK_HIGH_RATE = 2, /* calls came too fast to count, so it may stand for far more */
-    MS_BLOCK_BY_LINE = 4,   /* from a second count of its line alone, which is not to be added */
+    MS_BLOCK_BY_LINE = 4,   /* from a line probe: a second count of its line, not to be added */
 };
 
 /* Ages go in bands: under a millisecond, under 2, under 4, and so on. */
@@ -85,7 +86,11 @@ static inline uint64_t ms_band_end(unsigned band)
     return UINT64_C(1000000) << band;
 }
 
-/* No stack is blamed until a block like its own has been watched to this age. */
+/*
+ * No stack is blamed until a block like its own has been watched to this age, 256 ms. If lower,
+ * temporaries are blamed. If higher, fewer sites are proven, and a burst (duty.c) is too short for
+ * it.
+ */
 #define MS_PROVEN_AGE ms_band_end(8)
 
 static inline unsigned ms_band_of(uint64_t age)
@@ -102,8 +107,8 @@ struct ms_block_facts {
     uint8_t flags;  /* of enum ms_block_flag */
     uint8_t bucket;
     uint16_t variant; /* tells apart the native paths that one stack has to the allocator */
-    uint64_t age;     /* in nanoseconds; the end of a band that was outlived */
-    /* These are 0 but for an allocation. */
+    uint64_t age;     /* in nanoseconds; for MS_BLOCK_OUTLIVED, the end of the band */
+    /* The members below are 0 except for MS_BLOCK_ALLOCATED. */
     uint64_t size;
     uint64_t bytes; /* of all the allocations that it stands for; 0 if that is unknown */
     uint64_t gain;  /* the same, less the blocks that those replaced */

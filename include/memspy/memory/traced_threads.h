@@ -1,4 +1,7 @@
-/* Which threads have alarms, and which of those it is safe to keep traced. */
+/*
+ * Decides which threads have perf events, and which of those it is safe to hold, that is, to keep
+ * traced. An engine calls it at each poll, and supplies the events through ms_traced_thread_ops.
+ */
 #pragma once
 
 #include "memspy/memory/tracked_process.h"
@@ -7,11 +10,11 @@
 struct ms_traced_thread {
     pid_t tid;
     int signal;                  /* that its events send */
-    bool is_held;                /* seized, so that their signals stop it */
-    bool has_begun_fragile_wait; /* since the last look */
-    uint64_t hold_from;
-    bool is_running; /* at the last look */
-    uint64_t run_count;
+    bool is_held;                /* traced, so that those signals stop it */
+    bool has_begun_fragile_wait; /* one that EINTR could break, since the last poll */
+    uint64_t hold_from;          /* the time before which it must not be held */
+    bool is_running;             /* at the last poll */
+    uint64_t run_count;          /* how often it has been put on a CPU */
     uint64_t last_ran_at;
     uint64_t next_signal_check;
 };
@@ -30,15 +33,20 @@ struct ms_traced_thread_ops {
 };
 
 struct ms_traced_thread *ms_traced_thread_find(const struct ms_tracked_process *tracked, pid_t tid);
-/* NULL once it has ended. */
+/* Returns the sampler's state for the thread, or NULL once the thread has ended. */
 struct ms_watched_thread *ms_traced_thread_watched(const struct ms_tracked_process *tracked,
                                                    const struct ms_traced_thread *traced);
 
-/* A thread that has run since the time that this returns counts as active. */
+/* Returns the time since which a thread must have run to count as active. */
 uint64_t ms_traced_threads_lately(const struct ms_tracked_process *tracked, uint64_t now);
-/* Rigs threads that have stirred, and lets go of those that ended or must be left alone. */
+/*
+ * Opens perf events for threads that have run lately, holds those that are safe to trace, and
+ * releases those that have ended or must be left alone.
+ */
 void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now);
-/* After a change of shift. */
+/* Traces the held threads again after a change of shift. */
 void ms_traced_threads_hold_again(struct ms_tracked_process *tracked);
+/* Stops tracing all threads, but keeps their perf events. */
 void ms_traced_threads_release(struct ms_tracked_process *tracked);
+/* Stops tracing all threads, and closes their perf events. */
 void ms_traced_threads_remove(struct ms_tracked_process *tracked);
