@@ -5,10 +5,15 @@
 
 #include "memspy/base/alloc.h"
 
-/* Among dozens of functions, two would be passed by chance. The page's script has this too. */
+/*
+ * In standard deviations: a smaller difference is noise. Among dozens of functions, some would pass
+ * a limit of 2 by chance. The HTML report's script has this value too.
+ */
 #define NOISE_DEVIATIONS 3
 
-/* The last parts of some paths, and the only path that ends with each, or else NULL. */
+/*
+ * Maps each trailing part of some paths to the only path that ends with it, or to NULL for several.
+ */
 typedef struct ms_map endings;
 
 static const char *next_ending(const char *ending)
@@ -30,7 +35,7 @@ static void list_files(const struct ms_profile *profile, struct ms_map *ret)
     }
 }
 
-/* Only a file that the other profile lacks can have moved. */
+/* Adds the endings of the files that are not among @others: only those can have moved. */
 static void list_endings(const struct ms_map *files, const struct ms_map *others, endings *ret)
 {
     ms_map_each(file, files) {
@@ -42,7 +47,10 @@ static void list_endings(const struct ms_map *files, const struct ms_map *others
     }
 }
 
-/* The file that shares the longest ending with @file, if no third has that ending too. */
+/*
+ * Returns the new file that shares the longest ending with @file, if no third file has that ending
+ * too; otherwise @file.
+ */
 static const char *moved_to(const char *file, const endings *old, const endings *new)
 {
     for (const char *ending = file; ending; ending = next_ending(ending)) {
@@ -54,7 +62,7 @@ static const char *moved_to(const char *file, const endings *old, const endings 
     return file;
 }
 
-/* For each frame of @base, its index in @profile. The caller frees the result. */
+/* Returns, for each frame of @base, its index in @profile. The caller frees the result. */
 static uint32_t *import_frames(struct ms_profile *profile, const struct ms_profile *base)
 {
     struct ms_map old_files = {0};

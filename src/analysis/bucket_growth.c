@@ -6,14 +6,36 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 
+/*
+ * Blocks from the last 1/YOUNG_SHARE of a recording, within these bounds, are too young to judge.
+ * If that is shorter, blocks that had no time to be freed count as held. If longer, more of a leak
+ * is left out.
+ */
 #define YOUNG_SHARE 20
 #define YOUNG_MIN (500 * MS_MILLISECOND)
 #define YOUNG_MAX (60 * MS_SECOND)
+/*
+ * In bytes: a smaller change in a bucket is ignored. If lower, noise is blamed on lines. If higher,
+ * a leak that is spread over many buckets is missed.
+ */
 #define BUCKET_GROWTH_MIN (64 << 10)
-/* Growth of this many times what a line accounts for is not its doing. */
+/*
+ * Growth of this many times what the samples account for is a spurt, and not blamed on them. If
+ * lower, an uneven leak is underestimated. If higher, a start-up is blamed on steady lines.
+ */
 #define SPURT 3
+/*
+ * The relative variance of a site that only a line probe has counted. If smaller, its range is too
+ * narrow, as other lines may share the bucket. If larger, the range says even less.
+ */
 #define NOISE_WITHOUT_SAMPLES 100
-/* How far the samples' own sum can fall short of the truth. Beyond that, growth is not theirs. */
+/*
+ * How far the samples' own sum can fall short of the truth. These are factors on all the bytes that
+ * the samples stand for, on the part that is extrapolated, on that from high-rate windows and on
+ * line probes' counts, and a number of standard deviations. Growth beyond their total is not the
+ * samples'. With less slack, a real leak is left unexplained. With more, a small site is blamed for
+ * growth that no sample saw.
+ */
 #define SLACK_FOR_ALL 1.2
 #define SLACK_FOR_UNSEEN 3
 #define SLACK_FOR_HIGH_RATE 1000
@@ -31,7 +53,10 @@ static uint64_t young_for(uint64_t duration)
     return MS_MIN(MS_MAX(duration / YOUNG_SHARE, YOUNG_MIN), YOUNG_MAX);
 }
 
-/* A growing container moves from bucket to bucket, so what falls is set against what rises. */
+/*
+ * Adds the buckets that grew. A growing container moves from bucket to bucket, so within one
+ * allocator what falls is set against what rises.
+ */
 static void fill_growths(struct ms_growth_table *table, uint32_t process,
                          const struct ms_trend *trends)
 {
@@ -115,7 +140,10 @@ struct ms_bucket_growth *ms_bucket_growth_for_row(const struct ms_growth_table *
                : NULL;
 }
 
-/* A pinned line has two estimates. Either can be far too low, so the higher one holds. */
+/*
+ * Adds a site to its bucket. A site with a line probe has two estimates. Either can be far too low,
+ * so the higher one is used.
+ */
 static struct ms_site_share add_site(struct ms_bucket_growth *bucket_growth,
                                      const struct ms_sample_sums *sums, struct ms_survival survival)
 {
@@ -174,8 +202,8 @@ double ms_growth_table_row_mass(const struct ms_growth_table *table,
 }
 
 /*
- * Lines that allocate as much while the bucket grows slowly are not the cause of a spurt. That is
- * something else, such as a start-up or a queue that fills.
+ * Returns the growth less its spurts. Lines that allocate as much while the bucket grows slowly are
+ * not the cause of a spurt. That is something else, such as a start-up or a queue that fills.
  */
 static double growth_without_spurts(const struct ms_bucket_growth *bucket_growth)
 {
@@ -195,7 +223,7 @@ static double growth_without_spurts(const struct ms_bucket_growth *bucket_growth
     return MS_MAX(growth, 0);
 }
 
-/* Decides how much of each pot's growth its samples can stand for. */
+/* Decides how much of each bucket's growth its samples can stand for. */
 static void settle_growths(struct ms_growth_table *table)
 {
     const struct ms_alloc_table *alloc_table = &table->profile->alloc_table;

@@ -4,8 +4,9 @@
 
 /* A holder with this share of its bytes in one child is left out in favour of that child. */
 #define PASSING_SHARE 0.8
+/* The most rows in a list of holders, which bounds the size of a report. */
 #define HOLDERS_MAX 200
-/* Whatever the count, this much growth between two censuses is suspect. */
+/* In objects: this much growth between two snapshots raises any suspect's confidence. */
 #define GROWTH_TO_SUSPECT 20
 
 static uint64_t hash_of(const char *text)
@@ -42,7 +43,10 @@ static void list_types(struct ms_findings *findings)
     ms_vec_sort(&findings->types, by_change);
 }
 
-/* The same in any census for the same steps and types. The caller frees them. */
+/*
+ * Returns a hash for each chain, which is the same in any snapshot for the same steps and types.
+ * The caller frees the result.
+ */
 static uint64_t *name_chains(const struct ms_heap_snapshot *snapshot)
 {
     uint64_t *names = ms_alloc(snapshot->chains.count * sizeof(*names));
@@ -55,7 +59,7 @@ static uint64_t *name_chains(const struct ms_heap_snapshot *snapshot)
     return names;
 }
 
-/* The bytes of each holding that are in none of its children. The caller frees them. */
+/* Returns each retainer's bytes that are in none of its children. The caller frees the result. */
 static int64_t *own_bytes(const struct ms_heap_snapshot *snapshot)
 {
     int64_t *bytes = ms_alloc(snapshot->retainers.count * sizeof(*bytes));
@@ -68,8 +72,9 @@ static int64_t *own_bytes(const struct ms_heap_snapshot *snapshot)
 }
 
 /*
- * Objects can change their dominator and stay the same, so each chain's own bytes are compared and
- * then summed. Those of a chain that has gone count against the nearest holder that has not.
+ * Subtracts the earlier snapshot from @changes. Objects can change their dominator and stay the
+ * same, so each chain's own bytes are compared and then summed. Those of a chain that has gone
+ * count against the nearest holder that has not.
  */
 static void subtract_earlier(const struct ms_findings *findings, int64_t *changes)
 {
@@ -78,7 +83,7 @@ static void subtract_earlier(const struct ms_findings *findings, int64_t *change
     ms_autofree uint64_t *names = name_chains(snapshot);
     ms_autofree uint64_t *earlier_names = name_chains(earlier);
     ms_autofree int64_t *earlier_bytes = own_bytes(earlier);
-    ms_autofree uint32_t *heirs = ms_alloc(earlier->retainers.count * sizeof(*heirs));
+    ms_autofree uint32_t *counterparts = ms_alloc(earlier->retainers.count * sizeof(*counterparts));
     struct ms_map by_place = {0};
     struct ms_map by_chain = {0};
     for (size_t i = 1; i < snapshot->retainers.count; i++) {
@@ -92,10 +97,10 @@ static void subtract_earlier(const struct ms_findings *findings, int64_t *change
         const struct ms_retainer *retainer = &earlier->retainers.items[i];
         uint64_t name = earlier_names[retainer->chain];
         const struct ms_map_entry *entry =
-            ms_map_find(&by_place, ms_hash_pair(heirs[retainer->parent], name))
+            ms_map_find(&by_place, ms_hash_pair(counterparts[retainer->parent], name))
                 ?: ms_map_find(&by_chain, name);
-        heirs[i] = i && entry ? (uint32_t)entry->number : heirs[retainer->parent];
-        changes[heirs[i]] -= earlier_bytes[i];
+        counterparts[i] = i && entry ? (uint32_t)entry->number : counterparts[retainer->parent];
+        changes[counterparts[i]] -= earlier_bytes[i];
     }
     ms_map_free(&by_place);
     ms_map_free(&by_chain);
@@ -112,7 +117,10 @@ static int64_t *sum_changes(const struct ms_findings *findings, bool compares)
     return changes;
 }
 
-/* A container stands for its items, unless they are also held from elsewhere. */
+/*
+ * Whether a retainer may have a row. A container's row covers its items, unless they are also held
+ * from elsewhere.
+ */
 static bool deserves_row(const struct ms_heap_snapshot *snapshot, uint32_t number)
 {
     const struct ms_retainer *retainer = &snapshot->retainers.items[number];
@@ -122,27 +130,27 @@ static bool deserves_row(const struct ms_heap_snapshot *snapshot, uint32_t numbe
     return ms_chain_owner(snapshot, retainer->chain) != parent->chain;
 }
 
-struct standing {
+struct listing {
     bool may_be_listed;
     bool passes_through;
-    bool is_link; /* of a linked list or a tree, for which its first object stands */
+    bool is_link; /* in a linked list or a tree, which is listed by its first object */
     uint32_t bulk;
 };
 
-static void find_links(const struct ms_heap_snapshot *snapshot, struct standing *standings)
+static void find_links(const struct ms_heap_snapshot *snapshot, struct listing *listings)
 {
     const struct ms_chain *chains = snapshot->chains.items;
     for (size_t i = snapshot->retainers.count; i-- > 1;) {
         const struct ms_retainer *retainer = &snapshot->retainers.items[i];
         const struct ms_retainer *parent = &snapshot->retainers.items[retainer->parent];
-        bool leads_round = chains[retainer->chain].repeats || standings[i].is_link;
-        standings[i].is_link =
-            leads_round && chains[retainer->chain].type == chains[parent->chain].type;
-        if (!standings[i].is_link)
+        bool is_recursive = chains[retainer->chain].repeats || listings[i].is_link;
+        listings[i].is_link =
+            is_recursive && chains[retainer->chain].type == chains[parent->chain].type;
+        if (!listings[i].is_link)
             continue;
-        standings[retainer->parent].is_link = true;
+        listings[retainer->parent].is_link = true;
         if (retainer->bytes > parent->bytes / 2)
-            standings[retainer->parent].bulk = standings[i].bulk ?: (uint32_t)i;
+            listings[retainer->parent].bulk = listings[i].bulk ?: (uint32_t)i;
     }
 }
 
@@ -163,28 +171,27 @@ static void list_holders(const struct ms_findings *findings, const int64_t *weig
 {
     const struct ms_heap_snapshot *snapshot = findings->snapshot;
     const struct ms_retainer *retainers = snapshot->retainers.items;
-    ms_autofree struct standing *standings =
-        ms_alloc(snapshot->retainers.count * sizeof(*standings));
+    ms_autofree struct listing *listings = ms_alloc(snapshot->retainers.count * sizeof(*listings));
     MS_VEC(struct weighed_row) rows = {0};
-    standings[0].may_be_listed = true;
-    find_links(snapshot, standings);
+    listings[0].may_be_listed = true;
+    find_links(snapshot, listings);
     for (uint32_t i = 1; i < snapshot->retainers.count; i++) {
-        struct standing *parent = &standings[retainers[i].parent];
-        standings[i].may_be_listed = parent->may_be_listed && !standings[i].is_link &&
-                                     retainers[retainers[i].parent].count <= 1 &&
-                                     deserves_row(snapshot, i);
+        struct listing *parent = &listings[retainers[i].parent];
+        listings[i].may_be_listed = parent->may_be_listed && !listings[i].is_link &&
+                                    retainers[retainers[i].parent].count <= 1 &&
+                                    deserves_row(snapshot, i);
         parent->passes_through |=
-            standings[i].may_be_listed &&
+            listings[i].may_be_listed &&
             (double)weights[i] >= PASSING_SHARE * (double)weights[retainers[i].parent];
         if (!parent->bulk && retainers[i].count > 1 &&
             weights[i] > weights[retainers[i].parent] / 2)
             parent->bulk = i;
     }
     for (uint32_t i = 1; i < snapshot->retainers.count; i++) {
-        if (standings[i].may_be_listed && !standings[i].passes_through && weights[i] > 0)
-            ms_vec_push(
-                &rows, (struct weighed_row){weights[i],
-                                            {i, findings->retainer_changes[i], standings[i].bulk}});
+        if (listings[i].may_be_listed && !listings[i].passes_through && weights[i] > 0)
+            ms_vec_push(&rows,
+                        (struct weighed_row){weights[i],
+                                             {i, findings->retainer_changes[i], listings[i].bulk}});
     }
     ms_vec_sort(&rows, heaviest_first);
     for (size_t i = 0; i < MS_MIN(rows.count, HOLDERS_MAX); i++)

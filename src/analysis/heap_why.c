@@ -1,9 +1,13 @@
-/* Finds the type that a user names, and the chains that lead to its instances. */
+/*
+ * Finds the type that a user names, and the chains that lead to its instances. heap_findings.h
+ * declares it, for `memspy heap --why`.
+ */
 #include <string.h>
 
 #include "memspy/analysis/heap_findings.h"
 #include "memspy/base/text.h"
 
+/* The most candidates that an error message lists. */
 #define NAMES_OFFERED_MAX 5
 
 enum likeness {

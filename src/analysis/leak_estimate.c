@@ -6,16 +6,22 @@
 #include "memspy/base/alloc.h"
 #include "memspy/profile/origin.h"
 
-/* Calls that come too fast to time are sampled unevenly, so their odds can be off by this much. */
+/* High-rate calls are sampled unevenly, so the odds of a line's share can be off by this factor. */
 #define HIGH_RATE_ODDS 2
+/* With more than this share of the bytes from high-rate windows, the total is called too low. */
 #define HIGH_RATE_SHARE_TO_TELL 0.1
-/* The most that an allocator adds to a request, which a program would not count as its own. */
+/*
+ * The most bytes that an allocator adds to a request, which a program would not count as its own.
+ */
 #define PYTHON_PADDING 15
 #define MALLOC_PADDING 24
-/* In Python frames. Further out, a line is only the start of the program or of a request. */
+/*
+ * How many Python frames are searched for the line to blame. Further out, a line is only the start
+ * of the program or of a request.
+ */
 #define BLAME_DEPTH 6
 
-/* One line's part of a pot. */
+/* One line's part of a bucket's growth. */
 struct claim {
     const struct ms_bucket_growth *bucket_growth;
     const struct ms_alloc_table_site *heaviest;
@@ -34,7 +40,9 @@ struct estimator {
     struct ms_map claims_by_key;
 };
 
-/* The nearest line that its user could change: their own, or else a library's. */
+/*
+ * Returns the innermost frame that the user could change: in their own code, or else a library's.
+ */
 static uint32_t line_to_blame(const struct ms_profile *profile, uint32_t stack)
 {
     const struct ms_stack_node *nodes = profile->stacks.nodes.items;
@@ -126,7 +134,7 @@ static void share_out(struct estimator *estimator)
     }
 }
 
-/* Wilson's bound on a share, above it or with a negative @sign below. */
+/* Returns the Wilson score bound on @share: the upper for a @sign of 1, and the lower for -1. */
 static double bound_share(const struct ms_bucket_growth *bucket_growth, double share, double sign)
 {
     double noise = MS_DEVIATIONS * MS_DEVIATIONS * bucket_growth->variance /

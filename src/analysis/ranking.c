@@ -18,15 +18,15 @@ static int by_total(const void *left, const void *right)
 
 #define NO_RANK UINT32_MAX
 
-/* The row that the call at @index counts for. */
+/* Returns the row that the call at @index counts for, or NO_RANK. */
 static uint32_t rank_of(const struct ms_call_tree *tree, uint32_t index, enum ms_relation relation,
-                        uint32_t subject)
+                        uint32_t focus)
 {
     struct ms_stack_node node = tree->stacks.nodes.items[index];
     uint32_t caller = node.caller ? tree->stacks.nodes.items[node.caller].frame : NO_RANK;
     if (relation == MS_CALLERS)
-        return node.frame == subject ? caller : NO_RANK;
-    return relation == MS_EVERYTHING || caller == subject ? node.frame : NO_RANK;
+        return node.frame == focus ? caller : NO_RANK;
+    return relation == MS_EVERYTHING || caller == focus ? node.frame : NO_RANK;
 }
 
 static void add_weights(struct ms_weights *sum, struct ms_weights more, bool recurs)

@@ -4,16 +4,23 @@
 
 #include "memspy/base/alloc.h"
 
-/* Not quite the least, since a reading can be wrong while the process changes under it. */
+/*
+ * The quantiles that are taken as a level's floor: at either end of the time, and in each third.
+ * They are not the minimum, since a reading can be wrong while the process changes under it.
+ */
 #define END_QUANTILE 0.2
 #define THIRD_QUANTILE 0.05
 /* A level is steady if it never falls by more than this share of its growth. */
 #define STEADY_FALL 0.25
 /* The floors of a level that swings must rise by this share of its largest fall. */
 #define SIGNIFICANT_RISE 0.1
-/* For the moments before the first reading and after the last. */
+/*
+ * Shares of the growth that are added to the margin: for the moments before the first reading and
+ * after the last, and for a level that swings.
+ */
 #define EDGE_MARGIN 0.03
 #define SWINGING_MARGIN 0.1
+/* The largest margin, as a share of the growth. */
 #define MARGIN_MAX 0.7
 
 struct point {
@@ -23,7 +30,9 @@ struct point {
 
 typedef MS_VEC(struct point) points;
 
-/* A low value among those from @from to @to, or the first after that if there is none. */
+/*
+ * Returns a quantile of the values dated @from to @to, or the first later value if there is none.
+ */
 static double floor_of(const points *all, uint64_t from, uint64_t to, double quantile)
 {
     points some = {0};
@@ -43,7 +52,7 @@ struct swings {
     double step; /* the largest rise between two readings */
 };
 
-/* The middle of three readings leaves out a lone spike, such as a table that is being replaced. */
+/* The median of each three readings leaves out a lone spike, as when a table is being replaced. */
 static struct swings swings_of(const points *all)
 {
     struct swings swings = {0};
@@ -62,7 +71,10 @@ static struct swings swings_of(const points *all)
     return swings;
 }
 
-/* For a level that swings, only its floors tell: one in each third of the time. */
+/*
+ * Judges a level that swings by its floor in each third of the time. The first and last floors are
+ * two thirds of the time apart, hence the factor of 1.5.
+ */
 static void judge_by_floors(struct ms_trend *trend, const double floors[3], double fall)
 {
     double early = floors[1] - floors[0];

@@ -1,10 +1,13 @@
-/* What a census has to tell, alone or beside an earlier one: its lists, chosen and in order. */
+/*
+ * Chooses and orders the lists that a heap report shows, from one heap snapshot or from its
+ * difference to an earlier one. cli/heap.c calls it, for report/ to print.
+ */
 #pragma once
 
 #include "memspy/base/error.h"
 #include "memspy/heap/snapshot.h"
 
-/* Without an earlier census, each change is the whole amount. */
+/* Without an earlier snapshot, each change is the whole amount. */
 struct ms_type_row {
     struct ms_type_total total;
     int64_t count_change;
@@ -14,7 +17,7 @@ struct ms_type_row {
 struct ms_holder_row {
     uint32_t retainer;
     int64_t change;
-    uint32_t bulk; /* the holding under it, of many objects, that takes most of it; or 0 */
+    uint32_t bulk; /* a retainer of many objects under it that has most of its bytes, or 0 */
 };
 
 struct ms_suspect_row {
@@ -29,9 +32,9 @@ struct ms_findings {
     const struct ms_heap_snapshot *snapshot;
     const struct ms_heap_snapshot *earlier; /* or NULL */
     MS_VEC(struct ms_type_row) types;       /* the largest change first, gains before losses */
-    int64_t *retainer_changes;
-    ms_holder_rows holders; /* largest first */
-    ms_holder_rows growers; /* the same by change */
+    int64_t *retainer_changes;              /* in bytes, by retainer */
+    ms_holder_rows holders;                 /* largest first */
+    ms_holder_rows growers;                 /* the holders that grew, most first */
     MS_VEC(struct ms_suspect_row) suspects;
 };
 
@@ -42,8 +45,8 @@ void ms_findings_free(struct ms_findings *findings);
 typedef MS_VEC(uint32_t) ms_chain_list;
 
 /*
- * The type that @name stands for, whole or without its module, and its chains with the most
- * instances first. Fails, naming the candidates, unless there is exactly one.
+ * Returns the type that @name names, with or without its module, and adds its chains to @ret, those
+ * with the most instances first. Fails, naming the candidates, unless exactly one type matches.
  */
 const struct ms_type_total *ms_heap_snapshot_explain(const struct ms_heap_snapshot *snapshot,
                                                      const char *name, ms_chain_list *ret,

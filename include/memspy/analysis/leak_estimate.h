@@ -1,4 +1,7 @@
-/* Estimates who holds the memory that a process has gained, for reports, top and the daemon. */
+/*
+ * Estimates which lines hold the memory that a process has gained, for reports, top and the daemon.
+ * It divides each bucket's growth (bucket_growth.h) among the lines whose samples survive.
+ */
 #pragma once
 
 #include "memspy/analysis/leak_result.h"

@@ -1,22 +1,23 @@
 /*
- * Who holds the memory that a process has gained. The allocators' books say how much each bucket
- * grew, and the samples that survive say whose that is.
+ * The result of leak_estimate.h, which the reports and top show: which lines hold the memory that a
+ * process has gained. The allocators' statistics say how much each bucket grew, and the samples
+ * that survive say whose that is.
  */
 #pragma once
 
 #include "memspy/analysis/trend.h"
 #include "memspy/profile/profile.h"
 
-/* Less growth than this, in all, is not judged. */
+/* In bytes: less growth than this in a process, over all its buckets, is not judged. */
 #define MS_LEAK_MIN (256 << 10)
 
 /* A line of Python, with what it and the libraries that it calls have allocated. */
 struct ms_holder {
     uint32_t frame;
-    uint32_t stack; /* its heaviest, and that one's bucket */
-    unsigned bucket;
+    uint32_t stack;  /* its heaviest stack */
+    unsigned bucket; /* of that stack */
     double bytes;
-    double low; /* the truth is likely to be between these */
+    double low; /* the likely range of the bytes */
     double high;
     double samples;
 };
@@ -32,7 +33,7 @@ struct ms_held_slice {
 
 /* A zeroed one is empty. */
 struct ms_leak_estimate {
-    uint64_t duration; /* from the first reading of the books to the last */
+    uint64_t duration; /* from the first reading of the allocators to the last */
     uint64_t young;    /* blocks of less than this age are not judged */
     struct ms_tallies held;
     struct ms_tallies allocated;
@@ -40,13 +41,13 @@ struct ms_leak_estimate {
     MS_VEC(struct ms_holder) holders; /* largest first */
     bool allocated_is_low;            /* some calls came too fast to be counted */
 
-    /* These are sums over the processes. */
+    /* The members below cover all the processes. */
     struct ms_trend trends[MS_LEVEL_COUNT];
-    double in_use; /* the growth of all buckets, where it is enough to judge */
-    double in_use_lately;
-    double unclaimed[MS_BUCKET_COUNT]; /* the part of that which no sample stands for */
-    double in_other_threads;           /* than those asked for */
+    double in_use;                     /* the growth of all buckets, where it is enough to judge */
+    double in_use_lately;              /* the part of that in the last third of the time */
+    double unclaimed[MS_BUCKET_COUNT]; /* the part of in_use that no sample stands for */
+    double in_other_threads;           /* held by threads that were not asked for */
     unsigned blind_spots;
-    const char *repeated_file; /* these two are the profile's, or NULL */
-    const char *other_malloc;
+    const char *repeated_file; /* owned by the profile, or NULL */
+    const char *other_malloc;  /* likewise */
 };

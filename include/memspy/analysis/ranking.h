@@ -1,4 +1,4 @@
-/* A profile summed by function, line, thread or process. */
+/* Sums a profile by function, line, thread or process, for the tables of the reports and top. */
 #pragma once
 
 #include "memspy/analysis/call_tree.h"
@@ -18,7 +18,7 @@ typedef MS_VEC(struct ms_rank) ms_ranking;
 
 enum ms_relation {
     MS_EVERYTHING,
-    MS_CALLERS, /* each weighs what it has with the subject as its callee */
+    MS_CALLERS, /* the direct callers of the query's frame, by the weight of those calls */
     MS_CALLEES,
 };
 
@@ -29,7 +29,7 @@ struct ms_rank_query {
     enum ms_grouping grouping;
     enum ms_order order;
     enum ms_relation relation;
-    uint32_t subject; /* a frame */
+    uint32_t subject; /* the frame whose callers or callees are wanted */
 };
 
 /* Replaces the contents of @ret, largest first. */

@@ -1,4 +1,7 @@
-/* What share of each site's blocks is never freed, as far as the watched ones tell. */
+/*
+ * Estimates what share of each site's blocks is never freed, from the blocks that were watched.
+ * bucket_growth.c calls it.
+ */
 #pragma once
 
 #include "memspy/profile/profile.h"
@@ -6,9 +9,9 @@
 struct ms_survival {
     double share;
     bool is_proven;     /* a block like its own was watched to MS_PROVEN_AGE */
-    bool is_suspect;    /* or at least for some milliseconds */
-    unsigned survivors; /* that outlived its last free, where most were freed; otherwise 0 */
+    bool is_suspect;    /* such a block was watched for at least some milliseconds */
+    unsigned survivors; /* if most blocks were freed, those that outlived the last free; else 0 */
 };
 
-/* By the ledger's sites. The caller frees the result. */
+/* Returns an estimate for each site of the profile's alloc_table. The caller frees the result. */
 struct ms_survival *ms_survival_estimate(const struct ms_profile *profile);

@@ -1,4 +1,7 @@
-/* How much a level has risen for good, leaving out what came and went. */
+/*
+ * Estimates how much a level has risen for good, leaving out what came and went. bucket_growth.c
+ * calls it for each level of each process.
+ */
 #pragma once
 
 #include "memspy/profile/timeline.h"
@@ -11,8 +14,8 @@ struct ms_trend {
     double thirds[3]; /* the part of the growth that came in each third of the time */
 };
 
-/* What came in the last @young of the time is not counted, but for the margin. */
+/* Growth in the last @young nanoseconds counts only towards the margin. */
 struct ms_trend ms_trend_of(const ms_level_readings *level_readings, enum ms_level level,
                             uint64_t young);
-/* For several processes. */
+/* Adds the trend of another process to @sum. */
 void ms_trend_add(struct ms_trend *sum, struct ms_trend more);
