@@ -2,7 +2,9 @@
 
 #include "memspy/alloc/malloc_heap.h"
 
-/* Debug hooks, a free-threaded list's length and the order of a dict's values each put one there.
+/*
+ * The most bytes in a block before the address that its owner points at. Debug hooks, a
+ * free-threaded list's length and the order of a dict's values each put a header there.
  */
 #define HEADER_SIZE_MAX 64
 

@@ -3,7 +3,12 @@
 #include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/map.h"
 
+/* Smaller chunks are simply copied, since leaving them out would save little. */
 #define BLOB_SIZE_MIN ((uint64_t)256 << 10)
+/*
+ * A chunk is tested for pointers at about PROBES places, of PROBE_WORDS words each. More take
+ * longer; fewer may miss sparse pointers.
+ */
 #define PROBES 24
 #define PROBE_WORDS 64
 
@@ -27,7 +32,10 @@ static bool points_somewhere(struct ms_reader *reader, const struct ms_maps *map
     return false;
 }
 
-/* The first page is copied anyway, and may have an object's header. Absent pages stay untouched. */
+/*
+ * Whether no pointer is found in @chunk. Its first page is skipped: it is copied anyway, and may
+ * have an object's header. Absent pages are not touched.
+ */
 static bool is_blob(struct ms_reader *reader, const struct ms_copy *plan, struct ms_range chunk)
 {
     uint64_t stride = (chunk.end - chunk.start) / MS_PAGE_SIZE / PROBES * MS_PAGE_SIZE;

@@ -32,7 +32,10 @@ static void take_functions(const struct ms_exports *exports, const struct ms_ima
     }
 }
 
-/* Reading every library's names would be slow. The program itself is the first to be mapped. */
+/*
+ * Whether a binary may define malloc, by its file name: reading every library's symbols would be
+ * slow. The program itself, which is the first to be mapped, always may.
+ */
 static bool may_allocate(const char *name, bool is_program)
 {
     return is_program || strstr(name, "alloc") || strstr(name, "libc.") || strstr(name, "libc-") ||

@@ -1,19 +1,25 @@
-/* The chunks of glibc's malloc in a copy, without those that wait in its caches. */
+/*
+ * Lists the chunks of glibc's malloc that are in use in a copy, leaving out the free ones in its
+ * tcaches and fast bins. allocations.c calls it.
+ */
 #include <string.h>
 
 #include "memspy/alloc/allocations.h"
 #include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/text.h"
 
-/* After a header that makes no sense, the walk goes on where this many follow each other. */
+/*
+ * After a header that makes no sense, the walk resumes where this many sound chunks follow in a
+ * row.
+ */
 #define CHUNKS_TO_TRUST 6
-/* An arena's record has its fast bins just before the address of its last chunk. */
+/* The offset of `top` in glibc's malloc_state. The fast bins come just before it. */
 #define ARENA_TOP 96
 #define FAST_BINS 10
-/* A thread's cache is a chunk with a short count and then a list for each size. */
+/* A thread's tcache is a chunk of this size, with a 16-bit count and then a list for each bin. */
 #define CACHE_CHUNK_SIZE 0x290
 #define CACHE_BINS 64
-#define LINK_SHIFT 12
+#define LINK_SHIFT 12 /* of glibc's safe-linking */
 
 static uint64_t size_word(const struct ms_copy *copy, uint64_t chunk)
 {
@@ -57,10 +63,10 @@ static uint64_t resident_size_of(const struct ms_copy *copy, uint64_t chunk)
     return ms_copy_resident(copy, (struct ms_range){chunk, chunk + size_of(copy, chunk)});
 }
 
-/* Chunks of one size that wait in a cache. */
+/* A list of free chunks of one size: a tcache bin or a fast bin. */
 struct free_list {
     uint64_t first_link;
-    uint64_t back; /* from a block to the form that links to it have */
+    uint64_t back; /* added to a link, gives the block's address */
     uint64_t size;
     bool is_scrambled; /* from glibc 2.32 a link is mixed with its own address */
 };
@@ -70,10 +76,13 @@ static uint64_t link_in(const struct ms_copy *copy, struct free_list list, uint6
     return ms_copy_word(copy, block) ^ (list.is_scrambled ? block >> LINK_SHIFT : 0);
 }
 
-/* A link read the wrong way can be the address of a live block, so only the end proves the way. */
+/*
+ * Whether the list is sound up to its end. A link that is decoded the wrong way can be the address
+ * of a live block, so only reaching the end proves that is_scrambled is right.
+ */
 static bool reaches_its_end(const struct ms_allocations *allocations, struct free_list list)
 {
-    uint64_t milestone = 0; /* to come back to it is to be in a circle */
+    uint64_t milestone = 0; /* Brent's cycle detection: meeting it again means a loop */
     for (uint64_t link = list.first_link, steps = 0; link; steps++) {
         uint64_t block = link + list.back;
         if (link == milestone || !ms_allocation_at(allocations, block).is_mallocs ||
@@ -130,7 +139,10 @@ static void drop_thread_cache(struct ms_allocations *allocations, uint64_t cache
                     bin_size(bin));
 }
 
-/* The first arena has no name in a stripped libc, but only it points at its last chunk. */
+/*
+ * Returns the address of the main arena's `top`, or 0. That arena has no symbol in a stripped libc,
+ * but only it points at the top chunk.
+ */
 static uint64_t find_top_word(const struct ms_copy *copy, uint64_t top)
 {
     ms_vec_each(mapping, &copy->maps.mappings) {
@@ -148,14 +160,17 @@ static uint64_t find_top_word(const struct ms_copy *copy, uint64_t top)
 
 typedef MS_VEC(uint64_t) addresses;
 
-/* Returns the last chunk, which is free space. */
+/*
+ * Adds the heap's chunks, and notes those that may be tcaches. Returns the top chunk, which is
+ * free.
+ */
 static uint64_t walk_heap(struct ms_allocations *allocations, const struct ms_malloc_heap *heap,
                           addresses *caches)
 {
     const struct ms_copy *copy = allocations->copy;
     uint64_t chunk = heap->first_chunk;
     uint64_t resident = ms_copy_resident(copy, heap->range);
-    /* A heap that could not grow ends in fence posts. */
+    /* A heap that could not grow ends in glibc's fenceposts: chunks that are only a header. */
     while (chunk + 2 * MS_CHUNK_HEADER_SIZE < heap->end) {
         uint64_t size = size_of(copy, chunk);
         if (!is_sound(copy, chunk, heap->end)) {

@@ -4,12 +4,19 @@
 
 #include "memspy/target/arch.h"
 
-/* The heaps of other threads than the first start at a multiple of this, and are no larger. */
+/*
+ * glibc's HEAP_MAX_SIZE. Every heap but the main one starts at a multiple of it, and is no larger.
+ */
 #define THREAD_HEAP_SIZE ((uint64_t)64 << 20)
-#define HEAP_RECORD_SIZE_MAX 64
-/* The first heap of an arena has the arena's own record before its chunks. */
+#define HEAP_RECORD_SIZE_MAX 64 /* in bytes, of glibc's heap_info */
+/* In bytes: the malloc_state that an arena's first heap has before its chunks. */
 #define ARENA_RECORD_SIZE 2200
+/* The bytes of a heap that are read at once. */
 #define WINDOW_SIZE ((size_t)64 << 10)
+/*
+ * How many earlier windows a walk can go back to, and how often it may before the heap counts as
+ * torn.
+ */
 #define CHECKPOINTS 16
 #define RETRIES_MAX 12
 
@@ -58,7 +65,7 @@ bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk
 
 struct place {
     uint64_t chunk;
-    uint64_t in_use[MS_CHUNK_BIN_COUNT]; /* before it */
+    uint64_t in_use[MS_CHUNK_BIN_COUNT]; /* in the chunks before that one */
 };
 
 struct walk {
@@ -75,7 +82,10 @@ enum step {
     TORN,
 };
 
-/* The last chunk is free space, and reaches the end of the heap, wherever that is by now. */
+/*
+ * Ends the walk if @next can be the heap's end. The top chunk is free space, and reaches that end,
+ * wherever it is by now.
+ */
 static enum step end_if_last(const struct walk *walk, uint64_t next)
 {
     return next % MS_PAGE_SIZE == 0 && next <= walk->heap.end + THREAD_HEAP_SIZE ? ENDS : TORN;
@@ -95,7 +105,7 @@ static enum step walk_window(struct walk *walk)
         memcpy(&header, walk->window + (place->chunk - start), sizeof(header));
         uint64_t size = size_in(header);
         uint64_t end = place->chunk + size;
-        /* A heap that could not grow ends in a fence post. */
+        /* A heap that could not grow ends in glibc's fencepost: a chunk that is only a header. */
         if (size == sizeof(header))
             return ENDS;
         if (!size || size % sizeof(header) || header.size_and_flags & MS_CHUNK_IS_MAPPED ||
@@ -118,7 +128,10 @@ static enum step walk_window(struct walk *walk)
     return GOES_ON;
 }
 
-/* Chunks are split and merged under the walk, which then goes back further each time. */
+/*
+ * Adds one heap to @usage. Chunks are split and merged during the walk, so at a header that makes
+ * no sense it goes back to a checkpoint, further each time.
+ */
 static bool walk_heap(struct walk *walk, uint64_t first_chunk, struct ms_malloc_usage *usage)
 {
     struct place checkpoints[CHECKPOINTS];
@@ -210,7 +223,9 @@ uint64_t ms_mapped_chunk_size(const uint64_t header[2])
                : 0;
 }
 
-/* Advice about a part of a chunk, as numpy gives, splits its mapping. */
+/*
+ * The chunk may span several mappings: madvise on a part of it, as numpy calls, splits its mapping.
+ */
 bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t size)
 {
     return size && ms_maps_cover(maps, page, size) && !ms_maps_find(maps, page)->inode;

@@ -5,13 +5,18 @@
 
 #include "memspy/target/arch.h"
 
+/* The most bytes of the interpreter's data that are searched for the tables. */
 #define DATA_SIZE_MAX ((uint64_t)64 << 20)
-/* In 3.12 the tables are inside the runtime, which a program can have its own copy of. */
+/*
+ * The bytes that are searched from the start of the runtime. In 3.12 the tables are inside it, and
+ * a program can have its own copy of it.
+ */
 #define RUNTIME_SIZE_MAX ((uint64_t)512 << 10)
 #define POOLS_PER_ARENA_MAX 128
+/* A bound on the walk of the arena records, in case they are corrupt. */
 #define ARENAS_MAX (1U << 20)
-#define ARENA_BATCH 256
-/* The number of records is kept nowhere certain, so this many unused ones end them. */
+#define ARENA_BATCH 256 /* records that are read at once */
+/* The number of arena records cannot be found reliably, so this many unused ones end the walk. */
 #define UNUSED_ARENAS_MAX 8192
 #define LIST_WORDS ((size_t)MS_SIZE_CLASS_COUNT * 2)
 
@@ -34,7 +39,10 @@ uint64_t ms_pools_list_head(const struct ms_pools *pools, unsigned size_class)
     return pools->lists + (uint64_t)size_class * 2 * sizeof(uint64_t);
 }
 
-/* Each list's two words pose as the links of a pool that starts just before them. */
+/*
+ * Returns the value that marks an empty list. pymalloc treats each list's two words as the links of
+ * a pool header that starts just before them.
+ */
 static uint64_t sentinel_of(uint64_t head)
 {
     return head - offsetof(struct ms_pool_header, next_pool);
@@ -50,7 +58,7 @@ static bool looks_like_lists(const uint64_t *words, uint64_t address)
     return true;
 }
 
-/* A pool that points back at one of these lists proves them. */
+/* Returns a pool that points back at one of the lists, which proves that they are real; or 0. */
 static uint64_t linked_pool(struct ms_reader *reader, const struct ms_pools *pools,
                             struct ms_pool_header *ret)
 {
@@ -100,7 +108,7 @@ static bool search(struct ms_reader *reader, const struct ms_runtime *runtime, s
     if (ret->pool_size != MS_PAGE_SIZE && ret->pool_size != MS_POOL_SIZE_MAX)
         return false;
 
-    /* From 3.12 the variable follows the lists. */
+    /* Search for the pointer to the arenas, first just after the lists, where it is from 3.12. */
     for (size_t step = 0; step < area.count; step++) {
         size_t i = (at - 1 + LIST_WORDS + step) % area.count;
         ret->arenas = area.start + i * sizeof(uint64_t);
@@ -158,7 +166,7 @@ bool ms_pool_uses(const struct ms_pool_copy *pool, uint64_t block)
     return offset < pool->header.next_offset && !pool->is_free[offset / MS_SIZE_CLASS_STEP];
 }
 
-/* False if the record is not that of arena @index. */
+/* Adds one arena's pools to @usage. Returns false if the record is not that of arena @index. */
 static bool count_arena(struct ms_reader *reader, const struct ms_pools *pools,
                         const struct arena *arena, uint32_t index, struct ms_pools_usage *usage)
 {
@@ -213,7 +221,7 @@ bool ms_pools_count(struct ms_reader *reader, const struct ms_pools *pools,
     if (!ms_peek(reader, pools->arenas, &before, sizeof(before)))
         return false;
     count_arenas(reader, pools, before, ret);
-    /* The records move when there is need for more. */
+    /* The array of records moves when it grows, which spoils the count. */
     return ms_peek(reader, pools->arenas, &after, sizeof(after)) && after == before &&
            ret->arena_bytes;
 }

@@ -1,4 +1,7 @@
-/* The pools of Python's own allocator, and the segments of mimalloc in a free-threaded build. */
+/*
+ * Lists the blocks in a copy that belong to Python's own allocator: pymalloc's pools, or mimalloc's
+ * segments in a free-threaded build. allocations.c calls it.
+ */
 #include <string.h>
 
 #include "memspy/alloc/allocations.h"
@@ -98,7 +101,7 @@ uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
         records <= own_slices || records != MS_MIN(size / SLICE_SIZE, SLICES_MAX))
         return 0;
 
-    /* The record of each page starts with the number of its slices. */
+    /* The record of each mimalloc page starts with the number of its slices. */
     struct ms_range segment = {page, page + size};
     for (uint64_t slice = own_slices; slice < records;) {
         uint64_t record = page + layout->segment_records + slice * layout->slice_record_size;

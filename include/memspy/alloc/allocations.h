@@ -1,13 +1,14 @@
 /*
- * The blocks that are in use in a copy, from all of its allocators. They are found by the headers
- * of pools, segments and chunks, so no symbol is needed, and every interpreter's are found.
+ * Lists the blocks that are in use in a copy of a process, from all of its allocators, for heap/.
+ * They are found by the headers of pools, segments and chunks, so no symbol is needed, and every
+ * interpreter's are found.
  */
 #pragma once
 #include "memspy/base/space.h"
 #include "memspy/python/layout.h"
 #include "memspy/target/copy.h"
 
-/* What a page belongs to. Any greater number is the size of its blocks, in one of Python's. */
+/* What a page is used for. A greater value is the block size of a page of Python's allocator. */
 enum {
     MS_USE_UNKNOWN,
     MS_USE_MALLOC,
@@ -24,8 +25,8 @@ struct ms_allocator_size {
 struct ms_allocations {
     const struct ms_copy *copy;
     uint32_t *page_uses; /* by the page's place in the copy */
-    uint64_t *starts;    /* these two have a bit for each slot */
-    uint64_t *taken;     /* the block is an object, or is known to belong to one */
+    uint64_t *starts;    /* a bit for each slot (word) of the copy: a block in use starts there */
+    uint64_t *taken;     /* likewise: the block is an object, or is known to belong to one */
     size_t count;
     struct ms_allocator_size python;
     struct ms_allocator_size malloc;
@@ -47,32 +48,35 @@ static inline uint32_t ms_page_use(const struct ms_allocations *allocations, uin
     return allocations->page_uses[ms_copy_slot(allocations->copy, address) / MS_PAGE_WORDS];
 }
 
-/* For the pages of @range that have no use yet. */
+/* Sets the use of the pages in @range that have none yet. */
 void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use);
 
-/* The block that starts at @address. */
+/* Returns the block in use that starts at @address, if there is one. */
 struct ms_allocation ms_allocation_at(const struct ms_allocations *allocations, uint64_t address);
-/* The same, allowing for a short header before @address. */
+/* Like ms_allocation_at, but the block may start with a short header before @address. */
 struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations, uint64_t address);
-/* False if it was taken already. */
+/* Marks @block as taken. Returns false if it was already, or if it is no block. */
 bool ms_allocation_take(struct ms_allocations *allocations, struct ms_allocation block);
 
-/* A zeroed one stands before the first block. */
+/* A zeroed one is before the first block. */
 struct ms_allocation_cursor {
     size_t run;
     size_t run_slot; /* the slots of the runs before that */
     size_t slot;
 };
 
-/* The next that has not been taken, by address. */
+/* Finds the next block, by address, that has not been taken. Returns false at the end. */
 bool ms_allocations_next(const struct ms_allocations *allocations,
                          struct ms_allocation_cursor *cursor, struct ms_allocation *ret);
 
-/* For the walks of each allocator. */
+/* The rest is for the files that walk each allocator. */
 void ms_allocations_add(struct ms_allocations *allocations, uint64_t start);
-/* False if no block in use starts there. */
+/* Returns false if no block in use starts at @start. */
 bool ms_allocations_remove(struct ms_allocations *allocations, uint64_t start);
-/* These three return the size of what starts at @page, or 0 if it is not theirs. */
+/*
+ * Each of the next three adds the blocks of the pool, mimalloc segment or mapped chunk that starts
+ * at @page. It returns the size of that, or 0 if none starts there.
+ */
 uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t page);
 uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
                                     const struct ms_layout *layout, uint64_t page);

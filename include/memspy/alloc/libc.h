@@ -1,4 +1,7 @@
-/* Where a process's C library allocates, and who else allocates for it. */
+/*
+ * Finds glibc's allocating functions in a process, and any other malloc that it has loaded.
+ * memory/allocator_stats.c calls it.
+ */
 #pragma once
 
 #include "memspy/target/image.h"
@@ -20,9 +23,9 @@ enum ms_libc_function {
 
 struct ms_libc {
     struct ms_range image; /* empty unless it is glibc */
-    /* Empty for one that is missing, or that is another name for an earlier one. */
+    /* A function's range is empty if it is missing, or is an alias of an earlier one. */
     struct ms_range functions[MS_LIBC_FUNCTION_COUNT];
-    struct ms_range other_malloc; /* an object that has a malloc of its own, such as jemalloc */
+    struct ms_range other_malloc; /* a binary that has a malloc of its own, such as jemalloc */
     char other_malloc_name[64];
 };
 

@@ -1,23 +1,28 @@
-/* The heaps of glibc's malloc, read from the header that each chunk has. No symbols are needed. */
+/*
+ * Reads the heaps of glibc's malloc from the header that each chunk has, with no symbols. memory/
+ * uses it on a running process; heap/ and the rest of alloc/ use it for a copy.
+ */
 #pragma once
 
 #include "memspy/target/image.h"
 
-/* From a chunk to the block that malloc returns for it. */
+/* The bytes from the start of a chunk to the block that malloc returns for it. */
 #define MS_CHUNK_HEADER_SIZE 16
 #define MS_CHUNK_SIZE_MIN 32
 /* The low bits of a chunk's size. */
 #define MS_CHUNK_PREVIOUS_IN_USE 1
 #define MS_CHUNK_IS_MAPPED 2
 #define MS_CHUNK_FLAGS 7
-/* Chunks of up to 32 bytes, up to 64, and so on to 128 KiB, and then all larger ones. */
+/* memspy's bins: chunks of up to 32 bytes, up to 64, and so on to 128 KiB, and all larger ones. */
 #define MS_CHUNK_BIN_COUNT 14
 
 unsigned ms_chunk_bin(uint64_t chunk_size);
-/* The usual size of the chunk for a block of @size. */
+/* Returns the usual size of the chunk for a block of @size. */
 uint64_t ms_chunk_size_for(uint64_t size);
 
-/* The word before a block. free and realloc read it first, and the block's owner never does. */
+/*
+ * Returns the address of a block's size. free and realloc read it first, and its owner never does.
+ */
 static inline uint64_t ms_chunk_size_word(uint64_t block)
 {
     return block - sizeof(uint64_t);
@@ -29,10 +34,10 @@ struct ms_chunk {
 };
 
 struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block);
-/* As the next chunk tells. One that waits in a thread's cache or a fast bin still counts. */
+/* Asks the next chunk's header. A free chunk in a tcache or a fast bin still counts as in use. */
 bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size);
 
-/* For the first two words of a page: the size of the chunk that malloc has mapped there, or 0. */
+/* Given the first two words of a page, returns the size of the mapped chunk there, or 0. */
 uint64_t ms_mapped_chunk_size(const uint64_t header[2]);
 
 bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t size);
@@ -41,7 +46,7 @@ struct ms_malloc_heap {
     struct ms_range range;
     uint64_t first_chunk;
     uint64_t end;   /* of its last chunk */
-    uint64_t arena; /* the record of one, if it is in this heap */
+    uint64_t arena; /* the address of the malloc_state in this heap, or 0 */
     bool is_first;  /* the one that brk grows, whose arena is in libc's data */
 };
 
@@ -56,6 +61,6 @@ struct ms_malloc_usage {
     uint64_t mapped_bytes; /* of the mappings that are heaps */
 };
 
-/* Walks every heap while the process runs. False if one did not hold together. */
+/* Walks every heap while the process runs. Returns false if one could not be walked to its end. */
 bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
                      struct ms_malloc_usage *ret);
