@@ -3,9 +3,14 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 
+/*
+ * The time that a row covers at first. It doubles, at most COARSENESS_MAX times, whenever there are
+ * more than ROWS_MAX rows beyond a few for each site. That bounds the memory.
+ */
 #define SLICE_MIN (50 * MS_MILLISECOND)
 #define COARSENESS_MAX 32
 #define ROWS_MAX 200000
+/* At this many readings of one process, they are thinned to about half. */
 #define LEVEL_READINGS_MAX 1024
 
 void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums *more)
@@ -120,7 +125,7 @@ void ms_alloc_table_add_block(struct ms_alloc_table *alloc_table, uint32_t proce
         coarsen(alloc_table);
 }
 
-/* The newest is always kept, until the next comes. */
+/* Appends a reading. It replaces the last one if that came too soon after the one before it. */
 static void add_spaced(struct ms_history *history, struct ms_level_reading level_reading)
 {
     ms_level_readings *level_readings = &history->level_readings;

@@ -9,7 +9,8 @@
 
 #include "memspy/base/clock.h"
 
-#define COMPRESSION_LEVEL 3
+#define COMPRESSION_LEVEL 3 /* zstd's default */
+/* The log2 of zstd's window in bytes: what is written, and the most that a reader allocates. */
 #define WINDOW_LOG 18
 #define WINDOW_LOG_MAX 23
 
@@ -106,7 +107,7 @@ int ms_block_reader_open(struct ms_block_reader *reader, struct ms_bytes file, s
     return 0;
 }
 
-/* After a power cut, a file's length can be ahead of its contents. */
+/* Whether all bytes are zero. After a power cut, a file's length can be ahead of its contents. */
 static bool is_blank(const uint8_t *bytes, size_t size)
 {
     return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;

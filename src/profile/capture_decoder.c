@@ -6,7 +6,10 @@
 #include "memspy/base/clock.h"
 #include "profile/capture.pb-c.h"
 
-/* A few bytes can claim any amount. These are far beyond what memspy writes. */
+/*
+ * Limits on what a file may claim, since a few bytes can claim any amount. They are far beyond what
+ * memspy writes.
+ */
 #define UNPACKED_BYTES_MAX ((size_t)32 << 20)
 #define CHUNK_STRINGS_MAX ((size_t)1 << 18)
 #define STRING_BYTES_MAX ((size_t)512 << 20)
@@ -28,7 +31,10 @@ static bool find_text(const struct ms_capture_decoder *decoder, uint32_t id, con
     return find_string(decoder, id, ret) && *ret;
 }
 
-/* Moves the microseconds in @date on, and gives the result in nanoseconds. */
+/*
+ * Adds @step to *@date, both in microseconds, and sets *@ret to the result in nanoseconds. Returns
+ * false if it is out of range.
+ */
 static bool take_step(uint64_t *date, int64_t step, uint64_t *ret)
 {
     *date += (uint64_t)step;

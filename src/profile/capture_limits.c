@@ -6,10 +6,12 @@
 #include "memspy/profile/capture_decoder.h"
 #include "profile/capture.pb-c.h"
 
-/* Threads share a tick, whose random date takes some bits of the file, so each adds this many. */
-#define SAMPLES_PER_BYTE_AND_THREAD 8
-/* A frame counts once more in a sample for each so many bytes of its function's and file's names.
+/*
+ * Each thread allows this many samples per byte of the file: threads share a tick, and each tick's
+ * random date takes some bits.
  */
+#define SAMPLES_PER_BYTE_AND_THREAD 8
+/* A frame counts once more in a sample for each so many bytes of its function and file names. */
 #define FRAME_TEXT_UNIT 256
 
 enum item {
@@ -58,9 +60,9 @@ static const struct limit {
 
 struct totals {
     uint64_t of[ITEM_COUNT];
-    /* By the file's numbers. */
+    /* The tables below are indexed as in the file. */
     ms_ids string_sizes;
-    ms_ids frame_sizes; /* in frames, as FRAME_TEXT_UNIT has it */
+    ms_ids frame_sizes; /* in frames, with long names counted by FRAME_TEXT_UNIT */
     ms_ids stack_sizes; /* likewise */
     ms_ids last_stacks; /* of each thread */
 };
@@ -72,7 +74,7 @@ static void add_row(ms_ids *table, uint64_t value)
         ms_vec_push(table, (uint32_t)MS_MIN(value, UINT32_MAX));
 }
 
-/* Nothing is checked yet, so a row may be missing. */
+/* Returns 0 for a row that is missing, which can happen since nothing has been checked yet. */
 static uint64_t row_of(const ms_ids *table, size_t index)
 {
     return index < table->count ? table->items[index] : 0;

@@ -2,6 +2,7 @@
 
 #include "memspy/profile/capture_decoder.h"
 
+/* The most that a profile may keep, as rows_kept counts it. This bounds the memory. */
 #define TIMED_ROWS_MAX ((size_t)64 << 20)
 
 struct reader {
@@ -9,8 +10,8 @@ struct reader {
     const struct ms_selection *selection;
     struct ms_profile *profile;
     struct ms_stack_mapping stacks;
-    /* By the file's numbers. */
-    ms_ids frames;  /* the profile's, plus one */
+    /* The tables below are indexed as in the file. */
+    ms_ids frames;  /* the index in the profile plus one, or 0 until it is imported */
     ms_ids threads; /* likewise */
     MS_VEC(bool) wanted_threads;
     MS_VEC(uint64_t) sizes_at_start;
@@ -51,7 +52,7 @@ static uint32_t import_frame(void *context, uint32_t index)
     return reader->frames.items[index] - 1;
 }
 
-/* Other recordings have used the same numbers. */
+/* Returns a serial that is unique in the profile, since other recordings use the same numbers. */
 static uint64_t serial_in_profile(const struct reader *reader, uint64_t serial)
 {
     uint64_t id = reader->decoder.contents.recording.id;
@@ -74,7 +75,7 @@ static uint32_t import_thread(struct reader *reader, uint32_t index)
     return reader->threads.items[index];
 }
 
-/* A thread is wanted if any name that it ever has is. */
+/* Notes new and renamed threads. A thread is wanted if any name that it ever has matches. */
 static void note_threads(struct reader *reader)
 {
     const struct ms_profile *contents = &reader->decoder.contents;
@@ -112,7 +113,7 @@ static void take_sample(struct reader *reader, struct ms_timed_sample sample)
         ms_timeline_add(&profile->timeline, sample, period);
 }
 
-/* The growth of a bucket is shared among all threads, so the others must be counted too. */
+/* Events of unwanted threads are counted too, since all threads share a bucket's growth. */
 static void take_block_event(struct reader *reader, struct ms_block_event event)
 {
     struct ms_profile *profile = reader->profile;
@@ -238,7 +239,7 @@ static void finish(struct reader *reader)
         ms_intern(&reader->profile->strings, recorded->refusal) ?: recording->refusal;
 }
 
-/* In units of one sample. */
+/* Returns roughly how much memory the profile's rows take, in units of one sample. */
 static size_t rows_kept(const struct ms_profile *profile)
 {
     const struct ms_timeline *kept = &profile->timeline;
@@ -276,7 +277,7 @@ static int read_chunks(struct reader *reader, struct ms_error *err)
     return more < 0 && contents->recording.end < reader->selection->to ? -1 : 0;
 }
 
-/* A thread may get the name that is asked for after its first samples. */
+/* Makes a first pass, since a thread may get the name that is asked for after its first samples. */
 static void find_wanted_threads(struct reader *reader, struct ms_bytes file)
 {
     struct ms_error ignored;

@@ -7,7 +7,10 @@
 #include "memspy/profile/capture_blocks.h"
 #include "profile/capture.pb-c.h"
 
-/* Together these keep a chunk well under the size that readers take. */
+/*
+ * Limits on a chunk's rows of each table, on its strings, and on the bytes of one string. Together
+ * they keep a chunk well under the size that readers accept.
+ */
 #define ROWS_MAX 16384
 #define STRING_BYTES_MAX ((size_t)1 << 20)
 #define STRING_LENGTH_MAX 65536
@@ -19,10 +22,12 @@ struct ms_capture_writer {
     uint64_t complete_until;
     /* How much of each table has been written. */
     size_t frames, stacks, processes, threads;
-    /* The dates that the next ones are counted from. */
+    /*
+     * The latest date in each table, in microseconds. The next is stored as a difference from it.
+     */
     int64_t sample_date, size_date, interval_date, block_date, level_reading_date;
 
-    /* Of the call in hand. */
+    /* The state of the current call of ms_capture_write. */
     const struct ms_profile *profile;
     size_t renamings, samples, sizes, intervals, block_events, level_readings;
     MsPb__Chunk chunk;
@@ -54,7 +59,7 @@ static uint32_t add_string(struct ms_capture_writer *writer, const char *text)
     return ++writer->string_count;
 }
 
-/* For strings of the profile's own. */
+/* Returns the id of @text, which is added if new. It must be interned in the profile. */
 static uint32_t string_id(struct ms_capture_writer *writer, const char *text)
 {
     if (!text)
@@ -81,7 +86,7 @@ static int64_t step_to(int64_t *previous, uint64_t date)
     return step;
 }
 
-/* Each of these adds as much of one table as fits, and returns whether that was all. */
+/* Each add function below adds as much of one table as fits, and returns whether that was all. */
 
 static bool add_frames(struct ms_capture_writer *writer)
 {

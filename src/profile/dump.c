@@ -2,7 +2,7 @@
 
 #include "memspy/base/alloc.h"
 
-/* Deeper ones hang from the top, so that nothing which walks a tree can run out of stack. */
+/* Deeper processes go directly under the top, so that no walk of the tree can run out of stack. */
 #define DEPTH_MAX 100
 
 static int main_thread_first(const void *left, const void *right, void *main)
@@ -18,7 +18,7 @@ static int by_pid(const void *left, const void *right)
                       ((const struct ms_dump *)right)->process.pid);
 }
 
-/* A dump that has been placed is left without its profile. */
+/* Moves a dump out of the list, and sorts its threads. A NULL profile marks it as placed. */
 static struct ms_dump take(struct ms_dump *dump)
 {
     struct ms_dump taken = *dump;
@@ -29,7 +29,7 @@ static struct ms_dump take(struct ms_dump *dump)
     return taken;
 }
 
-static bool is_waiting(const ms_dumps *dumps, pid_t pid)
+static bool is_unplaced(const ms_dumps *dumps, pid_t pid)
 {
     ms_vec_each(dump, dumps) {
         if (dump->profile && dump->process.pid == pid)
@@ -60,7 +60,7 @@ struct ms_dump ms_dump_tree(ms_dumps *dumps, pid_t top)
     }
     for (int pass = 0; pass < 2; pass++) {
         ms_vec_each(dump, dumps) {
-            if (dump->profile && (pass || !is_waiting(dumps, dump->process.parent)))
+            if (dump->profile && (pass || !is_unplaced(dumps, dump->process.parent)))
                 add_child(&tree, dump, dumps, 1);
         }
     }

@@ -67,7 +67,7 @@ static uint64_t overlap(const struct ms_interval_profile *interval, uint64_t fro
     return to - MS_MIN(from, to);
 }
 
-/* One tick counts whole where it falls. A long sleep is divided. */
+/* A single tick counts in full where it falls. A long sleep is divided among intervals. */
 void ms_interval_profile_add_sample(struct ms_interval_profile *interval,
                                     struct ms_timed_sample sample)
 {

@@ -1,6 +1,6 @@
 #include "memspy/profile/overlap.h"
 
-/* A cut may lack threads or frames, so the one that is more likely the original is preferred. */
+/* Whether @a is more likely the original than @b. A cut may lack threads or frames. */
 static bool is_preferred(const struct ms_folder_capture *a, const struct ms_folder_capture *b)
 {
     uint64_t a_length = a->outline.end - a->outline.start;

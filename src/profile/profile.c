@@ -31,7 +31,7 @@ uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame)
     frame.file = ms_intern(&profile->strings, frame.file);
     frame.module = ms_intern(&profile->strings, frame.module);
 
-    /* Frames that share a hash take the following keys. */
+    /* Frames that share a hash take consecutive keys. */
     uint64_t key = ms_hash_pair(ms_hash_pair((uintptr_t)frame.function, (uintptr_t)frame.file),
                                 ms_hash_pair((uintptr_t)frame.module, (uint64_t)frame.line));
     for (const struct ms_map_entry *entry; (entry = ms_map_find(&profile->frames_by_hash, key));
@@ -90,7 +90,7 @@ uint64_t ms_mean_period(const struct ms_recording *recording)
 {
     uint64_t ticks = recording->stats.ticks;
     uint64_t mean = ticks ? ms_observed_time(recording) / ticks : 0;
-    /* Figures for a part of a recording are rounded. */
+    /* Ignore a small excess: the statistics for a part of a recording are rounded. */
     return mean > recording->period + recording->period / 10 ? mean : recording->period;
 }
 

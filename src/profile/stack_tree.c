@@ -2,7 +2,7 @@
 
 #include "memspy/base/alloc.h"
 
-/* The slot that has that stack, or the free one where it belongs. */
+/* Returns the slot that has the stack, or the free one where it belongs. */
 static uint32_t *find_slot(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame)
 {
     for (uint64_t at = ms_hash_pair(caller, frame);; at++) {

@@ -56,7 +56,7 @@ void ms_timeline_free(struct ms_timeline *timeline)
     ms_vec_free(&timeline->latest);
 }
 
-/* The weight of the ticks of @sample that come before @date. */
+/* Returns the weight of the ticks of @sample that come before @date. */
 static uint64_t weight_before(const struct ms_timed_sample *sample, uint64_t date, uint64_t period)
 {
     if (date <= sample->date)

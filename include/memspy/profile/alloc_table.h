@@ -1,10 +1,14 @@
-/* What --memory has seen, summed so that it stays small however long the recording is. */
+/*
+ * Sums the allocation samples and allocator readings of --memory, so that they stay small however
+ * long the recording is. Each profile has one table. Whatever builds the profile fills it, and
+ * analysis/ estimates leaks from it.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
 #include "memspy/profile/timeline.h"
 
-/* Of the watched blocks that reached each band of ages, how many left it alive, or did not. */
+/* For each age band, how many watched blocks outlived it, and how many were freed in it. */
 struct ms_life_table {
     uint32_t outlived[MS_BAND_COUNT];
     uint32_t freed[MS_BAND_COUNT];
@@ -20,16 +24,16 @@ struct ms_alloc_table_site {
 };
 
 struct ms_sample_sums {
-    double bytes;
+    double bytes;           /* of all the allocations that the samples stand for */
     double unseen_bytes;    /* the part of those that is not the sampled blocks themselves */
-    double high_rate_bytes; /* the part that may be far too low */
-    double gain;
+    double high_rate_bytes; /* the part from high-rate windows, which may be far too low */
+    double gain;            /* the bytes, less the blocks that those replaced */
     double variance;        /* of the gain, from sampling */
-    double line_probe_gain; /* a second count, which is in none of the above */
+    double line_probe_gain; /* a second count by line probes, which is in none of the above */
     double line_probe_variance;
     double samples;
-    double survivors;  /* of a watch */
-    double found_free; /* of those, at any later time */
+    double survivors;  /* watched blocks that were not freed during their watch */
+    double found_free; /* those of them that were later found free */
 };
 
 void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums *more);
@@ -42,9 +46,10 @@ struct ms_alloc_table_row {
     struct ms_sample_sums sums;
 };
 
+/* One process's readings, thinned out as they accumulate. */
 struct ms_history {
     ms_level_readings level_readings; /* in order */
-    uint64_t spacing;
+    uint64_t spacing;                 /* the least time between the readings that are kept */
 };
 
 /* A zeroed one is ready. */
@@ -59,11 +64,14 @@ struct ms_alloc_table {
     struct ms_map rows_by_key;
 };
 
-/* An allocation from before @since is left out, but its fate still tells about its site. */
+/*
+ * Adds a block's event. An allocation from before @since is left out, but whether it was freed
+ * still counts for its site.
+ */
 void ms_alloc_table_add_block(struct ms_alloc_table *alloc_table, uint32_t process,
                               const struct ms_block_event *event, uint64_t since);
 void ms_alloc_table_add_level_reading(struct ms_alloc_table *alloc_table,
                                       const struct ms_level_reading *level_reading);
-/* Forgets the allocations and the balances, and keeps what is known of lives. */
+/* Forgets the rows and the readings, but keeps the sites and their life tables. */
 void ms_alloc_table_restart(struct ms_alloc_table *alloc_table);
 void ms_alloc_table_free(struct ms_alloc_table *alloc_table);

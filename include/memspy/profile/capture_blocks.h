@@ -1,4 +1,8 @@
-/* A capture as a file: a header, then checksummed blocks that share one zstd stream. */
+/*
+ * The framing of a capture file: a header, then checksummed blocks that share one zstd stream. Each
+ * block holds one chunk of capture.proto. The capture writer and decoder call it, and cli/ uses it
+ * to recognize a capture.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -8,8 +12,9 @@
 
 #define MS_CAPTURE_VERSION 1
 #define MS_CAPTURE_HEADER_SIZE 16
+/* In bytes, unpacked: a larger chunk counts as damage. */
 #define MS_CHUNK_SIZE_MAX ((size_t)16 << 20)
-/* In microseconds. In nanoseconds, sums of two still fit. */
+/* In microseconds. The sum of two such dates in nanoseconds still fits in 64 bits. */
 #define MS_CAPTURE_DATE_MAX (UINT64_C(1) << 53)
 
 /* A zeroed one is ready. */
@@ -36,10 +41,10 @@ bool ms_starts_like_capture(struct ms_bytes file);
 /* Errors are worded to follow the file's name. */
 int ms_block_reader_open(struct ms_block_reader *reader, struct ms_bytes file,
                          struct ms_error *err);
-/* Moves to the next block. Returns 1, or 0 if no whole one is left. */
+/* Moves to the next block. Returns 1, 0 if no whole block is left, or -1 for damage. */
 int ms_block_next(struct ms_block_reader *reader, struct ms_error *err);
-/* Puts the block's contents in @chunk. Every block before it must have been unpacked. */
+/* Decompresses the block into reader->chunk. Every block before it must have been unpacked. */
 int ms_block_unpack(struct ms_block_reader *reader, struct ms_error *err);
-/* Blames the current block. Returns -1. */
+/* Sets @err to say that the current block is damaged. Returns -1. */
 int ms_block_damaged(const struct ms_block_reader *reader, const char *fault, struct ms_error *err);
 void ms_block_reader_free(struct ms_block_reader *reader);

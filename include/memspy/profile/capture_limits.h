@@ -1,7 +1,7 @@
 /*
- * What a capture of a given size may hold. Compression lets a few bytes claim gigabytes, so a file
- * from outside is measured, in little memory, before anything is built from it. docs/capture.md has
- * the limits.
+ * Checks that a capture holds no more than is plausible for its size. Compression lets a few bytes
+ * claim gigabytes, so cli/load.c has a file measured, in little memory, before anything is built
+ * from it. docs/capture.md has the limits.
  */
 #pragma once
 

@@ -1,4 +1,7 @@
-/* Whose code a frame is, as far as its path tells. */
+/*
+ * Tells from its path whose code a frame is. The reports label frames by it, and the leak estimate
+ * chooses by it which line to blame.
+ */
 #pragma once
 
 #include "memspy/profile/profile.h"
@@ -8,7 +11,7 @@ enum ms_origin {
     MS_ORIGIN_LIBRARY,
     MS_ORIGIN_STANDARD,
     MS_ORIGIN_NATIVE,
-    MS_ORIGIN_NONE, /* a mark, such as a gap */
+    MS_ORIGIN_NONE, /* a marker, such as an unwind gap */
 };
 
 enum ms_origin ms_frame_origin(const struct ms_frame *frame);

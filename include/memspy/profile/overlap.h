@@ -1,6 +1,6 @@
 /*
- * Which part of each capture in a folder is read. A copy of a capture, or a cut that report saved
- * from it, has the same samples, and those must count once.
+ * Decides, for cli/load.c, which part of each capture in a folder is read. A copy of a capture, or
+ * a cut that `memspy report` saved from it, has the same samples, and those must count once.
  */
 #pragma once
 
@@ -21,6 +21,9 @@ struct ms_capture_part {
 
 typedef MS_VEC(struct ms_capture_part) ms_capture_parts;
 
-/* Adds the parts of the capture at @index that no other one supplies. False if that is not all. */
+/*
+ * Adds to @ret the parts of the capture at @index that no other one supplies. Returns whether that
+ * is the whole capture.
+ */
 bool ms_add_unique_parts(const struct ms_folder_capture *captures, size_t count, size_t index,
                          ms_capture_parts *ret);

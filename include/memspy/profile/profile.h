@@ -1,4 +1,7 @@
-/* Where time went: each distinct frame, stack, thread and process once, and the samples of them. */
+/*
+ * A profile in memory: each distinct frame, stack, thread and process once, and the samples of
+ * them. record/ and capture_reader.c build profiles; analysis/, report/ and top/ read them.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -30,7 +33,7 @@ struct ms_frame {
 };
 
 struct ms_profiled_process {
-    uint64_t serial; /* unlike ids, never reused */
+    uint64_t serial; /* unlike a pid, never reused */
     pid_t pid;
     pid_t inner_pid;
     pid_t parent;
@@ -60,7 +63,7 @@ struct ms_recording {
     const char *host;
     struct ms_stats stats;
     const char *problem; /* the latest reason for a dropped sample, or NULL */
-    const char *refusal; /* the same for a process that was left out */
+    const char *refusal; /* the latest reason for leaving out a process, or NULL */
     bool overflowed;     /* some detail was given up, to bound its size */
     bool cut;            /* its capture has no proper end */
 };
@@ -86,21 +89,21 @@ struct ms_profile {
 void ms_profile_free(struct ms_profile *profile);
 
 /*
- * These copy their strings, and return an index. Frames that differ only in their source are one.
- * A thread that is known by its serial is renamed.
+ * The next three find or add an item, copy its strings, and return its index. Frames that differ
+ * only in their source text are the same. A thread whose serial is known takes the new name.
  */
 uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame);
 uint32_t ms_profile_process(struct ms_profile *profile, struct ms_profiled_process process);
 uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread);
 
-/* For an allocation that has no frame to show. */
+/* Returns the stack for an allocation that has no frame to show. */
 uint32_t ms_profile_unknown_stack(struct ms_profile *profile);
 
-/* Rounded to the nearest, but never to none. */
+/* Returns @weight in samples, rounded to the nearest, but at least 1 unless it is 0. */
 uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight);
-/* Longer than the period if the rate was lowered. */
+/* Returns the mean time between ticks, which is above the period if the rate was lowered. */
 uint64_t ms_mean_period(const struct ms_recording *recording);
-/* The time that the ticks stand for: what one thread that always counted would weigh. */
+/* Returns the time that the ticks stand for: the weight of a thread that counted at every tick. */
 uint64_t ms_observed_time(const struct ms_recording *recording);
 
 const char *ms_mode_name(enum ms_mode mode);

@@ -1,4 +1,7 @@
-/* Which of a recording's samples a report is about. */
+/*
+ * Says which of a recording's samples a report is about. cli/ fills it in from the options, and
+ * capture_reader.c applies it.
+ */
 #pragma once
 
 #include "memspy/base/clock.h"
@@ -21,8 +24,8 @@ struct ms_selection {
     bool has_mode; /* otherwise the recording's own */
     enum ms_mode mode;
     struct ms_thread_filter filter;
-    bool keeps_timeline; /* beside the tallies */
-    bool keeps_blocks;   /* and the events of --memory in it, beside the ledger */
+    bool keeps_timeline; /* as well as the tallies */
+    bool keeps_blocks;   /* the timeline keeps the events of --memory, as well as alloc_table */
     bool without_source;
     bool without_native;
 };

@@ -1,4 +1,7 @@
-/* Stacks form a tree, and go by the index of their innermost node. Callers come before callees. */
+/*
+ * Stores stacks as a tree, for profiles and call trees. A stack is known by the index of its
+ * innermost node, and callers come before their callees.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -22,7 +25,7 @@ struct ms_stack_tree {
 
 typedef MS_VEC(uint32_t) ms_ids;
 
-/* The stack that is @caller with @frame on top. */
+/* Returns the stack that is @caller with @frame on top, which is added if new. */
 uint32_t ms_stack_push(struct ms_stack_tree *tree, uint32_t caller, uint32_t frame);
 bool ms_stack_exists(const struct ms_stack_tree *tree, uint32_t caller, uint32_t frame);
 /* Replaces the contents of @ret with the frames of @stack, outermost first. */
@@ -42,5 +45,5 @@ struct ms_stack_mapping {
 
 uint32_t ms_stack_map(struct ms_stack_mapping *mapping, uint32_t stack);
 void ms_stack_mapping_free(struct ms_stack_mapping *mapping);
-/* A map_frame whose context is an array of frames, by frame. */
+/* A map_frame whose context is an array with the new index of each frame. */
 uint32_t ms_frame_by_table(void *table, uint32_t frame);

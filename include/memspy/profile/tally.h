@@ -1,4 +1,7 @@
-/* The weight that fell on each stack of each thread, whenever that was. */
+/*
+ * Sums the weight of each stack in each thread, without times. A profile keeps its samples so, and
+ * analysis/ its bytes.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -22,7 +25,7 @@ struct ms_tallies {
 };
 
 void ms_tallies_add(struct ms_tallies *tallies, struct ms_tally tally);
-/* 0 if there is none. */
+/* Returns the weight of @stack in @thread, or 0 if it has none. */
 uint64_t ms_tallies_find(const struct ms_tallies *tallies, uint32_t thread, uint32_t stack);
 void ms_tallies_clear(struct ms_tallies *tallies);
 void ms_tallies_free(struct ms_tallies *tallies);

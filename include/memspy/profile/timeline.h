@@ -1,4 +1,7 @@
-/* When things happened. Everything here is a date, or a length in nanoseconds. */
+/*
+ * The dated events of a profile, which captures store and the reports plot. All times here are
+ * dates or lengths, in nanoseconds.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -18,7 +21,7 @@ struct ms_timed_sample {
     uint32_t state : MS_STATE_BITS; /* of enum ms_thread_state */
 };
 
-/* It holds until the process's next one. */
+/* A process's resident size, which holds until its next one. */
 struct ms_resident_size {
     uint64_t date;
     uint64_t bytes;
@@ -39,13 +42,13 @@ struct ms_block_event {
     struct ms_block_facts facts;
 };
 
-/* One reading of a process's books. */
+/* One reading of a process's allocator statistics and other levels. */
 struct ms_level_reading {
     uint64_t date;
     uint32_t process;
     unsigned blind_spots;
-    const char *repeated_file; /* these two may be NULL */
-    const char *other_malloc;
+    const char *repeated_file; /* the file with the most mappings, or NULL */
+    const char *other_malloc;  /* the name of a malloc other than glibc's, or NULL */
     struct ms_levels levels;
 };
 
@@ -62,9 +65,9 @@ struct ms_timeline {
     MS_VEC(size_t) latest; /* by thread: the index of its latest sample, plus one */
 };
 
-/* Lengthens the thread's latest sample instead, if this only goes on with the same sleep. */
+/* Adds @sample, or lengthens the thread's latest one if this only continues the same sleep. */
 void ms_timeline_add(struct ms_timeline *timeline, struct ms_timed_sample sample, uint64_t period);
-/* Unless it is to be kept @apart, it joins the one before if there is no gap. */
+/* Adds @interval. Unless it is to be kept @apart, it joins the one before if there is no gap. */
 void ms_timeline_add_interval(struct ms_timeline *timeline, struct ms_interval interval,
                               bool apart);
 void ms_timeline_clear(struct ms_timeline *timeline);
@@ -72,5 +75,5 @@ void ms_timeline_free(struct ms_timeline *timeline);
 
 /* Cuts @sample down to its ticks from @from to before @to. False if there are none. */
 bool ms_sample_clip(struct ms_timed_sample *sample, uint64_t from, uint64_t to, uint64_t period);
-/* The time from the first interval to the last that none of them covers. */
+/* Returns the time from the first interval to the last that none of them covers. */
 uint64_t ms_timeline_gaps(const struct ms_timeline *timeline);
