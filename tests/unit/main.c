@@ -19,6 +19,7 @@ int main(void)
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, tracer_suite());
     srunner_add_suite(runner, overhead_suite());
+    srunner_add_suite(runner, tracking_suite());
     srunner_add_suite(runner, python_suite());
     srunner_add_suite(runner, allocators_suite());
     srunner_add_suite(runner, sample_suite());

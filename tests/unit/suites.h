@@ -7,6 +7,7 @@ Suite *base_suite(void);
 Suite *target_suite(void);
 Suite *tracer_suite(void);
 Suite *overhead_suite(void);
+Suite *tracking_suite(void);
 Suite *python_suite(void);
 Suite *allocators_suite(void);
 Suite *sample_suite(void);
