@@ -23,10 +23,12 @@ int main(void)
     srunner_add_suite(runner, python_suite());
     srunner_add_suite(runner, allocators_suite());
     srunner_add_suite(runner, sample_suite());
+    srunner_add_suite(runner, dump_suite());
     srunner_add_suite(runner, capture_suite());
     srunner_add_suite(runner, heap_suite());
     srunner_add_suite(runner, report_suite());
     srunner_add_suite(runner, net_suite());
+    srunner_add_suite(runner, daemon_suite());
     srunner_add_suite(runner, values_suite());
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);

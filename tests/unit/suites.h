@@ -11,10 +11,12 @@ Suite *tracking_suite(void);
 Suite *python_suite(void);
 Suite *allocators_suite(void);
 Suite *sample_suite(void);
+Suite *dump_suite(void);
 Suite *capture_suite(void);
 Suite *heap_suite(void);
 Suite *report_suite(void);
 Suite *net_suite(void);
+Suite *daemon_suite(void);
 Suite *values_suite(void);
 
 /* A suite of the tests in a list that ends with NULL. */
