@@ -11,9 +11,13 @@
 #include "memspy/heap/storage.h"
 #include "memspy/heap/unreachable.h"
 
-/* A thread that is stopped inside an allocator leaves no more than this in doubt. */
+/*
+ * A thread that was stopped inside an allocator or a resize leaves a little inconsistency. If
+ * threads were running, it takes this many bytes, or broken objects, to make a snapshot partial.
+ */
 #define TORN_BYTES_TO_TELL ((uint64_t)256 << 10)
 #define BROKEN_TO_TELL 3
+/* This many bytes of objects outside the known allocators suggest that another is in use. */
 #define UNKNOWN_ALLOCATOR_BYTES ((uint64_t)512 << 10)
 
 static int largest_first(const void *left, const void *right)
@@ -30,7 +34,7 @@ static void add_part(struct ms_heap_snapshot *snapshot, struct ms_type_total par
         ms_vec_push(&snapshot->types, part);
 }
 
-/* Classes that are made again and again have one name, and one row. */
+/* Lists the totals by type. Classes with the same name, made repeatedly, share one row. */
 static void list_types(const struct ms_object_table *table, struct ms_heap_snapshot *snapshot)
 {
     struct ms_map by_name = {0};
@@ -60,7 +64,10 @@ static uint64_t take_from(uint64_t *left, uint64_t wanted)
     return taken;
 }
 
-/* The kernel's counters can lag a little, so the less certain parts give way. */
+/*
+ * Splits resident memory into parts. The kernel's counters can lag a little, so the parts are
+ * assigned most certain first, and the last are cut to fit.
+ */
 static struct ms_resident divide_resident(const struct ms_object_table *table, uint64_t stack_bytes)
 {
     const struct ms_allocator_size *python = &table->allocations.python;

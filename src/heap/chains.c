@@ -3,14 +3,18 @@
 #include "memspy/heap/frames.h"
 #include "memspy/python/frame.h"
 
-/* A linked list or a tree would make a chain for each object. It is folded after this many rounds.
+/*
+ * A linked list or a tree would make a chain for each object, so a chain is folded once the same
+ * step has occurred this many times.
  */
-#define ROUNDS_MAX 3
+#define REPEATS_MAX 3
+/* Limits on a chain's steps and on the number of chains. Further steps become skipped_steps. */
 #define DEPTH_MAX 48
 #define LINKS_MAX 400000
+/* Names and dict keys in a step are cut at these lengths, in bytes. */
 #define NAME_SIZE_MAX 120
 #define KEY_SIZE_MAX 48
-/* A dict with more entries is a collection, and no record. */
+/* A dict with more entries is taken for a collection, not a record, and its keys are not shown. */
 #define RECORD_SIZE_MAX 64
 
 static const char skipped_steps[] = " → …";
@@ -70,7 +74,7 @@ static bool is_str(const struct ms_object_table *table, uint64_t address)
     return object != MS_NO_OBJECT && ms_type_of(table, object)->shape == MS_SHAPE_STR;
 }
 
-/* The keys of an ordinary dict are the program's data, and may be secrets. */
+/* Returns the text of @step. Keys of ordinary dicts may be secrets, and are hidden by default. */
 static const char *text_of(struct ms_chains *chains, bool in_namespace, struct ms_step step,
                            const char *type)
 {
@@ -94,19 +98,19 @@ static const char *text_of(struct ms_chains *chains, bool in_namespace, struct m
     return text;
 }
 
-/* The nearest of the chain's own links that is like its last, if there are enough of those. */
-static uint32_t find_round(const struct ms_chains *chains, const struct ms_chain *chain)
+/* Returns the nearest ancestor with @chain's step and type if it has REPEATS_MAX such, or 0. */
+static uint32_t find_repeat(const struct ms_chains *chains, const struct ms_chain *chain)
 {
     uint32_t nearest = 0;
-    unsigned rounds = 0;
+    unsigned repeats_seen = 0;
     for (uint32_t at = chain->parent; at; at = chains->links.items[at].chain.parent) {
         const struct ms_chain *link = &chains->links.items[at].chain;
         if (link->step != chain->step || link->type != chain->type)
             continue;
         nearest = nearest ?: at;
-        rounds++;
+        repeats_seen++;
     }
-    return rounds >= ROUNDS_MAX && !chain->is_inner_part ? nearest : 0;
+    return repeats_seen >= REPEATS_MAX && !chain->is_inner_part ? nearest : 0;
 }
 
 static uint32_t find_or_add(struct ms_chains *chains, struct ms_chain chain)
@@ -127,9 +131,9 @@ static uint32_t find_or_add(struct ms_chains *chains, struct ms_chain chain)
     }
     struct ms_map_entry *entry = ms_map_put(&chains->by_key, key_of(&chain));
     if (!entry->number) {
-        uint32_t round = find_round(chains, &chain);
-        chains->links.items[round].chain.repeats = round != 0;
-        entry->number = round ?: add_link(chains, chain);
+        uint32_t repeat = find_repeat(chains, &chain);
+        chains->links.items[repeat].chain.repeats = repeat != 0;
+        entry->number = repeat ?: add_link(chains, chain);
     }
     return (uint32_t)entry->number;
 }

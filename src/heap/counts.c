@@ -3,8 +3,12 @@
 #include "memspy/heap/object_search.h"
 #include "memspy/heap/referents.h"
 
-/* A table that C code keeps, and the records in it. Further on, the memory is anyone's. */
+/*
+ * Pointers are followed through this many C blocks: a table, and the records in it. Memory that is
+ * further away could belong to anything.
+ */
 #define ANNEX_DEPTH_MAX 2
+/* A C block of at least this many bytes is added to the size of the object that points at it. */
 #define BUFFER_SIZE_MIN 4096
 #define SEVERAL_OWNERS UINT64_MAX
 
@@ -74,7 +78,10 @@ static void count_reference(struct ms_ref_visitor *ref_visitor, uint64_t address
         table->guesses[object] += table->guesses[object] < UINT8_MAX;
 }
 
-/* The table of interned strs does not count its references, so those seem to have too many. */
+/*
+ * Marks as settled the objects whose counts are explained without guesses. Strs are exempt: the
+ * table of interned strs does not count its references, so they seem to have too many.
+ */
 static void dismiss_needless_guesses(struct ms_object_table *table)
 {
     for (uint32_t object = 0; object < table->count; object++) {

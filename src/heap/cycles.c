@@ -3,13 +3,14 @@
 #include "memspy/base/text.h"
 
 #define FINISHED (UINT32_C(1) << 31)
+/* The most objects to visit in search of a cycle to show, and the most types to show of it. */
 #define SEARCH_SIZE_MAX 10000
 #define TYPES_SHOWN_MAX 8
 
 typedef MS_VEC(uint32_t) object_list;
 
-/* Gathers the referents that are unreached. */
-struct gathering {
+/* Collects the referents that are unreached. */
+struct referent_list {
     struct ms_ref_visitor ref_visitor;
     const struct ms_reach *reach;
     object_list objects;
@@ -18,16 +19,16 @@ struct gathering {
 
 static void gather(struct ms_ref_visitor *ref_visitor, uint64_t address, const struct ms_step *step)
 {
-    struct gathering *gathering = (struct gathering *)ref_visitor;
-    uint32_t object = ms_referent_at(gathering->reach->table, address, step);
-    if (object != MS_NO_OBJECT && ms_is_unreached(gathering->reach, object) &&
-        (step->is_unseen || !gathering->only_unseen))
-        ms_vec_push(&gathering->objects, object);
+    struct referent_list *referent_list = (struct referent_list *)ref_visitor;
+    uint32_t object = ms_referent_at(referent_list->reach->table, address, step);
+    if (object != MS_NO_OBJECT && ms_is_unreached(referent_list->reach, object) &&
+        (step->is_unseen || !referent_list->only_unseen))
+        ms_vec_push(&referent_list->objects, object);
 }
 
-static void add_referents(struct gathering *gathering, uint32_t object)
+static void add_referents(struct referent_list *referent_list, uint32_t object)
 {
-    ms_referents_visit(gathering->reach->table, object, &gathering->ref_visitor);
+    ms_referents_visit(referent_list->reach->table, object, &referent_list->ref_visitor);
 }
 
 struct call {
@@ -36,12 +37,14 @@ struct call {
     size_t first_referent;
 };
 
-/* Tarjan's method. Until its ring is finished, an object's number is the earliest that it leads to.
+/*
+ * The state of Tarjan's algorithm. Until its component is FINISHED, an object's number is its
+ * lowlink.
  */
 struct search {
     uint32_t *numbers;
     uint32_t order;
-    struct gathering pending;
+    struct referent_list pending;
     MS_VEC(struct call) calls;
     object_list open;
 };
@@ -100,10 +103,13 @@ void ms_cycles_free(struct ms_cycles *cycles)
     ms_space_free(cycles->numbers);
 }
 
-/* The first such referent, or MS_NO_OBJECT. */
+/*
+ * Returns the first other member of @object's cycle that it refers to unseen by the GC, or
+ * MS_NO_OBJECT.
+ */
 static uint32_t unseen_successor(const struct ms_cycles *cycles, uint32_t object)
 {
-    struct gathering referents = {
+    struct referent_list referents = {
         .ref_visitor = {.meet = gather}, .reach = cycles->reach, .only_unseen = true};
     uint32_t found = MS_NO_OBJECT;
     add_referents(&referents, object);
@@ -121,11 +127,13 @@ bool ms_cycle_is_unseen_at(const struct ms_cycles *cycles, uint32_t object)
     return unseen_successor(cycles, object) != MS_NO_OBJECT;
 }
 
-/* Fills @before with the object that each was first met from, until @goal is met. */
+/*
+ * Searches breadth first from @first to @goal, and maps each object to its predecessor in @before.
+ */
 static void search_cycle(const struct ms_cycles *cycles, uint32_t first, uint32_t goal,
                          struct ms_map *before)
 {
-    struct gathering referents = {.ref_visitor = {.meet = gather}, .reach = cycles->reach};
+    struct referent_list referents = {.ref_visitor = {.meet = gather}, .reach = cycles->reach};
     object_list queue = {0};
     ms_vec_push(&queue, first);
     ms_map_put(before, first)->number = goal;
@@ -149,21 +157,21 @@ char *ms_cycle_text(const struct ms_cycles *cycles, uint32_t object)
     const struct ms_object_table *table = cycles->reach->table;
     uint32_t first = unseen_successor(cycles, object);
     struct ms_map before = {0};
-    object_list way = {0};
+    object_list path = {0};
     if (first != MS_NO_OBJECT)
         search_cycle(cycles, first, object, &before);
     for (const struct ms_map_entry *entry = ms_map_find(&before, object);
          entry && entry->number != object; entry = ms_map_find(&before, entry->number))
-        ms_vec_push(&way, (uint32_t)entry->number);
+        ms_vec_push(&path, (uint32_t)entry->number);
 
     struct ms_text_stream stream;
     FILE *out = ms_text_stream_open(&stream);
     fputs(ms_type_of(table, object)->name, out);
-    for (size_t i = 0; i < MS_MIN(way.count, TYPES_SHOWN_MAX); i++)
-        fprintf(out, " → %s", ms_type_of(table, way.items[way.count - 1 - i])->name);
-    fprintf(out, "%s → %s", way.count > TYPES_SHOWN_MAX || !way.count ? " → …" : "",
+    for (size_t i = 0; i < MS_MIN(path.count, TYPES_SHOWN_MAX); i++)
+        fprintf(out, " → %s", ms_type_of(table, path.items[path.count - 1 - i])->name);
+    fprintf(out, "%s → %s", path.count > TYPES_SHOWN_MAX || !path.count ? " → …" : "",
             ms_type_of(table, object)->name);
-    ms_vec_free(&way);
+    ms_vec_free(&path);
     ms_map_free(&before);
     return ms_text_stream_close(&stream);
 }
@@ -172,7 +180,7 @@ void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier,
 {
     const struct ms_object_table *table = cycles->reach->table;
     uint64_t *is_entered = ms_bits_new(&table->input->space, table->count);
-    struct gathering referents = {.ref_visitor = {.meet = gather}, .reach = cycles->reach};
+    struct referent_list referents = {.ref_visitor = {.meet = gather}, .reach = cycles->reach};
     for (uint32_t object = 0; object < table->count; object++) {
         referents.objects.count = 0;
         if (ms_is_unreached(cycles->reach, object))
@@ -182,7 +190,7 @@ void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier,
                 ms_bit_set(is_entered, ms_cycle_leader(cycles, *other));
         }
     }
-    /* An instance of a class says more about a ring than its dict does. */
+    /* Prefer an instance of a class, which says more about a cycle than its dict does. */
     for (int pass = 0; pass < 2; pass++) {
         for (uint32_t object = 0; object < table->count; object++) {
             if (!ms_is_unreached(cycles->reach, object) ||

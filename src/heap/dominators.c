@@ -1,6 +1,6 @@
 /*
- * Lengauer and Tarjan's method, with path compression. The simpler ones take quadratic time on a
- * linked list whose items are also in a table. Nodes go by their order in a depth-first search.
+ * The Lengauer-Tarjan algorithm, with path compression. Simpler ones take quadratic time on a
+ * linked list whose items are also in a table. Nodes are numbered in depth-first order.
  */
 #include "memspy/heap/dominators.h"
 
@@ -45,7 +45,7 @@ static void number_nodes(struct search *search, const struct ms_graph *graph)
     }
 }
 
-/* Counts the edges into each node, or if there is room for them lists them. */
+/* Counts the edges into each node, and also lists them once @sources is allocated. */
 static void pass_over_edges(struct search *search, const struct ms_graph *graph)
 {
     for (uint32_t node = 1; node < graph->count; node++) {
@@ -75,7 +75,10 @@ static void reverse_edges(struct search *search, const struct ms_graph *graph)
     pass_over_edges(search, graph);
 }
 
-/* The node with the least semidominator on the way up from @node, among those after @current. */
+/*
+ * Returns the node with the least semidominator on the path up from @node, among those numbered
+ * above @current.
+ */
 static uint32_t evaluate(struct search *search, uint32_t node, uint32_t current)
 {
     size_t depth = 0;
@@ -92,8 +95,10 @@ static uint32_t evaluate(struct search *search, uint32_t node, uint32_t current)
     return search->labels[node];
 }
 
-/* Each node waits on a list at its semidominator. Its own list is empty by then, so one link
- * serves. */
+/*
+ * Computes semidominators and tentative dominators. Each node is put on a list at its
+ * semidominator. Its own list is empty by then, so one array holds both heads and links.
+ */
 static void find_candidates(struct search *search, const struct ms_graph *graph,
                             uint32_t *dominators)
 {

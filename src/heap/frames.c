@@ -35,7 +35,10 @@ static void visit_slots(const struct ms_object_table *table, uint64_t frame, uin
     }
 }
 
-/* Up to 3.10 these are fields of the frame object, and are found as such. */
+/*
+ * Visits a frame's code, function, locals mapping and frame object. Up to 3.10 there is nothing to
+ * do, since the frame is an object whose fields are visited like any others.
+ */
 static void visit_specials(const struct ms_object_table *table, uint64_t frame, uint64_t self,
                            struct ms_ref_visitor *ref_visitor)
 {

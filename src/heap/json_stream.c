@@ -5,7 +5,7 @@
 #include "memspy/base/alloc.h"
 
 #define WINDOW_SIZE (4 * MS_JSON_VALUE_SIZE_MAX)
-/* 32 MiB. memspy writes with 2 MiB. */
+/* Accept zstd windows of up to 32 MiB, to bound memory. memspy writes with 2 MiB. */
 #define ZSTD_WINDOW_LOG_MAX 25
 
 void ms_json_stream_open(struct ms_json_stream *stream, struct ms_bytes source, bool is_compressed)
@@ -33,7 +33,7 @@ static void advance(struct ms_bytes *bytes, size_t size)
     bytes->size -= size;
 }
 
-/* Afterwards the longest value is at hand, or all that is left. */
+/* Decompresses until the window can hold the longest value allowed, or the source ends. */
 static void refill(struct ms_json_stream *stream)
 {
     if (stream->is_at_end || stream->text.size >= MS_JSON_VALUE_SIZE_MAX)

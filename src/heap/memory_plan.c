@@ -4,12 +4,13 @@
 #include "memspy/base/text.h"
 #include "memspy/target/headroom.h"
 
+/* What the analysis's tables are expected to need for each object. */
 #define BYTES_PER_OBJECT 60
-/* Where there are no pools to count. */
+/* Bytes per object, to estimate their number when there are no pymalloc pools to count. */
 #define USUAL_OBJECT_SIZE 48
-/* Types, names and chains, which are never spilled. */
+/* Bytes for types, names and chains, which never go to disk. */
 #define FIXED_NEED ((uint64_t)24 << 20)
-/* The target may be growing, and must not find the rest gone. */
+/* The fraction of free memory to use. The rest is left for the target, which may be growing. */
 #define SHARE_OF_FREE 0.75
 /* On a disk, room is reserved for the most that each table could take. */
 #define DISK_FACTOR 2

@@ -1,12 +1,14 @@
 #include "memspy/heap/noise.h"
 
+/* Instances to sample of each type. The counts must fit in a uint8_t. */
 #define SAMPLES_MAX 240
-#define NONSENSE_MIN 3
-#define NONSENSE_SHARE 0.05
+/* A word is noisy if this many samples, and this fraction of them, hold an unmapped address. */
+#define NON_ADDRESSES_MIN 3
+#define NON_ADDRESS_SHARE 0.05
 
 struct tally {
     uint8_t samples;
-    uint8_t nonsense[MS_JUDGED_WORDS];
+    uint8_t non_addresses[MS_JUDGED_WORDS];
 };
 
 static uint32_t judged_end(const struct ms_heap_type *type)
@@ -20,7 +22,7 @@ static void add_sample(const struct ms_object_table *table, uint32_t object, str
     tally->samples++;
     for (uint32_t word = type->fields_start / 8; word < judged_end(type); word++) {
         uint64_t value = ms_copy_word(table->copy, table->addresses[object] + word * 8);
-        tally->nonsense[word] += value && !ms_maps_find(&table->copy->maps, value);
+        tally->non_addresses[word] += value && !ms_maps_find(&table->copy->maps, value);
     }
 }
 
@@ -37,8 +39,8 @@ void ms_noise_find(struct ms_object_table *table)
         const struct tally *tally = &tallies[type->number];
         for (uint32_t word = 0; word < judged_end(type); word++) {
             bool is_named = type->field_steps && type->field_steps[word];
-            if (!is_named &&
-                tally->nonsense[word] >= MS_MAX(NONSENSE_MIN, NONSENSE_SHARE * tally->samples))
+            if (!is_named && tally->non_addresses[word] >=
+                                 MS_MAX(NON_ADDRESSES_MIN, NON_ADDRESS_SHARE * tally->samples))
                 type->noisy_words |= UINT64_C(1) << word;
         }
     }

@@ -4,8 +4,10 @@
 
 #include "memspy/heap/storage.h"
 
+/* Spare entries for adopted objects, so that the arrays seldom have to grow. */
 #define ROOM_TO_ADOPT ((size_t)64 << 10)
 #define OBJECTS_MAX (UINT32_C(1) << 31)
+/* Before an object there may be a GC header and managed-dict pointers, of 16 bytes each. */
 #define PREFIX_STEP 16
 #define PREFIX_MAX 32
 /* With -X dev, each layer of allocator starts a block with its size, a letter and these bytes. */
@@ -21,7 +23,7 @@
 #define GC_GENERATIONS 3
 
 struct count {
-    int32_t references; /* 0 if it is dead, or makes no sense */
+    int32_t references; /* 0 if the object is dead, or its count is implausible */
     uint8_t marks;
 };
 
@@ -40,7 +42,10 @@ static struct count free_threaded_count(const struct ms_object_table *table, uin
                           .marks = 0};
 }
 
-/* From 3.14 a dead object's count is a link to the next, which is too large to pass for one. */
+/*
+ * Reads a reference count. From 3.14 a dead object's count is a free-list link, which is too large
+ * to be mistaken for a count.
+ */
 static struct count count_of(const struct ms_object_table *table, uint64_t address)
 {
     const struct ms_layout *layout = table->layout;
@@ -61,9 +66,9 @@ static struct ms_heap_type *type_at(struct ms_object_table *table, uint64_t addr
                            ms_copy_word(table->copy, address + table->layout->object_type));
 }
 
-/* Where an object would be in @block, going by the type that it names. 0 if there is none. */
-static uint64_t place_in(struct ms_object_table *table, struct ms_allocation block,
-                         struct ms_heap_type **ret)
+/* Returns the address of the object in @block, judging by its type pointer, or 0. */
+static uint64_t object_in_block(struct ms_object_table *table, struct ms_allocation block,
+                                struct ms_heap_type **ret)
 {
     uint64_t start = block.start;
     uint64_t header_size = (uint64_t)table->layout->object_size;
@@ -81,13 +86,16 @@ static uint64_t place_in(struct ms_object_table *table, struct ms_allocation blo
     return 0;
 }
 
-/* Its count is 0, or from 3.14 a link to another of its type. A table of types is neither. */
+/*
+ * A dead object's count is 0, or from 3.14 a link to another dead object of its type. An array of
+ * type pointers matches neither.
+ */
 bool ms_object_table_is_dead(struct ms_object_table *table, struct ms_allocation block)
 {
     const struct ms_layout *layout = table->layout;
     struct ms_heap_type *type;
-    uint64_t address = place_in(table, block, &type);
-    /* No class has such a list, and what is on one is untracked. */
+    uint64_t address = object_in_block(table, block, &type);
+    /* Classes have no free lists, and objects on a free list are untracked. */
     if (!address || type->is_class ||
         (type->prefix && ms_copy_word(table->copy, address - type->prefix)))
         return false;
@@ -99,7 +107,7 @@ bool ms_object_table_is_dead(struct ms_object_table *table, struct ms_allocation
     return !link || (type_at(table, link) == type && !count_of(table, link).references);
 }
 
-static void *moved(const struct ms_object_table *table, void *array, size_t item_size)
+static void *regrown(const struct ms_object_table *table, void *array, size_t item_size)
 {
     void *larger = ms_space_take(&table->input->space, table->room, item_size);
     if (array)
@@ -111,12 +119,12 @@ static void *moved(const struct ms_object_table *table, void *array, size_t item
 static void make_room(struct ms_object_table *table, size_t room)
 {
     table->room = room;
-    table->addresses = moved(table, table->addresses, sizeof(uint64_t));
-    table->type_numbers = moved(table, table->type_numbers, sizeof(uint32_t));
-    table->sizes = moved(table, table->sizes, sizeof(uint32_t));
-    table->unexplained = moved(table, table->unexplained, sizeof(int32_t));
-    table->guesses = moved(table, table->guesses, sizeof(uint8_t));
-    table->marks = moved(table, table->marks, sizeof(uint8_t));
+    table->addresses = regrown(table, table->addresses, sizeof(uint64_t));
+    table->type_numbers = regrown(table, table->type_numbers, sizeof(uint32_t));
+    table->sizes = regrown(table, table->sizes, sizeof(uint32_t));
+    table->unexplained = regrown(table, table->unexplained, sizeof(int32_t));
+    table->guesses = regrown(table, table->guesses, sizeof(uint8_t));
+    table->marks = regrown(table, table->marks, sizeof(uint8_t));
 }
 
 static uint32_t add(struct ms_object_table *table, uint64_t address,
@@ -134,7 +142,10 @@ static uint32_t add(struct ms_object_table *table, uint64_t address,
     return object;
 }
 
-/* A table whose first entries are a static object and a class would pass the other tests. */
+/*
+ * Whether the supposed reference count points at an object. An array that starts with a static
+ * object and a class would pass the other tests for a header.
+ */
 static bool starts_with_pointer(struct ms_object_table *table, uint64_t address)
 {
     uint64_t word = ms_copy_word(table->copy, address);
@@ -144,7 +155,10 @@ static bool starts_with_pointer(struct ms_object_table *table, uint64_t address)
              ms_maps_find_library_data(&table->copy->maps, address));
 }
 
-/* Text that is shorter than its block leaves the type of an earlier object standing after it. */
+/*
+ * Whether the GC link and the count are plausible. Short text in a reused block can leave the type
+ * pointer of an earlier object intact after it.
+ */
 static bool has_sound_header(const struct ms_object_table *table, const struct ms_heap_type *type,
                              uint64_t address, struct count count)
 {
@@ -160,7 +174,7 @@ static bool has_sound_header(const struct ms_object_table *table, const struct m
 static void add_from_block(struct ms_object_table *table, struct ms_allocation block)
 {
     struct ms_heap_type *type;
-    uint64_t address = place_in(table, block, &type);
+    uint64_t address = object_in_block(table, block, &type);
     struct count count = address ? count_of(table, address) : (struct count){0};
     if (!count.references || !has_sound_header(table, type, address, count) ||
         starts_with_pointer(table, address) ||
@@ -224,7 +238,7 @@ uint32_t ms_object_table_adopt(struct ms_object_table *table, uint64_t address, 
     return object;
 }
 
-/* A list that does not come back to its head ends when it has been too long to be one. */
+/* Adopts the objects on one GC list. The walk is bounded, in case the list is corrupt. */
 static void adopt_list(struct ms_object_table *table, uint64_t head)
 {
     const struct ms_copy *copy = table->copy;

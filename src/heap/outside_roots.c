@@ -1,4 +1,7 @@
-/* Searches all memory that is no object for references, the likeliest holders first. */
+/*
+ * Implements ms_roots_find_outside of roots.h: scans all memory outside objects for references, the
+ * likeliest holders first.
+ */
 #include "memspy/base/text.h"
 #include "memspy/heap/frames.h"
 #include "memspy/heap/noise.h"
@@ -15,10 +18,11 @@ struct search {
     struct ms_tier *tier;
     const char *name;
     const char *type;
-    bool has_stale_words; /* as a stack has, and the interpreter's free lists */
+    bool has_stale_words; /* true of stacks, and of the interpreter's free lists */
 };
 
-static void offer(struct ms_ref_visitor *ref_visitor, uint64_t address, const struct ms_step *step)
+static void consider_root(struct ms_ref_visitor *ref_visitor, uint64_t address,
+                          const struct ms_step *step)
 {
     struct search *search = (struct search *)ref_visitor;
     struct ms_object_table *table = search->table;
@@ -38,7 +42,7 @@ static void offer(struct ms_ref_visitor *ref_visitor, uint64_t address, const st
     *marks |= MS_MARK_ROOTED;
 }
 
-static void begin(struct search *search, const char *name, bool has_stale_words)
+static void begin_root(struct search *search, const char *name, bool has_stale_words)
 {
     search->name = ms_heap_snapshot_text(search->table->types.snapshot, name);
     search->type = "root";
@@ -50,7 +54,7 @@ static void search_range(struct search *search, struct ms_range range)
     ms_words_visit(search->table->copy, range, &guessed, &search->ref_visitor);
 }
 
-/* A dead dict's small table waits for the next, with its stale entries. It has eight slots. */
+/* Whether @block is an eight-slot keys object on the dict free list, whose entries are stale. */
 static bool is_spare_keys(const struct ms_object_table *table, struct ms_allocation block)
 {
     const struct ms_layout *layout = table->layout;
@@ -66,14 +70,14 @@ static void search_blocks(struct search *search)
 {
     struct ms_object_table *table = search->table;
     struct ms_allocation_cursor cursor = {0};
-    begin(search, "(native heap)", false);
+    begin_root(search, "(native heap)", false);
     for (struct ms_allocation block; ms_allocations_next(&table->allocations, &cursor, &block);) {
         if (!ms_object_table_is_dead(table, block) && !is_spare_keys(table, block))
             search_range(search, (struct ms_range){block.start, block.start + block.size});
     }
 }
 
-/* Below the stack pointer all is stale. */
+/* Marks the pages of each thread's stack. Those below the stack pointer are stale. */
 static void mark_stacks(struct ms_roots *roots, struct ms_object_table *table)
 {
     ms_vec_each(regs, &table->input->registers) {
@@ -105,14 +109,14 @@ static void begin_library(struct search *search, const struct ms_mapping *librar
         ms_maps_find_library_data(&search->table->copy->maps, runtime->address);
     ms_autofree char *name = ms_format("(static data of %s)", ms_basename(library->path));
     bool is_interpreter = ms_range_holds(runtime->code, library->start) || library == of_runtime;
-    begin(search, is_interpreter ? "(the interpreter)" : name, is_interpreter);
+    begin_root(search, is_interpreter ? "(the interpreter)" : name, is_interpreter);
 }
 
 static void search_pages(struct search *search, enum place place)
 {
     const struct ms_object_table *table = search->table;
     const struct ms_mapping *named = NULL;
-    begin(search, place == STACKS ? "(C stacks)" : "(other native memory)", place == STACKS);
+    begin_root(search, place == STACKS ? "(C stacks)" : "(other native memory)", place == STACKS);
     ms_vec_each(run, &table->copy->runs) {
         for (uint64_t page = run->start; page < run->end; page += MS_PAGE_SIZE) {
             if (ms_page_use(&table->allocations, page) !=
@@ -130,7 +134,7 @@ static void search_pages(struct search *search, enum place place)
 
 void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table)
 {
-    struct search search = {.ref_visitor = {.meet = offer},
+    struct search search = {.ref_visitor = {.meet = consider_root},
                             .table = table,
                             .tier = &roots->outside,
                             .type = "thread",
@@ -141,18 +145,18 @@ void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table
         ms_frame_visit_temporaries(table, frame->address, &search.ref_visitor);
     }
     ms_vec_each(record, &roots->records) {
-        begin(&search, record->name, true);
+        begin_root(&search, record->name, true);
         search.type = record->type;
         search_range(&search, record->range);
     }
     search_pages(&search, LIBRARIES);
     search_blocks(&search);
     search_pages(&search, OTHER_MEMORY);
-    begin(&search, "(fields of C objects)", true);
+    begin_root(&search, "(fields of C objects)", true);
     ms_noise_visit(table, &search.ref_visitor);
     search_pages(&search, STACKS);
     ms_vec_each(regs, &table->input->registers) {
         for (int number = 0; number < MS_REG_COUNT; number++)
-            offer(&search.ref_visitor, regs->value[number], &guessed);
+            consider_root(&search.ref_visitor, regs->value[number], &guessed);
     }
 }

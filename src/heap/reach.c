@@ -1,11 +1,12 @@
 #include "memspy/heap/reach.h"
 
+/* Spare nodes for the synthetic roots that unreachable.c adds. */
 #define LATER_ROOTS_MAX 8
 
-struct spreading {
+struct traversal {
     struct ms_ref_visitor ref_visitor;
     struct ms_reach *reach;
-    uint32_t first_node; /* of the tier */
+    uint32_t first_node; /* the tier's first node */
     uint32_t node;
     uint32_t last_target;
 };
@@ -50,47 +51,50 @@ static uint32_t root_of(const struct ms_reach *reach, uint32_t node)
     return reach->chains.links.items[reach->node_chains[node]].root;
 }
 
-/* Nothing dominates what two roots reach, so the many edges to names and classes need no keeping.
+/*
+ * Whether an edge to the already reached @target must be stored. Nothing dominates an object that
+ * two roots reach, so it is marked as shared instead, which saves the many edges to names and
+ * classes.
  */
-static bool needs_edge(struct spreading *spreading, uint32_t target)
+static bool needs_edge(struct traversal *traversal, uint32_t target)
 {
-    struct ms_reach *reach = spreading->reach;
-    if (target < spreading->first_node || target == spreading->node ||
-        target == spreading->last_target || ms_bit(reach->graph.is_shared, target))
+    struct ms_reach *reach = traversal->reach;
+    if (target < traversal->first_node || target == traversal->node ||
+        target == traversal->last_target || ms_bit(reach->graph.is_shared, target))
         return false;
-    if (root_of(reach, target) == root_of(reach, spreading->node))
+    if (root_of(reach, target) == root_of(reach, traversal->node))
         return reach->edge_room - reach->edge_count > reach->room - reach->graph.count;
     ms_bit_set(reach->graph.is_shared, target);
     return false;
 }
 
-static void reach_object(struct spreading *spreading, uint32_t object, const struct ms_step *step)
+static void reach_object(struct traversal *traversal, uint32_t object, const struct ms_step *step)
 {
-    struct ms_reach *reach = spreading->reach;
+    struct ms_reach *reach = traversal->reach;
     uint32_t target = reach->nodes[object];
     if (!target) {
         uint32_t chain =
-            ms_chains_extend(&reach->chains, reach->node_chains[spreading->node], step, object);
+            ms_chains_extend(&reach->chains, reach->node_chains[traversal->node], step, object);
         target = reach->nodes[object] = add_node(reach, object, chain);
-    } else if (!needs_edge(spreading, target)) {
+    } else if (!needs_edge(traversal, target)) {
         return;
     }
-    reach->graph.edges[reach->edge_count++] = spreading->last_target = target;
+    reach->graph.edges[reach->edge_count++] = traversal->last_target = target;
 }
 
 static void reach_address(struct ms_ref_visitor *ref_visitor, uint64_t address,
                           const struct ms_step *step)
 {
-    struct spreading *spreading = (struct spreading *)ref_visitor;
-    uint32_t object = ms_referent_at(spreading->reach->table, address, step);
+    struct traversal *traversal = (struct traversal *)ref_visitor;
+    uint32_t object = ms_referent_at(traversal->reach->table, address, step);
     if (object != MS_NO_OBJECT)
-        reach_object(spreading, object, step);
+        reach_object(traversal, object, step);
 }
 
 void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier)
 {
     struct ms_graph *graph = &reach->graph;
-    struct spreading spreading = {.ref_visitor = {.meet = reach_address},
+    struct traversal traversal = {.ref_visitor = {.meet = reach_address},
                                   .reach = reach,
                                   .first_node = graph->count,
                                   .node = graph->count};
@@ -98,17 +102,17 @@ void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier)
         ms_vec_push(
             &graph->starts,
             add_node(reach, MS_NO_OBJECT, ms_chains_root(&reach->chains, root->name, root->type)));
-    for (; spreading.node < graph->count; spreading.node++) {
-        graph->first_edges[spreading.node] = reach->edge_count;
-        spreading.last_target = 0;
-        if (reach->objects[spreading.node] != MS_NO_OBJECT) {
-            ms_referents_visit(reach->table, reach->objects[spreading.node],
-                               &spreading.ref_visitor);
+    for (; traversal.node < graph->count; traversal.node++) {
+        graph->first_edges[traversal.node] = reach->edge_count;
+        traversal.last_target = 0;
+        if (reach->objects[traversal.node] != MS_NO_OBJECT) {
+            ms_referents_visit(reach->table, reach->objects[traversal.node],
+                               &traversal.ref_visitor);
             continue;
         }
-        ms_vec_each(entry, &tier->roots.items[spreading.node - spreading.first_node].entries) {
+        ms_vec_each(entry, &tier->roots.items[traversal.node - traversal.first_node].entries) {
             if (!(reach->table->marks[entry->object] & MS_MARK_VOID))
-                reach_object(&spreading, entry->object, &tier->steps.items[entry->step]);
+                reach_object(&traversal, entry->object, &tier->steps.items[entry->step]);
         }
     }
     graph->first_edges[graph->count] = reach->edge_count;

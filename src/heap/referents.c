@@ -56,7 +56,9 @@ void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const str
     }
 }
 
-/* @values, unless 0, are those of a dict or an instance that shares the keys. */
+/*
+ * Visits a dict's entries. @values, unless 0, is the array of a dict or instance that shares @keys.
+ */
 static void visit_entries(const struct visit *visit, struct ms_keys keys, uint64_t values,
                           struct ms_step step)
 {
@@ -80,7 +82,7 @@ static void visit_dict(const struct visit *visit)
 {
     const struct ms_layout *layout = visit->layout;
     uint64_t values = field(visit, layout->dict_values);
-    /* Those are followed from the instance that they are in. */
+    /* Embedded values are visited from the instance that contains them. */
     if (values && ms_has(layout->values_embedded) &&
         (uint8_t)ms_copy_word(visit->table->copy, values + layout->values_embedded))
         return;
@@ -125,7 +127,7 @@ static void visit_tuple(const struct visit *visit)
     for (uint64_t i = 0; count <= MS_COUNT(indexes) && i < count; i++)
         visit_table(visit, items + i * sizeof(uint64_t), 1,
                     &(struct ms_step){.kind = MS_STEP_TEXT, .text = indexes[i]});
-    /* os.stat_result and its kin have more fields than their length says. */
+    /* Struct sequences such as os.stat_result have more fields than their length says. */
     if (!visit->type->is_class && visit->type->has_shape_by_descent)
         ms_words_visit(visit->table->copy,
                        (struct ms_range){items + count * sizeof(uint64_t), block_end(visit, 0)},
@@ -149,7 +151,7 @@ static void visit_ndarray(const struct visit *visit)
             &(struct ms_step){.kind = MS_STEP_TEXT, .is_unseen = true, .text = any_item.text});
 }
 
-/* The byte after its hash says whether it has one. */
+/* Visits the tzinfo of a time or datetime. The byte after the hash says whether it has one. */
 static void visit_zone(const struct visit *visit)
 {
     if ((uint8_t)field(visit, visit->layout->object_size + 8))

@@ -1,10 +1,12 @@
 #include "memspy/heap/retention.h"
 
+/* Limits on the retainer tree. Past them, an object counts towards its parent retainer. */
 #define DEPTH_MAX 96
 #define RETAINERS_MAX 1000000
-/* A holding is kept if it has one part in this many of all. */
+/* A retainer is kept if it retains at least 1/KEPT_SHARE of the heap, and KEPT_BYTES_MIN. */
 #define KEPT_SHARE 50000
 #define KEPT_BYTES_MIN 2048
+/* Each type's most populous chains are kept too, however small, to show what holds the type. */
 #define CHAINS_PER_TYPE 12
 
 struct tree {
@@ -13,7 +15,7 @@ struct tree {
     struct ms_map by_key;
 };
 
-/* A chain that is folded leads back to one of the holdings above. */
+/* Adds a retainer under @parent. A folded chain reuses the ancestor that has the same chain. */
 static uint32_t add_retainer(struct tree *tree, uint32_t parent, uint32_t chain)
 {
     unsigned depth = 0;
@@ -40,7 +42,10 @@ static uint32_t retainer_for(struct tree *tree, uint32_t parent, uint32_t chain)
     return retainer;
 }
 
-/* A dominator is nearer to its root, and so has the lower node. Each gives way to its holding. */
+/*
+ * Builds the tree, and overwrites each entry of @dominators with that node's retainer. One pass is
+ * enough, since a dominator is nearer to the root and so has a lower number.
+ */
 static void grow_tree(struct tree *tree, const struct ms_reach *reach, uint32_t *dominators)
 {
     ms_vec_push(&tree->retainers, (struct ms_retainer){.count = 1});
@@ -94,7 +99,10 @@ static void want_chains_of_types(const struct ms_chains *chains, uint32_t *wante
     ms_vec_free(&ranked);
 }
 
-/* @numbers says which are wanted, and is given their places in the census. */
+/*
+ * Copies the chains that are nonzero in @numbers, and their ancestors, to @snapshot. Sets @numbers
+ * to their new indexes.
+ */
 static void keep_chains(const struct ms_chains *chains, uint32_t *numbers,
                         struct ms_heap_snapshot *snapshot)
 {

@@ -10,6 +10,7 @@
 #include "memspy/python/stack.h"
 
 #define NAME_SIZE_MAX 200
+/* Bounds on a thread's data stack chunks, in case their list is corrupt. */
 #define CHUNKS_MAX (1 << 16)
 #define CHUNK_SIZE_MAX ((uint64_t)64 << 20)
 
@@ -45,7 +46,7 @@ static uint32_t find_or_adopt(struct ms_object_table *table, uint64_t address)
     return ms_live_object_at(table, address);
 }
 
-/* Functions point at their module's dict, so it is named as a root too. */
+/* Adds a module as a root, and its dict too, since functions point straight at that. */
 static void add_module(struct ms_roots *roots, struct ms_object_table *table,
                        const struct ms_interpreter *interpreter, const char *name, uint64_t address)
 {
@@ -65,8 +66,10 @@ static void add_module(struct ms_roots *roots, struct ms_object_table *table,
                     &(struct ms_step){.kind = MS_STEP_INNER_PART, .text = ".__dict__"});
 }
 
-/* A module is listed once its import ends, so one that defines a name precedes those that import
- * it. */
+/*
+ * Adds sys.modules in order, with __main__ last. A module is listed once its import ends, so the
+ * one that defines a name precedes those that import it.
+ */
 static void add_modules(struct ms_roots *roots, struct ms_object_table *table,
                         const struct ms_interpreter *interpreter)
 {
@@ -106,7 +109,10 @@ static void add_local(struct ms_ref_visitor *ref_visitor, uint64_t address,
     ms_tier_add(thread->tier, thread->name, "thread", object, step);
 }
 
-/* No object that points at it may take it for an annex of its own. */
+/*
+ * Records an interpreter or thread state as a named range, and claims its block so that no object
+ * takes it for an annex.
+ */
 static void add_record(struct ms_roots *roots, struct ms_object_table *table, uint64_t address,
                        const char *name, const char *type)
 {
@@ -119,7 +125,10 @@ static void add_record(struct ms_roots *roots, struct ms_object_table *table, ui
                     (struct ms_named_range){{address, address + MS_RECORD_SIZE}, name, type});
 }
 
-/* Frames live in chunks, each with a link and its size, and leave stale words there as they end. */
+/*
+ * Marks a thread's data stack chunks as stale, since finished frames leave pointers there. Each
+ * chunk starts with a link and its size.
+ */
 static void ignore_chunks(struct ms_object_table *table, uint64_t state)
 {
     const struct ms_copy *copy = table->copy;
@@ -146,8 +155,7 @@ static void add_thread(struct ms_roots *roots, struct ms_object_table *table,
     struct ms_record record;
     struct ms_error ignored;
     add_record(roots, table, state->address, name, "thread");
-    /* The frames of a thread that was caught linking one are then found as any other C memory is.
-     */
+    /* If the thread was stopped while it linked a frame, its frames are scanned as C memory. */
     if (!ms_state_read(objects, state, &record) ||
         ms_python_stack_walk(&stack, objects, state->address, &record, &ignored) < 0) {
         roots->unread_threads++;

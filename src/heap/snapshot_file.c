@@ -13,7 +13,7 @@
 #define MAGIC_SIZE (sizeof(MAGIC) - 1)
 #define HEADER_SIZE (MAGIC_SIZE + sizeof(uint32_t))
 #define UNPACKED_SIZE_MAX ((size_t)256 << 20)
-/* Sums of such numbers, and their differences, still fit. */
+/* The largest count or size in a file. Sums and differences of these still fit in 64 bits. */
 #define AMOUNT_MAX (INT64_C(1) << 50)
 #define DEPTH_MAX 128
 #define TEXT_SIZE_MAX (64 << 10)
@@ -181,7 +181,7 @@ struct decoder {
     struct ms_heap_snapshot *snapshot;
     struct ms_json_stream stream;
     size_t file_size;
-    uint64_t values;   /* that have been read */
+    uint64_t values;   /* JSON values read so far */
     const char *fault; /* the name of the first thing that is wrong */
 };
 
@@ -269,7 +269,7 @@ static void decode_suspect(struct decoder *decoder, const json_t *object)
         DECODE_ITEM(decoder, json_array_get(functions, i), &suspect->functions, function_columns);
 }
 
-/* The items of a list that is unknown are passed over. */
+/* Decodes one item of @list. Items of unknown lists are ignored. */
 static void decode_item(struct decoder *decoder, const char *list, const json_t *object)
 {
     struct ms_heap_snapshot *snapshot = decoder->snapshot;
@@ -285,7 +285,7 @@ static void decode_item(struct decoder *decoder, const char *list, const json_t 
         decode_suspect(decoder, object);
 }
 
-/* A list is decoded as it is read, and comes back empty. */
+/* Reads a member's value. A list is decoded item by item, and an empty array is returned. */
 static json_t *read_member(struct decoder *decoder, const char *name)
 {
     struct ms_json_stream *stream = &decoder->stream;
@@ -302,7 +302,7 @@ static json_t *read_member(struct decoder *decoder, const char *name)
 
 static const char *const list_names[] = {"notes", "types", "chains", "holdings", "suspects"};
 
-/* What is kept of a member until all are read, or NULL. Takes over @value. */
+/* Returns what decode_root will need of a member, or NULL. Takes ownership of @value. */
 static json_t *keep_member(struct decoder *decoder, const char *name, json_t *value)
 {
     bool is_kept = false;
@@ -347,7 +347,10 @@ static void decode_root(struct decoder *decoder, const json_t *root)
     }
 }
 
-/* Each record starts with its parent, which must be an earlier one. */
+/*
+ * Whether @items form a tree of at most DEPTH_MAX levels. Each starts with the index of its parent,
+ * which must be lower than its own.
+ */
 static bool is_shallow_tree(const void *items, size_t count, size_t item_size)
 {
     ms_autofree uint8_t *depths = ms_alloc(count);
@@ -387,7 +390,7 @@ static const char *find_contradiction(const struct ms_heap_snapshot *snapshot)
     return NULL;
 }
 
-/* Reports spell out a chain with all the steps before it. */
+/* Bounds the total text of the chains, since reports print each with all the steps before it. */
 static int check_paths(const struct ms_heap_snapshot *snapshot, size_t file_size,
                        struct ms_error *err)
 {

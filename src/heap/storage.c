@@ -35,7 +35,10 @@ bool ms_storage_take_block(struct ms_object_table *table, struct ms_allocation b
     return true;
 }
 
-/* Its owner's word counts for more than a block's likeness to an object. */
+/*
+ * This block is another object's storage, so discard any object that was guessed to be in it.
+ * Returns whether there was one.
+ */
 static bool void_object_in(struct ms_object_table *table, struct ms_allocation block)
 {
     for (uint64_t offset = 0; offset <= PREFIX_MAX && offset < block.size; offset += 16) {
@@ -48,7 +51,10 @@ static bool void_object_in(struct ms_object_table *table, struct ms_allocation b
     return false;
 }
 
-/* With no block to claim, only a budget keeps wrong lengths from making the work endless. */
+/*
+ * Charges @size bytes to a budget for references outside known blocks. Nothing else keeps a corrupt
+ * length there from making the work endless.
+ */
 static bool can_follow_unclaimed(struct ms_object_table *table, uint64_t size)
 {
     uint64_t budget = 4 * table->copy->pages * MS_PAGE_SIZE;
@@ -63,7 +69,7 @@ enum contents {
     REFERENCES,
 };
 
-static uint64_t give_up(struct measuring *measuring)
+static uint64_t mark_broken(struct measuring *measuring)
 {
     uint8_t *marks = &measuring->table->marks[measuring->object];
     measuring->table->broken += !(*marks & MS_MARK_BROKEN);
@@ -71,7 +77,10 @@ static uint64_t give_up(struct measuring *measuring)
     return 0;
 }
 
-/* Returns the size of @count items, or 0 if they cannot be where the object says. */
+/*
+ * Claims the storage at @address, and returns the size of its @count items. Returns 0 and marks the
+ * object broken if they cannot be there.
+ */
 static uint64_t claim(struct measuring *measuring, uint64_t address, uint64_t count,
                       uint64_t item_size, enum contents contents)
 {
@@ -79,12 +88,12 @@ static uint64_t claim(struct measuring *measuring, uint64_t address, uint64_t co
     struct ms_allocation block = ms_allocation_near(&table->allocations, address);
     uint64_t size;
     if (__builtin_mul_overflow(count, item_size, &size))
-        return give_up(measuring);
+        return mark_broken(measuring);
     if (block.start) {
         bool fits = size <= block.start + block.size - address;
         return fits && (ms_storage_take_block(table, block) || void_object_in(table, block))
                    ? size
-                   : give_up(measuring);
+                   : mark_broken(measuring);
     }
     if (!size)
         return 0;
@@ -92,7 +101,7 @@ static uint64_t claim(struct measuring *measuring, uint64_t address, uint64_t co
     bool is_known = ms_page_use(&table->allocations, address) != MS_USE_UNKNOWN;
     if (!ms_maps_cover(&measuring->copy->maps, address, size) ||
         (contents == REFERENCES && (is_known || !can_follow_unclaimed(table, size))))
-        return give_up(measuring);
+        return mark_broken(measuring);
     if (!is_known && !ms_maps_find_library_data(&measuring->copy->maps, address))
         table->elsewhere +=
             ms_copy_resident(measuring->copy, (struct ms_range){address, address + size});
@@ -102,7 +111,7 @@ static uint64_t claim(struct measuring *measuring, uint64_t address, uint64_t co
 static uint64_t claim_keys(struct measuring *measuring, struct ms_keys keys)
 {
     return keys.address ? claim(measuring, keys.address, keys.size, 1, REFERENCES)
-                        : give_up(measuring);
+                        : mark_broken(measuring);
 }
 
 static uint64_t dict_storage(struct measuring *measuring)
@@ -122,7 +131,10 @@ static uint64_t dict_storage(struct measuring *measuring)
     return keys.values_room * sizeof(uint64_t);
 }
 
-/* After the dict come the first node and the last, and a table of all of them with its size. */
+/*
+ * Measures an OrderedDict's nodes. After its dict come the first node, the last, and a table of all
+ * of them with its size.
+ */
 static uint64_t order_storage(struct measuring *measuring)
 {
     struct ms_object_table *table = measuring->table;
@@ -146,7 +158,7 @@ static uint64_t deque_storage(struct measuring *measuring)
     struct ms_deque deque = ms_deque_at(table, measuring->address);
     uint64_t size = 0;
     if (deque.first_index > MS_DEQUE_BLOCK_ITEMS || deque.length >> 48)
-        return give_up(measuring);
+        return mark_broken(measuring);
     uint64_t block = deque.first_block;
     for (uint64_t item = 0; item < deque.first_index + deque.length; item += MS_DEQUE_BLOCK_ITEMS) {
         if (!claim(measuring, block, MS_DEQUE_BLOCK_SIZE, 1, REFERENCES))
@@ -154,7 +166,7 @@ static uint64_t deque_storage(struct measuring *measuring)
         size += MS_DEQUE_BLOCK_SIZE;
         block = ms_copy_word(measuring->copy, block + MS_DEQUE_BLOCK_SIZE - sizeof(uint64_t));
     }
-    /* From 3.11 it keeps spare blocks, which are full of stale pointers. */
+    /* From 3.11 a deque keeps spare blocks, which are full of stale pointers. */
     for (int64_t offset = measuring->layout->object_size; offset < measuring->type->shape_size;
          offset += 8) {
         struct ms_allocation spare =
@@ -165,7 +177,10 @@ static uint64_t deque_storage(struct measuring *measuring)
     return size;
 }
 
-/* Its items, their room, and a description whose item size follows a code or a pointer to one. */
+/*
+ * Measures an array.array. Its fields are the items, their capacity, and a descriptor in which the
+ * item size follows a type code or a pointer to one.
+ */
 static uint64_t array_storage(struct measuring *measuring)
 {
     int64_t start = measuring->layout->object_size + 8;
@@ -235,7 +250,7 @@ static uint64_t str_storage(struct measuring *measuring)
                                     : claim(measuring, field(measuring, layout->str_data),
                                             text.data_size, 1, DATA);
     uint64_t utf8 = text.is_ascii ? 0 : field(measuring, layout->str_utf8);
-    /* That of a static str is a constant. */
+    /* The UTF-8 form of a static str is a constant. */
     if (!utf8 || !ms_maps_cover(&measuring->copy->maps, utf8, 1))
         return size;
     return size + claim(measuring, utf8, field(measuring, layout->str_utf8_length) + 1, 1, DATA);
@@ -257,11 +272,11 @@ static uint64_t storage_of(struct measuring *measuring)
     case MS_SHAPE_STR:
         return str_storage(measuring);
     case MS_SHAPE_LIST:
-        /* While it is being sorted, it is empty and its room is -1. */
+        /* While a list is being sorted, it is empty and its capacity is -1. */
         array = field(measuring, layout->list_items);
         if (field(measuring, layout->object_size) >
             (array ? field(measuring, layout->list_room) : 0))
-            return give_up(measuring);
+            return mark_broken(measuring);
         return array ? claim(measuring, array, field(measuring, layout->list_room),
                              sizeof(uint64_t), REFERENCES)
                      : 0;
@@ -276,7 +291,7 @@ static uint64_t storage_of(struct measuring *measuring)
                          REFERENCES);
         return field(measuring, layout->set_mask) < (uint64_t)layout->set_end / SET_ENTRY_SIZE
                    ? 0
-                   : give_up(measuring);
+                   : mark_broken(measuring);
     case MS_SHAPE_BYTEARRAY:
         return bytearray_storage(measuring);
     case MS_SHAPE_ARRAY:
@@ -328,7 +343,10 @@ static uint64_t own_size_of(const struct measuring *measuring)
     return type->basic_size + MS_MAX(count, least) * type->item_size;
 }
 
-/* sys.getsizeof leaves these out, so they are kept apart from the type's own bytes. */
+/*
+ * Measures an instance's attribute values. sys.getsizeof leaves them out, so they are not added to
+ * the type's total.
+ */
 static uint64_t values_size_of(struct measuring *measuring, struct ms_allocation own_block)
 {
     struct ms_object_table *table = measuring->table;
@@ -368,7 +386,7 @@ uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object)
                        : MS_MIN(own_size, block.start + block.size - address);
     else if (block.start || !ms_maps_cover(&table->copy->maps, address, own_size) ||
              (type->item_size == sizeof(uint64_t) && !can_follow_unclaimed(table, own_size)))
-        own_size = give_up(&measuring);
+        own_size = mark_broken(&measuring);
 
     uint64_t size = type->prefix + own_size + storage_of(&measuring);
     uint64_t values_size = own_size ? values_size_of(&measuring, block) : 0;

@@ -85,7 +85,7 @@ uint64_t ms_instance_dict(const struct ms_object_table *table, const struct ms_h
     if (has_managed_dict(table->layout, type)) {
         offset = table->layout->managed_dict;
     } else if (offset < 0) {
-        /* It is counted from the end. */
+        /* A negative tp_dictoffset counts from the end of the object. */
         uint64_t size = type->basic_size + ms_item_count(table, type, instance) * type->item_size;
         offset += (int64_t)((size + sizeof(uint64_t) - 1) & -sizeof(uint64_t));
     }
@@ -103,7 +103,7 @@ uint64_t ms_item_count(const struct ms_object_table *table, const struct ms_heap
     return count >> SLOTS_LOG2_MAX || (type->item_size > 8 && count >> 32) ? 0 : count;
 }
 
-/* No header describes these two structs, which start alike in every release. */
+/* No CPython header describes dequeobject, but it starts alike in every release. */
 struct ms_deque ms_deque_at(const struct ms_object_table *table, uint64_t address)
 {
     uint64_t start = address + table->layout->object_size;
@@ -112,7 +112,7 @@ struct ms_deque ms_deque_at(const struct ms_object_table *table, uint64_t addres
                              .first_index = ms_copy_word(table->copy, start + 24)};
 }
 
-/* The strides give the size, since numpy 2 has moved the size of an element. */
+/* The size comes from the strides, since numpy 2 moved the dtype's element size. */
 struct ms_ndarray ms_ndarray_at(const struct ms_object_table *table, uint64_t address)
 {
     const struct ms_copy *copy = table->copy;

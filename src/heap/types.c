@@ -5,8 +5,9 @@
 #include "memspy/base/text.h"
 #include "memspy/python/type.h"
 
+/* A larger tp_basicsize or tp_itemsize shows that the memory is not a type. */
 #define BASIC_SIZE_MAX (UINT64_C(1) << 28)
-/* Fields further in than this have no names here. */
+/* The fields of a type whose instances have more words than this are not named. */
 #define NAMED_WORDS 256
 #define BASES_MAX 200
 #define MANAGED_PREFIX 16
@@ -198,20 +199,20 @@ static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t addre
     return ms_map_put(&types->by_address, address)->pointer = type;
 }
 
-/* Its bases come first. */
-static struct ms_heap_type *add_family(struct ms_heap_types *types, uint64_t address)
+/* Returns the type at @address, or NULL. Adds it if it is new, after its bases. */
+static struct ms_heap_type *add_with_bases(struct ms_heap_types *types, uint64_t address)
 {
-    uint64_t family[BASES_MAX];
+    uint64_t new_types[BASES_MAX];
     size_t count = 0;
     struct ms_heap_type *type = NULL;
     while (count < BASES_MAX && !(type = ms_map_get(&types->by_address, address)) &&
            looks_like_type(types, address)) {
-        family[count++] = address;
+        new_types[count++] = address;
         address = ms_copy_word(types->copy, address + types->objects.layout->type_base);
     }
     while (count--)
-        type =
-            ms_map_get(&types->by_address, family[count]) ?: add_type(types, family[count], type);
+        type = ms_map_get(&types->by_address, new_types[count])
+                   ?: add_type(types, new_types[count], type);
     return type;
 }
 
@@ -221,7 +222,7 @@ struct ms_heap_type *ms_heap_type_at(struct ms_heap_types *types, uint64_t addre
     if (*recent && (*recent)->address == address)
         return *recent;
     struct ms_heap_type *type =
-        ms_copy_has(types->copy, address) ? add_family(types, address) : NULL;
+        ms_copy_has(types->copy, address) ? add_with_bases(types, address) : NULL;
     return type ? *recent = type : NULL;
 }
 

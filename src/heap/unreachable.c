@@ -6,7 +6,7 @@
 
 #define FUNCTIONS_MAX 20
 #define NAME_SIZE_MAX 400
-/* The counts that earn medium confidence. High takes this many times more. */
+/* The numbers of objects that give medium confidence. High takes HIGH_FACTOR times as many. */
 #define FRAMES_TO_SUSPECT 5
 #define INSTANCES_TO_SUSPECT 20
 /* Healthy extensions never free the constants that they make as they are imported. */
@@ -19,8 +19,8 @@ struct finding {
     struct ms_suspect suspect;
     uint64_t threshold;
     uint64_t pointed_at;
-    struct ms_map functions; /* by code, to a place in the suspect's */
-    struct ms_map chains;    /* that its objects end */
+    struct ms_map functions; /* from a code object to 1 + its index in the suspect's functions */
+    struct ms_map chains;    /* the set of chains that end in its objects */
 };
 
 struct unreachable {
@@ -51,7 +51,7 @@ static struct finding *finding_of(struct unreachable *unreachable, enum ms_suspe
                        kind == MS_SUSPECT_CYCLE ? type->opaque_base->name : type->name);
 }
 
-/* Frees @tier. */
+/* Traverses from @tier, records each object's chain in its finding, and frees @tier. */
 static void spread_suspects(struct unreachable *unreachable, struct ms_tier *tier,
                             enum ms_suspect_kind kind)
 {
@@ -111,7 +111,10 @@ static void count_self(struct ms_ref_visitor *ref_visitor, uint64_t address,
     self->count += address == self->address && step->kind == MS_STEP_GUESSED;
 }
 
-/* A pointer to itself was not counted, but can be a reference, as in a function of ctypes. */
+/*
+ * Whether @object is unreached and has a reference that nothing explains. Its pointers to itself
+ * were not counted, but can be references, as in a ctypes function.
+ */
 static bool is_unowned(const struct unreachable *unreachable, uint32_t object)
 {
     struct ms_object_table *table = unreachable->table;
@@ -147,8 +150,9 @@ static void reach_unowned(struct unreachable *unreachable)
 }
 
 /*
- * C memory may hold a ring whose counts only seem explained, since one of its own pointers is no
- * reference. That is likely unless the ring passes through ordinary objects.
+ * Finds the cycles that the GC cannot see. C memory may hold a cycle whose counts only seem
+ * explained, because one of its own pointers is borrowed. So a cycle that C memory points at is
+ * skipped, unless it passes through GC-aware objects.
  */
 static void reach_unseen_cycles(struct unreachable *unreachable, const struct ms_cycles *cycles)
 {

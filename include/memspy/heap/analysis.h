@@ -1,4 +1,6 @@
-/* From a copy of a process to its census. */
+/*
+ * Turns a copy of a process into a heap snapshot, one stage after another. For cli/heap_source.c.
+ */
 #pragma once
 
 #include "memspy/heap/heap_input.h"
@@ -6,10 +8,12 @@
 
 struct ms_analysis_options {
     bool shows_keys;
-    void (*tell)(const char *stage, uint64_t objects); /* may be NULL */
+    void (*tell)(const char *stage, uint64_t objects); /* reports progress; may be NULL */
 };
 
-/* Adds to @snapshot. Frees the copy as soon as it is not needed, to make room for the last tables.
+/*
+ * Analyses @input and adds the results to @snapshot. Frees the copy as soon as it is not needed, to
+ * make room for the last tables.
  */
 void ms_heap_analyse(struct ms_heap_input *input, const struct ms_analysis_options *options,
                      struct ms_heap_snapshot *snapshot);

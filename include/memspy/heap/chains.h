@@ -1,23 +1,27 @@
-/* Names chains of references. Those that have the same steps and types are kept as one. */
+/*
+ * Builds the paths of references from roots to objects, as reach.c traverses the heap. Paths with
+ * the same steps and types are merged into one chain.
+ */
 #pragma once
 
 #include "memspy/heap/referents.h"
 
 struct ms_chain_link {
     struct ms_chain chain;
-    uint32_t root; /* the chain that it starts with */
+    uint32_t root; /* the first chain on its path */
     uint32_t depth;
 };
 
-/* A zeroed one with its population is ready. */
+/* All chains so far. To initialize it, zero it and set @table. */
 struct ms_chains {
     struct ms_object_table *table;
     bool shows_keys;
     MS_VEC(struct ms_chain_link) links;
     struct ms_map by_key;
-    struct ms_map texts; /* of steps, by what they were made from */
+    struct ms_map texts; /* the text of each step, by a hash of the step */
 };
 
+/* Returns the chain that consists of the root @name alone, adding it if it is new. */
 uint32_t ms_chains_root(struct ms_chains *chains, const char *name, const char *type);
 /* Counts @object at the end of @parent and @step, and returns that chain. */
 uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struct ms_step *step,

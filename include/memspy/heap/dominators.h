@@ -1,4 +1,7 @@
-/* Which node every way to another must pass through. */
+/*
+ * Computes the dominator tree of the graph that reach.c builds, for retention.c. A node dominates
+ * another if every path to the other passes through it.
+ */
 #pragma once
 
 #include "memspy/base/space.h"
@@ -13,6 +16,9 @@ struct ms_graph {
     MS_VEC(uint32_t) starts;
 };
 
-/* Returns each node's nearest dominator, for ms_space_give_back. Frees the graph's edges. */
+/*
+ * Returns each node's immediate dominator, in an array that the caller releases with
+ * ms_space_give_back. Frees the graph's edges.
+ */
 uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *space);
 void ms_graph_free(struct ms_graph *graph);

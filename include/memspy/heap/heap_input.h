@@ -16,14 +16,14 @@ struct ms_heap_input {
     struct ms_copy copy;
     struct ms_space space;
     struct ms_runtime runtime;
-    MS_VEC(struct ms_regs) registers; /* of each thread, as far as they are known */
+    MS_VEC(struct ms_regs) registers; /* of each thread, where known */
 
     uint64_t date;
-    uint64_t pause; /* in all */
+    uint64_t pause; /* total time for which the process was paused */
     uint64_t copy_time;
     size_t stopped_threads;
     bool has_changed;    /* Python code may have run while it was copied */
     bool is_collecting;  /* a collection was under way */
     bool was_read_late;  /* a table that the analysis needed had been left out */
-    bool was_all_asleep; /* so that another copy would be the same */
+    bool was_all_asleep; /* no thread ran, so another copy would be the same */
 };

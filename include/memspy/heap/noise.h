@@ -1,9 +1,12 @@
-/* Tells the fields of C types that hold numbers, or are never set, from those that may refer. */
+/*
+ * Finds the "noisy" fields of C types: those that hold numbers or are never initialized, and so are
+ * not followed as references. For analysis.c and outside_roots.c.
+ */
 #pragma once
 
 #include "memspy/heap/referents.h"
 
-/* Sets the noisy words of each type, going by some of its instances. */
+/* Sets each type's @noisy_words from a sample of its instances. */
 void ms_noise_find(struct ms_object_table *table);
-/* A union may still hold a reference there. */
+/* Visits the noisy words of every object, since a union may still hold a reference there. */
 void ms_noise_visit(const struct ms_object_table *table, struct ms_ref_visitor *ref_visitor);

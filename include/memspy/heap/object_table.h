@@ -1,4 +1,7 @@
-/* The objects in a copy, numbered, with what each step of the analysis learns about them. */
+/*
+ * The objects in a heap copy, numbered, with what each stage of the analysis learns about them.
+ * Shared by most of heap/.
+ */
 #pragma once
 
 #include "memspy/alloc/allocations.h"
@@ -8,14 +11,16 @@
 #define MS_NO_OBJECT UINT32_MAX
 
 enum ms_mark {
-    MS_MARK_IMMORTAL = 1, /* or static; like the next, its count of references says nothing */
+    MS_MARK_IMMORTAL = 1, /* or static; its reference count means nothing */
+    /* Its reference counting is deferred, so its count means nothing either. */
     MS_MARK_DEFERRED = 2,
-    MS_MARK_VOID = 4,        /* it has turned out to be a part of another object */
-    MS_MARK_BROKEN = 8,      /* its storage does not hold together, and is not followed */
-    MS_MARK_ANNEXES = 16,    /* it has some */
-    MS_MARK_ROOTED = 32,     /* something outside the objects holds it */
-    MS_MARK_POINTED_AT = 64, /* from such a place, though its count needs no such holder */
-    MS_MARK_SETTLED = 128, /* known references explain its count, so a guess at another is wrong */
+    MS_MARK_VOID = 4,     /* it turned out to be part of another object */
+    MS_MARK_BROKEN = 8,   /* its storage is inconsistent, and is not followed */
+    MS_MARK_ANNEXES = 16, /* it owns at least one struct ms_annex */
+    MS_MARK_ROOTED = 32,  /* something outside the objects holds it */
+    /* non-object memory points at it, though its count is already explained */
+    MS_MARK_POINTED_AT = 64,
+    MS_MARK_SETTLED = 128, /* known references explain its count, so guessed ones are ignored */
 };
 
 /* A block of C data that an object points at, and that points at objects in turn. */
@@ -36,27 +41,30 @@ struct ms_object_table {
     uint64_t *addresses;
     uint32_t *type_numbers;
     uint32_t *sizes;      /* with the storage that it owns */
-    int32_t *unexplained; /* its count of references, less those that have been found */
-    uint8_t *guesses;     /* how many of those were guessed, up to UINT8_MAX */
+    int32_t *unexplained; /* its reference count, less the references found */
+    uint8_t *guesses;     /* how many references found were guesses, up to UINT8_MAX */
     uint8_t *marks;
     struct ms_map large_sizes; /* by object, where 32 bits are too few */
     MS_VEC(struct ms_annex) annexes;
 
-    /* Those found in blocks are numbered by address, and the others are adopted later. */
-    uint64_t *is_object; /* by slot */
+    /*
+     * Maps addresses to objects. Objects found in blocks are numbered in address order, so a bitmap
+     * and running counts give the number. The others are in @adopted.
+     */
+    uint64_t *is_object; /* a bit for each word of the copy */
     uint32_t *objects_before;
     struct ms_map adopted;
 
     uint64_t references;      /* between objects */
     uint64_t in_malloc;       /* resident bytes that are objects or their storage */
-    uint64_t elsewhere;       /* the same, outside any known allocator */
-    uint64_t unclaimed_table; /* bytes of references to follow there */
+    uint64_t elsewhere;       /* like @in_malloc, but outside any known allocator */
+    uint64_t unclaimed_table; /* bytes of references to follow outside known blocks */
     struct ms_type_total attribute_values;
     struct ms_type_total c_buffers;
     size_t broken;
 };
 
-/* Frees all but the sizes. */
+/* Frees the per-object arrays, except the sizes. */
 void ms_object_table_forget_places(struct ms_object_table *table);
 void ms_object_table_free(struct ms_object_table *table);
 
@@ -73,7 +81,7 @@ static inline uint32_t ms_object_at(const struct ms_object_table *table, uint64_
     return entry ? (uint32_t)entry->number : MS_NO_OBJECT;
 }
 
-/* The same, unless it is void. */
+/* Like ms_object_at, but returns MS_NO_OBJECT for an object marked MS_MARK_VOID. */
 static inline uint32_t ms_live_object_at(const struct ms_object_table *table, uint64_t address)
 {
     uint32_t object = ms_object_at(table, address);

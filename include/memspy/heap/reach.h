@@ -1,4 +1,7 @@
-/* Goes out from the roots, breadth first, which gives each object its shortest chain and a node. */
+/*
+ * Traverses the heap breadth first from the roots, which gives each object its shortest chain and a
+ * node in the graph. For analysis.c and unreachable.c.
+ */
 #pragma once
 
 #include "memspy/heap/chains.h"
@@ -12,15 +15,15 @@ struct ms_reach {
     uint32_t *nodes;   /* by object; 0 until it is reached */
     uint32_t *objects; /* by node; MS_NO_OBJECT for a root */
     uint32_t *node_chains;
-    size_t room; /* for nodes */
+    size_t room; /* capacity, in nodes */
     uint32_t edge_count;
     uint32_t edge_room;
 };
 
-/* It has room for the tiers of @roots, and for a few more roots that each take what is left. */
+/* Allocates for the tiers of @roots, and for the few roots that unreachable.c adds later. */
 void ms_reach_init(struct ms_reach *reach, struct ms_object_table *table,
                    const struct ms_roots *roots, bool shows_keys);
-/* References to what an earlier tier has reached are left out of the graph. */
+/* Traverses from @tier. References to what an earlier tier reached are left out of the graph. */
 void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier);
 void ms_reach_free(struct ms_reach *reach);
 

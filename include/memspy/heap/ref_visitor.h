@@ -6,23 +6,23 @@
 
 enum ms_step_kind {
     MS_STEP_GUESSED,    /* a word that may be a reference, and has no name */
-    MS_STEP_UNNAMED,    /* one that is */
+    MS_STEP_UNNAMED,    /* a certain reference that has no name */
     MS_STEP_TEXT,       /* ".name" or "[*]" */
-    MS_STEP_INNER_PART, /* the same, for what is thought of as the object itself */
+    MS_STEP_INNER_PART, /* like MS_STEP_TEXT, to a part of the object such as its __dict__ */
     MS_STEP_ATTRIBUTE,  /* named by the str at @key */
-    MS_STEP_VALUE,      /* of @key, in a dict of @number entries */
-    MS_STEP_LOCAL,      /* variable @number of the code at @key, or past those a temporary */
+    MS_STEP_VALUE,      /* the value of @key, in a dict of @number entries */
+    MS_STEP_LOCAL,      /* variable @number of the code at @key; a temporary if past the last */
 };
 
 struct ms_step {
     enum ms_step_kind kind;
-    bool is_unseen; /* by the collector */
+    bool is_unseen; /* the GC cannot see this reference */
     const char *text;
     uint64_t key;
     uint64_t number;
 };
 
 struct ms_ref_visitor {
-    /* @address is not 0, and need not be that of an object. */
+    /* Called for each reference. @address need not be that of an object. */
     void (*meet)(struct ms_ref_visitor *self, uint64_t address, const struct ms_step *step);
 };

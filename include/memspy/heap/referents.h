@@ -1,4 +1,4 @@
-/* What an object refers to, and by which step. */
+/* Lists an object's outgoing references, like tp_traverse. For counts.c, reach.c and cycles.c. */
 #pragma once
 
 #include "memspy/heap/object_table.h"
@@ -6,11 +6,14 @@
 
 void ms_referents_visit(struct ms_object_table *table, uint32_t object,
                         struct ms_ref_visitor *ref_visitor);
-/* Each word of @range that was copied. */
+/* Visits each copied word of @range that is large enough to be a pointer. */
 void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const struct ms_step *step,
                     struct ms_ref_visitor *ref_visitor);
 
-/* Once the counts are explained: the object that @step leads to, unless it is no true reference. */
+/*
+ * Returns the object at @address, or MS_NO_OBJECT if @step is not a real reference to one. Valid
+ * only after ms_counts_explain.
+ */
 static inline uint32_t ms_referent_at(const struct ms_object_table *table, uint64_t address,
                                       const struct ms_step *step)
 {

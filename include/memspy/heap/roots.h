@@ -1,4 +1,4 @@
-/* What holds objects from outside: modules, threads, and whatever C code keeps. */
+/* Finds the roots of the heap: modules, threads, and whatever C code holds. For analysis.c. */
 #pragma once
 
 #include "memspy/heap/referents.h"
@@ -6,7 +6,7 @@
 
 struct ms_root_entry {
     uint32_t object;
-    uint32_t step; /* one of the tier's, or 0 for an unnamed one */
+    uint32_t step; /* index into the tier's steps, or 0 for an unnamed step */
 };
 
 struct ms_heap_root {
@@ -15,15 +15,17 @@ struct ms_heap_root {
     MS_VEC(struct ms_root_entry) entries;
 };
 
-/* Roots of equal standing. An object belongs to the first tier that reaches it. Zeroed, it is
- * empty. */
+/*
+ * Roots of equal priority. An object belongs to the first tier that reaches it. A zeroed tier is
+ * empty.
+ */
 struct ms_tier {
     MS_VEC(struct ms_heap_root) roots;
     MS_VEC(struct ms_step) steps;
     struct ms_map by_name;
 };
 
-/* @name is interned. @step may be NULL. */
+/* Adds @object to the root @name, which must be interned. @step may be NULL. */
 void ms_tier_add(struct ms_tier *tier, const char *name, const char *type, uint32_t object,
                  const struct ms_step *step);
 void ms_tier_free(struct ms_tier *tier);
@@ -33,7 +35,7 @@ struct ms_running_frame {
     const char *thread;
 };
 
-/* A place in C memory that is known by name. */
+/* A range of C memory with a known owner, such as a thread state. */
 struct ms_named_range {
     struct ms_range range;
     const char *name;
@@ -52,9 +54,15 @@ struct ms_roots {
     uint64_t stack_bytes; /* resident */
 };
 
-/* Before the counts are explained. Fails if the list of interpreters makes no sense. */
+/*
+ * Finds the modules and the threads' variables. Call it before ms_counts_explain. Fails if the list
+ * of interpreters is inconsistent.
+ */
 int ms_roots_find_named(struct ms_roots *roots, struct ms_object_table *table,
                         struct ms_error *err);
-/* Afterwards: a word outside the objects is taken for a holder only where a count calls for one. */
+/*
+ * Finds the roots in C memory. Call it after ms_counts_explain: a word counts as a root only if it
+ * points at an object whose reference count is not yet explained.
+ */
 void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table);
 void ms_roots_free(struct ms_roots *roots);

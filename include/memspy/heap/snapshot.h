@@ -1,4 +1,7 @@
-/* All that is known about a heap at one moment. Reports and snapshots are made from this alone. */
+/*
+ * The result of the heap analysis: all that is known about a heap at one moment. Reports,
+ * comparisons and .mheap files are made from this alone.
+ */
 #pragma once
 
 #include <sys/types.h>
@@ -14,21 +17,24 @@ struct ms_type_total {
 
 /* The shortest chain from a root to some objects: that of its parent, and one more step. */
 struct ms_chain {
-    uint32_t parent;  /* an earlier one. The first is empty, and is the parent of the roots */
+    uint32_t parent;  /* a lower index. Chain 0 is empty, and is the parent of the roots */
     const char *step; /* "app.cache", ".ORDERS", "[*]", " → handle() → rows" */
     const char *type; /* of the objects at its end */
     uint64_t count;
     uint64_t bytes;     /* of those objects alone */
-    bool is_inner_part; /* of its parent, as a __dict__ is; named only at the end of a chain */
-    bool repeats;       /* it also stands for longer chains that come round to the same step */
+    bool is_inner_part; /* part of its parent, like a __dict__; shown only as the last step */
+    bool repeats;       /* it also stands for longer chains that repeat the same step */
 };
 
-/* The objects at the end of one chain that have the same holder in turn. */
+/*
+ * A node of the dominator tree, merged by chain: the objects at the end of one chain that have the
+ * same parent retainer.
+ */
 struct ms_retainer {
-    uint32_t parent; /* an earlier one. The first is the whole heap */
+    uint32_t parent; /* a lower index. Retainer 0 is the whole heap */
     uint32_t chain;
     uint64_t count;
-    uint64_t bytes; /* with all that is reached only through them */
+    uint64_t bytes; /* retained size: includes all that is reached only through them */
 };
 
 enum ms_suspect_kind {
@@ -75,14 +81,17 @@ struct ms_suspect {
     X("shared_memory", shared_memory)
 /* clang-format on */
 
-/* In bytes. The five after the total add up to it, and the rest are parts of those. */
+/*
+ * Resident memory, in bytes. The five members after the total add up to it, and the rest are parts
+ * of those five.
+ */
 struct ms_resident {
 #define MS_DECLARE_PART(key, member) uint64_t member;
     MS_RESIDENT_PARTS(MS_DECLARE_PART)
 #undef MS_DECLARE_PART
 };
 
-/* Its text is interned, and has been through ms_escape. A zeroed one is empty. */
+/* All strings in a snapshot are interned, and escaped by ms_escape. A zeroed one is empty. */
 struct ms_heap_snapshot {
     struct ms_strings strings;
     pid_t pid;
@@ -110,16 +119,19 @@ struct ms_heap_snapshot {
     MS_VEC(struct ms_suspect) suspects;
 };
 
-/* The census's own copy of @text, made safe to show. */
+/* Returns the snapshot's own copy of @text, escaped for display. */
 const char *ms_heap_snapshot_text(struct ms_heap_snapshot *snapshot, const char *text);
-/* The same, and frees @text. */
+/* Like ms_heap_snapshot_text, and frees @text. */
 const char *ms_heap_snapshot_keep(struct ms_heap_snapshot *snapshot, char *text);
 void ms_heap_snapshot_note(struct ms_heap_snapshot *snapshot, const char *text);
 void ms_heap_snapshot_free(struct ms_heap_snapshot *snapshot);
 
-/* The steps of @chain after those of @from, or all of them if it is no ancestor. To be freed. */
+/*
+ * Returns the steps of @chain after those of @from, or all of them if @from is not its ancestor.
+ * The caller frees the text.
+ */
 char *ms_chain_text(const struct ms_heap_snapshot *snapshot, uint32_t chain, uint32_t from);
-/* The nearest one before @chain that is no inner part. */
+/* Returns the nearest ancestor of @chain that is not an inner part. */
 uint32_t ms_chain_owner(const struct ms_heap_snapshot *snapshot, uint32_t chain);
 
 const char *ms_suspect_kind_name(enum ms_suspect_kind kind);

@@ -1,4 +1,7 @@
-/* A census as a file. docs/heap.md has the format, and the rules for changing it. */
+/*
+ * Reads and writes heap snapshots as .mheap files, for cli/ and report/heap_formats.c. docs/heap.md
+ * has the format, and the rules for changing it.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -11,8 +14,8 @@
 
 bool ms_starts_like_heap_snapshot(struct ms_bytes file);
 void ms_heap_snapshot_write(FILE *out, const struct ms_heap_snapshot *snapshot);
-/* Errors are worded to follow the file's name. @ret is to be freed either way. */
+/* Parses @file. Errors are worded to follow the file's name. Free @ret even on failure. */
 int ms_heap_snapshot_read(struct ms_bytes file, struct ms_heap_snapshot *ret, struct ms_error *err);
-/* The same from what a file holds once it is unpacked. */
+/* Like ms_heap_snapshot_read, but from the file's uncompressed JSON. */
 int ms_heap_snapshot_decode(struct ms_bytes json, struct ms_heap_snapshot *ret,
                             struct ms_error *err);

@@ -1,4 +1,6 @@
-/* The types in a copy, each with what is needed to measure its instances and follow their fields.
+/*
+ * The types in a heap copy, each with what is needed to measure its instances and follow their
+ * fields. Part of the object table.
  */
 #pragma once
 
@@ -6,7 +8,7 @@
 #include "memspy/python/object.h"
 #include "memspy/target/copy.h"
 
-/* The built-in or well-known type that an instance starts with. */
+/* The built-in or well-known type whose layout an instance starts with. */
 enum ms_shape {
     MS_SHAPE_PLAIN,
     MS_SHAPE_INT,
@@ -23,12 +25,13 @@ enum ms_shape {
     MS_SHAPE_DEQUE,
     MS_SHAPE_NDARRAY,
     MS_SHAPE_WEAKREF,
-    MS_SHAPE_TIME, /* its last field, the zone, is there only if it has one */
+    MS_SHAPE_TIME, /* its last field, tzinfo, exists only if it is aware */
     MS_SHAPE_TYPE,
     MS_SHAPE_FRAME,
     MS_SHAPE_GENERATOR,
 };
 
+/* noise.c classifies this many words of an instance: one for each bit of @noisy_words. */
 #define MS_JUDGED_WORDS 64
 
 struct ms_heap_type {
@@ -39,7 +42,7 @@ struct ms_heap_type {
     uint64_t flags;
     bool is_class;       /* made by a class statement */
     uint32_t prefix;     /* the bytes before an instance, in its block */
-    uint32_t basic_size; /* these four are CPython's own */
+    uint32_t basic_size; /* this and the next three are copied from the PyTypeObject */
     uint32_t item_size;
     int32_t dict_offset;
     int32_t weak_offset;
@@ -47,18 +50,22 @@ struct ms_heap_type {
     bool has_shape_by_descent;
     uint64_t shared_keys;
 
-    /* Any word between these may be a reference. Those with a step are known to be. */
+    /*
+     * Any word between these offsets may be a reference. One that has an entry in @field_steps is
+     * known to be.
+     */
     uint32_t fields_start;
     uint32_t fields_end;
     const char **field_steps; /* by word; may be NULL */
-    uint64_t noisy_words;     /* a bit for each that often holds no address at all */
-    /* Its base in C, if that has fields that the collector cannot see. */
+    uint64_t noisy_words;     /* a bit for each word that often holds a non-address */
+    /* Its base type in C, if that has fields that the GC cannot see. */
     const struct ms_heap_type *opaque_base;
 
     uint64_t count;
     uint64_t bytes;
 };
 
+/* Entries in the direct-mapped cache in front of @by_address. */
 #define MS_RECENT_TYPES 1024
 
 struct ms_heap_types {
@@ -70,9 +77,9 @@ struct ms_heap_types {
     struct ms_heap_type *recent[MS_RECENT_TYPES];
 };
 
-/* NULL unless there is a type at @address. */
+/* Returns the type at @address, reading it if it is new, or NULL if there is none. */
 struct ms_heap_type *ms_heap_type_at(struct ms_heap_types *types, uint64_t address);
 void ms_heap_types_free(struct ms_heap_types *types);
 
-/* A str as text that is safe to show, cut at @limit bytes, or "?". The caller frees it. */
+/* Returns a str escaped for display and cut at @limit bytes, or "?". The caller frees it. */
 char *ms_heap_str(struct ms_objects objects, uint64_t address, size_t limit);

@@ -1,10 +1,14 @@
 /*
- * The objects that no root reaches: those with a reference that nothing explains, rings that the
- * collector cannot see, and garbage that waits for it. The first two are leaks in C code.
+ * Classifies the objects that no root reaches, for analysis.c: those with an unexplained reference,
+ * cycles that the GC cannot see, and garbage that awaits collection. The first two are leaks in C
+ * code.
  */
 #pragma once
 
 #include "memspy/heap/reach.h"
 
-/* Reaches them all. Lists the suspects in the census, if the copy @is_exact enough to tell. */
+/*
+ * Adds every unreached object to the graph, under synthetic roots. Lists the suspected leaks in the
+ * snapshot if the copy @is_exact.
+ */
 void ms_unreachable_find(struct ms_reach *reach, bool is_exact);
