@@ -6,10 +6,11 @@
 #include "memspy/python/frame.h"
 #include "memspy/target/arch.h"
 
+/* The most bytes of the _asyncio module's data to scan for its published offsets. */
 #define SEARCHED_SIZE_MAX ((uint64_t)16 << 20)
 #define CALLBACKS_MAX ((size_t)1 << 20)
 
-/* A C task is a future, from 3.13 a word of flags, and then these. */
+/* Byte offsets of a C task's own fields, which follow its future and from 3.13 a word of flags. */
 enum {
     TASK_FUTURE = 0,
     TASK_COROUTINE = 8,
@@ -28,8 +29,8 @@ struct published {
     uint64_t state_size, running_loop, running_task, in_state;
 };
 
-static uint64_t own_fields(struct ms_object_reader *object_reader, uint64_t task,
-                           const struct ms_type *type)
+static uint64_t task_fields_start(struct ms_object_reader *object_reader, uint64_t task,
+                                  const struct ms_type *type)
 {
     uint64_t start = task + (type->base ? type->base->size : 0);
     enum ms_kind name =
@@ -37,7 +38,10 @@ static uint64_t own_fields(struct ms_object_reader *object_reader, uint64_t task
     return name == MS_KIND_STR || name == MS_KIND_INT ? start : start + sizeof(uint64_t);
 }
 
-/* It has no symbol and no cookie, but follows the module's other data, and describes a task. */
+/*
+ * Scans for _Py_AsyncioDebug. It has no symbol and no cookie, but it follows the module's other
+ * data, and can be recognized by its description of a task.
+ */
 static void find_published(struct ms_task_lists *lists, struct ms_object_reader *object_reader,
                            struct ms_reader *constants, uint64_t task_type)
 {
@@ -72,7 +76,7 @@ static void find_published(struct ms_task_lists *lists, struct ms_object_reader 
     }
 }
 
-/* A list that is broken one way is tried the other way too. */
+/* Appends the tasks on one linked list. If it is broken forwards, it is walked backwards too. */
 static bool add_list(const struct ms_task_lists *lists, struct ms_objects objects, uint64_t head,
                      ms_object_list *ret)
 {
@@ -103,7 +107,7 @@ void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_object_reader *obj
         ms_vec_push(&lists->weak_sets, ms_attribute(object_reader, all, "data"));
         ms_vec_push(&lists->sets,
                     ms_module_global(objects, interpreter, "asyncio.tasks", "_eager_tasks"));
-        /* This function came with the linked lists. */
+        /* This function was added in the same release as the linked lists. */
         if (!ms_module_global(objects, interpreter, "_asyncio", "future_add_to_awaited_by"))
             continue;
         ms_vec_push(&lists->interpreters, interpreter);
@@ -174,10 +178,10 @@ bool ms_asyncio_read_task(struct ms_object_reader *object_reader, uint64_t task,
     const struct ms_type *type = ms_object_reader_type_of(object_reader, task);
     if (!type || !ms_object_is_alive(objects, task))
         return false;
-    /* A core without the module's binary has no name for it. */
+    /* In a core without the module's binary, the C task's type has no name. */
     if (type->kind == MS_KIND_TASK || strcmp(type->name, "?") == 0) {
-        uint64_t own =
-            own_fields(object_reader, task, type->kind == MS_KIND_TASK ? type->founder : type);
+        uint64_t own = task_fields_start(object_reader, task,
+                                         type->kind == MS_KIND_TASK ? type->kind_base : type);
         *ret = (struct ms_asyncio_task){.coroutine = ms_object_field(objects, own, TASK_COROUTINE),
                                         .name = ms_object_field(objects, own, TASK_NAME),
                                         .future = ms_object_field(objects, own, TASK_FUTURE)};
@@ -213,7 +217,7 @@ char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name)
                                                : ms_str_text(objects, name);
 }
 
-static bool is_asyncios(struct ms_object_reader *object_reader, uint64_t function)
+static bool is_from_asyncio(struct ms_object_reader *object_reader, uint64_t function)
 {
     struct ms_objects objects = object_reader->objects;
     if (ms_kind_of(object_reader, function) != MS_KIND_FUNCTION)
@@ -239,7 +243,8 @@ static void add_follower(struct ms_object_reader *object_reader, uint64_t callba
     struct ms_objects objects = object_reader->objects;
     enum ms_kind kind = ms_kind_of(object_reader, callback);
     bool is_wrapped = kind == MS_KIND_METHOD || kind == MS_KIND_PARTIAL;
-    if (!is_asyncios(object_reader, is_wrapped ? ms_object_slot(objects, callback, 0) : callback))
+    if (!is_from_asyncio(object_reader,
+                         is_wrapped ? ms_object_slot(objects, callback, 0) : callback))
         return;
     uint64_t bound = ms_object_slot(objects, callback, 1);
     uint64_t follower = kind == MS_KIND_METHOD    ? ms_attribute(object_reader, bound, "_parent_task")

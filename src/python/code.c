@@ -4,16 +4,25 @@
 #include <limits.h>
 #include <string.h>
 
+/* A line table of more bytes than this is taken for a torn read. */
 #define LINE_TABLE_MAX ((size_t)32 << 20)
-#define WITNESS_SIZE_MAX 256
+/* The most bytes to compare of each part of a code object. */
+#define FINGERPRINT_SPAN_SIZE_MAX 256
+/* Above this size the cache is emptied, before the next sample. */
 #define CACHE_BYTES_MAX ((size_t)8 << 20)
 /* The cache is trimmed only between samples, and one stack could claim any amount of code. */
 #define SAMPLE_BYTES_MAX ((size_t)256 << 20)
 #define CODE_UNIT 2
-/* Another thread may have made some code objects since the counter was read. */
+/*
+ * How far a code object's version may be ahead of the interpreter's counter, and behind it. It can
+ * be ahead because another thread may have made code objects since the counter was read.
+ */
 #define VERSION_LEAD_MAX 16
 #define VERSION_LAG_MAX (1 << 24)
-/* Without a version number, the same bytes twice may be two objects with a third in between. */
+/*
+ * Matches that make an entry without a version number steady. One is not enough: the same bytes
+ * twice may be two objects with a third in between.
+ */
 #define CHECKS_UNTIL_STEADY 8
 #define NEVER_STEADY UINT_MAX
 
@@ -50,31 +59,32 @@ static void code_destroy(struct ms_code *code)
     ms_function_release(code->function);
     ms_vec_free(&code->lines);
     free(code->line_table);
-    free(code->testimony);
+    free(code->fingerprint);
     free(code);
 }
 
-static void add_witness(struct ms_code *code, uint64_t address, size_t size)
+static void add_to_fingerprint(struct ms_code *code, uint64_t address, size_t size)
 {
-    size = MS_MIN(size, WITNESS_SIZE_MAX);
-    code->witnesses[code->witness_count++] = (struct ms_span){.address = address, .size = size};
-    code->testimony_size += size;
+    size = MS_MIN(size, FINGERPRINT_SPAN_SIZE_MAX);
+    code->fingerprint_spans[code->fingerprint_span_count++] =
+        (struct ms_span){.address = address, .size = size};
+    code->fingerprint_size += size;
 }
 
-/* Reads the witnesses of @codes, end to end, into the cache's scratch. Returns the bytes read. */
-static size_t hear(struct ms_code_cache *cache, struct ms_reader *reader,
-                   struct ms_code *const *codes, size_t count)
+/* Reads the current fingerprints of @codes into the cache's scratch. Returns the bytes read. */
+static size_t read_fingerprints(struct ms_code_cache *cache, struct ms_reader *reader,
+                                struct ms_code *const *codes, size_t count)
 {
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
-        total += codes[i]->testimony_size;
+        total += codes[i]->fingerprint_size;
     ms_vec_reserve(&cache->scratch, total);
 
     uint8_t *into = cache->scratch.items;
     cache->spans.count = 0;
     for (size_t i = 0; i < count; i++) {
-        for (size_t j = 0; j < codes[i]->witness_count; j++) {
-            struct ms_span span = codes[i]->witnesses[j];
+        for (size_t j = 0; j < codes[i]->fingerprint_span_count; j++) {
+            struct ms_span span = codes[i]->fingerprint_spans[j];
             span.into = into;
             into += span.size;
             ms_vec_push(&cache->spans, span);
@@ -107,14 +117,14 @@ static int load_contents(struct ms_code *code, struct ms_objects objects,
     code->line_table = ms_alloc(table_size);
 
     /* The fields from the first line to the line table never change, and include any version. */
-    add_witness(code, code->address + layout->code_first_line,
-                (size_t)(layout->code_lines + 8 - layout->code_first_line));
+    add_to_fingerprint(code, code->address + layout->code_first_line,
+                       (size_t)(layout->code_lines + 8 - layout->code_first_line));
     if (!ms_record_i32(record, layout->code_version)) {
-        /* A new object easily gets the same addresses for all its parts. */
-        add_witness(code, name.address, name.size);
-        add_witness(code, file.address, file.size);
-        add_witness(code, table + layout->bytes_data, table_size + 1);
-        code->checks_owed = CHECKS_UNTIL_STEADY;
+        /* A new object often reuses all the old addresses, so compare the contents too. */
+        add_to_fingerprint(code, name.address, name.size);
+        add_to_fingerprint(code, file.address, file.size);
+        add_to_fingerprint(code, table + layout->bytes_data, table_size + 1);
+        code->checks_left = CHECKS_UNTIL_STEADY;
     }
     return ms_read(objects.reader, table + layout->bytes_data, code->line_table, table_size, err);
 }
@@ -142,13 +152,13 @@ static int load(struct ms_code_cache *cache, struct ms_objects objects, struct m
         return ms_fail(err, MS_ERR_TORN, "no code object at 0x%" PRIx64, code->address);
     cache->code_type = type;
     /*
-     * The counter's place is not published, so it has to prove itself: it is a little past every
-     * version.
+     * The counter's offset is not published, so check it against each code object: it should be a
+     * little past every version.
      */
     if (cache->epoch && ms_has(layout->interpreter_next_code_version) &&
         cache->epoch + VERSION_LEAD_MAX - (uint32_t)ms_record_i32(&record, layout->code_version) >
             VERSION_LAG_MAX)
-        cache->epoch_is_false = true;
+        cache->epoch_is_unreliable = true;
 
     code->first_line = MS_MAX(ms_record_i32(&record, layout->code_first_line), 0);
     code->first_traceable =
@@ -158,24 +168,24 @@ static int load(struct ms_code_cache *cache, struct ms_objects objects, struct m
     if (load_contents(code, objects, &record, err) < 0)
         return -1;
 
-    if (hear(cache, objects.reader, &code, 1) != code->testimony_size)
+    if (read_fingerprints(cache, objects.reader, &code, 1) != code->fingerprint_size)
         return ms_fail(err, MS_ERR_TORN, "the code object at 0x%" PRIx64 " has gone",
                        code->address);
-    code->testimony =
-        memcpy(ms_alloc(code->testimony_size), cache->scratch.items, code->testimony_size);
+    code->fingerprint =
+        memcpy(ms_alloc(code->fingerprint_size), cache->scratch.items, code->fingerprint_size);
     return 0;
 }
 
 static size_t footprint(const struct ms_code *code)
 {
-    return sizeof(*code) + code->testimony_size + code->line_table_size * 2 +
+    return sizeof(*code) + code->fingerprint_size + code->line_table_size * 2 +
            strlen(code->function->name) + strlen(code->function->file);
 }
 
 static bool still_there(struct ms_code_cache *cache, struct ms_reader *reader, struct ms_code *code)
 {
-    return hear(cache, reader, &code, 1) == code->testimony_size &&
-           memcmp(cache->scratch.items, code->testimony, code->testimony_size) == 0;
+    return read_fingerprints(cache, reader, &code, 1) == code->fingerprint_size &&
+           memcmp(cache->scratch.items, code->fingerprint, code->fingerprint_size) == 0;
 }
 
 int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, uint64_t address,
@@ -186,12 +196,12 @@ int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, ui
     if (known &&
         (known->last_sample == cache->sample || (known->epoch && known->epoch == cache->epoch)))
         return 0;
-    if (known && (!known->checks_owed || still_there(cache, objects.reader, known))) {
-        known->epoch = known->checks_owed && !cache->may_move ? cache->epoch : 0;
-        if (!known->checks_owed)
+    if (known && (!known->checks_left || still_there(cache, objects.reader, known))) {
+        known->epoch = known->checks_left && !cache->may_move ? cache->epoch : 0;
+        if (!known->checks_left)
             ms_vec_push(&cache->unconfirmed, known);
-        else if (known->checks_owed != NEVER_STEADY)
-            known->checks_owed--;
+        else if (known->checks_left != NEVER_STEADY)
+            known->checks_left--;
         known->last_sample = cache->sample;
         return 0;
     }
@@ -206,8 +216,8 @@ int ms_code_cache_get(struct ms_code_cache *cache, struct ms_objects objects, ui
         return -1;
     }
     if (known) {
-        /* An address that was reused once will be again. */
-        code->checks_owed = NEVER_STEADY;
+        /* An address that was reused once is likely to be reused again. */
+        code->checks_left = NEVER_STEADY;
         cache->bytes -= footprint(known);
         code_destroy(known);
     }
@@ -230,20 +240,21 @@ int ms_code_cache_confirm(struct ms_code_cache *cache, struct ms_reader *reader,
 {
     if (!cache->unconfirmed.count)
         return 0;
-    size_t got = hear(cache, reader, cache->unconfirmed.items, cache->unconfirmed.count);
+    size_t got =
+        read_fingerprints(cache, reader, cache->unconfirmed.items, cache->unconfirmed.count);
     size_t at = 0;
     int result = 0;
     ms_vec_each(entry, &cache->unconfirmed) {
         struct ms_code *code = *entry;
-        if (at + code->testimony_size > got ||
-            memcmp(cache->scratch.items + at, code->testimony, code->testimony_size) != 0) {
-            code->checks_owed = at <= got ? NEVER_STEADY : 1;
+        if (at + code->fingerprint_size > got ||
+            memcmp(cache->scratch.items + at, code->fingerprint, code->fingerprint_size) != 0) {
+            code->checks_left = at <= got ? NEVER_STEADY : 1;
             result = ms_fail(err, MS_ERR_TORN, "the code object at 0x%" PRIx64 " was replaced",
                              code->address);
         } else {
             code->epoch = cache->may_move ? 0 : cache->epoch;
         }
-        at += code->testimony_size;
+        at += code->fingerprint_size;
     }
     cache->unconfirmed.count = 0;
     return result;
@@ -263,7 +274,7 @@ uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter)
     const struct ms_layout *layout = objects.layout;
     if (ms_has(layout->interpreter_code_generation))
         return ms_object_word(objects, interpreter + layout->interpreter_code_generation) + 1;
-    /* It stays at 0 once the versions have run out. */
+    /* This counter stays at 0 once the versions have run out. */
     if (ms_has(layout->interpreter_next_code_version))
         return (uint32_t)ms_object_word(objects,
                                         interpreter + layout->interpreter_next_code_version);
@@ -272,7 +283,7 @@ uint64_t ms_code_epoch(struct ms_objects objects, uint64_t interpreter)
 
 void ms_code_cache_begin_sample(struct ms_code_cache *cache, uint64_t epoch, bool may_move)
 {
-    epoch = cache->epoch_is_false ? 0 : epoch;
+    epoch = cache->epoch_is_unreliable ? 0 : epoch;
     if (epoch != cache->epoch)
         cache->by_depth.count = 0;
     cache->may_move = may_move;

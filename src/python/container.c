@@ -3,7 +3,10 @@
 #define SET_ENTRIES_AT_ONCE 128
 #define DELETED_HASH UINT64_MAX
 
-/* No header describes these two structs, which start alike in every release. */
+/*
+ * No CPython header describes a deque or an OrderedDict's node, but both start alike in every
+ * release. The first enum is in words after the header, and the second in bytes.
+ */
 enum {
     DEQUE_FIRST_BLOCK = 1,
     DEQUE_FIRST_INDEX = 3,
@@ -94,7 +97,7 @@ uint64_t ms_container_read(struct ms_object_reader *object_reader, uint64_t cont
     }
 }
 
-/* Its order is in a list of its own, which has only the keys. */
+/* Reads an OrderedDict. Its order is in a linked list, which has only the keys. */
 static void read_ordered(struct ms_objects objects, uint64_t dict, uint64_t first_node,
                          size_t limit, ms_dict_items *ret)
 {
@@ -115,8 +118,8 @@ uint64_t ms_mapping_read(struct ms_object_reader *object_reader, uint64_t dict, 
 {
     struct ms_objects objects = object_reader->objects;
     const struct ms_type *type = ms_object_reader_type_of(object_reader, dict);
-    if (type && type->kind == MS_KIND_ORDERED_DICT && type->founder->base)
-        read_ordered(objects, dict, ms_object_word(objects, dict + type->founder->base->size),
+    if (type && type->kind == MS_KIND_ORDERED_DICT && type->kind_base->base)
+        read_ordered(objects, dict, ms_object_word(objects, dict + type->kind_base->base->size),
                      limit, ret);
     else
         ms_dict_read(objects, dict, limit, ret);

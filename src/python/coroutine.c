@@ -5,7 +5,7 @@
 #define CHAIN_LENGTH_MAX 10000
 #define WRAPPER_ATTRIBUTES_MAX 64
 #define CODE_UNIT 2
-/* Up to 3.10. */
+/* This opcode exists up to 3.10. */
 #define OPCODE_YIELD_FROM 72
 /* In 3.11 and 3.12, the least argument of a RESUME that follows `yield from` or `await`. */
 #define RESUMES_DELEGATION 2
@@ -34,7 +34,10 @@ static enum ms_coroutine_state find_frame(struct ms_objects objects, uint64_t co
                : MS_COROUTINE_SUSPENDED;
 }
 
-/* A generator may also be at a plain `yield`, with anything on its stack. */
+/*
+ * Whether @generator is at `yield from` or `await`. At a plain `yield`, anything may be on its
+ * stack.
+ */
 static bool delegates(struct ms_objects objects, uint64_t generator, const struct ms_place *place)
 {
     const struct ms_layout *layout = objects.layout;
@@ -52,7 +55,7 @@ static bool delegates(struct ms_objects objects, uint64_t generator, const struc
            next[0] == OPCODE_YIELD_FROM;
 }
 
-/* From 3.15 an empty slot lies above it. */
+/* Returns the awaited object at the top of the value stack. From 3.15 an empty slot is above it. */
 static uint64_t awaited_by_frame(struct ms_objects objects, uint64_t frame)
 {
     uint64_t count = ms_frame_recorded_slots(objects, frame);
@@ -76,7 +79,10 @@ static int add_frame(struct ms_frame_reader *reader, uint64_t frame, ms_places *
     return 0;
 }
 
-/* Cython keeps no line. Its qualified name and its module's stand just before its code. */
+/*
+ * Appends a Cython coroutine, which has no line, and returns what it awaits. Its qualified name and
+ * its module's name are the two fields before its code.
+ */
 static uint64_t add_compiled(struct ms_object_reader *object_reader, uint64_t coroutine,
                              ms_places *places)
 {

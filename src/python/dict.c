@@ -1,3 +1,4 @@
+/* Reads dicts, instance attributes and module globals. Implements part of object.h. */
 #include <string.h>
 
 #include "memspy/python/object.h"
@@ -8,7 +9,10 @@
 #define PROBES_MAX 256
 #define PERTURB_SHIFT 5
 
-/* Shared keys are in the class's order. From 3.11 each instance lists its own beside its values. */
+/*
+ * Sorts @items into insertion order. Shared keys are in the class's order, and from 3.11 each
+ * instance stores its own order beside its values.
+ */
 static void restore_order(struct ms_objects objects, uint64_t values, const uint8_t *indices,
                           ms_dict_items *items)
 {
@@ -102,7 +106,7 @@ void ms_dict_read(struct ms_objects objects, uint64_t dict, size_t limit, ms_dic
                      ms_object_word(objects, dict + objects.layout->dict_values), limit, ret);
 }
 
-/* It follows CPython's order of probes. Empty and deleted slots are negative. */
+/* Follows CPython's probe sequence. Empty and deleted slots have negative indexes. */
 uint64_t ms_dict_look_up(struct ms_objects objects, uint64_t dict, uint64_t key, uint64_t hash)
 {
     uint64_t keys = ms_object_field(objects, dict, objects.layout->dict_keys);

@@ -4,7 +4,7 @@
 #define HANDLERS_SIZE_MAX (1 << 20)
 #define BLOCKS_MAX 20
 #define CODE_UNIT 2
-/* Of a variable's kind: CO_FAST_CELL and CO_FAST_FREE. */
+/* The bits CO_FAST_CELL and CO_FAST_FREE of a variable's kind. */
 #define KEPT_IN_CELL 0xc0
 
 uint64_t ms_frame_code(struct ms_objects objects, uint64_t frame)
@@ -94,7 +94,10 @@ static uint64_t depth_by_blocks(struct ms_objects objects, uint64_t frame)
                : 0;
 }
 
-/* An entry is a start, a length, a target and a depth: six bits a byte, the highest first. */
+/*
+ * Returns the stack depth that the exception table gives for @offset. Each entry is a start, a
+ * length, a target and a depth, as varints of six bits a byte, the highest first.
+ */
 static uint64_t depth_by_table(struct ms_objects objects, uint64_t code, int64_t offset)
 {
     uint64_t table = ms_object_field(objects, code, objects.layout->code_handlers);

@@ -4,11 +4,12 @@
 #include "memspy/target/arch.h"
 
 #define TYPES_MAX 1024
+/* The slot of a greenlet that points at its C++ implementation, the "inner part". */
 #define GREENLET_INNER_PART 2
-/* That part is C++, and its fields move between releases. */
+/* The inner part's fields move between releases, so this many words of it are searched. */
 #define INNER_WORDS_SEARCHED 48
 
-/* What comes just before the top frame, in the inner part. */
+/* greenlet's StackState, which comes just before the top frame in the inner part. */
 struct saved_stack {
     uint64_t start;
     uint64_t end;
@@ -18,7 +19,10 @@ struct saved_stack {
     uint64_t context;
 };
 
-/* Greenlets share one C stack, so a parked one's entry frames may have been moved to the heap. */
+/*
+ * Greenlets share one C stack, so a suspended one's entry frames may have been copied to the heap.
+ * This reader redirects reads of those addresses to the copy.
+ */
 struct parked_reader {
     struct ms_reader reader;
     struct ms_reader *source;
@@ -78,7 +82,7 @@ bool ms_greenlet_is_unknown(struct ms_objects objects, const struct ms_states *s
     return is_unknown;
 }
 
-/* The inner part starts with its table of methods, and points back at the greenlet. */
+/* The inner part starts with its vtable pointer, and points back at the greenlet. */
 bool ms_is_greenlet(struct ms_objects objects, uint64_t address)
 {
     uint64_t inner = ms_object_slot(objects, address, GREENLET_INNER_PART);
@@ -95,7 +99,7 @@ bool ms_is_greenlet(struct ms_objects objects, uint64_t address)
     return false;
 }
 
-/* It is the first field that is a frame and follows the bounds of a stack. */
+/* Returns the top frame, or 0: the first field that is a frame and follows a plausible @stack. */
 static uint64_t find_top_frame(struct ms_object_reader *object_reader, uint64_t greenlet,
                                struct saved_stack *stack)
 {

@@ -1,6 +1,6 @@
 #include "memspy/python/lines.h"
 
-/* Lines are summed without a sign, so that a damaged table wraps instead of overflowing. */
+/* Lines are summed as unsigned, so that a damaged table wraps instead of overflowing. */
 static void start_line(ms_line_index *index, uint64_t offset, uint32_t line)
 {
     int value = line <= INT32_MAX ? (int)line : 0;

@@ -1,3 +1,4 @@
+/* Formats a decimal.Decimal for repr.c. Implements part of literal.h. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,7 +7,7 @@
 #define WORDS_MAX 16
 #define WORD_DIGITS 19
 #define EXPONENT_MAX (INT64_MAX / 2)
-/* Of the first digit; below it, a number is written with an exponent. */
+/* A number whose first digit has a lower exponent is written in scientific notation. */
 #define PLAIN_EXPONENT_MIN (-6)
 
 enum {

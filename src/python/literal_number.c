@@ -1,3 +1,4 @@
+/* Formats ints and floats for repr.c. Implements part of literal.h. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -5,7 +6,7 @@
 
 #include "memspy/python/literal.h"
 
-/* Finding decimal digits takes the square of this. */
+/* Conversion to decimal is quadratic, so an int with more 30-bit digits shows only its size. */
 #define CONVERTED_DIGITS_MAX 4096
 #define BILLION 1000000000
 #define FLOAT_DIGITS_MAX 17
@@ -63,10 +64,13 @@ bool ms_add_int_literal(ms_buffer *out, struct ms_objects objects, uint64_t addr
 
 struct decimal {
     char digits[24];
-    int exponent; /* of the first */
+    int exponent; /* of the first digit */
 };
 
-/* Above a power of two the gaps double, so the nearest digits are not always the ones that fit. */
+/*
+ * Finds the fewest digits that read back as @value. The gap between floats doubles at a power of
+ * two, so the next number up may fit where the nearest does not.
+ */
 static struct decimal shortest_decimal(double value)
 {
     struct decimal result;

@@ -1,10 +1,14 @@
+/* Formats str and bytes literals for repr.c. Implements part of literal.h. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "memspy/base/text.h"
 #include "memspy/python/literal.h"
 
-/* Python also escapes what Unicode has not assigned, which differs between its releases. */
+/*
+ * Approximates str.isprintable. Python also escapes unassigned code points, which differ between
+ * its releases.
+ */
 static bool is_printable(uint32_t code_point)
 {
     static const uint32_t hidden[][2] = {

@@ -1,13 +1,14 @@
-/* No public header has these structs' fields. Each starts with its hash. */
+/* Formats the datetime module's objects for repr.c. Implements part of literal.h. */
 #include "memspy/python/literal.h"
 
+/* Reads the fields after the object's hash. No public header has these structs' fields. */
 static bool read_fields(struct ms_objects objects, uint64_t address, void *ret, size_t size)
 {
     return ms_peek(objects.reader, address + objects.layout->object_size + sizeof(uint64_t), ret,
                    size);
 }
 
-/* An hour, a minute, a second, and three bytes of microseconds. */
+/* @data has an hour, a minute, a second, and three bytes of microseconds. */
 static void add_clock(ms_buffer *out, const uint8_t data[6], bool has_zone)
 {
     unsigned microseconds = (unsigned)(data[3] << 16 | data[4] << 8 | data[5]);

@@ -6,17 +6,17 @@
 #define SEMAPHORE_SIZE 32
 #define FIELDS_SEARCHED 32
 #define STACK_WORDS_SEARCHED 256
-#define IMPORT_LOCKER_SIZE 256
+#define IMPORT_LOCKER_CODE_SIZE 256
 
 struct search {
     struct ms_object_reader *object_reader;
     uint64_t word;  /* a semaphore, or the byte that a thread is parked on */
-    bool is_parked; /* the second */
+    bool is_parked; /* @word is such a byte */
 };
 
 /*
- * From 3.13 a thread waits for a byte by a semaphore on its own stack, which stands between the
- * byte's address and the links of a list.
+ * Returns the address of the PyMutex byte that @sleeper is parked on, or 0. From 3.13 a thread
+ * waits on a semaphore on its own stack, which lies between that address and the links of a list.
  */
 static uint64_t parked_on(struct ms_objects objects, struct ms_sleeper sleeper)
 {
@@ -26,7 +26,10 @@ static uint64_t parked_on(struct ms_objects objects, struct ms_sleeper sleeper)
     return is_listed ? ms_object_word(objects, sleeper.futex - sizeof(uint64_t)) : 0;
 }
 
-/* A lock is inside its object, or the object points at it. An owner comes next. */
+/*
+ * Whether @object is the lock being waited for. The lock is inside its object, or the object points
+ * at it. The owner, if recorded, is the next field.
+ */
 static bool find_in(struct search search, uint64_t object, struct ms_lock *ret)
 {
     struct ms_objects objects = search.object_reader->objects;
@@ -36,7 +39,7 @@ static bool find_in(struct search search, uint64_t object, struct ms_lock *ret)
     if (!type || type->kind < MS_KIND_LOCK || type->kind > MS_KIND_PROCESS_LOCK ||
         !ms_object_is_alive(objects, object))
         return false;
-    uint64_t end = object + MS_MIN(type->founder->size, FIELDS_SEARCHED * sizeof(uint64_t));
+    uint64_t end = object + MS_MIN(type->kind_base->size, FIELDS_SEARCHED * sizeof(uint64_t));
     for (uint64_t field = object + objects.layout->object_size; field < end;
          field += sizeof(uint64_t)) {
         if (ms_object_word(objects, field) != search.word &&
@@ -52,7 +55,10 @@ static bool find_in(struct search search, uint64_t object, struct ms_lock *ret)
     return false;
 }
 
-/* It is on the innermost frame's stack if Python made the call, and on the C stack if C did. */
+/*
+ * Searches for the lock object. It is on the innermost frame's value stack if Python made the call,
+ * and on the C stack if C did.
+ */
 static bool find_object(struct search search, struct ms_sleeper sleeper, struct ms_lock *ret)
 {
     struct ms_objects objects = search.object_reader->objects;
@@ -81,16 +87,19 @@ static bool is_pthread(const struct ms_states *states, uint64_t word)
     return false;
 }
 
-/* Up to 3.11 the lock and its owner are nameless variables, which one function loads. */
+/*
+ * Up to 3.11 the import lock and its owner are static variables without symbols. They are found by
+ * decoding the loads in _PyImport_AcquireLock.
+ */
 static bool find_static_import_lock(struct search search, const struct ms_runtime *runtime,
                                     const struct ms_states *states, struct ms_lock *ret)
 {
     struct ms_objects objects = search.object_reader->objects;
-    uint8_t code[IMPORT_LOCKER_SIZE];
+    uint8_t code[IMPORT_LOCKER_CODE_SIZE];
     if (!runtime->import_locker ||
         !ms_peek(objects.reader, runtime->import_locker, code, sizeof(code)))
         return false;
-    uint64_t loaded[IMPORT_LOCKER_SIZE];
+    uint64_t loaded[IMPORT_LOCKER_CODE_SIZE];
     size_t count = 0;
     bool is_found = false;
     for (size_t at = 0; at < sizeof(code); at++) {
@@ -103,7 +112,7 @@ static bool find_static_import_lock(struct search search, const struct ms_runtim
     }
     if (!is_found)
         return false;
-    /* This goes through every thread, so it is not for every sleeper. */
+    /* Finding the owner scans every thread, so it is done only once the lock has matched. */
     *ret = (struct ms_lock){.kind = MS_LOCK_IMPORT, .address = search.word};
     for (size_t i = 0; i < count && !ret->owner; i++)
         ret->owner = is_pthread(states, loaded[i]) ? loaded[i] : 0;

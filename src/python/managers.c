@@ -38,7 +38,10 @@ bool ms_frame_may_call(struct ms_object_reader *object_reader, uint64_t frame, c
     return false;
 }
 
-/* A block keeps __exit__ on the stack: bound, or from 3.14 with its manager in the @next slot. */
+/*
+ * Appends the manager if @value is an __exit__. A `with` block keeps that on the stack: bound, or
+ * from 3.14 unbound with its manager in the @next slot.
+ */
 static void add_manager(struct ms_object_reader *object_reader, uint64_t value, uint64_t next,
                         ms_object_list *ret)
 {

@@ -5,6 +5,7 @@
 
 #include "memspy/base/text.h"
 
+/* Longer strs are cut at this many characters. */
 #define STR_LENGTH_MAX 4096
 /* A freed block starts with a link to the next, which is larger than any count. */
 #define REFERENCE_COUNT_MAX UINT32_MAX

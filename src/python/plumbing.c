@@ -38,7 +38,7 @@ static const char *const patterns[] = {
 
 bool ms_is_plumbing(const char *function, const char *file, bool inlined)
 {
-    /* Py_INCREF and its kin are macros in all but name. */
+    /* Inline functions from Python's headers, such as Py_INCREF, are in effect macros. */
     if (inlined && file && (strstr(file, "/Include/") || strstr(file, "/include/python")))
         return true;
     for (size_t i = 0; i < MS_COUNT(patterns); i++) {

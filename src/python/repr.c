@@ -8,12 +8,13 @@
 #include "memspy/python/literal.h"
 
 #define DEPTH_MAX 5
-/* Instances lead to most of a program, so fewer of them are followed. */
+/* Most of a program is reachable from an instance, so instances have a lower depth limit. */
 #define INSTANCE_DEPTH_MAX 2
 #define ATTRIBUTES_MAX 4096
 #define ITEMS_MAX 50
 /* Past this many bytes no further item is begun. */
 #define LENGTH_MAX 400
+/* The most characters to show of a str on its own, and of a value inside a container. */
 #define TEXT_MAX 200
 #define INNER_TEXT_MAX 80
 #define DIGITS_MAX 1000
@@ -24,7 +25,7 @@ struct printer {
     struct ms_objects objects;
     ms_buffer out;
     ms_object_list path; /* the containers that are being printed */
-    unsigned instances;  /* among those */
+    unsigned instances;  /* how many of them are instances */
 };
 
 static void add_value(struct printer *printer, uint64_t object);
@@ -40,7 +41,7 @@ static void add_name(struct printer *printer, uint64_t str)
     ms_buffer_add_format(&printer->out, "%.*s", TEXT_MAX, text ?: "?");
 }
 
-/* False, with the omission marked, for one that is too deep or contains itself. */
+/* Enters a container. Returns false, and adds "...", if it is too deep or contains itself. */
 static bool enter(struct printer *printer, uint64_t object)
 {
     bool goes_on = printer->path.count < DEPTH_MAX;
@@ -64,7 +65,7 @@ enum key_style {
     AS_NAMES,
 };
 
-/* @items, which it frees, are the first of @count. */
+/* Prints and frees @items, which are the first of the container's @count. */
 static void add_items(struct printer *printer, uint64_t object, ms_dict_items *items,
                       uint64_t count, enum key_style style)
 {
@@ -86,7 +87,7 @@ static void add_items(struct printer *printer, uint64_t object, ms_dict_items *i
     ms_vec_free(items);
 }
 
-/* @names, unless 0, is a tuple with a name for each. Returns their count. */
+/* Prints a sequence's items and returns its length. @names, unless 0, is a tuple of their names. */
 static uint64_t add_sequence(struct printer *printer, uint64_t object, uint64_t names)
 {
     ms_object_list values = {0};
@@ -105,7 +106,7 @@ static void add_collection(struct printer *printer, uint64_t object, const struc
     bool is_set = type->kind == MS_KIND_SET || type->kind == MS_KIND_FROZENSET;
     bool is_empty_set =
         is_set && !ms_object_field(printer->objects, object, printer->objects.layout->set_used);
-    bool is_named = type != type->founder || is_empty_set || type->kind == MS_KIND_FROZENSET ||
+    bool is_named = type != type->kind_base || is_empty_set || type->kind == MS_KIND_FROZENSET ||
                     type->kind == MS_KIND_DEQUE;
     uint64_t fields = type->kind == MS_KIND_TUPLE && is_named
                           ? ms_class_attribute(printer->object_reader, type, "_fields")
@@ -122,7 +123,7 @@ static void add_collection(struct printer *printer, uint64_t object, const struc
 
 static void add_dict(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
-    bool is_named = type != type->founder || type->kind != MS_KIND_DICT;
+    bool is_named = type != type->kind_base || type->kind != MS_KIND_DICT;
     if (is_named)
         ms_buffer_add_format(&printer->out, "%s(", type->short_name);
     if (type->kind == MS_KIND_DEFAULT_DICT && enter(printer, object)) {
@@ -200,8 +201,9 @@ static void add_complex(struct printer *printer, const double parts[2])
     add(printer, real_bits ? "j)" : "j");
 }
 
-/* False, with nothing added, unless it is a date, a time or a Decimal that can be read. */
-static bool add_quantity(struct printer *printer, uint64_t object, const struct ms_type *type)
+/* Prints a date, a time or a Decimal. Returns false, with nothing added, if it cannot. */
+static bool add_date_or_decimal(struct printer *printer, uint64_t object,
+                                const struct ms_type *type)
 {
     bool is_decimal = type->kind == MS_KIND_DECIMAL;
     size_t start = printer->out.count;
@@ -231,7 +233,7 @@ static void add_exception(struct printer *printer, uint64_t object, const struct
     add(printer, ")");
 }
 
-/* False, with nothing added, unless it is a number, a text or a constant that can be read. */
+/* Prints a number, a text or a constant. Returns false, with nothing added, if it cannot. */
 static bool add_scalar(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
     struct ms_objects objects = printer->objects;
@@ -278,7 +280,7 @@ static bool add_scalar(struct printer *printer, uint64_t object, const struct ms
 /* A subclass shows its name, since its own __repr__ may say something else. */
 static void add_plain(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
-    bool is_named = type != type->founder || type->kind == MS_KIND_BYTEARRAY;
+    bool is_named = type != type->kind_base || type->kind == MS_KIND_BYTEARRAY;
     if (is_named)
         ms_buffer_add_format(&printer->out, "%s(", type->short_name);
     if (!add_scalar(printer, object, type))
@@ -286,7 +288,7 @@ static void add_plain(struct printer *printer, uint64_t object, const struct ms_
     add(printer, is_named ? ")" : "");
 }
 
-/* False, with nothing added, unless it is a member of an enumeration. */
+/* Prints a member of an enum. Returns false, with nothing added, for any other object. */
 static bool add_enum(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
     if (!ms_is_instance(printer->object_reader, type->address, "enum.EnumMeta") &&
@@ -314,7 +316,10 @@ static void add_range(struct printer *printer, uint64_t object)
     add(printer, ")");
 }
 
-/* A generator's name and qualified name are its first strings, wherever a release has them. */
+/*
+ * Returns the name of a code object, or a generator's qualified name. A generator's name and
+ * qualified name are its first str fields, whose offset varies by release.
+ */
 static uint64_t name_of_code(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
     struct ms_objects objects = printer->objects;
@@ -328,7 +333,10 @@ static uint64_t name_of_code(struct printer *printer, uint64_t object, const str
     return 0;
 }
 
-/* False, with nothing added, unless it is a part of the program. */
+/*
+ * Prints a class, module, frame, code object, generator or function. Returns false, with nothing
+ * added, for any other object.
+ */
 static bool add_definition(struct printer *printer, uint64_t object, const struct ms_type *type)
 {
     struct ms_objects objects = printer->objects;
@@ -389,7 +397,7 @@ static void add_value(struct printer *printer, uint64_t object)
                 : add(printer, "<cell: empty>");
     } else if (type->kind == MS_KIND_EXCEPTION) {
         add_exception(printer, object, type);
-    } else if (!add_quantity(printer, object, type)) {
+    } else if (!add_date_or_decimal(printer, object, type)) {
         add_instance(printer, object, type);
     }
 }

@@ -49,7 +49,7 @@ static bool find_version(struct candidate *candidate, uint64_t runtime, struct m
     return ms_version_in_data(candidate->data, candidate->data_size, ret);
 }
 
-/* The first interpreter, if the links from it to a thread state and back hold. */
+/* Returns the first interpreter from @interpreter on whose thread state points back at it, or 0. */
 static uint64_t linked_interpreter(struct ms_objects objects, uint64_t interpreter)
 {
     const struct ms_layout *layout = objects.layout;
@@ -78,8 +78,8 @@ static uint64_t scan_for_cookie(struct candidate *candidate)
 }
 
 /*
- * Before 3.13 nothing marks the runtime. But it holds the head of the interpreter list, then the
- * main interpreter, whose id is 0, then the id that the next one will get.
+ * Finds _PyRuntime before 3.13, when it has no cookie, by three adjacent fields: the head of the
+ * interpreter list, the main interpreter, whose id is 0, and the next id.
  */
 static uint64_t scan_for_interpreters(struct candidate *candidate, const struct ms_layout *layout)
 {
@@ -128,7 +128,7 @@ static int check_running(struct ms_reader *reader, struct ms_runtime *runtime, s
     return 0;
 }
 
-/* With @by_content, looks for an interpreter that exports nothing. */
+/* Checks one image for a running CPython. With @by_content, it scans data instead of symbols. */
 static int examine(struct candidate *candidate, bool by_content, struct ms_runtime *ret,
                    struct ms_error *err)
 {
@@ -161,7 +161,10 @@ static int examine(struct candidate *candidate, bool by_content, struct ms_runti
     return check_running(candidate->reader, ret, err);
 }
 
-/* A program that names _PyRuntime gets a copy of it, apart from the library with the code. */
+/*
+ * Finds the image with the evaluator. It may not be the one with _PyRuntime: an executable that
+ * refers to that symbol gets it by a copy relocation.
+ */
 static void find_evaluator(struct ms_reader *reader, const struct ms_maps *maps,
                            struct ms_runtime *runtime)
 {
@@ -217,7 +220,7 @@ int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, stru
                 find_evaluator(candidate.reader, maps, ret);
                 return 0;
             }
-            /* Of two copies, one may be running, so the search goes on. */
+            /* Another copy of Python in the process may be running, so keep searching. */
             if (problem.kind != MS_ERR_NOT_PYTHON && err->kind != MS_ERR_UNSUPPORTED)
                 *err = problem;
         }

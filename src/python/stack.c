@@ -27,7 +27,7 @@ static int compare_frames(const void *left, const void *right)
 
 void ms_python_stack_interleave(struct ms_python_stack *stack)
 {
-    /* qsort is not stable, and the line is still free to hold the original order. */
+    /* qsort is not stable, so keep the original order in @line, which is not yet in use. */
     for (size_t i = 0; i < stack->frames.count; i++)
         stack->frames.items[i].line = (int)i;
     ms_vec_sort(&stack->frames, compare_frames);

@@ -2,7 +2,7 @@
 
 #define INTERPRETERS_MAX 4096
 #define STATES_MAX (1 << 17)
-/* Other threads come and go while a list is walked. */
+/* Attempts at a thorough walk, which fails if threads come or go while it runs. */
 #define WALK_ATTEMPTS 4
 /* Larger than a struct pthread, and smaller than the stack that lies between two of them. */
 #define PTHREAD_SIZE_MAX 4096
@@ -27,7 +27,10 @@ bool ms_state_read(struct ms_objects objects, const struct ms_state *state, stru
            ms_record_u64(ret, objects.layout->state_id) == state->id;
 }
 
-/* Until its thread starts, a state has no ids, or those of the thread that made it. */
+/*
+ * Decodes a thread state. Until its thread starts, it has no ids or those of its creator, so
+ * @pthread is left 0.
+ */
 static struct ms_state describe(const struct ms_layout *layout, uint64_t address,
                                 const struct ms_record *record)
 {
@@ -215,7 +218,7 @@ struct ms_gil ms_gil_read(struct ms_objects objects, const struct ms_interpreter
         return gil;
 
     gil.exists |= ms_record_i32(&record, layout->gil_enabled) != 0;
-    /* The last holder stays on record after it has let go. */
+    /* last_holder stays set after the GIL is released. */
     if (gil.exists && ms_record_i32(&record, layout->gil_locked) == 1)
         gil.holder = ms_record_u64(&record, layout->gil_holder);
     return gil;

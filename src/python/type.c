@@ -68,7 +68,7 @@ static const struct {
     {"_multiprocessing.SemLock", MS_KIND_PROCESS_LOCK},
 };
 
-/* These need no name, which a core without its binaries lacks. */
+/* Kinds that tp_flags shows. They need no type name, which a core without its binaries lacks. */
 static const struct {
     uint64_t flag;
     enum ms_kind kind;
@@ -135,14 +135,14 @@ void ms_members_free(ms_members *members)
     ms_vec_free(members);
 }
 
-/* The kind that @type founds, or MS_KIND_OTHER. */
+/* Returns the kind that @type itself introduces, or MS_KIND_OTHER. */
 static enum ms_kind own_kind(struct ms_objects objects, const struct ms_type *type)
 {
     uint64_t flags = ms_object_field(objects, type->address, objects.layout->type_flags);
     ms_autofree char *name = ms_type_name_in_c(objects, type->address);
     if (name && flags & MS_TYPE_ON_HEAP && !strchr(name, '.'))
         return MS_KIND_OTHER;
-    /* Cython's may have the same names as CPython's, which have no such members. */
+    /* Cython's coroutine types may have CPython's names, but only Cython's have these members. */
     if (ms_member_offset(type, "cr_await") || ms_member_offset(type, "gi_yieldfrom"))
         return MS_KIND_COMPILED_COROUTINE;
     bool is_cythons = name && ms_starts_with(name, "_cython_");
@@ -178,7 +178,7 @@ static const struct ms_type *type_at(struct ms_object_reader *object_reader, uin
         .base = base,
         .size = (uint32_t)ms_object_field(objects, address, objects.layout->type_basic_size),
         .kind = base ? base->kind : MS_KIND_OTHER,
-        .founder = base ? base->founder : type,
+        .kind_base = base ? base->kind_base : type,
         .name = ms_type_full_name(objects, address),
     };
     type->short_name = strrchr(type->name, '.') ? strrchr(type->name, '.') + 1 : type->name;
@@ -186,7 +186,7 @@ static const struct ms_type *type_at(struct ms_object_reader *object_reader, uin
     enum ms_kind kind = own_kind(objects, type);
     if (kind != MS_KIND_OTHER) {
         type->kind = kind;
-        type->founder = type;
+        type->kind_base = type;
     }
     return ms_map_put(&object_reader->types, address)->pointer = type;
 }

@@ -45,7 +45,10 @@ static bool take_number(const char **text, uint32_t *ret)
     return *text > start;
 }
 
-/* "3.9.18 (main, ...) [GCC ...]", "3.10.0rc1+ (...", or conda's "3.9.23 | packaged by ...". */
+/*
+ * Parses sys.version: "3.9.18 (main, ...) [GCC ...]", "3.10.0rc1+ (...", or conda's "3.9.23 |
+ * packaged by ...".
+ */
 static bool parse(const char *text, struct ms_version *ret)
 {
     uint32_t major, minor, micro, serial = 0, level = FINAL;

@@ -1,5 +1,6 @@
 /*
- * Follows frame chains. A thread can be stopped halfway through linking a frame, so trust nothing.
+ * Follows frame chains and assigns their anchors: the walking step of stack.h. A thread can be
+ * stopped halfway through linking a frame, so every link is checked.
  */
 #include <inttypes.h>
 
@@ -8,13 +9,13 @@
 /* An anchor below the previous one by more than this is on another stack, not a stale one. */
 #define OTHER_STACK_DISTANCE (64 * 1024)
 
-/* Brent's method: compare with one remembered address, renewed at each power of two. */
+/* Brent's cycle detection: compare with one saved address, renewed at each power of two. */
 struct cycle_guard {
     uint64_t remembered;
     size_t steps;
 };
 
-static bool comes_round(struct cycle_guard *guard, uint64_t address)
+static bool is_cycle(struct cycle_guard *guard, uint64_t address)
 {
     if (address == guard->remembered)
         return true;
@@ -56,9 +57,9 @@ int ms_python_stack_add_chain(struct ms_python_stack *stack, struct ms_objects o
             stack->truncated = true;
             break;
         }
-        if (comes_round(&guard, address))
+        if (is_cycle(&guard, address))
             return ms_fail(err, MS_ERR_TORN, "the frame at 0x%" PRIx64 " calls itself", address);
-        /* The thread waits for this loop, so it copies nothing that it can borrow. */
+        /* The thread is stopped during this loop, so borrow the bytes where possible. */
         struct ms_record copy;
         const struct ms_record *record =
             reader->lend ? reader->lend(reader, address, (size_t)last + sizeof(uint64_t)) : NULL;
@@ -91,7 +92,7 @@ static int walk_cframes(struct ms_python_stack *stack, struct ms_objects objects
         if (ms_read_u64(objects.reader, cframe + objects.layout->cframe_previous, &previous, err) <
             0)
             return -1;
-        if (comes_round(&guard, cframe) ||
+        if (is_cycle(&guard, cframe) ||
             (previous != root && cframe - previous < OTHER_STACK_DISTANCE))
             return ms_fail(err, MS_ERR_TORN, "the activation at 0x%" PRIx64 " is not linked yet",
                            cframe);
@@ -120,8 +121,9 @@ static void anchor_by_order(const struct ms_python_stack *stack, struct chain ch
 }
 
 /*
- * An activation starts with its entry frame and has no other. Generators are exempt: throw() links
- * those that delegate without an activation, and with whatever flag they last had.
+ * Whether only the outermost of @frames is an entry frame, as in a complete activation. Generators
+ * are exempt: throw() links delegating ones without an activation, and with whatever flag they last
+ * had.
  */
 static bool is_whole_group(const struct ms_python_frame *frames, size_t count)
 {

@@ -1,4 +1,7 @@
-/* asyncio's tasks, whether they are its C ones or its Python ones, and whatever the loop. */
+/*
+ * Finds and reads asyncio's tasks, both C and Python ones, under any event loop. For dump/finder.c
+ * and dump/tasks.c.
+ */
 #pragma once
 
 #include "memspy/python/container.h"
@@ -9,17 +12,20 @@ struct ms_task_lists {
     ms_object_list weak_sets;
     ms_object_list sets;
     /* From 3.14 C tasks are in linked lists, whose offsets the module publishes. */
-    ms_object_list interpreters; /* that have such lists */
+    ms_object_list interpreters; /* the interpreters that have such lists */
     bool was_sought;
-    uint64_t task_node; /* 0 if they were not found */
+    uint64_t task_node; /* offset of the list node in a task; 0 if the offsets were not found */
     uint64_t in_interpreter;
     uint64_t in_state;
 };
 
-/* To be repeated after an import. @constants is for a long search that is best not cached. */
+/*
+ * Finds where tasks are kept. Call it again after the target imports a module. @constants is the
+ * reader for a long search whose pages are not worth caching.
+ */
 void ms_asyncio_locate(struct ms_task_lists *lists, struct ms_object_reader *object_reader,
                        const struct ms_states *states, struct ms_reader *constants);
-/* Appends all tasks, and maybe some that are done. False if some could not be reached. */
+/* Appends all tasks, possibly with some finished ones. Returns false if some were missed. */
 bool ms_asyncio_list_tasks(const struct ms_task_lists *lists,
                            struct ms_object_reader *object_reader, const struct ms_states *states,
                            ms_object_list *ret);
@@ -28,18 +34,21 @@ void ms_task_lists_free(struct ms_task_lists *lists);
 struct ms_asyncio_task {
     uint64_t coroutine;
     uint64_t name;
-    uint64_t future; /* that it waits for; 0 if it is running or ready to */
+    uint64_t future; /* the future that it awaits; 0 if it is running or ready to run */
 };
 
-/* False if @task is none. */
+/* Returns false if @task is not a task. */
 bool ms_asyncio_read_task(struct ms_object_reader *object_reader, uint64_t task,
                           struct ms_asyncio_task *ret);
 uint64_t ms_asyncio_loop_of(struct ms_object_reader *object_reader, uint64_t task);
-/* False also for a loop that does not show it, such as uvloop. */
+/* Also returns false for a loop that has no _closed attribute, such as uvloop's. */
 bool ms_asyncio_loop_is_closed(struct ms_object_reader *object_reader, uint64_t loop);
-/* The caller frees it. NULL if it cannot be read. */
+/* Returns a task's @name as text, which the caller frees, or NULL if it cannot be read. */
 char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name);
 
-/* Appends the futures that @future's end would complete, and the task whose group it is in. */
+/*
+ * Appends to @futures those that complete when @future does, as with gather(), and to @parents the
+ * task that runs its TaskGroup.
+ */
 void ms_asyncio_followers(struct ms_object_reader *object_reader, uint64_t future,
                           ms_object_list *futures, ms_object_list *parents);

@@ -1,4 +1,7 @@
-/* Evidence of which thread is collecting garbage, in releases that do not record it. */
+/*
+ * Evidence of which thread is collecting garbage, in releases that do not record it. For
+ * sample/gc_thread.c.
+ */
 #pragma once
 
 #include "memspy/python/states.h"
@@ -10,6 +13,6 @@
  */
 bool ms_collector_list_on_stack(struct ms_objects objects, struct ms_range stack);
 
-/* In a free-threaded build: the id of the one thread that has had all others suspended, or 0. */
+/* For a free-threaded build: returns the id of the only thread that is not suspended, or 0. */
 uint64_t ms_collector_world_stopper(struct ms_objects objects, const struct ms_states *states,
                                     uint64_t interpreter);

@@ -1,4 +1,4 @@
-/* The items of built-in containers, in the order that Python gives them. */
+/* Reads the items of built-in containers, in Python's order. For repr.c, asyncio.c and dump/. */
 #pragma once
 
 #include "memspy/python/type.h"
@@ -10,13 +10,13 @@ typedef MS_VEC(uint64_t) ms_object_list;
 void ms_objects_sort_distinct(ms_object_list *list);
 
 /*
- * Appends up to @limit items of a tuple, list, deque or set, and returns how many it says it has.
- * Anything else has none.
+ * Appends up to @limit items of a tuple, list, deque or set, and returns its full length. Returns 0
+ * for any other object.
  */
 uint64_t ms_container_read(struct ms_object_reader *object_reader, uint64_t container, size_t limit,
                            ms_object_list *ret);
-/* The same for any dict. It replaces the contents of @ret. */
+/* Like ms_container_read, for any kind of dict. Replaces the contents of @ret. */
 uint64_t ms_mapping_read(struct ms_object_reader *object_reader, uint64_t dict, size_t limit,
                          ms_dict_items *ret);
-/* 0 if @tuple has no such item. */
+/* Returns the item at @index, or 0 if there is none. */
 uint64_t ms_tuple_item(struct ms_objects objects, uint64_t tuple, uint64_t index);

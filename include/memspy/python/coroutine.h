@@ -1,4 +1,7 @@
-/* Coroutines and generators that are not on any thread's stack, and what they await. */
+/*
+ * Reads coroutines and generators that are not on any thread's stack, and what they await. For
+ * dump/ and managers.c.
+ */
 #pragma once
 
 #include "memspy/python/frame.h"
@@ -6,25 +9,27 @@
 #include "memspy/python/stack.h"
 
 enum ms_coroutine_state {
-    MS_COROUTINE_OVER, /* or it is no coroutine */
+    MS_COROUTINE_OVER, /* finished, or not a coroutine */
     MS_COROUTINE_NEW,
     MS_COROUTINE_SUSPENDED,
     MS_COROUTINE_RUNNING,
 };
 
-/* Reads frames one at a time. A zeroed one with its lens and cache is ready. */
+/* Reads frames one at a time. To initialize it, zero it and set @object_reader and @codes. */
 struct ms_frame_reader {
     struct ms_object_reader *object_reader;
-    struct ms_code_cache *codes; /* on which a sample has been begun */
+    struct ms_code_cache *codes; /* ms_code_cache_begin_sample must have been called */
     struct ms_python_stack stack;
 };
 
-/* @object if it is a coroutine; or the only one among its attributes, as in a tracer's wrapper; or
- * 0. */
+/*
+ * Returns @object if it is a coroutine, or else the only coroutine among its attributes, as in a
+ * tracing library's wrapper, or else 0.
+ */
 uint64_t ms_coroutine_unwrap(struct ms_object_reader *object_reader, uint64_t object);
 /*
- * Appends @coroutine and all that it awaits in turn; if it is running, only itself. Fails with
- * MS_ERR_TORN.
+ * Appends the frames of @coroutine and of all that it awaits in turn; only its own if it is
+ * running. Fails with MS_ERR_TORN.
  */
 int ms_coroutine_read(struct ms_frame_reader *reader, uint64_t coroutine, ms_places *places,
                       enum ms_coroutine_state *ret, struct ms_error *err);

@@ -1,6 +1,7 @@
 /*
- * Where one CPython release keeps things. Code asks whether a field is present, never which
- * version it is reading. scripts/derive_layout.py says what each field is in CPython's terms.
+ * The struct offsets and constants of one CPython release, for all code that reads Python's memory.
+ * Code asks whether a field is present, never which version it is reading. scripts/derive_layout.py
+ * says what each field is in CPython's terms.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ enum ms_line_format {
 #define MS_RECORD_SIZE 320
 
 /* clang-format off */
-/* X(name, limit): a published value must be below its limit. */
+/* X(name, limit): a value that the runtime publishes must be below the limit (see layout.c). */
 #define MS_LAYOUT_FIELDS(X) \
     X(runtime_interpreters, LARGE) X(runtime_gil, LARGE) X(runtime_gc, LARGE) \
     X(runtime_finalizing, LARGE) \
@@ -113,11 +114,11 @@ struct ms_record {
     uint8_t bytes[MS_RECORD_SIZE];
 };
 
-/* Reads as far as the 8 bytes at @last_field. */
+/* Copies the struct at @address, up to and including the 8 bytes at offset @last_field. */
 int ms_record_read(struct ms_reader *reader, uint64_t address, int64_t last_field,
                    struct ms_record *ret, struct ms_error *err);
 
-/* These give 0 for an absent field. */
+/* The ms_record_* accessors return 0 for a field that this release lacks. */
 static inline uint64_t ms_record_u64(const struct ms_record *record, int64_t field)
 {
     uint64_t value = 0;
@@ -136,7 +137,7 @@ static inline uint8_t ms_record_u8(const struct ms_record *record, int64_t field
     return (uint8_t)ms_record_u64(record, field);
 }
 
-/* The last of some fields, absent ones aside. */
+/* The largest of the given offsets, ignoring absent ones. */
 #define MS_LAST_FIELD(...) \
     ms_last_field((const int64_t[]){__VA_ARGS__}, MS_COUNT(((const int64_t[]){__VA_ARGS__})))
 

@@ -1,4 +1,4 @@
-/* Decodes CPython's three line table formats into one. */
+/* Decodes CPython's three line table formats into one index, for code.c. */
 #pragma once
 
 #include "memspy/base/vec.h"

@@ -1,4 +1,7 @@
-/* Which of Python's locks a thread sleeps on. Every answer is proved by the futex's address. */
+/*
+ * Finds which Python lock a blocked thread waits for, for dump/waits.c. Every answer is verified
+ * against the futex's address.
+ */
 #pragma once
 
 #include "memspy/python/place.h"
@@ -8,7 +11,7 @@
 enum ms_lock_kind {
     MS_LOCK_UNKNOWN,
     MS_LOCK_INNER,  /* one of the interpreter's own, which has no object */
-    MS_LOCK_IMPORT, /* the global one */
+    MS_LOCK_IMPORT, /* the global import lock */
     MS_LOCK_OBJECT,
 };
 

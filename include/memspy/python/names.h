@@ -1,4 +1,4 @@
-/* Thread names, as the threading module has them. */
+/* Reads thread names from the target's threading module, for sample/, dump/ and heap/. */
 #pragma once
 
 #include "memspy/python/states.h"
@@ -11,7 +11,7 @@ struct ms_thread_names {
 /* Reads the names again while the process runs. A name that cannot be read is left out. */
 void ms_thread_names_read(struct ms_thread_names *names, struct ms_objects objects,
                           const struct ms_states *states);
-/* NULL if the thread has no name. */
+/* Returns the thread's name, or NULL if it has none. */
 const char *ms_thread_names_find(const struct ms_thread_names *names,
                                  const struct ms_state_owner *owner);
 void ms_thread_names_free(struct ms_thread_names *names);

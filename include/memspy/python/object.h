@@ -1,4 +1,7 @@
-/* Strings, numbers, dicts and attributes. What is read may be torn, so every length has a limit. */
+/*
+ * Reads strings, numbers, dicts and attributes, for the rest of python/ and for dump/, heap/ and
+ * memory/. What is read may be torn, so every length has a limit.
+ */
 #pragma once
 
 #include "memspy/base/vec.h"
@@ -31,9 +34,9 @@ uint64_t ms_object_word(struct ms_objects objects, uint64_t address);
 /* The word at @offset in @object; 0 also if there is no object, or this release has no such field.
  */
 uint64_t ms_object_field(struct ms_objects objects, uint64_t object, int64_t offset);
-/* The same by its number after the header, for structs that start alike in every release. */
+/* Reads word @number after the object's header, for structs that start alike in every release. */
 uint64_t ms_object_slot(struct ms_objects objects, uint64_t object, unsigned number);
-/* False for one that has been freed, as far as its count of references tells. */
+/* Returns false if @object's reference count shows that it has been freed. */
 bool ms_object_is_alive(struct ms_objects objects, uint64_t object);
 /* Whether the type of @object has @flag. */
 bool ms_object_is(struct ms_objects objects, uint64_t object, uint64_t flag);
@@ -42,27 +45,27 @@ bool ms_type_is_named(struct ms_objects objects, uint64_t type, const char *name
 struct ms_str {
     uint64_t data;
     uint64_t length;
-    size_t width; /* of a character */
+    size_t width; /* bytes per character */
 };
 
 int ms_str_locate(struct ms_objects objects, uint64_t address, struct ms_str *ret,
                   struct ms_error *err);
 /*
- * The str at @address as UTF-8, cut at a generous limit. Bytes that Python smuggled in as lone
- * surrogates come back as those bytes. @where, unless NULL, gets the place of the characters and
- * their terminator. The caller frees *@ret.
+ * Reads the str at @address as UTF-8, cut at a generous limit. Lone surrogates from surrogateescape
+ * become the original bytes. @where, unless NULL, gets the span of the characters and their
+ * terminator. The caller frees *@ret.
  */
 int ms_str_read(struct ms_objects objects, uint64_t address, char **ret, struct ms_span *where,
                 struct ms_error *err);
-/* The same, or NULL. */
+/* Like ms_str_read, but returns the text, or NULL on failure. */
 char *ms_str_text(struct ms_objects objects, uint64_t address);
 bool ms_str_equals(struct ms_objects objects, uint64_t address, const char *ascii);
 
 #define MS_INT_DIGIT_BITS 30
 
-/* The number of an int's digits, negative if it is. */
+/* Returns the number of an int's 30-bit digits, negated if the int is negative. */
 int64_t ms_int_size(struct ms_objects objects, uint64_t address);
-/* False unless @address is an int from 0 to 2**64 - 1. */
+/* Returns false unless @address is an int from 0 to 2**64 - 1. */
 bool ms_int_read(struct ms_objects objects, uint64_t address, uint64_t *ret);
 
 struct ms_dict_item {
@@ -74,17 +77,17 @@ typedef MS_VEC(struct ms_dict_item) ms_dict_items;
 
 #define MS_ITEMS_MAX ((size_t)1 << 22)
 
-/* A table that has been emptied is searched for only so many slots for each item wanted. */
+/* The most slots to scan for each item wanted, which bounds the work on a mostly empty table. */
 #define MS_SLOTS_PER_ITEM_MAX 1024
 
-/* These replace the contents of @ret with up to @limit items: none, if there are none to read. */
+/* Replace the contents of @ret with up to @limit items or attributes; none if unreadable. */
 void ms_dict_read(struct ms_objects objects, uint64_t dict, size_t limit, ms_dict_items *ret);
 void ms_instance_read(struct ms_objects objects, uint64_t instance, size_t limit,
                       ms_dict_items *ret);
-/* These give 0 where there is no such entry. The first frees @items. */
+/* Returns the value for @key and frees @items. Like the lookups below, gives 0 if there is none. */
 uint64_t ms_items_take(struct ms_objects objects, ms_dict_items *items, const char *key);
 uint64_t ms_dict_get(struct ms_objects objects, uint64_t dict, const char *key);
-/* By the very object @key, in a dict that does not share its keys. */
+/* Looks up @key by identity, in a dict that does not share its keys. */
 uint64_t ms_dict_look_up(struct ms_objects objects, uint64_t dict, uint64_t key, uint64_t hash);
 uint64_t ms_instance_attribute(struct ms_objects objects, uint64_t instance, const char *name);
 uint64_t ms_module_global(struct ms_objects objects, uint64_t interpreter, const char *module,

@@ -1,4 +1,7 @@
-/* Where a Python frame stood, kept for a second look at it. */
+/*
+ * Records where Python frames were, so that dump/ can show them and later check that they have not
+ * moved.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -11,19 +14,19 @@ struct ms_objects;
 struct ms_python_stack;
 
 struct ms_place {
-    struct ms_function *function; /* shared */
+    struct ms_function *function; /* a counted reference */
     uint64_t frame;               /* 0 for compiled code */
-    int64_t position;             /* as the frame has it */
-    int64_t offset;               /* in the bytecode */
+    int64_t position;             /* the frame's raw instruction pointer or position */
+    int64_t offset;               /* in bytes of bytecode */
     int line;
 };
 
 /* Outermost first. */
 typedef MS_VEC(struct ms_place) ms_places;
 
-/* Appends the frames of a finished @stack. */
+/* Appends the frames of @stack, which ms_python_stack_finish must have processed. */
 void ms_places_add_stack(ms_places *places, const struct ms_python_stack *stack);
 void ms_places_add(ms_places *places, struct ms_place place);
-/* Whether every frame still stands where it did. It takes one read. */
+/* Whether every frame is still at the same instruction. It takes one read. */
 bool ms_places_hold(const ms_places *places, struct ms_objects objects);
 void ms_places_free(ms_places *places);

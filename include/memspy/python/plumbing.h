@@ -1,9 +1,12 @@
-/* Tells the interpreter's machinery for making calls from the work that a program asked of it. */
+/*
+ * Recognizes the native functions that only implement Python calls ("plumbing"), as opposed to work
+ * that the program asked for. For record/recorder.c.
+ */
 #pragma once
 
 #include <stdbool.h>
 
-/* For a native function of the interpreter itself. @file may be NULL. */
+/* Whether @function, of the interpreter itself, is plumbing. @file may be NULL. */
 bool ms_is_plumbing(const char *function, const char *file, bool inlined);
-/* The same for the helpers that Cython compiles into each extension. */
+/* Whether @function is one of the call helpers that Cython compiles into each extension. */
 bool ms_is_cython_plumbing(const char *function);

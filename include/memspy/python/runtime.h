@@ -1,4 +1,4 @@
-/* Finds the CPython runtime in a process, and which release it is. */
+/* Finds the CPython runtime in a process, and which release it is. For sample/sampled_process.c. */
 #pragma once
 
 #include "memspy/python/layout.h"
@@ -9,7 +9,7 @@ struct ms_runtime {
     struct ms_layout layout;
     uint64_t address;       /* of _PyRuntime */
     uint64_t evaluator;     /* of _PyEval_EvalFrameDefault, or 0 if unknown */
-    uint64_t import_locker; /* of _PyImport_AcquireLock, likewise */
+    uint64_t import_locker; /* of _PyImport_AcquireLock, or 0 if unknown */
     struct ms_range code;   /* the image that holds the interpreter */
     struct ms_range data;   /* its writable part */
 };
@@ -20,5 +20,5 @@ struct ms_runtime {
  */
 int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, struct ms_runtime *ret,
                     struct ms_error *err);
-/* Whether it has begun to shut down, and so to free everything, or is gone. */
+/* Whether the runtime is gone, or has begun to shut down and so to free everything. */
 bool ms_runtime_is_ending(struct ms_reader *reader, const struct ms_runtime *runtime);

@@ -1,6 +1,7 @@
 /*
- * A thread's Python frames. Reading is in two steps, so that the thread need wait only for the
- * first: walking follows and checks the pointers, and finishing turns them into lines.
+ * Reads a thread's Python frames, for thread.c, sample/, memory/ and dump/. There are two steps, so
+ * that the thread need only be stopped for the first: walking follows and checks the pointers, and
+ * finishing turns them into lines. An "activation" is one C call of the evaluator.
  */
 #pragma once
 
@@ -21,7 +22,7 @@ struct ms_python_frame {
     bool in_generator;
     bool is_entry; /* the outermost of its activation */
     bool is_shim;  /* an entry frame that runs no code */
-    int line;      /* these two once finished */
+    int line;      /* set, like @offset, by ms_python_stack_finish */
     int64_t offset;
 };
 
@@ -35,18 +36,18 @@ struct ms_python_stack {
 void ms_python_stack_clear(struct ms_python_stack *stack);
 void ms_python_stack_free(struct ms_python_stack *stack);
 
-/* Appends the chain of the thread state whose start is @record. Fails with MS_ERR_TORN. */
+/* Appends the frames of the thread state at @state, copied in @record. Fails with MS_ERR_TORN. */
 int ms_python_stack_walk(struct ms_python_stack *stack, struct ms_objects objects, uint64_t state,
                          const struct ms_record *record, struct ms_error *err);
-/* These append frames that no thread is running: one, or the one at @address and its callers up to
- * @end. */
+/* Appends one frame that no thread is running. */
 int ms_python_stack_add_frame(struct ms_python_stack *stack, struct ms_objects objects,
                               uint64_t frame, struct ms_error *err);
+/* Appends the frame at @address and its callers, stopping before @end. */
 int ms_python_stack_add_chain(struct ms_python_stack *stack, struct ms_objects objects,
                               uint64_t address, uint64_t end, struct ms_error *err);
 /* Puts the chains of several interpreters in the order that they have on the one C stack. */
 void ms_python_stack_interleave(struct ms_python_stack *stack);
-/* Looks up each frame's code, while the thread still cannot move. */
+/* Looks up each frame's code object. Call this while the thread is still stopped. */
 int ms_python_stack_identify(struct ms_python_stack *stack, struct ms_code_cache *cache,
                              struct ms_objects objects, struct ms_error *err);
 /* Sets the lines, and drops the frames that Python itself would not show. */

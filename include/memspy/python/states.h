@@ -1,4 +1,7 @@
-/* The interpreters of a runtime, their thread states, and which kernel thread each belongs to. */
+/*
+ * The interpreters of a runtime, their thread states, and which kernel thread each belongs to. For
+ * thread.c, sample/, memory/, dump/ and heap/.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -26,7 +29,7 @@ struct ms_states {
     MS_VEC(struct ms_interpreter) interpreters; /* newest first */
     MS_VEC(struct ms_state) known;
     struct ms_map by_address;   /* to an index into known */
-    MS_VEC(uint64_t) unclaimed; /* made for a thread that has yet to start */
+    MS_VEC(uint64_t) unclaimed; /* states whose threads have yet to start */
     uint64_t generation;        /* changes with the contents of known */
 };
 
@@ -43,14 +46,14 @@ const struct ms_state *ms_states_find(const struct ms_states *states, uint64_t a
 /* Reads the start of a thread state. False if it is no longer the one described by @state. */
 bool ms_state_read(struct ms_objects objects, const struct ms_state *state, struct ms_record *ret);
 
-/* What is known about a kernel thread, and the states that this makes its own. */
+/* A kernel thread's identity, and the thread states that match it. */
 struct ms_state_owner {
     uint64_t tid; /* in the target's PID namespace */
     bool is_leader;
-    bool goes_by_pthread;  /* since its id may be of another namespace */
+    bool goes_by_pthread;  /* match by pthread_t, since its id may be from another namespace */
     uint64_t pthread_hint; /* at, or a little above, its pthread_t; 0 if unknown */
     MS_VEC(struct ms_state) states;
-    uint64_t generation; /* of the ms_states that they were picked from; 0 to pick again */
+    uint64_t generation; /* of the ms_states that @states came from; 0 forces a new match */
 };
 
 bool ms_hint_fits_pthread(uint64_t hint, uint64_t pthread);
@@ -62,6 +65,6 @@ struct ms_gil {
     uint64_t holder; /* a thread state, or 0 */
 };
 
-/* How many times the GIL at @gil has passed to another thread. */
+/* Returns how many times the GIL at @gil has passed to another thread. */
 uint64_t ms_gil_switches(struct ms_objects objects, uint64_t gil);
 struct ms_gil ms_gil_read(struct ms_objects objects, const struct ms_interpreter *interpreter);

@@ -1,4 +1,4 @@
-/* Everything Python knows about one kernel thread at one moment. */
+/* Reads one kernel thread's Python stack, GIL state and GC state, for sample/stack_copy.c. */
 #pragma once
 
 #include "memspy/python/stack.h"
@@ -22,7 +22,7 @@ enum ms_collecting {
 struct ms_python_activity {
     bool has_state;
     uint64_t held_gil;   /* the address of the GIL that it holds, or 0 */
-    uint64_t wanted_gil; /* likewise */
+    uint64_t wanted_gil; /* the address of the GIL that it waits for, or 0 */
     bool attached;       /* may run Python code: holds the GIL, or needs none */
     enum ms_collecting collecting;
     uint64_t collecting_interpreter;
@@ -32,10 +32,10 @@ struct ms_thread_query {
     struct ms_state_owner *owner;
     struct ms_range native_stack; /* empty if unknown */
     const struct ms_syscall *call;
-    bool may_move; /* meanwhile, so that nothing lasting may be concluded from its frames */
+    bool may_move; /* the thread is not stopped, so its frames must not validate the code cache */
 };
 
-/* The first step of stack.h, for all the states of a thread that cannot move meanwhile. */
+/* Walks and identifies the frames of all of a thread's states: the first step in stack.h. */
 int ms_python_walk_thread(struct ms_python *python, struct ms_reader *reader,
                           struct ms_thread_query query, struct ms_python_stack *stack,
                           struct ms_python_activity *ret, struct ms_error *err);

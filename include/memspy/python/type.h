@@ -1,4 +1,7 @@
-/* What type an object has, and which of the types that memspy knows that descends from. */
+/*
+ * Reads an object's type, and finds which known type it descends from. For repr.c, the other object
+ * readers in python/, dump/ and heap/types.c.
+ */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -12,16 +15,17 @@ struct ms_member {
 
 typedef MS_VEC(struct ms_member) ms_members;
 
-/* The caller frees these two. The first is NULL if it cannot be read; the second has the module. */
+/* Returns tp_name, which the caller frees, or NULL if it cannot be read. */
 char *ms_type_name_in_c(struct ms_objects objects, uint64_t type);
+/* Returns the qualified name, with the module unless that is builtins. The caller frees it. */
 char *ms_type_full_name(struct ms_objects objects, uint64_t type);
-/* Of a function written in C. The caller frees it. NULL if it cannot be read. */
+/* Returns the name of a C function, which the caller frees, or NULL if it cannot be read. */
 char *ms_built_in_name(struct ms_objects objects, uint64_t function);
-/* Appends the type's own. */
+/* Appends the members that @type itself defines, without inherited ones. */
 void ms_type_read_members(struct ms_objects objects, uint64_t type, ms_members *ret);
 void ms_members_free(ms_members *members);
 
-/* Those that are printed alike stand together. */
+/* The types that memspy knows. The order matters: code tests for ranges of similar kinds. */
 enum ms_kind {
     MS_KIND_NO_OBJECT,
     MS_KIND_OTHER,
@@ -64,7 +68,7 @@ enum ms_kind {
     MS_KIND_COROUTINE,
     MS_KIND_ASYNC_GENERATOR,
     MS_KIND_COMPILED_COROUTINE, /* Cython's */
-    MS_KIND_AWAIT_WRAPPER,      /* its first field is what it stands for */
+    MS_KIND_AWAIT_WRAPPER,      /* its first field is the wrapped coroutine or generator */
     MS_KIND_FUTURE,
     MS_KIND_TASK,
     MS_KIND_LOCK,
@@ -79,29 +83,32 @@ struct ms_type {
     const struct ms_type *base; /* NULL for `object` */
     uint64_t size;
     enum ms_kind kind;
-    const struct ms_type *founder; /* itself, or the base that gives it that kind */
-    char *name;                    /* with its module */
+    const struct ms_type *kind_base; /* itself, or the base that gives it that kind */
+    char *name;                      /* with its module */
     const char *short_name;
     ms_members members;
 };
 
-/* Objects, and the types met so far. Types can be freed, so one lens serves one moment. */
+/*
+ * Reads objects with a cache of their types. The target can free types, so clear the cache before
+ * reading the process at a later time.
+ */
 struct ms_object_reader {
     struct ms_objects objects;
     struct ms_map types;
 };
 
 void ms_object_reader_clear(struct ms_object_reader *object_reader);
-/* NULL unless @object has a type. */
+/* Returns the type of @object, or NULL if it has no valid type. */
 const struct ms_type *ms_object_reader_type_of(struct ms_object_reader *object_reader,
                                                uint64_t object);
 enum ms_kind ms_kind_of(struct ms_object_reader *object_reader, uint64_t object);
-/* Whether its class, or a base of that, has the full name @name. */
+/* Whether the class of @object, or one of its bases, has the full name @name. */
 bool ms_is_instance(struct ms_object_reader *object_reader, uint64_t object, const char *name);
-/* 0 if neither it nor a base has such a member. */
+/* Returns the offset of the member @name in @type or a base, or 0 if there is none. */
 int64_t ms_member_offset(const struct ms_type *type, const char *name);
-/* From its members or its dict; else 0. */
+/* Returns the attribute @name from @object's members or its dict, or 0. */
 uint64_t ms_attribute(struct ms_object_reader *object_reader, uint64_t object, const char *name);
-/* From its class or a base of that. */
+/* Returns the attribute @name from the dict of @type or of a base, or 0. */
 uint64_t ms_class_attribute(struct ms_object_reader *object_reader, const struct ms_type *type,
                             const char *name);
