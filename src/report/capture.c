@@ -1,3 +1,4 @@
+/* Writes a profile as a .mspy capture. One of the writers in formats.h. */
 #include "memspy/profile/capture_writer.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/report.h"

@@ -1,6 +1,7 @@
 /*
- * The Trace Event format of Perfetto and Chrome. A function that stays on a thread's stack from
- * sample to sample is one slice. Only the numbers bypass Jansson.
+ * Writes the Trace Event format of Perfetto and Chrome; one of the writers in formats.h. A function
+ * that stays on a thread's stack from sample to sample is one slice. Only the numbers bypass
+ * Jansson.
  */
 #include "memspy/base/buffer.h"
 #include "memspy/base/clock.h"
@@ -17,7 +18,7 @@
 struct step {
     uint64_t start;
     uint64_t end;
-    uint32_t kept;     /* how many frames go on from the step before */
+    uint32_t kept;     /* how many frames continue from the previous step */
     size_t next_lower; /* the next step that keeps fewer */
 };
 

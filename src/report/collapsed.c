@@ -1,3 +1,4 @@
+/* Writes collapsed stacks, as flamegraph.pl reads them. One of the writers in formats.h. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -5,7 +6,7 @@
 #include "memspy/report/flame.h"
 #include "memspy/report/formats.h"
 
-/* A deep stack of long names can come to gigabytes, so only this much of a line is kept joined. */
+/* A deep stack of long names can take gigabytes, so only this many bytes of a line are joined. */
 #define JOINED_SIZE_MAX ((size_t)1 << 20)
 
 struct line {
@@ -40,7 +41,7 @@ static void write_labels(FILE *out, const struct line *line)
     }
 }
 
-/* Two columns are what flamegraph.pl draws a difference from. */
+/* Writes a stack's count, after the baseline's if any: flamegraph.pl's format for a difference. */
 static void write_counts(FILE *out, const struct ms_report *report, const struct ms_call *call)
 {
     const struct ms_profile *profile = report->profile;

@@ -1,3 +1,4 @@
+/* Writes a dump as text, with similar threads and tasks grouped. Implements part of dump.h. */
 #include <string.h>
 
 #include "memspy/base/alloc.h"
@@ -8,8 +9,9 @@
 #include "memspy/report/folds.h"
 #include "memspy/report/traceback.h"
 
-/* In a fold of no more threads than this, each has its id. */
+/* Thread ids are shown in folds of up to this many threads. */
 #define IDS_SHOWN 8
+/* The most distinct waits to show for one fold. */
 #define WAITS_SHOWN 3
 
 static const char *activity(const struct ms_dump *dump, const struct ms_dumped_thread *dumped)
@@ -31,7 +33,7 @@ static char *thread_name(const struct ms_thread *thread, bool with_id)
                                     *thread->kernel_name ? thread->kernel_name : "name unknown");
 }
 
-/* Frees @names. */
+/* Writes a fold's heading, and frees @names. */
 static void write_title(const struct ms_dump_page *page, const char *one, const char *many,
                         ms_names *names)
 {
@@ -43,14 +45,14 @@ static void write_title(const struct ms_dump_page *page, const char *one, const 
     ms_dump_put(page, MS_BOLD, title);
 }
 
-static void write_remark(const struct ms_dump_page *page, const char *lead, const char *problem)
+static void write_remark(const struct ms_dump_page *page, const char *prefix, const char *problem)
 {
-    fputs(lead, page->out);
+    fputs(prefix, page->out);
     ms_dump_put(page, MS_YELLOW, problem);
     fputc('\n', page->out);
 }
 
-/* Threads with one stack may each wait for a socket or an event of their own. */
+/* Writes a fold's distinct waits: threads with the same stack may wait for different things. */
 static void write_waits(const struct ms_dump_page *page, const ms_ids *fold)
 {
     struct ms_map seen = {0};
@@ -110,7 +112,7 @@ static void write_threads(const struct ms_dump_page *page, const ms_ids *fold)
     write_waits(page, fold);
 }
 
-/* A thread that is named elsewhere in the dump keeps an entry of its own. */
+/* Groups similar threads. One that the dump mentions elsewhere keeps an entry of its own. */
 static void fold_threads(const struct ms_dump *dump, struct ms_folds *ret)
 {
     const struct ms_explanation *explanation = dump->explanation;
@@ -240,7 +242,7 @@ static void write_process(const struct ms_dump_page *page, pid_t parent)
                 ms_duration_text(explanation->pause).text);
 }
 
-/* Returns whether there were any. */
+/* Writes the verdicts of a process and its children. Returns whether there were any. */
 /* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
 static bool write_verdicts(struct ms_dump_page page, bool names_process)
 {

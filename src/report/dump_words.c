@@ -82,7 +82,7 @@ static void add_call(ms_buffer *text, const struct ms_call_description *call)
         ms_buffer_add_format(text, " and %zu more", call->descriptor_count - shown);
 }
 
-/* A verdict is @brief. */
+/* Describes @wait. @brief, for verdict lines, leaves out the address and the kind of lock. */
 static void add_wait(ms_buffer *text, const struct ms_explanation *explanation,
                      const struct ms_wait *wait, bool brief)
 {
@@ -128,7 +128,7 @@ char *ms_wait_text(const struct ms_explanation *explanation, const struct ms_wai
     return finish(&text);
 }
 
-/* @text is what follows the thread's name. */
+/* Adds a verdict line made of the thread's name and @text, which it frees. */
 static struct ms_verdict_line *add_line(const struct ms_explanation *explanation, const char *kind,
                                         pid_t tid, ms_buffer *text, ms_verdict_lines *ret)
 {

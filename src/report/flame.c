@@ -2,7 +2,7 @@
 
 #include "memspy/base/alloc.h"
 
-/* These two free @text. */
+/* Adds a label and returns its index. Frees @text. */
 static uint32_t add_label(struct ms_flame *flame, char *text, const struct ms_frame *frame)
 {
     ms_vec_push(&flame->labels, (struct ms_flame_label){ms_intern(&flame->strings, text), frame});
@@ -10,6 +10,7 @@ static uint32_t add_label(struct ms_flame *flame, char *text, const struct ms_fr
     return (uint32_t)flame->labels.count - 1;
 }
 
+/* Like add_label, but reuses a label that has the same text. */
 static uint32_t find_label(struct ms_flame *flame, char *text, const struct ms_frame *frame)
 {
     struct ms_map_entry *entry =

@@ -5,7 +5,9 @@
 
 #include "memspy/base/buffer.h"
 
+/* This many consecutively numbered names are shown as a range. */
 #define RANGE_MIN 4
+/* After this many bytes, the remaining names are only counted. */
 #define TEXT_SIZE_MAX 600
 
 void ms_folds_add(struct ms_folds *folds, uint64_t key, uint32_t member)
@@ -31,7 +33,7 @@ static int by_name(const void *left, const void *right)
     return strverscmp(*(char *const *)left, *(char *const *)right);
 }
 
-/* Whether they differ only in a number, by one. Sets *@place to where that starts. */
+/* Whether @next is @name with one number incremented. Sets *@place to that number's offset. */
 static bool is_next(const char *name, const char *next, size_t *place)
 {
     size_t at = 0;

@@ -1,4 +1,4 @@
-/* The chains of --why as a graph for Graphviz, with a box for each link. */
+/* Writes the chains of --why as a Graphviz graph, with a box for each link. See heap.h. */
 #include <string.h>
 
 #include "memspy/base/text.h"
@@ -26,7 +26,7 @@ static void write_link(FILE *out, const struct ms_heap_snapshot *snapshot, uint3
     fprintf(out, "\", fillcolor=\"%s\"];\n", is_goal ? "#f8b55c" : owner ? "#edf0f8" : "#92bdf5");
     if (!owner)
         return;
-    /* A step that has no name is only the type again. */
+    /* An unnamed step only repeats the type, so its edge gets no label. */
     const char *step = chain->step + (ms_starts_with(chain->step, " → ") ? strlen(" → ") : 0);
     fprintf(out, "  n%u -> n%u [label=\"", owner, number);
     put_quoted(out, strcmp(step, chain->type) == 0 ? "" : step);

@@ -1,3 +1,4 @@
+/* The table of heap report formats in heap.h, and how a file's extension selects one. */
 #include <string.h>
 
 #include "memspy/base/text.h"
@@ -34,7 +35,7 @@ static bool has_extension(const char *path, const char *extension)
 
 const struct ms_heap_format *ms_heap_format_of_path(const char *path)
 {
-    /* Those of memspy's other reports, and of common pictures, documents and archives. */
+    /* Extensions of memspy's other reports, and of common pictures, documents and archives. */
     static const char *const foreign[] = {
         ".mspy", ".svg", ".folded", ".collapsed", ".speedscope", ".pprof", ".pb",
         ".png",  ".jpg", ".jpeg",   ".gif",       ".webp",       ".pdf",   ".ps",

@@ -1,4 +1,4 @@
-/* One page with its data inside. page/heap.js reads what this writes. */
+/* Writes a heap report as one self-contained page, whose data page/heap.js reads. See heap.h. */
 #include "memspy/report/heap.h"
 #include "memspy/report/json.h"
 #include "memspy/report/markup.h"

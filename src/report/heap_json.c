@@ -1,3 +1,4 @@
+/* Writes a heap report as JSON, for --json and for heap_html.c. See heap.h. */
 #include "memspy/base/clock.h"
 #include "memspy/report/heap.h"
 #include "memspy/report/json.h"

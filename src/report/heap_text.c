@@ -1,3 +1,4 @@
+/* Writes a heap report as text. See heap.h. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -7,10 +8,10 @@
 #include "memspy/report/table.h"
 
 #define FUNCTIONS_SHOWN 5
-/* Less than this is the noise of any running program. */
+/* A change of fewer bytes is noise in any running program. */
 #define CHANGE_MIN 1024
 
-struct figure {
+struct change_text {
     char text[32];
 };
 
@@ -24,20 +25,20 @@ static const char *sign_of(int64_t number)
     return number < 0 ? "-" : number ? "+" : "";
 }
 
-static struct figure size_change(int64_t bytes)
+static struct change_text size_change(int64_t bytes)
 {
-    struct figure figure;
-    snprintf(figure.text, sizeof(figure.text), "%s%s", sign_of(bytes),
+    struct change_text result;
+    snprintf(result.text, sizeof(result.text), "%s%s", sign_of(bytes),
              ms_size_text(magnitude(bytes)).text);
-    return figure;
+    return result;
 }
 
-static struct figure count_change(int64_t count)
+static struct change_text count_change(int64_t count)
 {
-    struct figure figure;
-    snprintf(figure.text, sizeof(figure.text), "%s%s", sign_of(count),
+    struct change_text result;
+    snprintf(result.text, sizeof(result.text), "%s%s", sign_of(count),
              ms_count_text(magnitude(count)).text);
-    return figure;
+    return result;
 }
 
 static void write_heading(FILE *out, const struct ms_findings *findings)
@@ -116,7 +117,7 @@ static bool write_type_change(FILE *out, const struct ms_type_row *row, bool is_
     return false;
 }
 
-/* The largest gains, and then a few of the largest losses. */
+/* Writes the types that grew most, and then a few of those that shrank most. */
 static void write_type_changes(FILE *out, const struct ms_heap_report *report)
 {
     const struct ms_findings *findings = report->findings;

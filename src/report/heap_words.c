@@ -1,9 +1,11 @@
+/* The sentences that the heap report's formats share. See heap.h. */
 #include <inttypes.h>
 
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/heap.h"
 
+/* Free space is called fragmentation from this share of resident size, and this many bytes. */
 #define FRAGMENTED_SHARE 0.25
 #define FRAGMENTED_BYTES_MIN ((uint64_t)16 << 20)
 

@@ -1,4 +1,7 @@
-/* One page with its data inside. page/capture.js reads what this writes. */
+/*
+ * Writes a profile as one self-contained page, whose data page/capture.js reads. One of the writers
+ * in formats.h.
+ */
 #include "memspy/base/alloc.h"
 #include "memspy/base/buffer.h"
 #include "memspy/base/clock.h"
@@ -76,7 +79,7 @@ static json_t *printed(void (*print)(FILE *, const struct ms_profile *),
     return ms_json_label(ms_text_stream_close(&stream));
 }
 
-/* A comparison is of time alone. */
+/* Returns the leak estimate to show, or NULL. A comparison shows only time. */
 static const struct ms_leak_estimate *estimate_of(const struct ms_report *report)
 {
     return report->baseline ? NULL : report->estimate;
@@ -136,7 +139,7 @@ static void add_number(ms_buffer *bytes, uint64_t number)
     ms_vec_push(bytes, (uint8_t)number);
 }
 
-/* In microseconds, doubled, and odd if it is backwards. */
+/* Adds the time since *@previous in microseconds, doubled, plus 1 if it is negative. */
 static void add_step(ms_buffer *bytes, uint64_t *previous, uint64_t date)
 {
     date /= MS_MICROSECOND;

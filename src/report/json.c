@@ -3,7 +3,7 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/text.h"
 
-/* Jansson's failures to allocate are then memspy's, and nothing needs to check for them. */
+/* With ms_alloc, running out of memory is fatal, so no Jansson call needs to check for it. */
 __attribute__((constructor)) static void use_own_allocator(void)
 {
     json_set_alloc_funcs(ms_alloc, free);
@@ -43,7 +43,7 @@ void ms_json_put(FILE *out, json_t *value)
 
 void ms_json_print(FILE *out, json_t *value)
 {
-    /* In ASCII, no name can command the terminal that this is printed on. */
+    /* ASCII output keeps a target's names from sending control sequences to the terminal. */
     json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
     fputc('\n', out);
     json_decref(value);

@@ -26,7 +26,7 @@ char *ms_frame_label(const struct ms_frame *frame)
     return compose(frame, frame->line ? frame->file : frame->module ?: frame->file, frame->line, ";");
 }
 
-/* The file with its folder, which tells one __init__.py from another. */
+/* Returns the file name with its folder, which tells one __init__.py from another. */
 static const char *last_two_parts(const char *path)
 {
     const char *name = ms_basename(path);
@@ -64,7 +64,7 @@ char *ms_profile_title(const struct ms_profile *profile)
 {
     if (!profile->processes.count)
         return ms_strdup("No Python seen");
-    /* After exec, the latest program speaks for the process. */
+    /* After exec, show the process's latest program. */
     const struct ms_profiled_process *process = profile->processes.items;
     struct ms_map pids = {0};
     ms_vec_each(each, &profile->processes) {

@@ -5,7 +5,7 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/embed.h"
 
-/* Even a fault in a page could then neither load nor send anything. */
+/* The Content-Security-Policy: even with a bug, a page can neither load nor send anything. */
 #define POLICY \
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:"
 
@@ -51,7 +51,7 @@ void ms_page_begin(FILE *out, const char *title, const char *body, json_t *facts
     ms_put_markup(out, title);
     fprintf(out, "</title>\n<style>\n%s</style>\n</head>\n<body>\n%s", ms_page_style, body);
 
-    /* Only a < could end the element early. */
+    /* Escape <, the only character that could end the script element early. */
     ms_autofree char *source = ms_json_source(facts);
     fputs("<script id=\"facts\" type=\"application/json\">", out);
     for (const char *at = source; *at; at++) {

@@ -1,3 +1,4 @@
+/* Writes a profile in pprof's gzipped protobuf format. One of the writers in formats.h. */
 #include "memspy/base/buffer.h"
 #include "memspy/base/pool.h"
 #include "memspy/base/text.h"
@@ -7,7 +8,10 @@
 #include "report/pprof.pb-c.h"
 
 #define MAPPING_ID 1
-/* Each sample spells out its stack, so deep ones can come to far more than the profile holds. */
+/*
+ * Output is compressed in pieces of this size, to bound memory: each sample lists its whole stack,
+ * so the output can be far larger than the profile.
+ */
 #define GZIP_MEMBER_SIZE ((size_t)32 << 20)
 
 struct writer {
@@ -35,7 +39,7 @@ static int64_t string_id(struct writer *writer, const char *text)
     return (int64_t)entry->number - 1;
 }
 
-/* gzip members that are written one after another are read as one. */
+/* Writes one gzip member. Readers treat concatenated members as one stream. */
 static void flush(struct writer *writer)
 {
     ms_buffer_gzip(&writer->bytes);
@@ -43,7 +47,7 @@ static void flush(struct writer *writer)
     ms_vec_free(&writer->bytes);
 }
 
-/* Messages that are written one after another are read as one. */
+/* Appends a partial Profile. Protobuf readers merge concatenated messages. */
 static void add_part(struct writer *writer, const MsPprof__Profile *part)
 {
     ms_buffer *bytes = &writer->bytes;
@@ -83,7 +87,10 @@ static struct labels thread_labels(struct writer *writer, const struct ms_thread
     return labels;
 }
 
-/* Memory has both its views, as in Go's heap profiles. All that is held was also allocated. */
+/*
+ * Sets a sample's two values. Memory has both allocated and held bytes, as in Go's heap profiles;
+ * every stack that holds memory is among those that allocated.
+ */
 static void fill_values(const struct ms_report *report, const struct ms_tally *tally,
                         int64_t values[2])
 {
@@ -127,7 +134,10 @@ static void add_samples(struct writer *writer)
     ms_vec_free(&locations);
 }
 
-/* With a system name, pprof would take <module> for a C++ template and strip it to nothing. */
+/*
+ * Returns the id of @frame's function. It gets no system_name, or pprof would take <module> for a
+ * C++ template and strip it to nothing.
+ */
 static uint64_t function_id(struct writer *writer, const struct ms_frame *frame)
 {
     int64_t name = string_id(writer, frame->function);
@@ -163,7 +173,7 @@ static void fill_locations(struct writer *writer, MsPprof__Profile *message)
     message->n_function = writer->functions.count;
     message->function = writer->functions.items;
 
-    /* This tells pprof to look for no binary. */
+    /* The has_* flags tell pprof not to look for a binary. */
     ms_pool_repeat(pool, message, mapping, 1);
     MsPprof__Mapping *mapping = message->mapping[0] =
         ms_pool_new(pool, MsPprof__Mapping, MS_PPROF__MAPPING__INIT);

@@ -1,4 +1,7 @@
-/* speedscope's own format: a sampled profile for each thread. Only the numbers bypass Jansson. */
+/*
+ * Writes speedscope's own format, with a sampled profile for each thread. One of the writers in
+ * formats.h. Only the numbers bypass Jansson.
+ */
 #include "memspy/base/alloc.h"
 #include "memspy/base/buffer.h"
 #include "memspy/report/formats.h"

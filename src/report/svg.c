@@ -1,4 +1,7 @@
-/* A flame graph that is whole without its script, which only adds zoom and search. */
+/*
+ * Writes a flame graph as SVG; one of the writers in formats.h. The picture is complete without its
+ * script, which only adds zoom and search.
+ */
 #include <math.h>
 
 #include "memspy/base/alloc.h"
@@ -15,7 +18,7 @@
 #define MARGIN 10
 #define TOP 76
 #define ROW_HEIGHT 18
-#define NARROW 20 /* for a label */
+#define NARROW 20 /* a narrower box shows no label */
 #define NARROWEST 0.1
 #define LEGEND_STEP 130
 /* A change of this share of the whole gets the strongest colour. */

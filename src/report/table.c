@@ -110,7 +110,7 @@ void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, si
 {
     ms_ranking ranking = {0};
     ms_rank(query, &ranking);
-    /* A line that is only ever passed through is its function's news, not its own. */
+    /* Drop lines with no own weight: the table of functions already shows those calls. */
     while (query.grouping == MS_BY_LINE && ranking.count && !ms_vec_last(&ranking)->weights.own)
         ranking.count--;
 

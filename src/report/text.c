@@ -1,3 +1,4 @@
+/* Writes a profile, or a comparison of two, as text tables. One of the writers in formats.h. */
 #include <math.h>
 
 #include "memspy/base/alloc.h"
@@ -21,8 +22,11 @@ static double step_of(struct ms_change change)
     return change.after - change.before;
 }
 
-/* Callers change along with their callees, so a function's own time goes first. */
-static struct ms_change telling_change(const struct changed_function *function)
+/*
+ * Returns the change to rank by: in own time unless that is noise, since the totals of callers
+ * change along with their callees.
+ */
+static struct ms_change main_change(const struct changed_function *function)
 {
     return function->own.is_noise ? function->total : function->own;
 }
@@ -32,7 +36,7 @@ static int largest_change_first(const void *left, const void *right)
     const struct changed_function *a = left;
     const struct changed_function *b = right;
     return MS_COMPARE(a->own.is_noise, b->own.is_noise)
-               ?: MS_COMPARE(fabs(step_of(telling_change(b))), fabs(step_of(telling_change(a))))
+               ?: MS_COMPARE(fabs(step_of(main_change(b))), fabs(step_of(main_change(a))))
                ?: MS_COMPARE(a->frame, b->frame);
 }
 
@@ -50,7 +54,7 @@ static void print_changes(FILE *out, const struct ms_profile *profile, const cha
 {
     bool any = false;
     ms_vec_each(function, functions) {
-        if ((step_of(telling_change(function)) > 0) != slower)
+        if ((step_of(main_change(function)) > 0) != slower)
             continue;
         if (!any)
             fprintf(out,
@@ -81,7 +85,7 @@ static void print_comparison(FILE *out, const struct ms_report *report)
             .frame = rank->id,
             .own = ms_change_of(profile, baseline, rank->base.own, rank->weights.own),
             .total = ms_change_of(profile, baseline, rank->base.total, rank->weights.total)};
-        if (!telling_change(&function).is_noise)
+        if (!main_change(&function).is_noise)
             ms_vec_push(&functions, function);
     }
     ms_vec_sort(&functions, largest_change_first);

@@ -8,10 +8,13 @@
 #include "memspy/base/text.h"
 #include "memspy/report/label.h"
 
-/* Reading a process brings some of its files' pages into memory, too. */
+/* Less growth, in bytes, is ignored: reading a process itself brings in some file pages. */
 #define RESIDENT_GROWTH_MIN (2 << 20)
+/* Growth has levelled off if the last third of the time had less than this share of it. */
 #define LEVELLED_SHARE 0.03
+/* A line with less than this share of the held bytes is not listed. */
 #define HOLDER_SHARE_MIN 0.005
+/* An unexplained part gets a remark from this share of the growth. */
 #define REMARK_SHARE_MIN 0.05
 #define CALLERS_SHOWN 2
 #define LABEL_COLUMN 35
@@ -118,10 +121,10 @@ char *ms_verdict_headline(const struct ms_leak_estimate *estimate)
                      ms_size_text(resident->last).text);
 }
 
-/* Frees @text, which is safe to print. */
-static void write_detail(FILE *out, const char *lead, char *text)
+/* Writes an indented line under a holder. Frees @text, which must be escaped already. */
+static void write_detail(FILE *out, const char *prefix, char *text)
 {
-    fprintf(out, "%*s  %s%s\n", LABEL_COLUMN, "", lead, text);
+    fprintf(out, "%*s  %s%s\n", LABEL_COLUMN, "", prefix, text);
     free(text);
 }
 

@@ -1,4 +1,4 @@
-/* A dump for people, and for scripts. */
+/* Writes a dump as text or as JSON, for cli/dump.c. */
 #pragma once
 
 #include <stdio.h>

@@ -1,11 +1,16 @@
-/* The sentences of a dump. They may hold the target's text, and the caller frees them. */
+/*
+ * The sentences that dump_text.c and dump_json.c share. They may contain unescaped text from the
+ * target. The caller frees those that are not const.
+ */
 #pragma once
 
 #include "memspy/profile/dump.h"
 
 const char *ms_wait_kind_name(enum ms_wait_kind kind);
 const char *ms_task_state_name(enum ms_async_state state);
-/* "for an RLock at 0x7f3a, held by ..." or "in read on ...". NULL if it waits for nothing. */
+/*
+ * Returns "for an RLock at 0x7f3a, held by ..." or "in read on ...", or NULL if there is no wait.
+ */
 char *ms_wait_text(const struct ms_explanation *explanation, const struct ms_wait *wait);
 
 struct ms_verdict_line {

@@ -1,4 +1,4 @@
-/* Puts together the threads or tasks that are alike, and lists their names in few words. */
+/* Groups similar threads or tasks into "folds", and lists their names briefly. For dump_text.c. */
 #pragma once
 
 #include "memspy/base/map.h"
@@ -10,11 +10,14 @@ struct ms_folds {
     struct ms_map by_key;
 };
 
-/* A @key of 0 keeps @member apart. */
+/* Adds @member to the fold for @key. A @key of 0 gives it a fold of its own. */
 void ms_folds_add(struct ms_folds *folds, uint64_t key, uint32_t member);
 void ms_folds_free(struct ms_folds *folds);
 
 typedef MS_VEC(char *) ms_names;
 
-/* `"w-0" to "w-499", "idle" × 3`. Frees @names; the caller frees the result. */
+/*
+ * Abbreviates @names, as in `"w-0" to "w-499", "idle" × 3`, and frees them. The caller frees the
+ * result.
+ */
 char *ms_names_text(ms_names *names);

@@ -13,7 +13,7 @@ enum ms_format_trait {
 
 struct ms_format {
     const char *name;
-    const char *extensions[2]; /* the first is the one that memspy gives */
+    const char *extensions[2]; /* memspy uses the first in the names that it chooses */
     unsigned traits;
     void (*write)(FILE *out, const struct ms_report *report);
 };
@@ -32,5 +32,5 @@ void ms_write_pprof(FILE *out, const struct ms_report *report);
 void ms_write_speedscope(FILE *out, const struct ms_report *report);
 void ms_write_svg(FILE *out, const struct ms_report *report);
 void ms_write_text(FILE *out, const struct ms_report *report);
-/* Its part for a view of memory: the tables and the verdict. */
+/* The part of ms_write_text for a memory view: the tables and the verdict. */
 void ms_write_memory_text(FILE *out, const struct ms_report *report);

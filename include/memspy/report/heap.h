@@ -1,4 +1,4 @@
-/* The formats that a heap's census can be written in. */
+/* The formats that a heap snapshot can be written in, for cli/heap.c. */
 #pragma once
 
 #include <jansson.h>
@@ -9,8 +9,8 @@
 struct ms_heap_report {
     const struct ms_findings *findings;
     const struct ms_type_total *explained; /* for --why, or NULL */
-    ms_chain_list chains;                  /* that lead to it */
-    size_t rows;                           /* of each list, in text and graphs */
+    ms_chain_list chains;                  /* the chains that lead to @explained */
+    size_t rows;                           /* the most rows in each list, in text and graphs */
 };
 
 struct ms_heap_format {
@@ -21,9 +21,11 @@ struct ms_heap_format {
 
 #define MS_HEAP_FORMAT_NAMES "snapshot, text, json, html or dot"
 
-/* NULL if there is none. */
+/* Returns NULL for an unknown format. */
 const struct ms_heap_format *ms_heap_format_named(const char *name);
-/* By the extension: NULL for a format that heap does not write, and a snapshot for an unknown one.
+/*
+ * Chooses a format by @path's extension. Returns NULL for a known kind of file that `memspy heap`
+ * does not write, and the snapshot format for an unknown extension.
  */
 const struct ms_heap_format *ms_heap_format_of_path(const char *path);
 
@@ -32,14 +34,14 @@ void ms_write_heap_json(FILE *out, const struct ms_heap_report *report);
 void ms_write_heap_html(FILE *out, const struct ms_heap_report *report);
 void ms_write_heap_dot(FILE *out, const struct ms_heap_report *report);
 
-/* What --json prints. */
+/* Returns the document that --json prints. */
 json_t *ms_heap_json(const struct ms_heap_report *report);
 
 /* Sentences that several formats have. The caller frees them. */
 char *ms_heap_cost_text(const struct ms_heap_snapshot *snapshot);
 char *ms_heap_comparison_text(const struct ms_findings *findings);
-/* NULL unless there is much free space. */
+/* Returns NULL unless the allocators hold much free space. */
 char *ms_fragmentation_text(const struct ms_resident *resident);
 char *ms_suspect_text(const struct ms_suspect *suspect);
-/* With a mark if it also stands for longer chains. */
+/* Returns the text of @chain, with "(and deeper)" if it also stands for longer chains. */
 char *ms_path_text(const struct ms_heap_snapshot *snapshot, uint32_t chain);

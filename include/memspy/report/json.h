@@ -1,17 +1,17 @@
-/* A target's text in JSON. */
+/* Jansson helpers that make a target's text safe in JSON. For report/, cli/status.c and daemon/. */
 #pragma once
 
 #include <jansson.h>
 
-/* As it is, but for invalid UTF-8. NULL gives null. */
+/* Returns @text as a JSON string, escaping only invalid UTF-8. NULL gives null. */
 json_t *ms_json_text(const char *text);
-/* As a terminal would show it, for viewers that put names on one line. */
+/* Returns @text escaped as for a terminal, for viewers that put names on one line. */
 json_t *ms_json_shown_text(const char *text);
-/* For text that is safe already, which it frees. */
+/* Returns @label, which must be escaped already, as a JSON string, and frees it. */
 json_t *ms_json_label(char *label);
-/* Releases @value. The caller frees the result, which is ASCII. */
+/* Serializes @value as compact ASCII, and releases it. The caller frees the result. */
 char *ms_json_source(json_t *value);
-/* Writes that. */
+/* Writes @value as ms_json_source would serialize it, and releases it. */
 void ms_json_put(FILE *out, json_t *value);
-/* The same, laid out for people, and with a newline. */
+/* Like ms_json_put, but indented and with a final newline. */
 void ms_json_print(FILE *out, json_t *value);

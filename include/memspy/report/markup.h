@@ -1,14 +1,14 @@
-/* What the HTML pages and the SVG picture share. */
+/* Escaping, page structure and embedded files, shared by html.c, heap_html.c and svg.c. */
 #pragma once
 
 #include <stdio.h>
 
 #include "memspy/report/json.h"
 
-/* For text that has been through ms_escape. Also right in a quoted attribute. */
+/* Writes @text, which has been through ms_escape, as HTML or XML. Safe in a quoted attribute. */
 void ms_put_markup(FILE *out, const char *text);
 
-/* Everything up to the scripts, with @facts for them to read. Releases @facts. */
+/* Writes the page up to its scripts, with @facts as JSON for them to read. Releases @facts. */
 void ms_page_begin(FILE *out, const char *title, const char *body, json_t *facts);
 void ms_page_end(FILE *out, const char *script);
 

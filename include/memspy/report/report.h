@@ -1,4 +1,6 @@
-/* What a report is to show. Every writer of a profile takes one. */
+/*
+ * What a report is to show. cli/, daemon/ and top fill one in, and every profile writer takes one.
+ */
 #pragma once
 
 #include <stdio.h>
@@ -7,7 +9,7 @@
 #include "memspy/analysis/leak_estimate.h"
 #include "memspy/analysis/ranking.h"
 
-/* What a stack's weight is. */
+/* What a stack's weight measures. */
 enum ms_view {
     MS_VIEW_TIME,
     MS_VIEW_HELD,
@@ -28,5 +30,5 @@ struct ms_report {
     size_t row_limit;  /* for text; 0 for none */
 };
 
-/* Those of its view. */
+/* Returns the weights by stack for the report's view. */
 const struct ms_tallies *ms_report_tallies(const struct ms_report *report);

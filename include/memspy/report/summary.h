@@ -1,11 +1,14 @@
-/* How far a recording can be trusted, and what it cost the target. */
+/*
+ * Describes how far a recording can be trusted, and what it cost the target. For cli/, html.c and
+ * top.
+ */
 #pragma once
 
 #include "memspy/report/report.h"
 
-/* The rate reached, the samples lost and the pauses. */
+/* Writes the rate reached, the samples lost and the pauses. */
 void ms_write_quality(FILE *out, const struct ms_profile *profile);
-/* What a reader of the profile must know, a line each; usually nothing. */
+/* Writes the warnings that a reader of the profile needs, one a line; usually none. */
 void ms_write_caveats(FILE *out, const struct ms_profile *profile);
-/* Why a profile has no samples, and what to try. */
+/* Returns why a profile has no samples, and what to try. */
 const char *ms_explain_empty(const struct ms_recording *recording);

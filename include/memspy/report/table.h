@@ -1,4 +1,7 @@
-/* Rankings and headings as text, for reports and for top. The caller frees what these return. */
+/*
+ * Rankings and headings as text, for reports and for top. The caller frees results that are not
+ * const.
+ */
 #pragma once
 
 #include "memspy/report/report.h"
@@ -7,7 +10,7 @@
 char *ms_quality_line(const struct ms_recording *recording, uint64_t weight);
 /* "2871 allocations sampled over 10.00 s, target slowed by about 3.4%" */
 char *ms_memory_quality_line(const struct ms_recording *recording);
-/* One of those two, by the report's view. */
+/* ms_quality_line or ms_memory_quality_line, depending on the report's view. */
 char *ms_report_quality_line(const struct ms_report *report);
 /* "Compared with old.mspy: 2998 samples over 30.00 s" */
 char *ms_baseline_line(const struct ms_baseline *baseline);
@@ -22,7 +25,7 @@ char *ms_rank_columns(const struct ms_rank *rank, uint64_t whole, enum ms_view v
 void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, size_t limit);
 
 double ms_percent(uint64_t part, uint64_t whole);
-/* What sampling took of a running thread's time: its pauses, and all that --memory costs. */
+/* The percentage of a running thread's time lost to pauses and to --memory. */
 double ms_slowdown_percent(const struct ms_stats *stats);
 /* Ticks a second, over the time in which there was an interpreter to sample. */
 double ms_rate_reached(const struct ms_stats *stats);

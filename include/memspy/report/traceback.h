@@ -1,4 +1,4 @@
-/* One stack of a dump, in the manner of Python's tracebacks. */
+/* Writes one stack of a dump in the style of Python's tracebacks, for dump_text.c. */
 #pragma once
 
 #include <stdio.h>
@@ -19,6 +19,6 @@ struct ms_dump_page {
     bool colour;
 };
 
-/* @text may be the target's, and @style NULL. */
+/* Writes @text, escaped since it may be the target's, in @style, which may be NULL. */
 void ms_dump_put(const struct ms_dump_page *page, const char *style, const char *text);
 void ms_write_traceback(const struct ms_dump_page *page, uint32_t stack, const ms_locals *locals);

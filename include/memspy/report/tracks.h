@@ -1,4 +1,4 @@
-/* Each thread's samples in order, as stacks of functions, for viewers that show time. */
+/* Each thread's samples in order, as stacks of functions, for chrome.c and speedscope.c. */
 #pragma once
 
 #include "memspy/report/report.h"
@@ -12,7 +12,7 @@ struct ms_track {
 struct ms_tracks {
     MS_VEC(struct ms_track) list; /* heaviest first */
     struct ms_stack_tree stacks;  /* whose frames are indexes into functions */
-    ms_ids functions;             /* a frame of each */
+    ms_ids functions;             /* one frame of each function */
 };
 
 struct ms_tracks ms_tracks_build(const struct ms_report *report);

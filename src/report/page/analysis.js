@@ -11,7 +11,7 @@
  * @typedef {{before: number, after: number, isNoise: boolean}} Change in seconds a second
  */
 
-/** As in baseline.c. */
+/** A change within this many standard deviations is noise, as in analysis/baseline.c. */
 const NOISE_DEVIATIONS = 3;
 
 /** Node 0 is the root, and parents come before their children. */
@@ -73,7 +73,7 @@ class Tree {
   }
 }
 
-/** The stacks, with the lines of each function as one. */
+/** The call tree: the stacks, with the lines of each function merged. */
 class Calls {
   /**
    * @param {Capture} capture
@@ -92,7 +92,7 @@ class Calls {
     this.ofStack = new Int32Array(stacks.size);
     /** The innermost frame that is shown, or -1. */
     this.topFrame = new Int32Array(stacks.size).fill(-1);
-    /** The innermost Python frame, or else that one. */
+    /** The innermost Python frame, or else the innermost frame that is shown. */
     this.pythonFrame = new Int32Array(stacks.size).fill(-1);
     const isPython = Uint8Array.from(frames, ([fn]) =>
       Number(!["native", "none"].includes(functions[fn][2])),

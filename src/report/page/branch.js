@@ -1,4 +1,4 @@
-// The boxes of the flame graph as a tree, which grows only where it is looked at.
+// The boxes of the flame graph, as a tree whose children are built on demand.
 /* exported Branch */
 
 class Branch {

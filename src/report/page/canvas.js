@@ -1,4 +1,4 @@
-// What the canvases share.
+// Helpers shared by the canvases of both pages.
 /* exported prepareCanvas, readStyle, oncePerFrame, clamp, followTheme */
 
 /**
@@ -49,7 +49,7 @@ function clamp(value, least, most) {
 }
 
 /**
- * The system's choice holds until the button is pressed.
+ * Follows the system's light or dark theme, until the theme button is pressed.
  * @param {() => void} redraw
  */
 function followTheme(redraw) {

@@ -33,7 +33,7 @@ function changeColumn(name, change) {
   return {
     name,
     help: "In points of the time. A ~ is a change that sampling alone could explain",
-    // Real changes lead, whichever way they go.
+    // Changes beyond the noise sort first, in either direction.
     value: (id) => Math.abs(points(change(id))) - (change(id).isNoise ? 1e9 : 0),
     fill(id, cell) {
       const step = points(change(id));

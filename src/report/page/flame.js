@@ -52,7 +52,7 @@ class FlameLook {
     const { analysis, inverted } = branch.plan;
     const { functions, recording } = analysis.capture;
     const [name, place] = functions[branch.fn] ?? ["all", null];
-    const figures = [
+    const amounts = [
       formatPercent(branch.total / root.total || 0),
       ...(analysis.view
         ? [`${formatBytes(branch.total)} ${analysis.view}`]
@@ -61,8 +61,8 @@ class FlameLook {
             plural(Math.round(branch.total / recording.meanPeriod), "sample"),
           ]),
     ];
-    if (!inverted && branch.own) figures.push(`${formatPercent(branch.own / root.total)} own`);
-    const lines = [make("div", "name", name), make("div", "", figures.join(" · "))];
+    if (!inverted && branch.own) amounts.push(`${formatPercent(branch.own / root.total)} own`);
+    const lines = [make("div", "name", name), make("div", "", amounts.join(" · "))];
     if (analysis.base) {
       const { before, after, isNoise } = analysis.change(branch.baseTotal, branch.total);
       const text = `${formatPercent(before)} of the time before, ${formatPercent(after)} after`;
@@ -101,12 +101,12 @@ class FlameGraph extends Icicle {
    * @param {Branch} root
    */
   show(root) {
-    const turned = root.plan.inverted !== this.root.plan.inverted;
-    this.zoomed = turned ? root : root.follow(this.zoomed);
-    this.chosen = turned ? root : root.follow(this.chosen);
+    const flipped = root.plan.inverted !== this.root.plan.inverted;
+    this.zoomed = flipped ? root : root.follow(this.zoomed);
+    this.chosen = flipped ? root : root.follow(this.chosen);
     this.root = root;
     this.hovered = null;
-    if (turned) this.window.scrollTop = 0;
+    if (flipped) this.window.scrollTop = 0;
     this.layOut();
     this.unzoom.disabled = !this.zoomed.parent;
   }

@@ -5,7 +5,7 @@ const LISTED_MAX = 1000;
 
 /** @param {Capture} capture */
 function fillHeader({ processes, recording, mode, host, baseline, quality, caveats }) {
-  // After exec, the latest program speaks for the process.
+  // After exec, show the process's latest program.
   const first = processes.filter(({ pid }) => pid === processes[0].pid).at(-1);
   const date = new Date(recording.start * 1000);
   const others = new Set(processes.map(({ pid }) => pid)).size - 1;

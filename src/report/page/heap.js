@@ -1,4 +1,4 @@
-// The page of a heap's census. src/report/heap_html.c writes its facts.
+// The page of a heap snapshot. src/report/heap_html.c writes its data.
 
 /** @typedef {{name: string, count: number, bytes: number}} TypeTotal */
 
@@ -35,9 +35,9 @@
 /**
  * @typedef {object} HeapFacts
  * @property {HeapReport} report
- * @property {HoldingRow[]} holdings
+ * @property {RetainerRow[]} holdings
  * @property {Chain[]} chains
- * @property {number[]} listed the holdings that the table has
+ * @property {number[]} listed the retainers that the table has
  * @property {string[]} reasons by suspect
  * @property {string} cost
  * @property {string | null} fragmentation
@@ -71,7 +71,7 @@ function fillHeapHeader({ report, cost, comparison }) {
   byId("caveats", HTMLElement).append(...paragraphs(report.notes.join("\n")));
   const legend = report.diff
     ? { slower: "Grew", faster: "Shrank", none: "The same" }
-    : HOLDING_COLOURS;
+    : RETAINER_COLOURS;
   for (const [colour, text] of Object.entries(legend))
     byId("legend", HTMLElement).append(make("li", "", swatch(colour), text));
 }
@@ -148,9 +148,9 @@ class HeapPage {
     const { report, chains } = facts;
     const { types, diff } = report;
     this.facts = facts;
-    this.holdings = growHoldings(facts.holdings, chains);
-    this.look = new HoldingLook(Boolean(diff));
-    this.graph = new Icicle("retained", this.holdings[0], this.look);
+    this.retainers = growRetainers(facts.holdings, chains);
+    this.look = new RetainerLook(Boolean(diff));
+    this.graph = new Icicle("retained", this.retainers[0], this.look);
     this.search = byId("search", HTMLInputElement);
     this.pickedType = -1;
 
@@ -158,12 +158,12 @@ class HeapPage {
     /** @param {(id: number) => number} value */
     const growth = (value) => (diff ? [amountColumn("Growth", value, formatChange)] : []);
     const holderColumns = [
-      ...growth((at) => this.holdings[at].change),
-      amountColumn("Retained", (at) => this.holdings[at].size, formatBytes),
+      ...growth((at) => this.retainers[at].change),
+      amountColumn("Retained", (at) => this.retainers[at].size, formatBytes),
       nameColumn(
         "Holder",
-        (at) => this.holdings[at].path,
-        (at) => this.look.kindOf(this.holdings[at]),
+        (at) => this.retainers[at].path,
+        (at) => this.look.kindOf(this.retainers[at]),
       ),
     ];
     const typeColumns = [
@@ -177,7 +177,7 @@ class HeapPage {
       nameColumn("Shortest chain from a root", (at) => pathOf(chains, at)),
     ];
     this.holders = new Table("heap-holders", holderColumns, 0, (at) =>
-      this.zoomTo(this.holdings[at]),
+      this.zoomTo(this.retainers[at]),
     );
     this.types = new Table("heap-types", typeColumns, 0, (at) => this.pickType(at));
     this.why = new Table("why", chainColumns, 0, (at) => this.zoomToChain(at));
@@ -201,7 +201,7 @@ class HeapPage {
     if (picked && !query) this.look.marks = ({ type }) => type === picked;
     const types = [...report.types.keys()].filter((at) => matches(report.types[at].name));
     const holders = listed.filter((at) =>
-      matches(`${this.holdings[at].path} ${this.holdings[at].type}`),
+      matches(`${this.retainers[at].path} ${this.retainers[at].type}`),
     );
     byId("matched", HTMLElement).textContent = query
       ? `${plural(holders.length, "holder")}, ${plural(types.length, "type")}`
@@ -217,23 +217,23 @@ class HeapPage {
     this.graph.layOut();
   }
 
-  /** @param {number} type which is let go if it was picked already */
+  /** @param {number} type picking the same one again deselects it */
   pickType(type) {
     this.pickedType = type === this.pickedType ? -1 : type;
     this.show();
     if (this.pickedType >= 0) byId("why-section", HTMLElement).scrollIntoView({ block: "nearest" });
   }
 
-  /** @param {Holding} holding */
-  zoomTo(holding) {
-    this.graph.zoom(holding);
+  /** @param {Retainer} retainer */
+  zoomTo(retainer) {
+    this.graph.zoom(retainer);
     this.graph.window.scrollIntoView({ block: "nearest" });
   }
 
-  /** @param {number} chain whose nearest link that has a box is shown */
+  /** @param {number} chain zooms to it, or to its nearest ancestor that has a box */
   zoomToChain(chain) {
-    const holding = this.holdings.find((each) => each.chain === chain);
-    if (holding) this.zoomTo(holding);
+    const retainer = this.retainers.find((each) => each.chain === chain);
+    if (retainer) this.zoomTo(retainer);
     else this.zoomToChain(this.facts.chains[chain][0]);
   }
 

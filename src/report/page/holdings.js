@@ -1,13 +1,16 @@
-// The holders of a heap as a tree, and how its boxes look.
-/* exported growHoldings, pathOf, formatChange, formatCount, HoldingLook, HOLDING_COLOURS */
+// The retainer tree of a heap, and how its boxes look.
+/* exported growRetainers, pathOf, formatChange, formatCount, RetainerLook, RETAINER_COLOURS */
 
 /** @typedef {[owner: number, step: string, type: string, count: number, repeats: boolean]} Chain */
-/** @typedef {[parent: number, chain: number, count: number, bytes: number, change: number]} HoldingRow */
+/**
+ * @typedef {[parent: number, chain: number, count: number, bytes: number,
+ *     change: number]} RetainerRow
+ */
 
 /**
- * @typedef {object} Holding
- * @property {Holding | null} parent
- * @property {Holding[]} children
+ * @typedef {object} Retainer
+ * @property {Retainer | null} parent
+ * @property {Retainer[]} children
  * @property {number} depth
  * @property {number} size
  * @property {number} change
@@ -18,7 +21,7 @@
  * @property {string} label the part of the path that follows its parent's
  */
 
-const HOLDING_COLOURS = {
+const RETAINER_COLOURS = {
   user: "Instances",
   standard: "Containers",
   library: "Data",
@@ -54,26 +57,26 @@ function formatChange(change, format = formatBytes) {
 }
 
 /**
- * @param {HoldingRow[]} rows
+ * @param {RetainerRow[]} rows
  * @param {Chain[]} chains
  */
-function growHoldings(rows, chains) {
-  /** @type {Holding[]} */
-  const holdings = [];
+function growRetainers(rows, chains) {
+  /** @type {Retainer[]} */
+  const retainers = [];
   for (const [above, chain, count, size, change] of rows) {
-    const parent = holdings[above] ?? null;
+    const parent = retainers[above] ?? null;
     const label = parent ? pathOf(chains, chain, parent.chain).replace(/^ → /, "") : "all";
     const depth = parent ? parent.depth + 1 : 0;
     const [type, path] = [chains[chain][2], parent ? pathOf(chains, chain) : "all objects"];
-    holdings.push({ parent, children: [], depth, size, change, count, chain, type, path, label });
-    parent?.children.push(holdings[holdings.length - 1]);
+    retainers.push({ parent, children: [], depth, size, change, count, chain, type, path, label });
+    parent?.children.push(retainers[retainers.length - 1]);
   }
-  for (const { children } of holdings) children.sort((a, b) => b.size - a.size);
-  return holdings;
+  for (const { children } of retainers) children.sort((a, b) => b.size - a.size);
+  return retainers;
 }
 
-class HoldingLook {
-  /** @type {((holding: Holding) => boolean) | null} */
+class RetainerLook {
+  /** @type {((retainer: Retainer) => boolean) | null} */
   marks = null;
 
   /** @param {boolean} compares */
@@ -82,14 +85,14 @@ class HoldingLook {
   }
 
   /**
-   * @param {Holding} holding
-   * @param {{zoomed: Holding}} graph
+   * @param {Retainer} retainer
+   * @param {{zoomed: Retainer}} graph
    * @returns {[colour: string, strength: number]}
    */
-  colourOf(holding, { zoomed }) {
-    const { type, change, size, chain } = holding;
-    if (this.marks?.(holding)) return ["match", 1];
-    const fading = this.marks || holding.depth < zoomed.depth ? 0.4 : 1;
+  colourOf(retainer, { zoomed }) {
+    const { type, change, size, chain } = retainer;
+    if (this.marks?.(retainer)) return ["match", 1];
+    const fading = this.marks || retainer.depth < zoomed.depth ? 0.4 : 1;
     const share = Math.min(Math.abs(change) / size, 1);
     if (this.compares && share < 0.005) return ["none", fading];
     if (this.compares) return [change > 0 ? "slower" : "faster", fading * (0.35 + 0.65 * share)];
@@ -100,31 +103,31 @@ class HoldingLook {
     return [type.includes(".") ? "user" : "native", strength];
   }
 
-  /** @param {Holding} holding */
+  /** @param {Retainer} retainer */
   kindOf({ type, count }) {
     if (count > 1) return `${formatCount(count)} × ${type}`;
     return type === "root" ? "" : type;
   }
 
   /**
-   * @param {Holding} holding
+   * @param {Retainer} retainer
    * @returns {[name: string, remark: string]}
    */
-  labelOf(holding) {
-    const repeatsType = holding.label === holding.type;
-    return repeatsType ? [this.kindOf(holding), ""] : [holding.label, this.kindOf(holding)];
+  labelOf(retainer) {
+    const repeatsType = retainer.label === retainer.type;
+    return repeatsType ? [this.kindOf(retainer), ""] : [retainer.label, this.kindOf(retainer)];
   }
 
   /**
-   * @param {Holding} holding
-   * @param {Holding} root
+   * @param {Retainer} retainer
+   * @param {Retainer} root
    */
-  describe(holding, root) {
-    const { path, size, change } = holding;
+  describe(retainer, root) {
+    const { path, size, change } = retainer;
     const lines = [
       make("div", "name", path),
       make("div", "", `${formatBytes(size)} retained · ${formatPercent(size / root.size)}`),
-      make("div", "place", this.kindOf(holding)),
+      make("div", "place", this.kindOf(retainer)),
     ];
     if (this.compares && change)
       lines.push(make("div", change > 0 ? "slower" : "faster", formatChange(change)));

@@ -23,13 +23,13 @@
  * @property {(branch: T) => [name: string, remark: string]} labelOf
  * @property {(branch: T, root: T) => HTMLElement[]} describe
  * @property {(root: T) => string} nothing what to say if the tree is empty
- * @property {(root: T) => boolean} isCostly to grow
+ * @property {(root: T) => boolean} isCostly whether its children are slow to build
  */
 
 const ROW_HEIGHT = 20;
 const ROWS_MIN = 5;
 const NARROWEST = 0.5;
-/** A tree that is costly to grow is laid out only this far past the window. */
+/** A tree that is slow to build is laid out only this many rows past the window. */
 const ROWS_AHEAD = 100;
 
 /** @template {Twig<T>} T */

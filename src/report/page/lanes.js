@@ -114,7 +114,7 @@ function residentLane(values) {
     name: "Resident size",
     height: 38,
     layers: [{ colour: "resident", values }],
-    // A wobble of a few pages is no climb.
+    // Keep a change of a few pages from looking like growth.
     least: lowest - Math.max(most - lowest, most / 20) / 5,
     most: Math.max(most, lowest + most / 20) || 1,
     scale: !most ? "unknown" : low === high ? high : `${lowNumber} – ${high}`,

@@ -1,4 +1,4 @@
-// Joins the controls to the views.
+// The profile page's entry point: connects the controls to the views.
 
 class Page {
   /** @param {Capture} capture */
@@ -144,7 +144,7 @@ class Page {
     return Branch.root(analysis, this.invert.checked, this.byBaseline.checked);
   }
 
-  /** A function that was picked goes before a search. */
+  /** The functions to highlight. One that was picked takes priority over a search. */
   marked() {
     return this.picked < 0
       ? this.found
@@ -181,7 +181,7 @@ class Page {
       const pattern = /^\/.+\/$/.test(text) && new RegExp(text.slice(1, -1), "im");
       if (pattern) matches = (label) => pattern.test(label);
     } catch {
-      // Half-typed, it is searched for as it stands.
+      // An incomplete regular expression is searched for as plain text.
     }
     this.found = text
       ? Uint8Array.from(this.capture.functions, ([name, place]) =>
@@ -191,7 +191,7 @@ class Page {
     this.pick(-1);
   }
 
-  /** @param {number} fn again to let go of it */
+  /** @param {number} fn picking the same one again deselects it */
   pick(fn) {
     this.picked = fn === this.picked ? -1 : fn;
     this.measureTimeline();

@@ -1,4 +1,4 @@
-// Zoom and search for the SVG picture, which is whole without them.
+// Zoom and search for the SVG flame graph, which is complete without them.
 (() => {
   // Positions are rounded in the file.
   const SLACK = 0.01;

@@ -1,4 +1,4 @@
-// Numbers as words, and words as elements. A target's text only ever becomes a text node.
+// Formats numbers and builds DOM elements. A target's text only ever becomes a text node.
 /* exported byId, make, swatch, formatTime, formatPercent, formatBytes, formatClock, shortPath,
    plural, paragraphs, showTooltip, hideTooltip */
 

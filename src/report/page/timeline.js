@@ -62,7 +62,7 @@ class Timeline {
     if (!choices) return;
     const { period, meanPeriod } = this.capture.recording;
     const { from, to } = this.view;
-    // Where the rate was lowered, ticks keep to no grid, and a column needs several.
+    // If the rate was lowered, ticks are irregular, so a column must span several.
     const least = meanPeriod > period ? 4 * meanPeriod : period;
     const step = Math.ceil(Math.max((to - from) / (this.plotWidth / 2.5), least) / period) * period;
     const start = Math.floor(from / step) * step;
@@ -260,7 +260,7 @@ class Timeline {
       const line = new Path2D();
       for (let at = 0; at < count; at++) {
         if (values[at] < 1e-9) continue;
-        // However little there was, it shows.
+        // Draw even the smallest value at least one pixel high.
         const height = Math.max((values[at] - lane.least) * scale, stacked[at] ? 0 : 1);
         stacked[at] += height;
         area.rect(edges[at], bottom - stacked[at], edges[at + 1] - edges[at], height);
