@@ -5,8 +5,9 @@
 #include "memspy/base/alloc.h"
 #include "memspy/report/table.h"
 
+/* Seconds of gauges to keep. The meters show one in each column. */
 #define MOMENTS_MAX 512
-/* Past this, samples since the start are no longer counted for their thread. */
+/* Past this many tallies, samples since the start are not kept apart by thread, to save memory. */
 #define TALLIES_MAX 1000000
 
 void ms_top_history_add(struct ms_top_history *history, struct ms_timed_sample sample)

@@ -11,23 +11,23 @@
 
 #include "memspy/base/alloc.h"
 
-/* Last, as it makes macros of common words. */
+/* Included last, since it defines common words as macros. */
 #include <term.h>
 
-/* A dying memspy may be holding a thread of its target. */
-#define DYING_PATIENCE_MILLISECONDS 100
+/* How long a dying memspy waits for the keeper. Short, as a target's thread may be stopped. */
+#define RESTORE_TIMEOUT_MILLISECONDS 100
 
 static const int fatal[] = {SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,  SIGFPE,
                             SIGUSR1, SIGSEGV, SIGUSR2, SIGALRM, SIGXCPU, SIGSYS};
 
 static struct {
     pid_t pid;
-    int line;
+    int socket_fd;
     bool watches;
     struct sigaction before[NSIG];
-} keeper = {.line = -1};
+} keeper = {.socket_fd = -1};
 
-static void mend(const struct termios *modes)
+static void restore_terminal(const struct termios *modes)
 {
     static const char *const steps[] = {"sgr0", "op", "cnorm", "rmkx", "rmcup"};
     tcsetattr(STDOUT_FILENO, TCSANOW, modes);
@@ -41,25 +41,26 @@ static void mend(const struct termios *modes)
     fflush(stdout);
 }
 
-static _Noreturn void keep(int line, const struct termios *modes)
+static _Noreturn void run_keeper(int socket_fd, const struct termios *modes)
 {
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     prctl(PR_SET_NAME, "tty-keeper");
     char taken = false;
-    while (read(line, &taken, 1) > 0)
+    while (read(socket_fd, &taken, 1) > 0)
         continue;
     if (taken)
-        mend(modes);
+        restore_terminal(modes);
     _exit(0);
 }
 
 /* Waiting lets the keeper finish before the shell writes its prompt. */
 static void die_after_keeper(int number)
 {
-    shutdown(keeper.line, SHUT_WR);
-    poll(&(struct pollfd){.fd = keeper.line, .events = POLLIN}, 1, DYING_PATIENCE_MILLISECONDS);
+    shutdown(keeper.socket_fd, SHUT_WR);
+    poll(&(struct pollfd){.fd = keeper.socket_fd, .events = POLLIN}, 1,
+         RESTORE_TIMEOUT_MILLISECONDS);
     sigaction(number, &keeper.before[number], NULL);
     raise(number);
 }
@@ -74,10 +75,10 @@ void ms_keeper_start(void)
     keeper.pid = fork();
     if (keeper.pid == 0) {
         close(ends[0]);
-        keep(ends[1], &modes);
+        run_keeper(ends[1], &modes);
     }
     close(ends[1]);
-    keeper.line = ends[0];
+    keeper.socket_fd = ends[0];
     for (size_t i = 0; i < MS_COUNT(fatal); i++) {
         sigaction(fatal[i], NULL, &keeper.before[fatal[i]]);
         if (keeper.before[fatal[i]].sa_handler != SIG_IGN)
@@ -88,19 +89,19 @@ void ms_keeper_start(void)
 void ms_keeper_watch(bool taken)
 {
     if (taken != keeper.watches)
-        send(keeper.line, &(char){(char)taken}, 1, MSG_NOSIGNAL);
+        send(keeper.socket_fd, &(char){(char)taken}, 1, MSG_NOSIGNAL);
     keeper.watches = taken;
 }
 
 void ms_keeper_stop(void)
 {
-    if (keeper.line < 0)
+    if (keeper.socket_fd < 0)
         return;
     for (size_t i = 0; i < MS_COUNT(fatal); i++)
         sigaction(fatal[i], &keeper.before[fatal[i]], NULL);
-    /* Closing is not enough if a later child has a copy. */
-    shutdown(keeper.line, SHUT_WR);
-    ms_close_at(&keeper.line);
+    /* close() alone would not wake the keeper if a later child has inherited the socket. */
+    shutdown(keeper.socket_fd, SHUT_WR);
+    ms_close_at(&keeper.socket_fd);
     if (keeper.pid > 0)
         waitpid(keeper.pid, NULL, 0);
 }

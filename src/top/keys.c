@@ -101,7 +101,7 @@ struct ms_top_key_help ms_top_key_help(size_t index)
     return index < MS_COUNT(bindings) ? bindings[index].help : (struct ms_top_key_help){0};
 }
 
-/* Text comes a byte at a time. */
+/* Applies @key to the filter. UTF-8 text arrives one byte at a time. */
 static void edit_filter(struct ms_top_view *view, int key)
 {
     size_t length = strlen(view->filter);

@@ -20,7 +20,7 @@
 struct screen {
     struct ms_top_view *view;
     struct ms_terminal_size size;
-    int row; /* the next */
+    int row; /* the next row to draw */
 };
 
 static void next_row(struct screen *screen)
@@ -28,7 +28,7 @@ static void next_row(struct screen *screen)
     ms_terminal_start_row(screen->row++);
 }
 
-/* Frees @text. */
+/* Writes @text and frees it. */
 static void put_owned(enum ms_style style, char *text)
 {
     ms_terminal_put(style, text);
@@ -46,7 +46,10 @@ static double reading(const struct ms_top_moment *moment, enum meter meter)
     return meter == CPU ? moment->cpu : meter == GIL ? moment->gil : (double)moment->resident;
 }
 
-/* A second to a column, newest last. Resident size is drawn from its least to its most. */
+/*
+ * Draws a sparkline with a column for each second, newest last. Resident size is scaled from its
+ * minimum to its maximum.
+ */
 static void draw_history(const struct screen *screen, enum meter meter, enum ms_style style)
 {
     static const char *const blocks[LEVELS] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -60,7 +63,7 @@ static void draw_history(const struct screen *screen, enum meter meter, enum ms_
         least = MS_MIN(least, reading(&picture->moments.items[i], meter));
         most = MS_MAX(most, reading(&picture->moments.items[i], meter));
     }
-    /* A wobble of a few pages is no climb. */
+    /* Keep a change of a few pages from looking like growth. */
     double range = MS_MAX(most - least, most / 20);
     for (size_t i = first; i < picture->moments.count && range > 0; i++) {
         double share = (reading(&picture->moments.items[i], meter) - least) / range;
@@ -107,13 +110,13 @@ static void draw_choices(struct screen *screen)
     } else {
         put_owned(MS_STYLE_PLAIN, ms_format(", %" PRIu64 " thread%s", threads, ms_plural(threads)));
     }
-    if (view->filter[0] && !view->place.has_subject) {
+    if (view->filter[0] && !view->place.has_focus) {
         ms_terminal_put(MS_STYLE_PLAIN, ", filter: ");
         put_owned(MS_STYLE_STRONG, ms_escape(view->filter, ""));
     }
 }
 
-/* Frees @text. Lines that are too long go on in the next row, as far as there is room. */
+/* Draws @text with word wrap, down to the middle of the screen at most, and frees it. */
 static void draw_paragraphs(struct screen *screen, enum ms_style style, char *text)
 {
     size_t width = (size_t)MS_MAX(screen->size.columns - 1, 1);
@@ -169,9 +172,9 @@ static void draw_columns(struct screen *screen)
     const struct ms_top_view *view = screen->view;
     const char *names[] = {"  OWN% ",    " TOTAL% ", "      OWN ",
                            "    TOTAL ", " ",        ms_grouping_name(view->place.grouping)};
-    size_t sorted = view->sort == MS_TOP_BY_NAME                              ? MS_COUNT(names) - 1
-                    : view->sort == MS_TOP_BY_OWN && !view->place.has_subject ? 0
-                                                                              : 1;
+    size_t sorted = view->sort == MS_TOP_BY_NAME                            ? MS_COUNT(names) - 1
+                    : view->sort == MS_TOP_BY_OWN && !view->place.has_focus ? 0
+                                                                            : 1;
     next_row(screen);
     for (size_t i = 0; i < MS_COUNT(names); i++)
         ms_terminal_put(i == sorted ? MS_STYLE_BAR_MARKED : MS_STYLE_BAR, names[i]);
@@ -219,8 +222,8 @@ static void explain_no_rows(const struct ms_top_view *view)
 {
     const struct ms_recording *recording = &view->picture.recording;
     if (view->whole)
-        ms_terminal_put(MS_STYLE_PLAIN, view->place.has_subject ? "It has no samples in this time."
-                                                                : "No row has that text.");
+        ms_terminal_put(MS_STYLE_PLAIN, view->place.has_focus ? "It has no samples in this time."
+                                                              : "No row has that text.");
     else if (view->measure != MS_VIEW_TIME)
         ms_terminal_put(MS_STYLE_PLAIN, view->measure == MS_VIEW_HELD
                                             ? "No line is to blame so far."

@@ -10,9 +10,10 @@
 #include "memspy/base/text.h"
 #include "memspy/top/keeper.h"
 
+/* How long curses waits after Escape for the rest of a key's sequence. */
 #define ESCAPE_DELAY_MILLISECONDS 50
 
-/* curses has one terminal for the whole process, so this has too. */
+/* Global, like curses' own state. */
 static struct {
     SCREEN *screen;
     attr_t styles[MS_STYLE_COUNT];
@@ -136,7 +137,7 @@ void ms_terminal_put(enum ms_style style, const char *text)
             put_character((wchar_t)code_point);
             continue;
         }
-        /* The locale cannot show it. */
+        /* The locale cannot show this character, so write it as an escape. */
         char escaped[12];
         snprintf(escaped, sizeof(escaped), code_point > 0xffff ? "\\U%08x" : "\\u%04x", code_point);
         for (const char *at = escaped; *at; at++)

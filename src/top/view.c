@@ -24,12 +24,12 @@ static void add_rows(struct ms_top_view *view, struct ms_rank_query query)
     ms_ranking ranking = {0};
     ms_rank(query, &ranking);
     size_t first = view->rows.count;
-    bool is_subject = view->place.has_subject && query.relation == MS_EVERYTHING;
+    bool is_focus = view->place.has_focus && query.relation == MS_EVERYTHING;
     ms_vec_each(rank, &ranking) {
-        if (is_subject && rank->id != view->place.subject)
+        if (is_focus && rank->id != view->place.focus)
             continue;
         char *label = ms_rank_label(view->profile, query.grouping, rank->id);
-        if (view->place.has_subject || strcasestr(label, view->filter))
+        if (view->place.has_focus || strcasestr(label, view->filter))
             ms_vec_push(&view->rows, (struct ms_top_row){NULL, query.relation, *rank, label});
         else
             free(label);
@@ -47,7 +47,7 @@ static void add_relations(struct ms_top_view *view, struct ms_rank_query query,
     size_t heading = view->rows.count;
     query.relation = relation;
     query.order = MS_ORDER_TOTAL;
-    query.subject = view->place.subject;
+    query.subject = view->place.focus;
     ms_vec_push(&view->rows, (struct ms_top_row){.heading = callers ? "Called by" : "Calls"});
     add_rows(view, query);
     if (view->rows.count == heading + 1)
@@ -103,7 +103,7 @@ void ms_top_view_update(struct ms_top_view *view)
     view->whole = query.tallies->weight;
     clear_rows(view);
     add_rows(view, query);
-    if (view->place.has_subject && view->rows.count) {
+    if (view->place.has_focus && view->rows.count) {
         add_relations(view, query, MS_CALLERS);
         add_relations(view, query, MS_CALLEES);
     }
@@ -137,7 +137,7 @@ void ms_top_view_move(struct ms_top_view *view, long rows)
 
 void ms_top_view_show(struct ms_top_view *view, enum ms_grouping grouping)
 {
-    while (view->place.has_subject || (view->place.has_owner && grouping >= MS_BY_THREAD))
+    while (view->place.has_focus || (view->place.has_owner && grouping >= MS_BY_THREAD))
         ms_top_view_go_back(view);
     view->place.grouping = grouping;
     view->place.follows = false;
@@ -145,15 +145,15 @@ void ms_top_view_show(struct ms_top_view *view, enum ms_grouping grouping)
 
 void ms_top_view_enter(struct ms_top_view *view)
 {
-    if (!view->rows.count || (view->place.has_subject && !view->selected))
+    if (!view->rows.count || (view->place.has_focus && !view->selected))
         return;
     follow_selection(view);
     ms_vec_push(&view->trail, view->place);
     struct ms_top_place *place = &view->place;
     place->follows = false;
     if (place->grouping < MS_BY_THREAD) {
-        place->has_subject = true;
-        place->subject = place->selected_id;
+        place->has_focus = true;
+        place->focus = place->selected_id;
     } else {
         *place = (struct ms_top_place){
             .has_owner = true, .owner_kind = place->grouping, .owner = place->selected_id};

@@ -1,10 +1,12 @@
-/* A small process that outlives memspy, even kill -9, for just long enough to mend the terminal. */
+/*
+ * A small child process that restores the terminal if memspy dies, even by kill -9. For terminal.c.
+ */
 #pragma once
 
 #include <stdbool.h>
 
-/* Call it while the terminal is as it should be left. */
+/* Forks the keeper. Call it while the terminal still has the modes to restore. */
 void ms_keeper_start(void);
-/* Says whether the terminal would need mending now. */
+/* Tells the keeper whether curses has the terminal, which would then need restoring. */
 void ms_keeper_watch(bool taken);
 void ms_keeper_stop(void);

@@ -1,9 +1,9 @@
-/* What top's keys do. One table has them, for acting and for help. */
+/* Handles top's keys, for cli/top.c. One table gives both their actions and the help screen. */
 #pragma once
 
 #include "memspy/top/view.h"
 
-/* What the view cannot do by itself. */
+/* Actions that the caller must carry out. */
 enum ms_top_request {
     MS_TOP_NOTHING,
     MS_TOP_QUIT,
@@ -11,7 +11,7 @@ enum ms_top_request {
     MS_TOP_SAVE,
 };
 
-/* @key is as curses gives it. Leaves the view up to date. */
+/* Applies @key, a curses key code, and updates the view's rows. */
 enum ms_top_request ms_top_press(struct ms_top_view *view, int key);
 
 struct ms_top_key_help {
@@ -19,5 +19,5 @@ struct ms_top_key_help {
     const char *text;
 };
 
-/* Past the last one, both are NULL. */
+/* Returns the help for binding @index. Past the last one, both members are NULL. */
 struct ms_top_key_help ms_top_key_help(size_t index);

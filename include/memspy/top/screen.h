@@ -1,7 +1,7 @@
-/* Lays a view out on the terminal. */
+/* Draws top's view on the terminal, for cli/top.c. */
 #pragma once
 
 #include "memspy/top/view.h"
 
-/* Also scrolls the view to its selection. */
+/* Draws the whole screen, scrolling @view so that its selection is visible. */
 void ms_screen_draw(struct ms_top_view *view);

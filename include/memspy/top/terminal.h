@@ -1,4 +1,7 @@
-/* The terminal, through curses: taking it, writing any text on it, and always giving it back. */
+/*
+ * Wraps curses for screen.c and cli/top.c: takes over the terminal, writes any text safely, and
+ * always restores it.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -22,14 +25,14 @@ enum ms_style {
 
 #define MS_NO_KEY (-1)
 
-/* Forks, so call it before there are threads. */
+/* Starts curses. It forks the keeper, so call it before there are threads. */
 int ms_terminal_open(bool colour, struct ms_error *err);
 void ms_terminal_close(void);
-/* Gives the terminal back until the next drawing. */
+/* Restores the terminal until the next drawing. */
 void ms_terminal_suspend(void);
-/* Makes the next drawing start from nothing. */
+/* Makes the next drawing repaint the whole screen. */
 void ms_terminal_forget(void);
-/* Does not wait. */
+/* Returns the next key, or MS_NO_KEY without waiting. */
 int ms_terminal_key(void);
 
 struct ms_terminal_size {
@@ -37,7 +40,7 @@ struct ms_terminal_size {
     int columns;
 };
 
-/* Starts an empty picture, of the size that the terminal has now. */
+/* Starts an empty frame, and returns the terminal's current size. */
 struct ms_terminal_size ms_terminal_begin(void);
 void ms_terminal_show(void);
 void ms_terminal_start_row(int row);

@@ -1,4 +1,7 @@
-/* What the user has chosen to see in top, and the rows that follow from it. Draws nothing. */
+/*
+ * What the user has chosen to see in top, and the rows that follow from it. keys.c changes it, and
+ * screen.c draws it.
+ */
 #pragma once
 
 #include "memspy/report/label.h"
@@ -19,11 +22,11 @@ struct ms_top_row {
     char *label;
 };
 
-/* What Enter goes into and Escape comes back to. */
+/* One level of navigation. Enter pushes one on the view's @trail, and Escape pops it. */
 struct ms_top_place {
     enum ms_grouping grouping;
-    bool has_subject; /* shows the callers and callees of a function or line */
-    uint32_t subject;
+    bool has_focus; /* shows the callers and callees of a function or line */
+    uint32_t focus;
     bool has_owner; /* counts only one thread or process */
     enum ms_grouping owner_kind;
     uint32_t owner;
@@ -34,7 +37,7 @@ struct ms_top_place {
 
 #define MS_TOP_FILTER_MAX 64
 
-/* A zeroed one with its profile is ready. */
+/* To initialize it, zero it and set @profile. */
 struct ms_top_view {
     const struct ms_profile *profile;
     struct ms_top_picture picture;
@@ -47,7 +50,7 @@ struct ms_top_view {
     bool shows_help;
     bool edits_filter;
     char filter[MS_TOP_FILTER_MAX];
-    char *notice;       /* until the next key */
+    char *notice;       /* a message that is shown until the next key */
     const char *ending; /* why there will be no more samples, or NULL */
 
     MS_VEC(struct ms_top_row) rows;
@@ -57,13 +60,13 @@ struct ms_top_view {
     size_t page_rows;
 };
 
-/* Call it after changing the picture or a choice. */
+/* Rebuilds the rows. Call it after changing the picture or a choice. */
 void ms_top_view_update(struct ms_top_view *view);
 void ms_top_view_move(struct ms_top_view *view, long rows);
 void ms_top_view_show(struct ms_top_view *view, enum ms_grouping grouping);
 void ms_top_view_enter(struct ms_top_view *view);
-/* False if there was nowhere to go. */
+/* Returns to the previous place, or returns false if there is none. */
 bool ms_top_view_go_back(struct ms_top_view *view);
-/* Takes over @text, which may be NULL. */
+/* Sets the notice. Takes ownership of @text, which may be NULL. */
 void ms_top_view_notify(struct ms_top_view *view, char *text);
 void ms_top_view_free(struct ms_top_view *view);
