@@ -167,7 +167,7 @@ static struct ms_site_share add_site(struct ms_bucket_growth *bucket_growth,
         mass * mass * (noise + (survival.survivors ? 1.0 / survival.survivors : 0));
     bucket_growth->ceiling +=
         share *
-        (SLACK_FOR_ALL * sums->bytes + SLACK_FOR_UNSEEN * sums->unseen_bytes +
+        (SLACK_FOR_ALL * sums->bytes + SLACK_FOR_UNSEEN * sums->extrapolated_bytes +
          SLACK_FOR_HIGH_RATE * sums->high_rate_bytes +
          SLACK_FOR_LINE_PROBE * sums->line_probe_gain + SLACK_DEVIATIONS * sqrt(sums->variance));
     bucket_growth->is_high_rate |= sums->high_rate_bytes && !by_line_probe;
@@ -254,7 +254,7 @@ static void settle_growths(struct ms_growth_table *table)
     }
 }
 
-struct ms_growth_table ms_growth_table_weigh(const struct ms_profile *profile,
+struct ms_growth_table ms_growth_table_build(const struct ms_profile *profile,
                                              struct ms_leak_estimate *estimate)
 {
     struct ms_growth_table table = {.profile = profile, .estimate = estimate};

@@ -232,8 +232,8 @@ static void list_suspects(struct ms_findings *findings)
     ms_vec_sort(&findings->suspects, by_growth_then_count);
 }
 
-void ms_findings_draw(struct ms_findings *findings, const struct ms_heap_snapshot *snapshot,
-                      const struct ms_heap_snapshot *earlier)
+void ms_findings_build(struct ms_findings *findings, const struct ms_heap_snapshot *snapshot,
+                       const struct ms_heap_snapshot *earlier)
 {
     *findings = (struct ms_findings){.snapshot = snapshot, .earlier = earlier};
     ms_autofree int64_t *sizes = sum_changes(findings, false);

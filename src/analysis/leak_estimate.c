@@ -222,11 +222,11 @@ static void list_holders(struct estimator *estimator)
     ms_map_free(&by_frame);
 }
 
-void ms_leak_estimate_estimate(const struct ms_profile *profile, struct ms_leak_estimate *ret)
+void ms_leak_estimate_compute(const struct ms_profile *profile, struct ms_leak_estimate *ret)
 {
     ms_leak_estimate_free(ret);
     struct estimator estimator = {
-        .profile = profile, .estimate = ret, .table = ms_growth_table_weigh(profile, ret)};
+        .profile = profile, .estimate = ret, .table = ms_growth_table_build(profile, ret)};
     share_out(&estimator);
     list_holders(&estimator);
     ms_growth_table_free(&estimator.table);

@@ -6,7 +6,9 @@ static int by_own(const void *left, const void *right)
 {
     const struct ms_rank *a = left;
     const struct ms_rank *b = right;
-    return MS_COMPARE(b->weights.own, a->weights.own) ?: MS_COMPARE(b->weights.total, a->weights.total) ?: MS_COMPARE(a->id, b->id);
+    int order = MS_COMPARE(b->weights.own, a->weights.own)
+                    ?: MS_COMPARE(b->weights.total, a->weights.total);
+    return order ?: MS_COMPARE(a->id, b->id);
 }
 
 static int by_total(const void *left, const void *right)
@@ -44,7 +46,7 @@ static void sum_frames(struct ms_rank_query query, struct ms_rank *ranks)
         .profile = profile, .tallies = query.tallies, .base = query.base, .groups = groups});
     for (struct ms_call_walk walk = {0}; ms_call_walk_next(&tree, &walk);) {
         const struct ms_call *call = &tree.calls.items[walk.call];
-        uint32_t id = rank_of(&tree, walk.call, query.relation, groups[query.subject]);
+        uint32_t id = rank_of(&tree, walk.call, query.relation, groups[query.focus]);
         if (id == NO_RANK)
             continue;
         if (walk.leaving) {

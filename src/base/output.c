@@ -121,7 +121,7 @@ int ms_output_open(struct ms_output *output, const char *path, struct ms_error *
     return open_output(output, path, false, err);
 }
 
-int ms_output_open_in_view(struct ms_output *output, const char *path, struct ms_error *err)
+int ms_output_open_visible(struct ms_output *output, const char *path, struct ms_error *err)
 {
     return open_output(output, path, true, err);
 }

@@ -30,7 +30,7 @@ static void *map_file(const char *folder, size_t size)
     exit(EXIT_FAILURE);
 }
 
-void *ms_space_take(const struct ms_space *space, size_t count, size_t item_size)
+void *ms_space_alloc(const struct ms_space *space, size_t count, size_t item_size)
 {
     size_t size;
     if (__builtin_mul_overflow(count, item_size, &size) ||
@@ -49,7 +49,7 @@ void *ms_space_take(const struct ms_space *space, size_t count, size_t item_size
     return (char *)header + HEADER_SIZE;
 }
 
-void ms_space_give_back(void *array)
+void ms_space_release(void *array)
 {
     size_t *header = array ? (size_t *)((char *)array - HEADER_SIZE) : NULL;
     if (header)

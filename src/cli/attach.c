@@ -11,7 +11,7 @@ static int run_daemon(const struct ms_options *options)
     struct ms_error err;
     int starter = options->foreground ? -1 : ms_detach(&err);
     if (starter < 0 && !options->foreground)
-        return ms_complain(&err);
+        return ms_print_error(&err);
 
     struct ms_daemon_settings settings = {.pid = options->pid,
                                           .session = ms_session_settings_of(options),
@@ -19,7 +19,7 @@ static int run_daemon(const struct ms_options *options)
                                           .ring = options->ring,
                                           .fleet = options->fleet};
     settings.fleet.by_thread = options->by_thread;
-    return ms_daemon_run(&settings, starter, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    return ms_daemon_run(&settings, starter, &err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
 }
 
 int ms_command_attach(const struct ms_options *options)
@@ -29,7 +29,7 @@ int ms_command_attach(const struct ms_options *options)
 
     struct ms_error err;
     if (ms_record_check(options, &err) < 0)
-        return ms_complain(&err);
+        return ms_print_error(&err);
 
     struct ms_session session;
     int status = ms_record(&session, options, options->pid);

@@ -126,6 +126,6 @@ int ms_command_doctor(const struct ms_options *options)
     }
     struct ms_error err;
     if (ms_output_flush_stdout(&err) < 0)
-        return ms_complain(&err);
+        return ms_print_error(&err);
     return broken ? MS_EXIT_FAILED : MS_EXIT_DONE;
 }

@@ -163,7 +163,7 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
             result = ms_fail(err, problem.kind, "%s", problem.text);
         ms_explanation_sort(explanation);
         if (sampled)
-            ms_verdict_reach(sampled, explanation);
+            ms_diagnose_hang(sampled, explanation);
     }
     ms_sample_once_end(session);
     return print(session, options, all, err) ?: result;
@@ -196,5 +196,5 @@ int ms_command_dump(const struct ms_options *options)
         ms_explanation_free(explanation);
     ms_vec_free(&all);
     ms_session_close(&session);
-    return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    return result < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
 }

@@ -3,7 +3,7 @@
 #include "memspy/base/messages.h"
 #include "memspy/base/shortage.h"
 
-int ms_complain(const struct ms_error *err)
+int ms_print_error(const struct ms_error *err)
 {
     /* After a shortage, a failure that blames the target or a file may be only its effect. */
     struct ms_error shortage;

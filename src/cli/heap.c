@@ -72,7 +72,7 @@ static int run(const struct ms_options *options, struct ms_heap_snapshot *snapsh
     struct ms_findings findings;
     struct ms_heap_report report = {.findings = &findings, .rows = options->heap.rows};
     bool compares = options->base || (options->heap.watch && !is_first_only);
-    ms_findings_draw(&findings, snapshot, compares ? earlier : NULL);
+    ms_findings_build(&findings, snapshot, compares ? earlier : NULL);
     /* A failed run replaces no file. */
     ms_autofree char *spare = is_first_only && !ms_is_stdout(options->output)
                                   ? ms_output_spare_path(options->output)
@@ -81,7 +81,7 @@ static int run(const struct ms_options *options, struct ms_heap_snapshot *snapsh
     int result =
         write_all(options, spare ?: options->output, &report, is_first_only ? &problem : err);
     if (result < 0 && is_first_only)
-        ms_complain(&problem);
+        ms_print_error(&problem);
     ms_vec_free(&report.chains);
     ms_findings_free(&findings);
     return is_first_only ? -1 : result;
@@ -95,5 +95,5 @@ int ms_command_heap(const struct ms_options *options)
     int result = run(options, &snapshot, &earlier, &err);
     ms_heap_snapshot_free(&snapshot);
     ms_heap_snapshot_free(&earlier);
-    return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    return result < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
 }

@@ -92,7 +92,7 @@ static const struct command *find_command(const char *name)
 static int flush_and_get_status(void)
 {
     struct ms_error err;
-    return ms_output_flush_stdout(&err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    return ms_output_flush_stdout(&err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
 }
 
 int main(int argc, char **argv)
@@ -135,7 +135,7 @@ int main(int argc, char **argv)
         return flush_and_get_status();
     }
     if (options.debuginfod && ms_debuginfod_check(&err) < 0)
-        return ms_complain(&err);
+        return ms_print_error(&err);
     ms_fd_limit_raise();
     int status = command->run(&options);
     if (ms_shortage_take(&err) == 0)

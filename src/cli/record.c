@@ -155,7 +155,7 @@ static int finish(struct ms_session *session, const struct ms_options *options, 
                   struct ms_error *err)
 {
     struct ms_error failure = session->sink.failure;
-    bool failed = session->sink.failed || ms_session_verdict(session, &failure) < 0;
+    bool failed = session->sink.failed || ms_session_check(session, &failure) < 0;
     if (failed && !session->sink.has_samples)
         return ms_fail(err, failure.kind, "%s", failure.text);
     if (!session->profile.processes.count && (options->program || options->sampling.subprocesses))
@@ -195,7 +195,8 @@ int ms_record(struct ms_session *session, const struct ms_options *options, pid_
 {
     struct ms_error err;
     struct plan plan = make_plan(options, pid);
-    int status = record(session, options, pid, &plan, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    int status =
+        record(session, options, pid, &plan, &err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
     if (session->sink.output.draft_path && session->sink.has_samples)
         ms_say("What was recorded is in %s.", session->sink.output.draft_path);
     ms_capture_sink_close(&session->sink);

@@ -120,5 +120,5 @@ int ms_command_report(const struct ms_options *options)
     ms_leak_estimate_free(&estimate);
     ms_tallies_free(&baseline.tallies);
     ms_profile_free(&profile);
-    return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    return result < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
 }

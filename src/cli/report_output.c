@@ -9,7 +9,7 @@ struct ms_report ms_output_plan_report(const struct ms_options *options,
 {
     bool has_memory = profile->recording.memory;
     if (has_memory)
-        ms_leak_estimate_estimate(profile, estimate);
+        ms_leak_estimate_compute(profile, estimate);
     return (struct ms_report){.profile = profile,
                               .estimate = has_memory ? estimate : NULL,
                               .view = has_memory ? ms_options_view(options) : MS_VIEW_TIME,

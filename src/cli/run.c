@@ -79,7 +79,7 @@ int ms_command_run(const struct ms_options *options)
 {
     struct ms_error err;
     if (ms_record_check(options, &err) < 0)
-        return ms_complain(&err);
+        return ms_print_error(&err);
     pid_t child = launch(options->program);
     if (child < 0) {
         int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;

@@ -15,7 +15,7 @@
 /* Returns whether every daemon that may be asked has answered. */
 static bool add_status(json_t *daemons, struct ms_watch watch, uint64_t deadline)
 {
-    struct ms_call_to_daemon call;
+    struct ms_daemon_connection call;
     struct ms_error err;
     if (!ms_daemon_call(watch, &call))
         return true;
@@ -98,6 +98,6 @@ int ms_command_status(const struct ms_options *options)
 
     struct ms_error err;
     if (ms_output_flush_stdout(&err) < 0)
-        return ms_complain(&err);
+        return ms_print_error(&err);
     return complete ? MS_EXIT_DONE : MS_EXIT_FAILED;
 }

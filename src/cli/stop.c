@@ -11,7 +11,7 @@
 #define PATIENCE (20 * MS_SECOND)
 #define EXIT_PATIENCE (5 * MS_SECOND)
 
-static int stop(const struct ms_call_to_daemon *call, struct ms_error *err)
+static int stop(const struct ms_daemon_connection *call, struct ms_error *err)
 {
     ms_autofree char *answer = ms_daemon_ask(call, MS_ASK_STOP, PATIENCE, err);
     if (!answer && err->kind != MS_ERR_GONE)
@@ -31,7 +31,7 @@ int ms_command_stop(const struct ms_options *options)
     ms_watches watches = {0};
     ms_list_watches(&watches);
     ms_vec_each(watch, &watches) {
-        struct ms_call_to_daemon call;
+        struct ms_daemon_connection call;
         if (!ms_daemon_call(*watch, &call))
             continue;
         if (watch->target == wanted.target || call.daemon == wanted.target)
@@ -44,5 +44,5 @@ int ms_command_stop(const struct ms_options *options)
         ms_daemon_hang_up(&call);
     }
     ms_vec_free(&watches);
-    return result < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    return result < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
 }

@@ -163,7 +163,7 @@ static int run_on_screen(struct top *top, struct ms_error *err)
             result = ms_session_suspend(session, err);
         }
         if (session->wrote_over_screen)
-            ms_terminal_forget();
+            ms_terminal_invalidate();
         if (refresh_if_due(top) || session->input_events || session->requests.suspend ||
             session->requests.resized || session->wrote_over_screen)
             ms_screen_draw(&top->view);
@@ -224,7 +224,7 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
         return -1;
     if (session->events.targets_ended && !session->events.failed)
         ms_say("Process %d has ended.", session->pid);
-    return ms_session_verdict(session, err) ?: ms_session_check_whole(session, err);
+    return ms_session_check(session, err) ?: ms_session_check_whole(session, err);
 }
 
 int ms_command_top(const struct ms_options *options)
@@ -241,7 +241,7 @@ int ms_command_top(const struct ms_options *options)
                               : top.view.measure == MS_VIEW_HELD ? MS_BY_LINE
                                                                  : MS_BY_FUNCTION;
     struct ms_error err;
-    int status = watch(&top, &watching, &err) < 0 ? ms_complain(&err) : MS_EXIT_DONE;
+    int status = watch(&top, &watching, &err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
     ms_vec_each(path, &top.saved) {
         ms_say("Wrote %s.", *path);
         free(*path);

@@ -19,7 +19,7 @@ static void *watch(void *unused)
 {
     uint64_t last = 0;
     for (int checks = 0; checks < CHECKS_MAX; ms_sleep(CHECK_INTERVAL)) {
-        uint64_t read = ms_process_read_in_hand();
+        uint64_t read = ms_process_current_read();
         checks = read && read == last ? checks + 1 : 0;
         last = read;
     }

@@ -114,7 +114,7 @@ static int run_once(struct ms_daemon *daemon, struct ms_error *err)
     ms_uploads_work(&daemon->uploads);
     ms_routes_work(&daemon->routes);
     ms_session_wait(session, daemon->events);
-    if (!daemon->announced && ms_session_verdict(session, err) < 0)
+    if (!daemon->announced && ms_session_check(session, err) < 0)
         return -1;
     if (!daemon->announced && session->events.stats.ticks)
         announce(daemon);
@@ -147,7 +147,7 @@ static int check_alone(struct ms_watch watch, struct ms_error *err)
     int result = 0;
     ms_list_watches(&others);
     ms_vec_each(other, &others) {
-        struct ms_call_to_daemon call;
+        struct ms_daemon_connection call;
         if (!ms_watches_overlap(*other, watch) || !ms_daemon_call(*other, &call))
             continue;
         result = ms_fail(err, MS_ERR_SYSTEM,
@@ -206,7 +206,7 @@ static int run(struct ms_daemon *daemon, struct ms_error *err)
         ms_session_end_capture(session);
     if (session->events.targets_ended && !session->events.failed)
         ms_say("Process %d has ended.", daemon->watch.target);
-    return result ?: ms_session_verdict(session, err);
+    return result ?: ms_session_check(session, err);
 }
 
 static char *make_metrics(const void *daemon)

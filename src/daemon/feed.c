@@ -114,7 +114,7 @@ void ms_feed_write_memory(const struct ms_feed *feed, struct ms_report style,
     struct ms_profile profile = feed->memory->profile;
     uint64_t now = date_now(feed);
     profile.recording.end = now;
-    ms_leak_estimate_estimate(&profile, &estimate);
+    ms_leak_estimate_compute(&profile, &estimate);
     forget_ended(feed, &estimate.held);
     if (mark) {
         if (mark->since != profile.recording.start)

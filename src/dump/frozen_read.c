@@ -23,7 +23,7 @@
 struct frozen_read {
     struct ms_dump_reader dump_reader;
     struct ms_freeze freeze;
-    ms_guide guide;
+    ms_prefetch_list prefetch;
     ms_pid_list woken;
     bool follows_pointers;
     size_t copied_pages;
@@ -67,9 +67,9 @@ static void copy_while_frozen(void *context)
     struct ms_dump_reader *dump_reader = &frozen_read->dump_reader;
     for (int copies = 0; copies < COPIES_MAX && (!copies || frozen_read->woken.count); copies++) {
         if (copies == COPIES_TO_DEEPEN)
-            ms_freeze_deepen(&frozen_read->freeze);
+            ms_freeze_stop_sleepers(&frozen_read->freeze);
         ms_read_cache_take(&dump_reader->copy, &dump_reader->sampled->process.reader,
-                           &frozen_read->guide, (struct ms_range){0});
+                           &frozen_read->prefetch, (struct ms_range){0});
         forget_views(dump_reader->sampled);
         ms_vec_each(frozen, &frozen_read->freeze.threads) {
             bool has_moved =
@@ -123,7 +123,7 @@ static int read_with_pauses(struct frozen_read *frozen_read, struct ms_error *er
     struct ms_explanation *explanation = frozen_read->dump_reader.explanation;
     frozen_read->freeze.only_watches = false;
     for (int pauses = 0; pauses < PAUSES_MAX; pauses++) {
-        ms_read_cache_teach_all(&frozen_read->dump_reader.copy, &frozen_read->guide);
+        ms_read_cache_update_prefetch_all(&frozen_read->dump_reader.copy, &frozen_read->prefetch);
         if (ms_freeze_run(&frozen_read->freeze, copy_while_frozen, frozen_read, err) < 0)
             return -1;
         explanation->pause += frozen_read->freeze.pause;
@@ -154,7 +154,7 @@ int ms_frozen_read(struct ms_sampled_process *sampled, const struct ms_sampling 
                     sampled->process.pid);
     ms_dump_reader_deinit(&frozen_read.dump_reader);
     ms_freeze_free(&frozen_read.freeze);
-    ms_vec_free(&frozen_read.guide);
+    ms_vec_free(&frozen_read.prefetch);
     ms_vec_free(&frozen_read.woken);
     return result;
 }

@@ -27,7 +27,7 @@ static void set_task_as_owner(struct ms_object_reader *object_reader,
                               const struct ms_explanation *explanation,
                               const struct ms_explained_task *task, struct ms_wait *wait)
 {
-    if (!ms_places_hold(&task->places, object_reader->objects))
+    if (!ms_places_are_unchanged(&task->places, object_reader->objects))
         return;
     wait->owner_task = task->name;
     wait->is_owner_inferred = true;

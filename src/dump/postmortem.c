@@ -22,12 +22,12 @@ static int explain_absence(const struct ms_sampled_process *sampled, struct ms_e
         free(gaps.items[i]);
     }
     ms_vec_push(&text, '\0');
-    if (sampled->absence.kind == MS_ERR_NOT_PYTHON)
+    if (sampled->no_python_reason.kind == MS_ERR_NOT_PYTHON)
         ms_error_set(err, MS_ERR_NOT_PYTHON, "no Python was found in %s%s%s%s", core->request.path,
                      *core->name ? ", the core of " : "", core->name, (char *)text.items);
     else
-        ms_error_set(err, sampled->absence.kind, "%s: %s%s", core->request.path,
-                     sampled->absence.text, (char *)text.items);
+        ms_error_set(err, sampled->no_python_reason.kind, "%s: %s%s", core->request.path,
+                     sampled->no_python_reason.text, (char *)text.items);
     ms_vec_free(&text);
     ms_vec_free(&gaps);
     return -1;
@@ -95,7 +95,7 @@ int ms_postmortem_open(struct ms_core_request request, bool native, struct ms_sa
         ms_sampled_process_close(sampled);
         return -1;
     }
-    sampled->python.codes.names_may_lack = true;
+    sampled->python.codes.type_names_may_be_missing = true;
     add_threads(sampled);
     *ret = sampled;
     return 0;
@@ -108,7 +108,7 @@ void ms_postmortem_read(struct ms_sampled_process *sampled, struct ms_explanatio
     ms_dump_reader_init(&dump_reader, sampled, explanation, sampled->unwinds);
     ms_dump_reader_read(&dump_reader);
     ms_dump_reader_deinit(&dump_reader);
-    ms_verdict_reach(sampled, explanation);
+    ms_diagnose_hang(sampled, explanation);
     explanation->core = core->request.path;
     explanation->lacks_registers = !core->threads.count;
     explanation->signal = core->signal;

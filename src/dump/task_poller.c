@@ -31,7 +31,7 @@ struct ms_task_poller {
     struct ms_task_finder finder;
     struct ms_read_cache bulk;   /* prefetched, for the first read of every task */
     struct ms_read_cache single; /* for fresh reads */
-    ms_guide guide;
+    ms_prefetch_list prefetch;
     struct ms_object_reader object_reader;
     struct ms_frame_reader reader;
     struct ms_map tasks; /* by address */
@@ -199,7 +199,7 @@ static void read_all(struct ms_task_poller *poller, uint64_t now, ms_samples *re
     struct ms_sampled_process *sampled = poller->sampled;
     struct ms_map kept = {0};
     prepare(poller, now);
-    ms_read_cache_take(&poller->bulk, &sampled->process.reader, &poller->guide,
+    ms_read_cache_take(&poller->bulk, &sampled->process.reader, &poller->prefetch,
                        (struct ms_range){0});
     poller->object_reader.objects.reader = &poller->bulk.reader;
     ms_code_cache_begin_sample(&sampled->python.codes, 0, true);
@@ -220,7 +220,7 @@ static void read_all(struct ms_task_poller *poller, uint64_t now, ms_samples *re
     ms_task_poller_flush(poller, now, ret);
     ms_map_free(&poller->tasks);
     poller->tasks = kept;
-    ms_read_cache_teach(&poller->bulk, &poller->guide);
+    ms_read_cache_update_prefetch(&poller->bulk, &poller->prefetch);
 }
 
 bool ms_task_poller_update(struct ms_task_poller *poller, uint64_t now, ms_samples *ret)
@@ -261,7 +261,7 @@ void ms_task_poller_close(struct ms_task_poller *poller)
         polled_task_destroy(entry->pointer);
     ms_map_free(&poller->tasks);
     ms_vec_free(&poller->addresses);
-    ms_vec_free(&poller->guide);
+    ms_vec_free(&poller->prefetch);
     ms_python_stack_free(&poller->reader.stack);
     ms_object_reader_clear(&poller->object_reader);
     ms_read_cache_free(&poller->bulk);

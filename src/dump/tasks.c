@@ -197,7 +197,7 @@ static bool seems_unchanged(struct ms_object_reader *object_reader, const ms_fou
         return false;
     ms_places innermost = {ms_vec_last(&task->places), 1};
     return task->kind == MS_ASYNC_GREENLET
-               ? ms_places_hold(&innermost, object_reader->objects)
+               ? ms_places_are_unchanged(&innermost, object_reader->objects)
                : ms_asyncio_read_task(object_reader, address, &now) && now.future == task->future &&
                      now.name == task->name;
 }

@@ -57,8 +57,8 @@ static uint64_t watch_holder(struct ms_sampled_process *sampled,
     for (uint64_t poll = STALL_POLL_MIN;; poll = MS_MIN(poll * 2, STALL_POLL_MAX)) {
         uint64_t watched = ms_now() - start;
         struct ms_task_view view;
-        ms_task_look(&holding->task, &view);
-        if (watched >= STALL_PATIENCE || !ms_places_hold(&wait_context->places, objects) ||
+        ms_task_read_state(&holding->task, &view);
+        if (watched >= STALL_PATIENCE || !ms_places_are_unchanged(&wait_context->places, objects) ||
             ms_gil_switches(objects, wait_context->gil) != wait_context->gil_switches ||
             !ms_task_run_count(&asking->task, &runs))
             return 0;
@@ -105,7 +105,7 @@ static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation
         explanation->stall = describe_stall(holder, waiters, watched);
 }
 
-void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
+void ms_diagnose_hang(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
     struct ms_wait_check check = {.has_lasted = has_lasted, .context = sampled};
     struct ms_map suspects = {0};

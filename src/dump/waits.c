@@ -62,8 +62,8 @@ static void confirm_wait(struct ms_sampled_process *sampled,
         uint64_t run_count;
         struct ms_task_view view;
         bool exists = ms_task_run_count(&thread->task, &run_count);
-        ms_task_look(&thread->task, &view);
-        if (!exists || !ms_places_hold(&wait_context->places, live_objects(sampled)))
+        ms_task_read_state(&thread->task, &view);
+        if (!exists || !ms_places_are_unchanged(&wait_context->places, live_objects(sampled)))
             return;
         if (view.state == MS_TASK_BLOCKED &&
             view.call.arguments[0] == wait_context->call.arguments[0] &&
@@ -87,7 +87,7 @@ bool ms_wait_has_lasted(struct ms_sampled_process *sampled,
                wait_context->gil_switches;
     uint64_t run_count;
     struct ms_task_view view;
-    ms_task_look(&thread->task, &view);
+    ms_task_read_state(&thread->task, &view);
     return view.state == MS_TASK_BLOCKED && ms_task_run_count(&thread->task, &run_count) &&
            run_count == thread->run_count;
 }
@@ -172,9 +172,9 @@ static void describe_futex(struct wait_reader *wait_reader, struct ms_explained_
     struct ms_wait *wait = &thread->wait;
     struct ms_lock lock =
         ms_lock_find(&wait_reader->object_reader, &python->runtime, &python->states,
-                     (struct ms_sleeper){.futex = futex.address,
-                                         .native_stack = wait_context->native_stack,
-                                         .places = &wait_context->places});
+                     (struct ms_blocked_thread){.futex = futex.address,
+                                                .native_stack = wait_context->native_stack,
+                                                .places = &wait_context->places});
     uint64_t owner =
         ms_primitive_describe(&wait_reader->object_reader, lock, &wait_context->places, wait);
     if (owner && owner != UINT64_MAX)

@@ -202,7 +202,7 @@ void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier,
         }
     }
     ms_vec_free(&referents.objects);
-    ms_space_give_back(is_entered);
+    ms_space_release(is_entered);
 }
 
 uint32_t ms_cycle_leader(const struct ms_cycles *cycles, uint32_t object)

@@ -120,7 +120,7 @@ static void find_candidates(struct search *search, const struct ms_graph *graph,
         waiting[node] = waiting[semi];
         waiting[semi] = node;
     }
-    ms_space_give_back(waiting);
+    ms_space_release(waiting);
 }
 
 uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *space)
@@ -148,7 +148,7 @@ uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *spac
     uint32_t *spent[] = {dominators,         search.nodes,   search.ancestors, search.stack,
                          search.source_ends, search.sources, search.semis,     search.labels};
     for (size_t i = 0; i < MS_COUNT(spent); i++)
-        ms_space_give_back(spent[i]);
+        ms_space_release(spent[i]);
     return search.orders;
 }
 

@@ -86,5 +86,5 @@ void ms_frame_visit_temporaries(const struct ms_object_table *table, uint64_t fr
                                 struct ms_ref_visitor *ref_visitor)
 {
     visit_slots(table, frame, ms_frame_local_count(table->types.objects, frame),
-                ms_frame_room(table->types.objects, frame), ref_visitor);
+                ms_frame_slot_count(table->types.objects, frame), ref_visitor);
 }

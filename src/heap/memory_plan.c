@@ -21,7 +21,7 @@ static uint64_t count_objects(const struct ms_heap_input *input, struct ms_proce
     struct ms_pools_usage usage;
     uint64_t size = ms_copy_size(&input->copy);
     if (!ms_pools_find(&process->reader, &input->runtime, &pools) ||
-        !ms_pools_count(&process->gentle_reader, &pools, &usage))
+        !ms_pools_count(&process->bulk_reader, &pools, &usage))
         return size / USUAL_OBJECT_SIZE;
     uint64_t count = (size - MS_MIN(size, usage.arena_bytes)) / ms_class_size(MS_SIZE_CLASS_COUNT);
     for (unsigned size_class = 0; size_class < MS_SIZE_CLASS_COUNT; size_class++)

@@ -109,10 +109,10 @@ bool ms_object_table_is_dead(struct ms_object_table *table, struct ms_allocation
 
 static void *regrown(const struct ms_object_table *table, void *array, size_t item_size)
 {
-    void *larger = ms_space_take(&table->input->space, table->room, item_size);
+    void *larger = ms_space_alloc(&table->input->space, table->room, item_size);
     if (array)
         memcpy(larger, array, table->count * item_size);
-    ms_space_give_back(array);
+    ms_space_release(array);
     return larger;
 }
 

@@ -150,7 +150,7 @@ void ms_retention_sum(struct ms_reach *reach, const struct ms_space *space,
     uint32_t *dominators = ms_dominators_find(&reach->graph, space);
     struct tree tree = {.links = reach->chains.links.items};
     grow_tree(&tree, reach, dominators);
-    ms_space_give_back(dominators);
+    ms_space_release(dominators);
     keep_large(&tree, &reach->chains, snapshot);
     ms_vec_free(&tree.retainers);
     ms_map_free(&tree.by_key);

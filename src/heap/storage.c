@@ -335,9 +335,10 @@ static uint64_t own_size_of(const struct measuring *measuring)
                    : (uint64_t)layout->type_static_size;
     if (type->shape == MS_SHAPE_GENERATOR ||
         (type->shape == MS_SHAPE_FRAME && ms_has(layout->frame_object_data)))
-        return type->basic_size + ms_frame_room(measuring->table->types.objects,
-                                                ms_frame_of(measuring->table, measuring->object)) *
-                                      sizeof(uint64_t);
+        return type->basic_size +
+               ms_frame_slot_count(measuring->table->types.objects,
+                                   ms_frame_of(measuring->table, measuring->object)) *
+                   sizeof(uint64_t);
     uint64_t count = ms_item_count(measuring->table, type, measuring->address);
     uint64_t least = type->shape == MS_SHAPE_INT ? (uint64_t)layout->int_digits_min : 0;
     return type->basic_size + MS_MAX(count, least) * type->item_size;

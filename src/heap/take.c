@@ -100,7 +100,7 @@ static int plan(struct job *job)
     struct ms_heap_input *input = job->input;
     if (ms_copy_plan(&input->copy, job->process, input->runtime.data, job->err) < 0)
         return -1;
-    ms_blobs_leave_out(&job->process->gentle_reader, &job->blobs, &input->copy);
+    ms_blobs_leave_out(&job->process->bulk_reader, &job->blobs, &input->copy);
     return 0;
 }
 
@@ -152,7 +152,7 @@ static void copy_while_frozen(void *context)
     for (int restarts = 0;; restarts++) {
         bool is_last = restarts == RESTARTS_MAX || job->options->nonblocking;
         if (restarts == RESTARTS_TO_DEEPEN)
-            ms_freeze_deepen(&job->freeze);
+            ms_freeze_stop_sleepers(&job->freeze);
         job->outcome = copy_once(job, is_last);
         if (job->outcome != COPIED || !input->has_changed || is_last)
             break;
@@ -166,7 +166,7 @@ static void copy_while_frozen(void *context)
 static int prepare(struct job *job)
 {
     struct ms_heap_input *input = job->input;
-    struct ms_reader *reader = &job->process->gentle_reader;
+    struct ms_reader *reader = &job->process->bulk_reader;
     ms_space_free(input->copy.words);
     job->blobs.count = 0;
     if (plan(job) < 0)
@@ -210,7 +210,7 @@ static int take(struct job *job)
     if (job->outcome == OUTGROWN)
         return ms_fail(job->err, MS_ERR_TORN,
                        "process %d grows faster than room for its copy can be made", process->pid);
-    ms_copy_seal(&job->input->copy, &process->gentle_reader);
+    ms_copy_seal(&job->input->copy, &process->bulk_reader);
     return 0;
 }
 

@@ -181,8 +181,8 @@ static void reach_unseen_cycles(struct unreachable *unreachable, const struct ms
         finding->threshold = CYCLES_TO_SUSPECT;
         ms_tier_add(&tier, name, "root", object, NULL);
     }
-    ms_space_give_back(is_pointed_at);
-    ms_space_give_back(has_ordinary);
+    ms_space_release(is_pointed_at);
+    ms_space_release(has_ordinary);
     spread_suspects(unreachable, &tier, MS_SUSPECT_CYCLE);
 }
 

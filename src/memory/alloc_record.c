@@ -22,7 +22,7 @@ bool ms_alloc_record_place(struct ms_tracked_process *tracked,
                                  .layout = &tracked->sampled->python.runtime.layout};
     if (!thread)
         return false;
-    ms_read_cache_take(&shared->scratch, ms_tracked_reader(tracked), &thread->guide,
+    ms_read_cache_take(&shared->scratch, ms_tracked_reader(tracked), &thread->prefetch,
                        (struct ms_range){0});
     ms_python_stack_clear(&shared->scratch_stack);
     ms_vec_each(state, &thread->owner.states) {

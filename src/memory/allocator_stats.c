@@ -50,7 +50,7 @@ static uint64_t count_pools(struct ms_allocator_stats *stats, struct ms_stats_sa
         sample->blind_spots |= is_free_threaded ? MS_BLIND_FREE_THREADED : MS_BLIND_NO_POOLS;
         return 0;
     }
-    if (!ms_pools_count(&stats->process.gentle_reader, &stats->allocators.pools, &usage))
+    if (!ms_pools_count(&stats->process.bulk_reader, &stats->allocators.pools, &usage))
         return MS_UNKNOWN_LEVEL;
     memcpy(sample->levels.of + MS_BUCKET_FIRST_CLASS, usage.in_use, sizeof(usage.in_use));
     return usage.arena_bytes;
@@ -61,7 +61,7 @@ static uint64_t count_heaps(struct ms_allocator_stats *stats, struct ms_stats_sa
 {
     const struct ms_libc *libc = &stats->allocators.libc;
     struct ms_malloc_usage usage;
-    bool is_whole = ms_malloc_count(&stats->process.gentle_reader, &stats->maps, &usage);
+    bool is_whole = ms_malloc_count(&stats->process.bulk_reader, &stats->maps, &usage);
     stats->torn_heaps = is_whole ? 0 : stats->torn_heaps + 1;
     if (is_whole && libc->image.start)
         memcpy(sample->levels.of + MS_BUCKET_FIRST_BIN, usage.in_use, sizeof(usage.in_use));

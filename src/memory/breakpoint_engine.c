@@ -309,7 +309,7 @@ static struct ms_probed_thread *find_running_thread(struct ms_breakpoint_engine 
         if (!thread || !probed->traced.is_held || now - probed->traced.last_ran_at > STALE_ROTATION)
             continue;
         checks++;
-        ms_task_look(&thread->task, &view);
+        ms_task_read_state(&thread->task, &view);
         if (view.state == MS_TASK_RUNNING) {
             probed->traced.is_running = true;
             return probed;

@@ -57,8 +57,8 @@ static bool follow_realloc(struct ms_free_watches *watches, struct ms_probed_thr
     struct ms_tracker_shared *shared = watches->tracked->shared;
     uint64_t sp = regs->value[MS_REG_SP];
     ms_native_frames frames = {0};
-    ms_read_cache_take(&shared->scratch, ms_tracked_reader(watches->tracked), &(ms_guide){0},
-                       (struct ms_range){sp, sp + FRAME_SIZE_MAX});
+    ms_read_cache_take(&shared->scratch, ms_tracked_reader(watches->tracked),
+                       &(ms_prefetch_list){0}, (struct ms_range){sp, sp + FRAME_SIZE_MAX});
     ms_read_cache_seal(&shared->scratch);
     ms_unwind(shared->unwinder,
               (struct ms_unwind_job){.modules = &watches->tracked->sampled->modules,

@@ -43,11 +43,11 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
         ms_meter_read(&overhead->meter, sampled, costs, input.lately,
                       (uint64_t)(seconds * duty->share * METER_SHARE * MS_SECOND));
     if (duty->is_off) {
-        ms_slowdown_note_rest(&overhead->slowdown, reading.samples);
-        cost += ms_slowdown_note_work(&overhead->slowdown, (struct ms_time_mix){0}, 0, 0);
+        ms_slowdown_note_off(&overhead->slowdown, reading.samples);
+        cost += ms_slowdown_note_on(&overhead->slowdown, (struct ms_time_mix){0}, 0, 0);
     } else {
         smooth(&overhead->switch_share, switches, seconds, duty->phase_length);
-        cost += ms_slowdown_note_work(&overhead->slowdown, reading.samples, seconds * busy, cost);
+        cost += ms_slowdown_note_on(&overhead->slowdown, reading.samples, seconds * busy, cost);
     }
     smooth(&overhead->meter_share, ms_seconds(reading.cost), seconds, SHARE_MEMORY);
     cost += ms_seconds(reading.cost);

@@ -51,7 +51,7 @@ static bool is_in_pool(struct ms_allocator_stats *stats, const struct ms_block *
                        struct ms_pool_copy *pool)
 {
     const struct ms_pools *pools = &stats->allocators.pools;
-    if (!ms_pool_read(&stats->process.gentle_reader, pools, ms_pool_of(pools, block->address),
+    if (!ms_pool_read(&stats->process.bulk_reader, pools, ms_pool_of(pools, block->address),
                       block->record->bucket - MS_BUCKET_FIRST_CLASS, pool) ||
         !ms_pool_uses(pool, block->address))
         return false;

@@ -45,9 +45,9 @@ void ms_sites_review(struct ms_sites *sites, uint64_t now)
 {
     if (sites->by_key.count > SITES_MAX)
         ms_sites_free(sites);
-    if (now < sites->next_fading)
+    if (now < sites->next_decay)
         return;
-    sites->next_fading = now + HALF_LIFE;
+    sites->next_decay = now + HALF_LIFE;
     ms_map_each(entry, &sites->by_key) {
         struct ms_site *site = entry->pointer;
         site->bytes /= 2;

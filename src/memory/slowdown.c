@@ -41,7 +41,7 @@ static double deviation(double share, double samples)
     return sqrt((share * (1 - share) + 1 / (samples + 1)) / (samples + 1));
 }
 
-void ms_slowdown_note_rest(struct ms_slowdown *slowdown, struct ms_time_mix samples)
+void ms_slowdown_note_off(struct ms_slowdown *slowdown, struct ms_time_mix samples)
 {
     add(&slowdown->without, samples, MEMORY_WITHOUT);
 }
@@ -67,8 +67,8 @@ static bool has_become_slower(const struct ms_slowdown *slowdown)
            CHANGE_OF_WORKLOAD * deviation(usual, slowdown->lately.all);
 }
 
-double ms_slowdown_note_work(struct ms_slowdown *slowdown, struct ms_time_mix samples,
-                             double seconds, double counted)
+double ms_slowdown_note_on(struct ms_slowdown *slowdown, struct ms_time_mix samples, double seconds,
+                           double counted)
 {
     double decay = add(&slowdown->with, samples, MEMORY_WITH);
     add(&slowdown->lately, samples, MEMORY_LATELY);

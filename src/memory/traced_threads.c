@@ -182,7 +182,7 @@ static bool may_hold(struct ms_tracked_process *tracked, struct ms_watched_threa
                      struct ms_traced_thread *traced, uint64_t now)
 {
     struct ms_task_view view;
-    ms_task_look(&thread->task, &view);
+    ms_task_read_state(&thread->task, &view);
     traced->is_running = view.state == MS_TASK_RUNNING;
     if (tracked->sampled->gets_ignored_signals && ms_pause_endangers_sibling(thread, now)) {
         tracked->blind_spots |= MS_BLIND_FRAGILE_WAIT;

@@ -160,7 +160,7 @@ static void act(struct ms_companion *self, const struct ms_process_set *processe
         struct ms_breakpoint_engine *engine = *each;
         if (now >= engine->due) {
             if (each > tracker->engines.items)
-                tracker->shared.tick_context->take_break(tracker->shared.tick_context->context);
+                tracker->shared.tick_context->serve_stops(tracker->shared.tick_context->context);
             engine->due = ms_engine_act(engine, ms_now());
         }
         self->due = MS_MIN(self->due, engine->due);
@@ -181,7 +181,7 @@ static bool take_stop(struct ms_companion *self, struct ms_watched_thread *threa
     return traced && stop->by_event;
 }
 
-static void part(struct ms_companion *self, struct ms_sampled_process *sampled)
+static void detach(struct ms_companion *self, struct ms_sampled_process *sampled)
 {
     struct ms_tracker *tracker = tracker_of(self);
     struct ms_breakpoint_engine **engine = find_engine(tracker, sampled);
@@ -205,7 +205,7 @@ struct ms_tracker *ms_tracker_create(const struct ms_sampling *options)
                               .begin_shift = begin_shift,
                               .act = act,
                               .take_stop = take_stop,
-                              .part = part};
+                              .detach = detach};
     tracker->shared.costs = ms_costs_measure();
     tracker->shared.random = ms_hash_pair(ms_now(), (uint64_t)getpid());
     tracker->shared.thinning = 1;

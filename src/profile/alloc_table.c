@@ -16,7 +16,7 @@
 void ms_sample_sums_add(struct ms_sample_sums *sum, const struct ms_sample_sums *more)
 {
     sum->bytes += more->bytes;
-    sum->unseen_bytes += more->unseen_bytes;
+    sum->extrapolated_bytes += more->extrapolated_bytes;
     sum->high_rate_bytes += more->high_rate_bytes;
     sum->gain += more->gain;
     sum->variance += more->variance;
@@ -94,7 +94,7 @@ static struct ms_sample_sums sums_of(const struct ms_block_facts *facts)
     struct ms_sample_sums sums = {.line_probe_gain = gain, .line_probe_variance = variance};
     if (!(facts->flags & MS_BLOCK_BY_LINE))
         sums = (struct ms_sample_sums){.bytes = bytes,
-                                       .unseen_bytes = unseen,
+                                       .extrapolated_bytes = unseen,
                                        .high_rate_bytes =
                                            facts->flags & MS_BLOCK_HIGH_RATE ? bytes : 0,
                                        .gain = gain,

@@ -134,7 +134,7 @@ static bool is_code_type(const struct ms_code_cache *cache, struct ms_objects ob
 {
     uint64_t name = ms_object_field(objects, type, objects.layout->type_name);
     return ms_type_is_named(objects, type, "code") ||
-           (cache->names_may_lack && name && !ms_object_word(objects, name));
+           (cache->type_names_may_be_missing && name && !ms_object_word(objects, name));
 }
 
 static int load(struct ms_code_cache *cache, struct ms_objects objects, struct ms_code *code,

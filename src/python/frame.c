@@ -57,7 +57,7 @@ static uint64_t stack_size(struct ms_objects objects, uint64_t code)
     return size <= SLOTS_MAX ? size : 0;
 }
 
-uint64_t ms_frame_room(struct ms_objects objects, uint64_t frame)
+uint64_t ms_frame_slot_count(struct ms_objects objects, uint64_t frame)
 {
     uint64_t code = ms_frame_code(objects, frame);
     return local_count(objects, code) + stack_size(objects, code);

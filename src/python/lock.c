@@ -18,7 +18,7 @@ struct search {
  * Returns the address of the PyMutex byte that @sleeper is parked on, or 0. From 3.13 a thread
  * waits on a semaphore on its own stack, which lies between that address and the links of a list.
  */
-static uint64_t parked_on(struct ms_objects objects, struct ms_sleeper sleeper)
+static uint64_t parked_on(struct ms_objects objects, struct ms_blocked_thread sleeper)
 {
     uint64_t node = sleeper.futex + SEMAPHORE_SIZE;
     bool is_listed = ms_range_holds(sleeper.native_stack, sleeper.futex) &&
@@ -59,13 +59,13 @@ static bool find_in(struct search search, uint64_t object, struct ms_lock *ret)
  * Searches for the lock object. It is on the innermost frame's value stack if Python made the call,
  * and on the C stack if C did.
  */
-static bool find_object(struct search search, struct ms_sleeper sleeper, struct ms_lock *ret)
+static bool find_object(struct search search, struct ms_blocked_thread sleeper, struct ms_lock *ret)
 {
     struct ms_objects objects = search.object_reader->objects;
     uint64_t frame = sleeper.places->count ? ms_vec_last(sleeper.places)->frame : 0;
     if (search.is_parked && find_in(search, search.word - objects.layout->object_size, ret))
         return true;
-    for (uint64_t slot = frame ? ms_frame_room(objects, frame) : 0; slot-- > 0;) {
+    for (uint64_t slot = frame ? ms_frame_slot_count(objects, frame) : 0; slot-- > 0;) {
         if (find_in(search, ms_frame_slot(objects, frame, slot), ret))
             return true;
     }
@@ -139,7 +139,7 @@ static bool find_import_lock(struct search search, const struct ms_runtime *runt
 
 struct ms_lock ms_lock_find(struct ms_object_reader *object_reader,
                             const struct ms_runtime *runtime, const struct ms_states *states,
-                            struct ms_sleeper sleeper)
+                            struct ms_blocked_thread sleeper)
 {
     uint64_t byte = parked_on(object_reader->objects, sleeper);
     struct search search = {

@@ -30,7 +30,7 @@ static bool is_c_method(struct ms_object_reader *object_reader, uint64_t value, 
 
 bool ms_frame_may_call(struct ms_object_reader *object_reader, uint64_t frame, const char *name)
 {
-    uint64_t end = ms_frame_room(object_reader->objects, frame);
+    uint64_t end = ms_frame_slot_count(object_reader->objects, frame);
     for (uint64_t slot = ms_frame_local_count(object_reader->objects, frame); slot < end; slot++) {
         if (is_c_method(object_reader, ms_frame_slot(object_reader->objects, frame, slot), name))
             return true;

@@ -19,7 +19,7 @@ void ms_places_add_stack(ms_places *places, const struct ms_python_stack *stack)
     }
 }
 
-bool ms_places_hold(const ms_places *places, struct ms_objects objects)
+bool ms_places_are_unchanged(const ms_places *places, struct ms_objects objects)
 {
     const struct ms_layout *layout = objects.layout;
     bool is_pointer = ms_has(layout->frame_instruction);

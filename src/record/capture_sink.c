@@ -23,7 +23,7 @@ void ms_capture_sink_open(struct ms_capture_sink *sink, const char *path, struct
 {
     *sink = (struct ms_capture_sink){.room = room, .writer = ms_capture_writer_create()};
     do
-        sink->failed = path && ms_output_open_in_view(&sink->output, path, &sink->failure) < 0;
+        sink->failed = path && ms_output_open_visible(&sink->output, path, &sink->failure) < 0;
     while (sink->failed && has_made_room(sink));
 }
 

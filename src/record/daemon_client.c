@@ -13,7 +13,7 @@
 /* The same for daemons that probably do not trace the target, which must not hold up a dump. */
 #define UNLIKELY_PATIENCE (300 * MS_MILLISECOND)
 
-bool ms_daemon_call(struct ms_watch watch, struct ms_call_to_daemon *ret)
+bool ms_daemon_call(struct ms_watch watch, struct ms_daemon_connection *ret)
 {
     struct ms_address address = ms_watch_address(watch);
     int connection =
@@ -22,7 +22,7 @@ bool ms_daemon_call(struct ms_watch watch, struct ms_call_to_daemon *ret)
         ms_close_at(&connection);
         return false;
     }
-    *ret = (struct ms_call_to_daemon){
+    *ret = (struct ms_daemon_connection){
         .connection = connection, .daemon = ms_peer_of(connection).pid, .watch = watch};
     return true;
 }
@@ -41,8 +41,8 @@ static ssize_t receive(int connection, char *text, size_t size, uint64_t deadlin
     }
 }
 
-char *ms_daemon_ask(const struct ms_call_to_daemon *call, const char *question, uint64_t patience,
-                    struct ms_error *err)
+char *ms_daemon_ask(const struct ms_daemon_connection *call, const char *question,
+                    uint64_t patience, struct ms_error *err)
 {
     ms_autofree char *answer = ms_alloc(MS_MESSAGE_MAX + 1);
     send(call->connection, question, strlen(question), MSG_NOSIGNAL);
@@ -62,12 +62,12 @@ char *ms_daemon_ask(const struct ms_call_to_daemon *call, const char *question, 
     return NULL;
 }
 
-void ms_daemon_await_end(const struct ms_call_to_daemon *call, uint64_t patience)
+void ms_daemon_await_end(const struct ms_daemon_connection *call, uint64_t patience)
 {
     receive(call->connection, &(char){0}, 1, ms_now() + patience);
 }
 
-void ms_daemon_hang_up(struct ms_call_to_daemon *call)
+void ms_daemon_hang_up(struct ms_daemon_connection *call)
 {
     /* A child of memspy may have inherited the descriptor, so closing it is not enough. */
     shutdown(call->connection, SHUT_RDWR);
@@ -82,7 +82,7 @@ static int claim_from(ms_aside_daemons *aside_daemons, struct ms_watch watch,
                       struct ms_watch wanted, uint64_t start, struct ms_error *err)
 {
     bool overlaps = ms_watches_overlap(watch, wanted);
-    struct ms_call_to_daemon call;
+    struct ms_daemon_connection call;
     if ((!overlaps && !watch.with_descendants) || !ms_daemon_call(watch, &call))
         return 0;
     struct ms_error problem;

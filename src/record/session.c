@@ -158,7 +158,7 @@ void ms_session_wait(struct ms_session *session, int input)
 
 static void let_go(struct ms_session *session)
 {
-    ms_sampler_let_go(session->sampler);
+    ms_sampler_detach(session->sampler);
     if (session->task_sampler)
         ms_task_sampler_stop(session->task_sampler);
     ms_aside_daemons_release(&session->aside_daemons);
@@ -206,7 +206,7 @@ bool ms_session_is_over(const struct ms_session *session)
     return session->events.finished || session->requests.quit;
 }
 
-int ms_session_verdict(const struct ms_session *session, struct ms_error *err)
+int ms_session_check(const struct ms_session *session, struct ms_error *err)
 {
     const struct ms_sampler_events *events = &session->events;
     if (!events->failed && (events->stats.samples || !ms_dropped_samples(&events->stats)))

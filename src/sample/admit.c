@@ -62,7 +62,7 @@ static bool wait_for_python(struct ms_sampled_process *sampled)
     uint64_t start = ms_now();
     bool young = time(NULL) - ms_process_origin(&sampled->process).started <= YOUNG_SECONDS;
     while (!sampled->ended && !ms_sampled_process_find_python(sampled)) {
-        enum ms_error_kind kind = sampled->absence.kind;
+        enum ms_error_kind kind = sampled->no_python_reason.kind;
         uint64_t patience = kind == MS_ERR_NOT_RUNNING ? START_UP_TIME : young ? LAUNCH_TIME : 0;
         if (kind == MS_ERR_UNSUPPORTED || kind == MS_ERR_SHORTAGE || ms_now() - start >= patience)
             break;
@@ -78,14 +78,15 @@ int ms_admit(struct ms_sampled_process *sampled, const struct ms_sampling *optio
 {
     pid_t pid = sampled->process.pid;
     if (options->subprocesses && !ms_sampled_process_find_python(sampled) &&
-        sampled->absence.kind != MS_ERR_UNSUPPORTED)
+        sampled->no_python_reason.kind != MS_ERR_UNSUPPORTED)
         return 0;
     if (!sampled->has_python && !wait_for_python(sampled)) {
-        if (sampled->ended && sampled->absence.kind != MS_ERR_DENIED)
+        if (sampled->ended && sampled->no_python_reason.kind != MS_ERR_DENIED)
             return ms_fail(err, MS_ERR_GONE, "process %d has ended", pid);
-        if (sampled->absence.kind == MS_ERR_NOT_PYTHON)
+        if (sampled->no_python_reason.kind == MS_ERR_NOT_PYTHON)
             return explain_not_python(sampled, options, err);
-        return ms_fail(err, sampled->absence.kind, "process %d: %s", pid, sampled->absence.text);
+        return ms_fail(err, sampled->no_python_reason.kind, "process %d: %s", pid,
+                       sampled->no_python_reason.text);
     }
 
     struct ms_status status;

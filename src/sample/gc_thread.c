@@ -33,7 +33,7 @@ static enum ms_collecting examine_other(struct ms_watched_thread *other)
 
     if (other->collector_run_count != run_count) {
         struct ms_task_view view;
-        ms_task_look(&other->task, &view);
+        ms_task_read_state(&other->task, &view);
         if (!view.regs.known)
             return view.state == MS_TASK_GONE ? MS_COLLECTING_NO : MS_COLLECTING_SOMEONE;
         other->is_collector = stack_shows_collector(other, &view.regs);

@@ -145,7 +145,7 @@ static void add_gauge(struct ms_process_set *processes, struct ms_sampled_proces
 
 static bool is_unreadable(const struct ms_sampled_process *sampled)
 {
-    enum ms_error_kind kind = sampled->absence.kind;
+    enum ms_error_kind kind = sampled->no_python_reason.kind;
     return !sampled->has_python && (kind == MS_ERR_UNSUPPORTED || kind == MS_ERR_DENIED);
 }
 
@@ -156,8 +156,8 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
     bool was_unreadable = is_unreadable(sampled);
     if (!ms_process_runs_same_program(&sampled->process)) {
         if (tick_context->companion)
-            tick_context->companion->part(tick_context->companion, sampled);
-        ms_visit_let_go(tick_context, sampled);
+            tick_context->companion->detach(tick_context->companion, sampled);
+        ms_visit_detach(tick_context, sampled);
         send_end(processes, sampled, now);
         ms_sampled_process_follow_exec(sampled);
         was_unreadable = false;
@@ -165,7 +165,7 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
     if (!was_unreadable && ms_sampled_process_is_due_a_search(
                                sampled, tick_context->options->single_tick ? MS_NEVER : now)) {
         ms_sampled_process_find_python(sampled);
-        tick_context->take_break(tick_context->context);
+        tick_context->serve_stops(tick_context->context);
     }
     if (sampled->has_python && now >= sampled->next_gauge) {
         add_gauge(processes, sampled, now);
@@ -177,9 +177,9 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
     if (sampled == processes->members.items[0] &&
         (sampled->ended || !tick_context->options->subprocesses)) {
         processes->failed = sampled->ended = true;
-        tick_context->problem = sampled->absence;
+        tick_context->problem = sampled->no_python_reason;
     } else {
-        note_unreadable(tick_context, sampled->process.pid, &sampled->absence);
+        note_unreadable(tick_context, sampled->process.pid, &sampled->no_python_reason);
     }
 }
 

@@ -29,9 +29,9 @@
 
 static enum ms_read_outcome emit(struct ms_tick_context *tick_context,
                                  struct ms_watched_thread *thread, struct ms_reading *reading,
-                                 struct ms_claim claim)
+                                 struct ms_tick_span span)
 {
-    ms_tick_emit(tick_context, thread, reading, claim);
+    ms_tick_emit(tick_context, thread, reading, span);
     ms_reading_clear(reading);
     return MS_READ_DONE;
 }
@@ -74,7 +74,7 @@ static bool add_native_frames(struct ms_tick_context *tick_context,
 /* Emits the tick context's copy, which was taken without a stop. */
 static enum ms_read_outcome emit_copy(struct ms_tick_context *tick_context,
                                       struct ms_watched_thread *thread,
-                                      enum ms_steadiness steadiness, struct ms_claim claim,
+                                      enum ms_steadiness steadiness, struct ms_tick_span span,
                                       bool is_active)
 {
     struct ms_reading reading;
@@ -91,14 +91,14 @@ static enum ms_read_outcome emit_copy(struct ms_tick_context *tick_context,
         ms_reading_clear(&reading);
         return MS_READ_TORN;
     }
-    return emit(tick_context, thread, &reading, claim);
+    return emit(tick_context, thread, &reading, span);
 }
 
 enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
-                                          struct ms_watched_thread *thread, struct ms_claim claim,
-                                          bool is_active)
+                                          struct ms_watched_thread *thread,
+                                          struct ms_tick_span span, bool is_active)
 {
-    return emit_copy(tick_context, thread, ms_unstopped_copy_twice(tick_context, thread), claim,
+    return emit_copy(tick_context, thread, ms_unstopped_copy_twice(tick_context, thread), span,
                      is_active);
 }
 
@@ -131,10 +131,11 @@ static void read_in_kernel(struct ms_tick_context *tick_context, struct ms_watch
 }
 
 static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
-                                          struct ms_watched_thread *thread, struct ms_claim claim)
+                                          struct ms_watched_thread *thread,
+                                          struct ms_tick_span span)
 {
     uint64_t start = ms_now();
-    if (ms_stop_by_clock(tick_context, thread, claim) < 0)
+    if (ms_stop_by_clock(tick_context, thread, span) < 0)
         return tick_context->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
     uint64_t due = thread->pending.asked_at + MS_STOP_CLOCK_PERIOD;
     bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
@@ -171,21 +172,21 @@ static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
 /* Handles a tick that finds the stop requested by an earlier tick still pending. */
 static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_context,
                                                struct ms_watched_thread *thread,
-                                               struct ms_claim claim)
+                                               struct ms_tick_span span)
 {
     struct ms_pending_stop *pending = &thread->pending;
     if (pending->request == MS_STOP_BY_INTERRUPT && !pending->wakes_sleeper) {
-        ms_claim_add(&pending->claim, claim);
+        ms_tick_span_add(&pending->span, span);
         return MS_READ_DONE;
     }
     enum ms_steadiness steadiness = ms_unstopped_copy_twice(tick_context, thread);
     if (pending->request == MS_STOP_BY_INTERRUPT ||
         (thread->cpu_state == MS_WOKEN && !tick_context->copy.activity.attached))
-        return emit_copy(tick_context, thread, steadiness, claim, false);
+        return emit_copy(tick_context, thread, steadiness, span, false);
     bool is_same = tick_context->copy.fingerprint == pending->fallback.fingerprint;
     if (!is_same && steadiness == MS_COPY_STEADY && ms_fallback_is_in_call(&pending->fallback))
         ms_stop_use_fallback(tick_context, thread);
-    ms_claim_add(&pending->claim, claim);
+    ms_tick_span_add(&pending->span, span);
     if (!pending->fallback.reading.trace)
         read_in_kernel(tick_context, thread, steadiness);
     else if (is_same && thread->cpu_state == MS_ON_CPU &&
@@ -201,7 +202,7 @@ static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_cont
  */
 static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_context,
                                               struct ms_watched_thread *thread,
-                                              struct ms_claim claim)
+                                              struct ms_tick_span span)
 {
     uint64_t start = ms_now();
     bool is_torn = ms_unstopped_copy(tick_context, thread) < 0;
@@ -209,7 +210,7 @@ static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_conte
     if (is_torn && !wants_stop && thread->attempts == 1)
         return MS_READ_TORN;
     if (is_torn || (wants_stop && !is_at_call_site(tick_context, thread))) {
-        enum ms_read_outcome outcome = ms_stop_and_read(tick_context, thread, claim);
+        enum ms_read_outcome outcome = ms_stop_and_read(tick_context, thread, span);
         tick_context->interrupt_delay =
             MS_MIN(tick_context->interrupted_at - start, INTERRUPT_DELAY_MAX);
         return outcome;
@@ -217,7 +218,7 @@ static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_conte
     ms_run_history_note_call(&thread->run_history);
     /* With no delay, the start of each call would count twice, and the code after it never. */
     spin_until(start + tick_context->interrupt_delay);
-    return ms_read_without_stop(tick_context, thread, claim, true);
+    return ms_read_without_stop(tick_context, thread, span, true);
 }
 
 /*
@@ -227,7 +228,7 @@ static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_conte
 static bool is_worth_prefetching(const struct ms_tick_context *tick_context,
                                  const struct ms_watched_thread *thread)
 {
-    return !thread->guide.count || thread->guide.count >= PREFETCH_PAGES_MIN ||
+    return !thread->prefetch.count || thread->prefetch.count >= PREFETCH_PAGES_MIN ||
            tick_context->options->period >= PREFETCH_PERIOD_MIN;
 }
 
@@ -243,7 +244,7 @@ static bool prefetch_and_find_empty(struct ms_tick_context *tick_context,
 
 /* Takes a single unverified copy, for --nonblocking. */
 static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
-                                      struct ms_watched_thread *thread, struct ms_claim claim)
+                                      struct ms_watched_thread *thread, struct ms_tick_span span)
 {
     struct ms_stack_copy *copy = &tick_context->copy;
     struct ms_reading reading;
@@ -254,13 +255,13 @@ static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
     if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &tick_context->error) < 0)
         return MS_READ_TORN;
     reading.state |= MS_STATE_ACTIVE;
-    return emit(tick_context, thread, &reading, claim);
+    return emit(tick_context, thread, &reading, span);
 }
 
 /* Reads a runnable thread that is off a CPU. Returns false if it has to be read in another way. */
 static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                         const struct ms_status *status, uint64_t run_count, struct ms_claim claim,
-                         enum ms_read_outcome *ret)
+                         const struct ms_status *status, uint64_t run_count,
+                         struct ms_tick_span span, enum ms_read_outcome *ret)
 {
     uint64_t run_count_after;
     enum ms_steadiness steadiness = ms_unstopped_copy_twice(tick_context, thread);
@@ -279,44 +280,44 @@ static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_watched
     *ret =
         thread->cpu_state == MS_WOKEN && may_try_again(tick_context, thread)
             ? MS_READ_TORN
-            : emit_copy(tick_context, thread, steadiness, claim, thread->cpu_state == MS_PREEMPTED);
+            : emit_copy(tick_context, thread, steadiness, span, thread->cpu_state == MS_PREEMPTED);
     return true;
 }
 
 enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
-                                    struct ms_watched_thread *thread, struct ms_claim claim)
+                                    struct ms_watched_thread *thread, struct ms_tick_span span)
 {
     if (tick_context->options->nonblocking)
-        return read_once(tick_context, thread, claim);
+        return read_once(tick_context, thread, span);
     if (!thread->pending.request && prefetch_and_find_empty(tick_context, thread))
-        return emit_copy(tick_context, thread, MS_COPY_STEADY, claim, true);
-    bool may_pause = !ms_pause_endangers_sibling(thread, claim.time);
+        return emit_copy(tick_context, thread, MS_COPY_STEADY, span, true);
+    bool may_pause = !ms_pause_endangers_sibling(thread, span.time);
 
     uint64_t run_count;
     struct ms_status status;
     if (!ms_task_run_count(&thread->task, &run_count) || ms_task_status(&thread->task, &status) < 0)
-        return ms_read_without_stop(tick_context, thread, claim, true);
+        return ms_read_without_stop(tick_context, thread, span, true);
     thread->cpu_state = ms_run_history_judge(&thread->run_history, run_count, &status);
     if (thread->pending.request)
-        return read_while_pending(tick_context, thread, claim);
+        return read_while_pending(tick_context, thread, span);
     enum ms_read_outcome outcome;
     if (thread->cpu_state != MS_ON_CPU &&
-        read_off_cpu(tick_context, thread, &status, run_count, claim, &outcome))
+        read_off_cpu(tick_context, thread, &status, run_count, span, &outcome))
         return outcome;
 
     bool skips_stop = thread->stopless_streak >= STREAK_TO_SKIP_STOP &&
                       thread->cpu_state == MS_ON_CPU && thread->has_clock;
     if (!may_pause || skips_stop) {
         ms_run_history_note_call(&thread->run_history);
-        return ms_read_without_stop(tick_context, thread, claim, true);
+        return ms_read_without_stop(tick_context, thread, span, true);
     }
     /* An interrupt costs half as much as a clock, and this thread makes no calls to break. */
     if (ms_run_history_only_computes(&thread->run_history) && thread->cpu_state == MS_ON_CPU &&
         ms_may_interrupt(thread))
-        return read_by_interrupt(tick_context, thread, claim);
+        return read_by_interrupt(tick_context, thread, span);
     thread->has_clock = ms_tracer_has_clock(tick_context->tracer, thread->task.tid, &status);
     if (thread->has_clock)
-        return read_by_clock(tick_context, thread, claim);
-    return ms_may_interrupt(thread) ? read_by_interrupt(tick_context, thread, claim)
-                                    : ms_read_without_stop(tick_context, thread, claim, true);
+        return read_by_clock(tick_context, thread, span);
+    return ms_may_interrupt(thread) ? read_by_interrupt(tick_context, thread, span)
+                                    : ms_read_without_stop(tick_context, thread, span, true);
 }

@@ -56,21 +56,21 @@ static int read_asleep(struct ms_tick_context *tick_context, struct ms_watched_t
 }
 
 enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
-                                     struct ms_watched_thread *thread, struct ms_claim claim)
+                                     struct ms_watched_thread *thread, struct ms_tick_span span)
 {
     bool is_new = !thread->reading.trace;
     if (is_new && read_asleep(tick_context, thread) < 0)
         return thread->attempts < ATTEMPTS_ASLEEP
                    ? MS_READ_TORN
-                   : ms_read_without_stop(tick_context, thread, claim, false);
-    if (is_new && is_worth_waking(tick_context, thread, claim.time)) {
-        enum ms_read_outcome woken = ms_stop_and_read(tick_context, thread, claim);
+                   : ms_read_without_stop(tick_context, thread, span, false);
+    if (is_new && is_worth_waking(tick_context, thread, span.time)) {
+        enum ms_read_outcome woken = ms_stop_and_read(tick_context, thread, span);
         if (woken != MS_READ_REFUSED) {
             ms_reading_clear(&thread->reading);
             return woken;
         }
     }
-    ms_claim_add(&thread->unsent, claim);
+    ms_tick_span_add(&thread->unsent, span);
     if (is_new || thread->unsent.weight >= SLEEP_SAMPLE_WEIGHT)
         ms_tick_send_sleep(tick_context, thread);
     return MS_READ_DONE;

@@ -29,7 +29,7 @@ static void thread_destroy(struct ms_watched_thread *thread)
     ms_reading_clear(&thread->reading);
     ms_reading_clear(&thread->pending.fallback.reading);
     ms_vec_free(&thread->owner.states);
-    ms_vec_free(&thread->guide);
+    ms_vec_free(&thread->prefetch);
     free(thread);
 }
 
@@ -44,7 +44,7 @@ static void forget_program(struct ms_sampled_process *sampled)
     ms_map_free(&sampled->evaluator.fragments);
     ms_map_free(&sampled->call_sites.scores);
     ms_thread_names_free(&sampled->names);
-    ms_vec_free(&sampled->gil_guide);
+    ms_vec_free(&sampled->gil_prefetch);
     ms_vec_free(&sampled->gil_holders);
     *sampled = (struct ms_sampled_process){
         .process = sampled->process,
@@ -52,7 +52,7 @@ static void forget_program(struct ms_sampled_process *sampled)
         .unwinds = sampled->unwinds,
         .python_ancestor = sampled->python_ancestor,
         .first_seen = ms_now(),
-        .absence = {.kind = MS_ERR_NOT_PYTHON},
+        .no_python_reason = {.kind = MS_ERR_NOT_PYTHON},
         .cpu_time = sampled->cpu_time,
         .cpu_time_is_known = sampled->cpu_time_is_known,
     };
@@ -120,15 +120,15 @@ bool ms_sampled_process_find_python(struct ms_sampled_process *sampled)
     struct ms_maps maps = {0};
     uint64_t start = ms_now();
     uint64_t shortages = ms_shortage_count();
-    sampled->has_python = ms_maps_read(&maps, process, &sampled->absence) == 0 &&
-                          ms_runtime_find(process, &maps, runtime, &sampled->absence) == 0;
+    sampled->has_python = ms_maps_read(&maps, process, &sampled->no_python_reason) == 0 &&
+                          ms_runtime_find(process, &maps, runtime, &sampled->no_python_reason) == 0;
     if (sampled->has_python) {
         struct ms_process_origin origin = ms_process_origin(process);
         sampled->label = create_label(sampled, origin.started);
         sampled->evaluator.address = runtime->evaluator;
         sampled->main_stack_top = origin.stack_top;
         ms_modules_init(&sampled->modules, process, sampled->label->root, &maps, sampled->unwinds);
-    } else if (sampled->absence.kind == MS_ERR_NOT_PYTHON ||
+    } else if (sampled->no_python_reason.kind == MS_ERR_NOT_PYTHON ||
                start - sampled->first_seen >= MS_SECOND) {
         /* Searching takes at most half of the time for a new process, and 1% for an old one. */
         uint64_t age = start - sampled->first_seen;
@@ -140,7 +140,7 @@ bool ms_sampled_process_find_python(struct ms_sampled_process *sampled)
     struct ms_error shortage;
     if (ms_shortage_since(shortages, &shortage) < 0) {
         forget_program(sampled);
-        sampled->absence = shortage;
+        sampled->no_python_reason = shortage;
         sampled->next_search = start + SHORTAGE_WAIT;
     }
     return sampled->has_python;
@@ -164,7 +164,7 @@ void ms_sampled_process_follow_exec(struct ms_sampled_process *sampled)
     if (ms_shortage_since(shortages, &problem) < 0)
         sampled->ended = false;
     if (problem.kind != MS_ERR_GONE)
-        sampled->absence = problem;
+        sampled->no_python_reason = problem;
 }
 
 void ms_sampled_process_recover(struct ms_sampled_process *sampled)
@@ -252,7 +252,8 @@ void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_
     struct ms_python *python = &sampled->python;
     struct ms_objects objects = {.reader = &cache->reader, .layout = &python->runtime.layout};
     struct ms_error ignored;
-    ms_read_cache_take(cache, &sampled->process.reader, &sampled->gil_guide, (struct ms_range){0});
+    ms_read_cache_take(cache, &sampled->process.reader, &sampled->gil_prefetch,
+                       (struct ms_range){0});
     ms_states_update(&python->states, &python->runtime, objects.reader, false, &ignored);
 
     sampled->gil_holders.count = 0;
@@ -263,5 +264,5 @@ void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_
         if (gil.holder)
             ms_vec_push(&sampled->gil_holders, gil.holder);
     }
-    ms_read_cache_teach(cache, &sampled->gil_guide);
+    ms_read_cache_update_prefetch(cache, &sampled->gil_prefetch);
 }

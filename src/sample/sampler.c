@@ -95,7 +95,7 @@ bool ms_sampler_destroy(struct ms_sampler *sampler)
 {
     if (!sampler)
         return true;
-    ms_sampler_let_go(sampler);
+    ms_sampler_detach(sampler);
     /* A thread that is stuck may still wake, so what it uses is not freed. */
     if (sampler->running)
         return false;
@@ -251,7 +251,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
         if (!sampled->has_python)
             continue;
         if (any_python)
-            tick_context->take_break(tick_context->context);
+            tick_context->serve_stops(tick_context->context);
         stats->threads = any_python ? stats->threads : 0;
         any_python = true;
         ms_sampled_process_update(sampled, now);
@@ -261,7 +261,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
             stats->without_gil = !sampled->has_gil;
         }
         ms_visit_process(tick_context, sampled,
-                         (struct ms_claim){.time = now, .weight = weight, .samples = 1});
+                         (struct ms_tick_span){.time = now, .weight = weight, .samples = 1});
     }
 
     sampler->ticked = true;
@@ -341,14 +341,14 @@ static void detach_companion(struct ms_sampler *sampler)
 {
     struct ms_companion *companion = sampler->tick_context.companion;
     for (size_t i = 0; companion && i < sampler->processes.members.count; i++)
-        companion->part(companion, sampler->processes.members.items[i]);
+        companion->detach(companion, sampler->processes.members.items[i]);
 }
 
 static void await_last_stops(struct ms_sampler *sampler)
 {
     uint64_t start = ms_now();
     for (uint64_t now = start; (now < start + FINAL_PATIENCE && follow_up(sampler)) ||
-                               (now < start + MS_FINISHING_PATIENCE &&
+                               (now < start + MS_FINISH_CALL_TIMEOUT &&
                                 ms_tracer_is_finishing_call(sampler->tick_context.tracer));
          now = ms_now()) {
         serve_stop(sampler, now + MS_FOLLOW_UP_DELAY);
@@ -362,7 +362,7 @@ static void shift(void *context)
     struct ms_sampler *sampler = context;
     struct ms_companion *companion = sampler->tick_context.companion;
     uint64_t now = ms_now();
-    sampler->tick_context.take_break = serve_waiting_stops;
+    sampler->tick_context.serve_stops = serve_waiting_stops;
     sampler->tick_context.context = sampler;
     sampler->shift_change_deadline = sampler->tick_context.follow_up_at = MS_NEVER;
     if (companion)
@@ -397,7 +397,7 @@ static void shift(void *context)
     }
     ms_register_sampler_close(&sampler->tick_context.register_sampler);
     ms_vec_each(sampled, &sampler->processes.members)
-        ms_visit_let_go(&sampler->tick_context, *sampled);
+        ms_visit_detach(&sampler->tick_context, *sampled);
     publish(sampler);
 }
 
@@ -468,7 +468,7 @@ void ms_sampler_join(struct ms_sampler *sampler)
     }
 }
 
-void ms_sampler_let_go(struct ms_sampler *sampler)
+void ms_sampler_detach(struct ms_sampler *sampler)
 {
     sampler->letting_go = true;
     ms_tracer_wake();

@@ -47,7 +47,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     else if (regs->known)
         thread->last_copied = (struct ms_range){0};
 
-    ms_read_cache_take(&copy->cache, sampled->memory, &thread->guide, thread->last_copied);
+    ms_read_cache_take(&copy->cache, sampled->memory, &thread->prefetch, thread->last_copied);
     if (ms_python_walk_thread(&sampled->python, &copy->cache.reader, query, &copy->python,
                               &copy->activity, err) < 0)
         return -1;
@@ -72,7 +72,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
 
 void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread)
 {
-    ms_read_cache_teach(&copy->cache, &thread->guide);
+    ms_read_cache_update_prefetch(&copy->cache, &thread->prefetch);
     if (copy->needs_map)
         ms_modules_refresh(&thread->sampled->modules, copy->unwinder != NULL);
 }

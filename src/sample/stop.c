@@ -28,34 +28,34 @@ static void note_request(struct ms_tick_context *tick_context, struct ms_watched
 }
 
 int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                     struct ms_claim claim)
+                     struct ms_tick_span span)
 {
     if (ms_tracer_start_clock(tick_context->tracer, thread->sampled->process.pid, thread->task.tid,
                               &tick_context->error) < 0)
         return -1;
     note_request(tick_context, thread, MS_STOP_BY_CLOCK);
-    thread->pending.claim = claim;
+    thread->pending.span = span;
     return 0;
 }
 
 int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                         struct ms_claim claim)
+                         struct ms_tick_span span)
 {
     if (ms_tracer_interrupt(tick_context->tracer, thread->sampled->process.pid, thread->task.tid,
                             &tick_context->error) < 0)
         return -1;
     note_request(tick_context, thread, MS_STOP_BY_INTERRUPT);
     tick_context->interrupted_at = thread->pending.asked_at;
-    thread->pending.claim = claim;
+    thread->pending.span = span;
     thread->pending.wakes_sleeper = thread->asleep;
     return 0;
 }
 
 enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
-                                      struct ms_watched_thread *thread, struct ms_claim claim)
+                                      struct ms_watched_thread *thread, struct ms_tick_span span)
 {
     uint64_t since = ms_now();
-    if (ms_stop_by_interrupt(tick_context, thread, claim) < 0)
+    if (ms_stop_by_interrupt(tick_context, thread, span) < 0)
         return tick_context->error.kind == MS_ERR_GONE ? MS_READ_DONE : MS_READ_REFUSED;
 
     /* A thread that is slow to stop is not on a CPU, and its stack will keep until it is. */
@@ -67,7 +67,7 @@ enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
 
 bool ms_may_interrupt(struct ms_watched_thread *thread)
 {
-    return !ms_fuse_is_in_reach(&thread->sampled->fuse, &thread->sampled->process);
+    return !ms_fuse_is_writable(&thread->sampled->fuse, &thread->sampled->process);
 }
 
 /*
@@ -131,7 +131,7 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
         return MS_READ_DONE;
     }
     bool wakes_sleeper = thread->pending.wakes_sleeper;
-    bool is_wanted = thread->pending.claim.samples;
+    bool is_wanted = thread->pending.span.samples;
     int result = is_wanted ? ms_stack_copy_take(copy, thread, &stop->regs, &stop->call, false,
                                                 &tick_context->error)
                            : 0;
@@ -152,8 +152,8 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
     learn_call_sites(thread, stop, is_wanted && result == 0 ? copy->site : 0);
     if (stop_has_missed_call(copy, thread, stop))
         ms_stop_use_fallback(tick_context, thread);
-    struct ms_claim claim = ms_tick_take_pending_claim(tick_context, thread);
-    if (!claim.samples)
+    struct ms_tick_span span = ms_tick_take_pending_span(tick_context, thread);
+    if (!span.samples)
         return MS_READ_DONE;
 
     struct ms_reading reading;
@@ -164,7 +164,7 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
         return MS_READ_TORN;
     }
     reading.state |= wakes_sleeper ? 0 : MS_STATE_ACTIVE;
-    ms_tick_emit(tick_context, thread, &reading, claim);
+    ms_tick_emit(tick_context, thread, &reading, span);
     ms_reading_clear(&reading);
     return MS_READ_DONE;
 }
@@ -174,43 +174,43 @@ void ms_stop_use_fallback(struct ms_tick_context *tick_context, struct ms_watche
     struct ms_pending_stop *pending = &thread->pending;
     if (!pending->fallback.reading.trace)
         return;
-    ms_tick_emit(tick_context, thread, &pending->fallback.reading, pending->claim);
+    ms_tick_emit(tick_context, thread, &pending->fallback.reading, pending->span);
     ms_reading_clear(&pending->fallback.reading);
-    pending->claim = (struct ms_claim){0};
+    pending->span = (struct ms_tick_span){0};
 }
 
-void ms_stop_settle_claim(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+void ms_stop_settle_span(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
     struct ms_reading reading = {0};
     ms_stop_use_fallback(tick_context, thread);
-    if (!pending->claim.samples)
+    if (!pending->span.samples)
         return;
     if (ms_unstopped_decode(tick_context, thread, ms_unstopped_copy_twice(tick_context, thread),
                             &reading) < 0) {
-        ms_tick_drop(tick_context, thread, MS_DROP_NO_STOP, pending->claim);
+        ms_tick_drop(tick_context, thread, MS_DROP_NO_STOP, pending->span);
     } else {
         reading.state |= pending->wakes_sleeper ? 0 : MS_STATE_ACTIVE;
-        ms_tick_emit(tick_context, thread, &reading, pending->claim);
+        ms_tick_emit(tick_context, thread, &reading, pending->span);
     }
     ms_reading_clear(&reading);
-    pending->claim = (struct ms_claim){0};
+    pending->span = (struct ms_tick_span){0};
 }
 
 void ms_release_by_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
     if (thread->pending.request == MS_STOP_BY_INTERRUPT)
         return;
-    ms_stop_settle_claim(tick_context, thread);
-    if (ms_stop_by_interrupt(tick_context, thread, (struct ms_claim){0}) == 0)
+    ms_stop_settle_span(tick_context, thread);
+    if (ms_stop_by_interrupt(tick_context, thread, (struct ms_tick_span){0}) == 0)
         thread->pending.wakes_sleeper = true;
 }
 
 static void give_up(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
-    ms_stop_settle_claim(tick_context, thread);
-    ms_tick_take_pending_claim(tick_context, thread);
-    ms_tracer_disown(tick_context->tracer, thread->task.tid);
+    ms_stop_settle_span(tick_context, thread);
+    ms_tick_take_pending_span(tick_context, thread);
+    ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);
 }
 
 /* A thread that has blocked where it was read shows the registers that its reading lacked. */
@@ -249,7 +249,7 @@ static void release_sleeper(struct ms_tick_context *tick_context, struct ms_watc
     } else if (ms_syscall_is(call, MS_SYSCALL_WAITS) || call->number == MS_NO_SYSCALL) {
         give_up(tick_context, thread);
     } else {
-        ms_stop_settle_claim(tick_context, thread);
+        ms_stop_settle_span(tick_context, thread);
         thread->pending.is_long_sleep = true;
     }
 }
@@ -261,9 +261,9 @@ void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_watched_t
     if (pending->request != MS_STOP_BY_CLOCK)
         return;
     uint64_t now = ms_now();
-    if (!pending->claim.samples || pending->fallback.is_at_call_site)
+    if (!pending->span.samples || pending->fallback.is_at_call_site)
         ms_tracer_slow_clock(tick_context->tracer, thread->task.tid);
-    ms_task_look(&thread->task, &view);
+    ms_task_read_state(&thread->task, &view);
     /* A thread that has just stopped looks blocked too. */
     struct ms_stop stop;
     if (ms_tracer_await_until(tick_context->tracer, thread->task.tid, 0, &stop))

@@ -1,22 +1,22 @@
 #include "memspy/sample/tick_context.h"
 
 void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                  const struct ms_reading *reading, struct ms_claim claim)
+                  const struct ms_reading *reading, struct ms_tick_span span)
 {
     const struct ms_sampling *options = tick_context->options;
-    if (!claim.samples || !ms_mode_counts(options->mode, reading->state))
+    if (!span.samples || !ms_mode_counts(options->mode, reading->state))
         return;
     if (!options->single_tick && !reading->trace->count) {
-        tick_context->stats.outside_python += claim.samples;
+        tick_context->stats.outside_python += span.samples;
         return;
     }
     ms_thread_update_name(thread, &tick_context->copy.cache);
-    tick_context->stats.samples += claim.samples;
-    tick_context->stats.approximate += reading->state & MS_STATE_APPROXIMATE ? claim.samples : 0;
+    tick_context->stats.samples += span.samples;
+    tick_context->stats.approximate += reading->state & MS_STATE_APPROXIMATE ? span.samples : 0;
     ms_vec_push(&tick_context->samples, (struct ms_sample){
-                                            .time = claim.time,
-                                            .weight = claim.weight,
-                                            .ticks = claim.samples,
+                                            .time = span.time,
+                                            .weight = span.weight,
+                                            .ticks = span.samples,
                                             .state = reading->state,
                                             .gil = reading->gil,
                                             .thread = ms_thread_label_share(thread->label),
@@ -28,41 +28,41 @@ void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_watched_
 {
     if (thread->unsent.samples)
         ms_tick_emit(tick_context, thread, &thread->reading, thread->unsent);
-    thread->unsent = (struct ms_claim){0};
+    thread->unsent = (struct ms_tick_span){0};
 }
 
 void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                  enum ms_drop_reason reason, struct ms_claim claim)
+                  enum ms_drop_reason reason, struct ms_tick_span span)
 {
     /* A program that has just ended reads as torn, but there was nothing to sample. */
     if (!ms_process_runs_same_program(&thread->sampled->process))
         return;
-    tick_context->stats.dropped[reason] += claim.samples;
+    tick_context->stats.dropped[reason] += span.samples;
     tick_context->problem = tick_context->error;
     if (!tick_context->options->single_tick)
         return;
     ms_thread_update_name(thread, &tick_context->copy.cache);
     ms_vec_push(&tick_context->samples, (struct ms_sample){
-                                            .time = claim.time,
+                                            .time = span.time,
                                             .state = thread->asleep ? 0 : MS_STATE_ACTIVE,
                                             .thread = ms_thread_label_share(thread->label),
                                             .problem = ms_strdup(tick_context->error.text),
                                         });
 }
 
-struct ms_claim ms_tick_take_pending_claim(struct ms_tick_context *tick_context,
-                                           struct ms_watched_thread *thread)
+struct ms_tick_span ms_tick_take_pending_span(struct ms_tick_context *tick_context,
+                                              struct ms_watched_thread *thread)
 {
-    struct ms_claim claim = thread->pending.claim;
+    struct ms_tick_span span = thread->pending.span;
     tick_context->pending_stops -= thread->pending.request != MS_STOP_NONE;
     ms_reading_clear(&thread->pending.fallback.reading);
     thread->pending = (struct ms_pending_stop){0};
-    return claim;
+    return span;
 }
 
 void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
 {
-    ms_tick_take_pending_claim(tick_context, thread);
-    ms_tracer_disown(tick_context->tracer, thread->task.tid);
+    ms_tick_take_pending_span(tick_context, thread);
+    ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);
     thread->ended = thread->sampled->thread_ended = true;
 }

@@ -72,7 +72,7 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_watched_
     thread->has_run = true;
     bool was_seen = thread->view.state != MS_TASK_GONE;
     if (!thread->asleep)
-        ms_task_look(&thread->task, &thread->view);
+        ms_task_read_state(&thread->task, &thread->view);
     if (was_seen || thread->view.state == MS_TASK_RUNNING)
         thread->last_ran_at = ms_now();
     if (!thread->asleep && thread->view.state == MS_TASK_RUNNING)
@@ -81,7 +81,7 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_watched_
     bool exists = ms_task_run_count(&thread->task, &run_count);
     ms_tick_send_sleep(tick_context, thread);
     ms_reading_clear(&thread->reading);
-    ms_task_look(&thread->task, &thread->view);
+    ms_task_read_state(&thread->task, &thread->view);
     thread->run_count = run_count;
     thread->asleep = thread->view.state == MS_TASK_BLOCKED;
     thread->sleep_is_judged = false;
@@ -103,18 +103,18 @@ static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_watc
 
 /* Reads a thread that has just been polled. */
 static enum ms_read_outcome attempt(struct ms_tick_context *tick_context,
-                                    struct ms_watched_thread *thread, struct ms_claim claim)
+                                    struct ms_watched_thread *thread, struct ms_tick_span span)
 {
     if (!is_wanted(tick_context, thread))
         return MS_READ_DONE;
     thread->attempts++;
-    return thread->asleep ? ms_read_sleeper(tick_context, thread, claim)
-                          : ms_read_runner(tick_context, thread, claim);
+    return thread->asleep ? ms_read_sleeper(tick_context, thread, span)
+                          : ms_read_runner(tick_context, thread, span);
 }
 
 /* Retries a torn read, and counts a dropped sample if no attempt succeeds. */
 static void retry_or_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                          enum ms_read_outcome outcome, struct ms_claim claim)
+                          enum ms_read_outcome outcome, struct ms_tick_span span)
 {
     unsigned attempts =
         tick_context->options->nonblocking ? NONBLOCKING_ATTEMPTS_MAX : ATTEMPTS_MAX;
@@ -124,15 +124,15 @@ static void retry_or_drop(struct ms_tick_context *tick_context, struct ms_watche
             ms_sleep((tick_context->options->single_tick ? DUMP_RETRY_DELAY : RETRY_DELAY) *
                      thread->attempts);
         poll_thread(tick_context, thread);
-        outcome = attempt(tick_context, thread, claim);
+        outcome = attempt(tick_context, thread, span);
     }
     if (outcome != MS_READ_DONE)
         ms_tick_drop(tick_context, thread, outcome == MS_READ_TORN ? MS_DROP_TORN : MS_DROP_REFUSED,
-                     claim);
+                     span);
 }
 
 void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled,
-                      struct ms_claim claim)
+                      struct ms_tick_span span)
 {
     size_t visited = 0;
     ms_map_each(entry, &sampled->threads) {
@@ -140,15 +140,15 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
         if (thread->ended)
             continue;
         if (++visited % THREADS_BETWEEN_BREAKS == 0)
-            tick_context->take_break(tick_context->context);
+            tick_context->serve_stops(tick_context->context);
         if (thread->pending.request)
-            tick_context->take_break(tick_context->context);
+            tick_context->serve_stops(tick_context->context);
         poll_thread(tick_context, thread);
         bool runs = !thread->ended && !thread->asleep;
         thread->attempts = 0;
         tick_context->saw_activity |= runs;
         tick_context->stats.threads += !thread->ended;
-        retry_or_drop(tick_context, thread, attempt(tick_context, thread, claim), claim);
+        retry_or_drop(tick_context, thread, attempt(tick_context, thread, span), span);
     }
 }
 
@@ -160,19 +160,19 @@ void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_watched_threa
         return;
     }
 
-    struct ms_claim claim = thread->pending.claim;
+    struct ms_tick_span span = thread->pending.span;
     enum ms_read_outcome outcome = ms_read_stopped(tick_context, thread, stop, ms_now());
-    if (claim.samples)
-        retry_or_drop(tick_context, thread, outcome, claim);
+    if (span.samples)
+        retry_or_drop(tick_context, thread, outcome, span);
 }
 
-void ms_visit_let_go(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)
+void ms_visit_detach(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)
 {
     ms_map_each(entry, &sampled->threads) {
         struct ms_watched_thread *thread = entry->pointer;
-        ms_tracer_disown(tick_context->tracer, thread->task.tid);
+        ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);
         ms_tick_send_sleep(tick_context, thread);
-        ms_stop_settle_claim(tick_context, thread);
-        ms_tick_take_pending_claim(tick_context, thread);
+        ms_stop_settle_span(tick_context, thread);
+        ms_tick_take_pending_span(tick_context, thread);
     }
 }

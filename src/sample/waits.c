@@ -124,7 +124,7 @@ bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_t
     if (call->number == MS_NO_SYSCALL || ms_syscall_is(call, MS_SYSCALL_RESUMES))
         return true;
     if (!ms_syscall_is(call, MS_SYSCALL_FRAGILE))
-        return !ms_fuse_is_in_reach(&sampled->fuse, &sampled->process);
+        return !ms_fuse_is_writable(&sampled->fuse, &sampled->process);
 
     uint64_t sp = view->regs.value[MS_REG_SP];
     if (reads_pipe_or_event(thread, call) || ms_wait_is_retried(sampled, call, sp))
@@ -146,7 +146,7 @@ static bool is_in_fragile_call(struct ms_watched_thread *thread, uint64_t now)
     if (!thread->asleep || !thread->sleep_is_judged) {
         struct ms_task_view view = thread->view;
         if (!thread->asleep)
-            ms_task_look(&thread->task, &view);
+            ms_task_read_state(&thread->task, &view);
         thread->sleep_is_fragile = view.state == MS_TASK_BLOCKED &&
                                    !ms_wait_survives_signal(thread, &view) &&
                                    !blocks_ignored_signals(thread);

@@ -58,7 +58,7 @@ void ms_copy_make_room(struct ms_copy *copy, struct ms_process *process,
         for (uint64_t page = run->start;
              page < run->end && (run->state == MS_PAGE_OF_FILE || run->state == MS_PAGE_SWAPPED);
              page += MS_PAGE_SIZE)
-            ms_peek(&process->gentle_reader, page, &(char){0}, 1);
+            ms_peek(&process->bulk_reader, page, &(char){0}, 1);
     }
 }
 
@@ -94,7 +94,7 @@ bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
         if (run->state == MS_PAGE_OWN)
             own[count++] = span;
         else
-            read_spans(&process->gentle_reader, &span, 1);
+            read_spans(&process->bulk_reader, &span, 1);
         left -= span.size;
         copy->pages += span.size / MS_PAGE_SIZE;
         copy->next_address = start + span.size;
@@ -222,10 +222,10 @@ bool ms_copy_left_out(const struct ms_copy *copy, uint64_t address)
 void ms_copy_free(struct ms_copy *copy)
 {
     for (size_t i = 0; copy->page_numbers && i < MS_COPY_REGIONS; i++)
-        ms_space_give_back(copy->page_numbers[i]);
+        ms_space_release(copy->page_numbers[i]);
     free(copy->page_numbers);
     free(copy->resident_before);
-    ms_space_give_back(copy->words);
+    ms_space_release(copy->words);
     ms_maps_free(&copy->maps);
     ms_vec_free(&copy->written);
     ms_vec_free(&copy->left_out);

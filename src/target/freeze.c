@@ -44,7 +44,7 @@ static void note_held(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 static bool interrupt(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     struct ms_error err;
-    if (freeze->only_watches || ms_fuse_is_in_reach(&freeze->fuse, freeze->process))
+    if (freeze->only_watches || ms_fuse_is_writable(&freeze->fuse, freeze->process))
         return false;
     int result = ms_tracer_interrupt(freeze->tracer, freeze->process->pid, thread->task.tid, &err);
     if (note_request(freeze, result, &err))
@@ -79,7 +79,7 @@ static bool refresh_view(struct ms_frozen_thread *thread)
 {
     thread->checked_at = ms_now();
     bool exists = ms_task_run_count(&thread->task, &thread->run_count);
-    ms_task_look(&thread->task, &thread->view);
+    ms_task_read_state(&thread->task, &thread->view);
     thread->has_ended = !exists || thread->view.state == MS_TASK_GONE;
     return !thread->has_ended && thread->view.state == MS_TASK_BLOCKED;
 }
@@ -251,13 +251,13 @@ void ms_freeze_check(struct ms_freeze *freeze, ms_pid_list *ret)
         hold_runners(freeze, ret);
 }
 
-void ms_freeze_deepen(struct ms_freeze *freeze)
+void ms_freeze_stop_sleepers(struct ms_freeze *freeze)
 {
     ms_vec_each(thread, &freeze->threads) {
         struct ms_task_view view;
         if (thread->is_held || thread->has_ended)
             continue;
-        ms_task_look(&thread->task, &view);
+        ms_task_read_state(&thread->task, &view);
         if (view.state == MS_TASK_BLOCKED &&
             ms_task_can_stop_unnoticed(&thread->task, &view.call) && !interrupt(freeze, thread))
             start_clock(freeze, thread);
@@ -312,7 +312,7 @@ static void release(struct ms_freeze *freeze)
         thread->has_clock = false;
     for (uint64_t now = start;
          (now < start + RELEASE_TIMEOUT && any_is_about_to_stop(freeze)) ||
-         (now < start + MS_FINISHING_PATIENCE && ms_tracer_is_finishing_call(freeze->tracer));
+         (now < start + MS_FINISH_CALL_TIMEOUT && ms_tracer_is_finishing_call(freeze->tracer));
          now = ms_now())
         resume_late_stops(freeze, now + MS_MILLISECOND);
 }

@@ -35,7 +35,7 @@ bool ms_fuse_is_listed(char *mounts)
     return false;
 }
 
-bool ms_fuse_is_in_reach(struct ms_fuse_check *check, const struct ms_process *process)
+bool ms_fuse_is_writable(struct ms_fuse_check *check, const struct ms_process *process)
 {
     uint64_t now = ms_now();
     if (now < check->valid_until)

@@ -125,7 +125,7 @@ static int choose_view(struct ms_process *process)
 static _Atomic uint64_t reads_begun;
 static _Atomic uint64_t reads_ended;
 
-uint64_t ms_process_read_in_hand(void)
+uint64_t ms_process_current_read(void)
 {
     uint64_t ended = reads_ended;
     return reads_begun > ended ? ended + 1 : 0;
@@ -165,7 +165,7 @@ static size_t gather(struct ms_reader *reader, const struct ms_span *spans, size
 static size_t gather_gently(struct ms_reader *reader, const struct ms_span *spans, size_t count)
 {
     struct ms_process *process =
-        (struct ms_process *)((char *)reader - offsetof(struct ms_process, gentle_reader));
+        (struct ms_process *)((char *)reader - offsetof(struct ms_process, bulk_reader));
     if (!process->has_memory_file)
         return gather(&process->reader, spans, count);
     size_t total = 0;
@@ -303,7 +303,7 @@ static int open_process(struct ms_process *process, pid_t id, struct ms_error *e
     snprintf(path, sizeof(path), "/proc/%d/task", status.process);
     *process = (struct ms_process){
         .reader = {.gather = gather},
-        .gentle_reader = {.gather = gather_gently},
+        .bulk_reader = {.gather = gather_gently},
         .pid = status.process,
         .tasks = ms_note_if_short(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
         .address_space = -1,
@@ -348,7 +348,7 @@ void ms_process_init_core(struct ms_process *process, pid_t pid, struct ms_core 
 {
     *process = (struct ms_process){
         .reader = {.gather = gather},
-        .gentle_reader = {.gather = gather_gently},
+        .bulk_reader = {.gather = gather_gently},
         .pid = pid,
         .tasks = -1,
         .address_space = -1,

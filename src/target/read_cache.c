@@ -211,10 +211,10 @@ struct ms_reader *ms_read_cache_begin(struct ms_read_cache *cache, struct ms_rea
 }
 
 void ms_read_cache_take(struct ms_read_cache *cache, struct ms_reader *source,
-                        const ms_guide *guide, struct ms_range extra)
+                        const ms_prefetch_list *prefetch, struct ms_range extra)
 {
     ms_read_cache_begin(cache, source);
-    ms_vec_each(page, guide)
+    ms_vec_each(page, prefetch)
         want(cache, 0, page->address, page->part);
     for (uint64_t page = page_of(extra.start); page < extra.end; page += MS_PAGE_SIZE)
         want(cache, 0, page, part_in(page, extra));
@@ -226,10 +226,10 @@ void ms_read_cache_seal(struct ms_read_cache *cache)
     cache->source = NULL;
 }
 
-void ms_read_cache_teach(struct ms_read_cache *cache, ms_guide *guide)
+void ms_read_cache_update_prefetch(struct ms_read_cache *cache, ms_prefetch_list *prefetch)
 {
     size_t kept = 0;
-    ms_vec_each(page, guide) {
+    ms_vec_each(page, prefetch) {
         const struct ms_map_entry *entry = ms_map_find(&cache->by_address, page->address);
         struct ms_read_cache_page *copy = entry ? &cache->pages.items[entry->number] : NULL;
         if (!copy || !copy->copied.end)
@@ -238,22 +238,23 @@ void ms_read_cache_teach(struct ms_read_cache *cache, ms_guide *guide)
         widen(&page->part, copy->used);
         copy->used.end = 0;
         if (page->idle_samples <= IDLE_SAMPLES_MAX)
-            guide->items[kept++] = *page;
+            prefetch->items[kept++] = *page;
     }
-    guide->count = kept;
+    prefetch->count = kept;
     ms_vec_each(page, &cache->pages) {
         if (page->used.end)
-            ms_vec_push(guide,
+            ms_vec_push(prefetch,
                         (struct ms_guide_page){.address = page->address, .part = page->used});
     }
 }
 
-void ms_read_cache_teach_all(const struct ms_read_cache *cache, ms_guide *guide)
+void ms_read_cache_update_prefetch_all(const struct ms_read_cache *cache,
+                                       ms_prefetch_list *prefetch)
 {
-    guide->count = 0;
+    prefetch->count = 0;
     ms_vec_each(page, &cache->pages) {
         if (page->copied.end)
-            ms_vec_push(guide, (struct ms_guide_page){page->address, whole_page});
+            ms_vec_push(prefetch, (struct ms_guide_page){page->address, whole_page});
     }
 }
 

@@ -31,7 +31,7 @@ int ms_scan_for_words(struct ms_process *process, const uint64_t *words, size_t 
         filter[filter_index(words[i])] = true;
     ms_vec_each(run, &runs) {
         struct ms_reader *reader =
-            run->state == MS_PAGE_OWN ? &process->reader : &process->gentle_reader;
+            run->state == MS_PAGE_OWN ? &process->reader : &process->bulk_reader;
         for (uint64_t start = run->start; start < run->end && ret->count < MATCHES_MAX;
              start += PIECE_WORDS * sizeof(*piece)) {
             struct ms_span span = {.address = start,

@@ -65,7 +65,7 @@ static void parse_blocked(char *text, struct ms_task_view *view)
     }
 }
 
-void ms_task_look(struct ms_task *task, struct ms_task_view *ret)
+void ms_task_read_state(struct ms_task *task, struct ms_task_view *ret)
 {
     *ret = (struct ms_task_view){.state = MS_TASK_BLOCKED, .call = {.number = MS_NO_SYSCALL}};
     char text[256];

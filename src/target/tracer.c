@@ -260,7 +260,7 @@ int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct m
     struct ms_tracee *tracee = find(tracer, tid);
     if (!tracee->is_finishing && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
         tracee->kept = false;
-        ms_tracer_disown(tracer, tid);
+        ms_tracer_cancel_stop(tracer, tid);
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
     }
     tracee->request = MS_TRACEE_BY_INTERRUPT;
@@ -380,13 +380,13 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
     bool stays = (tracee->kept || tracee->request) && !stop->job_control;
     if (ptrace(stays ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0) {
         tracee->kept = false;
-        ms_tracer_disown(tracer, stop->tid);
+        ms_tracer_cancel_stop(tracer, stop->tid);
     } else if (!stays) {
         forget(tracer, stop->tid);
     }
 }
 
-void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid)
+void ms_tracer_cancel_stop(struct ms_tracer *tracer, pid_t tid)
 {
     struct ms_tracee *tracee = find(tracer, tid);
     ms_stop_clock_close(&tracer->shared.clocks, tid);

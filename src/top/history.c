@@ -92,7 +92,7 @@ void ms_top_picture_refresh(struct ms_top_picture *picture, const struct ms_top_
         ms_vec_push(&picture->moments, *moment);
 
     if (picture->recording.memory)
-        ms_leak_estimate_estimate(history->profile, &picture->estimate);
+        ms_leak_estimate_compute(history->profile, &picture->estimate);
     ms_tallies_clear(&picture->recent);
     ms_vec_each(each, &history->recent) {
         struct ms_timed_sample sample = *each;

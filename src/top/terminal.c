@@ -82,7 +82,7 @@ void ms_terminal_close(void)
     delscreen(ms_steal(terminal.screen));
 }
 
-void ms_terminal_forget(void)
+void ms_terminal_invalidate(void)
 {
     clearok(stdscr, TRUE);
 }

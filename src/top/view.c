@@ -47,7 +47,7 @@ static void add_relations(struct ms_top_view *view, struct ms_rank_query query,
     size_t heading = view->rows.count;
     query.relation = relation;
     query.order = MS_ORDER_TOTAL;
-    query.subject = view->place.focus;
+    query.focus = view->place.focus;
     ms_vec_push(&view->rows, (struct ms_top_row){.heading = callers ? "Called by" : "Calls"});
     add_rows(view, query);
     if (view->rows.count == heading + 1)

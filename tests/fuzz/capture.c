@@ -102,7 +102,7 @@ static void write_formats(struct ms_profile *profile, const struct ms_profile *b
     if (base)
         baseline = ms_baseline_import(profile, base, "base");
     struct ms_leak_estimate estimate = {0};
-    ms_leak_estimate_estimate(profile, &estimate);
+    ms_leak_estimate_compute(profile, &estimate);
     struct ms_report report = {
         profile, base ? &baseline : NULL, &estimate, base ? MS_VIEW_TIME : view, !base, !base, 0};
     ms_write_caveats(nowhere, profile);

@@ -41,7 +41,7 @@ static void write_formats(const struct ms_heap_snapshot *snapshot,
     struct ms_findings findings;
     struct ms_heap_report report = {&findings, .rows = 3};
     struct ms_error err;
-    ms_findings_draw(&findings, snapshot, earlier);
+    ms_findings_build(&findings, snapshot, earlier);
     report.explained =
         earlier ? NULL : ms_heap_snapshot_explain(snapshot, "T", &report.chains, &err);
     for (size_t i = 0; i < MS_COUNT(names) - !report.explained; i++) {

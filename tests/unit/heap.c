@@ -70,7 +70,7 @@ static void compare_on_random_graph(unsigned seed)
     uint32_t *dominators = ms_dominators_find(&graph, &space);
     for (uint32_t node = 1; node < NODES; node++)
         ck_assert_uint_eq(dominators[node], slow_dominator(node));
-    ms_space_give_back(dominators);
+    ms_space_release(dominators);
     ms_graph_free(&graph);
 }
 

@@ -40,9 +40,9 @@ static void simulate(struct outcome *outcome, struct workload workload, int seco
         bool is_on = !outcome->duty.is_off;
         struct ms_time_mix mix = sample(outcome, is_on ? workload.with : workload.without);
         if (!is_on)
-            ms_slowdown_note_rest(&outcome->slowdown, mix);
-        double cost = ms_slowdown_note_work(&outcome->slowdown,
-                                            is_on ? mix : (struct ms_time_mix){0}, is_on * STEP, 0);
+            ms_slowdown_note_off(&outcome->slowdown, mix);
+        double cost = ms_slowdown_note_on(&outcome->slowdown, is_on ? mix : (struct ms_time_mix){0},
+                                          is_on * STEP, 0);
         ms_duty_review(&outcome->duty, STEP, cost, ms_slowdown_excess(&outcome->slowdown), false);
         outcome->seconds += STEP;
         outcome->stated += cost;

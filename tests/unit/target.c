@@ -22,19 +22,19 @@ START_TEST(second_cache_takes_one_read)
 {
     struct memory *memory = fresh_memory();
     struct ms_read_cache cache = {0};
-    ms_guide guide = {0};
+    ms_prefetch_list prefetch = {0};
     for (uint64_t round = 1; round <= 2; round++) {
         poke(memory, PAGE(2) - 4, round << 32 | round);
         poke(memory, PAGE(9), round);
         memory->reads = 0;
-        ms_read_cache_take(&cache, &memory->reader, &guide, (struct ms_range){0});
+        ms_read_cache_take(&cache, &memory->reader, &prefetch, (struct ms_range){0});
         ck_assert_uint_eq(word_at(&cache, PAGE(2) - 4), round << 32 | round);
         ck_assert_uint_eq(word_at(&cache, PAGE(9)), round);
         ck_assert_uint_eq(memory->reads, round == 1 ? 2 : 1);
-        ms_read_cache_teach(&cache, &guide);
+        ms_read_cache_update_prefetch(&cache, &prefetch);
     }
     ms_read_cache_free(&cache);
-    ms_vec_free(&guide);
+    ms_vec_free(&prefetch);
 }
 END_TEST
 
@@ -45,7 +45,7 @@ START_TEST(sealed_cache_keeps_the_past_and_skips_holes)
     struct ms_guide_page pages[] = {{MS_PAGE_SIZE, {0, 8}, 0}, {PAGE(3), {0, 8}, 0}};
     poke(memory, PAGE(3), 7);
     poke(memory, PAGE(15), 8);
-    ms_read_cache_take(&cache, &memory->reader, &(ms_guide){pages, 2, 2},
+    ms_read_cache_take(&cache, &memory->reader, &(ms_prefetch_list){pages, 2, 2},
                        (struct ms_range){PAGE(15), PAGE(18)});
     ms_read_cache_seal(&cache);
     poke(memory, PAGE(3), 0);
@@ -65,13 +65,13 @@ START_TEST(a_cache_reads_what_its_source_would)
     for (uint64_t at = 0; at < MEMORY_SIZE; at += 8)
         poke(memory, MEMORY_START + at, ms_hash_pair(at, 1));
     struct ms_read_cache cache = {0};
-    ms_guide guide = {0};
+    ms_prefetch_list prefetch = {0};
     for (uint64_t step = 0; step < 20000; step++) {
         uint64_t random = ms_hash_pair(step, 2);
         if (step % 6 == 0) {
-            ms_read_cache_teach(&cache, &guide);
+            ms_read_cache_update_prefetch(&cache, &prefetch);
             uint64_t start = PAGE(0) + random % MEMORY_SIZE;
-            ms_read_cache_take(&cache, &memory->reader, &guide,
+            ms_read_cache_take(&cache, &memory->reader, &prefetch,
                                (struct ms_range){start, start + (random >> 51)});
         }
         uint8_t bytes[2][3][512] = {0};
@@ -87,7 +87,7 @@ START_TEST(a_cache_reads_what_its_source_would)
         ck_assert_mem_eq(bytes[0], bytes[1], sizeof(bytes[0]));
     }
     ms_read_cache_free(&cache);
-    ms_vec_free(&guide);
+    ms_vec_free(&prefetch);
 }
 END_TEST
 

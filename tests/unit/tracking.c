@@ -294,7 +294,7 @@ START_TEST(sites_decay_with_time_and_are_bounded)
     ck_assert_double_eq(ms_sites_get(&sites, 2)->bytes, 0);
     ms_sites_review(&sites, 2 * MS_SECOND);
     ck_assert_double_eq(ms_sites_get(&sites, 1)->bytes, 1000);
-    ms_sites_review(&sites, sites.next_fading);
+    ms_sites_review(&sites, sites.next_decay);
     ck_assert_double_eq(ms_sites_get(&sites, 1)->bytes, 500);
     ck_assert_uint_eq(ms_sites_get(&sites, 1)->proven_age, 400);
 

@@ -57,7 +57,7 @@ struct ms_growth_table {
 };
 
 /* Builds the table, and fills in the members of @estimate that describe growth. */
-struct ms_growth_table ms_growth_table_weigh(const struct ms_profile *profile,
+struct ms_growth_table ms_growth_table_build(const struct ms_profile *profile,
                                              struct ms_leak_estimate *estimate);
 void ms_growth_table_free(struct ms_growth_table *table);
 

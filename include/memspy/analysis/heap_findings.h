@@ -38,8 +38,8 @@ struct ms_findings {
     MS_VEC(struct ms_suspect_row) suspects;
 };
 
-void ms_findings_draw(struct ms_findings *findings, const struct ms_heap_snapshot *snapshot,
-                      const struct ms_heap_snapshot *earlier);
+void ms_findings_build(struct ms_findings *findings, const struct ms_heap_snapshot *snapshot,
+                       const struct ms_heap_snapshot *earlier);
 void ms_findings_free(struct ms_findings *findings);
 
 typedef MS_VEC(uint32_t) ms_chain_list;

@@ -7,5 +7,5 @@
 #include "memspy/analysis/leak_result.h"
 
 /* Replaces the contents of @ret. */
-void ms_leak_estimate_estimate(const struct ms_profile *profile, struct ms_leak_estimate *ret);
+void ms_leak_estimate_compute(const struct ms_profile *profile, struct ms_leak_estimate *ret);
 void ms_leak_estimate_free(struct ms_leak_estimate *estimate);

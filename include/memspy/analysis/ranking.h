@@ -29,7 +29,7 @@ struct ms_rank_query {
     enum ms_grouping grouping;
     enum ms_order order;
     enum ms_relation relation;
-    uint32_t subject; /* the frame whose callers or callees are wanted */
+    uint32_t focus; /* the frame whose callers or callees are wanted */
 };
 
 /* Replaces the contents of @ret, largest first. */

@@ -30,7 +30,7 @@ int ms_output_open(struct ms_output *output, const char *path, struct ms_error *
  * Like ms_output_open, but the draft gets a visible name, from ms_output_spare_path, so that the
  * user can find it if memspy dies.
  */
-int ms_output_open_in_view(struct ms_output *output, const char *path, struct ms_error *err);
+int ms_output_open_visible(struct ms_output *output, const char *path, struct ms_error *err);
 /* Closes @output and renames its draft to the destination. If only that fails, the draft stays. */
 int ms_output_close(struct ms_output *output, struct ms_error *err);
 /* Closes @output, if it is open, without replacing the destination. */

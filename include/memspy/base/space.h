@@ -14,13 +14,13 @@ struct ms_space {
 };
 
 /* Returns a zeroed array. A full disk ends memspy, as running out of memory does. */
-void *ms_space_take(const struct ms_space *space, size_t count, size_t item_size)
+void *ms_space_alloc(const struct ms_space *space, size_t count, size_t item_size)
     __attribute__((returns_nonnull));
 /* Frees @array, which may be NULL. */
-void ms_space_give_back(void *array);
+void ms_space_release(void *array);
 
-#define ms_space_new(space, type, count) ((type *)ms_space_take(space, count, sizeof(type)))
-#define ms_space_free(array) (ms_space_give_back(array), (array) = NULL)
+#define ms_space_new(space, type, count) ((type *)ms_space_alloc(space, count, sizeof(type)))
+#define ms_space_free(array) (ms_space_release(array), (array) = NULL)
 
 static inline bool ms_bit(const uint64_t *bits, size_t index)
 {

@@ -10,4 +10,4 @@ enum {
 };
 
 /* Prints @err and returns the exit status for it. */
-int ms_complain(const struct ms_error *err);
+int ms_print_error(const struct ms_error *err);

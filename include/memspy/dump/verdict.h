@@ -8,4 +8,4 @@
 #include "memspy/sample/sampled_process.h"
 
 /* Reads the waits, and sets the deadlocks, the stranded threads and the stall. Stops nothing. */
-void ms_verdict_reach(struct ms_sampled_process *sampled, struct ms_explanation *explanation);
+void ms_diagnose_hang(struct ms_sampled_process *sampled, struct ms_explanation *explanation);

@@ -18,7 +18,7 @@ struct ms_graph {
 
 /*
  * Returns each node's immediate dominator, in an array that the caller releases with
- * ms_space_give_back. Frees the graph's edges.
+ * ms_space_release. Frees the graph's edges.
  */
 uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *space);
 void ms_graph_free(struct ms_graph *graph);

@@ -24,7 +24,7 @@ struct ms_site {
 /* A zeroed one is empty. */
 struct ms_sites {
     struct ms_map by_key;
-    uint64_t next_fading;
+    uint64_t next_decay;
 };
 
 /* Returns the site for @key, which is added if new. It stays valid until the next review. */

@@ -25,14 +25,14 @@ struct ms_slowdown {
 };
 
 /* Adds @samples that were taken with breakpoints off. */
-void ms_slowdown_note_rest(struct ms_slowdown *slowdown, struct ms_time_mix samples);
+void ms_slowdown_note_off(struct ms_slowdown *slowdown, struct ms_time_mix samples);
 /*
  * Adds @samples from a stretch with breakpoints on: @seconds of work, of which stops and switches
  * are known to have taken @counted. Returns the further seconds to charge: negative if earlier
  * charges were too high.
  */
-double ms_slowdown_note_work(struct ms_slowdown *slowdown, struct ms_time_mix samples,
-                             double seconds, double counted);
+double ms_slowdown_note_on(struct ms_slowdown *slowdown, struct ms_time_mix samples, double seconds,
+                           double counted);
 /* Returns the share of the work that is lost beyond what is counted. */
 double ms_slowdown_excess(const struct ms_slowdown *slowdown);
 /* Returns by how much the excess may be too low, for lack of samples without breakpoints. */

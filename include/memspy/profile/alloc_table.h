@@ -24,12 +24,12 @@ struct ms_alloc_table_site {
 };
 
 struct ms_sample_sums {
-    double bytes;           /* of all the allocations that the samples stand for */
-    double unseen_bytes;    /* the part of those that is not the sampled blocks themselves */
-    double high_rate_bytes; /* the part from high-rate windows, which may be far too low */
-    double gain;            /* the bytes, less the blocks that those replaced */
-    double variance;        /* of the gain, from sampling */
-    double line_probe_gain; /* a second count by line probes, which is in none of the above */
+    double bytes;              /* of all the allocations that the samples stand for */
+    double extrapolated_bytes; /* the part of those that is not the sampled blocks themselves */
+    double high_rate_bytes;    /* the part from high-rate windows, which may be far too low */
+    double gain;               /* the bytes, less the blocks that those replaced */
+    double variance;           /* of the gain, from sampling */
+    double line_probe_gain;    /* a second count by line probes, which is in none of the above */
     double line_probe_variance;
     double samples;
     double survivors;  /* watched blocks that were not freed during their watch */

@@ -63,7 +63,8 @@ struct ms_code_cache {
     struct ms_map by_address;
     size_t bytes;
     uint64_t code_type;
-    bool names_may_lack; /* type names may be unreadable, as in a core without its binaries */
+    bool type_names_may_be_missing; /* type names may be unreadable, as in a core without its
+                                       binaries */
     uint64_t sample;
     uint64_t epoch;
     bool may_move;

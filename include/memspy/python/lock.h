@@ -21,7 +21,7 @@ struct ms_lock {
     uint64_t owner;   /* a pthread_t; 0 if the lock records none */
 };
 
-struct ms_sleeper {
+struct ms_blocked_thread {
     uint64_t futex;
     struct ms_range native_stack;
     const ms_places *places;
@@ -29,4 +29,4 @@ struct ms_sleeper {
 
 struct ms_lock ms_lock_find(struct ms_object_reader *object_reader,
                             const struct ms_runtime *runtime, const struct ms_states *states,
-                            struct ms_sleeper sleeper);
+                            struct ms_blocked_thread sleeper);

@@ -28,5 +28,5 @@ typedef MS_VEC(struct ms_place) ms_places;
 void ms_places_add_stack(ms_places *places, const struct ms_python_stack *stack);
 void ms_places_add(ms_places *places, struct ms_place place);
 /* Whether every frame is still at the same instruction. It takes one read. */
-bool ms_places_hold(const ms_places *places, struct ms_objects objects);
+bool ms_places_are_unchanged(const ms_places *places, struct ms_objects objects);
 void ms_places_free(ms_places *places);

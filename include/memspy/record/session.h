@@ -104,6 +104,6 @@ void ms_session_begin_capture(struct ms_session *session, const char *path);
 void ms_session_end_capture(struct ms_session *session);
 
 /* Fails if sampling broke off, or if every sample was lost. */
-int ms_session_verdict(const struct ms_session *session, struct ms_error *err);
+int ms_session_check(const struct ms_session *session, struct ms_error *err);
 /* Fails if a process was left out for want of a descriptor. */
 int ms_session_check_whole(const struct ms_session *session, struct ms_error *err);

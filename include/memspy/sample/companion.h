@@ -19,6 +19,6 @@ struct ms_companion {
     bool (*take_stop)(struct ms_companion *self, struct ms_watched_thread *thread,
                       const struct ms_stop *stop);
     /* Called when the program has ended or called exec, or the sampler is detaching. */
-    void (*part)(struct ms_companion *self, struct ms_sampled_process *sampled);
+    void (*detach)(struct ms_companion *self, struct ms_sampled_process *sampled);
     uint64_t due;
 };

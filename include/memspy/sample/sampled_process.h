@@ -24,17 +24,17 @@ struct ms_reading {
 };
 
 /* The ticks that a sample stands for. */
-struct ms_claim {
+struct ms_tick_span {
     uint64_t time; /* of the first tick */
     uint64_t weight;
     uint64_t samples;
 };
 
-static inline void ms_claim_add(struct ms_claim *sum, struct ms_claim claim)
+static inline void ms_tick_span_add(struct ms_tick_span *sum, struct ms_tick_span span)
 {
-    sum->time = sum->samples ? sum->time : claim.time;
-    sum->weight += claim.weight;
-    sum->samples += claim.samples;
+    sum->time = sum->samples ? sum->time : span.time;
+    sum->weight += span.weight;
+    sum->samples += span.samples;
 }
 
 enum ms_stop_request {
@@ -69,7 +69,7 @@ struct ms_pending_stop {
     uint64_t ran_at; /* when the thread was last seen running */
     bool wakes_sleeper;
     bool is_long_sleep; /* the thread is blocked in a call, and stays seized until that ends */
-    struct ms_claim claim;
+    struct ms_tick_span span;
     struct ms_fallback fallback;
 };
 
@@ -80,7 +80,7 @@ struct ms_watched_thread {
     struct ms_task task;
     struct ms_thread_label *label; /* NULL until the thread is first read */
     struct ms_state_owner owner;
-    ms_guide guide;
+    ms_prefetch_list prefetch;
     struct ms_range last_copied; /* the part of its native stack */
     uint64_t first_seen;
     bool ended;
@@ -89,10 +89,10 @@ struct ms_watched_thread {
     bool has_run;         /* since its children were last listed */
     uint64_t last_ran_at; /* when it was last found to have run, or 0 */
     bool asleep;
-    uint64_t run_count;        /* when its current sleep was first seen */
-    struct ms_task_view view;  /* of its current sleep */
-    struct ms_reading reading; /* of its current sleep, once taken */
-    struct ms_claim unsent;    /* the ticks of its current sleep that are in no sample yet */
+    uint64_t run_count;         /* when its current sleep was first seen */
+    struct ms_task_view view;   /* of its current sleep */
+    struct ms_reading reading;  /* of its current sleep, once taken */
+    struct ms_tick_span unsent; /* the ticks of its current sleep that are in no sample yet */
     struct ms_tripwire tripwire;
     uint64_t quiet_looks;      /* polls since it fell asleep, or since its tripwire was set */
     unsigned wasted_tripwires; /* in a row that fired too soon to repay their cost */
@@ -107,7 +107,7 @@ struct ms_watched_thread {
     unsigned kernel_countdown;   /* set by a sample in the kernel; prompt stops count it down */
     struct ms_pending_stop pending;
     bool unwinds_in_stop; /* see ms_stop_plan_unwind */
-    unsigned attempts; /* to read it in this tick */
+    unsigned attempts;    /* to read it in this tick */
 
     /* The registers that a sleeper showed when it was stopped. */
     struct ms_regs sleeper_regs;
@@ -126,7 +126,7 @@ struct ms_sampled_process {
     uint64_t first_seen;   /* reset by exec */
 
     bool has_python;
-    struct ms_error absence; /* why @has_python is false */
+    struct ms_error no_python_reason; /* why @has_python is false */
     uint64_t next_search;
     struct ms_python python;
     struct ms_process_label *label;
@@ -156,7 +156,7 @@ struct ms_sampled_process {
     uint64_t names_read_at;
     uint64_t names_cost; /* the time that reading them took */
 
-    ms_guide gil_guide;
+    ms_prefetch_list gil_prefetch;
     MS_VEC(uint64_t) gil_holders;
     bool has_gil;
 };
@@ -167,7 +167,7 @@ int ms_sampled_process_open(pid_t pid, bool unwinds, struct ms_sampled_process *
 struct ms_sampled_process *ms_sampled_process_of_core(struct ms_core *core, bool unwinds);
 void ms_sampled_process_close(struct ms_sampled_process *sampled);
 
-/* Looks for the interpreter. On failure, @absence says why. */
+/* Looks for the interpreter. On failure, @no_python_reason says why. */
 bool ms_sampled_process_find_python(struct ms_sampled_process *sampled);
 bool ms_sampled_process_is_due_a_search(const struct ms_sampled_process *sampled, uint64_t now);
 /* Forgets the program and its threads. Then follows the exec, or sets @ended if there is none. */

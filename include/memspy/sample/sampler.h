@@ -28,14 +28,14 @@ int ms_sampler_add(struct ms_sampler *sampler, pid_t pid, bool patient, struct m
 /* Before the start: returns the target's label (borrowed), or NULL if it runs no Python yet. */
 struct ms_process_label *ms_sampler_first_process(const struct ms_sampler *sampler);
 
-/* Starts sampling, or resumes it after ms_sampler_let_go. */
+/* Starts sampling, or resumes it after ms_sampler_detach. */
 int ms_sampler_start(struct ms_sampler *sampler, struct ms_error *err);
 /*
  * Both return once no thread is traced any more. ms_sampler_join waits for sampling to finish, and
- * ms_sampler_let_go ends it at once.
+ * ms_sampler_detach ends it at once.
  */
 void ms_sampler_join(struct ms_sampler *sampler);
-void ms_sampler_let_go(struct ms_sampler *sampler);
+void ms_sampler_detach(struct ms_sampler *sampler);
 /* While the sampler is not running: returns the process with @label (borrowed), or NULL. */
 struct ms_sampled_process *ms_sampler_process(struct ms_sampler *sampler,
                                               const struct ms_process_label *label);

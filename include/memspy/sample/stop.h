@@ -7,15 +7,15 @@
 #include "memspy/sample/read_outcome.h"
 #include "memspy/sample/tick_context.h"
 
-/* Both ask for a stop, and on failure set the context's error. The stop is to stand for @claim,
+/* Both ask for a stop, and on failure set the context's error. The stop is to stand for @span,
  * which may be empty. */
 int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                     struct ms_claim claim);
+                     struct ms_tick_span span);
 int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
-                         struct ms_claim claim);
+                         struct ms_tick_span span);
 /* Interrupts the thread, and reads it if it stops promptly. */
 enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
-                                      struct ms_watched_thread *thread, struct ms_claim claim);
+                                      struct ms_watched_thread *thread, struct ms_tick_span span);
 /* Whether an interrupt that happened to land in a call could be repaired. */
 bool ms_may_interrupt(struct ms_watched_thread *thread);
 
@@ -34,7 +34,7 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
 /* Gives the ticks that wait for a stop the reading that was taken without one, if there is one. */
 void ms_stop_use_fallback(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
 /* For a thread that was asked to stop and has not: gives its ticks whatever can be read now. */
-void ms_stop_settle_claim(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
+void ms_stop_settle_span(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
 
 /* For a thread whose stop has not come. Sees to its release if it has gone to sleep. */
 void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);

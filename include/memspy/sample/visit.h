@@ -6,13 +6,13 @@
 
 #include "memspy/sample/tick_context.h"
 
-/* Samples each thread that the mode asks for. Each sample stands for @claim. */
+/* Samples each thread that the mode asks for. Each sample stands for @span. */
 void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled,
-                      struct ms_claim claim);
+                      struct ms_tick_span span);
 /*
  * Handles a stop that came late or was not requested. @thread is NULL if it is no longer sampled.
  */
 void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                    const struct ms_stop *stop);
 /* Emits the unsent samples of @sampled, and gives up its pending stops and its seized threads. */
-void ms_visit_let_go(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled);
+void ms_visit_detach(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled);

@@ -52,4 +52,4 @@ void ms_freeze_free(struct ms_freeze *freeze);
  */
 void ms_freeze_check(struct ms_freeze *freeze, ms_pid_list *ret);
 /* For @work, if sleeping threads keep waking: also stops the sleepers that would not notice. */
-void ms_freeze_deepen(struct ms_freeze *freeze);
+void ms_freeze_stop_sleepers(struct ms_freeze *freeze);

@@ -15,6 +15,6 @@ struct ms_fuse_check {
 };
 
 /* Whether an interrupt could make @process lose what it wrote. True if that cannot be found out. */
-bool ms_fuse_is_in_reach(struct ms_fuse_check *check, const struct ms_process *process);
+bool ms_fuse_is_writable(struct ms_fuse_check *check, const struct ms_process *process);
 /* Whether @mounts, the text of a mountinfo file, lists such a file system. Modifies @mounts. */
 bool ms_fuse_is_listed(char *mounts);

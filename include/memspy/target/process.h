@@ -41,7 +41,7 @@ struct ms_process {
      * each page that @reader touches, if it shares that page since a fork. This reader is slower,
      * but leaves them shared.
      */
-    struct ms_reader gentle_reader;
+    struct ms_reader bulk_reader;
     pid_t pid;
     pid_t view; /* a live thread to read through: the main one may end first */
     /*
@@ -86,7 +86,7 @@ void ms_process_list_threads(const struct ms_process *process, ms_pid_list *ret)
  * Returns a number that stays the same while one read of any process's memory lasts, or 0 if none
  * is in progress. cli/watchdog.c uses it to detect a blocked read.
  */
-uint64_t ms_process_read_in_hand(void);
+uint64_t ms_process_current_read(void);
 
 /* Returns an address inside glibc's struct pthread for @tid, or 0. The pthread_t is just below. */
 uint64_t ms_pthread_hint(pid_t tid);

@@ -22,7 +22,7 @@ struct ms_guide_page {
 };
 
 /* The pages worth fetching for one thread. */
-typedef MS_VEC(struct ms_guide_page) ms_guide;
+typedef MS_VEC(struct ms_guide_page) ms_prefetch_list;
 
 struct ms_read_cache_page {
     uint64_t address;
@@ -43,17 +43,19 @@ struct ms_read_cache {
     MS_VEC(struct ms_span) spans;
 };
 
-/* Empties the cache, and prefetches the pages of @guide and all of @extra, which may be empty. */
+/* Empties the cache, and prefetches the pages of @prefetch and all of @extra, which may be empty.
+ */
 void ms_read_cache_take(struct ms_read_cache *cache, struct ms_reader *source,
-                        const ms_guide *guide, struct ms_range extra);
+                        const ms_prefetch_list *prefetch, struct ms_range extra);
 /* Empties the cache and returns its reader, which makes reads of neighbouring objects cheap. */
 struct ms_reader *ms_read_cache_begin(struct ms_read_cache *cache, struct ms_reader *source);
 /*
  * Makes whatever was not copied unreadable. Call it before the thread resumes and changes memory.
  */
 void ms_read_cache_seal(struct ms_read_cache *cache);
-/* Updates @guide with the pages read so far. */
-void ms_read_cache_teach(struct ms_read_cache *cache, ms_guide *guide);
-/* Replaces the contents of @guide with the whole of each page that the cache has. */
-void ms_read_cache_teach_all(const struct ms_read_cache *cache, ms_guide *guide);
+/* Updates @prefetch with the pages read so far. */
+void ms_read_cache_update_prefetch(struct ms_read_cache *cache, ms_prefetch_list *prefetch);
+/* Replaces the contents of @prefetch with the whole of each page that the cache has. */
+void ms_read_cache_update_prefetch_all(const struct ms_read_cache *cache,
+                                       ms_prefetch_list *prefetch);
 void ms_read_cache_free(struct ms_read_cache *cache);

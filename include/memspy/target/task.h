@@ -34,7 +34,7 @@ struct ms_task_view {
 void ms_task_init(struct ms_task *task, struct ms_process *process, pid_t tid);
 void ms_task_deinit(struct ms_task *task);
 
-void ms_task_look(struct ms_task *task, struct ms_task_view *ret);
+void ms_task_read_state(struct ms_task *task, struct ms_task_view *ret);
 /*
  * Gets how many times the thread has been put on a CPU. Returns false if it is gone. A thread that
  * was seen blocked between two equal counts did not run in between. Unless ms_kernel_counts_runs(),

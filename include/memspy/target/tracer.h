@@ -58,7 +58,7 @@ bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop 
 void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop);
 
 /* Gives up waiting for a stop of @tid. Unless the thread is kept, the shift has to end. */
-void ms_tracer_disown(struct ms_tracer *tracer, pid_t tid);
+void ms_tracer_cancel_stop(struct ms_tracer *tracer, pid_t tid);
 /*
  * Keeps a thread seized without stopping it, asleep or not, until it is dismissed. The end of the
  * shift and a job-control stop release it all the same.
@@ -75,7 +75,7 @@ bool ms_tracer_is_finishing_call(const struct ms_tracer *tracer);
 /*
  * How long the last shift should wait for such a call, which then returns a true but short count.
  */
-#define MS_FINISHING_PATIENCE (10 * MS_SECOND)
+#define MS_FINISH_CALL_TIMEOUT (10 * MS_SECOND)
 
 /* Makes ms_tracer_next return. Any thread may call it. */
 void ms_tracer_wake(void);

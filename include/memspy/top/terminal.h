@@ -31,7 +31,7 @@ void ms_terminal_close(void);
 /* Restores the terminal until the next drawing. */
 void ms_terminal_suspend(void);
 /* Makes the next drawing repaint the whole screen. */
-void ms_terminal_forget(void);
+void ms_terminal_invalidate(void);
 /* Returns the next key, or MS_NO_KEY without waiting. */
 int ms_terminal_key(void);
 
