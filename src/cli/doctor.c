@@ -52,8 +52,7 @@ static bool examine_machine(void)
                               "ptrace and process_vm_readv are allowed", &err);
     broken |= print_check(
         ms_check_yama(&privileges, &err), privileges.yama_scope >= 3 ? BROKEN : LIMITED, "Yama",
-        privileges.yama_scope == MS_NO_SETTING ? "not in this kernel" : "does not stand in the way",
-        &err);
+        privileges.yama_scope == MS_NO_SETTING ? "not in this kernel" : "allows tracing", &err);
     print_check(ms_check_capability(&privileges, &err), LIMITED, "other users",
                 "memspy has CAP_SYS_PTRACE, and can read their processes", &err);
     print_check(ms_check_perf_events(&err), LIMITED, "perf events (--memory needs them)",
@@ -111,7 +110,7 @@ static void examine_breakpoints(pid_t pid)
     struct ms_error err;
     if (ms_check_perf_events(&err) == 0)
         print_check(ms_check_breakpoints(pid, &err), LIMITED, "breakpoints for --memory",
-                    "a trial one worked for the process's user", &err);
+                    "a trial breakpoint worked for the process's user", &err);
 }
 
 int ms_command_doctor(const struct ms_options *options)

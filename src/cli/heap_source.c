@@ -75,7 +75,7 @@ static int take_heap_input(const struct ms_options *options, struct ms_sampled_p
         ms_say("A daemon may be in the way: %s.", problem.text);
     int result = sampled->process.core
                      ? 0
-                     : ms_kernel_check_run_counts("a census", err) ?: ms_admit(sampled,
+                     : ms_kernel_check_run_counts("a heap snapshot", err) ?: ms_admit(sampled,
                                 &(struct ms_sampling){.nonblocking = take_options.nonblocking,
                                                       .is_for_one_process = true},
                                 err);
@@ -127,7 +127,8 @@ static int wait_for_growth(struct ms_sampled_process *sampled, uint64_t deadline
     do {
         is_running = ms_process_runs_same_program(&sampled->process);
         left = is_running ? ms_time_until(deadline) : 0;
-        ms_progress("Waiting %.0f s for the second census; Ctrl-C takes it now.", ms_seconds(left));
+        ms_progress("Waiting %.0f s for the second snapshot; Ctrl-C takes it now.",
+                    ms_seconds(left));
         requests = ms_signals_poll(NULL, 0, MS_MIN(left, MS_SECOND));
         if (requests.suspend)
             ms_signals_suspend();
@@ -156,10 +157,10 @@ static int watch(const struct ms_options *options, struct ms_sampled_process *sa
         ms_heap_snapshot_free(ret);
         *ret = *earlier;
         *earlier = (struct ms_heap_snapshot){0};
-        ms_autofree char *note =
-            ms_format("This is the first census of --watch. There was no second: %s.", cause.text);
+        ms_autofree char *note = ms_format(
+            "This is the first snapshot of --watch. There was no second: %s.", cause.text);
         ms_heap_snapshot_note(ret, note);
-        ms_error_set(err, cause.kind, "only the first census was taken: %s", cause.text);
+        ms_error_set(err, cause.kind, "only the first snapshot was taken: %s", cause.text);
     }
     return 0;
 }
@@ -173,7 +174,7 @@ static int snapshot_of_core(const struct ms_options *options, struct ms_sampled_
     if (binary && binary->fd < 0)
         return ms_fail(
             err, MS_ERR_BAD_FILE,
-            "a census needs the very %s that the process had, for the names of its types; "
+            "a heap snapshot needs the very %s that the process had, for the names of its types; "
             "--exe or --root can supply it",
             binary->path);
     ret->is_partial = core->size < core->whole_size;

@@ -52,7 +52,7 @@ static const struct command {
     {"stop", MS_FOR_STOP, ms_command_stop, "PID", "end a daemon, by its own id or its target's",
      "  memspy stop 4242\n"},
     {"doctor", MS_FOR_DOCTOR, ms_command_doctor, "[PID]",
-     "say what works here, and how to mend what does not",
+     "say what works here, and how to fix what does not",
      "  memspy doctor 4242            why can it not be profiled?\n"},
 };
 

@@ -157,7 +157,7 @@ static int settle_heap(struct ms_options *options, struct ms_error *err)
         return ms_fail(err, MS_ERR_USAGE, "--watch, --max-memory and --nonblocking need a process");
     if (heap->watch && options->base)
         return ms_fail(err, MS_ERR_USAGE,
-                       "--watch takes its own first census, so it cannot go with --diff");
+                       "--watch takes its own first snapshot, so it cannot go with --diff");
     if (options->json && !to_file && heap->format && heap->format != json)
         return ms_fail(err, MS_ERR_USAGE, "--json and --format %s both want standard output",
                        heap->format->name);

@@ -109,14 +109,13 @@ static void note_flaws(const struct ms_object_table *table, const struct ms_root
                 "A collection was under way and did not end, so some garbage is half freed."));
     if (torn > (was_at_work ? TORN_BYTES_TO_TELL : 0))
         note_partial(snapshot,
-                     ms_format("The allocators' records make no sense for %s. Objects there are "
+                     ms_format("The allocators' records are inconsistent for %s. Objects there are "
                                "counted only if a reference leads to them.",
                                ms_size_text(torn).text));
     if (table->broken >= (was_at_work ? BROKEN_TO_TELL : 1))
-        note_partial(
-            snapshot,
-            ms_format("The storage of %zu object%s does not hold together, and was not followed.",
-                      table->broken, ms_plural(table->broken)));
+        note_partial(snapshot,
+                     ms_format("The storage of %zu object%s is inconsistent, and was not followed.",
+                               table->broken, ms_plural(table->broken)));
     if (roots->unread_threads)
         note_partial(
             snapshot,
@@ -179,7 +178,7 @@ void ms_heap_analyse(struct ms_heap_input *input, const struct ms_analysis_optio
     ms_object_table_find(&table, input, snapshot);
     if (ms_roots_find_named(&roots, &table, &err) < 0)
         note_partial(snapshot,
-                     ms_strdup("The list of threads makes no sense, so no holder has a name."));
+                     ms_strdup("The list of threads is inconsistent, so no holder has a name."));
     tell(options, "Counting references", table.count);
     ms_noise_find(&table);
     ms_counts_explain(&table);

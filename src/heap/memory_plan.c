@@ -37,11 +37,11 @@ int ms_memory_plan_choose(struct ms_heap_input *input, struct ms_process *proces
     struct ms_headroom free = ms_memory_headroom();
     uint64_t usable = (uint64_t)((double)free.bytes * SHARE_OF_FREE);
     if (swapped + FIXED_NEED > usable)
-        return ms_fail(err, MS_ERR_NO_ROOM,
-                       "only %s of memory is free %s, and a census needs %s%s, with some to spare",
-                       ms_size_text(free.bytes).text, free.bound,
-                       ms_size_text(swapped + FIXED_NEED).text,
-                       swapped ? " as it brings swapped pages back" : " at the least");
+        return ms_fail(
+            err, MS_ERR_NO_ROOM,
+            "only %s of memory is free %s, and a heap snapshot needs %s%s, with some to spare",
+            ms_size_text(free.bytes).text, free.bound, ms_size_text(swapped + FIXED_NEED).text,
+            swapped ? " as it brings swapped pages back" : " at the least");
 
     usable -= swapped;
     if (options->memory_max && options->memory_max < usable) {
@@ -53,10 +53,10 @@ int ms_memory_plan_choose(struct ms_heap_input *input, struct ms_process *proces
     if (!input->space.spill_folder ||
         ms_disk_headroom(options->spill_folder) > DISK_FACTOR * (tables + FIXED_NEED))
         return 0;
-    return ms_fail(err, MS_ERR_NO_ROOM,
-                   "a census needs about %s of memory, and %s is free %s; to spill instead, set "
-                   "TMPDIR to a folder on a disk that has %s free, which %s is not",
-                   ms_size_text(tables + FIXED_NEED).text, ms_size_text(free.bytes).text,
-                   free.bound, ms_size_text(DISK_FACTOR * (tables + FIXED_NEED)).text,
-                   options->spill_folder);
+    return ms_fail(
+        err, MS_ERR_NO_ROOM,
+        "a heap snapshot needs about %s of memory, and %s is free %s; to spill instead, set "
+        "TMPDIR to a folder on a disk that has %s free, which %s is not",
+        ms_size_text(tables + FIXED_NEED).text, ms_size_text(free.bytes).text, free.bound,
+        ms_size_text(DISK_FACTOR * (tables + FIXED_NEED)).text, options->spill_folder);
 }

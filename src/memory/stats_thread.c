@@ -132,7 +132,7 @@ static void *work(void *context)
 {
     struct ms_stats_thread *stats_thread = context;
     id_t self = (id_t)gettid();
-    prctl(PR_SET_NAME, "memspy-clerk");
+    prctl(PR_SET_NAME, "memspy-stats");
     setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + NICENESS);
     while (!stats_thread->must_stop) {
         size_t count;

@@ -338,7 +338,7 @@ int ms_capture_decoder_next(struct ms_capture_decoder *decoder, struct ms_error 
     const MsPb__Chunk *chunk = ms_chunk_unpack(&blocks->chunk, &pool);
     bool sound = chunk && decode_chunk(decoder, chunk);
     ms_pool_free(&pool);
-    return sound ? 1 : ms_block_damaged(blocks, "a block's contents do not hold together", err);
+    return sound ? 1 : ms_block_damaged(blocks, "a block's contents are inconsistent", err);
 }
 
 int ms_capture_decoder_open(struct ms_capture_decoder *decoder, struct ms_bytes file,

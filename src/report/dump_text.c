@@ -71,7 +71,7 @@ static void write_waits(const struct ms_dump_page *page, const ms_ids *fold)
         write_remark(page, "  Waits ", wait);
     }
     if (unshown)
-        fprintf(page->out, "  %zu more wait%s likewise; --json has each\n", unshown,
+        fprintf(page->out, "  %zu more wait%s in the same way; --json has each\n", unshown,
                 unshown == 1 ? "s" : "");
     ms_map_free(&seen);
 }

@@ -26,7 +26,7 @@ char *ms_heap_comparison_text(const struct ms_findings *findings)
     bool is_earlier = earlier->date <= snapshot->date;
     ms_autofree char *whose =
         earlier->pid == snapshot->pid ? ms_strdup("") : ms_format(" of process %d", earlier->pid);
-    return ms_format("Compared with %s census%s from %s %s%s",
+    return ms_format("Compared with %s snapshot%s from %s %s%s",
                      earlier->is_approximate ? "an approximate"
                      : earlier->is_partial   ? "a partial"
                                              : "a",
@@ -55,7 +55,7 @@ char *ms_fragmentation_text(const struct ms_resident *resident)
 char *ms_suspect_text(const struct ms_suspect *suspect)
 {
     if (suspect->kind == MS_SUSPECT_CYCLE)
-        return ms_format("%s lacks collector support, so nothing will free rings like %s",
+        return ms_format("%s lacks collector support, so nothing will free cycles like %s",
                          suspect->type, suspect->cycle ?: "these");
     return ms_strdup("Nothing refers to these, yet their counts say that something does: C code "
                      "took a reference "

@@ -93,7 +93,8 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
                 "recording. All before that is whole.\n",
                 ms_date_text(recording->end, MS_DATE_FORMAT).text);
     if (gaps)
-        fprintf(out, "The recording has gaps: for %s in all, memspy had let go of the target.\n",
+        fprintf(out,
+                "The recording has gaps: for %s in all, memspy had detached from the target.\n",
                 ms_duration_text(gaps).text);
     if (ms_mean_period(recording) > recording->period)
         fprintf(out,

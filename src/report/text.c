@@ -93,10 +93,11 @@ static void print_comparison(FILE *out, const struct ms_report *report)
     ms_autofree char *against = ms_baseline_line(baseline);
     struct ms_change whole =
         ms_change_of(profile, baseline, baseline->tallies.weight, profile->tallies.weight);
-    fprintf(out,
-            "%s\n\nFigures are shares of each recording's length: 100%% is one thread all the time."
-            "\nAltogether %.1f%% before, %.1f%% after.\n",
-            against, whole.before * 100, whole.after * 100);
+    fprintf(
+        out,
+        "%s\n\nPercentages are shares of each recording's length: 100%% is one thread all the time."
+        "\nAltogether %.1f%% before, %.1f%% after.\n",
+        against, whole.before * 100, whole.after * 100);
     print_changes(out, profile, &functions, true);
     print_changes(out, profile, &functions, false);
     size_t rest = ranking.count - functions.count;

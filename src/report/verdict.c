@@ -262,7 +262,7 @@ void ms_write_blind_spots(FILE *out, const struct ms_leak_estimate *estimate)
         {MS_BLIND_NO_POOLS,
          "Python's own allocator, which is not in use. Objects count as malloc's blocks, and a "
          "list, dict, tuple or float may be charged to the line that used its block before"},
-        {MS_BLIND_UNREAD_HEAP, "malloc's heaps, which did not hold together when they were read"},
+        {MS_BLIND_UNREAD_HEAP, "malloc's heaps, which were inconsistent when they were read"},
         {MS_BLIND_NO_SIGNAL, "threads that block or handle both SIGURG and SIGWINCH"},
         {MS_BLIND_NO_BREAKPOINT,
          "threads whose hardware breakpoints are in use, as by a debugger or perf"},

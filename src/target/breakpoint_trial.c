@@ -62,9 +62,10 @@ static int try_on(pid_t child, int channel, struct ms_error *err)
     if (was_signalled)
         return 0;
     return ms_fail(err, MS_ERR_DENIED, "%s",
-                   was_hit ? "the kernel drops their signals; a security module such as SELinux "
-                             "may forbid them"
-                           : "a trial one was never hit; this virtual machine may have none");
+                   was_hit
+                       ? "the kernel drops their signals; a security module such as SELinux "
+                         "may forbid them"
+                       : "a trial breakpoint was never hit; this virtual machine may have none");
 }
 
 int ms_breakpoint_trial(uid_t uid, struct ms_error *err)

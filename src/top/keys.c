@@ -89,7 +89,7 @@ static const struct binding {
     {{'/', KEY_F(3), KEY_F(4)}, start_filter, .help = {"/", "show only rows that have some text"}},
     {{'m'}, choose, .help = {"m", "with --memory: bytes held, bytes allocated or time"}},
     {{'w'}, choose, .help = {"w", "the last 10 seconds, or all since the start"}},
-    {{'p', ' '}, choose, .help = {"p Space", "hold the picture; sampling goes on"}},
+    {{'p', ' '}, choose, .help = {"p Space", "freeze the display; sampling goes on"}},
     {{'r'}, NULL, MS_TOP_RESET, {"r", "start counting again"}},
     {{'c', 'S'}, NULL, MS_TOP_SAVE, {"c", "save all so far as a capture, for memspy report"}},
     {{'?', 'h', KEY_F(1)}, choose, .help = {"? h", "this help"}},

@@ -226,7 +226,7 @@ static void explain_no_rows(const struct ms_top_view *view)
                                                               : "No row has that text.");
     else if (view->measure != MS_VIEW_TIME)
         ms_terminal_put(MS_STYLE_PLAIN, view->measure == MS_VIEW_HELD
-                                            ? "No line is to blame so far."
+                                            ? "No line holds growing memory so far."
                                             : "No allocation was sampled so far.");
     else if (recording->stats.samples)
         ms_terminal_put(MS_STYLE_PLAIN, "No samples in this time.");

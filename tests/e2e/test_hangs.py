@@ -211,6 +211,6 @@ def test_idle_workers_are_folded(system_python, hang):
     assert text.count("Waits for an item from a queue") == 1
     readers = ", ".join(f'{target.facts[f"reader {n}"]} "reader {n}"' for n in range(0, 10, 2))
     assert f"\n5 threads: {readers} (idle)" in text
-    assert "\n  2 more wait likewise; --json has each\n" in text
+    assert "\n  2 more wait in the same way; --json has each\n" in text
     assert len(dump(target)["threads"]) == 506
     assert memspy("dump", target.pid, "--locals").stdout.count("\nThread ") == 506

@@ -65,7 +65,7 @@ def test_watch_takes_two(witness):
 
 def test_watch_in_a_terminal_shows_progress_and_can_be_cut_short(witness, terminal):
     terminal.open(MEMSPY, "heap", witness("allocate").pid, "--watch", "1h", "--rows", 2)
-    terminal.wait_for(r"Waiting \d+ s for the second census")
+    terminal.wait_for(r"Waiting \d+ s for the second snapshot")
     terminal.press("C-c")
     screen = terminal.wait_for("^status 0")
     assert "__main__.kept" in screen
@@ -95,7 +95,7 @@ def test_watch_of_a_process_that_ends_keeps_the_first_snapshot(
     target.end()
     text, messages = process.communicate()
     assert process.returncode == 1
-    assert f"only the first census was taken: process {target.pid} has ended" in messages
+    assert f"only the first snapshot was taken: process {target.pid} has ended" in messages
     assert f"Wrote {saved}" in messages
     assert "app.cache.ORDERS" in text
     assert total(heap_snapshot(saved), "__main__.Order")["count"] >= 10_000

@@ -74,7 +74,7 @@ def test_a_capture_beyond_a_limit_is_refused(excess):
 def test_one_chunk_cannot_take_much_memory(chunk):
     settings = field(1, message(START * 10**6, 10**7, first=2))
     Path("a.mspy").write_bytes(SOUND[:16] + block(settings + field(2, b"f\0") + chunk(), DATE))
-    assert "do not hold together" in complaint("report", "a.mspy", preexec_fn=in_200_mb)
+    assert "are inconsistent" in complaint("report", "a.mspy", preexec_fn=in_200_mb)
 
 
 def deep_story(threads, depth):

@@ -8,7 +8,7 @@
 
 #include "../unit/interpreter.h"
 #include "capture.h"
-#include "census.h"
+#include "heap_snapshot.h"
 #include "memspy/alloc/malloc_heap.h"
 #include "memspy/alloc/pools.h"
 #include "memspy/base/text.h"

@@ -1,4 +1,4 @@
-#include "census.h"
+#include "heap_snapshot.h"
 
 #include <string.h>
 #include <zstd.h>
