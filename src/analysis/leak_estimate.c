@@ -166,8 +166,7 @@ static struct ms_holder holder_for(const struct claim *claim)
                           0);
     double by_chance = least * bound_share(bucket_growth, share, -1) * bucket_growth->mass /
                        (bucket_growth->mass + bucket_growth->doubtful_mass);
-    double most = (bucket_growth->variance ? bucket_growth->growth : bucket_growth->claimed) +
-                  bucket_growth->margin;
+    double most = bucket_growth->growth + bucket_growth->margin;
     double bytes = bucket_growth->claimed * share;
     /* Lines can allocate more than the bucket grew, if some free their blocks after any watch. */
     double by_others = (bucket_growth->assured - claim->assured) / MS_LINE_PROBE_TRUST;

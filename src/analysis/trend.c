@@ -41,8 +41,9 @@ static double floor_of(const points *all, uint64_t from, uint64_t to, double qua
             ms_vec_push(&some, *point);
     }
     ms_vec_sort(&some, ms_compare_keys);
-    double value =
-        some.count ? (double)some.items[(size_t)(quantile * (double)some.count)].value : 0;
+    /* The lowest of several may be a wrong reading, however few there are. */
+    size_t index = MS_MAX((size_t)(quantile * (double)some.count), (size_t)(some.count >= 3));
+    double value = some.count ? (double)some.items[index].value : 0;
     ms_vec_free(&some);
     return value;
 }

@@ -193,3 +193,21 @@ def test_run_judges_a_program_before_it_shuts_down(system_python):
     result = memspy("run", "--memory", system_python.path, "-B", TARGETS / "grower.py", 3)
     assert "grow" in [holder.function for holder in holders(result.stdout)], result.stdout
     assert sorted(path.suffix for path in Path().iterdir()) == [".html", ".mspy"]
+
+
+def test_one_wrong_reading_is_no_growth():
+    capture = Capture(memory=True)
+    capture.thread()
+    for step in range(25):
+        capture.allocator_stats(step * 0.15, {SMALL: (34 if step == 2 else 35) * MIB, RESIDENT: MIB})
+    assert "No leak seen" in verdict(capture.save(Path("a.mspy"), 4))
+
+
+def test_the_range_includes_growth_that_an_exact_sample_cannot_explain():
+    def allocates_once(capture, time):
+        if time == 1:
+            capture.allocation(time, [MODULE, KEEP], SMALL, 64, watched=1)
+
+    (keep,) = holders(verdict(story(steady_growth, allocates_once)))
+    assert keep.bytes < MIB
+    assert keep.high > 19 * MIB
