@@ -233,7 +233,7 @@ static void complete_fallback(struct ms_tick_context *tick_context,
 
 /*
  * A thread in a call that moves data stays seized until its clock stops it. Released in the call,
- * it could be hit by a signal that was kept for it, with nobody there to put that right.
+ * it could be hit by a signal that was kept for it, with no tracer to repair the call.
  */
 static void release_sleeper(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
                             const struct ms_syscall *call)
@@ -241,12 +241,11 @@ static void release_sleeper(struct ms_tick_context *tick_context, struct ms_watc
     bool is_fresh = ms_now() - thread->pending.ran_at <= FRESH_WAIT_AGE;
     bool is_wait = ms_syscall_is(call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE) &&
                    !ms_syscall_may_fall_short(call);
-    if (ms_tracer_keeps(tick_context->tracer, thread->task.tid)) {
-        give_up(tick_context, thread);
-    } else if (is_wait && (is_fresh || ms_syscall_is(call, MS_SYSCALL_RESUMES)) &&
-               ms_may_interrupt(thread)) {
+    bool is_kept = ms_tracer_keeps(tick_context->tracer, thread->task.tid);
+    if (!is_kept && is_wait && (is_fresh || ms_syscall_is(call, MS_SYSCALL_RESUMES)) &&
+        ms_may_interrupt(thread)) {
         ms_release_by_stop(tick_context, thread);
-    } else if (ms_syscall_is(call, MS_SYSCALL_WAITS) || call->number == MS_NO_SYSCALL) {
+    } else if (is_kept || ms_syscall_is(call, MS_SYSCALL_WAITS) || call->number == MS_NO_SYSCALL) {
         give_up(tick_context, thread);
     } else {
         ms_stop_settle_span(tick_context, thread);

@@ -199,7 +199,9 @@ def test_one_wrong_reading_is_no_growth():
     capture = Capture(memory=True)
     capture.thread()
     for step in range(25):
-        capture.allocator_stats(step * 0.15, {SMALL: (34 if step == 2 else 35) * MIB, RESIDENT: MIB})
+        capture.allocator_stats(
+            step * 0.15, {SMALL: (34 if step == 2 else 35) * MIB, RESIDENT: MIB}
+        )
     assert "No leak seen" in verdict(capture.save(Path("a.mspy"), 4))
 
 

@@ -13,7 +13,7 @@
 #include "suites.h"
 
 #define HOUR 3600
-#define AN_HOUR_AND(size) ((struct ms_ring_limits){.age = HOUR * MS_SECOND, .bytes = size})
+#define AN_HOUR_AND(size) ((struct ms_ring_limits){.age = HOUR * MS_SECOND, .bytes = (size)})
 
 /* The names sort the other way than the ages that the tests give these files. */
 #define OLDEST "ring-20260303T000000.000Z.mspy"

@@ -13,9 +13,9 @@ struct waiter {
     {                                                           \
         .tid = id, .wait = {.kind = MS_WAIT_LOCK, __VA_ARGS__ } \
     }
-#define RUNS(id)  \
-    {             \
-        .tid = id \
+#define RUNS(id)    \
+    {               \
+        .tid = (id) \
     }
 #define EXPLAIN(...) explain((const struct waiter[]){__VA_ARGS__, {0}})
 

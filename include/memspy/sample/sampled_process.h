@@ -122,16 +122,16 @@ struct ms_sampled_process {
     struct ms_reader *memory; /* for mutable data: the process's own reader, or a copy */
     bool unwinds;
     bool ended;
+    bool has_python;
+    bool cpu_time_is_known;
     pid_t python_ancestor; /* the nearest sampled ancestor that runs Python, or 0 */
     uint64_t first_seen;   /* reset by exec */
 
-    bool has_python;
     struct ms_error no_python_reason; /* why @has_python is false */
     uint64_t next_search;
     struct ms_python python;
     struct ms_process_label *label;
     uint64_t cpu_time; /* at the last gauge */
-    bool cpu_time_is_known;
     uint64_t next_gauge;
     struct ms_modules modules;
     struct ms_evaluator evaluator;
