@@ -32,7 +32,7 @@ static int choose_format(struct ms_options *options, struct ms_error *err)
     if (to_terminal && options->format->traits & MS_FORMAT_BINARY)
         return ms_fail(err, MS_ERR_USAGE, "%s is not text, and standard output is a terminal",
                        options->format->name);
-    options->selection.keeps_timeline = options->format->traits & MS_FORMAT_TIMED;
+    options->selection.keeps_timeline = options->format->traits & MS_FORMAT_NEEDS_TIMELINE;
     options->selection.keeps_blocks = options->format == ms_format_named("capture");
     return 0;
 }

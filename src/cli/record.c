@@ -188,7 +188,10 @@ static int record(struct ms_session *session, const struct ms_options *options, 
         return over_already ? explain_no_python(session, options, err) : -1;
     }
     signal(SIGPIPE, SIG_IGN);
-    return sample_to_the_end(session, options, plan, err) ?: finish(session, options, plan, err) ?: ms_session_check_whole(session, err);
+    if (sample_to_the_end(session, options, plan, err) < 0 ||
+        finish(session, options, plan, err) < 0)
+        return -1;
+    return ms_session_check_whole(session, err);
 }
 
 int ms_record(struct ms_session *session, const struct ms_options *options, pid_t pid)

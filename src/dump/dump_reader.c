@@ -36,7 +36,7 @@ void ms_dump_reader_deinit(struct ms_dump_reader *dump_reader)
     ms_found_tasks_free(&dump_reader->found);
 }
 
-static int copy_stack(struct ms_dump_reader *dump_reader, struct ms_watched_thread *thread,
+static int copy_stack(struct ms_dump_reader *dump_reader, struct ms_sampled_thread *thread,
                       struct ms_error *err)
 {
     thread->attempts = 0;
@@ -45,7 +45,7 @@ static int copy_stack(struct ms_dump_reader *dump_reader, struct ms_watched_thre
 }
 
 void ms_dump_reader_touch_thread(struct ms_dump_reader *dump_reader,
-                                 struct ms_watched_thread *thread)
+                                 struct ms_sampled_thread *thread)
 {
     struct ms_object_reader object_reader = object_reader_of(dump_reader);
     struct ms_python_stack *stack = &dump_reader->stack.python;
@@ -73,7 +73,7 @@ void ms_dump_reader_touch_tasks(struct ms_dump_reader *dump_reader, bool all)
 }
 
 static void read_thread(struct ms_dump_reader *dump_reader, struct ms_object_reader *object_reader,
-                        struct ms_watched_thread *thread)
+                        struct ms_sampled_thread *thread)
 {
     struct ms_explained_thread explained = {0};
     struct ms_reading reading = {0};
@@ -96,7 +96,7 @@ void ms_dump_reader_read(struct ms_dump_reader *dump_reader)
     struct ms_object_reader object_reader = object_reader_of(dump_reader);
     ms_explanation_clear(dump_reader->explanation);
     ms_map_each(entry, &dump_reader->sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         if (thread->view.state != MS_TASK_GONE && thread->label)
             read_thread(dump_reader, &object_reader, thread);
     }

@@ -30,10 +30,10 @@ struct frozen_read {
 };
 
 /* Gives the sampled thread the state that the freeze saw. Returns it, or NULL if it has ended. */
-static struct ms_watched_thread *import_thread(struct ms_sampled_process *sampled,
+static struct ms_sampled_thread *import_thread(struct ms_sampled_process *sampled,
                                                const struct ms_frozen_thread *frozen)
 {
-    struct ms_watched_thread *thread =
+    struct ms_sampled_thread *thread =
         ms_sampled_process_thread(sampled, frozen->task.tid, ms_now());
     if (frozen->has_ended || frozen->stop.ended || !ms_thread_identify(thread))
         return NULL;
@@ -48,7 +48,7 @@ static struct ms_watched_thread *import_thread(struct ms_sampled_process *sample
 static void forget_views(struct ms_sampled_process *sampled)
 {
     ms_map_each(entry, &sampled->threads)
-        ((struct ms_watched_thread *)entry->pointer)->view.state = MS_TASK_GONE;
+        ((struct ms_sampled_thread *)entry->pointer)->view.state = MS_TASK_GONE;
 }
 
 static void read_while_watching(void *context)
@@ -77,7 +77,7 @@ static void copy_while_frozen(void *context)
                 frozen->run_count !=
                     ms_sampled_process_thread(dump_reader->sampled, frozen->task.tid, ms_now())
                         ->run_count;
-            struct ms_watched_thread *thread = import_thread(dump_reader->sampled, frozen);
+            struct ms_sampled_thread *thread = import_thread(dump_reader->sampled, frozen);
             if (thread && (has_moved || frozen_read->follows_pointers))
                 ms_dump_reader_touch_thread(dump_reader, thread);
         }

@@ -38,7 +38,7 @@ static int explain_absence(const struct ms_sampled_process *sampled, struct ms_e
  */
 static void add_thread(struct ms_sampled_process *sampled, pid_t key, struct ms_core_thread found)
 {
-    struct ms_watched_thread *thread = ms_sampled_process_thread(sampled, key, 0);
+    struct ms_sampled_thread *thread = ms_sampled_process_thread(sampled, key, 0);
     struct ms_thread_label model = {.serial = ms_label_serial(),
                                     .process = sampled->label,
                                     .tid = found.tid,

@@ -45,8 +45,8 @@ static uint64_t watch_holder(struct ms_sampled_process *sampled,
     struct ms_objects objects = {.reader = &sampled->process.reader,
                                  .layout = &sampled->python.runtime.layout};
     const struct ms_wait_context *wait_context = holder->sample.trace->wait_context;
-    struct ms_watched_thread *holding = ms_map_get(&sampled->threads, (uint64_t)tid_of(holder));
-    struct ms_watched_thread *asking = ms_map_get(&sampled->threads, (uint64_t)tid_of(waiter));
+    struct ms_sampled_thread *holding = ms_map_get(&sampled->threads, (uint64_t)tid_of(holder));
+    struct ms_sampled_thread *asking = ms_map_get(&sampled->threads, (uint64_t)tid_of(waiter));
     uint64_t start = ms_now();
     uint64_t cpu_time = ms_process_cpu_time(&sampled->process);
     uint64_t first_runs;

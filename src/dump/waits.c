@@ -20,7 +20,7 @@ struct wait_reader {
     struct ms_read_cache cache;
     struct ms_object_reader object_reader;
     struct ms_descriptors descriptors;
-    struct ms_map by_pthread; /* both maps give an ms_watched_thread, or NULL */
+    struct ms_map by_pthread; /* both maps give an ms_sampled_thread, or NULL */
     struct ms_map by_inner_tid;
     bool needs_inference;
 };
@@ -31,7 +31,7 @@ static struct ms_objects live_objects(struct ms_sampled_process *sampled)
                                .layout = &sampled->python.runtime.layout};
 }
 
-static struct ms_watched_thread *watched(struct ms_sampled_process *sampled,
+static struct ms_sampled_thread *watched(struct ms_sampled_process *sampled,
                                          const struct ms_explained_thread *thread)
 {
     return ms_map_get(&sampled->threads, (uint64_t)thread->sample.thread->tid);
@@ -53,7 +53,7 @@ static bool sleeps_on_futex(const struct ms_explained_thread *thread)
 static void confirm_wait(struct ms_sampled_process *sampled,
                          const struct ms_explained_thread *explained, uint64_t deadline)
 {
-    struct ms_watched_thread *thread = watched(sampled, explained);
+    struct ms_sampled_thread *thread = watched(sampled, explained);
     const struct ms_wait_context *wait_context = wait_context_of(explained);
     if (!thread || !sleeps_on_futex(explained))
         return;
@@ -79,7 +79,7 @@ bool ms_wait_has_lasted(struct ms_sampled_process *sampled,
                         const struct ms_explained_thread *explained)
 {
     const struct ms_wait_context *wait_context = wait_context_of(explained);
-    struct ms_watched_thread *thread = watched(sampled, explained);
+    struct ms_sampled_thread *thread = watched(sampled, explained);
     if (sampled->process.core)
         return true;
     if (explained->wait.kind == MS_WAIT_GIL)
@@ -98,7 +98,7 @@ static void index_threads(struct wait_reader *wait_reader)
     if (wait_reader->by_inner_tid.count)
         return;
     ms_map_each(entry, &sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         if (thread->ended || !ms_thread_identify(thread))
             continue;
         ms_map_put(&wait_reader->by_inner_tid, thread->owner.tid)->pointer = thread;
@@ -109,7 +109,7 @@ static void index_threads(struct wait_reader *wait_reader)
 }
 
 /* Finds a thread by its pthread_t. A thread made by C code has a state only while in Python. */
-static struct ms_watched_thread *thread_of_pthread(struct wait_reader *wait_reader,
+static struct ms_sampled_thread *thread_of_pthread(struct wait_reader *wait_reader,
                                                    uint64_t pthread)
 {
     index_threads(wait_reader);
@@ -118,14 +118,14 @@ static struct ms_watched_thread *thread_of_pthread(struct wait_reader *wait_read
         return known->pointer;
     known = ms_map_put(&wait_reader->by_pthread, pthread);
     ms_map_each(entry, &wait_reader->by_inner_tid) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         if (ms_hint_fits_pthread(thread->owner.pthread_hint, pthread))
             known->pointer = thread;
     }
     return known->pointer;
 }
 
-static struct ms_watched_thread *thread_of_tid(struct wait_reader *wait_reader, uint64_t inner_tid)
+static struct ms_sampled_thread *thread_of_tid(struct wait_reader *wait_reader, uint64_t inner_tid)
 {
     index_threads(wait_reader);
     return ms_map_get(&wait_reader->by_inner_tid, inner_tid);
@@ -133,7 +133,7 @@ static struct ms_watched_thread *thread_of_tid(struct wait_reader *wait_reader, 
 
 /* gcore gives the ids of its own namespace, so a mutex's owner in a core may only seem gone. */
 static void set_owner(struct wait_reader *wait_reader, struct ms_wait *wait,
-                      const struct ms_watched_thread *owner)
+                      const struct ms_sampled_thread *owner)
 {
     const struct ms_core *core = wait_reader->sampled->process.core;
     wait->owner = owner ? owner->task.tid : 0;
@@ -149,10 +149,10 @@ static void describe_glibc_wait(struct wait_reader *wait_reader, struct ms_futex
                                 struct ms_wait *wait)
 {
     struct ms_mutex mutex = ms_mutex_read(wait_reader->object_reader.objects.reader, futex);
-    const struct ms_watched_thread *joined =
+    const struct ms_sampled_thread *joined =
         mutex.owner ? NULL : thread_of_tid(wait_reader, futex.expected);
     if (mutex.owner) {
-        const struct ms_watched_thread *owner = thread_of_tid(wait_reader, (uint64_t)mutex.owner);
+        const struct ms_sampled_thread *owner = thread_of_tid(wait_reader, (uint64_t)mutex.owner);
         *wait = (struct ms_wait){.kind = MS_WAIT_MUTEX, .address = futex.address};
         if (owner || !mutex.is_shared)
             set_owner(wait_reader, wait, owner);
@@ -188,7 +188,7 @@ static void describe_futex(struct wait_reader *wait_reader, struct ms_explained_
 static void describe(struct wait_reader *wait_reader, struct ms_explained_thread *thread)
 {
     const struct ms_wait_context *wait_context = wait_context_of(thread);
-    const struct ms_watched_thread *now = watched(wait_reader->sampled, thread);
+    const struct ms_sampled_thread *now = watched(wait_reader->sampled, thread);
     struct ms_wait *wait = &thread->wait;
     ms_wait_clear(wait);
     if (wait_context && thread->sample.state & MS_STATE_WANTS_GIL) {
@@ -271,7 +271,7 @@ static void set_shutdown_owner(struct wait_reader *wait_reader, struct ms_explai
                          ms_attribute(object_reader, item->value, "_daemonic"), &is_daemon) ||
             is_daemon)
             continue;
-        const struct ms_watched_thread *each = thread_of_pthread(wait_reader, pthread);
+        const struct ms_sampled_thread *each = thread_of_pthread(wait_reader, pthread);
         const struct ms_explained_thread *thread =
             each ? ms_explained_thread(wait_reader->explanation, each->task.tid) : NULL;
         if (thread && thread != leaving && is_held_up_by(wait_reader->explanation, thread, leaving))

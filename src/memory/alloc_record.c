@@ -17,7 +17,7 @@ bool ms_alloc_record_place(struct ms_tracked_process *tracked,
                            const struct ms_traced_thread *traced, uint64_t *ret)
 {
     struct ms_tracker_shared *shared = tracked->shared;
-    const struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
+    const struct ms_sampled_thread *thread = ms_traced_thread_sampled(tracked, traced);
     struct ms_objects objects = {.reader = &shared->scratch.reader,
                                  .layout = &tracked->sampled->python.runtime.layout};
     if (!thread)
@@ -42,7 +42,7 @@ struct ms_alloc_record *ms_alloc_record_take(struct ms_tracked_process *tracked,
                                              const struct ms_stop *stop, uint64_t *python_place)
 {
     struct ms_tracker_shared *shared = tracked->shared;
-    struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
+    struct ms_sampled_thread *thread = ms_traced_thread_sampled(tracked, traced);
     struct ms_error ignored;
     ms_alloc_record_decode(tracked, traced);
     if (!thread || !ms_thread_identify(thread))
@@ -78,7 +78,7 @@ void ms_alloc_record_decode(struct ms_tracked_process *tracked,
 {
     struct ms_tracker_shared *shared = tracked->shared;
     struct ms_alloc_record *record = ms_steal(shared->undecoded);
-    struct ms_watched_thread *thread = record ? ms_traced_thread_watched(tracked, traced) : NULL;
+    struct ms_sampled_thread *thread = record ? ms_traced_thread_sampled(tracked, traced) : NULL;
     struct ms_reading reading;
     struct ms_error ignored;
     if (thread)

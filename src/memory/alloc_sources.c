@@ -145,10 +145,10 @@ static void review_allocators(struct ms_alloc_sources *sources,
         struct ms_alloc_source *source = &sources->all[i];
         source->breakpoint = breakpoint_of(source, allocators);
         double activity = source->breakpoint.address ? activity_of(source) : 0;
-        source->interest = interest_in(source, allocators) * activity;
+        source->growth_weight = interest_in(source, allocators) * activity;
         if (source == ms_sources_mmap_source(sources))
             continue;
-        all_interest += source->interest;
+        all_interest += source->growth_weight;
         /* libc's functions count double, since there are few of them and many size classes. */
         if (source->kind != MS_SOURCE_RECYCLED)
             all_base_weight += base_weight[i] = activity * (source->kind == MS_SOURCE_LIBC ? 2 : 1);
@@ -156,10 +156,10 @@ static void review_allocators(struct ms_alloc_sources *sources,
     double for_all = all_interest ? SHARE_FOR_ALL : 1;
     for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
         struct ms_alloc_source *source = &sources->all[i];
-        bool is_preferred = source->interest && source != ms_sources_mmap_source(sources);
+        bool is_preferred = source->growth_weight && source != ms_sources_mmap_source(sources);
         source->chance =
             chance * ((base_weight[i] ? for_all * base_weight[i] / all_base_weight : 0) +
-                      (is_preferred ? (1 - for_all) * source->interest / all_interest : 0));
+                      (is_preferred ? (1 - for_all) * source->growth_weight / all_interest : 0));
     }
 }
 
@@ -167,8 +167,9 @@ static void review_allocators(struct ms_alloc_sources *sources,
 static bool needs_code_probe(const struct ms_alloc_sources *sources,
                              const struct ms_alloc_source *source)
 {
-    return source->interest && (source->is_high_rate || source->was_high_rate ||
-                                source->rate * sources->utilization > RATE_WITHOUT_CODE_PROBES);
+    return source->growth_weight &&
+           (source->is_high_rate || source->was_high_rate ||
+            source->rate * sources->utilization > RATE_WITHOUT_CODE_PROBES);
 }
 
 /* Sets the chances of the random probe and the line probes, and returns their sum. */
@@ -224,11 +225,11 @@ struct ms_alloc_source *ms_sources_draw_growing(struct ms_alloc_sources *sources
 {
     double all = 0;
     for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++)
-        all += needs_code_probe(sources, &sources->all[i]) ? sources->all[i].interest : 0;
+        all += needs_code_probe(sources, &sources->all[i]) ? sources->all[i].growth_weight : 0;
     random_value *= all;
     for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++) {
         if (needs_code_probe(sources, &sources->all[i]) &&
-            (random_value -= sources->all[i].interest) < 0)
+            (random_value -= sources->all[i].growth_weight) < 0)
             return &sources->all[i];
     }
     return NULL;

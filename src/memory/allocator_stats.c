@@ -32,11 +32,11 @@ _Static_assert(MS_BUCKET_MAPPED == MS_BUCKET_FIRST_BIN + MS_CHUNK_BIN_COUNT, "an
 static void find_allocators(struct ms_allocator_stats *stats)
 {
     struct ms_allocator_info *allocators = &stats->allocators;
-    if (!allocators->is_done)
+    if (!allocators->has_searched)
         ms_libc_find(&stats->process.reader, &stats->maps, &allocators->libc);
     if (!allocators->pools.lists && stats->readings < POOL_SEARCHES_MAX)
         ms_pools_find(&stats->process.reader, &stats->runtime, &allocators->pools);
-    allocators->is_done = true;
+    allocators->has_searched = true;
 }
 
 /* Fills in pymalloc's buckets. Returns the bytes in its arenas, or MS_UNKNOWN_LEVEL. */

@@ -6,7 +6,7 @@
 #include "memspy/memory/alloc_record.h"
 
 /*
- * The share of --max-overhead that the engine aims at. The rest is for samples of time, and for
+ * The share of --max-overhead that the engine aims at. The rest is for stack samples, and for
  * errors in the costs. If larger, the limit may be exceeded. If smaller, there are fewer samples.
  */
 #define BUDGET_SHARE 0.62
@@ -91,15 +91,15 @@ static struct ms_breakpoint_engine *engine_of(struct ms_tracked_process *tracked
     return (struct ms_breakpoint_engine *)tracked;
 }
 
-/* The free watches of a thread that is not held go on counting hits, but send no signal. */
-static void set_held(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
-                     bool is_held)
+/* The free watches of a thread that is not seized go on counting hits, but send no signal. */
+static void set_seized(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
+                       bool is_seized)
 {
     struct ms_probed_thread *probed = ms_probed_thread_of(traced);
-    if (!is_held)
+    if (!is_seized)
         ms_alloc_probes_withdraw(&engine_of(tracked)->probes, probed);
     for (size_t i = 0; i < MS_FREE_WATCH_COUNT; i++)
-        ms_perf_event_mute(&probed->watches[i], !is_held);
+        ms_perf_event_mute(&probed->watches[i], !is_seized);
 }
 
 static struct ms_traced_thread *open_thread(struct ms_tracked_process *tracked, pid_t tid,
@@ -108,7 +108,7 @@ static struct ms_traced_thread *open_thread(struct ms_tracked_process *tracked, 
     struct ms_probed_thread *probed = ms_probed_thread_open(tid, signal, err);
     if (!probed)
         return NULL;
-    set_held(tracked, &probed->traced, false);
+    set_seized(tracked, &probed->traced, false);
     ms_free_watches_join(&engine_of(tracked)->watches, probed);
     return &probed->traced;
 }
@@ -125,7 +125,7 @@ struct ms_breakpoint_engine *ms_engine_create(struct ms_tracker_shared *shared,
 {
     static const struct ms_traced_thread_ops ops = {.open = open_thread,
                                                     .close = close_thread,
-                                                    .set_held = set_held,
+                                                    .set_seized = set_seized,
                                                     .switch_cost = ms_probed_thread_switch_cost};
     struct ms_breakpoint_engine *engine = ms_alloc(sizeof(*engine));
     struct ms_tracked_process *tracked = &engine->tracked;
@@ -158,7 +158,7 @@ void ms_engine_destroy(struct ms_breakpoint_engine *engine)
 
 static bool has_windows(const struct ms_breakpoint_engine *engine)
 {
-    return engine->sources.high_rate_chance > 0 && !engine->tracked.is_resting;
+    return engine->sources.high_rate_chance > 0 && !engine->tracked.is_suspended;
 }
 
 static bool rotates_by_clock(const struct ms_breakpoint_engine *engine)
@@ -218,8 +218,8 @@ static void review(struct ms_breakpoint_engine *engine, uint64_t now)
 
 /*
  * Sets the thread's clock for its next rotation, at least @least nanoseconds ahead. The delay is
- * exponential, so setting it anew at any time keeps rotations evenly spread. clock_stretch thins
- * them out if the budget runs dry, or the end of each stretch of work would never be sampled.
+ * exponential, so setting it anew at any time keeps rotations evenly spread. In debt, clock_stretch
+ * lengthens the delay. Otherwise the budget would be spent before each period of work ends.
  */
 static void set_clock(struct ms_breakpoint_engine *engine, struct ms_probed_thread *probed,
                       uint64_t least)
@@ -237,27 +237,27 @@ static void set_clock(struct ms_breakpoint_engine *engine, struct ms_probed_thre
         least + (uint64_t)(-log(ms_tracker_random(engine->tracked.shared)) * mean * MS_SECOND));
 }
 
-static void rest_if_needed(struct ms_breakpoint_engine *engine)
+static void suspend_if_needed(struct ms_breakpoint_engine *engine)
 {
-    bool must_rest = ms_budget_is_exhausted(&engine->tracked.budget) ||
-                     engine->tracked.allocators.is_ending || engine->overhead.duty.is_off;
-    if (must_rest && !engine->tracked.is_resting) {
+    bool must_suspend = ms_budget_is_exhausted(&engine->tracked.budget) ||
+                        engine->tracked.allocators.is_ending || engine->overhead.duty.is_off;
+    if (must_suspend && !engine->tracked.is_suspended) {
         ms_free_watches_end(&engine->watches);
         ms_traced_threads_release(&engine->tracked);
     }
-    engine->tracked.is_resting =
-        must_rest || (engine->tracked.is_resting && engine->tracked.budget.balance < 0);
+    engine->tracked.is_suspended =
+        must_suspend || (engine->tracked.is_suspended && engine->tracked.budget.balance < 0);
 }
 
 static void review_overhead(struct ms_breakpoint_engine *engine, uint64_t now)
 {
-    ms_overhead_review(
-        &engine->overhead, engine->tracked.sampled, &engine->tracked.shared->costs,
-        (struct ms_overhead_input){.now = now,
-                                   .lately = ms_traced_threads_lately(&engine->tracked, now),
-                                   .stop_cost = engine->tracked.budget.spent,
-                                   .switch_cost = engine->tracked.switch_cost,
-                                   .utilization = engine->sources.utilization});
+    ms_overhead_review(&engine->overhead, engine->tracked.sampled, &engine->tracked.shared->costs,
+                       (struct ms_overhead_input){
+                           .now = now,
+                           .active_since = ms_traced_threads_active_since(&engine->tracked, now),
+                           .stop_cost = engine->tracked.budget.spent,
+                           .switch_cost = engine->tracked.switch_cost,
+                           .utilization = engine->sources.utilization});
     engine->tracked.budget.share = engine->overhead.stop_share;
     if (engine->overhead.duty.off_share > OFF_SHARE_TO_REPORT)
         engine->tracked.blind_spots |= MS_BLIND_BURSTS;
@@ -265,25 +265,25 @@ static void review_overhead(struct ms_breakpoint_engine *engine, uint64_t now)
 
 static void poll_process(struct ms_breakpoint_engine *engine, uint64_t now)
 {
-    bool knew_allocators = engine->tracked.allocators.is_done;
+    bool knew_allocators = engine->tracked.allocators.has_searched;
     uint64_t last_poll = engine->looked_at;
     engine->looked_at = now;
     ms_stats_job_exchange(engine->tracked.job, &engine->tracked.to_poll,
                           engine->tracked.blind_spots, &engine->tracked.allocators);
-    if (!engine->tracked.allocators.is_done)
+    if (!engine->tracked.allocators.has_searched)
         return;
     if (!knew_allocators || now - engine->pace.reviewed_at >= REVIEW_INTERVAL)
         review(engine, now);
     if (!engine->overhead.duty.is_off)
         ms_traced_threads_update(&engine->tracked, now);
     review_overhead(engine, now);
-    rest_if_needed(engine);
+    suspend_if_needed(engine);
     /* Even events that are off make each context switch slower. */
     if (engine->overhead.duty.is_off)
         ms_traced_threads_remove(&engine->tracked);
     ms_vec_each(each, &engine->tracked.threads) {
         struct ms_probed_thread *probed = ms_probed_thread_of(*each);
-        if (!probed->traced.is_held)
+        if (!probed->traced.is_seized)
             continue;
         bool is_stale =
             !has_windows(engine) || now - MS_MIN(now, probed->rotated_at) >= STALE_ROTATION;
@@ -303,10 +303,11 @@ static struct ms_probed_thread *find_running_thread(struct ms_breakpoint_engine 
          i++) {
         struct ms_probed_thread *probed = ms_probed_thread_of(
             engine->tracked.threads.items[(first + i) % engine->tracked.threads.count]);
-        struct ms_watched_thread *thread =
-            ms_traced_thread_watched(&engine->tracked, &probed->traced);
+        struct ms_sampled_thread *thread =
+            ms_traced_thread_sampled(&engine->tracked, &probed->traced);
         struct ms_task_view view;
-        if (!thread || !probed->traced.is_held || now - probed->traced.last_ran_at > STALE_ROTATION)
+        if (!thread || !probed->traced.is_seized ||
+            now - probed->traced.last_ran_at > STALE_ROTATION)
             continue;
         checks++;
         ms_task_read_state(&thread->task, &view);
@@ -348,11 +349,11 @@ uint64_t ms_engine_act(struct ms_breakpoint_engine *engine, uint64_t now)
 {
     ms_budget_accrue(&engine->tracked.budget, now);
     if (now - engine->looked_at >=
-        (engine->tracked.allocators.is_done ? POLL_INTERVAL : STARTUP_INTERVAL))
+        (engine->tracked.allocators.has_searched ? POLL_INTERVAL : STARTUP_INTERVAL))
         poll_process(engine, now);
     ms_free_watches_update(&engine->watches, now);
-    uint64_t due =
-        engine->looked_at + (engine->tracked.allocators.is_done ? POLL_INTERVAL : STARTUP_INTERVAL);
+    uint64_t due = engine->looked_at +
+                   (engine->tracked.allocators.has_searched ? POLL_INTERVAL : STARTUP_INTERVAL);
     if (!has_windows(engine) || rotates_by_clock(engine))
         return due;
     if (now >= engine->pace.next_rotation)
@@ -384,11 +385,11 @@ static bool serve_one(struct ms_breakpoint_engine *engine, struct ms_probed_thre
     uint64_t start = ms_now();
     ms_budget_accrue(&engine->tracked.budget, start);
     ms_budget_spend(&engine->tracked.budget, costs->stop + (was_awaited ? 0 : costs->wake));
-    bool goes_on = probed->traced.is_held && dispatch_stop(engine, probed, stop);
-    if (probed->traced.is_held)
+    bool goes_on = probed->traced.is_seized && dispatch_stop(engine, probed, stop);
+    if (probed->traced.is_seized)
         set_clock(engine, probed, goes_on ? CLOCK_DELAY_WHEN_BUSY : CLOCK_DELAY_MIN);
 
-    struct ms_watched_thread *thread = ms_traced_thread_watched(&engine->tracked, &probed->traced);
+    struct ms_sampled_thread *thread = ms_traced_thread_sampled(&engine->tracked, &probed->traced);
     if (thread)
         ms_run_history_note_stop(&thread->run_history, false);
     goes_on &= !thread || thread->pending.request != MS_STOP_BY_INTERRUPT;
@@ -422,5 +423,5 @@ void ms_engine_note_stop(struct ms_breakpoint_engine *engine)
     ms_budget_accrue(&engine->tracked.budget, ms_now());
     ms_budget_spend(&engine->tracked.budget,
                     engine->tracked.shared->costs.stop + engine->tracked.shared->costs.wake);
-    rest_if_needed(engine);
+    suspend_if_needed(engine);
 }

@@ -34,7 +34,7 @@
  * The time constant of off_share, in seconds. If shorter, one break is reported as a blind spot. If
  * longer, a short recording never reports its bursts.
  */
-#define OFF_SHARE_MEMORY 10
+#define OFF_SHARE_TIME_CONSTANT 10
 /*
  * A burst is wasted if it takes few samples, so its stops may cost this part of the armed cost, up
  * to STOP_SHARE_MAX of the time. Larger values make bursts rarer.
@@ -50,17 +50,18 @@ double ms_duty_stop_share(const struct ms_duty *duty, double armed_cost)
 }
 
 void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double armed_cost,
-                    bool wants_break)
+                    bool wants_baseline)
 {
     double drain = MS_MIN(armed_cost + ms_duty_stop_share(duty, armed_cost), 1) - duty->share;
     double burst_cost = MS_MAX(drain * BURST_LENGTH - OVERDRAFT, 0);
     duty->savings = MS_MIN(duty->savings + seconds * duty->share - cost, burst_cost + RESERVE);
-    duty->off_share += (duty->is_off - duty->off_share) * -expm1(-seconds / OFF_SHARE_MEMORY);
+    duty->off_share +=
+        (duty->is_off - duty->off_share) * -expm1(-seconds / OFF_SHARE_TIME_CONSTANT);
     duty->phase_length += seconds;
 
     bool is_off = duty->is_off ? duty->savings < burst_cost || duty->phase_length < BREAK_LENGTH_MIN
                                : duty->savings < -OVERDRAFT ||
-                                     (wants_break && duty->phase_length >= TIME_BETWEEN_BREAKS);
+                                     (wants_baseline && duty->phase_length >= TIME_BETWEEN_BREAKS);
     duty->phase_length = is_off == duty->is_off ? duty->phase_length : 0;
     duty->is_off = is_off;
 }

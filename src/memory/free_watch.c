@@ -160,7 +160,7 @@ bool ms_free_watch_note_free(struct ms_free_watches *watches, struct ms_free_wat
                              (struct ms_block_facts){.change = MS_BLOCK_FREED, .age = age});
         ms_site_note_watch(ms_free_watch_site(watches, watch), age, true);
         ms_free_watch_site(watches, watch)->replaces = false;
-        if (ms_free_watch_site(watches, watch)->is_mortal)
+        if (ms_free_watch_site(watches, watch)->oldest_was_freed)
             ms_code_probes_remove_line(watches->sources, watch->locator.site);
     }
     clear_slot(watches, watch, stopped);
@@ -288,14 +288,14 @@ static void update(struct ms_free_watches *watches, struct ms_free_watch *watch,
     if (watch->moving_since && !missed)
         return;
     ms_vec_each(each, &watches->tracked->threads) {
-        if (has_aged || !(*each)->is_held)
+        if (has_aged || !(*each)->is_seized)
             missed |= has_missed_hits(watches, ms_probed_thread_of(*each),
                                       ms_free_watch_index(watches, watch));
     }
     /* An object that was not recognised in time may have died and been used again, unseen. */
     uint64_t type;
     missed |= has_aged && watch->kind == MS_FREE_WATCH_FIRST_WORD &&
-              ms_find_collected_object(watches->tracked, watch->block, &type) &&
+              ms_find_gc_object(watches->tracked, watch->block, &type) &&
               ms_is_built_in_type(watches->tracked, type);
     /* mremap takes a mapping away without munmap. */
     struct ms_modules *modules = &watches->tracked->sampled->modules;

@@ -42,7 +42,7 @@ static bool first_word_written(struct ms_free_watches *watches, struct ms_probed
      * built-in type may be recycled with no write to its type.
      */
     uint64_t type;
-    uint64_t object = ms_find_collected_object(watches->tracked, watch->block, &type);
+    uint64_t object = ms_find_gc_object(watches->tracked, watch->block, &type);
     if (!object)
         return true;
     watch->kind =

@@ -9,18 +9,18 @@
  * The bounds on how long the younger of the two blocks is safe from a new one. If longer, few
  * blocks are watched. If shorter, watches end before temporaries are freed, and tell nothing.
  */
-#define YOUNG_HOLD_MIN (2 * MS_MILLISECOND)
-#define YOUNG_HOLD_MAX (64 * MS_MILLISECOND)
+#define YOUNG_PROTECTION_MIN (2 * MS_MILLISECOND)
+#define YOUNG_PROTECTION_MAX (64 * MS_MILLISECOND)
 /*
  * Until this age, the older block yields only to a much more suspect site. Below MS_PROVEN_AGE,
  * watches would be displaced before they prove anything. If longer, other sites wait.
  */
-#define OLD_HOLD (MS_PROVEN_AGE + 20 * MS_MILLISECOND)
+#define OLD_PROTECTION (MS_PROVEN_AGE + 20 * MS_MILLISECOND)
 /*
  * By what factor the younger block must outweigh the older to take its place. If smaller, long
  * watches are rarely completed. If larger, a poor suspect keeps the slot.
  */
-#define NEED_TO_DISPLACE 3
+#define DISPLACE_RATIO 3
 /*
  * A factor on the suspicion of a block whose bucket is not growing. If larger, caches take the
  * slots from leaks. If smaller, a leak whose bucket has yet to show growth is rarely watched for
@@ -54,8 +54,10 @@ bool ms_free_watch_has_room(struct ms_free_watches *watches, uint64_t site)
         return true;
     const struct ms_site *holder = ms_free_watch_site(watches, young);
     uint64_t age = ms_free_watch_age(young, ms_now());
-    return age >= MS_MIN(MS_MAX(2 * holder->proven_age, 2 * YOUNG_HOLD_MIN), YOUNG_HOLD_MAX) ||
-           (age >= YOUNG_HOLD_MIN && ms_sites_get(watches->sites, site)->watches < holder->watches);
+    return age >= MS_MIN(MS_MAX(2 * holder->proven_age, 2 * YOUNG_PROTECTION_MIN),
+                         YOUNG_PROTECTION_MAX) ||
+           (age >= YOUNG_PROTECTION_MIN &&
+            ms_sites_get(watches->sites, site)->watches < holder->watches);
 }
 
 static double suspicion_of(struct ms_free_watches *watches, const struct ms_free_watch *watch)
@@ -65,12 +67,13 @@ static double suspicion_of(struct ms_free_watches *watches, const struct ms_free
 }
 
 /* Returns the value of watching on, which falls the longer the site's blocks are known to live. */
-static double need_of(struct ms_free_watches *watches, const struct ms_free_watch *watch,
-                      uint64_t now)
+static double watch_priority(struct ms_free_watches *watches, const struct ms_free_watch *watch,
+                             uint64_t now)
 {
     uint64_t known =
         MS_MAX(ms_free_watch_age(watch, now), ms_free_watch_site(watches, watch)->proven_age);
-    return suspicion_of(watches, watch) / (double)MS_MAX(known, OLD_HOLD / NEED_TO_DISPLACE / 2);
+    return suspicion_of(watches, watch) /
+           (double)MS_MAX(known, OLD_PROTECTION / DISPLACE_RATIO / 2);
 }
 
 static struct ms_free_watch *make_room(struct ms_free_watches *watches,
@@ -82,12 +85,13 @@ static struct ms_free_watch *make_room(struct ms_free_watches *watches,
     uint64_t now = ms_now();
     if (!young->block.record)
         return young;
-    bool is_proving = ms_free_watch_age(old, now) < OLD_HOLD &&
+    bool is_proving = ms_free_watch_age(old, now) < OLD_PROTECTION &&
                       ms_free_watch_site(watches, old)->proven_age < MS_PROVEN_AGE;
     bool displaces =
         young->locator.site != old->locator.site &&
-        (is_proving ? suspicion_of(watches, young) > NEED_TO_DISPLACE * suspicion_of(watches, old)
-                    : need_of(watches, young, now) > NEED_TO_DISPLACE * need_of(watches, old, now));
+        (is_proving ? suspicion_of(watches, young) > DISPLACE_RATIO * suspicion_of(watches, old)
+                    : watch_priority(watches, young, now) >
+                          DISPLACE_RATIO * watch_priority(watches, old, now));
     ms_free_watch_give_up(watches, displaces ? old : young, stopped);
     return displaces ? old : young;
 }

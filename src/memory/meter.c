@@ -27,14 +27,15 @@ static bool is_metered(const struct ms_meter *meter, pid_t tid)
     return false;
 }
 
-static void add_threads(struct ms_meter *meter, struct ms_sampled_process *sampled, uint64_t lately)
+static void add_threads(struct ms_meter *meter, struct ms_sampled_process *sampled,
+                        uint64_t active_since)
 {
     ms_map_each(entry, &sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         struct ms_metered_thread added = {.tid = thread->task.tid};
-        if (meter->threads.count < THREADS_MAX && !thread->ended && thread->last_ran_at > lately &&
-            !is_metered(meter, added.tid) && ms_fd_has_room() &&
-            ms_task_run_count(&thread->task, &added.run_count) &&
+        if (meter->threads.count < THREADS_MAX && !thread->ended &&
+            thread->last_ran_at > active_since && !is_metered(meter, added.tid) &&
+            ms_fd_has_room() && ms_task_run_count(&thread->task, &added.run_count) &&
             ms_perf_event_open_profile(&added.event, added.tid, PERIOD))
             ms_vec_push(&meter->threads, added);
     }
@@ -44,7 +45,7 @@ static void add_threads(struct ms_meter *meter, struct ms_sampled_process *sampl
  * Adds one thread's samples to @sum. Samples in the kernel are not logged, so the total is derived
  * from the CPU time.
  */
-static void take_samples(struct ms_metered_thread *metered, struct ms_watched_thread *thread,
+static void take_samples(struct ms_metered_thread *metered, struct ms_sampled_thread *thread,
                          const struct ms_costs *costs, struct ms_meter_reading *sum)
 {
     uint64_t run_count = metered->run_count;
@@ -58,16 +59,16 @@ static void take_samples(struct ms_metered_thread *metered, struct ms_watched_th
 }
 
 struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_process *sampled,
-                                      const struct ms_costs *costs, uint64_t lately,
+                                      const struct ms_costs *costs, uint64_t active_since,
                                       uint64_t allowance)
 {
     struct ms_meter_reading reading = {0};
     for (size_t i = meter->threads.count; i-- > 0;) {
         struct ms_metered_thread *metered = &meter->threads.items[i];
-        struct ms_watched_thread *thread = ms_map_get(&sampled->threads, (uint64_t)metered->tid);
+        struct ms_sampled_thread *thread = ms_map_get(&sampled->threads, (uint64_t)metered->tid);
         if (thread)
             take_samples(metered, thread, costs, &reading);
-        if (!thread || thread->last_ran_at <= lately) {
+        if (!thread || thread->last_ran_at <= active_since) {
             ms_perf_event_close(&metered->event);
             ms_vec_remove(&meter->threads, i);
         }
@@ -78,7 +79,7 @@ struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_
     if (meter->is_paused)
         ms_meter_close(meter);
     else
-        add_threads(meter, sampled, lately);
+        add_threads(meter, sampled, active_since);
     return reading;
 }
 

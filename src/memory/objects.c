@@ -17,7 +17,7 @@
 #define KEYS_SIZE 8
 #define KEYS_LOG2_SIZE 3
 
-bool ms_is_collected_type(const struct ms_tracked_process *tracked, uint64_t address)
+bool ms_is_gc_type(const struct ms_tracked_process *tracked, uint64_t address)
 {
     struct ms_objects objects = {.reader = ms_tracked_reader(tracked),
                                  .layout = &tracked->sampled->python.runtime.layout};
@@ -30,14 +30,14 @@ bool ms_is_built_in_type(const struct ms_tracked_process *tracked, uint64_t addr
     return ms_range_holds(tracked->sampled->python.runtime.data, address);
 }
 
-uint64_t ms_find_collected_object(const struct ms_tracked_process *tracked, struct ms_block block,
-                                  uint64_t *type)
+uint64_t ms_find_gc_object(const struct ms_tracked_process *tracked, struct ms_block block,
+                           uint64_t *type)
 {
     uint64_t words[MS_MANAGED_OFFSET / WORD + 2] = {0};
     ms_peek(ms_tracked_reader(tracked), block.address, words, MS_MIN(block.size, sizeof(words)));
-    for (size_t offset = MS_COLLECTED_OFFSET; offset <= MS_MANAGED_OFFSET; offset *= 2) {
+    for (size_t offset = MS_GC_OBJECT_OFFSET; offset <= MS_MANAGED_OFFSET; offset *= 2) {
         *type = words[(offset + MS_TYPE_OFFSET) / WORD];
-        if (words[offset / WORD] - 1 < REFCOUNT_PLAUSIBLE && ms_is_collected_type(tracked, *type))
+        if (words[offset / WORD] - 1 < REFCOUNT_PLAUSIBLE && ms_is_gc_type(tracked, *type))
             return block.address + offset;
     }
     return 0;
@@ -47,9 +47,9 @@ uint64_t ms_find_collected_object(const struct ms_tracked_process *tracked, stru
 static int dead_object_in(const struct ms_tracked_process *tracked, const uint64_t *words,
                           uint64_t size)
 {
-    if (size > MS_COLLECTED_OFFSET + MS_TYPE_OFFSET && !words[0] && ms_refcount_is_dead(words[2]) &&
+    if (size > MS_GC_OBJECT_OFFSET + MS_TYPE_OFFSET && !words[0] && ms_refcount_is_dead(words[2]) &&
         ms_is_built_in_type(tracked, words[3]))
-        return MS_COLLECTED_OFFSET;
+        return MS_GC_OBJECT_OFFSET;
     /* Up to 3.13 a dead float has a link in place of its type. */
     bool is_float = size == FLOAT_BLOCK_SIZE && !words[0] && ms_refcount_is_dead(words[1]);
     bool is_keys = size >= KEYS_BLOCK_SIZE_MIN &&

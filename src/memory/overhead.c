@@ -11,12 +11,12 @@
  * The time constant of the smoothed shares, in seconds. With less, a burst of context switches
  * would end a watch that could be afforded. With more, a lasting rise is noticed late.
  */
-#define SHARE_MEMORY 0.5
+#define SHARE_TIME_CONSTANT 0.5
 /*
  * A share of the time. If the loss may be this much above its estimate, breakpoints go off for a
  * comparison. If smaller, more breaks end the free watches. If larger, more loss can go uncounted.
  */
-#define DOUBT_MAX 0.02
+#define UNCERTAINTY_MAX 0.02
 
 /*
  * Updates the moving average @share. @memory is the seconds that it stands for so far, so that the
@@ -24,7 +24,7 @@
  */
 static void smooth(double *share, double cost, double seconds, double memory)
 {
-    *share += (cost / seconds - *share) * seconds / (seconds + MS_MIN(memory, SHARE_MEMORY));
+    *share += (cost / seconds - *share) * seconds / (seconds + MS_MIN(memory, SHARE_TIME_CONSTANT));
 }
 
 void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process *sampled,
@@ -40,7 +40,7 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
     overhead->switch_cost = input.switch_cost;
 
     struct ms_meter_reading reading =
-        ms_meter_read(&overhead->meter, sampled, costs, input.lately,
+        ms_meter_read(&overhead->meter, sampled, costs, input.active_since,
                       (uint64_t)(seconds * duty->share * METER_SHARE * MS_SECOND));
     if (duty->is_off) {
         ms_slowdown_note_off(&overhead->slowdown, reading.samples);
@@ -49,14 +49,14 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
         smooth(&overhead->switch_share, switches, seconds, duty->phase_length);
         cost += ms_slowdown_note_on(&overhead->slowdown, reading.samples, seconds * busy, cost);
     }
-    smooth(&overhead->meter_share, ms_seconds(reading.cost), seconds, SHARE_MEMORY);
+    smooth(&overhead->meter_share, ms_seconds(reading.cost), seconds, SHARE_TIME_CONSTANT);
     cost += ms_seconds(reading.cost);
     overhead->unreported += cost;
 
     double armed_cost = overhead->switch_share + overhead->meter_share +
                         ms_slowdown_excess(&overhead->slowdown) * busy;
     ms_duty_review(duty, seconds, cost, armed_cost,
-                   ms_slowdown_doubt(&overhead->slowdown) * busy > DOUBT_MAX);
+                   ms_slowdown_uncertainty(&overhead->slowdown) * busy > UNCERTAINTY_MAX);
     overhead->stop_share = ms_duty_stop_share(duty, armed_cost);
 }
 

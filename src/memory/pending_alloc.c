@@ -195,7 +195,7 @@ static bool begin_in_libc(struct ms_pending_allocs *allocs, struct ms_probed_thr
     struct ms_site *site = site_of(allocs, pending);
     bool may_be_mapped = bucket != MS_BUCKET_MAPPED && pending->request.size >= MAPPED_SIZE_MIN &&
                          (site->is_mapped || !site->last_size);
-    bool may_replace = pending->request.size >= MAPPED_SIZE_MIN && !site->is_mortal;
+    bool may_replace = pending->request.size >= MAPPED_SIZE_MIN && !site->oldest_was_freed;
     return pending->wants_watch || may_be_mapped || may_replace
                ? await_step(probe, MS_AWAIT_RETURN, pending->request.return_address)
                : give_up(allocs, pending);
@@ -282,7 +282,7 @@ static bool take_first_write(struct ms_pending_allocs *allocs, struct ms_probed_
     if (!value && pending->request.size > MS_MANAGED_OFFSET &&
         !site_of(allocs, pending)->hides_type)
         return await_step(probe, MS_AWAIT_TYPE,
-                          pending->address + MS_COLLECTED_OFFSET + MS_TYPE_OFFSET);
+                          pending->address + MS_GC_OBJECT_OFFSET + MS_TYPE_OFFSET);
     uint64_t pool = ms_pool_of(&allocs->tracked->allocators.pools, pending->address);
     uint64_t next_free =
         ms_tracked_word(allocs->tracked, pool + offsetof(struct ms_pool_header, free_block));
@@ -302,7 +302,7 @@ static bool take_type(struct ms_pending_allocs *allocs, struct ms_probed_thread 
                                   .last_value = ms_tracked_word(allocs->tracked, pending->address)};
     if (ms_is_built_in_type(allocs->tracked, ms_tracked_word(allocs->tracked, pending->word)))
         watch =
-            (struct ms_free_watch){.kind = MS_FREE_WATCH_REFCOUNT, .offset = MS_COLLECTED_OFFSET};
+            (struct ms_free_watch){.kind = MS_FREE_WATCH_REFCOUNT, .offset = MS_GC_OBJECT_OFFSET};
     return begin_watch(allocs, probed, pending, watch);
 }
 

@@ -16,7 +16,7 @@
  * A site's blocks are all followed until its deaths exceed its survivors by more than this. If
  * larger, stops are wasted on temporaries. If smaller, a leak is neglected after a chance free.
  */
-#define DEATHS_TO_DOUBT 2
+#define FREES_BEFORE_BACKOFF 2
 /*
  * Floors on the chance to follow a block: for any site, and for one with survivors. A site that
  * frees nearly everything can still keep one block in a hundred, which lower floors would miss.
@@ -33,7 +33,7 @@
  * A factor on the suspicion of a site whose longest-watched block was freed. If larger, busy sites
  * of temporaries outweigh a slow leak. If smaller, a site that keeps only some blocks is ignored.
  */
-#define MORTAL_DISCOUNT 0.002
+#define OLDEST_FREED_FACTOR 0.002
 
 struct ms_site *ms_sites_get(struct ms_sites *sites, uint64_t key)
 {
@@ -64,24 +64,25 @@ void ms_sites_free(struct ms_sites *sites)
 
 double ms_site_chance(const struct ms_site *site)
 {
-    if (site->deaths <= DEATHS_TO_DOUBT + site->survivors)
+    if (site->frees_seen <= FREES_BEFORE_BACKOFF + site->survivors)
         return 1;
-    double chance = MS_MAX(DEATHS_TO_DOUBT / (double)site->deaths, CHANCE_MIN);
-    return site->survivors && !site->is_mortal ? MS_MAX(chance, CHANCE_WITH_SURVIVORS) : chance;
+    double chance = MS_MAX(FREES_BEFORE_BACKOFF / (double)site->frees_seen, CHANCE_MIN);
+    return site->survivors && !site->oldest_was_freed ? MS_MAX(chance, CHANCE_WITH_SURVIVORS)
+                                                      : chance;
 }
 
 double ms_site_suspicion(const struct ms_site *site)
 {
-    double share = (site->survivors + 1.0) / (site->survivors + site->deaths + 1.0);
-    return site->bytes * share * (site->is_mortal ? MORTAL_DISCOUNT : 1);
+    double share = (site->survivors + 1.0) / (site->survivors + site->frees_seen + 1.0);
+    return site->bytes * share * (site->oldest_was_freed ? OLDEST_FREED_FACTOR : 1);
 }
 
 void ms_site_note_watch(struct ms_site *site, uint64_t age, bool freed)
 {
-    site->deaths += freed;
+    site->frees_seen += freed;
     site->survivors += !freed && age >= SURVIVAL_AGE;
     if (age >= site->proven_age) {
         site->proven_age = age;
-        site->is_mortal = freed;
+        site->oldest_was_freed = freed;
     }
 }

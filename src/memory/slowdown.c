@@ -8,9 +8,9 @@
  * The decay constants of the three mixes, in samples. Fewer would follow a change of workload
  * sooner, and make the estimate noisier.
  */
-#define MEMORY_WITHOUT 1500
-#define MEMORY_WITH 2500
-#define MEMORY_LATELY 30
+#define DECAY_SAMPLES_OFF 1500
+#define DECAY_SAMPLES_ON 2500
+#define DECAY_SAMPLES_RECENT 30
 /*
  * In standard deviations: if the latest samples are slower by more, the older ones are dropped. If
  * smaller, chance resets the estimate. If larger, a new slowdown is charged late.
@@ -43,17 +43,17 @@ static double deviation(double share, double samples)
 
 void ms_slowdown_note_off(struct ms_slowdown *slowdown, struct ms_time_mix samples)
 {
-    add(&slowdown->without, samples, MEMORY_WITHOUT);
+    add(&slowdown->without, samples, DECAY_SAMPLES_OFF);
 }
 
 double ms_slowdown_excess(const struct ms_slowdown *slowdown)
 {
     double lost = 1 - plain_share(slowdown->with) / plain_share(slowdown->without);
-    double counted = slowdown->seconds > 0 ? slowdown->counted / slowdown->seconds : 0;
-    return MS_MAX(lost - counted - EXCESS_MIN, 0);
+    double known_loss = slowdown->seconds > 0 ? slowdown->known_loss / slowdown->seconds : 0;
+    return MS_MAX(lost - known_loss - EXCESS_MIN, 0);
 }
 
-double ms_slowdown_doubt(const struct ms_slowdown *slowdown)
+double ms_slowdown_uncertainty(const struct ms_slowdown *slowdown)
 {
     double without = plain_share(slowdown->without);
     double highest = MS_MIN(without + deviation(without, slowdown->without.all), 1);
@@ -63,23 +63,23 @@ double ms_slowdown_doubt(const struct ms_slowdown *slowdown)
 static bool has_become_slower(const struct ms_slowdown *slowdown)
 {
     double usual = plain_share(slowdown->with);
-    return usual - plain_share(slowdown->lately) >
-           CHANGE_OF_WORKLOAD * deviation(usual, slowdown->lately.all);
+    return usual - plain_share(slowdown->recent_with) >
+           CHANGE_OF_WORKLOAD * deviation(usual, slowdown->recent_with.all);
 }
 
 double ms_slowdown_note_on(struct ms_slowdown *slowdown, struct ms_time_mix samples, double seconds,
-                           double counted)
+                           double known_loss)
 {
-    double decay = add(&slowdown->with, samples, MEMORY_WITH);
-    add(&slowdown->lately, samples, MEMORY_LATELY);
+    double decay = add(&slowdown->with, samples, DECAY_SAMPLES_ON);
+    add(&slowdown->recent_with, samples, DECAY_SAMPLES_RECENT);
     if (has_become_slower(slowdown)) {
-        slowdown->with = slowdown->lately = samples;
+        slowdown->with = slowdown->recent_with = samples;
         decay = 0;
     }
     slowdown->seconds = slowdown->seconds * decay + seconds;
-    slowdown->counted = slowdown->counted * decay + counted;
+    slowdown->known_loss = slowdown->known_loss * decay + known_loss;
 
-    double before = slowdown->charged * decay;
-    slowdown->charged = ms_slowdown_excess(slowdown) * slowdown->seconds;
-    return slowdown->charged - before;
+    double before = slowdown->extra_loss * decay;
+    slowdown->extra_loss = ms_slowdown_excess(slowdown) * slowdown->seconds;
+    return slowdown->extra_loss - before;
 }

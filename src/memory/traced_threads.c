@@ -20,7 +20,7 @@
  * How long a thread is left untraced after it was seen in a timed wait that a signal would disturb.
  * If shorter, more of its waits are disturbed. If longer, more of its allocations are missed.
  */
-#define HOLD_BACKOFF (10 * MS_SECOND)
+#define SEIZE_BACKOFF (10 * MS_SECOND)
 /*
  * How often to check that a thread still leaves its events' signal alone. If longer, a change goes
  * unnoticed for longer. If shorter, /proc is read more.
@@ -54,19 +54,19 @@ struct ms_traced_thread *ms_traced_thread_find(const struct ms_tracked_process *
     return NULL;
 }
 
-struct ms_watched_thread *ms_traced_thread_watched(const struct ms_tracked_process *tracked,
+struct ms_sampled_thread *ms_traced_thread_sampled(const struct ms_tracked_process *tracked,
                                                    const struct ms_traced_thread *traced)
 {
-    struct ms_watched_thread *thread =
+    struct ms_sampled_thread *thread =
         ms_map_get(&tracked->sampled->threads, (uint64_t)traced->tid);
     return thread && !thread->ended ? thread : NULL;
 }
 
-static void set_held(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
-                     bool is_held)
+static void set_seized(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
+                       bool is_seized)
 {
-    traced->is_held = is_held;
-    tracked->thread_ops->set_held(tracked, traced, is_held);
+    traced->is_seized = is_seized;
+    tracked->thread_ops->set_seized(tracked, traced, is_seized);
 }
 
 /*
@@ -76,8 +76,8 @@ static void set_held(struct ms_tracked_process *tracked, struct ms_traced_thread
 static void release(struct ms_tracked_process *tracked, struct ms_traced_thread *traced)
 {
     struct ms_tick_context *tick_context = tracked->shared->tick_context;
-    struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
-    set_held(tracked, traced, false);
+    struct ms_sampled_thread *thread = ms_traced_thread_sampled(tracked, traced);
+    set_seized(tracked, traced, false);
     bool by_stop = thread && traced->has_begun_fragile_wait &&
                    ms_tracer_keeps(tick_context->tracer, traced->tid);
     if (by_stop) {
@@ -89,12 +89,12 @@ static void release(struct ms_tracked_process *tracked, struct ms_traced_thread 
     traced->has_begun_fragile_wait = false;
 }
 
-static void hold(struct ms_tracked_process *tracked, struct ms_traced_thread *traced)
+static void seize(struct ms_tracked_process *tracked, struct ms_traced_thread *traced)
 {
     struct ms_error ignored;
-    set_held(tracked, traced,
-             ms_tracer_keep(tracked->shared->tick_context->tracer, tracked->sampled->process.pid,
-                            traced->tid, &ignored) == 0);
+    set_seized(tracked, traced,
+               ms_tracer_keep(tracked->shared->tick_context->tracer, tracked->sampled->process.pid,
+                              traced->tid, &ignored) == 0);
 }
 
 static void remove_at(struct ms_tracked_process *tracked, size_t index)
@@ -107,7 +107,7 @@ static void remove_at(struct ms_tracked_process *tracked, size_t index)
 
 /* Returns NULL on failure, with *@blind_spot set unless the thread ended or resources ran out. */
 static struct ms_traced_thread *open_events(struct ms_tracked_process *tracked,
-                                            struct ms_watched_thread *thread, unsigned *blind_spot)
+                                            struct ms_sampled_thread *thread, unsigned *blind_spot)
 {
     struct ms_status status;
     if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status))
@@ -153,7 +153,7 @@ static bool make_room(struct ms_tracked_process *tracked, uint64_t now)
  * Opens a thread's events, unless a retry is not yet due. An entry of tracked->refused holds the
  * time of the next try, with the count of tries in its low bits.
  */
-static void try_to_open(struct ms_tracked_process *tracked, struct ms_watched_thread *thread,
+static void try_to_open(struct ms_tracked_process *tracked, struct ms_sampled_thread *thread,
                         uint64_t now)
 {
     uint64_t tid = (uint64_t)thread->task.tid;
@@ -178,8 +178,8 @@ static void try_to_open(struct ms_tracked_process *tracked, struct ms_watched_th
 }
 
 /* Whether the thread may be traced now, given that it has run since the last poll. */
-static bool may_hold(struct ms_tracked_process *tracked, struct ms_watched_thread *thread,
-                     struct ms_traced_thread *traced, uint64_t now)
+static bool may_seize(struct ms_tracked_process *tracked, struct ms_sampled_thread *thread,
+                      struct ms_traced_thread *traced, uint64_t now)
 {
     struct ms_task_view view;
     ms_task_read_state(&thread->task, &view);
@@ -189,29 +189,29 @@ static bool may_hold(struct ms_tracked_process *tracked, struct ms_watched_threa
         return false;
     }
     if (view.state != MS_TASK_BLOCKED || ms_wait_survives_signal(thread, &view))
-        return view.state != MS_TASK_GONE && now >= traced->hold_from;
+        return view.state != MS_TASK_GONE && now >= traced->seize_from;
     traced->has_begun_fragile_wait =
-        traced->is_held && ms_syscall_is(&view.call, MS_SYSCALL_FRAGILE) &&
+        traced->is_seized && ms_syscall_is(&view.call, MS_SYSCALL_FRAGILE) &&
         !ms_syscall_may_fall_short(&view.call) && ms_may_interrupt(thread);
     /* Starting such a wait again and again would spoil its timing. */
     if (ms_syscall_is(&view.call, MS_SYSCALL_WAITS) && !ms_syscall_waits_for_ever(&view.call)) {
-        traced->hold_from = now + HOLD_BACKOFF;
+        traced->seize_from = now + SEIZE_BACKOFF;
         tracked->blind_spots |= thread->runs_python ? MS_BLIND_FRAGILE_WAIT : 0;
     }
     return false;
 }
 
 /*
- * Holds or releases a thread as its state requires. Returns false if its events should be closed.
+ * Seizes or releases a thread as its state requires. Returns false if its events should be closed.
  */
 static bool poll_thread(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
                         uint64_t now)
 {
-    struct ms_watched_thread *thread = ms_traced_thread_watched(tracked, traced);
+    struct ms_sampled_thread *thread = ms_traced_thread_sampled(tracked, traced);
     uint64_t run_count;
     if (!thread || !ms_task_run_count(&thread->task, &run_count))
         return false;
-    if (traced->is_held && !ms_tracer_keeps(tracked->shared->tick_context->tracer, traced->tid))
+    if (traced->is_seized && !ms_tracer_keeps(tracked->shared->tick_context->tracer, traced->tid))
         release(tracked, traced);
     if (run_count == traced->run_count && !traced->is_running)
         return true;
@@ -221,33 +221,33 @@ static bool poll_thread(struct ms_tracked_process *tracked, struct ms_traced_thr
     traced->run_count = run_count;
     traced->last_ran_at = now;
 
-    bool wants_hold = !tracked->is_resting && may_hold(tracked, thread, traced, now);
-    if (now >= traced->next_signal_check || (wants_hold && !traced->is_held)) {
+    bool wants_to_seize = !tracked->is_suspended && may_seize(tracked, thread, traced, now);
+    if (now >= traced->next_signal_check || (wants_to_seize && !traced->is_seized)) {
         struct ms_status status;
         if (ms_task_status(&thread->task, &status) < 0 || ms_status_has_ended(&status) ||
             ms_perf_event_signal(&status, traced->signal) != traced->signal)
             return false;
         traced->next_signal_check = now + SIGNAL_CHECK_INTERVAL;
-        wants_hold &= status.state != 'T';
+        wants_to_seize &= status.state != 'T';
     }
-    if (wants_hold && !traced->is_held)
-        hold(tracked, traced);
-    else if (!wants_hold && traced->is_held)
+    if (wants_to_seize && !traced->is_seized)
+        seize(tracked, traced);
+    else if (!wants_to_seize && traced->is_seized)
         release(tracked, traced);
     return true;
 }
 
-uint64_t ms_traced_threads_lately(const struct ms_tracked_process *tracked, uint64_t now)
+uint64_t ms_traced_threads_active_since(const struct ms_tracked_process *tracked, uint64_t now)
 {
     return now - MS_MIN(now, MS_MAX(IDLE_TIME, 2 * tracked->shared->tick_context->options->period));
 }
 
 void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now)
 {
-    uint64_t lately = ms_traced_threads_lately(tracked, now);
+    uint64_t active_since = ms_traced_threads_active_since(tracked, now);
     ms_map_each(entry, &tracked->sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
-        if (thread->last_ran_at > lately && !thread->ended &&
+        struct ms_sampled_thread *thread = entry->pointer;
+        if (thread->last_ran_at > active_since && !thread->ended &&
             !ms_traced_thread_find(tracked, thread->task.tid))
             try_to_open(tracked, thread, now);
     }
@@ -257,11 +257,11 @@ void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now)
     }
 }
 
-void ms_traced_threads_hold_again(struct ms_tracked_process *tracked)
+void ms_traced_threads_seize_again(struct ms_tracked_process *tracked)
 {
     ms_vec_each(traced, &tracked->threads) {
-        if ((*traced)->is_held)
-            hold(tracked, *traced);
+        if ((*traced)->is_seized)
+            seize(tracked, *traced);
     }
 }
 

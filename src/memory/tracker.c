@@ -50,7 +50,8 @@ struct ms_tracker {
 
 static struct ms_tracker *tracker_of(void *companion)
 {
-    _Static_assert(offsetof(struct ms_tracker, companion.advisor) == 0, "all three start alike");
+    _Static_assert(offsetof(struct ms_tracker, companion.advisor) == 0,
+                   "the advisor must be first in the companion, and that first in the tracker");
     return companion;
 }
 
@@ -107,7 +108,7 @@ static void begin_shift(struct ms_companion *self, struct ms_tick_context *tick_
     struct ms_tracker *tracker = tracker_of(self);
     tracker->shared.tick_context = tick_context;
     ms_vec_each(engine, &tracker->engines)
-        ms_traced_threads_hold_again(&(*engine)->tracked);
+        ms_traced_threads_seize_again(&(*engine)->tracked);
 }
 
 static void begin_engines(struct ms_tracker *tracker, const struct ms_process_set *processes)
@@ -168,7 +169,7 @@ static void act(struct ms_companion *self, const struct ms_process_set *processe
     ms_event_queue_push(&tracker->queue, &tracker->shared.outbox, false);
 }
 
-static bool take_stop(struct ms_companion *self, struct ms_watched_thread *thread,
+static bool take_stop(struct ms_companion *self, struct ms_sampled_thread *thread,
                       const struct ms_stop *stop)
 {
     struct ms_breakpoint_engine **engine = find_engine(tracker_of(self), thread->sampled);

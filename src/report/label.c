@@ -23,7 +23,8 @@ static char *compose(const struct ms_frame *frame, const char *place, int line, 
 
 char *ms_frame_label(const struct ms_frame *frame)
 {
-    return compose(frame, frame->line ? frame->file : frame->module ?: frame->file, frame->line, ";");
+    const char *place = frame->line ? frame->file : frame->module ?: frame->file;
+    return compose(frame, place, frame->line, ";");
 }
 
 /* Returns the file name with its folder, which tells one __init__.py from another. */

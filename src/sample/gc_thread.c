@@ -8,7 +8,7 @@ static struct ms_objects live_objects(struct ms_sampled_process *sampled)
                                .layout = &sampled->python.runtime.layout};
 }
 
-static bool stack_shows_collector(struct ms_watched_thread *thread, const struct ms_regs *regs)
+static bool stack_shows_collector(struct ms_sampled_thread *thread, const struct ms_regs *regs)
 {
     return ms_collector_list_on_stack(live_objects(thread->sampled),
                                       ms_thread_native_stack(thread, regs->value[MS_REG_SP]));
@@ -18,7 +18,7 @@ static bool stack_shows_collector(struct ms_watched_thread *thread, const struct
  * Returns whether @other is collecting, going by its native stack, or MS_COLLECTING_SOMEONE if its
  * registers are unknown. The answer is cached until the thread runs again.
  */
-static enum ms_collecting examine_other(struct ms_watched_thread *other)
+static enum ms_collecting examine_other(struct ms_sampled_thread *other)
 {
     uint64_t run_count;
     if (other->sampled->process.core)
@@ -46,7 +46,7 @@ static enum ms_collecting examine_other(struct ms_watched_thread *other)
  * Returns the GC state of @thread, which holds the GIL. It is the collector, unless another thread
  * was collecting and lost the GIL in a finalizer.
  */
-static unsigned gc_state_of_gil_holder(struct ms_watched_thread *thread)
+static unsigned gc_state_of_gil_holder(struct ms_sampled_thread *thread)
 {
     unsigned state = MS_STATE_IN_GC;
     ms_map_each(entry, &thread->sampled->threads) {
@@ -60,7 +60,7 @@ static unsigned gc_state_of_gil_holder(struct ms_watched_thread *thread)
     return state;
 }
 
-unsigned ms_find_gc_thread(struct ms_watched_thread *thread,
+unsigned ms_find_gc_thread(struct ms_sampled_thread *thread,
                            const struct ms_python_activity *activity, const struct ms_regs *regs)
 {
     struct ms_sampled_process *sampled = thread->sampled;

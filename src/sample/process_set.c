@@ -92,7 +92,7 @@ static void list_children(struct ms_process_set *processes, struct ms_sampled_pr
     if (sweeps || !sampled->has_python)
         ms_process_list_threads(&sampled->process, &threads);
     ms_map_each(entry, &sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         if (thread->has_run && !sweeps)
             ms_vec_push(&threads, thread->task.tid);
         thread->has_run = false;
@@ -249,10 +249,10 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
     processes->has_searched = true;
 }
 
-struct ms_watched_thread *ms_process_set_find_thread(const struct ms_process_set *processes,
+struct ms_sampled_thread *ms_process_set_find_thread(const struct ms_process_set *processes,
                                                      pid_t tid)
 {
-    struct ms_watched_thread *thread = NULL;
+    struct ms_sampled_thread *thread = NULL;
     for (size_t i = 0; i < processes->members.count && !thread; i++)
         thread = ms_map_get(&processes->members.items[i]->threads, (uint64_t)tid);
     return thread;

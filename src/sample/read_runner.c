@@ -28,7 +28,7 @@
 #define DUMP_ATTEMPTS 5
 
 static enum ms_read_outcome emit(struct ms_tick_context *tick_context,
-                                 struct ms_watched_thread *thread, struct ms_reading *reading,
+                                 struct ms_sampled_thread *thread, struct ms_reading *reading,
                                  struct ms_tick_span span)
 {
     ms_tick_emit(tick_context, thread, reading, span);
@@ -43,13 +43,13 @@ static void spin_until(uint64_t deadline)
 }
 
 static bool may_try_again(const struct ms_tick_context *tick_context,
-                          const struct ms_watched_thread *thread)
+                          const struct ms_sampled_thread *thread)
 {
     return tick_context->options->single_tick && thread->attempts < DUMP_ATTEMPTS;
 }
 
 static bool is_at_call_site(const struct ms_tick_context *tick_context,
-                            const struct ms_watched_thread *thread)
+                            const struct ms_sampled_thread *thread)
 {
     return ms_call_sites_has(&thread->sampled->call_sites, tick_context->copy.site);
 }
@@ -59,7 +59,7 @@ static bool is_at_call_site(const struct ms_tick_context *tick_context,
  * has all its native frames. Returns false if it cannot.
  */
 static bool add_native_frames(struct ms_tick_context *tick_context,
-                              struct ms_watched_thread *thread, struct ms_reading *reading)
+                              struct ms_sampled_thread *thread, struct ms_reading *reading)
 {
     struct ms_reading whole;
     if (!ms_unstopped_copy_with_registers(tick_context, thread, tick_context->copy.fingerprint) ||
@@ -73,7 +73,7 @@ static bool add_native_frames(struct ms_tick_context *tick_context,
 
 /* Emits the tick context's copy, which was taken without a stop. */
 static enum ms_read_outcome emit_copy(struct ms_tick_context *tick_context,
-                                      struct ms_watched_thread *thread,
+                                      struct ms_sampled_thread *thread,
                                       enum ms_steadiness steadiness, struct ms_tick_span span,
                                       bool is_active)
 {
@@ -95,7 +95,7 @@ static enum ms_read_outcome emit_copy(struct ms_tick_context *tick_context,
 }
 
 enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
-                                          struct ms_watched_thread *thread,
+                                          struct ms_sampled_thread *thread,
                                           struct ms_tick_span span, bool is_active)
 {
     return emit_copy(tick_context, thread, ms_unstopped_copy_twice(tick_context, thread), span,
@@ -107,7 +107,7 @@ enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
  * moment as the sample or as a fallback. A thread that is running Python code is left to the stop,
  * which will come soon.
  */
-static void read_in_kernel(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+static void read_in_kernel(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                            enum ms_steadiness steadiness)
 {
     struct ms_stack_copy *copy = &tick_context->copy;
@@ -131,7 +131,7 @@ static void read_in_kernel(struct ms_tick_context *tick_context, struct ms_watch
 }
 
 static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
-                                          struct ms_watched_thread *thread,
+                                          struct ms_sampled_thread *thread,
                                           struct ms_tick_span span)
 {
     uint64_t start = ms_now();
@@ -171,7 +171,7 @@ static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
 
 /* Handles a tick that finds the stop requested by an earlier tick still pending. */
 static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_context,
-                                               struct ms_watched_thread *thread,
+                                               struct ms_sampled_thread *thread,
                                                struct ms_tick_span span)
 {
     struct ms_pending_stop *pending = &thread->pending;
@@ -201,7 +201,7 @@ static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_cont
  * frames, and not at a known call site.
  */
 static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_context,
-                                              struct ms_watched_thread *thread,
+                                              struct ms_sampled_thread *thread,
                                               struct ms_tick_span span)
 {
     uint64_t start = ms_now();
@@ -226,7 +226,7 @@ static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_conte
  * cache, which takes most of the work out of the pause. At high rates they are there already.
  */
 static bool is_worth_prefetching(const struct ms_tick_context *tick_context,
-                                 const struct ms_watched_thread *thread)
+                                 const struct ms_sampled_thread *thread)
 {
     return !thread->prefetch.count || thread->prefetch.count >= PREFETCH_PAGES_MIN ||
            tick_context->options->period >= PREFETCH_PERIOD_MIN;
@@ -234,7 +234,7 @@ static bool is_worth_prefetching(const struct ms_tick_context *tick_context,
 
 /* Prefetches the stack. Returns true if the thread runs no Python, and so needs no stop. */
 static bool prefetch_and_find_empty(struct ms_tick_context *tick_context,
-                                    struct ms_watched_thread *thread)
+                                    struct ms_sampled_thread *thread)
 {
     bool may_be_empty = !tick_context->options->native && !thread->runs_python;
     return (may_be_empty || is_worth_prefetching(tick_context, thread)) &&
@@ -244,7 +244,7 @@ static bool prefetch_and_find_empty(struct ms_tick_context *tick_context,
 
 /* Takes a single unverified copy, for --nonblocking. */
 static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
-                                      struct ms_watched_thread *thread, struct ms_tick_span span)
+                                      struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     struct ms_stack_copy *copy = &tick_context->copy;
     struct ms_reading reading;
@@ -259,7 +259,7 @@ static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
 }
 
 /* Reads a runnable thread that is off a CPU. Returns false if it has to be read in another way. */
-static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                          const struct ms_status *status, uint64_t run_count,
                          struct ms_tick_span span, enum ms_read_outcome *ret)
 {
@@ -285,7 +285,7 @@ static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_watched
 }
 
 enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
-                                    struct ms_watched_thread *thread, struct ms_tick_span span)
+                                    struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     if (tick_context->options->nonblocking)
         return read_once(tick_context, thread, span);

@@ -11,7 +11,7 @@
 #define ATTEMPTS_ASLEEP 3
 
 static bool is_worth_waking(const struct ms_tick_context *tick_context,
-                            struct ms_watched_thread *thread, uint64_t now)
+                            struct ms_sampled_thread *thread, uint64_t now)
 {
     const struct ms_sampling *options = tick_context->options;
     bool lacks_identity =
@@ -25,7 +25,7 @@ static bool is_worth_waking(const struct ms_tick_context *tick_context,
            ms_may_interrupt(thread) && !ms_pause_endangers_sibling(thread, now);
 }
 
-static int copy_asleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+static int copy_asleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     int result = ms_stack_copy_take(&tick_context->copy, thread, ms_thread_registers(thread),
                                     &thread->view.call, true, &tick_context->error);
@@ -34,7 +34,7 @@ static int copy_asleep(struct ms_tick_context *tick_context, struct ms_watched_t
 }
 
 /* Where the kernel counts no runs, a second copy has to tell. */
-static bool has_stood_still(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+static bool has_stood_still(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     uint64_t run_count;
     uint64_t fingerprint = tick_context->copy.fingerprint;
@@ -43,7 +43,7 @@ static bool has_stood_still(struct ms_tick_context *tick_context, struct ms_watc
     return copy_asleep(tick_context, thread) == 0 && tick_context->copy.fingerprint == fingerprint;
 }
 
-static int read_asleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+static int read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     struct ms_stack_copy *copy = &tick_context->copy;
     if (copy_asleep(tick_context, thread) < 0)
@@ -56,7 +56,7 @@ static int read_asleep(struct ms_tick_context *tick_context, struct ms_watched_t
 }
 
 enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
-                                     struct ms_watched_thread *thread, struct ms_tick_span span)
+                                     struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     bool is_new = !thread->reading.trace;
     if (is_new && read_asleep(tick_context, thread) < 0)

@@ -21,7 +21,7 @@
 /* A search during which memspy ran short of descriptors or memory is made again after this. */
 #define SHORTAGE_WAIT (100 * MS_MILLISECOND)
 
-static void thread_destroy(struct ms_watched_thread *thread)
+static void thread_destroy(struct ms_sampled_thread *thread)
 {
     ms_task_deinit(&thread->task);
     ms_tripwire_clear(&thread->tripwire);
@@ -170,20 +170,20 @@ void ms_sampled_process_follow_exec(struct ms_sampled_process *sampled)
 void ms_sampled_process_recover(struct ms_sampled_process *sampled)
 {
     /* Any other thread that was taken to have ended is found again by the next listing. */
-    struct ms_watched_thread *leader =
+    struct ms_sampled_thread *leader =
         ms_map_get(&sampled->threads, (uint64_t)sampled->process.pid);
     if (leader)
         leader->ended = false;
     ms_modules_forget_incomplete(&sampled->modules);
 }
 
-struct ms_watched_thread *ms_sampled_process_thread(struct ms_sampled_process *sampled, pid_t tid,
+struct ms_sampled_thread *ms_sampled_process_thread(struct ms_sampled_process *sampled, pid_t tid,
                                                     uint64_t now)
 {
     struct ms_map_entry *entry = ms_map_put(&sampled->threads, (uint64_t)tid);
     if (entry->pointer)
         return entry->pointer;
-    struct ms_watched_thread *thread = entry->pointer = ms_alloc(sizeof(*thread));
+    struct ms_sampled_thread *thread = entry->pointer = ms_alloc(sizeof(*thread));
     thread->sampled = sampled;
     thread->first_seen = now;
     thread->owner.is_leader = tid == sampled->process.pid;
@@ -199,7 +199,7 @@ static void list_threads(struct ms_sampled_process *sampled, uint64_t now)
     /* A listing can skip threads while others end, so only threads seen to end are removed. */
     struct ms_map kept = {0};
     ms_map_each(entry, &sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         if (thread->ended && !thread->owner.is_leader)
             thread_destroy(thread);
         else

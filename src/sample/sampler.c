@@ -289,7 +289,7 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
     if (!ms_tracer_next(sampler->tick_context.tracer, deadline, &stop))
         return false;
     struct ms_companion *companion = sampler->tick_context.companion;
-    struct ms_watched_thread *thread = ms_process_set_find_thread(&sampler->processes, stop.tid);
+    struct ms_sampled_thread *thread = ms_process_set_find_thread(&sampler->processes, stop.tid);
     if (thread && stop.got_ignored_signal)
         thread->sampled->gets_ignored_signals = true;
     if (!companion || !thread || !companion->take_stop(companion, thread, &stop))
@@ -311,7 +311,7 @@ static size_t follow_up(struct ms_sampler *sampler)
     sampler->tick_context.follow_up_at = MS_NEVER;
     ms_tracer_list_asked(sampler->tick_context.tracer, &asked);
     ms_vec_each(tid, &asked) {
-        struct ms_watched_thread *thread = ms_process_set_find_thread(&sampler->processes, *tid);
+        struct ms_sampled_thread *thread = ms_process_set_find_thread(&sampler->processes, *tid);
         if (thread)
             ms_stop_follow_up(&sampler->tick_context, thread);
         expected += thread && thread->pending.request && !thread->pending.is_long_sleep;

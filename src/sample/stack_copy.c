@@ -17,7 +17,7 @@ void ms_stack_copy_deinit(struct ms_stack_copy *copy)
     ms_pairer_free(&copy->pairer);
 }
 
-static void take_fingerprint(struct ms_stack_copy *copy, const struct ms_watched_thread *thread)
+static void take_fingerprint(struct ms_stack_copy *copy, const struct ms_sampled_thread *thread)
 {
     uint64_t hash = 0;
     copy->site = (uint64_t)thread->task.tid;
@@ -28,7 +28,7 @@ static void take_fingerprint(struct ms_stack_copy *copy, const struct ms_watched
     copy->fingerprint = ms_hash_pair(hash, copy->activity.attached) | 1;
 }
 
-int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                        const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
                        struct ms_error *err)
 {
@@ -70,7 +70,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thr
     return 0;
 }
 
-void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread)
+void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_sampled_thread *thread)
 {
     ms_read_cache_update_prefetch(&copy->cache, &thread->prefetch);
     if (copy->needs_map)
@@ -109,7 +109,7 @@ static int read_both_stacks(struct ms_stack_copy *copy, struct ms_sampled_proces
     return 0;
 }
 
-int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                                  struct ms_error *err)
 {
     /* Reading the map again, which follows the stop, would free the modules of the frames. */
@@ -122,7 +122,7 @@ int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_watched_t
     return result;
 }
 
-int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                          struct ms_reading *ret, struct ms_error *err)
 {
     struct ms_sampled_process *sampled = thread->sampled;

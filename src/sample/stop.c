@@ -15,7 +15,7 @@
 /* After more attempts, another reading might be the one too many that drops the sample. */
 #define ATTEMPTS_TO_PLAN_UNWIND 3
 
-static void note_request(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+static void note_request(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                          enum ms_stop_request request)
 {
     struct ms_pending_stop *pending = &thread->pending;
@@ -27,7 +27,7 @@ static void note_request(struct ms_tick_context *tick_context, struct ms_watched
         MS_MIN(tick_context->follow_up_at, pending->asked_at + MS_FOLLOW_UP_DELAY);
 }
 
-int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                      struct ms_tick_span span)
 {
     if (ms_tracer_start_clock(tick_context->tracer, thread->sampled->process.pid, thread->task.tid,
@@ -38,7 +38,7 @@ int ms_stop_by_clock(struct ms_tick_context *tick_context, struct ms_watched_thr
     return 0;
 }
 
-int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                          struct ms_tick_span span)
 {
     if (ms_tracer_interrupt(tick_context->tracer, thread->sampled->process.pid, thread->task.tid,
@@ -52,7 +52,7 @@ int ms_stop_by_interrupt(struct ms_tick_context *tick_context, struct ms_watched
 }
 
 enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
-                                      struct ms_watched_thread *thread, struct ms_tick_span span)
+                                      struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     uint64_t since = ms_now();
     if (ms_stop_by_interrupt(tick_context, thread, span) < 0)
@@ -65,7 +65,7 @@ enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
     return ms_read_stopped(tick_context, thread, &stop, since);
 }
 
-bool ms_may_interrupt(struct ms_watched_thread *thread)
+bool ms_may_interrupt(struct ms_sampled_thread *thread)
 {
     return !ms_fuse_is_writable(&thread->sampled->fuse, &thread->sampled->process);
 }
@@ -74,7 +74,7 @@ bool ms_may_interrupt(struct ms_watched_thread *thread)
  * A clock's stop comes some microseconds after the thread has left the kernel. Its stack shows
  * where the time went if the thread was waiting for a CPU or for a page, but not after a call.
  */
-static bool stop_has_missed_call(const struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+static bool stop_has_missed_call(const struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                                  const struct ms_stop *stop)
 {
     struct ms_fallback *fallback = &thread->pending.fallback;
@@ -91,7 +91,7 @@ static bool stop_has_missed_call(const struct ms_stack_copy *copy, struct ms_wat
 }
 
 /* @site is where the thread stopped, or 0 if it was not read. */
-static void learn_call_sites(struct ms_watched_thread *thread, const struct ms_stop *stop,
+static void learn_call_sites(struct ms_sampled_thread *thread, const struct ms_stop *stop,
                              uint64_t site)
 {
     struct ms_call_sites *sites = &thread->sampled->call_sites;
@@ -105,7 +105,7 @@ static void learn_call_sites(struct ms_watched_thread *thread, const struct ms_s
 }
 
 bool ms_stop_plan_unwind(const struct ms_tick_context *tick_context,
-                         struct ms_watched_thread *thread)
+                         struct ms_sampled_thread *thread)
 {
     if (!tick_context->options->single_tick || !tick_context->copy.native.has_gap ||
         thread->unwinds_in_stop || thread->attempts > ATTEMPTS_TO_PLAN_UNWIND)
@@ -122,7 +122,7 @@ static void count_pause(struct ms_stats *stats, uint64_t pause)
 }
 
 enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
-                                     struct ms_watched_thread *thread, const struct ms_stop *stop,
+                                     struct ms_sampled_thread *thread, const struct ms_stop *stop,
                                      uint64_t since)
 {
     struct ms_stack_copy *copy = &tick_context->copy;
@@ -169,7 +169,7 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
     return MS_READ_DONE;
 }
 
-void ms_stop_use_fallback(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+void ms_stop_use_fallback(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
     if (!pending->fallback.reading.trace)
@@ -179,7 +179,7 @@ void ms_stop_use_fallback(struct ms_tick_context *tick_context, struct ms_watche
     pending->span = (struct ms_tick_span){0};
 }
 
-void ms_stop_settle_span(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+void ms_stop_settle_span(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
     struct ms_reading reading = {0};
@@ -197,7 +197,7 @@ void ms_stop_settle_span(struct ms_tick_context *tick_context, struct ms_watched
     pending->span = (struct ms_tick_span){0};
 }
 
-void ms_release_by_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+void ms_release_by_stop(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     if (thread->pending.request == MS_STOP_BY_INTERRUPT)
         return;
@@ -206,7 +206,7 @@ void ms_release_by_stop(struct ms_tick_context *tick_context, struct ms_watched_
         thread->pending.wakes_sleeper = true;
 }
 
-static void give_up(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+static void give_up(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     ms_stop_settle_span(tick_context, thread);
     ms_tick_take_pending_span(tick_context, thread);
@@ -215,7 +215,7 @@ static void give_up(struct ms_tick_context *tick_context, struct ms_watched_thre
 
 /* A thread that has blocked where it was read shows the registers that its reading lacked. */
 static void complete_fallback(struct ms_tick_context *tick_context,
-                              struct ms_watched_thread *thread, const struct ms_task_view *view)
+                              struct ms_sampled_thread *thread, const struct ms_task_view *view)
 {
     struct ms_fallback *fallback = &thread->pending.fallback;
     struct ms_stack_copy *copy = &tick_context->copy;
@@ -235,7 +235,7 @@ static void complete_fallback(struct ms_tick_context *tick_context,
  * A thread in a call that moves data stays seized until its clock stops it. Released in the call,
  * it could be hit by a signal that was kept for it, with no tracer to repair the call.
  */
-static void release_sleeper(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+static void release_sleeper(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                             const struct ms_syscall *call)
 {
     bool is_fresh = ms_now() - thread->pending.ran_at <= FRESH_WAIT_AGE;
@@ -253,7 +253,7 @@ static void release_sleeper(struct ms_tick_context *tick_context, struct ms_watc
     }
 }
 
-void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
     struct ms_task_view view;

@@ -30,7 +30,7 @@ void ms_reading_clear(struct ms_reading *reading)
     *reading = (struct ms_reading){0};
 }
 
-bool ms_thread_identify(struct ms_watched_thread *thread)
+bool ms_thread_identify(struct ms_sampled_thread *thread)
 {
     if (!thread->label) {
         struct ms_status status;
@@ -52,7 +52,7 @@ bool ms_thread_identify(struct ms_watched_thread *thread)
     return true;
 }
 
-bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread)
+bool ms_thread_holds_polled_gil(struct ms_sampled_thread *thread)
 {
     struct ms_sampled_process *sampled = thread->sampled;
     if (!sampled->gil_holders.count || !ms_thread_identify(thread))
@@ -69,7 +69,7 @@ bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread)
 }
 
 /* A thread gets its name just after it starts, or never, so the checks back off with its age. */
-static bool names_are_due(const struct ms_watched_thread *thread, uint64_t now)
+static bool names_are_due(const struct ms_sampled_thread *thread, uint64_t now)
 {
     const struct ms_sampled_process *sampled = thread->sampled;
     uint64_t wait = MS_MAX(NAMES_INTERVAL, sampled->names_cost * RENAMING_SHARE);
@@ -79,7 +79,7 @@ static bool names_are_due(const struct ms_watched_thread *thread, uint64_t now)
     return now - sampled->names_read_at >= wait;
 }
 
-void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cache *cache)
+void ms_thread_update_name(struct ms_sampled_thread *thread, struct ms_read_cache *cache)
 {
     struct ms_sampled_process *sampled = thread->sampled;
     uint64_t now = ms_now();
@@ -105,7 +105,7 @@ void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cach
 }
 
 /* After its one stop, a sleeper runs once more, to go back into the same call. */
-const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread)
+const struct ms_regs *ms_thread_registers(const struct ms_sampled_thread *thread)
 {
     const struct ms_regs *then = &thread->sleeper_regs;
     const struct ms_regs *now = &thread->view.regs;
@@ -115,7 +115,7 @@ const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread
     return is_unmoved ? then : now;
 }
 
-struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp)
+struct ms_range ms_thread_native_stack(const struct ms_sampled_thread *thread, uint64_t sp)
 {
     const struct ms_sampled_process *sampled = thread->sampled;
     uint64_t record = thread->owner.pthread_hint;

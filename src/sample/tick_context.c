@@ -1,6 +1,6 @@
 #include "memspy/sample/tick_context.h"
 
-void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                   const struct ms_reading *reading, struct ms_tick_span span)
 {
     const struct ms_sampling *options = tick_context->options;
@@ -24,14 +24,14 @@ void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_watched_thread
                                         });
 }
 
-void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     if (thread->unsent.samples)
         ms_tick_emit(tick_context, thread, &thread->reading, thread->unsent);
     thread->unsent = (struct ms_tick_span){0};
 }
 
-void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                   enum ms_drop_reason reason, struct ms_tick_span span)
 {
     /* A program that has just ended reads as torn, but there was nothing to sample. */
@@ -51,7 +51,7 @@ void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_watched_thread
 }
 
 struct ms_tick_span ms_tick_take_pending_span(struct ms_tick_context *tick_context,
-                                              struct ms_watched_thread *thread)
+                                              struct ms_sampled_thread *thread)
 {
     struct ms_tick_span span = thread->pending.span;
     tick_context->pending_stops -= thread->pending.request != MS_STOP_NONE;
@@ -60,7 +60,7 @@ struct ms_tick_span ms_tick_take_pending_span(struct ms_tick_context *tick_conte
     return span;
 }
 
-void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     ms_tick_take_pending_span(tick_context, thread);
     ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);

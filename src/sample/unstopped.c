@@ -9,7 +9,7 @@
 
 static const struct ms_syscall no_call = {.number = MS_NO_SYSCALL};
 
-static int copy_with(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+static int copy_with(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                      const struct ms_regs *regs)
 {
     int result =
@@ -18,13 +18,13 @@ static int copy_with(struct ms_tick_context *tick_context, struct ms_watched_thr
     return result;
 }
 
-int ms_unstopped_copy(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+int ms_unstopped_copy(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     return copy_with(tick_context, thread, &(struct ms_regs){0});
 }
 
 enum ms_steadiness ms_unstopped_copy_twice(struct ms_tick_context *tick_context,
-                                           struct ms_watched_thread *thread)
+                                           struct ms_sampled_thread *thread)
 {
     uint64_t first =
         ms_unstopped_copy(tick_context, thread) == 0 ? tick_context->copy.fingerprint : 0;
@@ -33,7 +33,7 @@ enum ms_steadiness ms_unstopped_copy_twice(struct ms_tick_context *tick_context,
     return tick_context->copy.fingerprint == first ? MS_COPY_STEADY : MS_COPY_MOVING;
 }
 
-static bool has_fingerprint(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+static bool has_fingerprint(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                             uint64_t fingerprint)
 {
     return ms_unstopped_copy(tick_context, thread) == 0 &&
@@ -46,7 +46,7 @@ static bool has_fingerprint(struct ms_tick_context *tick_context, struct ms_watc
  */
 static bool covers_moving_frames(const struct ms_register_sampler *sample,
                                  const struct ms_stack_copy *copy,
-                                 const struct ms_watched_thread *thread)
+                                 const struct ms_sampled_thread *thread)
 {
     return sample->has_whole_stack ||
            (copy->python.anchors.count &&
@@ -56,7 +56,7 @@ static bool covers_moving_frames(const struct ms_register_sampler *sample,
 
 /* Returns whether every copy until after the sample has @fingerprint. */
 static bool watch_until_sampled(struct ms_tick_context *tick_context,
-                                struct ms_watched_thread *thread, uint64_t fingerprint)
+                                struct ms_sampled_thread *thread, uint64_t fingerprint)
 {
     bool has_stayed = true;
     uint64_t deadline = ms_now() + REGISTER_PATIENCE;
@@ -76,7 +76,7 @@ static void sleep_until_sampled(const struct ms_register_sampler *sample)
 }
 
 bool ms_unstopped_copy_with_registers(struct ms_tick_context *tick_context,
-                                      struct ms_watched_thread *thread, uint64_t fingerprint)
+                                      struct ms_sampled_thread *thread, uint64_t fingerprint)
 {
     struct ms_register_sampler *sample = &tick_context->register_sampler;
     struct ms_sampled_process *sampled = thread->sampled;
@@ -97,7 +97,7 @@ bool ms_unstopped_copy_with_registers(struct ms_tick_context *tick_context,
     return result == 0 && tick_context->copy.fingerprint == fingerprint;
 }
 
-int ms_unstopped_decode(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+int ms_unstopped_decode(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                         enum ms_steadiness steadiness, struct ms_reading *ret)
 {
     tick_context->copy.is_moving = steadiness != MS_COPY_STEADY;

@@ -23,14 +23,14 @@
 /* With fewer threads, tripwires do not repay the kernel's cost of switching on perf events. */
 #define TRIPWIRE_THREADS_MIN 16
 
-static bool is_worth_a_tripwire(struct ms_watched_thread *thread)
+static bool is_worth_a_tripwire(struct ms_sampled_thread *thread)
 {
     return thread->quiet_looks >= (uint64_t)POLLS_PER_TRIPWIRE << thread->wasted_tripwires &&
            thread->sampled->threads.count >= TRIPWIRE_THREADS_MIN && ms_tripwire_is_available();
 }
 
 /* Returns whether a sleeping thread has not run. Without a tripwire, that takes a system call. */
-static bool still_sleeps(struct ms_watched_thread *thread)
+static bool still_sleeps(struct ms_sampled_thread *thread)
 {
     thread->quiet_looks++;
     if (ms_tripwire_is_intact(&thread->tripwire))
@@ -55,7 +55,7 @@ static bool still_sleeps(struct ms_watched_thread *thread)
     return false;
 }
 
-static void calibrate_run_history(struct ms_watched_thread *thread)
+static void calibrate_run_history(struct ms_sampled_thread *thread)
 {
     struct ms_status status;
     uint64_t run_count;
@@ -65,7 +65,7 @@ static void calibrate_run_history(struct ms_watched_thread *thread)
 }
 
 /* Polls the thread and sets @asleep or @ended. A sleeper that has not run keeps its reading. */
-static void poll_thread(struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+static void poll_thread(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     if (thread->asleep && still_sleeps(thread))
         return;
@@ -91,7 +91,7 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_watched_
         calibrate_run_history(thread);
 }
 
-static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_watched_thread *thread)
+static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     enum ms_mode mode = tick_context->options->mode;
     if (thread->ended || (mode == MS_MODE_CPU && thread->asleep))
@@ -103,7 +103,7 @@ static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_watc
 
 /* Reads a thread that has just been polled. */
 static enum ms_read_outcome attempt(struct ms_tick_context *tick_context,
-                                    struct ms_watched_thread *thread, struct ms_tick_span span)
+                                    struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     if (!is_wanted(tick_context, thread))
         return MS_READ_DONE;
@@ -113,7 +113,7 @@ static enum ms_read_outcome attempt(struct ms_tick_context *tick_context,
 }
 
 /* Retries a torn read, and counts a dropped sample if no attempt succeeds. */
-static void retry_or_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+static void retry_or_drop(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                           enum ms_read_outcome outcome, struct ms_tick_span span)
 {
     unsigned attempts =
@@ -136,7 +136,7 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
 {
     size_t visited = 0;
     ms_map_each(entry, &sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         if (thread->ended)
             continue;
         if (++visited % THREADS_BETWEEN_BREAKS == 0)
@@ -152,7 +152,7 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
     }
 }
 
-void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                    const struct ms_stop *stop)
 {
     if (!thread || !thread->pending.request) {
@@ -169,7 +169,7 @@ void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_watched_threa
 void ms_visit_detach(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)
 {
     ms_map_each(entry, &sampled->threads) {
-        struct ms_watched_thread *thread = entry->pointer;
+        struct ms_sampled_thread *thread = entry->pointer;
         ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);
         ms_tick_send_sleep(tick_context, thread);
         ms_stop_settle_span(tick_context, thread);

@@ -90,7 +90,7 @@ bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_sysc
 }
 
 /* Judges a wait by its kernel function (wchan), since only a process's owner may see its calls. */
-static bool sleeps_in_function_that_resumes(const struct ms_watched_thread *thread)
+static bool sleeps_in_function_that_resumes(const struct ms_sampled_thread *thread)
 {
     static const char *const names[] = {"futex",   "nanosleep", "poll_schedule", "do_select",
                                         "do_poll", "pipe_read", "do_wait",       "signal_stop"};
@@ -105,7 +105,7 @@ static bool sleeps_in_function_that_resumes(const struct ms_watched_thread *thre
 }
 
 /* Reading a pipe or an event is safe: only a socket has a timeout, and only a file has a server. */
-static bool reads_pipe_or_event(const struct ms_watched_thread *thread,
+static bool reads_pipe_or_event(const struct ms_sampled_thread *thread,
                                 const struct ms_syscall *call)
 {
     if (!ms_syscall_is(call, MS_SYSCALL_READS))
@@ -115,7 +115,7 @@ static bool reads_pipe_or_event(const struct ms_watched_thread *thread,
     return file && (ms_starts_with(file, "pipe:") || ms_starts_with(file, "anon_inode:"));
 }
 
-bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_task_view *view)
+bool ms_wait_survives_signal(struct ms_sampled_thread *thread, const struct ms_task_view *view)
 {
     struct ms_sampled_process *sampled = thread->sampled;
     const struct ms_syscall *call = &view->call;
@@ -134,14 +134,14 @@ bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_t
            ms_modules_refresh(&sampled->modules, false) && ms_wait_is_retried(sampled, call, sp);
 }
 
-static bool blocks_ignored_signals(const struct ms_watched_thread *thread)
+static bool blocks_ignored_signals(const struct ms_sampled_thread *thread)
 {
     struct ms_status status;
     return ms_task_status(&thread->task, &status) == 0 &&
            !(ms_status_discarded_signals(&status) & ~status.blocked_signals);
 }
 
-static bool is_in_fragile_call(struct ms_watched_thread *thread, uint64_t now)
+static bool is_in_fragile_call(struct ms_sampled_thread *thread, uint64_t now)
 {
     if (!thread->asleep || !thread->sleep_is_judged) {
         struct ms_task_view view = thread->view;
@@ -157,7 +157,7 @@ static bool is_in_fragile_call(struct ms_watched_thread *thread, uint64_t now)
     return now < thread->fragile_until;
 }
 
-bool ms_pause_endangers_sibling(struct ms_watched_thread *thread, uint64_t now)
+bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now)
 {
     struct ms_sampled_process *sampled = thread->sampled;
     if (sampled->threads.count < 2)
@@ -166,7 +166,7 @@ bool ms_pause_endangers_sibling(struct ms_watched_thread *thread, uint64_t now)
         sampled->fragile_counted_at = now;
         sampled->fragile_threads = 0;
         ms_map_each(entry, &sampled->threads) {
-            struct ms_watched_thread *other = entry->pointer;
+            struct ms_sampled_thread *other = entry->pointer;
             sampled->fragile_threads += !other->ended && is_in_fragile_call(other, now);
         }
     }

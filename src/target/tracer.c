@@ -26,7 +26,7 @@
 /* The time slice that the tracer's thread asks for. With a short one it is scheduled sooner. */
 #define TIME_SLICE (500 * MS_MICROSECOND)
 /* How often the thread that waits for a shift reaps dead tracees, which can hold up an exec. */
-#define WATCHDOG_INTERVAL (100 * MS_MILLISECOND)
+#define REAP_INTERVAL (100 * MS_MILLISECOND)
 /* The clock's period for a thread that did not stop promptly, to cost it fewer timer interrupts. */
 #define SLOW_CLOCK_PERIOD (250 * MS_MICROSECOND)
 /*
@@ -37,7 +37,7 @@
 struct ms_tracer {
     struct ms_tracee_shared shared;
     MS_VEC(struct ms_tracee) held;
-    pthread_mutex_t held_lock; /* against the watchdog, which only reads */
+    pthread_mutex_t held_lock; /* against the supervisor, which only reads */
     bool wants_new_shift;
     bool unchecked_events; /* a SIGCHLD was taken, and not every held thread polled since */
     pid_t likeliest_tid;   /* the thread that the SIGCHLD was about */
@@ -96,9 +96,9 @@ static bool may_reap(const struct ms_tracee *tracee)
 }
 
 /*
- * The watchdog. exec waits for dead threads to be reaped by their tracer, and seizing waits for
- * exec. So a shift that seizes at the wrong moment, or cannot end yet, needs another thread to do
- * its reaping.
+ * The supervisor's job. exec waits for dead threads to be reaped by their tracer, and seizing waits
+ * for exec. So a shift that seizes at the wrong moment, or cannot end yet, needs another thread to
+ * do its reaping.
  */
 static void reap_dead_threads(struct ms_tracer *tracer)
 {
@@ -204,7 +204,7 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
         return ms_fail(err, MS_ERR_SYSTEM, "cannot start a thread: %s", strerror(failure));
 
     for (;;) {
-        struct timespec deadline = ms_timespec(ms_now() + WATCHDOG_INTERVAL);
+        struct timespec deadline = ms_timespec(ms_now() + REAP_INTERVAL);
         if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT)
             break;
         reap_dead_threads(tracer);

@@ -81,4 +81,5 @@ uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t pa
 uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
                                     const struct ms_layout *layout, uint64_t page);
 uint64_t ms_allocations_add_mapped_chunk(struct ms_allocations *allocations, uint64_t page);
+/* Adds the chunks that are in use in all of glibc's heaps. */
 void ms_allocations_add_heaps(struct ms_allocations *allocations);

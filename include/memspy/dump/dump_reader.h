@@ -27,6 +27,6 @@ void ms_dump_reader_read(struct ms_dump_reader *dump_reader);
  * These only fetch the pages that ms_dump_reader_read will need: for one thread, and for the tasks.
  */
 void ms_dump_reader_touch_thread(struct ms_dump_reader *dump_reader,
-                                 struct ms_watched_thread *thread);
+                                 struct ms_sampled_thread *thread);
 /* Without @all, only for the tasks that seem to have changed since the last read. */
 void ms_dump_reader_touch_tasks(struct ms_dump_reader *dump_reader, bool all);

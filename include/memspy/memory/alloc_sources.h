@@ -49,8 +49,8 @@ struct ms_alloc_source {
     unsigned samples;
     struct ms_breakpoint breakpoint;
     double chance; /* of being drawn */
-    /* Its weight among the allocators' sources, by growth alone; 0 if it has none. */
-    double interest;
+    /* The part of its weight in the draw that comes from its bucket's growth. */
+    double growth_weight;
     /* Too fast for a breakpoint to stay on it, and so sampled in windows of a few hits. */
     bool is_high_rate;
     bool was_high_rate; /* at any time so far */

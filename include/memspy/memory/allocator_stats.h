@@ -16,7 +16,7 @@
 
 /* Where a process's allocators are, and which of their buckets have been filling. */
 struct ms_allocator_info {
-    bool is_done; /* the first search for the allocators has been made */
+    bool has_searched; /* the first search for the allocators has been made */
     struct ms_libc libc;
     struct ms_pools pools;
     uint64_t growth[MS_BUCKET_COUNT]; /* in bytes, above the baseline */

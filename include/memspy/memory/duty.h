@@ -19,10 +19,10 @@ struct ms_duty {
 
 /*
  * Accounts for @seconds in which the process lost @cost, and updates is_off. @armed_cost is the
- * share of time that it loses while breakpoints are on and none is hit. With @wants_break they go
- * off for a moment, so that it can be measured without them.
+ * share of time that it loses while breakpoints are on and none is hit. With @wants_baseline they
+ * go off for a moment, so that it can be measured without them.
  */
 void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double armed_cost,
-                    bool wants_break);
+                    bool wants_baseline);
 /* Returns the share of time that stops may take while breakpoints are on. */
 double ms_duty_stop_share(const struct ms_duty *duty, double armed_cost);

@@ -1,6 +1,6 @@
 /*
- * The results of --memory, and the queue that carries them to the recording thread. The engines and
- * the stats thread add events; record/recorder.c puts them in a profile.
+ * The results of --memory, and the queue that carries them to the recording thread. Each process's
+ * engine and the stats thread add events; record/recorder.c puts them in a profile.
  */
 #pragma once
 

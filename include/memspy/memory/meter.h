@@ -29,10 +29,10 @@ struct ms_meter_reading {
 };
 
 /*
- * Returns the samples since the last call, a stretch for which it may spend @allowance nanoseconds.
- * From now on it samples the threads that have run since the time @lately.
+ * Returns the samples since the last call. Sampling that interval may cost @allowance nanoseconds.
+ * From now on it samples the threads that have run since the time @active_since.
  */
 struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_process *sampled,
-                                      const struct ms_costs *costs, uint64_t lately,
+                                      const struct ms_costs *costs, uint64_t active_since,
                                       uint64_t allowance);
 void ms_meter_close(struct ms_meter *meter);

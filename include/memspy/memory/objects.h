@@ -11,7 +11,7 @@
  * In bytes: an object starts at its block, or after the GC header, or after that and the two words
  * of a managed dict.
  */
-#define MS_COLLECTED_OFFSET 16
+#define MS_GC_OBJECT_OFFSET 16
 #define MS_MANAGED_OFFSET 32
 #define MS_TYPE_OFFSET 8 /* of ob_type in an object */
 
@@ -21,12 +21,12 @@ static inline bool ms_refcount_is_dead(uint64_t word)
     return !word || (word >> 32 && !(word >> 47) && word % sizeof(uint64_t) == 0);
 }
 
-bool ms_is_collected_type(const struct ms_tracked_process *tracked, uint64_t address);
+bool ms_is_gc_type(const struct ms_tracked_process *tracked, uint64_t address);
 /* Whether a type is one of the interpreter's own. Only those have free lists. */
 bool ms_is_built_in_type(const struct ms_tracked_process *tracked, uint64_t address);
 /* Returns the address of a live object with a GC header in @block, or 0. Sets *@type. */
-uint64_t ms_find_collected_object(const struct ms_tracked_process *tracked, struct ms_block block,
-                                  uint64_t *type);
+uint64_t ms_find_gc_object(const struct ms_tracked_process *tracked, struct ms_block block,
+                           uint64_t *type);
 
 struct ms_dead_object {
     uint64_t block;

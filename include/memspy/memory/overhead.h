@@ -26,10 +26,10 @@ struct ms_overhead {
 
 struct ms_overhead_input {
     uint64_t now;
-    uint64_t lately;      /* a thread that has not run since is idle */
-    uint64_t stop_cost;   /* in nanoseconds, since the start */
-    uint64_t switch_cost; /* likewise */
-    double utilization;   /* the process's CPU seconds per second */
+    uint64_t active_since; /* a thread that has not run since is idle */
+    uint64_t stop_cost;    /* in nanoseconds, since the start */
+    uint64_t switch_cost;  /* likewise */
+    double utilization;    /* the process's CPU seconds per second */
 };
 
 /* Accounts for the time since the last review, and updates stop_share and duty.is_off. */

@@ -32,7 +32,8 @@ struct ms_polled_blocks {
  */
 void ms_polled_blocks_add(struct ms_polled_blocks *polled, struct ms_block block,
                           struct ms_memory_events *events);
-/* Checks the next few blocks, and reports and removes those that are free. */
+/* Checks the next few blocks, and reports and removes those that are free. Neither function reports
+ * one that realloc may have moved, unless it holds a str. */
 void ms_polled_blocks_check(struct ms_polled_blocks *polled, struct ms_allocator_stats *stats,
                             struct ms_memory_events *events);
 void ms_polled_blocks_free(struct ms_polled_blocks *polled);

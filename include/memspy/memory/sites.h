@@ -1,7 +1,7 @@
 /*
- * A site is one stack's path to one bucket. What is kept here only decides which blocks get the few
- * free watches; the estimates are made later, from the capture. pending_alloc.c and the free
- * watches update it, and they and code_probes.c consult it.
+ * An allocation site is a Python stack, a native caller and a bucket. What is kept here only
+ * decides which blocks get the few free watches; the estimates are made later, from the capture.
+ * pending_alloc.c and the free watches update it, and they and code_probes.c consult it.
  */
 #pragma once
 
@@ -10,10 +10,10 @@
 struct ms_site {
     double bytes;          /* allocated; halved now and then */
     unsigned watches;      /* begun */
-    unsigned deaths;       /* watches that saw a free */
+    unsigned frees_seen;   /* watches that saw a free */
     unsigned survivors;    /* watches that lasted a while and saw none */
     uint64_t proven_age;   /* the greatest age that a block was watched to; halved now and then */
-    bool is_mortal;        /* the block of that age was freed */
+    bool oldest_was_freed; /* the block of that age was freed */
     bool is_mapped;        /* malloc last gave it a mapping */
     bool hides_type;       /* no write of a type pointer follows its allocations */
     bool replaces;         /* it replaces each of its blocks with a larger one */

@@ -16,24 +16,24 @@ struct ms_time_mix {
 
 /* A zeroed one is ready. Its sums decay as new samples come. */
 struct ms_slowdown {
-    struct ms_time_mix without; /* breakpoints */
-    struct ms_time_mix with;
-    struct ms_time_mix lately; /* like @with, but only the latest samples */
-    double seconds;            /* of work with breakpoints, that @with stands for */
-    double counted;            /* of those, what is known to be lost */
-    double charged;            /* and what has been charged on top of that */
+    struct ms_time_mix without;     /* samples taken with breakpoints off */
+    struct ms_time_mix with;        /* samples taken with breakpoints on */
+    struct ms_time_mix recent_with; /* like @with, but only the latest samples */
+    double seconds;                 /* of work with breakpoints, that @with stands for */
+    double known_loss;              /* the part of @seconds that stops and switches took */
+    double extra_loss;              /* the further seconds that have been charged */
 };
 
 /* Adds @samples that were taken with breakpoints off. */
 void ms_slowdown_note_off(struct ms_slowdown *slowdown, struct ms_time_mix samples);
 /*
  * Adds @samples from a stretch with breakpoints on: @seconds of work, of which stops and switches
- * are known to have taken @counted. Returns the further seconds to charge: negative if earlier
+ * are known to have taken @known_loss. Returns the further seconds to charge: negative if earlier
  * charges were too high.
  */
 double ms_slowdown_note_on(struct ms_slowdown *slowdown, struct ms_time_mix samples, double seconds,
-                           double counted);
+                           double known_loss);
 /* Returns the share of the work that is lost beyond what is counted. */
 double ms_slowdown_excess(const struct ms_slowdown *slowdown);
 /* Returns by how much the excess may be too low, for lack of samples without breakpoints. */
-double ms_slowdown_doubt(const struct ms_slowdown *slowdown);
+double ms_slowdown_uncertainty(const struct ms_slowdown *slowdown);

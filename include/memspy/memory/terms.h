@@ -106,10 +106,10 @@ struct ms_block_facts {
     uint8_t change; /* of enum ms_block_change */
     uint8_t flags;  /* of enum ms_block_flag */
     uint8_t bucket;
-    uint16_t variant; /* tells apart the native paths that one stack has to the allocator */
+    uint16_t variant; /* a hash of the allocating address and the C stack's depth */
     uint64_t age;     /* in nanoseconds; for MS_BLOCK_OUTLIVED, the end of the band */
     /* The members below are 0 except for MS_BLOCK_ALLOCATED. */
     uint64_t size;
     uint64_t bytes; /* of all the allocations that it stands for; 0 if that is unknown */
-    uint64_t gain;  /* the same, less the blocks that those replaced */
+    uint64_t gain;  /* @bytes, less the old size of each resized or replaced block */
 };

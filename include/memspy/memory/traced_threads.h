@@ -1,5 +1,5 @@
 /*
- * Decides which threads have perf events, and which of those it is safe to hold, that is, to keep
+ * Decides which threads have perf events, and which of those it is safe to keep
  * traced. An engine calls it at each poll, and supplies the events through ms_traced_thread_ops.
  */
 #pragma once
@@ -10,9 +10,9 @@
 struct ms_traced_thread {
     pid_t tid;
     int signal;                  /* that its events send */
-    bool is_held;                /* traced, so that those signals stop it */
+    bool is_seized;              /* traced, so that those signals stop it */
     bool has_begun_fragile_wait; /* one that EINTR could break, since the last poll */
-    uint64_t hold_from;          /* the time before which it must not be held */
+    uint64_t seize_from;         /* the time before which it must not be seized */
     bool is_running;             /* at the last poll */
     uint64_t run_count;          /* how often it has been put on a CPU */
     uint64_t last_ran_at;
@@ -21,31 +21,31 @@ struct ms_traced_thread {
 
 /* What an engine does with the threads that this module chooses. */
 struct ms_traced_thread_ops {
-    /* Opens the events of a thread that is not held yet. NULL, with errno set, on failure. */
+    /* Opens the events of a thread that is not seized yet. NULL, with errno set, on failure. */
     struct ms_traced_thread *(*open)(struct ms_tracked_process *tracked, pid_t tid, int signal,
                                      struct ms_error *err);
     void (*close)(struct ms_tracked_process *tracked, struct ms_traced_thread *traced);
-    /* Nothing would discard the signals of a thread that is not held, so it must get none. */
-    void (*set_held)(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
-                     bool is_held);
+    /* Nothing would discard the signals of a thread that is not seized, so it must get none. */
+    void (*set_seized)(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
+                       bool is_seized);
     /* What its events add to one context switch, in nanoseconds. */
     uint64_t (*switch_cost)(const struct ms_costs *costs, struct ms_traced_thread *traced);
 };
 
 struct ms_traced_thread *ms_traced_thread_find(const struct ms_tracked_process *tracked, pid_t tid);
 /* Returns the sampler's state for the thread, or NULL once the thread has ended. */
-struct ms_watched_thread *ms_traced_thread_watched(const struct ms_tracked_process *tracked,
+struct ms_sampled_thread *ms_traced_thread_sampled(const struct ms_tracked_process *tracked,
                                                    const struct ms_traced_thread *traced);
 
 /* Returns the time since which a thread must have run to count as active. */
-uint64_t ms_traced_threads_lately(const struct ms_tracked_process *tracked, uint64_t now);
+uint64_t ms_traced_threads_active_since(const struct ms_tracked_process *tracked, uint64_t now);
 /*
- * Opens perf events for threads that have run lately, holds those that are safe to trace, and
+ * Opens perf events for threads that have run lately, seizes those that are safe to trace, and
  * releases those that have ended or must be left alone.
  */
 void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now);
-/* Traces the held threads again after a change of shift. */
-void ms_traced_threads_hold_again(struct ms_tracked_process *tracked);
+/* Traces the seized threads again after a change of shift. */
+void ms_traced_threads_seize_again(struct ms_tracked_process *tracked);
 /* Stops tracing all threads, but keeps their perf events. */
 void ms_traced_threads_release(struct ms_tracked_process *tracked);
 /* Stops tracing all threads, and closes their perf events. */

@@ -37,7 +37,7 @@ struct ms_tracked_process {
 
     struct ms_budget budget;
     uint64_t switch_cost; /* in nanoseconds, since the start */
-    bool is_resting;      /* all threads are released: in debt, between bursts, or at shutdown */
+    bool is_suspended;    /* all threads are released: in debt, between bursts, or at shutdown */
 
     const struct ms_traced_thread_ops *thread_ops; /* the engine's */
     MS_VEC(struct ms_traced_thread *) threads;

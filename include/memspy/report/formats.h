@@ -4,11 +4,11 @@
 #include "memspy/report/report.h"
 
 enum ms_format_trait {
-    MS_FORMAT_TIMED = 1, /* needs the profile's timeline */
+    MS_FORMAT_NEEDS_TIMELINE = 1,
     MS_FORMAT_COMPARES = 2,
     MS_FORMAT_BINARY = 4,
-    MS_FORMAT_PRINTED = 8, /* goes to standard output unless told otherwise */
-    MS_FORMAT_TIME_ONLY = 16,
+    MS_FORMAT_PRINTED = 8,    /* goes to standard output unless told otherwise */
+    MS_FORMAT_TIME_ONLY = 16, /* cannot show the views of memory */
 };
 
 struct ms_format {

@@ -16,7 +16,7 @@ struct ms_companion {
     /* Does the work that is due, and sets @due to the time of the next. */
     void (*act)(struct ms_companion *self, const struct ms_process_set *processes, uint64_t now);
     /* Is offered each stop that the sampler was not waiting for. True if it resumed the thread. */
-    bool (*take_stop)(struct ms_companion *self, struct ms_watched_thread *thread,
+    bool (*take_stop)(struct ms_companion *self, struct ms_sampled_thread *thread,
                       const struct ms_stop *stop);
     /* Called when the program has ended or called exec, or the sampler is detaching. */
     void (*detach)(struct ms_companion *self, struct ms_sampled_process *sampled);

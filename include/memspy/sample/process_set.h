@@ -26,6 +26,6 @@ void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_proc
 /* Finds new members and their interpreters, follows exec, and removes those that have ended. */
 void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_context *tick_context,
                            uint64_t now);
-struct ms_watched_thread *ms_process_set_find_thread(const struct ms_process_set *processes,
+struct ms_sampled_thread *ms_process_set_find_thread(const struct ms_process_set *processes,
                                                      pid_t tid);
 void ms_process_set_free(struct ms_process_set *processes);

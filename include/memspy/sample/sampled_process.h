@@ -75,7 +75,7 @@ struct ms_pending_stop {
 
 struct ms_sampled_process;
 
-struct ms_watched_thread {
+struct ms_sampled_thread {
     struct ms_sampled_process *sampled;
     struct ms_task task;
     struct ms_thread_label *label; /* NULL until the thread is first read */
@@ -177,7 +177,7 @@ void ms_sampled_process_recover(struct ms_sampled_process *sampled);
 /* Brings the threads and their states up to date, at little cost when nothing has changed. */
 void ms_sampled_process_update(struct ms_sampled_process *sampled, uint64_t now);
 /* Returns the thread @tid, adding it if it is new. */
-struct ms_watched_thread *ms_sampled_process_thread(struct ms_sampled_process *sampled, pid_t tid,
+struct ms_sampled_thread *ms_sampled_process_thread(struct ms_sampled_process *sampled, pid_t tid,
                                                     uint64_t now);
 /* Reads the resident size, and the CPU time used since the last call. */
 struct ms_gauge ms_sampled_process_gauge(struct ms_sampled_process *sampled, uint64_t now);
@@ -185,16 +185,16 @@ struct ms_gauge ms_sampled_process_gauge(struct ms_sampled_process *sampled, uin
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
 
 /* Finds the ids by which Python knows @thread. False if it has ended. */
-bool ms_thread_identify(struct ms_watched_thread *thread);
+bool ms_thread_identify(struct ms_sampled_thread *thread);
 /* Whether @thread may be in @gil_holders. With subinterpreters, true if any GIL is held. */
-bool ms_thread_holds_polled_gil(struct ms_watched_thread *thread);
+bool ms_thread_holds_polled_gil(struct ms_sampled_thread *thread);
 /* Keeps the name in the thread's label current. */
-void ms_thread_update_name(struct ms_watched_thread *thread, struct ms_read_cache *cache);
+void ms_thread_update_name(struct ms_sampled_thread *thread, struct ms_read_cache *cache);
 /*
  * Returns the full registers from the thread's last stop, if it has only gone back to sleep since.
  * Otherwise returns those of its view.
  */
-const struct ms_regs *ms_thread_registers(const struct ms_watched_thread *thread);
+const struct ms_regs *ms_thread_registers(const struct ms_sampled_thread *thread);
 /* Returns the used part of the stack at @sp. Empty if the memory map must be read again to tell. */
-struct ms_range ms_thread_native_stack(const struct ms_watched_thread *thread, uint64_t sp);
+struct ms_range ms_thread_native_stack(const struct ms_sampled_thread *thread, uint64_t sp);
 void ms_reading_clear(struct ms_reading *reading);

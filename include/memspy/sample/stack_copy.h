@@ -30,17 +30,17 @@ void ms_stack_copy_init(struct ms_stack_copy *copy, bool unwinds);
 void ms_stack_copy_deinit(struct ms_stack_copy *copy);
 
 /* The copy and the decoding both fail with MS_ERR_TORN, and the thread may then be read again. */
-int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                        const struct ms_regs *regs, const struct ms_syscall *call, bool may_move,
                        struct ms_error *err);
-int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                          struct ms_reading *ret, struct ms_error *err);
 /*
  * Between the copy and the end of its stop: unwinds now, so that libunwind-ptrace can go on where
  * the unwind tables or the copy end. This makes the pause longer, and is only for dumps.
  */
-int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_watched_thread *thread,
+int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                                  struct ms_error *err);
 /* Call after every copy, once the thread runs again, so that the next one reads the right pages at
  * once. */
-void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_watched_thread *thread);
+void ms_stack_copy_learn(struct ms_stack_copy *copy, struct ms_sampled_thread *thread);

@@ -41,14 +41,14 @@ struct ms_tick_context {
 };
 
 /* Adds a sample, if the mode asks for one of a thread in that state. */
-void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                   const struct ms_reading *reading, struct ms_tick_span span);
 /* Adds a sample for the ticks of the thread's sleep that are in no sample yet. */
-void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
+void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread);
 /* Counts a dropped sample, whose cause is in the tick context's @error. */
-void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+void ms_tick_drop(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                   enum ms_drop_reason reason, struct ms_tick_span span);
 /* Gives up on the thread's pending stop, and returns the ticks that were waiting for it. */
 struct ms_tick_span ms_tick_take_pending_span(struct ms_tick_context *tick_context,
-                                              struct ms_watched_thread *thread);
-void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_watched_thread *thread);
+                                              struct ms_sampled_thread *thread);
+void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread);

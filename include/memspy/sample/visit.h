@@ -12,7 +12,7 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
 /*
  * Handles a stop that came late or was not requested. @thread is NULL if it is no longer sampled.
  */
-void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_watched_thread *thread,
+void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                    const struct ms_stop *stop);
 /* Emits the unsent samples of @sampled, and gives up its pending stops and its seized threads. */
 void ms_visit_detach(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled);

@@ -11,9 +11,9 @@
 bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_syscall *call,
                         uint64_t sp);
 /* Whether @thread, blocked as in @view, would not notice being woken by an ignored signal. */
-bool ms_wait_survives_signal(struct ms_watched_thread *thread, const struct ms_task_view *view);
+bool ms_wait_survives_signal(struct ms_sampled_thread *thread, const struct ms_task_view *view);
 /*
  * Whether an ignored signal that came during a pause of @thread could break the call of another.
  * The other threads are looked at once for each value of @now.
  */
-bool ms_pause_endangers_sibling(struct ms_watched_thread *thread, uint64_t now);
+bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now);

@@ -21,7 +21,7 @@ struct ms_tracee {
     enum ms_tracee_request request;
     bool leader;
     bool kept;
-    bool ended;        /* it stays listed only for the watchdog to reap */
+    bool ended;        /* it stays listed only for the supervisor to reap */
     bool is_finishing; /* it is transferring the rest of the call in @cut */
     bool has_stop;     /* @stop has been reported, and the thread not yet resumed */
     struct ms_cut_call cut;
