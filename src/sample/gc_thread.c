@@ -43,10 +43,10 @@ static enum ms_collecting examine_other(struct ms_sampled_thread *other)
 }
 
 /*
- * Returns the GC state of @thread, which holds the GIL. It is the collector, unless another thread
- * was collecting and lost the GIL in a finalizer.
+ * Returns the GC state that the other threads leave for @thread. The GIL's holder is the collector,
+ * unless another thread was collecting and lost the GIL in a finalizer.
  */
-static unsigned gc_state_of_gil_holder(struct ms_sampled_thread *thread)
+static unsigned gc_state_by_others(struct ms_sampled_thread *thread)
 {
     unsigned state = MS_STATE_IN_GC;
     ms_map_each(entry, &thread->sampled->threads) {
@@ -72,8 +72,9 @@ unsigned ms_find_gc_thread(struct ms_sampled_thread *thread,
         return !stopper ? MS_STATE_MAYBE_IN_GC : stopper == thread->owner.tid ? MS_STATE_IN_GC : 0;
     }
     if (activity->held_gil)
-        return gc_state_of_gil_holder(thread);
+        return gc_state_by_others(thread);
+    /* A thread that was read without a stop is ruled out only by finding the collector. */
     if (!regs->known)
-        return MS_STATE_MAYBE_IN_GC;
+        return gc_state_by_others(thread) ? MS_STATE_MAYBE_IN_GC : 0;
     return stack_shows_collector(thread, regs) ? MS_STATE_IN_GC : 0;
 }
