@@ -30,6 +30,15 @@ struct point {
 
 typedef MS_VEC(struct point) points;
 
+/* Returns the median of a reading and its neighbours, which leaves out a lone spike or dip. */
+static uint64_t smoothed(const points *all, size_t index)
+{
+    uint64_t a = all->items[index - (index > 0)].value;
+    uint64_t b = all->items[index].value;
+    uint64_t c = all->items[index + (index + 1 < all->count)].value;
+    return MS_MAX(MS_MIN(a, b), MS_MIN(MS_MAX(a, b), c));
+}
+
 /*
  * Returns a quantile of the values dated @from to @to, or the first later value if there is none.
  */
@@ -38,12 +47,12 @@ static double floor_of(const points *all, uint64_t from, uint64_t to, double qua
     points some = {0};
     ms_vec_each(point, all) {
         if (point->date >= from && (point->date <= to || !some.count))
-            ms_vec_push(&some, *point);
+            ms_vec_push(&some, (struct point){.value = smoothed(all, (size_t)(point - all->items)),
+                                              .date = point->date});
     }
     ms_vec_sort(&some, ms_compare_keys);
-    /* The lowest of several may be a wrong reading, however few there are. */
-    size_t index = MS_MAX((size_t)(quantile * (double)some.count), (size_t)(some.count >= 3));
-    double value = some.count ? (double)some.items[index].value : 0;
+    double value =
+        some.count ? (double)some.items[(size_t)(quantile * (double)some.count)].value : 0;
     ms_vec_free(&some);
     return value;
 }
@@ -53,17 +62,13 @@ struct swings {
     double step; /* the largest rise between two readings */
 };
 
-/* The median of each three readings leaves out a lone spike, as when a table is being replaced. */
 static struct swings swings_of(const points *all)
 {
     struct swings swings = {0};
     double peak = 0;
     double before = 0;
     for (size_t i = 0; i < all->count; i++) {
-        double a = (double)all->items[i - (i > 0)].value;
-        double b = (double)all->items[i].value;
-        double c = (double)all->items[i + (i + 1 < all->count)].value;
-        double value = MS_MAX(MS_MIN(a, b), MS_MIN(MS_MAX(a, b), c));
+        double value = (double)smoothed(all, i);
         peak = MS_MAX(peak, value);
         swings.fall = MS_MAX(swings.fall, peak - value);
         swings.step = MS_MAX(swings.step, i ? value - before : 0);
