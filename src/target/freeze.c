@@ -131,9 +131,11 @@ static bool any_is_about_to_stop(const struct ms_freeze *freeze)
 static bool take_stop(struct ms_freeze *freeze, struct ms_frozen_thread *thread, bool waits)
 {
     pid_t tid = thread->task.tid;
-    if (!(waits ? ms_tracer_await(freeze->tracer, tid, &thread->stop)
-                : ms_tracer_await_until(freeze->tracer, tid, 0, &thread->stop)))
+    struct ms_stop stop;
+    if (!(waits ? ms_tracer_await(freeze->tracer, tid, &stop)
+                : ms_tracer_await_until(freeze->tracer, tid, 0, &stop)))
         return false;
+    thread->stop = stop;
     note_held(freeze, thread);
     thread->has_stopped = true;
     thread->view.regs = thread->stop.regs;
