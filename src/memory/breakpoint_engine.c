@@ -140,7 +140,7 @@ struct ms_breakpoint_engine *ms_engine_create(struct ms_tracker_shared *shared,
     engine->watches = (struct ms_free_watches){
         .tracked = tracked, .sites = &engine->sites, .sources = &engine->sources};
     engine->allocs = (struct ms_pending_allocs){
-        .tracked = tracked, .sites = &engine->sites, .watches = &engine->watches};
+        .tracked = tracked, .sites = &engine->sites, .watches = &engine->watches, .weight = 1};
     engine->probes = (struct ms_alloc_probes){
         .tracked = tracked, .sources = &engine->sources, .allocs = &engine->allocs};
     return engine;
@@ -259,6 +259,7 @@ static void review_overhead(struct ms_breakpoint_engine *engine, uint64_t now)
                            .switch_cost = engine->tracked.switch_cost,
                            .utilization = engine->sources.utilization});
     engine->tracked.budget.share = engine->overhead.stop_share;
+    engine->allocs.weight = ms_duty_sample_weight(&engine->overhead.duty);
     if (engine->overhead.duty.off_share > OFF_SHARE_TO_REPORT)
         engine->tracked.blind_spots |= MS_BLIND_BURSTS;
 }

@@ -62,6 +62,12 @@ void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double ar
     bool is_off = duty->is_off ? duty->savings < burst_cost || duty->phase_length < BREAK_LENGTH_MIN
                                : duty->savings < -OVERDRAFT ||
                                      (wants_baseline && duty->phase_length >= TIME_BETWEEN_BREAKS);
+    duty->last_break = duty->is_off ? duty->phase_length : duty->last_break;
     duty->phase_length = is_off == duty->is_off ? duty->phase_length : 0;
     duty->is_off = is_off;
+}
+
+double ms_duty_sample_weight(const struct ms_duty *duty)
+{
+    return duty->phase_length < BURST_LENGTH ? 1 + duty->last_break / BURST_LENGTH : 1;
 }

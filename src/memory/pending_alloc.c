@@ -46,7 +46,8 @@ static void report_alloc(struct ms_pending_allocs *allocs, struct ms_pending_all
 {
     struct ms_site *site = site_of(allocs, pending);
     uint64_t replaced = site->replaces ? site->last_size : pending->request.old_size;
-    double calls = MS_MIN(pending->calls, BYTES_MAX / (double)pending->request.size);
+    double calls =
+        MS_MIN(pending->calls * allocs->weight, BYTES_MAX / (double)pending->request.size);
     struct ms_block_facts facts = {
         .change = MS_BLOCK_ALLOCATED,
         .flags = (is_watched ? MS_BLOCK_WATCHED : 0) |

@@ -93,9 +93,26 @@ START_TEST(a_change_to_copying_is_noticed_at_once)
 }
 END_TEST
 
+START_TEST(weighted_bursts_stand_for_all_of_the_time)
+{
+    const double armed_cost = 0.5;
+    const int steps = 30000;
+    struct ms_duty duty = {.share = SHARE};
+    double represented = 0;
+    for (int step = 0; step < steps; step++) {
+        double cost = duty.is_off ? 0 : armed_cost + ms_duty_stop_share(&duty, armed_cost);
+        represented += duty.is_off ? 0 : ms_duty_sample_weight(&duty);
+        ms_duty_review(&duty, STEP, cost * STEP, armed_cost, false);
+    }
+    ck_assert_double_gt(duty.off_share, 0.8);
+    ck_assert_double_eq_tol(represented / steps, 1, 0.1);
+}
+END_TEST
+
 Suite *overhead_suite(void)
 {
-    return SUITE_OF("overhead", a_process_that_loses_nothing_keeps_its_breakpoints,
+    return SUITE_OF("overhead", weighted_bursts_stand_for_all_of_the_time,
+                    a_process_that_loses_nothing_keeps_its_breakpoints,
                     a_process_that_copies_gets_bursts_within_the_limit,
                     a_change_to_copying_is_noticed_at_once);
 }

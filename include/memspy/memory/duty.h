@@ -14,6 +14,7 @@ struct ms_duty {
     double savings; /* what it may lose, less what it has lost */
     bool is_off;
     double phase_length; /* since is_off last changed */
+    double last_break;   /* the length of the latest time with breakpoints off */
     double off_share;    /* of the recent time */
 };
 
@@ -26,3 +27,5 @@ void ms_duty_review(struct ms_duty *duty, double seconds, double cost, double ar
                     bool wants_baseline);
 /* Returns the share of time that stops may take while breakpoints are on. */
 double ms_duty_stop_share(const struct ms_duty *duty, double armed_cost);
+/* Returns the factor by which a sample counts now: a burst also stands for the break before it. */
+double ms_duty_sample_weight(const struct ms_duty *duty);

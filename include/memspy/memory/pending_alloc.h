@@ -10,6 +10,7 @@ struct ms_pending_allocs {
     struct ms_tracked_process *tracked;
     struct ms_sites *sites;
     struct ms_free_watches *watches;
+    double weight; /* multiplies the calls that each sample stands for; set by the engine */
     uint64_t recycling_pools[MS_SIZE_CLASS_COUNT]; /* where dead objects were last found */
 };
 
