@@ -276,6 +276,11 @@ static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_sampled
         thread->cpu_state = MS_PREEMPTED;
     if (thread->cpu_state == MS_PREEMPTED && tick_context->options->native)
         return false;
+    /* If it is still waiting for a CPU after a dump's retries, only a stop gives native frames. */
+    if (tick_context->options->single_tick && tick_context->options->native &&
+        !may_try_again(tick_context, thread) &&
+        ms_tracer_has_clock(tick_context->tracer, thread->task.tid, status))
+        return false;
     /* A thread that has just woken no longer shows what it waited for, so a dump retries. */
     *ret =
         thread->cpu_state == MS_WOKEN && may_try_again(tick_context, thread)

@@ -150,7 +150,9 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
     if (is_wanted)
         ms_stack_copy_learn(copy, thread);
     learn_call_sites(thread, stop, is_wanted && result == 0 ? copy->site : 0);
-    if (stop_has_missed_call(copy, thread, stop))
+    /* A dump has no shares to keep true, so it prefers the stop, which has all native frames. */
+    if ((!tick_context->options->single_tick || result < 0) &&
+        stop_has_missed_call(copy, thread, stop))
         ms_stop_use_fallback(tick_context, thread);
     struct ms_tick_span span = ms_tick_take_pending_span(tick_context, thread);
     if (!span.samples)
