@@ -75,7 +75,9 @@ def test_exec_into_another_python(witness, background, where):
     recording = background("attach", target.pid, "-n", "-r", 1000, "-f", "text")
     wait_sampling(recording)
     target.ask()
-    wait_until(lambda: all(target.is_traced() for _ in range(200)), "the new program to be held")
+    for _ in range(10):
+        wait_until(lambda: any(target.is_traced() for _ in range(200)), "a stop of the new program")
+        wait_until(lambda: not target.is_traced(), "the end of that stop")
     recording.terminate()
     text = recording.communicate()[0]
     assert f"Python {other.version}" in text
