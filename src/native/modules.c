@@ -87,13 +87,13 @@ static void begin_check(struct ms_modules *modules)
  * Drops the new modules that a second reading of the map no longer shows. Another library may have
  * taken the place of one before its signature was read, and would then pass under its name.
  */
-static void drop_replaced_modules(struct ms_modules *modules, const struct ms_map *old)
+static void drop_replaced_modules(struct ms_modules *modules)
 {
     struct ms_maps later = {0};
     struct ms_error ignored;
     ms_vec_each(mapping, &modules->maps.mappings) {
         struct ms_module *module = ms_map_get(&modules->by_start, mapping->start);
-        if (!module || !module->has_image || ms_map_find(old, mapping->start))
+        if (!module || !module->has_image || module->was_kept)
             continue;
         if (!later.mappings.count && ms_maps_read(&later, modules->process, &ignored) < 0)
             break;
@@ -120,20 +120,18 @@ bool ms_modules_refresh(struct ms_modules *modules, bool urgent)
         const struct ms_mapping *now = ms_maps_find(&modules->maps, entry->key);
         if (now && module->has_image && same_mapping(now, &module->mapping)) {
             module->mapping = *now;
+            module->was_kept = true;
             ms_map_put(&kept, entry->key)->pointer = module;
         } else {
             module_destroy(module);
         }
     }
     ms_map_free(&modules->by_start);
-    modules->by_start = (struct ms_map){0};
-    ms_map_each(entry, &kept)
-        ms_map_put(&modules->by_start, entry->key)->pointer = entry->pointer;
+    modules->by_start = kept;
     modules->recent = NULL;
     begin_check(modules);
     add_new_modules(modules);
-    drop_replaced_modules(modules, &kept);
-    ms_map_free(&kept);
+    drop_replaced_modules(modules);
     modules->next_refresh = start + (ms_now() - start) * REFRESH_SHARE;
     return true;
 }

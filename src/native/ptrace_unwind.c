@@ -44,7 +44,7 @@ static int find_no_table(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t 
     return -UNW_ENOINFO;
 }
 
-static int no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *argument)
+int ms_unwind_no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *argument)
 {
     (void)space;
     (void)argument;
@@ -57,7 +57,7 @@ struct ms_ptrace_unwinder *ms_ptrace_unwinder_create(pid_t tid)
     unw_accessors_t accessors = {.access_mem = access_mem,
                                  .access_reg = access_reg,
                                  .find_proc_info = find_no_table,
-                                 .get_dyn_info_list_addr = no_dynamic_info,
+                                 .get_dyn_info_list_addr = ms_unwind_no_dynamic_info,
                                  .put_unwind_info = _UPT_put_unwind_info};
     struct ms_ptrace_unwinder *unwinder = ms_alloc(sizeof(*unwinder));
     unwinder->space = unw_create_addr_space(&accessors, 0);

@@ -121,14 +121,6 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
     return search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
 }
 
-static int no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *argument)
-{
-    (void)space;
-    (void)argument;
-    *address = 0;
-    return -UNW_ENOINFO;
-}
-
 /* libunwind takes unwind information from a pool of its own, and returns it there. */
 static void put_unwind_info(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
 {
@@ -144,7 +136,7 @@ struct ms_unwinder *ms_unwinder_create(void)
     accessors.access_reg = access_reg;
     accessors.find_proc_info = find_proc_info;
     accessors.put_unwind_info = put_unwind_info;
-    accessors.get_dyn_info_list_addr = no_dynamic_info;
+    accessors.get_dyn_info_list_addr = ms_unwind_no_dynamic_info;
     accessors.get_proc_name = NULL;
 
     struct ms_unwinder *unwinder = ms_alloc(sizeof(*unwinder));

@@ -21,6 +21,7 @@ struct ms_module {
     struct ms_mapping mapping;
     bool has_image; /* false for generated code */
     bool is_greenlet;
+    bool was_kept; /* from an earlier reading of the map */
     struct ms_image image;
     struct ms_binary *binary; /* opened on first need */
     MS_VEC(struct ms_rule) rules;

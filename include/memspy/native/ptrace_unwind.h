@@ -5,9 +5,14 @@
  */
 #pragma once
 
+#include <libunwind.h>
+
 #include "memspy/target/arch.h"
 
 struct ms_ptrace_unwinder;
+
+/* An accessor for both unwinders: neither reads the tables that a JIT registers with libunwind. */
+int ms_unwind_no_dynamic_info(unw_addr_space_t space, unw_word_t *address, void *argument);
 
 /* The thread @tid must stay stopped until the result is destroyed. */
 struct ms_ptrace_unwinder *ms_ptrace_unwinder_create(pid_t tid);
