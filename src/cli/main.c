@@ -2,13 +2,18 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "memspy/base/clock.h"
 #include "memspy/base/fd_limit.h"
 #include "memspy/base/messages.h"
 #include "memspy/base/output.h"
 #include "memspy/base/shortage.h"
+#include "memspy/base/signals.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/option_table.h"
 #include "memspy/native/debuginfod.h"
+#include "memspy/target/tracer.h"
+
+#define LATE_CALL_POLL (10 * MS_MILLISECOND)
 
 static const struct command {
     const char *name;
@@ -95,6 +100,22 @@ static int flush_and_get_status(void)
     return ms_output_flush_stdout(&err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
 }
 
+/* Were memspy to exit while a thread finishes a call for it, the call would return a wrong count.
+ */
+static void await_late_calls(void)
+{
+    if (!ms_tracer_has_late_calls())
+        return;
+    ms_signals_catch();
+    fflush(stdout);
+    ms_say("A stop cut into a system call of the target, and the rest of it is still blocked. "
+           "Waiting for it to end. Ctrl-C leaves now, and the call then returns a short count.");
+    while (ms_tracer_has_late_calls()) {
+        if (ms_signals_poll(NULL, 0, LATE_CALL_POLL).quit)
+            ms_tracer_abandon_late_calls();
+    }
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -138,6 +159,7 @@ int main(int argc, char **argv)
         return ms_print_error(&err);
     ms_fd_limit_raise();
     int status = command->run(&options);
+    await_late_calls();
     if (ms_shortage_take(&err) == 0)
         return status;
     ms_say("memspy: the result may be incomplete: %s", err.text);

@@ -140,6 +140,9 @@ static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
     uint64_t due = thread->pending.asked_at + MS_STOP_CLOCK_PERIOD;
     bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
     bool copies_on_time = is_on_cpu && thread->kernel_countdown;
+    /* The wait for the clock is free time in which to warm the caches for the stop. */
+    if (is_on_cpu && !copies_on_time)
+        ms_unstopped_copy(tick_context, thread);
     /* The clock's period began early in the call that started it, which mostly sets a timer. */
     if (copies_on_time)
         spin_until(due - (thread->pending.asked_at - start) * 2 / 3 - COPY_LEAD);

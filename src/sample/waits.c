@@ -9,7 +9,7 @@
 #define WORDS_TO_SEARCH 32
 /*
  * A thread that was in a fragile call (one that a signal breaks) this recently may be in the next
- * one by now.
+ * one by now. For one that has made longer breaks between such calls, twice its longest counts.
  */
 #define FRAGILE_HOLD_TIME MS_SECOND
 
@@ -152,8 +152,12 @@ static bool is_in_fragile_call(struct ms_sampled_thread *thread, uint64_t now)
                                    !blocks_ignored_signals(thread);
         thread->sleep_is_judged = thread->asleep;
     }
-    if (thread->sleep_is_fragile)
-        thread->fragile_until = now + FRAGILE_HOLD_TIME;
+    if (thread->sleep_is_fragile) {
+        uint64_t last_seen = thread->fragile_until - thread->fragile_hold;
+        uint64_t pause = thread->fragile_until && now > last_seen ? now - last_seen : 0;
+        thread->fragile_hold = MS_MAX(MS_MAX(thread->fragile_hold, FRAGILE_HOLD_TIME), 2 * pause);
+        thread->fragile_until = now + thread->fragile_hold;
+    }
     return now < thread->fragile_until;
 }
 

@@ -29,19 +29,20 @@ static bool run_to_next_stop(pid_t tid)
 static bool call_for_rest(struct ms_cut_call *cut, pid_t tid)
 {
     struct ms_syscall rest;
-    return ms_transfer_rest(tid, &cut->call, (uint64_t)cut->call.result, &rest) &&
+    return ms_transfer_rest(tid, &cut->call, cut->goal, &rest) &&
            ms_arch_repeat_syscall(tid, &cut->registers, &rest) == 0 && run_to_next_stop(tid);
 }
 
 bool ms_cut_call_begin(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call)
 {
-    if (!ms_transfer_was_cut(tid, call))
+    uint64_t goal = ms_transfer_goal(tid, call);
+    if (!goal || (uint64_t)call->result >= goal)
         return false;
     if (ms_transfer_only_peeks(call)) {
         ms_cut_call_restart(tid, call);
         return false;
     }
-    *cut = (struct ms_cut_call){.call = *call};
+    *cut = (struct ms_cut_call){.call = *call, .goal = goal};
     return ms_arch_save_registers(tid, &cut->registers) == 0 && call_for_rest(cut, tid);
 }
 

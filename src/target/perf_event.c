@@ -164,6 +164,18 @@ void ms_perf_event_switch(struct ms_perf_event *event, bool on)
     event->is_on = on;
 }
 
+void ms_perf_event_enable_once(struct ms_perf_event *event)
+{
+    /* The argument is added to the limit, which stays from an earlier call if nothing fired. */
+    event->is_on = ioctl(event->fd, PERF_EVENT_IOC_REFRESH, event->has_limit ? 0 : 1) == 0;
+    event->has_limit = true;
+}
+
+void ms_perf_event_note_limit(struct ms_perf_event *event)
+{
+    event->has_limit = event->is_on = false;
+}
+
 static void set_signalling(struct ms_perf_event *event, bool is_silent, bool is_muted)
 {
     if ((is_silent || is_muted) != (event->is_silent || event->is_muted))

@@ -19,6 +19,7 @@
 struct clock {
     struct ms_perf_event event; /* with no descriptor between uses, or if it failed to open */
     bool has_failed;
+    bool is_started;   /* and not reset since, though it may have fired */
     uint64_t switches; /* the thread's context switches when the clock was last used */
     uid_t uid;
     uint64_t used_at;
@@ -56,7 +57,7 @@ static void close_idle(struct ms_stop_clocks *clocks, uint64_t now)
     ms_pid_list idle = {0};
     ms_map_each(entry, &clocks->by_thread) {
         const struct clock *clock = entry->pointer;
-        if (!clock->event.is_on && now - clock->used_at >= IDLE_TIME)
+        if (!clock->is_started && now - clock->used_at >= IDLE_TIME)
             ms_vec_push(&idle, (pid_t)entry->key);
     }
     ms_vec_each(tid, &idle)
@@ -70,6 +71,7 @@ static void open_event(struct clock *clock, pid_t tid, int signal, uid_t uid)
     struct ms_error ignored;
     ms_perf_event_close(&clock->event);
     clock->uid = uid;
+    clock->is_started = false;
     clock->has_failed =
         ms_perf_event_open_clock(&clock->event, tid, signal, MS_STOP_CLOCK_PERIOD, &ignored) < 0;
 }
@@ -109,20 +111,28 @@ struct ms_perf_event *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pi
     return clock && clock->event.fd >= 0 ? &clock->event : NULL;
 }
 
+void ms_stop_clock_start(struct ms_stop_clocks *clocks, pid_t tid)
+{
+    struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
+    clock->is_started = true;
+    if (!clock->event.is_on)
+        ms_perf_event_enable_once(&clock->event);
+}
+
 uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid)
 {
     struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
-    if (!clock || !clock->event.is_on)
+    if (!clock || !clock->is_started)
         return 0;
+    clock->is_started = false;
     ms_perf_event_prepare_delay(&clock->event, MS_STOP_CLOCK_PERIOD);
-    uint64_t time = ms_perf_event_take_count(&clock->event).time;
-    return time;
+    return ms_perf_event_take_count(&clock->event).time;
 }
 
 void ms_stop_clock_put_away(struct ms_stop_clocks *clocks, pid_t tid)
 {
     struct clock *clock = ms_map_get(&clocks->by_thread, (uint64_t)tid);
-    if (clock && !clock->may_stay_open && !clock->event.is_on)
+    if (clock && !clock->may_stay_open && !clock->is_started)
         ms_perf_event_close(&clock->event);
 }
 

@@ -30,15 +30,17 @@ static void recognise_event(const struct ms_tracee_shared *shared, struct ms_sto
 {
     siginfo_t info;
     if (!stop->signal || ptrace(PTRACE_GETSIGINFO, stop->tid, NULL, &info) < 0 ||
-        info.si_code != POLL_IN)
+        (info.si_code != POLL_IN && info.si_code != POLL_HUP))
         return;
     stop->event = info.si_fd;
     stop->by_event = shared->advisor && shared->advisor->owns_event(shared->advisor, stop->tid,
                                                                     stop->signal, info.si_fd);
     /* An ignored signal from neither the advisor nor the clock is from an event that was closed. */
-    const struct ms_perf_event *clock = ms_stop_clock_find(&shared->clocks, stop->tid);
-    if (stop->by_event || (clock && clock->fd == info.si_fd && clock->signal == stop->signal) ||
-        is_ignored(stop->tid, stop->signal))
+    struct ms_perf_event *clock = ms_stop_clock_find(&shared->clocks, stop->tid);
+    bool by_clock = clock && clock->fd == info.si_fd && clock->signal == stop->signal;
+    if (by_clock && info.si_code == POLL_HUP)
+        ms_perf_event_note_limit(clock);
+    if (stop->by_event || by_clock || is_ignored(stop->tid, stop->signal))
         stop->signal = 0;
 }
 
@@ -68,7 +70,7 @@ static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee 
     if (stop->cut_call &&
         !(shared->advisor && shared->advisor->retries_call(shared->advisor, stop)))
         ms_cut_call_restart(stop->tid, &stop->call);
-    tracee->is_finishing = is_due_to_tracing(stop) && !shared->shift_is_over &&
+    tracee->is_finishing = is_due_to_tracing(stop) && !shared->abandons_calls &&
                            ms_cut_call_begin(&tracee->cut, stop->tid, &stop->call);
     return tracee->is_finishing;
 }
@@ -82,10 +84,10 @@ static bool finish_call(const struct ms_tracee_shared *shared, struct ms_tracee 
 {
     struct ms_cut_call *cut = &tracee->cut;
     stop->got_ignored_signal |= !stop->signal && tracee->stop.got_ignored_signal;
-    if (is_due_to_tracing(stop) && !shared->shift_is_over &&
+    if (is_due_to_tracing(stop) && !shared->abandons_calls &&
         ms_cut_call_continue(cut, stop->tid, &stop->call, is_syscall_stop))
         return true;
-    if (shared->shift_is_over && is_syscall_stop && cut->is_in_kernel && stop->call.result > 0)
+    if (shared->abandons_calls && is_syscall_stop && cut->is_in_kernel && stop->call.result > 0)
         cut->call.result += stop->call.result;
     ms_cut_call_end(cut, stop->tid);
     tracee->is_finishing = false;

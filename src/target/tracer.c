@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -33,6 +35,8 @@
  * How long an interrupted thread has to get a CPU, when the call that it is finishing is abandoned.
  */
 #define ABANDON_CALL_TIMEOUT MS_SECOND
+/* How often a thread that outlives its shift polls its tracees. SIGCHLD is for the next shift. */
+#define LATE_POLL_INTERVAL (2 * MS_MILLISECOND)
 
 struct ms_tracer {
     struct ms_tracee_shared shared;
@@ -45,15 +49,21 @@ struct ms_tracer {
     unsigned stops_until_spin;
 
     pid_t shift_tid;
+    sem_t shift_ended;
+    bool outlives_shift; /* the shift's thread goes on, to finish a call */
     void (*shift)(void *);
     void *context;
 };
+
+static atomic_uint late_shifts;
+static atomic_bool abandons_calls;
 
 struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor)
 {
     struct ms_tracer *tracer = ms_alloc(sizeof(*tracer));
     tracer->shared.advisor = advisor;
     pthread_mutex_init(&tracer->held_lock, NULL);
+    sem_init(&tracer->shift_ended, 0, 0);
     return tracer;
 }
 
@@ -167,10 +177,9 @@ static void poll_all(struct ms_tracer *tracer)
 }
 
 /* A thread that is still finishing a call must get its registers back before it is released. */
-static void end_shift(struct ms_tracer *tracer)
+static void abandon_calls(struct ms_tracer *tracer)
 {
-    ms_stop_clocks_close(&tracer->shared.clocks);
-    tracer->shared.shift_is_over = true;
+    tracer->shared.abandons_calls = true;
     ms_vec_each(tracee, &tracer->held) {
         if (tracee->is_finishing && !tracee->ended)
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
@@ -178,7 +187,39 @@ static void end_shift(struct ms_tracer *tracer)
     uint64_t deadline = ms_now() + ABANDON_CALL_TIMEOUT;
     for (poll_all(tracer); ms_tracer_is_finishing_call(tracer) && ms_now() < deadline;
          poll_all(tracer))
-        wait_for_event(tracer, deadline);
+        ms_sleep(LATE_POLL_INTERVAL);
+}
+
+/* Releases each thread at its next stop, until none is finishing a call. Destroys @tracer. */
+static void finish_late_calls(struct ms_tracer *tracer)
+{
+    while (ms_tracer_is_finishing_call(tracer) && !abandons_calls) {
+        ms_sleep(LATE_POLL_INTERVAL);
+        for (size_t i = tracer->held.count; i-- > 0;) {
+            struct ms_stop stop;
+            struct ms_tracee *tracee = &tracer->held.items[i];
+            tracee->kept = false;
+            if (!tracee->ended && poll_thread(tracer, tracee->tid, &stop))
+                ms_tracer_resume(tracer, &stop);
+        }
+        reap_dead_threads(tracer);
+    }
+    abandon_calls(tracer);
+    ms_tracer_destroy(tracer);
+    late_shifts--;
+}
+
+/* Moves the tracees to a new tracer, since the caller may reuse or destroy this one. */
+static struct ms_tracer *hand_over(struct ms_tracer *tracer)
+{
+    struct ms_tracer *late = ms_tracer_create(NULL);
+    pthread_mutex_lock(&tracer->held_lock);
+    ms_vec_each(tracee, &tracer->held)
+        ms_vec_push(&late->held, *tracee);
+    tracer->held.count = 0;
+    pthread_mutex_unlock(&tracer->held_lock);
+    late_shifts++;
+    return late;
 }
 
 static void *shift_main(void *argument)
@@ -189,7 +230,13 @@ static void *shift_main(void *argument)
     request_short_time_slices();
     tracer->shift(tracer->context);
 
-    end_shift(tracer);
+    ms_stop_clocks_close(&tracer->shared.clocks);
+    poll_all(tracer);
+    struct ms_tracer *late = ms_tracer_is_finishing_call(tracer) ? hand_over(tracer) : NULL;
+    tracer->outlives_shift = late;
+    sem_post(&tracer->shift_ended);
+    if (late)
+        finish_late_calls(late);
     return NULL;
 }
 
@@ -205,17 +252,34 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
 
     for (;;) {
         struct timespec deadline = ms_timespec(ms_now() + REAP_INTERVAL);
-        if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT)
+        if (sem_clockwait(&tracer->shift_ended, CLOCK_MONOTONIC, &deadline) == 0)
             break;
         reap_dead_threads(tracer);
     }
+    if (tracer->outlives_shift)
+        pthread_detach(thread);
+    else
+        pthread_join(thread, NULL);
     /* A join returns a moment before the kernel releases the thread's tracees. */
-    while (tgkill(getpid(), tracer->shift_tid, 0) == 0)
+    while (!tracer->outlives_shift && tgkill(getpid(), tracer->shift_tid, 0) == 0)
         ms_sleep(5 * MS_MICROSECOND);
 
     tracer->held.count = 0;
-    tracer->wants_new_shift = tracer->shared.shift_is_over = false;
+    tracer->wants_new_shift = false;
     return 0;
+}
+
+bool ms_tracer_has_late_calls(void)
+{
+    return late_shifts;
+}
+
+void ms_tracer_abandon_late_calls(void)
+{
+    abandons_calls = true;
+    while (late_shifts)
+        ms_sleep(LATE_POLL_INTERVAL);
+    abandons_calls = false;
 }
 
 static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
@@ -241,7 +305,7 @@ int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct
     if (seize(tracer, pid, tid, err) < 0)
         return -1;
     find(tracer, tid)->request = MS_TRACEE_BY_CLOCK;
-    ms_perf_event_switch(ms_stop_clock_find(&tracer->shared.clocks, tid), true);
+    ms_stop_clock_start(&tracer->shared.clocks, tid);
     return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/aio_abi.h>
 #include <linux/major.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/file.h"
 #include "memspy/base/text.h"
+#include "memspy/target/low_water_mark.h"
 
 /* The most bytes that the kernel moves in one call: its MAX_RW_COUNT. */
 #define TRANSFER_MAX UINT64_C(0x7ffff000)
@@ -89,6 +91,45 @@ static bool received_control_data(pid_t tid, const struct ms_syscall *call)
             message.msg_controllen);
 }
 
+/*
+ * Makes the call for the rest of an iovec list. A shorter list would have to be written into the
+ * target, so each call takes one buffer.
+ */
+static bool rest_of_list(pid_t tid, uint64_t list, uint64_t count, uint64_t done,
+                         struct ms_syscall *ret)
+{
+    struct iovec buffers[IOV_MAX];
+    if (count > IOV_MAX || !copy_from(tid, list, buffers, count * sizeof(*buffers)))
+        return false;
+    for (size_t i = 0; i < count; done -= buffers[i++].iov_len) {
+        if (done >= buffers[i].iov_len)
+            continue;
+        ret->arguments[1] = (uintptr_t)buffers[i].iov_base + done;
+        ret->arguments[2] = buffers[i].iov_len - done;
+        return true;
+    }
+    return false;
+}
+
+/* Whether the message at @index of a sendmmsg was sent only in part, which a stream allows. */
+static bool sent_in_part(pid_t tid, const struct ms_syscall *call, uint64_t index)
+{
+    struct mmsghdr message;
+    struct ms_syscall ignored;
+    return !copy_from(tid, call->arguments[1] + index * sizeof(message), &message,
+                      sizeof(message)) ||
+           rest_of_list(tid, (uintptr_t)message.msg_hdr.msg_iov, message.msg_hdr.msg_iovlen,
+                        message.msg_len, &ignored);
+}
+
+/* The kernel stores the time that is left in the caller's timeout. */
+static bool has_timed_out(pid_t tid, uint64_t timeout)
+{
+    struct timespec left;
+    return timeout &&
+           (!copy_from(tid, timeout, &left, sizeof(left)) || !(left.tv_sec || left.tv_nsec));
+}
+
 static bool waits_for_all(pid_t tid, const struct ms_syscall *call)
 {
     const uint64_t *arguments = call->arguments;
@@ -109,6 +150,11 @@ static bool waits_for_all(pid_t tid, const struct ms_syscall *call)
     case SYS_recvmsg:
         return (socket_flags(call) & (MSG_WAITALL | MSG_DONTWAIT | MSG_OOB)) == MSG_WAITALL &&
                is_stream(tid, arguments[0]) && !received_control_data(tid, call);
+    case SYS_recvmmsg:
+        return !(arguments[3] & (MSG_WAITFORONE | MSG_DONTWAIT)) &&
+               !has_timed_out(tid, arguments[4]);
+    case SYS_io_getevents:
+        return !arguments[4];
     /* Into a pipe, these two move only what fits. */
     case SYS_sendfile:
         return !S_ISFIFO(describe(tid, arguments[0]).stx_mode);
@@ -119,32 +165,24 @@ static bool waits_for_all(pid_t tid, const struct ms_syscall *call)
     }
 }
 
-bool ms_transfer_was_cut(pid_t tid, const struct ms_syscall *call)
+/* Returns how many bytes a read that does not wait for all still waits for. */
+static uint64_t least_to_read(pid_t tid, const struct ms_syscall *call)
 {
-    struct ms_syscall rest;
-    return call->result > 0 && ms_transfer_rest(tid, call, (uint64_t)call->result, &rest) &&
-           waits_for_all(tid, call);
+    bool is_receive = call->number == SYS_recvfrom || call->number == SYS_recvmsg;
+    if (is_receive
+            ? socket_flags(call) & (MSG_DONTWAIT | MSG_OOB) || received_control_data(tid, call)
+            : call->number != SYS_read && call->number != SYS_readv)
+        return 0;
+    return ms_low_water_mark(tid, (int)call->arguments[0],
+                             describe(tid, call->arguments[0]).stx_mode);
 }
 
-/*
- * Makes the call for the rest of an iovec list. A shorter list would have to be written into the
- * target, so each call takes one buffer.
- */
-static bool rest_of_list(pid_t tid, uint64_t list, uint64_t count, uint64_t done,
-                         struct ms_syscall *ret)
+uint64_t ms_transfer_goal(pid_t tid, const struct ms_syscall *call)
 {
-    struct iovec buffers[IOV_MAX];
-    if (count > IOV_MAX || !copy_from(tid, list, buffers, count * sizeof(*buffers)))
-        return false;
-    uint64_t allowed = TRANSFER_MAX - done;
-    for (size_t i = 0; i < count; done -= buffers[i++].iov_len) {
-        if (done >= buffers[i].iov_len)
-            continue;
-        ret->arguments[1] = (uintptr_t)buffers[i].iov_base + done;
-        ret->arguments[2] = MS_MIN(buffers[i].iov_len - done, allowed);
-        return true;
-    }
-    return false;
+    struct ms_syscall rest;
+    if (call->result <= 0 || !ms_transfer_rest(tid, call, TRANSFER_MAX, &rest))
+        return 0;
+    return waits_for_all(tid, call) ? TRANSFER_MAX : least_to_read(tid, call);
 }
 
 /* Reduces argument number @size by @done. Calls between descriptors move their own offsets. */
@@ -169,14 +207,20 @@ static void make_socket_call(long number, const struct ms_syscall *call, struct 
     ret->arguments[4] = ret->arguments[5] = 0;
 }
 
-bool ms_transfer_rest(pid_t tid, const struct ms_syscall *call, uint64_t done,
-                      struct ms_syscall *ret)
+/* Advances the array in argument number @array by @done items of @size bytes. */
+static bool rest_of_array(unsigned array, size_t size, unsigned count, uint64_t done,
+                          struct ms_syscall *ret)
+{
+    ret->arguments[array] += done * size;
+    return rest_of_size(count, done, ret);
+}
+
+static bool whole_rest(pid_t tid, const struct ms_syscall *call, uint64_t done,
+                       struct ms_syscall *ret)
 {
     const uint64_t *arguments = call->arguments;
     struct msghdr message;
     *ret = *call;
-    if (done >= TRANSFER_MAX)
-        return false;
     switch (call->number) {
     case SYS_read:
     case SYS_pread64:
@@ -206,7 +250,30 @@ bool ms_transfer_rest(pid_t tid, const struct ms_syscall *call, uint64_t done,
         return rest_of_size(4, done, ret);
     case SYS_copy_file_range:
         return rest_of_size(4, done, ret);
+    case SYS_sendmmsg:
+        ret->arguments[2] = MS_MIN((uint32_t)arguments[2], IOV_MAX);
+        return !sent_in_part(tid, call, done - 1) &&
+               rest_of_array(1, sizeof(struct mmsghdr), 2, done, ret);
+    case SYS_recvmmsg:
+        ret->arguments[2] = (uint32_t)arguments[2];
+        return rest_of_array(1, sizeof(struct mmsghdr), 2, done, ret);
+    case SYS_io_getevents:
+        return rest_of_size(1, done, ret) &&
+               rest_of_array(3, sizeof(struct io_event), 2, done, ret);
     default:
         return false;
     }
+}
+
+bool ms_transfer_rest(pid_t tid, const struct ms_syscall *call, uint64_t goal,
+                      struct ms_syscall *ret)
+{
+    uint64_t done = (uint64_t)call->result;
+    if (done >= goal || !whole_rest(tid, call, done, ret))
+        return false;
+    /* A read that may not take more than is missing does not wait for its low-water mark anew. */
+    if (ret->number == SYS_read || ret->number == SYS_write || ret->number == SYS_recvfrom ||
+        ret->number == SYS_sendto)
+        ret->arguments[2] = MS_MIN(ret->arguments[2], goal - done);
+    return true;
 }

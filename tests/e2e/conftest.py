@@ -141,7 +141,7 @@ def background():
 
     def background(*arguments, prefix=(), **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-        processes.append(subprocess.Popen([*prefix, MEMSPY, *map(str, arguments)], **options))
+        processes.append(subprocess.Popen([*map(str, [*prefix, MEMSPY, *arguments])], **options))
         return processes[-1]
 
     yield background

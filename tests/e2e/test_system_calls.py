@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from daemons import status
 from harness import (
     AS_NOBODY,
     MEMSPY,
@@ -27,9 +28,9 @@ from harness import (
 from heaps import heap_snapshot
 from witness import counter, ignored_signals, wait_for_progress
 
-# scripts/soak asks for 100,000.
+# scripts/soak asks for 100,000 of each.
 STOPS = int(os.environ.get("MEMSPY_STOPS", "1500"))
-PAUSES = max(STOPS // 500, 5)
+PAUSES = int(os.environ.get("MEMSPY_PAUSES", "5"))
 
 
 @pytest.fixture(params=["clock", "interrupt"])
@@ -87,6 +88,22 @@ def test_no_short_count_with_memory(transfers):
 def test_no_short_count_from_an_ignored_signal(transfers, way):
     with ignored_signals(transfers, 0.001):
         stop_often(transfers, "--native", command=[*way, MEMSPY])
+    assert_whole(transfers)
+
+
+def test_no_short_count_from_top(transfers, way):
+    samples = 0
+    while samples < 2 * STOPS:
+        arguments = ["top", transfers.pid, "--batch", "--native", "-r", 5000, "-d", 1]
+        samples += int(re.findall(r"(\d+) samples", memspy(*arguments, prefix=way).stdout)[-1])
+    assert_whole(transfers)
+
+
+def test_no_short_count_from_a_daemon(transfers, way, background):
+    options = ["--dir", "ring", "--native", "-r", 5000, "--max-overhead", 100]
+    background("attach", transfers.pid, "--daemon", "--foreground", *options, prefix=way)
+    for samples in range(1000, 2 * STOPS + 1, 1000):
+        wait_until(lambda least=samples: (status(transfers) or {}).get("samples", 0) >= least)
     assert_whole(transfers)
 
 

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <pty.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -35,6 +36,7 @@ enum event {
     IGNORED_SIGNAL,
     HANDLED_SIGNAL,
     END_OF_SHIFT,
+    ABANDONED,
 };
 
 static unsigned char data[SIZE];
@@ -116,7 +118,7 @@ static void interrupt_transfer(void *context)
     while (!ms_tracer_is_finishing_call(scene->tracer))
         ck_assert(!ms_tracer_next(scene->tracer, ms_now() + MS_MILLISECOND, &scene->stop));
     wait_until_asleep(scene);
-    if (scene->event == END_OF_SHIFT)
+    if (scene->event >= END_OF_SHIFT)
         return;
     if (scene->event != NOTHING_ELSE)
         kill(scene->child, scene->event == IGNORED_SIGNAL ? SIGWINCH : SIGUSR1);
@@ -131,16 +133,21 @@ static void interrupt_transfer(void *context)
         pthread_join(peer, NULL);
 }
 
-/* Returns what the child's call returned. */
-static ssize_t play(enum kind kind, enum event event)
+static void prepare(void)
 {
-    int ends[2];
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     for (size_t i = 0; i < SIZE; i++)
         data[i] = (unsigned char)(i * i >> 7);
+}
+
+/* Returns what the child's call returned. */
+static ssize_t play(enum kind kind, enum event event)
+{
+    int ends[2];
+    prepare();
     ck_assert_int_eq(kind <= WRITEV ? pipe(ends) : socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     struct scene scene = {.kind = kind,
                           .event = event,
@@ -160,6 +167,13 @@ static ssize_t play(enum kind kind, enum event event)
     scene.tracer = ms_tracer_create(NULL);
     ck_assert_int_eq(ms_tracer_run_shift(scene.tracer, interrupt_transfer, &scene, &err), 0);
     ms_tracer_destroy(scene.tracer);
+    ck_assert_int_eq(ms_tracer_has_late_calls(), event >= END_OF_SHIFT);
+    if (event == ABANDONED)
+        ms_tracer_abandon_late_calls();
+    if (event == END_OF_SHIFT)
+        move(&scene, SIZE);
+    while (ms_tracer_has_late_calls())
+        ms_sleep(MS_MILLISECOND);
     ck_assert_int_eq(waitpid(scene.child, &status, 0), scene.child);
     ck_assert_int_eq(status, 0);
     if (kind < RECV_ALL) {
@@ -175,6 +189,7 @@ START_TEST(a_cut_transfer_is_finished)
     for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
         ck_assert_int_eq(play(kind, NOTHING_ELSE), SIZE);
         ck_assert_int_eq(play(kind, IGNORED_SIGNAL), SIZE);
+        ck_assert_int_eq(play(kind, END_OF_SHIFT), SIZE);
     }
 }
 END_TEST
@@ -183,7 +198,82 @@ START_TEST(a_transfer_that_has_to_end_returns_its_true_count)
 {
     for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
         ck_assert_int_lt(play(kind, HANDLED_SIGNAL), SIZE);
-        ck_assert_int_lt(play(kind, END_OF_SHIFT), SIZE);
+        ck_assert_int_lt(play(kind, ABANDONED), SIZE);
+    }
+}
+END_TEST
+
+/* Calls that wait for a number of bytes or messages, which come one at a time. */
+enum counted_kind {
+    LOW_WATER_MARK,
+    TERMINAL_MINIMUM,
+    RECVMMSG,
+    SENDMMSG,
+    COUNTED_KIND_COUNT,
+};
+
+#define COUNT 64
+
+static ssize_t counted_call(enum counted_kind kind, int fd)
+{
+    struct iovec parts[COUNT];
+    struct mmsghdr messages[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        parts[i] = (struct iovec){(kind == SENDMMSG ? data : received) + i, 1};
+        messages[i] = (struct mmsghdr){.msg_hdr = {.msg_iov = &parts[i], .msg_iovlen = 1}};
+    }
+    return kind == SENDMMSG   ? sendmmsg(fd, messages, COUNT, 0)
+           : kind == RECVMMSG ? recvmmsg(fd, messages, COUNT, 0, NULL)
+                              : read(fd, received, SIZE);
+}
+
+static void open_counted(enum counted_kind kind, int ends[2])
+{
+    struct termios modes = {.c_cflag = CS8 | CREAD, .c_cc[VMIN] = COUNT};
+    int count = COUNT;
+    if (kind == TERMINAL_MINIMUM) {
+        ck_assert_int_eq(openpty(&ends[0], &ends[1], NULL, &modes, NULL), 0);
+        return;
+    }
+    int type = kind == LOW_WATER_MARK ? SOCK_STREAM : SOCK_DGRAM;
+    ck_assert_int_eq(socketpair(AF_UNIX, type, 0, ends), 0);
+    setsockopt(ends[1], SOL_SOCKET, kind == SENDMMSG ? SO_SNDBUF : SO_RCVLOWAT, &count,
+               sizeof(count));
+}
+
+static void interrupt_and_leave(void *context)
+{
+    struct scene *scene = context;
+    struct ms_error err;
+    wait_until_asleep(scene);
+    ck_assert_int_eq(ms_tracer_interrupt(scene->tracer, scene->child, scene->child, &err), 0);
+    while (!ms_tracer_is_finishing_call(scene->tracer))
+        ck_assert(!ms_tracer_next(scene->tracer, ms_now() + MS_MILLISECOND, &scene->stop));
+}
+
+START_TEST(a_call_that_waits_for_a_count_gets_it)
+{
+    for (enum counted_kind kind = 0; kind < COUNTED_KIND_COUNT; kind++) {
+        int ends[2];
+        int status;
+        struct ms_error err;
+        prepare();
+        open_counted(kind, ends);
+        ck_assert(kind == SENDMMSG || write(ends[0], data, 1) == 1);
+        struct scene scene = {.tracer = ms_tracer_create(NULL), .child = fork()};
+        if (!scene.child)
+            _exit(counted_call(kind, ends[1]) != COUNT ||
+                  (kind != SENDMMSG && memcmp(received, data, COUNT) != 0));
+        ck_assert_int_eq(ms_tracer_run_shift(scene.tracer, interrupt_and_leave, &scene, &err), 0);
+        ms_tracer_destroy(scene.tracer);
+        for (size_t i = kind != SENDMMSG; i < COUNT; i++) {
+            ck_assert(kind == SENDMMSG ? read(ends[0], received, 1) == 1 && *received == data[i]
+                                       : write(ends[0], data + i, 1) == 1);
+        }
+        while (ms_tracer_has_late_calls())
+            ms_sleep(MS_MILLISECOND);
+        ck_assert_int_eq(waitpid(scene.child, &status, 0), scene.child);
+        ck_assert_msg(status == 0, "kind %d", kind);
     }
 }
 END_TEST
@@ -207,7 +297,7 @@ END_TEST
 
 Suite *tracer_suite(void)
 {
-    return SUITE_OF("tracer", a_cut_transfer_is_finished,
-                    a_transfer_that_has_to_end_returns_its_true_count,
-                    only_a_fuse_mount_that_can_lose_data_counts);
+    return SUITE_OF(
+        "tracer", a_cut_transfer_is_finished, a_transfer_that_has_to_end_returns_its_true_count,
+        a_call_that_waits_for_a_count_gets_it, only_a_fuse_mount_that_can_lose_data_counts);
 }

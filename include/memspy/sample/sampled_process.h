@@ -99,6 +99,7 @@ struct ms_sampled_thread {
     bool sleep_is_judged;      /* @sleep_is_fragile is valid for its current sleep */
     bool sleep_is_fragile;     /* a signal would break its call */
     uint64_t fragile_until;
+    uint64_t fragile_hold;
 
     struct ms_run_history run_history;
     enum ms_cpu_state cpu_state; /* when it was last found running */

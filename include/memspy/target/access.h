@@ -15,9 +15,10 @@
 struct ms_privileges {
     uid_t uid;
     uint64_t capabilities;
-    bool may_trace_anyone;   /* has CAP_SYS_PTRACE */
-    const char *barred_call; /* the first needed system call that seccomp forbids, or NULL */
-    int yama_scope;          /* or MS_NO_SETTING */
+    bool may_trace_anyone;       /* has CAP_SYS_PTRACE */
+    const char *barred_call;     /* the first needed system call that seccomp forbids, or NULL */
+    bool may_borrow_descriptors; /* no seccomp filter bars pidfd_getfd */
+    int yama_scope;              /* or MS_NO_SETTING */
 };
 
 struct ms_privileges ms_own_privileges(void);

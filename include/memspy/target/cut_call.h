@@ -11,6 +11,7 @@
 struct ms_cut_call {
     struct ms_saved_registers registers; /* as the call left them */
     struct ms_syscall call;              /* its result is the sum so far */
+    uint64_t goal;                       /* the result at which the call is complete */
     bool is_in_kernel;                   /* between the entry and exit stops of a follow-up call */
     unsigned fruitless_calls;            /* consecutive follow-up calls that transferred nothing */
 };

@@ -41,7 +41,8 @@ struct ms_perf_event {
     struct ms_perf_event_count counted;
     bool is_silent;
     bool is_muted;
-    void *log; /* the ring buffer, mapped on first use */
+    bool has_limit; /* the kernel will disable it when it next fires */
+    void *log;      /* the ring buffer, mapped on first use */
 };
 
 /* Returns a signal that the thread neither catches nor blocks, @preferred if possible, or 0. */
@@ -63,6 +64,12 @@ void ms_perf_event_close(struct ms_perf_event *event);
 void ms_perf_event_aim(struct ms_perf_event *event, struct ms_breakpoint breakpoint,
                        uint64_t period);
 void ms_perf_event_switch(struct ms_perf_event *event, bool on);
+/*
+ * Enables a clock until it fires, which saves setting and cancelling one more hardware timer. The
+ * signal then has the code POLL_HUP, and whoever gets it calls ms_perf_event_note_limit.
+ */
+void ms_perf_event_enable_once(struct ms_perf_event *event);
+void ms_perf_event_note_limit(struct ms_perf_event *event);
 /* A muted event counts hits but sends no signal, however it is set afterwards. */
 void ms_perf_event_mute(struct ms_perf_event *event, bool is_muted);
 /* Moves the breakpoint, to fire at every hit, and enables it. */

@@ -35,6 +35,8 @@ struct ms_perf_event *ms_stop_clock_open(struct ms_stop_clocks *clocks, pid_t ti
                                          const struct ms_status *status);
 /* Returns the open clock of @tid, or NULL. */
 struct ms_perf_event *ms_stop_clock_find(const struct ms_stop_clocks *clocks, pid_t tid);
+/* Starts the open clock of @tid. It fires once. */
+void ms_stop_clock_start(struct ms_stop_clocks *clocks, pid_t tid);
 /* Disables the clock of @tid, ready for the next start. Returns the CPU time for which it ran. */
 uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid);
 /* Closes the clock of @tid after a use, unless keeping it open costs the thread less. */

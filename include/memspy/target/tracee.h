@@ -32,7 +32,7 @@ struct ms_tracee {
 struct ms_tracee_shared {
     struct ms_tracer_advisor *advisor;
     struct ms_stop_clocks clocks;
-    bool shift_is_over; /* a call that is being finished has to end at its next stop */
+    bool abandons_calls; /* a call that is being finished has to end at its next stop */
 };
 
 /* Like waitid, but leaves a signal with its thread, so that it is delivered if memspy dies now. */

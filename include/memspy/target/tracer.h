@@ -73,9 +73,14 @@ bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer);
 /* Whether a thread is still moving the rest of a call's data, and so cannot be released. */
 bool ms_tracer_is_finishing_call(const struct ms_tracer *tracer);
 /*
- * How long the last shift should wait for such a call, which then returns a true but short count.
+ * How long the last shift should wait for such a call. After that it is a late call: the shift's
+ * thread stays to finish it, and holds any other sleeper until then too.
  */
-#define MS_FINISH_CALL_TIMEOUT (10 * MS_SECOND)
+#define MS_FINISH_CALL_TIMEOUT MS_SECOND
+/* Whether any tracer has a late call, so that memspy must not exit yet. For any thread. */
+bool ms_tracer_has_late_calls(void);
+/* Makes the late calls return their true but short counts, and waits for that. For any thread. */
+void ms_tracer_abandon_late_calls(void);
 
 /* Makes ms_tracer_next return. Any thread may call it. */
 void ms_tracer_wake(void);

@@ -7,12 +7,14 @@
 #include "memspy/target/arch.h"
 
 /*
- * Whether @call, which the thread @tid has just ended with a positive result, would have gone on
- * but for a signal. Calls that may return less at any time, as a read from a pipe does, would not.
+ * Returns the result up to which @call, which the thread @tid has just ended, would have gone on
+ * but for a signal. That is 0 for a call that may return less at any time, as a read from a pipe
+ * does.
  */
-bool ms_transfer_was_cut(pid_t tid, const struct ms_syscall *call);
-/* Makes the call that moves the next part after @done bytes. Returns false if nothing is left. */
-bool ms_transfer_rest(pid_t tid, const struct ms_syscall *call, uint64_t done,
+uint64_t ms_transfer_goal(pid_t tid, const struct ms_syscall *call);
+/* Makes the call that moves the next part after @call's result. Returns false if nothing is left.
+ */
+bool ms_transfer_rest(pid_t tid, const struct ms_syscall *call, uint64_t goal,
                       struct ms_syscall *ret);
 /* Whether @call consumes nothing, so that it has to start again instead of going on. */
 bool ms_transfer_only_peeks(const struct ms_syscall *call);
