@@ -7,18 +7,12 @@
 #include "memspy/base/clock.h"
 
 /*
- * Blocks from the last 1/YOUNG_SHARE of a recording, within these bounds, are too young to judge.
- * If that is shorter, blocks that had no time to be freed count as held. If longer, more of a leak
- * is left out.
- */
-#define YOUNG_SHARE 20
-#define YOUNG_MIN (500 * MS_MILLISECOND)
-#define YOUNG_MAX (60 * MS_SECOND)
-/*
  * In bytes: a smaller change in a bucket is ignored. If lower, noise is blamed on lines. If higher,
  * a leak that is spread over many buckets is missed.
  */
 #define BUCKET_GROWTH_MIN (64 << 10)
+/* New mappings of which less than this share became resident are reservations. */
+#define TOUCHED_SHARE_MIN 0.5
 /*
  * Growth of this many times what the samples account for is a spurt, and not blamed on them. If
  * lower, an uneven leak is underestimated. If higher, a start-up is blamed on steady lines.
@@ -48,9 +42,19 @@ struct ms_bucket_growth *ms_bucket_growth_of(const struct ms_growth_table *table
     return ms_map_get(&table->by_key, (uint64_t)process << 8 | bucket);
 }
 
-static uint64_t young_for(uint64_t duration)
+/*
+ * Mappings count only as far as they were touched. Where most were not, an allocator has reserved
+ * address space, and the line that made it do so need not be the one that fills it.
+ */
+static void cap_by_resident_size(struct ms_trend *mapped, const struct ms_trend *resident)
 {
-    return MS_MIN(MS_MAX(duration / YOUNG_SHARE, YOUNG_MIN), YOUNG_MAX);
+    if (mapped->growth <= MS_MAX(resident->growth, 0))
+        return;
+    double share = resident->growth / mapped->growth;
+    share = share < TOUCHED_SHARE_MIN ? 0 : share;
+    mapped->growth *= share;
+    for (size_t i = 0; i < MS_COUNT(mapped->thirds); i++)
+        mapped->thirds[i] *= share;
 }
 
 /*
@@ -82,7 +86,8 @@ static void fill_growths(struct ms_growth_table *table, uint32_t process,
             bucket_growth->thirds[i] = trends[bucket].thirds[i] * kept;
         ms_map_put(&table->by_key, (uint64_t)process << 8 | bucket)->pointer = bucket_growth;
         table->estimate->in_use += bucket_growth->growth;
-        table->estimate->in_use_lately += bucket_growth->thirds[2];
+        for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++)
+            table->estimate->in_use_thirds[i] += bucket_growth->thirds[i];
     }
 }
 
@@ -92,10 +97,13 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
     struct ms_leak_estimate *estimate = table->estimate;
     const struct ms_level_reading *last = ms_vec_last(level_readings);
     uint64_t duration = last->date - level_readings->items[0].date;
-    uint64_t young = young_for(duration);
+    uint64_t young = ms_edge_time(duration);
     struct ms_trend trends[MS_LEVEL_COUNT];
     for (unsigned level = 0; level < MS_LEVEL_COUNT; level++)
         trends[level] = ms_trend_of(level_readings, level, young);
+    cap_by_resident_size(&trends[MS_BUCKET_MAPPED], &trends[MS_LEVEL_RESIDENT]);
+    estimate->free_spaces.items[process].in_python = trends[MS_LEVEL_FREE_IN_PYTHON].growth;
+    estimate->free_spaces.items[process].in_malloc = trends[MS_LEVEL_FREE_IN_MALLOC].growth;
     if (!estimate->repeated_file ||
         trends[MS_LEVEL_REPEATS].growth > estimate->trends[MS_LEVEL_REPEATS].growth) {
         estimate->repeated_file = last->repeated_file;
@@ -103,7 +111,6 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
     }
     for (unsigned level = 0; level < MS_LEVEL_REPEATS; level++)
         ms_trend_add(&estimate->trends[level], trends[level]);
-    estimate->blind_spots |= last->blind_spots;
     estimate->other_malloc = last->other_malloc ?: estimate->other_malloc;
     table->spans[process] =
         (struct ms_judged_span){.start = level_readings->items[0].date,
@@ -116,19 +123,15 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
 static void read_histories(struct ms_growth_table *table)
 {
     const struct ms_alloc_table *alloc_table = &table->profile->alloc_table;
-    uint64_t start = MS_NEVER;
-    uint64_t end = 0;
+    const struct ms_account *account = &table->estimate->account;
     for (uint32_t process = 0; process < alloc_table->histories.count; process++) {
         const ms_level_readings *level_readings =
             &alloc_table->histories.items[process].level_readings;
-        if (!level_readings->count)
-            continue;
-        read_history(table, process, level_readings);
-        start = MS_MIN(start, level_readings->items[0].date);
-        end = MS_MAX(end, ms_vec_last(level_readings)->date);
+        if (level_readings->count)
+            table->estimate->blind_spots |= ms_vec_last(level_readings)->blind_spots;
+        if (level_readings->count && account->processes.items[process].is_present)
+            read_history(table, process, level_readings);
     }
-    table->estimate->duration = end - MS_MIN(start, end);
-    table->estimate->young = young_for(table->estimate->duration);
 }
 
 struct ms_bucket_growth *ms_bucket_growth_for_row(const struct ms_growth_table *table,
@@ -174,6 +177,14 @@ static struct ms_site_share add_site(struct ms_bucket_growth *bucket_growth,
     return site_share;
 }
 
+/* A library's own thread maps memory for an allocator, and page faults tell on whose behalf. */
+static bool is_mapped_by_worker(const struct ms_profile *profile,
+                                const struct ms_alloc_table_site *site)
+{
+    return site->bucket == MS_BUCKET_MAPPED && profile->page_table.rows.count &&
+           profile->frames.items[ms_line_to_blame(profile, site->stack)].kind == MS_FRAME_TRUNCATED;
+}
+
 static void weigh_sites(struct ms_growth_table *table)
 {
     const struct ms_alloc_table *alloc_table = &table->profile->alloc_table;
@@ -188,7 +199,7 @@ static void weigh_sites(struct ms_growth_table *table)
         const struct ms_alloc_table_site *site = &alloc_table->sites.items[i];
         struct ms_bucket_growth *bucket_growth =
             ms_bucket_growth_of(table, site->process, site->bucket);
-        if (bucket_growth)
+        if (bucket_growth && !is_mapped_by_worker(table->profile, site))
             table->site_shares[i] = add_site(bucket_growth, &sums[i], survivals[i]);
     }
 }

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "memspy/analysis/bucket_growth.h"
+#include "memspy/analysis/growth_parts.h"
 #include "memspy/base/alloc.h"
-#include "memspy/profile/origin.h"
 
 /* High-rate calls are sampled unevenly, so the odds of a line's share can be off by this factor. */
 #define HIGH_RATE_ODDS 2
@@ -15,11 +15,6 @@
  */
 #define PYTHON_PADDING 15
 #define MALLOC_PADDING 24
-/*
- * How many Python frames are searched for the line to blame. Further out, a line is only the start
- * of the program or of a request.
- */
-#define BLAME_DEPTH 6
 
 /* One line's part of a bucket's growth. */
 struct claim {
@@ -40,31 +35,12 @@ struct estimator {
     struct ms_map claims_by_key;
 };
 
-/*
- * Returns the innermost frame that the user could change: in their own code, or else a library's.
- */
-static uint32_t line_to_blame(const struct ms_profile *profile, uint32_t stack)
-{
-    const struct ms_stack_node *nodes = profile->stacks.nodes.items;
-    uint32_t best = nodes[stack].frame;
-    enum ms_origin best_origin = MS_ORIGIN_NATIVE;
-    unsigned depth = 0;
-    for (uint32_t at = stack; at != MS_EMPTY_STACK && depth < BLAME_DEPTH; at = nodes[at].caller) {
-        const struct ms_frame *frame = &profile->frames.items[nodes[at].frame];
-        depth += frame->kind == MS_FRAME_PYTHON;
-        if (ms_frame_origin(frame) < best_origin) {
-            best = nodes[at].frame;
-            best_origin = ms_frame_origin(frame);
-        }
-    }
-    return best;
-}
-
 static void add_claim(struct estimator *estimator, const struct ms_bucket_growth *bucket_growth,
                       const struct ms_alloc_table_site *site,
                       const struct ms_site_share *site_share)
 {
-    uint32_t frame = line_to_blame(estimator->profile, site->stack);
+    uint32_t frame = ms_line_to_blame(estimator->profile,
+                                      ms_stack_without_allocator(estimator->profile, site->stack));
     struct ms_map_entry *entry =
         ms_map_put(&estimator->claims_by_key, ms_hash_pair((uintptr_t)bucket_growth, frame));
     if (!entry->number) {
@@ -92,6 +68,10 @@ static void share_out(struct estimator *estimator)
     const struct ms_alloc_table *alloc_table = &estimator->profile->alloc_table;
     struct ms_leak_estimate *estimate = estimator->estimate;
     double high_rate = 0;
+    ms_autofree uint32_t *stacks = ms_alloc(alloc_table->sites.count * sizeof(*stacks));
+    for (size_t i = 0; i < alloc_table->sites.count; i++)
+        stacks[i] =
+            ms_stack_without_allocator(estimator->profile, alloc_table->sites.items[i].stack);
     ms_vec_each(row, &alloc_table->rows) {
         const struct ms_bucket_growth *bucket_growth =
             ms_bucket_growth_for_row(&estimator->table, row);
@@ -103,9 +83,11 @@ static void share_out(struct estimator *estimator)
                 : 0;
         bool is_wanted = row->thread != MS_ANY_THREAD;
         estimate->in_other_threads += is_wanted ? 0 : (double)held;
+        const struct ms_alloc_table_site *site = &alloc_table->sites.items[row->site];
+        estimate->free_spaces.items[site->process].in_other_threads += is_wanted ? 0 : (double)held;
         if (!is_wanted)
             continue;
-        uint32_t stack = alloc_table->sites.items[row->site].stack;
+        uint32_t stack = stacks[row->site];
         /* What is held was allocated, whatever the samples' own count says. */
         uint64_t bytes = whole_bytes(MS_MAX(row->sums.bytes, (double)held), &estimate->allocated);
         if (bytes) {
@@ -157,7 +139,7 @@ static double padding_share(unsigned bucket)
     }
 }
 
-static struct ms_holder holder_for(const struct claim *claim)
+static struct ms_holder holder_for(const struct ms_profile *profile, const struct claim *claim)
 {
     const struct ms_bucket_growth *bucket_growth = claim->bucket_growth;
     double share = MS_MIN(claim->mass / bucket_growth->mass, 1);
@@ -174,7 +156,7 @@ static struct ms_holder holder_for(const struct claim *claim)
                         MS_MAX(least - by_others, 0));
     return (struct ms_holder){
         .frame = claim->frame,
-        .stack = claim->heaviest->stack,
+        .stack = ms_stack_without_allocator(profile, claim->heaviest->stack),
         .bucket = claim->heaviest->bucket,
         .bytes = bytes,
         .low = low * (1 - padding_share(claim->heaviest->bucket)),
@@ -199,7 +181,7 @@ static void list_holders(struct estimator *estimator)
     __auto_type holders = &estimator->estimate->holders;
     struct ms_map by_frame = {0};
     ms_vec_each(claim, &estimator->claims)
-        ms_vec_push(holders, holder_for(claim));
+        ms_vec_push(holders, holder_for(estimator->profile, claim));
     ms_vec_sort(holders, largest_first);
     size_t kept = 0;
     ms_vec_each(holder, holders) {
@@ -221,9 +203,68 @@ static void list_holders(struct estimator *estimator)
     ms_map_free(&by_frame);
 }
 
+/* Adds pages that stacks brought in to the views, spread over the dates of their samples. */
+static void add_to_views(const struct ms_profile *profile, struct ms_leak_estimate *estimate,
+                         const struct ms_tallies *part, bool is_copied)
+{
+    struct ms_tallies sampled = {0};
+    size_t first = estimate->slices.count;
+    ms_vec_each(row, &profile->page_table.rows) {
+        uint64_t bytes =
+            ms_page_row_at_end(row, estimate->account.processes.items[row->process].end);
+        struct ms_tally tally = {.thread = row->thread, .weight = bytes};
+        if (!bytes || (row->kind == MS_PAGES_COPIED) != is_copied)
+            continue;
+        tally.stack = ms_stack_without_allocator(profile, row->stack);
+        if (!ms_tallies_find(part, tally.thread, tally.stack))
+            continue;
+        ms_tallies_add(&sampled, tally);
+        ms_vec_push(&estimate->slices, (struct ms_held_slice){.date = row->since,
+                                                              .thread = tally.thread,
+                                                              .stack = tally.stack,
+                                                              .held = bytes});
+    }
+    for (size_t i = first; i < estimate->slices.count; i++) {
+        struct ms_held_slice *slice = &estimate->slices.items[i];
+        double share = (double)ms_tallies_find(part, slice->thread, slice->stack) /
+                       (double)ms_tallies_find(&sampled, slice->thread, slice->stack);
+        slice->held = slice->allocated = ms_scale(slice->held, share);
+        struct ms_tally tally = {
+            .thread = slice->thread, .stack = slice->stack, .weight = slice->held};
+        if (!tally.weight)
+            continue;
+        ms_tallies_add(&estimate->held, tally);
+        ms_tallies_add(&estimate->allocated, tally);
+    }
+    ms_tallies_free(&sampled);
+}
+
+/* "Steady" needs every process to have been read. */
+static void judge(const struct ms_profile *profile, struct ms_leak_estimate *estimate)
+{
+    const struct ms_stats *stats = &profile->recording.stats;
+    estimate->course = MS_MAX(estimate->account.growth.course,
+                              estimate->in_use && estimate->account.growth.bytes >=
+                                                      estimate->account.of_present / 2
+                                  ? ms_course_of(estimate->in_use, estimate->in_use_thirds)
+                                  : MS_COURSE_FLAT);
+    bool is_whole = !stats->unread_processes && !stats->has_python_children;
+    if (estimate->account.duration < 2 * estimate->young)
+        estimate->verdict = MS_VERDICT_UNKNOWN;
+    else if (estimate->course == MS_COURSE_GROWING)
+        estimate->verdict = MS_VERDICT_GROWING;
+    else if (estimate->course != MS_COURSE_LEVELLED && is_whole)
+        estimate->verdict = MS_VERDICT_STEADY;
+}
+
 void ms_leak_estimate_compute(const struct ms_profile *profile, struct ms_leak_estimate *ret)
 {
     ms_leak_estimate_free(ret);
+    ret->profile = profile;
+    ms_account_compute(profile, &ret->account);
+    ms_peak_compute(profile, &ret->peak);
+    ret->young = ms_edge_time(ret->account.duration);
+    ms_vec_lengthen(&ret->free_spaces, profile->processes.count);
     struct estimator estimator = {
         .profile = profile, .estimate = ret, .table = ms_growth_table_build(profile, ret)};
     share_out(&estimator);
@@ -231,10 +272,25 @@ void ms_leak_estimate_compute(const struct ms_profile *profile, struct ms_leak_e
     ms_growth_table_free(&estimator.table);
     ms_vec_free(&estimator.claims);
     ms_map_free(&estimator.claims_by_key);
+
+    ret->held_by_holders = ret->held.weight;
+    ret->is_hidden = ret->account.of_present < ret->in_use / 4;
+    ret->divided = ret->is_hidden ? ret->in_use : MS_MAX(ret->account.of_present, (double)ret->held.weight + ret->in_other_threads);
+    ms_growth_parts_compute(profile, ret);
+    add_to_views(profile, ret, &ret->parts.touched, false);
+    add_to_views(profile, ret, &ret->parts.copiers, true);
+    judge(profile, ret);
 }
 
 void ms_leak_estimate_free(struct ms_leak_estimate *estimate)
 {
+    ms_vec_free(&estimate->account.processes);
+    ms_peak_free(&estimate->peak);
+    ms_tallies_free(&estimate->parts.copiers);
+    ms_tallies_free(&estimate->parts.freers);
+    ms_tallies_free(&estimate->parts.touched);
+    ms_vec_free(&estimate->parts.main_lines);
+    ms_vec_free(&estimate->free_spaces);
     ms_tallies_free(&estimate->held);
     ms_tallies_free(&estimate->allocated);
     ms_vec_free(&estimate->slices);

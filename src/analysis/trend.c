@@ -23,15 +23,8 @@
 /* The largest margin, as a share of the growth. */
 #define MARGIN_MAX 0.7
 
-struct point {
-    uint64_t value; /* first, for sorting */
-    uint64_t date;
-};
-
-typedef MS_VEC(struct point) points;
-
 /* Returns the median of a reading and its neighbours, which leaves out a lone spike or dip. */
-static uint64_t smoothed(const points *all, size_t index)
+static uint64_t smoothed(const ms_trend_points *all, size_t index)
 {
     uint64_t a = all->items[index - (index > 0)].value;
     uint64_t b = all->items[index].value;
@@ -42,13 +35,14 @@ static uint64_t smoothed(const points *all, size_t index)
 /*
  * Returns a quantile of the values dated @from to @to, or the first later value if there is none.
  */
-static double floor_of(const points *all, uint64_t from, uint64_t to, double quantile)
+static double floor_of(const ms_trend_points *all, uint64_t from, uint64_t to, double quantile)
 {
-    points some = {0};
+    ms_trend_points some = {0};
     ms_vec_each(point, all) {
         if (point->date >= from && (point->date <= to || !some.count))
-            ms_vec_push(&some, (struct point){.value = smoothed(all, (size_t)(point - all->items)),
-                                              .date = point->date});
+            ms_vec_push(
+                &some, (struct ms_trend_point){.value = smoothed(all, (size_t)(point - all->items)),
+                                               .date = point->date});
     }
     ms_vec_sort(&some, ms_compare_keys);
     double value =
@@ -62,7 +56,7 @@ struct swings {
     double step; /* the largest rise between two readings */
 };
 
-static struct swings swings_of(const points *all)
+static struct swings swings_of(const ms_trend_points *all)
 {
     struct swings swings = {0};
     double peak = 0;
@@ -93,7 +87,9 @@ static void judge_by_floors(struct ms_trend *trend, const double floors[3], doub
     trend->margin = 1.5 * fabs(late - early) + SWINGING_MARGIN * fabs(trend->growth);
 }
 
-static void judge(struct ms_trend *trend, const points *all, uint64_t young)
+/* With @may_start_high, floors that rise count even if the level is lower at the end. */
+static void judge(struct ms_trend *trend, const ms_trend_points *all, uint64_t young,
+                  bool may_start_high)
 {
     uint64_t start = all->items[0].date;
     uint64_t end = ms_vec_last(all)->date;
@@ -107,7 +103,9 @@ static void judge(struct ms_trend *trend, const points *all, uint64_t young)
 
     struct swings swings = swings_of(all);
     trend->growth = after - before;
-    if (trend->growth > 0 && swings.fall > STEADY_FALL * trend->growth) {
+    trend->swings =
+        (trend->growth > 0 || may_start_high) && swings.fall > STEADY_FALL * fabs(trend->growth);
+    if (trend->swings) {
         judge_by_floors(trend, floors, swings.fall);
     } else {
         double edges = fabs((double)trend->last - after) + fabs(before - (double)trend->first);
@@ -124,19 +122,27 @@ struct ms_trend ms_trend_of(const ms_level_readings *level_readings, enum ms_lev
                             uint64_t young)
 {
     struct ms_trend trend = {0};
-    points all = {0};
+    ms_trend_points all = {0};
     bool changes = false;
     ms_vec_each(level_reading, level_readings) {
         if (level_reading->levels.of[level] == MS_UNKNOWN_LEVEL)
             continue;
-        ms_vec_push(&all, (struct point){level_reading->levels.of[level], level_reading->date});
+        ms_vec_push(&all,
+                    (struct ms_trend_point){level_reading->levels.of[level], level_reading->date});
         changes |= ms_vec_last(&all)->value != all.items[0].value;
     }
     if (all.count)
         trend = (struct ms_trend){.first = all.items[0].value, .last = ms_vec_last(&all)->value};
     if (changes)
-        judge(&trend, &all, young);
+        judge(&trend, &all, young, false);
     ms_vec_free(&all);
+    return trend;
+}
+
+struct ms_trend ms_trend_of_sizes(const ms_trend_points *sizes, uint64_t young)
+{
+    struct ms_trend trend = {.first = sizes->items[0].value, .last = ms_vec_last(sizes)->value};
+    judge(&trend, sizes, young, true);
     return trend;
 }
 

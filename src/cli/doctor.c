@@ -55,8 +55,8 @@ static bool examine_machine(void)
         privileges.yama_scope == MS_NO_SETTING ? "not in this kernel" : "allows tracing", &err);
     print_check(ms_check_capability(&privileges, &err), LIMITED, "other users",
                 "memspy has CAP_SYS_PTRACE, and can read their processes", &err);
-    print_check(ms_check_perf_events(&err), LIMITED, "perf events (--memory needs them)",
-                "a trial breakpoint worked", &err);
+    print_check(ms_check_perf_events(&err), LIMITED,
+                "perf events (--memory is coarse without them)", "a trial breakpoint worked", &err);
     if (!ms_stop_clocks_exist())
         print_finding(LIMITED, "stops",
                       "without perf events, threads are stopped by interrupts, so time in system "

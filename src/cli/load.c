@@ -117,9 +117,11 @@ static char *salvage_hint(const struct ms_profile *profile, struct ms_dates reco
  */
 static void end_processes(struct ms_profile *profile)
 {
-    for (uint32_t i = 0; i < profile->processes.count; i++)
-        ms_vec_push(&profile->timeline.sizes,
-                    (struct ms_resident_size){profile->recording.end, 0, i});
+    for (uint32_t i = 0; i < profile->processes.count; i++) {
+        struct ms_resident_size size = {.date = profile->recording.end, .process = i};
+        ms_vec_push(&profile->timeline.sizes, size);
+        ms_size_table_add(&profile->size_table, size);
+    }
 }
 
 static bool is_selected(const struct capture *capture, const struct ms_selection *selection)
@@ -201,7 +203,7 @@ static bool has_wanted_blocks(const struct ms_profile *profile)
         if (row->thread != MS_ANY_THREAD)
             return true;
     }
-    return false;
+    return profile->page_table.rows.count;
 }
 
 static int load(struct ms_profile *profile, const captures *list, const char *path,

@@ -27,7 +27,7 @@ static int choose_format(struct ms_options *options, struct ms_error *err)
     if (!options->format)
         return ms_fail(err, MS_ERR_USAGE,
                        "cannot tell the format of '%s': end it in .mspy, .html, .svg, .folded, "
-                       ".speedscope.json, .pb.gz, .trace.json or .txt, or give --format",
+                       ".speedscope.json, .pb.gz, .trace.json, .json or .txt, or give --format",
                        options->output);
     if (to_terminal && options->format->traits & MS_FORMAT_BINARY)
         return ms_fail(err, MS_ERR_USAGE, "%s is not text, and standard output is a terminal",
@@ -98,13 +98,14 @@ static int settle_memory(struct ms_options *options, struct ms_error *err)
 {
     enum ms_command_bit command = options->command;
     struct ms_sampling *sampling = &options->sampling;
-    bool shows_bytes = options->has_view ? options->view != MS_VIEW_TIME
+    bool shows_peak = options->has_view && options->view == MS_VIEW_PEAK;
+    bool shows_bytes = options->has_view ? options->view != MS_VIEW_TIME && !shows_peak
                                          : command == MS_FOR_REPORT && sampling->memory;
     if (shows_bytes && !sampling->memory && command != MS_FOR_REPORT)
         return ms_fail(err, MS_ERR_USAGE, "--view %s needs --memory", ms_view_name(options->view));
     if (shows_bytes && options->format->traits & MS_FORMAT_TIME_ONLY)
-        return ms_fail(err, MS_ERR_USAGE, "%s shows only time", options->format->name);
-    if (shows_bytes && options->base)
+        return ms_fail(err, MS_ERR_USAGE, "%s shows only time, or the peak", options->format->name);
+    if ((shows_bytes || shows_peak) && options->base)
         return ms_fail(err, MS_ERR_USAGE,
                        "--diff compares only time; --from and --to show what grew in between");
     if (sampling->memory && sampling->nonblocking)

@@ -170,7 +170,8 @@ int ms_set_view(struct ms_option_use use, struct ms_error *err)
         if (strcmp(use.text, ms_view_name(use.options->view)) == 0)
             return 0;
     }
-    return ms_fail(err, MS_ERR_USAGE, "--view takes held, allocated or time, not '%s'", use.text);
+    return ms_fail(err, MS_ERR_USAGE, "--view takes held, allocated, peak or time, not '%s'",
+                   use.text);
 }
 
 static int parse_pid(const char *text, pid_t *ret, struct ms_error *err)

@@ -10,6 +10,7 @@
 #include "memspy/cli/report_output.h"
 #include "memspy/cli/settings.h"
 #include "memspy/report/formats.h"
+#include "memspy/report/outcome.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 #include "memspy/target/kernel.h"
@@ -46,8 +47,7 @@ static struct plan make_plan(const struct ms_options *options, pid_t pid)
 
 int ms_record_check(const struct ms_options *options, struct ms_error *err)
 {
-    if (options->sampling.memory &&
-        (ms_kernel_check_run_counts("--memory", err) < 0 || ms_tracker_check(0, err) < 0))
+    if (options->sampling.memory && ms_kernel_check_run_counts("--memory", err) < 0)
         return -1;
     if (!makes_own_files(options))
         return ms_output_reserve(options->output, err);
@@ -98,7 +98,8 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
                          const struct plan *plan, struct ms_error *err)
 {
     /* A capture that went down a pipe cannot be read back. */
-    bool has_verdict = options->sampling.memory && session->sink.output.draft_path;
+    bool has_verdict =
+        (options->sampling.memory || session->has_peak_or_end) && session->sink.output.draft_path;
     if (!plan->report && !plan->prints_hottest && !has_verdict)
         return 0;
     struct ms_profile profile = {0};
@@ -115,14 +116,16 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
     }
     if (result == 0 && plan->report)
         result = ms_output_report(plan->report, options->format, &report, err);
-    /* The leak verdict is always printed, even if the report went to a file. */
-    bool has_told = report.view != MS_VIEW_TIME &&
-                    (plan->prints_hottest ||
-                     (options->format == ms_format_named("text") && ms_is_stdout(plan->report)));
-    if (report.estimate && !has_told) {
-        ms_write_verdict(stderr, &profile, &estimate, HOTTEST_ROWS / 3);
+    /* The verdict, the peak and the ends are always printed, even if the report went to a file. */
+    bool was_printed = plan->prints_hottest ||
+                       (options->format == ms_format_named("text") && ms_is_stdout(plan->report));
+    bool lacks_verdict = options->sampling.memory && !(was_printed && report.view != MS_VIEW_TIME);
+    if (lacks_verdict)
+        ms_write_verdict(stderr, &estimate, HOTTEST_ROWS / 3);
+    if (!was_printed)
+        ms_write_outcome(stderr, &report, HOTTEST_ROWS / 3);
+    if (lacks_verdict)
         ms_write_blind_spots(stderr, &estimate);
-    }
     ms_leak_estimate_free(&estimate);
     ms_profile_free(&profile);
     return result ?: printed;

@@ -7,12 +7,11 @@ struct ms_report ms_output_plan_report(const struct ms_options *options,
                                        const struct ms_profile *profile,
                                        struct ms_leak_estimate *estimate)
 {
-    bool has_memory = profile->recording.memory;
-    if (has_memory)
-        ms_leak_estimate_compute(profile, estimate);
+    bool has_view = profile->recording.memory || options->has_view;
+    ms_leak_estimate_compute(profile, estimate);
     return (struct ms_report){.profile = profile,
-                              .estimate = has_memory ? estimate : NULL,
-                              .view = has_memory ? ms_options_view(options) : MS_VIEW_TIME,
+                              .estimate = estimate,
+                              .view = has_view ? ms_options_view(options) : MS_VIEW_TIME,
                               .by_thread = options->by_thread,
                               .by_process = options->by_process};
 }

@@ -24,7 +24,6 @@
 
 struct top {
     struct ms_session session;
-    struct ms_session_observer observer;
     struct ms_top_history history;
     struct ms_top_view view;
     struct ms_report report;
@@ -54,6 +53,20 @@ static void add_block(void *context, const struct ms_block_event *event)
     struct ms_profile *profile = history->profile;
     ms_alloc_table_add_block(&profile->alloc_table, profile->threads.items[event->thread].process,
                              event, history->since);
+}
+
+static void add_page_change(void *context, const struct ms_page_change *change)
+{
+    const struct ms_top_history *history = context;
+    if (change->since >= history->since)
+        ms_profile_add_page_change(history->profile, change);
+}
+
+static void add_end(void *context, const struct ms_end *end)
+{
+    struct ms_top_history *history = context;
+    history->last_end =
+        end->facts.cause == MS_END_SIGNAL || !end->process ? *end : history->last_end;
 }
 
 static void refresh_view(struct top *top)
@@ -200,12 +213,13 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
 
     /* A reader that exits, such as head, ends top, but only after the target is released. */
     signal(SIGPIPE, SIG_IGN);
-    top->observer = (struct ms_session_observer){.add_sample = add_sample,
-                                                 .add_size = add_size,
-                                                 .add_level_reading = add_level_reading,
-                                                 .add_block = add_block,
-                                                 .context = &top->history};
-    session->observer = &top->observer;
+    session->observer = (struct ms_session_observer){.add_sample = add_sample,
+                                                     .add_size = add_size,
+                                                     .add_level_reading = add_level_reading,
+                                                     .add_block = add_block,
+                                                     .add_page_change = add_page_change,
+                                                     .add_end = add_end,
+                                                     .context = &top->history};
     top->report.row_limit = batch ? BATCH_ROWS : FINAL_ROWS;
     int result = ms_session_start(session, NULL, err)
                      ?: (batch ? run_in_batches(top, err) : run_on_screen(top, err));
@@ -236,10 +250,11 @@ int ms_command_top(const struct ms_options *options)
     top.report.profile = top.view.profile = top.history.profile = &top.session.profile;
     top.report.estimate = &top.view.picture.estimate;
     top.report.view = top.view.measure =
-        options->sampling.memory ? ms_options_view(options) : MS_VIEW_TIME;
-    top.view.place.grouping = options->by_thread                 ? MS_BY_THREAD
-                              : top.view.measure == MS_VIEW_HELD ? MS_BY_LINE
-                                                                 : MS_BY_FUNCTION;
+        options->sampling.memory || options->has_view ? ms_options_view(options) : MS_VIEW_TIME;
+    top.view.place.grouping = options->by_thread ? MS_BY_THREAD
+                              : top.view.measure == MS_VIEW_HELD || top.view.measure == MS_VIEW_PEAK
+                                  ? MS_BY_LINE
+                                  : MS_BY_FUNCTION;
     struct ms_error err;
     int status = watch(&top, &watching, &err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
     ms_vec_each(path, &top.saved) {

@@ -12,6 +12,7 @@
 #include "memspy/base/text.h"
 #include "memspy/daemon/detach.h"
 #include "memspy/daemon/health.h"
+#include "memspy/report/outcome.h"
 #include "memspy/target/status.h"
 
 /* How often the ring and the log are trimmed. */
@@ -35,6 +36,13 @@ static void note_trouble(struct ms_daemon *daemon, char *text)
         return;
     daemon->trouble_said_at = ms_now();
     ms_say("%s: %s.", ms_date_text(ms_clock_read(CLOCK_REALTIME), MS_DATE_FORMAT).text, text);
+}
+
+static void log_end(void *context, const struct ms_end *end)
+{
+    const struct ms_daemon *daemon = context;
+    ms_autofree char *text = ms_end_text(&daemon->session.profile, end);
+    fprintf(stderr, "%s: %s\n", ms_date_text(end->date, MS_DATE_FORMAT).text, text);
 }
 
 static bool make_room(void *context)
@@ -189,6 +197,7 @@ static int start(struct ms_daemon *daemon, struct ms_error *err)
         return -1;
     signal(SIGPIPE, SIG_IGN);
     session->room = (struct ms_room_maker){.make_room = make_room, .context = daemon};
+    session->observer = (struct ms_session_observer){.add_end = log_end, .context = daemon};
     daemon->started = ms_clock_read(CLOCK_REALTIME);
     return ms_session_start(session, ms_ring_advance(&daemon->ring), err);
 }

@@ -159,7 +159,7 @@ char *ms_daemon_metrics(const struct ms_daemon *daemon)
     write_metric(out, "process_cpu_seconds_total",
                  ms_seconds(ms_clock_read(CLOCK_PROCESS_CPUTIME_ID)), "The daemon's own CPU time.");
     if (ms_process_open(&self, getpid(), &ignored) == 0) {
-        write_metric(out, "process_resident_memory_bytes", (double)ms_process_resident_size(&self),
+        write_metric(out, "process_resident_memory_bytes", (double)ms_process_resident(&self).all,
                      "The daemon's own resident size.");
         ms_process_close(&self);
     }

@@ -39,6 +39,13 @@ static void find_allocators(struct ms_allocator_stats *stats)
     allocators->has_searched = true;
 }
 
+static uint64_t free_bytes(uint64_t bytes, const uint64_t *in_use, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        bytes -= MS_MIN(bytes, in_use[i]);
+    return bytes;
+}
+
 /* Fills in pymalloc's buckets. Returns the bytes in its arenas, or MS_UNKNOWN_LEVEL. */
 static uint64_t count_pools(struct ms_allocator_stats *stats, struct ms_stats_sample *sample)
 {
@@ -53,6 +60,8 @@ static uint64_t count_pools(struct ms_allocator_stats *stats, struct ms_stats_sa
     if (!ms_pools_count(&stats->process.bulk_reader, &stats->allocators.pools, &usage))
         return MS_UNKNOWN_LEVEL;
     memcpy(sample->levels.of + MS_BUCKET_FIRST_CLASS, usage.in_use, sizeof(usage.in_use));
+    sample->levels.of[MS_LEVEL_FREE_IN_PYTHON] =
+        free_bytes(usage.arena_bytes, usage.in_use, MS_COUNT(usage.in_use));
     return usage.arena_bytes;
 }
 
@@ -63,8 +72,11 @@ static uint64_t count_heaps(struct ms_allocator_stats *stats, struct ms_stats_sa
     struct ms_malloc_usage usage;
     bool is_whole = ms_malloc_count(&stats->process.bulk_reader, &stats->maps, &usage);
     stats->torn_heaps = is_whole ? 0 : stats->torn_heaps + 1;
-    if (is_whole && libc->image.start)
+    if (is_whole && libc->image.start) {
         memcpy(sample->levels.of + MS_BUCKET_FIRST_BIN, usage.in_use, sizeof(usage.in_use));
+        sample->levels.of[MS_LEVEL_FREE_IN_MALLOC] =
+            free_bytes(usage.mapped_bytes, usage.in_use, MS_COUNT(usage.in_use));
+    }
     if (libc->other_malloc.start || !libc->image.start) {
         sample->blind_spots |= MS_BLIND_OTHER_MALLOC;
         sample->other_malloc = libc->other_malloc.start ? ms_strdup(libc->other_malloc_name) : NULL;
@@ -163,7 +175,7 @@ bool ms_allocator_stats_read(struct ms_allocator_stats *stats, struct ms_stats_s
         return false;
     /* Search before taking the resident size, since the search makes pages resident. */
     find_allocators(stats);
-    levels[MS_LEVEL_RESIDENT] = ms_process_resident_size(&stats->process) ?: MS_UNKNOWN_LEVEL;
+    levels[MS_LEVEL_RESIDENT] = ms_process_resident(&stats->process).all ?: MS_UNKNOWN_LEVEL;
     levels[MS_LEVEL_THREADS] = ms_process_thread_count(&stats->process);
     levels[MS_LEVEL_DESCRIPTORS] = ms_process_descriptor_count(&stats->process) ?: MS_UNKNOWN_LEVEL;
 

@@ -6,8 +6,9 @@
 #include "memspy/memory/alloc_record.h"
 
 /*
- * The share of --max-overhead that the engine aims at. The rest is for stack samples, and for
- * errors in the costs. If larger, the limit may be exceeded. If smaller, there are fewer samples.
+ * The share of --max-overhead that the engine aims at, with the fault engine. The rest is for stack
+ * samples, and for errors in the costs. If larger, the limit may be exceeded. If smaller, there are
+ * fewer samples.
  */
 #define BUDGET_SHARE 0.62
 /*
@@ -129,9 +130,9 @@ struct ms_breakpoint_engine *ms_engine_create(struct ms_tracker_shared *shared,
                                                     .switch_cost = ms_probed_thread_switch_cost};
     struct ms_breakpoint_engine *engine = ms_alloc(sizeof(*engine));
     struct ms_tracked_process *tracked = &engine->tracked;
-    ms_tracked_init(tracked, shared, sampled, job,
+    ms_tracked_init(tracked, shared, sampled, &ops, MS_KEEPER_BREAKPOINTS,
                     shared->tick_context->options->max_overhead * BUDGET_SHARE);
-    tracked->thread_ops = &ops;
+    engine->job = job;
     engine->overhead.duty.share = tracked->budget.share;
     engine->pace = (struct ms_pace){.reviewed_at = tracked->budget.time,
                                     .cpu_time = ms_process_cpu_time(&sampled->process),
@@ -151,7 +152,9 @@ void ms_engine_destroy(struct ms_breakpoint_engine *engine)
     ms_free_watches_end(&engine->watches);
     ms_traced_threads_remove(&engine->tracked);
     ms_meter_close(&engine->overhead.meter);
-    ms_tracked_deinit(&engine->tracked);
+    ms_vec_each(block, &engine->tracked.to_poll)
+        ms_alloc_record_release(block->record);
+    ms_vec_free(&engine->tracked.to_poll);
     ms_sites_free(&engine->sites);
     free(engine);
 }
@@ -251,6 +254,8 @@ static void suspend_if_needed(struct ms_breakpoint_engine *engine)
 
 static void review_overhead(struct ms_breakpoint_engine *engine, uint64_t now)
 {
+    double share = engine->tracked.shared->tick_context->options->max_overhead * BUDGET_SHARE;
+    engine->overhead.duty.share = MS_MAX(share - engine->other_share, share / 2);
     ms_overhead_review(&engine->overhead, engine->tracked.sampled, &engine->tracked.shared->costs,
                        (struct ms_overhead_input){
                            .now = now,
@@ -269,8 +274,8 @@ static void poll_process(struct ms_breakpoint_engine *engine, uint64_t now)
     bool knew_allocators = engine->tracked.allocators.has_searched;
     uint64_t last_poll = engine->looked_at;
     engine->looked_at = now;
-    ms_stats_job_exchange(engine->tracked.job, &engine->tracked.to_poll,
-                          engine->tracked.blind_spots, &engine->tracked.allocators);
+    ms_stats_job_exchange(engine->job, &engine->tracked.to_poll, engine->tracked.blind_spots,
+                          &engine->tracked.allocators);
     if (!engine->tracked.allocators.has_searched)
         return;
     if (!knew_allocators || now - engine->pace.reviewed_at >= REVIEW_INTERVAL)
@@ -325,7 +330,8 @@ static bool await_stop(struct ms_breakpoint_engine *engine, struct ms_probed_thr
 {
     return ms_tracer_await_event(engine->tracked.shared->tick_context->tracer, probed->traced.tid,
                                  ms_now() + STOP_WAIT_TIME + engine->tracked.shared->costs.stop,
-                                 ret);
+                                 ret) &&
+           ms_probed_thread_owns(probed, ret->event);
 }
 
 static void rotate_by_timer(struct ms_breakpoint_engine *engine, uint64_t now)

@@ -68,8 +68,8 @@ void ms_budget_accrue(struct ms_budget *budget, uint64_t now)
     double earned = (double)(now - budget->time) * budget->share;
     uint64_t repaid = MS_MIN(budget->loan, (uint64_t)(earned / 2));
     budget->loan -= repaid;
-    budget->balance =
-        (int64_t)MS_MIN((double)budget->balance + earned - (double)repaid, (double)SAVINGS_MAX);
+    budget->balance = (int64_t)MS_MIN((double)budget->balance + earned - (double)repaid,
+                                      (double)(budget->savings_max ?: SAVINGS_MAX));
     budget->time = now;
 }
 

@@ -172,7 +172,7 @@ bool ms_stats_thread_destroy(struct ms_stats_thread *stats_thread)
 
 struct ms_stats_job *ms_stats_job_open(struct ms_stats_thread *stats_thread,
                                        struct ms_process_label *process,
-                                       const struct ms_runtime *runtime)
+                                       const struct ms_runtime *runtime, unsigned blind_spots)
 {
     /* Started from the sampler, the thread has every signal blocked. */
     stats_thread->has_thread = stats_thread->has_thread ||
@@ -187,6 +187,7 @@ struct ms_stats_job *ms_stats_job_open(struct ms_stats_thread *stats_thread,
     job->stats_thread = stats_thread;
     job->process = ms_process_label_share(process);
     job->stats.runtime = *runtime;
+    job->blind_spots = blind_spots;
     job->opened_at = ms_now();
     pthread_mutex_lock(&stats_thread->lock);
     ms_vec_push(&stats_thread->jobs, job);

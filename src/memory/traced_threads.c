@@ -79,13 +79,13 @@ static void release(struct ms_tracked_process *tracked, struct ms_traced_thread 
     struct ms_sampled_thread *thread = ms_traced_thread_sampled(tracked, traced);
     set_seized(tracked, traced, false);
     bool by_stop = thread && traced->has_begun_fragile_wait &&
-                   ms_tracer_keeps(tick_context->tracer, traced->tid);
+                   ms_tracer_keeps(tick_context->tracer, traced->tid, tracked->keepers);
     if (by_stop) {
         ms_release_by_stop(tick_context, thread);
         ms_budget_spend(&tracked->budget,
                         tracked->shared->costs.stop + tracked->shared->costs.wake);
     }
-    ms_tracer_dismiss(tick_context->tracer, traced->tid);
+    ms_tracer_dismiss(tick_context->tracer, traced->tid, tracked->keepers);
     traced->has_begun_fragile_wait = false;
 }
 
@@ -94,7 +94,7 @@ static void seize(struct ms_tracked_process *tracked, struct ms_traced_thread *t
     struct ms_error ignored;
     set_seized(tracked, traced,
                ms_tracer_keep(tracked->shared->tick_context->tracer, tracked->sampled->process.pid,
-                              traced->tid, &ignored) == 0);
+                              traced->tid, tracked->keepers, &ignored) == 0);
 }
 
 static void remove_at(struct ms_tracked_process *tracked, size_t index)
@@ -128,7 +128,7 @@ static struct ms_traced_thread *open_events(struct ms_tracked_process *tracked,
         return traced;
     ms_shortage_note(errno);
     if (err.kind != MS_ERR_GONE && ms_shortage_count() == shortages)
-        *blind_spot = MS_BLIND_NO_BREAKPOINT;
+        *blind_spot = MS_BLIND_BUSY_BREAKPOINTS;
     return NULL;
 }
 
@@ -211,7 +211,8 @@ static bool poll_thread(struct ms_tracked_process *tracked, struct ms_traced_thr
     uint64_t run_count;
     if (!thread || !ms_task_run_count(&thread->task, &run_count))
         return false;
-    if (traced->is_seized && !ms_tracer_keeps(tracked->shared->tick_context->tracer, traced->tid))
+    if (traced->is_seized &&
+        !ms_tracer_keeps(tracked->shared->tick_context->tracer, traced->tid, tracked->keepers))
         release(tracked, traced);
     if (run_count == traced->run_count && !traced->is_running)
         return true;
@@ -254,6 +255,31 @@ void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now)
     for (size_t i = tracked->threads.count; i-- > 0;) {
         if (!poll_thread(tracked, tracked->threads.items[i], now))
             remove_at(tracked, i);
+    }
+}
+
+void ms_traced_threads_adopt(struct ms_tracked_process *tracked, struct ms_sampled_thread *thread,
+                             uint64_t now)
+{
+    if (!ms_traced_thread_find(tracked, thread->task.tid))
+        try_to_open(tracked, thread, now);
+    struct ms_traced_thread *traced = ms_traced_thread_find(tracked, thread->task.tid);
+    if (traced)
+        seize(tracked, traced);
+}
+
+void ms_traced_threads_set_keepers(struct ms_tracked_process *tracked, unsigned keepers)
+{
+    unsigned dropped = tracked->keepers & ~keepers;
+    if (keepers == tracked->keepers)
+        return;
+    tracked->keepers = keepers;
+    ms_vec_each(traced, &tracked->threads) {
+        struct ms_tracer *tracer = tracked->shared->tick_context->tracer;
+        if (!(*traced)->is_seized || !ms_tracer_keeps(tracer, (*traced)->tid, keepers))
+            continue;
+        seize(tracked, *traced);
+        ms_tracer_dismiss(tracer, (*traced)->tid, dropped);
     }
 }
 

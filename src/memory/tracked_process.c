@@ -14,18 +14,12 @@ uint64_t ms_tracked_word(const struct ms_tracked_process *tracked, uint64_t addr
 }
 
 void ms_tracked_init(struct ms_tracked_process *tracked, struct ms_tracker_shared *shared,
-                     struct ms_sampled_process *sampled, struct ms_stats_job *job, double share)
+                     struct ms_sampled_process *sampled, const struct ms_traced_thread_ops *ops,
+                     unsigned keepers, double share)
 {
     *tracked = (struct ms_tracked_process){.shared = shared,
                                            .sampled = sampled,
-                                           .job = job,
+                                           .thread_ops = ops,
+                                           .keepers = keepers,
                                            .budget = {.share = share, .time = ms_now()}};
-}
-
-void ms_tracked_deinit(struct ms_tracked_process *tracked)
-{
-    ms_stats_job_close(tracked->job);
-    ms_vec_each(block, &tracked->to_poll)
-        ms_alloc_record_release(block->record);
-    ms_vec_free(&tracked->to_poll);
 }

@@ -5,11 +5,13 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/memory/breakpoint_engine.h"
+#include "memspy/memory/fault_engine.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/process_set.h"
 #include "memspy/sample/waits.h"
 #include "memspy/target/access.h"
 #include "memspy/target/sigcont_timer.h"
+#include "memspy/target/stop_clock.h"
 
 /*
  * How often to look for new processes. If longer, their first allocations are missed. If shorter,
@@ -17,15 +19,24 @@
  */
 #define SEARCH_INTERVAL (10 * MS_MILLISECOND)
 /*
+ * How often resident sizes are read while one has risen within RISING_TIME, and the most share of
+ * memspy's time for that. If longer, a short rise gets the wrong line, or none.
+ */
+#define RISING_INTERVAL (2 * MS_MILLISECOND)
+#define RISING_TIME MS_SECOND
+#define RISING_SHARE 0.2
+/*
  * How often the cost is added to the sampler's statistics. If longer, they lag. If shorter, the
  * maximum over the processes adds up more noise.
  */
 #define REPORT_INTERVAL (250 * MS_MILLISECOND)
 /*
- * The most processes that are tracked; others get no memory samples. Each takes a few descriptors
- * for each of its threads, and a share of memspy's one tracer.
+ * The most processes that have engines. Each takes a few descriptors for each of its threads, and a
+ * share of memspy's one tracer. The others are read from /proc alone, like any recording's.
  */
 #define PROCESSES_MAX 256
+/* Past that, a process that rises takes the place of one that has not risen for this long. */
+#define STEADY_TIME (2 * MS_SECOND)
 /*
  * Up to this many busy processes can each have all the samples that their budget pays for. If
  * larger, their stops queue for the one tracer. If smaller, samples are thinned needlessly.
@@ -37,14 +48,24 @@
  */
 #define BUSY_UTILIZATION 0.01
 
+struct member {
+    struct ms_sampled_process *sampled;
+    struct ms_stats_job *job;
+    struct ms_breakpoint_engine *breakpoints; /* or NULL */
+    struct ms_fault_engine *faults;           /* or NULL */
+};
+
 struct ms_tracker {
     struct ms_companion companion;
     struct ms_tracker_shared shared;
     struct ms_event_queue queue;
     struct ms_stats_thread *stats_thread;
     struct ms_sigcont_timer sigcont_timer;
-    MS_VEC(struct ms_breakpoint_engine *) engines;
+    bool has_breakpoints;
+    bool has_faults;
+    MS_VEC(struct member) members;
     uint64_t next_search;
+    uint64_t next_reading; /* of the resident sizes */
     uint64_t reported_at;
 };
 
@@ -55,78 +76,59 @@ static struct ms_tracker *tracker_of(void *companion)
     return companion;
 }
 
-int ms_tracker_check(pid_t pid, struct ms_error *err)
+static struct member *find_member(const struct ms_tracker *tracker,
+                                  const struct ms_sampled_process *sampled)
 {
-    struct ms_error cause;
-    int result = ms_check_perf_events(&cause);
-    if (result == 0 && pid)
-        result = ms_check_breakpoints(pid, &cause);
-    if (result == 0)
-        return 0;
-    return ms_fail(err, cause.kind,
-                   "--memory needs hardware breakpoints, but %s. `memspy heap` needs none, and "
-                   "shows what fills the process",
-                   cause.text);
-}
-
-static struct ms_breakpoint_engine **find_engine(const struct ms_tracker *tracker,
-                                                 const struct ms_sampled_process *sampled)
-{
-    ms_vec_each(engine, &tracker->engines) {
-        if ((*engine)->tracked.sampled == sampled)
-            return engine;
+    ms_vec_each(member, &tracker->members) {
+        if (member->sampled == sampled)
+            return member;
     }
     return NULL;
 }
 
-static struct ms_traced_thread *find_thread(const struct ms_tracker *tracker, pid_t tid,
-                                            struct ms_breakpoint_engine **engine)
+static struct member *member_of_thread(const struct ms_tracker *tracker, pid_t tid)
 {
-    struct ms_traced_thread *traced = NULL;
-    for (size_t i = 0; i < tracker->engines.count && !traced; i++)
-        traced = ms_traced_thread_find(&(*engine = tracker->engines.items[i])->tracked, tid);
-    return traced;
+    ms_vec_each(member, &tracker->members) {
+        if (ms_map_find(&member->sampled->threads, (uint64_t)tid))
+            return member;
+    }
+    return NULL;
+}
+
+static struct ms_probed_thread *find_probed(const struct member *member, pid_t tid)
+{
+    return member->breakpoints
+               ? ms_probed_thread_of(ms_traced_thread_find(&member->breakpoints->tracked, tid))
+               : NULL;
 }
 
 static bool owns_event(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd)
 {
-    struct ms_breakpoint_engine *engine;
-    struct ms_traced_thread *traced = find_thread(tracker_of(self), tid, &engine);
-    return traced && signal == traced->signal &&
-           ms_probed_thread_owns(ms_probed_thread_of(traced), fd);
+    const struct member *member = member_of_thread(tracker_of(self), tid);
+    struct ms_probed_thread *probed = member ? find_probed(member, tid) : NULL;
+    return (probed && signal == probed->traced.signal && ms_probed_thread_owns(probed, fd)) ||
+           (member && member->faults && ms_fault_engine_owns(member->faults, tid, signal, fd));
 }
 
 static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *stop)
 {
-    struct ms_breakpoint_engine *engine;
-    return find_thread(tracker_of(self), stop->tid, &engine) &&
-           ms_wait_is_retried(engine->tracked.sampled, &stop->call, stop->regs.value[MS_REG_SP]);
+    struct ms_tracker *tracker = tracker_of(self);
+    const struct member *member = member_of_thread(tracker, stop->tid);
+    return member &&
+           ms_tracer_keeps(tracker->shared.tick_context->tracer, stop->tid, MS_KEEPER_ANY) &&
+           ms_wait_is_retried(member->sampled, &stop->call, stop->regs.value[MS_REG_SP]);
 }
 
 static void begin_shift(struct ms_companion *self, struct ms_tick_context *tick_context)
 {
     struct ms_tracker *tracker = tracker_of(self);
     tracker->shared.tick_context = tick_context;
-    ms_vec_each(engine, &tracker->engines)
-        ms_traced_threads_seize_again(&(*engine)->tracked);
-}
-
-static void begin_engines(struct ms_tracker *tracker, const struct ms_process_set *processes)
-{
-    size_t busy = 0;
-    ms_vec_each(member, &processes->members) {
-        struct ms_sampled_process *sampled = *member;
-        struct ms_breakpoint_engine **engine = find_engine(tracker, sampled);
-        busy += engine && (*engine)->sources.utilization >= BUSY_UTILIZATION;
-        if (engine || !sampled->has_python || tracker->engines.count >= PROCESSES_MAX)
-            continue;
-        struct ms_stats_job *job =
-            ms_stats_job_open(tracker->stats_thread, sampled->label, &sampled->python.runtime);
-        if (job)
-            ms_vec_push(&tracker->engines, ms_engine_create(&tracker->shared, sampled, job));
+    ms_vec_each(member, &tracker->members) {
+        if (member->faults)
+            ms_traced_threads_seize_again(&member->faults->tracked);
+        if (member->breakpoints)
+            ms_traced_threads_seize_again(&member->breakpoints->tracked);
     }
-    tracker->shared.thinning =
-        MS_MAX((busy + PROCESSES_AT_FULL_RATE - 1) / PROCESSES_AT_FULL_RATE, 1);
 }
 
 /* Adds to the statistics the cost since the last report, of the process that has lost the most. */
@@ -134,8 +136,10 @@ static void report_cost(struct ms_tracker *tracker, uint64_t now)
 {
     struct ms_stats *stats = &tracker->shared.tick_context->stats;
     uint64_t most = 0;
-    ms_vec_each(engine, &tracker->engines) {
-        uint64_t cost = ms_overhead_take(&(*engine)->overhead);
+    ms_vec_each(member, &tracker->members) {
+        uint64_t cost =
+            (member->breakpoints ? ms_overhead_take(&member->breakpoints->overhead) : 0) +
+            (member->faults ? ms_fault_engine_take_cost(member->faults) : 0);
         most = MS_MAX(most, cost);
     }
     stats->memory_cost += most;
@@ -144,27 +148,108 @@ static void report_cost(struct ms_tracker *tracker, uint64_t now)
     tracker->reported_at = now;
 }
 
-static void act(struct ms_companion *self, const struct ms_process_set *processes, uint64_t now)
+static void remove_member(struct ms_tracker *tracker, struct member *member)
+{
+    report_cost(tracker, ms_now());
+    if (member->breakpoints)
+        ms_engine_destroy(member->breakpoints);
+    if (member->faults)
+        ms_fault_engine_destroy(member->faults);
+    ms_stats_job_close(member->job);
+    ms_vec_remove(&tracker->members, member - tracker->members.items);
+}
+
+static bool make_room(struct ms_tracker *tracker, const struct ms_sampled_process *sampled,
+                      uint64_t now)
+{
+    if (tracker->members.count < PROCESSES_MAX)
+        return true;
+    if (now > sampled->pages.rose_at + RISING_TIME)
+        return false;
+    ms_vec_each(member, &tracker->members) {
+        if (now - MS_MIN(now, member->sampled->pages.rose_at) > STEADY_TIME) {
+            remove_member(tracker, member);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_member(struct ms_tracker *tracker, struct ms_sampled_process *sampled)
+{
+    unsigned blind_spots = !tracker->has_faults       ? MS_BLIND_NO_FAULTS
+                           : tracker->has_breakpoints ? 0
+                                                      : MS_BLIND_NO_BREAKPOINTS;
+    struct member member = {.sampled = sampled,
+                            .job = ms_stats_job_open(tracker->stats_thread, sampled->label,
+                                                     &sampled->python.runtime, blind_spots)};
+    if (!member.job)
+        return;
+    if (tracker->has_breakpoints)
+        member.breakpoints = ms_engine_create(&tracker->shared, sampled, member.job);
+    if (tracker->has_faults)
+        member.faults = ms_fault_engine_create(&tracker->shared, sampled);
+    ms_vec_push(&tracker->members, member);
+}
+
+static void add_members(struct ms_tracker *tracker, const struct ms_process_set *processes,
+                        uint64_t now)
+{
+    size_t busy = 0;
+    ms_vec_each(sampled, &processes->members) {
+        const struct member *member = find_member(tracker, *sampled);
+        busy += member && member->breakpoints &&
+                member->breakpoints->sources.utilization >= BUSY_UTILIZATION;
+        if (!member && (*sampled)->has_python && make_room(tracker, *sampled, now))
+            add_member(tracker, *sampled);
+    }
+    tracker->shared.thinning =
+        MS_MAX((busy + PROCESSES_AT_FULL_RATE - 1) / PROCESSES_AT_FULL_RATE, 1);
+}
+
+static void read_memory(struct ms_tracker *tracker, struct ms_process_set *processes,
+                        uint64_t start)
+{
+    bool is_rising = false;
+    ms_process_set_read_memory(processes, tracker->shared.tick_context);
+    uint64_t now = ms_now();
+    ms_vec_each(member, &tracker->members) {
+        is_rising |= now < member->sampled->pages.rose_at + RISING_TIME;
+        if (member->faults)
+            ms_fault_engine_act(member->faults, ms_now());
+        if (member->faults && member->faults->tracked.threads.count)
+            tracker->shared.tick_context->serve_stops(tracker->shared.tick_context->context);
+    }
+    uint64_t paced = (uint64_t)((double)(ms_now() - start) / RISING_SHARE);
+    tracker->next_reading =
+        now +
+        (is_rising ? MS_MIN(MS_MAX(RISING_INTERVAL, paced), SEARCH_INTERVAL) : SEARCH_INTERVAL);
+}
+
+static void act(struct ms_companion *self, struct ms_process_set *processes, uint64_t now)
 {
     struct ms_tracker *tracker = tracker_of(self);
     if (self->due)
         ms_costs_note_delay(&tracker->shared.costs, now - self->due);
     if (now >= tracker->next_search) {
-        begin_engines(tracker, processes);
+        add_members(tracker, processes, now);
         ms_sigcont_timer_postpone(&tracker->sigcont_timer);
         tracker->next_search = now + SEARCH_INTERVAL;
     }
     if (now - tracker->reported_at >= REPORT_INTERVAL)
         report_cost(tracker, now);
-    self->due = tracker->next_search;
-    ms_vec_each(each, &tracker->engines) {
-        struct ms_breakpoint_engine *engine = *each;
-        if (now >= engine->due) {
-            if (each > tracker->engines.items)
+    if (now >= tracker->next_reading)
+        read_memory(tracker, processes, now);
+    self->due = MS_MIN(tracker->next_search, tracker->next_reading);
+    ms_vec_each(member, &tracker->members) {
+        struct ms_breakpoint_engine *engine = member->breakpoints;
+        if (engine && now >= engine->due) {
+            if (member > tracker->members.items)
                 tracker->shared.tick_context->serve_stops(tracker->shared.tick_context->context);
+            engine->other_share = member->faults ? member->faults->recent_share : 0;
             engine->due = ms_engine_act(engine, ms_now());
         }
-        self->due = MS_MIN(self->due, engine->due);
+        self->due = MS_MIN(self->due, engine ? engine->due : MS_NEVER);
     }
     ms_event_queue_push(&tracker->queue, &tracker->shared.outbox, false);
 }
@@ -172,42 +257,56 @@ static void act(struct ms_companion *self, const struct ms_process_set *processe
 static bool take_stop(struct ms_companion *self, struct ms_sampled_thread *thread,
                       const struct ms_stop *stop)
 {
-    struct ms_breakpoint_engine **engine = find_engine(tracker_of(self), thread->sampled);
-    struct ms_traced_thread *traced =
-        engine ? ms_traced_thread_find(&(*engine)->tracked, stop->tid) : NULL;
-    if (traced && stop->by_event)
-        ms_engine_serve(*engine, ms_probed_thread_of(traced), *stop, false);
-    else if (traced && stop->signal)
-        ms_engine_note_stop(*engine);
-    return traced && stop->by_event;
+    const struct member *member = find_member(tracker_of(self), thread->sampled);
+    if (!member)
+        return false;
+    if (member->faults && ms_fault_engine_take_stop(member->faults, stop))
+        return true;
+    struct ms_probed_thread *probed = find_probed(member, stop->tid);
+    if (probed && stop->by_event)
+        ms_engine_serve(member->breakpoints, probed, *stop, false);
+    else if (probed && stop->signal)
+        ms_engine_note_stop(member->breakpoints);
+    return probed && stop->by_event;
+}
+
+static uint64_t faulted_address(struct ms_companion *self, struct ms_sampled_thread *thread)
+{
+    const struct member *member = find_member(tracker_of(self), thread->sampled);
+    return member && member->faults
+               ? ms_fault_engine_kernel_address(member->faults, thread->task.tid)
+               : 0;
 }
 
 static void detach(struct ms_companion *self, struct ms_sampled_process *sampled)
 {
     struct ms_tracker *tracker = tracker_of(self);
-    struct ms_breakpoint_engine **engine = find_engine(tracker, sampled);
-    if (engine) {
-        report_cost(tracker, ms_now());
-        ms_engine_destroy(*engine);
-        ms_vec_remove(&tracker->engines, engine - tracker->engines.items);
-    }
+    struct member *member = find_member(tracker, sampled);
+    if (member)
+        remove_member(tracker, member);
     ms_event_queue_push(&tracker->queue, &tracker->shared.outbox, true);
-    if (tracker->engines.count)
+    if (tracker->members.count)
         return;
     ms_sigcont_timer_cancel(&tracker->sigcont_timer);
     self->due = tracker->next_search = tracker->reported_at = 0;
 }
 
-struct ms_tracker *ms_tracker_create(const struct ms_sampling *options)
+struct ms_tracker *ms_tracker_create(const struct ms_sampling *options, pid_t pid)
 {
     struct ms_tracker *tracker = ms_alloc(sizeof(*tracker));
+    struct ms_error ignored;
     tracker->companion =
         (struct ms_companion){.advisor = {.owns_event = owns_event, .retries_call = retries_call},
                               .begin_shift = begin_shift,
                               .act = act,
                               .take_stop = take_stop,
+                              .faulted_address = faulted_address,
                               .detach = detach};
-    tracker->shared.costs = ms_costs_measure();
+    tracker->has_faults = ms_stop_clocks_exist();
+    tracker->has_breakpoints = tracker->has_faults && ms_check_perf_events(&ignored) == 0 &&
+                               ms_check_breakpoints(pid, &ignored) == 0;
+    if (tracker->has_faults)
+        tracker->shared.costs = ms_costs_measure();
     tracker->shared.random = ms_hash_pair(ms_now(), (uint64_t)getpid());
     tracker->shared.thinning = 1;
     tracker->shared.unwinder = ms_unwinder_create();
@@ -241,6 +340,6 @@ void ms_tracker_destroy(struct ms_tracker *tracker)
     ms_memory_events_free(&shared->outbox);
     ms_memory_events_free(&tracker->queue.events);
     pthread_mutex_destroy(&tracker->queue.lock);
-    ms_vec_free(&tracker->engines);
+    ms_vec_free(&tracker->members);
     free(tracker);
 }

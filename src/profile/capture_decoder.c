@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/profile/size_columns.h"
 #include "profile/capture.pb-c.h"
 
 /*
@@ -72,6 +73,7 @@ static bool decode_recording(struct ms_capture_decoder *decoder, const MsPb__Rec
                                        .memory = row->memory};
     decoder->sample_date = decoder->size_date = decoder->interval_date = row->start;
     decoder->block_date = decoder->level_reading_date = row->start;
+    decoder->page_date = decoder->end_date = row->start;
     return find_string(decoder, row->host, &recording->host);
 }
 
@@ -168,7 +170,21 @@ static bool decode_samples(struct ms_capture_decoder *decoder, const MsPb__Sampl
     return true;
 }
 
-static bool decode_sizes(struct ms_capture_decoder *decoder, const MsPb__Sizes *table)
+static bool decode_size_details(MsPb__Sizes *table, size_t row, struct ms_size_details *ret)
+{
+    struct ms_size_columns columns = ms_size_columns_of(table, ret);
+    for (size_t i = 0; i < MS_COUNT(columns.each); i++) {
+        struct ms_size_column column = columns.each[i];
+        if (!*column.count)
+            continue;
+        if (*column.count != table->n_date || (*column.values)[row] > KIBIBYTES_MAX)
+            return false;
+        *column.detail = (*column.values)[row] << 10;
+    }
+    return true;
+}
+
+static bool decode_sizes(struct ms_capture_decoder *decoder, MsPb__Sizes *table)
 {
     if (table->n_process != table->n_date || table->n_kibibytes != table->n_date)
         return false;
@@ -176,11 +192,54 @@ static bool decode_sizes(struct ms_capture_decoder *decoder, const MsPb__Sizes *
         struct ms_resident_size size = {.bytes = table->kibibytes[i] << 10,
                                         .process = table->process[i]};
         if (!take_step(&decoder->size_date, table->date[i], &size.date) ||
-            table->kibibytes[i] > KIBIBYTES_MAX ||
+            table->kibibytes[i] > KIBIBYTES_MAX || !decode_size_details(table, i, &size.details) ||
             size.process >= decoder->contents.processes.count)
             return false;
         ms_vec_push(&decoder->contents.timeline.sizes, size);
     }
+    return true;
+}
+
+static bool decode_page_changes(struct ms_capture_decoder *decoder, const MsPb__Pages *table)
+{
+    struct ms_profile *contents = &decoder->contents;
+    size_t rows = table->n_date;
+    if (table->n_microseconds != rows || table->n_thread != rows || table->n_stack != rows ||
+        table->n_kind != rows || table->n_kibibytes != rows)
+        return false;
+    for (size_t i = 0; i < rows; i++) {
+        struct ms_page_change change = {.stack = table->stack[i],
+                                        .thread = table->thread[i],
+                                        .kind = table->kind[i] > MS_PAGES_COARSE ? MS_PAGES_COARSE
+                                                                                 : table->kind[i]};
+        if (!take_step(&decoder->page_date, table->date[i], &change.date) ||
+            table->microseconds[i] > decoder->page_date ||
+            table->kibibytes[i] > (int64_t)KIBIBYTES_MAX ||
+            table->kibibytes[i] < -(int64_t)KIBIBYTES_MAX ||
+            change.thread >= contents->threads.count || change.stack == MS_EMPTY_STACK ||
+            change.stack >= contents->stacks.nodes.count)
+            return false;
+        change.since = change.date - table->microseconds[i] * MS_MICROSECOND;
+        change.bytes = table->kibibytes[i] * 1024;
+        ms_vec_push(&contents->timeline.page_changes, change);
+    }
+    return true;
+}
+
+static bool decode_end(struct ms_capture_decoder *decoder, const MsPb__End *row)
+{
+    struct ms_profile *contents = &decoder->contents;
+    struct ms_end end = {
+        .process = row->process,
+        .stack = row->stack,
+        .facts = {.cause = row->cause > MS_END_SIGNAL ? MS_END_UNKNOWN : row->cause,
+                  .code = (uint8_t)row->code,
+                  .by_oom_killer = row->by_oom_killer,
+                  .resident = row->kibibytes << 10}};
+    if (!take_step(&decoder->end_date, row->date, &end.date) || row->kibibytes > KIBIBYTES_MAX ||
+        end.process >= contents->processes.count || end.stack >= contents->stacks.nodes.count)
+        return false;
+    ms_vec_push(&contents->timeline.ends, end);
     return true;
 }
 
@@ -199,6 +258,8 @@ static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Inte
                                              .unread_processes = row->unread_processes,
                                              .allocations = row->allocations,
                                              .approximate = row->approximate,
+                                             .page_faults = row->page_faults,
+                                             .has_python_children = row->has_python_children,
                                              .lost_memory_events = row->lost_memory_events,
                                              .memory_cost = row->memory_cost,
                                              .memory_time = row->memory_time,
@@ -283,7 +344,10 @@ static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *
         sound = decode_interval(decoder, chunk->intervals[i]);
     for (size_t i = 0; sound && i < chunk->n_level_readings; i++)
         sound = decode_level_reading(decoder, chunk->level_readings[i]);
-    sound = sound && (!chunk->blocks || decode_block_events(decoder, chunk->blocks)) &&
+    for (size_t i = 0; sound && i < chunk->n_ends; i++)
+        sound = decode_end(decoder, chunk->ends[i]);
+    sound = sound && (!chunk->pages || decode_page_changes(decoder, chunk->pages)) &&
+            (!chunk->blocks || decode_block_events(decoder, chunk->blocks)) &&
             (!chunk->samples || decode_samples(decoder, chunk->samples)) &&
             (!chunk->sizes || decode_sizes(decoder, chunk->sizes)) &&
             (!chunk->problem || find_text(decoder, chunk->problem, &recording->problem)) &&

@@ -26,6 +26,8 @@ enum item {
     SAMPLES,
     SAMPLED_FRAMES,
     SIZES,
+    PAGE_CHANGES,
+    ENDS,
     INTERVALS,
     BLOCKS,
     LEVEL_READINGS,
@@ -53,6 +55,8 @@ static const struct limit {
     [SAMPLES] = {"samples", 2000000, 560},
     [SAMPLED_FRAMES] = {"frames in all its samples", 100000000, 65536},
     [SIZES] = {"resident sizes", 500000, 16},
+    [PAGE_CHANGES] = {"changes to page samples", 200000, 16},
+    [ENDS] = {"ends of processes", 20000, 2},
     [INTERVALS] = {"intervals", 100000, 4},
     [BLOCKS] = {"allocations", 100000, 16},
     [LEVEL_READINGS] = {"readings of allocators", 50000, 10},
@@ -162,6 +166,8 @@ static void count_chunk(struct totals *totals, const MsPb__Chunk *chunk)
         count_samples(totals, chunk->samples);
     totals->of[PROCESSES] += chunk->n_processes;
     totals->of[SIZES] += chunk->sizes ? chunk->sizes->n_date : 0;
+    totals->of[PAGE_CHANGES] += chunk->pages ? chunk->pages->n_date : 0;
+    totals->of[ENDS] += chunk->n_ends;
     totals->of[INTERVALS] += chunk->n_intervals;
     totals->of[BLOCKS] += chunk->blocks ? chunk->blocks->n_date : 0;
     totals->of[LEVEL_READINGS] += chunk->n_level_readings;

@@ -14,7 +14,7 @@ struct reader {
     ms_ids frames;  /* the index in the profile plus one, or 0 until it is imported */
     ms_ids threads; /* likewise */
     MS_VEC(bool) wanted_threads;
-    MS_VEC(uint64_t) sizes_at_start;
+    MS_VEC(struct ms_resident_size) sizes_at_start;
 };
 
 int ms_capture_outline(struct ms_bytes file, struct ms_capture_outline *ret, struct ms_error *err)
@@ -158,17 +158,17 @@ static void add_size(struct reader *reader, struct ms_resident_size size)
                                  &reader->decoder.contents.processes.items[size.process]))
         return;
     size.process = import_process(reader, size.process);
+    ms_size_table_add(&reader->profile->size_table, size);
     if (reader->selection->keeps_timeline)
         ms_vec_push(&reader->profile->timeline.sizes, size);
 }
 
 static void add_sizes_at_start(struct reader *reader)
 {
-    for (uint32_t i = 0; i < reader->sizes_at_start.count; i++) {
-        if (reader->sizes_at_start.items[i])
-            add_size(reader, (struct ms_resident_size){.date = reader->selection->from,
-                                                       .bytes = reader->sizes_at_start.items[i],
-                                                       .process = i});
+    ms_vec_each(size, &reader->sizes_at_start) {
+        size->date = reader->selection->from;
+        if (size->bytes)
+            add_size(reader, *size);
     }
     reader->sizes_at_start.count = 0;
 }
@@ -177,11 +177,37 @@ static void take_size(struct reader *reader, const struct ms_resident_size *size
 {
     if (size->date < reader->selection->from) {
         ms_vec_lengthen(&reader->sizes_at_start, size->process + 1);
-        reader->sizes_at_start.items[size->process] = size->bytes;
+        reader->sizes_at_start.items[size->process] = *size;
     } else if (size->date < reader->selection->to) {
         add_sizes_at_start(reader);
         add_size(reader, *size);
     }
+}
+
+static void take_page_change(struct reader *reader, struct ms_page_change change)
+{
+    struct ms_profile *profile = reader->profile;
+    if (!reader->wanted_threads.items[change.thread] || change.since < reader->selection->from ||
+        change.date >= reader->selection->to)
+        return;
+    change.stack = ms_stack_map(&reader->stacks, change.stack) ?: ms_profile_unknown_stack(profile);
+    change.thread =
+        (reader->threads.items[change.thread] ?: import_thread(reader, change.thread)) - 1;
+    ms_profile_add_page_change(profile, &change);
+    if (reader->selection->keeps_timeline)
+        ms_vec_push(&profile->timeline.page_changes, change);
+}
+
+static void take_end(struct reader *reader, struct ms_end end)
+{
+    const struct ms_selection *selection = reader->selection;
+    if (end.date < selection->from || end.date >= selection->to ||
+        !ms_filter_takes_process(&selection->filter,
+                                 &reader->decoder.contents.processes.items[end.process]))
+        return;
+    end.process = import_process(reader, end.process);
+    end.stack = ms_stack_map(&reader->stacks, end.stack);
+    ms_vec_push(&reader->profile->timeline.ends, end);
 }
 
 static void take_interval(struct reader *reader, struct ms_interval interval)
@@ -244,7 +270,9 @@ static size_t rows_kept(const struct ms_profile *profile)
 {
     const struct ms_timeline *kept = &profile->timeline;
     const struct ms_alloc_table *alloc_table = &profile->alloc_table;
-    return kept->samples.count + kept->sizes.count +
+    return kept->samples.count + 2 * (kept->page_changes.count + kept->ends.count) +
+           3 * (kept->sizes.count + profile->size_table.count) +
+           4 * profile->page_table.rows.count +
            4 * (kept->intervals.count + kept->blocks.count + alloc_table->rows.count) +
            16 * (kept->level_readings.count + alloc_table->level_reading_count +
                  alloc_table->sites.count);
@@ -262,6 +290,10 @@ static int read_chunks(struct reader *reader, struct ms_error *err)
             take_sample(reader, *sample);
         ms_vec_each(size, &contents->timeline.sizes)
             take_size(reader, size);
+        ms_vec_each(change, &contents->timeline.page_changes)
+            take_page_change(reader, *change);
+        ms_vec_each(end, &contents->timeline.ends)
+            take_end(reader, *end);
         ms_vec_each(interval, &contents->timeline.intervals)
             take_interval(reader, *interval);
         ms_vec_each(event, &contents->timeline.blocks)

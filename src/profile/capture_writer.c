@@ -5,6 +5,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/pool.h"
 #include "memspy/profile/capture_blocks.h"
+#include "memspy/profile/size_columns.h"
 #include "profile/capture.pb-c.h"
 
 /*
@@ -25,11 +26,12 @@ struct ms_capture_writer {
     /*
      * The latest date in each table, in microseconds. The next is stored as a difference from it.
      */
-    int64_t sample_date, size_date, interval_date, block_date, level_reading_date;
+    int64_t sample_date, size_date, interval_date, block_date, level_reading_date, page_date,
+        end_date;
 
     /* The state of the current call of ms_capture_write. */
     const struct ms_profile *profile;
-    size_t renamings, samples, sizes, intervals, block_events, level_readings;
+    size_t renamings, samples, sizes, intervals, block_events, level_readings, page_changes, ends;
     MsPb__Chunk chunk;
     ms_buffer strings;
     struct ms_pool pool;
@@ -223,12 +225,68 @@ static bool add_sizes(struct ms_capture_writer *writer)
     ms_pool_repeat(&writer->pool, table, process, rows);
     ms_pool_repeat(&writer->pool, table, kibibytes, rows);
     for (size_t i = 0; i < rows; i++) {
-        const struct ms_resident_size *size = &timeline->sizes.items[writer->sizes++];
-        table->date[i] = step_to(&writer->size_date, size->date);
-        table->process[i] = size->process;
-        table->kibibytes[i] = size->bytes >> 10;
+        struct ms_resident_size size = timeline->sizes.items[writer->sizes++];
+        table->date[i] = step_to(&writer->size_date, size.date);
+        table->process[i] = size.process;
+        table->kibibytes[i] = size.bytes >> 10;
+        struct ms_size_columns columns = ms_size_columns_of(table, &size.details);
+        for (size_t j = 0; j < MS_COUNT(columns.each); j++) {
+            struct ms_size_column column = columns.each[j];
+            if (*column.detail >> 10 && !*column.count) {
+                *column.values = ms_pool_take(&writer->pool, rows * sizeof(**column.values));
+                *column.count = rows;
+            }
+            if (*column.count)
+                (*column.values)[i] = *column.detail >> 10;
+        }
     }
     return writer->sizes == timeline->sizes.count;
+}
+
+static bool add_page_changes(struct ms_capture_writer *writer)
+{
+    const struct ms_timeline *timeline = &writer->profile->timeline;
+    size_t rows = rows_due(writer->page_changes, timeline->page_changes.count);
+    if (!rows)
+        return true;
+    MsPb__Pages *table = writer->chunk.pages =
+        ms_pool_new(&writer->pool, MsPb__Pages, MS_PB__PAGES__INIT);
+    ms_pool_repeat(&writer->pool, table, date, rows);
+    ms_pool_repeat(&writer->pool, table, microseconds, rows);
+    ms_pool_repeat(&writer->pool, table, thread, rows);
+    ms_pool_repeat(&writer->pool, table, stack, rows);
+    ms_pool_repeat(&writer->pool, table, kind, rows);
+    ms_pool_repeat(&writer->pool, table, kibibytes, rows);
+    for (size_t i = 0; i < rows; i++) {
+        const struct ms_page_change *change = &timeline->page_changes.items[writer->page_changes++];
+        table->date[i] = step_to(&writer->page_date, change->date);
+        table->microseconds[i] = change->date / MS_MICROSECOND - change->since / MS_MICROSECOND;
+        table->thread[i] = change->thread;
+        table->stack[i] = change->stack;
+        table->kind[i] = change->kind;
+        table->kibibytes[i] = change->bytes / 1024;
+    }
+    return writer->page_changes == timeline->page_changes.count;
+}
+
+static bool add_ends(struct ms_capture_writer *writer)
+{
+    const struct ms_timeline *timeline = &writer->profile->timeline;
+    size_t rows = rows_due(writer->ends, timeline->ends.count);
+    ms_pool_repeat(&writer->pool, &writer->chunk, ends, rows);
+    for (size_t i = 0; i < rows; i++) {
+        const struct ms_end *end = &timeline->ends.items[writer->ends++];
+        MsPb__End *row = writer->chunk.ends[i] =
+            ms_pool_new(&writer->pool, MsPb__End, MS_PB__END__INIT);
+        row->date = step_to(&writer->end_date, end->date);
+        row->process = end->process;
+        row->cause = end->facts.cause;
+        row->code = (uint32_t)end->facts.code;
+        row->by_oom_killer = end->facts.by_oom_killer;
+        row->kibibytes = end->facts.resident >> 10;
+        row->stack = end->stack;
+    }
+    return writer->ends == timeline->ends.count;
 }
 
 static bool add_intervals(struct ms_capture_writer *writer)
@@ -261,6 +319,8 @@ static bool add_intervals(struct ms_capture_writer *writer)
         row->without_gil = stats->without_gil;
         row->unread_processes = stats->unread_processes;
         row->allocations = stats->allocations;
+        row->page_faults = stats->page_faults;
+        row->has_python_children = stats->has_python_children;
         row->approximate = stats->approximate;
         row->lost_memory_events = stats->lost_memory_events;
         row->memory_cost = stats->memory_cost;
@@ -344,6 +404,7 @@ static void add_recording(struct ms_capture_writer *writer)
     row->version = add_string(writer, MS_VERSION);
     writer->sample_date = writer->size_date = writer->interval_date = (int64_t)row->start;
     writer->block_date = writer->level_reading_date = (int64_t)row->start;
+    writer->page_date = writer->end_date = (int64_t)row->start;
     writer->complete_until = recording->start;
 }
 
@@ -364,7 +425,7 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
 {
     writer->profile = profile;
     writer->renamings = writer->samples = writer->sizes = writer->intervals = 0;
-    writer->block_events = writer->level_readings = 0;
+    writer->block_events = writer->level_readings = writer->page_changes = writer->ends = 0;
     ms_pb__chunk__init(&writer->chunk);
     if (!writer->blocks.compressor) {
         add_recording(writer);
@@ -372,7 +433,8 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
     }
     while (!(add_frames(writer) && add_stacks(writer) && add_processes(writer) &&
              add_threads(writer) && add_samples(writer) && add_sizes(writer) &&
-             add_block_events(writer) && add_level_readings(writer) && add_intervals(writer)))
+             add_page_changes(writer) && add_ends(writer) && add_block_events(writer) &&
+             add_level_readings(writer) && add_intervals(writer)))
         send_chunk(writer, out);
 
     writer->chunk.problem = string_id(writer, profile->recording.problem);

@@ -104,6 +104,25 @@ void ms_interval_profile_add_level_reading(struct ms_interval_profile *interval,
     ms_alloc_table_add_level_reading(&interval->profile.alloc_table, &level_reading);
 }
 
+void ms_interval_profile_add_size(struct ms_interval_profile *interval,
+                                  struct ms_resident_size size)
+{
+    if (!interval->profile.recording.memory)
+        return;
+    size.process = copy_process(interval, size.process);
+    ms_size_table_add(&interval->profile.size_table, size);
+}
+
+void ms_interval_profile_add_page_change(struct ms_interval_profile *interval,
+                                         struct ms_page_change change)
+{
+    if (!interval->profile.recording.memory || change.since < interval->profile.recording.start)
+        return;
+    change.thread = copy_thread(interval, change.thread);
+    change.stack = ms_stack_map(&interval->stacks, change.stack);
+    ms_profile_add_page_change(&interval->profile, &change);
+}
+
 void ms_interval_profile_add_time(struct ms_interval_profile *interval, uint64_t from, uint64_t to)
 {
     interval->profile.recording.stats.time += overlap(interval, from, to);

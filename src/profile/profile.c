@@ -14,6 +14,8 @@ void ms_profile_free(struct ms_profile *profile)
     ms_tallies_free(&profile->tallies);
     ms_timeline_free(&profile->timeline);
     ms_alloc_table_free(&profile->alloc_table);
+    ms_size_table_free(&profile->size_table);
+    ms_page_table_free(&profile->page_table);
     ms_map_free(&profile->frames_by_hash);
     ms_map_free(&profile->processes_by_serial);
     ms_map_free(&profile->threads_by_serial);
@@ -73,6 +75,12 @@ uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread)
         ms_vec_push(&profile->renamed_threads, index);
     }
     return index;
+}
+
+void ms_profile_add_page_change(struct ms_profile *profile, const struct ms_page_change *change)
+{
+    ms_page_table_add(&profile->page_table, &profile->size_table,
+                      profile->threads.items[change->thread].process, change);
 }
 
 uint32_t ms_profile_unknown_stack(struct ms_profile *profile)

@@ -43,6 +43,7 @@ void ms_timeline_clear(struct ms_timeline *timeline)
             timeline->latest.items[sample->thread] = 0;
     }
     timeline->samples.count = timeline->sizes.count = timeline->intervals.count = 0;
+    timeline->page_changes.count = timeline->ends.count = 0;
     timeline->blocks.count = timeline->level_readings.count = 0;
 }
 
@@ -50,6 +51,8 @@ void ms_timeline_free(struct ms_timeline *timeline)
 {
     ms_vec_free(&timeline->samples);
     ms_vec_free(&timeline->sizes);
+    ms_vec_free(&timeline->page_changes);
+    ms_vec_free(&timeline->ends);
     ms_vec_free(&timeline->intervals);
     ms_vec_free(&timeline->blocks);
     ms_vec_free(&timeline->level_readings);

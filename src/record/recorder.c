@@ -266,7 +266,31 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder, const str
 {
     return (struct ms_resident_size){.date = gauge->time + recorder->date_of_time_zero,
                                      .bytes = gauge->resident,
+                                     .details = gauge->details,
                                      .process = ms_recorder_process(recorder, gauge->process)};
+}
+
+struct ms_page_change ms_recorder_page_change(struct ms_recorder *recorder,
+                                              const struct ms_page_event *event)
+{
+    use_sources_of(recorder, event->thread->process);
+    return (struct ms_page_change){.date = event->time + recorder->date_of_time_zero,
+                                   .since = event->since + recorder->date_of_time_zero,
+                                   .bytes = event->bytes,
+                                   .stack = ms_recorder_stack(recorder, event->trace)
+                                                ?: ms_profile_unknown_stack(recorder->profile),
+                                   .thread = ms_recorder_thread(recorder, event->thread),
+                                   .kind = event->kind};
+}
+
+struct ms_end ms_recorder_end(struct ms_recorder *recorder, const struct ms_process_end *end)
+{
+    use_sources_of(recorder, end->process);
+    return (struct ms_end){.date = end->time + recorder->date_of_time_zero,
+                           .process = ms_recorder_process(recorder, end->process),
+                           .stack = end->trace ? ms_recorder_stack(recorder, end->trace)
+                                               : MS_EMPTY_STACK,
+                           .facts = end->facts};
 }
 
 bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *event,

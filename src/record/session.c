@@ -70,10 +70,9 @@ int ms_session_open(struct ms_session *session, struct ms_session_settings setti
     const struct ms_sampling *sampling = &settings.sampling;
     ms_session_init(session, settings);
     session->pid = ms_process_of_thread(pid);
-    if (sampling->memory && (ms_kernel_check_run_counts("--memory", err) < 0 ||
-                             ms_tracker_check(session->pid, err) < 0))
+    if (sampling->memory && ms_kernel_check_run_counts("--memory", err) < 0)
         return -1;
-    session->tracker = sampling->memory ? ms_tracker_create(sampling) : NULL;
+    session->tracker = sampling->memory ? ms_tracker_create(sampling, session->pid) : NULL;
     session->sampler = ms_sampler_create(
         sampling, session->tracker ? ms_tracker_companion(session->tracker) : NULL);
     if (settings.samples_tasks && !sampling->single_tick)

@@ -13,6 +13,8 @@
  * on. Smaller differences are ignored, to keep the timeline continuous.
  */
 #define CLOCK_STEP_MIN MS_SECOND
+/* A change in the room below a limit is stored from one part in this many of the limit. */
+#define ROOM_STEPS 100
 
 uint64_t ms_session_date(const struct ms_session *session, uint64_t time)
 {
@@ -70,6 +72,17 @@ void ms_session_note_process(struct ms_session *session, struct ms_process_label
     }
 }
 
+/* The room in a cgroup changes all the time, and with it would the size of each of its processes.
+ */
+static bool is_news(const struct ms_resident_size *saved, const struct ms_resident_size *size)
+{
+    struct ms_size_details details = size->details;
+    uint64_t room = saved->details.room;
+    if (MS_MAX(room, details.room) - MS_MIN(room, details.room) <= details.limit / ROOM_STEPS)
+        details.room = room;
+    return size->bytes != saved->bytes || memcmp(&details, &saved->details, sizeof(details)) != 0;
+}
+
 static void record_gauge(struct ms_session *session, const struct ms_gauge *gauge)
 {
     struct ms_resident_size size = ms_recorder_size(&session->recorder, gauge);
@@ -77,12 +90,36 @@ static void record_gauge(struct ms_session *session, const struct ms_gauge *gaug
         ms_session_note_process(session, gauge->process);
     else
         ms_map_remove(&session->live, (uint64_t)gauge->process->pid);
-    if (session->observer)
-        session->observer->add_size(session->observer->context, size, gauge->cpu_time);
+    if (session->observer.add_size)
+        session->observer.add_size(session->observer.context, size, gauge->cpu_time);
+    ms_vec_each(interval, &session->interval_profiles)
+        ms_interval_profile_add_size(*interval, size);
     ms_vec_lengthen(&session->resident_sizes, size.process + 1);
-    if (size.bytes + 1 != session->resident_sizes.items[size.process])
+    struct ms_resident_size *saved = &session->resident_sizes.items[size.process];
+    if (!saved->date || is_news(saved, &size)) {
         ms_vec_push(&session->profile.timeline.sizes, size);
-    session->resident_sizes.items[size.process] = size.bytes + 1;
+        *saved = size;
+    }
+}
+
+static void record_pages_and_ends(struct ms_session *session)
+{
+    struct ms_timeline *timeline = &session->profile.timeline;
+    const struct ms_session_observer *observer = &session->observer;
+    ms_vec_each(event, &session->events.page_events) {
+        struct ms_page_change change = ms_recorder_page_change(&session->recorder, event);
+        ms_vec_push(&timeline->page_changes, change);
+        ms_vec_each(interval, &session->interval_profiles)
+            ms_interval_profile_add_page_change(*interval, change);
+        if (observer->add_page_change)
+            observer->add_page_change(observer->context, &change);
+    }
+    ms_vec_each(end, &session->events.ends) {
+        ms_vec_push(&timeline->ends, ms_recorder_end(&session->recorder, end));
+        if (observer->add_end)
+            observer->add_end(observer->context, ms_vec_last(&timeline->ends));
+    }
+    session->has_peak_or_end |= session->events.page_events.count || session->events.ends.count;
 }
 
 static void record_memory(struct ms_session *session)
@@ -92,9 +129,9 @@ static void record_memory(struct ms_session *session)
     ms_vec_each(sample, &session->memory_events.stats_samples) {
         ms_vec_push(&profile->timeline.level_readings,
                     ms_recorder_level_reading(&session->recorder, sample));
-        if (session->observer)
-            session->observer->add_level_reading(session->observer->context,
-                                                 ms_vec_last(&profile->timeline.level_readings));
+        if (session->observer.add_level_reading)
+            session->observer.add_level_reading(session->observer.context,
+                                                ms_vec_last(&profile->timeline.level_readings));
         ms_vec_each(interval, &session->interval_profiles)
             ms_interval_profile_add_level_reading(*interval,
                                                   *ms_vec_last(&profile->timeline.level_readings));
@@ -106,8 +143,8 @@ static void record_memory(struct ms_session *session)
         ms_vec_push(&profile->timeline.blocks, event);
         ms_vec_each(interval, &session->interval_profiles)
             ms_interval_profile_add_block(*interval, event);
-        if (session->observer)
-            session->observer->add_block(session->observer->context, &event);
+        if (session->observer.add_block)
+            session->observer.add_block(session->observer.context, &event);
     }
     ms_memory_events_clear(&session->memory_events);
 }
@@ -135,10 +172,11 @@ void ms_session_record_events(struct ms_session *session)
         ms_timeline_add(&profile->timeline, named, profile->recording.period);
         ms_vec_each(interval, &session->interval_profiles)
             ms_interval_profile_add_sample(*interval, named);
-        if (session->observer)
-            session->observer->add_sample(session->observer->context, named);
+        if (session->observer.add_sample)
+            session->observer.add_sample(session->observer.context, named);
     }
     ms_samples_clear(&session->events.samples);
+    record_pages_and_ends(session);
     if (session->tracker)
         record_memory(session);
     if (!session->outlasts_shortage && ms_shortage_check(&session->events.problem) < 0)

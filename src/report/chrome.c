@@ -150,7 +150,7 @@ static void prepare(struct writer *writer)
     }
 }
 
-static void write_processes(FILE *out, const struct ms_profile *profile)
+static void write_processes(FILE *out, const struct ms_profile *profile, bool with_sizes)
 {
     ms_vec_each(process, &profile->processes) {
         fputs(process == profile->processes.items ? "\n" : ",\n", out);
@@ -158,6 +158,8 @@ static void write_processes(FILE *out, const struct ms_profile *profile)
                     json_pack("{ss ss si s{so}}", "ph", "M", "name", "process_name", "pid",
                               process->pid, "args", "name", ms_json_shown_text(process->command)));
     }
+    if (!with_sizes)
+        return;
     ms_vec_each(size, &profile->timeline.sizes)
         fprintf(out,
                 ",\n{\"ph\":\"C\",\"name\":\"resident\",\"pid\":%d,\"ts\":%ju,"
@@ -172,7 +174,7 @@ void ms_write_chrome(FILE *out, const struct ms_report *report)
     struct writer writer = {.out = out, .profile = profile, .tracks = ms_tracks_build(report)};
     prepare(&writer);
     fputs("{\"displayTimeUnit\":\"ms\",\"traceEvents\":[", out);
-    write_processes(out, profile);
+    write_processes(out, profile, report->view == MS_VIEW_TIME);
     ms_vec_each(track, &writer.tracks.list) {
         const struct ms_thread *thread = &profile->threads.items[track->thread];
         pid_t pid = profile->processes.items[thread->process].pid;

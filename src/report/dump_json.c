@@ -3,26 +3,9 @@
 #include "memspy/base/text.h"
 #include "memspy/report/dump.h"
 #include "memspy/report/dump_words.h"
-#include "memspy/report/json.h"
+#include "memspy/report/frame_json.h"
 
 #define SCHEMA 1
-
-static json_t *frame_json(const struct ms_frame *frame)
-{
-    static const char *const kinds[] = {
-        [MS_FRAME_PYTHON] = "python",
-        [MS_FRAME_NATIVE] = "native",
-        [MS_FRAME_GAP] = "gap",
-        [MS_FRAME_TRUNCATED] = "truncated",
-    };
-    bool native = frame->kind != MS_FRAME_PYTHON;
-    return json_pack("{ss so so* so so so* so*}", "kind", kinds[frame->kind], "function",
-                     ms_json_text(frame->function), "module",
-                     native ? ms_json_text(frame->module) : NULL, "file", ms_json_text(frame->file),
-                     "line", frame->line ? json_integer(frame->line) : json_null(), "inlined",
-                     native ? json_boolean(frame->inlined) : NULL, "guessed",
-                     native ? json_boolean(frame->guessed) : NULL);
-}
 
 static json_t *id_json(pid_t id)
 {
@@ -209,7 +192,7 @@ void ms_write_dump_json(FILE *out, const struct ms_dump *dump, bool with_childre
 {
     json_t *frames = json_array();
     ms_vec_each(frame, &dump->profile->frames)
-        json_array_append_new(frames, frame_json(frame));
+        json_array_append_new(frames, ms_frame_json(frame));
     ms_json_print(out, process_json(dump, frames, with_children));
     json_decref(frames);
 }

@@ -9,7 +9,10 @@
 #include "memspy/report/formats.h"
 #include "memspy/report/json.h"
 #include "memspy/report/label.h"
+#include "memspy/report/line_list.h"
 #include "memspy/report/markup.h"
+#include "memspy/report/outcome.h"
+#include "memspy/report/parts.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
 
@@ -85,23 +88,82 @@ static const struct ms_leak_estimate *estimate_of(const struct ms_report *report
     return report->baseline ? NULL : report->estimate;
 }
 
-static json_t *memory_json(const struct ms_report *report)
+static json_t *verdict_json(const struct ms_leak_estimate *estimate)
 {
-    const struct ms_leak_estimate *estimate = estimate_of(report);
-    if (!estimate)
-        return json_null();
     json_t *holders = json_array();
     ms_vec_each(holder, &estimate->holders)
         json_array_append_new(holders, json_pack("{si sf sf sf sf so}", "frame", (int)holder->frame,
                                                  "bytes", holder->bytes, "low", holder->low, "high",
                                                  holder->high, "samples", holder->samples, "blocks",
                                                  ms_json_label(ms_bucket_text(holder->bucket))));
-    return json_pack("{ss so so so sb so}", "view",
-                     ms_view_name(report->view == MS_VIEW_TIME ? MS_VIEW_HELD : report->view),
-                     "headline", ms_json_label(ms_verdict_headline(estimate)), "remarks",
-                     ms_json_label(ms_leak_estimate_text(ms_write_remarks, estimate)), "blindSpots",
+    return json_pack("{so so so sb so}", "headline", ms_json_label(ms_verdict_headline(estimate)),
+                     "remarks", ms_json_label(ms_leak_estimate_text(ms_write_remarks, estimate)),
+                     "blindSpots",
                      ms_json_label(ms_leak_estimate_text(ms_write_blind_spots, estimate)),
                      "allocatedIsLow", estimate->allocated_is_low, "holders", holders);
+}
+
+static json_t *growers_json(const struct ms_leak_estimate *estimate)
+{
+    json_t *rows = json_array();
+    ms_ids processes = {0};
+    ms_list_processes_by_growth(estimate, &processes);
+    ms_vec_each(index, &processes) {
+        const struct ms_process_account *account = &estimate->account.processes.items[*index];
+        json_array_append_new(
+            rows, json_pack("{si sf sf sb sb si}", "process", (int)*index, "grew",
+                            account->growth.bytes, "size", (double)account->growth.last, "isJudged",
+                            account->is_judged, "hasEnded", !account->is_present, "frame",
+                            (int)estimate->parts.main_lines.items[*index]));
+    }
+    ms_vec_free(&processes);
+    return rows;
+}
+
+/* Returns, by stack, the frame that would be blamed for it, for the stacks that took pages. */
+static json_t *blamed_json(const struct ms_profile *profile)
+{
+    json_t *pairs = json_array();
+    struct ms_map seen = {0};
+    ms_vec_each(change, &profile->timeline.page_changes) {
+        uint32_t stack = ms_stack_without_allocator(profile, change->stack);
+        if (!ms_map_put(&seen, stack)->number++)
+            json_array_append_new(
+                pairs, json_pack("[ii]", (int)stack, (int)ms_line_to_blame(profile, stack)));
+    }
+    ms_map_free(&seen);
+    return pairs;
+}
+
+static json_t *memory_json(const struct ms_report *report)
+{
+    const struct ms_leak_estimate *estimate = estimate_of(report);
+    const struct ms_profile *profile = report->profile;
+    if (!estimate || !(profile->recording.memory || report->view == MS_VIEW_PEAK ||
+                       ms_peak_is_notable(estimate)))
+        return json_null();
+    bool has_verdict = profile->recording.memory;
+    /* Without growth, the peak is all that there is to see. */
+    enum ms_view view = report->view == MS_VIEW_TIME ? MS_VIEW_HELD : report->view;
+    if (!has_verdict ||
+        (view == MS_VIEW_HELD && !estimate->held.weight && ms_peak_is_notable(estimate)))
+        view = MS_VIEW_PEAK;
+    return json_pack("{ss so so}", "view", ms_view_name(view), "verdict",
+                     has_verdict ? verdict_json(estimate) : json_null(), "processes",
+                     has_verdict && estimate->account.count > 1 ? growers_json(estimate)
+                                                                : json_array());
+}
+
+static json_t *ends_json(const struct ms_profile *profile)
+{
+    json_t *ends = json_array();
+    ms_vec_each(end, &profile->timeline.ends)
+        json_array_append_new(ends,
+                              json_pack("{sf si sb so}", "time", seconds_in(profile, end->date),
+                                        "process", (int)end->process, "isClean",
+                                        end->facts.cause == MS_END_EXIT && !end->facts.code, "text",
+                                        ms_json_label(ms_end_text(profile, end))));
+    return ends;
 }
 
 static json_t *recording_json(const struct ms_recording *recording)
@@ -127,6 +189,8 @@ static json_t *facts_json(const struct ms_report *report)
                                      "recording", recording_json(&report->baseline->recording))
                          : json_null());
     json_object_set_new(root, "memory", memory_json(report));
+    json_object_set_new(root, "ends", ends_json(profile));
+    json_object_set_new(root, "blamed", blamed_json(profile));
     add_code(root, profile);
     add_tasks(root, profile);
     return root;
@@ -175,7 +239,23 @@ static void add_tables(ms_buffer *bytes, const struct ms_report *report)
     ms_vec_each(size, &timeline->sizes)
         add_step(bytes, &date, size->date);
     ADD_COLUMN(bytes, &timeline->sizes, size, size->process);
-    ADD_COLUMN(bytes, &timeline->sizes, size, size->bytes);
+    ADD_COLUMN(bytes, &timeline->sizes, size, ms_counted_size(size));
+    ADD_COLUMN(bytes, &timeline->sizes, size, size->details.limit);
+
+    date = profile->recording.start / MS_MICROSECOND;
+    add_number(bytes, timeline->page_changes.count);
+    ms_vec_each(change, &timeline->page_changes)
+        add_step(bytes, &date, change->date);
+    ADD_COLUMN(bytes, &timeline->page_changes, change,
+               (change->date - change->since) / MS_MICROSECOND);
+    ADD_COLUMN(bytes, &timeline->page_changes, change,
+               ms_stack_without_allocator(profile, change->stack));
+    ADD_COLUMN(bytes, &timeline->page_changes, change, change->thread);
+    ADD_COLUMN(bytes, &timeline->page_changes, change,
+               ms_pages_raise_size(profile, change->kind) ? (uint64_t)MS_MAX(change->bytes, 0) : 0);
+    ADD_COLUMN(bytes, &timeline->page_changes, change,
+               ms_pages_raise_size(profile, change->kind) ? (uint64_t)MS_MAX(-change->bytes, 0)
+                                                          : 0);
 
     const struct ms_tallies *base =
         report->baseline ? &report->baseline->tallies : &(struct ms_tallies){0};

@@ -27,9 +27,20 @@ char *ms_frame_label(const struct ms_frame *frame)
     return compose(frame, place, frame->line, ";");
 }
 
-/* Returns the file name with its folder, which tells one __init__.py from another. */
-static const char *last_two_parts(const char *path)
+/*
+ * Returns the path from its package on, if it is in an installed one. Otherwise it is the file name
+ * with its folder, which tells one __init__.py from another.
+ */
+static const char *short_path(const char *path)
 {
+    const char *package = NULL;
+    for (const char *at = path; (at = strstr(at, "-packages/")); at++)
+        package = at + strlen("-packages/");
+    const char *standard = package ? NULL : strstr(path, "/python3.");
+    if (standard && (standard = strchr(standard + 1, '/')))
+        package = standard + 1;
+    if (package && strchr(package, '/'))
+        return package;
     const char *name = ms_basename(path);
     const char *slash = name > path ? memrchr(path, '/', (size_t)(name - path) - 1) : NULL;
     return slash ? slash + 1 : path;
@@ -39,7 +50,7 @@ char *ms_short_label(const struct ms_frame *frame, bool with_line)
 {
     int line = with_line ? frame->line : 0;
     bool by_file = frame->file && (line || !frame->module);
-    return compose(frame, by_file ? last_two_parts(frame->file) : frame->module, line, "");
+    return compose(frame, by_file ? short_path(frame->file) : frame->module, line, "");
 }
 
 static char *task_text(const char *kind, pid_t id, pid_t inner_id, const char *name)

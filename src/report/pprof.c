@@ -91,6 +91,11 @@ static struct labels thread_labels(struct writer *writer, const struct ms_thread
  * Sets a sample's two values. Memory has both allocated and held bytes, as in Go's heap profiles;
  * every stack that holds memory is among those that allocated.
  */
+static size_t value_count(const struct ms_report *report)
+{
+    return report->view == MS_VIEW_PEAK ? 1 : 2;
+}
+
 static void fill_values(const struct ms_report *report, const struct ms_tally *tally,
                         int64_t values[2])
 {
@@ -112,8 +117,8 @@ static void add_samples(struct writer *writer)
 
     ms_ids locations = {0};
     const struct ms_report *report = writer->report;
-    ms_vec_each(tally,
-                report->view == MS_VIEW_TIME ? &profile->tallies : &report->estimate->allocated) {
+    ms_vec_each(tally, report->view == MS_VIEW_HELD ? &report->estimate->allocated
+                                                    : ms_report_tallies(report)) {
         locations.count = 0;
         for (uint32_t at = tally->stack; at != MS_EMPTY_STACK; at = nodes[at].caller)
             ms_vec_push(&locations, nodes[at].frame + 1);
@@ -122,7 +127,7 @@ static void add_samples(struct writer *writer)
         MsPprof__Sample sample = MS_PPROF__SAMPLE__INIT;
         sample.n_location_id = locations.count;
         sample.location_id = locations.items;
-        sample.n_value = MS_COUNT(values);
+        sample.n_value = value_count(report);
         sample.value = values;
         sample.n_label = labels[tally->thread].count;
         sample.label = labels[tally->thread].each;
@@ -195,15 +200,17 @@ static void fill_types(struct writer *writer, MsPprof__Profile *message)
 {
     const struct ms_recording *recording = &writer->profile->recording;
     enum ms_view view = writer->report->view;
-    MsPprof__ValueType **types = ms_pool_repeat(&writer->pool, message, sample_type, 2);
+    MsPprof__ValueType **types =
+        ms_pool_repeat(&writer->pool, message, sample_type, value_count(writer->report));
     if (view == MS_VIEW_TIME) {
         types[0] = value_type(writer, "samples", "count");
         types[1] = value_type(writer, ms_mode_name(recording->mode), "nanoseconds");
         message->period_type = types[1];
         message->period = (int64_t)recording->period;
     } else {
-        types[0] = value_type(writer, "alloc_space", "bytes");
-        types[1] = value_type(writer, "inuse_space", "bytes");
+        types[0] = value_type(writer, view == MS_VIEW_PEAK ? "peak_space" : "alloc_space", "bytes");
+        if (view != MS_VIEW_PEAK)
+            types[1] = value_type(writer, "inuse_space", "bytes");
         message->period_type = value_type(writer, "space", "bytes");
         message->period = 1;
         message->default_sample_type = types[view == MS_VIEW_HELD]->type;

@@ -60,6 +60,8 @@ const char *ms_explain_empty(const struct ms_recording *recording)
         return "no thread was in a Python function. Use --native to see what ran instead.";
     if (recording->mode == MS_MODE_GIL && stats->active_ticks)
         return "no thread held the GIL. Use --mode cpu or --mode wall to see what they did.";
+    if (stats->has_python_children)
+        return "the target was asleep, while its children may have done the work.";
     if (stats->unread_processes)
         return "the processes that could be read were asleep. Use --mode wall to see where they "
                "wait.";
@@ -77,9 +79,10 @@ void ms_write_quality(FILE *out, const struct ms_profile *profile)
     write_pause(out, stats);
     if (recording->memory)
         fprintf(out,
-                "Sampled %" PRIu64
-                " allocation%s. In all, the target was slowed by about %.1f%%.\n",
-                stats->allocations, ms_plural(stats->allocations), ms_slowdown_percent(stats));
+                "Sampled %" PRIu64 " allocation%s and %" PRIu64
+                " page fault%s. In all, the target was slowed by about %.1f%%.\n",
+                stats->allocations, ms_plural(stats->allocations), stats->page_faults,
+                ms_plural(stats->page_faults), ms_slowdown_percent(stats));
 }
 
 void ms_write_caveats(FILE *out, const struct ms_profile *profile)
@@ -117,6 +120,10 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
         ms_put_escaped(out, recording->refusal ?: "unknown", "");
         fputs(".\n", out);
     }
+    if (stats->has_python_children && profile->processes.count)
+        fprintf(out,
+                "Process %d has a Python child, which was not recorded; -s includes children.\n",
+                profile->processes.items[0].pid);
     if (stats->without_gil && recording->mode == MS_MODE_GIL)
         fputs(
             "This Python runs without a GIL, so every thread that could run Python was counted.\n",
@@ -125,9 +132,9 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
         fputs("The profile reached its size limit: after that, new stacks were cut short at "
               "[truncated], and threads may not be kept apart.\n",
               out);
-    if (!profile->stacks.nodes.count)
+    if (!stats->samples && !recording->memory)
         fprintf(out, "The profile is empty: %s\n", ms_explain_empty(recording));
-    else if (stats->outside_python * 20 > stats->samples)
+    else if (stats->samples && stats->outside_python * 20 > stats->samples)
         fprintf(out, "Left out %" PRIu64 " sample%s with no Python frame; --native shows those.\n",
                 stats->outside_python, ms_plural(stats->outside_python));
 }

@@ -10,6 +10,7 @@
 #include "memspy/report/flame.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/markup.h"
+#include "memspy/report/outcome.h"
 #include "memspy/report/table.h"
 #include "memspy/report/verdict.h"
 
@@ -89,7 +90,8 @@ static void write_amount(FILE *out, const struct ms_report *report, uint64_t wei
         fprintf(out, "\n%ju sample%s, %s", (uintmax_t)samples, ms_plural(samples),
                 ms_duration_text(weight).text);
     else
-        fprintf(out, "\n%s %s", ms_size_text(weight).text, ms_view_name(report->view));
+        fprintf(out, "\n%s %s", ms_size_text(weight).text,
+                report->view == MS_VIEW_PEAK ? "at the peak" : ms_view_name(report->view));
     fprintf(out, ", %.1f%%", ms_percent(weight, ms_report_tallies(report)->weight));
 }
 
@@ -138,6 +140,8 @@ static void write_heading(const struct picture *picture)
     ms_autofree char *title = ms_profile_title(report->profile);
     ms_autofree char *quality = ms_report_quality_line(report);
     ms_autofree char *remark = report->baseline ? ms_baseline_line(report->baseline)
+
+                               : report->view == MS_VIEW_PEAK ? ms_peak_text(report->estimate)
                                : report->view != MS_VIEW_TIME
                                    ? ms_view_caption(report->view, report->estimate)
                                    : NULL;

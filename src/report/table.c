@@ -45,16 +45,17 @@ double ms_slowdown_percent(const struct ms_stats *stats)
 char *ms_memory_quality_line(const struct ms_recording *recording)
 {
     const struct ms_stats *stats = &recording->stats;
-    return ms_format("%" PRIu64 " allocation%s sampled over %s, target slowed by about %.1f%%%s",
-                     stats->allocations, ms_plural(stats->allocations),
-                     ms_duration_text(stats->time).text, ms_slowdown_percent(stats),
-                     recording->cut ? ", cut short" : "");
+    return ms_format("%" PRIu64 " allocation%s and %" PRIu64
+                     " page fault%s sampled over %s, target slowed by about %.1f%%%s",
+                     stats->allocations, ms_plural(stats->allocations), stats->page_faults,
+                     ms_plural(stats->page_faults), ms_duration_text(stats->time).text,
+                     ms_slowdown_percent(stats), recording->cut ? ", cut short" : "");
 }
 
 char *ms_report_quality_line(const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
-    return report->view == MS_VIEW_TIME
+    return report->view == MS_VIEW_TIME || !profile->recording.memory
                ? ms_quality_line(&profile->recording, profile->tallies.weight)
                : ms_memory_quality_line(&profile->recording);
 }

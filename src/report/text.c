@@ -6,6 +6,7 @@
 #include "memspy/base/text.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/label.h"
+#include "memspy/report/outcome.h"
 #include "memspy/report/table.h"
 #include "memspy/report/verdict.h"
 
@@ -125,8 +126,22 @@ static void print_tables(FILE *out, const struct ms_report *report)
     if (report->by_thread)
         print_table(out, report, MS_BY_THREAD, report->row_limit);
     print_table(out, report, MS_BY_FUNCTION, report->row_limit);
-    if (report->view != MS_VIEW_HELD)
+    if (report->view != MS_VIEW_HELD && report->view != MS_VIEW_PEAK)
         print_table(out, report, MS_BY_LINE, report->row_limit / 3);
+}
+
+static size_t line_limit(const struct ms_report *report)
+{
+    return report->row_limit ? report->row_limit / 3 : SIZE_MAX;
+}
+
+static void write_time_text(FILE *out, const struct ms_report *report)
+{
+    if (report->profile->tallies.weight)
+        print_tables(out, report);
+    if (ms_peak_is_notable(report->estimate) || report->profile->timeline.ends.count)
+        fputc('\n', out);
+    ms_write_outcome(out, report, line_limit(report));
 }
 
 /* The verdict goes last, where it stays on the screen. */
@@ -139,8 +154,9 @@ void ms_write_memory_text(FILE *out, const struct ms_report *report)
         print_tables(out, report);
     }
     fputc('\n', out);
-    ms_write_verdict(out, report->profile, estimate,
-                     report->row_limit ? report->row_limit / 3 : SIZE_MAX);
+    if (report->profile->recording.memory)
+        ms_write_verdict(out, estimate, line_limit(report));
+    ms_write_outcome(out, report, line_limit(report));
     ms_write_blind_spots(out, estimate);
 }
 
@@ -160,6 +176,6 @@ void ms_write_text(FILE *out, const struct ms_report *report)
         print_comparison(out, report);
     else if (report->view != MS_VIEW_TIME)
         ms_write_memory_text(out, report);
-    else if (profile->tallies.weight)
-        print_tables(out, report);
+    else
+        write_time_text(out, report);
 }

@@ -21,6 +21,25 @@ static void add_sample(struct ms_tracks *tracks, struct ms_stack_mapping *stacks
         ms_vec_push(&track->samples, sample);
 }
 
+/* The peak has no times, so its stacks are laid side by side, with a nanosecond for each byte. */
+static void add_peak(struct ms_tracks *tracks, struct ms_stack_mapping *stacks,
+                     const struct ms_report *report)
+{
+    ms_timed_samples samples = {0};
+    /* A stack's number is near those of the stacks that share its callers. It sorts as the date. */
+    ms_vec_each(tally, ms_report_tallies(report))
+        ms_vec_push(&samples, (struct ms_timed_sample){.date = tally->stack,
+                                                       .weight = tally->weight,
+                                                       .stack = tally->stack,
+                                                       .thread = tally->thread});
+    ms_vec_sort(&samples, ms_compare_keys);
+    ms_vec_each(sample, &samples) {
+        sample->date = report->profile->recording.start + tracks->list.items[sample->thread].weight;
+        add_sample(tracks, stacks, *sample);
+    }
+    ms_vec_free(&samples);
+}
+
 struct ms_tracks ms_tracks_build(const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
@@ -34,6 +53,8 @@ struct ms_tracks ms_tracks_build(const struct ms_report *report)
     if (report->view == MS_VIEW_TIME) {
         ms_vec_each(sample, &profile->timeline.samples)
             add_sample(&tracks, &stacks, *sample);
+    } else if (report->view == MS_VIEW_PEAK) {
+        add_peak(&tracks, &stacks, report);
     } else {
         ms_vec_each(slice, &report->estimate->slices)
             add_sample(&tracks, &stacks,

@@ -8,6 +8,7 @@
 #include "memspy/base/fd_limit.h"
 #include "memspy/base/shortage.h"
 #include "memspy/sample/companion.h"
+#include "memspy/sample/rises.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/process_tree.h"
 
@@ -18,12 +19,8 @@
 #define SWEEP_INTERVAL MS_SECOND
 /* Those intervals grow so that searching takes at most one part in this many of the time. */
 #define SEARCH_SHARE 20
-/*
- * Bounds on the time between readings of a process's size and CPU time. It is half the process's
- * age, or a short-lived process would seem to use no CPU.
- */
-#define GAUGE_INTERVAL_MIN (20 * MS_MILLISECOND)
-#define GAUGE_INTERVAL_MAX (200 * MS_MILLISECOND)
+/* The least time between readings of the resident size, which matters at high rates. */
+#define POLL_INTERVAL_MIN (2 * MS_MILLISECOND)
 
 void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_process *sampled)
 {
@@ -118,38 +115,20 @@ static void forget_ended_pids(struct ms_map *ids)
     ms_vec_free(&gone);
 }
 
-/* Reports the end of a program, as a gauge with no size. */
-static void send_end(struct ms_process_set *processes, const struct ms_sampled_process *sampled,
-                     uint64_t now)
-{
-    if (sampled->label)
-        ms_vec_push(&processes->gauges, (struct ms_gauge){
-                                            .time = now,
-                                            .process = ms_process_label_share(sampled->label),
-                                        });
-}
-
-/*
- * Adds a gauge, unless a shortage left it without a size, which would mean that the process ended.
- */
-static void add_gauge(struct ms_process_set *processes, struct ms_sampled_process *sampled,
-                      uint64_t now)
-{
-    uint64_t shortages = ms_shortage_count();
-    struct ms_gauge gauge = ms_sampled_process_gauge(sampled, now);
-    if (gauge.resident || ms_shortage_count() == shortages)
-        ms_vec_push(&processes->gauges, gauge);
-    else
-        ms_process_label_release(gauge.process);
-}
-
 static bool is_unreadable(const struct ms_sampled_process *sampled)
 {
     enum ms_error_kind kind = sampled->no_python_reason.kind;
     return !sampled->has_python && (kind == MS_ERR_UNSUPPORTED || kind == MS_ERR_DENIED);
 }
 
-/* Follows exec, looks for the interpreter and reads the gauge, each when it is due. */
+static void take_page_events(struct ms_process_set *processes, struct ms_sampled_process *sampled)
+{
+    ms_vec_each(event, &sampled->pages.events)
+        ms_vec_push(&processes->page_events, *event);
+    sampled->pages.events.count = 0;
+}
+
+/* Follows exec, and looks for the interpreter when that is due. */
 static void update_member(struct ms_process_set *processes, struct ms_tick_context *tick_context,
                           struct ms_sampled_process *sampled, uint64_t now)
 {
@@ -158,8 +137,11 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
         if (tick_context->companion)
             tick_context->companion->detach(tick_context->companion, sampled);
         ms_visit_detach(tick_context, sampled);
-        send_end(processes, sampled, now);
+        take_page_events(processes, sampled);
+        ms_gauges_note_program_end(&processes->gauge_reader, tick_context, sampled, now);
         ms_sampled_process_follow_exec(sampled);
+        if (sampled->ended)
+            ms_gauges_note_end(&processes->gauge_reader, sampled);
         was_unreadable = false;
     }
     if (!was_unreadable && ms_sampled_process_is_due_a_search(
@@ -167,11 +149,9 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
         ms_sampled_process_find_python(sampled);
         tick_context->serve_stops(tick_context->context);
     }
-    if (sampled->has_python && now >= sampled->next_gauge) {
-        add_gauge(processes, sampled, now);
-        uint64_t wait = (now - MS_MIN(now, sampled->first_seen)) / 2;
-        sampled->next_gauge = now + MS_MIN(MS_MAX(wait, GAUGE_INTERVAL_MIN), GAUGE_INTERVAL_MAX);
-    }
+    if (sampled->has_python && !sampled->account)
+        ms_gauges_open(&processes->gauge_reader, tick_context->options, sampled,
+                       ms_map_get(&processes->known, (uint64_t)sampled->python_ancestor));
     if (was_unreadable || !is_unreadable(sampled))
         return;
     if (sampled == processes->members.items[0] &&
@@ -249,6 +229,51 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
     processes->has_searched = true;
 }
 
+void ms_process_set_read_memory(struct ms_process_set *processes,
+                                struct ms_tick_context *tick_context)
+{
+    const struct ms_sampling *options = tick_context->options;
+    uint64_t now = ms_now();
+    bool polls = !options->single_tick && now >= processes->next_poll;
+    if (polls)
+        processes->next_poll = now + POLL_INTERVAL_MIN;
+    ms_vec_each(member, &processes->members) {
+        if (!(*member)->has_python || !polls)
+            continue;
+        ms_rises_poll(tick_context, *member);
+        ms_gauges_note_sleeper(tick_context, *member, now);
+        if ((*member)->pages.read_at >= now)
+            tick_context->serve_stops(tick_context->context);
+    }
+    bool is_new_round = ms_gauges_begin_round(&processes->gauge_reader);
+    now = ms_now();
+    ms_vec_each(member, &processes->members) {
+        if ((*member)->has_python)
+            ms_gauges_read(&processes->gauge_reader, *member, now, is_new_round);
+        take_page_events(processes, *member);
+    }
+
+    const struct ms_sampled_process *first = processes->members.items[0];
+    if (!options->subprocesses && !options->single_tick && first->has_python)
+        ms_python_children_search(&processes->children, first, now);
+    tick_context->stats.has_python_children = processes->children.is_found;
+}
+
+void ms_process_set_finish(struct ms_process_set *processes, struct ms_tick_context *tick_context)
+{
+    bool shares_pages = false;
+    ms_vec_each(member, &processes->members) {
+        shares_pages |= ms_account_job_shares_pages((*member)->account);
+        (*member)->awaits_round = false;
+        (*member)->next_gauge = 0;
+    }
+    if (shares_pages && tick_context->options->memory)
+        ms_account_thread_finish(processes->gauge_reader.account_thread);
+    processes->next_poll = MS_NEVER;
+    ms_process_set_read_memory(processes, tick_context);
+    processes->next_poll = 0;
+}
+
 struct ms_sampled_thread *ms_process_set_find_thread(const struct ms_process_set *processes,
                                                      pid_t tid)
 {
@@ -265,6 +290,8 @@ void ms_process_set_free(struct ms_process_set *processes)
     ms_vec_free(&processes->members);
     ms_map_free(&processes->known);
     ms_map_free(&processes->left_out);
-    ms_gauges_clear(&processes->gauges);
-    ms_vec_free(&processes->gauges);
+    ms_map_free(&processes->children.seen);
+    ms_gauge_reader_free(&processes->gauge_reader);
+    ms_page_events_clear(&processes->page_events);
+    ms_vec_free(&processes->page_events);
 }

@@ -46,6 +46,9 @@ static void forget_program(struct ms_sampled_process *sampled)
     ms_thread_names_free(&sampled->names);
     ms_vec_free(&sampled->gil_prefetch);
     ms_vec_free(&sampled->gil_holders);
+    ms_account_job_close(sampled->account);
+    ms_page_samples_free(&sampled->pages);
+    ms_last_stack_set(&sampled->last_stack, NULL, NULL, 0);
     *sampled = (struct ms_sampled_process){
         .process = sampled->process,
         .memory = sampled->memory,
@@ -55,6 +58,8 @@ static void forget_program(struct ms_sampled_process *sampled)
         .no_python_reason = {.kind = MS_ERR_NOT_PYTHON},
         .cpu_time = sampled->cpu_time,
         .cpu_time_is_known = sampled->cpu_time_is_known,
+        .pidfd = sampled->pidfd,
+        .end = sampled->end,
     };
 }
 
@@ -64,6 +69,7 @@ int ms_sampled_process_open(pid_t pid, bool unwinds, struct ms_sampled_process *
     ms_autofree struct ms_sampled_process *sampled = ms_alloc(sizeof(*sampled));
     sampled->memory = &sampled->process.reader;
     sampled->unwinds = unwinds;
+    sampled->pidfd = -1;
     sampled->first_seen = ms_now();
     if (ms_process_open(&sampled->process, pid, err) < 0)
         return -1;
@@ -76,6 +82,7 @@ struct ms_sampled_process *ms_sampled_process_of_core(struct ms_core *core, bool
     struct ms_sampled_process *sampled = ms_alloc(sizeof(*sampled));
     sampled->memory = &sampled->process.reader;
     sampled->unwinds = unwinds;
+    sampled->pidfd = -1;
     ms_process_open_core(&sampled->process, core);
     return sampled;
 }
@@ -85,6 +92,8 @@ void ms_sampled_process_close(struct ms_sampled_process *sampled)
     if (!sampled)
         return;
     forget_program(sampled);
+    ms_process_end_clear(&sampled->end);
+    ms_close_at(&sampled->pidfd);
     ms_process_close(&sampled->process);
     free(sampled);
 }
@@ -157,14 +166,18 @@ void ms_sampled_process_follow_exec(struct ms_sampled_process *sampled)
     forget_program(sampled);
     struct ms_error problem;
     uint64_t shortages = ms_shortage_count();
-    if (ms_process_follow_exec(&sampled->process, &problem) == 0)
+    if (ms_process_follow_exec(&sampled->process, &problem) == 0) {
+        ms_process_end_clear(&sampled->end);
         return;
+    }
     /* While a thread takes the leader's place in exec, both can seem gone. */
     sampled->ended = problem.kind != MS_ERR_GONE || ms_process_thread_count(&sampled->process) <= 1;
     if (ms_shortage_since(shortages, &problem) < 0)
         sampled->ended = false;
-    if (problem.kind != MS_ERR_GONE)
-        sampled->no_python_reason = problem;
+    if (problem.kind == MS_ERR_GONE)
+        return;
+    sampled->no_python_reason = problem;
+    ms_process_end_clear(&sampled->end);
 }
 
 void ms_sampled_process_recover(struct ms_sampled_process *sampled)
@@ -232,19 +245,14 @@ void ms_sampled_process_update(struct ms_sampled_process *sampled, uint64_t now)
     }
 }
 
-struct ms_gauge ms_sampled_process_gauge(struct ms_sampled_process *sampled, uint64_t now)
+uint64_t ms_sampled_process_take_cpu_time(struct ms_sampled_process *sampled)
 {
     uint64_t before = sampled->cpu_time;
     uint64_t used = ms_process_cpu_time(&sampled->process);
     bool was_known = sampled->cpu_time_is_known;
     sampled->cpu_time = MS_MAX(before, used);
     sampled->cpu_time_is_known = true;
-    return (struct ms_gauge){
-        .time = now,
-        .resident = ms_process_resident_size(&sampled->process),
-        .cpu_time = was_known ? sampled->cpu_time - before : 0,
-        .process = ms_process_label_share(sampled->label),
-    };
+    return was_known ? sampled->cpu_time - before : 0;
 }
 
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache)

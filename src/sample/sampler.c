@@ -63,6 +63,7 @@ struct ms_sampler {
     uint64_t deadline;
     uint64_t shift_change_deadline;
     bool ticked;
+    bool is_in_tick;
     bool failed;
     bool done;
 
@@ -108,6 +109,7 @@ bool ms_sampler_destroy(struct ms_sampler *sampler)
     ms_sampler_events_free(&sampler->events);
     ms_vec_free(&sampler->tick_context.samples);
     ms_stack_copy_deinit(&sampler->tick_context.copy);
+    ms_stack_copy_deinit(&sampler->tick_context.python_copy);
     ms_tracer_destroy(sampler->tick_context.tracer);
     ms_close_at(&sampler->finish_fd);
     pthread_mutex_destroy(&sampler->lock);
@@ -153,18 +155,32 @@ struct ms_sampled_process *ms_sampler_process(struct ms_sampler *sampler,
     return NULL;
 }
 
-/* Hands the gauges over. A process's end is never dropped, or it would seem alive for ever. */
-static void publish_gauges(struct ms_sampler *sampler)
+/* Hands the sizes over. A process's end is never dropped, or it would seem alive for ever. */
+static void publish_sizes(struct ms_sampler *sampler)
 {
-    ms_vec_each(gauge, &sampler->processes.gauges) {
-        if (sampler->backlog_bytes > BACKLOG_BYTES_MAX && gauge->resident) {
+    struct ms_gauge_reader *reader = &sampler->processes.gauge_reader;
+    ms_page_events *page_events = &sampler->processes.page_events;
+    bool is_full = sampler->backlog_bytes > BACKLOG_BYTES_MAX;
+    ms_vec_each(gauge, &reader->gauges) {
+        if (is_full && gauge->resident)
             ms_process_label_release(gauge->process);
-            continue;
-        }
-        sampler->backlog_bytes += sizeof(*gauge);
-        ms_vec_push(&sampler->events.gauges, *gauge);
+        else
+            ms_vec_push(&sampler->events.gauges, *gauge);
     }
-    sampler->processes.gauges.count = 0;
+    ms_vec_each(end, &reader->ends)
+        ms_vec_push(&sampler->events.ends, *end);
+    /* A release is never dropped either, but there are no more of those than were rises. */
+    ms_vec_each(event, page_events) {
+        if (is_full && event->bytes > 0) {
+            ms_thread_label_release(event->thread);
+            ms_trace_release(event->trace);
+        } else {
+            ms_vec_push(&sampler->events.page_events, *event);
+        }
+    }
+    sampler->backlog_bytes += reader->gauges.count * sizeof(struct ms_gauge) +
+                              page_events->count * sizeof(struct ms_page_event);
+    reader->gauges.count = reader->ends.count = page_events->count = 0;
 }
 
 /* Hands the tick context's samples to the caller, or drops them if the caller is far behind. */
@@ -192,7 +208,7 @@ static void publish(struct ms_sampler *sampler)
     events->refusal = tick_context->refusal;
     events->failed = sampler->failed || sampler->processes.failed;
     events->targets_ended = sampler->processes.ended;
-    publish_gauges(sampler);
+    publish_sizes(sampler);
     pthread_mutex_unlock(&sampler->lock);
 }
 
@@ -213,15 +229,24 @@ static bool is_stuck(struct ms_sampler *sampler)
     return sampler->running && sampler->missed_heartbeats >= MISSED_HEARTBEATS_MAX;
 }
 
-void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_events *events)
+static void clear_events(struct ms_sampler_events *events)
 {
     ms_samples_clear(&events->samples);
     ms_gauges_clear(&events->gauges);
+    ms_page_events_clear(&events->page_events);
+    ms_process_ends_clear(&events->ends);
+}
+
+void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_events *events)
+{
+    clear_events(events);
     struct ms_sampler_events empty = *events;
     pthread_mutex_lock(&sampler->lock);
     *events = sampler->events;
     sampler->events.samples = empty.samples;
     sampler->events.gauges = empty.gauges;
+    sampler->events.page_events = empty.page_events;
+    sampler->events.ends = empty.ends;
     sampler->backlog_bytes = 0;
     pthread_mutex_unlock(&sampler->lock);
     if (!events->finished && is_stuck(sampler)) {
@@ -232,8 +257,9 @@ void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_events *ev
 
 void ms_sampler_events_free(struct ms_sampler_events *events)
 {
-    ms_samples_clear(&events->samples);
-    ms_gauges_clear(&events->gauges);
+    clear_events(events);
+    ms_vec_free(&events->page_events);
+    ms_vec_free(&events->ends);
     ms_vec_free(&events->samples);
     ms_vec_free(&events->gauges);
 }
@@ -246,6 +272,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
     bool any_python = false;
     bool gil_held = false;
     tick_context->saw_activity = false;
+    sampler->is_in_tick = true;
     ms_vec_each(entry, &sampler->processes.members) {
         struct ms_sampled_process *sampled = *entry;
         if (!sampled->has_python)
@@ -264,6 +291,7 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
                          (struct ms_tick_span){.time = now, .weight = weight, .samples = 1});
     }
 
+    sampler->is_in_tick = false;
     sampler->ticked = true;
     uint64_t missed = ms_schedule_advance(&sampler->schedule, MS_MIN(now, sampler->deadline));
     /* With --subprocesses, time in which no Python runs counts as sampled time. */
@@ -289,11 +317,13 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
     if (!ms_tracer_next(sampler->tick_context.tracer, deadline, &stop))
         return false;
     struct ms_companion *companion = sampler->tick_context.companion;
-    struct ms_sampled_thread *thread = ms_process_set_find_thread(&sampler->processes, stop.tid);
+    /* A new thread cannot be added to the table of threads while a tick walks it. */
+    pid_t tid = stop.creator && !sampler->is_in_tick ? stop.creator : stop.tid;
+    struct ms_sampled_thread *thread = ms_process_set_find_thread(&sampler->processes, tid);
     if (thread && stop.got_ignored_signal)
         thread->sampled->gets_ignored_signals = true;
     if (!companion || !thread || !companion->take_stop(companion, thread, &stop))
-        ms_visit_stop(&sampler->tick_context, thread, &stop);
+        ms_visit_stop(&sampler->tick_context, stop.creator ? NULL : thread, &stop);
     return true;
 }
 
@@ -386,6 +416,7 @@ static void shift(void *context)
         ms_process_set_update(&sampler->processes, &sampler->tick_context, now);
         if (!sampler->processes.ended && now >= sampler->schedule.due)
             tick(sampler, now);
+        ms_process_set_read_memory(&sampler->processes, &sampler->tick_context);
         publish(sampler);
         pulse = now + PULSE_INTERVAL;
     }
@@ -416,6 +447,8 @@ static void *supervise(void *context)
     }
     if (sampler->failed)
         detach_companion(sampler);
+    if (!sampler->options.single_tick)
+        ms_process_set_finish(&sampler->processes, &sampler->tick_context);
     publish(sampler);
     if (sampler->letting_go && !sampler->failed && !sampler->processes.ended) {
         sampler->has_standby = pthread_create(&sampler->standby, NULL, supervise, sampler) == 0;

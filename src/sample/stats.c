@@ -4,17 +4,17 @@
 #include "memspy/base/clock.h"
 
 struct counts {
-    uint64_t *each[16 + MS_DROP_REASON_COUNT];
+    uint64_t *each[17 + MS_DROP_REASON_COUNT];
 };
 
 static struct counts counts_of(struct ms_stats *stats)
 {
-    struct counts counts = {.each = {&stats->ticks, &stats->missed_ticks, &stats->time,
-                                     &stats->samples, &stats->outside_python, &stats->retaken,
-                                     &stats->stops, &stats->paused, &stats->active_ticks,
-                                     &stats->gil_ticks, &stats->unread_processes,
-                                     &stats->allocations, &stats->memory_cost, &stats->memory_time,
-                                     &stats->approximate, &stats->lost_memory_events}};
+    struct counts counts = {
+        .each = {&stats->ticks, &stats->missed_ticks, &stats->time, &stats->samples,
+                 &stats->outside_python, &stats->retaken, &stats->stops, &stats->paused,
+                 &stats->active_ticks, &stats->gil_ticks, &stats->unread_processes,
+                 &stats->allocations, &stats->memory_cost, &stats->memory_time, &stats->approximate,
+                 &stats->lost_memory_events, &stats->page_faults}};
     for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++)
         counts.each[MS_COUNT(counts.each) - 1 - i] = &stats->dropped[i];
     return counts;
@@ -36,6 +36,7 @@ void ms_stats_add(struct ms_stats *sum, struct ms_stats later)
     for (size_t i = 0; i < MS_COUNT(result.each); i++)
         *result.each[i] += *more.each[i];
     later.longest_pause = MS_MAX(sum->longest_pause, later.longest_pause);
+    later.has_python_children |= sum->has_python_children;
     *sum = later;
 }
 

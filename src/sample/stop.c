@@ -243,7 +243,7 @@ static void release_sleeper(struct ms_tick_context *tick_context, struct ms_samp
     bool is_fresh = ms_now() - thread->pending.ran_at <= FRESH_WAIT_AGE;
     bool is_wait = ms_syscall_is(call, MS_SYSCALL_WAITS | MS_SYSCALL_FRAGILE) &&
                    !ms_syscall_may_fall_short(call);
-    bool is_kept = ms_tracer_keeps(tick_context->tracer, thread->task.tid);
+    bool is_kept = ms_tracer_keeps(tick_context->tracer, thread->task.tid, MS_KEEPER_ANY);
     if (!is_kept && is_wait && (is_fresh || ms_syscall_is(call, MS_SYSCALL_RESUMES)) &&
         ms_may_interrupt(thread)) {
         ms_release_by_stop(tick_context, thread);

@@ -4,6 +4,9 @@ void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread
                   const struct ms_reading *reading, struct ms_tick_span span)
 {
     const struct ms_sampling *options = tick_context->options;
+    const unsigned in_python = MS_STATE_ACTIVE | MS_STATE_PYTHON;
+    if (span.samples && (reading->state & in_python) == in_python && reading->trace->count)
+        ms_last_stack_set(&thread->sampled->last_stack, thread->label, reading->trace, span.time);
     if (!span.samples || !ms_mode_counts(options->mode, reading->state))
         return;
     if (!options->single_tick && !reading->trace->count) {

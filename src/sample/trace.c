@@ -80,3 +80,29 @@ void ms_gauges_clear(ms_gauges *gauges)
         ms_process_label_release(gauge->process);
     gauges->count = 0;
 }
+
+void ms_last_stack_set(struct ms_last_stack *last, struct ms_thread_label *thread,
+                       struct ms_trace *trace, uint64_t time)
+{
+    struct ms_last_stack old = *last;
+    *last = (struct ms_last_stack){.thread = thread ? ms_thread_label_share(thread) : NULL,
+                                   .trace = trace ? ms_trace_share(trace) : NULL,
+                                   .time = time};
+    ms_thread_label_release(old.thread);
+    ms_trace_release(old.trace);
+}
+
+void ms_process_end_clear(struct ms_process_end *end)
+{
+    ms_process_label_release(end->process);
+    ms_thread_label_release(end->thread);
+    ms_trace_release(end->trace);
+    *end = (struct ms_process_end){0};
+}
+
+void ms_process_ends_clear(ms_process_ends *ends)
+{
+    ms_vec_each(end, ends)
+        ms_process_end_clear(end);
+    ends->count = 0;
+}

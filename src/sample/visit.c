@@ -74,7 +74,7 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_sampled_
     if (!thread->asleep)
         ms_task_read_state(&thread->task, &thread->view);
     if (was_seen || thread->view.state == MS_TASK_RUNNING)
-        thread->last_ran_at = ms_now();
+        thread->sampled->last_ran_at = thread->last_ran_at = ms_now();
     if (!thread->asleep && thread->view.state == MS_TASK_RUNNING)
         return;
     uint64_t run_count;

@@ -52,10 +52,14 @@ static bool can_call_perf_event_open(void)
     return syscall(SYS_perf_event_open, NULL, 0, -1, -1, ~0UL) < 0 && errno == EINVAL;
 }
 
+static bool can_open_pidfds(void)
+{
+    return syscall(SYS_pidfd_open, NO_PROCESS, 0) < 0 && errno == ESRCH;
+}
+
 static bool can_borrow_descriptors(void)
 {
-    return syscall(SYS_pidfd_open, NO_PROCESS, 0) < 0 && errno == ESRCH &&
-           syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno == EBADF;
+    return can_open_pidfds() && syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno == EBADF;
 }
 
 /* A seccomp filter may answer a call by killing its caller, so a child tries it. */
@@ -93,6 +97,7 @@ static void find_own_privileges(void)
         .barred_call = !passes_filter(can_read_memory)   ? "process_vm_readv"
                        : !passes_filter(can_call_ptrace) ? "ptrace"
                                                          : NULL,
+        .may_open_pidfds = passes_filter(can_open_pidfds),
         .may_borrow_descriptors = passes_filter(can_borrow_descriptors),
         .yama_scope = kernel_setting("/proc/sys/kernel/yama/ptrace_scope"),
     };

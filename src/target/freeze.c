@@ -182,8 +182,8 @@ static void guard_sleepers(struct ms_freeze *freeze)
         if (is_needed && !thread->is_held && !thread->has_clock && !thread->is_guarded &&
             !thread->has_ended && !ms_syscall_is(&thread->view.call, MS_SYSCALL_RESUMES) &&
             !ms_thread_gets_process_signals(freeze->process, tid))
-            thread->is_guarded =
-                ms_tracer_keep(freeze->tracer, freeze->process->pid, tid, &ignored) == 0;
+            thread->is_guarded = ms_tracer_keep(freeze->tracer, freeze->process->pid, tid,
+                                                MS_KEEPER_FREEZE, &ignored) == 0;
     }
 }
 
@@ -286,7 +286,7 @@ static void resume_stopped(struct ms_freeze *freeze)
     ms_vec_each(thread, &freeze->threads) {
         if (!thread->is_held || !thread->has_stopped)
             continue;
-        ms_tracer_dismiss(freeze->tracer, thread->task.tid);
+        ms_tracer_dismiss(freeze->tracer, thread->task.tid, MS_KEEPER_FREEZE);
         ms_tracer_resume(freeze->tracer, &thread->stop);
         thread->is_held = false;
     }
@@ -300,7 +300,7 @@ static void resume_late_stops(struct ms_freeze *freeze, uint64_t deadline)
             if (thread->task.tid == stop.tid)
                 thread->has_stopped = true;
         }
-        ms_tracer_dismiss(freeze->tracer, stop.tid);
+        ms_tracer_dismiss(freeze->tracer, stop.tid, MS_KEEPER_FREEZE);
         ms_tracer_resume(freeze->tracer, &stop);
     }
 }

@@ -1,6 +1,5 @@
 #include "memspy/target/low_water_mark.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -10,16 +9,14 @@
 #include <unistd.h>
 
 #include "memspy/base/alloc.h"
-#include "memspy/base/file.h"
 #include "memspy/target/access.h"
+#include "memspy/target/kernel_file.h"
 #include "memspy/target/status.h"
-
-#define CGROUP_FILE_MAX ((size_t)64 << 10)
 
 static char *read_cgroups(pid_t id)
 {
-    ms_autofree char *path = ms_format("/proc/%d/cgroup", id);
-    return ms_read_file(AT_FDCWD, path, CGROUP_FILE_MAX, NULL);
+    ms_autofree char *folder = ms_format("/proc/%d", id);
+    return ms_kernel_file_read(folder, "cgroup");
 }
 
 /* Duplicating a socket gives it the traffic class and priority of memspy's own cgroups. */

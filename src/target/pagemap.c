@@ -16,6 +16,8 @@
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 /* Entries for each read: few system calls, and a buffer that still fits on the stack. */
 #define ENTRIES_AT_ONCE 4096
+/* The pages that a probe reads together: the fewest that one fault brings in, if several. */
+#define NEIGHBOURS 4
 /* A library's data segment of up to this many bytes is cheap enough to list in full. */
 #define SMALL_SEGMENT_SIZE ((uint64_t)256 << 10)
 
@@ -86,6 +88,22 @@ static bool is_listed_in_full(const struct ms_maps *maps, const struct ms_mappin
         return false;
     return mapping->end - mapping->start <= SMALL_SEGMENT_SIZE ||
            (mapping->start < wanted_whole.end && wanted_whole.start < mapping->end);
+}
+
+bool ms_pagemap_probe(int pagemap, uint64_t address, struct ms_page_probe *ret)
+{
+    uint64_t entries[NEIGHBOURS];
+    uint64_t page = address / MS_PAGE_SIZE;
+    off_t offset = (off_t)((page - page % NEIGHBOURS) * sizeof(*entries));
+    if (pread(pagemap, entries, sizeof(entries), offset) != sizeof(entries))
+        return false;
+    uint64_t entry = entries[page % NEIGHBOURS];
+    *ret = (struct ms_page_probe){
+        .state = state_of(entry, entry & ENTRY_PRESENT ? MS_PAGE_OF_FILE : MS_PAGE_ABSENT),
+        .has_neighbours = true};
+    for (size_t i = 0; i < NEIGHBOURS; i++)
+        ret->has_neighbours &= (entries[i] & ENTRY_PRESENT) != 0;
+    return true;
 }
 
 int ms_pagemap_read(const struct ms_process *process, const struct ms_maps *maps,

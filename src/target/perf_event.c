@@ -149,10 +149,54 @@ int ms_perf_event_open_clock(struct ms_perf_event *event, pid_t tid, int signal,
     return open_event(event, clock_attributes(period), tid, signal, err);
 }
 
+static bool map_log(struct ms_perf_event *event, size_t size)
+{
+    if (event->log)
+        return true;
+    void *log = mmap(NULL, MS_PAGE_SIZE + size, PROT_READ | PROT_WRITE, MAP_SHARED, event->fd, 0);
+    event->log = log == MAP_FAILED ? NULL : log;
+    event->log_size = size;
+    return event->log;
+}
+
+/*
+ * The kernel counts a minor fault once it has been handled. A signal sent before that, as by
+ * PERF_COUNT_SW_PAGE_FAULTS, would interrupt a fault that waits for a FUSE server.
+ */
+static struct perf_event_attr fault_attributes(uint64_t period)
+{
+    struct perf_event_attr attributes = common_attributes(period);
+    attributes.type = PERF_TYPE_SOFTWARE;
+    attributes.config = PERF_COUNT_SW_PAGE_FAULTS_MIN;
+    attributes.sample_type = PERF_SAMPLE_ADDR;
+    return attributes;
+}
+
+int ms_perf_event_open_faults(struct ms_perf_event *event, pid_t tid, int signal, uint64_t period,
+                              struct ms_error *err)
+{
+    if (open_event(event, fault_attributes(period), tid, signal, err) < 0)
+        return -1;
+    map_log(event, MS_PAGE_SIZE);
+    return 0;
+}
+
+void ms_perf_event_open_kernel_faults(struct ms_perf_event *event, pid_t tid, uint64_t period)
+{
+    struct perf_event_attr attributes = fault_attributes(period);
+    attributes.exclude_kernel = 0;
+    attributes.exclude_user = 1;
+    *event = (struct ms_perf_event){.fd = open_descriptor(attributes, tid), .period = period};
+    if (event->fd >= 0 && map_log(event, MS_PAGE_SIZE))
+        ms_perf_event_switch(event, true);
+    else
+        ms_perf_event_close(event);
+}
+
 void ms_perf_event_close(struct ms_perf_event *event)
 {
     if (event->log)
-        munmap(ms_steal(event->log), MS_PAGE_SIZE + LOG_SIZE);
+        munmap(ms_steal(event->log), MS_PAGE_SIZE + event->log_size);
     ms_close_at(&event->fd);
     event->is_on = false;
 }
@@ -213,20 +257,11 @@ void ms_perf_event_set(struct ms_perf_event *event, struct ms_breakpoint breakpo
     ms_perf_event_switch(event, true);
 }
 
-static bool map_log(struct ms_perf_event *event)
-{
-    void *log = event->log
-                    ?: mmap(NULL, MS_PAGE_SIZE + LOG_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED,
-                            event->fd, 0);
-    event->log = log == MAP_FAILED ? NULL : log;
-    return event->log;
-}
-
 bool ms_perf_event_set_silent(struct ms_perf_event *event, uint64_t address)
 {
     ms_perf_event_aim(event, (struct ms_breakpoint){.trigger = MS_ON_EXECUTE, .address = address},
                       1);
-    if (!map_log(event))
+    if (!map_log(event, LOG_SIZE))
         return false;
     struct perf_event_mmap_page *log = event->log;
     set_signalling(event, true, event->is_muted);
@@ -242,7 +277,7 @@ bool ms_perf_event_open_profile(struct ms_perf_event *event, pid_t tid, uint64_t
     *event = (struct ms_perf_event){.fd = open_descriptor(attributes, tid), .period = period};
     if (event->fd < 0)
         return false;
-    map_log(event);
+    map_log(event, LOG_SIZE);
     ms_perf_event_switch(event, true);
     return true;
 }
@@ -258,11 +293,11 @@ static bool next_entry(struct ms_perf_event *event, union log_entry *ret, bool *
     struct perf_event_mmap_page *log = event->log;
     const uint64_t *words = (const uint64_t *)((const char *)log + MS_PAGE_SIZE);
     uint64_t head = __atomic_load_n(&log->data_head, __ATOMIC_ACQUIRE);
-    *is_full = head - log->data_tail > LOG_SIZE - 2 * sizeof(*ret);
+    *is_full = head - log->data_tail > event->log_size - 2 * sizeof(*ret);
     while (log->data_tail != head) {
         for (size_t i = 0; i < MS_COUNT(ret->words); i++)
             ret->words[i] =
-                words[(log->data_tail / sizeof(*words) + i) % (LOG_SIZE / sizeof(*words))];
+                words[(log->data_tail / sizeof(*words) + i) % (event->log_size / sizeof(*words))];
         __atomic_store_n(&log->data_tail,
                          ret->header.size ? log->data_tail + ret->header.size : head,
                          __ATOMIC_RELEASE);
@@ -282,13 +317,13 @@ enum ms_log_entry ms_perf_event_next_call(struct ms_perf_event *event, uint64_t 
     return is_full ? MS_LOG_GAP : has_entry ? MS_LOG_CALL : MS_LOG_END;
 }
 
-bool ms_perf_event_next_sample(struct ms_perf_event *event, uint64_t *pc)
+bool ms_perf_event_next_sample(struct ms_perf_event *event, uint64_t *address)
 {
     union log_entry entry;
     bool is_full;
     if (!event->log || !next_entry(event, &entry, &is_full))
         return false;
-    *pc = entry.words[1];
+    *address = entry.words[1];
     return true;
 }
 

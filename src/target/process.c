@@ -31,9 +31,6 @@
 #define COMMAND_MAX 4096
 /* Spans for each process_vm_readv: within IOV_MAX, and few enough for arrays on the stack. */
 #define SPANS_PER_CALL 256
-/* The kernel's flags for a task. */
-#define PF_EXITING 0x4
-#define PF_FORKNOEXEC 0x40
 
 void ms_list_ids(int dir, const char *path, ms_pid_list *ret)
 {
@@ -181,35 +178,21 @@ static size_t gather_gently(struct ms_reader *reader, const struct ms_span *span
     return total;
 }
 
-enum stat_field {
-    STAT_FLAGS = 9,
-    STAT_START_TIME = 22,
-    STAT_STACK = 28,
-};
-
-/*
- * The fields of /proc/PID/stat, numbered from 1 as in proc(5). All are 0 if the process has gone.
- */
-struct stat_line {
-    uint64_t field[STAT_STACK + 1];
-};
-
-static struct stat_line read_stat(const struct ms_process *process, pid_t tid)
+static struct ms_stat read_stat(const struct ms_process *process, pid_t tid)
 {
-    struct stat_line line = {0};
-    ms_autofree char *text = ms_read_file(
-        process->tasks, ms_process_task_path(process, tid, "stat").text, PROC_FILE_MAX, NULL);
-    /* The second field is the name, which may hold anything. */
-    char *rest = text ? strrchr(text, ')') : NULL;
-    for (size_t number = 2; rest && number < MS_COUNT(line.field); number++)
-        line.field[number] = strtoull(strsep(&rest, " "), NULL, 10);
-    return line;
+    return ms_stat_read(process->tasks, ms_process_task_path(process, tid, "stat").text);
+}
+
+struct ms_stat ms_process_stat(const struct ms_process *process)
+{
+    ms_autofree char *path = ms_format("%s../stat", tasks_path(process).text);
+    return ms_stat_read(process->tasks, path);
 }
 
 static bool lives_without_exec(const struct ms_process *process)
 {
-    return (read_stat(process, process->view).field[STAT_FLAGS] & (PF_FORKNOEXEC | PF_EXITING)) ==
-           PF_FORKNOEXEC;
+    uint64_t flags = read_stat(process, process->view).field[MS_STAT_FLAGS];
+    return flags & MS_TASK_FORKED_WITHOUT_EXEC && !(flags & MS_TASK_IS_EXITING);
 }
 
 uint64_t ms_pthread_hint(pid_t tid)
@@ -222,7 +205,7 @@ uint64_t ms_pthread_hint(pid_t tid)
 
 static uint64_t read_start_time(const struct ms_process *process)
 {
-    return read_stat(process, process->pid).field[STAT_START_TIME];
+    return read_stat(process, process->pid).field[MS_STAT_START_TIME];
 }
 
 /* If another process now has the id, invalidates @process->tasks so that no path leads to it. */
@@ -402,11 +385,14 @@ char *ms_process_command(const struct ms_process *process)
     return text;
 }
 
-uint64_t ms_process_resident_size(const struct ms_process *process)
+struct ms_statm ms_process_resident(const struct ms_process *process)
 {
     ms_autofree char *text = ms_process_read_file(process, "statm", NULL);
-    const char *pages = text ? strchr(text, ' ') : NULL;
-    return pages ? strtoull(pages, NULL, 10) * (uint64_t)getpagesize() : 0;
+    char *rest = text ? strchr(text, ' ') : NULL;
+    uint64_t all = rest ? strtoull(rest, &rest, 10) : 0;
+    uint64_t files = rest ? strtoull(rest, NULL, 10) : 0;
+    return (struct ms_statm){.all = all * (uint64_t)getpagesize(),
+                             .files = MS_MIN(files, all) * (uint64_t)getpagesize()};
 }
 
 uint64_t ms_process_cpu_time(const struct ms_process *process)
@@ -442,10 +428,10 @@ struct ms_process_origin ms_process_origin(const struct ms_process *process)
 {
     if (process->core)
         return process->core_ops->origin(process->core);
-    struct stat_line line = read_stat(process, process->view);
+    struct ms_stat line = read_stat(process, process->view);
     time_t uptime = (time_t)(ms_clock_read(CLOCK_BOOTTIME) / MS_SECOND);
-    time_t start = (time_t)line.field[STAT_START_TIME] / sysconf(_SC_CLK_TCK);
-    return (struct ms_process_origin){.started =
-                                          line.field[STAT_FLAGS] ? time(NULL) - uptime + start : 0,
-                                      .stack_top = line.field[STAT_STACK]};
+    time_t start = (time_t)line.field[MS_STAT_START_TIME] / sysconf(_SC_CLK_TCK);
+    return (struct ms_process_origin){
+        .started = line.field[MS_STAT_FLAGS] ? time(NULL) - uptime + start : 0,
+        .stack_top = line.field[MS_STAT_STACK]};
 }

@@ -121,20 +121,10 @@ bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
 
 struct ms_task_usage ms_task_usage(const struct ms_task *task)
 {
-    /* The fields are counted from the end of the thread's name, which may hold spaces. */
-    enum {
-        MINOR_FAULTS = 8,
-        MAJOR_FAULTS = 10,
-        KERNEL_TICKS = 13,
-    };
-    uint64_t fields[KERNEL_TICKS + 1] = {0};
     struct ms_task_path path = ms_process_task_path(task->process, task->tid, "stat");
-    ms_autofree char *text = ms_read_file(task->process->tasks, path.text, MS_PAGE_SIZE, NULL);
-    char *rest = text ? strrchr(text, ')') : NULL;
-    for (size_t i = 0; rest && i < MS_COUNT(fields); i++)
-        fields[i] = strtoull(strsep(&rest, " "), NULL, 10);
-    return (struct ms_task_usage){.faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
-                                  .kernel_ticks = fields[KERNEL_TICKS]};
+    struct ms_stat stat = ms_stat_read(task->process->tasks, path.text);
+    return (struct ms_task_usage){.faults = ms_stat_faults(&stat),
+                                  .kernel_ticks = stat.field[MS_STAT_KERNEL_TICKS]};
 }
 
 bool ms_task_can_stop_unnoticed(const struct ms_task *task, const struct ms_syscall *call)

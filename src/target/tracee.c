@@ -6,6 +6,9 @@
 
 /* How PTRACE_O_TRACESYSGOOD marks a stop in a system call. If memspy dies, it raises no SIGTRAP. */
 #define SYSCALL_STOP (SIGTRAP | 0x80)
+/* Two for each of the calls with which glibc starts a thread: rseq, set_robust_list, sigprocmask.
+ */
+#define EARLY_STOPS_MAX 6
 
 int ms_tracee_peek(const struct ms_tracee *tracee, siginfo_t *info)
 {
@@ -47,7 +50,11 @@ static void recognise_event(const struct ms_tracee_shared *shared, struct ms_sto
 static void classify(const struct ms_tracee_shared *shared, int status, struct ms_stop *stop)
 {
     int signal = status & 0xff;
-    stop->signal = status >> 8 == PTRACE_EVENT_STOP || signal == SYSCALL_STOP ? 0 : signal;
+    stop->signal = status >> 8 || signal == SYSCALL_STOP ? 0 : signal;
+    unsigned long new_thread;
+    if (status >> 8 == PTRACE_EVENT_CLONE &&
+        ptrace(PTRACE_GETEVENTMSG, stop->tid, NULL, &new_thread) == 0)
+        stop->new_thread = (pid_t)new_thread;
     recognise_event(shared, stop);
     stop->got_ignored_signal = stop->signal && is_ignored(stop->tid, signal);
     stop->job_control = is_stop_signal(signal) && !stop->got_ignored_signal;
@@ -97,6 +104,24 @@ static bool finish_call(const struct ms_tracee_shared *shared, struct ms_tracee 
     return false;
 }
 
+/*
+ * A new thread has all signals blocked for its first system calls, and may keep them so in order to
+ * wait for them. Lets it run to the end of those calls, and returns true if it resumed the thread.
+ */
+static bool run_to_signal_mask(struct ms_tracee *tracee, struct ms_stop *stop)
+{
+    uint64_t blocked = UINT64_MAX;
+    ptrace(PTRACE_GETSIGMASK, stop->tid, sizeof(blocked), &blocked);
+    bool is_ready = ms_perf_event_signal(&(struct ms_status){.blocked_signals = blocked}, 0);
+    bool is_plain = !stop->signal && !stop->job_control;
+    if (is_plain && !is_ready && tracee->early_stops++ < EARLY_STOPS_MAX &&
+        ptrace(PTRACE_SYSCALL, stop->tid, NULL, NULL) == 0)
+        return true;
+    stop->creator = is_plain && is_ready ? tracee->creator : 0;
+    tracee->creator = 0;
+    return false;
+}
+
 bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, struct ms_stop *ret)
 {
     siginfo_t info;
@@ -119,6 +144,8 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
         return true;
     }
     classify(shared, info.si_status, ret);
+    if (tracee->creator && run_to_signal_mask(tracee, ret))
+        return false;
     if (!ret->by_event)
         ret->clock_time = ms_stop_clock_reset(&shared->clocks, tracee->tid);
     if (tracee->is_finishing && finish_call(shared, tracee, info.si_status == SYSCALL_STOP, ret))

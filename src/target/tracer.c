@@ -198,7 +198,7 @@ static void finish_late_calls(struct ms_tracer *tracer)
         for (size_t i = tracer->held.count; i-- > 0;) {
             struct ms_stop stop;
             struct ms_tracee *tracee = &tracer->held.items[i];
-            tracee->kept = false;
+            tracee->keepers = 0;
             if (!tracee->ended && poll_thread(tracer, tracee->tid, &stop))
                 ms_tracer_resume(tracer, &stop);
         }
@@ -282,16 +282,33 @@ void ms_tracer_abandon_late_calls(void)
     abandons_calls = false;
 }
 
-static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
+static long options_for(unsigned keepers)
 {
-    if (find(tracer, tid))
+    return PTRACE_O_TRACESYSGOOD | (keepers & MS_KEEPER_OF_NEW_THREADS ? PTRACE_O_TRACECLONE : 0);
+}
+
+static void add_tracee(struct ms_tracer *tracer, struct ms_tracee tracee)
+{
+    pthread_mutex_lock(&tracer->held_lock);
+    ms_vec_push(&tracer->held, tracee);
+    pthread_mutex_unlock(&tracer->held_lock);
+}
+
+static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keepers,
+                 struct ms_error *err)
+{
+    struct ms_tracee *tracee = find(tracer, tid);
+    if (tracee) {
+        tracee->keepers |= keepers;
         return 0;
-    if (ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) < 0)
+    }
+    long options = options_for(keepers);
+    if (ptrace(PTRACE_SEIZE, tid, NULL, options) < 0)
         return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
                               : ms_explain_untraceable(tid, err);
-    pthread_mutex_lock(&tracer->held_lock);
-    ms_vec_push(&tracer->held, (struct ms_tracee){.tid = tid, .leader = tid == pid});
-    pthread_mutex_unlock(&tracer->held_lock);
+    add_tracee(tracer,
+               (struct ms_tracee){
+                   .tid = tid, .leader = tid == pid, .keepers = keepers, .options = options});
     return 0;
 }
 
@@ -302,7 +319,7 @@ bool ms_tracer_has_clock(struct ms_tracer *tracer, pid_t tid, const struct ms_st
 
 int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
 {
-    if (seize(tracer, pid, tid, err) < 0)
+    if (seize(tracer, pid, tid, 0, err) < 0)
         return -1;
     find(tracer, tid)->request = MS_TRACEE_BY_CLOCK;
     ms_stop_clock_start(&tracer->shared.clocks, tid);
@@ -318,12 +335,12 @@ void ms_tracer_slow_clock(struct ms_tracer *tracer, pid_t tid)
 
 int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
 {
-    if (seize(tracer, pid, tid, err) < 0)
+    if (seize(tracer, pid, tid, 0, err) < 0)
         return -1;
     /* A thread that is finishing a call stops at its end anyway. */
     struct ms_tracee *tracee = find(tracer, tid);
     if (!tracee->is_finishing && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
-        tracee->kept = false;
+        tracee->keepers = 0;
         ms_tracer_cancel_stop(tracer, tid);
         return ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid);
     }
@@ -441,12 +458,22 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
     ms_stop_clock_put_away(&tracer->shared.clocks, stop->tid);
 
     /* Detaching puts a thread back into a job-control stop, which continuing would end. */
-    bool stays = (tracee->kept || tracee->request) && !stop->job_control;
+    bool stays = (tracee->keepers || tracee->request) && !stop->job_control;
+    if (stays && tracee->options != options_for(tracee->keepers)) {
+        tracee->options = options_for(tracee->keepers);
+        ptrace(PTRACE_SETOPTIONS, stop->tid, NULL, tracee->options);
+    }
     if (ptrace(stays ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0) {
-        tracee->kept = false;
+        tracee->keepers = 0;
         ms_tracer_cancel_stop(tracer, stop->tid);
     } else if (!stays) {
         forget(tracer, stop->tid);
+    }
+    if (stop->new_thread) {
+        add_tracee(tracer, (struct ms_tracee){.tid = stop->new_thread,
+                                              .creator = stop->tid,
+                                              .options = options_for(MS_KEEPER_OF_NEW_THREADS)});
+        leave_for_later(tracer, stop->new_thread);
     }
 }
 
@@ -457,30 +484,28 @@ void ms_tracer_cancel_stop(struct ms_tracer *tracer, pid_t tid)
     if (!tracee)
         return;
     tracee->request = MS_TRACEE_NO_REQUEST;
-    tracer->wants_new_shift |= !tracee->kept;
+    tracer->wants_new_shift |= !tracee->keepers;
 }
 
-int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
+int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keepers,
+                   struct ms_error *err)
 {
-    if (seize(tracer, pid, tid, err) < 0)
-        return -1;
-    find(tracer, tid)->kept = true;
-    return 0;
+    return seize(tracer, pid, tid, keepers, err);
 }
 
-bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid)
+bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid, unsigned keepers)
 {
     const struct ms_tracee *tracee = find(tracer, tid);
-    return tracee && tracee->kept;
+    return tracee && tracee->keepers & keepers;
 }
 
-void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid)
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid, unsigned keepers)
 {
     struct ms_tracee *tracee = find(tracer, tid);
     if (!tracee)
         return;
-    tracee->kept = false;
-    tracer->wants_new_shift |= !tracee->request;
+    tracee->keepers &= ~keepers;
+    tracer->wants_new_shift |= !tracee->keepers && !tracee->request;
 }
 
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer)

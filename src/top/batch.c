@@ -6,6 +6,7 @@
 #include "memspy/base/text.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/label.h"
+#include "memspy/report/outcome.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/table.h"
 
@@ -41,11 +42,16 @@ void ms_top_print(FILE *out, const struct ms_report *report, const struct ms_top
     bool shows_time = report->view == MS_VIEW_TIME;
     const struct ms_tallies *tallies = &picture->since_start;
     ms_autofree char *title = ms_profile_title(report->profile);
-    ms_autofree char *quality = shows_time ? ms_quality_line(&picture->recording, tallies->weight)
-                                           : ms_memory_quality_line(&picture->recording);
+    ms_autofree char *quality = shows_time || !picture->recording.memory
+                                    ? ms_quality_line(&picture->recording, tallies->weight)
+                                    : ms_memory_quality_line(&picture->recording);
     fprintf(out, "%s\n", title);
     print_activity(out, picture);
     fprintf(out, "%s\n", quality);
+    ms_autofree char *end =
+        picture->last_end.date ? ms_end_text(report->profile, &picture->last_end) : NULL;
+    if (end)
+        fprintf(out, "%s\n", end);
     if (!shows_time) {
         ms_write_memory_text(out, report);
     } else {

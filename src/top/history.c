@@ -22,8 +22,7 @@ void ms_top_history_add(struct ms_top_history *history, struct ms_timed_sample s
 void ms_top_history_add_gauge(struct ms_top_history *history, struct ms_resident_size size,
                               uint64_t cpu_time)
 {
-    ms_vec_lengthen(&history->resident_sizes, size.process + 1);
-    history->resident_sizes.items[size.process] = size.bytes;
+    ms_size_table_add(&history->profile->size_table, size);
     if (!size.bytes)
         return;
     history->cpu_time += cpu_time;
@@ -54,8 +53,8 @@ void ms_top_history_end_moment(struct ms_top_history *history)
         .active = ms_percent(lately.active_ticks, lately.ticks),
         .gil = ms_percent(lately.gil_ticks, lately.ticks),
     };
-    ms_vec_each(size, &history->resident_sizes)
-        moment.resident += *size;
+    const struct ms_size_history *sums = &history->profile->size_table.sums;
+    moment.resident = sums->sizes.count ? ms_vec_last(&sums->sizes)->bytes : 0;
     history->at_last_moment = now;
     history->gauged_from = history->gauged_until;
     history->cpu_time = 0;
@@ -70,6 +69,8 @@ void ms_top_history_reset(struct ms_top_history *history)
     ms_tallies_clear(&history->since_start);
     ms_alloc_table_restart(&history->profile->alloc_table);
     history->since = history->profile->recording.end;
+    ms_size_table_restart(&history->profile->size_table, history->since);
+    ms_page_table_free(&history->profile->page_table);
     history->recent.count = 0;
 }
 
@@ -78,7 +79,6 @@ void ms_top_history_free(struct ms_top_history *history)
     ms_tallies_free(&history->since_start);
     ms_vec_free(&history->recent);
     ms_vec_free(&history->moments);
-    ms_vec_free(&history->resident_sizes);
 }
 
 void ms_top_picture_refresh(struct ms_top_picture *picture, const struct ms_top_history *history)
@@ -91,8 +91,8 @@ void ms_top_picture_refresh(struct ms_top_picture *picture, const struct ms_top_
     ms_vec_each(moment, &history->moments)
         ms_vec_push(&picture->moments, *moment);
 
-    if (picture->recording.memory)
-        ms_leak_estimate_compute(history->profile, &picture->estimate);
+    picture->last_end = history->last_end;
+    ms_leak_estimate_compute(history->profile, &picture->estimate);
     ms_tallies_clear(&picture->recent);
     ms_vec_each(each, &history->recent) {
         struct ms_timed_sample sample = *each;

@@ -49,7 +49,7 @@ static void choose(struct ms_top_view *view, int key)
     if (key == 'm' && view->profile->recording.memory)
         view->measure = (view->measure + 1) % MS_VIEW_COUNT;
     else if (key == 'm')
-        ms_top_view_notify(view, ms_strdup("Start top with --memory to see memory."));
+        view->measure = view->measure == MS_VIEW_TIME ? MS_VIEW_PEAK : MS_VIEW_TIME;
     if (key == 'w' && view->measure != MS_VIEW_TIME)
         ms_top_view_notify(view, ms_strdup("Memory is counted since the start; r starts again."));
     else
@@ -87,7 +87,7 @@ static const struct binding {
      .help = {"f l t P", "functions, lines, threads, processes"}},
     {{'s', KEY_F(6)}, choose, .help = {"s", "sort by own time, total time or name"}},
     {{'/', KEY_F(3), KEY_F(4)}, start_filter, .help = {"/", "show only rows that have some text"}},
-    {{'m'}, choose, .help = {"m", "with --memory: bytes held, bytes allocated or time"}},
+    {{'m'}, choose, .help = {"m", "time or the peak; with --memory also bytes held or allocated"}},
     {{'w'}, choose, .help = {"w", "the last 10 seconds, or all since the start"}},
     {{'p', ' '}, choose, .help = {"p Space", "freeze the display; sampling goes on"}},
     {{'r'}, NULL, MS_TOP_RESET, {"r", "start counting again"}},

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
+#include "memspy/report/line_list.h"
+#include "memspy/report/outcome.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/table.h"
 #include "memspy/report/verdict.h"
@@ -143,8 +145,8 @@ static void draw_verdict(struct screen *screen)
                         ms_format("%s holds %s, likely %s.", label,
                                   ms_size_text((uint64_t)most->bytes).text, range));
     }
-    draw_paragraphs(screen, MS_STYLE_YELLOW, ms_leak_estimate_text(ms_write_blind_spots, estimate));
     draw_paragraphs(screen, MS_STYLE_PLAIN, ms_leak_estimate_text(ms_write_remarks, estimate));
+    draw_paragraphs(screen, MS_STYLE_YELLOW, ms_leak_estimate_text(ms_write_blind_spots, estimate));
 }
 
 static void draw_heading(struct screen *screen)
@@ -158,10 +160,15 @@ static void draw_heading(struct screen *screen)
         draw_meter(screen, RESIDENT, "Resident", MS_STYLE_CYAN);
         next_row(screen);
         put_owned(MS_STYLE_FAINT,
-                  screen->view->measure == MS_VIEW_TIME
+                  screen->view->measure == MS_VIEW_TIME || !picture->recording.memory
                       ? ms_quality_line(&picture->recording, picture->since_start.weight)
                       : ms_memory_quality_line(&picture->recording));
-        if (screen->view->measure != MS_VIEW_TIME)
+        if (picture->last_end.date)
+            draw_paragraphs(screen, MS_STYLE_YELLOW,
+                            ms_end_text(screen->view->profile, &picture->last_end));
+        if (screen->view->measure == MS_VIEW_PEAK && picture->estimate.profile)
+            draw_paragraphs(screen, MS_STYLE_STRONG, ms_peak_text(&picture->estimate));
+        else if (screen->view->measure != MS_VIEW_TIME && picture->estimate.profile)
             draw_verdict(screen);
     }
     draw_choices(screen);

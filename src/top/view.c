@@ -84,7 +84,8 @@ static const struct ms_tallies *tallies_of(const struct ms_top_view *view)
     const struct ms_top_picture *picture = &view->picture;
     if (view->measure == MS_VIEW_TIME)
         return view->recent ? &picture->recent : &picture->since_start;
-    return view->measure == MS_VIEW_HELD ? &picture->estimate.held : &picture->estimate.allocated;
+    return ms_report_tallies(
+        &(struct ms_report){.estimate = &picture->estimate, .view = view->measure});
 }
 
 void ms_top_view_update(struct ms_top_view *view)

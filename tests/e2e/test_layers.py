@@ -10,7 +10,7 @@ HEADERS = ROOT / "include/memspy"
 FILES = [*ROOT.glob("src/*/*.c"), *HEADERS.glob("*/*.h")]
 
 # What a sample, a dump and a heap snapshot are, without the code that reads them from a target.
-SAMPLE_TYPES = "sample/stats.h memory/terms.h"
+SAMPLE_TYPES = "sample/stats.h sample/sizes.h memory/terms.h"
 DUMP_TYPES = "dump/findings.h sample/sample.h sample/label.h python/place.h target/descriptions.h"
 HEAP_TYPES = "heap/snapshot.h"
 

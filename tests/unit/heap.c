@@ -5,7 +5,7 @@
 
 #include "memspy/base/alloc.h"
 #include "memspy/heap/dominators.h"
-#include "memspy/target/headroom.h"
+#include "memspy/target/cgroup.h"
 #include "suites.h"
 
 #define NODES 40
@@ -89,6 +89,7 @@ START_TEST(headroom_is_the_least_that_any_ancestor_has)
         {"pod/memory.max", "1000\n"},
         {"pod/memory.current", "900\n"},
         {"pod/memory.stat", "anon 600\ninactive_file 200\n"},
+        {"pod/app/memory.events", "max 9\noom 4\noom_kill 3\noom_group_kill 0\n"},
         {"pod/app/memory.max", "max\n"},
         {"pod/app/memory.high", "5000\n"},
         {"pod/app/memory.current", "500\n"},
@@ -100,8 +101,13 @@ START_TEST(headroom_is_the_least_that_any_ancestor_has)
         ck_assert(file ? fputs(files[i][1], file) >= 0 && !fclose(file)
                        : !mkdir(files[i][0], 0700));
     }
-    ck_assert_uint_eq(ms_cgroup_headroom(mount, "/pod/app"), 300);
-    ck_assert_uint_eq(ms_cgroup_headroom(mount, "/elsewhere"), UINT64_MAX);
+    struct ms_cgroup cgroup = {.mount = mount, .path = (char[]){"/pod/app"}};
+    uint64_t kills;
+    ck_assert_uint_eq(ms_cgroup_limit(cgroup, true).room, 300);
+    ck_assert_uint_eq(ms_cgroup_limit(cgroup, false).limit, 1000);
+    ck_assert(ms_cgroup_oom_kills(cgroup, &kills) && kills == 3);
+    cgroup.path = (char[]){"/elsewhere"};
+    ck_assert_uint_eq(ms_cgroup_limit(cgroup, true).limit, 0);
     for (size_t i = MS_COUNT(files); i-- > 0;)
         remove(files[i][0]);
     rmdir(mount);

@@ -32,7 +32,9 @@ struct ms_pace {
 struct ms_breakpoint_engine {
     /* First, so that the operations on threads can find the engine. */
     struct ms_tracked_process tracked;
+    struct ms_stats_job *job;
     struct ms_overhead overhead;
+    double other_share; /* of the time, that the fault engine costs; tracker.c sets it */
     struct ms_alloc_sources sources;
     struct ms_sites sites;
     struct ms_free_watches watches;
@@ -45,7 +47,7 @@ struct ms_breakpoint_engine {
     uint64_t due;        /* when tracker.c is next to call ms_engine_act */
 };
 
-/* Takes over @job. */
+/* @job must outlive the engine. */
 struct ms_breakpoint_engine *ms_engine_create(struct ms_tracker_shared *shared,
                                               struct ms_sampled_process *sampled,
                                               struct ms_stats_job *job);

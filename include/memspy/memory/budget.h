@@ -30,11 +30,12 @@ void ms_costs_note_delay(struct ms_costs *costs, uint64_t delay);
 
 /* Set share and zero the rest. */
 struct ms_budget {
-    double share;    /* of wall time, that the target may lose */
-    int64_t balance; /* negative in debt */
-    uint64_t loan;   /* borrowed, and not yet repaid */
-    uint64_t time;   /* up to which the balance has accrued */
-    uint64_t spent;  /* in all */
+    double share;        /* of wall time, that the target may lose */
+    int64_t savings_max; /* 0 for the usual limit */
+    int64_t balance;     /* negative in debt */
+    uint64_t loan;       /* borrowed, and not yet repaid */
+    uint64_t time;       /* up to which the balance has accrued */
+    uint64_t spent;      /* in all */
 };
 
 void ms_budget_accrue(struct ms_budget *budget, uint64_t now);

@@ -17,7 +17,7 @@ bool ms_stats_thread_destroy(struct ms_stats_thread *stats_thread);
 /* Starts reading a process. Returns NULL if it cannot be opened, or the thread cannot start. */
 struct ms_stats_job *ms_stats_job_open(struct ms_stats_thread *stats_thread,
                                        struct ms_process_label *process,
-                                       const struct ms_runtime *runtime);
+                                       const struct ms_runtime *runtime, unsigned blind_spots);
 /*
  * Hands over @blocks and @blind_spots, and copies the latest state to @allocators. Does nothing if
  * that would mean waiting for the lock.

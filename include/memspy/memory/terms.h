@@ -20,7 +20,9 @@ enum ms_level {
     MS_LEVEL_MAPPINGS,
     MS_LEVEL_THREADS,
     MS_LEVEL_DESCRIPTORS,
-    MS_LEVEL_REPEATS, /* mappings of the file that has the most */
+    MS_LEVEL_REPEATS,        /* mappings of the file that has the most */
+    MS_LEVEL_FREE_IN_PYTHON, /* bytes of its arenas that are not in use */
+    MS_LEVEL_FREE_IN_MALLOC, /* likewise, of its heaps */
     MS_LEVEL_COUNT,
 };
 
@@ -58,11 +60,13 @@ enum ms_blind_spot {
     MS_BLIND_NO_POOLS = 4,
     MS_BLIND_UNREAD_HEAP = 8,
     MS_BLIND_NO_SIGNAL = 16,
-    MS_BLIND_NO_BREAKPOINT = 32,
+    MS_BLIND_BUSY_BREAKPOINTS = 32,
     MS_BLIND_FRAGILE_WAIT = 64,
     MS_BLIND_MANY_THREADS = 128,
     MS_BLIND_SUBINTERPRETERS = 256,
     MS_BLIND_BURSTS = 512,
+    MS_BLIND_NO_BREAKPOINTS = 1024, /* on this machine, or for this process */
+    MS_BLIND_NO_FAULTS = 2048,
 };
 
 enum ms_block_change {

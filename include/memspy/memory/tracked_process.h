@@ -1,6 +1,6 @@
 /*
  * The state that any engine of --memory needs for one process: its budget, its allocators and its
- * traced threads. An engine embeds it; what belongs to breakpoints is in breakpoint_engine.h.
+ * traced threads. An engine embeds it; see breakpoint_engine.h and fault_engine.h.
  */
 #pragma once
 
@@ -26,20 +26,21 @@ struct ms_tracker_shared {
 double ms_tracker_random(struct ms_tracker_shared *shared);
 
 struct ms_traced_thread;
+struct ms_traced_thread_ops;
 
 struct ms_tracked_process {
     struct ms_tracker_shared *shared;
     struct ms_sampled_process *sampled;
-    struct ms_stats_job *job;
-    struct ms_allocator_info allocators;
-    ms_blocks to_poll;    /* not yet handed to the stats job */
-    unsigned blind_spots; /* of enum ms_blind_spot */
+    struct ms_allocator_info allocators; /* this and the next are only for breakpoints */
+    ms_blocks to_poll;                   /* not yet handed to the stats job */
+    unsigned blind_spots;                /* of enum ms_blind_spot */
 
     struct ms_budget budget;
     uint64_t switch_cost; /* in nanoseconds, since the start */
     bool is_suspended;    /* all threads are released: in debt, between bursts, or at shutdown */
 
     const struct ms_traced_thread_ops *thread_ops; /* the engine's */
+    unsigned keepers; /* of enum ms_keeper, as which it keeps threads seized */
     MS_VEC(struct ms_traced_thread *) threads;
     struct ms_map refused; /* threads whose events could not be opened, to their next try */
 };
@@ -52,8 +53,7 @@ static inline struct ms_reader *ms_tracked_reader(const struct ms_tracked_proces
 /* Returns the target's word at @address, or 0 if it cannot be read. */
 uint64_t ms_tracked_word(const struct ms_tracked_process *tracked, uint64_t address);
 
-/* Takes over @job. @share is the part of the target's time that stops may take. */
+/* @share is the part of the target's time that stops may take. */
 void ms_tracked_init(struct ms_tracked_process *tracked, struct ms_tracker_shared *shared,
-                     struct ms_sampled_process *sampled, struct ms_stats_job *job, double share);
-/* Call ms_traced_threads_remove first. */
-void ms_tracked_deinit(struct ms_tracked_process *tracked);
+                     struct ms_sampled_process *sampled, const struct ms_traced_thread_ops *ops,
+                     unsigned keepers, double share);

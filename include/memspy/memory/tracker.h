@@ -1,6 +1,7 @@
 /*
- * The entry point of --memory. It samples the allocations of the processes that a sampler serves,
- * as that sampler's companion, with one engine for each process. record/session.c calls it.
+ * The entry point of --memory. It samples the allocations and the page faults of the processes that
+ * a sampler serves, as that sampler's companion, with two engines for each. record/session.c calls
+ * it.
  */
 #pragma once
 
@@ -10,10 +11,8 @@
 struct ms_tracker;
 struct ms_companion;
 
-/* Fails with the cause and its remedy if allocations cannot be sampled in @pid, or at all for 0. */
-int ms_tracker_check(pid_t pid, struct ms_error *err);
-
-struct ms_tracker *ms_tracker_create(const struct ms_sampling *options);
+/* Uses the engines that work on this machine for the process @pid, which may be neither. */
+struct ms_tracker *ms_tracker_create(const struct ms_sampling *options, pid_t pid);
 struct ms_companion *ms_tracker_companion(struct ms_tracker *tracker);
 /* Replaces the contents of @ret with the events since the last call. Any thread may call it. */
 void ms_tracker_collect(struct ms_tracker *tracker, struct ms_memory_events *ret);

@@ -20,7 +20,8 @@ struct ms_capture_decoder {
     struct ms_profile contents;
 
     MS_VEC(const char *) strings;
-    uint64_t sample_date, size_date, interval_date, block_date, level_reading_date;
+    uint64_t sample_date, size_date, interval_date, block_date, level_reading_date, page_date,
+        end_date;
     uint64_t weight;
 };
 

@@ -28,6 +28,10 @@ void ms_interval_profile_add_block(struct ms_interval_profile *interval,
                                    struct ms_block_event event);
 void ms_interval_profile_add_level_reading(struct ms_interval_profile *interval,
                                            struct ms_level_reading level_reading);
+void ms_interval_profile_add_size(struct ms_interval_profile *interval,
+                                  struct ms_resident_size size);
+void ms_interval_profile_add_page_change(struct ms_interval_profile *interval,
+                                         struct ms_page_change change);
 /* Notes that sampling went on between the dates @from and @to. */
 void ms_interval_profile_add_time(struct ms_interval_profile *interval, uint64_t from, uint64_t to);
 /* Call this when the source profile is emptied, and so numbers its stacks anew. */

@@ -8,6 +8,7 @@
 
 #include "memspy/base/intern.h"
 #include "memspy/profile/alloc_table.h"
+#include "memspy/profile/page_table.h"
 #include "memspy/profile/stack_tree.h"
 #include "memspy/profile/tally.h"
 #include "memspy/profile/timeline.h"
@@ -81,6 +82,8 @@ struct ms_profile {
     struct ms_tallies tallies;
     struct ms_timeline timeline;
     struct ms_alloc_table alloc_table;
+    struct ms_size_table size_table;
+    struct ms_page_table page_table;
 
     struct ms_map frames_by_hash;
     struct ms_map processes_by_serial;
@@ -97,6 +100,8 @@ uint32_t ms_profile_frame(struct ms_profile *profile, struct ms_frame frame);
 uint32_t ms_profile_process(struct ms_profile *profile, struct ms_profiled_process process);
 uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread);
 
+/* Adds to the page table. */
+void ms_profile_add_page_change(struct ms_profile *profile, const struct ms_page_change *change);
 /* Returns the stack for an allocation that has no frame to show. */
 uint32_t ms_profile_unknown_stack(struct ms_profile *profile);
 

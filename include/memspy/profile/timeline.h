@@ -7,6 +7,7 @@
 #include "memspy/base/map.h"
 #include "memspy/base/vec.h"
 #include "memspy/memory/terms.h"
+#include "memspy/sample/sizes.h"
 #include "memspy/sample/stats.h"
 
 #define MS_STATE_BITS 7
@@ -24,8 +25,32 @@ struct ms_timed_sample {
 /* A process's resident size, which holds until its next one. */
 struct ms_resident_size {
     uint64_t date;
-    uint64_t bytes;
+    uint64_t bytes; /* 0 once it has ended or called exec */
     uint32_t process;
+    struct ms_size_details details;
+};
+
+/* Returns the size that counts in a sum over processes. */
+static inline uint64_t ms_counted_size(const struct ms_resident_size *size)
+{
+    return size->bytes > size->details.overlap ? size->bytes - size->details.overlap : 0;
+}
+
+/* A change in the resident bytes of the page sample that a stack took at @since. */
+struct ms_page_change {
+    uint64_t date;
+    uint64_t since;
+    int64_t bytes;
+    uint32_t stack;
+    uint32_t thread;
+    enum ms_page_kind kind;
+};
+
+struct ms_end {
+    uint64_t date;
+    uint32_t process;
+    uint32_t stack; /* empty if it is not known where the process was */
+    struct ms_end_facts facts;
 };
 
 /* A stretch in which memspy was sampling. What lies between two of them is a gap. */
@@ -59,6 +84,8 @@ typedef MS_VEC(struct ms_level_reading) ms_level_readings;
 struct ms_timeline {
     ms_timed_samples samples;
     MS_VEC(struct ms_resident_size) sizes;
+    MS_VEC(struct ms_page_change) page_changes;
+    MS_VEC(struct ms_end) ends;
     MS_VEC(struct ms_interval) intervals;
     MS_VEC(struct ms_block_event) blocks;
     ms_level_readings level_readings;

@@ -7,6 +7,7 @@
 #include "memspy/memory/events.h"
 #include "memspy/native/symbolizer.h"
 #include "memspy/profile/profile.h"
+#include "memspy/sample/page_samples.h"
 #include "memspy/sample/trace.h"
 #include "memspy/target/sources.h"
 
@@ -34,6 +35,9 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
                         struct ms_timed_sample *ret);
 struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
                                          const struct ms_gauge *gauge);
+struct ms_page_change ms_recorder_page_change(struct ms_recorder *recorder,
+                                              const struct ms_page_event *event);
+struct ms_end ms_recorder_end(struct ms_recorder *recorder, const struct ms_process_end *end);
 /* False if its stack could not be read. */
 bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *event,
                        struct ms_block_event *ret);

@@ -24,12 +24,14 @@ struct ms_session_settings {
     bool is_own_child;        /* the target may not have started Python yet */
 };
 
-/* Gets each record as it is made, for a live view. */
+/* Gets each record as it is made, for a live view or a log. Any of the functions may be NULL. */
 struct ms_session_observer {
     void (*add_sample)(void *context, struct ms_timed_sample sample);
     void (*add_size)(void *context, struct ms_resident_size size, uint64_t cpu_time);
     void (*add_level_reading)(void *context, const struct ms_level_reading *level_reading);
     void (*add_block)(void *context, const struct ms_block_event *event);
+    void (*add_page_change)(void *context, const struct ms_page_change *change);
+    void (*add_end)(void *context, const struct ms_end *end);
     void *context;
 };
 
@@ -46,7 +48,7 @@ struct ms_session {
     struct ms_profile profile;
     struct ms_recorder recorder;
     struct ms_capture_sink sink;
-    const struct ms_session_observer *observer;             /* or NULL */
+    struct ms_session_observer observer;
     MS_VEC(struct ms_interval_profile *) interval_profiles; /* these get each record too */
     struct ms_room_maker room;
     struct ms_debuginfod debuginfod;
@@ -58,9 +60,10 @@ struct ms_session {
     uint64_t interval_start; /* this and the next are times of ms_now() */
     uint64_t collected_at;
     struct ms_stats saved_stats;
-    uint64_t drops_explained;        /* the count when a reason was last stored */
-    uint64_t refusals_explained;     /* the same, for unread processes */
-    MS_VEC(uint64_t) resident_sizes; /* by process, as last recorded, plus one */
+    uint64_t drops_explained;                       /* the count when a reason was last stored */
+    uint64_t refusals_explained;                    /* the same, for unread processes */
+    MS_VEC(struct ms_resident_size) resident_sizes; /* by process, as last recorded */
+    bool has_peak_or_end; /* some stack has raised memory, or some process has ended */
     bool paused;
     bool stopped;
     bool outlasts_shortage; /* otherwise running out of descriptors or memory ends the session */

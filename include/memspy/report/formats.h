@@ -8,7 +8,7 @@ enum ms_format_trait {
     MS_FORMAT_COMPARES = 2,
     MS_FORMAT_BINARY = 4,
     MS_FORMAT_PRINTED = 8,    /* goes to standard output unless told otherwise */
-    MS_FORMAT_TIME_ONLY = 16, /* cannot show the views of memory */
+    MS_FORMAT_TIME_ONLY = 16, /* cannot show the bytes held or allocated */
 };
 
 struct ms_format {
@@ -18,7 +18,7 @@ struct ms_format {
     void (*write)(FILE *out, const struct ms_report *report);
 };
 
-#define MS_FORMAT_NAMES "capture, html, svg, collapsed, speedscope, pprof, chrome or text"
+#define MS_FORMAT_NAMES "capture, html, svg, collapsed, speedscope, pprof, chrome, text or json"
 
 /* These return NULL for an unknown format. */
 const struct ms_format *ms_format_named(const char *name);
@@ -28,6 +28,7 @@ void ms_write_capture(FILE *out, const struct ms_report *report);
 void ms_write_chrome(FILE *out, const struct ms_report *report);
 void ms_write_collapsed(FILE *out, const struct ms_report *report);
 void ms_write_html(FILE *out, const struct ms_report *report);
+void ms_write_json(FILE *out, const struct ms_report *report);
 void ms_write_pprof(FILE *out, const struct ms_report *report);
 void ms_write_speedscope(FILE *out, const struct ms_report *report);
 void ms_write_svg(FILE *out, const struct ms_report *report);

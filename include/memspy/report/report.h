@@ -14,6 +14,7 @@ enum ms_view {
     MS_VIEW_TIME,
     MS_VIEW_HELD,
     MS_VIEW_ALLOCATED,
+    MS_VIEW_PEAK,
     MS_VIEW_COUNT,
 };
 
@@ -22,7 +23,7 @@ const char *ms_view_name(enum ms_view view);
 struct ms_report {
     const struct ms_profile *profile;
     const struct ms_baseline *baseline;      /* or NULL */
-    const struct ms_leak_estimate *estimate; /* NULL if memory was not recorded */
+    const struct ms_leak_estimate *estimate; /* NULL only for a capture, or for pprof of time */
     enum ms_view view;
     bool by_thread;
     bool by_process;

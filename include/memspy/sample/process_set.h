@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "memspy/sample/tick_context.h"
+#include "memspy/sample/gauges.h"
+#include "memspy/sample/python_children.h"
 
 /* A zeroed one is ready. */
 struct ms_process_set {
@@ -17,15 +18,23 @@ struct ms_process_set {
     bool has_searched;
     bool lacks_lists; /* the kernel has no /proc/PID/task/TID/children */
 
-    ms_gauges gauges; /* read since the caller last emptied it */
-    bool ended;       /* the first member has ended */
-    bool failed;      /* the first member cannot be read; see the tick context's problem */
+    struct ms_python_children children;
+    struct ms_gauge_reader gauge_reader;
+    ms_page_events page_events; /* since the caller last emptied it */
+    uint64_t next_poll;         /* of the resident sizes */
+    bool ended;                 /* the first member has ended */
+    bool failed; /* the first member cannot be read; see the tick context's problem */
 };
 
 void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_process *sampled);
 /* Finds new members and their interpreters, follows exec, and removes those that have ended. */
 void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_context *tick_context,
                            uint64_t now);
+/* Reads the members' sizes, and charges their rises to stacks. Call it after each tick. */
+void ms_process_set_read_memory(struct ms_process_set *processes,
+                                struct ms_tick_context *tick_context);
+/* Takes the last gauges, when sampling ends. */
+void ms_process_set_finish(struct ms_process_set *processes, struct ms_tick_context *tick_context);
 struct ms_sampled_thread *ms_process_set_find_thread(const struct ms_process_set *processes,
                                                      pid_t tid);
 void ms_process_set_free(struct ms_process_set *processes);

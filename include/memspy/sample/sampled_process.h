@@ -7,7 +7,9 @@
 #include "memspy/native/stack.h"
 #include "memspy/python/names.h"
 #include "memspy/python/thread.h"
+#include "memspy/sample/account_thread.h"
 #include "memspy/sample/call_sites.h"
+#include "memspy/sample/page_samples.h"
 #include "memspy/sample/run_queue.h"
 #include "memspy/sample/trace.h"
 #include "memspy/target/fuse.h"
@@ -86,8 +88,9 @@ struct ms_sampled_thread {
     bool ended;
     bool runs_python; /* when it was last read */
 
-    bool has_run;         /* since its children were last listed */
-    uint64_t last_ran_at; /* when it was last found to have run, or 0 */
+    bool has_run;               /* since its children were last listed */
+    uint64_t last_ran_at;       /* when it was last found to have run, or 0 */
+    struct ms_task_usage usage; /* when rises.c last counted its faults */
     bool asleep;
     uint64_t run_count;         /* when its current sleep was first seen */
     struct ms_task_view view;   /* of its current sleep */
@@ -118,6 +121,18 @@ struct ms_sampled_thread {
     bool is_collector;
 };
 
+/* The state of rises.c. Sizes are in bytes. */
+struct ms_rises {
+    uint64_t resident; /* at the last poll */
+    uint64_t stepped_at; /* when that last rose by much */
+    uint64_t older; /* the unclaimed bytes from before the present piece of work */
+    uint64_t place; /* at which that work was last caught, or 0 */
+    bool has_caught; /* at the last try */
+    uint64_t charged_copies;
+    uint64_t reserved; /* what samples of page faults may yet claim; 0 if there are none */
+    bool is_left;      /* they had left more than that unclaimed, at the last poll */
+};
+
 struct ms_sampled_process {
     struct ms_process process;
     struct ms_reader *memory; /* for mutable data: the process's own reader, or a copy */
@@ -132,13 +147,25 @@ struct ms_sampled_process {
     uint64_t next_search;
     struct ms_python python;
     struct ms_process_label *label;
-    uint64_t cpu_time; /* at the last gauge */
-    uint64_t next_gauge;
     struct ms_modules modules;
     struct ms_evaluator evaluator;
     uint64_t main_stack_top;
 
+    /* Its memory, and its end. */
+    uint64_t cpu_time; /* this and the next two are of the last gauge */
+    uint64_t gauged_size;
+    struct ms_size_details details;
+    uint64_t next_gauge;
+    struct ms_account_job *account; /* or NULL */
+    bool awaits_round;              /* its first gauge waits until shared pages are counted */
+    struct ms_page_samples pages;
+    struct ms_rises rises;
+    struct ms_last_stack last_stack;
+    int pidfd;                 /* or -1 */
+    struct ms_process_end end; /* of its last program, until it is known whether that was exec */
+
     struct ms_map threads; /* by id */
+    uint64_t last_ran_at;  /* of any of them */
     bool thread_ended;
     uint64_t next_sweep; /* for the full walk of the interpreter's thread states */
     uint64_t swept_generation;
@@ -180,8 +207,8 @@ void ms_sampled_process_update(struct ms_sampled_process *sampled, uint64_t now)
 /* Returns the thread @tid, adding it if it is new. */
 struct ms_sampled_thread *ms_sampled_process_thread(struct ms_sampled_process *sampled, pid_t tid,
                                                     uint64_t now);
-/* Reads the resident size, and the CPU time used since the last call. */
-struct ms_gauge ms_sampled_process_gauge(struct ms_sampled_process *sampled, uint64_t now);
+/* Returns the CPU time used since the last call. */
+uint64_t ms_sampled_process_take_cpu_time(struct ms_sampled_process *sampled);
 /* Reads who holds each GIL into @gil_holders. */
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
 

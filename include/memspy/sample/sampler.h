@@ -6,7 +6,7 @@
 #pragma once
 
 #include "memspy/sample/options.h"
-#include "memspy/sample/trace.h"
+#include "memspy/sample/page_samples.h"
 
 struct ms_sampler;
 
@@ -45,6 +45,8 @@ int ms_sampler_finish_fd(const struct ms_sampler *sampler);
 struct ms_sampler_events {
     ms_samples samples;
     ms_gauges gauges; /* a process has one as soon as its Python is found */
+    ms_page_events page_events;
+    ms_process_ends ends;
     struct ms_stats stats;
     bool finished;
     bool targets_ended;
@@ -53,6 +55,6 @@ struct ms_sampler_events {
     struct ms_error refusal; /* the latest reason for leaving out a descendant */
 };
 
-/* Replaces the samples and gauges in @events with those taken since the last call. */
+/* Replaces the vectors in @events with those taken since the last call. */
 void ms_sampler_collect(struct ms_sampler *sampler, struct ms_sampler_events *events);
 void ms_sampler_events_free(struct ms_sampler_events *events);

@@ -58,6 +58,7 @@ struct ms_stats {
     uint64_t gil_ticks;    /* in which some thread held a GIL, if that was watched */
     uint64_t unread_processes;
     uint64_t allocations;        /* that were sampled */
+    uint64_t page_faults;        /* likewise */
     uint64_t lost_memory_events; /* because symbolization or output fell behind */
     uint64_t memory_cost;        /* the estimated time that sampling allocations cost the target */
     uint64_t memory_time;        /* the time for which allocations were sampled */
@@ -66,6 +67,7 @@ struct ms_stats {
     uint64_t longest_pause;
     uint64_t threads; /* at the last tick */
     bool without_gil;
+    bool has_python_children; /* that were not recorded, for want of --subprocesses */
 };
 
 /* Returns the counts since @before. The members that are not sums are those of @now. */

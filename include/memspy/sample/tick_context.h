@@ -22,6 +22,7 @@ struct ms_tick_context {
     struct ms_companion *companion; /* or NULL */
     struct ms_tracer *tracer;
     struct ms_stack_copy copy;
+    struct ms_stack_copy python_copy; /* without native frames, for reads outside the ticks */
     struct ms_register_sampler register_sampler;
     ms_samples samples; /* taken since the caller last emptied it */
     struct ms_stats stats;

@@ -9,6 +9,7 @@
 #include "memspy/python/stack.h"
 #include "memspy/sample/label.h"
 #include "memspy/sample/sample.h"
+#include "memspy/sample/sizes.h"
 #include "memspy/sample/stats.h"
 #include "memspy/target/arch.h"
 
@@ -70,17 +71,43 @@ void ms_trace_release(struct ms_trace *trace);
 struct ms_gauge {
     uint64_t time;
     uint64_t resident; /* in bytes; 0 once the process has ended */
+    struct ms_size_details details;
     uint64_t cpu_time; /* used since the gauge before */
     struct ms_process_label *process;
 };
 
 typedef MS_VEC(struct ms_gauge) ms_gauges;
 
+/* Where a process was last seen. */
+struct ms_last_stack {
+    struct ms_thread_label *thread;
+    struct ms_trace *trace;
+    uint64_t time;
+    uint64_t sleep; /* the run count of the main thread, if this is the stack of its sleep */
+};
+
+/* Takes its own references. @thread and @trace may be NULL. */
+void ms_last_stack_set(struct ms_last_stack *last, struct ms_thread_label *thread,
+                       struct ms_trace *trace, uint64_t time);
+
+struct ms_process_end {
+    uint64_t time;
+    struct ms_process_label *process;
+    struct ms_end_facts facts;
+    struct ms_thread_label *thread;
+    struct ms_trace *trace; /* NULL if it is not known where the process was */
+};
+
+typedef MS_VEC(struct ms_process_end) ms_process_ends;
+
+void ms_process_end_clear(struct ms_process_end *end);
+
 /* Whether a thread may be waiting for the GIL unseen: a waiter wakes often, and then shows no sign
  * of its wait. */
 bool ms_samples_may_hide_gil_waiter(const ms_samples *samples);
 
 void ms_sample_clear(struct ms_sample *sample);
-/* Both release the items and keep the capacity. */
+/* These release the items and keep the capacity. */
 void ms_samples_clear(ms_samples *samples);
 void ms_gauges_clear(ms_gauges *gauges);
+void ms_process_ends_clear(ms_process_ends *ends);

@@ -17,7 +17,8 @@ struct ms_privileges {
     uint64_t capabilities;
     bool may_trace_anyone;       /* has CAP_SYS_PTRACE */
     const char *barred_call;     /* the first needed system call that seccomp forbids, or NULL */
-    bool may_borrow_descriptors; /* no seccomp filter bars pidfd_getfd */
+    bool may_open_pidfds;        /* no seccomp filter bars pidfd_open */
+    bool may_borrow_descriptors; /* nor pidfd_getfd */
     int yama_scope;              /* or MS_NO_SETTING */
 };
 

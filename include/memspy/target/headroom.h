@@ -12,11 +12,6 @@ struct ms_headroom {
 };
 
 struct ms_headroom ms_memory_headroom(void);
-/*
- * Returns the fewest bytes that the cgroup @path under @mount or an ancestor has left, or
- * UINT64_MAX if none has a limit.
- */
-uint64_t ms_cgroup_headroom(const char *mount, const char *path);
 /* Returns the bytes free in @folder, or 0 unless it is writable and on a disk. */
 uint64_t ms_disk_headroom(const char *folder);
 /* Makes memspy the OOM killer's first choice, so that it is killed rather than the target. */

@@ -1,11 +1,19 @@
 /*
  * Finds which pages a process has written, from /proc/PID/pagemap and so without touching any.
- * copy.c and scan.c read only those.
+ * copy.c and scan.c read only those, and the samples of page faults follow single pages.
  */
 #pragma once
 
 #include "memspy/target/image.h"
 #include "memspy/target/page_runs.h"
+
+struct ms_page_probe {
+    enum ms_page_state state;
+    bool has_neighbours; /* the pages around it are present too, as in a huge page */
+};
+
+/* Reads the state of one page from the open file @pagemap. False if the process has ended. */
+bool ms_pagemap_probe(int pagemap, uint64_t address, struct ms_page_probe *ret);
 
 /*
  * Replaces the contents of @ret with the written pages of the private mappings. Small data segments

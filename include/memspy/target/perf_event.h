@@ -1,7 +1,7 @@
 /*
- * Perf events that send one thread a signal: a hardware breakpoint, or a clock of its CPU time.
- * memory/ sets the breakpoints, and it and stop_clock.c use the clocks. The thread ignores the
- * signal, so an event stops it only while it is traced. An event goes away with its descriptor,
+ * Perf events that send one thread a signal: a hardware breakpoint, a count of page faults, or a
+ * clock of its CPU time. memory/ uses all three, and stop_clock.c the clocks. The thread ignores
+ * the signal, so an event stops it only while it is traced. An event goes away with its descriptor,
  * whatever becomes of memspy.
  */
 #pragma once
@@ -43,16 +43,26 @@ struct ms_perf_event {
     bool is_muted;
     bool has_limit; /* the kernel will disable it when it next fires */
     void *log;      /* the ring buffer, mapped on first use */
+    size_t log_size;
 };
 
 /* Returns a signal that the thread neither catches nor blocks, @preferred if possible, or 0. */
 int ms_perf_event_signal(const struct ms_status *thread, int preferred);
 
-/* Both functions open the event disabled. */
+/* The next three functions open the event disabled. */
 int ms_perf_event_open_breakpoint(struct ms_perf_event *event, pid_t tid, int signal,
                                   struct ms_error *err);
 int ms_perf_event_open_clock(struct ms_perf_event *event, pid_t tid, int signal, uint64_t period,
                              struct ms_error *err);
+/* Fires after every @period page faults in user mode, and logs the address if it can lock a page.
+ */
+int ms_perf_event_open_faults(struct ms_perf_event *event, pid_t tid, int signal, uint64_t period,
+                              struct ms_error *err);
+/*
+ * Opens and starts an event that only logs the page faults of system calls. Without the privilege
+ * for that, it has no descriptor.
+ */
+void ms_perf_event_open_kernel_faults(struct ms_perf_event *event, pid_t tid, uint64_t period);
 void ms_perf_event_close(struct ms_perf_event *event);
 
 /*
@@ -94,9 +104,10 @@ enum ms_log_entry ms_perf_event_next_call(struct ms_perf_event *event, uint64_t 
  * time.
  */
 bool ms_perf_event_open_profile(struct ms_perf_event *event, pid_t tid, uint64_t period);
-bool ms_perf_event_next_sample(struct ms_perf_event *event, uint64_t *pc);
+/* Takes the oldest address from the log of a profile, or of page faults. */
+bool ms_perf_event_next_sample(struct ms_perf_event *event, uint64_t *address);
 
-/* Starts a clock, to fire after @delay of CPU time. It fires only in user mode. */
+/* Starts an event, to fire after @delay nanoseconds of CPU time, or so many page faults. */
 void ms_perf_event_set_delay(struct ms_perf_event *event, uint64_t delay);
 /* Like ms_perf_event_set_delay, but leaves the clock disabled. */
 void ms_perf_event_prepare_delay(struct ms_perf_event *event, uint64_t delay);

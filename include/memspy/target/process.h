@@ -9,6 +9,7 @@
 
 #include "memspy/base/vec.h"
 #include "memspy/target/page_runs.h"
+#include "memspy/target/process_stat.h"
 #include "memspy/target/reader.h"
 
 struct ms_core;
@@ -107,10 +108,18 @@ char *ms_process_read_link(const struct ms_process *process, const char *name);
 /* Returns the command line, with its arguments joined by spaces. The caller frees it. */
 char *ms_process_command(const struct ms_process *process);
 
+/* Returns the stat of the whole process, whose counts include the threads that have ended. */
+struct ms_stat ms_process_stat(const struct ms_process *process);
+
+struct ms_statm {
+    uint64_t all;
+    uint64_t files; /* the part that is pages of files, or shared memory */
+};
+
 /*
  * The resident bytes, and the CPU nanoseconds of all threads together. 0 if the process has ended.
  */
-uint64_t ms_process_resident_size(const struct ms_process *process);
+struct ms_statm ms_process_resident(const struct ms_process *process);
 uint64_t ms_process_cpu_time(const struct ms_process *process);
 
 /* Whether @process and memspy are both confined to the same single CPU. */

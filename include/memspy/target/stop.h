@@ -13,6 +13,8 @@ struct ms_stop {
     int event;           /* the descriptor of that perf event */
     uint64_t clock_time; /* CPU time from starting its stop clock to the stop, or 0 */
     bool cut_call;       /* the stop broke into @call, which was then finished or restarted */
+    pid_t new_thread;    /* that this one is starting, or 0 */
+    pid_t creator;       /* if this is a new thread, which can take signals by now; otherwise 0 */
     struct ms_regs regs;
     struct ms_syscall call;
 };

@@ -20,10 +20,13 @@ struct ms_tracee {
     pid_t tid;
     enum ms_tracee_request request;
     bool leader;
-    bool kept;
-    bool ended;        /* it stays listed only for the supervisor to reap */
-    bool is_finishing; /* it is transferring the rest of the call in @cut */
-    bool has_stop;     /* @stop has been reported, and the thread not yet resumed */
+    unsigned keepers; /* of enum ms_keeper */
+    long options;     /* of ptrace, as they are set */
+    pid_t creator;    /* the thread that has just started it, until its first stop is reported */
+    unsigned early_stops; /* before that */
+    bool ended;           /* it stays listed only for the supervisor to reap */
+    bool is_finishing;    /* it is transferring the rest of the call in @cut */
+    bool has_stop;        /* @stop has been reported, and the thread not yet resumed */
     struct ms_cut_call cut;
     struct ms_stop stop;
 };

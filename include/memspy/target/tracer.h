@@ -59,14 +59,26 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop);
 
 /* Gives up waiting for a stop of @tid. Unless the thread is kept, the shift has to end. */
 void ms_tracer_cancel_stop(struct ms_tracer *tracer, pid_t tid);
+
+/* Who keeps a thread seized, as bits. */
+enum ms_keeper {
+    MS_KEEPER_FREEZE = 1,
+    MS_KEEPER_BREAKPOINTS = 2,
+    MS_KEEPER_FAULTS = 4,
+    /* From the thread's next stop on, each thread that it starts is reported by a stop too. */
+    MS_KEEPER_OF_NEW_THREADS = 8,
+    MS_KEEPER_ANY = 15,
+};
+
 /*
- * Keeps a thread seized without stopping it, asleep or not, until it is dismissed. The end of the
- * shift and a job-control stop release it all the same.
+ * Keeps a thread seized without stopping it, asleep or not, until all its keepers have dismissed
+ * it. The end of the shift and a job-control stop release it all the same.
  */
-int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
-bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid);
+int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keepers,
+                   struct ms_error *err);
+bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid, unsigned keepers);
 /* If it has been asked to stop, that stop releases it. Otherwise the shift has to end. */
-void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid);
+void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid, unsigned keepers);
 
 /* Whether some thread is waiting to be released by the end of the shift, and that may come now. */
 bool ms_tracer_wants_new_shift(const struct ms_tracer *tracer);

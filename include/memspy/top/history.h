@@ -14,7 +14,7 @@ struct ms_top_moment {
     double cpu;
     double active;
     double gil;
-    uint64_t resident;
+    uint64_t resident; /* with shared pages once */
 };
 
 /* The data on the screen. It changes only in ms_top_picture_refresh, so that top can pause. */
@@ -23,7 +23,8 @@ struct ms_top_picture {
     struct ms_tallies since_start; /* a plain copy: do not call ms_tallies_add on it */
     struct ms_tallies recent;
     MS_VEC(struct ms_top_moment) moments;
-    struct ms_leak_estimate estimate; /* with --memory */
+    struct ms_leak_estimate estimate;
+    struct ms_end last_end;
 };
 
 /* To initialize it, zero it and set @profile. */
@@ -34,8 +35,8 @@ struct ms_top_history {
     ms_timed_samples recent;
     MS_VEC(struct ms_top_moment) moments;
 
-    MS_VEC(uint64_t) resident_sizes; /* by process */
-    uint64_t cpu_time;               /* since the last moment */
+    struct ms_end last_end; /* of the target, or of a process that was killed; undated if none */
+    uint64_t cpu_time;      /* since the last moment */
     uint64_t gauged_from;
     uint64_t gauged_until;
     struct ms_stats at_last_moment;

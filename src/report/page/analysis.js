@@ -7,6 +7,7 @@
  * @property {number} to
  * @property {Mode} mode
  * @property {Uint8Array} threads 1 for each that counts
+ * @property {Uint8Array} processes likewise
  *
  * @typedef {{before: number, after: number, isNoise: boolean}} Change in seconds a second
  */
@@ -160,7 +161,10 @@ function weighStacks({ samples, stacks, recording }, { from, to, mode, threads }
  * @param {Choices} choices
  * @param {MemoryView} view
  */
-function weighBlocks({ slices, stacks }, { from, to, threads }, view) {
+function weighBlocks(capture, choices, view) {
+  if (view === "peak") return findPeak(capture, choices).weights;
+  const { slices, stacks } = capture;
+  const { from, to, threads } = choices;
   const { time, stack, thread } = slices;
   const weights = new Float64Array(stacks.size);
   slices[view].forEach((bytes, at) => {

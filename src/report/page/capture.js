@@ -7,9 +7,14 @@
  * @typedef {{start: number, length: number, period: number, meanPeriod: number,
  *     observed: number}} Recording
  *
- * @typedef {"held" | "allocated"} MemoryView
+ * @typedef {"held" | "allocated" | "peak"} MemoryView
  * @typedef {object} MemoryFacts
  * @property {MemoryView} view
+ * @property {Verdict | null} verdict only with --memory
+ * @property {{process: number, grew: number, size: number, isJudged: boolean, hasEnded: boolean,
+ *     frame: number}[]} processes
+ *
+ * @typedef {object} Verdict
  * @property {string} headline
  * @property {string} remarks
  * @property {string} blindSpots
@@ -25,6 +30,8 @@
  * @property {string} quality
  * @property {string} caveats
  * @property {MemoryFacts | null} memory
+ * @property {{time: number, process: number, isClean: boolean, text: string}[]} ends
+ * @property {[stack: number, frame: number][]} blamed the line for each stack that raised memory
  * @property {{name: string, recording: Recording} | null} baseline
  * @property {[name: string, place: string | null, origin: Origin][]} functions
  * @property {[fn: number, line: number, nativeFile: string | null, source: string | null,
@@ -113,6 +120,16 @@ async function loadCapture() {
     time: reader.times(rows),
     process: reader.indexes(rows),
     bytes: reader.amounts(rows, 1),
+    limit: reader.amounts(rows, 1),
+  };
+  rows = reader.number();
+  const pages = {
+    time: reader.times(rows),
+    age: reader.amounts(rows, 1e6),
+    stack: reader.indexes(rows),
+    thread: reader.indexes(rows),
+    raised: reader.amounts(rows, 1),
+    released: reader.amounts(rows, 1),
   };
   rows = reader.number();
   const baseStacks = reader.indexes(rows);
@@ -126,5 +143,5 @@ async function loadCapture() {
     allocated: reader.amounts(rows, 1),
     held: reader.amounts(rows, 1),
   };
-  return { ...facts, stacks, samples, sizes, baseWeights, slices };
+  return { ...facts, stacks, samples, sizes, pages, baseWeights, slices };
 }

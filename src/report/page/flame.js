@@ -55,7 +55,7 @@ class FlameLook {
     const amounts = [
       formatPercent(branch.total / root.total || 0),
       ...(analysis.view
-        ? [`${formatBytes(branch.total)} ${analysis.view}`]
+        ? [`${formatBytes(branch.total)} ${analysis.view === "peak" ? "at the peak" : analysis.view}`]
         : [
             formatTime(branch.total),
             plural(Math.round(branch.total / recording.meanPeriod), "sample"),
@@ -74,8 +74,9 @@ class FlameLook {
 
   /** @param {Branch} root */
   nothing(root) {
-    const isHeld = root.plan.analysis.view === "held";
-    return isHeld ? "Nothing from here is still held." : "No samples here.";
+    const { view } = root.plan.analysis;
+    if (view === "peak") return "No line was seen to raise memory here.";
+    return view === "held" ? "Nothing from here is still held." : "No samples here.";
   }
 
   /** @param {Branch} root */

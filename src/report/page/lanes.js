@@ -11,6 +11,7 @@
  * @property {string} scale
  * @property {(value: number) => string} format
  * @property {boolean} [isLine]
+ * @property {number} [limit] a value to mark with a line, or 0
  *
  * @typedef {{start: number, step: number, count: number}} Columns
  *
@@ -72,10 +73,21 @@ function residentSizes({ sizes }, processes, { start, step, count }) {
       if (!processes[sizes.process[at]]) continue;
       sum += sizes.bytes[at] - latest[sizes.process[at]];
       latest[sizes.process[at]] = sizes.bytes[at];
-      values[column] = sizes.time[at] < start ? sum : Math.max(values[column], sum);
+      // The sizes of one moment count together.
+      if (sizes.time[at + 1] !== sizes.time[at] || !processes[sizes.process[at + 1]])
+        values[column] = sizes.time[at] < start ? sum : Math.max(values[column], sum);
     }
   }
   return values;
+}
+
+/**
+ * The latest limit of any of the chosen processes, or 0.
+ * @param {Capture} capture
+ * @param {Uint8Array} processes
+ */
+function limitOf({ sizes }, processes) {
+  return sizes.limit.reduce((last, limit, at) => (processes[sizes.process[at]] && limit) || last, 0);
 }
 
 /** @param {Float64Array} values */
@@ -103,20 +115,23 @@ function threadLane(name, height, layers, { magnifies = false, limit = Infinity 
 
 /**
  * @param {Float64Array} values
+ * @param {number} limit of the cgroup, or 0
  * @returns {Lane}
  */
-function residentLane(values) {
+function residentLane(values, limit) {
   const most = peakOf(values);
   const lowest = values.reduce((least, value) => (value ? Math.min(least, value) : least), most);
   const [low, high] = [formatBytes(lowest), formatBytes(most)];
   const lowNumber = low.endsWith(high.slice(-3)) ? low.slice(0, -4) : low;
   return {
     name: "Resident size",
-    height: 38,
+    height: limit ? 58 : 38,
+    limit,
     layers: [{ colour: "resident", values }],
     // Keep a change of a few pages from looking like growth.
     least: lowest - Math.max(most - lowest, most / 20) / 5,
-    most: Math.max(most, lowest + most / 20) || 1,
+    // A limit that is far off would flatten the line.
+    most: Math.max(most, lowest + most / 20, limit < 4 * most ? limit : 0) || 1,
     scale: !most ? "unknown" : low === high ? high : `${lowNumber} – ${high}`,
     format: (bytes) => (bytes ? formatBytes(bytes) : "unknown"),
     isLine: true,
@@ -160,7 +175,7 @@ function measureLanes(capture, starts, { calls, mode, threads, processes, marked
     threadLane("Collections", 32, [{ colour: "collection", values: collecting }], {
       magnifies: true,
     }),
-    residentLane(residentSizes(capture, processes, columns)),
+    residentLane(residentSizes(capture, processes, columns), limitOf(capture, processes)),
   ];
   // Other modes do not sample the threads that wait.
   if (capture.mode === "wall") {

@@ -24,6 +24,10 @@ class Page {
     );
     this.view = byId("view", HTMLSelectElement);
     fillVerdict(capture, (fn) => this.pick(fn));
+    fillEnds(capture);
+    /** Until the reader picks a view, a range over a spike shows its peak. */
+    this.hasPickedView = false;
+    this.peakTable = capture.memory && new PeakTable(capture, (fn) => this.pick(fn));
     this.analysis = new Analysis(capture, this.calls, this.choices());
     this.memory = this.analyseMemory();
     this.flame = new FlameGraph("flame", this.root(this.analysis));
@@ -83,7 +87,10 @@ class Page {
     );
     on("magnify", "click", () => this.timeline.magnify());
     on("whole", "click", () => this.timeline.showAll());
-    on("view", "change", () => this.analyse());
+    on("view", "change", () => {
+      this.hasPickedView = true;
+      this.analyse();
+    });
     addEventListener("keydown", (event) => this.press(event));
     // The page's own scroll bar changes widths too.
     new ResizeObserver(
@@ -123,7 +130,7 @@ class Page {
     action();
   }
 
-  /** @returns {Choices & {processes: Uint8Array}} */
+  /** @returns {Choices} */
   choices() {
     const [process, thread, mode] = ["process", "thread", "mode"].map(
       (id) => byId(id, HTMLSelectElement).value,
@@ -156,8 +163,17 @@ class Page {
   }
 
   analyseMemory() {
-    const view = /** @type {MemoryView} */ (this.view.value);
-    return this.capture.memory && new Analysis(this.capture, this.calls, this.choices(), view);
+    const { capture, calls } = this;
+    if (!capture.memory) return null;
+    const choices = this.choices();
+    const peak = findPeak(capture, choices);
+    this.peakTable?.show(peak, Boolean(this.timeline.range));
+    if (!this.hasPickedView) {
+      const held = () => new Analysis(capture, calls, choices, "held").now.whole;
+      const isSpike = this.timeline.range && capture.memory.view === "held" && peak.raised > 2 * held();
+      this.view.value = isSpike ? "peak" : capture.memory.view;
+    }
+    return new Analysis(capture, calls, choices, /** @type {MemoryView} */ (this.view.value));
   }
 
   analyse() {
@@ -245,10 +261,10 @@ class Page {
     if (!this.memory || !this.memoryFlame) return;
     this.memoryFlame.look.marked = marked;
     this.memoryFlame.show(this.root(this.memory));
-    const isLow = this.memory.view === "allocated" && this.capture.memory?.allocatedIsLow;
+    const isLow = this.memory.view === "allocated" && this.capture.memory?.verdict?.allocatedIsLow;
     byId("memory-hint", HTMLElement).textContent =
       `${isLow ? "At least " : ""}${formatBytes(this.memory.now.whole)}` +
-      (this.timeline.range ? ", of what was allocated in the range" : "");
+      (this.timeline.range && this.memory.view !== "peak" ? ", of what was allocated in the range" : "");
   }
 
   show() {

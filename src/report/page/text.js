@@ -67,7 +67,8 @@ function formatClock(date) {
  * @param {string} path
  */
 function shortPath(path) {
-  return path.split("/").slice(-2).join("/");
+  const inPackage = (/.*-packages\/(.*)/.exec(path) ?? /\/python3\.[^/]*\/(.*)/.exec(path))?.[1];
+  return inPackage?.includes("/") ? inPackage : path.split("/").slice(-2).join("/");
 }
 
 /**

@@ -207,7 +207,37 @@ class Timeline {
         format(value),
       );
     });
-    return [title, ...lines];
+    const ends = this.chosenEnds()
+      .filter((end) => Math.abs(this.xOf(end.time) - this.xOf(time)) <= GRIP)
+      .slice(0, ENDS_SHOWN)
+      .map(({ text, isClean }) => make("div", isClean ? "place" : "slower", text));
+    return [title, ...lines, ...ends];
+  }
+
+  chosenEnds() {
+    return this.capture.ends.filter(({ process }) => this.choices?.processes[process]);
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} context
+   * @param {(name: string) => string} style
+   * @param {Lane} lane
+   * @param {number} top
+   */
+  drawLimitAndEnds(context, style, { limit, least, most, height }, top) {
+    context.globalAlpha = 1;
+    for (const { time, isClean } of this.chosenEnds()) {
+      context.fillStyle = style(isClean ? "soft" : "slower");
+      const x = Math.min(Math.round(this.xOf(time)), GUTTER + this.plotWidth - 2);
+      if (time <= this.view.to || this.view === this.all)
+        context.fillRect(x, top, isClean ? 1 : 2, isClean ? height / 4 : height);
+    }
+    if (!limit) return;
+    const isInView = limit <= most;
+    const y = top + (isInView ? height - ((limit - least) * (height - 3)) / (most - least) : 0);
+    context.fillStyle = style("slower");
+    for (let x = GUTTER; isInView && x < GUTTER + this.plotWidth; x += 8) context.fillRect(x, y, 4, 1);
+    context.fillText(`${isInView ? "" : "↑ "}limit ${formatBytes(limit)}`, GUTTER + 6, y + 10);
   }
 
   draw() {
@@ -230,6 +260,7 @@ class Timeline {
       context.fillStyle = style("wash");
       context.fill();
       this.drawLane(context, style, lane, top + lane.height);
+      if (lane.isLine) this.drawLimitAndEnds(context, style, lane, top);
       context.restore();
       top += lane.height + LANE_GAP;
     }

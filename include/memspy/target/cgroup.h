@@ -1,0 +1,29 @@
+/*
+ * Reads the memory controller of a process's cgroup, in version 1 or 2. headroom.c asks about
+ * memspy's own, and sample/account_thread.c about a target's.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct ms_cgroup {
+    const char *mount;
+    char *path; /* under @mount; the caller frees it. NULL if the process has no such cgroup. */
+};
+
+struct ms_cgroup ms_cgroup_of(pid_t pid);
+
+struct ms_cgroup_limit {
+    uint64_t limit; /* 0 if there is none */
+    uint64_t room;  /* below it, with idle file cache counted as free */
+};
+
+/*
+ * Returns the limit that has the least room, of the cgroup and its ancestors. Past a soft limit a
+ * process is only slowed down.
+ */
+struct ms_cgroup_limit ms_cgroup_limit(struct ms_cgroup cgroup, bool with_soft);
+/* Gets how many of the cgroup's processes the OOM killer has killed. False if that is unknown. */
+bool ms_cgroup_oom_kills(struct ms_cgroup cgroup, uint64_t *ret);

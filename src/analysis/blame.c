@@ -1,0 +1,152 @@
+#include "memspy/analysis/blame.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "memspy/base/alloc.h"
+#include "memspy/profile/origin.h"
+
+/* The most frames that are searched, which bounds the work for a deep recursion. */
+#define DEPTH_MAX 2000
+
+enum rank {
+    RANK_OWN_FILE,
+    RANK_OWN_TEXT, /* a program that was given with -c, or on standard input */
+    RANK_LIBRARY,
+    RANK_STANDARD,
+    RANK_OTHER,
+};
+
+/* Libraries compile code under names such as "<string>", and installers write scripts into bin. */
+static enum rank rank_of(const struct ms_frame *frame, bool is_text_program)
+{
+    enum ms_origin origin = ms_frame_origin(frame);
+    const char *file = frame->file ?: "";
+    if (origin != MS_ORIGIN_USER)
+        return origin == MS_ORIGIN_LIBRARY    ? RANK_LIBRARY
+               : origin == MS_ORIGIN_STANDARD ? RANK_STANDARD
+                                              : RANK_OTHER;
+    if (file[0] == '<')
+        return is_text_program ? RANK_OWN_TEXT : RANK_STANDARD;
+    bool is_launcher = strcmp(frame->function, "<module>") == 0 &&
+                       fnmatch("*/bin/*", file, 0) == 0 && !strchr(strrchr(file, '/'), '.');
+    return is_launcher ? RANK_STANDARD : RANK_OWN_FILE;
+}
+
+static bool is_text_program(const struct ms_profile *profile, uint32_t stack)
+{
+    const struct ms_stack_node *nodes = profile->stacks.nodes.items;
+    const struct ms_frame *outermost = NULL;
+    for (unsigned depth = 0; stack != MS_EMPTY_STACK && depth++ < DEPTH_MAX;
+         stack = nodes[stack].caller) {
+        const struct ms_frame *frame = &profile->frames.items[nodes[stack].frame];
+        outermost = frame->kind == MS_FRAME_PYTHON ? frame : outermost;
+    }
+    return outermost && outermost->file && outermost->file[0] == '<';
+}
+
+uint32_t ms_line_to_blame(const struct ms_profile *profile, uint32_t stack)
+{
+    const struct ms_stack_node *nodes = profile->stacks.nodes.items;
+    bool is_text = is_text_program(profile, stack);
+    uint32_t best = nodes[stack].frame;
+    enum rank best_rank = RANK_OTHER;
+    for (unsigned depth = 0; stack != MS_EMPTY_STACK && best_rank && depth++ < DEPTH_MAX;
+         stack = nodes[stack].caller) {
+        enum rank rank = rank_of(&profile->frames.items[nodes[stack].frame], is_text);
+        if (rank < best_rank) {
+            best = nodes[stack].frame;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
+static bool matches_any(const char *text, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; text && i < count; i++) {
+        if (fnmatch(patterns[i], text, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_allocator(const struct ms_frame *frame)
+{
+    static const char *const modules[] = {"lib*malloc*"};
+    static const char *const functions[] = {"mi_*",
+                                            "_mi_*",
+                                            "je_*",
+                                            "_rjem_*",
+                                            "tc_*",
+                                            "tcmalloc::*",
+                                            "operator new*",
+                                            "__rust_*alloc*",
+                                            "malloc",
+                                            "calloc",
+                                            "realloc",
+                                            "posix_memalign",
+                                            "__libc_*alloc*",
+                                            "_int_*alloc",
+                                            "*PyMem_*alloc",
+                                            "*PyMem_*Malloc",
+                                            "*PyObject_*alloc",
+                                            "*PyObject_Malloc",
+                                            "pymalloc_*",
+                                            "PyDataMem_*",
+                                            "*MemoryPool*::*llocate*",
+                                            "c10::alloc_cpu*",
+                                            "c10::*Allocator::allocate*",
+                                            "__mem*_*",
+                                            "memcpy",
+                                            "memmove",
+                                            "memset"};
+    return matches_any(frame->module, modules, MS_COUNT(modules)) ||
+           matches_any(frame->function, functions, MS_COUNT(functions));
+}
+
+uint32_t ms_stack_without_allocator(const struct ms_profile *profile, uint32_t stack)
+{
+    const struct ms_stack_node *nodes = profile->stacks.nodes.items;
+    uint32_t kept = stack;
+    for (unsigned depth = 0; nodes[stack].caller != MS_EMPTY_STACK && depth++ < DEPTH_MAX;
+         stack = nodes[stack].caller) {
+        const struct ms_frame *frame = &profile->frames.items[nodes[stack].frame];
+        if (frame->kind == MS_FRAME_PYTHON)
+            break;
+        kept = frame->kind == MS_FRAME_NATIVE && is_allocator(frame) ? nodes[stack].caller : kept;
+    }
+    return kept;
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct ms_line_bytes *a = left;
+    const struct ms_line_bytes *b = right;
+    return MS_COMPARE(b->bytes, a->bytes) ?: MS_COMPARE(a->frame, b->frame);
+}
+
+void ms_lines_sum(const struct ms_profile *profile, const struct ms_tallies *tallies, ms_lines *ret)
+{
+    struct ms_map by_frame = {0};
+    MS_VEC(uint64_t) heaviest = {0};
+    ret->count = 0;
+    ms_vec_each(tally, tallies) {
+        uint32_t frame = ms_line_to_blame(profile, tally->stack);
+        struct ms_map_entry *entry = ms_map_put(&by_frame, frame);
+        if (!entry->number) {
+            ms_vec_push(ret, (struct ms_line_bytes){.frame = frame, .stack = tally->stack});
+            ms_vec_push(&heaviest, 0);
+            entry->number = ret->count;
+        }
+        size_t index = entry->number - 1;
+        ret->items[index].bytes += tally->weight;
+        if (tally->weight > heaviest.items[index]) {
+            heaviest.items[index] = tally->weight;
+            ret->items[index].stack = tally->stack;
+        }
+    }
+    ms_vec_sort(ret, largest_first);
+    ms_vec_free(&heaviest);
+    ms_map_free(&by_frame);
+}

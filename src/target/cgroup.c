@@ -1,0 +1,91 @@
+#include "memspy/target/cgroup.h"
+
+#include <string.h>
+
+#include "memspy/base/alloc.h"
+#include "memspy/target/kernel_file.h"
+
+/* Version 1 shows a number above this when there is no limit. */
+#define NO_LIMIT_MIN (UINT64_C(1) << 60)
+
+/* The files for version 2's hard and soft limits, and for version 1's limit. */
+static const struct {
+    const char *limit;
+    const char *usage;
+    const char *idle_cache;
+    bool is_soft;
+} limit_files[] = {
+    {.limit = "memory.max", .usage = "memory.current", .idle_cache = "inactive_file "},
+    {.limit = "memory.high",
+     .usage = "memory.current",
+     .idle_cache = "inactive_file ",
+     .is_soft = true},
+    {.limit = "memory.limit_in_bytes",
+     .usage = "memory.usage_in_bytes",
+     .idle_cache = "total_inactive_file "},
+};
+
+/* The file has a line "NUMBER:CONTROLLERS:PATH" for each hierarchy, with version 2's last. */
+struct ms_cgroup ms_cgroup_of(pid_t pid)
+{
+    ms_autofree char *folder = ms_format("/proc/%d", pid);
+    ms_autofree char *text = ms_kernel_file_read(folder, "cgroup");
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        /* A path that starts with ".." is outside memspy's cgroup namespace, and so not mounted. */
+        if (line && (!*controllers || strstr(controllers, "memory")))
+            return (struct ms_cgroup){.mount =
+                                          *controllers ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup",
+                                      .path = strstr(line, "/..") ? NULL : ms_strdup(line)};
+    }
+    return (struct ms_cgroup){0};
+}
+
+/*
+ * Shortens @folder to its parent, unless it is the mount. A container may have its own cgroup
+ * mounted as the root, while its path is still the host's.
+ */
+static bool go_up(char *folder, struct ms_cgroup cgroup)
+{
+    char *slash = strrchr(folder + strlen(cgroup.mount), '/');
+    if (slash)
+        *slash = '\0';
+    return slash;
+}
+
+struct ms_cgroup_limit ms_cgroup_limit(struct ms_cgroup cgroup, bool with_soft)
+{
+    struct ms_cgroup_limit least = {0};
+    ms_autofree char *folder = cgroup.path ? ms_format("%s%s/", cgroup.mount, cgroup.path) : NULL;
+    while (folder && go_up(folder, cgroup)) {
+        for (size_t i = 0; i < MS_COUNT(limit_files); i++) {
+            uint64_t limit = limit_files[i].is_soft && !with_soft
+                                 ? 0
+                                 : ms_kernel_file_number(folder, limit_files[i].limit, "", 0);
+            if (!limit || limit >= NO_LIMIT_MIN)
+                continue;
+            uint64_t usage = ms_kernel_file_number(folder, limit_files[i].usage, "", 0);
+            uint64_t idle =
+                ms_kernel_file_number(folder, "memory.stat", limit_files[i].idle_cache, 0);
+            uint64_t room = limit - MS_MIN(limit, usage - MS_MIN(usage, idle));
+            if (!least.limit || room < least.room)
+                least = (struct ms_cgroup_limit){.limit = limit, .room = room};
+        }
+    }
+    return least;
+}
+
+bool ms_cgroup_oom_kills(struct ms_cgroup cgroup, uint64_t *ret)
+{
+    *ret = UINT64_MAX;
+    ms_autofree char *folder = cgroup.path ? ms_format("%s%s/", cgroup.mount, cgroup.path) : NULL;
+    while (folder && *ret == UINT64_MAX && go_up(folder, cgroup)) {
+        *ret = ms_kernel_file_number(folder, "memory.events", "oom_kill ", UINT64_MAX);
+        *ret = ms_kernel_file_number(folder, "memory.oom_control", "oom_kill ", *ret);
+    }
+    /* Version 2's root cgroup has no counter of its own. */
+    if (folder && *ret == UINT64_MAX)
+        *ret = ms_kernel_file_number("/proc", "vmstat", "oom_kill ", UINT64_MAX);
+    return *ret != UINT64_MAX;
+}
