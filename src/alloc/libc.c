@@ -34,12 +34,20 @@ static void take_functions(const struct ms_exports *exports, const struct ms_ima
 
 /*
  * Whether a binary may define malloc, by its file name: reading every library's symbols would be
- * slow. The program itself, which is the first to be mapped, always may.
+ * slow. The program itself always may. It is the first to be mapped, unless it was run through the
+ * loader, and then only its name tells.
  */
 static bool may_allocate(const char *name, bool is_program)
 {
-    return is_program || strstr(name, "alloc") || strstr(name, "libc.") || strstr(name, "libc-") ||
-           strstr(name, "musl") || strstr(name, "san.") || strstr(name, "scudo");
+    return is_program || ms_starts_with(name, "python") || strstr(name, "alloc") ||
+           strstr(name, "libc.") || strstr(name, "libc-") || strstr(name, "musl") ||
+           strstr(name, "san.") || strstr(name, "scudo");
+}
+
+/* Up to glibc 2.31 the loader exports a malloc, which it uses only until libc is loaded. */
+static bool has_own_malloc(const struct ms_exports *exports)
+{
+    return ms_exports_symbol(exports, "malloc") && !ms_exports_symbol(exports, "_rtld_global");
 }
 
 void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct ms_libc *ret)
@@ -56,7 +64,7 @@ void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct m
         if (ms_exports_symbol(&exports, "gnu_get_libc_version")) {
             if (!ret->image.start)
                 take_functions(&exports, &image, ret);
-        } else if (ms_exports_symbol(&exports, "malloc")) {
+        } else if (has_own_malloc(&exports)) {
             ret->other_malloc = image.range;
             snprintf(ret->other_malloc_name, sizeof(ret->other_malloc_name), "%s", name);
         }
