@@ -74,11 +74,14 @@ static struct ms_allocation describe(const struct ms_allocations *allocations, u
     uint32_t use = allocations->page_uses[slot / MS_PAGE_WORDS];
     if (use != MS_USE_MALLOC)
         return (struct ms_allocation){.start = start, .size = use, .is_mallocs = false};
-    /* A block may use the first word of the next chunk, if there is one. */
+    /* A block may use the first word of the next chunk, unless its own ends with its mapping. */
     uint64_t word = ms_copy_word(allocations->copy, ms_chunk_size_word(start));
-    uint64_t overhead = word & MS_CHUNK_IS_MAPPED ? MS_CHUNK_HEADER_SIZE : sizeof(uint64_t);
-    return (struct ms_allocation){
-        .start = start, .size = (word & ~(uint64_t)MS_CHUNK_FLAGS) - overhead, .is_mallocs = true};
+    uint64_t size = word & ~(uint64_t)MS_CHUNK_FLAGS;
+    bool is_last = word & MS_CHUNK_IS_MAPPED && size % MS_PAGE_SIZE == 0;
+    return (struct ms_allocation){.start = start,
+                                  .size =
+                                      size - (is_last ? MS_CHUNK_HEADER_SIZE : sizeof(uint64_t)),
+                                  .is_mallocs = true};
 }
 
 struct ms_allocation ms_allocation_at(const struct ms_allocations *allocations, uint64_t address)

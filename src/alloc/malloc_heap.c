@@ -6,11 +6,12 @@
 
 /*
  * glibc's HEAP_MAX_SIZE. Every heap but the main one starts at a multiple of it, and is no larger.
+ * In 2.35 to 2.41 the tunable glibc.malloc.hugetlb can change it; see unfound_bytes.
  */
 #define THREAD_HEAP_SIZE ((uint64_t)64 << 20)
 #define HEAP_RECORD_SIZE_MAX 64 /* in bytes, of glibc's heap_info */
-/* In bytes: the malloc_state that an arena's first heap has before its chunks. */
-#define ARENA_RECORD_SIZE 2200
+/* In a mapped chunk's first word, from glibc 2.43. The rest is its offset in its mapping. */
+#define HAS_HUGE_PAGES 1
 /* The bytes of a heap that are read at once. */
 #define WINDOW_SIZE ((size_t)64 << 10)
 /*
@@ -48,12 +49,25 @@ uint64_t ms_chunk_size_for(uint64_t size)
     return MS_MAX(aligned(size + sizeof(uint64_t)), MS_CHUNK_SIZE_MIN);
 }
 
+/*
+ * A mapped chunk reaches the end of its mapping, or from glibc 2.43 stops a header short of it.
+ * Returns 0 if @header is of neither kind.
+ */
+static uint64_t mapping_size_in(struct header header)
+{
+    uint64_t size = (header.previous_size & ~(uint64_t)HAS_HUGE_PAGES) + size_in(header);
+    uint64_t rest = -size % MS_PAGE_SIZE;
+    bool is_mapped = (header.size_and_flags & MS_CHUNK_FLAGS) == MS_CHUNK_IS_MAPPED;
+    return is_mapped && (!rest || rest == MS_CHUNK_HEADER_SIZE) ? size + rest : 0;
+}
+
 struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block)
 {
     struct header header = {0};
     ms_peek(reader, block - sizeof(header), &header, sizeof(header));
-    return (struct ms_chunk){.size = size_in(header),
-                             .is_mapped = header.size_and_flags & MS_CHUNK_IS_MAPPED};
+    bool is_mapped = header.size_and_flags & MS_CHUNK_IS_MAPPED;
+    return (struct ms_chunk){.size = is_mapped ? mapping_size_in(header) : size_in(header),
+                             .is_mapped = is_mapped};
 }
 
 bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size)
@@ -157,31 +171,82 @@ static bool walk_heap(struct walk *walk, uint64_t first_chunk, struct ms_malloc_
     return true;
 }
 
-static void add_thread_heap(struct ms_reader *reader, uint64_t start, ms_malloc_heaps *heaps)
+/*
+ * Finds the first chunk of a heap that begins with an arena, which must end just before a sound
+ * header. Nothing comes before that chunk, so its header never says that a free one does.
+ */
+static bool skip_arena(struct ms_reader *reader, uint64_t address, struct ms_malloc_heap *heap)
+{
+    struct ms_malloc_arena arena;
+    struct header first;
+    if (!ms_malloc_arena_read(reader, address, &arena) || !arena.end ||
+        !ms_peek(reader, aligned(arena.end), &first, sizeof(first)))
+        return false;
+    heap->first_chunk = aligned(arena.end);
+    heap->fast_bins = arena.fast_bins;
+    return first.size_and_flags & MS_CHUNK_PREVIOUS_IN_USE && size_in(first) >= sizeof(first) &&
+           size_in(first) % sizeof(first) == 0 && size_in(first) < THREAD_HEAP_SIZE;
+}
+
+/* Adds the heap at @start, if there is one. Returns its size if it is one that cannot be walked. */
+static uint64_t add_thread_heap(struct ms_reader *reader, uint64_t start, ms_malloc_heaps *heaps)
 {
     struct {
         uint64_t arena, previous, size, accessible_size;
     } record;
     if (!ms_peek(reader, start, &record, sizeof(record)))
-        return;
+        return 0;
+    /* An arena comes straight after the heap_info of its first heap, which gives that one's size.
+     */
     uint64_t record_size = record.arena % THREAD_HEAP_SIZE;
     bool has_arena = record.arena == start + record_size;
     if (record_size < sizeof(record) || record_size > HEAP_RECORD_SIZE_MAX ||
         has_arena == (record.previous != 0) || record.previous % THREAD_HEAP_SIZE || !record.size ||
         record.size > record.accessible_size || record.accessible_size > THREAD_HEAP_SIZE)
-        return;
-    ms_vec_push(heaps,
-                (struct ms_malloc_heap){.range = {start, start + record.accessible_size},
-                                        .first_chunk = aligned(start + record_size +
-                                                               (has_arena ? ARENA_RECORD_SIZE : 0)),
-                                        .end = start + record.size,
-                                        .arena = has_arena ? record.arena : 0});
+        return 0;
+    struct ms_malloc_heap heap = {.range = {start, start + record.accessible_size},
+                                  .first_chunk = aligned(start + record_size),
+                                  .end = start + record.size};
+    if (has_arena && !skip_arena(reader, record.arena, &heap))
+        return record.accessible_size;
+    ms_vec_push(heaps, heap);
+    return 0;
 }
 
-void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
-                          ms_malloc_heaps *ret)
+/*
+ * Returns the heap that brk grows: @named, unless the arena's top chunk is elsewhere. A core does
+ * not name that heap, and it does not follow the program if that was run through the loader.
+ */
+static struct ms_range first_heap_of(struct ms_reader *reader, const struct ms_maps *maps,
+                                     const struct ms_malloc_arena *arena, struct ms_range named)
+{
+    const struct ms_mapping *mapping = ms_maps_find(maps, arena->top);
+    if (!arena->is_contiguous || !arena->size || !mapping || ms_is_first_heap(mapping))
+        return named;
+    uint64_t end = arena->top + ms_chunk_of(reader, arena->top + MS_CHUNK_HEADER_SIZE).size;
+    bool is_sound = end % MS_PAGE_SIZE == 0 && end > arena->size &&
+                    ms_maps_cover(maps, end - arena->size, arena->size);
+    return is_sound ? (struct ms_range){end - arena->size, end} : named;
+}
+
+/*
+ * Returns the bytes that the arenas have beyond @heaps. If brk fails, or glibc.malloc.hugetlb asks
+ * for reserved huge pages, the main arena takes mappings of which it keeps no list.
+ */
+static uint64_t unfound_bytes(struct ms_reader *reader, const struct ms_malloc_arena *main_arena,
+                              const ms_malloc_heaps *heaps)
+{
+    uint64_t left = ms_malloc_arenas_size(reader, *main_arena);
+    ms_vec_each(heap, heaps)
+        left -= MS_MIN(left, heap->end - heap->range.start);
+    return MS_MAX(left, MS_PAGE_SIZE);
+}
+
+uint64_t ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
+                              ms_malloc_heaps *ret)
 {
     struct ms_range first = {0};
+    uint64_t unread = 0;
     ret->count = 0;
     ms_vec_each(mapping, &maps->mappings) {
         if (ms_is_first_heap(mapping)) {
@@ -192,10 +257,16 @@ void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
              !mapping->inode && mapping->writable && start >= mapping->start &&
              start < mapping->end;
              start += THREAD_HEAP_SIZE)
-            add_thread_heap(reader, start, ret);
+            unread += add_thread_heap(reader, start, ret);
     }
+    struct ms_malloc_arena main_arena = {0};
+    bool has_main = ms_malloc_arena_find_main(reader, maps, &main_arena);
+    if (has_main)
+        first = first_heap_of(reader, maps, &main_arena, first);
     if (first.start)
-        ms_vec_push(ret, (struct ms_malloc_heap){first, first.start, first.end, .is_first = true});
+        ms_vec_push(ret, (struct ms_malloc_heap){first, first.start, first.end,
+                                                 main_arena.fast_bins, .is_first = true});
+    return has_main && !main_arena.is_contiguous ? unfound_bytes(reader, &main_arena, ret) : unread;
 }
 
 bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
@@ -204,9 +275,9 @@ bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
     ms_autofree uint8_t *window = ms_alloc(WINDOW_SIZE);
     struct walk walk = {.reader = reader, .window = window};
     ms_malloc_heaps heaps = {0};
-    bool whole = true;
-    *ret = (struct ms_malloc_usage){0};
-    ms_malloc_find_heaps(reader, maps, &heaps);
+    uint64_t unread = ms_malloc_find_heaps(reader, maps, &heaps);
+    bool whole = !unread;
+    *ret = (struct ms_malloc_usage){.mapped_bytes = unread};
     ms_vec_each(heap, &heaps) {
         walk.heap = heap->range;
         ret->mapped_bytes += heap->range.end - heap->range.start;
@@ -218,9 +289,9 @@ bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
 
 uint64_t ms_mapped_chunk_size(const uint64_t header[2])
 {
-    return !header[0] && header[1] % MS_PAGE_SIZE == MS_CHUNK_IS_MAPPED
-               ? header[1] - MS_CHUNK_IS_MAPPED
-               : 0;
+    return header[0] & ~(uint64_t)HAS_HUGE_PAGES
+               ? 0
+               : mapping_size_in((struct header){header[0], header[1]});
 }
 
 /*

@@ -112,6 +112,12 @@ static void note_flaws(const struct ms_object_table *table, const struct ms_root
                      ms_format("The allocators' records are inconsistent for %s. Objects there are "
                                "counted only if a reference leads to them.",
                                ms_size_text(torn).text));
+    if (table->allocations.unread_bytes)
+        note_partial(
+            snapshot,
+            ms_format("%s of malloc's heaps could not be read, and count as other. Objects "
+                      "there are counted only if a reference leads to them.",
+                      ms_size_text(table->allocations.unread_bytes).text));
     if (table->broken >= (was_at_work ? BROKEN_TO_TELL : 1))
         note_partial(snapshot,
                      ms_format("The storage of %zu object%s is inconsistent, and was not followed.",
@@ -122,7 +128,7 @@ static void note_flaws(const struct ms_object_table *table, const struct ms_root
             ms_format(
                 "The frames of %zu thread%s could not be read, so their variables have no names.",
                 roots->unread_threads, ms_plural(roots->unread_threads)));
-    if (table->elsewhere >= UNKNOWN_ALLOCATOR_BYTES)
+    if (table->elsewhere >= UNKNOWN_ALLOCATOR_BYTES + table->allocations.unread_bytes)
         ms_heap_snapshot_note(
             snapshot, "Some objects are in an allocator that memspy does not know, such as "
                       "jemalloc. They are "

@@ -30,7 +30,8 @@ struct ms_allocations {
     size_t count;
     struct ms_allocator_size python;
     struct ms_allocator_size malloc;
-    uint64_t torn_bytes; /* where the allocator's records make no sense */
+    uint64_t torn_bytes;   /* where the allocator's records make no sense */
+    uint64_t unread_bytes; /* in heaps of malloc's that cannot be found, or not walked */
 };
 
 struct ms_allocation {
@@ -83,3 +84,7 @@ uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
 uint64_t ms_allocations_add_mapped_chunk(struct ms_allocations *allocations, uint64_t page);
 /* Adds the chunks that are in use in all of glibc's heaps. */
 void ms_allocations_add_heaps(struct ms_allocations *allocations);
+/* These two remove the free chunks in an arena's fast bins, and in @block if it is a tcache. */
+void ms_allocations_drop_fast_bins(struct ms_allocations *allocations, uint64_t bins);
+void ms_allocations_drop_thread_cache(struct ms_allocations *allocations, uint64_t block);
+bool ms_may_be_thread_cache(uint64_t chunk_size);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "memspy/alloc/malloc_arena.h"
 #include "memspy/target/image.h"
 
 /* The bytes from the start of a chunk to the block that malloc returns for it. */
@@ -29,7 +30,7 @@ static inline uint64_t ms_chunk_size_word(uint64_t block)
 }
 
 struct ms_chunk {
-    uint64_t size;  /* 0 if it cannot be read */
+    uint64_t size;  /* 0 if it cannot be read; for a mapped chunk, that of its mapping */
     bool is_mapped; /* on its own, outside the heaps */
 };
 
@@ -37,7 +38,7 @@ struct ms_chunk ms_chunk_of(struct ms_reader *reader, uint64_t block);
 /* Asks the next chunk's header. A free chunk in a tcache or a fast bin still counts as in use. */
 bool ms_chunk_is_in_use(struct ms_reader *reader, uint64_t block, uint64_t chunk_size);
 
-/* Given the first two words of a page, returns the size of the mapped chunk there, or 0. */
+/* Given the first two words of a page, returns the size of the chunk's mapping there, or 0. */
 uint64_t ms_mapped_chunk_size(const uint64_t header[2]);
 
 bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t size);
@@ -45,22 +46,26 @@ bool ms_mapped_chunk_fits(const struct ms_maps *maps, uint64_t page, uint64_t si
 struct ms_malloc_heap {
     struct ms_range range;
     uint64_t first_chunk;
-    uint64_t end;   /* of its last chunk */
-    uint64_t arena; /* the address of the malloc_state in this heap, or 0 */
-    bool is_first;  /* the one that brk grows, whose arena is in libc's data */
+    uint64_t end;       /* of its last chunk */
+    uint64_t fast_bins; /* the address of its arena's, in an arena's first heap, or 0 */
+    bool is_first;      /* the one that brk grows, whose arena is in libc's data */
 };
 
 typedef MS_VEC(struct ms_malloc_heap) ms_malloc_heaps;
 
-/* Replaces the contents of @ret. */
-void ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
-                          ms_malloc_heaps *ret);
+/*
+ * Replaces the contents of @ret. Returns the bytes in further heaps, which cannot be found or whose
+ * layout is not confirmed.
+ */
+uint64_t ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *maps,
+                              ms_malloc_heaps *ret);
 
 struct ms_malloc_usage {
     uint64_t in_use[MS_CHUNK_BIN_COUNT];
     uint64_t mapped_bytes; /* of the mappings that are heaps */
 };
 
-/* Walks every heap while the process runs. Returns false if one could not be walked to its end. */
+/* Walks every heap while the process runs. Returns false if one could not be found, or not walked
+ * to its end. */
 bool ms_malloc_count(struct ms_reader *reader, const struct ms_maps *maps,
                      struct ms_malloc_usage *ret);
