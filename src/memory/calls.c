@@ -33,6 +33,11 @@ static bool is_for_an_allocator(const struct ms_tracked_process *tracked,
     uint64_t flags = ms_regs_argument(regs, 3);
     if (!(flags & MAP_ANONYMOUS) || flags & MAP_SHARED)
         return false;
+    /* glibc reserves a thread's heap with no access, and from 2.35 not always with MAP_NORESERVE.
+     */
+    if (ms_regs_argument(regs, 2) == PROT_NONE &&
+        ms_range_holds(tracked->allocators.libc.image, caller))
+        return true;
     return flags & MAP_NORESERVE || ms_range_holds(tracked->allocators.libc.other_malloc, caller) ||
            (ms_range_holds(runtime->code, caller) &&
             (runtime->version.free_threaded || size == tracked->allocators.pools.arena_size));
@@ -61,6 +66,10 @@ int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function
         return request->old_size && second ? in_heap(request, second) : NOT_COUNTED;
     case MS_LIBC_MEMALIGN:
     case MS_LIBC_ALIGNED_ALLOC:
+        /* In glibc 2.17 posix_memalign, which has counted the call, passes it on to memalign. */
+        if (ms_range_holds(tracked->allocators.libc.functions[MS_LIBC_POSIX_MEMALIGN],
+                           request->return_address))
+            return NOT_COUNTED;
         return first > MS_CHUNK_HEADER_SIZE ? in_heap(request, second) : NOT_COUNTED;
     case MS_LIBC_POSIX_MEMALIGN:
         request->result_place = first;

@@ -148,7 +148,7 @@ bool ms_free_watch_note_free(struct ms_free_watches *watches, struct ms_free_wat
     if (stopped && now < watch->succession_deadline && is_in_use(watches, watch->successor)) {
         watch->block.address = watch->successor.address;
         watch->block.size = watch->successor.size;
-        watch->succession_deadline = 0;
+        watch->succession_deadline = watch->header_writer = 0;
         watch->grows = ms_free_watch_site(watches, watch)->replaces = true;
         return ms_free_watch_arm(watches, stopped, watch);
     }
@@ -303,6 +303,9 @@ static void update(struct ms_free_watches *watches, struct ms_free_watch *watch,
               ms_free_watch_age(watch, now) >= LINE_PROBE_AGE &&
               ms_modules_refresh(modules, false) &&
               !ms_maps_find(&modules->maps, watch->block.address);
+    /* A mapped chunk from memalign is freed with no access to the header that is watched. */
+    missed |= has_aged && watch->header_writer &&
+              !ms_chunk_of(ms_tracked_reader(watches->tracked), watch->block.address).is_mapped;
     /* A type is overwritten only when the block is reused, so check the reference count too. */
     if (has_aged && watch->kind == MS_FREE_WATCH_TYPE &&
         !ms_tracked_word(watches->tracked, watch->block.address + watch->offset)) {

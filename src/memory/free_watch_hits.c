@@ -84,12 +84,29 @@ static bool realloc_returned(struct ms_free_watches *watches, struct ms_probed_t
 {
     if (regs->value[MS_REG_SP] != watch->return_sp)
         return ms_free_watch_give_up(watches, watch, probed);
-    watch->moving_since = 0;
+    watch->moving_since = watch->header_writer = 0;
     watch->block.address = ms_regs_result(regs);
     if (!watch->block.address)
         return ms_free_watch_note_free(watches, watch, probed);
     watch->block.size = ms_chunk_of(ms_tracked_reader(watches->tracked), watch->block.address).size;
     return ms_free_watch_arm(watches, probed, watch);
+}
+
+/* Handles the first access to a mapping of libc's, which shows what the mapping is for. */
+static bool header_written(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                           struct ms_free_watch *watch, const struct ms_regs *regs)
+{
+    struct ms_chunk chunk = ms_chunk_of(ms_tracked_reader(watches->tracked), watch->block.address);
+    watch->is_new_mapping = false;
+    if (chunk.size != watch->block.size) {
+        /* It is not malloc's: glibc 2.17, for one, maps the buffer of each FILE. */
+        watch->kind = MS_FREE_WATCH_MUNMAP;
+        watch->block.address -= MS_CHUNK_HEADER_SIZE;
+        return ms_free_watch_arm(watches, probed, watch);
+    }
+    watch->header_writer = regs->value[MS_REG_PC];
+    /* Otherwise it extends the main arena, for whoever happened to ask next. */
+    return chunk.is_mapped || ms_free_watch_give_up(watches, watch, probed);
 }
 
 /*
@@ -102,6 +119,14 @@ static bool chunk_touched(struct ms_free_watches *watches, struct ms_probed_thre
     const struct ms_range *functions = watches->tracked->allocators.libc.functions;
     if (watch->moving_since)
         return realloc_returned(watches, probed, watch, regs);
+    if (watch->is_new_mapping)
+        return header_written(watches, probed, watch, regs);
+    /*
+     * memalign gives a mapped chunk a second header further in, and free reads only that one. The
+     * free shows when malloc maps the same address again.
+     */
+    if (regs->value[MS_REG_PC] == watch->header_writer)
+        return ms_free_watch_note_free(watches, watch, probed);
     if (!ms_regs_contain(regs, watch->block.address))
         return true;
     if (ms_range_holds(functions[MS_LIBC_FREE], regs->value[MS_REG_PC]))

@@ -244,10 +244,11 @@ static bool take_return(struct ms_pending_allocs *allocs, struct ms_probed_threa
 
     if (pending->record->bucket == MS_BUCKET_MAPPED) {
         pending->address += pending->request.for_malloc ? MS_CHUNK_HEADER_SIZE : 0;
-        return begin_watch(allocs, probed, pending,
-                           (struct ms_free_watch){.kind = pending->request.for_malloc
-                                                              ? MS_FREE_WATCH_CHUNK
-                                                              : MS_FREE_WATCH_MUNMAP});
+        return begin_watch(
+            allocs, probed, pending,
+            (struct ms_free_watch){
+                .kind = pending->request.for_malloc ? MS_FREE_WATCH_CHUNK : MS_FREE_WATCH_MUNMAP,
+                .is_new_mapping = pending->request.for_malloc && !pending->request.old_size});
     }
     /* A block that malloc has mapped is counted as that mapping. */
     struct ms_chunk chunk = ms_chunk_of(ms_tracked_reader(allocs->tracked), pending->address);

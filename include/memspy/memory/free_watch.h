@@ -21,11 +21,13 @@ struct ms_free_watch {
     struct ms_block block; /* its record is NULL while the slot is empty */
     struct ms_site_locator locator;
     enum ms_free_watch_kind kind;
-    uint64_t offset;     /* of the object in the block */
-    bool is_spread;      /* it is armed in all threads, not only the first */
-    bool grows;          /* the block has been resized, and will move again */
-    bool is_blind;       /* munmap could not be logged in some thread */
-    uint64_t last_value; /* of the first word */
+    uint64_t offset;        /* of the object in the block */
+    bool is_spread;         /* it is armed in all threads, not only the first */
+    bool grows;             /* the block has been resized, and will move again */
+    bool is_blind;          /* munmap could not be logged in some thread */
+    uint64_t last_value;    /* of the first word */
+    bool is_new_mapping;    /* libc has mapped it, and has yet to write a chunk's header there */
+    uint64_t header_writer; /* the code that then did, or 0 */
     unsigned hits;
     unsigned band; /* the age band that it has been reported to have reached */
     uint64_t deadline;
