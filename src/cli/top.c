@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "memspy/base/messages.h"
+#include "memspy/base/output_lock.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/option_rules.h"
 #include "memspy/cli/report_output.h"
@@ -120,6 +121,8 @@ static void save_capture(struct top *top)
         ms_vec_push(&top->saved, ms_steal(path));
     }
     ms_profile_free(&profile);
+    /* The file now keeps its name taken. A lock would cost a descriptor and slow the next save. */
+    ms_output_unlock_all();
 }
 
 /* Handles the keys that were pressed. Returns false to quit. */
@@ -130,8 +133,11 @@ static bool take_keys(struct top *top)
         enum ms_top_request request = ms_top_press(&top->view, key);
         if (request == MS_TOP_QUIT)
             return false;
-        if (request == MS_TOP_SAVE)
+        /* A save takes a while, so samples are collected before the next key. */
+        if (request == MS_TOP_SAVE) {
             save_capture(top);
+            break;
+        }
         if (request == MS_TOP_RESET)
             ms_top_history_reset(&top->history);
         if (request == MS_TOP_RESET || (was_paused && !top->view.paused))

@@ -1,6 +1,6 @@
 /*
  * Keeps two memspy commands from writing the same file, which would lose one result. output.c takes
- * the locks, and cli/record.c releases them.
+ * the locks, and cli/record.c and cli/top.c release them.
  */
 #pragma once
 
