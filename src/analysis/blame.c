@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/text.h"
 #include "memspy/profile/origin.h"
 
 /* The most frames that are searched, which bounds the work for a deep recursion. */
@@ -11,7 +12,7 @@
 
 enum rank {
     RANK_OWN_FILE,
-    RANK_OWN_TEXT, /* a program that was given with -c, or on standard input */
+    RANK_OWN_TEXT, /* a program that was given with -c */
     RANK_LIBRARY,
     RANK_STANDARD,
     RANK_OTHER,
@@ -26,7 +27,8 @@ static enum rank rank_of(const struct ms_frame *frame, bool is_text_program)
         return origin == MS_ORIGIN_LIBRARY    ? RANK_LIBRARY
                : origin == MS_ORIGIN_STANDARD ? RANK_STANDARD
                                               : RANK_OTHER;
-    if (file[0] == '<')
+    if (strcmp(file, "<string>") == 0 || fnmatch("<*generated *", file, 0) == 0 ||
+        ms_starts_with(file, "<sqlalchemy"))
         return is_text_program ? RANK_OWN_TEXT : RANK_STANDARD;
     bool is_launcher = strcmp(frame->function, "<module>") == 0 &&
                        fnmatch("*/bin/*", file, 0) == 0 && !strchr(strrchr(file, '/'), '.');
@@ -42,7 +44,7 @@ static bool is_text_program(const struct ms_profile *profile, uint32_t stack)
         const struct ms_frame *frame = &profile->frames.items[nodes[stack].frame];
         outermost = frame->kind == MS_FRAME_PYTHON ? frame : outermost;
     }
-    return outermost && outermost->file && outermost->file[0] == '<';
+    return outermost && outermost->file && strcmp(outermost->file, "<string>") == 0;
 }
 
 uint32_t ms_line_to_blame(const struct ms_profile *profile, uint32_t stack)

@@ -232,19 +232,24 @@ static void make_round(struct ms_account_thread *account_thread, const job_list 
     bool shares_pages = false;
     uint64_t longest = 0;
     uint64_t total = 0;
+    ms_sharings tree = {0};
     ms_vec_each(each, jobs) {
         struct ms_account_job *job = *each;
         struct ms_sharing_reading reading;
         uint64_t start = own_time();
         job->is_in_round = (is_for_memory || jobs->count > 1) && !account_thread->must_stop &&
                            ms_sharing_read(job->pid, job->view, &reading);
-        if (job->is_in_round)
+        if (job->is_in_round) {
             ms_sharing_add(&job->sharing, reading);
+            ms_vec_push(&tree, &job->sharing);
+        }
         shares_pages |= ms_sharing_is_large(&job->sharing);
         uint64_t cost = own_time() - start;
         longest = MS_MAX(longest, cost);
         total += cost;
     }
+    ms_sharing_reconcile(&tree);
+    ms_vec_free(&tree);
     publish_round(account_thread, jobs);
 
     uint64_t now = ms_now();

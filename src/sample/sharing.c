@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
 #include "memspy/target/arch.h"
 #include "memspy/target/kernel_file.h"
 #include "memspy/target/process_stat.h"
@@ -48,8 +49,30 @@ void ms_sharing_add(struct ms_sharing *sharing, struct ms_sharing_reading readin
     uint64_t reshared = MS_MIN(rise(last.shared_dirty, reading.shared_dirty),
                                rise(reading.private_dirty, last.private_dirty));
     bool is_left_alone = !ms_sharing_is_large(sharing) && unshared > 2 * faulted + LARGE_SHARING;
-    sharing->copied =
-        is_left_alone ? 0 : rise(reshared, sharing->copied + MS_MIN(unshared, faulted));
+    sharing->newly_copied = MS_MIN(unshared, faulted);
+    sharing->copied = is_left_alone ? 0 : rise(reshared, sharing->copied + sharing->newly_copied);
+    sharing->share_rise = (int64_t)(reading.proportional - last.proportional) -
+                          (int64_t)(reading.resident - last.resident);
+}
+
+/*
+ * The last process to write to a shared page takes a fault like the others, but keeps the page and
+ * copies nothing. The sum of the proportional sizes tells how much was really copied.
+ */
+void ms_sharing_reconcile(const ms_sharings *tree)
+{
+    double claimed = 0;
+    double real = 0;
+    ms_vec_each(each, tree) {
+        claimed += (double)(*each)->newly_copied;
+        real += (double)(*each)->share_rise;
+    }
+    /* Less than half cannot come from last writers, but from a process that came or went. */
+    double kept = MS_MAX(real / claimed, 0.5);
+    if (tree->count < 2 || !claimed || kept >= 1)
+        return;
+    ms_vec_each(each, tree)
+        (*each)->copied = rise(ms_scale((*each)->newly_copied, 1 - kept), (*each)->copied);
 }
 
 bool ms_sharing_is_large(const struct ms_sharing *sharing)

@@ -100,6 +100,13 @@ def system_python():
     return interpreters.describe("system", interpreters.SYSTEM)
 
 
+@pytest.fixture(scope="session")
+def data_python(need):
+    path = TOOLS / "data" / "bin" / "python"
+    need(path.exists(), "the Python that has pandas, Arrow, polars, torch and SQLAlchemy")
+    return interpreters.describe("conda", path)
+
+
 @pytest.fixture
 def launch():
     """Starts any command as a target, and ends it after the test."""

@@ -46,7 +46,7 @@ COMMANDS = ["dump", "top", "attach", "heap"]
         ("attach PID --native --nonblocking", "cannot go with --nonblocking"),
         ("attach PID --memory --nonblocking", "cannot go with --nonblocking"),
         ("attach PID --view held", "needs --memory"),
-        ("attach PID --memory --view all", "held, allocated or time"),
+        ("attach PID --memory --view all", "held, allocated, peak or time"),
         ("attach PID --memory --view held -f chrome", "chrome shows only time"),
         ("report a --memory --diff b", "--diff compares only time"),
         ("run", "needs a command"),

@@ -126,7 +126,9 @@ def test_it_ends_with_its_target(target, detach):
     pid = detach(target, "--dir", "ring")
     target.process.kill()
     wait_until(lambda: has_ended(pid), "the daemon to end")
-    assert Path("ring/daemon.log").read_text() == f"Process {target.pid} has ended.\n"
+    end, last = Path("ring/daemon.log").read_text().splitlines()
+    assert f"Process {target.pid} was killed by SIGKILL at" in end
+    assert last == f"Process {target.pid} has ended."
     assert "cut short" not in memspy("report", "ring", "-f", "text").stderr
 
 

@@ -136,7 +136,7 @@ def watch_unseen(background):
         verdict = finish(recording, CAPTURE)
         assert "size grew" in verdict
         assert holders(verdict) == [], verdict
-        assert "in an allocator that is not seen" in verdict or "no line was seen" in verdict
+        assert "An allocator can pass such pages on to another line" in verdict
         return verdict
 
     return watch_unseen

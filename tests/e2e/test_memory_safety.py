@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from harness import complaint, shared_bytes, status_of, wait_until
+from harness import memspy, shared_bytes, status_of, wait_until
 from leaks import finish, record_for, record_until
 from witness import (
     assert_runs_free,
@@ -86,7 +86,7 @@ def test_a_program_gets_its_own_signals_and_none_of_memspys(witness, track):
     record_for(recording, CAPTURE, 1)
     assert "handle both SIGURG and SIGWINCH" in finish(recording, CAPTURE)
     assert counter(target, "signals_seen") == 50
-    assert "handles both" in complaint("attach", target.pid, "--memory")
+    assert "handles both" in memspy("doctor", target.pid).stdout
 
 
 def test_a_storm_of_signals_arrives_whole(witness, track):

@@ -84,17 +84,11 @@ def test_seccomp(system_python, start, confine, action, number, name):
 @pytest.mark.parametrize("action", ["refuse", "kill"])
 def test_memory_without_perf_events(system_python, start, confine, action):
     target = start(system_python, "shares.py")
-    for command in (["attach", target.pid], ["top", target.pid], ["run", "touch", "ran"]):
-        result = memspy(
-            command[0],
-            "--memory",
-            *command[1:],
-            status=1,
-            prefix=[confine, action, PERF_EVENT_OPEN],
-        )
-        assert "--cap-add PERFMON" in result.stderr
-        assert "memspy heap" in result.stderr
-    assert not os.listdir()
+    for command in (["attach", "-f", "text"], ["top"]):
+        barred = [confine, action, PERF_EVENT_OPEN]
+        result = memspy(*command, target.pid, "--memory", "-d", 1.5, prefix=barred)
+        assert "No leak seen" in result.stdout
+        assert "Not seen: single allocations and page faults" in result.stdout
 
 
 def test_an_ordinary_user_samples_allocations(system_python, start, as_nobody, public_folder):
@@ -135,10 +129,10 @@ def test_doctor_tries_a_breakpoint_for_the_targets_user(in_user_namespace):
     cannot_change_user = ["setpriv", "--bounding-set=-setuid"]
     text = in_user_namespace("doctor", prefix=cannot_change_user).stdout
     assert "note  breakpoints for --memory: they work only for the process's own user" in text
-    refusal = in_user_namespace(
+    coarse = in_user_namespace(
         "attach", "--memory", "-d", 1, "-f", "text", prefix=cannot_change_user
     )
-    assert (refusal.returncode, "own user" in refusal.stderr) == (1, True)
+    assert "Not seen: single allocations, for want of hardware breakpoints" in coarse.stdout
 
 
 def test_doctor_on_perf_events(confine):

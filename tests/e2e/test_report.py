@@ -96,7 +96,7 @@ def test_the_clock_is_local_and_ranges_cross_midnight(tmp_path):
         ("--from 13pm", 2, "hours go from 1 to 12"),
         ("--from 01/03/2026", 2, "day and month is ambiguous"),
         ("--from 03:00CST", 2, "neither UTC nor the local one"),
-        ("-o a.json", 2, "cannot tell the format"),
+        ("-o a.yaml", 2, "cannot tell the format"),
         ("-f capture", 2, "needs a name"),
         ("--diff a -f pprof", 2, "--diff writes html, svg, collapsed or text"),
         ("--base-to 3", 2, "need --diff"),

@@ -28,7 +28,7 @@ from harness import (
 from heaps import heap_snapshot
 from witness import counter, ignored_signals, wait_for_progress
 
-# scripts/soak asks for 100,000 of each.
+# scripts/soak asks for 100,000 and 2,000.
 STOPS = int(os.environ.get("MEMSPY_STOPS", "1500"))
 PAUSES = int(os.environ.get("MEMSPY_PAUSES", "5"))
 

@@ -207,6 +207,8 @@ def test_memory(terminal, system_python, start):
     terminal.press("m")
     terminal.wait_for("Bytes allocated")
     terminal.press("m")
+    terminal.wait_for(r"Peak [\d.]+ MiB at")
+    terminal.press("m")
     terminal.wait_for("Since the start")
     terminal.press("c")
     terminal.wait_for("Saved")

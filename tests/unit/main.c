@@ -6,7 +6,7 @@ Suite *suite_of(const char *name, const TTest *const *tests)
 {
     Suite *suite = suite_create(name);
     TCase *all = tcase_create(name);
-    tcase_set_timeout(all, 120);
+    tcase_set_timeout(all, getenv("MEMSPY_STOPS") ? 0 : 120);
     for (; *tests; tests++)
         tcase_add_test(all, *tests);
     suite_add_tcase(suite, all);
@@ -19,6 +19,8 @@ int main(void)
     srunner_add_suite(runner, unwind_suite());
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, tracer_suite());
+    srunner_add_suite(runner, freeze_suite());
+    srunner_add_suite(runner, sizes_suite());
     srunner_add_suite(runner, overhead_suite());
     srunner_add_suite(runner, tracking_suite());
     srunner_add_suite(runner, python_suite());

@@ -7,6 +7,8 @@ Suite *base_suite(void);
 Suite *unwind_suite(void);
 Suite *target_suite(void);
 Suite *tracer_suite(void);
+Suite *freeze_suite(void);
+Suite *sizes_suite(void);
 Suite *overhead_suite(void);
 Suite *tracking_suite(void);
 Suite *python_suite(void);

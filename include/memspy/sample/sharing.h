@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "memspy/base/vec.h"
+
 /* One reading. Sizes are in bytes. */
 struct ms_sharing_reading {
     uint64_t resident;
@@ -21,10 +23,17 @@ struct ms_sharing_reading {
 struct ms_sharing {
     struct ms_sharing_reading last;
     uint64_t copied;
+    /* Since the reading before: the rise of copied, and that of the proportional size alone. */
+    uint64_t newly_copied;
+    int64_t share_rise;
 };
+
+typedef MS_VEC(struct ms_sharing *) ms_sharings;
 
 /* Reads the thread @view of @pid. Returns false if it has ended, or the kernel lacks the file. */
 bool ms_sharing_read(pid_t pid, pid_t view, struct ms_sharing_reading *ret);
 void ms_sharing_add(struct ms_sharing *sharing, struct ms_sharing_reading reading);
+/* Corrects the copies of a tree's processes, after a reading was added to each. */
+void ms_sharing_reconcile(const ms_sharings *tree);
 /* Whether enough is shared for its copying to matter. */
 bool ms_sharing_is_large(const struct ms_sharing *sharing);

@@ -1,0 +1,106 @@
+"""How each process ended, and the limit of its cgroup."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+from accounts import CAPTURE, MIB, functions_of, recording, summary, text
+from harness import memspy
+from leaks import record_for
+
+LIMIT = 200 * MIB
+
+
+@pytest.fixture
+def master(start, system_python):
+    return start(system_python, "mortal.py", start_new_session=True)
+
+
+@pytest.fixture
+def limit(root):
+    """Puts a target under a memory limit, in a cgroup below the test's own."""
+    rows = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    own = next(path for _, controllers, path in rows if controllers in ("memory", ""))
+    is_v1 = any(controllers == "memory" for _, controllers, _ in rows)
+    group = Path(f"/sys/fs/cgroup{'/memory' * is_v1}{own}", f"memspy-test-{os.getpid()}")
+    files = ("limit_in_bytes", "swappiness") if is_v1 else ("max", "swap.max")
+    targets = []
+    try:
+        group.mkdir()
+    except OSError:
+        pytest.skip("needs a writable cgroup")
+
+    def limit(target):
+        if not (group / f"memory.{files[0]}").exists():
+            pytest.skip("needs the memory controller")
+        (group / f"memory.{files[0]}").write_text(str(LIMIT))
+        (group / f"memory.{files[1]}").write_text("0")
+        (group / "cgroup.procs").write_text(str(target.pid))
+        targets.append(target)
+
+    yield limit
+    for target in targets:
+        target.end()
+    group.rmdir()
+
+
+@pytest.mark.parametrize("options", [[], ["--memory"]], ids=str)
+def test_each_end_is_told(master, background, options):
+    with recording(background, master, "-s", *options) as process:
+        pids = {fate: master.ask(fate) for fate in ("SIGKILL", "SIGTERM", "nap", "3", "0")}
+    ends = {end["pid"]: end for end in summary()["ends"]}
+    assert [(ends[pid]["signal"], ends[pid]["status"]) for pid in pids.values()] == [
+        ("SIGKILL", None),
+        ("SIGTERM", None),
+        ("SIGALRM", None),
+        (None, 3),
+        (None, 0),
+    ]
+    assert functions_of(ends[pids["SIGKILL"]]) == ["<module>", "live", "spin"]
+    assert functions_of(ends[pids["nap"]])[-1] == "nap"
+    for end in ends.values():
+        assert 60 * MIB < end["resident"] < 80 * MIB
+        assert not end["oom_killed"]
+    sentence = rf"Worker {pids['SIGKILL']} was killed by SIGKILL at \d\d:\d\d:\d\d, at [\d.]+ MiB, in spin \(targets/mortal.py:\d+\)\."
+    assert re.search(sentence, process.said)
+    assert re.search(sentence, text())
+    assert f"Worker {pids['3']} exited with status 3" in process.said
+
+
+def test_exec_is_no_end(system_python):
+    program = "import os, sys, time; time.sleep(0.2); os.execv(sys.executable, ['python', '-c', 'import time; time.sleep(0.2); exit(4)'])"
+    memspy("run", "-o", CAPTURE, "--", system_python.path, "-c", program, status=4)
+    assert [end["status"] for end in summary()["ends"]] == [4]
+
+
+def test_the_oom_killer(master, limit, watch):
+    limit(master)
+    daemon = watch(master, "-s")
+    victim, bystander = master.ask("oom"), master.ask("SIGKILL")
+    daemon.terminate()
+    log = daemon.communicate()[1]
+    assert re.search(rf"Worker {victim} was killed by the OOM killer's SIGKILL .* in export", log)
+    assert f"Worker {bystander} was killed by SIGKILL" in log
+    result = summary(capture="ring")
+    assert [(end["pid"], end["oom_killed"]) for end in result["ends"]] == [
+        (victim, True),
+        (bystander, False),
+    ]
+    assert result["ends"][0]["resident"] == pytest.approx(LIMIT, rel=0.1)
+    assert result["memory"]["limit"] == LIMIT
+    assert result["memory"]["peak_lines"][0]["function"] == "export"
+
+
+@pytest.mark.plain
+def test_when_the_limit_will_be_reached(start, system_python, limit, background):
+    target = start(system_python, "growers.py", "short_threads")
+    limit(target)
+    with recording(background, target, "--memory") as process:
+        target.tell()
+        record_for(process, CAPTURE, 4)
+    result = summary()
+    memory, seconds = result["memory"], result["seconds"]
+    assert memory["limit_at"] == pytest.approx(LIMIT / (memory["grew"] / seconds), rel=0.5)
+    assert "The cgroup's limit is 200 MiB, with" in text()
+    assert "At this rate it is reached in" in text()
