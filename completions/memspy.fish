@@ -30,7 +30,7 @@ function __memspy_add_options --argument-names command
             case MODE
                 set -a more -xa 'cpu wall gil'
             case VIEW
-                set -a more -xa 'held allocated time'
+                set -a more -xa 'held allocated peak time'
             case FORMAT
                 set -a more -xa (string replace -ra ',| or' '' $meaning)
             case '*'

@@ -22,6 +22,7 @@ from pathlib import Path
 from heaps import snapshot_cells
 from leaks import RECORDERS, Recorder, find, seconds_to_find
 from overhead import WORKLOADS, lost_work
+from peaks import COMMANDS, STEPS, measure_peak
 from reports import conversion_rows, hourly_size
 from tools import (
     FLOOR,
@@ -334,7 +335,7 @@ class Bench:
             print_row(title, f"{seconds:.0f} s" if seconds else "not in 300 s")
 
     def memory_overhead(self) -> None:
-        print_header("--memory, 30 s", "work lost", "its range", "stated", "allocations sampled")
+        print_header("--memory, 30 s", "work lost", "its range", "stated", "samples")
         for workload in ["no profiler", *WORKLOADS]:
             results = [lost_work(workload, 30, workload in WORKLOADS) for _ in self.rounds[:3]]
             lost, stated, sampled = zip(*results, strict=True)
@@ -345,6 +346,20 @@ class Bench:
                 f"{median(stated):.1f}%",
                 f"{median(sampled):.0f}",
             )
+
+    def peak(self) -> None:
+        print_header("The peak of a pandas job", "time", *STEPS, "file")
+        rounds = [{tool: measure_peak(tool) for tool in COMMANDS} for _ in self.rounds]
+        for tool in COMMANDS:
+            runs = [each[tool] for each in rounds]
+            slowdown = median(each[tool].seconds / each["no profiler"].seconds for each in rounds)
+            sizes = [
+                f"{median(step):.2f} ({min(step):.2f} to {max(step):.2f})"
+                for step in zip(*(run.sizes for run in runs), strict=True)
+            ]
+            if sizes:
+                file_size = median(run.file_size for run in runs) / 1e6
+                print_row(tool, f"{slowdown:.2f}×", *sizes, f"{file_size:.2f} MB")
 
     def leak_cost(self) -> None:
         """memray runs in the target, so its cost is in the work done and not in gaps."""
@@ -446,6 +461,7 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.slow_leak,
     Bench.memory_overhead,
     Bench.leak_cost,
+    Bench.peak,
     Bench.heap,
 ]
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from tools import MEMSPY, PEERS
 from trial import GAUGES, HERE, TOOL_CORE, Target, pinned, running
 
-WORKLOADS = ["copying", "reading", "numpy", "json", "queue"]
+WORKLOADS = ["copying", "reading", "numpy", "json", "queue", "faulting"]
 QUIET_SECONDS = 8
 
 
@@ -57,6 +57,8 @@ def lost_work(workload: str, seconds: int, profiles: bool = True) -> tuple[float
             return relative_speed(subject, reference, lambda: time.sleep(QUIET_SECONDS))
 
         before, during, after = quiet(), relative_speed(subject, reference, record), quiet()
-    found = re.search(r"Sampled (\d+) .* about ([\d.]+)%", said[0])
+    found = re.search(r"Sampled (.*) In all.* about ([\d.]+)%", said[0])
     lost = 100 - 200 * during / (before + after)
-    return (lost, float(found[2]), int(found[1])) if found else (lost, 0, 0)
+    if not found:
+        return lost, 0, 0
+    return lost, float(found[2]), sum(map(int, re.findall(r"\d+", found[1])))

@@ -20,6 +20,7 @@ WORK, NANOSECONDS = 0, 1
 TURN_NANOSECONDS = 5_000_000
 BREAK_SECONDS = 0.045
 ROUNDS_TO_A_LEAK = 8
+FAULTED_BYTES = 1 << 20
 
 ORDERS = [{"number": number, "customer": f"customer {number}"} for number in range(40)]
 
@@ -42,6 +43,12 @@ def numpy() -> Callable[[], object]:
         return (values.copy() * 3 + values).sum()
 
     return work
+
+
+def faulting() -> None:
+    """Takes a page fault for every 4 KiB, as fast as the kernel can serve them."""
+    with mmap.mmap(-1, FAULTED_BYTES, flags=mmap.MAP_PRIVATE) as pages:
+        pages[:: mmap.PAGESIZE] = bytes(FAULTED_BYTES // mmap.PAGESIZE)
 
 
 def round_trip() -> object:
@@ -71,7 +78,8 @@ def main(path: str, workload: str, role: str) -> None:
     with open(path, "r+b") as file:
         gauges = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
     makers = {"copying": copying, "reading": reading, "numpy": numpy, "queue": through_queue}
-    work = makers[workload]() if workload in makers else round_trip
+    functions: dict[str, Callable[[], object]] = {"faulting": faulting}
+    work = makers[workload]() if workload in makers else functions.get(workload, round_trip)
     kept = []
     print(flush=True)
     while True:

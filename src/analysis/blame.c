@@ -131,24 +131,24 @@ static int largest_first(const void *left, const void *right)
 void ms_lines_sum(const struct ms_profile *profile, const struct ms_tallies *tallies, ms_lines *ret)
 {
     struct ms_map by_frame = {0};
-    MS_VEC(uint64_t) heaviest = {0};
+    struct ms_map heaviest = {0};
     ret->count = 0;
     ms_vec_each(tally, tallies) {
         uint32_t frame = ms_line_to_blame(profile, tally->stack);
         struct ms_map_entry *entry = ms_map_put(&by_frame, frame);
         if (!entry->number) {
             ms_vec_push(ret, (struct ms_line_bytes){.frame = frame, .stack = tally->stack});
-            ms_vec_push(&heaviest, 0);
             entry->number = ret->count;
         }
-        size_t index = entry->number - 1;
-        ret->items[index].bytes += tally->weight;
-        if (tally->weight > heaviest.items[index]) {
-            heaviest.items[index] = tally->weight;
-            ret->items[index].stack = tally->stack;
+        struct ms_line_bytes *line = &ret->items[entry->number - 1];
+        struct ms_map_entry *most = ms_map_put(&heaviest, frame);
+        line->bytes += tally->weight;
+        if (tally->weight > most->number) {
+            most->number = tally->weight;
+            line->stack = tally->stack;
         }
     }
     ms_vec_sort(ret, largest_first);
-    ms_vec_free(&heaviest);
+    ms_map_free(&heaviest);
     ms_map_free(&by_frame);
 }

@@ -21,7 +21,8 @@ struct divider {
     struct ms_map freeing_lines;    /* by frame: 1 if it was seen to free all its blocks */
 };
 
-/* Whether the growth that no line holds is mostly in the small blocks that breakpoints can watch. */
+/* Whether the growth that no line holds is mostly in the small blocks that breakpoints can watch.
+ */
 static bool is_in_small_blocks(const struct ms_leak_estimate *estimate)
 {
     double small = 0;
@@ -198,6 +199,8 @@ void ms_growth_parts_compute(const struct ms_profile *profile, struct ms_leak_es
 {
     struct divider divider = {.profile = profile, .estimate = estimate};
     struct ms_growth_parts *parts = &estimate->parts;
+    if (!profile->processes.count)
+        return;
     ms_vec_lengthen(&divider.held, profile->processes.count);
     ms_vec_lengthen(&divider.rows, profile->processes.count);
     ms_vec_each(tally, &estimate->held)

@@ -275,7 +275,9 @@ void ms_leak_estimate_compute(const struct ms_profile *profile, struct ms_leak_e
 
     ret->held_by_holders = ret->held.weight;
     ret->is_hidden = ret->account.of_present < ret->in_use / 4;
-    ret->divided = ret->is_hidden ? ret->in_use : MS_MAX(ret->account.of_present, (double)ret->held.weight + ret->in_other_threads);
+    ret->divided = ret->is_hidden ? ret->in_use
+                                  : MS_MAX(ret->account.of_present,
+                                           (double)ret->held.weight + ret->in_other_threads);
     ms_growth_parts_compute(profile, ret);
     add_to_views(profile, ret, &ret->parts.touched, false);
     add_to_views(profile, ret, &ret->parts.copiers, true);

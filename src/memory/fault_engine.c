@@ -151,7 +151,8 @@ static uint64_t recent_rise(struct ms_fault_engine *engine)
     return unclaimed - engine->stale;
 }
 
-/* Each fault brought in a page. If they may have been larger, the resident size tells by how much. */
+/* Each fault brought in a page. If they may have been larger, the resident size tells by how much.
+ */
 static uint64_t bytes_of(struct ms_fault_engine *engine, const struct fault_thread *faulting,
                          uint64_t faults)
 {
@@ -164,8 +165,9 @@ static void shorten_period(struct ms_fault_engine *engine, struct fault_thread *
 {
     struct ms_tracked_process *tracked = &engine->tracked;
     uint64_t faults = ms_perf_event_take_count(&faulting->event).hits;
-    ms_page_samples_extend(&tracked->sampled->pages, faulting->place,
-                           MS_MIN(bytes_of(engine, faulting, faults), tracked->sampled->pages.unclaimed));
+    ms_page_samples_extend(
+        &tracked->sampled->pages, faulting->place,
+        MS_MIN(bytes_of(engine, faulting, faults), tracked->sampled->pages.unclaimed));
     set_period(engine, faulting, period);
     faulting->stopped_at = ms_now();
     ms_budget_spend(&tracked->budget, 3 * tracked->shared->costs.interrupt);

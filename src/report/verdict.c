@@ -206,9 +206,9 @@ void ms_write_blind_spots(FILE *out, const struct ms_leak_estimate *estimate)
          "single allocations and page faults, since perf events are barred. Lines come from /proc "
          "alone, so only large or fast growth has one, and its size is coarse. `memspy doctor` "
          "names the remedy"},
-        {MS_BLIND_NO_BREAKPOINTS,
-         "single allocations, for want of hardware breakpoints. Lines are known at best by the pages "
-         "that they touch first. `memspy doctor PID` names the remedy"},
+        {MS_BLIND_NO_BREAKPOINTS, "single allocations, for want of hardware breakpoints. Lines are "
+                                  "known at best by the pages "
+                                  "that they touch first. `memspy doctor PID` names the remedy"},
         {MS_BLIND_FREE_THREADED, "Python objects, which a free-threaded build keeps in mimalloc. "
                                  "Their lines are known only "
                                  "by the pages that they touch first"},

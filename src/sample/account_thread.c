@@ -347,7 +347,8 @@ struct ms_account_job *ms_account_job_open(struct ms_account_thread *account_thr
 {
     struct ms_account_job *job = ms_alloc(sizeof(*job));
     job->account_thread = account_thread;
-    job->pid = job->view = pid;
+    job->pid = pid;
+    job->view = pid;
     job->details.overlap = overlap;
     pthread_mutex_lock(&account_thread->lock);
     ms_vec_push(&account_thread->jobs, job);

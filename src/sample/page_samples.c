@@ -82,11 +82,10 @@ static void check_pages(struct ms_page_samples *pages, const struct ms_process *
         if (!sample->address)
             continue;
         pagemap = pagemap < 0 ? ms_process_open_file(process, "pagemap", O_RDONLY) : pagemap;
-        if (!ms_pagemap_probe(pagemap, sample->address, &probe))
-            sample->address = 0;
-        else if (probe.state != MS_PAGE_ABSENT)
+        bool is_probed = ms_pagemap_probe(pagemap, sample->address, &probe);
+        if (is_probed && probe.state != MS_PAGE_ABSENT)
             continue;
-        else if (sample->replaced_others || pages->released >= sample->bytes / 4)
+        if (is_probed && (sample->replaced_others || pages->released >= sample->bytes / 4))
             release(pages, sample, sample->bytes);
         else
             sample->address = 0;

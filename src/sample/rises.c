@@ -12,8 +12,8 @@
 #define RISE_SHARE 500
 /*
  * Steps of at least STEP_MIN bytes between two polls are one piece of work, until there is none for
- * WORK_GAP. If that raised SINGLE_RISE_MIN bytes and was never caught, its stack is unknown. Smaller
- * rises add up, for the next stack that is caught faulting.
+ * WORK_GAP. If that raised SINGLE_RISE_MIN bytes and was never caught, its stack is unknown.
+ * Smaller rises add up, for the next stack that is caught faulting.
  */
 #define STEP_MIN (UINT64_C(128) << 10)
 #define WORK_GAP (25 * MS_MILLISECOND)
@@ -191,7 +191,8 @@ void ms_rises_poll(struct ms_tick_context *tick_context, struct ms_sampled_proce
     if (sampled->last_ran_at >= active_since || rises->stepped_at >= active_since)
         ms_page_samples_update(pages, &sampled->process);
     uint64_t least = least_rise(tick_context, sampled);
-    uint64_t step = pages->resident.all - MS_MIN(pages->resident.all, rises->resident ?: UINT64_MAX);
+    uint64_t step =
+        pages->resident.all - MS_MIN(pages->resident.all, rises->resident ?: UINT64_MAX);
     bool has_fallen = pages->resident.all + least < rises->resident;
     rises->resident = pages->resident.all;
     rises->stepped_at = step >= STEP_MIN ? now : rises->stepped_at;

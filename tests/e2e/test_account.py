@@ -153,7 +153,9 @@ def test_new_threads_run_on_when_memspy_is_killed(grower, background):
     target = grower("short_threads")
     target.tell()
     for round_number in range(5):
-        process = background("attach", target.pid, "--memory", "-o", f"{round_number}.mspy", "--max-overhead", 100)
+        process = background(
+            "attach", target.pid, "--memory", "-o", f"{round_number}.mspy", "--max-overhead", 100
+        )
         record_for(process, f"{round_number}.mspy", 0.6)
         os.kill(process.pid, signal.SIGKILL)
         process.wait()

@@ -62,14 +62,20 @@ def test_each_end_is_told(master, background, options):
     for end in ends.values():
         assert 60 * MIB < end["resident"] < 80 * MIB
         assert not end["oom_killed"]
-    sentence = rf"Worker {pids['SIGKILL']} was killed by SIGKILL at \d\d:\d\d:\d\d, at [\d.]+ MiB, in spin \(targets/mortal.py:\d+\)\."
+    sentence = (
+        rf"Worker {pids['SIGKILL']} was killed by SIGKILL at \d\d:\d\d:\d\d, at [\d.]+ MiB, "
+        r"in spin \(targets/mortal.py:\d+\)\."
+    )
     assert re.search(sentence, process.said)
     assert re.search(sentence, text())
     assert f"Worker {pids['3']} exited with status 3" in process.said
 
 
 def test_exec_is_no_end(system_python):
-    program = "import os, sys, time; time.sleep(0.2); os.execv(sys.executable, ['python', '-c', 'import time; time.sleep(0.2); exit(4)'])"
+    program = (
+        "import os, sys, time; time.sleep(0.2); "
+        "os.execv(sys.executable, ['python', '-c', 'import time; time.sleep(0.2); exit(4)'])"
+    )
     memspy("run", "-o", CAPTURE, "--", system_python.path, "-c", program, status=4)
     assert [end["status"] for end in summary()["ends"]] == [4]
 

@@ -40,7 +40,8 @@ START_TEST(a_long_recording_keeps_its_peak_in_little_memory)
         struct ms_page_change change = {.date = date, .since = date, .stack = 2, .bytes = MIB};
         add_size(&sizes, second, 0, second == 10 ? 900 : 100 + second % 7, 0);
         ms_page_table_add(&pages, &sizes, 0, &change);
-        change = (struct ms_page_change){.date = date + 1, .since = date, .stack = 2, .bytes = -(int64_t)MIB};
+        change = (struct ms_page_change){
+            .date = date + 1, .since = date, .stack = 2, .bytes = -(int64_t)MIB};
         ms_page_table_add(&pages, &sizes, 0, &change);
         change = (struct ms_page_change){.date = date, .since = 10 * MS_SECOND, .stack = 1};
         change.bytes = (second == 10 ? 800 : -800) * (int64_t)MIB;

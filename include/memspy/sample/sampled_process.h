@@ -123,11 +123,11 @@ struct ms_sampled_thread {
 
 /* The state of rises.c. Sizes are in bytes. */
 struct ms_rises {
-    uint64_t resident; /* at the last poll */
+    uint64_t resident;   /* at the last poll */
     uint64_t stepped_at; /* when that last rose by much */
-    uint64_t older; /* the unclaimed bytes from before the present piece of work */
-    uint64_t place; /* at which that work was last caught, or 0 */
-    bool has_caught; /* at the last try */
+    uint64_t older;      /* the unclaimed bytes from before the present piece of work */
+    uint64_t place;      /* at which that work was last caught, or 0 */
+    bool has_caught;     /* at the last try */
     uint64_t charged_copies;
     uint64_t reserved; /* what samples of page faults may yet claim; 0 if there are none */
     bool is_left;      /* they had left more than that unclaimed, at the last poll */
@@ -157,10 +157,10 @@ struct ms_sampled_process {
     struct ms_size_details details;
     uint64_t next_gauge;
     struct ms_account_job *account; /* or NULL */
-    bool awaits_round;              /* its first gauge waits until shared pages are counted */
     struct ms_page_samples pages;
     struct ms_rises rises;
     struct ms_last_stack last_stack;
+    bool awaits_round; /* its first gauge waits until shared pages are counted */
     int pidfd;                 /* or -1 */
     struct ms_process_end end; /* of its last program, until it is known whether that was exec */
 

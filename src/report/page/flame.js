@@ -55,7 +55,9 @@ class FlameLook {
     const amounts = [
       formatPercent(branch.total / root.total || 0),
       ...(analysis.view
-        ? [`${formatBytes(branch.total)} ${analysis.view === "peak" ? "at the peak" : analysis.view}`]
+        ? [
+            `${formatBytes(branch.total)} ${analysis.view === "peak" ? "at the peak" : analysis.view}`,
+          ]
         : [
             formatTime(branch.total),
             plural(Math.round(branch.total / recording.meanPeriod), "sample"),

@@ -87,7 +87,10 @@ function residentSizes({ sizes }, processes, { start, step, count }) {
  * @param {Uint8Array} processes
  */
 function limitOf({ sizes }, processes) {
-  return sizes.limit.reduce((last, limit, at) => (processes[sizes.process[at]] && limit) || last, 0);
+  return sizes.limit.reduce(
+    (last, limit, at) => (processes[sizes.process[at]] && limit) || last,
+    0,
+  );
 }
 
 /** @param {Float64Array} values */

@@ -170,7 +170,8 @@ class Page {
     this.peakTable?.show(peak, Boolean(this.timeline.range));
     if (!this.hasPickedView) {
       const held = () => new Analysis(capture, calls, choices, "held").now.whole;
-      const isSpike = this.timeline.range && capture.memory.view === "held" && peak.raised > 2 * held();
+      const isSpike =
+        this.timeline.range && capture.memory.view === "held" && peak.raised > 2 * held();
       this.view.value = isSpike ? "peak" : capture.memory.view;
     }
     return new Analysis(capture, calls, choices, /** @type {MemoryView} */ (this.view.value));
@@ -264,7 +265,9 @@ class Page {
     const isLow = this.memory.view === "allocated" && this.capture.memory?.verdict?.allocatedIsLow;
     byId("memory-hint", HTMLElement).textContent =
       `${isLow ? "At least " : ""}${formatBytes(this.memory.now.whole)}` +
-      (this.timeline.range && this.memory.view !== "peak" ? ", of what was allocated in the range" : "");
+      (this.timeline.range && this.memory.view !== "peak"
+        ? ", of what was allocated in the range"
+        : "");
   }
 
   show() {

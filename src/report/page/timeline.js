@@ -236,7 +236,8 @@ class Timeline {
     const isInView = limit <= most;
     const y = top + (isInView ? height - ((limit - least) * (height - 3)) / (most - least) : 0);
     context.fillStyle = style("slower");
-    for (let x = GUTTER; isInView && x < GUTTER + this.plotWidth; x += 8) context.fillRect(x, y, 4, 1);
+    for (let x = GUTTER; isInView && x < GUTTER + this.plotWidth; x += 8)
+      context.fillRect(x, y, 4, 1);
     context.fillText(`${isInView ? "" : "↑ "}limit ${formatBytes(limit)}`, GUTTER + 6, y + 10);
   }
 

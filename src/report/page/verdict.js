@@ -114,7 +114,9 @@ function fillVerdict(capture, onPick) {
 
 /** @param {Capture} capture */
 function fillEnds({ ends }) {
-  const shown = [...ends].sort((a, b) => Number(a.isClean) - Number(b.isClean)).slice(0, ENDS_SHOWN);
+  const shown = [...ends]
+    .sort((a, b) => Number(a.isClean) - Number(b.isClean))
+    .slice(0, ENDS_SHOWN);
   const list = byId("ends", HTMLElement);
   list.append(...shown.map(({ text, isClean }) => make("p", isClean ? "place" : "slower", text)));
   if (ends.length > shown.length)
