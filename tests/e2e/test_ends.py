@@ -71,6 +71,15 @@ def test_each_end_is_told(master, background, options):
     assert f"Worker {pids['3']} exited with status 3" in process.said
 
 
+@pytest.mark.plain
+def test_the_page_tells_an_end(master, background, open_page):
+    with recording(background, master, "-s"):
+        pid = master.ask("SIGKILL")
+    memspy("report", CAPTURE, "-o", "page.html")
+    page = open_page(Path("page.html")).wait_ready()
+    assert re.match(rf"Worker {pid} was killed by SIGKILL .* in spin", page.text("#ends"))
+
+
 def test_exec_is_no_end(system_python):
     program = (
         "import os, sys, time; time.sleep(0.2); "

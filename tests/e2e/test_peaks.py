@@ -115,6 +115,20 @@ def test_every_format_has_the_peak(make_peak, pprof):
     assert summary("--from", peak_at + 0.01)["memory"]["peak"] <= summary()["memory"]["peak"]
 
 
+def test_dragging_over_a_spike_names_its_cause(make_peak, data_python, open_page):
+    make_peak("numpy", "churn", python=data_python)
+    result = summary()
+    memspy("report", CAPTURE, "-o", "page.html")
+    page = open_page(Path("page.html")).wait_ready()
+    assert page.text("#peak-title").endswith(f" at {result['memory']['peak_at']:.1f} s")
+    top = result["memory"]["peak_at"] / result["seconds"]
+    page.drag(0.02, min(top + 0.03, 0.99))
+    assert page.text("#peak-title").endswith("in the range")
+    assert "numpy" in page.rows("peak-lines")[0][1]
+    page.choose("#view", "at the peak")
+    assert "MiB at the peak" in page.text("#memory-detail")
+
+
 def test_top_shows_the_peak(start, system_python, background):
     target = start(system_python, "peaks.py", "read")
     top = background("top", target.pid, "--view", "peak")
