@@ -209,6 +209,25 @@ static void add_growth(struct ms_growth *sum, const struct ms_growth *more)
     sum->last += more->last;
 }
 
+static uint64_t largest_size(const struct ms_size_history *history, uint64_t from, uint64_t to)
+{
+    uint64_t largest = 0;
+    ms_vec_each(size, &history->sizes) {
+        if (size->date <= to)
+            largest = size->date <= from ? size->bytes : MS_MAX(largest, size->bytes);
+    }
+    return largest;
+}
+
+/* The low points between workers are brief, and can rise by chance. Growth raises the high too. */
+static bool is_chance(const struct ms_size_history *sums, const struct ms_process_account *all)
+{
+    uint64_t third = (all->end - all->start) / 3;
+    return all->growth.swings &&
+           rise(largest_size(sums, all->start, all->start + third),
+                largest_size(sums, all->end - third, all->end)) < all->growth.bytes / 3;
+}
+
 /*
  * Where processes come and go, as workers that are recycled, one that grows may only take the place
  * of another. Then the sum of their sizes decides, unless those that lasted grew by more.
@@ -220,6 +239,8 @@ static void judge_turnover(const struct ms_profile *profile, struct ms_account *
     struct ms_process_account all = {.start = sums->sizes.items[0].date};
     all.end = MS_MAX(all.start, end);
     judge_history(sums, &all);
+    if (is_chance(sums, &all))
+        all.growth = (struct ms_growth){.first = all.growth.first, .last = all.growth.last};
     enum ms_course present = account->growth.course;
     account->growth = all.growth;
     account->growth.course =

@@ -35,6 +35,8 @@
 #define SLACK_FOR_HIGH_RATE 1000
 #define SLACK_FOR_LINE_PROBE 5
 #define SLACK_DEVIATIONS 4
+/* A line probe counts only from when its line was found. Its slack grows by up to this for that. */
+#define SLACK_FOR_LATE_PROBE 3
 
 struct ms_bucket_growth *ms_bucket_growth_of(const struct ms_growth_table *table, uint32_t process,
                                              unsigned bucket)
@@ -148,7 +150,8 @@ struct ms_bucket_growth *ms_bucket_growth_for_row(const struct ms_growth_table *
  * so the higher one is used.
  */
 static struct ms_site_share add_site(struct ms_bucket_growth *bucket_growth,
-                                     const struct ms_sample_sums *sums, struct ms_survival survival)
+                                     const struct ms_sample_sums *sums, struct ms_survival survival,
+                                     double lateness)
 {
     double share = survival.share;
     double line_probe = sums->line_probe_gain - MS_DEVIATIONS * sqrt(sums->line_probe_variance);
@@ -169,10 +172,10 @@ static struct ms_site_share add_site(struct ms_bucket_growth *bucket_growth,
     bucket_growth->variance +=
         mass * mass * (noise + (survival.survivors ? 1.0 / survival.survivors : 0));
     bucket_growth->ceiling +=
-        share *
-        (SLACK_FOR_ALL * sums->bytes + SLACK_FOR_UNSEEN * sums->extrapolated_bytes +
-         SLACK_FOR_HIGH_RATE * sums->high_rate_bytes +
-         SLACK_FOR_LINE_PROBE * sums->line_probe_gain + SLACK_DEVIATIONS * sqrt(sums->variance));
+        share * (SLACK_FOR_ALL * sums->bytes + SLACK_FOR_UNSEEN * sums->extrapolated_bytes +
+                 SLACK_FOR_HIGH_RATE * sums->high_rate_bytes +
+                 SLACK_FOR_LINE_PROBE * lateness * sums->line_probe_gain +
+                 SLACK_DEVIATIONS * sqrt(sums->variance));
     bucket_growth->is_high_rate |= sums->high_rate_bytes && !by_line_probe;
     return site_share;
 }
@@ -185,22 +188,37 @@ static bool is_mapped_by_worker(const struct ms_profile *profile,
            profile->frames.items[ms_line_to_blame(profile, site->stack)].kind == MS_FRAME_TRUNCATED;
 }
 
+static double lateness_of(const struct ms_judged_span *span, uint64_t probed_from)
+{
+    if (probed_from <= span->start)
+        return 1;
+    return MS_MIN((double)(span->judged_until - span->start) /
+                      (double)(span->judged_until - probed_from),
+                  SLACK_FOR_LATE_PROBE);
+}
+
 static void weigh_sites(struct ms_growth_table *table)
 {
     const struct ms_alloc_table *alloc_table = &table->profile->alloc_table;
     ms_autofree struct ms_survival *survivals = ms_survival_estimate(table->profile);
     ms_autofree struct ms_sample_sums *sums = ms_alloc(alloc_table->sites.count * sizeof(*sums));
+    ms_autofree uint64_t *probed_from = ms_alloc(alloc_table->sites.count * sizeof(*probed_from));
 
     ms_vec_each(row, &alloc_table->rows) {
-        if (ms_bucket_growth_for_row(table, row))
-            ms_sample_sums_add(&sums[row->site], &row->sums);
+        if (!ms_bucket_growth_for_row(table, row))
+            continue;
+        ms_sample_sums_add(&sums[row->site], &row->sums);
+        if (row->sums.line_probe_gain)
+            probed_from[row->site] = MS_MIN(probed_from[row->site] ?: row->date, row->date);
     }
     for (size_t i = 0; i < alloc_table->sites.count; i++) {
         const struct ms_alloc_table_site *site = &alloc_table->sites.items[i];
         struct ms_bucket_growth *bucket_growth =
             ms_bucket_growth_of(table, site->process, site->bucket);
         if (bucket_growth && !is_mapped_by_worker(table->profile, site))
-            table->site_shares[i] = add_site(bucket_growth, &sums[i], survivals[i]);
+            table->site_shares[i] =
+                add_site(bucket_growth, &sums[i], survivals[i],
+                         lateness_of(&table->spans[site->process], probed_from[i]));
     }
 }
 

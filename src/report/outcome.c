@@ -130,7 +130,7 @@ static bool is_told_by_verdict(const struct ms_leak_estimate *estimate)
 {
     const struct ms_growth *growth = &estimate->account.growth;
     return estimate->verdict == MS_VERDICT_GROWING && !estimate->profile->timeline.ends.count &&
-           (double)estimate->peak.size.bytes <= (double)growth->last + growth->bytes / 4;
+           (double)estimate->peak.size.bytes <= (double)growth->first + growth->bytes * 1.25;
 }
 
 void ms_write_outcome(FILE *out, const struct ms_report *report, size_t limit)

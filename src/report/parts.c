@@ -71,7 +71,7 @@ static void write_unexplained(FILE *out, const struct ms_leak_estimate *estimate
         unclaimed += estimate->unclaimed[bucket];
         largest = estimate->unclaimed[bucket] > estimate->unclaimed[largest] ? bucket : largest;
     }
-    unclaimed = MS_MIN(unclaimed - (double)estimate->parts.touched.weight, rest);
+    unclaimed = MS_MIN(MS_MAX(unclaimed - (double)estimate->parts.touched.weight, 0), rest);
     fprintf(out, "Unexplained: %s.", ms_amount_text(rest).text);
     ms_autofree char *blocks = ms_bucket_text(largest);
     if (unclaimed >= PART_SHARE_MIN * growth)

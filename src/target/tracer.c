@@ -55,7 +55,12 @@ struct ms_tracer {
     void *context;
 };
 
-static atomic_uint late_shifts;
+struct late_shift {
+    pthread_t thread;
+    pid_t tid;
+};
+static MS_VEC(struct late_shift) late_shifts;
+static pthread_mutex_t late_shifts_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool abandons_calls;
 
 struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor)
@@ -206,7 +211,6 @@ static void finish_late_calls(struct ms_tracer *tracer)
     }
     abandon_calls(tracer);
     ms_tracer_destroy(tracer);
-    late_shifts--;
 }
 
 /* Moves the tracees to a new tracer, since the caller may reuse or destroy this one. */
@@ -218,7 +222,6 @@ static struct ms_tracer *hand_over(struct ms_tracer *tracer)
         ms_vec_push(&late->held, *tracee);
     tracer->held.count = 0;
     pthread_mutex_unlock(&tracer->held_lock);
-    late_shifts++;
     return late;
 }
 
@@ -240,6 +243,28 @@ static void *shift_main(void *argument)
     return NULL;
 }
 
+/* A join returns a moment before the kernel releases the thread's tracees. */
+static void wait_for_release(pid_t shift_tid)
+{
+    while (tgkill(getpid(), shift_tid, 0) == 0)
+        ms_sleep(5 * MS_MICROSECOND);
+}
+
+/* Joins the late shifts that have ended. Returns how many are left. */
+static size_t join_late_shifts(void)
+{
+    pthread_mutex_lock(&late_shifts_lock);
+    for (size_t i = late_shifts.count; i-- > 0;) {
+        if (pthread_tryjoin_np(late_shifts.items[i].thread, NULL) != 0)
+            continue;
+        wait_for_release(late_shifts.items[i].tid);
+        ms_vec_remove(&late_shifts, i);
+    }
+    size_t count = late_shifts.count;
+    pthread_mutex_unlock(&late_shifts_lock);
+    return count;
+}
+
 int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *context,
                         struct ms_error *err)
 {
@@ -256,13 +281,15 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
             break;
         reap_dead_threads(tracer);
     }
-    if (tracer->outlives_shift)
-        pthread_detach(thread);
-    else
+    if (tracer->outlives_shift) {
+        pthread_mutex_lock(&late_shifts_lock);
+        ms_vec_push(&late_shifts, (struct late_shift){.thread = thread, .tid = tracer->shift_tid});
+        pthread_mutex_unlock(&late_shifts_lock);
+    } else {
         pthread_join(thread, NULL);
-    /* A join returns a moment before the kernel releases the thread's tracees. */
-    while (!tracer->outlives_shift && tgkill(getpid(), tracer->shift_tid, 0) == 0)
-        ms_sleep(5 * MS_MICROSECOND);
+        wait_for_release(tracer->shift_tid);
+        join_late_shifts();
+    }
 
     tracer->held.count = 0;
     tracer->wants_new_shift = false;
@@ -271,13 +298,13 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *c
 
 bool ms_tracer_has_late_calls(void)
 {
-    return late_shifts;
+    return join_late_shifts();
 }
 
 void ms_tracer_abandon_late_calls(void)
 {
     abandons_calls = true;
-    while (late_shifts)
+    while (join_late_shifts())
         ms_sleep(LATE_POLL_INTERVAL);
     abandons_calls = false;
 }

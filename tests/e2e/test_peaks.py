@@ -90,7 +90,8 @@ def test_from_proc_alone(make_peak, confine, options):
     ((step, raised),) = raised_by_step().most_common(1)
     assert step == "third"
     assert truth["third"] / 2 < raised < truth["third"] * 1.5
-    assert re.search(r"Peak \d+ MiB at \d+\.\d s .* raised memory by about", said)
+    assert re.search(r"Peak \d+ MiB at \d+\.\d s ", said)
+    assert "raised memory by about" in text("--view", "peak")
 
 
 def test_every_format_has_the_peak(make_peak, pprof):
