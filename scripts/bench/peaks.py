@@ -42,7 +42,9 @@ class Peak:
 
 
 def output_of(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True).stdout
+    return subprocess.run(
+        list(map(str, command)), capture_output=True, text=True, check=True
+    ).stdout
 
 
 def stacks_at_peak(tool: str, output: Path) -> Counter[str]:

@@ -160,7 +160,7 @@ struct ms_sampled_process {
     struct ms_page_samples pages;
     struct ms_rises rises;
     struct ms_last_stack last_stack;
-    bool awaits_round; /* its first gauge waits until shared pages are counted */
+    bool awaits_round;         /* its first gauge waits until shared pages are counted */
     int pidfd;                 /* or -1 */
     struct ms_process_end end; /* of its last program, until it is known whether that was exec */
 
