@@ -41,11 +41,39 @@ static void note_held(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
     thread->is_held = true;
 }
 
+static void guard_sleepers(struct ms_freeze *freeze)
+{
+    ms_vec_each(thread, &freeze->threads) {
+        struct ms_error ignored;
+        pid_t tid = thread->task.tid;
+        if (freeze->guards_sleepers && !thread->is_held && !thread->has_clock &&
+            !thread->is_guarded && !thread->has_ended &&
+            !ms_syscall_is(&thread->view.call, MS_SYSCALL_RESUMES) &&
+            !ms_thread_gets_process_signals(freeze->process, tid))
+            thread->is_guarded = ms_tracer_keep(freeze->tracer, freeze->process->pid, tid,
+                                                MS_KEEPER_FREEZE, &ignored) == 0;
+    }
+}
+
+/*
+ * While the thread that gets the process's signals is traced, the kernel keeps even those that are
+ * ignored, and may wake a sleeper for them. Its call can be repaired only if it is seized by then.
+ */
+static void prepare_to_trace(struct ms_freeze *freeze, const struct ms_frozen_thread *thread)
+{
+    if (freeze->guards_sleepers ||
+        !ms_thread_gets_process_signals(freeze->process, thread->task.tid))
+        return;
+    freeze->guards_sleepers = true;
+    guard_sleepers(freeze);
+}
+
 static bool interrupt(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     struct ms_error err;
     if (freeze->only_watches || ms_fuse_is_writable(&freeze->fuse, freeze->process))
         return false;
+    prepare_to_trace(freeze, thread);
     int result = ms_tracer_interrupt(freeze->tracer, freeze->process->pid, thread->task.tid, &err);
     if (note_request(freeze, result, &err))
         note_held(freeze, thread);
@@ -62,6 +90,7 @@ static bool start_clock(struct ms_freeze *freeze, struct ms_frozen_thread *threa
     if (freeze->only_watches || ms_task_status(&thread->task, &status) < 0 ||
         !ms_tracer_has_clock(freeze->tracer, tid, &status))
         return false;
+    prepare_to_trace(freeze, thread);
     int result = ms_tracer_start_clock(freeze->tracer, freeze->process->pid, tid, &err);
     thread->has_clock = note_request(freeze, result, &err);
     return true;
@@ -101,14 +130,19 @@ static bool add_new_threads(struct ms_freeze *freeze, ms_pid_list *new_tids)
             continue;
         struct ms_frozen_thread thread = {0};
         ms_task_init(&thread.task, freeze->process, *tid);
-        if (!refresh_view(&thread) && !thread.has_ended)
-            hold_runner(freeze, &thread);
+        refresh_view(&thread);
         ms_vec_push(&freeze->threads, thread);
         if (new_tids)
             ms_vec_push(new_tids, *tid);
     }
     ms_vec_free(&tids);
     ms_map_free(&seen);
+    /* A runner may have fallen asleep while the others were listed. */
+    for (size_t i = known; i < freeze->threads.count; i++) {
+        struct ms_frozen_thread *thread = &freeze->threads.items[i];
+        if (thread->view.state != MS_TASK_BLOCKED && !refresh_view(thread) && !thread->has_ended)
+            hold_runner(freeze, thread);
+    }
     return freeze->threads.count > known;
 }
 
@@ -160,30 +194,6 @@ static void await_stops(struct ms_freeze *freeze, uint64_t timeout)
             if (refresh_view(thread) && take_stop(freeze, thread, false))
                 thread->view.state = before.state;
         }
-    }
-}
-
-/*
- * Seizes the sleepers whose calls a signal could break. While the thread that gets the process's
- * signals is stopped, the kernel keeps even those that are ignored, and wakes a sleeper for them.
- * Its call can be repaired only if it is seized.
- */
-static void guard_sleepers(struct ms_freeze *freeze)
-{
-    bool is_needed = false;
-    ms_vec_each(thread, &freeze->threads) {
-        is_needed =
-            is_needed || ((thread->is_held || thread->has_clock) &&
-                          ms_thread_gets_process_signals(freeze->process, thread->task.tid));
-    }
-    ms_vec_each(thread, &freeze->threads) {
-        struct ms_error ignored;
-        pid_t tid = thread->task.tid;
-        if (is_needed && !thread->is_held && !thread->has_clock && !thread->is_guarded &&
-            !thread->has_ended && !ms_syscall_is(&thread->view.call, MS_SYSCALL_RESUMES) &&
-            !ms_thread_gets_process_signals(freeze->process, tid))
-            thread->is_guarded = ms_tracer_keep(freeze->tracer, freeze->process->pid, tid,
-                                                MS_KEEPER_FREEZE, &ignored) == 0;
     }
 }
 
@@ -337,6 +347,7 @@ static void forget_threads(struct ms_freeze *freeze)
         ms_task_deinit(&thread->task);
     ms_vec_free(&freeze->threads);
     freeze->held_since = freeze->pause = freeze->held_count = 0;
+    freeze->guards_sleepers = false;
 }
 
 int ms_freeze_run(struct ms_freeze *freeze, void (*work)(void *), void *context,

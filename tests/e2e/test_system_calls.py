@@ -165,11 +165,13 @@ def test_an_ignored_signal_does_not_reach_a_sleeper_beside_a_runner(witness, way
     assert counter(target, "interruptions") == 0
 
 
-def test_nor_does_one_during_a_heap_snapshot(witness, way):
+@pytest.mark.parametrize("is_delayed", [False, True], ids=["prompt", "delayed"])
+def test_nor_does_one_during_a_heap_snapshot(witness, way, tmp_path, is_delayed):
+    slowly = preloading(compile_library("slow_ptrace.c", tmp_path / "libslow.so"))
     target = witness("wait:epoll", "allocate")
     wait_for_progress(target, by=200_000)
     with ignored_signals(target, 0.002):
-        result = heap_snapshot(target, prefix=way)
+        result = heap_snapshot(target, prefix=way, env=slowly if is_delayed else None)
     assert result["objects"] > 10_000
     assert not result["approximate"]
     assert counter(target, "interruptions") == 0

@@ -29,6 +29,7 @@ struct ms_freeze {
     struct ms_tracer *tracer;
     struct ms_fuse_check fuse;
     MS_VEC(struct ms_frozen_thread) threads;
+    bool guards_sleepers; /* a thread that gets the process's signals is traced */
     bool was_refused;
     struct ms_error refusal;
 
