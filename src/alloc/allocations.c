@@ -7,6 +7,8 @@
  * free-threaded list's length and the order of a dict's values each put a header there.
  */
 #define HEADER_SIZE_MAX 64
+/* With fewer bytes that have no use, other allocators are not looked for. */
+#define UNKNOWN_BYTES_MIN ((uint64_t)256 << 10)
 
 void ms_allocations_add(struct ms_allocations *allocations, uint64_t start)
 {
@@ -27,15 +29,81 @@ bool ms_allocations_remove(struct ms_allocations *allocations, uint64_t start)
     return true;
 }
 
-void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use)
+static void mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use,
+                 enum ms_allocator allocator)
 {
     const struct ms_copy *copy = allocations->copy;
     for (uint64_t page = range.start & -MS_PAGE_SIZE;
          (page = ms_copy_next_written(copy, page)) < range.end; page += MS_PAGE_SIZE) {
         size_t index = ms_copy_slot(copy, page) / MS_PAGE_WORDS;
-        if (index && allocations->page_uses[index] == MS_USE_UNKNOWN)
+        if (index && allocations->page_uses[index] == MS_USE_UNKNOWN) {
             allocations->page_uses[index] = use;
+            allocations->page_allocators[index] = (uint8_t)allocator;
+        }
     }
+}
+
+void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use)
+{
+    mark(allocations, range, use, MS_ALLOCATOR_GLIBC);
+}
+
+void ms_allocations_add_row(struct ms_allocations *allocations, const struct ms_block_row *row)
+{
+    const struct ms_copy *copy = allocations->copy;
+    size_t before = allocations->count;
+    uint64_t unlisted = 0;
+    mark(allocations, row->range, (uint32_t)MS_MIN(row->block_size, UINT32_MAX), row->allocator);
+    for (uint64_t i = 0; i < row->count; i++) {
+        struct ms_allocation block = {row->first + i * row->block_size, row->block_size,
+                                      row->allocator};
+        if (row->free_bits && ms_bit(row->free_bits, i))
+            continue;
+        ms_allocations_add(allocations, block.start);
+        if (block.size <= MS_PAGE_SIZE ||
+            (ms_copy_has(copy, block.start) && block.size < UINT32_MAX))
+            continue;
+        ms_vec_push(&allocations->odd, (struct ms_odd_allocation){block});
+        unlisted += !ms_copy_has(copy, block.start);
+    }
+    for (size_t i = 0; i < MS_COUNT(row->free_lists); i++) {
+        uint64_t block = row->free_lists[i];
+        while (ms_range_holds(row->range, block) && ms_allocations_remove(allocations, block))
+            block = ms_copy_word(copy, block);
+        if (block && !ms_range_holds(row->range, block))
+            allocations->torn_bytes += row->range.end - row->range.start;
+    }
+    struct ms_residence in_use = ms_copy_resident(copy, row->range);
+    uint64_t size = (allocations->count - before + unlisted) * row->block_size;
+    if (size < in_use.all)
+        in_use = (struct ms_residence){
+            .all = size,
+            .shared = (uint64_t)((double)in_use.shared / (double)in_use.all * (double)size)};
+    ms_residence_add(&allocations->sizes[row->allocator].in_use, in_use);
+}
+
+uint64_t ms_allocations_next_unknown(const struct ms_allocations *allocations, uint64_t address)
+{
+    const struct ms_copy *copy = allocations->copy;
+    size_t next = ms_vec_count_up_to(&copy->runs, address);
+    for (size_t i = next - (next > 0); i < copy->runs.count; i++) {
+        const struct ms_page_run *run = &copy->runs.items[i];
+        for (uint64_t page = MS_MAX(run->start, address); page < run->end; page += MS_PAGE_SIZE) {
+            const struct ms_mapping *mapping =
+                ms_page_use(allocations, page) ? NULL : ms_maps_find(&copy->maps, page);
+            if (mapping && !mapping->inode)
+                return page;
+        }
+    }
+    return 0;
+}
+
+static uint64_t unknown_bytes(const struct ms_allocations *allocations)
+{
+    uint64_t pages = 0;
+    for (size_t page = 1; page < allocations->copy->pages; page++)
+        pages += allocations->page_uses[page] == MS_USE_UNKNOWN;
+    return pages * MS_PAGE_SIZE;
 }
 
 void ms_allocations_find(const struct ms_copy *copy, const struct ms_space *space,
@@ -44,6 +112,7 @@ void ms_allocations_find(const struct ms_copy *copy, const struct ms_space *spac
     *ret = (struct ms_allocations){
         .copy = copy,
         .page_uses = ms_space_new(space, uint32_t, copy->pages),
+        .page_allocators = ms_space_new(space, uint8_t, copy->pages),
         .starts = ms_bits_new(space, copy->pages * MS_PAGE_WORDS),
         .taken = ms_bits_new(space, copy->pages * MS_PAGE_WORDS),
     };
@@ -59,6 +128,11 @@ void ms_allocations_find(const struct ms_copy *copy, const struct ms_space *spac
             page += size ?: MS_PAGE_SIZE;
         }
     }
+    if (unknown_bytes(ret) >= UNKNOWN_BYTES_MIN) {
+        ms_allocations_add_jemalloc(ret);
+        ms_allocations_add_mimalloc(ret);
+    }
+    ms_vec_sort(&ret->odd, ms_compare_keys);
 }
 
 void ms_allocations_free(struct ms_allocations *allocations)
@@ -66,14 +140,31 @@ void ms_allocations_free(struct ms_allocations *allocations)
     ms_space_free(allocations->page_uses);
     ms_space_free(allocations->starts);
     ms_space_free(allocations->taken);
+    ms_space_free(allocations->page_allocators);
+    ms_vec_free(&allocations->odd);
+    ms_vec_free(&allocations->arenas);
+    ms_map_free(&allocations->python_arenas);
+}
+
+static struct ms_odd_allocation *odd_at(const struct ms_allocations *allocations, uint64_t start)
+{
+    size_t count = ms_vec_count_up_to(&allocations->odd, start);
+    struct ms_odd_allocation *odd = count ? &allocations->odd.items[count - 1] : NULL;
+    return odd && odd->block.start == start ? odd : NULL;
 }
 
 static struct ms_allocation describe(const struct ms_allocations *allocations, uint64_t start,
                                      size_t slot)
 {
     uint32_t use = allocations->page_uses[slot / MS_PAGE_WORDS];
+    const struct ms_odd_allocation *odd = use == UINT32_MAX ? odd_at(allocations, start) : NULL;
+    if (odd)
+        return odd->block;
     if (use != MS_USE_MALLOC)
-        return (struct ms_allocation){.start = start, .size = use, .is_mallocs = false};
+        return (struct ms_allocation){.start = start,
+                                      .size = use,
+                                      .allocator =
+                                          allocations->page_allocators[slot / MS_PAGE_WORDS]};
     /* A block may use the first word of the next chunk, unless its own ends with its mapping. */
     uint64_t word = ms_copy_word(allocations->copy, ms_chunk_size_word(start));
     uint64_t size = word & ~(uint64_t)MS_CHUNK_FLAGS;
@@ -81,15 +172,17 @@ static struct ms_allocation describe(const struct ms_allocations *allocations, u
     return (struct ms_allocation){.start = start,
                                   .size =
                                       size - (is_last ? MS_CHUNK_HEADER_SIZE : sizeof(uint64_t)),
-                                  .is_mallocs = true};
+                                  .allocator = MS_ALLOCATOR_GLIBC};
 }
 
 struct ms_allocation ms_allocation_at(const struct ms_allocations *allocations, uint64_t address)
 {
     size_t slot = ms_copy_slot(allocations->copy, address);
-    return address % sizeof(uint64_t) == 0 && ms_bit(allocations->starts, slot)
-               ? describe(allocations, address, slot)
-               : (struct ms_allocation){0};
+    if (address % sizeof(uint64_t) == 0 && ms_bit(allocations->starts, slot))
+        return describe(allocations, address, slot);
+    const struct ms_odd_allocation *odd =
+        slot < MS_PAGE_WORDS && allocations->odd.count ? odd_at(allocations, address) : NULL;
+    return odd ? odd->block : (struct ms_allocation){0};
 }
 
 struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations, uint64_t address)
@@ -107,8 +200,23 @@ bool ms_allocation_take(struct ms_allocations *allocations, struct ms_allocation
     size_t slot = ms_copy_slot(allocations->copy, block.start);
     if (!block.start || ms_bit(allocations->taken, slot))
         return false;
-    ms_bit_set(allocations->taken, slot);
+    if (slot >= MS_PAGE_WORDS) {
+        ms_bit_set(allocations->taken, slot);
+        return true;
+    }
+    struct ms_odd_allocation *odd = odd_at(allocations, block.start);
+    if (!odd || odd->is_taken)
+        return false;
+    odd->is_taken = true;
     return true;
+}
+
+struct ms_residence ms_allocation_resident(const struct ms_allocations *allocations,
+                                           struct ms_allocation block)
+{
+    uint64_t header_size = block.allocator == MS_ALLOCATOR_GLIBC ? sizeof(uint64_t) : 0;
+    return ms_copy_resident(allocations->copy,
+                            (struct ms_range){block.start - header_size, block.start + block.size});
 }
 
 bool ms_allocations_next(const struct ms_allocations *allocations,

@@ -61,7 +61,8 @@ static uint64_t length_of(const struct ms_allocations *allocations, struct free_
     uint64_t length = 0;
     for (uint64_t link = list.first_link; link; length++) {
         uint64_t block = link + list.back;
-        if (link == milestone || !ms_allocation_at(allocations, block).is_mallocs ||
+        if (link == milestone ||
+            ms_allocation_at(allocations, block).allocator != MS_ALLOCATOR_GLIBC ||
             !belongs_in(list.bin, chunk_size_of(allocations->copy, block)))
             return UNSOUND;
         if (!(length & (length - 1)))
@@ -92,8 +93,10 @@ static void drop_list(struct ms_allocations *allocations, struct free_list list)
         uint64_t block = link + list.back;
         uint64_t chunk = block - MS_CHUNK_HEADER_SIZE;
         ms_allocations_remove(allocations, block);
-        allocations->malloc.in_use -=
+        struct ms_residence size =
             ms_copy_resident(copy, (struct ms_range){chunk, chunk + chunk_size_of(copy, block)});
+        ms_residence_take(&allocations->sizes[MS_ALLOCATOR_GLIBC].in_use, size);
+        ms_allocations_arena_of(allocations, block)->in_use -= size.all;
     }
 }
 

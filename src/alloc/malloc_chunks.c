@@ -48,12 +48,29 @@ static uint64_t next_trusted(const struct ms_copy *copy, uint64_t chunk, uint64_
     return end;
 }
 
-static uint64_t resident_size_of(const struct ms_copy *copy, uint64_t chunk)
+static struct ms_residence resident_size_of(const struct ms_copy *copy, uint64_t chunk)
 {
     return ms_copy_resident(copy, (struct ms_range){chunk, chunk + size_of(copy, chunk)});
 }
 
 typedef MS_VEC(uint64_t) addresses;
+
+static struct ms_arena_size *arena_at(struct ms_allocations *allocations, uint64_t address)
+{
+    ms_vec_each(arena, &allocations->arenas) {
+        if (arena->address == address)
+            return arena;
+    }
+    ms_vec_push(&allocations->arenas, (struct ms_arena_size){.address = address});
+    return ms_vec_last(&allocations->arenas);
+}
+
+struct ms_arena_size *ms_allocations_arena_of(struct ms_allocations *allocations, uint64_t block)
+{
+    const struct ms_copy *copy = allocations->copy;
+    bool is_main = !(ms_copy_word(copy, ms_chunk_size_word(block)) & MS_CHUNK_IS_IN_THREAD_HEAP);
+    return arena_at(allocations, is_main ? 0 : ms_copy_word(copy, block & -MS_THREAD_HEAP_SIZE));
+}
 
 /* Adds the heap's chunks, and notes those that may be tcaches. */
 static void walk_heap(struct ms_allocations *allocations, const struct ms_malloc_heap *heap,
@@ -61,14 +78,15 @@ static void walk_heap(struct ms_allocations *allocations, const struct ms_malloc
 {
     const struct ms_copy *copy = allocations->copy;
     uint64_t chunk = heap->first_chunk;
-    uint64_t resident = ms_copy_resident(copy, heap->range);
+    struct ms_residence resident = ms_copy_resident(copy, heap->range);
+    struct ms_residence in_use = {0};
     /* A heap that could not grow ends in glibc's fenceposts: chunks that are only a header. */
     while (chunk + 2 * MS_CHUNK_HEADER_SIZE < heap->end) {
         uint64_t size = size_of(copy, chunk);
         if (!is_sound(copy, chunk, heap->end)) {
             struct ms_range torn = {chunk, next_trusted(copy, chunk, heap->end)};
             allocations->torn_bytes += size == MS_CHUNK_HEADER_SIZE ? 0 : torn.end - torn.start;
-            resident -= ms_copy_resident(copy, torn);
+            ms_residence_take(&resident, ms_copy_resident(copy, torn));
             chunk = torn.end;
             continue;
         }
@@ -77,14 +95,18 @@ static void walk_heap(struct ms_allocations *allocations, const struct ms_malloc
             break;
         if (is_in_use(copy, chunk)) {
             ms_allocations_add(allocations, chunk + MS_CHUNK_HEADER_SIZE);
-            allocations->malloc.in_use += resident_size_of(copy, chunk);
+            ms_residence_add(&in_use, resident_size_of(copy, chunk));
             if (ms_may_be_thread_cache(size))
                 ms_vec_push(caches, chunk + MS_CHUNK_HEADER_SIZE);
         }
         chunk += size;
     }
     ms_allocations_mark(allocations, (struct ms_range){heap->end, heap->range.end}, MS_USE_STALE);
-    allocations->malloc.all += resident;
+    ms_residence_add(&allocations->sizes[MS_ALLOCATOR_GLIBC].all, resident);
+    ms_residence_add(&allocations->sizes[MS_ALLOCATOR_GLIBC].in_use, in_use);
+    struct ms_arena_size *arena = arena_at(allocations, heap->arena);
+    arena->all += resident.all;
+    arena->in_use += in_use.all;
 }
 
 void ms_allocations_add_heaps(struct ms_allocations *allocations)
@@ -116,10 +138,10 @@ uint64_t ms_allocations_add_mapped_chunk(struct ms_allocations *allocations, uin
     if (!ms_mapped_chunk_fits(&copy->maps, page, size))
         return 0;
     struct ms_range chunk = {page, page + size};
-    uint64_t resident = ms_copy_resident(copy, chunk);
+    struct ms_residence resident = ms_copy_resident(copy, chunk);
     ms_allocations_mark(allocations, chunk, MS_USE_MALLOC);
     ms_allocations_add(allocations, page + MS_CHUNK_HEADER_SIZE);
-    allocations->malloc.all += resident;
-    allocations->malloc.in_use += resident;
+    ms_residence_add(&allocations->sizes[MS_ALLOCATOR_GLIBC].all, resident);
+    ms_residence_add(&allocations->sizes[MS_ALLOCATOR_GLIBC].in_use, resident);
     return size;
 }

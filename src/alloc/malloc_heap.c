@@ -4,11 +4,6 @@
 
 #include "memspy/target/arch.h"
 
-/*
- * glibc's HEAP_MAX_SIZE. Every heap but the main one starts at a multiple of it, and is no larger.
- * In 2.35 to 2.41 the tunable glibc.malloc.hugetlb can change it; see unfound_bytes.
- */
-#define THREAD_HEAP_SIZE ((uint64_t)64 << 20)
 #define HEAP_RECORD_SIZE_MAX 64 /* in bytes, of glibc's heap_info */
 /* In a mapped chunk's first word, from glibc 2.43. The rest is its offset in its mapping. */
 #define HAS_HUGE_PAGES 1
@@ -102,7 +97,7 @@ enum step {
  */
 static enum step end_if_last(const struct walk *walk, uint64_t next)
 {
-    return next % MS_PAGE_SIZE == 0 && next <= walk->heap.end + THREAD_HEAP_SIZE ? ENDS : TORN;
+    return next % MS_PAGE_SIZE == 0 && next <= walk->heap.end + MS_THREAD_HEAP_SIZE ? ENDS : TORN;
 }
 
 static enum step walk_window(struct walk *walk)
@@ -128,7 +123,7 @@ static enum step walk_window(struct walk *walk)
 
         if (end - start <= got - sizeof(next))
             memcpy(&next, walk->window + (end - start), sizeof(next));
-        else if (end % THREAD_HEAP_SIZE || end < walk->heap.end)
+        else if (end % MS_THREAD_HEAP_SIZE || end < walk->heap.end)
             ms_peek(walk->reader, end, &next, sizeof(next));
         if (!size_in(next))
             return end_if_last(walk, next.size_and_flags ? end + sizeof(next) : end);
@@ -185,7 +180,7 @@ static bool skip_arena(struct ms_reader *reader, uint64_t address, struct ms_mal
     heap->first_chunk = aligned(arena.end);
     heap->fast_bins = arena.fast_bins;
     return first.size_and_flags & MS_CHUNK_PREVIOUS_IN_USE && size_in(first) >= sizeof(first) &&
-           size_in(first) % sizeof(first) == 0 && size_in(first) < THREAD_HEAP_SIZE;
+           size_in(first) % sizeof(first) == 0 && size_in(first) < MS_THREAD_HEAP_SIZE;
 }
 
 /* Adds the heap at @start, if there is one. Returns its size if it is one that cannot be walked. */
@@ -198,15 +193,17 @@ static uint64_t add_thread_heap(struct ms_reader *reader, uint64_t start, ms_mal
         return 0;
     /* An arena comes straight after the heap_info of its first heap, which gives that one's size.
      */
-    uint64_t record_size = record.arena % THREAD_HEAP_SIZE;
+    uint64_t record_size = record.arena % MS_THREAD_HEAP_SIZE;
     bool has_arena = record.arena == start + record_size;
     if (record_size < sizeof(record) || record_size > HEAP_RECORD_SIZE_MAX ||
-        has_arena == (record.previous != 0) || record.previous % THREAD_HEAP_SIZE || !record.size ||
-        record.size > record.accessible_size || record.accessible_size > THREAD_HEAP_SIZE)
+        has_arena == (record.previous != 0) || record.previous % MS_THREAD_HEAP_SIZE ||
+        !record.size || record.size > record.accessible_size ||
+        record.accessible_size > MS_THREAD_HEAP_SIZE)
         return 0;
     struct ms_malloc_heap heap = {.range = {start, start + record.accessible_size},
                                   .first_chunk = aligned(start + record_size),
-                                  .end = start + record.size};
+                                  .end = start + record.size,
+                                  .arena = record.arena};
     if (has_arena && !skip_arena(reader, record.arena, &heap))
         return record.accessible_size;
     ms_vec_push(heaps, heap);
@@ -253,10 +250,10 @@ uint64_t ms_malloc_find_heaps(struct ms_reader *reader, const struct ms_maps *ma
             first = (struct ms_range){first.start ?: mapping->start, mapping->end};
             continue;
         }
-        for (uint64_t start = (mapping->start + THREAD_HEAP_SIZE - 1) & -THREAD_HEAP_SIZE;
+        for (uint64_t start = (mapping->start + MS_THREAD_HEAP_SIZE - 1) & -MS_THREAD_HEAP_SIZE;
              !mapping->inode && mapping->writable && start >= mapping->start &&
              start < mapping->end;
-             start += THREAD_HEAP_SIZE)
+             start += MS_THREAD_HEAP_SIZE)
             unread += add_thread_heap(reader, start, ret);
     }
     struct ms_malloc_arena main_arena = {0};

@@ -13,32 +13,6 @@
 #define SLICE_BLOCK_SIZE_MAX (UINT32_C(1) << 31)
 #define FREE_LINK_FLAGS 3
 
-/* Equal blocks side by side, of which some are on lists of free ones. */
-struct row {
-    struct ms_range range;
-    uint64_t first;
-    uint64_t block_size;
-    uint64_t count;
-    uint64_t free_lists[3];
-};
-
-static void add_row(struct ms_allocations *allocations, const struct row *row)
-{
-    size_t before = allocations->count;
-    ms_allocations_mark(allocations, row->range, (uint32_t)MS_MIN(row->block_size, UINT32_MAX));
-    for (uint64_t i = 0; i < row->count; i++)
-        ms_allocations_add(allocations, row->first + i * row->block_size);
-    for (size_t i = 0; i < MS_COUNT(row->free_lists); i++) {
-        uint64_t block = row->free_lists[i];
-        while (ms_range_holds(row->range, block) && ms_allocations_remove(allocations, block))
-            block = ms_copy_word(allocations->copy, block);
-        if (block && !ms_range_holds(row->range, block))
-            allocations->torn_bytes += row->range.end - row->range.start;
-    }
-    uint64_t resident = ms_copy_resident(allocations->copy, row->range);
-    allocations->python.in_use += MS_MIN((allocations->count - before) * row->block_size, resident);
-}
-
 uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t page)
 {
     struct ms_pool_header header;
@@ -53,13 +27,17 @@ uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t pa
         header.used_blocks > offered / block_size)
         return 0;
 
-    struct row row = {.range = {page, page + size},
-                      .first = page + sizeof(header),
-                      .block_size = block_size,
-                      .count = header.used_blocks ? offered / block_size : 0,
-                      .free_lists = {header.free_block}};
-    add_row(allocations, &row);
-    allocations->python.all += ms_copy_resident(allocations->copy, row.range);
+    struct ms_block_row row = {.allocator = MS_ALLOCATOR_PYTHON,
+                               .range = {page, page + size},
+                               .first = page + sizeof(header),
+                               .block_size = block_size,
+                               .count = header.used_blocks ? offered / block_size : 0,
+                               .free_lists = {header.free_block}};
+    ms_allocations_add_row(allocations, &row);
+    ms_residence_add(&allocations->sizes[MS_ALLOCATOR_PYTHON].all,
+                     ms_copy_resident(allocations->copy, row.range));
+    if (header.used_blocks)
+        ms_map_put(&allocations->python_arenas, header.arena);
     return size;
 }
 
@@ -73,16 +51,18 @@ static void add_slices(struct ms_allocations *allocations, const struct ms_layou
         return;
     /* mimalloc starts small blocks a little way in, to spread them over the CPU's cache. */
     uint64_t offset = block_size <= 64 ? 3 * block_size : block_size <= 512 ? block_size : 0;
-    struct row row = {.range = range,
-                      .first = range.start + offset,
-                      .block_size = block_size < SLICE_BLOCK_SIZE_MAX ? block_size : size,
-                      .count = (uint16_t)ms_copy_word(copy, record + layout->slice_capacity),
-                      .free_lists = {ms_copy_word(copy, record + layout->slice_free),
-                                     ms_copy_word(copy, record + layout->slice_local_free),
-                                     ms_copy_word(copy, record + layout->slice_foreign_free) &
-                                         ~(uint64_t)FREE_LINK_FLAGS}};
+    struct ms_block_row row = {
+        .allocator = MS_ALLOCATOR_PYTHON,
+        .range = range,
+        .first = range.start + offset,
+        .block_size = block_size < SLICE_BLOCK_SIZE_MAX ? block_size : size,
+        .count = (uint16_t)ms_copy_word(copy, record + layout->slice_capacity),
+        .free_lists = {ms_copy_word(copy, record + layout->slice_free),
+                       ms_copy_word(copy, record + layout->slice_local_free),
+                       ms_copy_word(copy, record + layout->slice_foreign_free) &
+                           ~(uint64_t)FREE_LINK_FLAGS}};
     if (offset + row.count * row.block_size <= size)
-        add_row(allocations, &row);
+        ms_allocations_add_row(allocations, &row);
     else
         allocations->torn_bytes += size;
 }
@@ -109,7 +89,7 @@ uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
         uint64_t count = (uint32_t)ms_copy_word(copy, record);
         if (!count || count * SLICE_SIZE > segment.end - start) {
             allocations->torn_bytes +=
-                ms_copy_resident(copy, (struct ms_range){start, segment.end});
+                ms_copy_resident(copy, (struct ms_range){start, segment.end}).all;
             segment.end = start;
             break;
         }
@@ -118,6 +98,7 @@ uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
         slice += count;
     }
     ms_allocations_mark(allocations, segment, MS_USE_STALE);
-    allocations->python.all += ms_copy_resident(copy, segment);
+    ms_residence_add(&allocations->sizes[MS_ALLOCATOR_PYTHON].all, ms_copy_resident(copy, segment));
+    ms_map_put(&allocations->python_arenas, page);
     return segment.end - page;
 }

@@ -2,12 +2,16 @@
 
 #include <string.h>
 
+#include "memspy/base/text.h"
+
 /* A holder with this share of its bytes in one child is left out in favour of that child. */
 #define PASSING_SHARE 0.8
 /* The most rows in a list of holders, which bounds the size of a report. */
 #define HOLDERS_MAX 200
 /* In objects: this much growth between two snapshots raises any suspect's confidence. */
 #define GROWTH_TO_SUSPECT 20
+/* So does this much in bytes, with any in objects. */
+#define BYTES_GROWTH_TO_SUSPECT ((int64_t)256 << 10)
 
 static uint64_t hash_of(const char *text)
 {
@@ -101,6 +105,8 @@ static void subtract_earlier(const struct ms_findings *findings, int64_t *change
                 ?: ms_map_find(&by_chain, name);
         counterparts[i] = i && entry ? (uint32_t)entry->number : counterparts[retainer->parent];
         changes[counterparts[i]] -= earlier_bytes[i];
+        if (entry || !i)
+            findings->count_changes[counterparts[i]] -= (int64_t)retainer->count;
     }
     ms_map_free(&by_place);
     ms_map_free(&by_chain);
@@ -191,7 +197,8 @@ static void list_holders(const struct ms_findings *findings, const int64_t *weig
         if (listings[i].may_be_listed && !listings[i].passes_through && weights[i] > 0)
             ms_vec_push(&rows,
                         (struct weighed_row){weights[i],
-                                             {i, findings->retainer_changes[i], listings[i].bulk}});
+                                             {i, findings->retainer_changes[i], listings[i].bulk,
+                                              findings->count_changes[listings[i].bulk ?: i]}});
     }
     ms_vec_sort(&rows, heaviest_first);
     for (size_t i = 0; i < MS_MIN(rows.count, HOLDERS_MAX); i++)
@@ -214,16 +221,17 @@ static void list_suspects(struct ms_findings *findings)
     struct ms_map before = {0};
     for (size_t i = 0; can_compare && i < earlier->suspects.count; i++) {
         const struct ms_suspect *suspect = &earlier->suspects.items[i];
-        ms_map_put(&before, hash_of(suspect->type) + suspect->kind)->number = suspect->count;
+        ms_map_put(&before, hash_of(suspect->type) + suspect->kind)->pointer = (void *)suspect;
     }
     ms_vec_each(suspect, &findings->snapshot->suspects) {
         struct ms_suspect_row row = {.suspect = suspect, .confidence = suspect->confidence};
-        if (can_compare)
-            row.change =
-                (int64_t)(suspect->count -
-                          ms_map_put(&before, hash_of(suspect->type) + suspect->kind)->number);
-        if (row.confidence == MS_CONFIDENCE_MEDIUM ? row.change > 0
-                                                   : row.change >= GROWTH_TO_SUSPECT)
+        const struct ms_suspect *was =
+            ms_map_get(&before, hash_of(suspect->type) + suspect->kind) ?: &(struct ms_suspect){0};
+        row.change = can_compare ? (int64_t)(suspect->count - was->count) : 0;
+        /* A few blocks more can be any library's start, so only their bytes count. */
+        bool grew_much = (row.change >= GROWTH_TO_SUSPECT && suspect->kind != MS_SUSPECT_BLOCK) ||
+                         (int64_t)(suspect->bytes - was->bytes) >= BYTES_GROWTH_TO_SUSPECT;
+        if (row.change > 0 && (row.confidence == MS_CONFIDENCE_MEDIUM || grew_much))
             row.confidence = MS_MIN(row.confidence + 1, MS_CONFIDENCE_HIGH);
         if (row.confidence > MS_CONFIDENCE_LOW)
             ms_vec_push(&findings->suspects, row);
@@ -232,16 +240,40 @@ static void list_suspects(struct ms_findings *findings)
     ms_vec_sort(&findings->suspects, by_growth_then_count);
 }
 
+static void find_changes(struct ms_findings *findings)
+{
+    const struct ms_heap_snapshot *snapshot = findings->snapshot;
+    findings->count_changes = ms_alloc(snapshot->retainers.count * sizeof(int64_t));
+    for (size_t i = 0; i < snapshot->retainers.count; i++)
+        findings->count_changes[i] = (int64_t)snapshot->retainers.items[i].count;
+    findings->retainer_changes = sum_changes(findings, findings->earlier);
+}
+
+/* What has shrunk is what would have grown from the later snapshot to the earlier. */
+static void list_shrinkers(struct ms_findings *findings, const struct ms_heap_snapshot *earlier)
+{
+    struct ms_findings backwards = {.snapshot = earlier, .earlier = findings->snapshot};
+    find_changes(&backwards);
+    list_holders(&backwards, backwards.retainer_changes, &findings->shrinkers);
+    ms_vec_each(row, &findings->shrinkers) {
+        row->change = -row->change;
+        row->count_change = -row->count_change;
+    }
+    ms_findings_free(&backwards);
+}
+
 void ms_findings_build(struct ms_findings *findings, const struct ms_heap_snapshot *snapshot,
                        const struct ms_heap_snapshot *earlier)
 {
     *findings = (struct ms_findings){.snapshot = snapshot, .earlier = earlier};
     ms_autofree int64_t *sizes = sum_changes(findings, false);
-    findings->retainer_changes = sum_changes(findings, earlier);
+    find_changes(findings);
     list_types(findings);
     list_holders(findings, sizes, &findings->holders);
-    if (earlier)
+    if (earlier) {
         list_holders(findings, findings->retainer_changes, &findings->growers);
+        list_shrinkers(findings, earlier);
+    }
     list_suspects(findings);
 }
 
@@ -250,6 +282,35 @@ void ms_findings_free(struct ms_findings *findings)
     ms_vec_free(&findings->types);
     ms_vec_free(&findings->holders);
     ms_vec_free(&findings->growers);
+    ms_vec_free(&findings->shrinkers);
     ms_vec_free(&findings->suspects);
     free(ms_steal(findings->retainer_changes));
+    free(ms_steal(findings->count_changes));
+}
+
+const struct ms_member_process *ms_earlier_process(const struct ms_findings *findings,
+                                                   const struct ms_member_process *process)
+{
+    for (size_t i = 0; findings->earlier && i < findings->earlier->processes.count; i++) {
+        if (findings->earlier->processes.items[i].pid == process->pid)
+            return &findings->earlier->processes.items[i];
+    }
+    return NULL;
+}
+
+bool ms_member_holder_change(const struct ms_member_holder *holder,
+                             const struct ms_member_process *earlier, int64_t *ret)
+{
+    uint64_t smallest = earlier->holders.count ? ms_vec_last(&earlier->holders)->bytes : 0;
+    bool had_child = false;
+    ms_vec_each(was, &earlier->holders) {
+        if (strcmp(was->path, holder->path) == 0) {
+            *ret = (int64_t)(holder->bytes - was->bytes);
+            return true;
+        }
+        had_child |= ms_starts_with(was->path, holder->path) &&
+                     strchr(".[{ ", was->path[strlen(holder->path)]);
+    }
+    *ret = had_child ? 0 : (int64_t)(holder->bytes - MS_MIN(holder->bytes, smallest));
+    return !had_child;
 }

@@ -53,12 +53,23 @@ static const struct ms_type_total *find_type(const struct ms_heap_snapshot *snap
     return NULL;
 }
 
-static int most_instances_first(const void *left, const void *right, void *context)
+struct weighing {
+    const struct ms_chain *chains;
+    double count;
+    double bytes;
+};
+
+static double weight_of(const struct weighing *weighing, uint32_t number)
 {
-    const struct ms_chain *chains = context;
+    const struct ms_chain *chain = &weighing->chains[number];
+    return MS_MAX((double)chain->count / weighing->count, (double)chain->bytes / weighing->bytes);
+}
+
+static int heaviest_first(const void *left, const void *right, void *weighing)
+{
     uint32_t a = *(const uint32_t *)left;
     uint32_t b = *(const uint32_t *)right;
-    return MS_COMPARE(chains[b].count, chains[a].count) ?: MS_COMPARE(a, b);
+    return MS_COMPARE(weight_of(weighing, b), weight_of(weighing, a)) ?: MS_COMPARE(a, b);
 }
 
 const struct ms_type_total *ms_heap_snapshot_explain(const struct ms_heap_snapshot *snapshot,
@@ -66,13 +77,19 @@ const struct ms_type_total *ms_heap_snapshot_explain(const struct ms_heap_snapsh
                                                      struct ms_error *err)
 {
     const struct ms_type_total *type = find_type(snapshot, name, err);
+    struct weighing weighing = {
+        .chains = snapshot->chains.items, .count = type ? (double)type->count : 0, .bytes = 1};
     for (uint32_t i = 1; type && i < snapshot->chains.count; i++) {
-        if (snapshot->chains.items[i].count &&
-            strcmp(snapshot->chains.items[i].type, type->name) == 0)
-            ms_vec_push(ret, i);
+        const struct ms_chain *chain = &snapshot->chains.items[i];
+        if (!chain->count || strcmp(chain->type, type->name) != 0)
+            continue;
+        ms_vec_push(ret, i);
+        weighing.bytes += (double)chain->bytes;
     }
-    if (ret->count)
-        qsort_r(ret->items, ret->count, sizeof(*ret->items), most_instances_first,
-                snapshot->chains.items);
+    if (!type || !ret->count)
+        return type;
+    weighing.count = MS_MAX(weighing.count, 1);
+    weighing.bytes = MS_MAX(weighing.bytes, (double)type->bytes);
+    qsort_r(ret->items, ret->count, sizeof(*ret->items), heaviest_first, &weighing);
     return type;
 }

@@ -14,6 +14,7 @@
 #include "memspy/base/shortage.h"
 #include "memspy/base/signals.h"
 #include "memspy/base/text.h"
+#include "memspy/cli/heap_tree.h"
 #include "memspy/cli/watchdog.h"
 #include "memspy/dump/postmortem.h"
 #include "memspy/heap/analysis.h"
@@ -64,6 +65,7 @@ static int take_heap_input(const struct ms_options *options, struct ms_sampled_p
 {
     struct ms_take_options take_options = {
         .nonblocking = options->sampling.nonblocking,
+        .pause_max = options->heap.pause_max,
         .memory_max = options->heap.memory_max,
         .spill_folder = *(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/var/tmp",
         .should_quit = ms_signals_quit_is_pending};
@@ -116,6 +118,24 @@ static int take_snapshot(const struct ms_options *options, struct ms_sampled_pro
     return ms_shortage_check(err) ?: result;
 }
 
+static int take_by_id(const void *options, pid_t pid, struct ms_heap_snapshot *ret,
+                      struct ms_error *err)
+{
+    struct ms_sampled_process *sampled = NULL;
+    int result = ms_sampled_process_open(pid, false, &sampled, err)
+                     ?: take_snapshot(options, sampled, ret, err);
+    ms_sampled_process_close(sampled);
+    return result;
+}
+
+static int take_all(const struct ms_options *options, struct ms_sampled_process *sampled,
+                    struct ms_heap_snapshot *ret, struct ms_error *err)
+{
+    return options->sampling.subprocesses
+               ? ms_heap_tree_take(&sampled->process, take_by_id, options, ret, err)
+               : take_snapshot(options, sampled, ret, err);
+}
+
 /* Waits until @deadline, or Ctrl-C. Fails if no second snapshot is to be taken. */
 static int wait_for_growth(struct ms_sampled_process *sampled, uint64_t deadline,
                            struct ms_error *err)
@@ -148,11 +168,11 @@ static int watch(const struct ms_options *options, struct ms_sampled_process *sa
                  bool *is_first_only, struct ms_error *err)
 {
     uint64_t deadline = ms_now() + options->heap.watch;
-    if (take_snapshot(options, sampled, earlier, err) < 0)
+    if (take_all(options, sampled, earlier, err) < 0)
         return -1;
     struct ms_error cause;
     *is_first_only = wait_for_growth(sampled, deadline, &cause) < 0 ||
-                     take_snapshot(options, sampled, ret, &cause) < 0;
+                     take_all(options, sampled, ret, &cause) < 0;
     if (*is_first_only) {
         ms_heap_snapshot_free(ret);
         *ret = *earlier;
@@ -206,7 +226,7 @@ int ms_heap_snapshot_of_process(const struct ms_options *options, struct ms_heap
     if (ms_sampled_process_open(options->pid, false, &sampled, err) < 0)
         return -1;
     int result = options->heap.watch ? watch(options, sampled, ret, earlier, is_first_only, err)
-                                     : take_snapshot(options, sampled, ret, err);
+                                     : take_all(options, sampled, ret, err);
     ms_sampled_process_close(sampled);
     return result;
 }

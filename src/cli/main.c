@@ -49,6 +49,7 @@ static const struct command {
      "say what fills a process's memory, and who holds it",
      "  memspy heap 4242              why is it so large?\n"
      "  memspy heap 4242 --watch 1m   what is growing?\n"
+     "  memspy heap 4242 -s           which worker, and what in all?\n"
      "  memspy heap 4242 -o app.mheap\n"
      "  memspy heap app.mheap --why Order\n"},
     {"status", MS_FOR_STATUS, ms_command_status, "[--json]",

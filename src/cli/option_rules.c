@@ -13,6 +13,7 @@
 #define MEMORY_MAX_OVERHEAD 0.05
 #define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
 #define DEFAULT_HEAP_ROWS 12
+#define DEFAULT_HEAP_PAUSE MS_SECOND
 #define DEFAULT_PUSH_INTERVAL (10 * MS_SECOND)
 #define PUSH_INTERVAL_MAX (600 * MS_SECOND)
 
@@ -154,8 +155,10 @@ static int settle_heap(struct ms_options *options, struct ms_error *err)
     if (options->pid && options->capture)
         return ms_fail(err, MS_ERR_USAGE,
                        "both a process and a snapshot were given; --diff BASE compares them");
-    if (options->capture && (heap->watch || heap->memory_max || options->sampling.nonblocking))
-        return ms_fail(err, MS_ERR_USAGE, "--watch, --max-memory and --nonblocking need a process");
+    if (options->capture && (heap->watch || heap->memory_max || heap->pause_max ||
+                             options->sampling.nonblocking || options->sampling.subprocesses))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "-s, --watch, --max-pause, --max-memory and --nonblocking need a process");
     if (heap->watch && options->base)
         return ms_fail(err, MS_ERR_USAGE,
                        "--watch takes its own first snapshot, so it cannot go with --diff");
@@ -163,6 +166,7 @@ static int settle_heap(struct ms_options *options, struct ms_error *err)
         return ms_fail(err, MS_ERR_USAGE, "--json and --format %s both want standard output",
                        heap->format->name);
     heap->rows = heap->rows ?: DEFAULT_HEAP_ROWS;
+    heap->pause_max = heap->pause_max ?: DEFAULT_HEAP_PAUSE;
     if (!heap->format)
         heap->format = to_file ? ms_heap_format_of_path(options->output)
                        : options->json

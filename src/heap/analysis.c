@@ -1,12 +1,12 @@
 #include "memspy/heap/analysis.h"
 
-#include <string.h>
-
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/heap/counts.h"
+#include "memspy/heap/leaked_blocks.h"
 #include "memspy/heap/noise.h"
 #include "memspy/heap/object_search.h"
+#include "memspy/heap/resident.h"
 #include "memspy/heap/retention.h"
 #include "memspy/heap/storage.h"
 #include "memspy/heap/unreachable.h"
@@ -17,15 +17,6 @@
  */
 #define TORN_BYTES_TO_TELL ((uint64_t)256 << 10)
 #define BROKEN_TO_TELL 3
-/* This many bytes of objects outside the known allocators suggest that another is in use. */
-#define UNKNOWN_ALLOCATOR_BYTES ((uint64_t)512 << 10)
-
-static int largest_first(const void *left, const void *right)
-{
-    const struct ms_type_total *a = left;
-    const struct ms_type_total *b = right;
-    return MS_COMPARE(b->bytes, a->bytes) ?: strcmp(a->name, b->name);
-}
 
 static void add_part(struct ms_heap_snapshot *snapshot, struct ms_type_total part, const char *name)
 {
@@ -35,7 +26,8 @@ static void add_part(struct ms_heap_snapshot *snapshot, struct ms_type_total par
 }
 
 /* Lists the totals by type. Classes with the same name, made repeatedly, share one row. */
-static void list_types(const struct ms_object_table *table, struct ms_heap_snapshot *snapshot)
+static void list_types(const struct ms_object_table *table, struct ms_type_total native,
+                       struct ms_heap_snapshot *snapshot)
 {
     struct ms_map by_name = {0};
     ms_vec_each(each, &table->types.all) {
@@ -53,41 +45,8 @@ static void list_types(const struct ms_object_table *table, struct ms_heap_snaps
     }
     ms_map_free(&by_name);
     add_part(snapshot, table->attribute_values, "(attribute tables of instances)");
-    add_part(snapshot, table->c_buffers, "(buffers that C objects point at)");
-    ms_vec_sort(&snapshot->types, largest_first);
-}
-
-static uint64_t take_from(uint64_t *left, uint64_t wanted)
-{
-    uint64_t taken = MS_MIN(*left, wanted);
-    *left -= taken;
-    return taken;
-}
-
-/*
- * Splits resident memory into parts. The kernel's counters can lag a little, so the parts are
- * assigned most certain first, and the last are cut to fit.
- */
-static struct ms_resident divide_resident(const struct ms_object_table *table, uint64_t stack_bytes)
-{
-    const struct ms_allocator_size *python = &table->allocations.python;
-    const struct ms_allocator_size *chunks = &table->allocations.malloc;
-    struct ms_kernel_resident kernel = table->copy->resident;
-    struct ms_resident resident = {.total = kernel.anonymous + kernel.files + kernel.shared_memory,
-                                   .files = kernel.files,
-                                   .shared_memory = kernel.shared_memory};
-    uint64_t left = kernel.anonymous;
-    resident.python_objects =
-        take_from(&left, python->in_use + table->in_malloc + table->elsewhere);
-    resident.native_heap =
-        take_from(&left, chunks->in_use - MS_MIN(chunks->in_use, table->in_malloc));
-    resident.python_allocator_free =
-        take_from(&left, python->all - MS_MIN(python->all, python->in_use));
-    resident.malloc_free = take_from(&left, chunks->all - MS_MIN(chunks->all, chunks->in_use));
-    resident.allocator_free = resident.python_allocator_free + resident.malloc_free;
-    resident.other = left + kernel.shared_memory;
-    resident.stacks = MS_MIN(left, stack_bytes);
-    return resident;
+    add_part(snapshot, native, "(buffers that C objects point at)");
+    ms_heap_snapshot_sort(snapshot);
 }
 
 static void note_partial(struct ms_heap_snapshot *snapshot, char *text)
@@ -128,11 +87,12 @@ static void note_flaws(const struct ms_object_table *table, const struct ms_root
             ms_format(
                 "The frames of %zu thread%s could not be read, so their variables have no names.",
                 roots->unread_threads, ms_plural(roots->unread_threads)));
-    if (table->elsewhere >= UNKNOWN_ALLOCATOR_BYTES + table->allocations.unread_bytes)
+    if (ms_has_unknown_allocator(table))
         ms_heap_snapshot_note(
-            snapshot, "Some objects are in an allocator that memspy does not know, such as "
-                      "jemalloc. They are "
-                      "found through references alone, and its other memory counts as other.");
+            snapshot,
+            "Some objects are in an allocator that memspy does not know, such as tcmalloc. They "
+            "are "
+            "found through references alone. Its other memory has no holder, and counts as other.");
     if (input->was_read_late) {
         ms_heap_snapshot_note(
             snapshot,
@@ -147,6 +107,16 @@ static void tell(const struct ms_analysis_options *options, const char *stage, u
         options->tell(stage, objects);
 }
 
+static char *late_copy_text(const struct ms_heap_input *input)
+{
+    return ms_format("To keep within --max-pause, %s was copied while the process ran%s.",
+                     ms_size_text(input->copied_late).text,
+                     input->has_changed
+                         ? ", so counts and holders are approximate"
+                         : ". That part had no pointers just before, so it is the sizes of native "
+                           "blocks and of free space that are approximate");
+}
+
 static void describe_copy(const struct ms_heap_input *input, struct ms_heap_snapshot *snapshot)
 {
     snapshot->python_version = ms_heap_snapshot_text(snapshot, input->runtime.version.text);
@@ -155,8 +125,10 @@ static void describe_copy(const struct ms_heap_input *input, struct ms_heap_snap
     snapshot->stopped_threads = input->stopped_threads;
     snapshot->copied = ms_copy_size(&input->copy);
     snapshot->copy_time = input->copy_time;
-    snapshot->is_approximate |= input->has_changed;
-    if (input->has_changed)
+    snapshot->is_approximate |= input->has_changed || input->copied_late;
+    if (input->copied_late)
+        ms_vec_push(&snapshot->notes, ms_heap_snapshot_keep(snapshot, late_copy_text(input)));
+    else if (input->has_changed)
         ms_heap_snapshot_note(
             snapshot,
             "The process ran while it was copied, so counts and holders are approximate.");
@@ -176,6 +148,7 @@ void ms_heap_analyse(struct ms_heap_input *input, const struct ms_analysis_optio
     struct ms_object_table table;
     struct ms_roots roots = {0};
     struct ms_reach reach;
+    struct ms_native_owners owners;
     struct ms_error err;
     describe_copy(input, snapshot);
     snapshot->has_strings = options->shows_keys;
@@ -188,23 +161,29 @@ void ms_heap_analyse(struct ms_heap_input *input, const struct ms_analysis_optio
     tell(options, "Counting references", table.count);
     ms_noise_find(&table);
     ms_counts_explain(&table);
+    ms_object_table_void_leftovers(&table);
     ms_storage_settle(&table);
     ms_roots_find_outside(&roots, &table);
-    list_types(&table, snapshot);
-    snapshot->resident = divide_resident(&table, roots.stack_bytes);
+    ms_resident_divide(&table, roots.stacks, snapshot);
 
     tell(options, "Following chains", table.count);
     ms_reach_init(&reach, &table, &roots, options->shows_keys);
     ms_reach_spread(&reach, &roots.modules);
     ms_reach_spread(&reach, &roots.threads);
     ms_reach_spread(&reach, &roots.outside);
+    ms_native_owners_init(&owners, &reach, &roots);
+    ms_native_owners_spread(&owners);
     note_flaws(&table, &roots, snapshot);
-    snapshot->was_searched_for_leaks = !input->has_changed && !snapshot->is_partial;
+    snapshot->was_searched_for_leaks =
+        !input->has_changed && !input->copied_late && !snapshot->is_partial;
     if (!snapshot->was_searched_for_leaks)
         ms_heap_snapshot_note(
             snapshot, "Leaks in C extensions were not looked for, as that needs an exact copy.");
     ms_roots_free(&roots);
-    ms_unreachable_find(&reach, snapshot->was_searched_for_leaks);
+    ms_unreachable_find(&owners, snapshot->was_searched_for_leaks);
+    ms_leaked_blocks_find(&owners, snapshot->was_searched_for_leaks);
+    list_types(&table, owners.of_objects, snapshot);
+    ms_native_owners_free(&owners);
 
     tell(options, "Finding holders", table.count);
     ms_object_table_forget_places(&table);

@@ -14,7 +14,7 @@ struct referent_list {
     struct ms_ref_visitor ref_visitor;
     const struct ms_reach *reach;
     object_list objects;
-    bool only_unseen;
+    enum ms_link_filter filter;
 };
 
 static void gather(struct ms_ref_visitor *ref_visitor, uint64_t address, const struct ms_step *step)
@@ -22,7 +22,8 @@ static void gather(struct ms_ref_visitor *ref_visitor, uint64_t address, const s
     struct referent_list *referent_list = (struct referent_list *)ref_visitor;
     uint32_t object = ms_referent_at(referent_list->reach->table, address, step);
     if (object != MS_NO_OBJECT && ms_is_unreached(referent_list->reach, object) &&
-        (step->is_unseen || !referent_list->only_unseen))
+        (referent_list->filter == MS_ANY_LINK || step->is_unseen ||
+         (referent_list->filter == MS_UNSURE_LINK && step->kind == MS_STEP_IN_BLOCK)))
         ms_vec_push(&referent_list->objects, object);
 }
 
@@ -104,17 +105,18 @@ void ms_cycles_free(struct ms_cycles *cycles)
 }
 
 /*
- * Returns the first other member of @object's cycle that it refers to unseen by the GC, or
- * MS_NO_OBJECT.
+ * Returns the first member of @object's cycle that it has such a link to, or MS_NO_OBJECT. A
+ * pointer to itself is often no reference, so it is never sure enough for MS_UNSEEN_LINK.
  */
-static uint32_t unseen_successor(const struct ms_cycles *cycles, uint32_t object)
+static uint32_t successor(const struct ms_cycles *cycles, uint32_t object,
+                          enum ms_link_filter filter)
 {
     struct referent_list referents = {
-        .ref_visitor = {.meet = gather}, .reach = cycles->reach, .only_unseen = true};
+        .ref_visitor = {.meet = gather}, .reach = cycles->reach, .filter = filter};
     uint32_t found = MS_NO_OBJECT;
     add_referents(&referents, object);
     ms_vec_each(other, &referents.objects) {
-        if (found == MS_NO_OBJECT && *other != object &&
+        if (found == MS_NO_OBJECT && (*other != object || filter != MS_UNSEEN_LINK) &&
             cycles->numbers[*other] == cycles->numbers[object])
             found = *other;
     }
@@ -122,9 +124,10 @@ static uint32_t unseen_successor(const struct ms_cycles *cycles, uint32_t object
     return found;
 }
 
-bool ms_cycle_is_unseen_at(const struct ms_cycles *cycles, uint32_t object)
+bool ms_cycle_has_link_at(const struct ms_cycles *cycles, uint32_t object,
+                          enum ms_link_filter filter)
 {
-    return unseen_successor(cycles, object) != MS_NO_OBJECT;
+    return successor(cycles, object, filter) != MS_NO_OBJECT;
 }
 
 /*
@@ -155,7 +158,7 @@ static void search_cycle(const struct ms_cycles *cycles, uint32_t first, uint32_
 char *ms_cycle_text(const struct ms_cycles *cycles, uint32_t object)
 {
     const struct ms_object_table *table = cycles->reach->table;
-    uint32_t first = unseen_successor(cycles, object);
+    uint32_t first = successor(cycles, object, MS_UNSEEN_LINK);
     struct ms_map before = {0};
     object_list path = {0};
     if (first != MS_NO_OBJECT)
@@ -176,7 +179,8 @@ char *ms_cycle_text(const struct ms_cycles *cycles, uint32_t object)
     return ms_text_stream_close(&stream);
 }
 
-void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier, const char *name)
+void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier, const char *name,
+                           uint16_t marks)
 {
     const struct ms_object_table *table = cycles->reach->table;
     uint64_t *is_entered = ms_bits_new(&table->input->space, table->count);
@@ -195,6 +199,7 @@ void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier,
         for (uint32_t object = 0; object < table->count; object++) {
             if (!ms_is_unreached(cycles->reach, object) ||
                 ms_bit(is_entered, ms_cycle_leader(cycles, object)) ||
+                (table->marks[object] & marks) != marks ||
                 (pass == 0 && !ms_type_of(table, object)->is_class))
                 continue;
             ms_bit_set(is_entered, ms_cycle_leader(cycles, object));

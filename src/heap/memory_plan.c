@@ -8,6 +8,8 @@
 #define BYTES_PER_OBJECT 60
 /* Bytes per object, to estimate their number when there are no pymalloc pools to count. */
 #define USUAL_OBJECT_SIZE 48
+/* The same outside the pools, where a native block needs about a third of an object's tables. */
+#define USUAL_BLOCK_SIZE 256
 /* Bytes for types, names and chains, which never go to disk. */
 #define FIXED_NEED ((uint64_t)24 << 20)
 /* The fraction of free memory to use. The rest is left for the target, which may be growing. */
@@ -23,7 +25,7 @@ static uint64_t count_objects(const struct ms_heap_input *input, struct ms_proce
     if (!ms_pools_find(&process->reader, &input->runtime, &pools) ||
         !ms_pools_count(&process->bulk_reader, &pools, &usage))
         return size / USUAL_OBJECT_SIZE;
-    uint64_t count = (size - MS_MIN(size, usage.arena_bytes)) / ms_class_size(MS_SIZE_CLASS_COUNT);
+    uint64_t count = (size - MS_MIN(size, usage.arena_bytes)) / USUAL_BLOCK_SIZE;
     for (unsigned size_class = 0; size_class < MS_SIZE_CLASS_COUNT; size_class++)
         count += usage.in_use[size_class] / ms_class_size(size_class);
     return count;

@@ -21,10 +21,12 @@
 #define STATIC_COUNT_SPREAD 4096
 #define GC_LINK_FLAGS 3
 #define GC_GENERATIONS 3
+#define GC_BIT_FROZEN 8
+#define SMALL_KEYS_SIZE_MAX 256
 
 struct count {
     int32_t references; /* 0 if the object is dead, or its count is implausible */
-    uint8_t marks;
+    uint16_t marks;
 };
 
 static struct count free_threaded_count(const struct ms_object_table *table, uint64_t address)
@@ -33,13 +35,18 @@ static struct count free_threaded_count(const struct ms_object_table *table, uin
     uint32_t local = (uint32_t)ms_copy_word(table->copy, address + layout->object_local_count);
     int64_t shared = (int64_t)ms_copy_word(table->copy, address + layout->object_shared_count) >>
                      SHARED_COUNT_SHIFT;
+    /* The collector's bits are in the byte before the local count. */
+    uint16_t marks =
+        ms_copy_word(table->copy, address + layout->object_local_count - 1) & GC_BIT_FROZEN
+            ? MS_MARK_FROZEN
+            : 0;
     if (local == UINT32_MAX)
         return (struct count){.references = 1, .marks = MS_MARK_IMMORTAL};
     if (shared >= DEFERRED_COUNT_MIN)
-        return (struct count){.references = 1, .marks = MS_MARK_DEFERRED};
+        return (struct count){.references = 1, .marks = marks | MS_MARK_DEFERRED};
     int64_t total = shared + local;
     return (struct count){.references = total > 0 && total <= INT32_MAX ? (int32_t)total : 0,
-                          .marks = 0};
+                          .marks = marks};
 }
 
 /*
@@ -90,7 +97,7 @@ static uint64_t object_in_block(struct ms_object_table *table, struct ms_allocat
  * A dead object's count is 0, or from 3.14 a link to another dead object of its type. An array of
  * type pointers matches neither.
  */
-bool ms_object_table_is_dead(struct ms_object_table *table, struct ms_allocation block)
+static bool is_dead(struct ms_object_table *table, struct ms_allocation block)
 {
     const struct ms_layout *layout = table->layout;
     struct ms_heap_type *type;
@@ -105,6 +112,23 @@ bool ms_object_table_is_dead(struct ms_object_table *table, struct ms_allocation
                  SHARED_COUNT_SHIFT);
     uint64_t link = ms_copy_word(table->copy, address);
     return !link || (type_at(table, link) == type && !count_of(table, link).references);
+}
+
+/* Whether @block is an eight-slot keys object on the dict free list. */
+static bool is_spare_keys(const struct ms_object_table *table, struct ms_allocation block)
+{
+    const struct ms_layout *layout = table->layout;
+    if (block.size > SMALL_KEYS_SIZE_MAX || ms_copy_word(table->copy, block.start) == 1)
+        return false;
+    if (ms_has(layout->keys_size))
+        return !ms_copy_word(table->copy, block.start) &&
+               ms_copy_word(table->copy, block.start + layout->keys_size) == 8;
+    return (uint16_t)ms_copy_word(table->copy, block.start + layout->keys_log2_size) == 0x0303;
+}
+
+bool ms_object_table_is_spare(struct ms_object_table *table, struct ms_allocation block)
+{
+    return is_dead(table, block) || is_spare_keys(table, block);
 }
 
 static void *regrown(const struct ms_object_table *table, void *array, size_t item_size)
@@ -124,7 +148,7 @@ static void make_room(struct ms_object_table *table, size_t room)
     table->sizes = regrown(table, table->sizes, sizeof(uint32_t));
     table->unexplained = regrown(table, table->unexplained, sizeof(int32_t));
     table->guesses = regrown(table, table->guesses, sizeof(uint8_t));
-    table->marks = regrown(table, table->marks, sizeof(uint8_t));
+    table->marks = regrown(table, table->marks, sizeof(uint16_t));
 }
 
 static uint32_t add(struct ms_object_table *table, uint64_t address,
@@ -213,6 +237,19 @@ void ms_object_table_find(struct ms_object_table *table, struct ms_heap_input *i
         ms_storage_measure(table, object);
 }
 
+void ms_object_table_void_leftovers(struct ms_object_table *table)
+{
+    for (uint32_t object = 0; table->broken && object < table->count; object++) {
+        uint64_t address = table->addresses[object];
+        if (!(table->marks[object] & MS_MARK_BROKEN) ||
+            table->unexplained[object] != count_of(table, address).references)
+            continue;
+        struct ms_allocation block = ms_allocation_near(&table->allocations, address);
+        if (block.start && block.allocator >= MS_ALLOCATOR_JEMALLOC)
+            table->marks[object] |= MS_MARK_VOID;
+    }
+}
+
 uint32_t ms_object_table_adopt(struct ms_object_table *table, uint64_t address, bool is_certain)
 {
     if (address % sizeof(uint64_t) || !ms_copy_has(table->copy, address) ||
@@ -233,13 +270,13 @@ uint32_t ms_object_table_adopt(struct ms_object_table *table, uint64_t address, 
     ms_storage_take_block(table, block);
     uint64_t size = ms_storage_measure(table, object);
     if (!block.start && !is_static)
-        table->elsewhere +=
-            ms_copy_resident(table->copy, (struct ms_range){address, address + size});
+        ms_storage_take_range(table, (struct ms_range){address, address + size});
     return object;
 }
 
-/* Adopts the objects on one GC list. The walk is bounded, in case the list is corrupt. */
-static void adopt_list(struct ms_object_table *table, uint64_t head)
+/* Adopts the objects on one GC list, and sets @marks. The walk is bounded, in case it is corrupt.
+ */
+static void adopt_list(struct ms_object_table *table, uint64_t head, uint16_t marks)
 {
     const struct ms_copy *copy = table->copy;
     uint64_t link = head;
@@ -248,8 +285,11 @@ static void adopt_list(struct ms_object_table *table, uint64_t head)
         if (link == head || !ms_copy_has(copy, link))
             return;
         uint64_t address = link + table->layout->gc_header_size;
-        if (ms_object_at(table, address) == MS_NO_OBJECT)
-            ms_object_table_adopt(table, address, true);
+        uint32_t object = ms_object_at(table, address);
+        if (object == MS_NO_OBJECT)
+            object = ms_object_table_adopt(table, address, true);
+        if (marks && object != MS_NO_OBJECT)
+            table->marks[object] |= marks;
     }
 }
 
@@ -259,6 +299,6 @@ void ms_object_table_adopt_tracked(struct ms_object_table *table, uint64_t gc)
     if (!ms_has(layout->gc_generations))
         return;
     for (int64_t generation = 0; generation < GC_GENERATIONS; generation++)
-        adopt_list(table, gc + layout->gc_generations + generation * layout->gc_generation_size);
-    adopt_list(table, gc + layout->gc_permanent);
+        adopt_list(table, gc + layout->gc_generations + generation * layout->gc_generation_size, 0);
+    adopt_list(table, gc + layout->gc_permanent, MS_MARK_FROZEN);
 }

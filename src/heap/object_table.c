@@ -2,6 +2,9 @@
 
 #include "memspy/base/alloc.h"
 
+/* This many bytes of objects outside the known allocators suggest that another is in use. */
+#define UNKNOWN_ALLOCATOR_BYTES ((uint64_t)512 << 10)
+
 uint64_t ms_size_of(const struct ms_object_table *table, uint32_t object)
 {
     return table->sizes[object] == UINT32_MAX ? ms_map_find(&table->large_sizes, object)->number
@@ -16,6 +19,13 @@ void ms_size_add(struct ms_object_table *table, uint32_t object, uint64_t bytes)
         ms_map_put(&table->large_sizes, object)->number = size;
 }
 
+void ms_object_table_note_pointer(struct ms_object_table *table, uint64_t address)
+{
+    if (address % MS_PAGE_SIZE == 0 && ms_copy_has(table->copy, address) &&
+        ms_page_use(&table->allocations, address) == MS_USE_UNKNOWN)
+        ms_map_put(&table->region_starts, address);
+}
+
 void ms_object_table_forget_places(struct ms_object_table *table)
 {
     ms_allocations_free(&table->allocations);
@@ -28,6 +38,7 @@ void ms_object_table_forget_places(struct ms_object_table *table)
     ms_space_free(table->objects_before);
     ms_map_free(&table->adopted);
     ms_vec_free(&table->annexes);
+    ms_map_free(&table->region_starts);
 }
 
 void ms_object_table_free(struct ms_object_table *table)
@@ -36,4 +47,9 @@ void ms_object_table_free(struct ms_object_table *table)
     ms_space_free(table->sizes);
     ms_map_free(&table->large_sizes);
     ms_heap_types_free(&table->types);
+}
+
+bool ms_has_unknown_allocator(const struct ms_object_table *table)
+{
+    return table->elsewhere.all >= UNKNOWN_ALLOCATOR_BYTES + table->allocations.unread_bytes;
 }

@@ -3,23 +3,67 @@
  * likeliest holders first.
  */
 #include "memspy/base/text.h"
+#include "memspy/heap/counts.h"
 #include "memspy/heap/frames.h"
 #include "memspy/heap/noise.h"
-#include "memspy/heap/object_search.h"
 #include "memspy/heap/roots.h"
+#include "memspy/heap/tables.h"
 
-#define SMALL_KEYS_SIZE_MAX 256
+/* The table of interned strs is known by this many entries whose key is their value. */
+#define INTERNED_ENTRIES_MIN 100
 
 static const struct ms_step guessed = {.kind = MS_STEP_GUESSED};
 
 struct search {
     struct ms_ref_visitor ref_visitor;
     struct ms_object_table *table;
-    struct ms_tier *tier;
+    struct ms_roots *roots;
     const char *name;
     const char *type;
     bool has_stale_words; /* true of stacks, and of the interpreter's free lists */
+    bool is_weak;         /* it is searched after the native blocks, which are likelier holders */
 };
+
+static bool is_interned_table(const struct ms_object_table *table, uint32_t object)
+{
+    if (ms_type_of(table, object)->shape != MS_SHAPE_DICT || table->marks[object] & MS_MARK_BROKEN)
+        return false;
+    struct ms_keys keys = ms_keys_at(
+        table, ms_copy_word(table->copy, table->addresses[object] + table->layout->dict_keys));
+    size_t found = 0;
+    for (uint64_t i = 0; i < keys.count && found < INTERNED_ENTRIES_MIN; i++) {
+        uint64_t place = keys.first_key + i * keys.stride;
+        uint64_t key = ms_table_word(table, place);
+        if (key != ms_table_word(table, place + sizeof(uint64_t)))
+            return false;
+        found += key != 0;
+    }
+    return found == INTERNED_ENTRIES_MIN;
+}
+
+static void add_root(struct search *search, uint32_t object, const struct ms_step *step)
+{
+    struct ms_tier *tier = &search->roots->outside;
+    if (search->has_stale_words && is_interned_table(search->table, object))
+        ms_tier_add(tier,
+                    ms_heap_snapshot_text(search->table->types.snapshot, "(interned strings)"),
+                    "root", object, &(struct ms_step){.kind = MS_STEP_TEXT, .text = ""});
+    else
+        ms_tier_add(tier, search->name, search->type, object,
+                    step->kind == MS_STEP_GUESSED ? NULL : step);
+}
+
+static void consider_block(struct search *search, uint64_t address)
+{
+    struct ms_object_table *table = search->table;
+    if (!search->is_weak)
+        ms_object_table_note_pointer(table, address);
+    if (ms_is_in_allocator(&table->allocations, address) ||
+        ms_map_find(&table->region_starts, address) ||
+        ms_allocation_at(&table->allocations, address).start)
+        ms_vec_push(&search->roots->blocks,
+                    (struct ms_block_root){address, search->name, search->type, search->is_weak});
+}
 
 static void consider_root(struct ms_ref_visitor *ref_visitor, uint64_t address,
                           const struct ms_step *step)
@@ -28,17 +72,17 @@ static void consider_root(struct ms_ref_visitor *ref_visitor, uint64_t address,
     struct ms_object_table *table = search->table;
     uint32_t object = ms_live_object_at(table, address);
     if (object == MS_NO_OBJECT)
-        return;
-    uint8_t *marks = &table->marks[object];
+        return consider_block(search, address);
+    uint16_t *marks = &table->marks[object];
     bool is_uncounted = *marks & (MS_MARK_IMMORTAL | MS_MARK_DEFERRED);
     if (!is_uncounted && table->unexplained[object] <= 0) {
         *marks |= search->has_stale_words ? 0 : MS_MARK_POINTED_AT;
+        *marks |= *marks & MS_MARK_IN_BLOCK ? MS_MARK_CONTESTED_BLOCKS : 0;
         return;
     }
     table->unexplained[object] -= !is_uncounted;
     if (!(*marks & MS_MARK_ROOTED))
-        ms_tier_add(search->tier, search->name, search->type, object,
-                    step->kind == MS_STEP_GUESSED ? NULL : step);
+        add_root(search, object, step);
     *marks |= MS_MARK_ROOTED;
 }
 
@@ -52,29 +96,6 @@ static void begin_root(struct search *search, const char *name, bool has_stale_w
 static void search_range(struct search *search, struct ms_range range)
 {
     ms_words_visit(search->table->copy, range, &guessed, &search->ref_visitor);
-}
-
-/* Whether @block is an eight-slot keys object on the dict free list, whose entries are stale. */
-static bool is_spare_keys(const struct ms_object_table *table, struct ms_allocation block)
-{
-    const struct ms_layout *layout = table->layout;
-    if (block.size > SMALL_KEYS_SIZE_MAX || ms_copy_word(table->copy, block.start) == 1)
-        return false;
-    if (ms_has(layout->keys_size))
-        return !ms_copy_word(table->copy, block.start) &&
-               ms_copy_word(table->copy, block.start + layout->keys_size) == 8;
-    return (uint16_t)ms_copy_word(table->copy, block.start + layout->keys_log2_size) == 0x0303;
-}
-
-static void search_blocks(struct search *search)
-{
-    struct ms_object_table *table = search->table;
-    struct ms_allocation_cursor cursor = {0};
-    begin_root(search, "(native heap)", false);
-    for (struct ms_allocation block; ms_allocations_next(&table->allocations, &cursor, &block);) {
-        if (!ms_object_table_is_dead(table, block) && !is_spare_keys(table, block))
-            search_range(search, (struct ms_range){block.start, block.start + block.size});
-    }
 }
 
 /* Marks the pages of each thread's stack. Those below the stack pointer are stale. */
@@ -92,7 +113,8 @@ static void mark_stacks(struct ms_roots *roots, struct ms_object_table *table)
             continue;
         ms_allocations_mark(&table->allocations, (struct ms_range){sp, top}, MS_USE_STACK);
         ms_allocations_mark(&table->allocations, (struct ms_range){stack->start, sp}, MS_USE_STALE);
-        roots->stack_bytes += ms_copy_resident(table->copy, (struct ms_range){stack->start, top});
+        ms_residence_add(&roots->stacks,
+                         ms_copy_resident(table->copy, (struct ms_range){stack->start, top}));
     }
 }
 
@@ -136,7 +158,7 @@ void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table
 {
     struct search search = {.ref_visitor = {.meet = consider_root},
                             .table = table,
-                            .tier = &roots->outside,
+                            .roots = roots,
                             .type = "thread",
                             .has_stale_words = true};
     mark_stacks(roots, table);
@@ -150,7 +172,8 @@ void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table
         search_range(&search, record->range);
     }
     search_pages(&search, LIBRARIES);
-    search_blocks(&search);
+    ms_counts_explain_by_blocks(table);
+    search.is_weak = true;
     search_pages(&search, OTHER_MEMORY);
     begin_root(&search, "(fields of C objects)", true);
     ms_noise_visit(table, &search.ref_visitor);

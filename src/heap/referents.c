@@ -40,18 +40,10 @@ static void visit_table(const struct visit *visit, uint64_t array, uint64_t coun
 void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const struct ms_step *step,
                     struct ms_ref_visitor *ref_visitor)
 {
-    for (uint64_t at = (range.start + sizeof(uint64_t) - 1) & -sizeof(uint64_t);
-         at < range.end && range.end - at >= sizeof(uint64_t);) {
-        size_t slot = ms_copy_slot(copy, at);
-        uint64_t page_end = (at | (MS_PAGE_SIZE - 1)) + 1;
-        if (slot < MS_PAGE_WORDS) {
-            at = page_end ? ms_copy_next_written(copy, page_end) : range.end;
-            continue;
-        }
-        for (; at + sizeof(uint64_t) <= MS_MIN(page_end, range.end);
-             at += sizeof(uint64_t), slot++) {
-            if (copy->words[slot] >= MS_PAGE_SIZE)
-                ref_visitor->meet(ref_visitor, copy->words[slot], step);
+    for (struct ms_words words = {.rest = range}; ms_copy_next_words(copy, &words);) {
+        for (size_t i = 0; i < words.count; i++) {
+            if (ms_may_be_address(words.items[i]))
+                ref_visitor->meet(ref_visitor, words.items[i], step);
         }
     }
 }
@@ -142,9 +134,28 @@ static void visit_shared_keys(const struct visit *visit)
         visit_table(visit, keys.first_key + i * keys.stride, 1, &unnamed);
 }
 
+/* Tries every byte offset, since numpy packs a record's fields. */
+static void visit_records(const struct visit *visit, struct ms_ndarray array)
+{
+    const struct ms_step step = {.kind = MS_STEP_GUESSED, .is_unseen = true, .text = any_item.text};
+    const struct ms_copy *copy = visit->table->copy;
+    for (uint64_t at = array.data; at + sizeof(uint64_t) <= array.data + array.size; at++) {
+        uint64_t rest = at % sizeof(uint64_t);
+        uint64_t word = ms_copy_word(copy, at);
+        if (rest)
+            word |= ms_copy_word(copy, at - rest + sizeof(uint64_t)) << (64 - 8 * rest);
+        if (!ms_may_be_address(word) || ms_object_at(visit->table, word) == MS_NO_OBJECT)
+            continue;
+        meet(visit, word, &step);
+        at += sizeof(uint64_t) - 1;
+    }
+}
+
 static void visit_ndarray(const struct visit *visit)
 {
     struct ms_ndarray array = ms_ndarray_at(visit->table, visit->address);
+    if (array.has_object_fields)
+        visit_records(visit, array);
     if (array.holds_objects)
         visit_table(
             visit, array.data, array.size / sizeof(uint64_t),
@@ -167,6 +178,22 @@ static void visit_unknown_items(const struct visit *visit)
     ms_words_visit(visit->table->copy, (struct ms_range){start, MS_MIN(end, block_end(visit, end))},
                    &(struct ms_step){.kind = MS_STEP_GUESSED, .is_unseen = type->opaque_base},
                    visit->ref_visitor);
+}
+
+/* A node of a context's table has pairs: a variable and its value, or NULL and another node. */
+static void visit_context_node(const struct visit *visit)
+{
+    uint64_t pair = visit->address + visit->type->basic_size;
+    uint64_t end =
+        pair + ms_item_count(visit->table, visit->type, visit->address) * sizeof(uint64_t);
+    for (end = MS_MIN(end, block_end(visit, end)); pair + 16 <= end; pair += 16) {
+        const struct ms_copy *copy = visit->table->copy;
+        uint64_t variable = ms_copy_word(copy, pair);
+        struct ms_step step = {.kind = variable ? MS_STEP_CONTEXT_VALUE : MS_STEP_UNNAMED,
+                               .key = ms_copy_word(copy, variable + visit->layout->object_size)};
+        meet(visit, variable, &unnamed);
+        meet(visit, ms_copy_word(copy, pair + sizeof(uint64_t)), &step);
+    }
 }
 
 static void visit_contents(const struct visit *visit, uint32_t object)
@@ -199,7 +226,8 @@ static void visit_contents(const struct visit *visit, uint32_t object)
         return ms_frame_visit_own(visit->table, object, visit->ref_visitor);
     case MS_SHAPE_PLAIN:
         if (visit->type->item_size == sizeof(uint64_t))
-            visit_unknown_items(visit);
+            (visit->type->role == MS_ROLE_CONTEXT_NODE ? visit_context_node
+                                                       : visit_unknown_items)(visit);
         return;
     default:
         return;
@@ -226,14 +254,15 @@ static void visit_fields(const struct visit *visit)
         meet(visit, word,
              &(struct ms_step){.kind = text ? MS_STEP_TEXT : MS_STEP_GUESSED,
                                .is_unseen = offset < unseen_end,
-                               .text = text});
+                               .text = text,
+                               .number = (uint64_t)offset});
     }
 }
 
 static void visit_annexes(const struct visit *visit, uint32_t object)
 {
     const struct ms_object_table *table = visit->table;
-    struct ms_step step = {.kind = MS_STEP_GUESSED, .is_unseen = visit->type->opaque_base};
+    struct ms_step step = {.kind = MS_STEP_IN_BLOCK, .is_unseen = visit->type->opaque_base};
     for (size_t i = ms_vec_count_up_to(&table->annexes, object);
          i-- > 0 && table->annexes.items[i].owner == object;)
         ms_words_visit(table->copy, table->annexes.items[i].range, &step, visit->ref_visitor);
@@ -248,7 +277,7 @@ void ms_referents_visit(struct ms_object_table *table, uint32_t object,
                           .ref_visitor = ref_visitor,
                           .type = type,
                           .address = table->addresses[object]};
-    uint8_t marks = table->marks[object];
+    uint16_t marks = table->marks[object];
     if (marks & MS_MARK_VOID)
         return;
     if (marks & MS_MARK_ANNEXES)

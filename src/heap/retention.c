@@ -6,7 +6,7 @@
 /* A retainer is kept if it retains at least 1/KEPT_SHARE of the heap, and KEPT_BYTES_MIN. */
 #define KEPT_SHARE 50000
 #define KEPT_BYTES_MIN 2048
-/* Each type's most populous chains are kept too, however small, to show what holds the type. */
+/* Each type's chains with the most objects, and those with the most bytes, are kept too. */
 #define CHAINS_PER_TYPE 12
 
 struct tree {
@@ -61,42 +61,63 @@ static void grow_tree(struct tree *tree, const struct ms_reach *reach, uint32_t 
         retainer->count += retainer->chain == chain;
         retainer->bytes += ms_size_of(reach->table, object);
     }
-    for (size_t i = tree->retainers.count; i-- > 1;)
-        tree->retainers.items[tree->retainers.items[i].parent].bytes +=
-            tree->retainers.items[i].bytes;
+    ms_map_each(entry, &reach->native) {
+        tree->retainers.items[dominators[entry->key]].bytes += entry->number;
+        tree->retainers.items[dominators[entry->key]].native += entry->number;
+    }
+    ms_map_each(entry, &reach->estimated)
+        tree->retainers.items[dominators[entry->key]].estimated += entry->number;
+    for (size_t i = tree->retainers.count; i-- > 1;) {
+        const struct ms_retainer *retainer = &tree->retainers.items[i];
+        struct ms_retainer *parent = &tree->retainers.items[retainer->parent];
+        parent->bytes += retainer->bytes;
+        parent->native += retainer->native;
+        parent->estimated += retainer->estimated;
+    }
 }
 
 struct ranked_chain {
-    const char *type;
-    uint64_t count;
+    uint64_t weight;
     uint32_t depth;
     uint32_t number;
 };
 
-static int by_type_then_count(const void *left, const void *right)
+struct ranking {
+    struct ranked_chain best[CHAINS_PER_TYPE]; /* heaviest first, then shortest */
+};
+
+static void rank_chain(struct ranking *ranking, struct ranked_chain chain)
 {
-    const struct ranked_chain *a = left;
-    const struct ranked_chain *b = right;
-    return MS_COMPARE((uintptr_t)a->type, (uintptr_t)b->type)
-               ?: MS_COMPARE(b->count, a->count) ?: MS_COMPARE(a->depth, b->depth)
-               ?: MS_COMPARE(a->number, b->number);
+    for (size_t at = CHAINS_PER_TYPE; at-- > 0;) {
+        struct ranked_chain other = ranking->best[at];
+        if (other.number &&
+            (MS_COMPARE(chain.weight, other.weight) ?: MS_COMPARE(other.depth, chain.depth)) <= 0)
+            return;
+        if (at + 1 < CHAINS_PER_TYPE)
+            ranking->best[at + 1] = other;
+        ranking->best[at] = chain;
+    }
 }
 
-static void want_chains_of_types(const struct ms_chains *chains, uint32_t *wanted)
+static void want_chains_of_types(const struct ms_chains *chains, bool by_bytes, uint32_t *wanted)
 {
-    MS_VEC(struct ranked_chain) ranked = {0};
+    struct ms_map by_type = {0};
     for (uint32_t i = 1; i < chains->links.count; i++) {
         const struct ms_chain_link *link = &chains->links.items[i];
-        ms_vec_push(&ranked,
-                    (struct ranked_chain){link->chain.type, link->chain.count, link->depth, i});
+        if (!link->chain.count || (by_bytes && link->chain.bytes < KEPT_BYTES_MIN))
+            continue;
+        struct ms_map_entry *entry = ms_map_put(&by_type, (uintptr_t)link->chain.type);
+        entry->pointer = entry->pointer ?: ms_alloc(sizeof(struct ranking));
+        rank_chain(entry->pointer,
+                   (struct ranked_chain){by_bytes ? link->chain.bytes : link->chain.count,
+                                         link->depth, i});
     }
-    ms_vec_sort(&ranked, by_type_then_count);
-    for (size_t i = 0; i < ranked.count; i++) {
-        const struct ranked_chain *chain = &ranked.items[i];
-        wanted[chain->number] |=
-            chain->count && (i < CHAINS_PER_TYPE || chain[-CHAINS_PER_TYPE].type != chain->type);
+    ms_map_each(entry, &by_type) {
+        ms_autofree struct ranking *ranking = entry->pointer;
+        for (size_t i = 0; i < CHAINS_PER_TYPE; i++)
+            wanted[ranking->best[i].number] = 1;
     }
-    ms_vec_free(&ranked);
+    ms_map_free(&by_type);
 }
 
 /*
@@ -135,7 +156,8 @@ static void keep_large(const struct tree *tree, const struct ms_chains *chains,
         chain_numbers[retainer.chain] = 1;
         ms_vec_push(&snapshot->retainers, retainer);
     }
-    want_chains_of_types(chains, chain_numbers);
+    want_chains_of_types(chains, false, chain_numbers);
+    want_chains_of_types(chains, true, chain_numbers);
     keep_chains(chains, chain_numbers, snapshot);
     ms_vec_each(retainer, &snapshot->retainers)
         retainer->chain = chain_numbers[retainer->chain];
@@ -144,7 +166,7 @@ static void keep_large(const struct tree *tree, const struct ms_chains *chains,
 void ms_retention_sum(struct ms_reach *reach, const struct ms_space *space,
                       struct ms_heap_snapshot *snapshot)
 {
-    ms_space_free(reach->nodes);
+    ms_reach_finish(reach);
     /* A heap in which nothing was found still has the empty chain. */
     ms_chains_root(&reach->chains, "", "root");
     uint32_t *dominators = ms_dominators_find(&reach->graph, space);

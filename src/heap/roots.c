@@ -110,8 +110,8 @@ static void add_local(struct ms_ref_visitor *ref_visitor, uint64_t address,
 }
 
 /*
- * Records an interpreter or thread state as a named range, and claims its block so that no object
- * takes it for an annex.
+ * Records an interpreter or thread state as a named range, and takes its block so that no object is
+ * charged for it.
  */
 static void add_record(struct ms_roots *roots, struct ms_object_table *table, uint64_t address,
                        const char *name, const char *type)
@@ -212,6 +212,7 @@ void ms_roots_free(struct ms_roots *roots)
     ms_tier_free(&roots->modules);
     ms_tier_free(&roots->threads);
     ms_tier_free(&roots->outside);
+    ms_vec_free(&roots->blocks);
     ms_vec_free(&roots->frames);
     ms_vec_free(&roots->records);
 }

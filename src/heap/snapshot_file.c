@@ -38,13 +38,18 @@ struct column {
         NUMBER,
         FLAG
     } kind;
+    bool is_optional; /* it is written only if it is not 0 or false, and older files lack it */
     size_t offset;
 };
 
 /* The keys are a part of the stored format, and must not follow a member that is renamed. */
-#define COLUMN(key, type, member, kind)          \
-    {                                            \
-        key, kind, offsetof(struct type, member) \
+#define COLUMN(key, type, member, kind)                 \
+    {                                                   \
+        key, kind, false, offsetof(struct type, member) \
+    }
+#define OPTIONAL_COLUMN(key, type, member, kind)       \
+    {                                                  \
+        key, kind, true, offsetof(struct type, member) \
     }
 #define RESIDENT_COLUMN(key, member) COLUMN(key, ms_resident, member, AMOUNT),
 
@@ -64,6 +69,7 @@ static const struct column snapshot_columns[] = {
     COLUMN("has_strings", ms_heap_snapshot, has_strings, FLAG),
     COLUMN("objects", ms_heap_snapshot, objects, AMOUNT),
     COLUMN("was_searched_for_leaks", ms_heap_snapshot, was_searched_for_leaks, FLAG),
+    OPTIONAL_COLUMN("proportional", ms_heap_snapshot, proportional, AMOUNT),
     {0},
 };
 static const struct column resident_columns[] = {MS_RESIDENT_PARTS(RESIDENT_COLUMN){0}};
@@ -82,6 +88,7 @@ static const struct column chain_columns[] = {
     COLUMN("bytes", ms_chain, bytes, AMOUNT),
     COLUMN("is_inner_part", ms_chain, is_inner_part, FLAG),
     COLUMN("repeats", ms_chain, repeats, FLAG),
+    OPTIONAL_COLUMN("is_guessed", ms_chain, is_guessed, FLAG),
     {0},
 };
 static const struct column retainer_columns[] = {
@@ -89,6 +96,8 @@ static const struct column retainer_columns[] = {
     COLUMN("chain", ms_retainer, chain, NUMBER),
     COLUMN("count", ms_retainer, count, AMOUNT),
     COLUMN("bytes", ms_retainer, bytes, AMOUNT),
+    OPTIONAL_COLUMN("native", ms_retainer, native, AMOUNT),
+    OPTIONAL_COLUMN("estimated", ms_retainer, estimated, AMOUNT),
     {0},
 };
 static const struct column suspect_columns[] = {
@@ -104,6 +113,31 @@ static const struct column function_columns[] = {
     COLUMN("name", ms_suspect_function, name, TEXT),
     COLUMN("file", ms_suspect_function, file, TEXT),
     COLUMN("count", ms_suspect_function, count, AMOUNT),
+    {0},
+};
+static const struct column arena_columns[] = {
+    COLUMN("kind", ms_arena, kind, NUMBER),
+    COLUMN("count", ms_arena, count, AMOUNT),
+    COLUMN("bytes", ms_arena, bytes, AMOUNT),
+    COLUMN("free", ms_arena, free, AMOUNT),
+    {0},
+};
+static const struct column process_columns[] = {
+    COLUMN("pid", ms_member_process, pid, NUMBER),
+    COLUMN("command", ms_member_process, command, TEXT),
+    COLUMN("objects", ms_member_process, objects, AMOUNT),
+    COLUMN("resident", ms_member_process, resident, AMOUNT),
+    COLUMN("shared", ms_member_process, shared, AMOUNT),
+    COLUMN("pause", ms_member_process, pause, AMOUNT),
+    COLUMN("is_approximate", ms_member_process, is_approximate, FLAG),
+    COLUMN("is_partial", ms_member_process, is_partial, FLAG),
+    {0},
+};
+static const struct column holder_columns[] = {
+    COLUMN("path", ms_member_holder, path, TEXT),
+    COLUMN("type", ms_member_holder, type, TEXT),
+    COLUMN("count", ms_member_holder, count, AMOUNT),
+    COLUMN("bytes", ms_member_holder, bytes, AMOUNT),
     {0},
 };
 
@@ -127,9 +161,12 @@ static json_t *encode_value(const void *place, const struct column *column)
 static json_t *encode(const void *record, const struct column *columns)
 {
     json_t *object = json_object();
-    for (const struct column *column = columns; column->name; column++)
-        json_object_set_new(object, column->name,
-                            encode_value((const char *)record + column->offset, column));
+    for (const struct column *column = columns; column->name; column++) {
+        json_t *value = encode_value((const char *)record + column->offset, column);
+        if (!column->is_optional || json_is_true(value) || json_integer_value(value))
+            json_object_set(object, column->name, value);
+        json_decref(value);
+    }
     return object;
 }
 
@@ -155,10 +192,23 @@ void ms_heap_snapshot_write(FILE *out, const struct ms_heap_snapshot *snapshot)
     ENCODE_LIST(root, "types", snapshot, types, type_columns);
     ENCODE_LIST(root, "chains", snapshot, chains, chain_columns);
     ENCODE_LIST(root, "holdings", snapshot, retainers, retainer_columns);
-    ENCODE_LIST(root, "suspects", snapshot, suspects, suspect_columns);
-    for (size_t i = 0; i < snapshot->suspects.count; i++)
-        ENCODE_LIST(json_array_get(json_object_get(root, "suspects"), i), "functions",
-                    &snapshot->suspects.items[i], functions, function_columns);
+    json_object_set_new(root, "shared", encode(&snapshot->shared, resident_columns));
+    ENCODE_LIST(root, "arenas", snapshot, arenas, arena_columns);
+    /* Leaked blocks have a list of their own, since a reader refuses a kind that it does not know.
+     */
+    json_object_set_new(root, "suspects", json_array());
+    json_object_set_new(root, "leaked_blocks", json_array());
+    ms_vec_each(suspect, &snapshot->suspects) {
+        json_t *item = encode(suspect, suspect_columns);
+        ENCODE_LIST(item, "functions", suspect, functions, function_columns);
+        json_array_append_new(
+            json_object_get(root, suspect->kind == MS_SUSPECT_BLOCK ? "leaked_blocks" : "suspects"),
+            item);
+    }
+    ENCODE_LIST(root, "processes", snapshot, processes, process_columns);
+    for (size_t i = 0; i < snapshot->processes.count; i++)
+        ENCODE_LIST(json_array_get(json_object_get(root, "processes"), i), "holders",
+                    &snapshot->processes.items[i], holders, holder_columns);
     ms_autofree char *text = json_dumps(root, JSON_COMPACT);
     json_decref(root);
 
@@ -244,8 +294,9 @@ static void decode(struct decoder *decoder, const json_t *object, void *record,
                    const struct column *columns)
 {
     for (const struct column *column = columns; column->name && !decoder->fault; column++) {
-        if (!decode_value(decoder, json_object_get(object, column->name),
-                          (char *)record + column->offset, column))
+        const json_t *value = json_object_get(object, column->name);
+        if ((value || !column->is_optional) &&
+            !decode_value(decoder, value, (char *)record + column->offset, column))
             decoder->fault = column->name;
     }
 }
@@ -258,16 +309,17 @@ static void decode(struct decoder *decoder, const json_t *object, void *record,
         decode(decoder, object, item, columns);       \
     } while (0)
 
-static void decode_suspect(struct decoder *decoder, const json_t *object)
-{
-    DECODE_ITEM(decoder, object, &decoder->snapshot->suspects, suspect_columns);
-    struct ms_suspect *suspect = ms_vec_last(&decoder->snapshot->suspects);
-    const json_t *functions = json_object_get(object, "functions");
-    if (!json_is_array(functions))
-        decoder->fault = decoder->fault ?: "functions";
-    for (size_t i = 0; i < json_array_size(functions) && !decoder->fault; i++)
-        DECODE_ITEM(decoder, json_array_get(functions, i), &suspect->functions, function_columns);
-}
+/* Decodes an item of @list, and the list @inner that it has under @key. */
+#define DECODE_NESTED(decoder, object, list, columns, key, inner, inner_columns)      \
+    do {                                                                              \
+        DECODE_ITEM(decoder, object, list, columns);                                  \
+        const json_t *items = json_object_get(object, key);                           \
+        if (!json_is_array(items))                                                    \
+            (decoder)->fault = (decoder)->fault ?: (key);                             \
+        for (size_t i = 0; i < json_array_size(items) && !(decoder)->fault; i++)      \
+            DECODE_ITEM(decoder, json_array_get(items, i), &ms_vec_last(list)->inner, \
+                        inner_columns);                                               \
+    } while (0)
 
 /* Decodes one item of @list. Items of unknown lists are ignored. */
 static void decode_item(struct decoder *decoder, const char *list, const json_t *object)
@@ -281,8 +333,14 @@ static void decode_item(struct decoder *decoder, const char *list, const json_t 
         DECODE_ITEM(decoder, object, &snapshot->chains, chain_columns);
     else if (strcmp(list, "holdings") == 0)
         DECODE_ITEM(decoder, object, &snapshot->retainers, retainer_columns);
-    else if (strcmp(list, "suspects") == 0)
-        decode_suspect(decoder, object);
+    else if (strcmp(list, "arenas") == 0)
+        DECODE_ITEM(decoder, object, &snapshot->arenas, arena_columns);
+    else if (strcmp(list, "suspects") == 0 || strcmp(list, "leaked_blocks") == 0)
+        DECODE_NESTED(decoder, object, &snapshot->suspects, suspect_columns, "functions", functions,
+                      function_columns);
+    else if (strcmp(list, "processes") == 0)
+        DECODE_NESTED(decoder, object, &snapshot->processes, process_columns, "holders", holders,
+                      holder_columns);
 }
 
 /* Reads a member's value. A list is decoded item by item, and an empty array is returned. */
@@ -315,6 +373,8 @@ static json_t *keep_member(struct decoder *decoder, const char *name, json_t *va
     bool is_resident = value && strcmp(name, "resident") == 0;
     if (is_resident)
         decode(decoder, value, &decoder->snapshot->resident, resident_columns);
+    if (value && strcmp(name, "shared") == 0)
+        decode(decoder, value, &decoder->snapshot->shared, resident_columns);
     json_decref(value);
     return is_resident ? json_true() : NULL;
 }
@@ -387,6 +447,19 @@ static const char *find_contradiction(const struct ms_heap_snapshot *snapshot)
         if (suspect->kind >= MS_SUSPECT_KIND_COUNT || suspect->confidence >= MS_CONFIDENCE_COUNT)
             return "suspects";
     }
+    ms_vec_each(arena, &snapshot->arenas) {
+        if (arena->kind >= MS_ARENA_KIND_COUNT)
+            return "arenas";
+    }
+    ms_vec_each(process, &snapshot->processes) {
+        if (process->shared > process->resident)
+            return "processes";
+    }
+#define CHECK_PART(key, member)                              \
+    if (snapshot->shared.member > snapshot->resident.member) \
+        return "shared";
+    MS_RESIDENT_PARTS(CHECK_PART)
+#undef CHECK_PART
     return NULL;
 }
 

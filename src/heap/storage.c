@@ -1,6 +1,5 @@
 #include "memspy/heap/storage.h"
 
-#include "memspy/alloc/malloc_heap.h"
 #include "memspy/heap/frames.h"
 #include "memspy/heap/tables.h"
 #include "memspy/python/frame.h"
@@ -28,11 +27,18 @@ bool ms_storage_take_block(struct ms_object_table *table, struct ms_allocation b
 {
     if (!ms_allocation_take(&table->allocations, block))
         return false;
-    uint64_t chunk = block.start - MS_CHUNK_HEADER_SIZE;
-    if (block.is_mallocs)
-        table->in_malloc += ms_copy_resident(
-            table->copy, (struct ms_range){chunk, chunk + block.size + sizeof(uint64_t)});
+    if (block.allocator != MS_ALLOCATOR_PYTHON)
+        ms_residence_add(&table->in_malloc, ms_allocation_resident(&table->allocations, block));
     return true;
+}
+
+void ms_storage_take_range(struct ms_object_table *table, struct ms_range range)
+{
+    struct ms_range pages = {(range.start + MS_PAGE_SIZE - 1) & -MS_PAGE_SIZE,
+                             range.end & -MS_PAGE_SIZE};
+    ms_residence_add(&table->elsewhere, ms_copy_resident(table->copy, range));
+    if (pages.start < pages.end)
+        ms_allocations_mark(&table->allocations, pages, MS_USE_STORAGE);
 }
 
 /*
@@ -71,7 +77,7 @@ enum contents {
 
 static uint64_t mark_broken(struct measuring *measuring)
 {
-    uint8_t *marks = &measuring->table->marks[measuring->object];
+    uint16_t *marks = &measuring->table->marks[measuring->object];
     measuring->table->broken += !(*marks & MS_MARK_BROKEN);
     *marks |= MS_MARK_BROKEN;
     return 0;
@@ -103,8 +109,7 @@ static uint64_t claim(struct measuring *measuring, uint64_t address, uint64_t co
         (contents == REFERENCES && (is_known || !can_follow_unclaimed(table, size))))
         return mark_broken(measuring);
     if (!is_known && !ms_maps_find_library_data(&measuring->copy->maps, address))
-        table->elsewhere +=
-            ms_copy_resident(measuring->copy, (struct ms_range){address, address + size});
+        ms_storage_take_range(table, (struct ms_range){address, address + size});
     return size;
 }
 
@@ -178,17 +183,24 @@ static uint64_t deque_storage(struct measuring *measuring)
 }
 
 /*
- * Measures an array.array. Its fields are the items, their capacity, and a descriptor in which the
- * item size follows a type code or a pointer to one.
+ * Locates the items of an array.array. Its fields are those, their capacity, and a descriptor in
+ * which the item size follows a type code or a pointer to one.
  */
-static uint64_t array_storage(struct measuring *measuring)
+static struct ms_range array_items(const struct ms_object_table *table, uint64_t address)
 {
-    int64_t start = measuring->layout->object_size + 8;
+    uint64_t fields = address + table->layout->object_size + 8;
     uint32_t description[3] = {0};
-    ms_peek(measuring->table->types.objects.reader, field(measuring, start + 16), description,
+    ms_peek(table->types.objects.reader, ms_copy_word(table->copy, fields + 16), description,
             sizeof(description));
     uint32_t item_size = description[1] - 1 < ARRAY_ITEM_SIZE_MAX ? description[1] : description[2];
-    return claim(measuring, field(measuring, start), field(measuring, start + 8), item_size, DATA);
+    uint64_t start = ms_copy_word(table->copy, fields);
+    return (struct ms_range){start, start + ms_copy_word(table->copy, fields + 8) * item_size};
+}
+
+static uint64_t array_storage(struct measuring *measuring)
+{
+    struct ms_range items = array_items(measuring->table, measuring->address);
+    return claim(measuring, items.start, items.end - items.start, 1, DATA);
 }
 
 static uint64_t ndarray_storage(struct measuring *measuring)
@@ -198,7 +210,7 @@ static uint64_t ndarray_storage(struct measuring *measuring)
     ms_storage_take_block(table, ms_allocation_near(&table->allocations, array.dimensions));
     return 2 * array.dimension_count * sizeof(uint64_t) +
            (array.data ? claim(measuring, array.data, array.size, 1,
-                               array.holds_objects ? REFERENCES : DATA)
+                               array.holds_objects || array.has_object_fields ? REFERENCES : DATA)
                        : 0);
 }
 
@@ -408,5 +420,33 @@ void ms_storage_settle(struct ms_object_table *table)
         table->broken -= (table->marks[object] & MS_MARK_BROKEN) != 0;
         type->count--;
         type->bytes -= MS_MIN(type->bytes, ms_size_of(table, object));
+    }
+}
+
+struct ms_range ms_storage_data(const struct ms_object_table *table, uint32_t object)
+{
+    const struct ms_heap_type *type = ms_type_of(table, object);
+    const struct ms_layout *layout = table->layout;
+    uint64_t address = table->addresses[object];
+    struct ms_ndarray array;
+    if (table->marks[object] & (MS_MARK_VOID | MS_MARK_BROKEN))
+        return (struct ms_range){0};
+    switch (type->shape) {
+    case MS_SHAPE_BYTES:
+        return (struct ms_range){address + layout->bytes_data,
+                                 address + layout->bytes_data +
+                                     ms_item_count(table, type, address)};
+    case MS_SHAPE_BYTEARRAY:
+        array.data = ms_copy_word(table->copy, address + layout->bytearray_bytes);
+        array.size = MS_MIN(ms_copy_word(table->copy, address + layout->bytearray_room),
+                            ms_size_of(table, object));
+        return (struct ms_range){array.data, array.data + array.size};
+    case MS_SHAPE_ARRAY:
+        return array_items(table, address);
+    case MS_SHAPE_NDARRAY:
+        array = ms_ndarray_at(table, address);
+        return (struct ms_range){array.data, array.data + (array.holds_objects ? 0 : array.size)};
+    default:
+        return (struct ms_range){0};
     }
 }

@@ -5,6 +5,7 @@
 #define INT_TAG_SHIFT 3
 #define DIMENSIONS_MAX 64
 #define NDARRAY_OWNS_DATA 4
+#define DTYPE_HAS_OBJECTS 1
 
 uint64_t ms_table_word(const struct ms_object_table *table, uint64_t address)
 {
@@ -128,6 +129,11 @@ struct ms_ndarray ms_ndarray_at(const struct ms_object_table *table, uint64_t ad
     uint64_t dtype = ms_copy_word(copy, start + 40);
     array.data = ms_copy_word(copy, start);
     array.holds_objects = (uint8_t)ms_copy_word(copy, dtype + header_size + 9) == 'O';
+    /* numpy 2 moved the dtype's flags, and left a zero in their place. */
+    uint64_t flags = (uint8_t)ms_copy_word(copy, dtype + header_size + 11)
+                         ?: ms_copy_word(copy, dtype + header_size + 16);
+    array.has_object_fields =
+        (uint8_t)ms_copy_word(copy, dtype + header_size + 8) == 'V' && flags & DTYPE_HAS_OBJECTS;
     array.size = array.dimension_count ? 0 : sizeof(uint64_t);
     for (uint64_t i = 0; i < array.dimension_count; i++) {
         uint64_t length = ms_copy_word(copy, array.dimensions + i * sizeof(uint64_t));

@@ -3,9 +3,11 @@
 #include "memspy/alloc/blobs.h"
 #include "memspy/base/clock.h"
 #include "memspy/heap/memory_plan.h"
+#include "memspy/heap/pause_plan.h"
 #include "memspy/python/states.h"
 #include "memspy/target/core.h"
 #include "memspy/target/freeze.h"
+#include "memspy/target/kernel_file.h"
 
 /* How long to wait for a garbage collection to end, and how often to check. */
 #define COLLECTION_TIMEOUT (3 * MS_SECOND)
@@ -21,6 +23,9 @@
 #define RESTARTS_MAX 8
 /* Checking the sleeping threads takes at most 1/CHECKING_SHARE of the pause. */
 #define CHECKING_SHARE 10
+/* The process is released at this share of the longest pause, which leaves time for releasing it.
+ */
+#define PAUSE_SHARE 0.9
 
 enum outcome {
     COPIED,
@@ -46,6 +51,8 @@ struct job {
     ms_pid_list woken;
     struct gil_state gil;
     uint64_t collection_deadline;
+    uint64_t plan_time;
+    bool is_unfinished; /* the pause has ended before the copy */
     enum outcome outcome;
     struct ms_error *err;
 };
@@ -98,9 +105,11 @@ static bool has_python_run(struct job *job)
 static int plan(struct job *job)
 {
     struct ms_heap_input *input = job->input;
+    uint64_t start = ms_now();
     if (ms_copy_plan(&input->copy, job->process, input->runtime.data, job->err) < 0)
         return -1;
     ms_blobs_leave_out(&job->process->bulk_reader, &job->blobs, &input->copy);
+    job->plan_time = ms_now() - start;
     return 0;
 }
 
@@ -111,18 +120,31 @@ static int check_quit(struct job *job)
                : 0;
 }
 
-/* Copies the planned pages. Stops early if the process changes, unless @must_finish. */
+static bool is_out_of_time(const struct job *job)
+{
+    uint64_t held_since = job->freeze.held_since;
+    return held_since && (double)(job->input->pause + ms_now() - held_since) >=
+                             PAUSE_SHARE * (double)job->options->pause_max;
+}
+
+/*
+ * Copies the planned pages. Stops early if the process changes, unless @must_finish. No thread is
+ * kept stopped for the postponed pages, or for too long.
+ */
 static enum outcome fill(struct job *job, bool must_finish)
 {
     struct ms_heap_input *input = job->input;
     uint64_t next_check = 0;
-    input->has_changed = false;
-    for (bool goes_on = true; goes_on && (must_finish || !input->has_changed);) {
+    input->has_changed = job->is_unfinished = false;
+    for (bool goes_on = true;
+         goes_on && !job->is_unfinished && (must_finish || !input->has_changed);) {
         goes_on = ms_copy_fill(&input->copy, job->process);
         if (check_quit(job) < 0)
             return FAILED;
+        job->is_unfinished = goes_on && (is_out_of_time(job) ||
+                                         (input->copy.is_at_postponed && job->freeze.held_since));
         uint64_t now = ms_now();
-        if (goes_on && now < next_check)
+        if (goes_on && !job->is_unfinished && now < next_check)
             continue;
         input->has_changed |= has_python_run(job);
         next_check = now + (ms_now() - now) * CHECKING_SHARE;
@@ -150,7 +172,7 @@ static void copy_while_frozen(void *context)
     uint64_t start = ms_now();
     input->was_all_asleep = !job->freeze.held_count;
     for (int restarts = 0;; restarts++) {
-        bool is_last = restarts == RESTARTS_MAX || job->options->nonblocking;
+        bool is_last = restarts == RESTARTS_MAX || job->freeze.only_watches || is_out_of_time(job);
         if (restarts == RESTARTS_TO_DEEPEN)
             ms_freeze_stop_sleepers(&job->freeze);
         job->outcome = copy_once(job, is_last);
@@ -168,7 +190,7 @@ static int prepare(struct job *job)
     struct ms_heap_input *input = job->input;
     struct ms_reader *reader = &job->process->bulk_reader;
     ms_space_free(input->copy.words);
-    job->blobs.count = 0;
+    job->blobs.count = input->copy.postponed.count = 0;
     if (plan(job) < 0)
         return -1;
     ms_blobs_find(reader, &input->copy, &job->blobs);
@@ -195,14 +217,51 @@ static int copy_between_collections(struct job *job)
     return job->outcome == FAILED ? -1 : 0;
 }
 
+/* Copies what the pause had no time for. */
+static int finish(struct job *job)
+{
+    struct ms_heap_input *input = job->input;
+    uint64_t start = ms_now();
+    if (job->freeze.only_watches && !job->options->nonblocking && input->has_changed)
+        input->copied_late = input->copy.filled;
+    if (!job->is_unfinished)
+        return 0;
+    input->has_changed |= !input->copy.is_at_postponed;
+    input->copied_late = ms_copy_size(&input->copy) - input->copy.filled;
+    while (ms_copy_fill(&input->copy, job->process)) {
+        if (check_quit(job) < 0)
+            return -1;
+    }
+    input->copy_time += ms_now() - start;
+    return 0;
+}
+
+static struct ms_kernel_sharing read_sharing(const struct ms_process *process)
+{
+    ms_autofree char *text = ms_process_read_file(process, "smaps_rollup", NULL);
+    return (struct ms_kernel_sharing){
+        .clean = ms_kernel_text_number(text, "Shared_Clean:", 0) << 10,
+        .dirty = ms_kernel_text_number(text, "Shared_Dirty:", 0) << 10,
+        .proportional = ms_kernel_text_number(text, "Pss:", 0) << 10};
+}
+
 static int take(struct job *job)
 {
     struct ms_process *process = job->process;
     job->outcome = OUTGROWN;
     for (int plans = 0; plans < PLANS_MAX && job->outcome == OUTGROWN; plans++) {
-        if (prepare(job) < 0 || copy_between_collections(job) < 0)
+        if (prepare(job) < 0)
+            return -1;
+        /* A pause that cannot give an exact copy is not worth the harm. */
+        job->freeze.only_watches =
+            job->options->nonblocking ||
+            !ms_pause_plan_fits(&job->input->copy, process, job->options, job->plan_time);
+        if (copy_between_collections(job) < 0)
             return -1;
     }
+    if (job->outcome == COPIED && finish(job) < 0)
+        return -1;
+    job->input->sharing = read_sharing(process);
     if (!ms_process_runs_same_program(process) ||
         ms_runtime_is_ending(&process->reader, &job->input->runtime))
         return ms_fail(job->err, MS_ERR_GONE,
@@ -245,7 +304,7 @@ int ms_heap_input_take(struct ms_process *process, const struct ms_runtime *runt
                       .options = options,
                       .input = ret,
                       .objects = {.reader = &process->reader, .layout = &ret->runtime.layout},
-                      .freeze = {.process = process, .only_watches = options->nonblocking},
+                      .freeze = {.process = process},
                       .err = err};
     uint64_t start = ms_now();
     int result = process->core ? load_core(&job) : take(&job);

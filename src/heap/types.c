@@ -46,6 +46,52 @@ static const struct {
     {"async_generator", MS_SHAPE_GENERATOR},
 };
 
+/* By full name. A subclass has the role of its base. */
+static const struct {
+    const char *name;
+    enum ms_role role;
+} roles[] = {
+    {"type", MS_ROLE_CODE},
+    {"module", MS_ROLE_CODE},
+    {"PyCapsule", MS_ROLE_CODE},
+    {"code", MS_ROLE_CODE},
+    {"builtin_function_or_method", MS_ROLE_BUILT_IN},
+    {"_io._IOBase", MS_ROLE_FILE},
+    {"function", MS_ROLE_FUNCTION},
+    {"functools._lru_cache_wrapper", MS_ROLE_LRU_CACHE},
+    {"traceback", MS_ROLE_TRACEBACK},
+    {"Context", MS_ROLE_CONTEXT},
+    {"_contextvars.Context", MS_ROLE_CONTEXT},
+    {"hamt", MS_ROLE_CONTEXT_NODE},
+    {"hamt_array_node", MS_ROLE_CONTEXT_NODE},
+    {"hamt_bitmap_node", MS_ROLE_CONTEXT_NODE},
+    {"hamt_collision_node", MS_ROLE_CONTEXT_NODE},
+    {"_thread._local", MS_ROLE_THREAD_LOCAL},
+    {"weakref.WeakKeyDictionary", MS_ROLE_WEAK_TABLE},
+    {"weakref.WeakValueDictionary", MS_ROLE_WEAK_TABLE},
+    {"_weakrefset.WeakSet", MS_ROLE_WEAK_TABLE},
+    {"coroutine", MS_ROLE_COROUTINE},
+    {"asyncio.events.AbstractEventLoop", MS_ROLE_EVENT_LOOP},
+    {"uvloop.loop.Loop", MS_ROLE_EVENT_LOOP},
+    {"_asyncio.Future", MS_ROLE_FUTURE},
+    {"asyncio.futures.Future", MS_ROLE_FUTURE},
+    {"_asyncio.Task", MS_ROLE_TASK},
+    {"asyncio.tasks.Task", MS_ROLE_TASK},
+    {"TaskStepMethWrapper", MS_ROLE_TASK_CALLBACK},
+    {"_asyncio.TaskStepMethWrapper", MS_ROLE_TASK_CALLBACK},
+    {"TaskWakeupMethWrapper", MS_ROLE_TASK_CALLBACK},
+    {"_asyncio.FutureIter", MS_ROLE_COROUTINE},
+};
+
+static enum ms_role role_of(const char *name, const struct ms_heap_type *base)
+{
+    for (size_t i = 0; i < MS_COUNT(roles); i++) {
+        if (strcmp(name, roles[i].name) == 0)
+            return roles[i].role;
+    }
+    return base ? base->role : MS_ROLE_NONE;
+}
+
 char *ms_heap_str(struct ms_objects objects, uint64_t address, size_t limit)
 {
     ms_autofree char *text = NULL;
@@ -92,6 +138,15 @@ static void name_fields(struct ms_heap_types *types, struct ms_heap_type *type,
     }
     if (!type->is_class && strcmp(name_in_c, "cell") == 0)
         name_field(types, type, type->fields_start, "cell_contents");
+    /* An exception ends with its traceback, context and cause, and a flag. */
+    if (!type->is_class && strcmp(name_in_c, "BaseException") == 0) {
+        name_field(types, type, type->fields_start + 8, "args");
+        name_field(types, type, type->basic_size - 32, "__traceback__");
+        name_field(types, type, type->basic_size - 24, "__context__");
+        name_field(types, type, type->basic_size - 16, "__cause__");
+    }
+    if (type->role == MS_ROLE_TRACEBACK)
+        name_field(types, type, type->fields_start, "tb_next");
 }
 
 static void find_fields(struct ms_heap_type *type, const struct ms_layout *layout)
@@ -151,20 +206,24 @@ static bool looks_like_type(const struct ms_heap_types *types, uint64_t address)
     const struct ms_copy *copy = types->copy;
     const struct ms_layout *layout = types->objects.layout;
     uint64_t meta = ms_copy_word(copy, address + layout->object_type);
-    if (address % sizeof(uint64_t) || meta % sizeof(uint64_t) || !ms_copy_has(copy, meta) ||
-        !(ms_copy_word(copy, meta + layout->type_flags) & MS_TYPE_IS_TYPE))
+    /* Most candidates are no types, so the tests that read only @address come first. */
+    if (address % sizeof(uint64_t) || meta % sizeof(uint64_t) ||
+        ms_copy_word(copy, address + layout->type_item_size) >= BASIC_SIZE_MAX ||
+        ms_copy_word(copy, address + layout->type_basic_size) - layout->object_size >=
+            BASIC_SIZE_MAX ||
+        !(ms_copy_word(copy, address + layout->type_flags) & MS_TYPE_READY))
         return false;
     /* Only `type` is its own type. */
-    for (int steps = 0; ms_copy_word(copy, meta + layout->object_type) != meta; steps++) {
-        meta = ms_copy_word(copy, meta + layout->object_type);
-        if (steps == BASES_MAX || !ms_copy_has(copy, meta))
+    for (int steps = 0; steps < BASES_MAX; steps++) {
+        if (!ms_copy_has(copy, meta) ||
+            !(ms_copy_word(copy, meta + layout->type_flags) & MS_TYPE_IS_TYPE))
             return false;
+        uint64_t next = ms_copy_word(copy, meta + layout->object_type);
+        if (next == meta)
+            return ms_type_is_named(types->objects, meta, "type");
+        meta = next;
     }
-    return ms_copy_word(copy, address + layout->type_flags) & MS_TYPE_READY &&
-           ms_copy_word(copy, address + layout->type_basic_size) - layout->object_size <
-               BASIC_SIZE_MAX &&
-           ms_copy_word(copy, address + layout->type_item_size) < BASIC_SIZE_MAX &&
-           ms_type_is_named(types->objects, meta, "type");
+    return false;
 }
 
 static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t address,
@@ -193,6 +252,7 @@ static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t addre
             flags & MS_TYPE_ON_HEAP ? ms_copy_word(copy, address + layout->type_shared_keys) : 0,
     };
     type->name = ms_heap_snapshot_keep(types->snapshot, ms_type_full_name(types->objects, address));
+    type->role = role_of(type->name, base);
     find_shape(type, base, layout, name);
     name_fields(types, type, base, name);
     ms_vec_push(&types->all, type);

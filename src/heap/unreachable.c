@@ -1,7 +1,9 @@
 #include "memspy/heap/unreachable.h"
 
+#include "memspy/heap/annexes.h"
 #include "memspy/heap/cycles.h"
 #include "memspy/heap/frames.h"
+#include "memspy/heap/hidden_pointers.h"
 #include "memspy/python/frame.h"
 
 #define FUNCTIONS_MAX 20
@@ -14,6 +16,8 @@
 #define CYCLES_TO_SUSPECT 2
 #define POINTED_AT_CYCLES_TO_SUSPECT 10
 #define HIGH_FACTOR 10
+/* With this many bytes unreached, a suspect may be reported for its size. */
+#define BYTES_TO_SEARCH ((uint64_t)512 << 10)
 
 struct finding {
     struct ms_suspect suspect;
@@ -24,6 +28,7 @@ struct finding {
 };
 
 struct unreachable {
+    struct ms_native_owners *owners;
     struct ms_reach *reach;
     struct ms_object_table *table;
     struct ms_heap_snapshot *snapshot;
@@ -51,12 +56,26 @@ static struct finding *finding_of(struct unreachable *unreachable, enum ms_suspe
                        kind == MS_SUSPECT_CYCLE ? type->opaque_base->name : type->name);
 }
 
+static const char *root_name(const struct unreachable *unreachable, const char *name)
+{
+    return ms_heap_snapshot_text(unreachable->snapshot, name);
+}
+
+/* Traverses from @tier, and frees it. */
+static void spread(struct unreachable *unreachable, struct ms_tier *tier)
+{
+    ms_reach_spread(unreachable->reach, tier);
+    ms_native_owners_spread(unreachable->owners);
+    ms_tier_free(tier);
+}
+
 /* Traverses from @tier, records each object's chain in its finding, and frees @tier. */
 static void spread_suspects(struct unreachable *unreachable, struct ms_tier *tier,
                             enum ms_suspect_kind kind)
 {
     struct ms_reach *reach = unreachable->reach;
     ms_reach_spread(reach, tier);
+    ms_native_owners_spread(unreachable->owners);
     ms_vec_each(root, &tier->roots) {
         ms_vec_each(entry, &root->entries)
             ms_map_put(&finding_of(unreachable, kind, entry->object)->chains,
@@ -87,15 +106,14 @@ static void count_function(struct unreachable *unreachable, struct finding *find
 
 static void reach_immortals(struct unreachable *unreachable)
 {
-    const char *name = ms_heap_snapshot_text(unreachable->snapshot, "(the interpreter)");
+    const char *name = root_name(unreachable, "(the interpreter)");
     struct ms_tier tier = {0};
     for (uint32_t object = 0; object < unreachable->table->count; object++) {
         if (ms_is_unreached(unreachable->reach, object) &&
             unreachable->table->marks[object] & MS_MARK_IMMORTAL)
             ms_tier_add(&tier, name, "root", object, NULL);
     }
-    ms_reach_spread(unreachable->reach, &tier);
-    ms_tier_free(&tier);
+    spread(unreachable, &tier);
 }
 
 struct self_count {
@@ -113,7 +131,7 @@ static void count_self(struct ms_ref_visitor *ref_visitor, uint64_t address,
 
 /*
  * Whether @object is unreached and has a reference that nothing explains. Its pointers to itself
- * were not counted, but can be references, as in a ctypes function.
+ * were not counted, but can be references, as in a ctypes function or a tensor's C struct.
  */
 static bool is_unowned(const struct unreachable *unreachable, uint32_t object)
 {
@@ -123,15 +141,47 @@ static bool is_unowned(const struct unreachable *unreachable, uint32_t object)
     if (!ms_is_unreached(unreachable->reach, object) || table->unexplained[object] <= 0 ||
         table->marks[object] & MS_MARK_DEFERRED)
         return false;
-    if (ms_type_of(table, object)->flags & MS_TYPE_HAS_GC)
+    if (ms_type_of(table, object)->flags & MS_TYPE_HAS_GC) {
+        self.count = (table->marks[object] & MS_MARK_POINTED_BACK_AT) != 0;
         ms_referents_visit(table, object, &self.ref_visitor);
+    }
     return table->unexplained[object] > self.count;
+}
+
+static uint64_t threshold_for(const struct ms_heap_type *type)
+{
+    return type->shape == MS_SHAPE_FRAME ? FRAMES_TO_SUSPECT
+           : type->is_class              ? INSTANCES_TO_SUSPECT
+                                         : BUILT_INS_TO_SUSPECT;
+}
+
+/* Whether there are enough unowned objects, or unreached bytes, for a suspect to be reported. */
+static bool may_accuse(const struct unreachable *unreachable)
+{
+    const struct ms_object_table *table = unreachable->table;
+    ms_autofree uint64_t *counts = ms_alloc(table->types.all.count * sizeof(*counts));
+    uint64_t unowned = 0;
+    uint64_t bytes = 0;
+    for (uint32_t object = 0; object < table->count; object++) {
+        if (!ms_is_unreached(unreachable->reach, object))
+            continue;
+        bytes += ms_size_of(table, object);
+        if (!is_unowned(unreachable, object))
+            continue;
+        unowned++;
+        if (++counts[table->type_numbers[object]] >= threshold_for(ms_type_of(table, object)))
+            return true;
+    }
+    const struct ms_native_owners *owners = unreachable->owners;
+    for (uint32_t block = 0; unowned && block < owners->blocks.count; block++)
+        bytes += owners->nodes[block] ? 0 : ms_native_block_resident(&owners->blocks, block);
+    return unowned && bytes >= BYTES_TO_SEARCH;
 }
 
 static void reach_unowned(struct unreachable *unreachable)
 {
     const struct ms_object_table *table = unreachable->table;
-    const char *name = ms_heap_snapshot_text(unreachable->snapshot, "(no owner found)");
+    const char *name = root_name(unreachable, "(no owner found)");
     struct ms_tier tier = {0};
     for (uint32_t object = 0; object < table->count; object++) {
         if (!is_unowned(unreachable, object))
@@ -139,9 +189,7 @@ static void reach_unowned(struct unreachable *unreachable)
         const struct ms_heap_type *type = ms_type_of(table, object);
         struct finding *finding = finding_of(unreachable, MS_SUSPECT_REFERENCE, object);
         finding->suspect.count++;
-        finding->threshold = type->shape == MS_SHAPE_FRAME ? FRAMES_TO_SUSPECT
-                             : type->is_class              ? INSTANCES_TO_SUSPECT
-                                                           : BUILT_INS_TO_SUSPECT;
+        finding->threshold = threshold_for(type);
         if (type->shape == MS_SHAPE_FRAME)
             count_function(unreachable, finding, object);
         ms_tier_add(&tier, name, "root", object, NULL);
@@ -157,7 +205,7 @@ static void reach_unowned(struct unreachable *unreachable)
 static void reach_unseen_cycles(struct unreachable *unreachable, const struct ms_cycles *cycles)
 {
     const struct ms_object_table *table = unreachable->table;
-    const char *name = ms_heap_snapshot_text(unreachable->snapshot, "(uncollectable cycles)");
+    const char *name = root_name(unreachable, "(uncollectable cycles)");
     uint64_t *is_pointed_at = ms_bits_new(&table->input->space, table->count);
     uint64_t *has_ordinary = ms_bits_new(&table->input->space, table->count);
     for (uint32_t object = 0; object < table->count; object++) {
@@ -171,7 +219,7 @@ static void reach_unseen_cycles(struct unreachable *unreachable, const struct ms
         uint32_t leader = ms_cycle_leader(cycles, object);
         if (!cycles->numbers[object] || !ms_type_of(table, object)->opaque_base ||
             (ms_bit(is_pointed_at, leader) && !ms_bit(has_ordinary, leader)) ||
-            !ms_cycle_is_unseen_at(cycles, object))
+            !ms_cycle_has_link_at(cycles, object, MS_UNSEEN_LINK))
             continue;
         struct finding *finding = finding_of(unreachable, MS_SUSPECT_CYCLE, object);
         if (!finding->suspect.count++)
@@ -184,6 +232,33 @@ static void reach_unseen_cycles(struct unreachable *unreachable, const struct ms
     ms_space_release(is_pointed_at);
     ms_space_release(has_ordinary);
     spread_suspects(unreachable, &tier, MS_SUSPECT_CYCLE);
+}
+
+/* Garbage is only what the collector is sure to free, so all other cycles are reached before it. */
+static void reach_other_cycles(struct unreachable *unreachable, const struct ms_cycles *cycles)
+{
+    const struct ms_object_table *table = unreachable->table;
+    const char *name = root_name(unreachable, "(cycles through native memory)");
+    struct ms_tier tier = {0};
+    for (uint32_t object = 0; object < table->count; object++) {
+        if (ms_is_unreached(unreachable->reach, object) &&
+            (table->marks[object] & MS_MARK_ANNEXES || ms_type_of(table, object)->opaque_base) &&
+            ms_cycle_has_link_at(cycles, object, MS_UNSURE_LINK))
+            ms_tier_add(&tier, name, "root", object, NULL);
+    }
+    spread(unreachable, &tier);
+    name = root_name(unreachable, "(garbage that gc.freeze() keeps)");
+    ms_cycles_add_entries(cycles, &tier, name, MS_MARK_FROZEN);
+    spread(unreachable, &tier);
+    /* New garbage can refer to frozen cycles, which will outlive it. */
+    for (uint32_t object = 0; object < table->count; object++) {
+        if (ms_is_unreached(unreachable->reach, object) && table->marks[object] & MS_MARK_FROZEN)
+            ms_tier_add(&tier, name, "root", object, NULL);
+    }
+    spread(unreachable, &tier);
+    ms_cycles_add_entries(cycles, &tier, root_name(unreachable, "(cycles that await collection)"),
+                          0);
+    spread(unreachable, &tier);
 }
 
 static int most_frequent_first(const void *left, const void *right)
@@ -216,28 +291,34 @@ static void list_suspects(struct unreachable *unreachable)
         ms_map_each(entry, &finding->chains)
             suspect.bytes += totals[entry->key];
         suspect.confidence = confidence_in(finding);
+        if (finding->pointed_at <= suspect.count / 2)
+            suspect.confidence =
+                MS_MAX(suspect.confidence, ms_confidence_by_bytes(suspect.count, suspect.bytes));
         ms_vec_sort(&suspect.functions, most_frequent_first);
         suspect.functions.count = MS_MIN(suspect.functions.count, FUNCTIONS_MAX);
         ms_vec_push(&unreachable->snapshot->suspects, suspect);
     }
 }
 
-void ms_unreachable_find(struct ms_reach *reach, bool is_exact)
+void ms_unreachable_find(struct ms_native_owners *owners, bool is_exact)
 {
-    struct unreachable unreachable = {
-        .reach = reach, .table = reach->table, .snapshot = reach->table->types.snapshot};
+    struct ms_reach *reach = owners->reach;
+    struct unreachable unreachable = {.owners = owners,
+                                      .reach = reach,
+                                      .table = reach->table,
+                                      .snapshot = reach->table->types.snapshot};
     struct ms_cycles cycles;
-    struct ms_tier garbage = {0};
+    struct ms_tier held = {0};
     reach_immortals(&unreachable);
+    if (is_exact && may_accuse(&unreachable))
+        ms_hidden_pointers_to_objects(owners);
     reach_unowned(&unreachable);
+    ms_annexes_find(owners, &held, root_name(&unreachable, MS_HELD_BY_NATIVE_MEMORY));
+    spread(&unreachable, &held);
     ms_cycles_find(&cycles, reach);
     reach_unseen_cycles(&unreachable, &cycles);
-    ms_cycles_add_entries(
-        &cycles, &garbage,
-        ms_heap_snapshot_text(unreachable.snapshot, "(cycles that await collection)"));
+    reach_other_cycles(&unreachable, &cycles);
     ms_cycles_free(&cycles);
-    ms_reach_spread(reach, &garbage);
-    ms_tier_free(&garbage);
 
     if (is_exact)
         list_suspects(&unreachable);

@@ -30,7 +30,9 @@ static void write_link(FILE *out, const struct ms_heap_snapshot *snapshot, uint3
     const char *step = chain->step + (ms_starts_with(chain->step, " → ") ? strlen(" → ") : 0);
     fprintf(out, "  n%u -> n%u [label=\"", owner, number);
     put_quoted(out, strcmp(step, chain->type) == 0 ? "" : step);
-    fprintf(out, "%s\"];\n", chain->repeats ? " (and deeper)" : "");
+    bool is_guess = chain->is_guessed && !snapshot->chains.items[owner].is_guessed;
+    fprintf(out, "%s%s];\n", chain->repeats ? " (and deeper)" : "",
+            is_guess ? " (guessed)\", style=dashed" : "\"");
 }
 
 void ms_write_heap_dot(FILE *out, const struct ms_heap_report *report)

@@ -19,7 +19,8 @@ MS_EMBED(ms_page_script,
          PART("branch.js") PART("flame.js") PART("columns.js") PART("header.js") PART("verdict.js") PART("peak.js")
          PART("main.js"));
 MS_EMBED(ms_heap_page_body, PART("heap.html"));
-MS_EMBED(ms_heap_page_script, SHARED_SCRIPTS PART("holdings.js") PART("heap.js"));
+MS_EMBED(ms_heap_page_script, SHARED_SCRIPTS PART("holdings.js") PART("heap_summary.js")
+         PART("heap.js"));
 MS_EMBED(ms_svg_style, PART("svg.css"));
 MS_EMBED(ms_svg_script, PART("svg.js"));
 /* clang-format on */

@@ -21,7 +21,8 @@ void ms_copy_leave_out(struct ms_copy *copy)
 {
     ms_page_runs_subtract(&copy->written, &copy->left_out, &copy->runs);
     copy->pages = 1;
-    copy->next_run = copy->next_address = 0;
+    copy->next_run = copy->next_address = copy->filled = 0;
+    copy->is_at_postponed = false;
 }
 
 int ms_copy_plan(struct ms_copy *copy, struct ms_process *process, struct ms_range wanted_whole,
@@ -80,6 +81,18 @@ static void read_spans(struct ms_reader *reader, const struct ms_span *spans, si
     }
 }
 
+/* Cuts @span to be wholly postponed or wholly not, and returns which it is. */
+static bool is_postponed(const struct ms_copy *copy, struct ms_span *span)
+{
+    size_t count = ms_vec_count_up_to(&copy->postponed, span->address);
+    bool is_inside = count && span->address < copy->postponed.items[count - 1].end;
+    if (is_inside)
+        span->size = MS_MIN(span->size, copy->postponed.items[count - 1].end - span->address);
+    else if (count < copy->postponed.count)
+        span->size = MS_MIN(span->size, copy->postponed.items[count].start - span->address);
+    return is_inside;
+}
+
 bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
 {
     struct ms_span own[SPANS_AT_ONCE];
@@ -91,16 +104,24 @@ bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
         struct ms_span span = {.address = start,
                                .size = MS_MIN(run->end - start, left),
                                .into = copy->words + copy->pages * MS_PAGE_WORDS};
-        if (run->state == MS_PAGE_OWN)
-            own[count++] = span;
-        else
-            read_spans(&process->bulk_reader, &span, 1);
-        left -= span.size;
+        if (is_postponed(copy, &span) == copy->is_at_postponed) {
+            if (run->state == MS_PAGE_OWN)
+                own[count++] = span;
+            else
+                read_spans(&process->bulk_reader, &span, 1);
+            left -= span.size;
+            copy->filled += span.size;
+        }
         copy->pages += span.size / MS_PAGE_SIZE;
         copy->next_address = start + span.size;
         copy->next_run += copy->next_address == run->end;
     }
     read_spans(&process->reader, own, count);
+    if (copy->next_run == copy->runs.count && copy->postponed.count && !copy->is_at_postponed) {
+        copy->is_at_postponed = true;
+        copy->pages = 1;
+        copy->next_run = copy->next_address = 0;
+    }
     return copy->next_run < copy->runs.count;
 }
 
@@ -181,29 +202,44 @@ void ms_copy_seal(struct ms_copy *copy, struct ms_reader *source)
     bool counts_shared = ms_page_runs_size(&copy->written, MS_PAGE_OWN) +
                              ms_page_runs_size(&copy->written, MS_PAGE_SHARED) / 2 <=
                          copy->resident.anonymous;
-    copy->resident_before = ms_alloc((copy->written.count + 1) * sizeof(uint64_t));
+    copy->resident_before = ms_alloc((copy->written.count + 1) * sizeof(struct ms_residence));
     for (size_t i = 0; i < copy->written.count; i++) {
         const struct ms_page_run *run = &copy->written.items[i];
-        bool counts = run->state == MS_PAGE_OWN || (run->state == MS_PAGE_SHARED && counts_shared);
-        copy->resident_before[i + 1] =
-            copy->resident_before[i] + (counts ? run->end - run->start : 0);
+        uint64_t own = run->state == MS_PAGE_OWN ? run->end - run->start : 0;
+        uint64_t shared = run->state == MS_PAGE_SHARED && counts_shared ? run->end - run->start : 0;
+        copy->resident_before[i + 1] = copy->resident_before[i];
+        ms_residence_add(&copy->resident_before[i + 1],
+                         (struct ms_residence){.all = own + shared, .shared = shared});
     }
 }
 
-static uint64_t resident_below(const struct ms_copy *copy, uint64_t address)
+static struct ms_residence resident_below(const struct ms_copy *copy, uint64_t address)
 {
     size_t count = ms_vec_count_up_to(&copy->written, address);
     if (!count)
-        return 0;
-    return MS_MIN(copy->resident_before[count], copy->resident_before[count - 1] + address -
-                                                    copy->written.items[count - 1].start);
+        return (struct ms_residence){0};
+    const struct ms_residence *before = &copy->resident_before[count - 1];
+    uint64_t offset = address - copy->written.items[count - 1].start;
+    return (struct ms_residence){.all = MS_MIN(before[1].all, before->all + offset),
+                                 .shared = MS_MIN(before[1].shared, before->shared + offset)};
 }
 
-uint64_t ms_copy_resident(const struct ms_copy *copy, struct ms_range range)
+struct ms_residence ms_copy_resident(const struct ms_copy *copy, struct ms_range range)
 {
-    return range.start < range.end
-               ? resident_below(copy, range.end) - resident_below(copy, range.start)
-               : 0;
+    struct ms_residence start = resident_below(copy, range.start);
+    struct ms_residence end = resident_below(copy, MS_MAX(range.start, range.end));
+    return (struct ms_residence){.all = end.all - start.all, .shared = end.shared - start.shared};
+}
+
+struct ms_residence ms_residence_take(struct ms_residence *left, struct ms_residence wanted)
+{
+    struct ms_residence taken = {.all = MS_MIN(left->all, wanted.all)};
+    uint64_t private_left = left->all - left->shared;
+    taken.shared = MS_MAX(MS_MIN(MS_MIN(left->shared, wanted.shared), taken.all),
+                          taken.all - MS_MIN(taken.all, private_left));
+    left->all -= taken.all;
+    left->shared -= taken.shared;
+    return taken;
 }
 
 uint64_t ms_copy_next_written(const struct ms_copy *copy, uint64_t address)
@@ -212,6 +248,26 @@ uint64_t ms_copy_next_written(const struct ms_copy *copy, uint64_t address)
     if (count && address < copy->written.items[count - 1].end)
         return address;
     return count < copy->written.count ? copy->written.items[count].start : UINT64_MAX;
+}
+
+bool ms_copy_next_words(const struct ms_copy *copy, struct ms_words *words)
+{
+    uint64_t end = words->rest.end;
+    uint64_t at = (words->rest.start + sizeof(uint64_t) - 1) & -sizeof(uint64_t);
+    while (at < end && end - at >= sizeof(uint64_t)) {
+        size_t slot = ms_copy_slot(copy, at);
+        uint64_t page_end = (at | (MS_PAGE_SIZE - 1)) + 1;
+        if (slot >= MS_PAGE_WORDS) {
+            *words = (struct ms_words){.rest = {page_end, end},
+                                       .address = at,
+                                       .items = &copy->words[slot],
+                                       .count = (MS_MIN(page_end, end) - at) / sizeof(uint64_t)};
+            return true;
+        }
+        size_t next = ms_vec_count_up_to(&copy->runs, at);
+        at = next < copy->runs.count ? copy->runs.items[next].start : end;
+    }
+    return false;
 }
 
 bool ms_copy_left_out(const struct ms_copy *copy, uint64_t address)
@@ -229,6 +285,7 @@ void ms_copy_free(struct ms_copy *copy)
     ms_maps_free(&copy->maps);
     ms_vec_free(&copy->written);
     ms_vec_free(&copy->left_out);
+    ms_vec_free(&copy->postponed);
     ms_vec_free(&copy->runs);
     *copy = (struct ms_copy){0};
 }

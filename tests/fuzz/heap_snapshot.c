@@ -15,14 +15,23 @@ static size_t whole_size;
 
 static void make_whole(void)
 {
-    struct ms_heap_snapshot snapshot = {.command = "c", .python_version = "3", .host = "h"};
+    struct ms_heap_snapshot snapshot = {
+        .command = "c", .python_version = "3", .host = "h", .proportional = 1};
+    struct ms_member_process process = {.pid = 1, .command = "c", .resident = 9000, .shared = 1000};
+    ms_vec_push(&process.holders, (struct ms_member_holder){".s", "a.T", 1, 5000});
+    ms_vec_push(&snapshot.processes, process);
+    ms_vec_push(&snapshot.arenas, (struct ms_arena){MS_ARENA_THREAD, 1, 1 << 30, 1 << 29});
+    snapshot.resident = (struct ms_resident){.total = 1 << 30, .allocator_free = 1 << 29};
     struct ms_suspect suspect = {.confidence = MS_CONFIDENCE_HIGH, .type = "a.T"};
     ms_vec_push(&suspect.functions, (struct ms_suspect_function){"f", "f.py", 1});
     ms_vec_push(&snapshot.suspects, suspect);
+    ms_vec_push(&snapshot.suspects,
+                (struct ms_suspect){MS_SUSPECT_BLOCK, MS_CONFIDENCE_HIGH, "block"});
     ms_vec_push(&snapshot.types, (struct ms_type_total){"a.T", 9, 9000});
     for (uint32_t i = 0; i < LINKS; i++) {
         ms_vec_push(&snapshot.chains, (struct ms_chain){i / 2, ".s", "a.T", i, i, i == 2, i == 4});
-        ms_vec_push(&snapshot.retainers, (struct ms_retainer){i / 2, i, 1 + i / 4, 90000 >> 2 * i});
+        ms_vec_push(&snapshot.retainers,
+                    (struct ms_retainer){i / 2, i, 1 + i / 4, 90000 >> 2 * i, 10 * i, i});
     }
     char *file;
     size_t size;

@@ -161,7 +161,7 @@ static uint64_t in_use_in_copy(const struct memory *memory)
     ms_allocations_free(&allocations);
     copy.words = NULL;
     ms_copy_free(&copy);
-    return allocations.malloc.in_use;
+    return allocations.sizes[MS_ALLOCATOR_GLIBC].in_use.all;
 }
 
 START_TEST(a_tcache_is_known_in_every_layout_but_only_if_its_counts_agree)

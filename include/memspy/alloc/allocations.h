@@ -4,40 +4,65 @@
  * interpreter's are found.
  */
 #pragma once
+#include "memspy/base/map.h"
 #include "memspy/base/space.h"
 #include "memspy/python/layout.h"
 #include "memspy/target/copy.h"
 
-/* What a page is used for. A greater value is the block size of a page of Python's allocator. */
+/* What a page is used for. A greater value is the size of the equal blocks that fill the page. */
 enum {
     MS_USE_UNKNOWN,
-    MS_USE_MALLOC,
-    MS_USE_STALE, /* nothing in it is a reference */
+    MS_USE_MALLOC, /* glibc's chunks */
+    MS_USE_STALE,  /* nothing in it is a reference */
     MS_USE_STACK,
+    MS_USE_STORAGE, /* an object or its storage, in no known allocator */
 };
 
-/* Resident bytes. */
+enum ms_allocator {
+    MS_ALLOCATOR_PYTHON, /* pymalloc, or a free-threaded build's own mimalloc */
+    MS_ALLOCATOR_GLIBC,
+    MS_ALLOCATOR_JEMALLOC,
+    MS_ALLOCATOR_MIMALLOC,
+    MS_ALLOCATOR_COUNT,
+};
+
 struct ms_allocator_size {
+    struct ms_residence all;
+    struct ms_residence in_use;
+};
+
+/* One of glibc's arenas, in resident bytes. */
+struct ms_arena_size {
+    uint64_t address; /* 0 for the main arena */
     uint64_t all;
     uint64_t in_use;
 };
 
-struct ms_allocations {
-    const struct ms_copy *copy;
-    uint32_t *page_uses; /* by the page's place in the copy */
-    uint64_t *starts;    /* a bit for each slot (word) of the copy: a block in use starts there */
-    uint64_t *taken;     /* likewise: the block is an object, or is known to belong to one */
-    size_t count;
-    struct ms_allocator_size python;
-    struct ms_allocator_size malloc;
-    uint64_t torn_bytes;   /* where the allocator's records make no sense */
-    uint64_t unread_bytes; /* in heaps of malloc's that cannot be found, or not walked */
+struct ms_allocation {
+    uint64_t start; /* first, for searching. 0 if there is none */
+    uint64_t size;
+    enum ms_allocator allocator;
 };
 
-struct ms_allocation {
-    uint64_t start; /* 0 if there is none */
-    uint64_t size;
-    bool is_mallocs;
+/* A block that the bitmaps cannot describe: it has 4 GiB, or its first page was never written. */
+struct ms_odd_allocation {
+    struct ms_allocation block; /* first, for searching */
+    bool is_taken;              /* only where it has no slot */
+};
+
+struct ms_allocations {
+    const struct ms_copy *copy;
+    uint32_t *page_uses;      /* by the page's place in the copy */
+    uint8_t *page_allocators; /* likewise */
+    uint64_t *starts; /* a bit for each slot (word) of the copy: a block in use starts there */
+    uint64_t *taken;  /* likewise: the block is an object, or is known to belong to one */
+    MS_VEC(struct ms_odd_allocation) odd;
+    size_t count;
+    struct ms_allocator_size sizes[MS_ALLOCATOR_COUNT];
+    MS_VEC(struct ms_arena_size) arenas;
+    struct ms_map python_arenas; /* the set of those with a block in use */
+    uint64_t torn_bytes;         /* where the allocator's records make no sense */
+    uint64_t unread_bytes;       /* in heaps of malloc's that cannot be found, or not walked */
 };
 
 void ms_allocations_find(const struct ms_copy *copy, const struct ms_space *space,
@@ -49,6 +74,15 @@ static inline uint32_t ms_page_use(const struct ms_allocations *allocations, uin
     return allocations->page_uses[ms_copy_slot(allocations->copy, address) / MS_PAGE_WORDS];
 }
 
+/* Whether @address is in a page of a known allocator's blocks, be they in use or free. */
+static inline bool ms_is_in_allocator(const struct ms_allocations *allocations, uint64_t address)
+{
+    uint32_t use = ms_page_use(allocations, address);
+    return use == MS_USE_MALLOC || use > MS_USE_STORAGE;
+}
+
+/* Returns the first anonymous page of the copy from @address on that has no use, or 0. */
+uint64_t ms_allocations_next_unknown(const struct ms_allocations *allocations, uint64_t address);
 /* Sets the use of the pages in @range that have none yet. */
 void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use);
 
@@ -59,6 +93,10 @@ struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations
 /* Marks @block as taken. Returns false if it was already, or if it is no block. */
 bool ms_allocation_take(struct ms_allocations *allocations, struct ms_allocation block);
 
+/* Returns the resident part of @block, with its header. */
+struct ms_residence ms_allocation_resident(const struct ms_allocations *allocations,
+                                           struct ms_allocation block);
+
 /* A zeroed one is before the first block. */
 struct ms_allocation_cursor {
     size_t run;
@@ -66,7 +104,10 @@ struct ms_allocation_cursor {
     size_t slot;
 };
 
-/* Finds the next block, by address, that has not been taken. Returns false at the end. */
+/*
+ * Finds the next block, by address, that starts in the copy and has not been taken. Returns false
+ * at the end.
+ */
 bool ms_allocations_next(const struct ms_allocations *allocations,
                          struct ms_allocation_cursor *cursor, struct ms_allocation *ret);
 
@@ -74,6 +115,20 @@ bool ms_allocations_next(const struct ms_allocations *allocations,
 void ms_allocations_add(struct ms_allocations *allocations, uint64_t start);
 /* Returns false if no block in use starts at @start. */
 bool ms_allocations_remove(struct ms_allocations *allocations, uint64_t start);
+
+/* Equal blocks side by side, of which some are on lists of free ones. */
+struct ms_block_row {
+    enum ms_allocator allocator;
+    struct ms_range range;
+    uint64_t first;
+    uint64_t block_size;
+    uint64_t count;
+    uint64_t free_lists[3];
+    const uint64_t *free_bits; /* instead of the lists, a bit for each block; may be NULL */
+};
+
+/* Adds the blocks in use of @row. The caller adds to the allocator's whole size. */
+void ms_allocations_add_row(struct ms_allocations *allocations, const struct ms_block_row *row);
 /*
  * Each of the next three adds the blocks of the pool, mimalloc segment or mapped chunk that starts
  * at @page. It returns the size of that, or 0 if none starts there.
@@ -84,6 +139,14 @@ uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
 uint64_t ms_allocations_add_mapped_chunk(struct ms_allocations *allocations, uint64_t page);
 /* Adds the chunks that are in use in all of glibc's heaps. */
 void ms_allocations_add_heaps(struct ms_allocations *allocations);
+/*
+ * These two search the pages that have no use yet for the records of an allocator, which may be
+ * preloaded or linked into any number of libraries.
+ */
+void ms_allocations_add_jemalloc(struct ms_allocations *allocations);
+void ms_allocations_add_mimalloc(struct ms_allocations *allocations);
+/* Returns the totals of the arena that has @block, a chunk in one of glibc's heaps. */
+struct ms_arena_size *ms_allocations_arena_of(struct ms_allocations *allocations, uint64_t block);
 /* These two remove the free chunks in an arena's fast bins, and in @block if it is a tcache. */
 void ms_allocations_drop_fast_bins(struct ms_allocations *allocations, uint64_t bins);
 void ms_allocations_drop_thread_cache(struct ms_allocations *allocations, uint64_t block);

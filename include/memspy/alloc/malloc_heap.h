@@ -13,7 +13,13 @@
 /* The low bits of a chunk's size. */
 #define MS_CHUNK_PREVIOUS_IN_USE 1
 #define MS_CHUNK_IS_MAPPED 2
+#define MS_CHUNK_IS_IN_THREAD_HEAP 4
 #define MS_CHUNK_FLAGS 7
+/*
+ * glibc's HEAP_MAX_SIZE. Every heap but the main one starts at a multiple of it, with the address
+ * of its arena, and is no larger. In 2.35 to 2.41 the tunable glibc.malloc.hugetlb can change it.
+ */
+#define MS_THREAD_HEAP_SIZE ((uint64_t)64 << 20)
 /* memspy's bins: chunks of up to 32 bytes, up to 64, and so on to 128 KiB, and all larger ones. */
 #define MS_CHUNK_BIN_COUNT 14
 
@@ -48,6 +54,7 @@ struct ms_malloc_heap {
     uint64_t first_chunk;
     uint64_t end;       /* of its last chunk */
     uint64_t fast_bins; /* the address of its arena's, in an arena's first heap, or 0 */
+    uint64_t arena;     /* its address, or 0 for the main arena */
     bool is_first;      /* the one that brk grows, whose arena is in libc's data */
 };
 

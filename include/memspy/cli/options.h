@@ -25,6 +25,7 @@ struct ms_heap_options {
     const struct ms_heap_format *format;
     const char *why; /* or NULL */
     uint64_t watch;
+    uint64_t pause_max;
     uint64_t memory_max;
     size_t rows;
     bool shows_strings;

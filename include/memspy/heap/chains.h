@@ -4,12 +4,15 @@
  */
 #pragma once
 
+#include "memspy/heap/path_names.h"
 #include "memspy/heap/referents.h"
 
 struct ms_chain_link {
     struct ms_chain chain;
     uint32_t root; /* the first chain on its path */
     uint32_t depth;
+    const struct ms_heap_type *type; /* NULL for a root */
+    struct ms_link_meaning meaning;
 };
 
 /* All chains so far. To initialize it, zero it and set @table. */
@@ -23,7 +26,10 @@ struct ms_chains {
 
 /* Returns the chain that consists of the root @name alone, adding it if it is new. */
 uint32_t ms_chains_root(struct ms_chains *chains, const char *name, const char *type);
-/* Counts @object at the end of @parent and @step, and returns that chain. */
+/*
+ * Counts @object at the end of @parent and @step, and returns that chain. @task is the label of an
+ * object that is a task, or NULL.
+ */
 uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struct ms_step *step,
-                          uint32_t object);
+                          uint32_t object, const char *task);
 void ms_chains_free(struct ms_chains *chains);

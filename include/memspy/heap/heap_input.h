@@ -6,9 +6,17 @@
 
 struct ms_take_options {
     bool nonblocking;
+    uint64_t pause_max;
     uint64_t memory_max; /* 0 for whatever is free */
     const char *spill_folder;
     bool (*should_quit)(void);
+};
+
+/* Shared_Clean, Shared_Dirty and Pss from /proc/PID/smaps_rollup, in bytes; 0 where unknown. */
+struct ms_kernel_sharing {
+    uint64_t clean;
+    uint64_t dirty;
+    uint64_t proportional;
 };
 
 /* What the analysis works from. A zeroed one is empty. */
@@ -17,10 +25,12 @@ struct ms_heap_input {
     struct ms_space space;
     struct ms_runtime runtime;
     MS_VEC(struct ms_regs) registers; /* of each thread, where known */
+    struct ms_kernel_sharing sharing;
 
     uint64_t date;
     uint64_t pause; /* total time for which the process was paused */
     uint64_t copy_time;
+    uint64_t copied_late; /* bytes that were copied outside the pause, to keep it short */
     size_t stopped_threads;
     bool has_changed;    /* Python code may have run while it was copied */
     bool is_collecting;  /* a collection was under way */

@@ -20,10 +20,18 @@ enum ms_mark {
     MS_MARK_ROOTED = 32,  /* something outside the objects holds it */
     /* non-object memory points at it, though its count is already explained */
     MS_MARK_POINTED_AT = 64,
-    MS_MARK_SETTLED = 128, /* known references explain its count, so guessed ones are ignored */
+    MS_MARK_SETTLED = 1 << 7, /* known references explain its count, so guessed ones are ignored */
+    /* More fields of C types point at it than its count allows, so some of them are stale. */
+    MS_MARK_CONTESTED_FIELDS = 1 << 8,
+    MS_MARK_IN_BLOCK = 1 << 9,          /* words in native blocks explain some of its count */
+    MS_MARK_CONTESTED_BLOCKS = 1 << 10, /* like MS_MARK_CONTESTED_FIELDS, for those words */
+    MS_MARK_POINTS_AT_BLOCK = 1 << 11,  /* a field of it may point at native memory */
+    MS_MARK_POINTED_BACK_AT = 1 << 12, /* by a block that it points at, perhaps with no reference */
+    MS_MARK_FROZEN = 1 << 13,          /* by gc.freeze() */
+    MS_MARK_TASK = 1 << 14,            /* an asyncio task that is not done */
 };
 
-/* A block of C data that an object points at, and that points at objects in turn. */
+/* A native block that an unreached object leads to, and that points at objects in turn. */
 struct ms_annex {
     uint64_t owner; /* first, for searching */
     struct ms_range range;
@@ -43,9 +51,11 @@ struct ms_object_table {
     uint32_t *sizes;      /* with the storage that it owns */
     int32_t *unexplained; /* its reference count, less the references found */
     uint8_t *guesses;     /* how many references found were guesses, up to UINT8_MAX */
-    uint8_t *marks;
+    uint16_t *marks;
     struct ms_map large_sizes; /* by object, where 32 bits are too few */
     MS_VEC(struct ms_annex) annexes;
+    /* The set of page boundaries that C data points at, in memory of no known allocator. */
+    struct ms_map region_starts;
 
     /*
      * Maps addresses to objects. Objects found in blocks are numbered in address order, so a bitmap
@@ -55,12 +65,11 @@ struct ms_object_table {
     uint32_t *objects_before;
     struct ms_map adopted;
 
-    uint64_t references;      /* between objects */
-    uint64_t in_malloc;       /* resident bytes that are objects or their storage */
-    uint64_t elsewhere;       /* like @in_malloc, but outside any known allocator */
-    uint64_t unclaimed_table; /* bytes of references to follow outside known blocks */
+    uint64_t references;           /* between objects */
+    struct ms_residence in_malloc; /* objects and their storage, outside Python's allocator */
+    struct ms_residence elsewhere; /* like @in_malloc, but outside any known allocator */
+    uint64_t unclaimed_table;      /* bytes of references to follow outside known blocks */
     struct ms_type_total attribute_values;
-    struct ms_type_total c_buffers;
     size_t broken;
 };
 
@@ -95,3 +104,8 @@ static inline struct ms_heap_type *ms_type_of(const struct ms_object_table *tabl
 
 uint64_t ms_size_of(const struct ms_object_table *table, uint32_t object);
 void ms_size_add(struct ms_object_table *table, uint32_t object, uint64_t bytes);
+/* Notes that C data has the pointer @address, which is not an object's. */
+void ms_object_table_note_pointer(struct ms_object_table *table, uint64_t address);
+
+/* Whether many objects, or their storage, are in an allocator that memspy cannot read. */
+bool ms_has_unknown_allocator(const struct ms_object_table *table);

@@ -1,12 +1,22 @@
 /*
  * Traverses the heap breadth first from the roots, which gives each object its shortest chain and a
- * node in the graph. For analysis.c and unreachable.c.
+ * node in the graph. Certain references are followed first; the others wait, and lead only to what
+ * is still unreached by then. For analysis.c, native_owners.c and unreachable.c.
  */
 #pragma once
 
 #include "memspy/heap/chains.h"
 #include "memspy/heap/dominators.h"
 #include "memspy/heap/roots.h"
+
+/* A reference from a node whose other references have been followed. */
+struct ms_late_reference {
+    uint32_t node;
+    uint32_t object;
+    const char *text; /* of its step, or NULL */
+};
+
+typedef MS_VEC(struct ms_late_reference) ms_late_references;
 
 struct ms_reach {
     struct ms_object_table *table;
@@ -18,13 +28,32 @@ struct ms_reach {
     size_t room; /* capacity, in nodes */
     uint32_t edge_count;
     uint32_t edge_room;
+    MS_VEC(uint64_t) late_edges; /* each has its source above its target */
+
+    ms_late_references confirmed; /* in native blocks; their objects' counts need them */
+    ms_late_references guesses;   /* these may be stale */
+    struct ms_map task_labels;    /* by object */
+    struct ms_tier tasks;         /* those that only the event loop or another task led to */
+    struct ms_map waiting_tasks;  /* the set of all that have been in @tasks */
+    struct ms_map lone_roots;     /* the nodes of ms_reach_root, by name */
+
+    struct ms_map native;    /* by node: the bytes of the native blocks that it is charged for */
+    struct ms_map estimated; /* those of them that rest on a doubtful pointer or size */
 };
 
-/* Allocates for the tiers of @roots, and for the few roots that unreachable.c adds later. */
+/* Allocates for the tiers of @roots, and for the roots that are added later. */
 void ms_reach_init(struct ms_reach *reach, struct ms_object_table *table,
                    const struct ms_roots *roots, bool shows_keys);
 /* Traverses from @tier. References to what an earlier tier reached are left out of the graph. */
 void ms_reach_spread(struct ms_reach *reach, const struct ms_tier *tier);
+/* Traverses from the waiting tasks and confirmed references, until there are none. */
+void ms_reach_follow_confirmed(struct ms_reach *reach);
+void ms_reach_follow_guesses(struct ms_reach *reach);
+/* Returns the node of a root that has only native blocks and late references. */
+uint32_t ms_reach_root(struct ms_reach *reach, const char *name, const char *type);
+void ms_reach_charge(struct ms_reach *reach, uint32_t node, uint64_t bytes, bool is_estimate);
+/* Completes the graph. Nothing can be traversed afterwards. */
+void ms_reach_finish(struct ms_reach *reach);
 void ms_reach_free(struct ms_reach *reach);
 
 static inline bool ms_is_unreached(const struct ms_reach *reach, uint32_t object)

@@ -42,16 +42,25 @@ struct ms_named_range {
     const char *type;
 };
 
+/* A pointer to a native block, from outside the objects and the blocks. */
+struct ms_block_root {
+    uint64_t address;
+    const char *name;
+    const char *type;
+    bool is_weak; /* it is in a stack or other memory where many pointers are stale */
+};
+
 /* A zeroed one is ready. */
 struct ms_roots {
     struct ms_states states;
     struct ms_tier modules;
     struct ms_tier threads;
     struct ms_tier outside;
+    MS_VEC(struct ms_block_root) blocks;
     MS_VEC(struct ms_running_frame) frames;
     MS_VEC(struct ms_named_range) records;
     size_t unread_threads;
-    uint64_t stack_bytes; /* resident */
+    struct ms_residence stacks;
 };
 
 /*
@@ -62,7 +71,7 @@ int ms_roots_find_named(struct ms_roots *roots, struct ms_object_table *table,
                         struct ms_error *err);
 /*
  * Finds the roots in C memory. Call it after ms_counts_explain: a word counts as a root only if it
- * points at an object whose reference count is not yet explained.
+ * points at a native block, or at an object whose reference count is not yet explained.
  */
 void ms_roots_find_outside(struct ms_roots *roots, struct ms_object_table *table);
 void ms_roots_free(struct ms_roots *roots);

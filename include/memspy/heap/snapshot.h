@@ -21,9 +21,10 @@ struct ms_chain {
     const char *step; /* "app.cache", ".ORDERS", "[*]", " → handle() → rows" */
     const char *type; /* of the objects at its end */
     uint64_t count;
-    uint64_t bytes;     /* of those objects alone */
+    uint64_t bytes;     /* of those objects alone, with their native blocks */
     bool is_inner_part; /* part of its parent, like a __dict__; shown only as the last step */
     bool repeats;       /* it also stands for longer chains that repeat the same step */
+    bool is_guessed;    /* one of its steps is a pointer that may be stale */
 };
 
 /*
@@ -34,12 +35,15 @@ struct ms_retainer {
     uint32_t parent; /* a lower index. Retainer 0 is the whole heap */
     uint32_t chain;
     uint64_t count;
-    uint64_t bytes; /* retained size: includes all that is reached only through them */
+    uint64_t bytes;     /* retained size: includes all that is reached only through them */
+    uint64_t native;    /* the part of that in native blocks */
+    uint64_t estimated; /* the part of @native that rests on a doubtful pointer or size */
 };
 
 enum ms_suspect_kind {
     MS_SUSPECT_CYCLE,
     MS_SUSPECT_REFERENCE,
+    MS_SUSPECT_BLOCK, /* native blocks that nothing leads to; its "type" is their size */
     MS_SUSPECT_KIND_COUNT,
 };
 
@@ -91,6 +95,47 @@ struct ms_resident {
 #undef MS_DECLARE_PART
 };
 
+/* Sets the total, and the free space of all allocators, from the other parts. */
+void ms_resident_add_up(struct ms_resident *parts);
+
+/* The values are stored in .mheap files. */
+enum ms_arena_kind {
+    MS_ARENA_PYTHON,
+    MS_ARENA_MAIN, /* glibc's, like the next */
+    MS_ARENA_THREAD,
+    MS_ARENA_JEMALLOC,
+    MS_ARENA_MIMALLOC,
+    MS_ARENA_KIND_COUNT,
+};
+
+/* One of glibc's arenas, or all those of another allocator. Sizes are in resident bytes. */
+struct ms_arena {
+    enum ms_arena_kind kind;
+    uint64_t count; /* 0 if it is not known */
+    uint64_t bytes;
+    uint64_t free;
+};
+
+struct ms_member_holder {
+    const char *path;
+    const char *type;
+    uint64_t count;
+    uint64_t bytes;
+};
+
+/* One of the processes that a snapshot of several was merged from. */
+struct ms_member_process {
+    pid_t pid;
+    const char *command;
+    uint64_t objects;
+    uint64_t resident;
+    uint64_t shared;
+    uint64_t pause;
+    bool is_approximate;
+    bool is_partial;
+    MS_VEC(struct ms_member_holder) holders; /* the largest, in order */
+};
+
 /* All strings in a snapshot are interned, and escaped by ms_escape. A zeroed one is empty. */
 struct ms_heap_snapshot {
     struct ms_strings strings;
@@ -113,10 +158,15 @@ struct ms_heap_snapshot {
 
     uint64_t objects;
     struct ms_resident resident;
+    /* These two are known only if @proportional is not 0. */
+    struct ms_resident shared;          /* of each part, what another process maps too */
+    uint64_t proportional;              /* the kernel's Pss */
+    MS_VEC(struct ms_arena) arenas;     /* those with the most free space first */
     MS_VEC(struct ms_type_total) types; /* largest first */
     MS_VEC(struct ms_chain) chains;
     MS_VEC(struct ms_retainer) retainers;
     MS_VEC(struct ms_suspect) suspects;
+    MS_VEC(struct ms_member_process) processes; /* empty for a snapshot of one process */
 };
 
 /* Returns the snapshot's own copy of @text, escaped for display. */
@@ -124,6 +174,8 @@ const char *ms_heap_snapshot_text(struct ms_heap_snapshot *snapshot, const char 
 /* Like ms_heap_snapshot_text, and frees @text. */
 const char *ms_heap_snapshot_keep(struct ms_heap_snapshot *snapshot, char *text);
 void ms_heap_snapshot_note(struct ms_heap_snapshot *snapshot, const char *text);
+/* Puts the types and the arenas in order. */
+void ms_heap_snapshot_sort(struct ms_heap_snapshot *snapshot);
 void ms_heap_snapshot_free(struct ms_heap_snapshot *snapshot);
 
 /*
@@ -136,3 +188,5 @@ uint32_t ms_chain_owner(const struct ms_heap_snapshot *snapshot, uint32_t chain)
 
 const char *ms_suspect_kind_name(enum ms_suspect_kind kind);
 const char *ms_confidence_name(enum ms_confidence confidence);
+/* The confidence in a leak of @count things that hold @bytes, going by their size. */
+enum ms_confidence ms_confidence_by_bytes(uint64_t count, uint64_t bytes);

@@ -11,6 +11,8 @@ uint64_t ms_least_size(const struct ms_object_table *table, const struct ms_heap
                        uint64_t address);
 /* Counts @block as Python's. Returns false if it is already claimed, or is not a block. */
 bool ms_storage_take_block(struct ms_object_table *table, struct ms_allocation block);
+/* Counts @range, which is in no known allocator, as Python's. */
+void ms_storage_take_range(struct ms_object_table *table, struct ms_range range);
 /*
  * Sets the size of @object and adds it to its type's total. Returns the size of the object alone,
  * without its prefix and its separate storage.
@@ -18,3 +20,5 @@ bool ms_storage_take_block(struct ms_object_table *table, struct ms_allocation b
 uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object);
 /* Undoes ms_storage_measure for the objects that were later marked MS_MARK_VOID. */
 void ms_storage_settle(struct ms_object_table *table);
+/* Returns the plain bytes of a bytes object, a bytearray or an array. Empty for other objects. */
+struct ms_range ms_storage_data(const struct ms_object_table *table, uint32_t object);

@@ -44,6 +44,7 @@ struct ms_ndarray {
     uint64_t dimensions; /* the address of the block with its shape and strides */
     uint64_t dimension_count;
     bool holds_objects;
+    bool has_object_fields; /* its items are records, with pointers at any alignment */
 };
 
 struct ms_ndarray ms_ndarray_at(const struct ms_object_table *table, uint64_t address);

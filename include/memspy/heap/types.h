@@ -31,6 +31,26 @@ enum ms_shape {
     MS_SHAPE_GENERATOR,
 };
 
+/* What a type is for, where that decides how a path through it is named or followed. */
+enum ms_role {
+    MS_ROLE_NONE,
+    MS_ROLE_CODE, /* classes, modules and C functions, whose pointers lead into libraries' data */
+    MS_ROLE_BUILT_IN, /* a C function, which is also code */
+    MS_ROLE_FILE,     /* the unused part of its buffer has stale pointers */
+    MS_ROLE_FUNCTION,
+    MS_ROLE_LRU_CACHE,
+    MS_ROLE_TRACEBACK,
+    MS_ROLE_CONTEXT,
+    MS_ROLE_CONTEXT_NODE,
+    MS_ROLE_THREAD_LOCAL,
+    MS_ROLE_WEAK_TABLE,
+    MS_ROLE_COROUTINE,
+    MS_ROLE_EVENT_LOOP,
+    MS_ROLE_FUTURE,
+    MS_ROLE_TASK,
+    MS_ROLE_TASK_CALLBACK,
+};
+
 /* noise.c classifies this many words of an instance: one for each bit of @noisy_words. */
 #define MS_JUDGED_WORDS 64
 
@@ -39,6 +59,7 @@ struct ms_heap_type {
     uint32_t number;
     const char *name;
     enum ms_shape shape;
+    enum ms_role role;
     uint64_t flags;
     bool is_class;       /* made by a class statement */
     uint32_t prefix;     /* the bytes before an instance, in its block */

@@ -37,11 +37,18 @@ void ms_write_heap_dot(FILE *out, const struct ms_heap_report *report);
 /* Returns the document that --json prints. */
 json_t *ms_heap_json(const struct ms_heap_report *report);
 
+const char *ms_arena_name(enum ms_arena_kind kind);
+/* Whether enough of a retained size rests on doubtful pointers for it to be called an estimate. */
+bool ms_is_estimate(const struct ms_retainer *retainer);
+
+#define MS_WHOLE_TREE_TEXT \
+    "In the whole, a shared page counts once, but an object counts in each process that has it."
+
 /* Sentences that several formats have. The caller frees them. */
 char *ms_heap_cost_text(const struct ms_heap_snapshot *snapshot);
 char *ms_heap_comparison_text(const struct ms_findings *findings);
 /* Returns NULL unless the allocators hold much free space. */
-char *ms_fragmentation_text(const struct ms_resident *resident);
+char *ms_fragmentation_text(const struct ms_heap_snapshot *snapshot);
 char *ms_suspect_text(const struct ms_suspect *suspect);
-/* Returns the text of @chain, with "(and deeper)" if it also stands for longer chains. */
+/* Returns the text of @chain, with a remark if it also stands for longer ones, or is a guess. */
 char *ms_path_text(const struct ms_heap_snapshot *snapshot, uint32_t chain);

@@ -17,6 +17,21 @@
 #define MS_COPY_REGION_SHIFT 30
 #define MS_COPY_REGIONS ((size_t)1 << 17)
 
+/* Resident bytes, and those of them that another process maps too. */
+struct ms_residence {
+    uint64_t all;
+    uint64_t shared;
+};
+
+static inline void ms_residence_add(struct ms_residence *sum, struct ms_residence more)
+{
+    sum->all += more.all;
+    sum->shared += more.shared;
+}
+
+/* Takes as much of @wanted from @left as is there, and returns that. */
+struct ms_residence ms_residence_take(struct ms_residence *left, struct ms_residence wanted);
+
 /* RssAnon, RssFile and RssShmem from /proc/PID/status, in bytes. */
 struct ms_kernel_resident {
     uint64_t anonymous;
@@ -36,16 +51,19 @@ struct ms_copy {
     struct ms_kernel_resident resident;
     ms_page_runs written;
     ms_ranges left_out;
-    ms_page_runs runs; /* what is written and not left out */
+    ms_page_runs runs;   /* what is written and not left out */
+    ms_ranges postponed; /* by address; these are copied after all else */
 
     uint64_t *words; /* a page of zeros, and then the runs */
     size_t room;     /* in pages */
     size_t pages;    /* filled so far, including the page of zeros */
     size_t next_run;
     uint64_t next_address;
+    bool is_at_postponed; /* all else has been copied */
+    uint64_t filled;      /* bytes */
 
-    uint32_t **page_numbers;   /* each page's index in @words, by region and page within it */
-    uint64_t *resident_before; /* for each written run, the resident bytes in the runs before it */
+    uint32_t **page_numbers; /* each page's index in @words, by region and page within it */
+    struct ms_residence *resident_before; /* for each written run, that of the runs before it */
 };
 
 /* Lists the pages to copy, and restarts the copy. @wanted_whole is as for ms_pagemap_read. */
@@ -88,8 +106,25 @@ static inline uint64_t ms_copy_word(const struct ms_copy *copy, uint64_t address
     return copy->words[ms_copy_slot(copy, address)] >> address % sizeof(uint64_t) * 8;
 }
 
-/* Returns how many bytes of @range were resident and private to the process. */
-uint64_t ms_copy_resident(const struct ms_copy *copy, struct ms_range range);
+/* A cursor over the whole words of a range. To initialize it, set @rest. */
+struct ms_words {
+    struct ms_range rest;
+    uint64_t address; /* of the first of @items */
+    const uint64_t *items;
+    size_t count;
+};
+
+/* Moves on to the words of the next page that was copied. Returns false at the end. */
+bool ms_copy_next_words(const struct ms_copy *copy, struct ms_words *words);
+
+/* Whether @word is in the range of addresses that can be mapped. */
+static inline bool ms_may_be_address(uint64_t word)
+{
+    return word - MS_PAGE_SIZE < (MS_COPY_REGIONS << MS_COPY_REGION_SHIFT) - MS_PAGE_SIZE;
+}
+
+/* Returns how many bytes of @range were resident, as anonymous memory. */
+struct ms_residence ms_copy_resident(const struct ms_copy *copy, struct ms_range range);
 /* Whether the process has written at @address, and that was not copied. */
 bool ms_copy_left_out(const struct ms_copy *copy, uint64_t address);
 /* Returns the first address from @address on that the process has written, or UINT64_MAX. */

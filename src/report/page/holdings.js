@@ -1,10 +1,13 @@
 // The retainer tree of a heap, and how its boxes look.
 /* exported growRetainers, pathOf, formatChange, formatCount, RetainerLook, RETAINER_COLOURS */
 
-/** @typedef {[owner: number, step: string, type: string, count: number, repeats: boolean]} Chain */
 /**
- * @typedef {[parent: number, chain: number, count: number, bytes: number,
- *     change: number]} RetainerRow
+ * @typedef {[owner: number, step: string, type: string, count: number, repeats: boolean,
+ *     bytes: number, isGuessed: boolean]} Chain
+ */
+/**
+ * @typedef {[parent: number, chain: number, count: number, bytes: number, change: number,
+ *     countChange: number, native: number, isEstimate: boolean]} RetainerRow
  */
 
 /**
@@ -15,6 +18,9 @@
  * @property {number} size
  * @property {number} change
  * @property {number} count
+ * @property {number} countChange
+ * @property {number} native the bytes of its size that are in native blocks
+ * @property {boolean} isEstimate
  * @property {number} chain
  * @property {string} type
  * @property {string} path
@@ -30,7 +36,7 @@ const RETAINER_COLOURS = {
 };
 const CONTAINERS = /^(dict|list|tuple|set|frozenset|frozendict|collections\..*)$/;
 const PLAIN_DATA = /^(str|bytes|bytearray|int|float|array\.array|numpy\.ndarray)$/;
-const ROOTS = /^(root|module|thread)$/;
+const ROOTS = /^(root|module|thread|task)$/;
 
 /**
  * @param {Chain[]} chains
@@ -38,7 +44,8 @@ const ROOTS = /^(root|module|thread)$/;
  * @param {number} from the chain whose steps are left out, if it is an ancestor
  */
 function pathOf(chains, chain, from = 0) {
-  let path = chains[chain][4] ? " (and deeper)" : "";
+  const [, , , , repeats, , isGuessed] = chains[chain];
+  let path = (repeats ? " (and deeper)" : "") + (isGuessed ? " (guessed)" : "");
   for (let at = chain; at && at !== from; at = chains[at][0]) path = chains[at][1] + path;
   return path;
 }
@@ -63,12 +70,13 @@ function formatChange(change, format = formatBytes) {
 function growRetainers(rows, chains) {
   /** @type {Retainer[]} */
   const retainers = [];
-  for (const [above, chain, count, size, change] of rows) {
+  for (const [above, chain, count, size, change, countChange, native, isEstimate] of rows) {
     const parent = retainers[above] ?? null;
     const label = parent ? pathOf(chains, chain, parent.chain).replace(/^ → /, "") : "all";
     const depth = parent ? parent.depth + 1 : 0;
     const [type, path] = [chains[chain][2], parent ? pathOf(chains, chain) : "all objects"];
-    retainers.push({ parent, children: [], depth, size, change, count, chain, type, path, label });
+    const amounts = { size, change, count, countChange, native, isEstimate };
+    retainers.push({ parent, children: [], depth, chain, type, path, label, ...amounts });
     parent?.children.push(retainers[retainers.length - 1]);
   }
   for (const { children } of retainers) children.sort((a, b) => b.size - a.size);
@@ -103,10 +111,24 @@ class RetainerLook {
     return [type.includes(".") ? "user" : "native", strength];
   }
 
-  /** @param {Retainer} retainer */
+  /** @param {{type: string, count: number}} holder */
   kindOf({ type, count }) {
     if (count > 1) return `${formatCount(count)} × ${type}`;
     return type === "root" ? "" : type;
+  }
+
+  /**
+   * @param {Retainer} retainer
+   * @param {Retainer} [bulk] the objects under it that have most of its size
+   */
+  remarkOn(retainer, bulk) {
+    const { native, size, isEstimate } = retainer;
+    const parts = [
+      this.kindOf(retainer),
+      bulk && `mostly ${this.kindOf(bulk)}`,
+      native > size / 2 && `${formatBytes(native)} native`,
+    ];
+    return parts.filter(Boolean).join(", ") + (isEstimate ? " (estimate)" : "");
   }
 
   /**
@@ -123,14 +145,15 @@ class RetainerLook {
    * @param {Retainer} root
    */
   describe(retainer, root) {
-    const { path, size, change } = retainer;
+    const { path, size, change, countChange } = retainer;
     const lines = [
       make("div", "name", path),
       make("div", "", `${formatBytes(size)} retained · ${formatPercent(size / root.size)}`),
-      make("div", "place", this.kindOf(retainer)),
+      make("div", "place", this.remarkOn(retainer)),
     ];
+    const more = countChange ? `, ${formatChange(countChange, formatCount)} in count` : "";
     if (this.compares && change)
-      lines.push(make("div", change > 0 ? "slower" : "faster", formatChange(change)));
+      lines.push(make("div", change > 0 ? "slower" : "faster", formatChange(change) + more));
     return lines;
   }
 
