@@ -2,9 +2,11 @@
 
 import json
 
-from harness import memspy
+from harness import memspy, status_of
+from pytest import approx
 
 MB = 10**6
+PARTS = ["python_objects", "allocator_free", "native_heap", "files", "other"]
 NOTHING = {"count": 0, "bytes": 0}
 
 
@@ -28,3 +30,17 @@ def total(result, name):
 
 def holders(result):
     return {each["path"]: each for each in result["holders"]}
+
+
+def retained_under(result, path):
+    """A holder that is large through one child is listed as that child."""
+    sizes = [each["bytes"] for each in result["holders"] if each["path"].startswith(path)]
+    return max(sizes, default=0)
+
+
+def resident_parts(target):
+    resident = exact_snapshot(target)["resident"]
+    kernel = int(status_of(target.pid)["VmRSS"].split()[0]) * 1024
+    assert sum(resident[part] for part in PARTS) == resident["total"] == approx(kernel, abs=MB)
+    assert resident["other"] < 4 * MB
+    return resident

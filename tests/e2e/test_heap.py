@@ -4,11 +4,9 @@ import ctypes.util
 from pathlib import Path
 
 import pytest
-from harness import compile_library, memspy, status_of, stripped_copy
-from heaps import MB, exact_snapshot, holders, total
+from harness import compile_library, memspy, stripped_copy
+from heaps import MB, exact_snapshot, holders, resident_parts, total
 from pytest import approx
-
-PARTS = ["python_objects", "allocator_free", "native_heap", "files", "other"]
 
 
 def assert_counts_what_is_planted(target):
@@ -51,7 +49,7 @@ def test_other_allocators(system_python, start, need, allocator):
     else:
         env = {"LD_PRELOAD": need(ctypes.util.find_library(allocator), allocator)}
     result = assert_counts_what_is_planted(start(system_python, "stocked.py", env=env))
-    assert any("does not know" in note for note in result["notes"]) == ("LD_PRELOAD" in env)
+    assert any("does not know" in note for note in result["notes"]) == ("tcmalloc" in allocator)
 
 
 def test_a_scrambled_link_of_mallocs_is_not_taken_for_a_plain_one(system_python, start):
@@ -101,7 +99,7 @@ def test_holders_have_paths_that_a_person_can_act_on(python, start):
         'thread "worker-3" → handle() → rows': 6.2 * MB,
         "__main__.CLOSURE.__closure__[0].cell_contents": 5 * MB,
         f"__main__.GENERATOR{frame} → paused() → batch": 4 * MB,
-        "__main__.render → dict": 3 * MB,
+        "__main__.render (lru_cache)": 3 * MB,
         "(cycles that await collection) → __main__.Knot": 2.7 * MB,
         "__main__.LEFT[*]": 2 * MB,
     }
@@ -123,12 +121,35 @@ def test_holders_have_paths_that_a_person_can_act_on(python, start):
         assert sizes == sorted(sizes, reverse=True)
 
 
-def resident_parts(target):
-    resident = exact_snapshot(target)["resident"]
-    kernel = int(status_of(target.pid)["VmRSS"].split()[0]) * 1024
-    assert sum(resident[part] for part in PARTS) == resident["total"] == approx(kernel, abs=MB)
-    assert resident["other"] < 4 * MB
-    return resident
+def test_holders_have_the_names_that_a_python_programmer_uses(python, start):
+    result = exact_snapshot(start(python, "named_holders.py"), "--why", "bytes")
+    thread = "threading._active[*]._context" if python.minor >= 14 else 'thread "worker"'
+    assert {each["path"] for each in result["why"]["chains"] if each["bytes"] > MB} == {
+        "__main__.Invoice.total (lru_cache)[*]",
+        '__main__.CHANNEL.closed._waiters[*] → task "Task-*" in follow() → backlog',
+        "__main__.LOCAL (thread-local).session",
+        "__main__.NOTES[*]",
+        "__main__.ERRORS[*].__traceback__ → load() → rows",
+        f'{thread} → context variable "request"',
+        'task "download" in serve() → fetch() → body',
+    }
+    assert holders(result)["(interned strings)"]["bytes"] > 3 * MB
+    assert ("_ctypes._pointer_type_cache" in holders(result)) == (python.minor < 14)
+
+
+def test_a_guessed_reference_loses_to_a_known_one(python, start):
+    target = start(python, "heap_scenes.py", "stale_word")
+    chains = exact_snapshot(target, "--why", "Token")["why"]["chains"]
+    assert [(each["path"], "guessed" in each) for each in chains] == [
+        ("__main__.kept[*][*][*][*]", False)
+    ]
+
+
+def test_a_path_that_rests_on_a_guess_says_so(system_python, start):
+    target = start(system_python, "heap_scenes.py", "stale_word", "without a known reference")
+    (chain,) = exact_snapshot(target, "--why", "Token")["why"]["chains"]
+    assert chain["guessed"]
+    assert " (guessed)\n" in memspy("heap", target.pid, "--why", "Token").stdout
 
 
 def test_fragmentation_is_called_fragmentation(python, start):

@@ -1,5 +1,7 @@
 """A heap snapshot does not harm its target, and no state of the target breaks a snapshot."""
 
+import ctypes.util
+import json
 import os
 import random
 import signal
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import complaint, memspy, shared_bytes, status_of, wait_until
-from heaps import MB, exact_snapshot, heap_snapshot, total
+from heaps import MB, PARTS, exact_snapshot, heap_snapshot, total
 from witness import assert_runs_free, counter, ignored_signals, numbered_signals
 
 KILLS = int(os.environ.get("MEMSPY_KILLS", "20"))
@@ -48,6 +50,19 @@ def test_the_copy_is_of_one_moment(python, start, pause):
 def test_the_pause_is_reported(witness):
     result = memspy("heap", witness("busy").pid)
     assert "The target was paused for " in result.stdout
+
+
+@pytest.mark.parametrize("kind", ["data", "objects"])
+def test_a_pause_too_short_for_the_copy_gives_an_approximate_result(system_python, start, kind):
+    target = start(system_python, "heap_scenes.py", "large_and_busy", kind)
+    whole = heap_snapshot(target, "--max-pause", "1m")
+    assert not whole["approximate"]
+    # No machine copies 150 MB in that time.
+    result = heap_snapshot(target, "--max-pause", "2ms")
+    assert result["approximate"]
+    assert "To keep within --max-pause" in result["notes"][0]
+    assert total(result, "__main__.Token")["count"] == 20_000
+    assert result["holders"][0]["bytes"] == pytest.approx(whole["holders"][0]["bytes"], rel=0.01)
 
 
 def test_nonblocking_never_stops_the_target(system_python, start, tmp_path):
@@ -156,3 +171,22 @@ def test_a_corrupt_heap_gives_a_marked_result_or_an_error(python, start, backgro
     text, errors = running.communicate()
     assert running.returncode in (0, 1), errors
     assert errors.startswith("memspy: ") if running.returncode else "(partial)" in text
+
+
+@pytest.mark.parametrize("allocator", ["jemalloc", "mimalloc"])
+@pytest.mark.parametrize("seed", range(SCRIBBLES))
+def test_corrupt_records_of_another_allocator(
+    system_python, start, need, background, allocator, seed
+):
+    env = {"LD_PRELOAD": need(ctypes.util.find_library(allocator), allocator)}
+    target = start(system_python, "native_holders.py", 1, "database", env=env)
+    target.wait_asleep()
+    scribble(target, random.Random(seed), [5000, 30_000, 100_000][seed % 3])
+    running = background("heap", target.pid, "--json")
+    text, errors = running.communicate()
+    assert running.returncode in (0, 1), errors
+    if running.returncode:
+        assert errors.startswith("memspy: ")
+    else:
+        resident = json.loads(text)["resident"]
+        assert sum(resident[part] for part in PARTS) == resident["total"] < 500 * MB

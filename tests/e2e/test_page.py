@@ -283,7 +283,8 @@ def test_a_heaps_page_zooms_searches_and_explains(system_python, start, open_sna
     page["#search"].send_keys("main__.order")
     assert [row[1:] for row in page.rows("heap-types")] == [["17,050", "__main__.Order"]]
     page["#heap-types tbody tr"].click()
-    assert page.rows("why")[0] == ["10,000", "app.cache.ORDERS[*]"]
+    assert page.rows("why")[0][1:] == ["10,000", "app.cache.ORDERS[*]"]
+    assert page.text("#why-rest") == ""
     assert page.run("return performance.getEntriesByType('resource')") == []
 
 
@@ -291,6 +292,33 @@ def test_a_heaps_page_with_suspects_a_diff_and_hostile_names(system_python, star
     stored = ROOT / "tests" / "captures" / "version-1.mheap"
     assert "uncollectable-cycle: 100 × careless.Channel" in open_snapshot(stored).text("#suspects")
     page = open_snapshot(start(system_python, "heap_scenes.py", "hostile").pid, "--diff", stored)
-    growth, _, path, _ = page.rows("heap-holders")[0]
+    growth, _, _, path, _ = page.rows("heap-holders")[0]
     assert growth.startswith("+")
     assert "</script><x>" in path
+
+
+def test_a_heaps_page_finds_what_the_graph_shows_and_counts_what_chains_leave_out(
+    system_python, start, open_snapshot
+):
+    page = open_snapshot(start(system_python, "holders.py").pid, "--why", "str")
+    shown = sum(int(row[1].replace(",", "")) for row in page.rows("why"))
+    rest, whole = (int(each.replace(",", "")) for each in page.text("#why-rest").split()[0:3:2])
+    assert 0 < rest == whole - shown
+    assert "app.cache.ORDERS[*]" not in [row[1] for row in page.rows("heap-holders")]
+    page["#search"].send_keys("cache.orders[*]")
+    assert page.rows("heap-holders")[0][1:] == ["app.cache.ORDERS[*]", "10,000 × __main__.Order"]
+
+
+def test_a_heaps_page_shows_workers_counts_and_what_shrank(system_python, start, open_snapshot):
+    master = start(system_python, "heap_workers.py", start_new_session=True)
+    memspy("heap", master.pid, "-s", "-o", "small")
+    master.ask()
+    memspy("heap", master.pid, "-s", "-o", "large")
+    page = open_snapshot("large", "--diff", "small")
+    assert page.rows("heap-processes")[0][0] == str(master.facts[-1])
+    assert page.rows("heap-processes")[0][-1].endswith(" __main__.SEEN")
+    assert page.rows("heap-holders")[0][1::2] == ["+2,000", "__main__.SEEN"]
+    assert page.rows("heap-types")[0][1::3] == ["+2,000", "bytes"]
+    assert " shared" in page.text("#resident-title")
+    page = open_snapshot("small", "--diff", "large")
+    assert page.rows("heap-shrunk")[0][:2] == ["−19.2 MiB", "__main__.SEEN"]

@@ -132,6 +132,29 @@ def shuffling(pause):
     ready.wait()
 
 
+def stale_word(is_orphan=False):
+    """Two C objects have the token's address in a field, and neither has a reference to it."""
+    token = Token()
+    globals()["FIRST"], globals()["SECOND"] = ctypes.c_void_p(id(token)), ctypes.c_void_p(id(token))
+    if is_orphan:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(token))
+    else:
+        kept.append([[[token]]])
+
+
+def large_and_busy(kind):
+    """150 MB that a thread keeps running beside: plain data, or objects."""
+
+    def spin():
+        while True:
+            pass
+
+    kept.extend(Token() for _ in range(TOKENS))
+    item = b"x" * 100_000 if kind == "data" else (None,) * 12_500
+    kept.extend(item + item[:1] for _ in range(1500))
+    spawn("spinner", spin)
+
+
 def hostile():
     troubled = type(TROUBLE, (), {"__module__": TROUBLE})
     globals()[TROUBLE] = [troubled() for _ in range(TOKENS)]
