@@ -10,7 +10,7 @@
  * samples, and for errors in the costs. If larger, the limit may be exceeded. If smaller, there are
  * fewer samples.
  */
-#define BUDGET_SHARE 0.62
+#define BUDGET_SHARE 0.5
 /*
  * With breakpoints off for more than this share of the time, the verdict says so. If smaller, short
  * breaks raise the warning. If larger, a thin recording goes unexplained.
@@ -255,7 +255,7 @@ static void suspend_if_needed(struct ms_breakpoint_engine *engine)
 static void review_overhead(struct ms_breakpoint_engine *engine, uint64_t now)
 {
     double share = engine->tracked.shared->tick_context->options->max_overhead * BUDGET_SHARE;
-    engine->overhead.duty.share = MS_MAX(share - engine->other_share, share / 2);
+    engine->overhead.duty.share = MS_MAX(share - engine->other_share, share / 4);
     ms_overhead_review(&engine->overhead, engine->tracked.sampled, &engine->tracked.shared->costs,
                        (struct ms_overhead_input){
                            .now = now,

@@ -53,9 +53,11 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
     cost += ms_seconds(reading.cost);
     overhead->unreported += cost;
 
-    double armed_cost = overhead->switch_share + overhead->meter_share +
+    /* The limit allows for what may be lost, though only the estimate is reported. */
+    double risk = ms_slowdown_risk(&overhead->slowdown) * busy;
+    double armed_cost = overhead->switch_share + overhead->meter_share + risk +
                         ms_slowdown_excess(&overhead->slowdown) * busy;
-    ms_duty_review(duty, seconds, cost, armed_cost,
+    ms_duty_review(duty, seconds, cost + (duty->is_off ? 0 : risk * seconds), armed_cost,
                    ms_slowdown_uncertainty(&overhead->slowdown) * busy > UNCERTAINTY_MAX);
     overhead->stop_share = ms_duty_stop_share(duty, armed_cost);
 }

@@ -22,6 +22,12 @@
  */
 #define EXCESS_MIN 0.01
 
+/*
+ * A share of the work: chance errors of the excess up to this are ignored. If smaller, any program
+ * starts with few samples of allocations. If larger, one that lives in the kernel can lose more.
+ */
+#define ERROR_TOLERATED 0.15
+
 static double add(struct ms_time_mix *sum, struct ms_time_mix samples, double memory)
 {
     double decay = exp(-samples.all / memory);
@@ -58,6 +64,17 @@ double ms_slowdown_uncertainty(const struct ms_slowdown *slowdown)
     double without = plain_share(slowdown->without);
     double highest = MS_MIN(without + deviation(without, slowdown->without.all), 1);
     return plain_share(slowdown->with) * (1 / without - 1 / highest);
+}
+
+static double relative_error(struct ms_time_mix mix)
+{
+    return mix.all >= 1 ? sqrt((1 - plain_share(mix)) / (mix.plain + 1)) : 0;
+}
+
+double ms_slowdown_risk(const struct ms_slowdown *slowdown)
+{
+    double error = hypot(relative_error(slowdown->with), relative_error(slowdown->without));
+    return MS_MIN(MS_MAX(error - ERROR_TOLERATED, 0), 1) * (1 - ms_slowdown_excess(slowdown));
 }
 
 static bool has_become_slower(const struct ms_slowdown *slowdown)
