@@ -46,7 +46,7 @@ memspy --help | sed -nE '/^Commands/,/^$/s/^  ([a-z])/\1/p' | while read -l comm
     complete -c memspy -n '__memspy_is_at "" help' -a $command -d (string trim $meaning)
     __memspy_add_options $command
 end
-complete -c memspy -n '__memspy_is_at dump top attach heap stop doctor' -a '(__memspy_pythons)'
+complete -c memspy -n '__memspy_is_at dump top attach leak heap stop doctor' -a '(__memspy_pythons)'
 complete -c memspy -n '__memspy_is_at report heap' -F
 complete -c memspy -n '__fish_seen_subcommand_from run' -a '(__memspy_complete_program)'
 

@@ -187,6 +187,7 @@ static void divide(struct divider *divider, uint32_t process)
     double in_python =
         take_free_space(&parts->free_in_python, free_space->in_python, rest - in_malloc, growth);
     sum_pages(divider, process, ALL_PAGES, &pages);
+    add_up_to(&parts->touched_any, &pages, growth);
     subtract_held(divider, process, &pages);
     add_up_to(&parts->freers, &pages, in_malloc + in_python);
     rest -= in_malloc + in_python;

@@ -291,6 +291,7 @@ void ms_leak_estimate_free(struct ms_leak_estimate *estimate)
     ms_tallies_free(&estimate->parts.copiers);
     ms_tallies_free(&estimate->parts.freers);
     ms_tallies_free(&estimate->parts.touched);
+    ms_tallies_free(&estimate->parts.touched_any);
     ms_vec_free(&estimate->parts.main_lines);
     ms_vec_free(&estimate->free_spaces);
     ms_tallies_free(&estimate->held);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,25 +10,18 @@
 #include "memspy/base/file.h"
 #include "memspy/base/messages.h"
 #include "memspy/base/output.h"
-#include "memspy/base/shortage.h"
 #include "memspy/base/signals.h"
 #include "memspy/base/text.h"
+#include "memspy/cli/heap_live.h"
 #include "memspy/cli/heap_tree.h"
 #include "memspy/cli/watchdog.h"
 #include "memspy/dump/postmortem.h"
-#include "memspy/heap/analysis.h"
 #include "memspy/heap/snapshot_file.h"
-#include "memspy/heap/take.h"
 #include "memspy/profile/capture_blocks.h"
-#include "memspy/record/daemon_client.h"
-#include "memspy/sample/admit.h"
 #include "memspy/target/core.h"
-#include "memspy/target/kernel.h"
 
 /* The most bytes to read as a snapshot, since a foreign input may be endless. */
 #define SNAPSHOT_SIZE_MAX ((size_t)64 << 20)
-/* Without a terminal, progress is printed only once the work has taken this long. */
-#define SILENT_TIME (2 * MS_SECOND)
 
 int ms_heap_snapshot_load(const char *path, struct ms_heap_snapshot *ret, struct ms_error *err)
 {
@@ -49,91 +41,32 @@ int ms_heap_snapshot_load(const char *path, struct ms_heap_snapshot *ret, struct
                : 0;
 }
 
-static uint64_t work_began;
-
-static void tell(const char *stage, uint64_t objects)
+static void restore_signals(void *options, uint64_t pause)
 {
-    ms_autofree char *text =
-        objects ? ms_format("%s of %s objects...", stage, ms_count_text(objects).text)
-                : ms_format("%s...", stage);
-    if (!ms_progress("%s", text) && ms_now() - work_began >= SILENT_TIME)
-        ms_say("%s", text);
+    (void)pause;
+    (((const struct ms_options *)options)->heap.watch ? ms_signals_restore_keyboard
+                                                      : ms_signals_restore)();
 }
 
-static int take_heap_input(const struct ms_options *options, struct ms_sampled_process *sampled,
-                           struct ms_heap_input *ret, struct ms_error *err)
+static struct ms_heap_request request_for(const struct ms_options *options)
 {
-    struct ms_take_options take_options = {
-        .nonblocking = options->sampling.nonblocking,
-        .pause_max = options->heap.pause_max,
-        .memory_max = options->heap.memory_max,
-        .spill_folder = *(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/var/tmp",
-        .should_quit = ms_signals_quit_is_pending};
-    ms_aside_daemons aside_daemons = {0};
-    struct ms_error problem;
-    if (!take_options.nonblocking && !sampled->process.core &&
-        ms_aside_daemons_claim(&aside_daemons, (struct ms_watch){.target = sampled->process.pid},
-                               &problem) < 0)
-        ms_say("A daemon may be in the way: %s.", problem.text);
-    int result = sampled->process.core
-                     ? 0
-                     : ms_kernel_check_run_counts("a heap snapshot", err) ?: ms_admit(sampled,
-                                &(struct ms_sampling){.nonblocking = take_options.nonblocking,
-                                                      .is_for_one_process = true},
-                                err);
-    if (result == 0) {
-        work_began = ms_now();
-        tell("Copying the heap", 0);
-        ms_signals_catch();
-        result = ms_heap_input_take(&sampled->process, &sampled->python.runtime, &take_options, ret,
-                                    err);
-        (options->heap.watch ? ms_signals_restore_keyboard : ms_signals_restore)();
-    }
-    ms_aside_daemons_release(&aside_daemons);
-    return result;
+    return (struct ms_heap_request){
+        .options = options, .after_copy = restore_signals, .context = (void *)options};
 }
 
-static int take_snapshot(const struct ms_options *options, struct ms_sampled_process *sampled,
-                         struct ms_heap_snapshot *ret, struct ms_error *err)
-{
-    struct ms_heap_input input = {0};
-    int result = take_heap_input(options, sampled, &input, err);
-    if (result == 0) {
-        char host[HOST_NAME_MAX + 1] = "";
-        if (sampled->process.core)
-            strcpy(host, "an unknown host");
-        else
-            gethostname(host, sizeof(host) - 1);
-        ret->pid = sampled->process.pid;
-        ret->command = ms_heap_snapshot_keep(ret, ms_process_command(&sampled->process));
-        ret->host = ms_heap_snapshot_text(ret, host);
-        ret->is_approximate = options->sampling.nonblocking;
-        ms_heap_analyse(
-            &input,
-            &(struct ms_analysis_options){.shows_keys = options->heap.shows_strings, .tell = tell},
-            ret);
-    }
-    ms_heap_input_free(&input);
-    ms_progress_clear();
-    return ms_shortage_check(err) ?: result;
-}
-
-static int take_by_id(const void *options, pid_t pid, struct ms_heap_snapshot *ret,
+static int take_by_id(const void *request, pid_t pid, struct ms_heap_snapshot *ret,
                       struct ms_error *err)
 {
-    struct ms_sampled_process *sampled = NULL;
-    int result = ms_sampled_process_open(pid, false, &sampled, err)
-                     ?: take_snapshot(options, sampled, ret, err);
-    ms_sampled_process_close(sampled);
-    return result;
+    return ms_heap_snapshot_take_by_id(request, pid, ret, err);
 }
 
 static int take_all(const struct ms_options *options, struct ms_sampled_process *sampled,
                     struct ms_heap_snapshot *ret, struct ms_error *err)
 {
+    struct ms_heap_request request = request_for(options);
     return options->sampling.subprocesses
-               ? ms_heap_tree_take(&sampled->process, take_by_id, options, ret, err)
-               : take_snapshot(options, sampled, ret, err);
+               ? ms_heap_tree_take(&sampled->process, take_by_id, &request, ret, err)
+               : ms_heap_snapshot_take(&request, sampled, ret, err);
 }
 
 /* Waits until @deadline, or Ctrl-C. Fails if no second snapshot is to be taken. */
@@ -198,7 +131,7 @@ static int snapshot_of_core(const struct ms_options *options, struct ms_sampled_
             "--exe or --root can supply it",
             binary->path);
     ret->is_partial = core->size < core->whole_size;
-    if (take_snapshot(options, sampled, ret, err) < 0)
+    if (take_all(options, sampled, ret, err) < 0)
         return -1;
     ms_heap_snapshot_note(
         ret, "A core does not say what was resident, so that size is of the pages in it that "

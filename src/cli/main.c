@@ -45,6 +45,10 @@ static const struct command {
      "  memspy report app.mspy        write app.html\n"
      "  memspy report app.mspy --from 90s --to 2m -f text\n"
      "  memspy report new.mspy --diff old.mspy\n"},
+    {"leak", MS_FOR_LEAK, ms_command_leak, "PID [OPTIONS]",
+     "say whether a process leaks, what holds the growth, and which line adds to it",
+     "  memspy leak 4242              why does it grow?\n"
+     "  memspy leak 4242 -s -d 5m -o leak.html\n"},
     {"heap", MS_FOR_HEAP, ms_command_heap, "PID|SNAPSHOT|--core FILE [OPTIONS]",
      "say what fills a process's memory, and who holds it",
      "  memspy heap 4242              why is it so large?\n"

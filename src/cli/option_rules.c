@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/output.h"
+#include "memspy/base/text.h"
 #include "memspy/cli/option_rules.h"
 #include "memspy/report/formats.h"
 
@@ -14,6 +16,7 @@
 #define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
 #define DEFAULT_HEAP_ROWS 12
 #define DEFAULT_HEAP_PAUSE MS_SECOND
+#define DEFAULT_LEAK_TIME (30 * MS_SECOND)
 #define DEFAULT_PUSH_INTERVAL (10 * MS_SECOND)
 #define PUSH_INTERVAL_MAX (600 * MS_SECOND)
 
@@ -186,6 +189,19 @@ static int settle_heap(struct ms_options *options, struct ms_error *err)
     return 0;
 }
 
+static int settle_leak(struct ms_options *options, struct ms_error *err)
+{
+    const char *path = options->output;
+    if (!ms_is_stdout(path) && !ms_ends_with(path, ".html") && !ms_ends_with(path, ".json") &&
+        !ms_ends_with(path, ".txt"))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "cannot tell the format of '%s': end it in .html, .json or .txt", path);
+    options->sampling.duration = options->sampling.duration ?: DEFAULT_LEAK_TIME;
+    options->sampling.max_overhead = options->sampling.max_overhead ?: MEMORY_MAX_OVERHEAD;
+    options->heap.pause_max = options->heap.pause_max ?: DEFAULT_HEAP_PAUSE;
+    return 0;
+}
+
 enum ms_view ms_options_view(const struct ms_options *options)
 {
     if (options->has_view)
@@ -217,6 +233,8 @@ int ms_options_settle(struct ms_options *options, const char *name, struct ms_er
         return ms_fail(err, MS_ERR_USAGE, "%s needs %s", name, missing_operand(options));
     if (options->command == MS_FOR_HEAP)
         return settle_heap(options, err);
+    if (options->command == MS_FOR_LEAK)
+        return settle_leak(options, err);
     if (options->sampling.native && options->sampling.nonblocking)
         return ms_fail(err, MS_ERR_USAGE,
                        "--native needs to stop threads, so it cannot go with --nonblocking");

@@ -18,8 +18,9 @@
 #define FOR_SAMPLING (MS_FOR_TOP | FOR_RECORDING)
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
 #define FOR_WRITING (FOR_RECORDING | MS_FOR_REPORT)
+#define FOR_SNAPSHOTS (MS_FOR_HEAP | MS_FOR_LEAK)
 #define FOR_ALL \
-    (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP | MS_FOR_HEAP)
+    (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP | FOR_SNAPSHOTS)
 
 #define FIELD(member) .field = offsetof(struct ms_options, member)
 
@@ -32,19 +33,21 @@ static const struct option_row {
     ms_option_setter *set;
     size_t field;
     const char *help;
-    const char *help_for_heap; /* where it differs */
+    const char *help_for_heap; /* this and the next are set where the help differs */
+    const char *help_for_leak;
 } rows[] = {
     {.name = "pid", .letter = 'p', .value = "PID",
      .commands = FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_STATUS), .set = ms_set_pid,
      .help = "another way to give the process"},
     {.name = "rate", .letter = 'r', .value = "HZ", .commands = FOR_SAMPLING, .set = ms_set_rate,
      .help = "samples a second (100)"},
-    {.name = "duration", .letter = 'd', .value = "TIME", .commands = FOR_SAMPLING,
+    {.name = "duration", .letter = 'd', .value = "TIME", .commands = FOR_SAMPLING | MS_FOR_LEAK,
      .set = ms_set_time, FIELD(sampling.duration),
-     .help = "stop after 30, 500ms, 5min or 1h30m (no limit)"},
+     .help = "stop after 30, 500ms, 5min or 1h30m (no limit)",
+     .help_for_leak = "watch for 10s, 5min or 1h30m (30s)"},
     {.name = "mode", .value = "MODE", .commands = FOR_SAMPLING | MS_FOR_REPORT, .set = ms_set_mode,
      .help = "which threads count: cpu, wall or gil (cpu, or as recorded)"},
-    {.name = "native", .letter = 'n', .commands = FOR_STACKS, .set = ms_set_flag,
+    {.name = "native", .letter = 'n', .commands = FOR_STACKS | MS_FOR_LEAK, .set = ms_set_flag,
      FIELD(sampling.native),
      .help = "show C, C++ and Rust frames too"},
     {.name = "native-all", .commands = FOR_STACKS, .set = ms_set_native_all, FIELD(plumbing),
@@ -70,25 +73,29 @@ static const struct option_row {
     {.name = "threads", .letter = 't', .commands = FOR_SAMPLING | MS_FOR_REPORT, .set = ms_set_flag,
      FIELD(by_thread),
      .help = "keep threads apart"},
-    {.name = "subprocesses", .letter = 's', .commands = FOR_STACKS | MS_FOR_REPORT | MS_FOR_HEAP,
+    {.name = "subprocesses", .letter = 's', .commands = FOR_STACKS | MS_FOR_REPORT | FOR_SNAPSHOTS,
      .set = ms_set_subprocesses, FIELD(sampling.subprocesses),
      .help = "include its descendants, and keep processes apart",
-     .help_for_heap = "take its descendants too, one at a time, and add them up"},
+     .help_for_heap = "take its descendants too, one at a time, and add them up",
+     .help_for_leak = "examine the one of its descendants that grows most"},
     {.name = "memory", .commands = FOR_SAMPLING | MS_FOR_REPORT, .set = ms_set_flag,
      FIELD(sampling.memory),
      .help = "find the lines behind growing memory, and behind its peak"},
     {.name = "view", .value = "VIEW", .commands = FOR_SAMPLING | MS_FOR_REPORT, .set = ms_set_view,
      .help = "time, peak, or with --memory held or allocated (held)"},
-    {.name = "max-overhead", .value = "PERCENT", .commands = FOR_SAMPLING, .set = ms_set_overhead,
-     .help = "sample less, to cost less than that (daemon 2, --memory 5)"},
+    {.name = "max-overhead", .value = "PERCENT", .commands = FOR_SAMPLING | MS_FOR_LEAK,
+     .set = ms_set_overhead,
+     .help = "sample less, to cost less than that (daemon 2, --memory 5)",
+     .help_for_leak = "the most of its time that the target loses, with pauses (5)"},
     {.name = "nonblocking", .commands = FOR_STACKS | MS_FOR_HEAP, .set = ms_set_flag,
      FIELD(sampling.nonblocking),
      .help = "never stop the target; Python frames only, less exact",
      .help_for_heap = "never stop the target; the result is approximate"},
-    {.name = "output", .letter = 'o', .value = "FILE", .commands = FOR_WRITING | MS_FOR_HEAP,
+    {.name = "output", .letter = 'o', .value = "FILE", .commands = FOR_WRITING | FOR_SNAPSHOTS,
      .set = ms_set_output, FIELD(output),
      .help = "write FILE alone, or - for standard output",
-     .help_for_heap = "save a snapshot, or by its extension .html, .json or .dot"},
+     .help_for_heap = "save a snapshot, or by its extension .html, .json or .dot",
+     .help_for_leak = "also write a page (.html), or .json or .txt"},
     {.name = "format", .letter = 'f', .value = "FORMAT", .commands = FOR_WRITING | MS_FOR_HEAP,
      .set = ms_set_format,
      .help = "html, capture, svg, collapsed, speedscope, pprof, chrome, text or json",
@@ -122,10 +129,10 @@ static const struct option_row {
      .help = "show and save the keys of small dicts, in paths"},
     {.name = "rows", .value = "NUMBER", .commands = MS_FOR_HEAP, .set = ms_set_rows,
      .help = "the length of each list, in text (12)"},
-    {.name = "max-pause", .value = "TIME", .commands = MS_FOR_HEAP, .set = ms_set_time,
+    {.name = "max-pause", .value = "TIME", .commands = FOR_SNAPSHOTS, .set = ms_set_time,
      FIELD(heap.pause_max),
      .help = "pause for no longer, and copy the rest as it runs (1s)"},
-    {.name = "max-memory", .value = "SIZE", .commands = MS_FOR_HEAP, .set = ms_set_size,
+    {.name = "max-memory", .value = "SIZE", .commands = FOR_SNAPSHOTS, .set = ms_set_size,
      FIELD(heap.memory_max),
      .help = "spill to TMPDIR if it needs more (3/4 of what is free)"},
     {.name = "base-from", .value = "TIME", .commands = MS_FOR_REPORT, .set = ms_set_moment,
@@ -171,7 +178,7 @@ static const struct option_row {
     {.name = "ca-file", .value = "FILE", .commands = MS_FOR_ATTACH, .set = ms_set_file,
      FIELD(fleet.push.ca_file),
      .help = "the certificates to verify it by (the system's)"},
-    {.name = "json", .commands = MS_FOR_DUMP | MS_FOR_STATUS | MS_FOR_HEAP, .set = ms_set_flag,
+    {.name = "json", .commands = MS_FOR_DUMP | MS_FOR_STATUS | FOR_SNAPSHOTS, .set = ms_set_flag,
      FIELD(json),
      .help = "print JSON"},
     {.name = "batch", .commands = MS_FOR_TOP, .set = ms_set_flag, FIELD(batch),
@@ -192,7 +199,10 @@ void ms_options_print_help(FILE *out, enum ms_command_bit command)
     for (const struct option_row *row = rows; row < rows + MS_COUNT(rows); row++) {
         if (!(row->commands & command))
             continue;
-        const char *help = (command == MS_FOR_HEAP ? row->help_for_heap : NULL) ?: row->help;
+        const char *help = (command == MS_FOR_HEAP   ? row->help_for_heap
+                            : command == MS_FOR_LEAK ? row->help_for_leak
+                                                     : NULL)
+                               ?: row->help;
         ms_autofree char *name = ms_format("--%s %s", row->name, row->value ?: "");
         if (row->letter)
             fprintf(out, "  -%c, %-*s %s\n", row->letter, HELP_NAME_WIDTH, name, help);

@@ -6,6 +6,7 @@
 #include "memspy/heap/leaked_blocks.h"
 #include "memspy/heap/noise.h"
 #include "memspy/heap/object_search.h"
+#include "memspy/heap/places.h"
 #include "memspy/heap/resident.h"
 #include "memspy/heap/retention.h"
 #include "memspy/heap/storage.h"
@@ -184,6 +185,10 @@ void ms_heap_analyse(struct ms_heap_input *input, const struct ms_analysis_optio
     ms_leaked_blocks_find(&owners, snapshot->was_searched_for_leaks);
     list_types(&table, owners.of_objects, snapshot);
     ms_native_owners_free(&owners);
+    if (options->is_own_file) {
+        ms_containers_list(&reach, snapshot);
+        ms_code_lines_list(&table, options->is_own_file, snapshot);
+    }
 
     tell(options, "Finding holders", table.count);
     ms_object_table_forget_places(&table);

@@ -161,6 +161,13 @@ static void keep_large(const struct tree *tree, const struct ms_chains *chains,
     keep_chains(chains, chain_numbers, snapshot);
     ms_vec_each(retainer, &snapshot->retainers)
         retainer->chain = chain_numbers[retainer->chain];
+    size_t kept = 0;
+    ms_vec_each(container, &snapshot->containers) {
+        container->chain = chain_numbers[container->chain];
+        if (container->chain)
+            snapshot->containers.items[kept++] = *container;
+    }
+    snapshot->containers.count = kept;
 }
 
 void ms_retention_sum(struct ms_reach *reach, const struct ms_space *space,

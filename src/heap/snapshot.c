@@ -68,6 +68,8 @@ void ms_heap_snapshot_free(struct ms_heap_snapshot *snapshot)
     ms_vec_free(&snapshot->notes);
     ms_vec_free(&snapshot->types);
     ms_vec_free(&snapshot->chains);
+    ms_vec_free(&snapshot->containers);
+    ms_vec_free(&snapshot->code_lines);
     ms_vec_free(&snapshot->retainers);
     ms_strings_free(&snapshot->strings);
     *snapshot = (struct ms_heap_snapshot){0};

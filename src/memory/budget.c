@@ -46,6 +46,11 @@ struct ms_costs ms_costs_measure(void)
                              .switch_clock = hit};
 }
 
+uint64_t ms_costs_of_switch(const struct ms_costs *costs, uint64_t breakpoints)
+{
+    return costs->switch_events + (breakpoints + (breakpoints > 0)) * costs->switch_breakpoint;
+}
+
 static uint64_t smoothed(uint64_t before, uint64_t latest)
 {
     return (before * (SMOOTHING - 1) + latest) / SMOOTHING;

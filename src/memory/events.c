@@ -35,34 +35,39 @@ void ms_memory_events_clear(struct ms_memory_events *events)
 {
     ms_vec_each(block, &events->blocks)
         ms_alloc_record_release(block->record);
+    ms_vec_each(write, &events->writes)
+        ms_alloc_record_release(write->record);
     ms_vec_each(sample, &events->stats_samples) {
         ms_process_label_release(sample->process);
         free(sample->repeated_file);
         free(sample->other_malloc);
     }
-    events->blocks.count = events->stats_samples.count = 0;
+    events->blocks.count = events->writes.count = events->stats_samples.count = 0;
 }
 
 void ms_memory_events_free(struct ms_memory_events *events)
 {
     ms_memory_events_clear(events);
     ms_vec_free(&events->blocks);
+    ms_vec_free(&events->writes);
     ms_vec_free(&events->stats_samples);
 }
 
 void ms_event_queue_push(struct ms_event_queue *queue, struct ms_memory_events *events,
                          bool may_wait)
 {
-    if ((!events->blocks.count && !events->stats_samples.count) ||
+    if ((!events->blocks.count && !events->writes.count && !events->stats_samples.count) ||
         (may_wait ? pthread_mutex_lock : pthread_mutex_trylock)(&queue->lock) != 0)
         return;
     struct ms_memory_events *kept = &queue->events;
     if (kept->blocks.count < BLOCKS_MAX && kept->stats_samples.count < STATS_SAMPLES_MAX) {
         ms_vec_each(block, &events->blocks)
             ms_vec_push(&kept->blocks, *block);
+        ms_vec_each(write, &events->writes)
+            ms_vec_push(&kept->writes, *write);
         ms_vec_each(sample, &events->stats_samples)
             ms_vec_push(&kept->stats_samples, *sample);
-        events->blocks.count = events->stats_samples.count = 0;
+        events->blocks.count = events->writes.count = events->stats_samples.count = 0;
     }
     pthread_mutex_unlock(&queue->lock);
     queue->lost += events->blocks.count + events->stats_samples.count;

@@ -32,12 +32,12 @@
 #define OFF_TIME (5 * MS_SECOND)
 /* The most bytes that one fault brings in. */
 #define HUGE_PAGE_SIZE (UINT64_C(2) << 20)
+/* In nanoseconds: what a perf event adds to each fault that it counts. */
+#define COUNTING_COST 100
 /* The log of faults in system calls has one in this many. With fewer, the log costs more. */
 #define KERNEL_PERIOD 16
 /* A thread that was traced from its start counts as short-lived for this long. */
 #define SHORT_LIFE (20 * MS_MILLISECOND)
-/* What tracing a thread's start costs it, in stops. */
-#define STOPS_OF_A_START 8
 
 struct fault_thread {
     struct ms_traced_thread traced; /* first, to convert from it */
@@ -332,6 +332,7 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     struct ms_error ignored;
     uint64_t start = ms_now();
     uint64_t faults = ms_perf_event_take_count(&faulting->event).hits;
+    ms_budget_borrow(&tracked->budget, faults * COUNTING_COST);
     faults = (uint64_t)((double)faults * pace(engine, faulting, thread, start));
     bool is_taken = examine_page(engine, faulting, &sample) && ms_thread_identify(thread);
     bool is_copied = is_taken && ms_stack_copy_take(copy, thread, &stop->regs, &stop->call, false,
@@ -364,14 +365,10 @@ static void adopt(struct ms_fault_engine *engine, const struct ms_stop *stop)
 {
     struct ms_tracked_process *tracked = &engine->tracked;
     uint64_t now = ms_now();
-    if (ms_process_of_thread(stop->tid) == tracked->sampled->process.pid)
-        ms_traced_threads_adopt(tracked,
-                                ms_sampled_process_thread(tracked->sampled, stop->tid, now), now);
+    ms_traced_threads_adopt(tracked, stop);
     struct fault_thread *faulting = find(engine, stop->tid);
     if (faulting)
         faulting->started_at = faulting->stopped_at = now;
-    ms_budget_spend(&tracked->budget,
-                    ms_now() - now + STOPS_OF_A_START * tracked->shared->costs.stop);
     ms_tracer_resume(tracked->shared->tick_context->tracer, stop);
 }
 

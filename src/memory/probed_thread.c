@@ -58,6 +58,5 @@ uint64_t ms_probed_thread_switch_cost(const struct ms_costs *costs, struct ms_tr
     uint64_t breakpoints = 0;
     for (size_t i = 1; i < MS_COUNT(events.each); i++)
         breakpoints += events.each[i]->is_on;
-    return costs->switch_events + (breakpoints + (breakpoints > 0)) * costs->switch_breakpoint +
-           probed->clock.is_on * costs->switch_clock;
+    return ms_costs_of_switch(costs, breakpoints) + probed->clock.is_on * costs->switch_clock;
 }

@@ -44,6 +44,8 @@
  */
 #define REFUSALS_MAX 4096
 #define REFUSAL_COUNT_BITS 8 /* low bits of an entry; see try_to_open */
+/* What tracing a thread's start costs it, in stops. */
+#define STOPS_OF_A_START 8
 
 struct ms_traced_thread *ms_traced_thread_find(const struct ms_tracked_process *tracked, pid_t tid)
 {
@@ -258,14 +260,17 @@ void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now)
     }
 }
 
-void ms_traced_threads_adopt(struct ms_tracked_process *tracked, struct ms_sampled_thread *thread,
-                             uint64_t now)
+void ms_traced_threads_adopt(struct ms_tracked_process *tracked, const struct ms_stop *stop)
 {
-    if (!ms_traced_thread_find(tracked, thread->task.tid))
-        try_to_open(tracked, thread, now);
-    struct ms_traced_thread *traced = ms_traced_thread_find(tracked, thread->task.tid);
+    uint64_t now = ms_now();
+    if (ms_process_of_thread(stop->tid) == tracked->sampled->process.pid &&
+        !ms_traced_thread_find(tracked, stop->tid))
+        try_to_open(tracked, ms_sampled_process_thread(tracked->sampled, stop->tid, now), now);
+    struct ms_traced_thread *traced = ms_traced_thread_find(tracked, stop->tid);
     if (traced)
         seize(tracked, traced);
+    ms_budget_spend(&tracked->budget,
+                    ms_now() - now + STOPS_OF_A_START * tracked->shared->costs.stop);
 }
 
 void ms_traced_threads_set_keepers(struct ms_tracked_process *tracked, unsigned keepers)

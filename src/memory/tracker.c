@@ -6,6 +6,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/memory/breakpoint_engine.h"
 #include "memspy/memory/fault_engine.h"
+#include "memspy/memory/length_watch.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/process_set.h"
 #include "memspy/sample/waits.h"
@@ -53,6 +54,7 @@ struct member {
     struct ms_stats_job *job;
     struct ms_breakpoint_engine *breakpoints; /* or NULL */
     struct ms_fault_engine *faults;           /* or NULL */
+    struct ms_length_watch *lengths;          /* in place of those two, or NULL */
 };
 
 struct ms_tracker {
@@ -63,6 +65,7 @@ struct ms_tracker {
     struct ms_sigcont_timer sigcont_timer;
     bool has_breakpoints;
     bool has_faults;
+    _Atomic(struct ms_length_request *) length_request; /* one that has not been taken up yet */
     MS_VEC(struct member) members;
     uint64_t next_search;
     uint64_t next_reading; /* of the resident sizes */
@@ -107,7 +110,8 @@ static bool owns_event(struct ms_tracer_advisor *self, pid_t tid, int signal, in
     const struct member *member = member_of_thread(tracker_of(self), tid);
     struct ms_probed_thread *probed = member ? find_probed(member, tid) : NULL;
     return (probed && signal == probed->traced.signal && ms_probed_thread_owns(probed, fd)) ||
-           (member && member->faults && ms_fault_engine_owns(member->faults, tid, signal, fd));
+           (member && member->faults && ms_fault_engine_owns(member->faults, tid, signal, fd)) ||
+           (member && member->lengths && ms_length_watch_owns(member->lengths, tid, signal, fd));
 }
 
 static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *stop)
@@ -128,6 +132,8 @@ static void begin_shift(struct ms_companion *self, struct ms_tick_context *tick_
             ms_traced_threads_seize_again(&member->faults->tracked);
         if (member->breakpoints)
             ms_traced_threads_seize_again(&member->breakpoints->tracked);
+        if (member->lengths)
+            ms_traced_threads_seize_again(&member->lengths->tracked);
     }
 }
 
@@ -139,6 +145,7 @@ static void report_cost(struct ms_tracker *tracker, uint64_t now)
     ms_vec_each(member, &tracker->members) {
         uint64_t cost =
             (member->breakpoints ? ms_overhead_take(&member->breakpoints->overhead) : 0) +
+            (member->lengths ? ms_overhead_take(&member->lengths->overhead) : 0) +
             (member->faults ? ms_fault_engine_take_cost(member->faults) : 0);
         most = MS_MAX(most, cost);
     }
@@ -148,13 +155,28 @@ static void report_cost(struct ms_tracker *tracker, uint64_t now)
     tracker->reported_at = now;
 }
 
-static void remove_member(struct ms_tracker *tracker, struct member *member)
+static void start_engines(struct ms_tracker *tracker, struct member *member)
+{
+    if (tracker->has_breakpoints)
+        member->breakpoints = ms_engine_create(&tracker->shared, member->sampled, member->job);
+    if (tracker->has_faults)
+        member->faults = ms_fault_engine_create(&tracker->shared, member->sampled);
+}
+
+static void stop_engines(struct ms_tracker *tracker, struct member *member)
 {
     report_cost(tracker, ms_now());
     if (member->breakpoints)
-        ms_engine_destroy(member->breakpoints);
+        ms_engine_destroy(ms_steal(member->breakpoints));
     if (member->faults)
-        ms_fault_engine_destroy(member->faults);
+        ms_fault_engine_destroy(ms_steal(member->faults));
+    if (member->lengths)
+        ms_length_watch_destroy(ms_steal(member->lengths));
+}
+
+static void remove_member(struct ms_tracker *tracker, struct member *member)
+{
+    stop_engines(tracker, member);
     ms_stats_job_close(member->job);
     ms_vec_remove(&tracker->members, member - tracker->members.items);
 }
@@ -175,6 +197,19 @@ static bool make_room(struct ms_tracker *tracker, const struct ms_sampled_proces
     return false;
 }
 
+static void watch_lengths(struct ms_tracker *tracker, struct member *member)
+{
+    ms_autofree struct ms_length_request *request = atomic_exchange(&tracker->length_request, NULL);
+    if (request) {
+        stop_engines(tracker, member);
+        member->lengths = ms_length_watch_create(&tracker->shared, member->sampled, request);
+    }
+    if (member->lengths && !ms_length_watch_act(member->lengths, ms_now())) {
+        stop_engines(tracker, member);
+        start_engines(tracker, member);
+    }
+}
+
 static void add_member(struct ms_tracker *tracker, struct ms_sampled_process *sampled)
 {
     unsigned blind_spots = !tracker->has_faults       ? MS_BLIND_NO_FAULTS
@@ -185,10 +220,7 @@ static void add_member(struct ms_tracker *tracker, struct ms_sampled_process *sa
                                                      &sampled->python.runtime, blind_spots)};
     if (!member.job)
         return;
-    if (tracker->has_breakpoints)
-        member.breakpoints = ms_engine_create(&tracker->shared, sampled, member.job);
-    if (tracker->has_faults)
-        member.faults = ms_fault_engine_create(&tracker->shared, sampled);
+    start_engines(tracker, &member);
     ms_vec_push(&tracker->members, member);
 }
 
@@ -242,6 +274,7 @@ static void act(struct ms_companion *self, struct ms_process_set *processes, uin
         read_memory(tracker, processes, now);
     self->due = MS_MIN(tracker->next_search, tracker->next_reading);
     ms_vec_each(member, &tracker->members) {
+        watch_lengths(tracker, member);
         struct ms_breakpoint_engine *engine = member->breakpoints;
         if (engine && now >= engine->due) {
             if (member > tracker->members.items)
@@ -260,6 +293,8 @@ static bool take_stop(struct ms_companion *self, struct ms_sampled_thread *threa
     const struct member *member = find_member(tracker_of(self), thread->sampled);
     if (!member)
         return false;
+    if (member->lengths)
+        return ms_length_watch_take_stop(member->lengths, stop);
     if (member->faults && ms_fault_engine_take_stop(member->faults, stop))
         return true;
     struct ms_probed_thread *probed = find_probed(member, stop->tid);
@@ -321,6 +356,16 @@ struct ms_companion *ms_tracker_companion(struct ms_tracker *tracker)
     return &tracker->companion;
 }
 
+bool ms_tracker_watch_lengths(struct ms_tracker *tracker, const struct ms_length_request *request)
+{
+    if (!tracker->has_breakpoints)
+        return false;
+    struct ms_length_request *copy = ms_alloc(sizeof(*copy));
+    *copy = *request;
+    free(atomic_exchange(&tracker->length_request, copy));
+    return true;
+}
+
 void ms_tracker_collect(struct ms_tracker *tracker, struct ms_memory_events *ret)
 {
     ms_event_queue_collect(&tracker->queue, ret);
@@ -341,5 +386,6 @@ void ms_tracker_destroy(struct ms_tracker *tracker)
     ms_memory_events_free(&tracker->queue.events);
     pthread_mutex_destroy(&tracker->queue.lock);
     ms_vec_free(&tracker->members);
+    free(tracker->length_request);
     free(tracker);
 }

@@ -293,16 +293,24 @@ struct ms_end ms_recorder_end(struct ms_recorder *recorder, const struct ms_proc
                            .facts = end->facts};
 }
 
+uint32_t ms_recorder_record_stack(struct ms_recorder *recorder,
+                                  const struct ms_alloc_record *record)
+{
+    if (!record || !record->trace)
+        return MS_EMPTY_STACK;
+    use_sources_of(recorder, record->thread->process);
+    return ms_recorder_stack(recorder, record->trace);
+}
+
 bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *event,
                        struct ms_block_event *ret)
 {
     const struct ms_alloc_record *record = event->record;
     if (!record->trace)
         return false;
-    use_sources_of(recorder, record->thread->process);
     *ret = (struct ms_block_event){
         .date = record->time + recorder->date_of_time_zero,
-        .stack = ms_recorder_stack(recorder, record->trace)
+        .stack = ms_recorder_record_stack(recorder, record)
                      ?: ms_profile_unknown_stack(recorder->profile),
         .thread = ms_recorder_thread(recorder, record->thread),
         .facts = event->facts,

@@ -146,6 +146,12 @@ static void record_memory(struct ms_session *session)
         if (session->observer.add_block)
             session->observer.add_block(session->observer.context, &event);
     }
+    ms_vec_each(write, &session->memory_events.writes) {
+        if (session->observer.add_write)
+            session->observer.add_write(
+                session->observer.context, write->container, write->change,
+                ms_recorder_record_stack(&session->recorder, write->record));
+    }
     ms_memory_events_clear(&session->memory_events);
 }
 

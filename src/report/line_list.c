@@ -42,10 +42,8 @@ static void write_detail(FILE *out, int column, const char *prefix, char *text)
     free(text);
 }
 
-/* Writes the source of the @line, then the library and the C function under it, then its callers.
- */
-static void write_path(FILE *out, int column, const struct ms_profile *profile,
-                       struct ms_line_bytes line)
+void ms_write_line_path(FILE *out, int column, const struct ms_profile *profile,
+                        struct ms_line_bytes line)
 {
     const struct ms_stack_node *nodes = profile->stacks.nodes.items;
     const struct ms_frame *frames = profile->frames.items;
@@ -95,8 +93,8 @@ void ms_write_holders(FILE *out, const struct ms_leak_estimate *estimate, size_t
         ms_autofree char *label = ms_short_label(&profile->frames.items[holder->frame], true);
         ms_autofree char *blocks = ms_bucket_text(holder->bucket);
         fprintf(out, "%10s  %-21s  %s\n", ms_amount_text(holder->bytes).text, range, label);
-        write_path(out, HOLDER_COLUMN, profile,
-                   (struct ms_line_bytes){.frame = holder->frame, .stack = holder->stack});
+        ms_write_line_path(out, HOLDER_COLUMN, profile,
+                           (struct ms_line_bytes){.frame = holder->frame, .stack = holder->stack});
         write_detail(out, HOLDER_COLUMN, "",
                      ms_format("%.0f sample%s; most bytes are in %s", holder->samples,
                                ms_plural((uint64_t)holder->samples), blocks));
@@ -115,7 +113,7 @@ void ms_write_lines(FILE *out, const struct ms_profile *profile, const ms_lines 
             break;
         ms_autofree char *label = ms_short_label(&profile->frames.items[line->frame], true);
         fprintf(out, "%10s  %s\n", ms_size_text(line->bytes).text, label);
-        write_path(out, LINE_COLUMN, profile, *line);
+        ms_write_line_path(out, LINE_COLUMN, profile, *line);
         shown++;
     }
     write_rest(out, LINE_COLUMN, lines->count - shown);

@@ -21,6 +21,8 @@ MS_EMBED(ms_page_script,
 MS_EMBED(ms_heap_page_body, PART("heap.html"));
 MS_EMBED(ms_heap_page_script, SHARED_SCRIPTS PART("holdings.js") PART("heap_summary.js")
          PART("heap.js"));
+MS_EMBED(ms_leak_page_body, PART("leak.html"));
+MS_EMBED(ms_leak_page_script, PART("text.js") PART("canvas.js") PART("leak.js"));
 MS_EMBED(ms_svg_style, PART("svg.css"));
 MS_EMBED(ms_svg_script, PART("svg.js"));
 /* clang-format on */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "memspy/analysis/growth_parts.h"
 #include "memspy/base/alloc.h"
 #include "memspy/report/label.h"
 #include "memspy/report/line_list.h"
@@ -107,25 +108,20 @@ void ms_write_parts(FILE *out, const struct ms_leak_estimate *estimate, size_t l
          .stacks = &all->copiers,
          .verb = "most by",
          .heading = "COPIED",
-         .advice = "That is no leak: a forked process copies each page that it writes to, and even "
-                   "reading an object writes its reference count. Keep large shared data in arrays "
-                   "or bytes, and call gc.freeze() before the fork."},
+         .advice = MS_COPIED_PAGES_ADVICE},
         {.name = "Free space in glibc's malloc",
          .bytes = all->free_in_malloc,
          .stacks = &all->freers,
          .verb = "most first touched by",
-         .advice = "That is no leak: malloc keeps freed memory, in an arena for each thread. Set "
-                   "MALLOC_ARENA_MAX=2, or call malloc_trim(0) after a peak."},
+         .advice = MS_MALLOC_FREE_SPACE_ADVICE},
         {.name = "Free space in Python's allocator",
          .bytes = all->free_in_python,
          .stacks = &all->freers,
          .verb = "most first touched by",
-         .advice = "That is no leak: a few objects that survive keep a whole arena. Make fewer "
-                   "temporary objects at once, or do that work in a process that ends."},
+         .advice = MS_PYTHON_FREE_SPACE_ADVICE},
         {.name = "Pages of files and shared memory",
          .bytes = all->files,
-         .advice = "The kernel drops pages of files when it needs the room, but not shared memory, "
-                   "which has to be closed and unlinked."},
+         .advice = MS_FILE_PAGES_ADVICE},
     };
     double growth = estimate->divided;
     double rest = growth - estimate->in_other_threads;

@@ -48,9 +48,11 @@ static const struct count {
     const char *name;
     double growth_min;
 } counts[] = {
-    {.level = MS_LEVEL_MAPPINGS, .name = "Mappings", .growth_min = 32},
-    {.level = MS_LEVEL_THREADS, .name = "Threads", .growth_min = 4},
-    {.level = MS_LEVEL_DESCRIPTORS, .name = "Open descriptors", .growth_min = 8},
+    {.level = MS_LEVEL_MAPPINGS, .name = "Mappings", .growth_min = MS_MAPPINGS_GROWTH_MIN},
+    {.level = MS_LEVEL_THREADS, .name = "Threads", .growth_min = MS_THREADS_GROWTH_MIN},
+    {.level = MS_LEVEL_DESCRIPTORS,
+     .name = "Open descriptors",
+     .growth_min = MS_DESCRIPTORS_GROWTH_MIN},
 };
 
 static bool count_grew(const struct ms_leak_estimate *estimate, const struct count *count)

@@ -19,7 +19,7 @@
 /* The most descendants to search for a Python that the error message can suggest. */
 #define CHILDREN_TRIED_MAX 64
 
-static bool runs_python(pid_t pid)
+bool ms_runs_python(pid_t pid)
 {
     struct ms_sampled_process *sampled;
     struct ms_error ignored;
@@ -41,7 +41,7 @@ static int explain_not_python(const struct ms_sampled_process *sampled,
     ms_process_list_descendants(pid, &descendants);
     pid_t python = 0;
     for (size_t i = 0; i < MS_MIN(descendants.count, CHILDREN_TRIED_MAX) && !python; i++)
-        python = descendants.items[i] != getpid() && runs_python(descendants.items[i])
+        python = descendants.items[i] != getpid() && ms_runs_python(descendants.items[i])
                      ? descendants.items[i]
                      : 0;
     ms_vec_free(&descendants);

@@ -10,6 +10,10 @@
 
 /* In bytes: less growth than this in a process, over all its buckets, is not judged. */
 #define MS_LEAK_MIN (256 << 10)
+/* Less growth in these counts is not told. */
+#define MS_MAPPINGS_GROWTH_MIN 32
+#define MS_THREADS_GROWTH_MIN 4
+#define MS_DESCRIPTORS_GROWTH_MIN 8
 
 /* A line of Python, with what it and the libraries that it calls have allocated. */
 struct ms_holder {
@@ -50,10 +54,11 @@ struct ms_growth_parts {
     double files;
     double free_in_python;
     double free_in_malloc;
-    struct ms_tallies copiers; /* who made the copies */
-    struct ms_tallies freers;  /* who first touched what is now free space */
-    struct ms_tallies touched; /* who first touched the rest */
-    ms_ids main_lines;         /* by process: the frame behind most of its growth, or MS_NO_FRAME */
+    struct ms_tallies copiers;     /* who made the copies */
+    struct ms_tallies freers;      /* who first touched what is now free space */
+    struct ms_tallies touched;     /* who first touched the rest */
+    struct ms_tallies touched_any; /* who first touched any of the growth, whoever has it now */
+    ms_ids main_lines; /* by process: the frame behind most of its growth, or MS_NO_FRAME */
 };
 
 /* A zeroed one is empty. */

@@ -12,6 +12,7 @@ int ms_command_stop(const struct ms_options *options);
 int ms_command_run(const struct ms_options *options);
 int ms_command_report(const struct ms_options *options);
 int ms_command_heap(const struct ms_options *options);
+int ms_command_leak(const struct ms_options *options);
 int ms_command_doctor(const struct ms_options *options);
 
 /* The text of --licenses. */

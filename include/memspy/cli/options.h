@@ -19,6 +19,7 @@ enum ms_command_bit {
     MS_FOR_STATUS = 64,
     MS_FOR_STOP = 128,
     MS_FOR_HEAP = 256,
+    MS_FOR_LEAK = 512,
 };
 
 struct ms_heap_options {

@@ -8,6 +8,8 @@
 
 struct ms_analysis_options {
     bool shows_keys;
+    /* If set, the containers are listed too, and the lines of code in the files that it accepts. */
+    bool (*is_own_file)(const char *file);
     void (*tell)(const char *stage, uint64_t objects); /* reports progress; may be NULL */
 };
 

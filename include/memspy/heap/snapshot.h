@@ -136,7 +136,24 @@ struct ms_member_process {
     MS_VEC(struct ms_member_holder) holders; /* the largest, in order */
 };
 
-/* All strings in a snapshot are interned, and escaped by ms_escape. A zeroed one is empty. */
+/* A list, a dict, a set or the like, which is the longest at the end of its chain. */
+struct ms_container {
+    uint64_t address;
+    uint64_t type; /* an address too */
+    uint64_t length_address;
+    uint64_t length;
+    uint64_t limit; /* on its length, as of a deque or an lru_cache; 0 if there is none */
+    uint32_t chain;
+};
+
+/* Its strings are the target's own bytes. */
+struct ms_line_of_code {
+    const char *file;
+    const char *function;
+    int line;
+};
+
+/* All other strings in a snapshot are interned, and escaped by ms_escape. A zeroed one is empty. */
 struct ms_heap_snapshot {
     struct ms_strings strings;
     pid_t pid;
@@ -167,6 +184,10 @@ struct ms_heap_snapshot {
     MS_VEC(struct ms_retainer) retainers;
     MS_VEC(struct ms_suspect) suspects;
     MS_VEC(struct ms_member_process) processes; /* empty for a snapshot of one process */
+
+    /* These two are listed only on request, and are never stored. */
+    MS_VEC(struct ms_container) containers;
+    MS_VEC(struct ms_line_of_code) code_lines;
 };
 
 /* Returns the snapshot's own copy of @text, escaped for display. */

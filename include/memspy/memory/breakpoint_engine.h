@@ -1,7 +1,7 @@
 /*
  * Samples the allocations of one process with hardware breakpoints, for tracker.c. Each active
  * thread has four: two probes sample allocations, and two free watches see whether those blocks are
- * freed. docs/memory.md explains the method.
+ * freed. docs/memory-methods.md explains the method.
  *
  * A sample passes through these modules: alloc_sources.h chooses what to probe, alloc_probes.h sets
  * the breakpoint, pending_alloc.h follows the call to its block, free_watch.h waits for the free,

@@ -23,6 +23,8 @@ struct ms_costs {
 
 /* Times a breakpoint hit on this machine, and derives the other costs from it. */
 struct ms_costs ms_costs_measure(void);
+/* Returns what perf events add to a context switch, if @breakpoints of them are on. */
+uint64_t ms_costs_of_switch(const struct ms_costs *costs, uint64_t breakpoints);
 /* Updates the cost of a stop from the @time between a resume and a stop that was due at once. */
 void ms_costs_note_round_trip(struct ms_costs *costs, uint64_t time);
 /* Updates the cost of waking from how late memspy woke for a timer. */

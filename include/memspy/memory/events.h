@@ -27,6 +27,27 @@ struct ms_block_change_event {
     struct ms_block_facts facts;
 };
 
+#define MS_LENGTH_TARGETS_MAX 4
+
+/* A container whose length is to be watched. All three members are addresses. */
+struct ms_length_target {
+    uint64_t address;
+    uint64_t type;
+    uint64_t length_address;
+};
+
+struct ms_length_request {
+    struct ms_length_target targets[MS_LENGTH_TARGETS_MAX];
+    size_t count;
+    uint64_t deadline;
+};
+
+struct ms_length_change_event {
+    uint64_t container;             /* its address */
+    int64_t change;                 /* 0 where the watch has a gap */
+    struct ms_alloc_record *record; /* NULL for a fall, or if the stack could not be read */
+};
+
 /* One reading of a process's allocator statistics. */
 struct ms_stats_sample {
     uint64_t time;
@@ -40,6 +61,7 @@ struct ms_stats_sample {
 /* A batch of events. A zeroed one is empty. */
 struct ms_memory_events {
     MS_VEC(struct ms_block_change_event) blocks;
+    MS_VEC(struct ms_length_change_event) writes;
     MS_VEC(struct ms_stats_sample) stats_samples;
 };
 

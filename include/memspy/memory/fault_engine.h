@@ -1,7 +1,7 @@
 /*
  * Samples the page faults of one process, for tracker.c. A thread stops after every so many faults
  * in user mode, and its stack claims those pages in sample/page_samples.h. This needs to know
- * nothing of the allocator. docs/memory.md explains the method.
+ * nothing of the allocator. docs/memory-methods.md explains the method.
  */
 #pragma once
 

@@ -53,7 +53,7 @@ static inline uint64_t ms_bucket_limit(unsigned bucket)
                                         : UINT64_C(32) << (bucket - MS_BUCKET_FIRST_BIN);
 }
 
-/* What a recording could not see, as bits. docs/memory.md describes them. */
+/* What a recording could not see, as bits. docs/memory-methods.md describes them. */
 enum ms_blind_spot {
     MS_BLIND_FREE_THREADED = 1,
     MS_BLIND_OTHER_MALLOC = 2,

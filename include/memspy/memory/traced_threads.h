@@ -44,9 +44,8 @@ uint64_t ms_traced_threads_active_since(const struct ms_tracked_process *tracked
  * releases those that have ended or must be left alone.
  */
 void ms_traced_threads_update(struct ms_tracked_process *tracked, uint64_t now);
-/* Opens the events of a new thread that is stopped, and seizes it. */
-void ms_traced_threads_adopt(struct ms_tracked_process *tracked, struct ms_sampled_thread *thread,
-                             uint64_t now);
+/* Opens the events of the new thread that is in @stop, seizes it, and charges the budget. */
+void ms_traced_threads_adopt(struct ms_tracked_process *tracked, const struct ms_stop *stop);
 /* Changes as whom the threads are kept. One of the keepers must stay. */
 void ms_traced_threads_set_keepers(struct ms_tracked_process *tracked, unsigned keepers);
 /* Traces the seized threads again after a change of shift. */

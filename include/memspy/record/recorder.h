@@ -38,6 +38,9 @@ struct ms_resident_size ms_recorder_size(struct ms_recorder *recorder,
 struct ms_page_change ms_recorder_page_change(struct ms_recorder *recorder,
                                               const struct ms_page_event *event);
 struct ms_end ms_recorder_end(struct ms_recorder *recorder, const struct ms_process_end *end);
+/* Returns MS_EMPTY_STACK if @record is NULL, or its stack could not be read. */
+uint32_t ms_recorder_record_stack(struct ms_recorder *recorder,
+                                  const struct ms_alloc_record *record);
 /* False if its stack could not be read. */
 bool ms_recorder_block(struct ms_recorder *recorder, const struct ms_block_change_event *event,
                        struct ms_block_event *ret);

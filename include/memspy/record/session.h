@@ -32,6 +32,8 @@ struct ms_session_observer {
     void (*add_block)(void *context, const struct ms_block_event *event);
     void (*add_page_change)(void *context, const struct ms_page_change *change);
     void (*add_end)(void *context, const struct ms_end *end);
+    /* A watched container has changed its length, or by 0 has a gap. Only a rise has a stack. */
+    void (*add_write)(void *context, uint64_t container, int64_t change, uint32_t stack);
     void *context;
 };
 

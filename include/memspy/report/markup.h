@@ -1,4 +1,4 @@
-/* Escaping, page structure and embedded files, shared by html.c, heap_html.c and svg.c. */
+/* Escaping, page structure and embedded files, shared by the writers of pages and SVG. */
 #pragma once
 
 #include <stdio.h>
@@ -18,5 +18,7 @@ extern const char ms_page_style[];
 extern const char ms_page_script[];
 extern const char ms_heap_page_body[];
 extern const char ms_heap_page_script[];
+extern const char ms_leak_page_body[];
+extern const char ms_leak_page_script[];
 extern const char ms_svg_style[];
 extern const char ms_svg_script[];

@@ -14,3 +14,5 @@
  */
 int ms_admit(struct ms_sampled_process *sampled, const struct ms_sampling *options,
              struct ms_error *err);
+/* Whether a supported Python is running in @pid now. */
+bool ms_runs_python(pid_t pid);
