@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from gallery import SCORERS, score_all, summary_cells
 from heaps import snapshot_cells
 from leaks import RECORDERS, Recorder, find, seconds_to_find
 from overhead import WORKLOADS, lost_work
@@ -328,6 +329,12 @@ class Bench:
                     cells = find(recorder, seconds, *settings.split()).cells()
                     print_row(title, name, f"{seconds} s", *cells)
 
+    def gallery(self) -> None:
+        print_header("The gallery, 30 s", "first cause", "its line", "healthy accused", "missed")
+        for name, scorer in SCORERS.items():
+            if name.startswith(self.only):
+                print_row(name, *summary_cells(score_all(scorer, 30)))
+
     def slow_leak(self) -> None:
         print_header("malloc, 20 kB/s, in blocks of 2 kB", "found after")
         for title, pace in (("decoy 120×", "sleep"), ("decoy flat out", "decoy")):
@@ -335,9 +342,16 @@ class Bench:
             print_row(title, f"{seconds:.0f} s" if seconds else "not in 300 s")
 
     def memory_overhead(self) -> None:
-        print_header("--memory, 30 s", "work lost", "its range", "stated", "samples")
+        self.lost_work_table("--memory", "attach")
+
+    def leak_overhead(self) -> None:
+        self.lost_work_table("leak", "leak")
+
+    def lost_work_table(self, title: str, command: str) -> None:
+        print_header(f"{title}, 30 s", "work lost", "its range", "stated", "samples")
         for workload in ["no profiler", *WORKLOADS]:
-            results = [lost_work(workload, 30, workload in WORKLOADS) for _ in self.rounds[:3]]
+            chosen = command if workload in WORKLOADS else "sleep"
+            results = [lost_work(workload, 30, chosen) for _ in self.rounds[:3]]
             lost, stated, sampled = zip(*results, strict=True)
             print_row(
                 workload,
@@ -457,9 +471,11 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.trees,
     Bench.captures,
     Bench.reports,
+    Bench.gallery,
     Bench.leaks,
     Bench.slow_leak,
     Bench.memory_overhead,
+    Bench.leak_overhead,
     Bench.leak_cost,
     Bench.peak,
     Bench.heap,

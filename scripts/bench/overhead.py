@@ -43,22 +43,27 @@ def relative_speed(subject: Target, reference: Target, wait: Callable[[], object
     return work / (seconds - nanoseconds / 1e9) / (reference_work / nanoseconds)
 
 
-def lost_work(workload: str, seconds: int, profiles: bool = True) -> tuple[float, float, int]:
+def lost_work(workload: str, seconds: int, command_name: str = "attach") -> tuple[float, float, int]:
     """The percentage lost, the one that memspy states, and its count of samples."""
     said: list[str] = []
     with working(workload, "subject") as subject, working(workload, "reference") as reference:
 
         def record() -> None:
-            attach = [MEMSPY, "attach", subject.pid, "--memory", "-f", "text", "-d"]
-            command = pinned(TOOL_CORE, [*(attach if profiles else ["sleep"]), seconds])
-            said.append(subprocess.run(command, capture_output=True, text=True, check=True).stderr)
+            commands: dict[str, list[object]] = {
+                "attach": [MEMSPY, "attach", subject.pid, "--memory", "-f", "text", "-d"],
+                "leak": [MEMSPY, "leak", subject.pid, "-d"],
+                "sleep": ["sleep"],
+            }
+            command = pinned(TOOL_CORE, [*commands[command_name], seconds])
+            result = subprocess.run(command, capture_output=True, text=True, check=True)
+            said.append(result.stdout + result.stderr)
 
         def quiet() -> float:
             return relative_speed(subject, reference, lambda: time.sleep(QUIET_SECONDS))
 
         before, during, after = quiet(), relative_speed(subject, reference, record), quiet()
-    found = re.search(r"Sampled (.*) In all.* about ([\d.]+)%", said[0])
+    found = re.search(r"(?:Sampled (.*) )?In all.* about ([\d.]+)%", said[0])
     lost = 100 - 200 * during / (before + after)
     if not found:
         return lost, 0, 0
-    return lost, float(found[2]), sum(map(int, re.findall(r"\d+", found[1])))
+    return lost, float(found[2]), sum(map(int, re.findall(r"\d+", found[1] or "")))

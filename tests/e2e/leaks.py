@@ -16,7 +16,7 @@ from pyroscope import fields, varints
 ALLOCATED, STILL_HELD, FREED = range(3)
 MAPPED = 46
 # A stack is well sampled with this many samples, and one block watched for as long as
-# docs/memory.md says that a verdict needs.
+# docs/memory-methods.md says that a verdict needs.
 SAMPLES = 30
 WATCH_MICROSECONDS = 250_000
 UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import MEMSPY, NO_PID, ROOT, TARGETS, complaint, memspy, run, status_of, wait_until
 
-COMMANDS = ["dump", "top", "attach", "heap"]
+COMMANDS = ["dump", "top", "attach", "heap", "leak"]
 
 
 @pytest.mark.parametrize(

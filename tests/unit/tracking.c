@@ -28,7 +28,8 @@ START_TEST(budget_accrues_its_share_of_each_moment_once)
 }
 END_TEST
 
-/* docs/memory.md promises that a request in an idle process is delayed by about 4 ms at most. */
+/* docs/memory-methods.md promises that a request in an idle process is delayed by about 4 ms at
+ * most. */
 START_TEST(idle_time_buys_only_a_short_delay)
 {
     struct ms_budget budget = {.share = SHARE};
