@@ -20,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from tools import ENVIRONMENTS, MEMSPY, ROOT
 
@@ -62,7 +63,7 @@ def guilty_lines(program: Path) -> set[int]:
 
 @contextmanager
 def started(program: Path) -> Iterator[int]:
-    command = [programs_for(program) / "python", "-B", program]
+    command = [str(programs_for(program) / "python"), "-B", str(program)]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     ) as process:
@@ -80,8 +81,8 @@ def output_of(*command: object) -> str:
 
 def by_leak(program: Path, pid: int, seconds: int) -> Score:
     answer = json.loads(output_of(MEMSPY, "leak", pid, "-d", seconds, "--json"))
-    first = answer["causes"][0] if answer["causes"] else {"kind": "", "name": "", "line": None}
-    line = first["line"] or {"file": None, "line": None}
+    first: dict[str, Any] = [*answer["causes"], {"kind": "", "name": "", "line": None}][0]
+    line: dict[str, Any] = first["line"] or {"file": None, "line": None}
     return Score(
         accuses=answer["verdict"] == "growing",
         has_cause=fnmatch.fnmatchcase(f"{first['kind']} {first['name']}", cause_of(program)),
@@ -94,7 +95,9 @@ def by_memory(program: Path, pid: int, seconds: int) -> Score:
         capture = Path(folder, "capture.mspy")
         output_of(MEMSPY, "attach", pid, "-s", "--memory", "-d", seconds, "-o", capture)
         text = output_of(MEMSPY, "report", capture, "-f", "text").partition("\nPeak ")[0]
-        verdict = json.loads(output_of(MEMSPY, "report", capture, "-f", "json"))["memory"]["verdict"]
+        verdict = json.loads(output_of(MEMSPY, "report", capture, "-f", "json"))["memory"][
+            "verdict"
+        ]
     first = re.search(rf"{re.escape(program.name)}:(\d+)", text)
     line = int(first[1]) if first else 0
     return Score(verdict == "growing", None, line in guilty_lines(program))
@@ -106,9 +109,18 @@ def by_memray(program: Path, pid: int, seconds: int) -> Score:
     with tempfile.TemporaryDirectory() as folder:
         capture = Path(folder, "capture")
         options = ["--aggregate", "--trace-python-allocators", "--duration", seconds]
-        output_of(programs_for(program) / "memray", "attach", [pid, *children][-1], "-o", capture, *options)
+        output_of(
+            programs_for(program) / "memray",
+            "attach",
+            [pid, *children][-1],
+            "-o",
+            capture,
+            *options,
+        )
         time.sleep(seconds + 1)
-        rows = output_of(programs_for(program) / "python", "-c", MEMRAY_LINES, capture, program).splitlines()
+        rows = output_of(
+            programs_for(program) / "python", "-c", MEMRAY_LINES, capture, program
+        ).splitlines()
     kept: Counter[int] = Counter({0: 0})
     for row in rows:
         line, size = map(int, row.split())

@@ -43,7 +43,9 @@ def relative_speed(subject: Target, reference: Target, wait: Callable[[], object
     return work / (seconds - nanoseconds / 1e9) / (reference_work / nanoseconds)
 
 
-def lost_work(workload: str, seconds: int, command_name: str = "attach") -> tuple[float, float, int]:
+def lost_work(
+    workload: str, seconds: int, command_name: str = "attach"
+) -> tuple[float, float, int]:
     """The percentage lost, the one that memspy states, and its count of samples."""
     said: list[str] = []
     with working(workload, "subject") as subject, working(workload, "reference") as reference:

@@ -9,6 +9,8 @@
 #include "memspy/base/text.h"
 #include "memspy/profile/origin.h"
 
+/* Smaller causes get no lines, since each may take a search of all the source. */
+#define CAUSES_MAX 16
 /* A further line is listed if it has this share of the first one's weight. */
 #define FURTHER_SHARE_MIN 0.2
 /* What the recording saw of all growth is this cause's if the cause has this share of all. */
@@ -241,7 +243,8 @@ static void find_holder_lines(struct ms_leak_evidence *evidence, const ms_causes
 void ms_cause_lines_find(struct ms_leak_evidence *evidence, ms_causes *causes)
 {
     const struct ms_growth_parts *parts = &evidence->estimate.parts;
-    ms_vec_each(cause, causes) {
+    for (size_t i = 0; i < MS_MIN(causes->count, CAUSES_MAX); i++) {
+        struct ms_cause *cause = &causes->items[i];
         switch (cause->kind) {
         case MS_CAUSE_HOLDER:
             find_holder_lines(evidence, causes, cause);

@@ -133,6 +133,13 @@ static void add_lines(const struct ms_object_table *table, uint64_t code, const 
     ms_vec_free(&index);
 }
 
+static int by_file_and_line(const void *left, const void *right)
+{
+    const struct ms_line_of_code *a = left;
+    const struct ms_line_of_code *b = right;
+    return MS_COMPARE((uintptr_t)a->file, (uintptr_t)b->file) ?: MS_COMPARE(a->line, b->line);
+}
+
 void ms_code_lines_list(const struct ms_object_table *table, bool (*is_wanted)(const char *file),
                         struct ms_heap_snapshot *snapshot)
 {
@@ -153,4 +160,5 @@ void ms_code_lines_list(const struct ms_object_table *table, bool (*is_wanted)(c
             add_lines(table, table->addresses[object], ms_map_get(&files, key), snapshot);
     }
     ms_map_free(&files);
+    ms_vec_sort(&snapshot->code_lines, by_file_and_line);
 }

@@ -53,7 +53,12 @@ def test_the_holder_its_line_and_the_rate(python, program):
     cause = first_cause(target, answer)
     assert_guilty(target, cause["line"])
     assert (cause["line"]["basis"], cause["line"]["inferred"]) == ("write", False)
-    assert [each["function"] for each in cause["frames"]] == ["<module>", "repeat", "serve", "place"]
+    assert [each["function"] for each in cause["frames"]] == [
+        "<module>",
+        "repeat",
+        "serve",
+        "place",
+    ]
     assert (cause["pid"], cause["path"], cause["type"]) == (target.pid, "__main__.ORDERS", "dict")
     assert len(answer["causes"]) == 1
     assert cause["bytes"] + answer["unexplained"] == approx(answer["grew"], abs=2)
@@ -81,7 +86,13 @@ def test_the_line_is_seen_at_the_write(program, name, advice):
 
 @pytest.mark.parametrize(
     "name",
-    ["growing_string", "reraised_exception", "abandoned_tasks", "piling_threads", "piling_descriptors"],
+    [
+        "growing_string",
+        "reraised_exception",
+        "abandoned_tasks",
+        "piling_threads",
+        "piling_descriptors",
+    ],
 )
 def test_a_line_that_cannot_be_seen_is_inferred(program, name):
     target = program(name)
@@ -151,7 +162,12 @@ def test_workers_that_share_a_cause_are_counted(launch, system_python):
     target = launch("sh", "-c", f"exec 3<&0; {one} & {one} & wait", start_new_session=True)
     for _ in range(2):
         target.hear()
-    assert answer_for(target, "-s")["workers"] == {"count": 2, "growing": 2, "checked": 2, "sharing": 2}
+    assert answer_for(target, "-s")["workers"] == {
+        "count": 2,
+        "growing": 2,
+        "checked": 2,
+        "sharing": 2,
+    }
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "death"])
@@ -160,7 +176,9 @@ def test_the_answer_so_far(program, background, ending):
     running = background("leak", target.pid, "-d", "1h", "--json")
     wait_until(lambda: "poll" in Path(f"/proc/{running.pid}/wchan").read_text())
     time.sleep(2)
-    os.kill(*((running.pid, signal.SIGINT) if ending == "interrupt" else (target.pid, signal.SIGKILL)))
+    os.kill(
+        *((running.pid, signal.SIGINT) if ending == "interrupt" else (target.pid, signal.SIGKILL))
+    )
     answer = json.loads(running.communicate()[0])
     assert running.returncode == 0
     assert answer["notes"][0].startswith("This is the answer so far: ")
@@ -185,7 +203,9 @@ def test_text_in_a_terminal(program, terminal):
     terminal.wait_for(r"Watching process \d+: \d+ of \d+ s")
     screen = terminal.wait_for("^status 0")
     assert re.search(r"Growing by [\d.]+ [KM]iB/s: ", screen)
-    assert re.search(r"% +__main__\.ORDERS  dict, \+[\d,]+ __main__\.Order\n +added to by place \(", screen)
+    assert re.search(
+        r"% +__main__\.ORDERS  dict, \+[\d,]+ __main__\.Order\n +added to by place \(", screen
+    )
     assert "Watching" not in screen
 
 

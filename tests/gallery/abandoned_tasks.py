@@ -2,6 +2,7 @@
 
 Cause: holder *closed._waiters
 """
+
 import asyncio
 
 from load import repeat_async

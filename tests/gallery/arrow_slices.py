@@ -3,6 +3,7 @@
 Cause: holder __main__.SAMPLES
 Python: data
 """
+
 import pyarrow as pa
 from load import repeat
 

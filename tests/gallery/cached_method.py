@@ -2,6 +2,7 @@
 
 Cause: holder __main__.Invoice.total (lru_cache)
 """
+
 import functools
 
 from load import repeat

@@ -3,6 +3,7 @@
 Cause: holder *history
 Python: data
 """
+
 import threading
 import warnings
 

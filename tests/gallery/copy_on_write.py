@@ -2,6 +2,7 @@
 
 Cause: copy-on-write *
 """
+
 import os
 
 from load import repeat

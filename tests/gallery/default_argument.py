@@ -2,6 +2,7 @@
 
 Cause: holder __main__.trace*
 """
+
 from load import repeat
 
 

@@ -2,6 +2,7 @@
 
 Cause: holder __main__.ORDERS
 """
+
 from load import repeat
 
 ORDERS = {}

@@ -2,6 +2,7 @@
 
 Cause: garbage *
 """
+
 import gc
 
 from load import repeat

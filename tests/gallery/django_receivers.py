@@ -3,6 +3,7 @@
 Cause: holder *receivers
 Python: data
 """
+
 import django
 from django import dispatch, http, test, urls
 from django.conf import settings

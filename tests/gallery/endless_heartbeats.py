@@ -2,6 +2,7 @@
 
 Cause: holder task*heartbeat*
 """
+
 import asyncio
 
 from load import repeat_async

@@ -3,6 +3,7 @@
 Cause: holder __main__.app.state*
 Python: data
 """
+
 import asyncio
 
 import fastapi

@@ -3,6 +3,7 @@
 Cause: holder *
 Python: data
 """
+
 import flask
 import sqlalchemy
 from load import repeat

@@ -3,6 +3,7 @@
 Cause: holder *recent*
 Python: data
 """
+
 import flask
 from load import repeat
 from sqlalchemy import create_engine, orm, select

@@ -2,6 +2,7 @@
 
 Cause: holder __main__.JOB.transcript
 """
+
 from load import repeat
 
 

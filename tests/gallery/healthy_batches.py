@@ -2,6 +2,7 @@
 
 Cause: none
 """
+
 from load import repeat
 
 BATCH = []

@@ -2,6 +2,7 @@
 
 Cause: none
 """
+
 import json
 import random
 

@@ -2,6 +2,7 @@
 
 Cause: none
 """
+
 import functools
 
 from load import repeat

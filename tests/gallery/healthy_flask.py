@@ -3,6 +3,7 @@
 Cause: none
 Python: data
 """
+
 import flask
 from load import repeat
 from sqlalchemy import create_engine, orm, text

@@ -3,6 +3,7 @@
 Cause: none
 Python: data
 """
+
 import numpy as np
 import pandas as pd
 from load import repeat

@@ -2,6 +2,7 @@
 
 Cause: none
 """
+
 import collections
 
 from load import repeat

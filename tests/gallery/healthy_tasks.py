@@ -2,6 +2,7 @@
 
 Cause: none
 """
+
 import asyncio
 import random
 

@@ -3,6 +3,7 @@
 Cause: none
 Python: data
 """
+
 import torch
 from load import repeat
 

@@ -3,6 +3,7 @@
 Cause: holder (interned strings)*
 Python: python-3.12.6
 """
+
 import hashlib
 import pathlib
 

@@ -2,6 +2,7 @@
 
 Cause: holder *handlers
 """
+
 import io
 import logging
 

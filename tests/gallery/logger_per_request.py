@@ -2,6 +2,7 @@
 
 Cause: holder *loggerDict
 """
+
 import logging
 
 from load import repeat

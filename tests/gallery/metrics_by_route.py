@@ -2,6 +2,7 @@
 
 Cause: holder __main__.LATENCIES*
 """
+
 import collections
 import random
 

@@ -3,6 +3,7 @@
 Cause: extension (no owner found)*
 Python: data
 """
+
 import contextlib
 
 import ujson

@@ -2,6 +2,7 @@
 
 Cause: holder __main__.SESSIONS
 """
+
 import os
 
 from load import repeat

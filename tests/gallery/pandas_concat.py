@@ -3,6 +3,7 @@
 Cause: holder __main__.STORE.frame*
 Python: data
 """
+
 import numpy as np
 import pandas as pd
 from load import repeat

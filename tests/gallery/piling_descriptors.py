@@ -2,6 +2,7 @@
 
 Cause: resource open descriptors
 """
+
 import os
 import tempfile
 

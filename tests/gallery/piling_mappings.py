@@ -2,6 +2,7 @@
 
 Cause: resource mappings
 """
+
 import ctypes
 import mmap
 

@@ -2,6 +2,7 @@
 
 Cause: resource threads
 """
+
 import threading
 
 from load import repeat

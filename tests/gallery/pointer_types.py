@@ -3,6 +3,7 @@
 Cause: holder _ctypes._pointer_type_cache
 Python: data
 """
+
 import ctypes
 
 from load import repeat

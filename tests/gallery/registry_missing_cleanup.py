@@ -2,6 +2,7 @@
 
 Cause: holder __main__.HUB.pending
 """
+
 from load import repeat
 
 

@@ -2,6 +2,7 @@
 
 Cause: holder __main__.UNAVAILABLE*
 """
+
 import contextlib
 
 from load import repeat

@@ -2,6 +2,7 @@
 
 Cause: holder __main__.[EB][VY]*
 """
+
 from load import repeat
 
 EVENTS = []

@@ -2,6 +2,7 @@
 
 Cause: holder __main__.JOBS*
 """
+
 import queue
 import threading
 import time

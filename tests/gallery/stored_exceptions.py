@@ -2,6 +2,7 @@
 
 Cause: holder __main__.FAILURES
 """
+
 from load import repeat
 
 FAILURES = []

@@ -2,6 +2,7 @@
 
 Cause: fragmentation *
 """
+
 import threading
 
 from load import repeat

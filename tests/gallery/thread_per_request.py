@@ -2,6 +2,7 @@
 
 Cause: holder __main__.AUDIT
 """
+
 import threading
 
 from load import repeat

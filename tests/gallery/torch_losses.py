@@ -3,6 +3,7 @@
 Cause: holder __main__.LOSSES
 Python: data
 """
+
 import torch
 from load import repeat
 

@@ -3,6 +3,7 @@
 Cause: holder __main__.METER.total
 Python: data
 """
+
 import torch
 from load import repeat
 

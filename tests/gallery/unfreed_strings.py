@@ -2,6 +2,7 @@
 
 Cause: native *
 """
+
 import ctypes
 import json
 

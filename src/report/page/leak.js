@@ -123,7 +123,8 @@ function fillLeakPage({ answer, headline, rows }) {
     ),
   );
   const rest = rows.reduce((sum, { bytes }) => sum - bytes, answer.grew);
-  if (rest > answer.grew / 200) blocks.push(make("div", "cause", `${formatBytes(rest)} unexplained`));
+  if (rest > answer.grew / 200)
+    blocks.push(make("div", "cause", `${formatBytes(rest)} unexplained`));
   byId("causes", HTMLElement).append(...(blocks.length ? blocks : ["Nothing."]));
   const about = `Process ${answer.pid}, Python ${answer.python_version}.`;
   byId("notes", HTMLElement).append(...paragraphs([about, ...answer.notes].join("\n")));
