@@ -11,6 +11,8 @@
  * a leak that is spread over many buckets is missed.
  */
 #define BUCKET_GROWTH_MIN (64 << 10)
+/* In a process whose size is flat, a bucket that swings must grow by this many swings. */
+#define SWINGS_TO_TELL 1.5
 /* New mappings of which less than this share became resident are reservations. */
 #define TOUCHED_SHARE_MIN 0.5
 /*
@@ -103,6 +105,13 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
     struct ms_trend trends[MS_LEVEL_COUNT];
     for (unsigned level = 0; level < MS_LEVEL_COUNT; level++)
         trends[level] = ms_trend_of(level_readings, level, young);
+    /* The floors of a bucket that swings can rise by chance, so the kernel has to agree. */
+    bool is_flat = estimate->account.processes.items[process].growth.course == MS_COURSE_FLAT;
+    for (unsigned bucket = 0; is_flat && bucket < MS_BUCKET_COUNT; bucket++) {
+        if (trends[bucket].swings && trends[bucket].growth > 0 &&
+            trends[bucket].growth < SWINGS_TO_TELL * trends[bucket].fall)
+            trends[bucket].growth = 0;
+    }
     cap_by_resident_size(&trends[MS_BUCKET_MAPPED], &trends[MS_LEVEL_RESIDENT]);
     estimate->free_spaces.items[process].in_python = trends[MS_LEVEL_FREE_IN_PYTHON].growth;
     estimate->free_spaces.items[process].in_malloc = trends[MS_LEVEL_FREE_IN_MALLOC].growth;

@@ -180,11 +180,11 @@ static void separate(const struct search *search, ms_holder_growths *growths)
     const struct ms_retainer *retainers = search->last->retainers.items;
     ms_autofree struct ms_holder_growth *whole = ms_alloc(growths->count * sizeof(*whole));
     struct ms_map by_retainer = {0};
-    for (size_t i = 0; i < rows->count; i++) {
+    for (size_t i = 0; i < growths->count; i++) {
         whole[i] = growths->items[i];
         ms_map_put(&by_retainer, rows->items[i].retainer)->pointer = &growths->items[i];
     }
-    for (size_t i = 0; i < rows->count; i++) {
+    for (size_t i = 0; i < growths->count; i++) {
         struct ms_holder_growth *above = NULL;
         for (uint32_t at = rows->items[i].retainer; at && !above;)
             above = ms_map_get(&by_retainer, at = retainers[at].parent);

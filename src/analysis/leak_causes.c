@@ -167,7 +167,7 @@ static bool is_of_threads(const struct builder *builder, const struct ms_cause *
 static void add_holders_and_threads(struct builder *builder)
 {
     struct ms_cause threads = resource_cause(builder, MS_LEVEL_THREADS, MS_PILING_THREADS);
-    bool threads_pile = piling(builder, MS_LEVEL_THREADS, MS_THREADS_GROWTH_MIN);
+    bool threads_pile = piling(builder, MS_LEVEL_THREADS, MS_THREADS_GROWTH_MIN) > 0;
     double rounding = rounding_of(builder);
     ms_holder_growths growths = {0};
     double held = CHANGE_OF(builder, python_objects) + CHANGE_OF(builder, native_heap);

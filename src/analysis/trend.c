@@ -103,6 +103,7 @@ static void judge(struct ms_trend *trend, const ms_trend_points *all, uint64_t y
 
     struct swings swings = swings_of(all);
     trend->growth = after - before;
+    trend->fall = swings.fall;
     trend->swings =
         (trend->growth > 0 || may_start_high) && swings.fall > STEADY_FALL * fabs(trend->growth);
     if (trend->swings) {

@@ -274,9 +274,11 @@ static void note_final_bucket(struct ms_free_watches *watches, struct ms_free_wa
                               uint64_t age)
 {
     if (watch->kind == MS_FREE_WATCH_CHUNK && watch->block.record->bucket != MS_BUCKET_MAPPED &&
-        age <= 2 * LINE_PROBE_AGE)
-        ms_free_watch_site(watches, watch)->final_bucket =
-            MS_BUCKET_FIRST_BIN + ms_chunk_bin(watch->block.size);
+        age <= 2 * LINE_PROBE_AGE) {
+        struct ms_site *site = ms_free_watch_site(watches, watch);
+        site->final_bucket = MS_BUCKET_FIRST_BIN + ms_chunk_bin(watch->block.size);
+        site->final_size = watch->block.size;
+    }
 }
 
 static void update(struct ms_free_watches *watches, struct ms_free_watch *watch, uint64_t now)

@@ -41,22 +41,38 @@ static bool is_from_line_probe(const struct ms_pending_alloc *pending)
            pending->calls;
 }
 
+/*
+ * Returns the bytes that one call adds. Of the steps that build one block, only those that have
+ * line probes are counted, so they share the block's final size.
+ */
+static uint64_t gain_of(struct ms_pending_allocs *allocs, struct ms_pending_alloc *pending)
+{
+    const struct ms_site *site = site_of(allocs, pending);
+    uint64_t size = pending->request.size;
+    if (!is_from_line_probe(pending) || site->final_size < 2 * size)
+        return size - MS_MIN(site->replaces ? site->last_size : pending->request.old_size, size);
+    const struct ms_alloc_source *probes = ms_sources_line_probes(allocs->watches->sources);
+    uint64_t steps = 0;
+    for (size_t i = 0; i < MS_LINE_PROBE_COUNT; i++)
+        steps += probes[i].locator.python_place == pending->locator.python_place;
+    return site->final_size / MS_MAX(steps, 1);
+}
+
 static void report_alloc(struct ms_pending_allocs *allocs, struct ms_pending_alloc *pending,
                          bool is_watched)
 {
     struct ms_site *site = site_of(allocs, pending);
-    uint64_t replaced = site->replaces ? site->last_size : pending->request.old_size;
-    double calls =
-        MS_MIN(pending->calls * allocs->weight, BYTES_MAX / (double)pending->request.size);
+    uint64_t gain = gain_of(allocs, pending);
+    double calls = MS_MIN(pending->calls * allocs->weight,
+                          BYTES_MAX / (double)MS_MAX(pending->request.size, gain));
     struct ms_block_facts facts = {
         .change = MS_BLOCK_ALLOCATED,
         .flags = (is_watched ? MS_BLOCK_WATCHED : 0) |
                  (pending->is_high_rate ? MS_BLOCK_HIGH_RATE : 0) |
                  (is_from_line_probe(pending) ? MS_BLOCK_BY_LINE : 0),
         .size = pending->request.size,
-        .bytes = (uint64_t)(calls * (double)pending->request.size),
-        .gain = (uint64_t)(calls * (double)(pending->request.size -
-                                            MS_MIN(replaced, pending->request.size))),
+        .bytes = (uint64_t)(calls * (double)MS_MAX(pending->request.size, gain)),
+        .gain = (uint64_t)(calls * (double)gain),
     };
     site->bytes += pending->calls ? (double)facts.gain : RANDOM_PROBE_BYTES;
     site->last_size = pending->request.size;

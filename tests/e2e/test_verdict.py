@@ -213,3 +213,11 @@ def test_the_range_includes_growth_that_an_exact_sample_cannot_explain():
     (keep,) = holders(verdict(story(steady_growth, allocates_once)))
     assert keep.bytes < MIB
     assert keep.high > 19 * MIB
+
+
+def test_floors_that_rise_by_less_than_they_swing_are_no_growth_in_a_flat_process():
+    def levels(time):
+        floor = 10 * MIB + int(time / 7) * MIB // 4
+        return {RESIDENT: 50 * MIB, SMALL: floor + MIB * (int(time) % 2)}
+
+    assert "No leak seen" in verdict(story(levels))

@@ -18,6 +18,7 @@ struct ms_site {
     bool hides_type;       /* no write of a type pointer follows its allocations */
     bool replaces;         /* it replaces each of its blocks with a larger one */
     unsigned final_bucket; /* where realloc soon moves its blocks, or 0 */
+    uint64_t final_size;   /* likewise */
     uint64_t last_size;
 };
 
