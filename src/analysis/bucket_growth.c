@@ -106,7 +106,8 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
     for (unsigned level = 0; level < MS_LEVEL_COUNT; level++)
         trends[level] = ms_trend_of(level_readings, level, young);
     /* The floors of a bucket that swings can rise by chance, so the kernel has to agree. */
-    bool is_flat = estimate->account.processes.items[process].growth.course == MS_COURSE_FLAT;
+    const struct ms_process_account *account = &estimate->account.processes.items[process];
+    bool is_flat = account->is_judged && account->growth.course == MS_COURSE_FLAT;
     for (unsigned bucket = 0; is_flat && bucket < MS_BUCKET_COUNT; bucket++) {
         if (trends[bucket].swings && trends[bucket].growth > 0 &&
             trends[bucket].growth < SWINGS_TO_TELL * trends[bucket].fall)

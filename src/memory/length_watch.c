@@ -81,6 +81,11 @@ static void switch_events(struct ms_length_watch *watch, struct watching_thread 
     }
 }
 
+static bool has_savings(const struct ms_length_watch *watch)
+{
+    return watch->tracked.budget.balance >= (int64_t)SAVINGS_MAX / 2;
+}
+
 static void note_gaps(struct ms_length_watch *watch)
 {
     for (size_t i = 0; i < watch->count; i++)
@@ -94,7 +99,7 @@ static void review_budget(struct ms_length_watch *watch)
 {
     struct ms_tracked_process *tracked = &watch->tracked;
     bool must_wait = watch->overhead.duty.is_off || ms_budget_is_overdrawn(&tracked->budget) ||
-                     (watch->is_waiting && tracked->budget.balance < (int64_t)SAVINGS_MAX / 2);
+                     (watch->is_waiting && !has_savings(watch));
     if (must_wait == watch->is_waiting)
         return;
     watch->is_waiting = must_wait;
@@ -166,9 +171,9 @@ static void review_overhead(struct ms_length_watch *watch, uint64_t now)
 /* A thread that serves one request can end before any poll sees it. */
 static void follow_new_threads(struct ms_length_watch *watch)
 {
-    ms_traced_threads_set_keepers(
-        &watch->tracked,
-        MS_KEEPER_BREAKPOINTS | (watch->tracked.budget.balance > 0 ? MS_KEEPER_OF_NEW_THREADS : 0));
+    ms_traced_threads_set_keepers(&watch->tracked,
+                                  MS_KEEPER_BREAKPOINTS |
+                                      (has_savings(watch) ? MS_KEEPER_OF_NEW_THREADS : 0));
 }
 
 static void poll_threads(struct ms_length_watch *watch, uint64_t now)

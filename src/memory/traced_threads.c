@@ -186,7 +186,7 @@ static bool may_seize(struct ms_tracked_process *tracked, struct ms_sampled_thre
     struct ms_task_view view;
     ms_task_read_state(&thread->task, &view);
     traced->is_running = view.state == MS_TASK_RUNNING;
-    if (tracked->sampled->gets_ignored_signals && ms_pause_endangers_sibling(thread, now)) {
+    if (ms_pause_endangers_sibling(thread, now)) {
         tracked->blind_spots |= MS_BLIND_FRAGILE_WAIT;
         return false;
     }
@@ -215,6 +215,8 @@ static bool poll_thread(struct ms_tracked_process *tracked, struct ms_traced_thr
         return false;
     if (traced->is_seized &&
         !ms_tracer_keeps(tracked->shared->tick_context->tracer, traced->tid, tracked->keepers))
+        release(tracked, traced);
+    if (traced->is_seized && ms_pause_endangers_sibling(thread, now))
         release(tracked, traced);
     if (run_count == traced->run_count && !traced->is_running)
         return true;

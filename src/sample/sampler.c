@@ -320,8 +320,6 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
     /* A new thread cannot be added to the table of threads while a tick walks it. */
     pid_t tid = stop.creator && !sampler->is_in_tick ? stop.creator : stop.tid;
     struct ms_sampled_thread *thread = ms_process_set_find_thread(&sampler->processes, tid);
-    if (thread && stop.got_ignored_signal)
-        thread->sampled->gets_ignored_signals = true;
     if (!companion || !thread || !companion->take_stop(companion, thread, &stop))
         ms_visit_stop(&sampler->tick_context, stop.creator ? NULL : thread, &stop);
     return true;

@@ -190,7 +190,7 @@ def test_the_answer_so_far(program, background, ending):
 
 @pytest.mark.parametrize("kind", ["epoll", "sigtimedwait"])
 def test_no_wait_is_disturbed(witness, kind):
-    target = witness(f"allocate_and_wait:{kind}:1", f"wait:{kind}", "allocate")
+    target = witness(f"allocate_and_wait:{kind}:1")
     with ignored_signals(target, 0.002):
         answer = answer_for(target)
     assert (answer["causes"] + answer["not_leaks"])[0]["path"] == "__main__.kept"

@@ -73,6 +73,15 @@ def test_killed_at_random_moments(witness, background):
     print(f"{KILLS} kills under --memory, and the target ran on")
 
 
+@pytest.mark.parametrize("kind", ["epoll", "sigtimedwait"])
+def test_no_ignored_signal_wakes_a_sleeper_beside_a_main_thread_that_allocates(witness, kind):
+    target = witness(f"wait:{kind}", "allocate")
+    with ignored_signals(target, 0.0005):
+        for _ in range(5):
+            memspy("attach", target.pid, "--memory", "-d", "300ms", "-f", "text")
+    assert counter(target, "interruptions") == 0
+
+
 def test_a_program_gets_its_own_signals_and_none_of_memspys(witness, track):
     target = witness("allocate_and_handle:SIGURG:SIGWINCH")
     recording = track(target, "--max-overhead", 50)

@@ -11,9 +11,9 @@ MIB = 2**20
 
 def export(mebibytes):
     rows = []
-    while len(rows) < mebibytes:
-        rows.append(b"x" * (MIB + len(rows) % 2))
-        time.sleep(0.002)
+    # It faults without a break: a recording without --memory can only catch a thread in the act.
+    while len(rows) < mebibytes * MIB // 4096:
+        rows.append(b"x" * (4048 + sum(range(800)) % 2))
     return rows
 
 

@@ -178,7 +178,6 @@ struct ms_sampled_process {
     size_t fragile_threads;
     uint64_t fragile_counted_at;
     bool has_searched_libc;
-    bool gets_ignored_signals; /* a traced thread has received a signal that it ignores */
 
     struct ms_thread_names names;
     uint64_t names_read_at;
