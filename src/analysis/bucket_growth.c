@@ -11,8 +11,9 @@
  * a leak that is spread over many buckets is missed.
  */
 #define BUCKET_GROWTH_MIN (64 << 10)
-/* In a process whose size is flat, a bucket that swings must grow by this many swings. */
+/* In a process whose size is flat, a bucket that swings must grow by this many swings, or bytes. */
 #define SWINGS_TO_TELL 1.5
+#define SWINGING_GROWTH_ENOUGH (2 << 20)
 /* New mappings of which less than this share became resident are reservations. */
 #define TOUCHED_SHARE_MIN 0.5
 /*
@@ -110,7 +111,8 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
     bool is_flat = account->is_judged && account->growth.course == MS_COURSE_FLAT;
     for (unsigned bucket = 0; is_flat && bucket < MS_BUCKET_COUNT; bucket++) {
         if (trends[bucket].swings && trends[bucket].growth > 0 &&
-            trends[bucket].growth < SWINGS_TO_TELL * trends[bucket].fall)
+            trends[bucket].growth <
+                MS_MIN(SWINGS_TO_TELL * trends[bucket].fall, SWINGING_GROWTH_ENOUGH))
             trends[bucket].growth = 0;
     }
     cap_by_resident_size(&trends[MS_BUCKET_MAPPED], &trends[MS_LEVEL_RESIDENT]);

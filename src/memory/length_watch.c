@@ -15,11 +15,16 @@
 /* The share of the last poll in the process's utilization. */
 #define UTILIZATION_STEP 0.05
 
+/* The index of a thread's clock, and the CPU time after which that stops it. */
+#define CLOCK_EVENT MS_LENGTH_TARGETS_MAX
+#define CLOCK_DELAY (100 * MS_MICROSECOND)
+
 _Static_assert(MS_LENGTH_TARGETS_MAX == MS_BREAKPOINT_COUNT, "each target has a breakpoint");
 
 struct watching_thread {
-    struct ms_traced_thread traced; /* first, to convert from it */
-    struct ms_perf_event events[MS_LENGTH_TARGETS_MAX];
+    struct ms_traced_thread traced;               /* first, to convert from it */
+    bool reports_new_threads;                     /* it has stopped since that was asked of it */
+    struct ms_perf_event events[CLOCK_EVENT + 1]; /* a breakpoint for each container, and a clock */
 };
 
 static struct ms_length_watch *watch_of(struct ms_tracked_process *tracked)
@@ -36,7 +41,7 @@ static void close_thread(struct ms_tracked_process *tracked, struct ms_traced_th
 {
     (void)tracked;
     struct watching_thread *watching = (struct watching_thread *)traced;
-    for (size_t i = 0; i < MS_LENGTH_TARGETS_MAX; i++)
+    for (size_t i = 0; i <= CLOCK_EVENT; i++)
         ms_perf_event_close(&watching->events[i]);
     free(watching);
 }
@@ -47,22 +52,25 @@ static struct ms_traced_thread *open_thread(struct ms_tracked_process *tracked, 
     struct ms_length_watch *watch = watch_of(tracked);
     struct watching_thread *watching = ms_alloc(sizeof(*watching));
     watching->traced = (struct ms_traced_thread){.tid = tid, .signal = signal};
-    for (size_t i = 0; i < MS_LENGTH_TARGETS_MAX; i++)
+    for (size_t i = 0; i <= CLOCK_EVENT; i++)
         watching->events[i].fd = -1;
-    for (size_t i = 0; i < watch->count; i++) {
+    int result =
+        ms_perf_event_open_clock(&watching->events[CLOCK_EVENT], tid, signal, CLOCK_DELAY, err);
+    for (size_t i = 0; i < watch->count && result == 0; i++) {
         if (watch->containers[i].is_done)
             continue;
-        if (ms_perf_event_open_breakpoint(&watching->events[i], tid, signal, err) < 0) {
-            int failure = errno;
-            close_thread(tracked, &watching->traced);
-            errno = failure;
-            return NULL;
-        }
-        ms_perf_event_aim(
-            &watching->events[i],
-            (struct ms_breakpoint){MS_ON_WRITE, watch->containers[i].target.length_address}, 1);
+        result = ms_perf_event_open_breakpoint(&watching->events[i], tid, signal, err);
+        if (result == 0)
+            ms_perf_event_aim(
+                &watching->events[i],
+                (struct ms_breakpoint){MS_ON_WRITE, watch->containers[i].target.length_address}, 1);
     }
-    return &watching->traced;
+    if (result == 0)
+        return &watching->traced;
+    int failure = errno;
+    close_thread(tracked, &watching->traced);
+    errno = failure;
+    return NULL;
 }
 
 /* A length may have changed unseen while its breakpoint was off, so it is read anew. */
@@ -109,7 +117,8 @@ static void review_budget(struct ms_length_watch *watch)
 static void set_seized(struct ms_tracked_process *tracked, struct ms_traced_thread *traced,
                        bool is_seized)
 {
-    (void)is_seized;
+    if (!is_seized)
+        ms_perf_event_switch(&((struct watching_thread *)traced)->events[CLOCK_EVENT], false);
     switch_events(watch_of(tracked), (struct watching_thread *)traced);
 }
 
@@ -133,10 +142,9 @@ struct ms_length_watch *ms_length_watch_create(struct ms_tracker_shared *shared,
     ms_tracked_init(&watch->tracked, shared, sampled, &ops, MS_KEEPER_BREAKPOINTS,
                     shared->tick_context->options->max_overhead * BUDGET_SHARE);
     watch->overhead.duty.share = watch->tracked.budget.share;
-    watch->tracked.budget.savings_max = SAVINGS_MAX;
+    watch->tracked.budget.savings_max = watch->tracked.budget.balance = SAVINGS_MAX;
     watch->polled_at = watch->tracked.budget.time;
     watch->cpu_time = ms_process_cpu_time(&sampled->process);
-    watch->utilization = 1;
     watch->deadline = request->deadline;
     for (; watch->count < request->count; watch->count++)
         watch->containers[watch->count].target = request->targets[watch->count];
@@ -156,7 +164,8 @@ static void review_overhead(struct ms_length_watch *watch, uint64_t now)
     struct ms_tracked_process *tracked = &watch->tracked;
     uint64_t cpu_time = MS_MAX(ms_process_cpu_time(&tracked->sampled->process), watch->cpu_time);
     double utilization = (double)(cpu_time - watch->cpu_time) / (double)(now - watch->polled_at);
-    watch->utilization += (utilization - watch->utilization) * UTILIZATION_STEP;
+    watch->utilization +=
+        (utilization - watch->utilization) * MS_MAX(UTILIZATION_STEP, 1.0 / ++watch->polls);
     watch->cpu_time = cpu_time;
     ms_overhead_review(
         &watch->overhead, tracked->sampled, &tracked->shared->costs,
@@ -168,12 +177,23 @@ static void review_overhead(struct ms_length_watch *watch, uint64_t now)
     tracked->budget.share = watch->overhead.stop_share;
 }
 
-/* A thread that serves one request can end before any poll sees it. */
+/*
+ * A thread that serves one request can end before any poll sees it. Its creator reports it only
+ * once it has itself stopped, which its clock brings about.
+ */
 static void follow_new_threads(struct ms_length_watch *watch)
 {
+    bool follows = has_savings(watch);
     ms_traced_threads_set_keepers(&watch->tracked,
-                                  MS_KEEPER_BREAKPOINTS |
-                                      (has_savings(watch) ? MS_KEEPER_OF_NEW_THREADS : 0));
+                                  MS_KEEPER_BREAKPOINTS | (follows ? MS_KEEPER_OF_NEW_THREADS : 0));
+    ms_vec_each(traced, &watch->tracked.threads) {
+        struct watching_thread *watching = (struct watching_thread *)*traced;
+        struct ms_perf_event *clock = &watching->events[CLOCK_EVENT];
+        watching->reports_new_threads &= follows && watching->traced.is_seized;
+        if (follows && watching->traced.is_seized && !watching->reports_new_threads &&
+            !clock->is_on)
+            ms_perf_event_set_delay(clock, CLOCK_DELAY);
+    }
 }
 
 static void poll_threads(struct ms_length_watch *watch, uint64_t now)
@@ -203,7 +223,7 @@ bool ms_length_watch_act(struct ms_length_watch *watch, uint64_t now)
 
 static int index_of_event(const struct watching_thread *watching, int fd)
 {
-    for (int i = 0; watching && i < MS_LENGTH_TARGETS_MAX; i++) {
+    for (int i = 0; watching && i <= CLOCK_EVENT; i++) {
         if (fd >= 0 && watching->events[i].fd == fd)
             return i;
     }
@@ -268,6 +288,10 @@ bool ms_length_watch_take_stop(struct ms_length_watch *watch, const struct ms_st
         follow_new_threads(watch);
     if (stop->creator) {
         ms_traced_threads_adopt(tracked, stop);
+        ms_tracer_resume(tracked->shared->tick_context->tracer, stop);
+    } else if (index == CLOCK_EVENT) {
+        watching->reports_new_threads = true;
+        ms_perf_event_switch(&watching->events[CLOCK_EVENT], false);
         ms_tracer_resume(tracked->shared->tick_context->tracer, stop);
     } else if (index >= 0) {
         serve(watch, watching, &watch->containers[index], stop);

@@ -25,6 +25,7 @@ struct ms_length_watch {
     uint64_t deadline;
     uint64_t polled_at;
     uint64_t cpu_time; /* the process's, at that poll */
+    unsigned polls;
     double utilization;
 };
 
