@@ -164,8 +164,9 @@ static void review_overhead(struct ms_length_watch *watch, uint64_t now)
     struct ms_tracked_process *tracked = &watch->tracked;
     uint64_t cpu_time = MS_MAX(ms_process_cpu_time(&tracked->sampled->process), watch->cpu_time);
     double utilization = (double)(cpu_time - watch->cpu_time) / (double)(now - watch->polled_at);
+    watch->polls++;
     watch->utilization +=
-        (utilization - watch->utilization) * MS_MAX(UTILIZATION_STEP, 1.0 / ++watch->polls);
+        (utilization - watch->utilization) * MS_MAX(UTILIZATION_STEP, 1.0 / watch->polls);
     watch->cpu_time = cpu_time;
     ms_overhead_review(
         &watch->overhead, tracked->sampled, &tracked->shared->costs,
