@@ -10,7 +10,7 @@
  * samples, and for errors in the costs. If larger, the limit may be exceeded. If smaller, there are
  * fewer samples.
  */
-#define BUDGET_SHARE 0.5
+#define BUDGET_SHARE 0.62
 /*
  * With breakpoints off for more than this share of the time, the verdict says so. If smaller, short
  * breaks raise the warning. If larger, a thin recording goes unexplained.
@@ -431,4 +431,12 @@ void ms_engine_note_stop(struct ms_breakpoint_engine *engine)
     ms_budget_spend(&engine->tracked.budget,
                     engine->tracked.shared->costs.stop + engine->tracked.shared->costs.wake);
     suspend_if_needed(engine);
+}
+
+uint64_t ms_engine_watched_growth(const struct ms_breakpoint_engine *engine)
+{
+    uint64_t growth = 0;
+    for (unsigned bucket = 0; bucket < MS_BUCKET_MAPPED - 1; bucket++)
+        growth += engine->tracked.allocators.growth[bucket];
+    return growth;
 }

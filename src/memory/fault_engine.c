@@ -21,6 +21,12 @@
  */
 #define PERIOD_STEP 2
 #define PERIOD_MAX 1e6
+/*
+ * Growth that breakpoints can explain gets about this many samples of faults, up to a period of
+ * SPARING_PERIOD_MAX. More would take the budget from breakpoints, which are the better evidence.
+ */
+#define WATCHED_GROWTH_SAMPLES 16
+#define SPARING_PERIOD_MAX 32
 /* A thread that has not stopped for this long has its period divided by IDLE_STEP. */
 #define IDLE_TIME (20 * MS_MILLISECOND)
 #define IDLE_STEP 8
@@ -136,6 +142,12 @@ static double stop_interval(const struct ms_fault_engine *engine)
            pow(SPENDING_FACTOR, 1 - 2 * MS_MAX(saved_share(engine), -2));
 }
 
+static double least_period(const struct ms_fault_engine *engine)
+{
+    double pages = (double)engine->watched_growth / MS_PAGE_SIZE;
+    return MS_MAX(MS_MIN(pages / WATCHED_GROWTH_SAMPLES, SPARING_PERIOD_MAX), 1);
+}
+
 /* The gap is random, so that no loop stays in step with it. */
 static void set_period(struct ms_fault_engine *engine, struct fault_thread *faulting, double period)
 {
@@ -194,8 +206,11 @@ static void review_periods(struct ms_fault_engine *engine, uint64_t now)
     ms_vec_each(traced, &engine->tracked.threads) {
         struct fault_thread *faulting = (struct fault_thread *)*traced;
         bool is_idle = (double)(now - MS_MIN(now, faulting->stopped_at)) >= idle_time;
-        if (faulting->traced.is_seized && faulting->event.period > 1 && (is_idle || is_outrun))
-            shorten_period(engine, faulting, is_outrun ? 1 : faulting->period / IDLE_STEP);
+        double least = is_outrun ? 1 : least_period(engine);
+        if (faulting->traced.is_seized && faulting->event.period > 1 && faulting->period > least &&
+            (is_idle || is_outrun))
+            shorten_period(engine, faulting,
+                           is_outrun ? 1 : MS_MAX(faulting->period / IDLE_STEP, least));
         else if (is_idle)
             faulting->page_size = MS_PAGE_SIZE;
     }
@@ -308,10 +323,11 @@ static double pace(struct ms_fault_engine *engine, struct fault_thread *faulting
 {
     double elapsed = (double)MS_MAX(now - MS_MIN(now, faulting->stopped_at), 1);
     double factor = sqrt(stop_interval(engine) / elapsed);
-    set_period(engine, faulting,
-               faulting->period * MS_MIN(MS_MAX(factor, 1.0 / PERIOD_STEP), PERIOD_STEP));
+    double period = faulting->period * MS_MIN(MS_MAX(factor, 1.0 / PERIOD_STEP), PERIOD_STEP);
+    bool is_young = now - faulting->started_at <= SHORT_LIFE;
+    set_period(engine, faulting, is_young ? period : MS_MAX(period, least_period(engine)));
     faulting->stopped_at = now;
-    if (now - faulting->started_at > SHORT_LIFE)
+    if (!is_young)
         return 1;
     uint64_t before = faulting->faults;
     faulting->faults = MS_MAX(before, ms_task_usage(&thread->task).faults);

@@ -14,9 +14,9 @@
 #define THREADS_MAX 16
 /*
  * The meter pauses when it is this far over its allowance, until half of that is made up. If
- * larger, its cost comes in longer bursts. If smaller, its events are reopened more often.
+ * larger, its cost comes in longer bursts. If smaller, the first comparison rests on chance.
  */
-#define SPENDING_MAX ((int64_t)(3 * MS_MILLISECOND))
+#define SPENDING_MAX ((int64_t)(8 * MS_MILLISECOND))
 
 static bool is_metered(const struct ms_meter *meter, pid_t tid)
 {
@@ -53,14 +53,24 @@ static void take_samples(struct ms_metered_thread *metered, struct ms_sampled_th
     double samples = (double)ms_perf_event_take_count(&metered->event).time / PERIOD;
     sum->samples.all += samples;
     for (uint64_t pc; ms_perf_event_next_sample(&metered->event, &pc);)
-        sum->samples.plain += !ms_arch_is_string_instruction(&thread->sampled->process.reader, pc);
+        sum->samples.plain +=
+            !ms_arch_is_in_string_instruction(&thread->sampled->process.reader, pc);
     sum->cost += (uint64_t)(samples * (double)costs->timer) +
                  (metered->run_count - run_count) * (costs->switch_events + costs->switch_clock);
 }
 
+/* A comparison needs samples of both kinds, so a long break must not use up those of a burst. */
+static void repay(struct ms_meter *meter, int64_t allowance)
+{
+    int64_t without =
+        MS_MIN(meter->without.overspent, allowance - MS_MIN(meter->with.overspent, allowance / 2));
+    meter->without.overspent -= without;
+    meter->with.overspent -= MS_MIN(meter->with.overspent, allowance - without);
+}
+
 struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_process *sampled,
                                       const struct ms_costs *costs, uint64_t active_since,
-                                      uint64_t allowance)
+                                      uint64_t allowance, bool is_off)
 {
     struct ms_meter_reading reading = {0};
     for (size_t i = meter->threads.count; i-- > 0;) {
@@ -74,9 +84,11 @@ struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_
         }
     }
 
-    meter->overspent = MS_MAX(meter->overspent + (int64_t)reading.cost - (int64_t)allowance, 0);
-    meter->is_paused = meter->overspent > (meter->is_paused ? SPENDING_MAX / 2 : SPENDING_MAX);
-    if (meter->is_paused)
+    struct ms_meter_account *account = is_off ? &meter->without : &meter->with;
+    account->overspent += (int64_t)reading.cost;
+    repay(meter, (int64_t)allowance);
+    account->is_paused = account->overspent > SPENDING_MAX / (account->is_paused ? 2 : 1);
+    if (account->is_paused)
         ms_meter_close(meter);
     else
         add_threads(meter, sampled, active_since);

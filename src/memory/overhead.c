@@ -17,6 +17,11 @@
  * comparison. If smaller, more breaks end the free watches. If larger, more loss can go uncounted.
  */
 #define UNCERTAINTY_MAX 0.02
+/*
+ * The part of a stop's cost that the thread spends on a CPU, where the meter sees it too. If
+ * larger, it hides as much of a real slowdown. If smaller, that part is charged twice.
+ */
+#define STOP_CPU_SHARE 0.4
 
 /*
  * Updates the moving average @share. @memory is the seconds that it stands for so far, so that the
@@ -34,20 +39,22 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
     double seconds = ms_seconds(MS_MAX(input.now - (overhead->time ?: input.now), 1));
     double busy = MS_MIN(input.utilization, 1);
     double switches = ms_seconds(input.switch_cost - overhead->switch_cost);
-    double cost = ms_seconds(input.stop_cost - overhead->stop_cost) + switches;
+    double stops = ms_seconds(input.stop_cost - overhead->stop_cost);
+    double cost = stops + switches;
     overhead->time = input.now;
     overhead->stop_cost = input.stop_cost;
     overhead->switch_cost = input.switch_cost;
 
     struct ms_meter_reading reading =
         ms_meter_read(&overhead->meter, sampled, costs, input.active_since,
-                      (uint64_t)(seconds * duty->share * METER_SHARE * MS_SECOND));
+                      (uint64_t)(seconds * duty->share * METER_SHARE * MS_SECOND), duty->is_off);
     if (duty->is_off) {
         ms_slowdown_note_off(&overhead->slowdown, reading.samples);
         cost += ms_slowdown_note_on(&overhead->slowdown, (struct ms_time_mix){0}, 0, 0);
     } else {
         smooth(&overhead->switch_share, switches, seconds, duty->phase_length);
-        cost += ms_slowdown_note_on(&overhead->slowdown, reading.samples, seconds * busy, cost);
+        cost += ms_slowdown_note_on(&overhead->slowdown, reading.samples, seconds * busy,
+                                    stops * STOP_CPU_SHARE + switches);
     }
     smooth(&overhead->meter_share, ms_seconds(reading.cost), seconds, SHARE_TIME_CONSTANT);
     cost += ms_seconds(reading.cost);

@@ -16,11 +16,6 @@
  * smaller, chance resets the estimate. If larger, a new slowdown is charged late.
  */
 #define CHANGE_OF_WORKLOAD 4
-/*
- * A share of the work, which is taken off the excess since so little cannot be told from noise. If
- * smaller, noise is charged. If larger, more real loss is not.
- */
-#define EXCESS_MIN 0.01
 
 /*
  * A share of the work: chance errors of the excess up to this are ignored. If smaller, any program
@@ -56,7 +51,7 @@ double ms_slowdown_excess(const struct ms_slowdown *slowdown)
 {
     double lost = 1 - plain_share(slowdown->with) / plain_share(slowdown->without);
     double known_loss = slowdown->seconds > 0 ? slowdown->known_loss / slowdown->seconds : 0;
-    return MS_MAX(lost - known_loss - EXCESS_MIN, 0);
+    return MS_MAX(lost - known_loss, 0);
 }
 
 double ms_slowdown_uncertainty(const struct ms_slowdown *slowdown)

@@ -280,6 +280,8 @@ static void act(struct ms_companion *self, struct ms_process_set *processes, uin
             if (member > tracker->members.items)
                 tracker->shared.tick_context->serve_stops(tracker->shared.tick_context->context);
             engine->other_share = member->faults ? member->faults->recent_share : 0;
+            if (member->faults)
+                member->faults->watched_growth = ms_engine_watched_growth(engine);
             engine->due = ms_engine_act(engine, ms_now());
         }
         self->due = MS_MIN(self->due, engine ? engine->due : MS_NEVER);

@@ -167,16 +167,20 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
 }
 
 /* Matches rep with movs, cmps, stos, lods or scas, and any prefixes for the size. */
-bool ms_arch_is_string_instruction(struct ms_reader *reader, uint64_t pc)
+bool ms_arch_is_in_string_instruction(struct ms_reader *reader, uint64_t pc)
 {
-    uint8_t code[4] = {0};
+    /* Bytes that only look like one are as common with breakpoints as without. */
+    enum {
+        SKID = 16,
+        LENGTH_MAX = 4
+    };
+    uint8_t code[SKID + LENGTH_MAX] = {0};
     bool repeats = false;
-    ms_copy_readable(reader, pc, code, sizeof(code));
+    ms_copy_readable(reader, pc - SKID, code, sizeof(code));
     for (const uint8_t *byte = code; byte < code + sizeof(code); byte++) {
-        if ((*byte & 0xfe) == 0xf2)
-            repeats = true;
-        else if (*byte != 0x66 && (*byte & 0xf0) != 0x40)
-            return repeats && *byte >= 0xa4 && *byte <= 0xaf;
+        if (repeats && *byte >= 0xa4 && *byte <= 0xaf)
+            return true;
+        repeats = (*byte & 0xfe) == 0xf2 || (repeats && (*byte == 0x66 || (*byte & 0xf0) == 0x40));
     }
     return false;
 }

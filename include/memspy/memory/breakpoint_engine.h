@@ -62,3 +62,5 @@ void ms_engine_serve(struct ms_breakpoint_engine *engine, struct ms_probed_threa
                      struct ms_stop stop, bool was_awaited);
 /* Charges the budget for a stop that the thread makes only because it is traced, at a signal. */
 void ms_engine_note_stop(struct ms_breakpoint_engine *engine);
+/* Returns the recent growth in small blocks, whose lines this engine can find and prove. */
+uint64_t ms_engine_watched_growth(const struct ms_breakpoint_engine *engine);

@@ -16,11 +16,15 @@ struct ms_metered_thread {
     uint64_t run_count;
 };
 
+struct ms_meter_account {
+    int64_t overspent; /* in nanoseconds */
+    bool is_paused;
+};
+
 /* A zeroed one is ready. */
 struct ms_meter {
     MS_VEC(struct ms_metered_thread) threads;
-    int64_t overspent; /* in nanoseconds */
-    bool is_paused;
+    struct ms_meter_account with, without; /* for time with breakpoints on, and off */
 };
 
 struct ms_meter_reading {
@@ -30,9 +34,10 @@ struct ms_meter_reading {
 
 /*
  * Returns the samples since the last call. Sampling that interval may cost @allowance nanoseconds.
- * From now on it samples the threads that have run since the time @active_since.
+ * From now on it samples the threads that have run since the time @active_since. @is_off says that
+ * breakpoints are off.
  */
 struct ms_meter_reading ms_meter_read(struct ms_meter *meter, struct ms_sampled_process *sampled,
                                       const struct ms_costs *costs, uint64_t active_since,
-                                      uint64_t allowance);
+                                      uint64_t allowance, bool is_off);
 void ms_meter_close(struct ms_meter *meter);

@@ -27,9 +27,9 @@ struct ms_slowdown {
 /* Adds @samples that were taken with breakpoints off. */
 void ms_slowdown_note_off(struct ms_slowdown *slowdown, struct ms_time_mix samples);
 /*
- * Adds @samples from a stretch with breakpoints on: @seconds of work, of which stops and switches
- * are known to have taken @known_loss. Returns the further seconds to charge: negative if earlier
- * charges were too high.
+ * Adds @samples from a stretch with breakpoints on: @seconds of CPU time, of which stops and
+ * switches are known to have taken @known_loss. Returns the further seconds to charge: negative if
+ * earlier charges were too high.
  */
 double ms_slowdown_note_on(struct ms_slowdown *slowdown, struct ms_time_mix samples, double seconds,
                            double known_loss);

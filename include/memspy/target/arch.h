@@ -137,8 +137,11 @@ bool ms_syscall_may_fall_short(const struct ms_syscall *call);
  * say.
  */
 uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);
-/* Whether the instruction at @pc copies, fills or compares a whole run of memory. */
-bool ms_arch_is_string_instruction(struct ms_reader *reader, uint64_t pc);
+/*
+ * Whether a timer's sample at @pc belongs to an instruction that copies, fills or compares a whole
+ * run of memory. Most samples of a short one land a few instructions after it.
+ */
+bool ms_arch_is_in_string_instruction(struct ms_reader *reader, uint64_t pc);
 /*
  * Returns the address of the variable that the first instruction of @code reads, or 0. @code is
  * loaded at @address.
