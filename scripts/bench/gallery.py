@@ -1,7 +1,8 @@
 """Scores `memspy leak`, `attach --memory` and memray on the programs of tests/gallery.
 
 Each program's docstring names its cause, as a kind and a shell pattern for its name, and the
-environment that it needs, if any. Its guilty lines end in "# CAUSE".
+environment that it needs, if any. Its guilty lines end in "# CAUSE". If another line allocates
+what they keep, it ends in "# ALLOCATES", and is a right answer from a tool that traces allocations.
 """
 
 from __future__ import annotations
@@ -56,9 +57,9 @@ def programs_for(program: Path) -> Path:
     return ENVIRONMENTS / (found[1] if found else "data") / "bin"
 
 
-def guilty_lines(program: Path) -> set[int]:
+def guilty_lines(program: Path, *marks: str) -> set[int]:
     lines = program.read_text().splitlines()
-    return {number for number, text in enumerate(lines, 1) if text.endswith("# CAUSE")}
+    return {number for number, text in enumerate(lines, 1) if text.endswith(("# CAUSE", *marks))}
 
 
 @contextmanager
@@ -100,7 +101,7 @@ def by_memory(program: Path, pid: int, seconds: int) -> Score:
         ]
     first = re.search(rf"{re.escape(program.name)}:(\d+)", text)
     line = int(first[1]) if first else 0
-    return Score(verdict == "growing", None, line in guilty_lines(program))
+    return Score(verdict == "growing", None, line in guilty_lines(program, "# ALLOCATES"))
 
 
 def by_memray(program: Path, pid: int, seconds: int) -> Score:
@@ -126,7 +127,7 @@ def by_memray(program: Path, pid: int, seconds: int) -> Score:
         line, size = map(int, row.split())
         kept[line] += size
     ((line, size),) = kept.most_common(1)
-    return Score(size >= MEMRAY_ACCUSES, None, line in guilty_lines(program))
+    return Score(size >= MEMRAY_ACCUSES, None, line in guilty_lines(program, "# ALLOCATES"))
 
 
 SCORERS: dict[str, Callable[[Path, int, int], Score]] = {

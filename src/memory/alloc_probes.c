@@ -142,10 +142,10 @@ static void draw_source(struct ms_alloc_probes *probes, struct ms_probed_thread 
     probe->chance = probe->source->chance;
     probe->is_continuous = !probe->source->is_high_rate;
     if (probe->source->kind == MS_SOURCE_RANDOM_PROBE)
-        probe->state = ms_code_probes_aim_random(probes->tracked, probes->sources,
-                                                 &probed->code_places, &probe->event)
-                           ? MS_PROBE_AIMED
-                           : MS_PROBE_IDLE;
+        probe->state =
+            ms_code_probes_aim_random(probes->tracked->shared, &probed->code_places, &probe->event)
+                ? MS_PROBE_AIMED
+                : MS_PROBE_IDLE;
     else if (!probe->is_continuous && probe->source->kind != MS_SOURCE_RECYCLED)
         ms_perf_event_aim(
             &probe->event, probe->source->breakpoint,

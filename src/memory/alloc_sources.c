@@ -11,28 +11,21 @@
  */
 #define SHARE_FOR_ALL 0.15
 /*
- * Factors on the weight of a source that shows no calls: in general, and for mremap. If larger, the
- * probe sits on idle sources. If smaller, a source that wakes up is noticed late.
+ * A factor on the weight of a source that shows no calls. If larger, the probe sits on idle
+ * sources. If smaller, a source that wakes up is noticed late.
  */
 #define SILENCE_DISCOUNT 0.08
-#define RARITY_DISCOUNT 0.3
 
 /*
- * The chance of drawing the random probe, before and after a line probe has samples. Random probes
- * find rare lines but count nothing, so larger chances make the estimates noisier, and smaller ones
- * find such lines later.
+ * The chance of drawing the random probe. Random probes find rare lines but count nothing, so a
+ * larger chance makes the estimates noisier, and a smaller one finds such lines later.
  */
-#define RANDOM_PROBE_CHANCE 0.6
-#define LATER_RANDOM_PROBE_CHANCE 0.3
+#define RANDOM_PROBE_CHANCE 0.45
 /*
- * A line probe has the higher chance until it has LINE_PROBE_SAMPLES samples, and all of them
- * together have at most LINE_PROBES_CHANCE_MAX. Larger values count suspect lines sooner, but
- * starve the other sources. With RANDOM_PROBE_CHANCE, the maximum must stay below 1.
+ * The chance that the line probes share. If larger, suspect lines are counted sooner, but the other
+ * sources starve. With RANDOM_PROBE_CHANCE, it must stay below 1.
  */
-#define LINE_PROBE_SAMPLES 30
-#define NEW_LINE_PROBE_CHANCE 0.3
-#define LINE_PROBE_CHANCE 0.12
-#define LINE_PROBES_CHANCE_MAX 0.35
+#define LINE_PROBES_CHANCE 0.33
 
 /*
  * In calls per second of wall time: a growing source that is slower needs no code probes. If
@@ -129,9 +122,7 @@ static double activity_of(const struct ms_alloc_source *source)
 {
     if (source->kind == MS_SOURCE_RECYCLED)
         return MS_MAX(MS_MIN(2 * source->yield, 1), SILENCE_DISCOUNT);
-    /* A growing list calls mremap less and less often, so its silence says less. */
-    bool is_rare = source->kind == MS_SOURCE_LIBC && source->index == MS_LIBC_MREMAP;
-    return source->rate > 0 || !source->seconds ? 1 : is_rare ? RARITY_DISCOUNT : SILENCE_DISCOUNT;
+    return source->rate > 0 || !source->seconds ? 1 : SILENCE_DISCOUNT;
 }
 
 /* Divides @chance among the allocators' sources. */
@@ -177,30 +168,21 @@ static double review_code_probes(struct ms_alloc_sources *sources)
 {
     struct ms_alloc_source *line_probes = ms_sources_line_probes(sources);
     bool wants_random_probes = false;
-    bool has_samples = false;
-    double all = 0;
+    double useful = 0;
     for (size_t i = 0; i < MS_ALLOCATOR_SOURCE_COUNT; i++)
         wants_random_probes |= needs_code_probe(sources, &sources->all[i]);
     for (struct ms_alloc_source *line_probe = line_probes;
          line_probe < line_probes + MS_LINE_PROBE_COUNT; line_probe++) {
-        bool is_useful = line_probe->locator.instruction &&
-                         needs_code_probe(sources, line_probe->locator.source);
         line_probe->breakpoint = (struct ms_breakpoint){.trigger = MS_ON_BYTE_ACCESS,
                                                         .address = line_probe->locator.instruction};
-        all += line_probe->chance = !is_useful ? 0
-                                    : line_probe->samples < LINE_PROBE_SAMPLES
-                                        ? NEW_LINE_PROBE_CHANCE
-                                        : LINE_PROBE_CHANCE;
-        has_samples |= is_useful && line_probe->samples;
+        line_probe->chance = line_probe->locator.instruction &&
+                             needs_code_probe(sources, line_probe->locator.source);
+        useful += line_probe->chance;
     }
-    for (struct ms_alloc_source *line_probe = line_probes;
-         all > LINE_PROBES_CHANCE_MAX && line_probe < line_probes + MS_LINE_PROBE_COUNT;
-         line_probe++)
-        line_probe->chance *= LINE_PROBES_CHANCE_MAX / all;
-    random_probe_of(sources)->chance = !wants_random_probes ? 0
-                                       : has_samples        ? LATER_RANDOM_PROBE_CHANCE
-                                                            : RANDOM_PROBE_CHANCE;
-    return MS_MIN(all, LINE_PROBES_CHANCE_MAX) + random_probe_of(sources)->chance;
+    for (size_t i = 0; useful && i < MS_LINE_PROBE_COUNT; i++)
+        line_probes[i].chance *= LINE_PROBES_CHANCE / useful;
+    random_probe_of(sources)->chance = wants_random_probes ? RANDOM_PROBE_CHANCE : 0;
+    return (useful ? LINE_PROBES_CHANCE : 0) + random_probe_of(sources)->chance;
 }
 
 void ms_sources_review(struct ms_alloc_sources *sources, const struct ms_allocator_info *allocators)

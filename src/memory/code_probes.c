@@ -13,12 +13,6 @@
 #define STEPPING_SHARE 0.6
 #define STEPS_MAX 24
 /*
- * The innermost frame's weight in choosing a place, where its caller has 1. That frame is mostly in
- * the very loop that hides the rest, so more wastes probes on the loop, and less misses lines
- * beside it.
- */
-#define INNERMOST_WEIGHT 0.3
-/*
  * In bytes of bytecode to either side of an instruction: a few statements, which from 3.11 have
  * inline caches in between. If larger, probes land on code that is not running. If smaller, they
  * miss neighbouring lines.
@@ -26,22 +20,10 @@
 #define REACH 64
 #define REACH_WITH_CACHES 256
 /*
- * The share of random probes that go near a line probe, and the divisor of their reach. Larger
- * values keep finding the known line; smaller ones find its neighbours later.
- */
-#define NEAR_LINE_PROBE_SHARE 0.5
-#define NEAR_LINE_PROBE_NARROWING 4
-/*
  * How long a new line probe is safe from replacement. If shorter, it goes before it has samples. If
  * longer, better suspects wait.
  */
 #define LINE_PROBE_TIME_MIN MS_SECOND
-
-static uint64_t reach_of(const struct ms_tracked_process *tracked)
-{
-    return ms_has(tracked->sampled->python.runtime.layout.frame_instruction) ? REACH_WITH_CACHES
-                                                                             : REACH;
-}
 
 static uint64_t instruction_of(const struct ms_tracked_process *tracked,
                                const struct ms_python_frame *frame)
@@ -66,8 +48,7 @@ uint64_t ms_code_probes_note_stack(struct ms_tracked_process *tracked,
     ms_vec_each(frame, &tracked->shared->copy.python.frames) {
         if (frame->is_shim)
             continue;
-        double weight = depth ? 1.0 / depth : INNERMOST_WEIGHT;
-        depth++;
+        double weight = 1.0 / ++depth;
         weights += weight;
         innermost = innermost ?: frame;
         chosen = ms_tracker_random(tracked->shared) * weights < weight ? frame : chosen;
@@ -77,7 +58,7 @@ uint64_t ms_code_probes_note_stack(struct ms_tracked_process *tracked,
     struct ms_code_place *place = &places->items[places->count++ % MS_CODE_PLACES];
     bool has_caches = ms_has(layout->frame_instruction);
     uint64_t instruction = instruction_of(tracked, chosen);
-    uint64_t reach = reach_of(tracked);
+    uint64_t reach = has_caches ? REACH_WITH_CACHES : REACH;
     uint64_t start = has_caches ? chosen->code_address + layout->code_bytecode
                                 : instruction - (uint64_t)MS_MAX(chosen->position, 0);
     place->position =
@@ -91,42 +72,9 @@ uint64_t ms_code_probes_note_stack(struct ms_tracked_process *tracked,
     return chosen == innermost ? instruction : instruction_of(tracked, innermost);
 }
 
-/*
- * Returns a random address near a line probe that has samples, or 0 if none has. A line that keeps
- * one kind of block often keeps others.
- */
-static uint64_t place_near_a_line_probe(struct ms_tracked_process *tracked,
-                                        struct ms_alloc_sources *sources)
-{
-    const struct ms_alloc_source *line_probes = ms_sources_line_probes(sources);
-    size_t count = 0;
-    uint64_t instruction = 0;
-    for (const struct ms_alloc_source *line_probe = line_probes;
-         line_probe < line_probes + MS_LINE_PROBE_COUNT; line_probe++) {
-        if (line_probe->samples && ms_tracker_random(tracked->shared) * (double)++count < 1)
-            instruction = line_probe->locator.instruction;
-    }
-    double reach = (double)reach_of(tracked) / NEAR_LINE_PROBE_NARROWING;
-    return instruction
-               ? instruction +
-                     (uint64_t)(int64_t)(reach * (2 * ms_tracker_random(tracked->shared) - 1))
-               : 0;
-}
-
-bool ms_code_probes_aim_random(struct ms_tracked_process *tracked, struct ms_alloc_sources *sources,
+bool ms_code_probes_aim_random(struct ms_tracker_shared *shared,
                                const struct ms_code_places *places, struct ms_perf_event *event)
 {
-    struct ms_tracker_shared *shared = tracked->shared;
-    uint64_t near_line_probe = ms_tracker_random(shared) < NEAR_LINE_PROBE_SHARE
-                                   ? place_near_a_line_probe(tracked, sources)
-                                   : 0;
-    if (near_line_probe) {
-        ms_perf_event_aim(event,
-                          (struct ms_breakpoint){.trigger = MS_ON_ACCESS,
-                                                 .address = near_line_probe & -sizeof(uint64_t)},
-                          1);
-        return true;
-    }
     size_t count = MS_MIN(places->count, MS_CODE_PLACES);
     if (!count)
         return false;

@@ -11,7 +11,7 @@ SAMPLES = []
 
 
 def ingest(number):
-    column = pa.repeat(float(number), 12_000)
+    column = pa.repeat(float(number), 12_000)  # ALLOCATES
     SAMPLES.append(column.slice(0, 5))  # CAUSE
 
 

@@ -12,7 +12,7 @@ IN_FLIGHT = {}
 class Order:
     def __init__(self, number):
         self.id = f"order-{number}"
-        self.lines = [{"sku": f"{number}-{line}", "cents": line} for line in range(6)]
+        self.lines = [{"sku": f"{number}-{line}", "cents": line} for line in range(6)]  # ALLOCATES
 
 
 def place(order):

@@ -24,4 +24,4 @@ def checkout(request):
 
 urlpatterns = [urls.path("checkout", checkout)]
 client = test.Client()
-repeat(lambda number: client.get("/checkout"), 80)
+repeat(lambda number: client.get("/checkout"), 80)  # ALLOCATES

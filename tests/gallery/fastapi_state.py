@@ -26,4 +26,4 @@ async def items(id: int):
 
 
 client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app")
-asyncio.run(repeat_async(lambda number: client.get(f"/items?id={number}"), 60))
+asyncio.run(repeat_async(lambda number: client.get(f"/items?id={number}"), 60))  # ALLOCATES

@@ -14,7 +14,7 @@ engine = sqlalchemy.create_engine("sqlite://")
 
 @app.get("/orders")
 def orders():
-    timings = [float(each) for each in range(300)]
+    timings = [float(each) for each in range(300)]  # ALLOCATES
     sqlalchemy.event.listen(engine, "engine_disposed", lambda engine: timings)  # CAUSE
     with engine.connect() as connection:
         return str(connection.scalar(sqlalchemy.text("select 1")))

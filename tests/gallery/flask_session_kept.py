@@ -30,7 +30,7 @@ with orm.Session(engine) as setup, setup.begin():
 @app.get("/products")
 def products():
     with orm.Session(engine) as session:
-        found = session.scalars(select(Product)).all()
+        found = session.scalars(select(Product)).all()  # ALLOCATES
     app.recent.extend(found)  # CAUSE
     return [each.id for each in found]
 

@@ -12,7 +12,7 @@ log = logging.getLogger("shop")
 
 
 def serve(number):
-    handler = logging.StreamHandler(io.StringIO("x" * 2000))
+    handler = logging.StreamHandler(io.StringIO("x" * 2000))  # ALLOCATES
     log.addHandler(handler)  # CAUSE
     log.debug("request %d", number)
 

@@ -17,7 +17,7 @@ def observe(route, seconds):
 
 def serve(number):
     for _ in range(50):
-        observe(random.choice(["/", "/cart", "/pay"]), random.random())
+        observe(random.choice(["/", "/cart", "/pay"]), random.random())  # ALLOCATES
 
 
 repeat(serve, 200)

@@ -11,7 +11,7 @@ SESSIONS = {}
 
 
 def serve(number):
-    session = {"token": f"{number:x}" * 1000}
+    session = {"token": f"{number:x}" * 1000}  # ALLOCATES
     if worker == 2:
         SESSIONS[number] = session  # CAUSE
 

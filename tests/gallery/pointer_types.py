@@ -10,7 +10,7 @@ from load import repeat
 
 
 def parse(number):
-    class Packet(ctypes.Structure):
+    class Packet(ctypes.Structure):  # ALLOCATES
         _fields_ = [("kind", ctypes.c_uint16), ("body", ctypes.c_char * 64)]
 
     return ctypes.POINTER(Packet)  # CAUSE

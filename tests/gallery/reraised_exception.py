@@ -16,7 +16,7 @@ def call(request):
 
 def serve(number):
     with contextlib.suppress(ConnectionError):
-        call(bytes(3000) + b"%d" % number)
+        call(bytes(3000) + b"%d" % number)  # ALLOCATES
 
 
 repeat(serve, 150)

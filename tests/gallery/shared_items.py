@@ -10,7 +10,7 @@ BY_ID = {}
 
 
 def record(number):
-    event = {"id": number, "body": "x" * 2000 + str(number)}
+    event = {"id": number, "body": "x" * 2000 + str(number)}  # ALLOCATES
     EVENTS.append(event)  # CAUSE
     BY_ID[number] = event  # CAUSE
 

@@ -9,7 +9,7 @@ FAILURES = []
 
 
 def parse(number):
-    body = bytes(10_000) + b"%d" % number
+    body = bytes(10_000) + b"%d" % number  # ALLOCATES
     raise ValueError(len(body))
 
 

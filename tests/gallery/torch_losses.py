@@ -13,7 +13,7 @@ LOSSES = []
 
 
 def validate(number):
-    loss = model(torch.randn(64, 128)).mean()
+    loss = model(torch.randn(64, 128)).mean()  # ALLOCATES
     LOSSES.append(loss)  # CAUSE
 
 

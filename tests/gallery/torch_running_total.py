@@ -15,7 +15,7 @@ class Meter:
     total = 0
 
     def update(self, number):
-        loss = model(torch.randn(64, 128)).mean()
+        loss = model(torch.randn(64, 128)).mean()  # ALLOCATES
         self.total = self.total + loss  # CAUSE
 
 

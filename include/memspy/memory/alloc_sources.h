@@ -43,10 +43,9 @@ static inline bool ms_site_locators_match(const struct ms_site_locator *a,
 struct ms_alloc_source {
     enum ms_source_kind kind;
     unsigned index; /* the size class or the function */
-    /* For a line probe: its site, when it was set, and how many samples it has taken there. */
+    /* For a line probe: its site, and when it was set. */
     struct ms_site_locator locator;
     uint64_t set_at;
-    unsigned samples;
     struct ms_breakpoint breakpoint;
     double chance; /* of being drawn */
     /* The part of its weight in the draw that comes from its bucket's growth. */

@@ -32,8 +32,8 @@ struct ms_code_places {
  */
 uint64_t ms_code_probes_note_stack(struct ms_tracked_process *tracked,
                                    struct ms_code_places *places);
-/* Aims @event at a random place near a line probe or one of @places. False if there is none. */
-bool ms_code_probes_aim_random(struct ms_tracked_process *tracked, struct ms_alloc_sources *sources,
+/* Aims @event at a random place near one of @places. Returns false if there is none. */
+bool ms_code_probes_aim_random(struct ms_tracker_shared *shared,
                                const struct ms_code_places *places, struct ms_perf_event *event);
 
 /*
