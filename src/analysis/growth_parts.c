@@ -188,10 +188,13 @@ static void divide(struct divider *divider, uint32_t process)
         take_free_space(&parts->free_in_python, free_space->in_python, rest - in_malloc, growth);
     sum_pages(divider, process, ALL_PAGES, &pages);
     add_up_to(&parts->touched_any, &pages, growth);
+    uint64_t touched = pages.weight;
     subtract_held(divider, process, &pages);
     add_up_to(&parts->freers, &pages, in_malloc + in_python);
     rest -= in_malloc + in_python;
-    if (rest >= REST_SHARE_MIN * growth)
+    /* Once lines are seen to hold many pages that others touched, a first touch shows nothing. */
+    uint64_t passed_on = divider->held.items[process].weight - (touched - pages.weight);
+    if (rest >= REST_SHARE_MIN * growth && (double)passed_on < rest / 2)
         charge_first_touches(divider, process, rest);
     ms_tallies_free(&pages);
 }

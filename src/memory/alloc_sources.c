@@ -11,21 +11,22 @@
  */
 #define SHARE_FOR_ALL 0.15
 /*
- * A factor on the weight of a source that shows no calls. If larger, the probe sits on idle
- * sources. If smaller, a source that wakes up is noticed late.
+ * Factors on the weight of a source that shows no calls: in general, and for mremap. If larger, the
+ * probe sits on idle sources. If smaller, a source that wakes up is noticed late.
  */
 #define SILENCE_DISCOUNT 0.08
+#define RARITY_DISCOUNT 0.3
 
 /*
  * The chance of drawing the random probe. Random probes find rare lines but count nothing, so a
  * larger chance makes the estimates noisier, and a smaller one finds such lines later.
  */
-#define RANDOM_PROBE_CHANCE 0.45
+#define RANDOM_PROBE_CHANCE 0.4
 /*
  * The chance that the line probes share. If larger, suspect lines are counted sooner, but the other
  * sources starve. With RANDOM_PROBE_CHANCE, it must stay below 1.
  */
-#define LINE_PROBES_CHANCE 0.33
+#define LINE_PROBES_CHANCE 0.25
 
 /*
  * In calls per second of wall time: a growing source that is slower needs no code probes. If
@@ -122,7 +123,9 @@ static double activity_of(const struct ms_alloc_source *source)
 {
     if (source->kind == MS_SOURCE_RECYCLED)
         return MS_MAX(MS_MIN(2 * source->yield, 1), SILENCE_DISCOUNT);
-    return source->rate > 0 || !source->seconds ? 1 : SILENCE_DISCOUNT;
+    /* A growing list calls mremap less and less often, so its silence says less. */
+    bool is_rare = source->kind == MS_SOURCE_LIBC && source->index == MS_LIBC_MREMAP;
+    return source->rate > 0 || !source->seconds ? 1 : is_rare ? RARITY_DISCOUNT : SILENCE_DISCOUNT;
 }
 
 /* Divides @chance among the allocators' sources. */

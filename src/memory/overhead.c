@@ -64,7 +64,10 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
     double risk = ms_slowdown_risk(&overhead->slowdown) * busy;
     double armed_cost = overhead->switch_share + overhead->meter_share + risk +
                         ms_slowdown_excess(&overhead->slowdown) * busy;
-    ms_duty_review(duty, seconds, cost + (duty->is_off ? 0 : risk * seconds), armed_cost,
+    /* Only a burst can correct an estimate that is too high, so a doubtful one must not delay it.
+     */
+    double doubt = duty->is_off ? ms_slowdown_doubt(&overhead->slowdown) * busy : 0;
+    ms_duty_review(duty, seconds, cost + (duty->is_off ? 0 : risk * seconds), armed_cost - doubt,
                    ms_slowdown_uncertainty(&overhead->slowdown) * busy > UNCERTAINTY_MAX);
     overhead->stop_share = ms_duty_stop_share(duty, armed_cost);
 }

@@ -61,6 +61,12 @@ double ms_slowdown_uncertainty(const struct ms_slowdown *slowdown)
     return plain_share(slowdown->with) * (1 / without - 1 / highest);
 }
 
+double ms_slowdown_doubt(const struct ms_slowdown *slowdown)
+{
+    double error = deviation(plain_share(slowdown->with), slowdown->with.all);
+    return MS_MIN(2 * error / plain_share(slowdown->without), ms_slowdown_excess(slowdown));
+}
+
 static double relative_error(struct ms_time_mix mix)
 {
     return mix.all >= 1 ? sqrt((1 - plain_share(mix)) / (mix.plain + 1)) : 0;

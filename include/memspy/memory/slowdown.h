@@ -37,6 +37,8 @@ double ms_slowdown_note_on(struct ms_slowdown *slowdown, struct ms_time_mix samp
 double ms_slowdown_excess(const struct ms_slowdown *slowdown);
 /* Returns by how much the excess may be too low, for lack of samples without breakpoints. */
 double ms_slowdown_uncertainty(const struct ms_slowdown *slowdown);
+/* Returns by how much the excess may be too high, for lack of samples with breakpoints. */
+double ms_slowdown_doubt(const struct ms_slowdown *slowdown);
 /*
  * Returns the further share of the work that may well be lost unseen. It is large for a process
  * that has few plain samples to compare, as one that spends its time in the kernel.
