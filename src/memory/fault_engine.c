@@ -142,9 +142,13 @@ static double stop_interval(const struct ms_fault_engine *engine)
            pow(SPENDING_FACTOR, 1 - 2 * MS_MAX(saved_share(engine), -2));
 }
 
-static double least_period(const struct ms_fault_engine *engine)
+/* A fault that may bring in a huge page is always worth its sample. */
+static double least_period(const struct ms_fault_engine *engine,
+                           const struct fault_thread *faulting)
 {
     double pages = (double)engine->watched_growth / MS_PAGE_SIZE;
+    if (faulting->page_size > MS_PAGE_SIZE || ms_now() - engine->outrun_at < MS_SECOND)
+        return 1;
     return MS_MAX(MS_MIN(pages / WATCHED_GROWTH_SAMPLES, SPARING_PERIOD_MAX), 1);
 }
 
@@ -202,11 +206,12 @@ static void review_periods(struct ms_fault_engine *engine, uint64_t now)
     struct ms_sampled_process *sampled = engine->tracked.sampled;
     bool is_outrun = now - sampled->pages.rose_at < POLL_INTERVAL &&
                      recent_rise(engine) > outstanding_bytes(engine) + HUGE_PAGE_SIZE;
+    engine->outrun_at = is_outrun ? now : engine->outrun_at;
     double idle_time = MS_MAX((double)IDLE_TIME, SPENDING_FACTOR * stop_interval(engine));
     ms_vec_each(traced, &engine->tracked.threads) {
         struct fault_thread *faulting = (struct fault_thread *)*traced;
         bool is_idle = (double)(now - MS_MIN(now, faulting->stopped_at)) >= idle_time;
-        double least = is_outrun ? 1 : least_period(engine);
+        double least = least_period(engine, faulting);
         if (faulting->traced.is_seized && faulting->event.period > 1 && faulting->period > least &&
             (is_idle || is_outrun))
             shorten_period(engine, faulting,
@@ -325,7 +330,8 @@ static double pace(struct ms_fault_engine *engine, struct fault_thread *faulting
     double factor = sqrt(stop_interval(engine) / elapsed);
     double period = faulting->period * MS_MIN(MS_MAX(factor, 1.0 / PERIOD_STEP), PERIOD_STEP);
     bool is_young = now - faulting->started_at <= SHORT_LIFE;
-    set_period(engine, faulting, is_young ? period : MS_MAX(period, least_period(engine)));
+    double least = is_young ? 1 : least_period(engine, faulting);
+    set_period(engine, faulting, MS_MAX(period, MS_MIN(least, faulting->period * PERIOD_STEP)));
     faulting->stopped_at = now;
     if (!is_young)
         return 1;

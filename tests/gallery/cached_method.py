@@ -10,7 +10,7 @@ from load import repeat
 
 class Invoice:
     def __init__(self, number):
-        self.rows = [{"sku": f"{number}-{row}", "cents": number + row} for row in range(12)]  # ALLOCATES
+        self.rows = [{"sku": f"{number}-{n}", "cents": n} for n in range(12)]  # ALLOCATES
 
     @functools.lru_cache(maxsize=None)  # noqa: B019
     def total(self):
