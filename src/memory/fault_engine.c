@@ -26,7 +26,7 @@
  * SPARING_PERIOD_MAX. More would take the budget from breakpoints, which are the better evidence.
  */
 #define WATCHED_GROWTH_SAMPLES 16
-#define SPARING_PERIOD_MAX 32
+#define SPARING_PERIOD_MAX 24
 /* A thread that has not stopped for this long has its period divided by IDLE_STEP. */
 #define IDLE_TIME (20 * MS_MILLISECOND)
 #define IDLE_STEP 8
@@ -51,10 +51,11 @@ struct fault_thread {
     struct ms_perf_event kernel_log;
     double period; /* the mean number of faults between stops */
     uint64_t stopped_at;
-    uint64_t started_at; /* if it was traced from its start */
-    uint64_t faults;     /* by the kernel's count, at the last stop of its short life */
-    uint64_t place;      /* of its last sample */
-    uint64_t page_size;  /* the most that each fault of that sample may have brought in */
+    uint64_t started_at;    /* if it was traced from its start */
+    uint64_t faults;        /* by the kernel's count, at the last stop of its short life */
+    uint64_t place;         /* of its last sample */
+    uint64_t page_size;     /* the most that each fault of that sample may have brought in */
+    uint64_t small_samples; /* in a row, that stood for no huge page */
 };
 
 static struct fault_thread *find(const struct ms_fault_engine *engine, pid_t tid)
@@ -142,14 +143,15 @@ static double stop_interval(const struct ms_fault_engine *engine)
            pow(SPENDING_FACTOR, 1 - 2 * MS_MAX(saved_share(engine), -2));
 }
 
-/* A fault that may bring in a huge page is always worth its sample. */
+/* Only a thread that has long faulted in small pages is spared, since huge ones each need a stop.
+ */
 static double least_period(const struct ms_fault_engine *engine,
                            const struct fault_thread *faulting)
 {
     double pages = (double)engine->watched_growth / MS_PAGE_SIZE;
-    if (faulting->page_size > MS_PAGE_SIZE || ms_now() - engine->outrun_at < MS_SECOND)
-        return 1;
-    return MS_MAX(MS_MIN(pages / WATCHED_GROWTH_SAMPLES, SPARING_PERIOD_MAX), 1);
+    double period = MS_MIN(pages / WATCHED_GROWTH_SAMPLES,
+                           (double)faulting->small_samples - SPARING_PERIOD_MAX);
+    return MS_MAX(MS_MIN(period, SPARING_PERIOD_MAX), 1);
 }
 
 /* The gap is random, so that no loop stays in step with it. */
@@ -206,11 +208,11 @@ static void review_periods(struct ms_fault_engine *engine, uint64_t now)
     struct ms_sampled_process *sampled = engine->tracked.sampled;
     bool is_outrun = now - sampled->pages.rose_at < POLL_INTERVAL &&
                      recent_rise(engine) > outstanding_bytes(engine) + HUGE_PAGE_SIZE;
-    engine->outrun_at = is_outrun ? now : engine->outrun_at;
     double idle_time = MS_MAX((double)IDLE_TIME, SPENDING_FACTOR * stop_interval(engine));
     ms_vec_each(traced, &engine->tracked.threads) {
         struct fault_thread *faulting = (struct fault_thread *)*traced;
         bool is_idle = (double)(now - MS_MIN(now, faulting->stopped_at)) >= idle_time;
+        faulting->small_samples *= !is_outrun;
         double least = least_period(engine, faulting);
         if (faulting->traced.is_seized && faulting->event.period > 1 && faulting->period > least &&
             (is_idle || is_outrun))
@@ -329,11 +331,9 @@ static double pace(struct ms_fault_engine *engine, struct fault_thread *faulting
     double elapsed = (double)MS_MAX(now - MS_MIN(now, faulting->stopped_at), 1);
     double factor = sqrt(stop_interval(engine) / elapsed);
     double period = faulting->period * MS_MIN(MS_MAX(factor, 1.0 / PERIOD_STEP), PERIOD_STEP);
-    bool is_young = now - faulting->started_at <= SHORT_LIFE;
-    double least = is_young ? 1 : least_period(engine, faulting);
-    set_period(engine, faulting, MS_MAX(period, MS_MIN(least, faulting->period * PERIOD_STEP)));
+    set_period(engine, faulting, MS_MAX(period, least_period(engine, faulting)));
     faulting->stopped_at = now;
-    if (!is_young)
+    if (now - faulting->started_at > SHORT_LIFE)
         return 1;
     uint64_t before = faulting->faults;
     faulting->faults = MS_MAX(before, ms_task_usage(&thread->task).faults);
@@ -377,6 +377,7 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     sample.bytes = bytes_of(engine, faulting, faults);
     if (sample.bytes < 2 * faults * MS_PAGE_SIZE)
         faulting->page_size = MS_PAGE_SIZE;
+    faulting->small_samples = faulting->page_size == MS_PAGE_SIZE ? faulting->small_samples + 1 : 0;
     faulting->place = sample.place;
     tick_context->stats.page_faults++;
     ms_page_samples_add(&tracked->sampled->pages, sample);

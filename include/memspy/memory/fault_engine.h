@@ -20,7 +20,6 @@ struct ms_fault_engine {
     uint64_t reported;      /* the part of the budget's spending that has been taken */
     double recent_share;    /* of the time, that it has cost lately */
     uint64_t spent_at_poll;
-    uint64_t outrun_at;      /* when the resident size last rose faster than the faults explain */
     uint64_t watched_growth; /* set by the tracker: bytes of growth that breakpoints can explain */
 };
 
