@@ -208,10 +208,13 @@ static void review_periods(struct ms_fault_engine *engine, uint64_t now)
     struct ms_sampled_process *sampled = engine->tracked.sampled;
     bool is_outrun = now - sampled->pages.rose_at < POLL_INTERVAL &&
                      recent_rise(engine) > outstanding_bytes(engine) + HUGE_PAGE_SIZE;
+    /* The last faults of a rise must not go to the next piece of work, however rare stops are. */
+    bool has_ended = now - MS_MIN(now, sampled->pages.rose_at) >= IDLE_TIME &&
+                     recent_rise(engine) > HUGE_PAGE_SIZE;
     double idle_time = MS_MAX((double)IDLE_TIME, SPENDING_FACTOR * stop_interval(engine));
     ms_vec_each(traced, &engine->tracked.threads) {
         struct fault_thread *faulting = (struct fault_thread *)*traced;
-        bool is_idle = (double)(now - MS_MIN(now, faulting->stopped_at)) >= idle_time;
+        bool is_idle = has_ended || (double)(now - MS_MIN(now, faulting->stopped_at)) >= idle_time;
         faulting->small_samples *= !is_outrun;
         double least = least_period(engine, faulting);
         if (faulting->traced.is_seized && faulting->event.period > 1 && faulting->period > least &&

@@ -70,7 +70,8 @@ static void remove_empty(struct ms_page_samples *pages)
 
 /*
  * Ends those of the newest @count samples whose pages are absent. If the resident size shows no
- * release for one, mremap has moved it, as when realloc grows a large block.
+ * release for one, mremap has moved it, as when realloc grows a large block. But a rise can hide
+ * the end of a fall, so a place that has just released pages is taken to have released them all.
  */
 static void check_pages(struct ms_page_samples *pages, const struct ms_process *process,
                         size_t count)
@@ -85,7 +86,11 @@ static void check_pages(struct ms_page_samples *pages, const struct ms_process *
         bool is_probed = ms_pagemap_probe(pagemap, sample->address, &probe);
         if (is_probed && probe.state != MS_PAGE_ABSENT)
             continue;
-        if (is_probed && (sample->replaced_others || pages->released >= sample->bytes / 4))
+        bool is_shown = pages->released >= sample->bytes / 4;
+        if (is_probed && is_shown && sample->bytes)
+            pages->releasing_place = sample->place;
+        if (is_probed &&
+            (is_shown || sample->replaced_others || sample->place == pages->releasing_place))
             release(pages, sample, sample->bytes);
         else
             sample->address = 0;
@@ -165,7 +170,7 @@ static void find_releases(struct ms_page_samples *pages, const struct ms_process
     if (is_full && !is_falling) {
         if (pages->fall)
             release_by_size(pages);
-        pages->released = pages->fall = 0;
+        pages->released = pages->fall = pages->releasing_place = 0;
     }
     remove_empty(pages);
 }

@@ -44,9 +44,10 @@ struct ms_page_samples {
     uint64_t read_at;
     uint64_t rose_at;
     uint64_t fell_at;
-    uint64_t unclaimed; /* rises that no sample stands for yet */
-    uint64_t released;  /* given back, by the resident size, and not yet found among the samples */
-    uint64_t fall;      /* the part of that which the resident size has shown by falling */
+    uint64_t releasing_place; /* of the latest sample that the present fall has ended */
+    uint64_t unclaimed;       /* rises that no sample stands for yet */
+    uint64_t released; /* given back, by the resident size, and not yet found among the samples */
+    uint64_t fall;     /* the part of that which the resident size has shown by falling */
     uint64_t next_full_check;
 };
 
