@@ -174,7 +174,14 @@ static uint64_t recent_rise(struct ms_fault_engine *engine)
 static uint64_t bytes_of(struct ms_fault_engine *engine, const struct fault_thread *faulting,
                          uint64_t faults)
 {
-    return MS_MAX(faults * MS_PAGE_SIZE, MS_MIN(recent_rise(engine), faults * faulting->page_size));
+    uint64_t rise = recent_rise(engine);
+    /* The other threads will claim their own faults, at their next stops. */
+    ms_vec_each(traced, &engine->tracked.threads) {
+        const struct fault_thread *other = (const struct fault_thread *)*traced;
+        if (other != faulting && other->traced.is_seized)
+            rise -= MS_MIN(rise, other->event.period * MS_PAGE_SIZE);
+    }
+    return MS_MAX(faults * MS_PAGE_SIZE, MS_MIN(rise, faults * faulting->page_size));
 }
 
 /* Starts a running thread's count anew. Its faults since the last stop go to that stop's sample. */

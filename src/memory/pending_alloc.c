@@ -11,10 +11,10 @@
 /* In bytes: glibc's default M_MMAP_THRESHOLD. malloc maps no smaller block, unless told to. */
 #define MAPPED_SIZE_MIN ((uint64_t)128 << 10)
 /*
- * The chance to watch a small block whose bucket is not growing. If larger, stops are
+ * A factor on the chance to watch a small block whose bucket is not growing. If larger, stops are
  * wasted on such blocks. If smaller, a leak that has yet to show has no evidence.
  */
-#define STEADY_CHANCE 0.15
+#define STEADY_DISCOUNT 0.15
 /*
  * The bytes credited to a site for a sample that stands for no known number of calls, as from a
  * random probe. If larger, such sites take the watches from measured ones. If smaller, they get
@@ -163,10 +163,11 @@ static bool take_record(struct ms_pending_allocs *allocs, struct ms_probed_threa
         !(is_from_line_probe(pending) &&
           ms_site_locators_match(&pending->locator, &pending->code_probe->locator)))
         pending->calls = 0;
+    double chance = ms_site_chance(site_of(allocs, pending));
     bool matters = allocs->tracked->allocators.growth[record->bucket] >= MS_GROWTH_MIN ||
                    pending->request.size >= MAPPED_SIZE_MIN;
     pending->wants_watch =
-        (matters || ms_tracker_random(allocs->tracked->shared) < STEADY_CHANCE) &&
+        ms_tracker_random(allocs->tracked->shared) < chance * (matters ? 1 : STEADY_DISCOUNT) &&
         ms_free_watch_has_room(allocs->watches, pending->locator.site);
     return true;
 }

@@ -13,6 +13,18 @@
  */
 #define HALF_LIFE (20 * MS_SECOND)
 /*
+ * A site's blocks are all followed until its deaths exceed its survivors by more than this. If
+ * larger, stops are wasted on temporaries. If smaller, a leak is neglected after a chance free.
+ */
+#define FREES_BEFORE_BACKOFF 2
+/*
+ * Floors on the chance to follow a block: for any site, and for one with survivors. A site that
+ * frees nearly everything can still keep one block in a hundred, which lower floors would miss.
+ * Higher ones waste stops on temporaries.
+ */
+#define CHANCE_MIN 0.06
+#define CHANCE_WITH_SURVIVORS 0.5
+/*
  * The age at which an unfreed block counts as a survivor. If lower, a watch that was cut short
  * counts. If higher, displaced watches of a real leak do not.
  */
@@ -48,6 +60,15 @@ void ms_sites_free(struct ms_sites *sites)
     ms_map_each(entry, &sites->by_key)
         free(entry->pointer);
     ms_map_free(&sites->by_key);
+}
+
+double ms_site_chance(const struct ms_site *site)
+{
+    if (site->frees_seen <= FREES_BEFORE_BACKOFF + site->survivors)
+        return 1;
+    double chance = MS_MAX(FREES_BEFORE_BACKOFF / (double)site->frees_seen, CHANCE_MIN);
+    return site->survivors && !site->oldest_was_freed ? MS_MAX(chance, CHANCE_WITH_SURVIVORS)
+                                                      : chance;
 }
 
 double ms_site_suspicion(const struct ms_site *site)

@@ -28,7 +28,7 @@ def make_peak(start, system_python, background):
         target = start(python, "peaks.py", *kind, env=env)
         with recording(background, target, *options, **more) as process:
             truth = target.ask()
-        assert summary()["memory"]["peak"] == pytest.approx(truth["peak"], rel=0.03)
+        assert 0.97 * truth["peak"] < summary()["memory"]["peak"] < 1.03 * truth["highest"]
         return truth, process.said
 
     return make_peak

@@ -8,6 +8,7 @@ encodes JSON all the while.
 import importlib
 import json
 import os
+import resource
 import sys
 import threading
 import time
@@ -71,6 +72,8 @@ def make_peak():
         "second": after_second - after_first,
         "third": peak - after_free,
         "peak": peak,
+        # A library can go higher for a moment within a step.
+        "highest": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
     }
 
 

@@ -255,6 +255,25 @@ START_TEST(code_probes_serve_only_busy_sources_that_grow)
 }
 END_TEST
 
+START_TEST(site_of_temporaries_is_followed_rarely_but_not_never)
+{
+    struct ms_site site = {0};
+    ms_site_note_watch(&site, MS_MICROSECOND, true);
+    ck_assert_double_eq(ms_site_chance(&site), 1);
+    for (int i = 0; i < 10000; i++)
+        ms_site_note_watch(&site, MS_MICROSECOND, true);
+    double rare = ms_site_chance(&site);
+    ck_assert_double_lt(rare, 0.1);
+    ck_assert_double_gt(rare, 0.01);
+
+    /* A watch that was cut short proves nothing, but one that lasted does. */
+    ms_site_note_watch(&site, 10 * MS_MICROSECOND, false);
+    ck_assert_double_eq(ms_site_chance(&site), rare);
+    ms_site_note_watch(&site, MS_SECOND, false);
+    ck_assert_double_gt(ms_site_chance(&site), 4 * rare);
+}
+END_TEST
+
 START_TEST(longest_watch_decides_whether_a_site_is_suspect)
 {
     struct ms_site leak = {.bytes = 1e4};
@@ -391,6 +410,7 @@ Suite *tracking_suite(void)
         growing_buckets_are_preferred_but_others_keep_a_chance,
         silent_source_yields_to_one_that_is_called, mmap_is_never_on_both_probes,
         high_rate_takes_evidence_to_begin_and_to_end, code_probes_serve_only_busy_sources_that_grow,
+        site_of_temporaries_is_followed_rarely_but_not_never,
         longest_watch_decides_whether_a_site_is_suspect, sites_decay_with_time_and_are_bounded,
         events_arrive_once_and_in_order, locked_queue_leaves_events_with_a_sender_that_cannot_wait,
         full_queue_counts_its_losses_and_recovers);

@@ -34,6 +34,8 @@ struct ms_site *ms_sites_get(struct ms_sites *sites, uint64_t key);
 void ms_sites_review(struct ms_sites *sites, uint64_t now);
 void ms_sites_free(struct ms_sites *sites);
 
+/* Returns the chance with which to follow the site's next block, which takes several stops. */
+double ms_site_chance(const struct ms_site *site);
 /* Returns a rough score of how many bytes the site may be holding. */
 double ms_site_suspicion(const struct ms_site *site);
 /* Records a watch that ended when its block was @age nanoseconds old. */
