@@ -7,6 +7,8 @@
 /* In bytes: a header before what a block was allocated for, as of std::make_shared or SQLite. */
 #define HEADER_SIZE_MAX 16
 #define ALIGNMENT_MIN 32
+/* Below 4 GiB, an address with a larger alignment is likelier a round number. */
+#define LOW_ALIGNMENT_MAX 64
 
 struct extra {
     struct ms_range range; /* first, for sorting */
@@ -159,7 +161,8 @@ bool ms_native_block_starts_at(const struct ms_native_blocks *blocks, uint32_t b
     uint64_t offset = address - blocks->ranges[block].start;
     uint64_t size = blocks->ranges[block].end - blocks->ranges[block].start;
     /* A large block may be padded at its start, by no more than it is aligned to. */
-    uint64_t alignment = MS_MIN(address & -address, MS_PAGE_SIZE);
+    uint64_t alignment =
+        MS_MIN(address & -address, address > UINT32_MAX ? MS_PAGE_SIZE : LOW_ALIGNMENT_MAX);
     return offset <= HEADER_SIZE_MAX || (size > MS_PAGE_SIZE && alignment >= ALIGNMENT_MIN &&
                                          offset <= alignment + HEADER_SIZE_MAX);
 }

@@ -4,7 +4,9 @@ enum source {
     FROM_OBJECT,
     FROM_UNUSUAL, /* an object, through a field that similar blocks do not use for pointers */
     FROM_CODE,    /* a class, a module or a C function */
-    FROM_LIBRARY, /* static data, or the state of the interpreter or of a thread */
+    FROM_LIBRARY, /* static data */
+    FROM_RUNTIME, /* the state of the interpreter or of a thread, which has free lists and bytecode
+                   */
     FROM_LIST,    /* static data that is the head of a circular list, as of a registry */
     FROM_WEAK,    /* a stack, or unknown memory */
     FROM_DOUBT,   /* any path, after a block that seems to have data */
@@ -24,6 +26,7 @@ static const struct {
     [FROM_UNUSUAL] = {.first = 13, .step = 1, .last = 19},
     [FROM_CODE] = {.first = 1, .step = 4, .last = 26},
     [FROM_LIBRARY] = {.first = 2, .step = 4, .last = 26},
+    [FROM_RUNTIME] = {.first = 3, .step = 4, .last = 26},
     [FROM_LIST] = {.first = 0, .step = 4, .last = 26},
     [FROM_WEAK] = {.first = 27, .step = 1, .last = 30},
     [FROM_DOUBT] = {.first = 31, .step = 1, .last = MS_RANKS - 1},
@@ -79,7 +82,8 @@ static void propose_address(struct ms_native_owners *owners, struct ms_native_cl
     struct ms_native_pointer pointer;
     if (!ms_native_field_read(&owners->pointers, from.field, address, &pointer))
         return;
-    if (from.source == FROM_LIBRARY && ms_is_linked_to_static_data(&owners->blocks, pointer.block))
+    if ((from.source == FROM_LIBRARY || from.source == FROM_RUNTIME) &&
+        ms_is_linked_to_static_data(&owners->blocks, pointer.block))
         from.source = FROM_LIST;
     propose(owners, from, pointer);
 }
@@ -87,6 +91,13 @@ static void propose_address(struct ms_native_owners *owners, struct ms_native_cl
 void ms_native_owners_suggest(struct ms_native_owners *owners, uint32_t node, uint32_t block)
 {
     claim(owners, (struct ms_native_claim){.block = block, .node = node, .source = FROM_DOUBT}, 0);
+}
+
+static enum source source_of_root(const struct ms_block_root *root)
+{
+    if (root->is_weak)
+        return FROM_WEAK;
+    return root->has_stale_words ? FROM_RUNTIME : FROM_LIBRARY;
 }
 
 void ms_native_owners_init(struct ms_native_owners *owners, struct ms_reach *reach,
@@ -102,7 +113,7 @@ void ms_native_owners_init(struct ms_native_owners *owners, struct ms_reach *rea
         propose_address(
             owners,
             (struct ms_native_claim){.node = ms_reach_root(reach, root->name, root->type),
-                                     .source = root->is_weak ? FROM_WEAK : FROM_LIBRARY},
+                                     .source = source_of_root(root)},
             root->address);
     claim_found(owners, 0);
 }

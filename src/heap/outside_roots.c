@@ -62,7 +62,8 @@ static void consider_block(struct search *search, uint64_t address)
         ms_map_find(&table->region_starts, address) ||
         ms_allocation_at(&table->allocations, address).start)
         ms_vec_push(&search->roots->blocks,
-                    (struct ms_block_root){address, search->name, search->type, search->is_weak});
+                    (struct ms_block_root){address, search->name, search->type, search->is_weak,
+                                           search->has_stale_words});
 }
 
 static void consider_root(struct ms_ref_visitor *ref_visitor, uint64_t address,

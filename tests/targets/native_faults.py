@@ -37,12 +37,15 @@ def packed_pointers():
 
 
 def library_data():
-    """A list of blocks whose head is a variable of the C library."""
+    """A list of blocks whose head is a variable of the C library, and a stale word into it."""
     head = ctypes.c_size_t.in_dll(libc, "argp_program_bug_address")
-    for _ in range(1000):
+    stale = ctypes.c_size_t.in_dll(ctypes.pythonapi, "PyOS_ReadlineFunctionPointer")
+    for number in range(1000):
         block = filled(10_008)
         ctypes.c_size_t.from_address(block).value = head.value
         head.value = block
+        if number == 500:
+            stale.value = block
 
 
 def few_large_objects():

@@ -47,7 +47,8 @@ struct ms_block_root {
     uint64_t address;
     const char *name;
     const char *type;
-    bool is_weak; /* it is in a stack or other memory where many pointers are stale */
+    bool is_weak;         /* it is in a stack or other memory where many pointers are stale */
+    bool has_stale_words; /* some are, beside it */
 };
 
 /* A zeroed one is ready. */
