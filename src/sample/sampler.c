@@ -385,7 +385,7 @@ static void await_last_stops(struct ms_sampler *sampler)
 }
 
 /* The sampling loop. Runs on the tracer's thread until sampling is over or the shift must end. */
-static void shift(void *context)
+static bool shift(void *context)
 {
     struct ms_sampler *sampler = context;
     struct ms_companion *companion = sampler->tick_context.companion;
@@ -428,6 +428,7 @@ static void shift(void *context)
     ms_vec_each(sampled, &sampler->processes.members)
         ms_visit_detach(&sampler->tick_context, *sampled);
     publish(sampler);
+    return !sampler->done;
 }
 
 /* The supervisor thread: runs one shift after another until sampling is over. */

@@ -175,5 +175,5 @@ bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now)
         }
     }
     return sampled->fragile_threads > (now < thread->fragile_until) &&
-           ms_thread_gets_process_signals(&sampled->process, thread->task.tid);
+           ms_thread_gets_process_signals(sampled->process.pid, thread->task.tid);
 }

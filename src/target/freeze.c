@@ -11,6 +11,11 @@
 #define STOP_TIMEOUT (50 * MS_MILLISECOND)
 /* How long to wait at the end for interrupted threads to stop, before ending the shift instead. */
 #define RELEASE_TIMEOUT (200 * MS_MILLISECOND)
+/*
+ * How long to wait then for a call that moves data to end. A thread that is released in such a call
+ * can have it cut short by an ignored signal at that moment.
+ */
+#define TRANSFER_TIMEOUT (20 * MS_MILLISECOND)
 /* A wait no older than this may be restarted, which lengthens its timeout by as much. */
 #define FRESH_WAIT_AGE (10 * MS_MILLISECOND)
 /*
@@ -49,7 +54,7 @@ static void guard_sleepers(struct ms_freeze *freeze)
         if (freeze->guards_sleepers && !thread->is_held && !thread->has_clock &&
             !thread->is_guarded && !thread->has_ended &&
             !ms_syscall_is(&thread->view.call, MS_SYSCALL_RESUMES) &&
-            !ms_thread_gets_process_signals(freeze->process, tid))
+            !ms_thread_gets_process_signals(freeze->process->pid, tid))
             thread->is_guarded = ms_tracer_keep(freeze->tracer, freeze->process->pid, tid,
                                                 MS_KEEPER_FREEZE, &ignored) == 0;
     }
@@ -62,7 +67,7 @@ static void guard_sleepers(struct ms_freeze *freeze)
 static void prepare_to_trace(struct ms_freeze *freeze, const struct ms_frozen_thread *thread)
 {
     if (freeze->guards_sleepers ||
-        !ms_thread_gets_process_signals(freeze->process, thread->task.tid))
+        !ms_thread_gets_process_signals(freeze->process->pid, thread->task.tid))
         return;
     freeze->guards_sleepers = true;
     guard_sleepers(freeze);
@@ -91,7 +96,9 @@ static bool start_clock(struct ms_freeze *freeze, struct ms_frozen_thread *threa
         !ms_tracer_has_clock(freeze->tracer, tid, &status))
         return false;
     prepare_to_trace(freeze, thread);
-    int result = ms_tracer_start_clock(freeze->tracer, freeze->process->pid, tid, &err);
+    pid_t pid = freeze->process->pid;
+    int result = ms_tracer_keep(freeze->tracer, pid, tid, MS_KEEPER_FREEZE, &err)
+                     ?: ms_tracer_start_clock(freeze->tracer, pid, tid, &err);
     thread->has_clock = note_request(freeze, result, &err);
     return true;
 }
@@ -277,20 +284,6 @@ void ms_freeze_stop_sleepers(struct ms_freeze *freeze)
     hold_runners(freeze, NULL);
 }
 
-/* A guarded thread that has been woken must take its signal before another thread can. */
-static void await_woken_guarded(struct ms_freeze *freeze)
-{
-    ms_vec_each(thread, &freeze->threads) {
-        uint64_t deadline = ms_now() + STOP_TIMEOUT;
-        while (thread->is_guarded && !thread->is_held && !thread->has_clock &&
-               ms_now() < deadline) {
-            bool is_asleep = refresh_view(thread);
-            if (take_stop(freeze, thread, !is_asleep) || is_asleep || thread->has_ended)
-                break;
-        }
-    }
-}
-
 static void resume_stopped(struct ms_freeze *freeze)
 {
     ms_vec_each(thread, &freeze->threads) {
@@ -306,13 +299,29 @@ static void resume_stopped(struct ms_freeze *freeze)
 static void resume_late_stops(struct ms_freeze *freeze, uint64_t deadline)
 {
     for (struct ms_stop stop; ms_tracer_next(freeze->tracer, deadline, &stop); deadline = 0) {
-        ms_vec_each(thread, &freeze->threads) {
-            if (thread->task.tid == stop.tid)
-                thread->has_stopped = true;
-        }
+        ms_tracer_release_signalled(freeze->tracer);
         ms_tracer_dismiss(freeze->tracer, stop.tid, MS_KEEPER_FREEZE);
         ms_tracer_resume(freeze->tracer, &stop);
     }
+}
+
+/* How long a stop of @thread is worth waiting for, once the others run again. */
+static uint64_t patience_for(const struct ms_frozen_thread *thread)
+{
+    if (thread->is_held)
+        return RELEASE_TIMEOUT;
+    bool may_move_data =
+        thread->view.state == MS_TASK_RUNNING || ms_syscall_may_fall_short(&thread->view.call);
+    return thread->has_clock && may_move_data ? TRANSFER_TIMEOUT : 0;
+}
+
+static bool awaits_late_stop(const struct ms_freeze *freeze, uint64_t waited)
+{
+    ms_vec_each(thread, &freeze->threads) {
+        if (waited < patience_for(thread) && ms_tracer_holds(freeze->tracer, thread->task.tid))
+            return true;
+    }
+    return waited < MS_FINISH_CALL_TIMEOUT && ms_tracer_is_finishing_call(freeze->tracer);
 }
 
 /* Resumes the threads. One that has still not stopped is released by the end of the shift. */
@@ -320,25 +329,21 @@ static void release(struct ms_freeze *freeze)
 {
     uint64_t start = ms_now();
     resume_stopped(freeze);
-    ms_vec_each(thread, &freeze->threads)
-        thread->has_clock = false;
-    for (uint64_t now = start;
-         (now < start + RELEASE_TIMEOUT && any_is_about_to_stop(freeze)) ||
-         (now < start + MS_FINISH_CALL_TIMEOUT && ms_tracer_is_finishing_call(freeze->tracer));
-         now = ms_now())
-        resume_late_stops(freeze, now + MS_MILLISECOND);
+    while (awaits_late_stop(freeze, ms_now() - start))
+        resume_late_stops(freeze, ms_now() + MS_MILLISECOND);
 }
 
-static void run_job(void *context)
+static bool run_job(void *context)
 {
     struct job *job = context;
     struct ms_freeze *freeze = job->freeze;
     hold_runners(freeze, NULL);
     if (!freeze->was_refused)
         job->work(job->context);
-    await_woken_guarded(freeze);
+    ms_tracer_release_signalled(freeze->tracer);
     freeze->pause = freeze->held_since ? ms_now() - freeze->held_since : 0;
     release(freeze);
+    return false;
 }
 
 static void forget_threads(struct ms_freeze *freeze)

@@ -24,13 +24,13 @@ bool ms_process_list_children(const struct ms_process *process, pid_t tid, ms_pi
     return true;
 }
 
-bool ms_thread_gets_process_signals(const struct ms_process *process, pid_t tid)
+bool ms_thread_gets_process_signals(pid_t pid, pid_t tid)
 {
-    ms_pid_list children = {0};
-    bool gets =
-        tid == process->pid || !ms_process_list_children(process, tid, &children) || children.count;
-    ms_vec_free(&children);
-    return gets;
+    if (tid == pid)
+        return true;
+    ms_autofree char *path = ms_format("/proc/%d/task/%d/children", pid, tid);
+    ms_autofree char *children = ms_read_file(AT_FDCWD, path, MS_PAGE_SIZE, NULL);
+    return !children || *children;
 }
 
 void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)

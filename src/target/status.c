@@ -61,6 +61,8 @@ static void parse_field(struct ms_status *status, const char *key, const char *v
         status->ignored_signals = strtoull(value, NULL, 16);
     } else if (strcmp(key, "SigBlk") == 0) {
         status->blocked_signals = strtoull(value, NULL, 16);
+    } else if (strcmp(key, "ShdPnd") == 0) {
+        status->pending_signals = strtoull(value, NULL, 16);
     } else if (strcmp(key, "Seccomp") == 0) {
         status->seccomp = last != 0;
     } else if (strstr(key, "voluntary_ctxt_switches")) {

@@ -144,6 +144,8 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
         return true;
     }
     classify(shared, info.si_status, ret);
+    if (ret->got_ignored_signal)
+        shared->note_ignored_signal(shared, tracee);
     if (tracee->creator && run_to_signal_mask(tracee, ret))
         return false;
     if (!ret->by_event)

@@ -14,8 +14,10 @@
 #include <unistd.h>
 
 #include "memspy/base/clock.h"
+#include "memspy/base/map.h"
 #include "memspy/base/vec.h"
 #include "memspy/target/access.h"
+#include "memspy/target/process_tree.h"
 #include "memspy/target/tracee.h"
 
 /* How long to busy-wait for a stop: enough for a thread on another CPU. */
@@ -31,10 +33,12 @@
 #define REAP_INTERVAL (100 * MS_MILLISECOND)
 /* The clock's period for a thread that did not stop promptly, to cost it fewer timer interrupts. */
 #define SLOW_CLOCK_PERIOD (250 * MS_MICROSECOND)
-/*
- * How long an interrupted thread has to get a CPU, when the call that it is finishing is abandoned.
- */
-#define ABANDON_CALL_TIMEOUT MS_SECOND
+/* How long an interrupted thread has to get a CPU, at the end of a shift. */
+#define LAST_STOP_TIMEOUT MS_SECOND
+/* How long other threads stay stopped then for one that is in a call, which may need them. */
+#define LAST_CALL_TIMEOUT (50 * MS_MILLISECOND)
+/* For this long after an ignored signal, a process is expected to get another at any moment. */
+#define SIGNALLED_TIME MS_SECOND
 /* How often a thread that outlives its shift polls its tracees. SIGCHLD is for the next shift. */
 #define LATE_POLL_INTERVAL (2 * MS_MILLISECOND)
 
@@ -42,6 +46,7 @@ struct ms_tracer {
     struct ms_tracee_shared shared;
     MS_VEC(struct ms_tracee) held;
     pthread_mutex_t held_lock; /* against the supervisor, which only reads */
+    struct ms_map signalled;   /* by process: when it last got an ignored signal */
     bool wants_new_shift;
     bool unchecked_events; /* a SIGCHLD was taken, and not every held thread polled since */
     pid_t likeliest_tid;   /* the thread that the SIGCHLD was about */
@@ -51,7 +56,7 @@ struct ms_tracer {
     pid_t shift_tid;
     sem_t shift_ended;
     bool outlives_shift; /* the shift's thread goes on, to finish a call */
-    void (*shift)(void *);
+    bool (*shift)(void *);
     void *context;
 };
 
@@ -63,10 +68,39 @@ static MS_VEC(struct late_shift) late_shifts;
 static pthread_mutex_t late_shifts_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool abandons_calls;
 
+static bool is_signalled(const struct ms_tracer *tracer, pid_t pid)
+{
+    const struct ms_map_entry *entry = ms_map_find(&tracer->signalled, (uint64_t)pid);
+    return entry && ms_now() - entry->number < SIGNALLED_TIME;
+}
+
+/*
+ * In a paused process that gets ignored signals, no traced thread is left asleep. A signal could
+ * wake it and then be taken by another, which would leave no stop at which to repair the call.
+ */
+static void stop_for_freeze(struct ms_tracee *tracee)
+{
+    if (tracee->request == MS_TRACEE_BY_INTERRUPT || tracee->has_stop || tracee->is_finishing)
+        return;
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    tracee->request = MS_TRACEE_BY_INTERRUPT;
+}
+
+static void note_ignored_signal(struct ms_tracee_shared *shared, const struct ms_tracee *taker)
+{
+    struct ms_tracer *tracer = (struct ms_tracer *)shared;
+    ms_map_put(&tracer->signalled, (uint64_t)taker->pid)->number = ms_now();
+    ms_vec_each(tracee, &tracer->held) {
+        if (tracee != taker && tracee->pid == taker->pid && tracee->keepers & MS_KEEPER_FREEZE)
+            stop_for_freeze(tracee);
+    }
+}
+
 struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor)
 {
     struct ms_tracer *tracer = ms_alloc(sizeof(*tracer));
     tracer->shared.advisor = advisor;
+    tracer->shared.note_ignored_signal = note_ignored_signal;
     pthread_mutex_init(&tracer->held_lock, NULL);
     sem_init(&tracer->shift_ended, 0, 0);
     return tracer;
@@ -78,6 +112,7 @@ void ms_tracer_destroy(struct ms_tracer *tracer)
         return;
     pthread_mutex_destroy(&tracer->held_lock);
     ms_vec_free(&tracer->held);
+    ms_map_free(&tracer->signalled);
     free(tracer);
 }
 
@@ -106,7 +141,7 @@ static void forget(struct ms_tracer *tracer, pid_t tid)
 static bool may_reap(const struct ms_tracee *tracee)
 {
     struct ms_status status;
-    return !tracee->leader ||
+    return tracee->tid != tracee->pid ||
            (ms_status_read(tracee->tid, &status) == 0 && status.parent != getpid());
 }
 
@@ -181,6 +216,79 @@ static void poll_all(struct ms_tracer *tracer)
     }
 }
 
+/* Forgets the ignored signals of long ago, and notes those that no thread has taken yet. */
+static void review_signalled(struct ms_tracer *tracer)
+{
+    struct ms_map earlier = tracer->signalled;
+    tracer->signalled = (struct ms_map){0};
+    ms_map_each(entry, &earlier) {
+        if (ms_now() - entry->number < SIGNALLED_TIME)
+            ms_map_put(&tracer->signalled, entry->key)->number = entry->number;
+    }
+    ms_map_free(&earlier);
+
+    ms_vec_each(tracee, &tracer->held) {
+        struct ms_status status;
+        if (!tracee->ended && ms_status_read(tracee->tid, &status) == 0 &&
+            status.pending_signals & ms_status_discarded_signals(&status) & ~status.blocked_signals)
+            ms_map_put(&tracer->signalled, (uint64_t)tracee->pid)->number = ms_now();
+    }
+    poll_all(tracer);
+}
+
+static bool waits_for_cpu(pid_t tid)
+{
+    struct ms_status status;
+    return ms_status_read(tid, &status) == 0 && (status.state == 'R' || status.state == 't');
+}
+
+/* Releases @tid if it has stopped. Returns whether it is still worth waiting for. */
+static bool release_if_stopped(struct ms_tracer *tracer, pid_t tid, uint64_t waited)
+{
+    struct ms_stop stop;
+    struct ms_tracee *tracee = find(tracer, tid);
+    if (!tracee)
+        return false;
+    if (!poll_thread(tracer, tid, &stop))
+        return waited < LAST_CALL_TIMEOUT ||
+               (waited < LAST_STOP_TIMEOUT && !tracee->is_finishing && waits_for_cpu(tid));
+    tracee->keepers = 0;
+    tracee->request = MS_TRACEE_NO_REQUEST;
+    ms_tracer_resume(tracer, &stop);
+    return false;
+}
+
+/* Releases @tids as they stop, and frees the list. */
+static void release_all(struct ms_tracer *tracer, ms_pid_list *tids)
+{
+    for (uint64_t start = ms_now(); tids->count;) {
+        for (size_t i = tids->count; i-- > 0;) {
+            if (!release_if_stopped(tracer, tids->items[i], ms_now() - start))
+                ms_vec_remove(tids, i);
+        }
+        if (tids->count)
+            wait_for_event(tracer, ms_now() + LATE_POLL_INTERVAL);
+    }
+    ms_vec_free(tids);
+}
+
+void ms_tracer_release_signalled(struct ms_tracer *tracer)
+{
+    /* While a receiver of the process's signals is traced, they can wake any other thread. */
+    ms_pid_list receivers = {0}, others = {0};
+    review_signalled(tracer);
+    ms_vec_each(tracee, &tracer->held) {
+        if (tracee->ended || !is_signalled(tracer, tracee->pid))
+            continue;
+        if (!tracee->has_stop && !tracee->is_finishing)
+            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+        bool is_receiver = ms_thread_gets_process_signals(tracee->pid, tracee->tid);
+        ms_vec_push(is_receiver ? &receivers : &others, tracee->tid);
+    }
+    release_all(tracer, &receivers);
+    release_all(tracer, &others);
+}
+
 /* A thread that is still finishing a call must get its registers back before it is released. */
 static void abandon_calls(struct ms_tracer *tracer)
 {
@@ -189,7 +297,7 @@ static void abandon_calls(struct ms_tracer *tracer)
         if (tracee->is_finishing && !tracee->ended)
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
-    uint64_t deadline = ms_now() + ABANDON_CALL_TIMEOUT;
+    uint64_t deadline = ms_now() + LAST_STOP_TIMEOUT;
     for (poll_all(tracer); ms_tracer_is_finishing_call(tracer) && ms_now() < deadline;
          poll_all(tracer))
         ms_sleep(LATE_POLL_INTERVAL);
@@ -231,10 +339,13 @@ static void *shift_main(void *argument)
     tracer->shift_tid = gettid();
     prctl(PR_SET_NAME, "memspy-sampler");
     request_short_time_slices();
-    tracer->shift(tracer->context);
+    bool has_more;
+    do {
+        has_more = tracer->shift(tracer->context);
+        ms_stop_clocks_close(&tracer->shared.clocks);
+        ms_tracer_release_signalled(tracer);
+    } while (has_more && ms_tracer_is_finishing_call(tracer));
 
-    ms_stop_clocks_close(&tracer->shared.clocks);
-    poll_all(tracer);
     struct ms_tracer *late = ms_tracer_is_finishing_call(tracer) ? hand_over(tracer) : NULL;
     tracer->outlives_shift = late;
     sem_post(&tracer->shift_ended);
@@ -265,7 +376,7 @@ static size_t join_late_shifts(void)
     return count;
 }
 
-int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *context,
+int ms_tracer_run_shift(struct ms_tracer *tracer, bool (*shift)(void *), void *context,
                         struct ms_error *err)
 {
     tracer->shift = shift;
@@ -334,8 +445,7 @@ static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keeper
         return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
                               : ms_explain_untraceable(tid, err);
     add_tracee(tracer,
-               (struct ms_tracee){
-                   .tid = tid, .leader = tid == pid, .keepers = keepers, .options = options});
+               (struct ms_tracee){.pid = pid, .tid = tid, .keepers = keepers, .options = options});
     return 0;
 }
 
@@ -348,7 +458,8 @@ int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct
 {
     if (seize(tracer, pid, tid, 0, err) < 0)
         return -1;
-    find(tracer, tid)->request = MS_TRACEE_BY_CLOCK;
+    struct ms_tracee *tracee = find(tracer, tid);
+    tracee->request = tracee->request ?: MS_TRACEE_BY_CLOCK;
     ms_stop_clock_start(&tracer->shared.clocks, tid);
     return 0;
 }
@@ -476,6 +587,7 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
     if (stop->ended || !tracee)
         return;
 
+    pid_t pid = tracee->pid;
     /* A stop by a perf event does not satisfy a request, but any stop uses up an interrupt. */
     tracee->has_stop = false;
     tracee->request = stop->by_event ? tracee->request : MS_TRACEE_NO_REQUEST;
@@ -497,7 +609,8 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
         forget(tracer, stop->tid);
     }
     if (stop->new_thread) {
-        add_tracee(tracer, (struct ms_tracee){.tid = stop->new_thread,
+        add_tracee(tracer, (struct ms_tracee){.pid = pid,
+                                              .tid = stop->new_thread,
                                               .creator = stop->tid,
                                               .options = options_for(MS_KEEPER_OF_NEW_THREADS)});
         leave_for_later(tracer, stop->new_thread);
@@ -517,7 +630,16 @@ void ms_tracer_cancel_stop(struct ms_tracer *tracer, pid_t tid)
 int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keepers,
                    struct ms_error *err)
 {
-    return seize(tracer, pid, tid, keepers, err);
+    if (seize(tracer, pid, tid, keepers, err) < 0)
+        return -1;
+    if (keepers & MS_KEEPER_FREEZE && is_signalled(tracer, pid))
+        stop_for_freeze(find(tracer, tid));
+    return 0;
+}
+
+bool ms_tracer_holds(const struct ms_tracer *tracer, pid_t tid)
+{
+    return find(tracer, tid);
 }
 
 bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid, unsigned keepers)

@@ -12,13 +12,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "memspy/base/clock.h"
 #include "suites.h"
 
 #define SIZE 200000
 
 struct counts {
+    atomic_int sleeper;
     atomic_ulong rounds;
-    atomic_ulong faults;
+    atomic_ulong short_counts;
+    atomic_ulong interruptions;
 };
 
 static struct counts *counts;
@@ -33,7 +36,8 @@ static void *drain(void *fd)
 
 static void *wait_for_ever(void *unused)
 {
-    for (int epoll = epoll_create1(0);; counts->faults++)
+    counts->sleeper = gettid();
+    for (int epoll = epoll_create1(0);; counts->interruptions++)
         epoll_wait(epoll, &(struct epoll_event){0}, 1, -1);
     return unused;
 }
@@ -46,7 +50,7 @@ static void write_for_ever(int fd)
     for (;; counts->rounds++) {
         for (volatile int i = 0; i < 50000; i++)
             continue;
-        counts->faults += write(fd, bytes, sizeof(bytes)) != sizeof(bytes);
+        counts->short_counts += write(fd, bytes, sizeof(bytes)) != sizeof(bytes);
     }
 }
 
@@ -57,7 +61,14 @@ static void check_threads(void *freeze)
     ms_vec_free(&moved);
 }
 
-START_TEST(a_pause_cuts_no_call_short)
+static void send_ignored_signals(pid_t pid)
+{
+    while (kill(pid, SIGWINCH) == 0)
+        ms_sleep(50 * MS_MICROSECOND);
+    _exit(0);
+}
+
+static void pause_a_child(bool with_signals)
 {
     int ends[2];
     sigset_t signals;
@@ -70,6 +81,11 @@ START_TEST(a_pause_cuts_no_call_short)
     if (!child)
         write_for_ever(ends[1]);
     close(ends[1]);
+    while (!counts->rounds && read(ends[0], (char[SIZE]){0}, SIZE) > 0)
+        continue;
+    pid_t sender = with_signals ? fork() : -1;
+    if (!sender)
+        send_ignored_signals(child);
     pthread_t reader;
     ck_assert_int_eq(pthread_create(&reader, NULL, drain, &ends[0]), 0);
 
@@ -79,6 +95,9 @@ START_TEST(a_pause_cuts_no_call_short)
     struct ms_freeze freeze = {.process = &process};
     for (size_t stops = 0; stops < strtoul(getenv("MEMSPY_STOPS") ?: "1000", NULL, 10);
          stops += freeze.held_count) {
+        /* A thread that is still leaving the last stop could take another's signal. */
+        for (struct ms_status status = {0}; with_signals && status.state != 'S';)
+            ms_status_read(counts->sleeper, &status);
         if (ms_freeze_run(&freeze, check_threads, &freeze, &err) < 0)
             ck_abort_msg("%s", err.text);
     }
@@ -86,13 +105,27 @@ START_TEST(a_pause_cuts_no_call_short)
     ms_process_close(&process);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
+    if (with_signals)
+        waitpid(sender, NULL, 0);
     pthread_join(reader, NULL);
     ck_assert_uint_gt(counts->rounds, 0);
-    ck_assert_uint_eq(counts->faults, 0);
+    ck_assert_uint_eq(counts->short_counts, 0);
+    ck_assert_uint_eq(counts->interruptions, 0);
+}
+
+START_TEST(a_pause_cuts_no_call_short)
+{
+    pause_a_child(false);
+}
+END_TEST
+
+START_TEST(nor_does_one_under_ignored_signals)
+{
+    pause_a_child(true);
 }
 END_TEST
 
 Suite *freeze_suite(void)
 {
-    return SUITE_OF("freeze", a_pause_cuts_no_call_short);
+    return SUITE_OF("freeze", a_pause_cuts_no_call_short, nor_does_one_under_ignored_signals);
 }

@@ -6,6 +6,7 @@
 #include <pty.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -108,7 +109,7 @@ static void *move_the_rest(void *scene)
     return NULL;
 }
 
-static void interrupt_transfer(void *context)
+static bool interrupt_transfer(void *context)
 {
     struct scene *scene = context;
     struct ms_error err;
@@ -119,7 +120,7 @@ static void interrupt_transfer(void *context)
         ck_assert(!ms_tracer_next(scene->tracer, ms_now() + MS_MILLISECOND, &scene->stop));
     wait_until_asleep(scene);
     if (scene->event >= END_OF_SHIFT)
-        return;
+        return false;
     if (scene->event != NOTHING_ELSE)
         kill(scene->child, scene->event == IGNORED_SIGNAL ? SIGWINCH : SIGUSR1);
 
@@ -131,6 +132,7 @@ static void interrupt_transfer(void *context)
     ms_tracer_resume(scene->tracer, &scene->stop);
     if (has_peer)
         pthread_join(peer, NULL);
+    return false;
 }
 
 static void prepare(void)
@@ -241,7 +243,7 @@ static void open_counted(enum counted_kind kind, int ends[2])
                sizeof(count));
 }
 
-static void interrupt_and_leave(void *context)
+static bool interrupt_and_leave(void *context)
 {
     struct scene *scene = context;
     struct ms_error err;
@@ -249,6 +251,7 @@ static void interrupt_and_leave(void *context)
     ck_assert_int_eq(ms_tracer_interrupt(scene->tracer, scene->child, scene->child, &err), 0);
     while (!ms_tracer_is_finishing_call(scene->tracer))
         ck_assert(!ms_tracer_next(scene->tracer, ms_now() + MS_MILLISECOND, &scene->stop));
+    return false;
 }
 
 START_TEST(a_call_that_waits_for_a_count_gets_it)
@@ -278,6 +281,55 @@ START_TEST(a_call_that_waits_for_a_count_gets_it)
 }
 END_TEST
 
+static bool keep_for_some_signals(void *context)
+{
+    struct scene *scene = context;
+    struct ms_error err;
+    ck_assert_int_eq(
+        ms_tracer_keep(scene->tracer, scene->child, scene->child, MS_KEEPER_FREEZE, &err), 0);
+    for (int signals = 0; signals < 3;) {
+        if (!ms_tracer_next(scene->tracer, MS_NEVER, &scene->stop))
+            continue;
+        ms_tracer_resume(scene->tracer, &scene->stop);
+        signals++;
+    }
+    return false;
+}
+
+START_TEST(the_end_of_a_shift_fails_no_wait_under_ignored_signals)
+{
+    int ends[2];
+    int status;
+    struct ms_error err;
+    prepare();
+    ck_assert_int_eq(pipe(ends), 0);
+    struct scene scene = {.tracer = ms_tracer_create(NULL), .child = fork()};
+    if (!scene.child) {
+        int failures = 0;
+        int epoll = epoll_create1(0);
+        struct epoll_event event = {.events = EPOLLIN};
+        epoll_ctl(epoll, EPOLL_CTL_ADD, ends[0], &event);
+        while (epoll_wait(epoll, &event, 1, -1) < 0)
+            failures = 1;
+        _exit(failures);
+    }
+    pid_t sender = fork();
+    if (!sender) {
+        while (kill(scene.child, SIGWINCH) == 0)
+            ms_sleep(20 * MS_MICROSECOND);
+        _exit(0);
+    }
+    for (int i = 0; i < 300; i++)
+        ck_assert_int_eq(ms_tracer_run_shift(scene.tracer, keep_for_some_signals, &scene, &err), 0);
+    ms_tracer_destroy(scene.tracer);
+    kill(sender, SIGKILL);
+    waitpid(sender, NULL, 0);
+    ck_assert_int_eq(write(ends[1], data, 1), 1);
+    ck_assert_int_eq(waitpid(scene.child, &status, 0), scene.child);
+    ck_assert_int_eq(status, 0);
+}
+END_TEST
+
 static bool lists_fuse(const char *mount)
 {
     ms_autofree char *text = ms_format(
@@ -297,7 +349,9 @@ END_TEST
 
 Suite *tracer_suite(void)
 {
-    return SUITE_OF(
-        "tracer", a_cut_transfer_is_finished, a_transfer_that_has_to_end_returns_its_true_count,
-        a_call_that_waits_for_a_count_gets_it, only_a_fuse_mount_that_can_lose_data_counts);
+    return SUITE_OF("tracer", a_cut_transfer_is_finished,
+                    a_transfer_that_has_to_end_returns_its_true_count,
+                    a_call_that_waits_for_a_count_gets_it,
+                    the_end_of_a_shift_fails_no_wait_under_ignored_signals,
+                    only_a_fuse_mount_that_can_lose_data_counts);
 }

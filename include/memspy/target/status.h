@@ -33,6 +33,7 @@ struct ms_status {
     uint64_t caught_signals;     /* bit N - 1 stands for signal N */
     uint64_t blocked_signals;
     uint64_t ignored_signals;
+    uint64_t pending_signals; /* those for the whole process */
     bool seccomp;
 };
 

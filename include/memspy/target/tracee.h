@@ -17,9 +17,9 @@ enum ms_tracee_request {
 };
 
 struct ms_tracee {
+    pid_t pid;
     pid_t tid;
     enum ms_tracee_request request;
-    bool leader;
     unsigned keepers; /* of enum ms_keeper */
     long options;     /* of ptrace, as they are set */
     pid_t creator;    /* the thread that has just started it, until its first stop is reported */
@@ -35,6 +35,8 @@ struct ms_tracee {
 struct ms_tracee_shared {
     struct ms_tracer_advisor *advisor;
     struct ms_stop_clocks clocks;
+    /* Called while @taker, which has taken such a signal, is still stopped. */
+    void (*note_ignored_signal)(struct ms_tracee_shared *shared, const struct ms_tracee *taker);
     bool abandons_calls; /* a call that is being finished has to end at its next stop */
 };
 

@@ -22,9 +22,10 @@ void ms_tracer_destroy(struct ms_tracer *tracer);
 
 /*
  * Runs @shift on a new thread and returns once everything that it held has been released.
- * The functions below, but for ms_tracer_wake, are for that thread.
+ * The functions below, but for ms_tracer_wake, are for that thread. If @shift returns true, as it
+ * has more to do, it is called again in case a thread cannot be released yet.
  */
-int ms_tracer_run_shift(struct ms_tracer *tracer, void (*shift)(void *), void *context,
+int ms_tracer_run_shift(struct ms_tracer *tracer, bool (*shift)(void *), void *context,
                         struct ms_error *err);
 
 /* Whether a clock can stop the thread @tid, whose current @status this is. */
@@ -41,6 +42,8 @@ void ms_tracer_slow_clock(struct ms_tracer *tracer, pid_t tid);
  * thread that is thought to be in no call that would notice.
  */
 int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err);
+/* Whether @tid is seized. */
+bool ms_tracer_holds(const struct ms_tracer *tracer, pid_t tid);
 /* Lists the threads that have been asked to stop and have not been resumed since. */
 void ms_tracer_list_asked(const struct ms_tracer *tracer, ms_pid_list *ret);
 
@@ -56,6 +59,13 @@ bool ms_tracer_await_event(struct ms_tracer *tracer, pid_t tid, uint64_t deadlin
 bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop *ret);
 /* Passes on any signal and lets the thread run. It stays seized only if it is kept. */
 void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop);
+
+/*
+ * Releases, by a stop, the threads of each process that gets ignored signals. Released otherwise,
+ * one could lose its call to a signal that the kernel has kept because of the tracer. The stop does
+ * no more to a call than each of those signals does. Every shift ends with this.
+ */
+void ms_tracer_release_signalled(struct ms_tracer *tracer);
 
 /* Gives up waiting for a stop of @tid. Unless the thread is kept, the shift has to end. */
 void ms_tracer_cancel_stop(struct ms_tracer *tracer, pid_t tid);
