@@ -27,6 +27,8 @@
  */
 #define WATCHED_GROWTH_SAMPLES 16
 #define SPARING_PERIOD_MAX 24
+/* Samples of small pages in a row, after which a thread's period may begin to grow to that. */
+#define SPARING_FROM 24
 /* A thread that has not stopped for this long has its period divided by IDLE_STEP. */
 #define IDLE_TIME (20 * MS_MILLISECOND)
 #define IDLE_STEP 8
@@ -149,8 +151,8 @@ static double least_period(const struct ms_fault_engine *engine,
                            const struct fault_thread *faulting)
 {
     double pages = (double)engine->watched_growth / MS_PAGE_SIZE;
-    double period = MS_MIN(pages / WATCHED_GROWTH_SAMPLES,
-                           (double)faulting->small_samples - SPARING_PERIOD_MAX);
+    double period =
+        MS_MIN(pages / WATCHED_GROWTH_SAMPLES, (double)faulting->small_samples - SPARING_FROM);
     return MS_MAX(MS_MIN(period, SPARING_PERIOD_MAX), 1);
 }
 
@@ -169,6 +171,12 @@ static uint64_t recent_rise(struct ms_fault_engine *engine)
     return unclaimed - engine->stale;
 }
 
+/* Returns the most faults that the thread can have taken since its last stop. */
+static uint64_t outstanding_faults(const struct fault_thread *faulting)
+{
+    return faulting->traced.is_seized ? faulting->event.period : 0;
+}
+
 /* Each fault brought in a page. If they may have been larger, the resident size tells by how much.
  */
 static uint64_t bytes_of(struct ms_fault_engine *engine, const struct fault_thread *faulting,
@@ -178,8 +186,8 @@ static uint64_t bytes_of(struct ms_fault_engine *engine, const struct fault_thre
     /* The other threads will claim their own faults, at their next stops. */
     ms_vec_each(traced, &engine->tracked.threads) {
         const struct fault_thread *other = (const struct fault_thread *)*traced;
-        if (other != faulting && other->traced.is_seized)
-            rise -= MS_MIN(rise, other->event.period * MS_PAGE_SIZE);
+        if (other != faulting)
+            rise -= MS_MIN(rise, outstanding_faults(other) * MS_PAGE_SIZE);
     }
     return MS_MAX(faults * MS_PAGE_SIZE, MS_MIN(rise, faults * faulting->page_size));
 }
@@ -204,7 +212,7 @@ static uint64_t outstanding_bytes(const struct ms_fault_engine *engine)
     uint64_t bytes = 0;
     ms_vec_each(traced, &engine->tracked.threads) {
         const struct fault_thread *faulting = (const struct fault_thread *)*traced;
-        bytes += faulting->traced.is_seized ? faulting->event.period * faulting->page_size : 0;
+        bytes += outstanding_faults(faulting) * faulting->page_size;
     }
     return bytes;
 }
@@ -224,8 +232,7 @@ static void review_periods(struct ms_fault_engine *engine, uint64_t now)
         bool is_idle = has_ended || (double)(now - MS_MIN(now, faulting->stopped_at)) >= idle_time;
         faulting->small_samples *= !is_outrun;
         double least = least_period(engine, faulting);
-        if (faulting->traced.is_seized && faulting->event.period > 1 && faulting->period > least &&
-            (is_idle || is_outrun))
+        if (outstanding_faults(faulting) > 1 && faulting->period > least && (is_idle || is_outrun))
             shorten_period(engine, faulting,
                            is_outrun ? 1 : MS_MAX(faulting->period / IDLE_STEP, least));
         else if (is_idle)
@@ -366,6 +373,7 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     uint64_t faults = ms_perf_event_take_count(&faulting->event).hits;
     ms_budget_borrow(&tracked->budget, faults * COUNTING_COST);
     faults = (uint64_t)((double)faults * pace(engine, faulting, thread, start));
+    uint64_t earlier_page_size = faulting->page_size;
     bool is_taken = examine_page(engine, faulting, &sample) && ms_thread_identify(thread);
     bool is_copied = is_taken && ms_stack_copy_take(copy, thread, &stop->regs, &stop->call, false,
                                                     &ignored) == 0;
@@ -378,12 +386,16 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     ms_budget_spend(&tracked->budget, ms_now() - start);
     ms_tracer_resume(tick_context->tracer, stop);
 
+    uint64_t earlier_place = faulting->place;
     faulting->place = 0;
     if (is_taken)
         ms_stack_copy_learn(copy, thread);
     if (!is_copied || !(has_caller || ms_charge_copied_thread(copy, thread, &sample)))
         return;
     ms_page_samples_update(&tracked->sampled->pages, &tracked->sampled->process);
+    /* An array of huge pages ends in small ones, and the faults since the last stop are of both. */
+    if (sample.place == earlier_place)
+        faulting->page_size = MS_MAX(faulting->page_size, earlier_page_size);
     sample.bytes = bytes_of(engine, faulting, faults);
     if (sample.bytes < 2 * faults * MS_PAGE_SIZE)
         faulting->page_size = MS_PAGE_SIZE;

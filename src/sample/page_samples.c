@@ -8,7 +8,7 @@
 
 /* At this many samples, small ones are merged. With more, a check of all takes too long. */
 #define SAMPLES_MAX 1024
-/* How many of the newest samples are checked after any release, and searched to be extended. */
+/* How many of the newest samples are checked after any release. */
 #define NEWEST_SAMPLES 8
 /* All are checked once this share of their bytes is gone, and else in one part in so many of the
  * time. */
@@ -89,11 +89,13 @@ static void check_pages(struct ms_page_samples *pages, const struct ms_process *
         bool is_shown = pages->released >= sample->bytes / 4;
         if (is_probed && is_shown && sample->bytes)
             pages->releasing_place = sample->place;
-        if (is_probed &&
-            (is_shown || sample->replaced_others || sample->place == pages->releasing_place))
-            release(pages, sample, sample->bytes);
-        else
+        if (!is_probed ||
+            !(is_shown || sample->replaced_others || sample->place == pages->releasing_place)) {
             sample->address = 0;
+            continue;
+        }
+        pages->released_early += sample->bytes - MS_MIN(sample->bytes, pages->released);
+        release(pages, sample, sample->bytes);
     }
 }
 
@@ -142,17 +144,26 @@ static bool release_matching_run(struct ms_page_samples *pages)
     return best.end;
 }
 
-/* Nothing tells which samples without an address a fall has ended: one of its size, or the newest.
+/* Ends samples without an address, newest first: those of @place, or any if that is 0. */
+static void release_newest(struct ms_page_samples *pages, uint64_t place)
+{
+    for (size_t i = pages->samples.count; i-- > 0 && pages->fall;) {
+        struct ms_page_sample *sample = &pages->samples.items[i];
+        if (lacks_address(sample) && (!place || sample->place == place))
+            release(pages, sample, MS_MIN(sample->bytes, pages->fall));
+    }
+}
+
+/*
+ * Nothing tells which samples without an address a fall has ended. The likeliest are of a place
+ * whose other samples it has ended, then a run of its size, and then the newest.
  */
 static void release_by_size(struct ms_page_samples *pages)
 {
-    if (release_matching_run(pages))
-        return;
-    for (size_t i = pages->samples.count; i-- > 0 && pages->fall;) {
-        struct ms_page_sample *sample = &pages->samples.items[i];
-        if (lacks_address(sample))
-            release(pages, sample, MS_MIN(sample->bytes, pages->fall));
-    }
+    if (pages->releasing_place)
+        release_newest(pages, pages->releasing_place);
+    if (pages->fall && !release_matching_run(pages))
+        release_newest(pages, 0);
 }
 
 static void find_releases(struct ms_page_samples *pages, const struct ms_process *process,
@@ -168,8 +179,7 @@ static void find_releases(struct ms_page_samples *pages, const struct ms_process
     }
     /* A large block takes several readings to go, and only the whole fall can be matched. */
     if (is_full && !is_falling) {
-        if (pages->fall)
-            release_by_size(pages);
+        release_by_size(pages);
         pages->released = pages->fall = pages->releasing_place = 0;
     }
     remove_empty(pages);
@@ -182,10 +192,12 @@ void ms_page_samples_update(struct ms_page_samples *pages, const struct ms_proce
         return;
     uint64_t before = pages->resident.all ?: resident.all;
     uint64_t fall = before - MS_MIN(before, resident.all);
-    uint64_t never_claimed = MS_MIN(fall, pages->unclaimed);
+    uint64_t already_released = MS_MIN(fall, pages->released_early);
+    uint64_t never_claimed = MS_MIN(fall - already_released, pages->unclaimed);
+    pages->released_early = fall ? pages->released_early - already_released : 0;
     pages->unclaimed -= never_claimed;
-    pages->released += fall - never_claimed;
-    pages->fall += fall - never_claimed;
+    pages->released += fall - already_released - never_claimed;
+    pages->fall += fall - already_released - never_claimed;
     uint64_t now = ms_now();
     pages->fell_at = fall > pages->fall / FALL_STEPS ? now : pages->fell_at;
     /* What has gone must be dated before a rise that follows it. */
@@ -267,8 +279,8 @@ void ms_page_samples_add(struct ms_page_samples *pages, struct ms_page_sample sa
 
 bool ms_page_samples_extend(struct ms_page_samples *pages, uint64_t place, uint64_t bytes)
 {
-    for (size_t i = 1; i <= MS_MIN(pages->samples.count, NEWEST_SAMPLES); i++) {
-        struct ms_page_sample *sample = &pages->samples.items[pages->samples.count - i];
+    for (size_t i = pages->samples.count; i-- > 0;) {
+        struct ms_page_sample *sample = &pages->samples.items[i];
         if (sample->place == place && sample->trace) {
             claim(pages, sample, bytes);
             return true;

@@ -48,6 +48,7 @@ struct ms_page_samples {
     uint64_t unclaimed;       /* rises that no sample stands for yet */
     uint64_t released; /* given back, by the resident size, and not yet found among the samples */
     uint64_t fall;     /* the part of that which the resident size has shown by falling */
+    uint64_t released_early; /* found among the samples before the resident size has shown it */
     uint64_t next_full_check;
 };
 
@@ -55,6 +56,6 @@ struct ms_page_samples {
 void ms_page_samples_update(struct ms_page_samples *pages, const struct ms_process *process);
 /* Adds @sample, and takes over its references. Its time is set here. */
 void ms_page_samples_add(struct ms_page_samples *pages, struct ms_page_sample sample);
-/* Adds @bytes to the latest sample that has @place. Returns false if there is none lately. */
+/* Adds @bytes to the latest sample that has @place. Returns false if there is none. */
 bool ms_page_samples_extend(struct ms_page_samples *pages, uint64_t place, uint64_t bytes);
 void ms_page_samples_free(struct ms_page_samples *pages);
