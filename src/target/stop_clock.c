@@ -125,8 +125,11 @@ uint64_t ms_stop_clock_reset(struct ms_stop_clocks *clocks, pid_t tid)
     if (!clock || !clock->is_started)
         return 0;
     clock->is_started = false;
+    uint64_t slack = clock->event.period - MS_STOP_CLOCK_PERIOD;
     ms_perf_event_prepare_delay(&clock->event, MS_STOP_CLOCK_PERIOD);
-    return ms_perf_event_take_count(&clock->event).time;
+    uint64_t time = ms_perf_event_take_count(&clock->event).time;
+    /* The wait for a clock that was slowed down must not pass for time in the kernel. */
+    return time > slack + MS_STOP_CLOCK_PERIOD ? time - slack : MS_MIN(time, MS_STOP_CLOCK_PERIOD);
 }
 
 void ms_stop_clock_put_away(struct ms_stop_clocks *clocks, pid_t tid)
