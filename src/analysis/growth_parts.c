@@ -26,7 +26,7 @@ struct divider {
 static bool is_in_small_blocks(const struct ms_leak_estimate *estimate)
 {
     double small = 0;
-    for (unsigned bucket = 0; bucket < MS_BUCKET_MAPPED - 1; bucket++)
+    for (unsigned bucket = 0; bucket < MS_BUCKET_LARGE; bucket++)
         small += estimate->unclaimed[bucket];
     return small >= (estimate->account.of_present - (double)estimate->held.weight) / 2;
 }
@@ -48,8 +48,8 @@ static void find_freeing_lines(struct divider *divider)
         uint32_t frame = ms_line_to_blame(divider->profile, site->stack);
         bool is_new = !ms_map_find(&divider->freeing_lines, frame);
         struct ms_map_entry *entry = ms_map_put(&divider->freeing_lines, frame);
-        entry->number = (is_new || entry->number) && survivals[i].share == 0 &&
-                        site->bucket < MS_BUCKET_MAPPED - 1;
+        entry->number =
+            (is_new || entry->number) && survivals[i].share == 0 && site->bucket < MS_BUCKET_LARGE;
     }
 }
 

@@ -30,7 +30,8 @@ static const struct {
      "This is garbage in cycles, which the collector has not reached: break the cycle, check "
      "gc.isenabled(), or call gc.collect() now and then."},
     {"(native blocks, no owner found)*",
-     "C code allocates these blocks and loses them; --native names its function."},
+     "C code allocates these blocks and loses them: upgrade that library, or report it with the "
+     "stack that --native gives."},
     {"(interned strings)*", "Python 3.12.0 to 3.12.6 never free an interned string, and pathlib "
                             "interns each part of a path: "
                             "upgrade Python, or keep unique names as plain strings."},

@@ -436,7 +436,7 @@ void ms_engine_note_stop(struct ms_breakpoint_engine *engine)
 uint64_t ms_engine_watched_growth(const struct ms_breakpoint_engine *engine)
 {
     uint64_t growth = 0;
-    for (unsigned bucket = 0; bucket < MS_BUCKET_MAPPED - 1; bucket++)
+    for (unsigned bucket = 0; bucket < MS_BUCKET_LARGE; bucket++)
         growth += engine->tracked.allocators.growth[bucket];
     return growth;
 }

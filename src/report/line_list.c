@@ -22,7 +22,7 @@ char *ms_bucket_text(unsigned bucket)
 {
     if (bucket == MS_BUCKET_MAPPED)
         return ms_strdup("mappings, and blocks that malloc maps");
-    if (bucket == MS_BUCKET_MAPPED - 1)
+    if (bucket == MS_BUCKET_LARGE)
         return ms_format("malloc blocks over %s", ms_size_text(ms_bucket_limit(bucket - 1)).text);
     if (bucket < MS_BUCKET_FIRST_BIN)
         return ms_format("Python blocks of %" PRIu64 " bytes", ms_bucket_limit(bucket));

@@ -13,7 +13,8 @@
  */
 enum ms_level {
     MS_BUCKET_FIRST_CLASS = 0, /* of Python's own allocator: 16 bytes, 32, and so on to 512 */
-    MS_BUCKET_FIRST_BIN = 32,  /* of malloc's heaps: up to 32 bytes, 64, ... 128 KiB, and larger */
+    MS_BUCKET_FIRST_BIN = 32,  /* of malloc's heaps: up to 32 bytes, 64, ... 128 KiB */
+    MS_BUCKET_LARGE = 45,      /* larger blocks in those heaps */
     MS_BUCKET_MAPPED = 46,     /* mappings, malloc's largest blocks among them */
     MS_BUCKET_COUNT,
     MS_LEVEL_RESIDENT = MS_BUCKET_COUNT,
