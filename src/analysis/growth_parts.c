@@ -10,6 +10,11 @@
  * are seen to hold the most, the rest is their young blocks, which any line may have touched first.
  */
 #define REST_SHARE_MIN 0.3
+/*
+ * If page samples outweigh the growth by more than this, most stand for pages that were given back
+ * and then mapped again at the same address, perhaps by another line.
+ */
+#define TOUCHED_TO_GROWTH_MAX 2
 /* In bytes. Reading a process brings in fewer pages of files than this, and they are no finding. */
 #define FILES_MIN (2 << 20)
 
@@ -194,7 +199,8 @@ static void divide(struct divider *divider, uint32_t process)
     rest -= in_malloc + in_python;
     /* Once lines are seen to hold many pages that others touched, a first touch shows nothing. */
     uint64_t passed_on = divider->held.items[process].weight - (touched - pages.weight);
-    if (rest >= REST_SHARE_MIN * growth && (double)passed_on < rest / 2)
+    if (rest >= REST_SHARE_MIN * growth && (double)passed_on < rest / 2 &&
+        (double)touched <= TOUCHED_TO_GROWTH_MAX * growth)
         charge_first_touches(divider, process, rest);
     ms_tallies_free(&pages);
 }

@@ -18,9 +18,11 @@
 #define RARITY_DISCOUNT 0.3
 
 /*
- * The chance of drawing the random probe. Random probes find rare lines but count nothing, so a
- * larger chance makes the estimates noisier, and a smaller one finds such lines later.
+ * The chance of drawing the random probe, before and after there is a line probe. Random probes
+ * find rare lines but count nothing, so a larger chance makes the estimates noisier, and a smaller
+ * one finds such lines later.
  */
+#define FIRST_RANDOM_PROBE_CHANCE 0.7
 #define RANDOM_PROBE_CHANCE 0.4
 /*
  * The chance that the line probes share. If larger, suspect lines are counted sooner, but the other
@@ -184,7 +186,8 @@ static double review_code_probes(struct ms_alloc_sources *sources)
     }
     for (size_t i = 0; useful && i < MS_LINE_PROBE_COUNT; i++)
         line_probes[i].chance *= LINE_PROBES_CHANCE / useful;
-    random_probe_of(sources)->chance = wants_random_probes ? RANDOM_PROBE_CHANCE : 0;
+    double random_chance = useful ? RANDOM_PROBE_CHANCE : FIRST_RANDOM_PROBE_CHANCE;
+    random_probe_of(sources)->chance = wants_random_probes ? random_chance : 0;
     return (useful ? LINE_PROBES_CHANCE : 0) + random_probe_of(sources)->chance;
 }
 

@@ -62,6 +62,8 @@ void ms_overhead_review(struct ms_overhead *overhead, struct ms_sampled_process 
 
     /* The limit allows for what may be lost, though only the estimate is reported. */
     double risk = ms_slowdown_risk(&overhead->slowdown) * busy;
+    /* A mostly idle process has little to lose, and gives too few samples to ever be sure of it. */
+    risk = MS_MAX(risk - (1 - busy) * duty->share, 0);
     double armed_cost = overhead->switch_share + overhead->meter_share + risk +
                         ms_slowdown_excess(&overhead->slowdown) * busy;
     /* Only a burst can correct an estimate that is too high, so a doubtful one must not delay it.
