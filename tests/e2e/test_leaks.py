@@ -78,6 +78,15 @@ def test_each_kind_of_leak(leaky, check_leak, kind):
     assert "Not seen" not in check_leak(leaky(kind))
 
 
+def test_a_line_whose_addresses_another_maps_again_is_not_blamed(leaky, background):
+    """Too short for breakpoints to find the leak as a rule, so page faults are all the evidence."""
+    recording = background("attach", leaky("mmap").pid, "--memory", "-o", CAPTURE)
+    record_for(recording, CAPTURE, SECONDS)
+    verdict = finish(recording, CAPTURE)
+    assert "Resident size grew" in verdict
+    assert "by decoy" not in verdict
+
+
 def test_at_the_usual_overhead(leaky, check_leak):
     check_leak(leaky("malloc"), overhead=None)
 
