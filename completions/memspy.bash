@@ -38,6 +38,7 @@ _memspy() {
         FILE | PATH | BASE) compopt -o default ;;
         DIR) compopt -o dirnames ;;
         MODE) _memspy_offer -W "cpu wall gil" -- "$current" ;;
+        HOW) _memspy_offer -W "total rate" -- "$current" ;;
         VIEW) _memspy_offer -W "held allocated peak time" -- "$current" ;;
         FORMAT) line=${BASH_REMATCH[5]//,/} && _memspy_offer -W "${line/ or / }" -- "$current" ;;
         esac

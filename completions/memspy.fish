@@ -27,6 +27,8 @@ function __memspy_add_options --argument-names command
                 set -a more -rF
             case DIR
                 set -a more -xa '(__fish_complete_directories)'
+            case HOW
+                set -a more -xa 'total rate'
             case MODE
                 set -a more -xa 'cpu wall gil'
             case VIEW

@@ -100,8 +100,14 @@ def runtime_fields(build: Build) -> Fields:
         fields["interpreter_next_code_version"] = at(
             interp, "func_state.next_version", "interpreter_state.imports_modules"
         )
+    stats = at("struct _gc_runtime_state", "generation_stats", "gc.collecting")
     if minor >= 15:
         fields["gc_frame"] = at("struct _gc_runtime_state", "frame", "gc.frame")
+        fields["gc_stats_pointer"] = stats
+        fields["gc_stats_size"] = Field("sizeof(struct gc_stats)")
+    else:
+        fields["gc_stats"] = stats
+        fields["gc_stats_size"] = Field("3 * sizeof(struct gc_generation_stats)")
     if build.free_threaded:
         fields["gil_enabled"] = at(gil, "enabled")
     return fields
@@ -114,7 +120,13 @@ def thread_fields(build: Build) -> Fields:
         "state_interpreter": at(state, "interp", "thread_state.interp"),
         "state_pthread": at(state, "thread_id", "thread_state.thread_id"),
         "state_id": at(state, "id", "thread_state.datastack_chunk"),
+        "state_context": at(state, "context", "thread_state.datastack_chunk"),
+        "state_context_version": at(state, "context_ver", "thread_state.datastack_chunk"),
     }
+    if minor <= 12:
+        fields["state_dict"] = at(state, "dict")
+    else:
+        fields["state_loop"] = at("_PyThreadStateImpl", "asyncio_running_loop", "thread_state.size")
     if minor <= 10:
         fields["state_frame"] = at(state, "frame")
     if minor <= 11:

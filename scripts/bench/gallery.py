@@ -28,6 +28,8 @@ from tools import ENVIRONMENTS, MEMSPY, ROOT
 FOLDER = ROOT / "tests" / "gallery"
 PROGRAMS = sorted(each for each in FOLDER.glob("*.py") if each.name != "load.py")
 AT_ONCE = 5
+# In seconds. `memray attach` waits for ever in some programs, and then counts as finding nothing.
+MEMRAY_PATIENCE = 30
 # memray gives no verdict, so it counts as accusing a line that has kept this many bytes.
 MEMRAY_ACCUSES = 2**20
 MEMRAY_LINES = """
@@ -110,14 +112,11 @@ def by_memray(program: Path, pid: int, seconds: int) -> Score:
     with tempfile.TemporaryDirectory() as folder:
         capture = Path(folder, "capture")
         options = ["--aggregate", "--trace-python-allocators", "--duration", seconds]
-        output_of(
-            programs_for(program) / "memray",
-            "attach",
-            [pid, *children][-1],
-            "-o",
-            capture,
-            *options,
-        )
+        attach = [programs_for(program) / "memray", "attach", [pid, *children][-1], "-o", capture]
+        try:
+            output_of("timeout", "-s", "KILL", MEMRAY_PATIENCE, *attach, *options)
+        except subprocess.CalledProcessError:
+            return Score(False, None, False)
         time.sleep(seconds + 1)
         rows = output_of(
             programs_for(program) / "python", "-c", MEMRAY_LINES, capture, program

@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "memspy/analysis/idle_threads.h"
 #include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
 
 /*
  * In standard deviations: a smaller difference is noise. Among dozens of functions, some would pass
@@ -87,11 +89,40 @@ static uint32_t *import_frames(struct ms_profile *profile, const struct ms_profi
     return frames;
 }
 
-struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct ms_profile *base,
-                                      const char *name)
+const char *ms_process_role(const struct ms_profile *profile, uint32_t process)
 {
-    struct ms_baseline baseline = {.name = name, .recording = base->recording};
+    const struct ms_profiled_process *all = profile->processes.items;
+    return all[process].pid == all[0].pid           ? "the main process"
+           : all[process].command == all[0].command ? "its forks"
+                                                    : all[process].command;
+}
+
+/* A service that was started by memspy and ended by a signal ran for an arbitrary time. */
+static bool is_whole_run(const struct ms_profile *profile)
+{
+    ms_vec_each(end, &profile->timeline.ends) {
+        if (profile->processes.items[end->process].pid == profile->processes.items[0].pid)
+            return profile->recording.is_launched && end->facts.cause != MS_END_SIGNAL;
+    }
+    return false;
+}
+
+struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct ms_profile *base,
+                                      const char *name, enum ms_comparing comparing)
+{
+    struct ms_baseline baseline = {.name = name,
+                                   .recording = base->recording,
+                                   .compares_totals =
+                                       comparing == MS_COMPARE_AS_FITS
+                                           ? is_whole_run(profile) && is_whole_run(base)
+                                           : comparing == MS_COMPARE_TOTALS};
     baseline.recording.host = baseline.recording.problem = baseline.recording.refusal = NULL;
+    ms_vec_each(thread, &base->threads)
+        ms_vec_push(
+            &baseline.threads,
+            (struct ms_baseline_thread){
+                .name = ms_intern(&profile->strings, thread->name ?: thread->kernel_name),
+                .role = ms_intern(&profile->strings, ms_process_role(base, thread->process))});
     ms_autofree uint32_t *frames = import_frames(profile, base);
     struct ms_stack_mapping stacks = {.from = &base->stacks,
                                       .into = &profile->stacks,
@@ -99,33 +130,53 @@ struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct m
                                       .context = frames};
     ms_vec_each(tally, &base->tallies)
         ms_tallies_add(&baseline.tallies,
-                       (struct ms_tally){.thread = MS_ANY_THREAD,
+                       (struct ms_tally){.thread = tally->thread,
                                          .stack = ms_stack_map(&stacks, tally->stack),
                                          .weight = tally->weight});
     ms_stack_mapping_free(&stacks);
+    baseline.has_idle_threads = profile->recording.mode == MS_MODE_WALL &&
+                                ms_remove_idle_threads(profile, base, &baseline.tallies);
     return baseline;
 }
 
+void ms_baseline_free(struct ms_baseline *baseline)
+{
+    ms_tallies_free(&baseline->tallies);
+    ms_vec_free(&baseline->threads);
+}
+
+/* Returns the time that a weight of @recording is divided by. */
+static double unit_of(const struct ms_baseline *baseline, const struct ms_recording *recording)
+{
+    return (double)(baseline->compares_totals ? MS_SECOND : MS_MAX(ms_observed_time(recording), 1));
+}
+
+double ms_baseline_scale(const struct ms_profile *profile, const struct ms_baseline *baseline)
+{
+    return unit_of(baseline, &profile->recording) / unit_of(baseline, &baseline->recording);
+}
+
 struct estimate {
-    double rate;
+    double value;
     double variance;
 };
 
-static struct estimate estimate(const struct ms_recording *recording, uint64_t weight)
+static struct estimate estimate(const struct ms_baseline *baseline,
+                                const struct ms_recording *recording, uint64_t weight)
 {
-    double time = (double)MS_MAX(ms_observed_time(recording), 1);
-    double rate = (double)weight / time;
-    return (struct estimate){.rate = rate,
-                             .variance = rate * (double)ms_mean_period(recording) / time};
+    double unit = unit_of(baseline, recording);
+    double value = (double)weight / unit;
+    return (struct estimate){.value = value,
+                             .variance = value * (double)ms_mean_period(recording) / unit};
 }
 
 struct ms_change ms_change_of(const struct ms_profile *profile, const struct ms_baseline *baseline,
                               uint64_t before, uint64_t after)
 {
-    struct estimate old = estimate(&baseline->recording, before);
-    struct estimate new = estimate(&profile->recording, after);
-    return (struct ms_change){.before = old.rate,
-                              .after = new.rate,
-                              .is_noise = fabs(new.rate - old.rate) <=
-                                          NOISE_DEVIATIONS *sqrt(old.variance + new.variance)};
+    struct estimate earlier = estimate(baseline, &baseline->recording, before);
+    struct estimate later = estimate(baseline, &profile->recording, after);
+    double noise = sqrt(earlier.variance + later.variance) * NOISE_DEVIATIONS;
+    return (struct ms_change){.before = earlier.value,
+                              .after = later.value,
+                              .is_noise = fabs(later.value - earlier.value) <= noise};
 }

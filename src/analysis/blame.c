@@ -64,6 +64,44 @@ uint32_t ms_line_to_blame(const struct ms_profile *profile, uint32_t stack)
     return best;
 }
 
+/* What the frames up to one node of the tree of stacks show. */
+struct credit {
+    uint8_t rank;
+    bool has_python;
+    bool is_text_program;
+    bool is_in_gc;
+};
+
+uint32_t *ms_credit_stacks(const struct ms_profile *profile)
+{
+    const struct ms_frame *frames = profile->frames.items;
+    size_t count = profile->stacks.nodes.count;
+    ms_autofree uint8_t(*ranks)[2] = ms_alloc(profile->frames.count * sizeof(*ranks));
+    for (size_t i = 0; i < profile->frames.count; i++) {
+        ranks[i][false] = rank_of(&frames[i], false);
+        ranks[i][true] = rank_of(&frames[i], true);
+    }
+    uint32_t *credited = ms_alloc((count + 1) * sizeof(*credited));
+    ms_autofree struct credit *credits = ms_alloc((count + 1) * sizeof(*credits));
+    credits[MS_EMPTY_STACK].rank = RANK_OTHER;
+    for (size_t stack = 1; stack < count; stack++) {
+        struct ms_stack_node node = profile->stacks.nodes.items[stack];
+        const struct ms_frame *frame = &frames[node.frame];
+        struct credit credit = credits[node.caller];
+        if (!credit.has_python && frame->kind == MS_FRAME_PYTHON)
+            credit.is_text_program = frame->file && strcmp(frame->file, "<string>") == 0;
+        credit.has_python |= frame->kind == MS_FRAME_PYTHON;
+        uint8_t rank = ranks[node.frame][credit.is_text_program];
+        /* A finalizer of the user's own takes its time back from the collector. */
+        bool takes_over = credit.is_in_gc ? rank <= RANK_OWN_TEXT : rank <= credit.rank;
+        credit.is_in_gc = ms_is_gc_frame(frame) || (credit.is_in_gc && !takes_over);
+        credit.rank = takes_over ? rank : credit.rank;
+        credited[stack] = takes_over || ms_is_gc_frame(frame) ? node.frame : credited[node.caller];
+        credits[stack] = credit;
+    }
+    return credited;
+}
+
 static bool matches_any(const char *text, const char *const *patterns, size_t count)
 {
     for (size_t i = 0; text && i < count; i++) {
@@ -123,26 +161,28 @@ uint32_t ms_stack_without_allocator(const struct ms_profile *profile, uint32_t s
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct ms_line_bytes *a = left;
-    const struct ms_line_bytes *b = right;
-    return MS_COMPARE(b->bytes, a->bytes) ?: MS_COMPARE(a->frame, b->frame);
+    const struct ms_line_weight *a = left;
+    const struct ms_line_weight *b = right;
+    return MS_COMPARE(b->weight, a->weight) ?: MS_COMPARE(a->frame, b->frame);
 }
 
-void ms_lines_sum(const struct ms_profile *profile, const struct ms_tallies *tallies, ms_lines *ret)
+void ms_lines_sum_credited(const struct ms_profile *profile, const struct ms_tallies *tallies,
+                           const uint32_t *credited, ms_lines *ret)
 {
     struct ms_map by_frame = {0};
     struct ms_map heaviest = {0};
     ret->count = 0;
     ms_vec_each(tally, tallies) {
-        uint32_t frame = ms_line_to_blame(profile, tally->stack);
+        uint32_t frame =
+            credited ? credited[tally->stack] : ms_line_to_blame(profile, tally->stack);
         struct ms_map_entry *entry = ms_map_put(&by_frame, frame);
         if (!entry->number) {
-            ms_vec_push(ret, (struct ms_line_bytes){.frame = frame, .stack = tally->stack});
+            ms_vec_push(ret, (struct ms_line_weight){.frame = frame, .stack = tally->stack});
             entry->number = ret->count;
         }
-        struct ms_line_bytes *line = &ret->items[entry->number - 1];
+        struct ms_line_weight *line = &ret->items[entry->number - 1];
         struct ms_map_entry *most = ms_map_put(&heaviest, frame);
-        line->bytes += tally->weight;
+        line->weight += tally->weight;
         if (tally->weight > most->number) {
             most->number = tally->weight;
             line->stack = tally->stack;
@@ -151,4 +191,9 @@ void ms_lines_sum(const struct ms_profile *profile, const struct ms_tallies *tal
     ms_vec_sort(ret, largest_first);
     ms_map_free(&heaviest);
     ms_map_free(&by_frame);
+}
+
+void ms_lines_sum(const struct ms_profile *profile, const struct ms_tallies *tallies, ms_lines *ret)
+{
+    ms_lines_sum_credited(profile, tallies, NULL, ret);
 }

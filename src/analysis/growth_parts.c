@@ -163,7 +163,7 @@ static uint32_t main_line(const struct divider *divider, uint32_t process)
     subtract_freeing(divider, &pages);
     ms_lines_sum(divider->profile, (double)held->weight > account->growth.bytes / 2 ? held : &pages,
                  &lines);
-    uint32_t frame = lines.count && (double)lines.items[0].bytes >= account->growth.bytes / 3
+    uint32_t frame = lines.count && (double)lines.items[0].weight >= account->growth.bytes / 3
                          ? lines.items[0].frame
                          : MS_NO_FRAME;
     ms_tallies_free(&pages);

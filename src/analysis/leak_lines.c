@@ -115,7 +115,7 @@ static void add_lines_of(struct ms_cause *cause, struct ms_profile *profile,
                                                  .weight = tally->weight});
     ms_lines_sum(profile, &inner, &lines);
     ms_vec_each(line, &lines) {
-        if ((double)line->bytes < MS_MAX(least, FURTHER_SHARE_MIN * (double)lines.items[0].bytes))
+        if ((double)line->weight < MS_MAX(least, FURTHER_SHARE_MIN * (double)lines.items[0].weight))
             break;
         model.profile = profile;
         model.frame = line->frame;

@@ -70,7 +70,7 @@ static int run(const struct ms_options *options, struct ms_heap_snapshot *snapsh
         ms_say("%s was taken without --strings, so it has none to show.", options->capture);
 
     struct ms_findings findings;
-    struct ms_heap_report report = {.findings = &findings, .rows = options->heap.rows};
+    struct ms_heap_report report = {.findings = &findings, .rows = options->rows};
     bool compares = options->base || (options->heap.watch && !is_first_only);
     ms_findings_build(&findings, snapshot, compares ? earlier : NULL);
     /* A failed run replaces no file. */

@@ -14,6 +14,7 @@
 #define DAEMON_MAX_OVERHEAD 0.02
 #define MEMORY_MAX_OVERHEAD 0.05
 #define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
+#define DEFAULT_ROWS 15
 #define DEFAULT_HEAP_ROWS 12
 #define DEFAULT_HEAP_PAUSE MS_SECOND
 #define DEFAULT_LEAK_TIME (30 * MS_SECOND)
@@ -45,8 +46,11 @@ static int check_report(const struct ms_options *options, struct ms_error *err)
 {
     if (!options->base && (options->base_range.from.kind || options->base_range.to.kind))
         return ms_fail(err, MS_ERR_USAGE, "--base-from and --base-to need --diff");
+    if (!options->base && (options->has_fail_over || options->comparing))
+        return ms_fail(err, MS_ERR_USAGE, "--fail-over and --compare need --diff");
     if (options->base && !(options->format->traits & MS_FORMAT_COMPARES))
-        return ms_fail(err, MS_ERR_USAGE, "--diff writes html, svg, collapsed or text, not %s",
+        return ms_fail(err, MS_ERR_USAGE,
+                       "--diff writes html, svg, collapsed, text or json, not %s",
                        options->format->name);
     if (options->base && (options->by_thread || options->by_process))
         return ms_fail(err, MS_ERR_USAGE,
@@ -168,7 +172,7 @@ static int settle_heap(struct ms_options *options, struct ms_error *err)
     if (options->json && !to_file && heap->format && heap->format != json)
         return ms_fail(err, MS_ERR_USAGE, "--json and --format %s both want standard output",
                        heap->format->name);
-    heap->rows = heap->rows ?: DEFAULT_HEAP_ROWS;
+    options->rows = options->rows ?: DEFAULT_HEAP_ROWS;
     heap->pause_max = heap->pause_max ?: DEFAULT_HEAP_PAUSE;
     if (!heap->format)
         heap->format = to_file ? ms_heap_format_of_path(options->output)
@@ -235,6 +239,7 @@ int ms_options_settle(struct ms_options *options, const char *name, struct ms_er
         return settle_heap(options, err);
     if (options->command == MS_FOR_LEAK)
         return settle_leak(options, err);
+    options->rows = options->rows ?: DEFAULT_ROWS;
     if (options->sampling.native && options->sampling.nonblocking)
         return ms_fail(err, MS_ERR_USAGE,
                        "--native needs to stop threads, so it cannot go with --nonblocking");

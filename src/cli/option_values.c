@@ -115,6 +115,26 @@ int ms_set_overhead(struct ms_option_use use, struct ms_error *err)
     return 0;
 }
 
+int ms_set_fail_over(struct ms_option_use use, struct ms_error *err)
+{
+    double percent;
+    const char *problem = ms_parse_percent(use.text, &percent);
+    if (problem || percent < 0)
+        return refuse(use, "a percentage, such as 10%", problem ?: "it is below 0", err);
+    use.options->has_fail_over = true;
+    use.options->fail_over = percent / 100;
+    return 0;
+}
+
+int ms_set_comparing(struct ms_option_use use, struct ms_error *err)
+{
+    bool is_total = strcmp(use.text, "total") == 0;
+    if (!is_total && strcmp(use.text, "rate") != 0)
+        return ms_fail(err, MS_ERR_USAGE, "--compare takes total or rate, not '%s'", use.text);
+    use.options->comparing = is_total ? MS_COMPARE_TOTALS : MS_COMPARE_RATES;
+    return 0;
+}
+
 int ms_set_size(struct ms_option_use use, struct ms_error *err)
 {
     uint64_t *size = use.field;
@@ -133,8 +153,8 @@ int ms_set_size(struct ms_option_use use, struct ms_error *err)
 int ms_set_rows(struct ms_option_use use, struct ms_error *err)
 {
     char *end;
-    use.options->heap.rows = strtoul(use.text, &end, 10);
-    if (!isdigit((unsigned char)use.text[0]) || *end || !use.options->heap.rows)
+    use.options->rows = strtoul(use.text, &end, 10);
+    if (!isdigit((unsigned char)use.text[0]) || *end || !use.options->rows)
         return ms_fail(err, MS_ERR_USAGE, "--rows takes a whole number from 1 up, not '%s'",
                        use.text);
     return 0;

@@ -15,8 +15,8 @@
 #include "memspy/report/verdict.h"
 #include "memspy/target/kernel.h"
 
-/* The rows of the table that is printed after a recording without -o. */
-#define HOTTEST_ROWS 15
+/* The lines of a verdict or a peak that are printed beside a report that went to a file. */
+#define SUMMARY_LINES 5
 
 /* The files of one recording. Each may be NULL; "-" is standard output. */
 struct plan {
@@ -109,11 +109,8 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
     int result = ms_capture_sink_read(&session->sink, &selection, &profile, err);
     struct ms_report report = ms_output_plan_report(options, &profile, &estimate);
     int printed = 0;
-    if (result == 0 && plan->prints_hottest) {
-        struct ms_report hottest = report;
-        hottest.row_limit = HOTTEST_ROWS;
-        printed = ms_output_report(NULL, ms_format_named("text"), &hottest, err);
-    }
+    if (result == 0 && plan->prints_hottest)
+        printed = ms_output_report(NULL, ms_format_named("text"), &report, err);
     if (result == 0 && plan->report)
         result = ms_output_report(plan->report, options->format, &report, err);
     /* The verdict, the peak and the ends are always printed, even if the report went to a file. */
@@ -121,9 +118,9 @@ static int write_reports(const struct ms_session *session, const struct ms_optio
                        (options->format == ms_format_named("text") && ms_is_stdout(plan->report));
     bool lacks_verdict = options->sampling.memory && !(was_printed && report.view != MS_VIEW_TIME);
     if (lacks_verdict)
-        ms_write_verdict(stderr, &estimate, HOTTEST_ROWS / 3);
+        ms_write_verdict(stderr, &estimate, SUMMARY_LINES);
     if (!was_printed)
-        ms_write_outcome(stderr, &report, HOTTEST_ROWS / 3);
+        ms_write_outcome(stderr, &report, SUMMARY_LINES);
     if (lacks_verdict)
         ms_write_blind_spots(stderr, &estimate);
     ms_leak_estimate_free(&estimate);

@@ -10,6 +10,7 @@
 #include "memspy/cli/inputs.h"
 #include "memspy/cli/load.h"
 #include "memspy/cli/report_output.h"
+#include "memspy/report/diff_text.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
@@ -60,7 +61,7 @@ static int load_baseline(struct ms_profile *profile, const struct ms_options *op
                 "Only one of the two has native frames, so they compare badly; add --no-native.");
         if (base.recording.cut)
             ms_say("%s was cut short.", options->base);
-        *ret = ms_baseline_import(profile, &base, options->base);
+        *ret = ms_baseline_import(profile, &base, options->base, options->comparing);
     }
     ms_profile_free(&base);
     return result;
@@ -109,6 +110,19 @@ static int report(struct ms_profile *profile, struct ms_baseline *baseline,
     return 0;
 }
 
+/* Returns the exit status for --fail-over, and says why it is not 0. */
+static int judge(const struct ms_report *report, double limit)
+{
+    if (!ms_is_slower_by(report->profile, report->baseline, limit))
+        return MS_EXIT_DONE;
+    struct ms_comparison comparison = ms_compare(report->profile, report->baseline);
+    ms_autofree char *headline = ms_diff_headline(report, &comparison);
+    ms_autofree char *change = ms_change_text(report->baseline, comparison.whole);
+    fprintf(stderr, "The time grew by more than %g%%: %s. %s\n", limit * 100, change, headline);
+    ms_vec_free(&comparison.functions);
+    return MS_EXIT_SLOWER;
+}
+
 int ms_command_report(const struct ms_options *options)
 {
     struct ms_profile profile = {0};
@@ -117,8 +131,12 @@ int ms_command_report(const struct ms_options *options)
     struct ms_error err;
     signal(SIGXFSZ, SIG_IGN);
     int result = report(&profile, &baseline, &estimate, options, &err);
+    int status = result < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
+    if (result == 0 && options->has_fail_over)
+        status = judge(&(struct ms_report){.profile = &profile, .baseline = &baseline},
+                       options->fail_over);
     ms_leak_estimate_free(&estimate);
-    ms_tallies_free(&baseline.tallies);
+    ms_baseline_free(&baseline);
     ms_profile_free(&profile);
-    return result < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
+    return status;
 }

@@ -9,11 +9,15 @@ struct ms_report ms_output_plan_report(const struct ms_options *options,
 {
     bool has_view = profile->recording.memory || options->has_view;
     ms_leak_estimate_compute(profile, estimate);
-    return (struct ms_report){.profile = profile,
-                              .estimate = estimate,
-                              .view = has_view ? ms_options_view(options) : MS_VIEW_TIME,
-                              .by_thread = options->by_thread,
-                              .by_process = options->by_process};
+    return (struct ms_report){
+        .profile = profile,
+        .estimate = estimate,
+        .view = has_view ? ms_options_view(options) : MS_VIEW_TIME,
+        .has_chosen_mode =
+            options->tasks || (options->command == MS_FOR_REPORT && options->selection.has_mode),
+        .by_thread = options->by_thread,
+        .by_process = options->by_process,
+        .row_limit = options->rows};
 }
 
 int ms_output_report(const char *path, const struct ms_format *format,

@@ -4,8 +4,8 @@
 #include "memspy/report/formats.h"
 #include "memspy/report/report.h"
 
-/* A sleeper's samples come this late at most. */
-#define LATENESS (250 * MS_MILLISECOND)
+/* Samples come this late at most, since the sampler holds them to count their CPU time. */
+#define LATENESS (300 * MS_MILLISECOND)
 /*
  * An interval that starts this far ahead means that the clock was set back. None is begun so early.
  */

@@ -70,7 +70,8 @@ static bool decode_recording(struct ms_capture_decoder *decoder, const MsPb__Rec
                                        .period = row->period,
                                        .mode = (enum ms_mode)row->mode,
                                        .native = row->native,
-                                       .memory = row->memory};
+                                       .memory = row->memory,
+                                       .is_launched = row->launched};
     decoder->sample_date = decoder->size_date = decoder->interval_date = row->start;
     decoder->block_date = decoder->level_reading_date = row->start;
     decoder->page_date = decoder->end_date = row->start;
@@ -147,12 +148,27 @@ static bool decode_thread(struct ms_capture_decoder *decoder, const MsPb__Thread
     return contents->threads.count <= MS_CAPTURE_ROWS_MAX;
 }
 
+static bool decode_cpu_time(struct ms_capture_decoder *decoder, const MsPb__Samples *table,
+                            size_t row, struct ms_timed_sample *sample)
+{
+    if (!table->n_cpu_microseconds) {
+        sample->cpu_time = sample->state & MS_STATE_ACTIVE ? sample->weight : 0;
+        return true;
+    }
+    if (table->cpu_microseconds[row] > (WEIGHT_MAX - decoder->weight) / MS_MICROSECOND)
+        return false;
+    sample->cpu_time = table->cpu_microseconds[row] * MS_MICROSECOND;
+    sample->weight -= sample->weight == 1;
+    decoder->weight += sample->cpu_time;
+    return true;
+}
+
 static bool decode_samples(struct ms_capture_decoder *decoder, const MsPb__Samples *table)
 {
     struct ms_profile *contents = &decoder->contents;
     size_t rows = table->n_date;
     if (table->n_weight != rows || table->n_thread != rows || table->n_stack != rows ||
-        table->n_state != rows)
+        table->n_state != rows || (table->n_cpu_microseconds && table->n_cpu_microseconds != rows))
         return false;
     for (size_t i = 0; i < rows; i++) {
         struct ms_timed_sample sample = {.weight = table->weight[i],
@@ -165,6 +181,8 @@ static bool decode_samples(struct ms_capture_decoder *decoder, const MsPb__Sampl
             sample.stack >= contents->stacks.nodes.count)
             return false;
         decoder->weight += sample.weight;
+        if (!decode_cpu_time(decoder, table, i, &sample))
+            return false;
         ms_vec_push(&contents->timeline.samples, sample);
     }
     return true;
@@ -263,6 +281,13 @@ static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Inte
                                              .lost_memory_events = row->lost_memory_events,
                                              .memory_cost = row->memory_cost,
                                              .memory_time = row->memory_time,
+                                             .merged_ticks = row->merged_ticks,
+                                             .cpu_time = row->cpu_time,
+                                             .cpu_wait = row->cpu_wait,
+                                             .unsampled_cpu = row->unsampled_cpu,
+                                             .cpu_limit = row->cpu_limit,
+                                             .quota_periods = row->quota_periods,
+                                             .throttled_periods = row->throttled_periods,
                                              .longest_pause = row->longest_pause,
                                              .threads = row->threads,
                                              .without_gil = row->without_gil}};

@@ -92,23 +92,29 @@ static void note_threads(struct reader *reader)
     }
 }
 
+/* A sample that the mode does not count can still begin, continue or end a pause. */
 static void take_sample(struct reader *reader, struct ms_timed_sample sample)
 {
     struct ms_profile *profile = reader->profile;
     const struct ms_selection *selection = reader->selection;
     uint64_t period = reader->decoder.contents.recording.period;
     if (!reader->wanted_threads.items[sample.thread] ||
-        !ms_mode_counts(profile->recording.mode, sample.state) ||
         !ms_sample_clip(&sample, selection->from, selection->to, period))
         return;
-    sample.stack = ms_stack_map(&reader->stacks, sample.stack);
+    uint64_t weight = ms_weight_in(profile->recording.mode, &sample);
+    bool is_kept = weight || sample.state & MS_STATES_OF_PAUSES ||
+                   ms_mode_counts(profile->recording.mode, sample.state);
+    sample.stack = is_kept ? ms_stack_map(&reader->stacks, sample.stack) : MS_EMPTY_STACK;
     if (sample.stack == MS_EMPTY_STACK)
         return;
     sample.thread =
         (reader->threads.items[sample.thread] ?: import_thread(reader, sample.thread)) - 1;
-    ms_tallies_add(
-        &profile->tallies,
-        (struct ms_tally){.thread = sample.thread, .stack = sample.stack, .weight = sample.weight});
+    profile->threads.items[sample.thread].cpu_time += sample.cpu_time;
+    ms_pause_table_add(&profile->pause_table, &sample, period);
+    if (weight)
+        ms_tallies_add(
+            &profile->tallies,
+            (struct ms_tally){.thread = sample.thread, .stack = sample.stack, .weight = weight});
     if (selection->keeps_timeline)
         ms_timeline_add(&profile->timeline, sample, period);
 }
@@ -238,8 +244,10 @@ static int begin(struct reader *reader, struct ms_error *err)
             .start = MS_MAX(recorded->start, selection->from),
             .period = recorded->period,
             .mode = selection->has_mode ? selection->mode : recorded->mode,
+            .is_launched = recorded->is_launched && selection->from <= recorded->start,
             .host = ms_intern(&reader->profile->strings, recorded->host),
         };
+    recording->is_launched &= recorded->id == recording->id;
     if (recorded->mode != recording->mode && recorded->mode != MS_MODE_WALL)
         return ms_fail(err, MS_ERR_BAD_FILE,
                        "was recorded in %s mode, and lacks samples that %s mode counts; only a "
@@ -272,6 +280,7 @@ static size_t rows_kept(const struct ms_profile *profile)
     const struct ms_alloc_table *alloc_table = &profile->alloc_table;
     return kept->samples.count + 2 * (kept->page_changes.count + kept->ends.count) +
            3 * (kept->sizes.count + profile->size_table.count) +
+           8 * profile->pause_table.pauses.count + 2 * profile->pause_table.stack_count +
            4 * profile->page_table.rows.count +
            4 * (kept->intervals.count + kept->blocks.count + alloc_table->rows.count) +
            16 * (kept->level_readings.count + alloc_table->level_reading_count +

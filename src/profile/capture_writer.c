@@ -202,10 +202,12 @@ static bool add_samples(struct ms_capture_writer *writer)
     ms_pool_repeat(&writer->pool, table, thread, rows);
     ms_pool_repeat(&writer->pool, table, stack, rows);
     ms_pool_repeat(&writer->pool, table, state, rows);
+    ms_pool_repeat(&writer->pool, table, cpu_microseconds, rows);
     for (size_t i = 0; i < rows; i++) {
         const struct ms_timed_sample *sample = &samples->items[writer->samples++];
         table->date[i] = step_to(&writer->sample_date, sample->date);
-        table->weight[i] = sample->weight;
+        table->weight[i] = MS_MAX(sample->weight, 1);
+        table->cpu_microseconds[i] = (sample->cpu_time + MS_MICROSECOND / 2) / MS_MICROSECOND;
         table->thread[i] = sample->thread;
         table->stack[i] = sample->stack;
         table->state[i] = sample->state;
@@ -325,6 +327,13 @@ static bool add_intervals(struct ms_capture_writer *writer)
         row->lost_memory_events = stats->lost_memory_events;
         row->memory_cost = stats->memory_cost;
         row->memory_time = stats->memory_time;
+        row->merged_ticks = stats->merged_ticks;
+        row->cpu_time = stats->cpu_time;
+        row->cpu_wait = stats->cpu_wait;
+        row->unsampled_cpu = stats->unsampled_cpu;
+        row->cpu_limit = stats->cpu_limit;
+        row->quota_periods = stats->quota_periods;
+        row->throttled_periods = stats->throttled_periods;
     }
     return writer->intervals == timeline->intervals.count;
 }
@@ -400,6 +409,7 @@ static void add_recording(struct ms_capture_writer *writer)
     row->mode = recording->mode;
     row->native = recording->native;
     row->memory = recording->memory;
+    row->launched = recording->is_launched;
     row->host = string_id(writer, recording->host);
     row->version = add_string(writer, MS_VERSION);
     writer->sample_date = writer->size_date = writer->interval_date = (int64_t)row->start;

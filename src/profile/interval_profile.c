@@ -72,9 +72,10 @@ void ms_interval_profile_add_sample(struct ms_interval_profile *interval,
                                     struct ms_timed_sample sample)
 {
     const struct ms_recording *recording = &interval->profile.recording;
-    uint64_t weight = sample.weight > recording->period
-                          ? overlap(interval, sample.date, sample.date + sample.weight)
-                          : overlap(interval, sample.date, sample.date + 1) * sample.weight;
+    uint64_t length = sample.weight > recording->period ? sample.weight : 1;
+    uint64_t weight =
+        ms_scale(ms_weight_in(recording->mode, &sample),
+                 (double)overlap(interval, sample.date, sample.date + length) / (double)length);
     if (weight && !recording->memory)
         ms_tallies_add(&interval->profile.tallies,
                        (struct ms_tally){.thread = copy_thread(interval, sample.thread),

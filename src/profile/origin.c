@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/text.h"
 
 static bool is_in_standard_library(const char *file)
 {
@@ -34,4 +35,38 @@ const char *ms_origin_name(enum ms_origin origin)
                                         [MS_ORIGIN_NATIVE] = "native",
                                         [MS_ORIGIN_NONE] = "none"};
     return names[origin];
+}
+
+/* Returns the part of @file that starts with its top-level package, as far as the path shows that.
+ */
+static const char *package_start(const char *file, enum ms_origin origin)
+{
+    const char *start = NULL;
+    if (ms_starts_with(file, "<frozen "))
+        return file + strlen("<frozen ");
+    for (const char *at = file; origin == MS_ORIGIN_LIBRARY && (at = strstr(at, "-packages/"));
+         at++)
+        start = at + strlen("-packages/");
+    for (const char *at = file; origin == MS_ORIGIN_STANDARD && (at = strstr(at, "/python3")); at++)
+        start = strchr(at + 1, '/') ? strchr(at + 1, '/') + 1 : start;
+    if (start)
+        return start;
+    const char *name = ms_basename(file);
+    if (name == file || strcmp(name, "__init__.py") != 0)
+        return name;
+    const char *slash = memrchr(file, '/', (size_t)(name - file) - 1);
+    return slash ? slash + 1 : file;
+}
+
+char *ms_frame_package(const struct ms_frame *frame)
+{
+    const char *start = package_start(frame->file ?: "", ms_frame_origin(frame));
+    return ms_strndup(start, strcspn(start, "/.>"));
+}
+
+bool ms_is_import_machinery(const struct ms_frame *frame)
+{
+    const char *file = frame->file ?: "";
+    return ms_starts_with(file, "<frozen importlib.") ||
+           ms_starts_with(file, "<frozen zipimport") || strstr(file, "/importlib/_bootstrap");
 }

@@ -1,5 +1,7 @@
 #include "memspy/profile/profile.h"
 
+#include <string.h>
+
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 
@@ -16,6 +18,7 @@ void ms_profile_free(struct ms_profile *profile)
     ms_alloc_table_free(&profile->alloc_table);
     ms_size_table_free(&profile->size_table);
     ms_page_table_free(&profile->page_table);
+    ms_pause_table_free(&profile->pause_table);
     ms_map_free(&profile->frames_by_hash);
     ms_map_free(&profile->processes_by_serial);
     ms_map_free(&profile->threads_by_serial);
@@ -89,6 +92,11 @@ uint32_t ms_profile_unknown_stack(struct ms_profile *profile)
     return ms_stack_push(&profile->stacks, MS_EMPTY_STACK, ms_profile_frame(profile, mark));
 }
 
+bool ms_is_gc_frame(const struct ms_frame *frame)
+{
+    return frame->kind == MS_FRAME_TRUNCATED && strcmp(frame->function, MS_GC_FRAME_NAME) == 0;
+}
+
 uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight)
 {
     uint64_t period = recording->period;
@@ -97,8 +105,8 @@ uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight)
 
 uint64_t ms_mean_period(const struct ms_recording *recording)
 {
-    uint64_t ticks = recording->stats.ticks;
-    uint64_t mean = ticks ? ms_observed_time(recording) / ticks : 0;
+    uint64_t slots = recording->stats.ticks + recording->stats.missed_ticks;
+    uint64_t mean = slots ? recording->stats.time / slots : 0;
     /* Ignore a small excess: the statistics for a part of a recording are rounded. */
     return mean > recording->period + recording->period / 10 ? mean : recording->period;
 }
@@ -107,7 +115,9 @@ uint64_t ms_observed_time(const struct ms_recording *recording)
 {
     const struct ms_stats *stats = &recording->stats;
     double slots = (double)stats->ticks + (double)stats->missed_ticks;
-    return stats->ticks ? ms_scale(stats->time, (double)stats->ticks / slots) : 0;
+    double observed =
+        (double)stats->ticks + (double)MS_MIN(stats->merged_ticks, stats->missed_ticks);
+    return stats->ticks ? ms_scale(stats->time, observed / slots) : 0;
 }
 
 const char *ms_mode_name(enum ms_mode mode)

@@ -1,14 +1,24 @@
 #include "memspy/profile/timeline.h"
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
+
+/* A sample that starts a callback, a collection or a hold of the GIL has to stay a row. */
+static bool may_start_pause(unsigned state)
+{
+    return (state & MS_STATE_IN_CALLBACK && !(state & MS_STATE_SAME_CALLBACK)) ||
+           (state & MS_STATE_IN_GC && !(state & MS_STATE_SAME_COLLECTION)) ||
+           (state & MS_STATE_HAS_GIL && !(state & MS_STATE_SAME_GIL_HOLD));
+}
 
 /* Ticks come at a random moment of their slot, so the next may be up to a period early or late. */
-static bool continues_sleep(const struct ms_timed_sample *old, const struct ms_timed_sample *new,
+static bool continues_sleep(const struct ms_timed_sample *old, const struct ms_timed_sample *next,
                             uint64_t period)
 {
     uint64_t end = old->date + old->weight;
-    return old->stack == new->stack && old->state == new->state && !(new->state &MS_STATE_ACTIVE) &&
-           new->date + period > end &&new->date < end + period;
+    return old->stack == next->stack && old->state == next->state && !old->cpu_time &&
+           !next->cpu_time && !(next->state & MS_STATE_ACTIVE) && !may_start_pause(next->state) &&
+           next->date + period > end && next->date < end + period;
 }
 
 void ms_timeline_add(struct ms_timeline *timeline, struct ms_timed_sample sample, uint64_t period)
@@ -71,10 +81,15 @@ static uint64_t weight_before(const struct ms_timed_sample *sample, uint64_t dat
 
 bool ms_sample_clip(struct ms_timed_sample *sample, uint64_t from, uint64_t to, uint64_t period)
 {
+    if (!sample->weight)
+        return sample->date >= from && sample->date < to;
     uint64_t skipped = weight_before(sample, from, period);
     uint64_t reached = weight_before(sample, to, period);
     if (reached <= skipped)
         return false;
+    if (reached - skipped < sample->weight)
+        sample->cpu_time =
+            ms_scale(sample->cpu_time, (double)(reached - skipped) / (double)sample->weight);
     sample->date += skipped;
     sample->weight = reached - skipped;
     return true;

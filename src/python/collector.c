@@ -4,6 +4,46 @@
 #define NODE_SIZE 16
 #define LINK_FLAGS UINT64_C(3)
 #define SCAN_SIZE_MAX ((size_t)1 << 20)
+/* In bytes: more than the statistics take in any release. */
+#define STATS_SIZE_MAX 2048
+/* These releases collect in increments, which belong to no generation. */
+#define FIRST_INCREMENTAL 0x030e0000
+#define FIRST_AFTER_INCREMENTAL 0x030e0500
+
+/* A generation's count shares a word with its threshold, after the head of its list. */
+static uint64_t count_of(struct ms_objects objects, uint64_t gc, int generation)
+{
+    const struct ms_layout *layout = objects.layout;
+    return ms_object_field(objects, gc,
+                           layout->gc_generations + generation * layout->gc_generation_size +
+                               layout->gc_header_size) >>
+           32;
+}
+
+/* A collection first zeroes the counts up to its generation, and adds one to the next. */
+static int generation_of(struct ms_objects objects, const struct ms_version *version, uint64_t gc)
+{
+    if (!ms_has(objects.layout->gc_generations) ||
+        (version->hex >= FIRST_INCREMENTAL && version->hex < FIRST_AFTER_INCREMENTAL))
+        return MS_GENERATION_UNKNOWN;
+    return count_of(objects, gc, 1) ? 0 : count_of(objects, gc, 2) ? 1 : 2;
+}
+
+/* The statistics change at the end of each collection, and at no other time. */
+struct ms_collection ms_collection_read(struct ms_objects objects, const struct ms_version *version,
+                                        uint64_t gc)
+{
+    const struct ms_layout *layout = objects.layout;
+    uint8_t stats[STATS_SIZE_MAX];
+    size_t size = MS_MIN((size_t)layout->gc_stats_size, sizeof(stats));
+    uint64_t address = ms_has(layout->gc_stats)
+                           ? gc + layout->gc_stats
+                           : ms_object_field(objects, gc, layout->gc_stats_pointer);
+    if (!ms_peek(objects.reader, address, stats, size))
+        size = 0;
+    return (struct ms_collection){.id = ms_hash_bytes(stats, size) | 1,
+                                  .generation = generation_of(objects, version, gc)};
+}
 
 static bool could_be_node(uint64_t address, struct ms_range stack)
 {

@@ -9,6 +9,7 @@ void ms_python_free(struct ms_python *python)
 
 struct walk {
     struct ms_objects objects;
+    const struct ms_version *version;
     struct ms_thread_query query;
     struct ms_python_stack *stack;
     struct ms_python_activity *activity;
@@ -45,6 +46,7 @@ static void note_collection(struct walk *walk, const struct ms_interpreter *inte
         !(int32_t)ms_object_word(walk->objects, interpreter->gc + layout->gc_collecting))
         return;
 
+    activity->collection = ms_collection_read(walk->objects, walk->version, interpreter->gc);
     uint64_t began_in = ms_has(layout->gc_frame)
                             ? ms_object_word(walk->objects, interpreter->gc + layout->gc_frame)
                             : 0;
@@ -86,6 +88,8 @@ static int add_state(struct walk *walk, const struct ms_interpreter *interpreter
     if (ms_python_stack_walk(walk->stack, walk->objects, state->address, &record, err) < 0)
         return -1;
     walk->chains += walk->stack->frames.count > first_frame;
+    if (walk->stack->frames.count > first_frame)
+        walk->activity->context = ms_thread_context_of(layout, state->address, &record);
     walk->activity->has_state = true;
     note_gil(walk, interpreter, state, &record);
     note_collection(walk, interpreter, first_frame);
@@ -116,6 +120,7 @@ int ms_python_walk_thread(struct ms_python *python, struct ms_reader *reader,
                           struct ms_python_activity *ret, struct ms_error *err)
 {
     struct walk walk = {.objects = {.reader = reader, .layout = &python->runtime.layout},
+                        .version = &python->runtime.version,
                         .query = query,
                         .stack = stack,
                         .activity = ret,

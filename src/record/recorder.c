@@ -1,6 +1,7 @@
 #include "memspy/record/recorder.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "memspy/base/text.h"
 #include "memspy/python/plumbing.h"
@@ -248,6 +249,32 @@ static void use_sources_of(struct ms_recorder *recorder, const struct ms_process
     recorder->sources.process_started = process->started;
 }
 
+/*
+ * Returns @stack with the collector's marker after the line that set it off: the innermost Python
+ * one, unless that is in a finalizer, which the collector has called.
+ */
+static uint32_t add_gc_frame(struct ms_recorder *recorder, uint32_t stack)
+{
+    struct ms_profile *profile = recorder->profile;
+    struct ms_frame marker = {.kind = MS_FRAME_TRUNCATED, .function = MS_GC_FRAME_NAME};
+    ms_ids frames = {0};
+    ms_stack_frames(&profile->stacks, stack, &frames);
+    size_t before = frames.count;
+    for (size_t i = 0; i < frames.count; i++) {
+        const struct ms_frame *frame = &profile->frames.items[frames.items[i]];
+        if (frame->kind == MS_FRAME_PYTHON && strcmp(frame->function, "__del__") == 0)
+            break;
+        before = frame->kind == MS_FRAME_PYTHON ? i + 1 : before;
+    }
+    for (size_t i = before; i < frames.count; i++)
+        stack = profile->stacks.nodes.items[stack].caller;
+    stack = ms_stack_push(&profile->stacks, stack, ms_profile_frame(profile, marker));
+    for (size_t i = before; i < frames.count && !is_full(recorder); i++)
+        stack = ms_stack_push(&profile->stacks, stack, frames.items[i]);
+    ms_vec_free(&frames);
+    return stack;
+}
+
 bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sample,
                         struct ms_timed_sample *ret)
 {
@@ -257,8 +284,11 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
         .weight = sample->weight,
         .stack = ms_recorder_stack(recorder, sample->trace),
         .thread = ms_recorder_thread(recorder, sample->thread),
-        .state = sample->state,
+        .state = sample->state & ~MS_STATE_APPROXIMATE,
+        .cpu_time = sample->cpu_time,
     };
+    if (ret->stack != MS_EMPTY_STACK && sample->state & MS_STATE_IN_GC)
+        ret->stack = add_gc_frame(recorder, ret->stack);
     return ret->stack != MS_EMPTY_STACK;
 }
 

@@ -35,7 +35,10 @@ static const struct ms_format formats[] = {
      .extensions = {".txt"},
      .traits = MS_FORMAT_COMPARES | MS_FORMAT_PRINTED,
      .write = ms_write_text},
-    {.name = "json", .extensions = {".json"}, .traits = MS_FORMAT_PRINTED, .write = ms_write_json},
+    {.name = "json",
+     .extensions = {".json"},
+     .traits = MS_FORMAT_COMPARES | MS_FORMAT_PRINTED,
+     .write = ms_write_json},
 };
 
 const struct ms_format *ms_format_named(const char *name)

@@ -7,6 +7,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/formats.h"
+#include "memspy/report/html_findings.h"
 #include "memspy/report/json.h"
 #include "memspy/report/label.h"
 #include "memspy/report/line_list.h"
@@ -49,10 +50,13 @@ static void add_tasks(json_t *root, const struct ms_profile *profile)
 {
     json_t *processes = json_array();
     ms_vec_each(process, &profile->processes)
-        json_array_append_new(processes, json_pack("{si so so sb}", "pid", process->pid, "command",
-                                                   ms_json_shown_text(process->command), "python",
-                                                   ms_json_shown_text(process->python_version),
-                                                   "freeThreaded", process->free_threaded));
+        json_array_append_new(
+            processes, json_pack("{si so so so sb}", "pid", process->pid, "role",
+                                 ms_json_shown_text(ms_process_role(
+                                     profile, (uint32_t)(process - profile->processes.items))),
+                                 "command", ms_json_shown_text(process->command), "python",
+                                 ms_json_shown_text(process->python_version), "freeThreaded",
+                                 process->free_threaded));
     json_t *threads = json_array();
     ms_vec_each(thread, &profile->threads)
         json_array_append_new(
@@ -120,21 +124,6 @@ static json_t *growers_json(const struct ms_leak_estimate *estimate)
     return rows;
 }
 
-/* Returns, by stack, the frame that would be blamed for it, for the stacks that took pages. */
-static json_t *blamed_json(const struct ms_profile *profile)
-{
-    json_t *pairs = json_array();
-    struct ms_map seen = {0};
-    ms_vec_each(change, &profile->timeline.page_changes) {
-        uint32_t stack = ms_stack_without_allocator(profile, change->stack);
-        if (!ms_map_put(&seen, stack)->number++)
-            json_array_append_new(
-                pairs, json_pack("[ii]", (int)stack, (int)ms_line_to_blame(profile, stack)));
-    }
-    ms_map_free(&seen);
-    return pairs;
-}
-
 static json_t *memory_json(const struct ms_report *report)
 {
     const struct ms_leak_estimate *estimate = estimate_of(report);
@@ -175,6 +164,18 @@ static json_t *recording_json(const struct ms_recording *recording)
                      ms_seconds(ms_observed_time(recording)));
 }
 
+static json_t *baseline_json(const struct ms_baseline *baseline)
+{
+    json_t *threads = json_array();
+    ms_vec_each(thread, &baseline->threads)
+        json_array_append_new(threads,
+                              json_pack("{so so}", "name", ms_json_shown_text(thread->name), "role",
+                                        ms_json_shown_text(thread->role)));
+    return json_pack("{so so sb so}", "name", ms_json_shown_text(baseline->name), "recording",
+                     recording_json(&baseline->recording), "comparesTotals",
+                     baseline->compares_totals, "threads", threads);
+}
+
 static json_t *facts_json(const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
@@ -183,14 +184,12 @@ static json_t *facts_json(const struct ms_report *report)
         ms_mode_name(profile->recording.mode), "host", ms_json_shown_text(profile->recording.host),
         "gaps", gaps_json(profile), "quality", printed(ms_write_quality, profile), "caveats",
         printed(ms_write_caveats, profile));
-    json_object_set_new(
-        root, "baseline",
-        report->baseline ? json_pack("{so so}", "name", ms_json_shown_text(report->baseline->name),
-                                     "recording", recording_json(&report->baseline->recording))
-                         : json_null());
+    json_object_set_new(root, "baseline",
+                        report->baseline ? baseline_json(report->baseline) : json_null());
     json_object_set_new(root, "memory", memory_json(report));
     json_object_set_new(root, "ends", ends_json(profile));
-    json_object_set_new(root, "blamed", blamed_json(profile));
+    json_object_set_new(root, "findings", ms_findings_json(report));
+    json_object_set_new(root, "openingMode", json_string(ms_mode_name(ms_opening_mode(report))));
     add_code(root, profile);
     add_tasks(root, profile);
     return root;
@@ -224,6 +223,8 @@ static void add_tables(ms_buffer *bytes, const struct ms_report *report)
     add_number(bytes, stacks->nodes.count);
     ADD_COLUMN(bytes, &stacks->nodes, node, (uint64_t)(node - stacks->nodes.items) - node->caller);
     ADD_COLUMN(bytes, &stacks->nodes, node, node->frame);
+    ms_autofree uint32_t *credited = ms_credit_stacks(profile);
+    ADD_COLUMN(bytes, &stacks->nodes, node, credited[node - stacks->nodes.items]);
 
     uint64_t date = profile->recording.start / MS_MICROSECOND;
     add_number(bytes, timeline->samples.count);
@@ -233,6 +234,14 @@ static void add_tables(ms_buffer *bytes, const struct ms_report *report)
     ADD_COLUMN(bytes, &timeline->samples, sample, sample->stack);
     ADD_COLUMN(bytes, &timeline->samples, sample, sample->thread);
     ADD_COLUMN(bytes, &timeline->samples, sample, sample->state);
+    ADD_COLUMN(bytes, &timeline->samples, sample, sample->cpu_time);
+
+    date = profile->recording.start / MS_MICROSECOND;
+    add_number(bytes, timeline->intervals.count);
+    ms_vec_each(interval, &timeline->intervals)
+        add_step(bytes, &date, interval->start);
+    ADD_COLUMN(bytes, &timeline->intervals, interval, interval->end - interval->start);
+    ADD_COLUMN(bytes, &timeline->intervals, interval, interval->stats.cpu_wait);
 
     date = profile->recording.start / MS_MICROSECOND;
     add_number(bytes, timeline->sizes.count);
@@ -261,6 +270,7 @@ static void add_tables(ms_buffer *bytes, const struct ms_report *report)
         report->baseline ? &report->baseline->tallies : &(struct ms_tallies){0};
     add_number(bytes, base->count);
     ADD_COLUMN(bytes, base, tally, tally->stack);
+    ADD_COLUMN(bytes, base, tally, tally->thread);
     ADD_COLUMN(bytes, base, tally, tally->weight);
 
     const struct ms_leak_estimate *estimate = estimate_of(report) ?: &(struct ms_leak_estimate){0};

@@ -93,7 +93,7 @@ char *ms_cause_text(const struct ms_cause *cause, int column)
         fprintf(out, "%*s%s %s%s\n", column, "", verbs[line->basis], label,
                 line->is_inferred ? ", inferred" : "");
         ms_write_line_path(out, column, line->profile,
-                           (struct ms_line_bytes){.frame = line->frame, .stack = line->stack});
+                           (struct ms_line_weight){.frame = line->frame, .stack = line->stack});
     }
     if (!cause->line_count)
         fprintf(out, "%*sits line is unknown\n", column, "");

@@ -43,7 +43,7 @@ static void write_detail(FILE *out, int column, const char *prefix, char *text)
 }
 
 void ms_write_line_path(FILE *out, int column, const struct ms_profile *profile,
-                        struct ms_line_bytes line)
+                        struct ms_line_weight line)
 {
     const struct ms_stack_node *nodes = profile->stacks.nodes.items;
     const struct ms_frame *frames = profile->frames.items;
@@ -94,7 +94,7 @@ void ms_write_holders(FILE *out, const struct ms_leak_estimate *estimate, size_t
         ms_autofree char *blocks = ms_bucket_text(holder->bucket);
         fprintf(out, "%10s  %-21s  %s\n", ms_amount_text(holder->bytes).text, range, label);
         ms_write_line_path(out, HOLDER_COLUMN, profile,
-                           (struct ms_line_bytes){.frame = holder->frame, .stack = holder->stack});
+                           (struct ms_line_weight){.frame = holder->frame, .stack = holder->stack});
         write_detail(out, HOLDER_COLUMN, "",
                      ms_format("%.0f sample%s; most bytes are in %s", holder->samples,
                                ms_plural((uint64_t)holder->samples), blocks));
@@ -109,10 +109,10 @@ void ms_write_lines(FILE *out, const struct ms_profile *profile, const ms_lines 
     size_t shown = 0;
     fprintf(out, "%10s  LINE\n", heading);
     ms_vec_each(line, lines) {
-        if (shown == limit || (double)line->bytes < 4 * SHARE_MIN * (double)lines->items[0].bytes)
+        if (shown == limit || (double)line->weight < 4 * SHARE_MIN * (double)lines->items[0].weight)
             break;
         ms_autofree char *label = ms_short_label(&profile->frames.items[line->frame], true);
-        fprintf(out, "%10s  %s\n", ms_size_text(line->bytes).text, label);
+        fprintf(out, "%10s  %s\n", ms_size_text(line->weight).text, label);
         ms_write_line_path(out, LINE_COLUMN, profile, *line);
         shown++;
     }

@@ -16,8 +16,9 @@ MS_EMBED(ms_page_style, PART("page.css"));
 #define SHARED_SCRIPTS PART("text.js") PART("canvas.js") PART("icicle.js") PART("table.js")
 MS_EMBED(ms_page_script,
          SHARED_SCRIPTS PART("capture.js") PART("analysis.js") PART("lanes.js") PART("timeline.js")
-         PART("branch.js") PART("flame.js") PART("columns.js") PART("header.js") PART("verdict.js") PART("peak.js")
-         PART("main.js"));
+         PART("branch.js") PART("flame.js") PART("columns.js") PART("header.js")
+         PART("verdict.js") PART("peak.js") PART("menus.js") PART("findings.js") PART("source.js")
+         PART("address.js") PART("main.js"));
 MS_EMBED(ms_heap_page_body, PART("heap.html"));
 MS_EMBED(ms_heap_page_script, SHARED_SCRIPTS PART("holdings.js") PART("heap_summary.js")
          PART("heap.js"));

@@ -142,5 +142,5 @@ void ms_write_outcome(FILE *out, const struct ms_report *report, size_t limit)
         (ms_peak_is_notable(estimate) && !(has_memory && is_told_by_verdict(estimate)));
     if (has_lines || (has_memory && estimate->peak.size.bytes))
         ms_write_peak(out, estimate, has_lines ? limit : 0);
-    ms_write_ends(out, report->profile, limit > SIZE_MAX / 2 ? limit : 2 * limit);
+    ms_write_ends(out, report->profile, 2 * limit);
 }

@@ -15,7 +15,7 @@
 static char *main_line_text(const struct ms_profile *profile, const ms_lines *lines, double bytes,
                             const char *verb)
 {
-    if (!lines->count || (double)lines->items[0].bytes < bytes / 3)
+    if (!lines->count || (double)lines->items[0].weight < bytes / 3)
         return ms_strdup("");
     ms_autofree char *label = ms_short_label(&profile->frames.items[lines->items[0].frame], true);
     return ms_format(", %s %s", verb, label);

@@ -5,6 +5,7 @@
 #include "memspy/report/json.h"
 #include "memspy/report/outcome.h"
 #include "memspy/report/parts.h"
+#include "memspy/report/time_json.h"
 #include "memspy/report/verdict.h"
 
 #define SCHEMA 1
@@ -14,56 +15,11 @@ static json_t *bytes_json(double bytes)
     return json_integer((json_int_t)MS_MIN(MS_MAX(bytes, -0x1p62), 0x1p62));
 }
 
-static json_t *seconds_json(const struct ms_profile *profile, uint64_t date)
+static json_t *line_json(const struct ms_profile *profile, struct ms_line_weight line)
 {
-    return json_real(ms_seconds(date - MS_MIN(date, profile->recording.start)));
-}
-
-static json_t *place_json(const struct ms_profile *profile, uint32_t index, bool with_line)
-{
-    const struct ms_frame *frame = &profile->frames.items[index];
-    bool by_module = frame->module && !(with_line && frame->line);
-    return json_pack("{so so so*}", "function", ms_json_text(frame->function), "file",
-                     ms_json_text(by_module ? frame->module : frame->file), "line",
-                     !with_line    ? NULL
-                     : frame->line ? json_integer(frame->line)
-                                   : json_null());
-}
-
-static json_t *stack_json(const struct ms_profile *profile, uint32_t stack)
-{
-    json_t *frames = json_array();
-    ms_ids indexes = {0};
-    ms_stack_frames(&profile->stacks, stack, &indexes);
-    ms_vec_each(index, &indexes)
-        json_array_append_new(frames, ms_frame_json(&profile->frames.items[*index]));
-    ms_vec_free(&indexes);
-    return frames;
-}
-
-static json_t *ranking_json(const struct ms_profile *profile, enum ms_grouping grouping)
-{
-    json_t *rows = json_array();
-    ms_ranking ranking = {0};
-    ms_rank((struct ms_rank_query){.profile = profile,
-                                   .tallies = &profile->tallies,
-                                   .grouping = grouping},
-            &ranking);
-    ms_vec_each(rank, &ranking) {
-        json_t *row = place_json(profile, rank->id, grouping == MS_BY_LINE);
-        json_object_set_new(row, "own_seconds", json_real(ms_seconds(rank->weights.own)));
-        json_object_set_new(row, "total_seconds", json_real(ms_seconds(rank->weights.total)));
-        json_array_append_new(rows, row);
-    }
-    ms_vec_free(&ranking);
-    return rows;
-}
-
-static json_t *line_json(const struct ms_profile *profile, struct ms_line_bytes line)
-{
-    json_t *row = place_json(profile, line.frame, true);
-    json_object_set_new(row, "bytes", bytes_json((double)line.bytes));
-    json_object_set_new(row, "frames", stack_json(profile, line.stack));
+    json_t *row = ms_place_json(profile, line.frame, true);
+    json_object_set_new(row, "bytes", bytes_json((double)line.weight));
+    json_object_set_new(row, "frames", ms_stack_json(profile, line.stack));
     return row;
 }
 
@@ -83,10 +39,10 @@ static json_t *holders_json(const struct ms_leak_estimate *estimate)
     json_t *rows = json_array();
     ms_vec_each(holder, &estimate->holders)
         json_array_append_new(
-            rows,
-            line_json(estimate->profile, (struct ms_line_bytes){.frame = holder->frame,
-                                                                .stack = holder->stack,
-                                                                .bytes = (uint64_t)holder->bytes}));
+            rows, line_json(estimate->profile,
+                            (struct ms_line_weight){.frame = holder->frame,
+                                                    .stack = holder->stack,
+                                                    .weight = (uint64_t)holder->bytes}));
     return rows;
 }
 
@@ -139,13 +95,13 @@ static json_t *processes_json(const struct ms_leak_estimate *estimate)
         const struct ms_process_account *account = &estimate->account.processes.items[*index];
         uint32_t frame = estimate->parts.main_lines.items[*index];
         json_array_append_new(
-            rows, json_pack("{si so so sb so}", "pid", profile->processes.items[*index].pid, "grew",
-                            account->is_judged || account->growth.bytes
-                                ? bytes_json(account->growth.bytes)
-                                : json_null(),
-                            "size", bytes_json((double)account->growth.last), "ended",
-                            !account->is_present, "line",
-                            frame == MS_NO_FRAME ? json_null() : place_json(profile, frame, true)));
+            rows,
+            json_pack(
+                "{si so so sb so}", "pid", profile->processes.items[*index].pid, "grew",
+                account->is_judged || account->growth.bytes ? bytes_json(account->growth.bytes)
+                                                            : json_null(),
+                "size", bytes_json((double)account->growth.last), "ended", !account->is_present,
+                "line", frame == MS_NO_FRAME ? json_null() : ms_place_json(profile, frame, true)));
     }
     ms_vec_free(&processes);
     return rows;
@@ -161,9 +117,9 @@ static json_t *memory_json(const struct ms_leak_estimate *estimate)
     return json_pack(
         "{ss so so so so so so so so}", "verdict", ms_verdict_name(estimate->verdict), "grew", grew,
         "peak", peak->size.bytes ? bytes_json((double)peak->size.bytes) : json_null(), "peak_at",
-        peak->size.bytes ? seconds_json(profile, peak->size.date) : json_null(), "limit",
+        peak->size.bytes ? ms_moment_json(profile, peak->size.date) : json_null(), "limit",
         limit.bytes ? bytes_json((double)limit.bytes) : json_null(), "limit_at",
-        is_reached ? seconds_json(profile, limit.reached_at) : json_null(), "parts",
+        is_reached ? ms_moment_json(profile, limit.reached_at) : json_null(), "parts",
         parts_json(estimate, json_integer_value(grew)), "peak_lines",
         lines_json(profile, &peak->raised), "processes", processes_json(estimate));
 }
@@ -186,12 +142,12 @@ static json_t *ends_json(const struct ms_profile *profile)
         json_array_append_new(
             rows,
             json_pack("{si so so so sb so so}", "pid", profile->processes.items[end->process].pid,
-                      "at", seconds_json(profile, end->date), "signal",
+                      "at", ms_moment_json(profile, end->date), "signal",
                       ms_json_label(ms_end_signal_name(end)), "status",
                       end->facts.cause == MS_END_EXIT ? json_integer(end->facts.code) : json_null(),
                       "oom_killed", end->facts.by_oom_killer, "resident",
                       bytes_json((double)end->facts.resident), "frames",
-                      stack_json(profile, end->stack)));
+                      ms_stack_json(profile, end->stack)));
     ms_vec_free(&ends);
     return rows;
 }
@@ -199,10 +155,11 @@ static json_t *ends_json(const struct ms_profile *profile)
 void ms_write_json(FILE *out, const struct ms_report *report)
 {
     const struct ms_profile *profile = report->profile;
-    ms_json_print(out, json_pack("{si so ss so so so so}", "schema", SCHEMA, "seconds",
-                                 seconds_json(profile, profile->recording.end), "mode",
-                                 ms_mode_name(profile->recording.mode), "functions",
-                                 ranking_json(profile, MS_BY_FUNCTION), "lines",
-                                 ranking_json(profile, MS_BY_LINE), "memory",
-                                 memory_json(report->estimate), "ends", ends_json(profile)));
+    json_t *root = json_pack("{si so ss}", "schema", SCHEMA, "seconds",
+                             ms_moment_json(profile, profile->recording.end), "mode",
+                             ms_mode_name(profile->recording.mode));
+    ms_add_time_json(root, report);
+    json_object_set_new(root, "memory", memory_json(report->estimate));
+    json_object_set_new(root, "ends", ends_json(profile));
+    ms_json_print(out, root);
 }

@@ -6,6 +6,9 @@
 #include "memspy/base/text.h"
 #include "memspy/report/table.h"
 
+/* CPU time that has no stack is mentioned from this percentage of all. */
+#define UNSAMPLED_PERCENT_MIN 5
+
 static void write_losses(FILE *out, const struct ms_stats *stats, const char *problem)
 {
     static const char *const reasons[MS_DROP_REASON_COUNT] = {
@@ -25,8 +28,10 @@ static void write_losses(FILE *out, const struct ms_stats *stats, const char *pr
         fprintf(out, " Sampled again after %" PRIu64 " torn read%s.", stats->retaken,
                 ms_plural(stats->retaken));
     if (stats->missed_ticks)
-        fprintf(out, " Missed %" PRIu64 " tick%s because memspy could not keep up.",
-                stats->missed_ticks, ms_plural(stats->missed_ticks));
+        fprintf(out, " Missed %" PRIu64 " tick%s because memspy could not keep up%s.",
+                stats->missed_ticks, ms_plural(stats->missed_ticks),
+                stats->merged_ticks == stats->missed_ticks ? "; later samples stand for that time"
+                                                           : "");
     fputc('\n', out);
     if (problem && dropped > stats->dropped[MS_DROP_BACKLOG]) {
         fputs("The last one dropped: ", out);
@@ -109,6 +114,12 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
                 "%" PRIu64 " of the samples are approximate: a stop could have broken a system "
                 "call, so the thread was read while it ran.\n",
                 stats->approximate);
+    if (recording->mode == MS_MODE_CPU && stats->unsampled_cpu >= 2 * recording->period &&
+        ms_percent(stats->unsampled_cpu, stats->cpu_time) >= UNSAMPLED_PERCENT_MIN)
+        fprintf(out,
+                "Left out %s of CPU time: its threads ran too briefly to be sampled. A higher "
+                "--rate catches more of them.\n",
+                ms_duration_text(stats->unsampled_cpu).text);
     if (stats->lost_memory_events)
         fprintf(out,
                 "Lost %" PRIu64 " event%s of --memory because naming or output fell behind, so its "

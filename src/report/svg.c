@@ -7,6 +7,7 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
+#include "memspy/report/diff_text.h"
 #include "memspy/report/flame.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/markup.h"
@@ -73,10 +74,11 @@ static void write_change(const struct picture *picture, const struct ms_call *ca
         ms_change_of(report->profile, report->baseline, report->baseline->tallies.weight,
                      report->profile->tallies.weight);
     double size = fabs(change.after - change.before) / MS_MAX(whole.before, whole.after);
+    ms_autofree char *text = ms_change_text(report->baseline, change);
     fprintf(picture->out,
-            "\n%.1f%% of the time before, %.1f%% after%s</title>"
+            "\n%s%s</title>"
             "<rect class=\"%s\" fill-opacity=\"%.2f\"",
-            change.before * 100, change.after * 100, change.is_noise ? " (within the noise)" : "",
+            text, change.is_noise ? " (within the noise)" : "",
             change.is_noise                ? "none"
             : change.after > change.before ? "slower"
                                            : "faster",

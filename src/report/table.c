@@ -67,6 +67,14 @@ char *ms_baseline_line(const struct ms_baseline *baseline)
     return ms_format("Compared with %s: %s", name, amount);
 }
 
+const char *ms_mode_time_name(enum ms_mode mode)
+{
+    static const char *const names[] = {[MS_MODE_CPU] = "CPU time",
+                                        [MS_MODE_WALL] = "wall time",
+                                        [MS_MODE_GIL] = "time with the GIL"};
+    return names[mode];
+}
+
 const char *ms_grouping_name(enum ms_grouping grouping)
 {
     static const char *const names[] = {[MS_BY_FUNCTION] = "FUNCTION",
@@ -97,11 +105,11 @@ char *ms_rank_columns(const struct ms_rank *rank, uint64_t whole, enum ms_view v
                      ms_seconds(weights.total));
 }
 
-static void print_source(FILE *out, const struct ms_frame *frame)
+void ms_write_source(FILE *out, int column, const struct ms_frame *frame)
 {
     if (!frame->source)
         return;
-    fprintf(out, "%*s  ", LABEL_COLUMN, "");
+    fprintf(out, "%*s  ", column, "");
     ms_put_escaped(out, frame->source, "");
     fputs(frame->source_changed ? "  (the file has changed since the process started)\n" : "\n",
           out);
@@ -115,7 +123,7 @@ void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, si
     while (query.grouping == MS_BY_LINE && ranking.count && !ms_vec_last(&ranking)->weights.own)
         ranking.count--;
 
-    size_t shown = limit ? MS_MIN(limit, ranking.count) : ranking.count;
+    size_t shown = MS_MIN(limit, ranking.count);
     fprintf(out, "%s%s\n", MS_COLUMNS_HEADER, ms_grouping_name(query.grouping));
     for (size_t i = 0; i < shown; i++) {
         const struct ms_rank *rank = &ranking.items[i];
@@ -123,7 +131,7 @@ void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, si
         ms_autofree char *label = ms_rank_label(query.profile, query.grouping, rank->id);
         fprintf(out, "%s%s\n", stats, label);
         if (query.grouping == MS_BY_LINE)
-            print_source(out, &query.profile->frames.items[rank->id]);
+            ms_write_source(out, LABEL_COLUMN, &query.profile->frames.items[rank->id]);
     }
     if (shown < ranking.count)
         fprintf(out, "%*s... and %zu more\n", LABEL_COLUMN, "", ranking.count - shown);

@@ -51,8 +51,11 @@ struct ms_tracks ms_tracks_build(const struct ms_report *report)
                                       .context = functions};
     ms_vec_lengthen(&tracks.list, profile->threads.count);
     if (report->view == MS_VIEW_TIME) {
-        ms_vec_each(sample, &profile->timeline.samples)
-            add_sample(&tracks, &stacks, *sample);
+        ms_vec_each(each, &profile->timeline.samples) {
+            struct ms_timed_sample sample = *each;
+            sample.weight = ms_weight_in(profile->recording.mode, each);
+            add_sample(&tracks, &stacks, sample);
+        }
     } else if (report->view == MS_VIEW_PEAK) {
         add_peak(&tracks, &stacks, report);
     } else {

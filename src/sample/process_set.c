@@ -8,6 +8,7 @@
 #include "memspy/base/fd_limit.h"
 #include "memspy/base/shortage.h"
 #include "memspy/sample/companion.h"
+#include "memspy/sample/cpu_time.h"
 #include "memspy/sample/rises.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/process_tree.h"
@@ -137,6 +138,7 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
         if (tick_context->companion)
             tick_context->companion->detach(tick_context->companion, sampled);
         ms_visit_detach(tick_context, sampled);
+        ms_cpu_time_finish(tick_context, sampled, false);
         take_page_events(processes, sampled);
         ms_gauges_note_program_end(&processes->gauge_reader, tick_context, sampled, now);
         ms_sampled_process_follow_exec(sampled);

@@ -292,6 +292,19 @@ static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_sampled
     return true;
 }
 
+/* Returns the part of @span in which a runnable thread's CPU time shows that it did not run. */
+static uint64_t take_time_awaiting_cpu(struct ms_sampled_thread *thread, struct ms_tick_span span,
+                                       uint64_t period)
+{
+    uint64_t before = thread->cpu_time_at_tick;
+    uint64_t now = thread->cpu_time_at_tick = thread->task.times.on_cpu;
+    if (!now)
+        return 0;
+    if (now == before && thread->cpu_state != MS_ON_CPU)
+        return span.weight;
+    return span.weight - MS_MIN(span.weight, now - before + period);
+}
+
 enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
                                     struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
@@ -306,6 +319,9 @@ enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
     if (!ms_task_run_count(&thread->task, &run_count) || ms_task_status(&thread->task, &status) < 0)
         return ms_read_without_stop(tick_context, thread, span, true);
     thread->cpu_state = ms_run_history_judge(&thread->run_history, run_count, &status);
+    if (thread->attempts == 1)
+        thread->awaiting_cpu = take_time_awaiting_cpu(thread, span, tick_context->options->period);
+    span.awaiting_cpu = MS_MIN(thread->awaiting_cpu, span.weight);
     if (thread->pending.request)
         return read_while_pending(tick_context, thread, span);
     enum ms_read_outcome outcome;

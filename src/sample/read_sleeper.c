@@ -1,12 +1,9 @@
 /* Reads a thread that is blocked in the kernel, almost always without waking it. */
-#include "memspy/base/clock.h"
 #include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/waits.h"
 #include "memspy/target/kernel.h"
 
-/* The ticks of a long sleep are sent together. */
-#define SLEEP_SAMPLE_WEIGHT (200 * MS_MILLISECOND)
 /* After this many attempts, a thread that wakes during each copy is read as one that runs. */
 #define ATTEMPTS_ASLEEP 3
 
@@ -18,7 +15,7 @@ static bool is_worth_waking(const struct ms_tick_context *tick_context,
         !thread->owner.pthread_hint && !ms_has(thread->sampled->python.runtime.layout.state_tid);
     bool lacks_registers =
         lacks_identity || (options->native && tick_context->copy.native.wants_registers);
-    return !options->nonblocking && !thread->pending.request &&
+    return options->mode != MS_MODE_CPU && !options->nonblocking && !thread->pending.request &&
            (ms_stop_plan_unwind(tick_context, thread) ||
             (lacks_registers && ms_thread_registers(thread) == &thread->view.regs)) &&
            ms_task_can_stop_unnoticed(&thread->task, &thread->view.call) &&
@@ -71,7 +68,7 @@ enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
         }
     }
     ms_tick_span_add(&thread->unsent, span);
-    if (is_new || thread->unsent.weight >= SLEEP_SAMPLE_WEIGHT)
+    if (is_new)
         ms_tick_send_sleep(tick_context, thread);
     return MS_READ_DONE;
 }

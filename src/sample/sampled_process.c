@@ -48,6 +48,7 @@ static void forget_program(struct ms_sampled_process *sampled)
     ms_vec_free(&sampled->gil_holders);
     ms_account_job_close(sampled->account);
     ms_page_samples_free(&sampled->pages);
+    ms_cpu_accounts_free(&sampled->cpu_accounts);
     ms_last_stack_set(&sampled->last_stack, NULL, NULL, 0);
     *sampled = (struct ms_sampled_process){
         .process = sampled->process,
@@ -187,6 +188,7 @@ void ms_sampled_process_recover(struct ms_sampled_process *sampled)
         ms_map_get(&sampled->threads, (uint64_t)sampled->process.pid);
     if (leader)
         leader->ended = false;
+    sampled->has_new_threads = true;
     ms_modules_forget_incomplete(&sampled->modules);
 }
 
@@ -199,6 +201,7 @@ struct ms_sampled_thread *ms_sampled_process_thread(struct ms_sampled_process *s
     struct ms_sampled_thread *thread = entry->pointer = ms_alloc(sizeof(*thread));
     thread->sampled = sampled;
     thread->first_seen = now;
+    sampled->has_new_threads = true;
     thread->owner.is_leader = tid == sampled->process.pid;
     ms_task_init(&thread->task, &sampled->process, tid);
     return thread;

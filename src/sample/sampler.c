@@ -10,10 +10,12 @@
 #include "memspy/base/thread.h"
 #include "memspy/sample/admit.h"
 #include "memspy/sample/companion.h"
+#include "memspy/sample/cpu_time.h"
 #include "memspy/sample/governor.h"
 #include "memspy/sample/process_set.h"
 #include "memspy/sample/schedule.h"
 #include "memspy/sample/stop.h"
+#include "memspy/sample/throttling.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/access.h"
 #include "memspy/target/stop_clock.h"
@@ -33,6 +35,8 @@
  * than time, since memspy as a whole may have been stopped.
  */
 #define MISSED_HEARTBEATS_MAX 40
+/* Missed ticks give their weight to the next one, unless that would have to stand for longer. */
+#define MERGED_TIME_MAX MS_SECOND
 /* The sampler's share of --max-overhead when there is a companion, which gets the rest. */
 #define SHARE_BESIDE_COMPANION 0.25
 
@@ -60,6 +64,7 @@ struct ms_sampler {
     struct ms_governor governor;
     struct ms_tick_context tick_context;
     struct ms_schedule schedule;
+    struct ms_throttling throttling;
     uint64_t deadline;
     uint64_t shift_change_deadline;
     bool ticked;
@@ -84,6 +89,7 @@ struct ms_sampler *ms_sampler_create(const struct ms_sampling *options,
     sampler->tick_context.tracer = ms_tracer_create(companion ? &companion->advisor : NULL);
     ms_stack_copy_init(&sampler->tick_context.copy, options->native);
     sampler->tick_context.copy.keeps_wait_context = options->single_tick;
+    sampler->tick_context.copy.marks_pauses = !options->single_tick;
     sampler->governor = (struct ms_governor){
         .asked_period = options->period,
         .max_overhead = options->max_overhead * (companion ? SHARE_BESIDE_COMPANION : 1)};
@@ -264,42 +270,59 @@ void ms_sampler_events_free(struct ms_sampler_events *events)
     ms_vec_free(&events->gauges);
 }
 
+/* Samples one process. Returns whether a thread held a GIL, if that is watched. */
+static bool tick_process(struct ms_sampler *sampler, struct ms_sampled_process *sampled,
+                         struct ms_tick_span span, uint64_t now)
+{
+    struct ms_tick_context *tick_context = &sampler->tick_context;
+    bool watches_gil = sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL;
+    ms_sampled_process_update(sampled, now);
+    /* A holder that sleeps is read only while another thread waits for it. */
+    sampled->gil_holders.count = 0;
+    if (watches_gil || now - sampled->gil_awaited_at < 2 * span.weight)
+        ms_sampled_process_poll_gils(sampled, &tick_context->copy.cache);
+    if (watches_gil)
+        tick_context->stats.without_gil = !sampled->has_gil;
+    ms_cpu_time_begin_tick(tick_context, sampled, now);
+    ms_visit_process(tick_context, sampled, span);
+    ms_cpu_time_end_tick(tick_context, sampled);
+    return watches_gil && sampled->gil_holders.count > 0;
+}
+
 static void tick(struct ms_sampler *sampler, uint64_t now)
 {
     struct ms_tick_context *tick_context = &sampler->tick_context;
     struct ms_stats *stats = &tick_context->stats;
     uint64_t weight = sampler->options.period;
+    uint64_t missed = ms_schedule_advance(&sampler->schedule, MS_MIN(now, sampler->deadline));
+    uint64_t merged = missed * weight <= MERGED_TIME_MAX ? missed : 0;
+    struct ms_tick_span span = {
+        .time = now - merged * weight, .weight = (merged + 1) * weight, .samples = 1};
     bool any_python = false;
     bool gil_held = false;
     tick_context->saw_activity = false;
     sampler->is_in_tick = true;
     ms_vec_each(entry, &sampler->processes.members) {
-        struct ms_sampled_process *sampled = *entry;
-        if (!sampled->has_python)
+        if (!(*entry)->has_python)
             continue;
         if (any_python)
             tick_context->serve_stops(tick_context->context);
+        if (missed > merged)
+            ms_cpu_time_finish(tick_context, *entry, false);
         stats->threads = any_python ? stats->threads : 0;
         any_python = true;
-        ms_sampled_process_update(sampled, now);
-        if (sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL) {
-            ms_sampled_process_poll_gils(sampled, &tick_context->copy.cache);
-            gil_held |= sampled->gil_holders.count > 0;
-            stats->without_gil = !sampled->has_gil;
-        }
-        ms_visit_process(tick_context, sampled,
-                         (struct ms_tick_span){.time = now, .weight = weight, .samples = 1});
+        gil_held |= tick_process(sampler, *entry, span, now);
     }
 
     sampler->is_in_tick = false;
     sampler->ticked = true;
-    uint64_t missed = ms_schedule_advance(&sampler->schedule, MS_MIN(now, sampler->deadline));
     /* With --subprocesses, time in which no Python runs counts as sampled time. */
     if (!any_python && !sampler->options.subprocesses)
         return;
     stats->threads = any_python ? stats->threads : 0;
     stats->ticks++;
     stats->missed_ticks += missed;
+    stats->merged_ticks += merged;
     stats->time += (missed + 1) * weight;
     stats->active_ticks += tick_context->saw_activity;
     stats->gil_ticks += gil_held;
@@ -415,6 +438,10 @@ static bool shift(void *context)
         if (!sampler->processes.ended && now >= sampler->schedule.due)
             tick(sampler, now);
         ms_process_set_read_memory(&sampler->processes, &sampler->tick_context);
+        if (!sampler->options.single_tick)
+            ms_throttling_update(&sampler->throttling,
+                                 sampler->processes.members.items[0]->process.pid,
+                                 &sampler->tick_context.stats);
         publish(sampler);
         pulse = now + PULSE_INTERVAL;
     }
@@ -425,8 +452,11 @@ static bool shift(void *context)
         await_last_stops(sampler);
     }
     ms_register_sampler_close(&sampler->tick_context.register_sampler);
-    ms_vec_each(sampled, &sampler->processes.members)
+    ms_vec_each(sampled, &sampler->processes.members) {
         ms_visit_detach(&sampler->tick_context, *sampled);
+        if (sampler->done)
+            ms_cpu_time_finish(&sampler->tick_context, *sampled, true);
+    }
     publish(sampler);
     return !sampler->done;
 }
@@ -446,8 +476,10 @@ static void *supervise(void *context)
     }
     if (sampler->failed)
         detach_companion(sampler);
-    if (!sampler->options.single_tick)
+    if (!sampler->options.single_tick) {
         ms_process_set_finish(&sampler->processes, &sampler->tick_context);
+        ms_throttling_finish(&sampler->throttling, &sampler->tick_context.stats);
+    }
     publish(sampler);
     if (sampler->letting_go && !sampler->failed && !sampler->processes.ended) {
         sampler->has_standby = pthread_create(&sampler->standby, NULL, supervise, sampler) == 0;

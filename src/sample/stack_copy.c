@@ -53,10 +53,12 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_sampled_thread *thr
         return -1;
     thread->runs_python = copy->activity.has_state;
     take_fingerprint(copy, thread);
+    struct ms_objects objects = {.reader = &copy->cache.reader,
+                                 .layout = &sampled->python.runtime.layout};
+    copy->gil_switches = ms_gil_switches(objects, copy->activity.held_gil);
+    copy->is_in_epoll = ms_syscall_form(call).operand == MS_ON_EPOLL;
     if (copy->keeps_wait_context) {
         uint64_t gil = copy->activity.held_gil ?: copy->activity.wanted_gil;
-        struct ms_objects objects = {.reader = &copy->cache.reader,
-                                     .layout = &sampled->python.runtime.layout};
         copy->wait_context =
             (struct ms_wait_context){.call = *call,
                                      .stack_pointer = regs->value[MS_REG_SP],
@@ -122,6 +124,28 @@ int ms_stack_copy_unwind_in_stop(struct ms_stack_copy *copy, struct ms_sampled_t
     return result;
 }
 
+/* Adds to @reading what the thread is in the middle of, for pause_marks.c to compare. */
+static void identify_pauses(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
+                            struct ms_reading *reading)
+{
+    const struct ms_python_activity *activity = &copy->activity;
+    struct ms_objects live = {.reader = &copy->afterwards.reader,
+                              .layout = &thread->sampled->python.runtime.layout};
+    struct ms_callback_query query = {
+        .context = activity->context, .stack = &copy->python, .is_in_epoll = copy->is_in_epoll};
+    if (ms_is_in_callback(live, query, &thread->loop_history)) {
+        reading->state |= MS_STATE_IN_CALLBACK;
+        reading->pause_ids.callback = activity->context.switches;
+    }
+    if (reading->state & MS_STATE_IN_GC) {
+        reading->state |= (unsigned)(activity->collection.generation + 1)
+                          << MS_STATE_GENERATION_SHIFT;
+        reading->pause_ids.collection = activity->collection.id;
+    }
+    if (activity->held_gil && thread->sampled->threads.count > 1)
+        reading->pause_ids.gil_hold = ms_hash_pair(copy->gil_switches, copy->fingerprint) | 1;
+}
+
 int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
                          struct ms_reading *ret, struct ms_error *err)
 {
@@ -145,6 +169,8 @@ int ms_stack_copy_decode(struct ms_stack_copy *copy, struct ms_sampled_thread *t
     };
     ret->state =
         state_of(&copy->activity) | ms_find_gc_thread(thread, &copy->activity, &copy->regs);
+    if (copy->marks_pauses)
+        identify_pauses(copy, thread, ret);
     if (copy->keeps_wait_context) {
         struct ms_wait_context *wait_context = ret->trace->wait_context =
             ms_alloc(sizeof(*wait_context));

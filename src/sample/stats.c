@@ -4,17 +4,34 @@
 #include "memspy/base/clock.h"
 
 struct counts {
-    uint64_t *each[17 + MS_DROP_REASON_COUNT];
+    uint64_t *each[23 + MS_DROP_REASON_COUNT];
 };
 
 static struct counts counts_of(struct ms_stats *stats)
 {
-    struct counts counts = {
-        .each = {&stats->ticks, &stats->missed_ticks, &stats->time, &stats->samples,
-                 &stats->outside_python, &stats->retaken, &stats->stops, &stats->paused,
-                 &stats->active_ticks, &stats->gil_ticks, &stats->unread_processes,
-                 &stats->allocations, &stats->memory_cost, &stats->memory_time, &stats->approximate,
-                 &stats->lost_memory_events, &stats->page_faults}};
+    struct counts counts = {.each = {&stats->ticks,
+                                     &stats->missed_ticks,
+                                     &stats->time,
+                                     &stats->samples,
+                                     &stats->outside_python,
+                                     &stats->retaken,
+                                     &stats->stops,
+                                     &stats->paused,
+                                     &stats->active_ticks,
+                                     &stats->gil_ticks,
+                                     &stats->unread_processes,
+                                     &stats->allocations,
+                                     &stats->memory_cost,
+                                     &stats->memory_time,
+                                     &stats->approximate,
+                                     &stats->lost_memory_events,
+                                     &stats->page_faults,
+                                     &stats->merged_ticks,
+                                     &stats->cpu_time,
+                                     &stats->cpu_wait,
+                                     &stats->unsampled_cpu,
+                                     &stats->quota_periods,
+                                     &stats->throttled_periods}};
     for (size_t i = 0; i < MS_DROP_REASON_COUNT; i++)
         counts.each[MS_COUNT(counts.each) - 1 - i] = &stats->dropped[i];
     return counts;
@@ -36,6 +53,7 @@ void ms_stats_add(struct ms_stats *sum, struct ms_stats later)
     for (size_t i = 0; i < MS_COUNT(result.each); i++)
         *result.each[i] += *more.each[i];
     later.longest_pause = MS_MAX(sum->longest_pause, later.longest_pause);
+    later.cpu_limit = later.cpu_limit ?: sum->cpu_limit;
     later.has_python_children |= sum->has_python_children;
     *sum = later;
 }

@@ -1,30 +1,56 @@
 #include "memspy/sample/tick_context.h"
 
+#include "memspy/sample/pause_marks.h"
+
+void ms_tick_add_sample(struct ms_tick_context *tick_context, struct ms_sample sample)
+{
+    const struct ms_sampling *options = tick_context->options;
+    struct ms_stats *stats = &tick_context->stats;
+    if (!ms_mode_counts(options->mode, sample.state))
+        sample.ticks = 0;
+    if (!sample.weight && options->mode == MS_MODE_CPU)
+        sample.ticks = (sample.cpu_time + options->period / 2) / options->period;
+    if (!options->single_tick && !sample.trace->count) {
+        stats->outside_python += sample.ticks;
+        ms_sample_clear(&sample);
+        return;
+    }
+    stats->samples += sample.ticks;
+    stats->approximate += sample.state & MS_STATE_APPROXIMATE ? sample.ticks : 0;
+    ms_vec_push(&tick_context->samples, sample);
+}
+
 void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                   const struct ms_reading *reading, struct ms_tick_span span)
 {
     const struct ms_sampling *options = tick_context->options;
     const unsigned in_python = MS_STATE_ACTIVE | MS_STATE_PYTHON;
-    if (span.samples && (reading->state & in_python) == in_python && reading->trace->count)
+    bool is_active = reading->state & MS_STATE_ACTIVE;
+    if (!span.samples)
+        return;
+    if ((reading->state & in_python) == in_python && reading->trace->count)
         ms_last_stack_set(&thread->sampled->last_stack, thread->label, reading->trace, span.time);
-    if (!span.samples || !ms_mode_counts(options->mode, reading->state))
+    unsigned state = reading->state | ms_pause_marks_compare(thread, reading, options->period) |
+                     (span.awaiting_cpu * 2 > span.weight ? MS_STATE_AWAITS_CPU : 0);
+    if (reading->trace->count || options->single_tick)
+        ms_thread_update_name(thread, &tick_context->copy.cache);
+    if (!is_active && thread->cpu_account)
+        ms_last_stack_set(&thread->cpu_account->waiting, thread->label, reading->trace, span.time);
+    if (!ms_mode_counts(options->mode, state) && !(state & MS_STATES_OF_PAUSES))
         return;
-    if (!options->single_tick && !reading->trace->count) {
-        tick_context->stats.outside_python += span.samples;
-        return;
-    }
-    ms_thread_update_name(thread, &tick_context->copy.cache);
-    tick_context->stats.samples += span.samples;
-    tick_context->stats.approximate += reading->state & MS_STATE_APPROXIMATE ? span.samples : 0;
-    ms_vec_push(&tick_context->samples, (struct ms_sample){
-                                            .time = span.time,
-                                            .weight = span.weight,
-                                            .ticks = span.samples,
-                                            .state = reading->state,
-                                            .gil = reading->gil,
-                                            .thread = ms_thread_label_share(thread->label),
-                                            .trace = ms_trace_share(reading->trace),
-                                        });
+
+    struct ms_sample sample = {.time = span.time,
+                               .weight = span.weight,
+                               .cpu_time = is_active ? span.weight - span.awaiting_cpu : 0,
+                               .ticks = span.samples,
+                               .state = state,
+                               .gil = reading->gil,
+                               .thread = ms_thread_label_share(thread->label),
+                               .trace = ms_trace_share(reading->trace)};
+    if (options->single_tick)
+        ms_tick_add_sample(tick_context, sample);
+    else
+        ms_cpu_accounts_hold(&thread->sampled->cpu_accounts, thread->cpu_account, sample);
 }
 
 void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
@@ -68,4 +94,10 @@ void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_sampled_th
     ms_tick_take_pending_span(tick_context, thread);
     ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);
     thread->ended = thread->sampled->thread_ended = true;
+    struct ms_cpu_account *account = ms_steal(thread->cpu_account);
+    if (account) {
+        account->times = thread->task.times;
+        account->unsent = 0;
+        account->has_ended = true;
+    }
 }

@@ -1,6 +1,7 @@
 #include "memspy/sample/visit.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/sample/pause_marks.h"
 #include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
 
@@ -84,7 +85,7 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_sampled_
     ms_task_read_state(&thread->task, &thread->view);
     thread->run_count = run_count;
     thread->asleep = thread->view.state == MS_TASK_BLOCKED;
-    thread->sleep_is_judged = false;
+    thread->sleep_is_judged = thread->sleep_is_unwanted = false;
     if (!exists || thread->view.state == MS_TASK_GONE)
         ms_tick_note_end(tick_context, thread);
     else if (thread->asleep && thread->run_history.wants_calibration)
@@ -94,8 +95,12 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_sampled_
 static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     enum ms_mode mode = tick_context->options->mode;
-    if (thread->ended || (mode == MS_MODE_CPU && thread->asleep))
+    if (thread->ended)
         return false;
+    if (mode == MS_MODE_CPU && thread->asleep && !thread->reading.trace) {
+        thread->sleep_is_unwanted = thread->sleep_is_unwanted || !ms_may_block_loop(thread);
+        return !thread->sleep_is_unwanted || ms_thread_holds_polled_gil(thread);
+    }
     if (mode == MS_MODE_GIL && thread->sampled->has_gil && !ms_thread_holds_polled_gil(thread))
         return false;
     return thread->reading.trace || ms_thread_identify(thread);
@@ -135,6 +140,7 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
                       struct ms_tick_span span)
 {
     size_t visited = 0;
+    uint64_t now = ms_now();
     ms_map_each(entry, &sampled->threads) {
         struct ms_sampled_thread *thread = entry->pointer;
         if (thread->ended)
@@ -144,6 +150,7 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
         if (thread->pending.request)
             tick_context->serve_stops(tick_context->context);
         poll_thread(tick_context, thread);
+        ms_pause_marks_note_waiter(thread, now);
         bool runs = !thread->ended && !thread->asleep;
         thread->attempts = 0;
         tick_context->saw_activity |= runs;

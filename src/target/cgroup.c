@@ -1,5 +1,6 @@
 #include "memspy/target/cgroup.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "memspy/base/alloc.h"
@@ -25,8 +26,15 @@ static const struct {
      .idle_cache = "total_inactive_file "},
 };
 
+static bool is_listed(const char *list, const char *word)
+{
+    ms_autofree char *padded = ms_format(",%s,", list);
+    ms_autofree char *wanted = ms_format(",%s,", word);
+    return strstr(padded, wanted);
+}
+
 /* The file has a line "NUMBER:CONTROLLERS:PATH" for each hierarchy, with version 2's last. */
-struct ms_cgroup ms_cgroup_of(pid_t pid)
+static struct ms_cgroup find_cgroup(pid_t pid, const char *controller, const char *version_1_mount)
 {
     ms_autofree char *folder = ms_format("/proc/%d", pid);
     ms_autofree char *text = ms_kernel_file_read(folder, "cgroup");
@@ -34,12 +42,16 @@ struct ms_cgroup ms_cgroup_of(pid_t pid)
         strsep(&line, ":");
         const char *controllers = strsep(&line, ":");
         /* A path that starts with ".." is outside memspy's cgroup namespace, and so not mounted. */
-        if (line && (!*controllers || strstr(controllers, "memory")))
-            return (struct ms_cgroup){.mount =
-                                          *controllers ? "/sys/fs/cgroup/memory" : "/sys/fs/cgroup",
+        if (line && (!*controllers || is_listed(controllers, controller)))
+            return (struct ms_cgroup){.mount = *controllers ? version_1_mount : "/sys/fs/cgroup",
                                       .path = strstr(line, "/..") ? NULL : ms_strdup(line)};
     }
     return (struct ms_cgroup){0};
+}
+
+struct ms_cgroup ms_cgroup_of(pid_t pid)
+{
+    return find_cgroup(pid, "memory", "/sys/fs/cgroup/memory");
 }
 
 /*
@@ -88,4 +100,44 @@ bool ms_cgroup_oom_kills(struct ms_cgroup cgroup, uint64_t *ret)
     if (folder && *ret == UINT64_MAX)
         *ret = ms_kernel_file_number("/proc", "vmstat", "oom_kill ", UINT64_MAX);
     return *ret != UINT64_MAX;
+}
+
+/* Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file. Version 1 has a quota of -1 for none.
+ */
+static uint64_t cpu_limit_in(const char *folder)
+{
+    ms_autofree char *both = ms_kernel_file_read(folder, "cpu.max");
+    char *rest = both;
+    uint64_t quota =
+        both ? strtoull(both, &rest, 10) : ms_kernel_file_number(folder, "cpu.cfs_quota_us", "", 0);
+    if (!quota || quota > UINT32_MAX)
+        return 0;
+    uint64_t period =
+        both ? strtoull(rest, NULL, 10) : ms_kernel_file_number(folder, "cpu.cfs_period_us", "", 0);
+    return period ? quota * 1000 / period : 0;
+}
+
+char *ms_cgroup_cpu_limit(pid_t pid, uint64_t *ret)
+{
+    struct ms_cgroup cgroup = find_cgroup(pid, "cpu", "/sys/fs/cgroup/cpu");
+    ms_autofree char *path = cgroup.path;
+    ms_autofree char *folder = path ? ms_format("%s%s/", cgroup.mount, path) : NULL;
+    char *lowest = NULL;
+    while (folder && go_up(folder, cgroup)) {
+        uint64_t limit = cpu_limit_in(folder);
+        if (!limit || (lowest && limit >= *ret))
+            continue;
+        free(lowest);
+        lowest = ms_strdup(folder);
+        *ret = limit;
+    }
+    return lowest;
+}
+
+struct ms_cgroup_throttling ms_cgroup_throttling(const char *folder)
+{
+    ms_autofree char *text = ms_kernel_file_read(folder, "cpu.stat");
+    return (struct ms_cgroup_throttling){.periods = ms_kernel_text_number(text, "nr_periods ", 0),
+                                         .throttled =
+                                             ms_kernel_text_number(text, "nr_throttled ", 0)};
 }

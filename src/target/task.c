@@ -102,10 +102,15 @@ bool ms_task_run_count(struct ms_task *task, uint64_t *ret)
 {
     char text[96];
     if (read_kept_file(task, "schedstat", &task->schedstat, text, sizeof(text))) {
-        const char *last = strrchr(text, ' ');
-        *ret = last ? strtoull(last, NULL, 10) : 0;
-        if (*ret)
+        char *rest = text;
+        struct ms_task_times times;
+        times.on_cpu = strtoull(rest, &rest, 10);
+        times.awaiting_cpu = strtoull(rest, &rest, 10);
+        *ret = times.runs = strtoull(rest, &rest, 10);
+        if (*ret) {
+            task->times = times;
             return true;
+        }
     }
 
     /*

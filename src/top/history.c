@@ -12,11 +12,13 @@
 
 void ms_top_history_add(struct ms_top_history *history, struct ms_timed_sample sample)
 {
+    uint64_t weight = ms_weight_in(history->profile->recording.mode, &sample);
+    if (!weight)
+        return;
     ms_vec_push(&history->recent, sample);
     uint32_t thread = history->since_start.count < TALLIES_MAX ? sample.thread : MS_ANY_THREAD;
-    ms_tallies_add(
-        &history->since_start,
-        (struct ms_tally){.thread = thread, .stack = sample.stack, .weight = sample.weight});
+    ms_tallies_add(&history->since_start,
+                   (struct ms_tally){.thread = thread, .stack = sample.stack, .weight = weight});
 }
 
 void ms_top_history_add_gauge(struct ms_top_history *history, struct ms_resident_size size,
@@ -97,9 +99,11 @@ void ms_top_picture_refresh(struct ms_top_picture *picture, const struct ms_top_
     ms_vec_each(each, &history->recent) {
         struct ms_timed_sample sample = *each;
         if (ms_sample_clip(&sample, window_start(history), MS_NEVER, picture->recording.period))
-            ms_tallies_add(&picture->recent, (struct ms_tally){.thread = sample.thread,
-                                                               .stack = sample.stack,
-                                                               .weight = sample.weight});
+            ms_tallies_add(
+                &picture->recent,
+                (struct ms_tally){.thread = sample.thread,
+                                  .stack = sample.stack,
+                                  .weight = ms_weight_in(picture->recording.mode, &sample)});
     }
 }
 

@@ -16,13 +16,18 @@
 #define METER_LABEL_WIDTH 20
 #define ROWS_FOR_METERS 14
 #define HELP_TEXT_COLUMN 15
+#define FUNCTION_WIDTH_MIN 12
 #define LEVELS 8
 #define TO_THE_END INT_MAX
+
+/* The columns of numbers, which are given up from the right. Each is followed by a space. */
+static const char *const number_headings[] = {"  OWN% ", " TOTAL% ", "      OWN ", "    TOTAL "};
 
 struct screen {
     struct ms_top_view *view;
     struct ms_terminal_size size;
-    int row; /* the next row to draw */
+    int row;        /* the next row to draw */
+    size_t numbers; /* how many of the columns of numbers there is room for */
 };
 
 static void next_row(struct screen *screen)
@@ -174,17 +179,59 @@ static void draw_heading(struct screen *screen)
     draw_choices(screen);
 }
 
+static size_t width_of_numbers(size_t count)
+{
+    size_t width = 1;
+    for (size_t i = 0; i < count; i++)
+        width += strlen(number_headings[i]);
+    return width;
+}
+
+/* Gives up the times, and then the total share unless it is the order, until the labels fit. */
+static size_t count_numbers(const struct screen *screen, size_t first, size_t end)
+{
+    const struct ms_top_view *view = screen->view;
+    size_t longest = 0;
+    for (size_t i = first; i < end; i++)
+        longest = MS_MAX(longest, strlen(view->rows.items[i].label ?: ""));
+    size_t room = (size_t)screen->size.columns - MS_MIN(longest, (size_t)screen->size.columns);
+    bool needs_total = view->sort != MS_TOP_BY_OWN || view->place.has_focus;
+    return width_of_numbers(MS_COUNT(number_headings)) <= room ? MS_COUNT(number_headings)
+           : needs_total || width_of_numbers(2) <= room        ? 2
+                                                               : 1;
+}
+
+/* Shortens "function (folder/file:line)" to @room: first the folders, then the function's start. */
+static char *fit_label(const char *label, size_t room)
+{
+    const char *place = strstr(label, " (");
+    const char *slash = place ? strrchr(place, '/') : NULL;
+    if (strlen(label) <= room || !place)
+        return ms_strdup(label);
+    ms_autofree char *shorter =
+        slash ? ms_format("%.*s (...%s", (int)(place - label), label, slash) : ms_strdup(label);
+    size_t excess = strlen(shorter) - MS_MIN(strlen(shorter), room);
+    size_t name_length = (size_t)(place - label);
+    if (!excess || name_length < FUNCTION_WIDTH_MIN + strlen("..."))
+        return ms_steal(shorter);
+    size_t skipped = MS_MIN(excess + strlen("..."), name_length - FUNCTION_WIDTH_MIN);
+    while ((shorter[skipped] & 0xc0) == 0x80)
+        skipped++;
+    return ms_format("...%s", shorter + skipped);
+}
+
 static void draw_columns(struct screen *screen)
 {
     const struct ms_top_view *view = screen->view;
-    const char *names[] = {"  OWN% ",    " TOTAL% ", "      OWN ",
-                           "    TOTAL ", " ",        ms_grouping_name(view->place.grouping)};
-    size_t sorted = view->sort == MS_TOP_BY_NAME                            ? MS_COUNT(names) - 1
-                    : view->sort == MS_TOP_BY_OWN && !view->place.has_focus ? 0
-                                                                            : 1;
+    bool by_name = view->sort == MS_TOP_BY_NAME;
+    size_t sorted = view->sort == MS_TOP_BY_OWN && !view->place.has_focus ? 0 : 1;
     next_row(screen);
-    for (size_t i = 0; i < MS_COUNT(names); i++)
-        ms_terminal_put(i == sorted ? MS_STYLE_BAR_MARKED : MS_STYLE_BAR, names[i]);
+    for (size_t i = 0; i < screen->numbers; i++)
+        ms_terminal_put(i == sorted && !by_name ? MS_STYLE_BAR_MARKED : MS_STYLE_BAR,
+                        number_headings[i]);
+    ms_terminal_put(MS_STYLE_BAR, " ");
+    ms_terminal_put(by_name ? MS_STYLE_BAR_MARKED : MS_STYLE_BAR,
+                    ms_grouping_name(view->place.grouping));
     ms_terminal_pad(MS_STYLE_BAR, TO_THE_END);
 }
 
@@ -200,8 +247,9 @@ static void draw_range(const struct ms_top_view *view, const struct ms_top_row *
     }
 }
 
-static void draw_row(const struct ms_top_view *view, const struct ms_top_row *row, bool selected)
+static void draw_row(const struct screen *screen, const struct ms_top_row *row, bool selected)
 {
+    const struct ms_top_view *view = screen->view;
     static const enum ms_style by_origin[] = {[MS_ORIGIN_USER] = MS_STYLE_STRONG,
                                               [MS_ORIGIN_LIBRARY] = MS_STYLE_CYAN,
                                               [MS_ORIGIN_STANDARD] = MS_STYLE_GREEN,
@@ -214,8 +262,14 @@ static void draw_row(const struct ms_top_view *view, const struct ms_top_row *ro
     const struct ms_frame *frame =
         view->place.grouping < MS_BY_THREAD ? &view->profile->frames.items[row->rank.id] : NULL;
     enum ms_style plain = selected ? MS_STYLE_SELECTED : MS_STYLE_PLAIN;
-    put_owned(plain, ms_rank_columns(&row->rank, view->whole, view->measure));
-    ms_terminal_put(frame && !selected ? by_origin[ms_frame_origin(frame)] : plain, row->label);
+    size_t width = width_of_numbers(screen->numbers);
+    size_t columns = (size_t)screen->size.columns;
+    ms_autofree char *numbers = ms_rank_columns(&row->rank, view->whole, view->measure);
+    put_owned(plain, screen->numbers < MS_COUNT(number_headings)
+                         ? ms_format("%.*s ", (int)width - 1, numbers)
+                         : ms_steal(numbers));
+    put_owned(frame && !selected ? by_origin[ms_frame_origin(frame)] : plain,
+              fit_label(row->label, frame ? columns - MS_MIN(columns, width) : SIZE_MAX));
     if (frame && view->measure == MS_VIEW_HELD && view->place.grouping == MS_BY_LINE)
         draw_range(view, row, selected ? plain : MS_STYLE_YELLOW);
     if (frame && frame->source && view->place.grouping == MS_BY_LINE) {
@@ -244,15 +298,16 @@ static void explain_no_rows(const struct ms_top_view *view)
 static void draw_table(struct screen *screen)
 {
     struct ms_top_view *view = screen->view;
-    draw_columns(screen);
-    size_t room = view->page_rows = (size_t)MS_MAX(screen->size.rows - screen->row - 1, 1);
+    size_t room = view->page_rows = (size_t)MS_MAX(screen->size.rows - screen->row - 2, 1);
     size_t first = MS_MIN(view->first_shown, view->rows.count - MS_MIN(view->rows.count, room));
     first = MS_MIN(first, view->selected);
     view->first_shown = MS_MAX(first, view->selected + 1 - MS_MIN(view->selected + 1, room));
-    for (size_t i = view->first_shown; i < MS_MIN(view->rows.count, view->first_shown + room);
-         i++) {
+    size_t end = MS_MIN(view->rows.count, view->first_shown + room);
+    screen->numbers = count_numbers(screen, view->first_shown, end);
+    draw_columns(screen);
+    for (size_t i = view->first_shown; i < end; i++) {
         next_row(screen);
-        draw_row(view, &view->rows.items[i], i == view->selected);
+        draw_row(screen, &view->rows.items[i], i == view->selected);
     }
     if (!view->rows.count) {
         next_row(screen);

@@ -71,7 +71,7 @@ class Page:
         )
 
     def own_shares(self):
-        return {row[3]: row[0] for row in self.rows("functions") if row[0] != "–"}
+        return {row[4]: row[1] for row in self.rows("functions") if row[1] != "–"}
 
     def choose(self, selector, words):
         menu = Select(self[selector])

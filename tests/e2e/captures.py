@@ -10,6 +10,7 @@ MAGIC = b"\x89MSPY\r\n\x1a"
 START = 1772334000  # 2026-03-01 03:00:00 UTC
 MODES = ["cpu", "wall", "gil"]
 RUNNING, HOLDS_GIL, AWAITS_GIL, ATTACHED, COLLECTING = 1, 4, 8, 16, 32
+IN_CALLBACK, SAME_CALLBACK = 512, 2048
 BUSY = RUNNING | HOLDS_GIL | ATTACHED
 HOSTILE = b'</script><img src=x onerror=alert(1)>]]>&"a;b\n\x1b[31m\xff\xef\xbf\xbf'
 HOSTILE_SHOWN = r'</script><img src=x onerror=alert(1)>]]>&"a;b\x0a\x1b[31m\xff\uffff'
@@ -75,7 +76,7 @@ class Capture:
     """Times are seconds from the start. Call `flush` at the end of each stretch of sampling."""
 
     def __init__(
-        self, mode="cpu", rate=100, start=START, native=False, memory=False, recording_id=None
+        self, mode="cpu", rate=100, start=START, native=False, memory=False, recording_id=None, launched=False
     ):
         self.start, self.rate, self.period = microseconds(start), rate, 10**9 // rate
         self.strings, self.frames, self.stacks, self.known_stacks = {}, {}, {}, {}
@@ -88,7 +89,7 @@ class Capture:
         self.flushed = 0
         settings = message(self.start, self.period, MODES.index(mode), native, first=2)
         recording = (
-            b"\x09" + struct.pack("<Q", recording_id or self.start) + settings + field(8, memory)
+            b"\x09" + struct.pack("<Q", recording_id or self.start) + settings + field(8, memory) + field(9, launched)
         )
         self.data = file_header() + block(field(1, recording), self.start)
 
@@ -103,7 +104,8 @@ class Capture:
         if place not in self.frames:
             self.frames[place] = len(self.frames)
             texts = map(self.string, (place.function, place.file, place.module, place.source))
-            self.new["frames"].append((int(bool(place.module)), 0, place.line, *texts))
+            kind = 1 if place.module else 0 if place.file else 3
+            self.new["frames"].append((kind, 0, place.line, *texts))
         return self.frames[place]
 
     def stack(self, places):
@@ -136,15 +138,23 @@ class Capture:
         before, self.dates[name] = self.dates[name], microseconds(time)
         return zigzag(self.dates[name] - before)
 
-    def run(self, start, end, places, thread=0, state=BUSY):
-        """A sample for each tick, or one for all of them if the thread sleeps."""
+    def run(self, start, end, places, thread=0, state=BUSY, on_cpu=None):
+        """A sample for each tick, or one for all of them if the thread sleeps.
+
+        `on_cpu` is a share, for all the samples of a chunk or for none.
+        """
         if not self.threads:
             self.thread()
         stack, ticks = self.stack(places), round((end - start) * self.rate)
         each = 1 if state & RUNNING else ticks
+        cpu = [] if on_cpu is None else [round(self.period * each * on_cpu / 1000)]
         for tick in range(0, ticks, each):
             step = self.step("samples", start + tick / self.rate)
-            self.new["samples"].append((step, self.period * each, thread, stack, state))
+            self.new["samples"].append((step, self.period * each, thread, stack, state, *cpu))
+        return self
+
+    def exit(self, time):
+        self.new["rest"].append(field(17, message(zigzag(microseconds(time)), 0, 1, 0)))
         return self
 
     def resident(self, time, mebibytes, process=0):
@@ -203,6 +213,29 @@ DECODE = Place("decode", "/usr/lib/python3.13/json/decoder.py", 338)
 DOT = Place("dot", "/srv/venv/lib/python3.13/site-packages/numpy/core.py", 3)
 GEMM = Place("dgemm", None, 0, module="libblas.so")
 WAIT = Place("wait", "/srv/app.py", 30)
+GC = Place("[garbage collection]", None, 0)
+LOOKUP = Place("lookup", "/srv/api.py", 11, source="return requests.get(url)")
+
+
+def blocked_story(path):
+    """A loop in cpu mode, with many short callbacks, and two that sleep for 400 and 200 ms."""
+    capture = Capture().run(0, 3, [MODULE, PARSE], state=BUSY | IN_CALLBACK)
+    for start, end in ((3, 3.4), (6, 6.2)):
+        capture.run(start, start + 0.01, [MODULE, LOOKUP, DECODE], state=IN_CALLBACK)
+        capture.run(start + 0.01, end, [MODULE, LOOKUP, DECODE], state=IN_CALLBACK | SAME_CALLBACK)
+    return capture.save(path, 10)
+
+
+def whole_runs(folder, mode="cpu"):
+    """`parse` takes four times as long, in a library. In wall mode another thread only sleeps."""
+    paths = []
+    for name, seconds in (("old", 1), ("new", 4)):
+        capture = Capture(mode, launched=True).run(0, seconds, [MODULE, PARSE, DECODE])
+        capture.run(seconds, seconds + 1, [MODULE, "render"])
+        if mode == "wall":
+            capture.run(0, seconds + 1, [WAIT], capture.thread(101, "heartbeat"), state=0)
+        paths.append(capture.exit(seconds + 1).save(folder / f"{name}.mspy", seconds + 1.001))
+    return paths
 
 
 def sample_story(path):

@@ -9,7 +9,7 @@ import interpreters
 import pytest
 from browser import Page, start_chromium
 from captures import sample_story
-from harness import MEMSPY, TARGETS, TOOLS, Target, compile_library, run
+from harness import MEMSPY, TARGETS, TOOLS, Target, compile_library, memspy, run
 from terminal import Terminal
 
 # With this set, a test that lacks a program fails instead of being skipped.
@@ -290,3 +290,12 @@ def open_page(chromium):
     chromium.get_log("browser")
     yield lambda path: Page(chromium, path)
     assert chromium.get_log("browser") == []
+
+
+@pytest.fixture
+def open_report(open_page):
+    def open_report(capture, *options):
+        memspy("report", capture, *options, "-o", "page.html")
+        return open_page(Path("page.html")).wait_ready()
+
+    return open_report

@@ -1,5 +1,6 @@
 """Captures: what a recording leaves, whatever happens to it, and what a bad file gets."""
 
+import json
 import os
 import re
 import resource
@@ -49,8 +50,8 @@ def test_by_default_a_capture_a_page_and_the_hottest_functions(system_python, st
     assert page == capture.with_suffix(".html")
     assert f"Wrote {capture.name} and {page.name}." in result.stderr
     assert "half (targets/shares.py)" in result.stdout
-    taken = int(re.search(r"Took (\d+) samples", result.stderr)[1])
-    assert stacks_in(capture).total() == taken
+    cpu = json.loads(memspy("report", capture, "-f", "json").stdout)["cpu"]
+    assert stacks_in(capture).total() == pytest.approx(cpu["seconds"] * 500, rel=0.05, abs=3)
     assert memspy("report", capture, "-o", "-").stdout == page.read_text()
 
 

@@ -21,27 +21,16 @@ ALL_SHARES = {
 
 
 @pytest.fixture
-def open_report(open_page):
-    def open_report(capture, *options):
-        memspy("report", capture, *options, "-o", "page.html")
-        return open_page(Path("page.html")).wait_ready()
-
-    return open_report
-
-
-@pytest.fixture
 def page(open_report, story):
-    return open_report(story)
+    return open_report(story, "--mode", "wall")
 
 
 def test_what_it_opens_with(page):
     assert page.text("h1") == "python app.py"
     assert page.own_shares() == ALL_SHARES
-    assert ["15.0%", "15.0%", "3.00 s", "walk", "srv/app.py"] in page.rows("functions")
-    assert ["20.0%", "35.0%", "fields = line.split()", "srv/app.py:7 in parse"] in page.rows(
-        "lines"
-    )
-    assert ["10.0%", "10.0%", "dot", "numpy/core.py:3"] in page.rows("lines")
+    assert page.rows("functions")[1] == ["35.0%", "20.0%", "35.0%", "7.00 s", "parse", "srv/app.py"]
+    assert page.rows("lines")[1][:4] == ["35.0%", "20.0%", "35.0%", "fields = line.split()"]
+    assert ["10.0%", "10.0%", "10.0%", "dot", "numpy/core.py:3"] in page.rows("lines")
     assert page.text("#flame-detail") == "all100.0% · 20.0 s · 2,000 samples"
     assert "Took 2000 samples" in page.text("#quality")
     assert page.run("return performance.getEntriesByType('resource')") == []
@@ -92,7 +81,7 @@ def test_inversion(page):
 def test_search(page, text, share, names):
     page.press("/", text)
     assert page.text("#matched") == f"{share} match"
-    assert {row[3] for row in page.rows("functions")} == names
+    assert {row[4] for row in page.rows("functions")} == names
     assert (page.box_colour(0.45, 2) == "match") == ("walk" in names)
 
 
@@ -125,7 +114,8 @@ def test_a_typed_range_agrees_with_the_command_line(page, open_report, story):
         page[selector].send_keys(Keys.CONTROL, "a", Keys.NULL, text, Keys.ENTER)
         page.settle()
     typed = sorted(page.rows("functions"))
-    assert sorted(open_report(story, "--from", 3.005, "--to", 8.505).rows("functions")) == typed
+    part = open_report(story, "--mode", "wall", "--from", 3.005, "--to", 8.505)
+    assert sorted(part.rows("functions")) == typed
 
 
 def test_filters(page):
@@ -153,13 +143,13 @@ def test_the_process_filter(open_report, tmp_path):
 
 
 def test_tables_sort_and_pick(page):
-    page["#functions th:nth-child(2) button"].click()
-    assert page.rows("functions")[0][3] == "<module>"
-    page["#functions th:nth-child(4) button"].click()
-    page["#functions th:nth-child(4) button"].click()
-    assert [row[3] for row in page.rows("functions")[:3]] == ["walk", "wait", "parse"]
+    page["#functions th:nth-child(3) button"].click()
+    assert page.rows("functions")[0][4] == "<module>"
+    page["#functions th:nth-child(5) button"].click()
+    page["#functions th:nth-child(5) button"].click()
+    assert [row[4] for row in page.rows("functions")[:3]] == ["walk", "wait", "parse"]
     page["#functions tbody tr:nth-child(3)"].click()
-    assert [row[2] for row in page.rows("lines")] == ["fields = line.split()"]
+    assert page.rows("source") == [["20.0%", "35.0%", "7", "fields = line.split()"]]
     assert (page.text("#matched"), page.box_colour(0.3, 2)) == ("35.0% match", "match")
 
 
@@ -174,8 +164,8 @@ def test_the_keyboard_alone(page):
     assert page.own_shares() == {"walk": "50.0%", "dgemm": "50.0%"}
     page.press("n")
     assert page.own_shares() == {"walk": "50.0%", "dot": "50.0%"}
-    page.press(Keys.ESCAPE, "n", "g", *[Keys.TAB] * 5, Keys.DOWN, Keys.ENTER)
-    assert (page.own_shares(), page.text("#lines-hint")) == (ALL_SHARES, "of parse")
+    page.press(Keys.ESCAPE, "n", "g", *[Keys.TAB] * 6, Keys.DOWN, Keys.ENTER)
+    assert (page.own_shares(), page.text("#source-title")) == (ALL_SHARES, "Source of parse")
 
 
 def test_two_seconds_in_an_hour_can_be_found(open_report, tmp_path):
@@ -193,7 +183,7 @@ def test_a_stack_5000_deep(open_report, tmp_path):
     stack = [f"level_{depth % 2500}" for depth in range(5000)]
     capture = Capture().run(0, 1, [*stack, "bottom"]).run(1, 1.5, stack[:4000])
     page = open_report(capture.save(tmp_path / "a.mspy", 1.5))
-    assert {row[1] for row in page.rows("functions")} == {"100.0%", "66.7%"}
+    assert {row[2] for row in page.rows("functions")} == {"100.0%", "66.7%"}
     page.press("g", Keys.END)
     assert page.text("#flame-detail").startswith("bottom66.7%")
     assert page.hover("#flame", 50, page["#flame"].size["height"] - 10).startswith("bottom\n")
@@ -203,10 +193,11 @@ def test_a_stack_5000_deep(open_report, tmp_path):
 
 def test_names_stay_text(open_report, tmp_path):
     page = open_report(hostile_story(tmp_path / "a.mspy"))
-    assert page.text("h1") == page.rows("functions")[0][3] == page.rows("lines")[0][2]
+    assert page.text("h1") == page.rows("functions")[0][4] == page.rows("lines")[0][3]
     assert page.text("h1") == HOSTILE_SHOWN
     assert HOSTILE_SHOWN in page.driver.title
     assert HOSTILE_SHOWN in page.text("#thread")
+    assert HOSTILE_SHOWN in page.text("#findings")
     assert HOSTILE_SHOWN in page.hover("#flame", *page.box(0.5, 1))
     assert page.run("return document.images.length") == 0
 
@@ -225,11 +216,10 @@ def test_gaps_cuts_and_emptiness_are_said(open_report, tmp_path):
 def test_diff(open_report, tmp_path):
     old, new = before_and_after(tmp_path)
     page = open_report(new, "--diff", os.path.basename(old))
-    assert [row[:5] for row in page.rows("functions")[:4]] == [
-        ["10.0%", "50.0%", "+40.0", "+40.0", "grown"],
-        ["40.0%", "10.0%", "−30.0", "−30.0", "shrunk"],
-        ["10.0%", "–", "−10.0", "−10.0", "gone"],
-        ["–", "–", "~", "~", "main"],
+    assert [row[:6] for row in page.rows("functions")[:3]] == [
+        ["+40.0", "+40.0", "+40.0", "10.0%", "50.0%", "grown"],
+        ["−30.0", "−30.0", "−30.0", "40.0%", "10.0%", "shrunk"],
+        ["−10.0", "−10.0", "−10.0", "10.0%", "–", "gone"],
     ]
     assert [page.box_colour(at, 2) for at in (0.4, 0.8, 0.99)] == ["slower", "none", "faster"]
     page["#by-baseline"].click()

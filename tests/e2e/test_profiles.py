@@ -68,13 +68,15 @@ def test_wall_mode_counts_every_thread_alike(system_python, start):
 
 def test_summary_agrees_with_the_profile(system_python, start, tmp_path):
     target = start(system_python, "shares.py")
-    arguments = ["attach", "-d", "500ms", "-o", "out.folded", "-p", target.pid]
+    arguments = ["attach", "-d", "500ms", "--mode", "gil", "-o", "out.folded", "-p", target.pid]
     result = memspy(*arguments, cwd=tmp_path, prefix=on_another_cpu(target))
     assert result.stdout == ""
     assert [path.name for path in tmp_path.iterdir()] == ["out.folded"]
     total = parse_collapsed((tmp_path / "out.folded").read_text()).total()
     assert 0 < total <= 51
-    assert re.search(rf"Took {total} samples in .* at a rate of [\d.]+ Hz", result.stderr)
+    taken = int(re.search(r"Took (\d+) samples in .* at a rate of [\d.]+ Hz", result.stderr)[1])
+    missed = sum(map(int, re.findall(r"Missed (\d+) tick", result.stderr)))
+    assert taken <= total <= taken + missed
     assert "Dropped 0 samples" in result.stderr
     assert re.search(r"paused for \d", result.stderr)
     assert "\r" not in result.stderr

@@ -1,12 +1,13 @@
 """report: choosing a part of a capture, and comparing two."""
 
+import json
 import os
 import re
 import time
 from collections import Counter
 
 import pytest
-from captures import START, Capture, Place, before_and_after
+from captures import START, Capture, Place, before_and_after, whole_runs
 from harness import complaint, memspy, stacks_in
 
 UTC = {**os.environ, "TZ": "UTC"}
@@ -98,7 +99,10 @@ def test_the_clock_is_local_and_ranges_cross_midnight(tmp_path):
         ("--from 03:00CST", 2, "neither UTC nor the local one"),
         ("-o a.yaml", 2, "cannot tell the format"),
         ("-f capture", 2, "needs a name"),
-        ("--diff a -f pprof", 2, "--diff writes html, svg, collapsed or text"),
+        ("--diff a -f pprof", 2, "--diff writes html, svg, collapsed, text or json"),
+        ("--fail-over 10%", 2, "need --diff"),
+        ("--diff a --fail-over much", 2, "a percentage"),
+        ("--diff a --compare sums", 2, "total or rate"),
         ("--base-to 3", 2, "need --diff"),
         ("other.mspy", 2, "two captures"),
         ("-o none/a.html", 1, "cannot write none/a.html"),
@@ -166,6 +170,8 @@ def test_diff_is_normalised_and_follows_moved_code(tmp_path):
         "shrunk": ("Faster", 40, 10),
         "gone": ("Faster", 10, 0),
     }
+    assert "\ngrown (new/app.py) got slower: 10.0% of the time before, 50.0% after.\n" in text
+    assert "Stretches are compared, for each second recorded" in text
     assert "2 other functions changed by no more than sampling explains" in text
 
 
@@ -199,3 +205,42 @@ def test_diff_needs_one_mode(story, tmp_path):
     old, _ = before_and_after(tmp_path)
     assert "compared only in one" in complaint("report", story, "--diff", old)
     assert "--no-native" in memspy("report", story, "--diff", old, "--mode", "cpu").stderr
+
+
+@pytest.mark.parametrize("mode", ["cpu", "wall"])
+def test_whole_runs_are_compared_in_seconds(tmp_path, mode):
+    old, new = whole_runs(tmp_path, mode)
+    text = memspy("report", new, "--diff", old, "-f", "text").stdout
+    assert text.splitlines()[5:8] == [
+        "parse (srv/app.py) got slower: 1.00 s before, 4.00 s after.",
+        f"Total {mode.replace('cpu', 'CPU')} time: 2.00 s before, 5.00 s after (+150%).",
+        "Whole runs are compared, in seconds. They lasted 2.00 s and 5.00 s.",
+    ]
+    diff = json.loads(memspy("report", new, "--diff", old, "-f", "json").stdout)["diff"]
+    assert (diff["compare"], diff["before"], diff["after"]) == ("total", 2, 5)
+    assert [row["function"] for row in diff["functions"]] == ["decode", "<module>", "parse"]
+    lines = memspy("report", new, "--diff", old, "-f", "collapsed").stdout.splitlines()
+    assert [line.split()[-2:] for line in lines] == [["100", "400"], ["100", "100"]]
+
+
+@pytest.mark.parametrize("options", ["--compare rate", "--from 0.5", "--base-to 1.5"])
+def test_parts_of_runs_are_compared_as_stretches(tmp_path, options):
+    old, new = whole_runs(tmp_path)
+    assert "Stretches" in memspy("report", new, "--diff", old, "-f", "text", *options.split()).stdout
+
+
+def test_fail_over(tmp_path):
+    old, new = whole_runs(tmp_path)
+    result = memspy("report", new, "--diff", old, "--fail-over", "10%", status=3)
+    assert "more than 10%: 2.00 s before, 5.00 s after. parse (srv/app.py) got slower" in result.stderr
+    assert os.path.getsize("new-diff.html")
+    memspy("report", new, "--diff", old, "--fail-over", "151%")
+    memspy("report", old, "--diff", new, "--fail-over", "0")
+
+
+def test_run_records_a_whole_run(system_python):
+    for name, seconds in (("old", 0.2), ("new", 0.8)):
+        code = f"import time\ndef f():\n  while time.process_time() < {seconds}: pass\nf()"
+        memspy("run", "-o", f"{name}.mspy", system_python.path, "-c", code)
+    result = memspy("report", "new.mspy", "--diff", "old.mspy", "--fail-over", 100, status=3)
+    assert "s after. f (<string>) got slower" in result.stderr

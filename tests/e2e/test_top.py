@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import MEMSPY, memspy, share, stacks_in, wait_until
+from harness import TARGETS, MEMSPY, memspy, share, stacks_in, wait_until
 
 
 @pytest.fixture
@@ -214,3 +214,18 @@ def test_memory(terminal, system_python, start):
     terminal.wait_for("Saved")
     (capture,) = Path().glob("*.mspy")
     assert share(stacks_in(capture), "grow") > 80
+
+
+def test_names_win_over_numbers(terminal, system_python, launch, tmp_path):
+    function = "reconcile_every_outstanding_invoice"
+    folder = tmp_path / "a_folder_with_a_long_name"
+    folder.mkdir()
+    script = folder / "monthly_statements.py"
+    script.write_text(f"import common\ndef {function}():\n  while True: pass\ncommon.say()\n{function}()")
+    target = launch(system_python.path, "-B", script, env={"PYTHONPATH": str(TARGETS)})
+    target.hear()
+    terminal.open(MEMSPY, "top", target.pid)
+    terminal.wait_for("FUNCTION\n.*%")
+    terminal.press("v")
+    row = terminal.wait_for("LINE\n.*%").split("LINE\n")[1].splitlines()[0]
+    assert row.split()[:3] == ["100.0%", function, "(.../monthly_statements.py:3)"]

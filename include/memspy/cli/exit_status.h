@@ -7,6 +7,7 @@ enum {
     MS_EXIT_DONE = 0,
     MS_EXIT_FAILED = 1,
     MS_EXIT_USAGE = 2,
+    MS_EXIT_SLOWER = 3, /* than --fail-over allows */
 };
 
 /* Prints @err and returns the exit status for it. */

@@ -28,7 +28,6 @@ struct ms_heap_options {
     uint64_t watch;
     uint64_t pause_max;
     uint64_t memory_max;
-    size_t rows;
     bool shows_strings;
 };
 
@@ -52,6 +51,7 @@ struct ms_options {
     const struct ms_format *format;
     bool has_view;
     enum ms_view view;
+    size_t rows; /* of each list in text */
 
     /* For attach --daemon. */
     bool daemon;
@@ -67,5 +67,8 @@ struct ms_options {
     const char *base; /* or NULL */
     struct ms_moments range;
     struct ms_moments base_range;
+    enum ms_comparing comparing;
+    bool has_fail_over;
+    double fail_over; /* a share of the baseline's time */
     struct ms_selection selection;
 };

@@ -17,3 +17,7 @@ enum ms_origin {
 enum ms_origin ms_frame_origin(const struct ms_frame *frame);
 /* "user", "library", "standard", "native" or "none". */
 const char *ms_origin_name(enum ms_origin origin);
+/* Returns the top-level package or module of a Python frame, which the caller frees. */
+char *ms_frame_package(const struct ms_frame *frame);
+/* Whether @frame is of importlib's machinery, which runs between a module and its importer. */
+bool ms_is_import_machinery(const struct ms_frame *frame);

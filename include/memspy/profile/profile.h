@@ -9,6 +9,7 @@
 #include "memspy/base/intern.h"
 #include "memspy/profile/alloc_table.h"
 #include "memspy/profile/page_table.h"
+#include "memspy/profile/pause_table.h"
 #include "memspy/profile/stack_tree.h"
 #include "memspy/profile/tally.h"
 #include "memspy/profile/timeline.h"
@@ -18,8 +19,11 @@ enum ms_frame_kind {
     MS_FRAME_PYTHON,
     MS_FRAME_NATIVE,
     MS_FRAME_GAP,
-    MS_FRAME_TRUNCATED,
+    MS_FRAME_TRUNCATED, /* or another marker that stands for no code */
 };
+
+/* The name of the marker under the line that set off a garbage collection. */
+#define MS_GC_FRAME_NAME "[garbage collection]"
 
 /* Here and below, strings are the target's own bytes, and need escaping wherever they are shown. */
 struct ms_frame {
@@ -52,6 +56,7 @@ struct ms_thread {
     const char *name; /* Python's, or NULL */
     const char *kernel_name;
     char kernel_state; /* as ps shows it, when the thread was first read */
+    uint64_t cpu_time; /* in the samples that were read from captures */
 };
 
 struct ms_recording {
@@ -62,6 +67,7 @@ struct ms_recording {
     enum ms_mode mode;
     bool native;
     bool memory;
+    bool is_launched; /* memspy started the program */
     const char *host;
     struct ms_stats stats;
     const char *problem; /* the latest reason for a dropped sample, or NULL */
@@ -84,6 +90,7 @@ struct ms_profile {
     struct ms_alloc_table alloc_table;
     struct ms_size_table size_table;
     struct ms_page_table page_table;
+    struct ms_pause_table pause_table;
 
     struct ms_map frames_by_hash;
     struct ms_map processes_by_serial;
@@ -104,6 +111,8 @@ uint32_t ms_profile_thread(struct ms_profile *profile, struct ms_thread thread);
 void ms_profile_add_page_change(struct ms_profile *profile, const struct ms_page_change *change);
 /* Returns the stack for an allocation that has no frame to show. */
 uint32_t ms_profile_unknown_stack(struct ms_profile *profile);
+
+bool ms_is_gc_frame(const struct ms_frame *frame);
 
 /* Returns @weight in samples, rounded to the nearest, but at least 1 unless it is 0. */
 uint64_t ms_sample_count(const struct ms_recording *recording, uint64_t weight);

@@ -10,17 +10,28 @@
 #include "memspy/sample/sizes.h"
 #include "memspy/sample/stats.h"
 
-#define MS_STATE_BITS 7
-#define MS_THREADS_MAX ((size_t)1 << (31 - MS_STATE_BITS))
+#define MS_THREADS_MAX ((size_t)1 << 24)
 
-/* A sample, or several in a row of a thread that did not run. Its ticks are a period apart. */
+/*
+ * A sample, or several in a row of a thread that did not run. Its ticks are a period apart. One
+ * without weight carries only CPU time that no tick's sample could take.
+ */
 struct ms_timed_sample {
-    uint64_t date; /* of the first tick */
-    uint64_t weight;
+    uint64_t date;   /* of the first tick */
+    uint64_t weight; /* in wall time */
     uint32_t stack;
-    uint32_t thread : 32 - MS_STATE_BITS;
-    uint32_t state : MS_STATE_BITS; /* of enum ms_thread_state */
+    uint32_t thread;
+    uint32_t state; /* of enum ms_thread_state */
+    uint64_t cpu_time;
 };
+
+/* Returns the time that @sample counts for in @mode. */
+static inline uint64_t ms_weight_in(enum ms_mode mode, const struct ms_timed_sample *sample)
+{
+    return mode == MS_MODE_CPU                   ? sample->cpu_time
+           : ms_mode_counts(mode, sample->state) ? sample->weight
+                                                 : 0;
+}
 
 /* A process's resident size, which holds until its next one. */
 struct ms_resident_size {

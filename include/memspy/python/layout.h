@@ -27,6 +27,9 @@ enum ms_line_format {
     X(interpreter_next_code_version, LARGE) \
     X(gil_holder, SMALL) X(gil_locked, SMALL) X(gil_enabled, SMALL) X(gil_size, SMALL) \
     X(gc_collecting, LARGE) X(gc_frame, LARGE) \
+    X(gc_stats, LARGE) X(gc_stats_pointer, LARGE) X(gc_stats_size, LARGE) \
+    X(state_context, SMALL) X(state_context_version, SMALL) X(state_dict, LARGE) \
+    X(state_loop, LARGE) \
     X(state_next, SMALL) X(state_interpreter, SMALL) X(state_id, SMALL) X(state_pthread, SMALL) \
     X(state_tid, SMALL) X(state_entries, SMALL) X(state_frame, SMALL) X(state_cframe, SMALL) \
     X(state_root_cframe, LARGE) X(state_base_frame, SMALL) X(state_wants_gil, SMALL) \

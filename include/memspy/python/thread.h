@@ -1,6 +1,8 @@
 /* Reads one kernel thread's Python stack, GIL state and GC state, for sample/stack_copy.c. */
 #pragma once
 
+#include "memspy/python/collector.h"
+#include "memspy/python/event_loop.h"
 #include "memspy/python/stack.h"
 #include "memspy/target/arch.h"
 
@@ -26,6 +28,8 @@ struct ms_python_activity {
     bool attached;       /* may run Python code: holds the GIL, or needs none */
     enum ms_collecting collecting;
     uint64_t collecting_interpreter;
+    struct ms_collection collection; /* whichever thread runs it */
+    struct ms_thread_context context;
 };
 
 struct ms_thread_query {

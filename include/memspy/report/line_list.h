@@ -11,7 +11,7 @@ void ms_write_lines(FILE *out, const struct ms_profile *profile, const ms_lines 
                     const char *heading, size_t limit);
 /* Writes the source of @line, then the library and the C function under it, then its callers. */
 void ms_write_line_path(FILE *out, int column, const struct ms_profile *profile,
-                        struct ms_line_bytes line);
+                        struct ms_line_weight line);
 
 /* "Python blocks of 64 bytes". The caller frees this text, and that of the next function. */
 char *ms_bucket_text(unsigned bucket);

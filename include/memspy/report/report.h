@@ -25,10 +25,11 @@ struct ms_report {
     const struct ms_baseline *baseline;      /* or NULL */
     const struct ms_leak_estimate *estimate; /* NULL only for a capture, or for pprof of time */
     enum ms_view view;
+    bool has_chosen_mode; /* for the page, which otherwise opens on the time on a CPU */
     bool by_thread;
     bool by_process;
     bool is_for_fleet; /* for pprof: no ids and no command line, which differ between machines */
-    size_t row_limit;  /* for text; 0 for none */
+    size_t row_limit;  /* for text: of functions; lists of lines are a third as long */
 };
 
 /* Returns the weights by stack for the report's view. */

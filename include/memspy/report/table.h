@@ -15,13 +15,17 @@ char *ms_report_quality_line(const struct ms_report *report);
 /* "Compared with old.mspy: 2998 samples over 30.00 s" */
 char *ms_baseline_line(const struct ms_baseline *baseline);
 
+/* "CPU time" */
+const char *ms_mode_time_name(enum ms_mode mode);
 const char *ms_grouping_name(enum ms_grouping grouping);
 char *ms_rank_label(const struct ms_profile *profile, enum ms_grouping grouping, uint32_t id);
 /* The columns before the label. @whole is the weight that counts as 100%. */
 #define MS_COLUMNS_HEADER "  OWN%  TOTAL%       OWN     TOTAL  "
 char *ms_rank_columns(const struct ms_rank *rank, uint64_t whole, enum ms_view view);
 
-/* Prints the header and up to @limit rows, or all of them for 0. */
+/* Writes the text of a line, if it is known, under a label that starts at @column. */
+void ms_write_source(FILE *out, int column, const struct ms_frame *frame);
+/* Prints the header and up to @limit rows. */
 void ms_table_print(FILE *out, struct ms_rank_query query, enum ms_view view, size_t limit);
 
 double ms_percent(uint64_t part, uint64_t whole);

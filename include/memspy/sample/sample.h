@@ -10,8 +10,9 @@
 struct ms_trace;
 
 struct ms_sample {
-    uint64_t time;   /* of its first tick */
-    uint64_t weight; /* the nanoseconds that it stands for, from @time on */
+    uint64_t time;     /* of its first tick */
+    uint64_t weight;   /* the nanoseconds that it stands for, from @time on */
+    uint64_t cpu_time; /* the thread's CPU time that it stands for */
     uint64_t ticks;
     unsigned state; /* a set of enum ms_thread_state */
     uint64_t gil;   /* identifies the GIL that the thread holds, or 0 */

@@ -9,6 +9,7 @@
 #include "memspy/python/thread.h"
 #include "memspy/sample/account_thread.h"
 #include "memspy/sample/call_sites.h"
+#include "memspy/sample/cpu_accounts.h"
 #include "memspy/sample/page_samples.h"
 #include "memspy/sample/run_queue.h"
 #include "memspy/sample/trace.h"
@@ -18,17 +19,26 @@
 
 #define MS_WAIT_FUNCTION_COUNT 8
 
+/* Identifies what a thread is in the middle of, so that samples can be compared. 0 for nothing. */
+struct ms_pause_ids {
+    uint64_t callback;
+    uint64_t collection;
+    uint64_t gil_hold;
+};
+
 /* The result of reading a thread once. */
 struct ms_reading {
     struct ms_trace *trace;
     unsigned state;
     uint64_t gil;
+    struct ms_pause_ids pause_ids;
 };
 
 /* The ticks that a sample stands for. */
 struct ms_tick_span {
     uint64_t time; /* of the first tick */
     uint64_t weight;
+    uint64_t awaiting_cpu; /* the part of the weight in which the thread got no CPU */
     uint64_t samples;
 };
 
@@ -36,6 +46,7 @@ static inline void ms_tick_span_add(struct ms_tick_span *sum, struct ms_tick_spa
 {
     sum->time = sum->samples ? sum->time : span.time;
     sum->weight += span.weight;
+    sum->awaiting_cpu += span.awaiting_cpu;
     sum->samples += span.samples;
 }
 
@@ -99,10 +110,18 @@ struct ms_sampled_thread {
     struct ms_tripwire tripwire;
     uint64_t quiet_looks;      /* polls since it fell asleep, or since its tripwire was set */
     unsigned wasted_tripwires; /* in a row that fired too soon to repay their cost */
+    bool sleep_is_unwanted;    /* cpu mode needs no samples of its current sleep */
     bool sleep_is_judged;      /* @sleep_is_fragile is valid for its current sleep */
     bool sleep_is_fragile;     /* a signal would break its call */
     uint64_t fragile_until;
     uint64_t fragile_hold;
+
+    struct ms_cpu_account *cpu_account; /* or NULL; its process owns it */
+    uint64_t cpu_time_at_tick;          /* when it was last found running */
+    uint64_t awaiting_cpu;              /* of the latest tick's span */
+
+    struct ms_loop_history loop_history;
+    struct ms_pause_ids pause_ids; /* of its last sample */
 
     struct ms_run_history run_history;
     enum ms_cpu_state cpu_state; /* when it was last found running */
@@ -167,7 +186,10 @@ struct ms_sampled_process {
     struct ms_map threads; /* by id */
     uint64_t last_ran_at;  /* of any of them */
     bool thread_ended;
-    uint64_t next_sweep; /* for the full walk of the interpreter's thread states */
+    bool has_new_threads; /* that have no CPU account yet */
+    struct ms_cpu_accounts cpu_accounts;
+    uint64_t gil_awaited_at; /* when a thread was last seen waiting for a GIL, or 0 */
+    uint64_t next_sweep;     /* for the full walk of the interpreter's thread states */
     uint64_t swept_generation;
 
     /* What decides whether its threads may be stopped. */

@@ -17,11 +17,14 @@ struct ms_stack_copy {
     struct ms_unwinder *unwinder; /* NULL for Python frames only */
     struct ms_pairer pairer;
     struct ms_regs regs;
-    uint64_t fingerprint; /* of the Python frames, their positions and the GIL; 0 if torn */
-    uint64_t site;        /* the same of the innermost frame alone */
-    bool is_moving;       /* set before decoding, if the C stack cannot be relied on */
-    bool is_unwound;      /* already, during the stop */
-    bool needs_map;       /* the stack is in memory that the map lacks */
+    uint64_t fingerprint;  /* of the Python frames, their positions and the GIL; 0 if torn */
+    uint64_t site;         /* the same of the innermost frame alone */
+    bool is_moving;        /* set before decoding, if the C stack cannot be relied on */
+    bool is_unwound;       /* already, during the stop */
+    bool needs_map;        /* the stack is in memory that the map lacks */
+    uint64_t gil_switches; /* of the GIL that it holds */
+    bool is_in_epoll;
+    bool marks_pauses;
     bool keeps_wait_context;
     struct ms_wait_context wait_context; /* without its places */
 };

@@ -9,25 +9,38 @@
 
 /* Captures store the numbers of these three enums. */
 enum ms_mode {
-    MS_MODE_CPU,  /* threads that are on a CPU, or were preempted */
+    MS_MODE_CPU,  /* time on a CPU */
     MS_MODE_WALL, /* all threads */
     MS_MODE_GIL,  /* threads that hold a GIL, or run Python in a build that needs none */
 };
 
 enum ms_thread_state {
-    MS_STATE_ACTIVE = 1,
+    MS_STATE_ACTIVE = 1, /* on a CPU, or preempted */
     MS_STATE_PYTHON = 2, /* has a thread state in some interpreter */
     MS_STATE_HAS_GIL = 4,
     MS_STATE_WANTS_GIL = 8,
     MS_STATE_ATTACHED = 16,
     MS_STATE_IN_GC = 32,
-    MS_STATE_MAYBE_IN_GC = 64,  /* some thread is collecting, and it could be this one */
-    MS_STATE_APPROXIMATE = 128, /* it was not stopped, and moved while it was read */
+    MS_STATE_MAYBE_IN_GC = 64,   /* some thread is collecting, and it could be this one */
+    MS_STATE_APPROXIMATE = 128,  /* it was not stopped, and moved while it was read */
+    MS_STATE_AWAITS_CPU = 256,   /* runnable, and has not run since the tick before */
+    MS_STATE_IN_CALLBACK = 512,  /* of an event loop */
+    MS_STATE_GIL_AWAITED = 1024, /* another thread waits for the GIL that it holds */
+    /* The next three compare a sample with the thread's sample before. */
+    MS_STATE_SAME_CALLBACK = 2048,
+    MS_STATE_SAME_COLLECTION = 4096,
+    MS_STATE_SAME_GIL_HOLD = 8192, /* at the same instruction, with no switch in between */
+    MS_STATE_GENERATION = 3 << 14, /* of its collection, plus one; 0 if unknown */
 };
+
+#define MS_STATE_GENERATION_SHIFT 14
+/* A thread in one of these states holds up other work, so its samples are kept in every mode. */
+#define MS_STATES_OF_PAUSES (MS_STATE_IN_CALLBACK | MS_STATE_IN_GC | MS_STATE_HAS_GIL)
 
 /* A task or a greenlet is recorded as a thread, with an id from here up, which no thread has. */
 #define MS_FIRST_TASK_ID ((1 << 22) + 1)
 
+/* Whether @mode takes samples of a thread in @state. */
 static inline bool ms_mode_counts(enum ms_mode mode, unsigned state)
 {
     return mode == MS_MODE_WALL ||
@@ -46,7 +59,8 @@ enum ms_drop_reason {
 struct ms_stats {
     uint64_t ticks;
     uint64_t missed_ticks;
-    uint64_t time; /* that the ticks and the missed ticks together stand for */
+    uint64_t merged_ticks; /* the missed ones whose weight went to the next tick */
+    uint64_t time;         /* that the ticks and the missed ticks together stand for */
     uint64_t samples;
     uint64_t outside_python; /* samples left out because the thread had no Python frames */
     uint64_t retaken;        /* repeated attempts to read a thread */
@@ -62,8 +76,14 @@ struct ms_stats {
     uint64_t lost_memory_events; /* because symbolization or output fell behind */
     uint64_t memory_cost;        /* the estimated time that sampling allocations cost the target */
     uint64_t memory_time;        /* the time for which allocations were sampled */
+    uint64_t cpu_time;           /* as the kernel counts it */
+    uint64_t cpu_wait;           /* for which threads were runnable, and had no CPU */
+    uint64_t unsampled_cpu;      /* CPU time of threads that no sample found running */
+    uint64_t quota_periods;      /* of the cgroup's CPU limit, in which it ran */
+    uint64_t throttled_periods;  /* those in which it reached the limit */
 
     /* The rest are not sums. */
+    uint64_t cpu_limit; /* in thousandths of a CPU, or 0 */
     uint64_t longest_pause;
     uint64_t threads; /* at the last tick */
     bool without_gil;

@@ -41,7 +41,9 @@ struct ms_tick_context {
     void *context;
 };
 
-/* Adds a sample, if the mode asks for one of a thread in that state. */
+/* Counts @sample, whose CPU time is final, and adds it to those for the caller. */
+void ms_tick_add_sample(struct ms_tick_context *tick_context, struct ms_sample sample);
+/* Makes a sample, if the mode asks for one of a thread in that state. cpu_time.h releases it. */
 void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                   const struct ms_reading *reading, struct ms_tick_span span);
 /* Adds a sample for the ticks of the thread's sleep that are in no sample yet. */

@@ -1,6 +1,6 @@
 /*
- * Reads the memory controller of a process's cgroup, in version 1 or 2. headroom.c asks about
- * memspy's own, and sample/account_thread.c about a target's.
+ * Reads the memory and CPU limits of a process's cgroup, in version 1 or 2. headroom.c asks about
+ * memspy's own, and sample/ about a target's.
  */
 #pragma once
 
@@ -13,6 +13,7 @@ struct ms_cgroup {
     char *path; /* under @mount; the caller frees it. NULL if the process has no such cgroup. */
 };
 
+/* Returns the cgroup that limits the memory of @pid. */
 struct ms_cgroup ms_cgroup_of(pid_t pid);
 
 struct ms_cgroup_limit {
@@ -27,3 +28,16 @@ struct ms_cgroup_limit {
 struct ms_cgroup_limit ms_cgroup_limit(struct ms_cgroup cgroup, bool with_soft);
 /* Gets how many of the cgroup's processes the OOM killer has killed. False if that is unknown. */
 bool ms_cgroup_oom_kills(struct ms_cgroup cgroup, uint64_t *ret);
+
+/*
+ * Returns the folder of the cgroup with the lowest CPU limit on @pid, which the caller frees, and
+ * gets that limit in thousandths of a CPU. NULL if there is none.
+ */
+char *ms_cgroup_cpu_limit(pid_t pid, uint64_t *ret);
+
+struct ms_cgroup_throttling {
+    uint64_t periods; /* of its quota, in which it ran */
+    uint64_t throttled;
+};
+
+struct ms_cgroup_throttling ms_cgroup_throttling(const char *folder);

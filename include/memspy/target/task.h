@@ -8,12 +8,20 @@
 #include "memspy/target/process.h"
 #include "memspy/target/status.h"
 
+/* The scheduler's account of a thread. Its times lag by up to a kernel tick while it runs. */
+struct ms_task_times {
+    uint64_t on_cpu;
+    uint64_t awaiting_cpu;
+    uint64_t runs; /* 0 if the kernel keeps no such account */
+};
+
 struct ms_task {
     struct ms_process *process;
     pid_t tid;
     /* Kept open once used, since reading costs a fraction of opening. */
     int schedstat;
     int syscall;
+    struct ms_task_times times; /* at the last ms_task_run_count */
 };
 
 enum ms_task_state {

@@ -1,5 +1,5 @@
 // Sums the samples that the reader has chosen. Nothing here recurses: stacks can be very deep.
-/* exported Tree, Calls, Analysis, counts, gather */
+/* exported Tree, Calls, Analysis, weightIn, gather */
 
 /**
  * @typedef {object} Choices
@@ -8,8 +8,9 @@
  * @property {Mode} mode
  * @property {Uint8Array} threads 1 for each that counts
  * @property {Uint8Array} processes likewise
+ * @property {Uint8Array} baseThreads likewise, of the baseline
  *
- * @typedef {{before: number, after: number, isNoise: boolean}} Change in seconds a second
+ * @typedef {{before: number, after: number, isNoise: boolean}} Change in seconds, or seconds a second
  */
 
 /** A change within this many standard deviations is noise, as in analysis/baseline.c. */
@@ -86,17 +87,22 @@ class Calls {
     const slots = new Int32Array(2 << Math.ceil(Math.log2(stacks.size)));
     const mask = slots.length - 1;
     let count = 1;
-    this.shownFrames = Uint8Array.from(frames, ([fn]) => {
-      const [name, , origin] = functions[fn];
-      return Number(showsNative || (origin !== "native" && name !== "[unwind gap]"));
-    });
+    /** By function, 1 for those that the switch for native frames hides. */
+    this.isNative = Uint8Array.from(functions, ([name, , origin]) =>
+      Number(origin === "native" || name === "[unwind gap]"),
+    );
+    this.showsNative = showsNative;
+    this.shownFrames = Uint8Array.from(frames, ([fn]) => Number(showsNative || !this.isNative[fn]));
     this.ofStack = new Int32Array(stacks.size);
     /** The innermost frame that is shown, or -1. */
     this.topFrame = new Int32Array(stacks.size).fill(-1);
-    /** The innermost Python frame, or else the innermost frame that is shown. */
+    /** The innermost Python frame or collection, or else the innermost frame that is shown. */
     this.pythonFrame = new Int32Array(stacks.size).fill(-1);
     const isPython = Uint8Array.from(frames, ([fn]) =>
-      Number(!["native", "none"].includes(functions[fn][2])),
+      Number(
+        !["native", "none"].includes(functions[fn][2]) ||
+          functions[fn][0] === "[garbage collection]",
+      ),
     );
     this.isPython = isPython;
 
@@ -130,11 +136,16 @@ class Calls {
 }
 
 /**
+ * The time that a sample counts for, as ms_weight_in gives it.
+ * @param {Capture["samples"]} samples
+ * @param {number} at
  * @param {Mode} mode
- * @param {number} state
  */
-function counts(mode, state) {
-  return mode === "wall" || Boolean(state & (mode === "cpu" ? STATE.running : STATE.attached));
+function weightIn({ weight, state, cpuTime }, at, mode) {
+  if (mode === "cpu") return cpuTime[at];
+  const wanted =
+    mode === "gil" ? STATE.attached : STATE.inCallback | STATE.collecting | STATE.holdsGil;
+  return mode === "wall" || state[at] & wanted ? weight[at] : 0;
 }
 
 /**
@@ -143,15 +154,26 @@ function counts(mode, state) {
  * @param {Choices} choices
  */
 function weighStacks({ samples, stacks, recording }, { from, to, mode, threads }) {
-  const { time, weight, stack, thread, state } = samples;
+  const { time, weight, stack, thread } = samples;
   const period = recording.period;
   const weights = new Float64Array(stacks.size);
   for (let at = 0; at < time.length; at++) {
-    if (time[at] >= to || !threads[thread[at]] || !counts(mode, state[at])) continue;
+    if (time[at] >= to || !threads[thread[at]]) continue;
     const skipped = Math.max(0, Math.ceil((from - time[at]) / period) * period);
-    const reached = Math.min(weight[at], Math.ceil((to - time[at]) / period) * period);
-    if (reached - skipped > 1e-9) weights[stack[at]] += reached - skipped;
+    const inRange = Math.min(weight[at], Math.ceil((to - time[at]) / period) * period) - skipped;
+    const share = weight[at] ? (inRange > 1e-9 ? inRange / weight[at] : 0) : Number(!skipped);
+    weights[stack[at]] += weightIn(samples, at, mode) * share;
   }
+  return weights;
+}
+
+/**
+ * @param {Capture} capture
+ * @param {Choices} choices
+ */
+function weighBaseline({ baseTallies: { stack, thread, weight }, stacks }, { baseThreads }) {
+  const weights = new Float64Array(stacks.size);
+  weight.forEach((each, at) => (weights[stack[at]] += each * baseThreads[thread[at]]));
   return weights;
 }
 
@@ -195,11 +217,17 @@ class Sums {
    * @param {Calls} calls
    * @param {Float64Array} byStack
    */
-  constructor(capture, { tree, ofStack }, byStack) {
-    this.own = gather(byStack, ofStack, tree.size, 0);
+  constructor({ functions, frames, credited }, { tree, ofStack, shownFrames }, byStack) {
+    // A stack of native frames alone is left out with them, as by --no-native.
+    this.own = gather(byStack, ofStack, tree.size, 0).fill(0, 0, 1);
+    this.lineCredit = gather(byStack, credited, frames.length, 1).map(
+      (weight, frame) => weight * shownFrames[frame],
+    );
+    const functionOf = Int32Array.from(frames, ([fn]) => fn);
+    this.functionCredit = gather(this.lineCredit, functionOf, functions.length, 0);
     this.total = tree.totals(this.own);
-    this.functionOwn = gather(this.own, tree.keys, capture.functions.length, 1);
-    this.functionTotal = tree.totalsByKey(this.total, capture.functions.length);
+    this.functionOwn = gather(this.own, tree.keys, functions.length, 1);
+    this.functionTotal = tree.totalsByKey(this.total, functions.length);
     this.whole = this.total[0];
   }
 }
@@ -218,7 +246,7 @@ class Analysis {
     this.capture = capture;
     this.calls = calls;
     this.now = new Sums(capture, calls, byStack);
-    this.base = capture.baseline && new Sums(capture, calls, capture.baseWeights);
+    this.base = capture.baseline && new Sums(capture, calls, weighBaseline(capture, choices));
     // A Python line owns the native code that it calls, or it would never be hot.
     this.hotLines = gather(byStack, calls.pythonFrame, frames.length, 1);
     this.lineOwn = gather(byStack, calls.topFrame, frames.length, 1).map((own, frame) =>
@@ -244,11 +272,13 @@ class Analysis {
   change(before, after) {
     const now = this.capture.recording;
     const base = this.capture.baseline?.recording ?? now;
-    const observed = Math.max(this.observed, now.period);
+    const [baseUnit, unit] = this.capture.baseline?.comparesTotals
+      ? [1, 1]
+      : [base.observed, Math.max(this.observed, now.period)];
     const variance =
-      (before * base.meanPeriod) / base.observed ** 2 + (after * now.meanPeriod) / observed ** 2;
-    before /= base.observed;
-    after /= observed;
+      (before * base.meanPeriod) / baseUnit ** 2 + (after * now.meanPeriod) / unit ** 2;
+    before /= baseUnit;
+    after /= unit;
     return {
       before,
       after,

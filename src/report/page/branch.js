@@ -1,6 +1,9 @@
 // The boxes of the flame graph, as a tree whose children are built on demand.
 /* exported Branch */
 
+/** A search gives up after this many boxes, since an inverted tree is slow to build. */
+const VISITS_MAX = 200000;
+
 class Branch {
   /**
    * @param {Analysis} analysis
@@ -89,17 +92,47 @@ class Branch {
     return [...children.values()];
   }
 
-  /**
-   * The branch under this root that has the same functions above it as `other`, or the nearest.
-   * @param {Branch} other
-   */
-  follow(other) {
+  /** The functions from the root down to it. */
+  get path() {
     const path = [];
-    for (let at = other; at.parent; at = at.parent) path.push(at.fn);
+    for (let at = /** @type {Branch} */ (this); at.parent; at = at.parent) path.push(at.fn);
+    return path.reverse();
+  }
+
+  /**
+   * The widest branch under this one that is wanted, looking only through those that may be passed.
+   * @param {(fn: number) => boolean} isWanted
+   * @param {(fn: number) => boolean} mayPass
+   */
+  widest(isWanted, mayPass) {
+    /** @type {Branch | null} */
+    let best = null;
+    const waiting = this.children.toReversed();
+    for (let visits = 0, next; visits < VISITS_MAX && (next = waiting.pop()); visits++) {
+      if (best && next.size <= best.size) continue;
+      if (isWanted(next.fn)) best = next;
+      else if (mayPass(next.fn))
+        for (const child of next.children.toReversed()) waiting.push(child);
+    }
+    return best;
+  }
+
+  /**
+   * The branch under this root that has that path, or the nearest. Native frames may have been
+   * switched on or off since the path was taken.
+   * @param {number[]} path
+   */
+  follow(path) {
+    const { isNative, showsNative } = this.plan.analysis.calls;
     /** @type {Branch} */
     let branch = this;
-    for (const fn of path.reverse()) {
-      const child = branch.children.find((each) => each.fn === fn);
+    for (const fn of path.filter((each) => showsNative || !isNative[each])) {
+      const child =
+        branch.children.find((each) => each.fn === fn) ??
+        branch.widest(
+          (each) => each === fn,
+          (each) => Boolean(isNative[each]),
+        );
       if (!child) break;
       branch = child;
     }

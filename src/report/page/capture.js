@@ -3,7 +3,7 @@
 
 /**
  * @typedef {"user" | "library" | "standard" | "native" | "none"} Origin
- * @typedef {"cpu" | "wall" | "gil"} Mode
+ * @typedef {"cpu" | "wall" | "gil" | "pause"} Mode "pause" counts the samples that every mode keeps
  * @typedef {{start: number, length: number, period: number, meanPeriod: number,
  *     observed: number}} Recording
  *
@@ -22,27 +22,40 @@
  * @property {{frame: number, bytes: number, low: number, high: number, samples: number,
  *     blocks: string}[]} holders
  *
+ * @typedef {object} Finding
+ * @property {string} text a paragraph on each line
+ * @property {number} frame that it leads to, or -1
+ * @property {{start: number, length: number, thread: number, stack: number}} [pause]
+ *
+ * @typedef {object} Baseline
+ * @property {string} name
+ * @property {Recording} recording
+ * @property {boolean} comparesTotals in seconds, and not for each second recorded
+ * @property {{name: string, role: string}[]} threads
+ *
  * @typedef {object} Facts
  * @property {Recording} recording
  * @property {Mode} mode
+ * @property {Mode} openingMode
  * @property {string | null} host
  * @property {[from: number, to: number][]} gaps
  * @property {string} quality
  * @property {string} caveats
  * @property {MemoryFacts | null} memory
  * @property {{time: number, process: number, isClean: boolean, text: string}[]} ends
- * @property {[stack: number, frame: number][]} blamed the line for each stack that raised memory
- * @property {{name: string, recording: Recording} | null} baseline
+ * @property {Finding[]} findings
+ * @property {Baseline | null} baseline
  * @property {[name: string, place: string | null, origin: Origin][]} functions
  * @property {[fn: number, line: number, nativeFile: string | null, source: string | null,
  *     changed: boolean][]} frames
- * @property {{pid: number, command: string, python: string, freeThreaded: boolean}[]} processes
+ * @property {{pid: number, role: string, command: string, python: string,
+ *     freeThreaded: boolean}[]} processes
  * @property {{process: number, tid: number, name: string}[]} threads
  *
  * @typedef {Awaited<ReturnType<typeof loadCapture>>} Capture
  */
 
-const STATE = { running: 1, holdsGil: 4, awaitsGil: 8, attached: 16, collecting: 32 };
+const STATE = { holdsGil: 4, awaitsGil: 8, attached: 16, collecting: 32, inCallback: 512 };
 
 class TableReader {
   /** @param {Uint8Array} bytes */
@@ -106,6 +119,8 @@ async function loadCapture() {
   let rows = reader.number();
   const callers = reader.indexes(rows).map((back, stack) => stack - back);
   const frames = reader.indexes(rows);
+  /** By stack, the innermost line of the user's own code, or else what stands in for that. */
+  const credited = reader.indexes(rows);
   const stacks = rows ? new Tree(callers, frames) : new Tree(Int32Array.of(0), Int32Array.of(0));
   rows = reader.number();
   const samples = {
@@ -114,6 +129,13 @@ async function loadCapture() {
     stack: reader.indexes(rows),
     thread: reader.indexes(rows),
     state: reader.indexes(rows),
+    cpuTime: reader.amounts(rows, 1e9),
+  };
+  rows = reader.number();
+  const intervals = {
+    time: reader.times(rows),
+    length: reader.amounts(rows, 1e9),
+    cpuWait: reader.amounts(rows, 1e9),
   };
   rows = reader.number();
   const sizes = {
@@ -132,9 +154,11 @@ async function loadCapture() {
     released: reader.amounts(rows, 1),
   };
   rows = reader.number();
-  const baseStacks = reader.indexes(rows);
-  const baseWeights = new Float64Array(stacks.size);
-  reader.amounts(rows, 1e9).forEach((weight, row) => (baseWeights[baseStacks[row]] += weight));
+  const baseTallies = {
+    stack: reader.indexes(rows),
+    thread: reader.indexes(rows),
+    weight: reader.amounts(rows, 1e9),
+  };
   rows = reader.number();
   const slices = {
     time: reader.times(rows),
@@ -143,5 +167,5 @@ async function loadCapture() {
     allocated: reader.amounts(rows, 1),
     held: reader.amounts(rows, 1),
   };
-  return { ...facts, stacks, samples, sizes, pages, baseWeights, slices };
+  return { ...facts, stacks, credited, samples, intervals, sizes, pages, baseTallies, slices };
 }

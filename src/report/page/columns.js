@@ -1,7 +1,8 @@
 // The columns of the two tables. They read whichever analysis is current.
-/* exported functionColumns, lineColumn, lineColumns, bytesColumn */
+/* exported functionColumns, lineColumn, lineColumns, lineShareColumns, bytesColumn */
 
 const OWN_HELP = "Time in it alone";
+const CREDIT_HELP = "Time in your own code, with that of the libraries that it calls";
 const TOTAL_HELP = "Time in it and in all that it calls; recursion counts once";
 
 /**
@@ -25,27 +26,41 @@ function shareColumn(name, help, share) {
 
 /**
  * @param {string} name
+ * @param {string} help
+ * @param {(id: number) => number} time
+ * @returns {Column}
+ */
+function timeColumn(name, help, time) {
+  return {
+    name,
+    help,
+    value: time,
+    fill: (id, cell) => cell.append(time(id) ? formatTime(time(id)) : "–"),
+  };
+}
+
+/**
+ * @param {string} name
+ * @param {string} help
+ * @param {boolean} inSeconds or else in points of the time
  * @param {(id: number) => Change} change
  * @returns {Column}
  */
-function changeColumn(name, change) {
-  const points = (/** @type {Change} */ { before, after }) => (after - before) * 100;
+function changeColumn(name, help, inSeconds, change) {
+  const stepOf = (/** @type {Change} */ { before, after }) => after - before;
   return {
     name,
-    help: "In points of the time. A ~ is a change that sampling alone could explain",
+    help: `${help}. A ~ is a change that sampling alone could explain`,
     // Changes beyond the noise sort first, in either direction.
-    value: (id) => Math.abs(points(change(id))) - (change(id).isNoise ? 1e9 : 0),
+    value: (id) => Math.abs(stepOf(change(id))) - (change(id).isNoise ? 1e9 : 0),
     fill(id, cell) {
-      const step = points(change(id));
-      if (change(id).isNoise) cell.append(make("span", "place", "~"));
-      else
-        cell.append(
-          make(
-            "span",
-            step > 0 ? "slower" : "faster",
-            `${step > 0 ? "+" : "−"}${Math.abs(step).toFixed(1)}`,
-          ),
-        );
+      const step = stepOf(change(id));
+      const size = inSeconds ? formatTime(Math.abs(step)) : Math.abs(step * 100).toFixed(1);
+      cell.append(
+        change(id).isNoise
+          ? make("span", "place", "~")
+          : make("span", step > 0 ? "slower" : "faster", `${step > 0 ? "+" : "−"}${size}`),
+      );
     },
   };
 }
@@ -71,29 +86,34 @@ function functionColumns({ functions, baseline }, current) {
       );
     },
   };
-  /** @type {(kind: "functionOwn" | "functionTotal") => (fn: number) => Change} */
+  /** @type {(kind: "functionOwn" | "functionCredit" | "functionTotal") => (fn: number) => Change} */
   const change = (kind) => (fn) =>
     current().change(current().base?.[kind][fn] ?? 0, current().now[kind][fn]);
   if (baseline) {
-    const help = "Own time, as a share of the recording's length";
+    const { comparesTotals } = baseline;
+    const amountColumn = comparesTotals ? timeColumn : shareColumn;
+    const help = comparesTotals
+      ? TOTAL_HELP
+      : `${TOTAL_HELP}, as a share of the recording's length`;
     return [
-      shareColumn("Before", help, (fn) => change("functionOwn")(fn).before),
-      shareColumn("After", help, (fn) => change("functionOwn")(fn).after),
-      changeColumn("Own ±", change("functionOwn")),
-      changeColumn("Total ±", change("functionTotal")),
+      changeColumn("With libs ±", CREDIT_HELP, comparesTotals, change("functionCredit")),
+      changeColumn("Own ±", OWN_HELP, comparesTotals, change("functionOwn")),
+      changeColumn("Total ±", TOTAL_HELP, comparesTotals, change("functionTotal")),
+      amountColumn("Before", help, (fn) => change("functionTotal")(fn).before),
+      amountColumn("After", help, (fn) => change("functionTotal")(fn).after),
       name,
     ];
   }
   const total = (/** @type {number} */ fn) => current().now.functionTotal[fn];
   return [
+    shareColumn(
+      "With libs",
+      CREDIT_HELP,
+      (fn) => current().now.functionCredit[fn] / current().now.whole,
+    ),
     shareColumn("Own", OWN_HELP, (fn) => current().now.functionOwn[fn] / current().now.whole),
     shareColumn("Total", TOTAL_HELP, (fn) => total(fn) / current().now.whole),
-    {
-      name: "Time",
-      help: TOTAL_HELP,
-      value: total,
-      fill: (fn, cell) => cell.append(formatTime(total(fn))),
-    },
+    timeColumn("Time", TOTAL_HELP, total),
     name,
   ];
 }
@@ -128,11 +148,10 @@ function lineColumn({ frames, functions }, frameOf) {
 }
 
 /**
- * @param {Capture} capture
  * @param {() => Analysis} current
  * @returns {Column[]}
  */
-function lineColumns(capture, current) {
+function lineShareColumns(current) {
   return [
     shareColumn(
       "Own",
@@ -140,6 +159,22 @@ function lineColumns(capture, current) {
       (frame) => current().lineOwn[frame] / current().now.whole,
     ),
     shareColumn("Total", TOTAL_HELP, (frame) => current().lineTotal[frame] / current().now.whole),
+  ];
+}
+
+/**
+ * @param {Capture} capture
+ * @param {() => Analysis} current
+ * @returns {Column[]}
+ */
+function lineColumns(capture, current) {
+  return [
+    shareColumn(
+      "With libs",
+      CREDIT_HELP,
+      (frame) => current().now.lineCredit[frame] / current().now.whole,
+    ),
+    ...lineShareColumns(current),
     lineColumn(capture, (frame) => frame),
   ];
 }

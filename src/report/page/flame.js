@@ -3,6 +3,8 @@
 
 /** A change of this share of the whole gets the strongest colour. */
 const LARGE_CHANGE = 0.25;
+/** In pixels. The graph zooms in until a match is this wide. */
+const MATCH_WIDTH_MIN = 8;
 
 class FlameLook {
   /** @type {Uint8Array | null} by function */
@@ -67,7 +69,9 @@ class FlameLook {
     const lines = [make("div", "name", name), make("div", "", amounts.join(" · "))];
     if (analysis.base) {
       const { before, after, isNoise } = analysis.change(branch.baseTotal, branch.total);
-      const text = `${formatPercent(before)} of the time before, ${formatPercent(after)} after`;
+      const text = analysis.capture.baseline?.comparesTotals
+        ? `${formatTime(before)} before, ${formatTime(after)} after`
+        : `${formatPercent(before)} of the time before, ${formatPercent(after)} after`;
       const kind = isNoise ? "place" : after > before ? "slower" : "faster";
       lines.push(make("div", kind, isNoise ? `${text}: within the noise` : text));
     }
@@ -92,11 +96,22 @@ class FlameGraph extends Icicle {
   /**
    * @param {string} id
    * @param {Branch} root
+   * @param {() => void} onZoom
    */
-  constructor(id, root) {
+  constructor(id, root, onZoom) {
     const look = new FlameLook();
     super(id, root, look);
     this.look = look;
+    this.onZoom = onZoom;
+    /** @type {number[]} the zoom that was asked for, even while the tree lacks that place */
+    this.path = [];
+  }
+
+  /** @param {Branch} branch */
+  zoom(branch) {
+    this.path = branch.path;
+    super.zoom(branch);
+    this.onZoom();
   }
 
   /**
@@ -105,12 +120,31 @@ class FlameGraph extends Icicle {
    */
   show(root) {
     const flipped = root.plan.inverted !== this.root.plan.inverted;
-    this.zoomed = flipped ? root : root.follow(this.zoomed);
-    this.chosen = flipped ? root : root.follow(this.chosen);
+    this.zoomed = root.follow(this.path);
+    this.chosen = flipped ? this.zoomed : root.follow(this.chosen.path);
     this.root = root;
     this.hovered = null;
     if (flipped) this.window.scrollTop = 0;
     this.layOut();
     this.unzoom.disabled = !this.zoomed.parent;
+  }
+
+  /** Chooses the widest marked box, and zooms as far as it takes to show it, until the next change. */
+  revealMatch() {
+    const { marked } = this.look;
+    const isMarked = (/** @type {number} */ fn) => Boolean(marked?.[fn]);
+    if (!marked?.includes(1)) return;
+    const inZoom = isMarked(this.zoomed.fn)
+      ? this.zoomed
+      : this.zoomed.widest(isMarked, () => true);
+    const match = inZoom ?? this.root.widest(isMarked, () => true);
+    if (!match) return;
+    const widest = inZoom ? this.zoomed : this.root;
+    const most = (match.size * this.canvas.clientWidth) / MATCH_WIDTH_MIN;
+    let zoomed = match;
+    while (zoomed !== widest && zoomed.parent && zoomed.parent.size <= most) zoomed = zoomed.parent;
+    this.zoomed = zoomed;
+    this.unzoom.disabled = !zoomed.parent;
+    this.choose(match);
   }
 }

@@ -1,8 +1,6 @@
 // The parts of the page that never change: what was recorded, and the choices that it offers.
 /* exported fillHeader, fillChoices */
 
-const LISTED_MAX = 1000;
-
 /** @param {Capture} capture */
 function fillHeader({ processes, recording, mode, host, baseline, quality, caveats }) {
   // After exec, show the process's latest program.
@@ -46,39 +44,18 @@ function offer(id, offered) {
   if (label) label.hidden = !offered;
 }
 
-/**
- * Heaviest first, each with its share.
- * @param {string} id
- * @param {Float64Array} weights
- * @param {(index: number) => string} name
- */
-function fillMenu(id, weights, name) {
-  const whole = weights.reduce((sum, weight) => sum + weight, 0);
-  const heaviest = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, LISTED_MAX);
-  byId(id, HTMLSelectElement).append(
-    new Option(`all ${weights.length}`, ""),
-    ...heaviest.map(
-      (at) => new Option(`${name(at)}, ${formatPercent(weights[at] / whole || 0)}`, String(at)),
-    ),
-  );
-}
-
 /** @param {Capture} capture */
-function fillChoices({ samples, threads, processes, functions, mode, baseline }) {
-  const weights = gather(samples.weight, samples.thread, threads.length, 0);
-  const owners = Int32Array.from(threads, ({ process }) => process);
-  fillMenu("thread", weights, (at) => `${threads[at].name} (${threads[at].tid})`);
-  fillMenu(
-    "process",
-    gather(weights, owners, processes.length, 0),
-    (at) => `${processes[at].pid}: ${processes[at].command.slice(0, 60)}`,
-  );
-  byId("mode", HTMLSelectElement).value = mode;
-
-  // A baseline has only its sums, so it cannot be narrowed to match.
-  offer("thread", !baseline);
-  offer("process", !baseline && processes.length > 1);
-  offer("mode", !baseline && mode === "wall");
+function fillChoices({ processes, functions, mode, baseline, findings }) {
+  // Only wall mode has the samples of the others, and a baseline has only its sums in one mode.
+  const hasPauses = findings.some(({ pause }) => pause);
+  const menu = byId("mode", HTMLSelectElement);
+  for (const option of [...menu.options]) {
+    const isOther =
+      mode === "wall" ? option.value !== "pause" : option.value === "pause" && hasPauses;
+    if (option.value !== mode && (baseline || !isOther)) option.remove();
+  }
+  offer("mode", menu.length > 1);
+  offer("process", Boolean(baseline) || processes.length > 1);
   offer(
     "native",
     functions.some(([, , origin]) => origin === "native"),

@@ -67,6 +67,13 @@ class Icicle {
     this.canvas.addEventListener("blur", () => this.draw());
   }
 
+  /** Takes the keyboard, with the chosen box in view. */
+  focus() {
+    this.canvas.focus({ preventScroll: true });
+    this.choose(this.chosen);
+    this.window.scrollIntoView({ block: "nearest" });
+  }
+
   /** @param {T} branch */
   zoom(branch) {
     this.zoomed = branch;
@@ -110,7 +117,8 @@ class Icicle {
       if (row) this.rows.push(row);
     }
     this.sheet.style.height = `${Math.max(this.rows.length, ROWS_MIN) * ROW_HEIGHT}px`;
-    // The window may have gained or lost its scroll bar.
+    // The window may have gained or lost its scroll bar, which the old canvas must not hold open.
+    this.canvas.style.height = "0";
     if (mayRepeat && this.canvas.clientWidth !== width) this.layOut(false);
     else this.draw();
   }
@@ -237,5 +245,6 @@ class Icicle {
     if (!action) return;
     event.preventDefault();
     action();
+    this.window.scrollIntoView({ block: "nearest" });
   }
 }

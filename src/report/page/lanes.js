@@ -25,6 +25,10 @@
 
 /** @type {Origin[]} */
 const ORIGINS = ["user", "library", "standard", "native", "none"];
+/** Beyond this many, the processes that ran least share one lane. */
+const PROCESS_LANES_MAX = 16;
+/** Waiting for a CPU gets a lane once it reaches this share of one thread. */
+const CPU_WAIT_MIN = 0.2;
 
 /**
  * A tick comes at a random moment of its period. Moved to the period's start, the samples of a busy
@@ -50,11 +54,12 @@ function placeInSlots({ samples, threads, recording: { period } }) {
  * @param {Float64Array} values
  * @param {number} from in columns
  * @param {number} to
+ * @param {number} height
  */
-function cover(values, from, to) {
+function cover(values, from, to, height = 1) {
   const end = Math.min(to, values.length);
   for (let at = Math.max(from, 0); at < end; at = Math.floor(at) + 1) {
-    values[Math.floor(at)] += Math.min(end, Math.floor(at) + 1) - at;
+    values[Math.floor(at)] += (Math.min(end, Math.floor(at) + 1) - at) * height;
   }
 }
 
@@ -111,7 +116,7 @@ function threadLane(name, height, layers, { magnifies = false, limit = Infinity 
     layers.reduce((sum, { values }) => sum + values[at], 0),
   );
   const peak = peakOf(sums);
-  const most = magnifies ? peak || 1 : clamp(Math.ceil(peak - 0.01), 1, limit);
+  const most = magnifies ? peak || 1 : clamp(Math.ceil(peak - 0.15), 1, limit);
   const scale = peak ? `0 – ${(most * 100).toFixed(most < 0.1 ? 1 : 0)}%` : "none seen";
   return { name, height, layers, least: 0, most, scale, format: formatPercent };
 }
@@ -142,31 +147,82 @@ function residentLane(values, limit) {
 }
 
 /**
+ * Lanes for the processes, busiest first, and the lane of each. None if there is only one.
+ * @param {Capture} capture
+ * @param {LaneChoices} choices
+ * @param {Columns} columns
+ */
+function planProcessLanes({ samples, threads, processes }, choices, { count }) {
+  const byThread = gather(samples.cpuTime, samples.thread, threads.length, 0);
+  /** @type {Map<number, number>} by pid, since exec makes a new process of the same one */
+  const cpuTimes = new Map();
+  processes.forEach(({ pid }, at) => choices.processes[at] && cpuTimes.set(pid, 0));
+  threads.forEach(({ process }, at) => {
+    const { pid } = processes[process];
+    if (choices.threads[at]) cpuTimes.set(pid, (cpuTimes.get(pid) ?? 0) + byThread[at]);
+  });
+  const pids =
+    cpuTimes.size < 2 ? [] : [...cpuTimes].sort((a, b) => b[1] - a[1]).map(([pid]) => pid);
+  const others = pids.length > PROCESS_LANES_MAX ? pids.length - PROCESS_LANES_MAX + 1 : 0;
+  const lanes = pids.slice(0, PROCESS_LANES_MAX).map((pid, at) => ({
+    name: others && at === PROCESS_LANES_MAX - 1 ? `${others} others` : `Process ${pid}`,
+    layers: ORIGINS.map((colour) => ({ colour, values: new Float64Array(count) })),
+  }));
+  const byPid = new Map(pids.map((pid, at) => [pid, lanes[Math.min(at, lanes.length - 1)]]));
+  return { lanes, ofThread: threads.map(({ process }) => byPid.get(processes[process].pid)) };
+}
+
+/**
+ * The kernel's figure is of all threads together.
+ * @param {Capture} capture
+ * @param {Columns} columns
+ */
+function cpuWaits({ intervals: { time, length, cpuWait } }, { start, step, count }) {
+  const values = new Float64Array(count);
+  time.forEach((from, at) =>
+    cover(
+      values,
+      (from - start) / step,
+      (from + length[at] - start) / step,
+      cpuWait[at] / length[at],
+    ),
+  );
+  return values;
+}
+
+/**
  * @param {Capture} capture
  * @param {Float64Array} starts from placeInSlots
  * @param {LaneChoices} choices
  * @param {Columns} columns
  * @returns {Lane[]}
  */
-function measureLanes(capture, starts, { calls, mode, threads, processes, marked }, columns) {
-  const { weight, stack, thread, state } = capture.samples;
+function measureLanes(capture, starts, choices, columns) {
+  const { calls, mode, threads, processes, marked } = choices;
+  const { weight, stack, thread, state, cpuTime } = capture.samples;
   const column = () => new Float64Array(columns.count);
   const running = ORIGINS.map(column);
   const [holding, waiting, collecting, matching] = [column(), column(), column(), column()];
-  const layerOf = capture.frames.map(([fn]) => running[ORIGINS.indexOf(capture.functions[fn][2])]);
+  const layerOf = capture.frames.map(([fn]) => ORIGINS.indexOf(capture.functions[fn][2]));
   const matches = marked && calls.tree.under(marked);
+  const byProcess = planProcessLanes(capture, choices, columns);
 
   for (let at = 0; at < starts.length; at++) {
     const from = (starts[at] - columns.start) / columns.step;
     const to = from + weight[at] / columns.step;
-    if (to <= 0 || from >= columns.count || !threads[thread[at]]) continue;
-    const top = calls.pythonFrame[stack[at]];
-    if (state[at] & STATE.running)
-      cover(top < 0 ? running[ORIGINS.length - 1] : layerOf[top], from, to);
+    // A thread has at most one CPU, so more CPU time than weight was used before the sample.
+    const length = Math.max(weight[at], cpuTime[at]);
+    const since = to - length / columns.step;
+    if (to <= 0 || since >= columns.count || !threads[thread[at]]) continue;
+    const layer = layerOf[calls.pythonFrame[stack[at]]] ?? ORIGINS.length - 1;
+    const own = byProcess.ofThread[thread[at]];
+    if (cpuTime[at]) cover(running[layer], since, to, cpuTime[at] / length);
+    if (cpuTime[at] && own) cover(own.layers[layer].values, since, to, cpuTime[at] / length);
     if (state[at] & STATE.holdsGil) cover(holding, from, to);
     if (state[at] & STATE.awaitsGil) cover(waiting, from, to);
     if (state[at] & STATE.collecting) cover(collecting, from, to);
-    if (matches?.[calls.ofStack[stack[at]]] && counts(mode, state[at])) cover(matching, from, to);
+    if (matches?.[calls.ofStack[stack[at]]])
+      cover(matching, since, to, weightIn(capture.samples, at, mode) / length);
   }
 
   // Threads are read one after another, so a GIL that changes hands can be seen twice.
@@ -184,6 +240,10 @@ function measureLanes(capture, starts, { calls, mode, threads, processes, marked
   if (capture.mode === "wall") {
     lanes.splice(2, 0, threadLane("GIL awaited", 32, [{ colour: "waiting", values: waiting }]));
   }
+  const waits = cpuWaits(capture, columns);
+  if (!threads.includes(0) && peakOf(waits) >= CPU_WAIT_MIN)
+    lanes.splice(1, 0, threadLane("CPU awaited", 32, [{ colour: "waiting", values: waits }]));
+  lanes.splice(1, 0, ...byProcess.lanes.map(({ name, layers }) => threadLane(name, 28, layers)));
   if (matches)
     lanes.push(
       threadLane("Matches", 32, [{ colour: "match", values: matching }], { magnifies: true }),

@@ -92,7 +92,7 @@ class PeakTable {
    */
   show({ bytes, time, weights, raised }, isOfRange) {
     this.byFrame.fill(0);
-    for (const [stack, frame] of this.capture.blamed) this.byFrame[frame] += weights[stack];
+    this.capture.credited.forEach((frame, stack) => (this.byFrame[frame] += weights[stack]));
     const frames = [...this.byFrame.keys()].filter((frame) => this.byFrame[frame] > raised / 100);
     this.table.show(frames, -1);
     byId("peak-lines", HTMLElement).hidden = !frames.length;

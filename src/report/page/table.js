@@ -21,6 +21,7 @@ class Table {
    */
   constructor(id, columns, sorted, onPick) {
     const table = byId(id, HTMLTableElement);
+    this.window = table.parentElement ?? table;
     this.columns = columns;
     this.sorted = sorted;
     this.ascending = false;
@@ -36,6 +37,7 @@ class Table {
         this.ascending = index === this.sorted ? !this.ascending : Boolean(isText);
         this.sorted = index;
         this.render();
+        this.window.scrollTop = 0;
       });
       return make("th", isText ? "" : "number", button);
     });
@@ -51,19 +53,34 @@ class Table {
     const rowOf = (/** @type {Event} */ event) =>
       /** @type {Element} */ (event.target).closest("tr");
     this.body.addEventListener("click", (event) => onPick(Number(rowOf(event)?.dataset.id)));
-    this.body.addEventListener("keydown", (event) => {
-      const row = rowOf(event);
-      const next =
-        event.key === "ArrowDown"
-          ? row?.nextSibling
-          : event.key === "ArrowUp"
-            ? row?.previousSibling
-            : null;
-      if (next instanceof HTMLElement) next.focus();
-      else if (event.key === "Enter" || event.key === " ") row?.click();
-      else return;
-      event.preventDefault();
-    });
+    this.body.addEventListener("keydown", (event) => this.press(event, rowOf(event)));
+  }
+
+  /**
+   * @param {KeyboardEvent} event
+   * @param {HTMLTableRowElement | null} row
+   */
+  press(event, row) {
+    if (!row) return;
+    const { rows } = this.body;
+    const page = Math.floor(this.window.clientHeight / row.offsetHeight) - 1;
+    /** @type {Record<string, number | undefined>} */
+    const steps = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: rows.length,
+      Home: -rows.length,
+    };
+    const step = steps[event.key];
+    if (step !== undefined) {
+      const next = rows[clamp(row.sectionRowIndex + step, 0, rows.length - 1)];
+      next.focus({ preventScroll: true });
+      next.scrollIntoView({ block: "nearest" });
+    } else if (event.key === "Enter" || event.key === " ") row.click();
+    else return;
+    event.preventDefault();
   }
 
   /**

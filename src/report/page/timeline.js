@@ -152,6 +152,7 @@ class Timeline {
   release(event) {
     if (this.drag && !this.drag.moved && !this.partAt(event.offsetX)) this.choose(null);
     this.drag = null;
+    this.onRange();
   }
 
   /** @param {KeyboardEvent} event */

@@ -1,0 +1,88 @@
+#include "memspy/python/event_loop.h"
+
+#include <string.h>
+
+#include "memspy/base/text.h"
+
+/* Words of a Context object, after its header. */
+enum {
+    CONTEXT_PREVIOUS = 0,
+    CONTEXT_IS_ENTERED = 3,
+};
+
+struct ms_thread_context ms_thread_context_of(const struct ms_layout *layout, uint64_t state,
+                                              const struct ms_record *record)
+{
+    return (struct ms_thread_context){.state = state,
+                                      .context = ms_record_u64(record, layout->state_context),
+                                      .switches =
+                                          ms_record_u64(record, layout->state_context_version)};
+}
+
+static bool is_function(const struct ms_python_frame *frame, const char *name, const char *file)
+{
+    const struct ms_function *function = frame->code->function;
+    return strcmp(function->name, name) == 0 && ms_ends_with(function->file, file);
+}
+
+static bool is_of_type(struct ms_objects objects, uint64_t object, const char *name)
+{
+    return ms_type_is_named(objects, ms_object_field(objects, object, objects.layout->object_type),
+                            name);
+}
+
+/* Up to 3.12 the loop is in the state's dict, and up to 3.11 it is wrapped in a holder. */
+static bool has_running_loop(struct ms_objects objects, uint64_t state)
+{
+    const struct ms_layout *layout = objects.layout;
+    uint64_t loop = ms_has(layout->state_loop)
+                        ? ms_object_field(objects, state, layout->state_loop)
+                        : ms_dict_get(objects, ms_object_field(objects, state, layout->state_dict),
+                                      "__asyncio_running_event_loop__");
+    if (loop && is_of_type(objects, loop, "_RunningLoopHolder"))
+        loop = ms_object_slot(objects, loop, 0);
+    return loop && ms_object_is(objects, loop, MS_TYPE_HAS_GC);
+}
+
+/*
+ * Judges a loop that has no Python frames, as uvloop. A callback's context is entered on top of the
+ * thread's own. A whole loop can run in such a context too, but then it is idle in epoll.
+ */
+static bool is_in_native_loops_callback(struct ms_objects objects, struct ms_callback_query query,
+                                        struct ms_loop_history *history)
+{
+    uint64_t context = query.context.context;
+    bool is_in_coroutine = false;
+    ms_vec_each(frame, &query.stack->frames)
+        is_in_coroutine |= frame->in_generator;
+    if (!context || (query.is_in_epoll && !is_in_coroutine) ||
+        !(int32_t)ms_object_slot(objects, context, CONTEXT_IS_ENTERED) ||
+        !ms_object_slot(objects, context, CONTEXT_PREVIOUS))
+        return false;
+    if (history->switches != query.context.switches)
+        history->has_running_loop = has_running_loop(objects, query.context.state);
+    history->switches = query.context.switches;
+    return history->has_running_loop;
+}
+
+bool ms_is_in_callback(struct ms_objects objects, struct ms_callback_query query,
+                       struct ms_loop_history *history)
+{
+    const struct ms_python_frame *frames = query.stack->frames.items;
+    size_t count = query.stack->frames.count;
+    if (!count || query.context.switches <= MS_CONTEXT_SWITCHES_WITHOUT_LOOP)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (is_function(&frames[i], "_run_once", "/asyncio/base_events.py"))
+            return i && strcmp(frames[i - 1].code->function->name, "_run") == 0;
+    }
+
+    /* Each greenlet has a chain of frames of its own. Only the hub's may wait. */
+    const struct ms_python_frame *outermost = &frames[count - 1];
+    bool is_hub = is_function(outermost, "run", "/gevent/hub.py");
+    history->runs_gevent |=
+        is_hub || ms_ends_with(outermost->code->function->file, "/gevent/baseserver.py");
+    if (history->runs_gevent)
+        return !is_hub || !strstr(frames[0].code->function->file, "/gevent/");
+    return is_in_native_loops_callback(objects, query, history);
+}

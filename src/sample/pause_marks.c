@@ -1,0 +1,46 @@
+#include "memspy/sample/pause_marks.h"
+
+#include "memspy/base/clock.h"
+
+/* A waiter wakes every few milliseconds and is then not seen, so it counts for this many ticks. */
+#define WAITER_TICKS 3
+
+unsigned ms_pause_marks_compare(struct ms_sampled_thread *thread, const struct ms_reading *reading,
+                                uint64_t period)
+{
+    struct ms_pause_ids before = thread->pause_ids;
+    struct ms_pause_ids now = thread->pause_ids = reading->pause_ids;
+    uint64_t awaited_at = thread->sampled->gil_awaited_at;
+    bool is_same_hold = now.gil_hold && now.gil_hold == before.gil_hold;
+    bool is_awaited = is_same_hold && awaited_at && ms_now() - awaited_at < WAITER_TICKS * period;
+    return (now.callback && now.callback == before.callback ? MS_STATE_SAME_CALLBACK : 0) |
+           (now.collection && now.collection == before.collection ? MS_STATE_SAME_COLLECTION : 0) |
+           (is_same_hold ? MS_STATE_SAME_GIL_HOLD : 0) | (is_awaited ? MS_STATE_GIL_AWAITED : 0);
+}
+
+void ms_pause_marks_note_waiter(struct ms_sampled_thread *thread, uint64_t now)
+{
+    const struct ms_python *python = &thread->sampled->python;
+    const struct ms_syscall *call = &thread->view.call;
+    if (!thread->asleep || !ms_syscall_is(call, MS_SYSCALL_ON_FUTEX))
+        return;
+    ms_vec_each(interpreter, &python->states.interpreters) {
+        if (call->arguments[0] - interpreter->gil < (uint64_t)python->runtime.layout.gil_size)
+            thread->sampled->gil_awaited_at = now;
+    }
+}
+
+bool ms_may_block_loop(struct ms_sampled_thread *thread)
+{
+    struct ms_sampled_process *sampled = thread->sampled;
+    struct ms_objects live = {.reader = sampled->memory, .layout = &sampled->python.runtime.layout};
+    if (!ms_thread_identify(thread))
+        return false;
+    ms_state_owner_update(&thread->owner, &sampled->python.states);
+    ms_vec_each(state, &thread->owner.states) {
+        if (ms_object_field(live, state->address, live.layout->state_context_version) >
+            MS_CONTEXT_SWITCHES_WITHOUT_LOOP)
+            return true;
+    }
+    return false;
+}
