@@ -9,6 +9,7 @@
 #include "memspy/base/shortage.h"
 #include "memspy/sample/companion.h"
 #include "memspy/sample/cpu_time.h"
+#include "memspy/sample/map_calls.h"
 #include "memspy/sample/rises.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/process_tree.h"
@@ -205,7 +206,9 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
     /* New members are appended during this loop, so one update finds a whole tree. */
     for (size_t i = 0; i < processes->members.count; i++) {
         struct ms_sampled_process *sampled = processes->members.items[i];
-        update_member(processes, tick_context, sampled, now);
+        ms_map_calls_check(tick_context, sampled, processes->members.count);
+        if (!sampled->is_in_map_call)
+            update_member(processes, tick_context, sampled, now);
         if (!searches || sampled->ended)
             continue;
         uint64_t start = ms_now();
@@ -240,7 +243,7 @@ void ms_process_set_read_memory(struct ms_process_set *processes,
     if (polls)
         processes->next_poll = now + POLL_INTERVAL_MIN;
     ms_vec_each(member, &processes->members) {
-        if (!(*member)->has_python || !polls)
+        if (!(*member)->has_python || !polls || (*member)->is_in_map_call)
             continue;
         ms_rises_poll(tick_context, *member);
         ms_gauges_note_sleeper(tick_context, *member, now);
@@ -250,7 +253,7 @@ void ms_process_set_read_memory(struct ms_process_set *processes,
     bool is_new_round = ms_gauges_begin_round(&processes->gauge_reader);
     now = ms_now();
     ms_vec_each(member, &processes->members) {
-        if ((*member)->has_python)
+        if ((*member)->has_python && (is_new_round || !(*member)->is_in_map_call))
             ms_gauges_read(&processes->gauge_reader, *member, now, is_new_round);
         take_page_events(processes, *member);
     }
@@ -266,7 +269,7 @@ void ms_process_set_finish(struct ms_process_set *processes, struct ms_tick_cont
     bool shares_pages = false;
     ms_vec_each(member, &processes->members) {
         shares_pages |= ms_account_job_shares_pages((*member)->account);
-        (*member)->awaits_round = false;
+        (*member)->awaits_round = (*member)->is_in_map_call = false;
         (*member)->next_gauge = 0;
     }
     if (shares_pages && tick_context->options->memory)

@@ -27,6 +27,7 @@ static void thread_destroy(struct ms_sampled_thread *thread)
     ms_tripwire_clear(&thread->tripwire);
     ms_thread_label_release(thread->label);
     ms_reading_clear(&thread->reading);
+    ms_trace_release(thread->early_trace);
     ms_reading_clear(&thread->pending.fallback.reading);
     ms_vec_free(&thread->owner.states);
     ms_vec_free(&thread->prefetch);

@@ -276,6 +276,10 @@ static bool tick_process(struct ms_sampler *sampler, struct ms_sampled_process *
 {
     struct ms_tick_context *tick_context = &sampler->tick_context;
     bool watches_gil = sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL;
+    if (sampled->is_in_map_call) {
+        ms_visit_without_reading(tick_context, sampled, span);
+        return watches_gil && sampled->gil_holders.count > 0;
+    }
     ms_sampled_process_update(sampled, now);
     /* A holder that sleeps is read only while another thread waits for it. */
     sampled->gil_holders.count = 0;

@@ -20,8 +20,8 @@ void ms_tick_add_sample(struct ms_tick_context *tick_context, struct ms_sample s
     ms_vec_push(&tick_context->samples, sample);
 }
 
-void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
-                  const struct ms_reading *reading, struct ms_tick_span span)
+static void emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                 const struct ms_reading *reading, struct ms_tick_span span)
 {
     const struct ms_sampling *options = tick_context->options;
     const unsigned in_python = MS_STATE_ACTIVE | MS_STATE_PYTHON;
@@ -51,6 +51,60 @@ void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread
         ms_tick_add_sample(tick_context, sample);
     else
         ms_cpu_accounts_hold(&thread->sampled->cpu_accounts, thread->cpu_account, sample);
+}
+
+/* Emits the early copy, with what @later shows of the event loop. */
+static void emit_early_copy(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                            const struct ms_reading *later, struct ms_tick_span span)
+{
+    struct ms_reading early = {
+        .trace = ms_steal(thread->early_trace),
+        .state = (later->state & MS_STATE_IN_CALLBACK) | MS_STATE_ACTIVE | MS_STATE_PYTHON |
+                 MS_STATE_ATTACHED |
+                 (thread->sampled->python.runtime.version.free_threaded ? 0 : MS_STATE_HAS_GIL),
+        .pause_ids.callback = later->pause_ids.callback};
+    if (early.trace)
+        emit(tick_context, thread, &early, span);
+    ms_reading_clear(&early);
+}
+
+void ms_tick_emit_early_copy(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                             struct ms_tick_span span)
+{
+    emit_early_copy(tick_context, thread, &(struct ms_reading){0}, span);
+}
+
+static bool has_left_its_work(struct ms_sampled_thread *thread, const struct ms_reading *reading)
+{
+    struct ms_task_view view;
+    if (reading->state & MS_STATE_ATTACHED && reading->trace->count)
+        return false;
+    ms_task_read_state(&thread->task, &view);
+    return !reading->trace->count || view.state != MS_TASK_RUNNING;
+}
+
+void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                  const struct ms_reading *reading, struct ms_tick_span span)
+{
+    if (!span.samples)
+        return;
+    /* The first tick goes apart, since only the later ones are known to continue a pause. */
+    struct ms_tick_span first = {.time = span.time,
+                                 .weight = span.weight / span.samples,
+                                 .awaiting_cpu = span.awaiting_cpu / span.samples,
+                                 .samples = 1};
+    if (thread->early_trace && has_left_its_work(thread, reading))
+        emit_early_copy(tick_context, thread, reading, first);
+    else if (reading->state & MS_STATES_OF_PAUSES && reading != &thread->reading)
+        emit(tick_context, thread, reading, first);
+    else
+        first = (struct ms_tick_span){0};
+    ms_trace_release(ms_steal(thread->early_trace));
+    emit(tick_context, thread, reading,
+         (struct ms_tick_span){.time = span.time + first.weight,
+                               .weight = span.weight - first.weight,
+                               .awaiting_cpu = span.awaiting_cpu - first.awaiting_cpu,
+                               .samples = span.samples - first.samples});
 }
 
 void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
@@ -91,7 +145,9 @@ struct ms_tick_span ms_tick_take_pending_span(struct ms_tick_context *tick_conte
 
 void ms_tick_note_end(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
-    ms_tick_take_pending_span(tick_context, thread);
+    struct ms_tick_span span = ms_tick_take_pending_span(tick_context, thread);
+    if (span.samples)
+        ms_tick_emit_early_copy(tick_context, thread, span);
     ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);
     thread->ended = thread->sampled->thread_ended = true;
     struct ms_cpu_account *account = ms_steal(thread->cpu_account);

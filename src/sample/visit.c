@@ -1,6 +1,7 @@
 #include "memspy/sample/visit.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/sample/early_copy.h"
 #include "memspy/sample/pause_marks.h"
 #include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
@@ -155,7 +156,32 @@ void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_pr
         thread->attempts = 0;
         tick_context->saw_activity |= runs;
         tick_context->stats.threads += !thread->ended;
-        retry_or_drop(tick_context, thread, attempt(tick_context, thread, span), span);
+        struct ms_tick_span own = thread->unread;
+        thread->unread = (struct ms_tick_span){0};
+        ms_tick_span_add(&own, span);
+        if (!thread->pending.request)
+            ms_early_copy_take(tick_context, thread, runs && is_wanted(tick_context, thread));
+        retry_or_drop(tick_context, thread, attempt(tick_context, thread, own), own);
+        if (thread->ended)
+            ms_tick_emit_early_copy(tick_context, thread, own);
+    }
+}
+
+void ms_visit_without_reading(struct ms_tick_context *tick_context,
+                              struct ms_sampled_process *sampled, struct ms_tick_span span)
+{
+    tick_context->saw_activity = true;
+    ms_map_each(entry, &sampled->threads) {
+        struct ms_sampled_thread *thread = entry->pointer;
+        if (thread->ended)
+            continue;
+        tick_context->stats.threads++;
+        poll_thread(tick_context, thread);
+        ms_pause_marks_note_waiter(thread, ms_now());
+        ms_tick_span_add(thread->pending.is_in_map_call ? &thread->pending.span
+                         : thread->reading.trace        ? &thread->unsent
+                                                        : &thread->unread,
+                         span);
     }
 }
 

@@ -81,7 +81,8 @@ struct ms_pending_stop {
     uint64_t asked_at;
     uint64_t ran_at; /* when the thread was last seen running */
     bool wakes_sleeper;
-    bool is_long_sleep; /* the thread is blocked in a call, and stays seized until that ends */
+    bool is_in_map_call; /* see map_calls.h */
+    bool is_long_sleep;  /* the thread is blocked in a call, and stays seized until that ends */
     struct ms_tick_span span;
     struct ms_fallback fallback;
 };
@@ -129,8 +130,10 @@ struct ms_sampled_thread {
     unsigned stopless_streak;    /* its latest samples in a row that needed no stop */
     unsigned kernel_countdown;   /* set by a sample in the kernel; prompt stops count it down */
     struct ms_pending_stop pending;
-    bool unwinds_in_stop; /* see ms_stop_plan_unwind */
-    unsigned attempts;    /* to read it in this tick */
+    struct ms_tick_span unread;   /* ticks at which another thread's call kept it from being read */
+    struct ms_trace *early_trace; /* see early_copy.h; or NULL */
+    bool unwinds_in_stop;         /* see ms_stop_plan_unwind */
+    unsigned attempts;            /* to read it in this tick */
 
     /* The registers that a sleeper showed when it was stopped. */
     struct ms_regs sleeper_regs;
@@ -186,6 +189,9 @@ struct ms_sampled_process {
     struct ms_map threads; /* by id */
     uint64_t last_ran_at;  /* of any of them */
     bool thread_ended;
+    bool is_in_map_call; /* in this tick, so that any read of its memory would block */
+    uint64_t map_checked_at;
+    uint64_t map_locked_at;
     bool has_new_threads; /* that have no CPU account yet */
     struct ms_cpu_accounts cpu_accounts;
     uint64_t gil_awaited_at; /* when a thread was last seen waiting for a GIL, or 0 */

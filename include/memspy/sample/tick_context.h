@@ -46,6 +46,10 @@ void ms_tick_add_sample(struct ms_tick_context *tick_context, struct ms_sample s
 /* Makes a sample, if the mode asks for one of a thread in that state. cpu_time.h releases it. */
 void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                   const struct ms_reading *reading, struct ms_tick_span span);
+/* For a thread that ended while it was read: makes a sample of its early copy, if that is unused.
+ */
+void ms_tick_emit_early_copy(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                             struct ms_tick_span span);
 /* Adds a sample for the ticks of the thread's sleep that are in no sample yet. */
 void ms_tick_send_sleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread);
 /* Counts a dropped sample, whose cause is in the tick context's @error. */

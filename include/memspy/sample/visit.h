@@ -9,6 +9,9 @@
 /* Samples each thread that the mode asks for. Each sample stands for @span. */
 void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled,
                       struct ms_tick_span span);
+/* Keeps @span for each thread's next sample, in a process that is in a call of map_calls.h. */
+void ms_visit_without_reading(struct ms_tick_context *tick_context,
+                              struct ms_sampled_process *sampled, struct ms_tick_span span);
 /*
  * Handles a stop that came late or was not requested. @thread is NULL if it is no longer sampled.
  */
