@@ -19,10 +19,12 @@ struct ms_thread_context ms_thread_context_of(const struct ms_layout *layout, ui
                                           ms_record_u64(record, layout->state_context_version)};
 }
 
+/* From 3.11 a method's name starts with its class. */
 static bool is_function(const struct ms_python_frame *frame, const char *name, const char *file)
 {
     const struct ms_function *function = frame->code->function;
-    return strcmp(function->name, name) == 0 && ms_ends_with(function->file, file);
+    const char *dot = strrchr(function->name, '.');
+    return strcmp(dot ? dot + 1 : function->name, name) == 0 && ms_ends_with(function->file, file);
 }
 
 static bool is_of_type(struct ms_objects objects, uint64_t object, const char *name)
@@ -74,7 +76,7 @@ bool ms_is_in_callback(struct ms_objects objects, struct ms_callback_query query
         return false;
     for (size_t i = 0; i < count; i++) {
         if (is_function(&frames[i], "_run_once", "/asyncio/base_events.py"))
-            return i && strcmp(frames[i - 1].code->function->name, "_run") == 0;
+            return i && is_function(&frames[i - 1], "_run", "");
     }
 
     /* Each greenlet has a chain of frames of its own. Only the hub's may wait. */

@@ -1,7 +1,6 @@
 #include "memspy/record/recorder.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "memspy/base/text.h"
 #include "memspy/python/plumbing.h"
@@ -262,7 +261,7 @@ static uint32_t add_gc_frame(struct ms_recorder *recorder, uint32_t stack)
     size_t before = frames.count;
     for (size_t i = 0; i < frames.count; i++) {
         const struct ms_frame *frame = &profile->frames.items[frames.items[i]];
-        if (frame->kind == MS_FRAME_PYTHON && strcmp(frame->function, "__del__") == 0)
+        if (frame->kind == MS_FRAME_PYTHON && ms_ends_with(frame->function, "__del__"))
             break;
         before = frame->kind == MS_FRAME_PYTHON ? i + 1 : before;
     }

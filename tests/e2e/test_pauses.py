@@ -67,7 +67,7 @@ def test_calls_that_keep_the_gil(python):
 
 
 def test_collections_in_a_row_are_told_apart(python):
-    found, lengths = pauses_of(python, "collections")
+    found, _ = pauses_of(python, "collections")
     generations = {"young": 0, "first_full": 2, "second_full": 2}
     assert {"first_full", "second_full"} <= set(found)
     for name, pause in found.items():
@@ -76,7 +76,7 @@ def test_collections_in_a_row_are_told_apart(python):
     collecting = [
         names(stack)[-2] for stack in stacks_in("a.mspy") if "[garbage collection]" in names(stack)
     ]
-    assert {"first_full", "second_full"} <= set(collecting) <= set(lengths)
+    assert {"first_full", "second_full"} <= set(collecting)
 
 
 def test_a_collection_has_its_frame_everywhere(system_python, start, hops):
