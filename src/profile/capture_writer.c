@@ -207,7 +207,7 @@ static bool add_samples(struct ms_capture_writer *writer)
         const struct ms_timed_sample *sample = &samples->items[writer->samples++];
         table->date[i] = step_to(&writer->sample_date, sample->date);
         table->weight[i] = MS_MAX(sample->weight, 1);
-        table->cpu_microseconds[i] = (sample->cpu_time + MS_MICROSECOND / 2) / MS_MICROSECOND;
+        table->cpu_microseconds[i] = sample->cpu_time / MS_MICROSECOND;
         table->thread[i] = sample->thread;
         table->stack[i] = sample->stack;
         table->state[i] = sample->state;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/python/plumbing.h"
 
@@ -284,7 +285,8 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
         .stack = ms_recorder_stack(recorder, sample->trace),
         .thread = ms_recorder_thread(recorder, sample->thread),
         .state = sample->state & ~MS_STATE_APPROXIMATE,
-        .cpu_time = sample->cpu_time,
+        /* Rounded as in a capture, so that what is served agrees with what is stored. */
+        .cpu_time = (sample->cpu_time + MS_MICROSECOND / 2) / MS_MICROSECOND * MS_MICROSECOND,
     };
     if (ret->stack != MS_EMPTY_STACK && sample->state & MS_STATE_IN_GC)
         ret->stack = add_gc_frame(recorder, ret->stack);

@@ -16,6 +16,11 @@
  */
 #define SPARSE_SAMPLES_MAX 2
 #define BURST_SCALE 1.05
+/*
+ * A preempted thread shows where the kernel likes to switch, such as the end of a system call. Its
+ * sample counts for this much of one on a CPU, which matters only where a thread has both.
+ */
+#define PREEMPTED_CLAIM 0.05
 /* The most that a sample of the shared account is scaled up. */
 #define SHARED_SCALE_MAX 4
 /* CPU time waits for a sample until there are this many periods of it. */
@@ -31,9 +36,12 @@ struct ms_cpu_account *ms_cpu_accounts_add(struct ms_cpu_accounts *accounts,
 }
 
 void ms_cpu_accounts_hold(struct ms_cpu_accounts *accounts, struct ms_cpu_account *account,
-                          struct ms_sample sample)
+                          struct ms_sample sample, uint64_t preempted)
 {
-    ms_vec_push(&accounts->held, (struct ms_held_sample){.sample = sample, .account = account});
+    double claim = (double)sample.cpu_time -
+                   (double)MS_MIN(preempted, sample.cpu_time) * (1 - PREEMPTED_CLAIM);
+    ms_vec_push(&accounts->held,
+                (struct ms_held_sample){.sample = sample, .account = account, .claim = claim});
 }
 
 static uint64_t growth(uint64_t before, uint64_t now)
@@ -90,6 +98,7 @@ static void weigh_samples(struct ms_cpu_accounts *accounts)
         if (!sample->cpu_time)
             continue;
         account->weight += sample->cpu_time;
+        account->claims += held->claim;
         account->count++;
         ms_last_stack_set(&account->running, sample->thread, sample->trace, sample->time);
     }
@@ -105,7 +114,7 @@ static void choose_scale(struct ms_cpu_account *account)
             : (double)INT64_MAX;
     double due = MS_MAX((double)account->unassigned - (double)account->unsent, 0);
     double given = weight ? MS_MIN(due, most) : 0;
-    account->scale = weight ? given / weight : 0;
+    account->scale = weight ? given / account->claims : 0;
     account->unassigned -= (int64_t)given;
 }
 
@@ -149,13 +158,19 @@ static void clear_stacks(struct ms_cpu_account *account)
     ms_last_stack_set(&account->waiting, NULL, NULL, 0);
 }
 
+static void clear_sums(struct ms_cpu_account *account)
+{
+    account->weight = account->count = 0;
+    account->claims = 0;
+}
+
 static void start_anew(struct ms_cpu_accounts *accounts, uint64_t now)
 {
     size_t kept = 0;
     ms_vec_each(each, &accounts->threads) {
         struct ms_cpu_account *account = *each;
         account->settled = account->times;
-        account->weight = account->count = 0;
+        clear_sums(account);
         if (!account->has_ended) {
             accounts->threads.items[kept++] = account;
             continue;
@@ -164,7 +179,8 @@ static void start_anew(struct ms_cpu_accounts *accounts, uint64_t now)
         free(account);
     }
     accounts->threads.count = kept;
-    accounts->held.count = accounts->shared.weight = accounts->shared.count = 0;
+    accounts->held.count = 0;
+    clear_sums(&accounts->shared);
     accounts->settled_cpu_time = accounts->cpu_time;
     accounts->settled_at = now;
 }
@@ -182,8 +198,7 @@ void ms_cpu_accounts_settle(struct ms_cpu_accounts *accounts, struct ms_settling
         choose_scale(*account);
     ms_vec_each(held, &accounts->held) {
         if (scales)
-            held->sample.cpu_time =
-                (uint64_t)((double)held->sample.cpu_time * account_of(accounts, held)->scale);
+            held->sample.cpu_time = (uint64_t)(held->claim * account_of(accounts, held)->scale);
         ms_vec_push(ret, held->sample);
     }
     for (size_t i = 0; scales && i <= accounts->threads.count; i++)

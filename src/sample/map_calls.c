@@ -7,11 +7,15 @@
 /* Among more processes than this, only those that ran within RECENT are checked. */
 #define ALWAYS_CHECKED_MAX 4
 #define RECENT (100 * MS_MILLISECOND)
-/* At higher rates a check is too large a part of a tick, so most are left out until one succeeds.
- */
-#define CHECK_INTERVAL (4 * MS_MILLISECOND)
+/* Checks take at most one part in this many of the time, which matters on a busy machine. */
+#define CHECK_SHARE 100
+/* A process whose map was locked within this time is checked on every tick, whatever that costs. */
 #define FREQUENT_CHECKS_TIME (2 * MS_SECOND)
 
+/* A read that takes this long has probably waited for the lock. */
+#define BLOCKED_READ_TIME (500 * MS_MICROSECOND)
+
+/* With --memory, threads stop at any time, and would have to wait for a check to end. */
 static bool is_due(const struct ms_sampling *options, const struct ms_sampled_process *sampled,
                    size_t process_count, uint64_t now)
 {
@@ -19,7 +23,7 @@ static bool is_due(const struct ms_sampling *options, const struct ms_sampled_pr
         return false;
     if (sampled->map_locked_at && now - sampled->map_locked_at < FREQUENT_CHECKS_TIME)
         return true;
-    return (options->period >= CHECK_INTERVAL || now - sampled->map_checked_at >= CHECK_INTERVAL) &&
+    return !options->memory && now >= sampled->next_map_check &&
            (process_count <= ALWAYS_CHECKED_MAX || now - sampled->last_ran_at < RECENT);
 }
 
@@ -70,13 +74,21 @@ void ms_map_calls_check(struct ms_tick_context *tick_context, struct ms_sampled_
     sampled->is_in_map_call = false;
     if (!is_due(tick_context->options, sampled, process_count, now))
         return;
-    sampled->map_checked_at = now;
-    if (!ms_map_is_locked(&sampled->process))
+    if (!ms_map_is_locked(&sampled->process)) {
+        sampled->next_map_check = now + (ms_now() - now) * CHECK_SHARE;
         return;
+    }
     sampled->map_locked_at = now;
     ms_map_each(entry, &sampled->threads)
         sampled->is_in_map_call |=
             ((struct ms_sampled_thread *)entry->pointer)->pending.is_in_map_call;
     sampled->is_in_map_call =
         sampled->is_in_map_call || interrupt_holder(tick_context, sampled, now);
+}
+
+void ms_map_calls_note_read(struct ms_sampled_process *sampled, uint64_t start)
+{
+    uint64_t now = ms_now();
+    if (now - start >= BLOCKED_READ_TIME)
+        sampled->map_locked_at = now;
 }

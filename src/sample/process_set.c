@@ -135,7 +135,10 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
                           struct ms_sampled_process *sampled, uint64_t now)
 {
     bool was_unreadable = is_unreadable(sampled);
-    if (!ms_process_runs_same_program(&sampled->process)) {
+    uint64_t start = ms_now();
+    bool is_same_program = ms_process_runs_same_program(&sampled->process);
+    ms_map_calls_note_read(sampled, start);
+    if (!is_same_program) {
         if (tick_context->companion)
             tick_context->companion->detach(tick_context->companion, sampled);
         ms_visit_detach(tick_context, sampled);

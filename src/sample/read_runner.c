@@ -322,6 +322,7 @@ enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
     if (thread->attempts == 1)
         thread->awaiting_cpu = take_time_awaiting_cpu(thread, span, tick_context->options->period);
     span.awaiting_cpu = MS_MIN(thread->awaiting_cpu, span.weight);
+    span.preempted = thread->cpu_state == MS_ON_CPU ? 0 : span.weight - span.awaiting_cpu;
     if (thread->pending.request)
         return read_while_pending(tick_context, thread, span);
     enum ms_read_outcome outcome;

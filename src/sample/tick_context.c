@@ -2,22 +2,34 @@
 
 #include "memspy/sample/pause_marks.h"
 
+/* A sample with no Python frame is counted apart, and left out once it has had its CPU time. */
+static bool is_outside_python(const struct ms_sampling *options, const struct ms_trace *trace)
+{
+    return !options->single_tick && !trace->count;
+}
+
+static void count_sample(struct ms_tick_context *tick_context, const struct ms_sample *sample)
+{
+    struct ms_stats *stats = &tick_context->stats;
+    if (is_outside_python(tick_context->options, sample->trace)) {
+        stats->outside_python += sample->ticks;
+        return;
+    }
+    stats->samples += sample->ticks;
+    stats->approximate += sample->state & MS_STATE_APPROXIMATE ? sample->ticks : 0;
+}
+
 void ms_tick_add_sample(struct ms_tick_context *tick_context, struct ms_sample sample)
 {
     const struct ms_sampling *options = tick_context->options;
-    struct ms_stats *stats = &tick_context->stats;
-    if (!ms_mode_counts(options->mode, sample.state))
-        sample.ticks = 0;
-    if (!sample.weight && options->mode == MS_MODE_CPU)
+    if (!sample.weight && options->mode == MS_MODE_CPU) {
         sample.ticks = (sample.cpu_time + options->period / 2) / options->period;
-    if (!options->single_tick && !sample.trace->count) {
-        stats->outside_python += sample.ticks;
-        ms_sample_clear(&sample);
-        return;
+        count_sample(tick_context, &sample);
     }
-    stats->samples += sample.ticks;
-    stats->approximate += sample.state & MS_STATE_APPROXIMATE ? sample.ticks : 0;
-    ms_vec_push(&tick_context->samples, sample);
+    if (is_outside_python(options, sample.trace))
+        ms_sample_clear(&sample);
+    else
+        ms_vec_push(&tick_context->samples, sample);
 }
 
 static void emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
@@ -32,7 +44,7 @@ static void emit(struct ms_tick_context *tick_context, struct ms_sampled_thread 
         ms_last_stack_set(&thread->sampled->last_stack, thread->label, reading->trace, span.time);
     unsigned state = reading->state | ms_pause_marks_compare(thread, reading, options->period) |
                      (span.awaiting_cpu * 2 > span.weight ? MS_STATE_AWAITS_CPU : 0);
-    if (reading->trace->count || options->single_tick)
+    if (!is_outside_python(options, reading->trace))
         ms_thread_update_name(thread, &tick_context->copy.cache);
     if (!is_active && thread->cpu_account)
         ms_last_stack_set(&thread->cpu_account->waiting, thread->label, reading->trace, span.time);
@@ -42,15 +54,17 @@ static void emit(struct ms_tick_context *tick_context, struct ms_sampled_thread 
     struct ms_sample sample = {.time = span.time,
                                .weight = span.weight,
                                .cpu_time = is_active ? span.weight - span.awaiting_cpu : 0,
-                               .ticks = span.samples,
+                               .ticks = ms_mode_counts(options->mode, state) ? span.samples : 0,
                                .state = state,
                                .gil = reading->gil,
                                .thread = ms_thread_label_share(thread->label),
                                .trace = ms_trace_share(reading->trace)};
+    count_sample(tick_context, &sample);
     if (options->single_tick)
         ms_tick_add_sample(tick_context, sample);
     else
-        ms_cpu_accounts_hold(&thread->sampled->cpu_accounts, thread->cpu_account, sample);
+        ms_cpu_accounts_hold(&thread->sampled->cpu_accounts, thread->cpu_account, sample,
+                             span.preempted);
 }
 
 /* Emits the early copy, with what @later shows of the event loop. */
@@ -92,6 +106,7 @@ void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread
     struct ms_tick_span first = {.time = span.time,
                                  .weight = span.weight / span.samples,
                                  .awaiting_cpu = span.awaiting_cpu / span.samples,
+                                 .preempted = span.preempted / span.samples,
                                  .samples = 1};
     if (thread->early_trace && has_left_its_work(thread, reading))
         emit_early_copy(tick_context, thread, reading, first);
@@ -104,6 +119,7 @@ void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread
          (struct ms_tick_span){.time = span.time + first.weight,
                                .weight = span.weight - first.weight,
                                .awaiting_cpu = span.awaiting_cpu - first.awaiting_cpu,
+                               .preempted = span.preempted - first.preempted,
                                .samples = span.samples - first.samples});
 }
 

@@ -193,7 +193,7 @@ static size_t count_numbers(const struct screen *screen, size_t first, size_t en
     const struct ms_top_view *view = screen->view;
     size_t longest = 0;
     for (size_t i = first; i < end; i++)
-        longest = MS_MAX(longest, strlen(view->rows.items[i].label ?: ""));
+        longest = MS_MAX(longest, ms_terminal_width(view->rows.items[i].label ?: ""));
     size_t room = (size_t)screen->size.columns - MS_MIN(longest, (size_t)screen->size.columns);
     bool needs_total = view->sort != MS_TOP_BY_OWN || view->place.has_focus;
     return width_of_numbers(MS_COUNT(number_headings)) <= room ? MS_COUNT(number_headings)
@@ -206,18 +206,18 @@ static char *fit_label(const char *label, size_t room)
 {
     const char *place = strstr(label, " (");
     const char *slash = place ? strrchr(place, '/') : NULL;
-    if (strlen(label) <= room || !place)
+    if (ms_terminal_width(label) <= room || !place)
         return ms_strdup(label);
-    ms_autofree char *shorter =
-        slash ? ms_format("%.*s (...%s", (int)(place - label), label, slash) : ms_strdup(label);
-    size_t excess = strlen(shorter) - MS_MIN(strlen(shorter), room);
-    size_t name_length = (size_t)(place - label);
-    if (!excess || name_length < FUNCTION_WIDTH_MIN + strlen("..."))
-        return ms_steal(shorter);
-    size_t skipped = MS_MIN(excess + strlen("..."), name_length - FUNCTION_WIDTH_MIN);
-    while ((shorter[skipped] & 0xc0) == 0x80)
-        skipped++;
-    return ms_format("...%s", shorter + skipped);
+    ms_autofree char *function = ms_strndup(label, (size_t)(place - label));
+    ms_autofree char *file = slash ? ms_format(" (...%s", slash) : ms_strdup(place);
+    size_t left = MS_MAX(room - MS_MIN(room, ms_terminal_width(file)), FUNCTION_WIDTH_MIN);
+    if (ms_terminal_width(function) <= left)
+        return ms_format("%s%s", function, file);
+    const char *end = function + strlen(function);
+    const char *kept = end - MS_MIN((size_t)(end - function), left * MB_LEN_MAX);
+    while (*kept && ((*kept & 0xc0) == 0x80 || ms_terminal_width(kept) + strlen("...") > left))
+        kept++;
+    return ms_format("...%s%s", kept, file);
 }
 
 static void draw_columns(struct screen *screen)

@@ -3,6 +3,7 @@
 #include <curses.h>
 #include <locale.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -124,6 +125,19 @@ static void put_character(wchar_t character)
         addnwstr(&character, 1);
         terminal.column += width;
     }
+}
+
+size_t ms_terminal_width(const char *text)
+{
+    size_t width = 0;
+    while (*text) {
+        uint32_t code_point = '?';
+        size_t length = ms_utf8_decode(text, &code_point);
+        text += MS_MAX(length, 1);
+        int own = wcwidth((wchar_t)code_point);
+        width += own >= 0 ? (size_t)own : strlen(code_point > 0xffff ? "\\U00000000" : "\\u0000");
+    }
+    return width;
 }
 
 void ms_terminal_put(enum ms_style style, const char *text)

@@ -309,10 +309,10 @@ def test_max_overhead_lowers_the_rate_and_keeps_the_shares(target, watch):
     assert daemon.wait() == 0
     result = memspy("report", "ring", "--from", 1, "-f", "text")
     assert "the rate was lowered" in result.stderr
-    seconds, rate = map(float, re.search(r"over ([\d.]+) s.* (\d+) Hz", result.stdout).groups())
-    assert rate < 5000
+    assert int(re.search(r"over .* (\d+) Hz", result.stdout)[1]) < 5000
+    cpu = json.loads(memspy("report", "ring", "--from", 1, "-f", "json").stdout)["cpu"]
     total = float(re.search(r"100.0% +[\d.]+s +([\d.]+)s  <module>", result.stdout)[1])
-    assert 0.5 * seconds < total < 1.02 * seconds
+    assert total == pytest.approx(cpu["seconds"], rel=0.2)
     stacks = stacks_in("ring")
     for function, truth in target.facts.items():
         assert share(stacks, function) == pytest.approx(truth, abs=7 if truth else 0)

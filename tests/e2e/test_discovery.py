@@ -219,7 +219,7 @@ def test_from_first_instruction_to_last(python, tmp_path):
         "--mode",
         "wall",
         "-f",
-        "text",
+        "collapsed",
         python.path,
         "-c",
         "import slow",

@@ -72,13 +72,19 @@ def test_watch_in_a_terminal_shows_progress_and_can_be_cut_short(witness, termin
     assert "Waiting" not in screen
 
 
+def waits_on_no_descriptor(pid):
+    """memspy also polls a socket, earlier, when it asks another test's daemon to step aside."""
+    ppoll = "271"
+    return Path(f"/proc/{pid}/syscall").read_text().split()[:3] == [ppoll, "0x0", "0x0"]
+
+
 @pytest.fixture
 def watching(background):
     """Starts heap --watch, and returns once it waits for the second snapshot."""
 
     def watching(target, *options):
         process = background("heap", target.pid, "--watch", "1h", *options)
-        wait_until(lambda: "poll" in Path(f"/proc/{process.pid}/wchan").read_text())
+        wait_until(lambda: waits_on_no_descriptor(process.pid))
         return process
 
     return watching

@@ -72,7 +72,7 @@ def test_exec_into_another_python(witness, background, where):
     other = interpreters.present()[-1]
     scene = f"exec_later:{other.path}:{TARGETS / 'shares.py'}"
     target = witness(*(["busy", scene] if where == "main" else [scene, "busy"]))
-    recording = background("attach", target.pid, "-n", "-r", 1000, "-f", "text")
+    recording = background("attach", target.pid, "-n", "-r", 1000, "-f", "text", "--rows", 1000)
     wait_sampling(recording)
     target.ask()
     for _ in range(10):

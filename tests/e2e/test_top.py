@@ -22,7 +22,7 @@ def top(terminal, target):
 
 
 def names_shown(screen):
-    return re.findall(r"^ *[\d.]+% .*s  (\S+)", screen, re.MULTILINE)
+    return re.findall(r"^ *[\d.]+%(?: +[\d.]+[%s])*  (\S+)", screen, re.MULTILINE)
 
 
 def samples_shown(terminal):
@@ -143,11 +143,11 @@ def test_resizing(top):
 
 @pytest.mark.parametrize(
     ("locale", "name", "history"),
-    [("C.UTF-8", "(计算){11}$", "[▁-█]"), ("C", r"(\\u8ba1\\u7b97){3}", "[_.:=+*#-]")],
+    [("C.UTF-8", "(计算){11}", "[▁-█]"), ("C", r"(\\u8ba1\\u7b97){3}", "[_.:=+*#-]")],
 )
 def test_wide_characters(system_python, start, terminal, locale, name, history):
     terminal.open(MEMSPY, "top", start(system_python, "wide_names.py").pid, locale=locale)
-    screen = terminal.wait_for(rf"s  {name}.*\n.*s  <module>")
+    screen = terminal.wait_for(rf"%  \.\.\..*{name}.* \(wide.py\)\n.*%  <module>")
     assert re.search(rf"^CPU .*%  {history}+$", screen, re.MULTILINE)
     assert screen.isascii() == (locale == "C")
     terminal.press("/", "算", "Enter")

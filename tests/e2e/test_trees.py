@@ -98,7 +98,7 @@ def test_each_of_many_workers_has_its_own_share(system_python, tree):
         f"process {one}"
     }
     assert "<module>" in {stack[0].function for stack in stacks_in("a.mspy")}
-    text = memspy("report", "a.mspy", "-f", "text").stdout
+    text = memspy("report", "a.mspy", "-f", "text", "--rows", 65).stdout
     assert re.search(rf"Process {target.pid} and 64 more,(.*\n)*.*%.* process {one} \(", text)
 
 

@@ -25,12 +25,14 @@ struct ms_cpu_account {
     /* Sums over the held samples that found it running. */
     uint64_t weight;
     uint64_t count;
-    double scale;
+    double claims;
+    double scale; /* from a claim to CPU time */
 };
 
 struct ms_held_sample {
     struct ms_sample sample;
     struct ms_cpu_account *account; /* or NULL */
+    double claim;                   /* its account's time is divided in proportion to these */
 };
 
 /* A zeroed one is ready. */
@@ -48,9 +50,9 @@ struct ms_cpu_accounts {
 /* Adds an account that counts from @first. It is freed once it has ended and been settled. */
 struct ms_cpu_account *ms_cpu_accounts_add(struct ms_cpu_accounts *accounts,
                                            struct ms_task_times first);
-/* Takes over @sample, whose CPU time is an estimate so far. */
+/* Takes over @sample, whose CPU time is an estimate so far, and @preempted of it a poor one. */
 void ms_cpu_accounts_hold(struct ms_cpu_accounts *accounts, struct ms_cpu_account *account,
-                          struct ms_sample sample);
+                          struct ms_sample sample, uint64_t preempted);
 /* Whether the thread's latest runs were too short to be much more than its wake-ups. */
 bool ms_cpu_account_only_wakes(const struct ms_cpu_account *account);
 

@@ -39,6 +39,7 @@ struct ms_tick_span {
     uint64_t time; /* of the first tick */
     uint64_t weight;
     uint64_t awaiting_cpu; /* the part of the weight in which the thread got no CPU */
+    uint64_t preempted;    /* the rest of that of the ticks which found it off a CPU */
     uint64_t samples;
 };
 
@@ -47,6 +48,7 @@ static inline void ms_tick_span_add(struct ms_tick_span *sum, struct ms_tick_spa
     sum->time = sum->samples ? sum->time : span.time;
     sum->weight += span.weight;
     sum->awaiting_cpu += span.awaiting_cpu;
+    sum->preempted += span.preempted;
     sum->samples += span.samples;
 }
 
@@ -190,7 +192,7 @@ struct ms_sampled_process {
     uint64_t last_ran_at;  /* of any of them */
     bool thread_ended;
     bool is_in_map_call; /* in this tick, so that any read of its memory would block */
-    uint64_t map_checked_at;
+    uint64_t next_map_check;
     uint64_t map_locked_at;
     bool has_new_threads; /* that have no CPU account yet */
     struct ms_cpu_accounts cpu_accounts;

@@ -41,7 +41,7 @@ struct ms_tick_context {
     void *context;
 };
 
-/* Counts @sample, whose CPU time is final, and adds it to those for the caller. */
+/* Adds @sample, whose CPU time is final, to those for the caller. */
 void ms_tick_add_sample(struct ms_tick_context *tick_context, struct ms_sample sample);
 /* Makes a sample, if the mode asks for one of a thread in that state. cpu_time.h releases it. */
 void ms_tick_emit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,

@@ -49,3 +49,5 @@ void ms_terminal_put(enum ms_style style, const char *text);
 /* Adds spaces up to @column. */
 void ms_terminal_pad(enum ms_style style, int column);
 bool ms_terminal_has_unicode(void);
+/* Returns the columns that ms_terminal_put would take for @text. */
+size_t ms_terminal_width(const char *text);
