@@ -32,12 +32,29 @@ static void add_to_group(struct ms_pauses *pauses, struct ms_map *by_cause,
     pauses->groups.items[entry->number - 1].length += pause->length;
 }
 
+/* Returns the line of each stack that is in a pause. A stack can be in very many. */
+static uint32_t *blame_stacks(const struct ms_profile *profile)
+{
+    size_t count = profile->stacks.nodes.count + 1;
+    uint32_t *blamed = ms_alloc(count * sizeof(*blamed));
+    ms_autofree bool *is_known = ms_alloc(count * sizeof(*is_known));
+    ms_vec_each(pause, &profile->pause_table.pauses) {
+        ms_vec_each(tally, &(*pause)->stacks) {
+            if (!is_known[tally->stack])
+                blamed[tally->stack] = ms_line_to_blame(profile, tally->stack);
+            is_known[tally->stack] = true;
+        }
+    }
+    return blamed;
+}
+
 struct ms_pauses ms_pauses_find(const struct ms_profile *profile)
 {
     struct ms_pauses pauses = {0};
     ms_lines lines = {0};
+    ms_autofree uint32_t *blamed = blame_stacks(profile);
     ms_vec_each(pause, &profile->pause_table.pauses) {
-        ms_lines_sum(profile, &(*pause)->stacks, &lines);
+        ms_lines_sum_credited(profile, &(*pause)->stacks, blamed, &lines);
         ms_vec_push(&pauses.each, (struct ms_placed_pause){
                                       .pause = *pause,
                                       .frame = lines.items[0].frame,

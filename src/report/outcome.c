@@ -140,7 +140,9 @@ void ms_write_outcome(FILE *out, const struct ms_report *report, size_t limit)
     bool has_lines =
         report->view == MS_VIEW_PEAK ||
         (ms_peak_is_notable(estimate) && !(has_memory && is_told_by_verdict(estimate)));
+    /* Beside a report of time, the peak is a side issue. */
+    size_t lines = report->view == MS_VIEW_TIME ? limit - limit * 2 / 5 : limit;
     if (has_lines || (has_memory && estimate->peak.size.bytes))
-        ms_write_peak(out, estimate, has_lines ? limit : 0);
+        ms_write_peak(out, estimate, has_lines ? lines : 0);
     ms_write_ends(out, report->profile, 2 * limit);
 }

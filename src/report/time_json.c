@@ -7,6 +7,9 @@
 #include "memspy/report/diff_text.h"
 #include "memspy/report/frame_json.h"
 
+/* Weeks of captures can have millions of pauses. The longest are listed, up to this many frames. */
+#define PAUSE_FRAMES_MAX 200000
+
 static json_t *ranking_json(const struct ms_profile *profile, enum ms_grouping grouping)
 {
     json_t *rows = json_array();
@@ -49,7 +52,12 @@ static json_t *pauses_json(const struct ms_profile *profile)
 {
     json_t *rows = json_array();
     struct ms_pauses pauses = ms_pauses_find(profile);
+    size_t frame_count = 0;
     ms_vec_each(placed, &pauses.each) {
+        if (frame_count >= PAUSE_FRAMES_MAX)
+            break;
+        json_t *frames = ms_stack_json(profile, placed->stack);
+        frame_count += json_array_size(frames);
         const struct ms_pause *pause = placed->pause;
         const struct ms_thread *thread = &profile->threads.items[pause->thread];
         json_array_append_new(
@@ -58,8 +66,7 @@ static json_t *pauses_json(const struct ms_profile *profile)
                             thread->tid, "start", ms_moment_json(profile, pause->start), "seconds",
                             ms_seconds(pause->length), "partial", placed->is_partial, "generation",
                             pause->generation < 0 ? json_null() : json_integer(pause->generation),
-                            "line", ms_place_json(profile, placed->frame, true), "frames",
-                            ms_stack_json(profile, placed->stack)));
+                            "line", ms_place_json(profile, placed->frame, true), "frames", frames));
     }
     ms_pauses_free(&pauses);
     return rows;
@@ -136,6 +143,8 @@ void ms_add_time_json(json_t *root, const struct ms_report *report)
     json_object_set_new(root, "lines", ranking_json(profile, MS_BY_LINE));
     json_object_set_new(root, "threads", threads_json(profile));
     json_object_set_new(root, "pauses", pauses_json(profile));
+    json_object_set_new(root, "pause_count",
+                        json_integer((json_int_t)profile->pause_table.pauses.count));
     add_shares(root, profile);
     json_object_set_new(root, "cpu", cpu_json(&profile->recording.stats));
     if (report->baseline)

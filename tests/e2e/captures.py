@@ -76,7 +76,14 @@ class Capture:
     """Times are seconds from the start. Call `flush` at the end of each stretch of sampling."""
 
     def __init__(
-        self, mode="cpu", rate=100, start=START, native=False, memory=False, recording_id=None, launched=False
+        self,
+        mode="cpu",
+        rate=100,
+        start=START,
+        native=False,
+        memory=False,
+        recording_id=None,
+        launched=False,
     ):
         self.start, self.rate, self.period = microseconds(start), rate, 10**9 // rate
         self.strings, self.frames, self.stacks, self.known_stacks = {}, {}, {}, {}
@@ -89,7 +96,11 @@ class Capture:
         self.flushed = 0
         settings = message(self.start, self.period, MODES.index(mode), native, first=2)
         recording = (
-            b"\x09" + struct.pack("<Q", recording_id or self.start) + settings + field(8, memory) + field(9, launched)
+            b"\x09"
+            + struct.pack("<Q", recording_id or self.start)
+            + settings
+            + field(8, memory)
+            + field(9, launched)
         )
         self.data = file_header() + block(field(1, recording), self.start)
 

@@ -45,7 +45,8 @@ def test_threads_that_only_poll(system_python):
 
 
 @pytest.mark.parametrize(
-    ("scene", "function"), [("brief_threads", "lives_briefly"), ("fork", "forks"), ("munmap", "frees")]
+    ("scene", "function"),
+    [("brief_threads", "lives_briefly"), ("fork", "forks"), ("munmap", "frees")],
 )
 def test_work_that_ticks_seldom_catch(system_python, scene, function):
     truth = run_scene(system_python, scene, "-r", 400)["functions"]

@@ -38,7 +38,9 @@ def module(path):
 def test_the_longest_pause_comes_first(tmp_path):
     path = blocked_story(tmp_path / "a.mspy")
     lines = text(path).splitlines()
-    assert lines[4].startswith("The event loop was blocked for 400 ms in lookup (srv/api.py:11), at 3")
+    assert lines[4].startswith(
+        "The event loop was blocked for 400 ms in lookup (srv/api.py:11), at 3"
+    )
     assert lines[4].endswith("It is the longest of 2, which took 600 ms.")
     assert lines[5].strip() == "return requests.get(url)"
     pauses = summary(path)["pauses"]
@@ -67,10 +69,13 @@ def test_own_lines_get_the_time_of_libraries_but_not_of_collections(tmp_path):
     capture.run(4, 6, [MODULE, PARSE, DECODE]).run(6, 10, [MODULE, GC])
     path = capture.save(tmp_path / "a.mspy", 10)
     assert re.search(
-        r"YOUR LINE.*\n 50.0% +5.00s  parse \(srv/app.py:7\)\n.*\n 10.0% +1.00s  <module>", text(path)
+        r"YOUR LINE.*\n 50.0% +5.00s  parse \(srv/app.py:7\)\n.*\n 10.0% +1.00s  <module>",
+        text(path),
     )
     assert "Garbage collection took 4.00 s, 40% of the time." in text(path)
-    assert "By package: [garbage collection] 40%, numpy 30%, json 20%, [your code] 10%." in text(path)
+    assert "By package: [garbage collection] 40%, numpy 30%, json 20%, [your code] 10%." in text(
+        path
+    )
 
 
 def test_imports_by_module(tmp_path):

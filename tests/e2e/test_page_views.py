@@ -1,7 +1,6 @@
 """The HTML page: what it opens on, what it keeps, and that it agrees with the command line."""
 
 import json
-from pathlib import Path
 
 import pytest
 from captures import (

@@ -226,13 +226,17 @@ def test_whole_runs_are_compared_in_seconds(tmp_path, mode):
 @pytest.mark.parametrize("options", ["--compare rate", "--from 0.5", "--base-to 1.5"])
 def test_parts_of_runs_are_compared_as_stretches(tmp_path, options):
     old, new = whole_runs(tmp_path)
-    assert "Stretches" in memspy("report", new, "--diff", old, "-f", "text", *options.split()).stdout
+    assert (
+        "Stretches" in memspy("report", new, "--diff", old, "-f", "text", *options.split()).stdout
+    )
 
 
 def test_fail_over(tmp_path):
     old, new = whole_runs(tmp_path)
     result = memspy("report", new, "--diff", old, "--fail-over", "10%", status=3)
-    assert "more than 10%: 2.00 s before, 5.00 s after. parse (srv/app.py) got slower" in result.stderr
+    assert (
+        "more than 10%: 2.00 s before, 5.00 s after. parse (srv/app.py) got slower" in result.stderr
+    )
     assert os.path.getsize("new-diff.html")
     memspy("report", new, "--diff", old, "--fail-over", "151%")
     memspy("report", old, "--diff", new, "--fail-over", "0")

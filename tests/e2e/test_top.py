@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import TARGETS, MEMSPY, memspy, share, stacks_in, wait_until
+from harness import MEMSPY, TARGETS, memspy, share, stacks_in, wait_until
 
 
 @pytest.fixture
@@ -221,7 +221,9 @@ def test_names_win_over_numbers(terminal, system_python, launch, tmp_path):
     folder = tmp_path / "a_folder_with_a_long_name"
     folder.mkdir()
     script = folder / "monthly_statements.py"
-    script.write_text(f"import common\ndef {function}():\n  while True: pass\ncommon.say()\n{function}()")
+    script.write_text(
+        f"import common\ndef {function}():\n  while True: pass\ncommon.say()\n{function}()"
+    )
     target = launch(system_python.path, "-B", script, env={"PYTHONPATH": str(TARGETS)})
     target.hear()
     terminal.open(MEMSPY, "top", target.pid)

@@ -23,11 +23,16 @@ static void add_some_of_everything(struct ms_profile *profile, uint32_t round)
     uint32_t thread =
         ms_profile_thread(profile, (struct ms_thread){round, process, 5, .kernel_name = "t"});
     uint64_t date = profile->recording.end;
+    const unsigned in_pauses = MS_STATE_SAME_CALLBACK | MS_STATE_SAME_COLLECTION;
     for (uint32_t i = 0, stack = MS_EMPTY_STACK; i < 4; i++) {
         stack = ms_stack_push(&profile->stacks, stack, ms_profile_frame(profile, frames[i % 2]));
         ms_vec_push(&profile->timeline.samples,
-                    (struct ms_timed_sample){date + i * MS_MILLISECOND, MS_MILLISECOND << i, stack,
-                                             thread, i * 9});
+                    (struct ms_timed_sample){.date = date + i * MS_MILLISECOND,
+                                             .weight = MS_MILLISECOND << 2 * i,
+                                             .stack = stack,
+                                             .thread = thread,
+                                             .state = i * 9 | (round == 1 ? in_pauses : 0),
+                                             .cpu_time = i * MS_MILLISECOND});
     }
     for (uint32_t i = 0; i < 5; i++) {
         struct ms_block_facts facts = {.change = i % 4,
@@ -94,17 +99,22 @@ static void patch(ms_buffer *bytes, struct ms_bytes patches, size_t number)
 static void write_formats(struct ms_profile *profile, const struct ms_profile *base,
                           enum ms_view view)
 {
-    static const char *const names[] = {"capture", "html",       "svg",    "collapsed",
-                                        "pprof",   "speedscope", "chrome", "text"};
+    static const char *const names[] = {"capture",    "html",   "svg",  "collapsed", "pprof",
+                                        "speedscope", "chrome", "text", "json"};
     static FILE *nowhere;
     nowhere = nowhere ?: fopen("/dev/null", "we");
     struct ms_baseline baseline = {0};
     if (base)
-        baseline = ms_baseline_import(profile, base, "base");
+        baseline = ms_baseline_import(profile, base, "base", MS_COMPARE_AS_FITS);
     struct ms_leak_estimate estimate = {0};
     ms_leak_estimate_compute(profile, &estimate);
-    struct ms_report report = {
-        profile, base ? &baseline : NULL, &estimate, base ? MS_VIEW_TIME : view, !base, !base, 0};
+    struct ms_report report = {.profile = profile,
+                               .baseline = base ? &baseline : NULL,
+                               .estimate = &estimate,
+                               .view = base ? MS_VIEW_TIME : view,
+                               .by_thread = !base,
+                               .by_process = !base,
+                               .row_limit = 15};
     ms_write_caveats(nowhere, profile);
     for (size_t i = 0; i < MS_COUNT(names); i++) {
         const struct ms_format *format = ms_format_named(names[i]);
@@ -113,7 +123,7 @@ static void write_formats(struct ms_profile *profile, const struct ms_profile *b
             format->write(nowhere, &report);
     }
     ms_leak_estimate_free(&estimate);
-    ms_tallies_free(&baseline.tallies);
+    ms_baseline_free(&baseline);
 }
 
 static void read_and_write(struct ms_bytes file, uint8_t choices)

@@ -6,6 +6,7 @@ other processes, and check every byte.
 
 import collections
 import ctypes
+import mmap
 import os
 import select
 import socket
@@ -73,7 +74,15 @@ file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
 file.write(DATA)
 holding_gil = ctypes.PyDLL(None)
 
+
+def write_after_munmap():
+    """memspy interrupts a thread in munmap, and may do so a moment too late."""
+    mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+    return os.write(pipe, DATA) == len(DATA)
+
+
 CALLS = {
+    "write after munmap": write_after_munmap,
     "write": lambda: os.write(pipe, DATA) == len(DATA),
     "write with the GIL": lambda: holding_gil.write(pipe, DATA, len(DATA)) == len(DATA),
     "writev": lambda: os.writev(pipe, HALVES) == len(DATA),

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "memory.h"
+#include "memspy/sample/cpu_accounts.h"
 #include "memspy/sample/pair.h"
 #include "memspy/sample/run_queue.h"
 #include "memspy/sample/schedule.h"
@@ -138,9 +139,96 @@ START_TEST(one_wait_or_call_ends_a_stretch_of_computing)
 }
 END_TEST
 
+#define PERIOD (10 * MS_MILLISECOND)
+
+/* One process with one thread, whose samples have no stack of interest. */
+struct accounting {
+    struct ms_cpu_accounts accounts;
+    struct ms_cpu_account *thread;
+    struct ms_stats stats;
+    ms_samples settled;
+};
+
+static void hold_samples(struct accounting *accounting, unsigned count, bool is_preempted)
+{
+    static struct ms_process_label process = {.references = 1};
+    accounting->thread =
+        accounting->thread ?: ms_cpu_accounts_add(&accounting->accounts, (struct ms_task_times){0});
+    for (unsigned i = 0; i < count; i++) {
+        struct ms_sample sample = {
+            .weight = PERIOD,
+            .cpu_time = PERIOD,
+            .thread = ms_thread_label_create(&(struct ms_thread_label){.process = &process}, NULL),
+            .trace = ms_trace_create(NULL, 0)};
+        ms_cpu_accounts_hold(&accounting->accounts, accounting->thread, sample,
+                             is_preempted ? PERIOD : 0);
+    }
+}
+
+/* Returns the CPU time in the new samples, in milliseconds. */
+static double settle_after(struct accounting *accounting, uint64_t milliseconds, bool is_last)
+{
+    accounting->thread->times.on_cpu += milliseconds * MS_MILLISECOND;
+    accounting->thread->times.runs++;
+    ms_samples_clear(&accounting->settled);
+    ms_cpu_accounts_settle(
+        &accounting->accounts,
+        (struct ms_settling){
+            .now = MS_SECOND, .period = PERIOD, .is_last = is_last, .stats = &accounting->stats},
+        &accounting->settled);
+    double sum = 0;
+    ms_vec_each(sample, &accounting->settled)
+        sum += (double)sample->cpu_time / MS_MILLISECOND;
+    return sum;
+}
+
+static void free_accounting(struct accounting *accounting)
+{
+    ms_samples_clear(&accounting->settled);
+    ms_vec_free(&accounting->settled);
+    ms_cpu_accounts_free(&accounting->accounts);
+}
+
+START_TEST(samples_share_the_kernels_cpu_time)
+{
+    struct accounting accounting = {0};
+    hold_samples(&accounting, 1, false);
+    hold_samples(&accounting, 20, true);
+    ck_assert_double_eq_tol(settle_after(&accounting, 40, false), 40, 0.01);
+    ck_assert_uint_gt(accounting.settled.items[0].cpu_time,
+                      10 * accounting.settled.items[1].cpu_time);
+    free_accounting(&accounting);
+}
+END_TEST
+
+START_TEST(a_burst_is_not_charged_with_earlier_cpu_time)
+{
+    struct accounting accounting = {0};
+    hold_samples(&accounting, 0, false);
+    ck_assert_double_eq(settle_after(&accounting, 50, false), 0);
+    hold_samples(&accounting, 10, false);
+    ck_assert_double_eq_tol(settle_after(&accounting, 100, false), 105, 0.01);
+    hold_samples(&accounting, 1, false);
+    ck_assert_double_eq_tol(settle_after(&accounting, 5, false), 50, 0.01);
+    free_accounting(&accounting);
+}
+END_TEST
+
+START_TEST(cpu_time_with_no_sample_is_counted_apart)
+{
+    struct accounting accounting = {0};
+    hold_samples(&accounting, 0, false);
+    ck_assert_double_eq(settle_after(&accounting, 50, true), 0);
+    ck_assert_uint_eq(accounting.stats.unsampled_cpu, 50 * MS_MILLISECOND);
+    free_accounting(&accounting);
+}
+END_TEST
+
 Suite *sample_suite(void)
 {
-    return SUITE_OF("sample", frames_go_to_the_owner_of_their_anchor,
-                    frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
-                    one_wait_or_call_ends_a_stretch_of_computing);
+    return SUITE_OF(
+        "sample", frames_go_to_the_owner_of_their_anchor,
+        frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
+        one_wait_or_call_ends_a_stretch_of_computing, samples_share_the_kernels_cpu_time,
+        a_burst_is_not_charged_with_earlier_cpu_time, cpu_time_with_no_sample_is_counted_apart);
 }

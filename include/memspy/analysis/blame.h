@@ -28,6 +28,6 @@ typedef MS_VEC(struct ms_line_weight) ms_lines;
 /* Replaces the contents of @ret, largest first. */
 void ms_lines_sum(const struct ms_profile *profile, const struct ms_tallies *tallies,
                   ms_lines *ret);
-/* The same, with the line of each stack from @credited, a result of ms_credit_stacks. */
+/* The same, with the line of each stack from @credited, as ms_credit_stacks gives it. */
 void ms_lines_sum_credited(const struct ms_profile *profile, const struct ms_tallies *tallies,
                            const uint32_t *credited, ms_lines *ret);

@@ -163,6 +163,7 @@ struct ms_sampled_process {
     bool unwinds;
     bool ended;
     bool has_python;
+    bool has_gil;
     bool cpu_time_is_known;
     pid_t python_ancestor; /* the nearest sampled ancestor that runs Python, or 0 */
     uint64_t first_seen;   /* reset by exec */
@@ -191,13 +192,12 @@ struct ms_sampled_process {
     struct ms_map threads; /* by id */
     uint64_t last_ran_at;  /* of any of them */
     bool thread_ended;
-    bool is_in_map_call; /* in this tick, so that any read of its memory would block */
+    bool has_new_threads; /* that have no CPU account yet */
+    bool is_in_map_call;  /* in this tick, so that any read of its memory would block */
     uint64_t next_map_check;
     uint64_t map_locked_at;
-    bool has_new_threads; /* that have no CPU account yet */
     struct ms_cpu_accounts cpu_accounts;
-    uint64_t gil_awaited_at; /* when a thread was last seen waiting for a GIL, or 0 */
-    uint64_t next_sweep;     /* for the full walk of the interpreter's thread states */
+    uint64_t next_sweep; /* for the full walk of the interpreter's thread states */
     uint64_t swept_generation;
 
     /* What decides whether its threads may be stopped. */
@@ -215,7 +215,7 @@ struct ms_sampled_process {
 
     ms_prefetch_list gil_prefetch;
     MS_VEC(uint64_t) gil_holders;
-    bool has_gil;
+    uint64_t gil_awaited_at; /* when a thread was last seen waiting for a GIL, or 0 */
 };
 
 int ms_sampled_process_open(pid_t pid, bool unwinds, struct ms_sampled_process **ret,

@@ -31,7 +31,9 @@ class Page {
     fillVerdict(capture, (fn) => this.pick(fn));
     fillEnds(capture);
     fillFindings(capture, (finding) => this.openFinding(finding));
-    if (capture.baseline)
+    // More columns of numbers would leave too little of the names.
+    this.hasWideTables = Boolean(capture.baseline || capture.memory);
+    if (this.hasWideTables)
       for (const id of ["functions", "lines", "source"])
         byId(`${id}-section`, HTMLElement).classList.add("wide");
     /** Until the reader picks a view, a range over a spike shows its peak. */
@@ -394,7 +396,7 @@ class Page {
 
     const opened = this.picked < 0 ? this.flame.zoomed.fn : this.picked;
     this.source.show(opened);
-    byId("lines-section", HTMLElement).classList.toggle("wide", opened >= 0 || Boolean(base));
+    byId("lines-section", HTMLElement).classList.toggle("wide", opened >= 0 || this.hasWideTables);
     const unpick = byId("unpick", HTMLButtonElement);
     unpick.hidden = this.picked < 0;
     unpick.textContent = `× ${functions[this.picked]?.[0] ?? ""}`;
