@@ -139,7 +139,7 @@ class Bench:
             noise = median(quiet.lost / quiet.seconds for _, quiet in pairs)
             brief_noise = median(quiet.briefly_lost / quiet.seconds for _, quiet in pairs)
             for trial, _ in pairs:
-                ticks = max(trial.stacks.total() / (1 if name == FLOOR.name else threads), 1)
+                ticks = max(trial.samples / (1 if name == FLOOR.name else threads), 1)
                 # A tool that falls behind may run on until it has its count.
                 elapsed = seconds if trial.seconds < seconds + 1 else trial.seconds
                 lost = trial.lost - noise * trial.seconds
@@ -201,7 +201,7 @@ class Bench:
             with subject(python(release), "families") as target:
                 errors = self.compare(target, tools, 1000, 1)
             for name, pairs in costs.items():
-                cpu = median(trial.cpu / max(trial.stacks.total(), 1) for trial, _ in pairs)
+                cpu = median(trial.cpu / max(trial.samples, 1) for trial, _ in pairs)
                 wrong = median(impossible_share(trial.stacks) for trial, _ in errors[name])
                 print_row(name, release, f"{cpu * 1e6:.0f} µs", f"{wrong:.1%}")
 
@@ -293,7 +293,7 @@ class Bench:
             briefs = self.compare(target, tools, 100, 2)
         for name, pairs in crowds.items():
             # Four workers are always running, or waiting for the core.
-            ticks = [(max(trial.stacks.total() / 4, 1), trial) for trial, _ in pairs]
+            ticks = [(max(trial.samples / 4, 1), trial) for trial, _ in pairs]
             rate = median(n / (3 if trial.seconds < 4 else trial.seconds) for n, trial in ticks)
             seen = median(workers_seen(trial.stacks) for trial, _ in briefs[name])
             print_row(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -68,22 +69,31 @@ class Trial:
     cpu: float = 0
     megabytes: float = 0
     stacks: Counter[str] = field(default_factory=Counter)
+    messages: str = ""
+
+    @property
+    def samples(self) -> int:
+        """memspy's stacks count CPU time, so its samples are taken from its summary."""
+        said = re.search(r"^Took (\d+) sample", self.messages, re.MULTILINE)
+        return int(said[1]) if said else self.stacks.total()
 
 
 def measure(target: Target, command: Sequence[object], core: int = TOOL_CORE) -> Trial:
     # The peak that wait4 gives would include this script's own, from before the exec.
-    with tempfile.NamedTemporaryFile("r") as peak:
+    with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile() as said:
         arguments = pinned(core, ["time", "-f", "%M", "-o", peak.name, *command])
         start, before = time.monotonic(), target.read_gauges()
-        process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=said)
         _, status, usage = os.wait4(process.pid, 0)
         end, after = time.monotonic(), target.read_gauges()
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             sys.exit(f"bench: this failed: {' '.join(map(str, command))}")
         cpu, kilobytes = usage.ru_utime + usage.ru_stime, int(peak.read().split()[-1])
+        said.seek(0)
+        messages = said.read().decode(errors="replace")
     lost, briefly_lost, work = (new - old for old, new in zip(before, after, strict=True))
-    return Trial(end - start, lost / 1e9, briefly_lost / 1e9, work, cpu, kilobytes / 1024)
+    return Trial(end - start, lost / 1e9, briefly_lost / 1e9, work, cpu, kilobytes / 1024, messages=messages)
 
 
 def profile(

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "memory.h"
+#include "memspy/base/clock.h"
 #include "memspy/sample/cpu_accounts.h"
 #include "memspy/sample/pair.h"
 #include "memspy/sample/run_queue.h"
