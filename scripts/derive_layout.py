@@ -192,6 +192,7 @@ def code_fields(build: Build) -> Fields:
         "code_file": at(code, "co_filename", "code_object.filename"),
         "code_name": at(code, "co_qualname" if minor >= 11 else "co_name", "code_object.qualname"),
         "code_first_line": at(code, "co_firstlineno", "code_object.firstlineno"),
+        "code_flags": at(code, "co_flags", "code_object.firstlineno"),
         "code_lines": at(
             code, "co_linetable" if minor >= 10 else "co_lnotab", "code_object.linetable"
         ),

@@ -98,7 +98,7 @@ const char *ms_process_role(const struct ms_profile *profile, uint32_t process)
 }
 
 /* A service that was started by memspy and ended by a signal ran for an arbitrary time. */
-static bool is_whole_run(const struct ms_profile *profile)
+bool ms_is_whole_run(const struct ms_profile *profile)
 {
     ms_vec_each(end, &profile->timeline.ends) {
         if (profile->processes.items[end->process].pid == profile->processes.items[0].pid)
@@ -114,7 +114,7 @@ struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct m
                                    .recording = base->recording,
                                    .compares_totals =
                                        comparing == MS_COMPARE_AS_FITS
-                                           ? is_whole_run(profile) && is_whole_run(base)
+                                           ? ms_is_whole_run(profile) && ms_is_whole_run(base)
                                            : comparing == MS_COMPARE_TOTALS};
     baseline.recording.host = baseline.recording.problem = baseline.recording.refusal = NULL;
     ms_vec_each(thread, &base->threads)

@@ -15,10 +15,23 @@ struct places {
     struct ms_map idle;
 };
 
-/* The first thread's waits are the program's own, however long they are. */
-static bool may_be_idle(const struct ms_profile *owner, const struct ms_thread *thread)
+/* Whether the first process's main thread was there throughout, and so shows any slowdown. */
+static bool is_led_by_first_thread(const struct ms_profile *owner, const uint64_t *totals)
 {
-    return thread->tid != owner->processes.items[0].pid && thread->tid < MS_FIRST_TASK_ID;
+    uint64_t total = 0;
+    ms_vec_each(thread, &owner->threads)
+        total += thread->tid == owner->processes.items[0].pid
+                     ? totals[thread - owner->threads.items]
+                     : 0;
+    return (double)total >= (double)ms_observed_time(&owner->recording) * PLACE_SHARE_MIN;
+}
+
+/* The waits of a main thread are the program's own, unless its process is another's helper. */
+static bool may_be_idle(const struct ms_profile *owner, const struct ms_thread *thread, bool is_led)
+{
+    bool is_main = thread->tid == owner->processes.items[thread->process].pid;
+    return thread->tid != owner->processes.items[0].pid && thread->tid < MS_FIRST_TASK_ID &&
+           (is_led || !is_main);
 }
 
 static void find_idle(struct places *places, const struct ms_profile *owner,
@@ -33,11 +46,13 @@ static void find_idle(struct places *places, const struct ms_profile *owner,
                                          .stack = ms_stack_map(&places->of_stack, tally->stack),
                                          .weight = tally->weight});
     }
+    bool is_led = is_led_by_first_thread(owner, totals);
     double observed = (double)ms_observed_time(&owner->recording);
     ms_vec_each(tally, &by_place) {
         const struct ms_thread *thread = &owner->threads.items[tally->thread];
         double total = (double)totals[tally->thread];
-        if (may_be_idle(owner, thread) && (double)thread->cpu_time <= total * CPU_SHARE_MAX &&
+        if (may_be_idle(owner, thread, is_led) &&
+            (double)thread->cpu_time <= total * CPU_SHARE_MAX &&
             (double)tally->weight >=
                 MS_MAX(total * PLACE_SHARE_MIN, observed * RECORDING_SHARE_MIN))
             ms_map_put(&places->idle, tally->stack);

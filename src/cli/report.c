@@ -55,6 +55,13 @@ static int load_baseline(struct ms_profile *profile, const struct ms_options *op
     if (result == 0 && !(base.recording.stats.ticks && profile->recording.stats.ticks))
         result = ms_fail(err, MS_ERR_BAD_FILE, "%s has no sampled time to compare",
                          base.recording.stats.ticks ? options->capture : options->base);
+    if (result == 0 && options->has_fail_over && !options->comparing &&
+        ms_is_whole_run(profile) != ms_is_whole_run(&base))
+        result = ms_fail(err, MS_ERR_BAD_FILE,
+                         "%s is a whole run, but %s was killed or is only a stretch; --fail-over "
+                         "then needs --compare total or --compare rate",
+                         ms_is_whole_run(profile) ? options->capture : options->base,
+                         ms_is_whole_run(profile) ? options->base : options->capture);
     if (result == 0) {
         if (base.recording.native != profile->recording.native)
             ms_say(

@@ -6,6 +6,10 @@
 /* Anything shorter is ordinary work, and at the default rate its length would be mostly error. */
 #define PAUSE_MIN (50 * MS_MILLISECOND)
 
+/* A thread that waits for the GIL wakes often, and shows no sign of that for up to so many ticks.
+ */
+#define GIL_WAIT_TICKS 3
+
 /* The states that continue each kind, that it needs, and that put the time down to another cause.
  */
 static const struct {
@@ -46,6 +50,18 @@ static bool is_long(const struct ms_pause *pause)
     return pause->own_time >= PAUSE_MIN * 4 / 5;
 }
 
+/* Returns the sample's state, with any wait for the GIL that it hides. */
+static unsigned state_in(struct ms_pause *pause, const struct ms_timed_sample *sample,
+                         uint64_t period)
+{
+    bool still_waits = pause->gil_wait_ticks && !(sample->state & MS_STATE_HAS_GIL) &&
+                       sample->weight <= GIL_WAIT_TICKS * period;
+    pause->gil_wait_ticks = sample->state & MS_STATE_WANTS_GIL ? GIL_WAIT_TICKS
+                            : still_waits                      ? pause->gil_wait_ticks - 1
+                                                               : 0;
+    return sample->state | (still_waits ? MS_STATE_WANTS_GIL : 0);
+}
+
 static void extend(struct ms_pause_table *table, struct ms_pause *pause,
                    const struct ms_timed_sample *sample, uint64_t period)
 {
@@ -58,7 +74,7 @@ static void extend(struct ms_pause_table *table, struct ms_pause *pause,
     ms_tallies_add(&pause->stacks, (struct ms_tally){.thread = sample->thread,
                                                      .stack = sample->stack,
                                                      .weight = sample->weight});
-    if ((sample->state & (needs | kinds[pause->kind].excuses)) == needs)
+    if ((state_in(pause, sample, period) & (needs | kinds[pause->kind].excuses)) == needs)
         pause->own_time += sample->weight;
     if (!is_long(pause))
         return;

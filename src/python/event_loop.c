@@ -2,7 +2,13 @@
 
 #include <string.h>
 
+#include "memspy/base/clock.h"
 #include "memspy/base/text.h"
+
+/* CO_COROUTINE and CO_ASYNC_GENERATOR */
+#define ASYNC_FLAGS 0x280
+/* Searching sys.modules for gevent takes about a millisecond, so it is done this seldom. */
+#define GEVENT_SEARCH_INTERVAL (5 * MS_SECOND)
 
 /* Words of a Context object, after its header. */
 enum {
@@ -46,6 +52,15 @@ static bool has_running_loop(struct ms_objects objects, uint64_t state)
     return loop && ms_object_is(objects, loop, MS_TYPE_HAS_GC);
 }
 
+static bool has_coroutine(struct ms_objects objects, const struct ms_python_stack *stack)
+{
+    ms_vec_each(frame, &stack->frames) {
+        if (ms_object_field(objects, frame->code_address, objects.layout->code_flags) & ASYNC_FLAGS)
+            return true;
+    }
+    return false;
+}
+
 /*
  * Judges a loop that has no Python frames, as uvloop. A callback's context is entered on top of the
  * thread's own. A whole loop can run in such a context too, but then it is idle in epoll.
@@ -54,10 +69,7 @@ static bool is_in_native_loops_callback(struct ms_objects objects, struct ms_cal
                                         struct ms_loop_history *history)
 {
     uint64_t context = query.context.context;
-    bool is_in_coroutine = false;
-    ms_vec_each(frame, &query.stack->frames)
-        is_in_coroutine |= frame->in_generator;
-    if (!context || (query.is_in_epoll && !is_in_coroutine) ||
+    if (!context || (query.is_in_epoll && !has_coroutine(objects, query.stack)) ||
         !(int32_t)ms_object_slot(objects, context, CONTEXT_IS_ENTERED) ||
         !ms_object_slot(objects, context, CONTEXT_PREVIOUS))
         return false;
@@ -67,24 +79,47 @@ static bool is_in_native_loops_callback(struct ms_objects objects, struct ms_cal
     return history->has_running_loop;
 }
 
+/* Each greenlet has a chain of frames of its own, which does not start where the program does. */
+static bool is_in_gevents_greenlet(struct ms_objects objects, struct ms_callback_query query,
+                                   struct ms_loop_history *history)
+{
+    const struct ms_python_frame *outermost = ms_vec_last(&query.stack->frames);
+    if (!query.is_main_thread || is_function(outermost, "<module>", "") ||
+        is_function(outermost, "_run_module_as_main", "") || ms_now() < history->next_gevent_search)
+        return false;
+    history->next_gevent_search = ms_now() + GEVENT_SEARCH_INTERVAL;
+    uint64_t interpreter =
+        ms_object_field(objects, query.context.state, objects.layout->state_interpreter);
+    return ms_module_global(objects, interpreter, "gevent.hub", "Hub");
+}
+
+/* A worker thread has a hub only for its own calls. Its wait for a job holds up nothing. */
+static bool is_threads_own_wait(const struct ms_python_frame *outermost, bool is_main_thread)
+{
+    const char *file = outermost->code->function->file;
+    if (is_main_thread)
+        return is_function(outermost, "_shutdown", "/threading.py");
+    return ms_ends_with(file, "/gevent/threadpool.py") || ms_ends_with(file, "/threading.py");
+}
+
 bool ms_is_in_callback(struct ms_objects objects, struct ms_callback_query query,
                        struct ms_loop_history *history)
 {
     const struct ms_python_frame *frames = query.stack->frames.items;
     size_t count = query.stack->frames.count;
-    if (!count || query.context.switches <= MS_CONTEXT_SWITCHES_WITHOUT_LOOP)
+    if (!count || query.context.switches <= MS_FIRST_CONTEXT_SWITCHES)
         return false;
     for (size_t i = 0; i < count; i++) {
         if (is_function(&frames[i], "_run_once", "/asyncio/base_events.py"))
             return i && is_function(&frames[i - 1], "_run", "");
     }
 
-    /* Each greenlet has a chain of frames of its own. Only the hub's may wait. */
     const struct ms_python_frame *outermost = &frames[count - 1];
     bool is_hub = is_function(outermost, "run", "/gevent/hub.py");
-    history->runs_gevent |=
-        is_hub || ms_ends_with(outermost->code->function->file, "/gevent/baseserver.py");
-    if (history->runs_gevent)
-        return !is_hub || !strstr(frames[0].code->function->file, "/gevent/");
-    return is_in_native_loops_callback(objects, query, history);
+    history->runs_gevent =
+        history->runs_gevent || is_hub || is_in_gevents_greenlet(objects, query, history);
+    if (!history->runs_gevent)
+        return is_in_native_loops_callback(objects, query, history);
+    return is_hub ? !strstr(frames[0].code->function->file, "/gevent/")
+                  : !is_threads_own_wait(outermost, query.is_main_thread);
 }

@@ -34,12 +34,15 @@ bool ms_may_block_loop(struct ms_sampled_thread *thread)
 {
     struct ms_sampled_process *sampled = thread->sampled;
     struct ms_objects live = {.reader = sampled->memory, .layout = &sampled->python.runtime.layout};
+    /* From 3.14 each new thread enters one context, which is no reason to read all of them. */
+    bool has_own_context =
+        !thread->owner.is_leader && sampled->python.runtime.version.hex >= 0x030e0000;
     if (!ms_thread_identify(thread))
         return false;
     ms_state_owner_update(&thread->owner, &sampled->python.states);
     ms_vec_each(state, &thread->owner.states) {
         if (ms_object_field(live, state->address, live.layout->state_context_version) >
-            MS_CONTEXT_SWITCHES_WITHOUT_LOOP)
+            MS_FIRST_CONTEXT_SWITCHES + (uint64_t)has_own_context)
             return true;
     }
     return false;

@@ -40,6 +40,14 @@ static bool has_stood_still(struct ms_tick_context *tick_context, struct ms_samp
     return copy_asleep(tick_context, thread) == 0 && tick_context->copy.fingerprint == fingerprint;
 }
 
+/* A thread that a signal or a debugger has stopped is not held up by its own line. */
+static bool is_stopped(const struct ms_sampled_thread *thread)
+{
+    struct ms_status status;
+    return ms_task_status(&thread->task, &status) == 0 &&
+           (status.state == 'T' || status.state == 't');
+}
+
 static int read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     struct ms_stack_copy *copy = &tick_context->copy;
@@ -49,7 +57,11 @@ static int read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_t
         return ms_fail(&tick_context->error, MS_ERR_TORN, "the thread woke while it was read");
     if (ms_syscall_may_fall_short(&thread->view.call))
         ms_call_sites_note(&thread->sampled->call_sites, copy->site, MS_SEEN_IN_CALL);
-    return ms_stack_copy_decode(copy, thread, &thread->reading, &tick_context->error);
+    if (ms_stack_copy_decode(copy, thread, &thread->reading, &tick_context->error) < 0)
+        return -1;
+    if (copy->marks_pauses && thread->reading.state & MS_STATES_OF_PAUSES && is_stopped(thread))
+        thread->reading.state |= MS_STATE_AWAITS_CPU;
+    return 0;
 }
 
 enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,

@@ -281,9 +281,9 @@ static bool tick_process(struct ms_sampler *sampler, struct ms_sampled_process *
         return watches_gil && sampled->gil_holders.count > 0;
     }
     ms_sampled_process_update(sampled, now);
-    /* A holder that sleeps is read only while another thread waits for it. */
+    /* A holder that sleeps is read, in case others wait for it. Those wake often. */
     sampled->gil_holders.count = 0;
-    if (watches_gil || now - sampled->gil_awaited_at < 2 * span.weight)
+    if (watches_gil || (sampled->threads.count > 1 && now - sampled->last_ran_at < 3 * span.weight))
         ms_sampled_process_poll_gils(sampled, &tick_context->copy.cache);
     if (watches_gil)
         tick_context->stats.without_gil = !sampled->has_gil;

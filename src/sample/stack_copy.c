@@ -131,8 +131,10 @@ static void identify_pauses(struct ms_stack_copy *copy, struct ms_sampled_thread
     const struct ms_python_activity *activity = &copy->activity;
     struct ms_objects live = {.reader = &copy->afterwards.reader,
                               .layout = &thread->sampled->python.runtime.layout};
-    struct ms_callback_query query = {
-        .context = activity->context, .stack = &copy->python, .is_in_epoll = copy->is_in_epoll};
+    struct ms_callback_query query = {.context = activity->context,
+                                      .stack = &copy->python,
+                                      .is_main_thread = thread->owner.is_leader,
+                                      .is_in_epoll = copy->is_in_epoll};
     if (ms_is_in_callback(live, query, &thread->loop_history)) {
         reading->state |= MS_STATE_IN_CALLBACK;
         reading->pause_ids.callback = activity->context.switches;

@@ -58,6 +58,20 @@ def test_other_blocked_loops(with_loops, kind):
     check_loop(with_loops, kind)
 
 
+@pytest.mark.parametrize(
+    ("scene", "expected"),
+    [
+        ("first_callback", {"sleeps": "loop"}),
+        ("busy_hub", {"sleeps": "loop"}),
+        ("starved_loop", {"sleeps_with_gil": "gil"}),
+        ("stopped_loop", {}),
+    ],
+)
+def test_only_the_guilty_line_has_a_pause(system_python, scene, expected):
+    found, _ = pauses_of(system_python, scene)
+    assert {name: pause["kind"] for name, pause in found.items()} == expected
+
+
 @pytest.mark.pythons(test=lambda python: python.release in ("3.8", "3.11", "3.13", "3.15"))
 def test_calls_that_keep_the_gil(python):
     found, _ = pauses_of(python, "gil")
@@ -84,7 +98,8 @@ def test_a_collection_has_its_frame_everywhere(system_python, start, hops):
     target.hear()
     memspy("attach", target.pid, "--native", "-d", 0.5, "-o", "a.mspy")
     for kind in ("collapsed", "svg", "speedscope", "chrome", "text", "json", "html"):
-        assert "[garbage collection]" in memspy("report", "a.mspy", "-f", kind, "-o", "-").stdout
+        report = memspy("report", "a.mspy", "-f", kind, "--rows", 1000, "-o", "-")
+        assert "[garbage collection]" in report.stdout
     stack, _ = stacks_in("a.mspy").most_common(1)[0]
     after = names(stack)[names(stack).index("collector") + 1 :]
     assert after[0] == "[garbage collection]"

@@ -248,3 +248,20 @@ def test_run_records_a_whole_run(system_python):
         memspy("run", "-o", f"{name}.mspy", system_python.path, "-c", code)
     result = memspy("report", "new.mspy", "--diff", "old.mspy", "--fail-over", 100, status=3)
     assert "s after. f (<string>) got slower" in result.stderr
+
+
+def test_fail_over_does_not_pass_a_run_that_never_ended(tmp_path):
+    old, _ = whole_runs(tmp_path)
+    new = Capture(launched=True).run(0, 9, ["f"]).save(tmp_path / "killed.mspy", 9)
+    options = ["report", new, "--diff", old, "--fail-over", 10]
+    assert "killed.mspy was killed or is only a stretch" in complaint(*options)
+    memspy(*options, "--compare", "total", status=3)
+
+
+def test_a_later_step_that_sleeps_is_no_idle_thread(tmp_path):
+    for name, seconds in (("old", 2), ("new", 8)):
+        capture = Capture("wall", launched=True).run(0, 1, ["first"]).exit(1)
+        step = capture.thread(200, process=capture.process(200))
+        capture.run(1, 1 + seconds, ["second"], step, state=0).save(tmp_path / name, 1 + seconds)
+    result = memspy("report", "new", "--diff", "old", "--fail-over", 10, status=3)
+    assert "second (srv/app.py) got slower" in result.stderr

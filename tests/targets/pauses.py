@@ -1,9 +1,11 @@
 """pauses.py SCENE [LOOP]: holds up other work, then says how long each pause was."""
 
 import asyncio
+import concurrent.futures.thread  # noqa: F401 (importing it in a callback would be a pause)
 import contextvars
 import ctypes
 import gc
+import os
 import sys
 import threading
 import time
@@ -64,14 +66,61 @@ async def serve():
 def serve_with_gevent():
     import gevent
 
+    pool = gevent.get_hub().threadpool
     gevent.sleep(0.3)
     for _ in range(100):
         harmless()
         gevent.sleep(0)
-    gevent.get_hub().threadpool.apply(time.sleep, (0.3,))
+    pool.apply(time.sleep, (0.3,))
     for blocker in BLOCKERS:
         gevent.spawn(timed, blocker).join()
         gevent.sleep(0.1)
+
+
+def first_callback():
+    async def main():
+        timed(sleeps)
+
+    asyncio.run(main())
+
+
+def busy_hub():
+    """The hub is never idle, and a pool's thread waits for a job after it has run a hub of its own."""
+    import gevent
+
+    pool = gevent.get_hub().threadpool
+
+    def work():
+        pool.spawn(gevent.sleep, 0.1)
+        for _ in range(50):
+            harmless()
+            gevent.sleep(0)
+        timed(sleeps)
+
+    gevent.spawn(work).join()
+
+
+def starved_loop():
+    """The loop's callbacks are short, but one of them waits for the GIL."""
+
+    async def main():
+        holder = spawn("holder", lambda: time.sleep(0.1) or timed(sleeps_with_gil))
+        while holder.is_alive():
+            time.sleep(0.002)
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
+
+
+def stopped_loop():
+    os.system(f"(sleep 0.2; kill -STOP {os.getpid()}; sleep 0.5; kill -CONT {os.getpid()}) &")
+
+    async def main():
+        for _ in range(200):
+            harmless()
+            await asyncio.sleep(0)
+
+    asyncio.run(main())
 
 
 def loop(kind):

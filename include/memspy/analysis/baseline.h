@@ -33,6 +33,8 @@ struct ms_baseline {
  */
 struct ms_baseline ms_baseline_import(struct ms_profile *profile, const struct ms_profile *base,
                                       const char *name, enum ms_comparing comparing);
+/* Whether `memspy run` recorded the program from its start to its exit. */
+bool ms_is_whole_run(const struct ms_profile *profile);
 void ms_baseline_free(struct ms_baseline *baseline);
 /* Returns a name by which a process can be matched with those of another recording. */
 const char *ms_process_role(const struct ms_profile *profile, uint32_t process);

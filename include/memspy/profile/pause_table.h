@@ -21,7 +21,8 @@ struct ms_pause {
     uint64_t length;
     int generation; /* of a collection, or -1 if unknown */
     struct ms_tallies stacks;
-    uint64_t own_time; /* the part that nothing else accounts for, such as a lack of CPU */
+    uint64_t own_time;       /* the part that nothing else accounts for, such as a lack of CPU */
+    unsigned gil_wait_ticks; /* for which a wait for the GIL is taken to go on */
 };
 
 struct ms_open_pauses {

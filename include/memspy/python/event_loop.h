@@ -7,8 +7,8 @@
 
 #include "memspy/python/stack.h"
 
-/* Up to this count, a thread has at most made or entered its own first context. */
-#define MS_CONTEXT_SWITCHES_WITHOUT_LOOP 2
+/* The count of a thread that has never switched. */
+#define MS_FIRST_CONTEXT_SWITCHES 1
 
 struct ms_thread_context {
     uint64_t state; /* the addresses of the thread state, and of its current context */
@@ -22,6 +22,7 @@ struct ms_thread_context ms_thread_context_of(const struct ms_layout *layout, ui
 /* What earlier samples of one thread showed. A zeroed one is ready. */
 struct ms_loop_history {
     bool runs_gevent;
+    uint64_t next_gevent_search;
     bool has_running_loop;
     uint64_t switches; /* at which @has_running_loop was read */
 };
@@ -29,6 +30,7 @@ struct ms_loop_history {
 struct ms_callback_query {
     struct ms_thread_context context;
     const struct ms_python_stack *stack; /* a finished one */
+    bool is_main_thread;
     bool is_in_epoll;
 };
 

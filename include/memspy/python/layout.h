@@ -29,7 +29,7 @@ enum ms_line_format {
     X(gc_collecting, LARGE) X(gc_frame, LARGE) \
     X(gc_stats, LARGE) X(gc_stats_pointer, LARGE) X(gc_stats_size, LARGE) \
     X(state_context, SMALL) X(state_context_version, SMALL) X(state_dict, LARGE) \
-    X(state_loop, LARGE) \
+    X(state_loop, LARGE) X(code_flags, SMALL) \
     X(state_next, SMALL) X(state_interpreter, SMALL) X(state_id, SMALL) X(state_pthread, SMALL) \
     X(state_tid, SMALL) X(state_entries, SMALL) X(state_frame, SMALL) X(state_cframe, SMALL) \
     X(state_root_cframe, LARGE) X(state_base_frame, SMALL) X(state_wants_gil, SMALL) \

@@ -23,7 +23,7 @@ enum ms_thread_state {
     MS_STATE_IN_GC = 32,
     MS_STATE_MAYBE_IN_GC = 64,   /* some thread is collecting, and it could be this one */
     MS_STATE_APPROXIMATE = 128,  /* it was not stopped, and moved while it was read */
-    MS_STATE_AWAITS_CPU = 256,   /* runnable, and has not run since the tick before */
+    MS_STATE_AWAITS_CPU = 256,   /* stopped, or runnable and has not run since the tick before */
     MS_STATE_IN_CALLBACK = 512,  /* of an event loop */
     MS_STATE_GIL_AWAITED = 1024, /* another thread waits for the GIL that it holds */
     /* The next three compare a sample with the thread's sample before. */
