@@ -19,6 +19,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from cpu_time import CPU_SCENES, cpu_time_ratio
 from gallery import SCORERS, score_all, summary_cells
 from heaps import snapshot_cells
 from leaks import RECORDERS, Recorder, find, seconds_to_find
@@ -304,6 +305,12 @@ class Bench:
                 f"{seen:.0f} of {median(trial.work for trial, _ in briefs[name]):.0f}",
             )
 
+    def cpu_time(self) -> None:
+        print_header("CPU time, to the kernel's", "median", "range")
+        for scene, (title, _) in CPU_SCENES.items():
+            ratios = [cpu_time_ratio(scene) for _ in self.rounds]
+            print_row(title, f"{median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}")
+
     def captures(self) -> None:
         print_header("An hour at 100 Hz", "capture")
         for title, scene, parked, options in (
@@ -469,6 +476,7 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.throughput,
     Bench.latency,
     Bench.trees,
+    Bench.cpu_time,
     Bench.captures,
     Bench.reports,
     Bench.gallery,

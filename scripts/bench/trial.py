@@ -93,7 +93,9 @@ def measure(target: Target, command: Sequence[object], core: int = TOOL_CORE) ->
         said.seek(0)
         messages = said.read().decode(errors="replace")
     lost, briefly_lost, work = (new - old for old, new in zip(before, after, strict=True))
-    return Trial(end - start, lost / 1e9, briefly_lost / 1e9, work, cpu, kilobytes / 1024, messages=messages)
+    return Trial(
+        end - start, lost / 1e9, briefly_lost / 1e9, work, cpu, kilobytes / 1024, messages=messages
+    )
 
 
 def profile(

@@ -4,6 +4,7 @@
  * bias the profile, since the sample comes some microseconds later. So the choices for the stop
  * clock depend only on earlier samples.
  */
+#include "memspy/sample/cpu_state.h"
 #include "memspy/sample/read.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/unstopped.h"
@@ -292,37 +293,23 @@ static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_sampled
     return true;
 }
 
-/* Returns the part of @span in which a runnable thread's CPU time shows that it did not run. */
-static uint64_t take_time_awaiting_cpu(struct ms_sampled_thread *thread, struct ms_tick_span span,
-                                       uint64_t period)
-{
-    uint64_t before = thread->cpu_time_at_tick;
-    uint64_t now = thread->cpu_time_at_tick = thread->task.times.on_cpu;
-    if (!now)
-        return 0;
-    if (now == before && thread->cpu_state != MS_ON_CPU)
-        return span.weight;
-    return span.weight - MS_MIN(span.weight, now - before + period);
-}
-
 enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
                                     struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     if (tick_context->options->nonblocking)
         return read_once(tick_context, thread, span);
-    if (!thread->pending.request && prefetch_and_find_empty(tick_context, thread))
-        return emit_copy(tick_context, thread, MS_COPY_STEADY, span, true);
-    bool may_pause = !ms_pause_endangers_sibling(thread, span.time);
+    bool is_empty = !thread->pending.request && prefetch_and_find_empty(tick_context, thread);
+    bool may_pause = is_empty || !ms_pause_endangers_sibling(thread, span.time);
 
     uint64_t run_count;
     struct ms_status status;
-    if (!ms_task_run_count(&thread->task, &run_count) || ms_task_status(&thread->task, &status) < 0)
+    bool is_judged =
+        ms_judge_runner(thread, &span, tick_context->options->period, &run_count, &status);
+    if (is_empty)
+        return emit_copy(tick_context, thread, MS_COPY_STEADY, span,
+                         !is_judged || thread->cpu_state != MS_WOKEN);
+    if (!is_judged)
         return ms_read_without_stop(tick_context, thread, span, true);
-    thread->cpu_state = ms_run_history_judge(&thread->run_history, run_count, &status);
-    if (thread->attempts == 1)
-        thread->awaiting_cpu = take_time_awaiting_cpu(thread, span, tick_context->options->period);
-    span.awaiting_cpu = MS_MIN(thread->awaiting_cpu, span.weight);
-    span.preempted = thread->cpu_state == MS_ON_CPU ? 0 : span.weight - span.awaiting_cpu;
     if (thread->pending.request)
         return read_while_pending(tick_context, thread, span);
     enum ms_read_outcome outcome;

@@ -1,6 +1,7 @@
 #include "memspy/sample/visit.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/sample/cpu_state.h"
 #include "memspy/sample/early_copy.h"
 #include "memspy/sample/pause_marks.h"
 #include "memspy/sample/read.h"
@@ -178,10 +179,15 @@ void ms_visit_without_reading(struct ms_tick_context *tick_context,
         tick_context->stats.threads++;
         poll_thread(tick_context, thread);
         ms_pause_marks_note_waiter(thread, ms_now());
+        struct ms_tick_span own = span;
+        thread->attempts = 0;
+        if (!thread->asleep)
+            ms_judge_runner(thread, &own, tick_context->options->period, &(uint64_t){0},
+                            &(struct ms_status){0});
         ms_tick_span_add(thread->pending.is_in_map_call ? &thread->pending.span
                          : thread->reading.trace        ? &thread->unsent
                                                         : &thread->unread,
-                         span);
+                         own);
     }
 }
 

@@ -46,10 +46,11 @@ def test_threads_that_only_poll(system_python):
 
 @pytest.mark.parametrize(
     ("scene", "function"),
-    [("brief_threads", "lives_briefly"), ("fork", "forks"), ("munmap", "frees")],
+    [("fork", "forks"), ("munmap", "frees")],
 )
-def test_work_that_ticks_seldom_catch(system_python, scene, function):
-    truth = run_scene(system_python, scene, "-r", 400)["functions"]
+def test_calls_that_lock_the_memory_map(root, system_python, scene, function):
+    """With no CPU to spare, memspy runs only where the kernel switches, so it goes before other tests."""
+    truth = run_scene(system_python, scene, "-r", 400, prefix=["nice", "-n", "-20"])["functions"]
     assert totals(summary())[function] == pytest.approx(truth[function], rel=0.2)
 
 

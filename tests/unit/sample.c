@@ -215,6 +215,15 @@ START_TEST(a_burst_is_not_charged_with_earlier_cpu_time)
 }
 END_TEST
 
+START_TEST(a_brief_threads_sample_stands_for_those_never_seen)
+{
+    struct accounting accounting = {.accounts.cpu_time = 25 * MS_MILLISECOND};
+    hold_samples(&accounting, 1, false);
+    ck_assert_double_eq_tol(settle_after(&accounting, 2, false), 25, 0.01);
+    free_accounting(&accounting);
+}
+END_TEST
+
 START_TEST(cpu_time_with_no_sample_is_counted_apart)
 {
     struct accounting accounting = {0};
@@ -227,9 +236,11 @@ END_TEST
 
 Suite *sample_suite(void)
 {
-    return SUITE_OF(
-        "sample", frames_go_to_the_owner_of_their_anchor,
-        frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
-        one_wait_or_call_ends_a_stretch_of_computing, samples_share_the_kernels_cpu_time,
-        a_burst_is_not_charged_with_earlier_cpu_time, cpu_time_with_no_sample_is_counted_apart);
+    return SUITE_OF("sample", frames_go_to_the_owner_of_their_anchor,
+                    frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
+                    one_wait_or_call_ends_a_stretch_of_computing,
+                    samples_share_the_kernels_cpu_time,
+                    a_burst_is_not_charged_with_earlier_cpu_time,
+                    a_brief_threads_sample_stands_for_those_never_seen,
+                    cpu_time_with_no_sample_is_counted_apart);
 }
