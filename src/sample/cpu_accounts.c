@@ -125,7 +125,8 @@ static const struct ms_last_stack *place_for_rest(const struct ms_cpu_account *a
     static const struct ms_last_stack nowhere;
     uint64_t rest = (uint64_t)account->unassigned;
     bool is_final = settling.is_last || account->has_ended;
-    if (account->waiting.trace && !account->count && ms_cpu_account_only_wakes(account))
+    if (account->waiting.trace && !account->count && ms_cpu_account_only_wakes(account) &&
+        (!account->running.trace || rest <= time_used(account) + settling.period))
         return &account->waiting;
     if (!is_final && rest < account->unsent + UNASSIGNED_PERIODS_MAX * settling.period)
         return NULL;

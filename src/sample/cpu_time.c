@@ -1,6 +1,6 @@
 #include "memspy/sample/cpu_time.h"
 
-#include "memspy/sample/unstopped.h"
+#include "memspy/sample/read.h"
 
 /*
  * Samples are held for up to this long. With less, each would take the CPU time since the one
@@ -56,10 +56,7 @@ void ms_cpu_time_begin_tick(struct ms_tick_context *tick_context,
 static void read_wait(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     struct ms_reading reading;
-    if (!ms_thread_identify(thread) ||
-        ms_unstopped_copy_twice(tick_context, thread) != MS_COPY_STEADY ||
-        tick_context->copy.activity.attached ||
-        ms_unstopped_decode(tick_context, thread, MS_COPY_STEADY, &reading) < 0)
+    if (!ms_thread_identify(thread) || ms_read_asleep(tick_context, thread, &reading) < 0)
         return;
     ms_thread_update_name(thread, &tick_context->copy.cache);
     ms_last_stack_set(&thread->cpu_account->waiting, thread->label, reading.trace, ms_now());

@@ -242,7 +242,9 @@ void ms_process_set_read_memory(struct ms_process_set *processes,
 {
     const struct ms_sampling *options = tick_context->options;
     uint64_t now = ms_now();
-    bool polls = !options->single_tick && now >= processes->next_poll;
+    bool polls =
+        !options->single_tick && (now >= processes->next_poll || tick_context->has_map_call_ended);
+    tick_context->has_map_call_ended = false;
     if (polls)
         processes->next_poll = now + POLL_INTERVAL_MIN;
     ms_vec_each(member, &processes->members) {

@@ -48,7 +48,8 @@ static bool is_stopped(const struct ms_sampled_thread *thread)
            (status.state == 'T' || status.state == 't');
 }
 
-static int read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
+int ms_read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                   struct ms_reading *ret)
 {
     struct ms_stack_copy *copy = &tick_context->copy;
     if (copy_asleep(tick_context, thread) < 0)
@@ -57,10 +58,10 @@ static int read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_t
         return ms_fail(&tick_context->error, MS_ERR_TORN, "the thread woke while it was read");
     if (ms_syscall_may_fall_short(&thread->view.call))
         ms_call_sites_note(&thread->sampled->call_sites, copy->site, MS_SEEN_IN_CALL);
-    if (ms_stack_copy_decode(copy, thread, &thread->reading, &tick_context->error) < 0)
+    if (ms_stack_copy_decode(copy, thread, ret, &tick_context->error) < 0)
         return -1;
-    if (copy->marks_pauses && thread->reading.state & MS_STATES_OF_PAUSES && is_stopped(thread))
-        thread->reading.state |= MS_STATE_AWAITS_CPU;
+    if (copy->marks_pauses && ret->state & MS_STATES_OF_PAUSES && is_stopped(thread))
+        ret->state |= MS_STATE_AWAITS_CPU;
     return 0;
 }
 
@@ -68,7 +69,7 @@ enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
                                      struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     bool is_new = !thread->reading.trace;
-    if (is_new && read_asleep(tick_context, thread) < 0)
+    if (is_new && ms_read_asleep(tick_context, thread, &thread->reading) < 0)
         return thread->attempts < ATTEMPTS_ASLEEP
                    ? MS_READ_TORN
                    : ms_read_without_stop(tick_context, thread, span, false);

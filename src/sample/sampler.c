@@ -431,6 +431,8 @@ static bool shift(void *context)
             sampler->tick_context.pending_stops ? sampler->tick_context.follow_up_at : MS_NEVER;
         bool served = serve_stop(
             sampler, MS_MIN(MS_MIN(wake, follow_up_at), companion ? companion->due : MS_NEVER));
+        if (sampler->tick_context.has_map_call_ended)
+            ms_process_set_read_memory(&sampler->processes, &sampler->tick_context);
         now = ms_now();
         if (!served && now >= sampler->tick_context.follow_up_at)
             follow_up(sampler);

@@ -46,7 +46,7 @@ static void emit(struct ms_tick_context *tick_context, struct ms_sampled_thread 
                      (span.awaiting_cpu * 2 > span.weight ? MS_STATE_AWAITS_CPU : 0);
     if (!is_outside_python(options, reading->trace))
         ms_thread_update_name(thread, &tick_context->copy.cache);
-    if (!is_active && thread->cpu_account)
+    if (reading == &thread->reading && thread->cpu_account)
         ms_last_stack_set(&thread->cpu_account->waiting, thread->label, reading->trace, span.time);
     if (!ms_mode_counts(options->mode, state) && !(state & MS_STATES_OF_PAUSES))
         return;

@@ -199,6 +199,10 @@ void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_sampled_threa
         return;
     }
 
+    if (thread->pending.is_in_map_call) {
+        thread->sampled->is_in_map_call = false;
+        tick_context->has_map_call_ended = true;
+    }
     struct ms_tick_span span = thread->pending.span;
     enum ms_read_outcome outcome = ms_read_stopped(tick_context, thread, stop, ms_now());
     if (span.samples)

@@ -49,7 +49,7 @@ def test_threads_that_only_poll(system_python):
     [("fork", "forks"), ("munmap", "frees")],
 )
 def test_calls_that_lock_the_memory_map(root, system_python, scene, function):
-    """With no CPU to spare, memspy runs only where the kernel switches, so it goes before other tests."""
+    """With no CPU to spare, memspy runs only where the kernel switches. So it gets priority."""
     truth = run_scene(system_python, scene, "-r", 400, prefix=["nice", "-n", "-20"])["functions"]
     assert totals(summary())[function] == pytest.approx(truth[function], rel=0.2)
 

@@ -85,7 +85,7 @@ def first_callback():
 
 
 def busy_hub():
-    """The hub is never idle, and a pool's thread waits for a job after it has run a hub of its own."""
+    """The hub is never idle, and a pool's thread waits for a job after running its own hub."""
     import gevent
 
     pool = gevent.get_hub().threadpool

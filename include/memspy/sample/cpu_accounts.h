@@ -20,7 +20,7 @@ struct ms_cpu_account {
     bool is_own;
     int64_t unassigned; /* CPU time that is in no sample yet */
     struct ms_last_stack running;
-    struct ms_last_stack waiting;
+    struct ms_last_stack waiting; /* where it was last read asleep */
 
     /* Sums over the held samples that found it running. */
     uint64_t weight;

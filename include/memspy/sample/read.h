@@ -15,3 +15,7 @@ enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
 enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
                                           struct ms_sampled_thread *thread,
                                           struct ms_tick_span span, bool is_active);
+/* Reads a thread that was asleep at its last poll, and makes no sample. Fails if it has run since.
+ */
+int ms_read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                   struct ms_reading *ret);

@@ -34,6 +34,7 @@ struct ms_tick_context {
     uint64_t interrupted_at;  /* when a thread was last interrupted */
     uint64_t interrupt_delay; /* from choosing to interrupt a thread until that was done */
     bool saw_activity;
+    bool has_map_call_ended; /* since the sizes were read; after munmap they are at a low */
     /*
      * Handles waiting stops. Called during long work, so that no stopped thread waits for its end.
      */
