@@ -119,6 +119,7 @@ static void read_in_kernel(struct ms_tick_context *tick_context, struct ms_sampl
         ms_unstopped_decode(tick_context, thread, steadiness, &fallback.reading) < 0)
         return;
     bool is_on_cpu = thread->cpu_state == MS_ON_CPU;
+    fallback.was_on_cpu = is_on_cpu;
     bool is_in_call = fallback.is_at_call_site || (is_on_cpu && !copy->activity.attached);
     fallback.reading.state |= MS_STATE_ACTIVE;
     bool is_whole = !tick_context->options->native ||
@@ -191,6 +192,7 @@ static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_cont
     if (!is_same && steadiness == MS_COPY_STEADY && ms_fallback_is_in_call(&pending->fallback))
         ms_stop_use_fallback(tick_context, thread);
     ms_tick_span_add(&pending->span, span);
+    pending->fallback.was_on_cpu |= is_same && thread->cpu_state == MS_ON_CPU;
     if (!pending->fallback.reading.trace)
         read_in_kernel(tick_context, thread, steadiness);
     else if (is_same && thread->cpu_state == MS_ON_CPU &&

@@ -10,6 +10,8 @@
 #define CLOCK_PATIENCE MS_SECOND
 /* A thread whose clock ran for this long before it could stop it was in a call. */
 #define LONG_KERNEL_TIME (4 * MS_STOP_CLOCK_PERIOD)
+/* The same for a preempted one, whose way back to user mode is on its clock too. */
+#define LONG_KERNEL_TIME_IF_PREEMPTED (16 * MS_STOP_CLOCK_PERIOD)
 /* From this long, the kernel's own account tells a call from time that a hypervisor took. */
 #define ACCOUNTED_KERNEL_TIME (10 * MS_MILLISECOND)
 /* After more attempts, another reading might be the one too many that drops the sample. */
@@ -81,7 +83,7 @@ static bool stop_has_missed_call(const struct ms_stack_copy *copy, struct ms_sam
     if (!fallback->reading.trace)
         return false;
     fallback->is_at_call_site |=
-        stop->clock_time >= ACCOUNTED_KERNEL_TIME &&
+        fallback->was_on_cpu && stop->clock_time >= ACCOUNTED_KERNEL_TIME &&
         ms_task_usage(&thread->task).kernel_ticks > fallback->usage.kernel_ticks;
     if (copy->fingerprint != fallback->fingerprint)
         return ms_fallback_is_in_call(fallback);
@@ -96,9 +98,11 @@ static void learn_call_sites(struct ms_sampled_thread *thread, const struct ms_s
 {
     struct ms_call_sites *sites = &thread->sampled->call_sites;
     uint64_t earlier_site = thread->pending.fallback.site;
+    uint64_t long_time =
+        thread->pending.fallback.was_on_cpu ? LONG_KERNEL_TIME : LONG_KERNEL_TIME_IF_PREEMPTED;
     if (site && stop->cut_call && !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS))
         ms_call_sites_note(sites, site, MS_SEEN_IN_CALL);
-    else if (earlier_site && stop->clock_time >= LONG_KERNEL_TIME)
+    else if (earlier_site && stop->clock_time >= long_time)
         ms_call_sites_note(sites, earlier_site, MS_SEEN_IN_KERNEL);
     else if (site && stop->clock_time)
         ms_call_sites_note(sites, site, MS_SEEN_IN_USER_MODE);

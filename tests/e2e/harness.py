@@ -24,6 +24,8 @@ TOOLS = Path(os.environ.get("MEMSPY_TOOLS", Path.home() / ".cache" / "memspy"))
 PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+# A prefix for programs whose shares of time are only true while other tests leave them a CPU.
+WITH_PRIORITY = ["nice", "-n", "-20"] * (os.geteuid() == 0)
 PERF_EVENT_OPEN = 298
 # Linux gives out no process id above 2**22.
 NO_PID = 2**31 - 1

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import TARGETS, memspy, wait_sampling
+from harness import TARGETS, WITH_PRIORITY, memspy, wait_sampling
 
 pytestmark = pytest.mark.plain
 
@@ -50,7 +50,7 @@ def test_threads_that_only_poll(system_python):
 )
 def test_calls_that_lock_the_memory_map(root, system_python, scene, function):
     """With no CPU to spare, memspy runs only where the kernel switches. So it gets priority."""
-    truth = run_scene(system_python, scene, "-r", 400, prefix=["nice", "-n", "-20"])["functions"]
+    truth = run_scene(system_python, scene, "-r", 400, prefix=WITH_PRIORITY)["functions"]
     assert totals(summary())[function] == pytest.approx(truth[function], rel=0.2)
 
 

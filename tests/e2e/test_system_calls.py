@@ -14,6 +14,7 @@ from harness import (
     MEMSPY,
     PATIENCE,
     PERF_EVENT_OPEN,
+    WITH_PRIORITY,
     compile_library,
     dump,
     functions,
@@ -140,15 +141,19 @@ def test_a_fuse_server_sees_no_interrupt(root, system_python, start, way):
 
 @pytest.mark.parametrize("options", [[], ["--native"]], ids=["python", "native"])
 def test_time_in_calls_keeps_its_share(system_python, start, way, options):
-    target = start(system_python, "in_calls.py")
+    target = start(system_python, "in_calls.py", prefix=WITH_PRIORITY)
+    prefix = [*WITH_PRIORITY, *on_another_cpu(target), *way]
     target.ask()
-    stacks = record(target, *options, samples=2000, prefix=way)
+    stacks = record(target, *options, samples=2000, prefix=prefix)
     for function, truth in target.ask().items():
         assert share(stacks, function) == pytest.approx(truth, abs=7), function
 
 
 def test_time_in_calls_has_native_frames(root, system_python, start):
-    stacks = record(start(system_python, "in_calls.py"), "--native", samples=1000)
+    target = start(system_python, "in_calls.py", prefix=WITH_PRIORITY)
+    stacks = record(
+        target, "--native", samples=1000, prefix=[*WITH_PRIORITY, *on_another_cpu(target)]
+    )
     for function, call in [("without_gil", "readv"), ("with_gil", "getrandom")]:
         inside = {stack: count for stack, count in stacks.items() if function in names(stack)}
         whole = sum(count for stack, count in inside.items() if call in stack[-1].function)

@@ -65,6 +65,7 @@ struct ms_fallback {
     uint64_t site;
     struct ms_task_usage usage;
     bool is_at_call_site;
+    bool was_on_cpu; /* at some tick, with this fingerprint */
 };
 
 /*
