@@ -126,17 +126,18 @@ static void sum_imports(const struct ms_profile *profile, struct ms_time_shares 
         struct ms_stack_node node = stacks->nodes.items[stack];
         imports[stack] = import_at(&rows, node, imports[node.caller]);
     }
-    ms_autofree const struct ms_tally **counted =
-        ms_alloc(shares->imports.count * sizeof(*counted));
+    ms_autofree size_t *counted = ms_alloc(shares->imports.count * sizeof(*counted));
+    size_t serial = 0; /* of the tally, which counts once for each module */
     ms_vec_each(tally, &profile->tallies) {
         const struct import *import = &imports[tally->stack];
+        serial++;
         shares->in_imports += import->depth || import->is_in_machinery ? tally->weight : 0;
         if (import->depth)
             shares->imports.items[import->row].weights.own += tally->weight;
         for (; import->depth; import = &imports[import->outer]) {
-            if (counted[import->row] != tally)
+            if (counted[import->row] != serial)
                 shares->imports.items[import->row].weights.total += tally->weight;
-            counted[import->row] = tally;
+            counted[import->row] = serial;
         }
     }
     finish_rows(&rows);

@@ -60,6 +60,15 @@ bool ms_cpu_account_only_wakes(const struct ms_cpu_account *account)
            time_used(account) <= growth(account->settled.runs, account->times.runs) * WAKE_TIME;
 }
 
+/* The thread takes over whatever its samples got too much or too little from the shared account. */
+static void make_own(struct ms_cpu_accounts *accounts, struct ms_cpu_account *account)
+{
+    account->is_own = true;
+    account->unassigned = (int64_t)growth(account->first.on_cpu, account->settled.on_cpu) -
+                          (int64_t)account->assigned;
+    accounts->shared.unassigned -= account->unassigned;
+}
+
 /* Adds the kernel's new figures to the accounts. Returns false if it has given none. */
 static bool take_readings(struct ms_cpu_accounts *accounts, struct ms_settling settling)
 {
@@ -70,9 +79,10 @@ static bool take_readings(struct ms_cpu_accounts *accounts, struct ms_settling s
         struct ms_cpu_account *account = *each;
         struct ms_task_times times = account->times;
         has_readings |= times.runs > 0;
-        account->is_own |=
-            growth(account->first.on_cpu, times.on_cpu) >= OWN_PERIODS * settling.period ||
-            growth(account->first.runs, times.runs) >= OWN_RUNS;
+        if (!account->is_own &&
+            (growth(account->first.on_cpu, times.on_cpu) >= OWN_PERIODS * settling.period ||
+             growth(account->first.runs, times.runs) >= OWN_RUNS))
+            make_own(accounts, account);
         account->unassigned += account->is_own ? (int64_t)time_used(account) : 0;
         *(account->is_own ? &of_own : &of_others) += time_used(account);
         settling.stats->cpu_wait += growth(account->settled.awaiting_cpu, times.awaiting_cpu);
@@ -200,6 +210,8 @@ void ms_cpu_accounts_settle(struct ms_cpu_accounts *accounts, struct ms_settling
     ms_vec_each(held, &accounts->held) {
         if (scales)
             held->sample.cpu_time = (uint64_t)(held->claim * account_of(accounts, held)->scale);
+        if (held->account)
+            held->account->assigned += held->sample.cpu_time;
         ms_vec_push(ret, held->sample);
     }
     for (size_t i = 0; scales && i <= accounts->threads.count; i++)

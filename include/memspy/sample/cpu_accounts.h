@@ -18,6 +18,7 @@ struct ms_cpu_account {
     uint64_t unsent; /* the weight of ticks at which it ran, whose samples are yet to come */
     bool has_ended;
     bool is_own;
+    uint64_t assigned;  /* to its samples so far */
     int64_t unassigned; /* CPU time that is in no sample yet */
     struct ms_last_stack running;
     struct ms_last_stack waiting; /* where it was last read asleep */
