@@ -48,11 +48,13 @@ static bool is_wait_function(struct ms_sampled_process *sampled, uint64_t addres
     return false;
 }
 
-/* CPython, and the event loops of uvloop, gevent, gRPC and torch, wait again after EINTR. */
+/* CPython, and the loops of uvloop, gevent, gRPC, torch and polars (tokio), wait again after EINTR.
+ */
 static bool always_retries(const struct ms_sampled_process *sampled, const struct ms_mapping *code)
 {
-    static const char *const prefixes[] = {"select.",   "_socket.", "loop.cpython", "libuv.",
-                                           "corecext.", "cygrpc.",  "libtorch_cpu."};
+    static const char *const prefixes[] = {"select.",       "_socket.",       "loop.cpython",
+                                           "libuv.",        "corecext.",      "cygrpc.",
+                                           "libtorch_cpu.", "_polars_runtime"};
     for (size_t i = 0; i < MS_COUNT(prefixes); i++) {
         if (ms_starts_with(ms_basename(code->path), prefixes[i]))
             return true;
