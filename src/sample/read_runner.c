@@ -174,6 +174,20 @@ static enum ms_read_outcome read_by_clock(struct ms_tick_context *tick_context,
     return outcome;
 }
 
+/*
+ * Gets the native frames of a thread that has stood at one instruction since an earlier tick. The
+ * kernel samples any call that runs. So without a sample, a hypervisor had taken the thread's CPU.
+ */
+static void complete_in_long_call(struct ms_tick_context *tick_context,
+                                  struct ms_sampled_thread *thread)
+{
+    struct ms_fallback *fallback = &thread->pending.fallback;
+    if (add_native_frames(tick_context, thread, &fallback->reading))
+        ms_stop_use_fallback(tick_context, thread);
+    else
+        fallback->was_on_cpu = !tick_context->register_sampler.covers_kernel;
+}
+
 /* Handles a tick that finds the stop requested by an earlier tick still pending. */
 static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_context,
                                                struct ms_sampled_thread *thread,
@@ -192,12 +206,10 @@ static enum ms_read_outcome read_while_pending(struct ms_tick_context *tick_cont
     if (!is_same && steadiness == MS_COPY_STEADY && ms_fallback_is_in_call(&pending->fallback))
         ms_stop_use_fallback(tick_context, thread);
     ms_tick_span_add(&pending->span, span);
-    pending->fallback.was_on_cpu |= is_same && thread->cpu_state == MS_ON_CPU;
     if (!pending->fallback.reading.trace)
         read_in_kernel(tick_context, thread, steadiness);
-    else if (is_same && thread->cpu_state == MS_ON_CPU &&
-             add_native_frames(tick_context, thread, &pending->fallback.reading))
-        ms_stop_use_fallback(tick_context, thread);
+    else if (is_same && thread->cpu_state == MS_ON_CPU)
+        complete_in_long_call(tick_context, thread);
     return MS_READ_DONE;
 }
 

@@ -76,6 +76,7 @@ static bool attach(struct ms_register_sampler *sampler, pid_t tid)
         ms_close_at(&fd);
         return false;
     }
+    sampler->covers_kernel = !sampler->is_user_only;
     sampler->tid = tid;
     sampler->fd = fd;
     sampler->buffer = buffer;

@@ -2,6 +2,7 @@
 
 #include "memory.h"
 #include "memspy/base/clock.h"
+#include "memspy/sample/call_sites.h"
 #include "memspy/sample/cpu_accounts.h"
 #include "memspy/sample/pair.h"
 #include "memspy/sample/run_queue.h"
@@ -234,13 +235,35 @@ START_TEST(cpu_time_with_no_sample_is_counted_apart)
 }
 END_TEST
 
+START_TEST(a_burst_of_interrupts_makes_no_hot_site_a_call)
+{
+    enum {
+        HOT = 1,
+        CALL = 2
+    };
+    struct ms_call_sites sites = {0};
+    for (int i = 0; i < 10; i++)
+        ms_call_sites_note(&sites, HOT, MS_SEEN_IN_USER_MODE);
+    for (int i = 0; i < 3; i++) {
+        ms_call_sites_note(&sites, HOT, MS_SEEN_IN_KERNEL);
+        ms_call_sites_note(&sites, CALL, MS_SEEN_IN_KERNEL);
+    }
+    ck_assert(!ms_call_sites_has(&sites, HOT));
+    for (uint64_t site = 100; site < 100000; site++)
+        ms_call_sites_note(&sites, site, MS_SEEN_IN_USER_MODE);
+    ck_assert(ms_call_sites_has(&sites, CALL));
+    ck_assert_uint_lt(sites.scores.count, 10000);
+    ms_map_free(&sites.scores);
+}
+END_TEST
+
 Suite *sample_suite(void)
 {
-    return SUITE_OF("sample", frames_go_to_the_owner_of_their_anchor,
-                    frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
-                    one_wait_or_call_ends_a_stretch_of_computing,
-                    samples_share_the_kernels_cpu_time,
-                    a_burst_is_not_charged_with_earlier_cpu_time,
-                    a_brief_threads_sample_stands_for_those_never_seen,
-                    cpu_time_with_no_sample_is_counted_apart);
+    return SUITE_OF(
+        "sample", frames_go_to_the_owner_of_their_anchor,
+        frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
+        one_wait_or_call_ends_a_stretch_of_computing, samples_share_the_kernels_cpu_time,
+        a_burst_is_not_charged_with_earlier_cpu_time,
+        a_brief_threads_sample_stands_for_those_never_seen,
+        cpu_time_with_no_sample_is_counted_apart, a_burst_of_interrupts_makes_no_hot_site_a_call);
 }

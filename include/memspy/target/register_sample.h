@@ -24,6 +24,7 @@ struct ms_register_sampler {
     const uint8_t *stack_bytes;
     /* memspy may not sample the kernel, so a thread in a system call gives nothing */
     bool is_user_only;
+    bool covers_kernel; /* an event has been opened, and is not of that kind */
 };
 
 /* Asks for a sample of @tid within the next microseconds of its CPU time. */
