@@ -310,7 +310,11 @@ def container_fields(build: Build) -> Fields:
 def local_fields(build: Build) -> Fields:
     minor, code = build.minor, "PyCodeObject"
     frame = "_PyInterpreterFrame" if minor >= 11 else "PyFrameObject"
-    fields = {"code_stack_size": at(code, "co_stacksize")}
+    fields = {
+        "code_stack_size": at(code, "co_stacksize"),
+        "code_names": at(code, "co_names"),
+        "frame_globals": at(frame, "f_globals"),
+    }
     if minor <= 9:
         fields["frame_stack_pointer"] = at(frame, "f_stacktop")
     elif minor == 10:

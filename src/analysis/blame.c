@@ -35,6 +35,15 @@ static enum rank rank_of(const struct ms_frame *frame, bool is_text_program)
     return is_launcher ? RANK_STANDARD : RANK_OWN_FILE;
 }
 
+size_t ms_frame_to_blame(const struct ms_frame *frames, size_t count)
+{
+    bool is_text = count && strcmp(frames[0].file ?: "", "<string>") == 0;
+    size_t best = 0;
+    for (size_t i = 1; i < count; i++)
+        best = rank_of(&frames[i], is_text) <= rank_of(&frames[best], is_text) ? i : best;
+    return best;
+}
+
 static bool is_text_program(const struct ms_profile *profile, uint32_t stack)
 {
     const struct ms_stack_node *nodes = profile->stacks.nodes.items;

@@ -7,6 +7,7 @@
 #include "memspy/cli/commands.h"
 #include "memspy/cli/settings.h"
 #include "memspy/cli/watchdog.h"
+#include "memspy/dump/cross_process.h"
 #include "memspy/dump/frozen_read.h"
 #include "memspy/dump/postmortem.h"
 #include "memspy/dump/verdict.h"
@@ -151,6 +152,7 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
     if (ms_sample_once(session, ms_session_settings_of(options), options->pid, err) < 0)
         return -1;
     int result = 0;
+    struct ms_related related = {0};
     group_by_process(&session->events.samples, options, all);
     ms_watchdog_start();
     ms_vec_each(explanation, all) {
@@ -162,9 +164,13 @@ static int dump_processes(struct ms_session *session, const struct ms_options *o
             (problem.kind != MS_ERR_GONE || !options->sampling.subprocesses))
             result = ms_fail(err, problem.kind, "%s", problem.text);
         ms_explanation_sort(explanation);
-        if (sampled)
+        if (sampled) {
             ms_diagnose_hang(sampled, explanation);
+            ms_related_add(&related, sampled, explanation);
+        }
     }
+    ms_find_hangs(&related);
+    ms_related_free(&related);
     ms_sample_once_end(session);
     return print(session, options, all, err) ?: result;
 }

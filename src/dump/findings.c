@@ -16,6 +16,13 @@ const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *exp
                : ms_explained_thread(explanation, thread->wait.owner);
 }
 
+const ms_places *ms_places_of(const struct ms_explained_thread *thread)
+{
+    static const ms_places none;
+    const struct ms_trace *trace = thread->sample.trace;
+    return trace && trace->wait_context ? &trace->wait_context->places : &none;
+}
+
 void ms_explanation_sort(struct ms_explanation *explanation)
 {
     ms_vec_sort(&explanation->threads, by_tid);
@@ -31,10 +38,27 @@ const struct ms_explained_thread *ms_explained_thread(const struct ms_explanatio
                : NULL;
 }
 
+void ms_hang_free(struct ms_hang *hang)
+{
+    ms_vec_each(step, &hang->steps) {
+        ms_vec_each(frame, &step->frames) {
+            free(frame->function);
+            free(frame->file);
+        }
+        ms_vec_free(&step->frames);
+        free(step->thread_name);
+        free(step->program);
+        free(step->object);
+    }
+    ms_vec_free(&hang->steps);
+}
+
 void ms_wait_clear(struct ms_wait *wait)
 {
     ms_call_description_free(&wait->call);
     free(wait->module);
+    ms_vec_free(&wait->peers.list);
+    ms_vec_free(&wait->helpers);
     *wait = (struct ms_wait){0};
 }
 
@@ -79,4 +103,12 @@ void ms_explanation_free(struct ms_explanation *explanation)
         ms_vec_free(cycle);
     ms_vec_free(&explanation->deadlocks);
     ms_vec_free(&explanation->stranded);
+    ms_vec_each(hang, &explanation->hangs)
+        ms_hang_free(hang);
+    ms_vec_free(&explanation->hangs);
+    ms_vec_each(child, &explanation->children) {
+        free(child->command);
+        ms_wait_clear(&child->wait);
+    }
+    ms_vec_free(&explanation->children);
 }

@@ -1,7 +1,6 @@
 #include "memspy/dump/inference.h"
 
 #include "memspy/dump/primitives.h"
-#include "memspy/sample/trace.h"
 
 /* A holder is a thread id, FIRST_TASK plus the index of a task, or SEVERAL. */
 #define FIRST_TASK (UINT64_C(1) << 32)
@@ -37,21 +36,11 @@ static void set_task_as_owner(struct ms_object_reader *object_reader,
     }
 }
 
-static bool may_call_acquire(struct ms_object_reader *object_reader, const struct ms_trace *trace)
-{
-    return trace && trace->wait_context && trace->wait_context->places.count &&
-           ms_frame_may_call(object_reader, ms_vec_last(&trace->wait_context->places)->frame,
-                             "acquire");
-}
-
 void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *explanation)
 {
     struct ms_map holders = {0};
-    ms_vec_each(thread, &explanation->threads) {
-        if (thread->sample.trace && thread->sample.trace->wait_context)
-            note_holder(reader, &thread->sample.trace->wait_context->places,
-                        (uint64_t)thread->sample.thread->tid, &holders);
-    }
+    ms_vec_each(thread, &explanation->threads)
+        note_holder(reader, ms_places_of(thread), (uint64_t)thread->sample.thread->tid, &holders);
     for (size_t i = 0; i < explanation->tasks.count; i++) {
         if (explanation->tasks.items[i].state != MS_ASYNC_RUNNING)
             note_holder(reader, &explanation->tasks.items[i].places, FIRST_TASK + i, &holders);
@@ -60,6 +49,7 @@ void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *expl
         struct ms_wait *wait = &thread->wait;
         const struct ms_map_entry *entry =
             wait->kind == MS_WAIT_LOCK ? ms_map_find(&holders, wait->address) : NULL;
+        wait->has_no_holder = wait->kind == MS_WAIT_LOCK && !entry;
         if (!entry || entry->number == SEVERAL)
             continue;
         if (entry->number >= FIRST_TASK) {
@@ -70,7 +60,7 @@ void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *expl
         wait->owner = (pid_t)entry->number;
         wait->is_owner_inferred = true;
         wait->may_be_handoff = wait->owner == thread->sample.thread->tid &&
-                               may_call_acquire(reader->object_reader, thread->sample.trace);
+                               ms_may_call_acquire(reader->object_reader, ms_places_of(thread));
     }
     ms_map_free(&holders);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "memspy/base/buffer.h"
+#include "memspy/dump/cross_process.h"
 #include "memspy/dump/dump_reader.h"
 #include "memspy/dump/verdict.h"
 #include "memspy/target/core.h"
@@ -109,6 +110,10 @@ void ms_postmortem_read(struct ms_sampled_process *sampled, struct ms_explanatio
     ms_dump_reader_read(&dump_reader);
     ms_dump_reader_deinit(&dump_reader);
     ms_diagnose_hang(sampled, explanation);
+    struct ms_related related = {0};
+    ms_related_add(&related, sampled, explanation);
+    ms_find_hangs(&related);
+    ms_related_free(&related);
     explanation->core = core->request.path;
     explanation->lacks_registers = !core->threads.count;
     explanation->signal = core->signal;

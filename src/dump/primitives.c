@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-#include "memspy/base/text.h"
-#include "memspy/python/code.h"
-
 #define CONDITION "threading.Condition"
 
 /* The methods that wait on a condition, directly or through each other. */
@@ -26,15 +23,9 @@ static const struct method {
     {.type = "concurrent.futures._base.Future", .name = "exception", .kind = MS_WAIT_FUTURE},
 };
 
-static bool is_named(const struct ms_place *place, const char *name)
-{
-    const char *whole = place->function->name;
-    return strcmp(strrchr(whole, '.') ? strrchr(whole, '.') + 1 : whole, name) == 0;
-}
-
 static bool is_in_threading(const struct ms_place *place, const char *name)
 {
-    return is_named(place, name) && ms_ends_with(place->function->file, "/threading.py");
+    return ms_place_is(place, name, "/threading.py");
 }
 
 static uint64_t self_of(struct ms_object_reader *object_reader, const struct ms_place *place)
@@ -50,9 +41,9 @@ static void describe_condition(struct ms_object_reader *object_reader, const ms_
         const struct ms_place *place = &places->items[i];
         uint64_t self = self_of(object_reader, place);
         const struct method *method = methods;
-        while (
-            method < methods + MS_COUNT(methods) &&
-            !(is_named(place, method->name) && ms_is_instance(object_reader, self, method->type)))
+        while (method < methods + MS_COUNT(methods) &&
+               !(ms_place_is(place, method->name, "") &&
+                 ms_is_instance(object_reader, self, method->type)))
             method++;
         if (method == methods + MS_COUNT(methods))
             return;
@@ -129,7 +120,9 @@ void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *plac
     ms_object_list managers = {0};
     uint64_t released = 0;
     ms_vec_each(place, places) {
-        ms_managers_read(reader, place, &managers);
+        /* Code that calls release() may have given the lock up inside its block. */
+        if (!ms_frame_uses_name(object_reader->objects, place->frame, "release"))
+            ms_managers_read(reader, place, &managers);
         /* A condition releases its lock while it waits. */
         if (is_in_threading(place, "wait") &&
             ms_is_instance(object_reader, self_of(object_reader, place), CONDITION))
@@ -143,4 +136,9 @@ void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *plac
             ms_vec_push(ret, lock);
     }
     ms_vec_free(&managers);
+}
+
+bool ms_may_call_acquire(struct ms_object_reader *object_reader, const ms_places *places)
+{
+    return places->count && ms_frame_may_call(object_reader, ms_vec_last(places)->frame, "acquire");
 }

@@ -105,7 +105,7 @@ static void find_stall(struct ms_sampled_process *sampled, struct ms_explanation
         explanation->stall = describe_stall(holder, waiters, watched);
 }
 
-void ms_diagnose_hang(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
+void ms_diagnose_waits(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
     struct ms_wait_check check = {.has_lasted = has_lasted, .context = sampled};
     struct ms_map suspects = {0};
@@ -121,6 +121,11 @@ void ms_diagnose_hang(struct ms_sampled_process *sampled, struct ms_explanation 
         is_certain &= ms_find_stranded(explanation, check, &suspects);
     }
     ms_map_free(&suspects);
+}
+
+void ms_diagnose_hang(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
+{
+    ms_diagnose_waits(sampled, explanation);
     find_stall(sampled, explanation);
     if (!sampled->process.core && !ms_kernel_shows_waits())
         ms_vec_push(

@@ -1,6 +1,7 @@
 #include "memspy/dump/waits.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/dump/futures.h"
 #include "memspy/dump/inference.h"
 #include "memspy/dump/primitives.h"
 #include "memspy/native/futex.h"
@@ -182,6 +183,7 @@ static void describe_futex(struct wait_reader *wait_reader, struct ms_explained_
     if (!wait->kind)
         describe_glibc_wait(wait_reader, futex, wait);
     wait->has_timeout = futex.has_timeout;
+    wait->futex = futex.address;
     wait_reader->needs_inference |= wait->kind == MS_WAIT_LOCK;
 }
 
@@ -203,6 +205,7 @@ static void describe(struct wait_reader *wait_reader, struct ms_explained_thread
     wait->kind = wait->kind ?: MS_WAIT_CALL;
     ms_call_describe(&wait_context->call, wait_reader->object_reader.objects.reader,
                      &wait_reader->descriptors, &wait->call);
+    wait->has_timeout |= wait->call.has_timeout;
 }
 
 /*
@@ -296,6 +299,7 @@ void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *ex
     find_gil_holders(explanation);
     if (wait_reader.needs_inference)
         infer_owners(&wait_reader);
+    ms_futures_find_runners(&wait_reader.object_reader, sampled, explanation);
     ms_vec_each(thread, &explanation->threads) {
         if (thread->wait.kind == MS_WAIT_SHUTDOWN)
             set_shutdown_owner(&wait_reader, thread);

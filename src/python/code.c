@@ -4,6 +4,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "memspy/base/text.h"
+
 /* A line table of more bytes than this is taken for a torn read. */
 #define LINE_TABLE_MAX ((size_t)32 << 20)
 /* The most bytes to compare of each part of a code object. */
@@ -41,6 +43,13 @@ struct ms_function *ms_function_share(struct ms_function *function)
 {
     atomic_fetch_add_explicit(&function->references, 1, memory_order_relaxed);
     return function;
+}
+
+/* From 3.11 a method's name starts with its class. */
+bool ms_function_is(const struct ms_function *function, const char *name, const char *file)
+{
+    const char *dot = strrchr(function->name, '.');
+    return strcmp(dot ? dot + 1 : function->name, name) == 0 && ms_ends_with(function->file, file);
 }
 
 void ms_function_release(struct ms_function *function)

@@ -25,12 +25,9 @@ struct ms_thread_context ms_thread_context_of(const struct ms_layout *layout, ui
                                           ms_record_u64(record, layout->state_context_version)};
 }
 
-/* From 3.11 a method's name starts with its class. */
 static bool is_function(const struct ms_python_frame *frame, const char *name, const char *file)
 {
-    const struct ms_function *function = frame->code->function;
-    const char *dot = strrchr(function->name, '.');
-    return strcmp(dot ? dot + 1 : function->name, name) == 0 && ms_ends_with(function->file, file);
+    return ms_function_is(frame->code->function, name, file);
 }
 
 static bool is_of_type(struct ms_objects objects, uint64_t object, const char *name)
@@ -40,7 +37,7 @@ static bool is_of_type(struct ms_objects objects, uint64_t object, const char *n
 }
 
 /* Up to 3.12 the loop is in the state's dict, and up to 3.11 it is wrapped in a holder. */
-static bool has_running_loop(struct ms_objects objects, uint64_t state)
+uint64_t ms_running_loop(struct ms_objects objects, uint64_t state)
 {
     const struct ms_layout *layout = objects.layout;
     uint64_t loop = ms_has(layout->state_loop)
@@ -49,7 +46,7 @@ static bool has_running_loop(struct ms_objects objects, uint64_t state)
                                       "__asyncio_running_event_loop__");
     if (loop && is_of_type(objects, loop, "_RunningLoopHolder"))
         loop = ms_object_slot(objects, loop, 0);
-    return loop && ms_object_is(objects, loop, MS_TYPE_HAS_GC);
+    return loop && ms_object_is(objects, loop, MS_TYPE_HAS_GC) ? loop : 0;
 }
 
 static bool has_coroutine(struct ms_objects objects, const struct ms_python_stack *stack)
@@ -74,7 +71,7 @@ static bool is_in_native_loops_callback(struct ms_objects objects, struct ms_cal
         !ms_object_slot(objects, context, CONTEXT_PREVIOUS))
         return false;
     if (history->switches != query.context.switches)
-        history->has_running_loop = has_running_loop(objects, query.context.state);
+        history->has_running_loop = ms_running_loop(objects, query.context.state);
     history->switches = query.context.switches;
     return history->has_running_loop;
 }

@@ -173,3 +173,33 @@ uint64_t ms_closure_variable(struct ms_object_reader *object_reader, uint64_t fu
     }
     return 0;
 }
+
+bool ms_frame_uses_name(struct ms_objects objects, uint64_t frame, const char *name)
+{
+    uint64_t code = ms_frame_code(objects, frame);
+    uint64_t names = ms_object_field(objects, code, objects.layout->code_names);
+    for (uint64_t i = name_count(objects, code, objects.layout->code_names); i-- > 0;) {
+        if (ms_str_equals(objects, ms_tuple_item(objects, names, i), name))
+            return true;
+    }
+    return false;
+}
+
+/* Names are interned, so the same name is the same object. */
+void ms_frame_used_globals(struct ms_objects objects, uint64_t frame, ms_object_list *ret)
+{
+    uint64_t code = ms_frame_code(objects, frame);
+    uint64_t names = ms_object_field(objects, code, objects.layout->code_names);
+    struct ms_map used = {0};
+    ms_dict_items globals = {0};
+    for (uint64_t i = name_count(objects, code, objects.layout->code_names); i-- > 0;)
+        ms_map_put(&used, ms_tuple_item(objects, names, i));
+    ms_dict_read(objects, ms_object_field(objects, frame, objects.layout->frame_globals), SLOTS_MAX,
+                 &globals);
+    ms_vec_each(global, &globals) {
+        if (ms_map_find(&used, global->key))
+            ms_vec_push(ret, global->value);
+    }
+    ms_vec_free(&globals);
+    ms_map_free(&used);
+}

@@ -43,6 +43,20 @@ bool ms_places_are_unchanged(const ms_places *places, struct ms_objects objects)
     return holds;
 }
 
+bool ms_place_is(const struct ms_place *place, const char *name, const char *file)
+{
+    return ms_function_is(place->function, name, file);
+}
+
+const struct ms_place *ms_places_find(const ms_places *places, const char *name, const char *file)
+{
+    for (size_t i = places->count; i-- > 0;) {
+        if (ms_place_is(&places->items[i], name, file))
+            return &places->items[i];
+    }
+    return NULL;
+}
+
 void ms_places_free(ms_places *places)
 {
     ms_vec_each(place, places)

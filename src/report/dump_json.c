@@ -2,6 +2,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/dump.h"
+#include "memspy/report/dump_verdicts.h"
 #include "memspy/report/dump_words.h"
 #include "memspy/report/frame_json.h"
 
@@ -58,23 +59,37 @@ static json_t *stack_json(const struct ms_dump *dump, uint32_t stack, const ms_l
     return array;
 }
 
-static json_t *wait_json(const struct ms_explanation *explanation, const struct ms_wait *wait)
+static json_t *peers_json(const struct ms_peers *peers)
+{
+    json_t *array = json_array();
+    ms_vec_each(peer, &peers->list)
+        json_array_append_new(
+            array, json_pack("{si so so so}", "pid", peer->pid, "tid", id_json(peer->tid), "fd",
+                             peer->fd < 0 ? json_null() : json_integer(peer->fd), "name",
+                             ms_json_text(*peer->name ? peer->name : NULL)));
+    return array;
+}
+
+static json_t *wait_json(const struct ms_explanation *explanation, pid_t pid,
+                         const struct ms_wait *wait)
 {
     if (!wait->kind)
         return json_null();
-    ms_autofree char *text = ms_wait_text(explanation, wait);
+    ms_autofree char *text = ms_wait_text(explanation, pid, wait);
     json_t *descriptors = json_array();
     ms_vec_each(descriptor, &wait->call.descriptors)
-        json_array_append_new(descriptors, json_pack("{si so}", "fd", descriptor->number, "target",
-                                                     ms_json_text(descriptor->target)));
-    return json_pack("{ss so so so so so sb sb so ss? so}", "kind", ms_wait_kind_name(wait->kind),
-                     "text", ms_json_text(text), "address",
-                     wait->address ? address_json(wait->address) : json_null(), "module",
-                     ms_json_text(wait->module), "owner", id_json(wait->owner), "owner_task",
-                     ms_json_text(wait->owner_task), "owner_inferred", wait->is_owner_inferred,
-                     "owner_ended", wait->has_owner_ended, "timeout",
-                     wait->kind == MS_WAIT_CALL ? json_null() : json_boolean(wait->has_timeout),
-                     "syscall", wait->call.name, "descriptors", descriptors);
+        json_array_append_new(descriptors, json_pack("{si so ss? so}", "fd", descriptor->number,
+                                                     "target", ms_json_text(descriptor->target),
+                                                     "state", ms_channel_state(descriptor), "peers",
+                                                     peers_json(&descriptor->peers)));
+    return json_pack(
+        "{ss so so so so so sb sb so ss? so so}", "kind", ms_wait_kind_name(wait->kind), "text",
+        ms_json_text(text), "address", wait->address ? address_json(wait->address) : json_null(),
+        "module", ms_json_text(wait->module), "owner", id_json(wait->owner), "owner_task",
+        ms_json_text(wait->owner_task), "owner_inferred", wait->is_owner_inferred, "owner_ended",
+        wait->has_owner_ended, "timeout",
+        wait->kind == MS_WAIT_CALL ? json_null() : json_boolean(wait->has_timeout), "syscall",
+        wait->call.name, "descriptors", descriptors, "peers", peers_json(&wait->peers));
 }
 
 static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_thread *dumped,
@@ -98,7 +113,8 @@ static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_th
                                                      : json_boolean(state & MS_STATE_IN_GC));
     json_object_set_new(object, "approximate", json_boolean(state & MS_STATE_APPROXIMATE));
     json_object_set_new(object, "error", ms_json_text(dumped->problem));
-    json_object_set_new(object, "wait", wait_json(dump->explanation, &dumped->explained->wait));
+    json_object_set_new(object, "wait",
+                        wait_json(dump->explanation, dump->process.pid, &dumped->explained->wait));
     json_object_set_new(object, "frames",
                         stack_json(dump, dumped->stack, &dumped->explained->locals, frames));
     return object;
@@ -140,7 +156,28 @@ static json_t *core_json(const struct ms_explanation *explanation)
     return json_pack("{so so}", "path", ms_json_text(explanation->core), "signal", fatal);
 }
 
-static json_t *findings_json(const struct ms_explanation *explanation)
+static json_t *verdict_json(const struct ms_verdict_line *line, pid_t pid)
+{
+    return json_pack("{ss so so so sb}", "kind", line->kind, "text", ms_json_text(line->text),
+                     "threads", ids_json(&line->threads), "processes",
+                     line->processes.count ? ids_json(&line->processes)
+                                           : json_pack("[o]", id_json(pid)),
+                     "inferred", line->is_inferred);
+}
+
+static json_t *other_children_json(const struct ms_explanation *explanation)
+{
+    json_t *array = json_array();
+    ms_vec_each(child, &explanation->children)
+        json_array_append_new(
+            array, json_pack("{si si so sb ss so}", "pid", child->pid, "parent", child->parent,
+                             "command", ms_json_text(child->command), "python", child->is_python,
+                             "state", ms_child_state_name(child), "wait",
+                             wait_json(explanation, child->pid, &child->wait)));
+    return array;
+}
+
+static json_t *findings_json(const struct ms_explanation *explanation, pid_t pid)
 {
     json_t *deadlocks = json_array();
     json_t *verdicts = json_array();
@@ -150,18 +187,16 @@ static json_t *findings_json(const struct ms_explanation *explanation)
     ms_vec_each(cycle, &explanation->deadlocks)
         json_array_append_new(deadlocks, ids_json(cycle));
     ms_vec_each(line, &lines)
-        json_array_append_new(verdicts, json_pack("{ss so so}", "kind", line->kind, "text",
-                                                  ms_json_text(line->text), "threads",
-                                                  ids_json(&line->threads)));
+        json_array_append_new(verdicts, verdict_json(line, pid));
     ms_vec_each(note, &explanation->notes)
         json_array_append_new(notes, ms_json_text(*note));
     ms_verdict_lines_free(&lines);
     bool was_still = explanation->has_locals || explanation->has_tasks;
-    return json_pack("{so so so so* so* so*}", "deadlocks", deadlocks, "verdicts", verdicts,
-                     "notes", notes, "approximate",
-                     was_still ? json_boolean(explanation->is_approximate) : NULL, "pause_seconds",
-                     was_still ? json_real(ms_seconds(explanation->pause)) : NULL, "core",
-                     explanation->core ? core_json(explanation) : NULL);
+    return json_pack("{so so so so so* so* so*}", "deadlocks", deadlocks, "verdicts", verdicts,
+                     "other_children", other_children_json(explanation), "notes", notes,
+                     "approximate", was_still ? json_boolean(explanation->is_approximate) : NULL,
+                     "pause_seconds", was_still ? json_real(ms_seconds(explanation->pause)) : NULL,
+                     "core", explanation->core ? core_json(explanation) : NULL);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
@@ -180,7 +215,7 @@ static json_t *process_json(const struct ms_dump *dump, json_t *frames, bool wit
                   ms_json_text(process->command), "python_version",
                   ms_json_text(process->python_version), "free_threaded", process->free_threaded);
     const struct ms_explanation *explanation = dump->explanation ?: &(struct ms_explanation){0};
-    json_object_update_new(object, findings_json(explanation));
+    json_object_update_new(object, findings_json(explanation, process->pid));
     json_object_update_new(object,
                            json_pack("{so so* so*}", "threads", threads, "tasks",
                                      explanation->has_tasks ? tasks_json(dump, frames) : NULL,

@@ -1,209 +1,84 @@
-/* Writes a dump as text, with similar threads and tasks grouped. Implements part of dump.h. */
+/* Writes a dump as text: its verdicts, and then its processes. Implements part of dump.h. */
 #include <string.h>
+#include <sys/wait.h>
 
-#include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/dump.h"
+#include "memspy/report/dump_entries.h"
+#include "memspy/report/dump_verdicts.h"
 #include "memspy/report/dump_words.h"
 #include "memspy/report/folds.h"
-#include "memspy/report/traceback.h"
 
-/* Thread ids are shown in folds of up to this many threads. */
-#define IDS_SHOWN 8
-/* The most distinct waits to show for one fold. */
-#define WAITS_SHOWN 3
+/* The most children without Python to show for one process. */
+#define CHILDREN_SHOWN 12
 
-static const char *activity(const struct ms_dump *dump, const struct ms_dumped_thread *dumped)
+static void write_child(const struct ms_dump_page *page, const struct ms_child *child)
 {
-    if (dumped->state & MS_STATE_ACTIVE)
-        return "running";
-    if (dump->explanation->lacks_registers)
-        return "in an unknown state";
-    if (dumped->thread.kernel_state == 'T' || dumped->thread.kernel_state == 't')
-        return "stopped";
-    return dumped->thread.kernel_state == 'D' ? "in uninterruptible sleep" : "idle";
-}
-
-static char *thread_name(const struct ms_thread *thread, bool with_id)
-{
-    ms_autofree char *id = with_id && thread->tid ? ms_format("%d ", thread->tid) : ms_strdup("");
-    return thread->name ? ms_format("%s\"%s\"", id, thread->name)
-                        : ms_format("%s[%s]", id,
-                                    *thread->kernel_name ? thread->kernel_name : "name unknown");
-}
-
-/* Writes a fold's heading, and frees @names. */
-static void write_title(const struct ms_dump_page *page, const char *one, const char *many,
-                        ms_names *names)
-{
-    size_t count = names->count;
-    ms_autofree char *list = ms_names_text(names);
-    ms_autofree char *title =
-        count == 1 ? ms_format("%s %s", one, list) : ms_format("%zu %s: %s", count, many, list);
-    fputc('\n', page->out);
-    ms_dump_put(page, MS_BOLD, title);
-}
-
-static void write_remark(const struct ms_dump_page *page, const char *prefix, const char *problem)
-{
-    fputs(prefix, page->out);
-    ms_dump_put(page, MS_YELLOW, problem);
-    fputc('\n', page->out);
-}
-
-/* Writes a fold's distinct waits: threads with the same stack may wait for different things. */
-static void write_waits(const struct ms_dump_page *page, const ms_ids *fold)
-{
-    struct ms_map seen = {0};
-    size_t unshown = 0;
-    ms_vec_each(member, fold) {
-        ms_autofree char *wait = ms_wait_text(page->dump->explanation,
-                                              &page->dump->threads.items[*member].explained->wait);
-        uint64_t key = wait ? ms_hash_bytes(wait, strlen(wait)) : 0;
-        if (!wait || ms_map_find(&seen, key))
-            continue;
-        if (seen.count == WAITS_SHOWN) {
-            unshown++;
-            continue;
-        }
-        ms_map_put(&seen, key);
-        write_remark(page, "  Waits ", wait);
-    }
-    if (unshown)
-        fprintf(page->out, "  %zu more wait%s in the same way; --json has each\n", unshown,
-                unshown == 1 ? "s" : "");
-    ms_map_free(&seen);
-}
-
-static void write_threads(const struct ms_dump_page *page, const ms_ids *fold)
-{
-    static const struct {
-        unsigned state;
-        const char *text;
-    } notes[] = {
-        {MS_STATE_HAS_GIL, ", holds the GIL"},
-        {MS_STATE_WANTS_GIL, ", waits for the GIL"},
-        {MS_STATE_IN_GC, ", collecting garbage"},
-        {MS_STATE_MAYBE_IN_GC, ", may be the one collecting garbage"},
-        {MS_STATE_APPROXIMATE, ", approximate: no stop was safe"},
-    };
-    const struct ms_dump *dump = page->dump;
-    const struct ms_dumped_thread *first = &dump->threads.items[fold->items[0]];
-    const struct ms_core_signal *signal = &dump->explanation->signal;
-    ms_names names = {0};
-    ms_vec_each(member, fold)
-        ms_vec_push(&names,
-                    thread_name(&dump->threads.items[*member].thread, fold->count <= IDS_SHOWN));
-    write_title(page, "Thread", "threads", &names);
-    fprintf(page->out, " (%s", activity(dump, first));
-    for (size_t i = 0; i < MS_COUNT(notes); i++)
-        fputs(first->state & notes[i].state ? notes[i].text : "", page->out);
-    if (signal->number && signal->tid == first->thread.tid)
-        fprintf(page->out, ", took %s", signal->name);
-    if (fold->count == 1 && first->thread.inner_tid != first->thread.tid)
-        fprintf(page->out, "; %d in its namespace", first->thread.inner_tid);
-    fputs("), most recent call last:\n", page->out);
-
-    if (first->problem)
-        write_remark(page, "  The stack could not be read: ", first->problem);
-    else
-        ms_write_traceback(page, first->stack, &first->explained->locals);
-    write_waits(page, fold);
-}
-
-/* Groups similar threads. One that the dump mentions elsewhere keeps an entry of its own. */
-static void fold_threads(const struct ms_dump *dump, struct ms_folds *ret)
-{
-    const struct ms_explanation *explanation = dump->explanation;
-    struct ms_map named = {0};
-    ms_map_put(&named, (uint64_t)explanation->signal.tid);
-    ms_vec_each(thread, &dump->threads)
-        ms_map_put(&named, (uint64_t)thread->explained->wait.owner);
-    for (uint32_t i = 0; i < dump->threads.count; i++) {
-        const struct ms_dumped_thread *dumped = &dump->threads.items[i];
-        const struct ms_wait *wait = &dumped->explained->wait;
-        bool stays_apart =
-            explanation->has_locals || dumped->problem ||
-            (dumped->thread.tid && ms_map_find(&named, (uint64_t)dumped->thread.tid));
-        uint64_t key = ms_hash_pair(ms_hash_pair((uint64_t)dumped->stack << 32 | dumped->state,
-                                                 (uintptr_t)activity(dump, dumped)),
-                                    (uint64_t)wait->kind << 32 | (uint32_t)wait->owner);
-        if (wait->kind == MS_WAIT_CALL)
-            key = ms_hash_pair(key, ms_hash_bytes(wait->call.name, strlen(wait->call.name)));
-        ms_folds_add(ret, stays_apart ? 0 : key, i);
-    }
-    ms_map_free(&named);
-}
-
-static void write_awaiters(const struct ms_dump_page *page, const ms_ids *fold)
-{
-    const ms_explained_tasks *tasks = &page->dump->explanation->tasks;
-    struct ms_map seen = {0};
-    ms_names names = {0};
-    ms_vec_each(member, fold) {
-        ms_vec_each(awaiter, &tasks->items[*member].awaited_by) {
-            if (!ms_map_put(&seen, *awaiter)->number++)
-                ms_vec_push(&names, ms_format("\"%s\"", tasks->items[*awaiter].name));
-        }
-    }
-    ms_autofree char *list = ms_names_text(&names);
-    if (seen.count)
-        write_remark(page, "  Awaited by ", list);
-    ms_map_free(&seen);
-}
-
-static void write_tasks(const struct ms_dump_page *page, const ms_ids *fold)
-{
-    const ms_explained_tasks *tasks = &page->dump->explanation->tasks;
-    const struct ms_explained_task *first = &tasks->items[fold->items[0]];
-    bool is_greenlet = first->kind == MS_ASYNC_GREENLET;
-    ms_names names = {0};
-    ms_vec_each(member, fold)
-        ms_vec_push(&names, ms_format("\"%s\"", tasks->items[*member].name));
-    write_title(page, is_greenlet ? "Greenlet" : "Task", is_greenlet ? "greenlets" : "tasks",
-                &names);
-    fprintf(page->out, " (%s", is_greenlet ? "parked" : ms_task_state_name(first->state));
-    if (first->tid)
-        fprintf(page->out, " on thread %d", first->tid);
-    fputs(first->state == MS_ASYNC_ABANDONED ? ": the loop is closed" : "", page->out);
-    fputs("), most recent call last:\n", page->out);
-    if (first->places.count)
-        ms_write_traceback(page, page->dump->task_stacks.items[fold->items[0]], &first->locals);
-    if (first->problem)
-        write_remark(page, "  The rest could not be read: ", first->problem);
-    write_awaiters(page, fold);
-}
-
-static void fold_tasks(const struct ms_dump *dump, struct ms_folds *ret)
-{
-    for (uint32_t i = 0; i < dump->explanation->tasks.count; i++) {
-        const struct ms_explained_task *task = &dump->explanation->tasks.items[i];
-        uint64_t key = ms_hash_pair(dump->task_stacks.items[i],
-                                    (uint64_t)task->kind << 8 | task->state << 1 | !task->problem);
-        ms_folds_add(ret, dump->explanation->has_locals || task->tid ? 0 : key, i);
-    }
-}
-
-static void write_entries(const struct ms_dump_page *page)
-{
-    const struct ms_dump *dump = page->dump;
-    struct ms_folds folds = {0};
-    fold_threads(dump, &folds);
-    ms_vec_each(fold, &folds.all)
-        write_threads(page, fold);
-    ms_folds_free(&folds);
-    if (dump->hidden_threads)
+    int status = child->exit_status;
+    fprintf(page->out, "Child %d", child->pid);
+    if (child->parent != page->dump->process.pid)
+        fprintf(page->out, ", under %d", child->parent);
+    if (status < 0)
+        fprintf(page->out, " (not Python, %s): ", ms_child_state_name(child));
+    else if (WIFSIGNALED(status))
         fprintf(page->out,
-                "\nNot shown: %zu thread%s that Python does not know. Use --native to see them.\n",
-                dump->hidden_threads, ms_plural(dump->hidden_threads));
+                " (killed by SIG%s, not yet waited for): ", sigabbrev_np(WTERMSIG(status)) ?: "RT");
+    else
+        fprintf(page->out, " (exited with status %d, not yet waited for): ", WEXITSTATUS(status));
+    ms_dump_put(page, MS_BOLD, child->command);
+    fputc('\n', page->out);
+    ms_autofree char *wait = ms_wait_text(page->dump->explanation, child->pid, &child->wait);
+    if (wait)
+        ms_dump_remark(page, "  Waits ", wait);
+}
 
-    fold_tasks(dump, &folds);
-    ms_vec_each(fold, &folds.all)
-        write_tasks(page, fold);
-    ms_folds_free(&folds);
-    if (dump->explanation->has_tasks && !dump->explanation->tasks.count)
-        fputs("\nNo asyncio task or parked greenlet was found.\n", page->out);
+static void write_children(const struct ms_dump_page *page)
+{
+    ms_names pythons = {0};
+    size_t others = 0;
+    if (page->dump->explanation->children.count)
+        fputc('\n', page->out);
+    ms_vec_each(child, &page->dump->explanation->children) {
+        if (child->is_python)
+            ms_vec_push(&pythons, ms_format("%d", child->pid));
+        else if (others++ < CHILDREN_SHOWN)
+            write_child(page, child);
+    }
+    if (others > CHILDREN_SHOWN)
+        fprintf(page->out, "... and %zu more; --json has each.\n", others - CHILDREN_SHOWN);
+    size_t count = pythons.count;
+    ms_autofree char *list = ms_names_text(&pythons);
+    if (count)
+        fprintf(page->out, "Not shown: %zu Python process%s under it (%s). Use -s to see %s.\n",
+                count, count == 1 ? "" : "es", list, count == 1 ? "that" : "them");
+}
+
+static void write_ids(const struct ms_dump_page *page)
+{
+    const struct ms_dump *dump = page->dump;
+    if (page->alike.count > 1) {
+        ms_names ids = {0};
+        ms_vec_each(each, &page->alike)
+            ms_vec_push(&ids, ms_format("%d", (*each)->process.pid));
+        ms_autofree char *list = ms_names_text(&ids);
+        fprintf(page->out, "%zu processes (%s)", page->alike.count, list);
+        return;
+    }
+    fputs(dump->explanation && dump->explanation->core ? "Core of process" : "Process", page->out);
+    if (dump->process.pid)
+        fprintf(page->out, " %d", dump->process.pid);
+    if (dump->process.inner_pid != dump->process.pid)
+        fprintf(page->out, " (%d in its namespace)", dump->process.inner_pid);
+}
+
+static bool have_same_command(const struct ms_dump_page *page)
+{
+    ms_vec_each(each, &page->alike) {
+        if (strcmp((*each)->process.command, page->dump->process.command) != 0)
+            return false;
+    }
+    return true;
 }
 
 static void write_process(const struct ms_dump_page *page, pid_t parent)
@@ -211,32 +86,29 @@ static void write_process(const struct ms_dump_page *page, pid_t parent)
     FILE *out = page->out;
     const struct ms_dump *dump = page->dump;
     const struct ms_explanation *explanation = dump->explanation;
-    fputs(explanation && explanation->core ? "Core of process" : "Process", out);
-    if (dump->process.pid)
-        fprintf(out, " %d", dump->process.pid);
-    if (dump->process.inner_pid != dump->process.pid)
-        fprintf(out, " (%d in its namespace)", dump->process.inner_pid);
+    write_ids(page);
     if (parent)
         fprintf(out, ", under %d", parent);
     if (!explanation) {
         fputs(" runs no Python itself.\n", out);
         return;
     }
-    fputs(": ", out);
+    fputs(have_same_command(page) ? ": " : ", the first of which is: ", out);
     ms_dump_put(page, MS_BOLD,
                 *dump->process.command || dump->process.pid ? dump->process.command : "unknown");
     fprintf(out, "\nPython %s%s\n", dump->process.python_version,
             dump->process.free_threaded ? ", free-threaded" : "");
     ms_vec_each(note, &explanation->notes)
-        write_remark(page, "", *note);
+        ms_dump_remark(page, "", *note);
     if (explanation->is_approximate)
-        write_remark(page, "",
-                     explanation->lacks_run_counts
-                         ? "This kernel does not show whether the process ran while it was read, "
-                           "so values and tasks may be of several moments."
-                         : "The process ran while it was read, so values and tasks may be of "
-                           "several moments.");
-    write_entries(page);
+        ms_dump_remark(page, "",
+                       explanation->lacks_run_counts
+                           ? "This kernel does not show whether the process ran while it was read, "
+                             "so values and tasks may be of several moments."
+                           : "The process ran while it was read, so values and tasks may be of "
+                             "several moments.");
+    ms_write_dump_entries(page);
+    write_children(page);
     if (explanation->pause)
         fprintf(out, "\nThe target was paused for %s.\n",
                 ms_duration_text(explanation->pause).text);
@@ -252,8 +124,10 @@ static bool write_verdicts(struct ms_dump_page page, bool names_process)
         ms_verdict_lines_add(dump->explanation, &lines);
     bool has_any = lines.count;
     ms_vec_each(line, &lines) {
+        if (line->is_inferred)
+            ms_dump_put(&page, MS_RED, "probable ");
         ms_dump_put(&page, MS_RED, line->kind);
-        if (names_process)
+        if (names_process && !line->processes.count)
             fprintf(page.out, " in process %d", dump->process.pid);
         fputs(": ", page.out);
         ms_dump_put(&page, NULL, line->text);
@@ -267,16 +141,44 @@ static bool write_verdicts(struct ms_dump_page page, bool names_process)
     return has_any;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
-static void write_tree(struct ms_dump_page page, pid_t parent)
+/* Returns a key that workers with the same entries share, or 0 for a process with more to show. */
+static uint64_t process_key(const struct ms_dump *dump)
 {
-    const struct ms_dump *dump = page.dump;
-    write_process(&page, parent);
-    ms_vec_each(child, &dump->children) {
-        fputc('\n', page.out);
-        page.dump = child;
-        write_tree(page, dump->process.pid);
+    const struct ms_explanation *explanation = dump->explanation;
+    if (!explanation || dump->children.count || explanation->children.count ||
+        explanation->notes.count || explanation->has_locals || explanation->tasks.count ||
+        explanation->is_approximate || explanation->pause)
+        return 0;
+    uint64_t key = ms_hash_pair((uintptr_t)dump->process.python_version, dump->hidden_threads);
+    ms_vec_each(thread, &dump->threads) {
+        if (thread->problem)
+            return 0;
+        key = ms_hash_pair(key, ms_thread_entry_key(dump, thread));
     }
+    /* The count is kept whole, since the entries of one process index the threads of the others. */
+    return key << 24 | dump->threads.count;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
+static void write_tree(const struct ms_dump_page *page, pid_t parent)
+{
+    const struct ms_dump *dump = page->dump;
+    struct ms_folds folds = {0};
+    write_process(page, parent);
+    for (uint32_t i = 0; i < dump->children.count; i++)
+        ms_folds_add(&folds, process_key(&dump->children.items[i]), i);
+    ms_vec_each(fold, &folds.all) {
+        struct ms_dump_page inner = {.out = page->out,
+                                     .dump = &dump->children.items[fold->items[0]],
+                                     .sources = page->sources,
+                                     .colour = page->colour};
+        ms_vec_each(member, fold)
+            ms_vec_push(&inner.alike, &dump->children.items[*member]);
+        fputc('\n', page->out);
+        write_tree(&inner, dump->process.pid);
+        ms_vec_free(&inner.alike);
+    }
+    ms_folds_free(&folds);
 }
 
 void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_finder sources,
@@ -285,5 +187,7 @@ void ms_write_dump_text(FILE *out, const struct ms_dump *dump, struct ms_source_
     struct ms_dump_page page = {.out = out, .dump = dump, .sources = sources, .colour = colour};
     if (write_verdicts(page, false))
         fputc('\n', out);
-    write_tree(page, 0);
+    ms_vec_push(&page.alike, dump);
+    write_tree(&page, 0);
+    ms_vec_free(&page.alike);
 }

@@ -1,16 +1,11 @@
 #include "memspy/report/dump_words.h"
 
 #include <inttypes.h>
-#include <signal.h>
-#include <string.h>
 
-#include "memspy/base/alloc.h"
-#include "memspy/base/buffer.h"
-#include "memspy/base/clock.h"
-#include "memspy/report/label.h"
+#include "memspy/base/text.h"
 
 #define DESCRIPTORS_SHOWN 4
-#define STRANDED_SHOWN 5
+#define PEERS_SHOWN 4
 
 static const struct {
     const char *name;
@@ -42,6 +37,26 @@ const char *ms_wait_kind_name(enum ms_wait_kind kind)
     return waits[kind].name;
 }
 
+const char *ms_wait_object(enum ms_wait_kind kind)
+{
+    return waits[kind].object;
+}
+
+const char *ms_child_state_name(const struct ms_child *child)
+{
+    return child->exit_status >= 0             ? "ended"
+           : ms_is_stopped_state(child->state) ? "stopped"
+           : child->state == 'R'               ? "running"
+                                               : "idle";
+}
+
+const char *ms_channel_state(const struct ms_named_descriptor *descriptor)
+{
+    return !descriptor->channel || !descriptor->wants ? NULL
+           : descriptor->wants & MS_WANTS_ROOM        ? "full"
+                                                      : "empty";
+}
+
 const char *ms_task_state_name(enum ms_async_state state)
 {
     static const char *const names[] = {[MS_ASYNC_RUNNING] = "running",
@@ -52,13 +67,13 @@ const char *ms_task_state_name(enum ms_async_state state)
     return names[state];
 }
 
-static char *finish(ms_buffer *text)
+char *ms_finish_text(ms_buffer *text)
 {
     ms_vec_push(text, '\0');
     return (char *)text->items;
 }
 
-static void add_thread(ms_buffer *text, const struct ms_explanation *explanation, pid_t tid)
+void ms_add_thread_name(ms_buffer *text, const struct ms_explanation *explanation, pid_t tid)
 {
     const struct ms_explained_thread *thread = ms_explained_thread(explanation, tid);
     if (thread && thread->sample.thread->name)
@@ -67,48 +82,122 @@ static void add_thread(ms_buffer *text, const struct ms_explanation *explanation
         ms_buffer_add_format(text, "thread %d", tid);
 }
 
-static void add_call(ms_buffer *text, const struct ms_call_description *call)
+static bool is_only_own(const struct ms_peers *peers, pid_t pid)
 {
-    size_t shown = MS_MIN(call->descriptors.count, DESCRIPTORS_SHOWN);
-    ms_buffer_add_format(text, "in %s%s%s", call->name, call->object ? " " : "",
-                         call->object ?: "");
-    for (size_t i = 0; i < shown; i++) {
-        const struct ms_named_descriptor *descriptor = &call->descriptors.items[i];
-        ms_buffer_add_format(text, "%s fd %d", i ? "," : " on", descriptor->number);
-        if (descriptor->target)
-            ms_buffer_add_format(text, " (%s)", descriptor->target);
+    ms_vec_each(peer, &peers->list) {
+        if (peer->pid != pid)
+            return false;
     }
-    if (shown < call->descriptor_count)
-        ms_buffer_add_format(text, " and %zu more", call->descriptor_count - shown);
+    return true;
 }
 
-/* Describes @wait. @brief, for verdict lines, leaves out the address and the kind of lock. */
-static void add_wait(ms_buffer *text, const struct ms_explanation *explanation,
-                     const struct ms_wait *wait, bool brief)
+/* Adds "process 7 [cat]" or "this process and processes 7 [cat], 8 [cat]", after @prefix. */
+static void add_processes(ms_buffer *text, const char *prefix, const struct ms_peers *peers,
+                          pid_t own)
 {
-    bool is_lock = wait->kind == MS_WAIT_LOCK || wait->kind == MS_WAIT_RLOCK;
-    if (wait->kind == MS_WAIT_CALL) {
-        add_call(text, &wait->call);
-        return;
+    struct ms_map seen = {0};
+    ms_buffer others = {0};
+    size_t count = 0;
+    ms_vec_each(peer, &peers->list) {
+        if (!ms_map_put(&seen, (uint64_t)peer->pid)->number++ && peer->pid != own &&
+            count++ < PEERS_SHOWN)
+            ms_buffer_add_format(&others, "%s%d [%s]", count > 1 ? ", " : "", peer->pid,
+                                 peer->name);
     }
-    ms_buffer_add_format(text, "for %s", brief && is_lock ? "a lock" : waits[wait->kind].object);
-    if (wait->module)
-        ms_buffer_add_format(text, " of %s", wait->module);
+    ms_buffer_add_text(text, seen.count ? prefix : "");
+    ms_buffer_add_text(text, count ? count > 1 ? "processes " : "process " : "");
+    ms_buffer_add(text, others.items, others.count);
+    if (count > PEERS_SHOWN)
+        ms_buffer_add_format(text, " and %zu more", count - PEERS_SHOWN);
+    if (seen.count > count)
+        ms_buffer_add_text(text, count ? " and this process" : "this process");
+    ms_vec_free(&others);
+    ms_map_free(&seen);
+}
+
+/* Every event loop has an empty channel to itself, which is not worth a word. */
+static void add_descriptor(ms_buffer *text, pid_t pid, const struct ms_named_descriptor *descriptor)
+{
+    const char *state = ms_channel_state(descriptor);
+    bool is_full = descriptor->wants & MS_WANTS_ROOM;
+    ms_buffer_add_format(text, "fd %d", descriptor->number);
+    if (!descriptor->target)
+        return;
+    ms_buffer_add_format(text, " (%s", descriptor->target);
+    if (is_full || !is_only_own(&descriptor->peers, pid)) {
+        ms_buffer_add_format(text, "%s%s", state ? ", " : "", state ?: "");
+        add_processes(text, ", its other end in ", &descriptor->peers, pid);
+    }
+    ms_buffer_add_text(text, ")");
+}
+
+static void add_call(ms_buffer *text, pid_t pid, const struct ms_wait *wait)
+{
+    const struct ms_call_description *call = &wait->call;
+    size_t shown = MS_MIN(call->descriptors.count, DESCRIPTORS_SHOWN);
+    bool names_child = wait->need == MS_NEEDS_EXIT && call->child != MS_ANY_CHILD;
+    ms_buffer_add_format(text, "in %s", call->name);
+    if (call->object && !names_child)
+        ms_buffer_add_format(text, " %s", call->object);
+    for (size_t i = 0; i < shown && !names_child; i++) {
+        ms_buffer_add_text(text, i ? ", " : " on ");
+        add_descriptor(text, pid, &call->descriptors.items[i]);
+    }
+    if (shown < call->descriptor_count && !names_child)
+        ms_buffer_add_format(text, " and %zu more", call->descriptor_count - shown);
+    if (wait->need == MS_NEEDS_EXIT)
+        add_processes(text, names_child ? " for " : ": ", &wait->peers, pid);
+    if (wait->need == MS_NEEDS_FILE_LOCK)
+        add_processes(text, ", locked by ", &wait->peers, pid);
+}
+
+/* Adds who must act for a wait on one of Python's objects to end, if that is not a lock's owner. */
+static bool add_peers(ms_buffer *text, const struct ms_explanation *explanation, pid_t pid,
+                      const struct ms_wait *wait)
+{
+    const struct ms_peer *first = wait->peers.list.items;
+    switch (wait->need) {
+    case MS_NEEDS_POOL_RESULT:
+    case MS_NEEDS_PROCESS_EXECUTOR:
+        add_processes(text, ", for a result from the pool of ", &wait->peers, pid);
+        return true;
+    case MS_NEEDS_THREAD_EXECUTOR:
+        ms_buffer_add_format(text, ", for work of an executor with %zu worker%s",
+                             wait->peers.list.count, ms_plural(wait->peers.list.count));
+        return true;
+    case MS_NEEDS_PROCESS_LOCK:
+        if (first && first->pid == pid && first->tid) {
+            ms_buffer_add_text(text, ", held by ");
+            ms_add_thread_name(text, explanation, first->tid);
+        } else {
+            add_processes(text, ", held by ", &wait->peers, pid);
+        }
+        ms_buffer_add_text(text, first ? " (inferred from its count)" : "");
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void add_owner(ms_buffer *text, const struct ms_explanation *explanation,
+                      const struct ms_wait *wait, bool brief)
+{
+    bool is_future = wait->kind == MS_WAIT_FUTURE || wait->kind == MS_WAIT_EVENT;
     if (wait->kind == MS_WAIT_JOIN) {
         ms_buffer_add_text(text, wait->owner ? " " : " a thread");
     } else if (wait->kind == MS_WAIT_SHUTDOWN) {
         ms_buffer_add_text(text, wait->owner ? ", among them " : "");
-    } else {
-        if (wait->address && !brief && wait->kind != MS_WAIT_IMPORT)
-            ms_buffer_add_format(text, " at 0x%" PRIx64, wait->address);
-        if (wait->owner || wait->owner_task || wait->has_owner_ended)
-            ms_buffer_add_text(text, brief ? " held by " : ", held by ");
+    } else if (wait->owner || wait->owner_task || wait->has_owner_ended) {
+        ms_buffer_add_format(text, "%s %s ", brief ? "" : ",",
+                             wait->need == MS_NEEDS_LOOP ? "to be run by the event loop of"
+                             : is_future                 ? "whose work is run by"
+                                                         : "held by");
         if (wait->owner_task)
             ms_buffer_add_format(text, "the task \"%s\"%s", wait->owner_task,
                                  wait->owner ? " in the loop of " : "");
     }
     if (wait->owner)
-        add_thread(text, explanation, wait->owner);
+        ms_add_thread_name(text, explanation, wait->owner);
     if (wait->outside_owner)
         ms_buffer_add_format(text, ", held by thread %d, which is not in this process",
                              wait->outside_owner);
@@ -116,100 +205,37 @@ static void add_wait(ms_buffer *text, const struct ms_explanation *explanation,
     ms_buffer_add_text(text, !wait->is_owner_inferred ? ""
                              : brief                  ? " (inferred)"
                                                       : " (inferred from its with block)");
+}
+
+static void add_wait(ms_buffer *text, const struct ms_explanation *explanation, pid_t pid,
+                     const struct ms_wait *wait, bool brief)
+{
+    bool is_lock = wait->kind == MS_WAIT_LOCK || wait->kind == MS_WAIT_RLOCK;
+    if (wait->kind == MS_WAIT_CALL) {
+        add_call(text, pid, wait);
+        return;
+    }
+    ms_buffer_add_format(text, "for %s", brief && is_lock ? "a lock" : waits[wait->kind].object);
+    if (wait->module)
+        ms_buffer_add_format(text, " of %s", wait->module);
+    if (wait->address && !brief && wait->kind != MS_WAIT_IMPORT && wait->kind != MS_WAIT_JOIN)
+        ms_buffer_add_format(text, " at 0x%" PRIx64, wait->address);
+    if (wait->kind == MS_WAIT_JOIN || brief || !add_peers(text, explanation, pid, wait))
+        add_owner(text, explanation, wait, brief);
     ms_buffer_add_text(text, wait->has_timeout ? ", with a timeout" : "");
 }
 
-char *ms_wait_text(const struct ms_explanation *explanation, const struct ms_wait *wait)
+void ms_add_brief_wait(ms_buffer *text, const struct ms_explanation *explanation,
+                       const struct ms_wait *wait)
+{
+    add_wait(text, explanation, 0, wait, true);
+}
+
+char *ms_wait_text(const struct ms_explanation *explanation, pid_t pid, const struct ms_wait *wait)
 {
     ms_buffer text = {0};
     if (!wait->kind)
         return NULL;
-    add_wait(&text, explanation, wait, false);
-    return finish(&text);
-}
-
-/* Adds a verdict line made of the thread's name and @text, which it frees. */
-static struct ms_verdict_line *add_line(const struct ms_explanation *explanation, const char *kind,
-                                        pid_t tid, ms_buffer *text, ms_verdict_lines *ret)
-{
-    ms_buffer whole = {0};
-    add_thread(&whole, explanation, tid);
-    ms_buffer_add(&whole, text->items, text->count);
-    ms_vec_free(text);
-    ms_vec_push(ret, (struct ms_verdict_line){kind, finish(&whole)});
-    ms_vec_push(&ms_vec_last(ret)->threads, tid);
-    return ms_vec_last(ret);
-}
-
-static void add_signal(const struct ms_explanation *explanation, ms_verdict_lines *ret)
-{
-    const struct ms_core_signal *signal = &explanation->signal;
-    bool is_fault = ms_core_signal_has_address(signal);
-    ms_buffer text = {0};
-    ms_buffer_add_format(&text, " took %s (%s)", signal->name, strsignal(signal->number));
-    if (is_fault)
-        ms_buffer_add_format(&text, " at address 0x%" PRIx64, signal->address);
-    if (is_fault && signal->number == SIGSEGV && signal->code <= SEGV_ACCERR)
-        ms_buffer_add_text(&text, signal->code == SEGV_MAPERR ? ", which is not mapped"
-                                                              : ", which forbids that access");
-    if (signal->sender && ms_explained_thread(explanation, signal->sender))
-        ms_buffer_add_text(&text, ", raised by the process itself, as abort() and faulthandler do");
-    else if (signal->sender)
-        ms_buffer_add_format(&text, ", sent by process %d", signal->sender);
-    add_line(explanation, "fatal signal", signal->tid, &text, ret);
-}
-
-static void add_deadlock(const struct ms_explanation *explanation, const char *kind,
-                         const pid_t *tids, size_t count, ms_verdict_lines *ret)
-{
-    ms_buffer text = {0};
-    for (size_t i = 0; i < count; i++) {
-        ms_buffer_add_text(&text, i ? ", which waits " : " waits ");
-        add_wait(&text, explanation, &ms_explained_thread(explanation, tids[i])->wait, true);
-    }
-    struct ms_verdict_line *line = add_line(explanation, kind, tids[0], &text, ret);
-    for (size_t i = 1; i < count; i++)
-        ms_vec_push(&line->threads, tids[i]);
-}
-
-static void add_stall(const struct ms_explanation *explanation, ms_verdict_lines *ret)
-{
-    struct ms_stall stall = explanation->stall;
-    const struct ms_explained_thread *holder = ms_explained_thread(explanation, stall.holder);
-    ms_buffer text = {0};
-    ms_buffer_add_text(&text, holder->sample.state & MS_STATE_IN_GC
-                                  ? " holds the GIL in a collection"
-                                  : " holds the GIL in a C call");
-    if (stall.function) {
-        ms_autofree char *label = ms_short_label(
-            &(struct ms_frame){.line = stall.line, .function = stall.function, .file = stall.file},
-            true);
-        ms_buffer_add_format(&text, " from %s", label);
-    }
-    if (stall.watched)
-        ms_buffer_add_format(&text, ", for %s at least", ms_duration_text(stall.watched).text);
-    ms_buffer_add_format(&text, ", while %zu thread%s for it", stall.waiters,
-                         stall.waiters == 1 ? " waits" : "s wait");
-    add_line(explanation, "stall", stall.holder, &text, ret);
-}
-
-void ms_verdict_lines_add(const struct ms_explanation *explanation, ms_verdict_lines *ret)
-{
-    if (explanation->signal.number)
-        add_signal(explanation, ret);
-    ms_vec_each(cycle, &explanation->deadlocks)
-        add_deadlock(explanation, "deadlock", cycle->items, cycle->count, ret);
-    for (size_t i = 0; i < MS_MIN(explanation->stranded.count, STRANDED_SHOWN); i++)
-        add_deadlock(explanation, "abandoned lock", &explanation->stranded.items[i], 1, ret);
-    if (explanation->stall.holder)
-        add_stall(explanation, ret);
-}
-
-void ms_verdict_lines_free(ms_verdict_lines *lines)
-{
-    ms_vec_each(line, lines) {
-        free(line->text);
-        ms_vec_free(&line->threads);
-    }
-    ms_vec_free(lines);
+    add_wait(&text, explanation, pid, wait, false);
+    return ms_finish_text(&text);
 }

@@ -15,6 +15,13 @@ void ms_dump_put(const struct ms_dump_page *page, const char *style, const char 
     fputs(styled ? "\033[0m" : "", page->out);
 }
 
+void ms_dump_remark(const struct ms_dump_page *page, const char *prefix, const char *text)
+{
+    fputs(prefix, page->out);
+    ms_dump_put(page, MS_YELLOW, text);
+    fputc('\n', page->out);
+}
+
 static void write_python_frame(const struct ms_dump_page *page, const struct ms_frame *frame)
 {
     fputs("  File \"", page->out);

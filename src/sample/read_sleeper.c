@@ -44,8 +44,7 @@ static bool has_stood_still(struct ms_tick_context *tick_context, struct ms_samp
 static bool is_stopped(const struct ms_sampled_thread *thread)
 {
     struct ms_status status;
-    return ms_task_status(&thread->task, &status) == 0 &&
-           (status.state == 'T' || status.state == 't');
+    return ms_task_status(&thread->task, &status) == 0 && ms_is_stopped_state(status.state);
 }
 
 int ms_read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,

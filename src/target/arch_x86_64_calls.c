@@ -21,30 +21,30 @@
 #define CALL(name, operand) [SYS_##name] = {#name, MS_ON_##operand}
 
 static const struct ms_syscall_form forms[] = {
-    CALL(read, DESCRIPTOR),
-    CALL(readv, DESCRIPTOR),
+    CALL(read, INPUT),
+    CALL(readv, INPUT),
     CALL(pread64, DESCRIPTOR),
     CALL(preadv, DESCRIPTOR),
     CALL(preadv2, DESCRIPTOR),
-    CALL(write, DESCRIPTOR),
-    CALL(writev, DESCRIPTOR),
+    CALL(write, OUTPUT),
+    CALL(writev, OUTPUT),
     CALL(pwrite64, DESCRIPTOR),
     CALL(pwritev, DESCRIPTOR),
     CALL(pwritev2, DESCRIPTOR),
-    CALL(recvfrom, DESCRIPTOR),
-    CALL(recvmsg, DESCRIPTOR),
-    CALL(recvmmsg, DESCRIPTOR),
-    CALL(sendto, DESCRIPTOR),
-    CALL(sendmsg, DESCRIPTOR),
-    CALL(sendmmsg, DESCRIPTOR),
+    CALL(recvfrom, INPUT),
+    CALL(recvmsg, INPUT),
+    CALL(recvmmsg, INPUT),
+    CALL(sendto, OUTPUT),
+    CALL(sendmsg, OUTPUT),
+    CALL(sendmmsg, OUTPUT),
     CALL(accept, DESCRIPTOR),
     CALL(accept4, DESCRIPTOR),
     CALL(connect, DESCRIPTOR),
-    CALL(sendfile, DESCRIPTOR),
+    CALL(sendfile, OUTPUT),
     CALL(splice, DESCRIPTOR),
     CALL(copy_file_range, DESCRIPTOR),
-    CALL(flock, DESCRIPTOR),
-    CALL(fcntl, DESCRIPTOR),
+    CALL(flock, FLOCK),
+    CALL(fcntl, FCNTL),
     CALL(ioctl, DESCRIPTOR),
     CALL(fsync, DESCRIPTOR),
     CALL(fdatasync, DESCRIPTOR),
@@ -168,6 +168,26 @@ bool ms_syscall_waits_for_ever(const struct ms_syscall *call)
         return !call->arguments[2];
     return (call->number == SYS_epoll_wait || call->number == SYS_epoll_pwait) &&
            (int)call->arguments[3] < 0;
+}
+
+bool ms_syscall_polls_with_timeout(const struct ms_syscall *call)
+{
+    switch (call->number) {
+    case SYS_poll:
+        return (int)call->arguments[2] >= 0;
+    case SYS_ppoll:
+        return call->arguments[2];
+    case SYS_select:
+    case SYS_pselect6:
+        return call->arguments[4];
+    case SYS_epoll_wait:
+    case SYS_epoll_pwait:
+        return (int)call->arguments[3] >= 0;
+    case SYS_epoll_pwait2:
+        return call->arguments[3];
+    default:
+        return false;
+    }
 }
 
 bool ms_syscall_may_fall_short(const struct ms_syscall *call)

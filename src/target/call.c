@@ -1,9 +1,11 @@
 #include "memspy/target/call.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 
 /*
@@ -14,7 +16,15 @@
 /* FUTEX_LOCK_PI2, which older headers lack. */
 #define FUTEX_LOCK_PI_WITH_CLOCK 13
 
-static void list_polled(const struct ms_syscall *call, struct ms_reader *reader, ms_pid_list *ret)
+static void add_descriptor(ms_named_descriptors *list, int number, bool wants_data, bool wants_room)
+{
+    ms_vec_push(list, (struct ms_named_descriptor){.number = number,
+                                                   .wants = (wants_data ? MS_WANTS_DATA : 0) |
+                                                            (wants_room ? MS_WANTS_ROOM : 0)});
+}
+
+static void list_polled(const struct ms_syscall *call, struct ms_reader *reader,
+                        ms_named_descriptors *ret)
 {
     size_t count = MS_MIN((uint32_t)call->arguments[1], POLLED_MAX);
     ms_autofree struct pollfd *files = ms_alloc(count * sizeof(*files));
@@ -22,11 +32,12 @@ static void list_polled(const struct ms_syscall *call, struct ms_reader *reader,
         return;
     for (size_t i = 0; i < count; i++) {
         if (files[i].fd >= 0)
-            ms_vec_push(ret, files[i].fd);
+            add_descriptor(ret, files[i].fd, files[i].events & POLLIN, files[i].events & POLLOUT);
     }
 }
 
-static void list_selected(const struct ms_syscall *call, struct ms_reader *reader, ms_pid_list *ret)
+static void list_selected(const struct ms_syscall *call, struct ms_reader *reader,
+                          ms_named_descriptors *ret)
 {
     int count = (int)MS_MIN((uint32_t)call->arguments[0], SELECT_BITS_MAX);
     uint8_t sets[3][SELECT_BITS_MAX / CHAR_BIT] = {0};
@@ -34,14 +45,34 @@ static void list_selected(const struct ms_syscall *call, struct ms_reader *reade
         ms_peek(reader, call->arguments[1 + i], sets[i], (size_t)(count + CHAR_BIT - 1) / CHAR_BIT);
     for (int number = 0; number < count; number++) {
         int at = number / CHAR_BIT;
-        if ((sets[0][at] | sets[1][at] | sets[2][at]) >> number % CHAR_BIT & 1)
-            ms_vec_push(ret, number);
+        int bit = 1 << number % CHAR_BIT;
+        if ((sets[0][at] | sets[1][at] | sets[2][at]) & bit)
+            add_descriptor(ret, number, sets[0][at] & bit, sets[1][at] & bit);
     }
 }
 
-static char *child_text(int pid)
+static void set_child(struct ms_call_description *description, int pid)
 {
-    return pid > 0 ? ms_format("for process %d", pid) : ms_strdup("for any child");
+    description->child = pid > 0 ? pid : MS_ANY_CHILD;
+    description->object = pid > 0 ? ms_format("for process %d", pid) : ms_strdup("for any child");
+}
+
+/* A range that does not count from the start of the file is taken to be all of it. */
+static struct ms_lock_request read_record_lock(const struct ms_syscall *call,
+                                               struct ms_reader *reader)
+{
+    int command = (int)call->arguments[1];
+    struct flock lock;
+    if ((command != F_SETLKW && command != F_OFD_SETLKW) ||
+        !ms_peek(reader, call->arguments[2], &lock, sizeof(lock)))
+        return (struct ms_lock_request){0};
+    bool is_absolute = lock.l_whence == SEEK_SET && lock.l_len >= 0;
+    return (struct ms_lock_request){
+        .kind = command == F_SETLKW ? MS_FILE_LOCK_POSIX : MS_FILE_LOCK_OFD,
+        .is_shared = lock.l_type == F_RDLCK,
+        .first = is_absolute ? (uint64_t)lock.l_start : 0,
+        .last = is_absolute && lock.l_len ? (uint64_t)lock.l_start + (uint64_t)lock.l_len - 1
+                                          : UINT64_MAX};
 }
 
 static char *path_text(struct ms_reader *reader, uint64_t address)
@@ -59,47 +90,56 @@ void ms_call_describe(const struct ms_syscall *call, struct ms_reader *reader,
 {
     struct ms_syscall_form form = ms_syscall_form(call);
     const uint64_t *arguments = call->arguments;
-    ms_pid_list numbers = {0};
+    ms_named_descriptors *list = &ret->descriptors;
     *ret = (struct ms_call_description){
-        .name = form.name ? ms_strdup(form.name) : ms_format("system call %ld", call->number)};
+        .name = form.name ? ms_strdup(form.name) : ms_format("system call %ld", call->number),
+        .has_timeout = ms_syscall_polls_with_timeout(call)};
+    if (form.operand >= MS_ON_DESCRIPTOR && form.operand <= MS_ON_FCNTL)
+        add_descriptor(list, (int)arguments[0], form.operand == MS_ON_INPUT,
+                       form.operand == MS_ON_OUTPUT);
     switch (form.operand) {
-    case MS_ON_DESCRIPTOR:
-        ms_vec_push(&numbers, (int)arguments[0]);
+    case MS_ON_FLOCK:
+        ret->lock = (struct ms_lock_request){
+            .kind = MS_FILE_LOCK_FLOCK, .is_shared = arguments[1] & LOCK_SH, .last = UINT64_MAX};
+        break;
+    case MS_ON_FCNTL:
+        ret->lock = read_record_lock(call, reader);
         break;
     case MS_ON_POLL_LIST:
-        list_polled(call, reader, &numbers);
+        list_polled(call, reader, list);
         break;
     case MS_ON_SELECT_SETS:
-        list_selected(call, reader, &numbers);
+        list_selected(call, reader, list);
         break;
     case MS_ON_EPOLL:
-        ms_descriptor_list_watched(descriptors, (int)arguments[0], &numbers);
+        ms_descriptor_list_watched(descriptors, (int)arguments[0], list);
         break;
     case MS_ON_CHILD:
-        ret->object = child_text((int)arguments[0]);
+        set_child(ret, (int)arguments[0]);
         break;
     case MS_ON_CHOSEN_CHILD:
-        ret->object = arguments[0] == P_PID ? child_text((int)arguments[1]) : NULL;
+        if (arguments[0] == P_PID || arguments[0] == P_ALL)
+            set_child(ret, arguments[0] == P_PID ? (int)arguments[1] : MS_ANY_CHILD);
         break;
     case MS_ON_PATH:
     case MS_ON_PATH_IN_FOLDER:
         ret->object = path_text(reader, arguments[form.operand == MS_ON_PATH_IN_FOLDER]);
         break;
-    case MS_ON_NOTHING:
+    default:
         break;
     }
-    ret->descriptor_count = numbers.count;
-    for (size_t i = 0; i < MS_MIN(numbers.count, MS_CALL_DESCRIPTORS_MAX); i++)
-        ms_vec_push(&ret->descriptors,
-                    (struct ms_named_descriptor){
-                        numbers.items[i], ms_descriptor_text(descriptors, numbers.items[i])});
-    ms_vec_free(&numbers);
+    ret->descriptor_count = list->count;
+    list->count = MS_MIN(list->count, MS_CALL_DESCRIPTORS_MAX);
+    ms_vec_each(descriptor, list)
+        descriptor->target = ms_descriptor_text(descriptors, descriptor->number);
 }
 
 void ms_call_description_free(struct ms_call_description *description)
 {
-    ms_vec_each(descriptor, &description->descriptors)
+    ms_vec_each(descriptor, &description->descriptors) {
         free(descriptor->target);
+        ms_vec_free(&descriptor->peers.list);
+    }
     ms_vec_free(&description->descriptors);
     free(description->name);
     free(description->object);

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 
 #include "memspy/base/text.h"
 
@@ -93,14 +94,22 @@ char *ms_descriptor_text(struct ms_descriptors *descriptors, int number)
     return socket ? ms_strdup(socket) : ms_steal(link);
 }
 
+/* A descriptor that is watched for edges may be ready while its watcher sleeps. */
 void ms_descriptor_list_watched(const struct ms_descriptors *descriptors, int number,
-                                ms_pid_list *ret)
+                                ms_named_descriptors *ret)
 {
     static const char key[] = "\ntfd:";
     ms_autofree char *name = ms_format("fdinfo/%d", number);
     ms_autofree char *text = ms_process_read_file(descriptors->process, name, NULL);
-    for (char *at = text; at && (at = strstr(at, key));)
-        ms_vec_push(ret, (int)strtol(at + strlen(key), &at, 10));
+    for (char *at = text; at && (at = strstr(at, key));) {
+        struct ms_named_descriptor watched = {.number = (int)strtol(at + strlen(key), &at, 10)};
+        const char *colon = strchr(at, ':');
+        unsigned long events = colon ? strtoul(colon + 1, NULL, 16) : 0;
+        if (!(events & EPOLLET))
+            watched.wants =
+                (events & EPOLLIN ? MS_WANTS_DATA : 0) | (events & EPOLLOUT ? MS_WANTS_ROOM : 0);
+        ms_vec_push(ret, watched);
+    }
 }
 
 void ms_descriptors_free(struct ms_descriptors *descriptors)

@@ -12,16 +12,24 @@
 #define CHILDREN_TEXT_MAX ((size_t)1 << 20)
 #define GENERATIONS_MAX 1024
 
+static bool lists_children(void)
+{
+    return access("/proc/thread-self/children", F_OK) == 0;
+}
+
+static bool add_listed(int dir, const char *path, ms_pid_list *ret)
+{
+    ms_autofree char *text = ms_read_file(dir, path, CHILDREN_TEXT_MAX, NULL);
+    char *rest = text;
+    for (pid_t child; text && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+        ms_vec_push(ret, child);
+    return text != NULL;
+}
+
 bool ms_process_list_children(const struct ms_process *process, pid_t tid, ms_pid_list *ret)
 {
-    struct ms_task_path path = ms_process_task_path(process, tid, "children");
-    ms_autofree char *text = ms_read_file(process->tasks, path.text, CHILDREN_TEXT_MAX, NULL);
-    if (!text)
-        return errno != ENOENT || access("/proc/thread-self/children", F_OK) == 0;
-    char *rest = text;
-    for (pid_t child; (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
-        ms_vec_push(ret, child);
-    return true;
+    return add_listed(process->tasks, ms_process_task_path(process, tid, "children").text, ret) ||
+           errno != ENOENT || lists_children();
 }
 
 bool ms_thread_gets_process_signals(pid_t pid, pid_t tid)
@@ -33,7 +41,8 @@ bool ms_thread_gets_process_signals(pid_t pid, pid_t tid)
     return !children || *children;
 }
 
-void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)
+/* For a kernel that does not list children: looks at every process there is. */
+static void search_descendants(pid_t pid, ms_pid_list *ret)
 {
     ms_pid_list all = {0};
     ms_pid_list parents = {0};
@@ -52,6 +61,30 @@ void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)
     }
     ms_vec_free(&all);
     ms_vec_free(&parents);
+}
+
+static void add_children(pid_t pid, ms_pid_list *ret)
+{
+    ms_autofree char *tasks = ms_format("/proc/%d/task", pid);
+    ms_pid_list threads = {0};
+    ms_list_ids(AT_FDCWD, tasks, &threads);
+    ms_vec_each(tid, &threads) {
+        ms_autofree char *path = ms_format("%s/%d/children", tasks, *tid);
+        add_listed(AT_FDCWD, path, ret);
+    }
+    ret->count = MS_MIN(ret->count, DESCENDANTS_MAX);
+    ms_vec_free(&threads);
+}
+
+void ms_process_list_descendants(pid_t pid, ms_pid_list *ret)
+{
+    if (!lists_children()) {
+        search_descendants(pid, ret);
+        return;
+    }
+    size_t next = ret->count;
+    for (add_children(pid, ret); next < ret->count; next++)
+        add_children(ret->items[next], ret);
 }
 
 bool ms_descends_from(pid_t pid, pid_t ancestor)

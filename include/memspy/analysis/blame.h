@@ -8,6 +8,8 @@
 
 /* Returns the innermost frame of the user's own code, however deep, or else of a library. */
 uint32_t ms_line_to_blame(const struct ms_profile *profile, uint32_t stack);
+/* The same among @count frames, outermost first. Returns an index. */
+size_t ms_frame_to_blame(const struct ms_frame *frames, size_t count);
 /*
  * Returns, by stack, the frame that gets the credit for its time: the marker of a garbage
  * collection, or else the line to blame. The caller frees the result.

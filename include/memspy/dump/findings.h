@@ -31,6 +31,21 @@ enum ms_wait_kind {
     MS_WAIT_KIND_COUNT,
 };
 
+/* What the wait needs from its peers, where that is more than the release of a thread's lock. */
+enum ms_need {
+    MS_NEEDS_UNKNOWN,
+    MS_NEEDS_DATA, /* in a pipe or a Unix socket */
+    MS_NEEDS_ROOM,
+    MS_NEEDS_FILE_LOCK,
+    MS_NEEDS_PROCESS_LOCK,
+    MS_NEEDS_EXIT,
+    MS_NEEDS_POOL_RESULT, /* of a multiprocessing.Pool */
+    MS_NEEDS_PROCESS_EXECUTOR,
+    MS_NEEDS_THREAD_EXECUTOR, /* to start a future that is in its queue */
+    MS_NEEDS_LOOP,            /* to run a coroutine; the owner runs that loop */
+    MS_NEED_COUNT,
+};
+
 /* What a thread waits for. A zeroed one means no wait. */
 struct ms_wait {
     enum ms_wait_kind kind;
@@ -44,6 +59,13 @@ struct ms_wait {
     bool has_owner_ended;
     bool has_timeout;
     struct ms_call_description call;
+
+    enum ms_need need;
+    struct ms_peers peers; /* any one of which can end the wait */
+    ms_pid_list helpers;   /* the threads of a pool that pass on its tasks and results */
+    uint64_t futex;
+    bool has_no_holder;  /* no living thread seems to hold the lock */
+    bool is_idle_helper; /* it does nothing until another thread or a worker gives it work */
 };
 
 struct ms_variable {
@@ -101,6 +123,59 @@ struct ms_stall {
 
 typedef MS_VEC(struct ms_explained_task) ms_explained_tasks;
 
+struct ms_hang_frame {
+    char *function;
+    char *file;
+    int line;
+};
+
+/* A thread that has a part in a hang. It owns its text, since its process may not be in the dump.
+ */
+struct ms_hang_step {
+    pid_t pid;
+    pid_t tid;
+    char *thread_name;                   /* or NULL */
+    char *program;                       /* the kernel's name for a process that is not Python */
+    MS_VEC(struct ms_hang_frame) frames; /* outermost first */
+    enum ms_wait_kind kind;
+    enum ms_need need;
+    char *object; /* the locked file or the module; "pipe" or "Unix socket"; or NULL */
+    bool is_inferred;
+    bool has_timeout;
+    bool feeds_queue; /* it writes what was put into a multiprocessing.Queue */
+};
+
+enum ms_hang_kind {
+    MS_HANG_CYCLE,            /* each step waits for the next, and the last for the first */
+    MS_HANG_EXECUTOR,         /* the steps are all of its workers */
+    MS_HANG_LOOP,             /* the step waits for the loop that it runs */
+    MS_HANG_LOST_RESULT,      /* the workers of the step's pool are all idle */
+    MS_HANG_NO_WRITER,        /* only the step's own process could write to its pipe */
+    MS_HANG_HOLDER_ENDED,     /* the steps wait for a lock whose holder is gone */
+    MS_HANG_HELD_ACROSS_FORK, /* likewise, in a process that fork made */
+    MS_HANG_STOPPED,          /* the first step is stopped, and a second may wait for it */
+};
+
+/* A hang that takes more than the owners of one process's locks to see. */
+struct ms_hang {
+    enum ms_hang_kind kind;
+    MS_VEC(struct ms_hang_step) steps;
+    bool is_inferred;
+    bool is_elsewhere; /* no step is in a process of the dump */
+    pid_t tracer;      /* that keeps a process stopped, or 0 */
+};
+
+/* A descendant that has no entry of its own in the dump. */
+struct ms_child {
+    pid_t pid;
+    pid_t parent;
+    char *command;
+    char state;      /* as ps shows it */
+    int exit_status; /* of a zombie, as waitpid gives it; or -1 */
+    bool is_python;
+    struct ms_wait wait; /* of its first thread, if it is not Python */
+};
+
 /* A zeroed one is empty. */
 struct ms_explanation {
     MS_VEC(struct ms_explained_thread) threads;
@@ -114,6 +189,8 @@ struct ms_explanation {
     MS_VEC(ms_pid_list) deadlocks; /* cycles, in which each thread waits for the next */
     ms_pid_list stranded;          /* threads that wait for a lock whose owner has ended */
     struct ms_stall stall;
+    MS_VEC(struct ms_hang) hangs;
+    MS_VEC(struct ms_child) children;
 
     const char *core; /* the core file's path, or NULL */
     bool lacks_registers;
@@ -132,6 +209,9 @@ const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *exp
                                                 const struct ms_explained_thread *thread);
 /* Sorts the threads by id, which the two functions above require. */
 void ms_explanation_sort(struct ms_explanation *explanation);
+/* Returns the thread's Python frames, which are none if it could not be read. */
+const ms_places *ms_places_of(const struct ms_explained_thread *thread);
+void ms_hang_free(struct ms_hang *hang);
 void ms_wait_clear(struct ms_wait *wait);
 void ms_locals_free(ms_locals *locals);
 /* Drops the threads, the tasks and the notes. */

@@ -14,3 +14,5 @@ uint64_t ms_primitive_describe(struct ms_object_reader *object_reader, struct ms
 /* Appends the locks that a thread should hold, going by the `with` blocks that it is inside. */
 void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *places,
                            ms_object_list *ret);
+/* Whether a thread may wait for its lock in a call of acquire(), and not at a `with`. */
+bool ms_may_call_acquire(struct ms_object_reader *object_reader, const ms_places *places);

@@ -27,6 +27,8 @@ struct ms_function {
 struct ms_function *ms_function_create(char *name, char *file);
 struct ms_function *ms_function_share(struct ms_function *function);
 void ms_function_release(struct ms_function *function);
+/* Whether it is a function or a method called @name, in a file whose path ends in @file. */
+bool ms_function_is(const struct ms_function *function, const char *name, const char *file);
 
 #define MS_CODE_FINGERPRINT_SPANS 4
 

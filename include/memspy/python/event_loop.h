@@ -19,6 +19,9 @@ struct ms_thread_context {
 struct ms_thread_context ms_thread_context_of(const struct ms_layout *layout, uint64_t state,
                                               const struct ms_record *record);
 
+/* Returns the asyncio loop that the thread of @state is running, or 0. */
+uint64_t ms_running_loop(struct ms_objects objects, uint64_t state);
+
 /* What earlier samples of one thread showed. A zeroed one is ready. */
 struct ms_loop_history {
     bool runs_gevent;

@@ -34,3 +34,8 @@ uint64_t ms_frame_variable(struct ms_object_reader *object_reader, uint64_t fram
 /* Returns the value of the variable @name in the closure of @function, or 0. */
 uint64_t ms_closure_variable(struct ms_object_reader *object_reader, uint64_t function,
                              const char *name);
+
+/* Whether the code of @frame uses @name, as an attribute or a global. */
+bool ms_frame_uses_name(struct ms_objects objects, uint64_t frame, const char *name);
+/* Appends the values of the globals whose names the code of @frame uses. */
+void ms_frame_used_globals(struct ms_objects objects, uint64_t frame, ms_object_list *ret);

@@ -73,6 +73,7 @@ enum ms_line_format {
     X(state_chunk, SMALL) \
     X(code_stack_size, SMALL) X(code_local_names, SMALL) X(code_cell_names, SMALL) \
     X(code_free_names, SMALL) X(code_local_kinds, SMALL) X(code_handlers, SMALL) \
+    X(code_names, SMALL) X(frame_globals, SMALL) \
     X(frame_block_count, SMALL) X(frame_blocks, SMALL) X(generator_frame_object, SMALL) \
     X(generator_created, SMALL) X(generator_delegating, SMALL) X(generator_executing, SMALL) \
     X(function_code, SMALL) X(function_closure, SMALL) X(function_name, SMALL) \

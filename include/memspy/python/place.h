@@ -29,4 +29,8 @@ void ms_places_add_stack(ms_places *places, const struct ms_python_stack *stack)
 void ms_places_add(ms_places *places, struct ms_place place);
 /* Whether every frame is still at the same instruction. It takes one read. */
 bool ms_places_are_unchanged(const ms_places *places, struct ms_objects objects);
+/* Whether @place is in such a function, as for ms_function_is. */
+bool ms_place_is(const struct ms_place *place, const char *name, const char *file);
+/* Returns the innermost of @places that is, or NULL. */
+const struct ms_place *ms_places_find(const ms_places *places, const char *name, const char *file);
 void ms_places_free(ms_places *places);

@@ -15,10 +15,14 @@
 struct ms_dump_page {
     FILE *out;
     const struct ms_dump *dump;
+    /* The processes that are shown as one, @dump first. Their threads match, index by index. */
+    MS_VEC(const struct ms_dump *) alike;
     struct ms_source_finder sources;
     bool colour;
 };
 
 /* Writes @text, escaped since it may be the target's, in @style, which may be NULL. */
 void ms_dump_put(const struct ms_dump_page *page, const char *style, const char *text);
+/* Writes a line of @prefix and such a text, which stands out. */
+void ms_dump_remark(const struct ms_dump_page *page, const char *prefix, const char *text);
 void ms_write_traceback(const struct ms_dump_page *page, uint32_t stack, const ms_locals *locals);

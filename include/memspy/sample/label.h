@@ -38,6 +38,12 @@ struct ms_thread_label {
     char kernel_state;
 };
 
+/* Whether a state, as ps shows it, is a stop by a signal or by a debugger. */
+static inline bool ms_is_stopped_state(char state)
+{
+    return state == 'T' || state == 't';
+}
+
 uint64_t ms_label_serial(void);
 
 struct ms_process_label *ms_process_label_share(struct ms_process_label *label);

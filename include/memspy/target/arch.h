@@ -107,6 +107,10 @@ struct ms_syscall_form {
     enum {
         MS_ON_NOTHING,
         MS_ON_DESCRIPTOR,
+        MS_ON_INPUT, /* this and the next three are a descriptor too */
+        MS_ON_OUTPUT,
+        MS_ON_FLOCK,
+        MS_ON_FCNTL,
         MS_ON_POLL_LIST,
         MS_ON_SELECT_SETS,
         MS_ON_EPOLL,
@@ -129,6 +133,8 @@ bool ms_syscall_writes_if_interrupted(const struct ms_syscall *call, struct ms_r
 
 /* Whether an MS_SYSCALL_FRAGILE call has no timeout, so that restarting it changes nothing. */
 bool ms_syscall_waits_for_ever(const struct ms_syscall *call);
+/* Whether @call, which waits for any of several descriptors, has a timeout. */
+bool ms_syscall_polls_with_timeout(const struct ms_syscall *call);
 /* Whether a signal could end @call with only a part of its data transferred. */
 bool ms_syscall_may_fall_short(const struct ms_syscall *call);
 

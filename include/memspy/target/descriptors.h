@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memspy/base/map.h"
+#include "memspy/target/descriptions.h"
 #include "memspy/target/process.h"
 
 /* To initialize it, set @process and zero the rest. */
@@ -18,5 +19,5 @@ struct ms_descriptors {
 char *ms_descriptor_text(struct ms_descriptors *descriptors, int number);
 /* Appends the descriptors that an epoll instance watches. */
 void ms_descriptor_list_watched(const struct ms_descriptors *descriptors, int number,
-                                ms_pid_list *ret);
+                                ms_named_descriptors *ret);
 void ms_descriptors_free(struct ms_descriptors *descriptors);

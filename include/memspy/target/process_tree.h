@@ -13,6 +13,6 @@ bool ms_process_list_children(const struct ms_process *process, pid_t tid, ms_pi
  * main thread, and SIGCHLD to the thread that made the child.
  */
 bool ms_thread_gets_process_signals(pid_t pid, pid_t tid);
-/* Appends children, grandchildren and so on, nearest first. It looks at every process there is. */
+/* Appends children, grandchildren and so on, nearest first. */
 void ms_process_list_descendants(pid_t pid, ms_pid_list *ret);
 bool ms_descends_from(pid_t pid, pid_t ancestor);

@@ -1,0 +1,14 @@
+/* Puts a hang into one sentence that names its cause and its lines, for dump_verdicts.c. */
+#pragma once
+
+#include "memspy/profile/dump.h"
+
+struct ms_verdict_line {
+    const char *kind;
+    char *text;
+    ms_pid_list threads;
+    ms_pid_list processes; /* empty if they are all in the process that has the verdict */
+    bool is_inferred;
+};
+
+struct ms_verdict_line ms_hang_verdict(const struct ms_hang *hang);

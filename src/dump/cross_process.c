@@ -1,0 +1,367 @@
+#include "memspy/dump/cross_process.h"
+
+#include <signal.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/dump/children.h"
+#include "memspy/dump/deadlock.h"
+#include "memspy/dump/hang_steps.h"
+#include "memspy/dump/pools.h"
+#include "memspy/dump/primitives.h"
+#include "memspy/dump/references.h"
+
+/*
+ * Processes are read one after another, so a hang counts only if none of its threads runs for this
+ * long afterwards. They are looked at so often, so that a healthy program delays the dump little.
+ */
+#define WATCH_TIME (250 * MS_MILLISECOND)
+#define WATCH_POLL (10 * MS_MILLISECOND)
+/* The most hangs to watch and report. */
+#define HANGS_MAX 32
+
+/* A hang that has yet to be confirmed. */
+struct suspect {
+    struct ms_hang hang;
+    ms_node_list sleepers; /* which must not run */
+    pid_t stopped;         /* which must stay stopped, or 0 */
+};
+
+struct search {
+    struct ms_waiters waiters;
+    MS_VEC(struct suspect) suspects;
+};
+
+static const struct ms_waiter *waiter_at(const struct search *search, size_t node)
+{
+    return &search->waiters.list.items[node];
+}
+
+static const struct ms_wait *wait_at(const struct search *search, size_t node)
+{
+    return &waiter_at(search, node)->thread->wait;
+}
+
+/* Adds a suspect whose steps are @nodes. All that those lead to must sleep on. */
+static void suspect(struct search *search, enum ms_hang_kind kind, const size_t *nodes,
+                    size_t count)
+{
+    if (search->suspects.count == HANGS_MAX)
+        return;
+    struct suspect suspect = {.hang.kind = kind};
+    for (size_t i = 0; i < count; i++) {
+        ms_vec_push(&suspect.hang.steps, ms_hang_step_of(waiter_at(search, nodes[i])));
+        if (!i || kind != MS_HANG_CYCLE)
+            ms_wait_graph_reach(&search->waiters.graph, nodes[i], &suspect.sleepers);
+    }
+    for (size_t i = 0, reached = suspect.sleepers.count; i < reached; i++) {
+        const struct ms_waiter *waiter = waiter_at(search, suspect.sleepers.items[i]);
+        suspect.hang.is_inferred |= waiter->is_inferred || waiter->thread->wait.has_no_holder;
+        ms_vec_each(witness, &waiter->witnesses)
+            ms_vec_push(&suspect.sleepers, *witness);
+    }
+    suspect.hang.is_inferred |= kind == MS_HANG_LOST_RESULT || kind == MS_HANG_NO_WRITER;
+    ms_vec_push(&search->suspects, suspect);
+}
+
+/* Whether the process handles a signal that a service is told things by. */
+static bool awaits_signals(pid_t pid)
+{
+    static const int signals[] = {SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM};
+    struct ms_status status = {0};
+    bool handles = false;
+    ms_status_read(pid, &status);
+    for (size_t i = 0; i < MS_COUNT(signals); i++)
+        handles |= status.caught_signals >> (signals[i] - 1) & 1;
+    return handles;
+}
+
+static bool has_working_thread(const struct search *search,
+                               const struct ms_related_process *process)
+{
+    ms_vec_each(thread, &process->explanation->threads) {
+        const struct ms_map_entry *node =
+            ms_map_find(&search->waiters.by_tid, (uint64_t)thread->sample.thread->tid);
+        bool is_stuck = node && search->waiters.graph.items[node->number - 1].is_stuck;
+        if (!is_stuck && !thread->wait.is_idle_helper && ms_places_of(thread)->count)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A child that reads a pipe, while its parent waits for its end, may only be waiting to be told to
+ * stop. A cycle of such waits counts only if the processes do nothing else, and expect no signal.
+ */
+static bool may_be_at_rest(const struct search *search, const ms_node_list *cycle)
+{
+    bool reads = false;
+    bool may_go_on = false;
+    ms_vec_each(node, cycle) {
+        const struct ms_wait *wait = wait_at(search, *node);
+        const struct ms_related_process *process = waiter_at(search, *node)->process;
+        if (wait->need != MS_NEEDS_DATA && wait->need != MS_NEEDS_EXIT &&
+            wait->kind != MS_WAIT_JOIN && wait->kind != MS_WAIT_SHUTDOWN)
+            return false;
+        reads |= wait->need == MS_NEEDS_DATA;
+        may_go_on |= awaits_signals(process->pid) || has_working_thread(search, process);
+    }
+    return reads && may_go_on;
+}
+
+static bool all_need(const struct search *search, const ms_node_list *nodes, enum ms_need need)
+{
+    ms_vec_each(node, nodes) {
+        if (wait_at(search, *node)->need != need)
+            return false;
+    }
+    return true;
+}
+
+static void judge_cycle(struct search *search, const ms_node_list *cycle)
+{
+    const struct ms_waiter *first = waiter_at(search, cycle->items[0]);
+    const ms_node_list *enders = &search->waiters.graph.items[cycle->items[0]].enders;
+    bool is_in_one_process = true;
+    bool reads = false;
+    ms_vec_each(node, cycle) {
+        is_in_one_process &= waiter_at(search, *node)->process == first->process;
+        reads |= wait_at(search, *node)->need == MS_NEEDS_DATA;
+    }
+    if ((first->process->is_dumped &&
+         ms_is_deadlocked(first->process->explanation, first->thread->sample.thread->tid)) ||
+        (cycle->count == 1 && first->thread->wait.need == MS_NEEDS_LOOP) ||
+        may_be_at_rest(search, cycle))
+        return;
+    /* A process that reads its own pipe does so to be woken, unless it is a queue's. */
+    if (is_in_one_process && reads) {
+        if (cycle->count == 1 && ms_waits_on_connection(first->thread))
+            suspect(search, MS_HANG_NO_WRITER, cycle->items, 1);
+    } else if (all_need(search, cycle, MS_NEEDS_THREAD_EXECUTOR) &&
+               all_need(search, enders, MS_NEEDS_THREAD_EXECUTOR)) {
+        suspect(search, MS_HANG_EXECUTOR, enders->items, enders->count);
+    } else {
+        suspect(search, MS_HANG_CYCLE, cycle->items, cycle->count);
+    }
+}
+
+/* Whether a thread could hold the lock that @waiter waits for, having taken it by acquire(). */
+static bool may_be_held(const struct ms_waiter *waiter)
+{
+    struct ms_related_process *process = waiter->process;
+    uint64_t lock = waiter->thread->wait.address;
+    bool by_acquire = ms_may_call_acquire(&process->object_reader, ms_places_of(waiter->thread));
+    ms_vec_each(thread, &process->explanation->threads) {
+        const ms_places *places = ms_places_of(thread);
+        if (thread->wait.is_idle_helper ||
+            (thread->wait.kind == MS_WAIT_LOCK && thread->wait.address == lock))
+            continue;
+        if (!thread->sample.trace ||
+            (places->count && (by_acquire || !thread->wait.kind ||
+                               ms_refers_to_object(&process->object_reader, places, lock))))
+            return true;
+    }
+    return by_acquire && awaits_signals(process->pid);
+}
+
+static bool was_held_across_fork(const struct ms_waiter *waiter)
+{
+    const struct ms_process *process = &waiter->process->sampled->process;
+    return !process->core &&
+           ms_process_stat(process).field[MS_STAT_FLAGS] & MS_TASK_FORKED_WITHOUT_EXEC &&
+           !may_be_held(waiter);
+}
+
+/* The waiters for a lock of multiprocessing make one hang, and so do those at one place after fork.
+ */
+static void judge_locks(struct search *search)
+{
+    struct ms_map judged = {0};
+    ms_node_list process_lock = {0};
+    ms_node_list forked = {0};
+    for (size_t node = 0; node < search->waiters.list.count; node++) {
+        const struct ms_waiter *waiter = waiter_at(search, node);
+        const struct ms_wait *wait = &waiter->thread->wait;
+        if (wait->has_owner_ended && !wait->has_timeout && !waiter->process->is_dumped)
+            suspect(search, MS_HANG_HOLDER_ENDED, &node, 1);
+        if (!wait->has_no_holder || wait->has_timeout || !waiter->sleep_id)
+            continue;
+        if (wait->need == MS_NEEDS_PROCESS_LOCK)
+            ms_vec_push(&process_lock, node);
+        else if (!ms_map_put(&judged, ms_hash_pair((uint64_t)waiter->process->pid, wait->address))
+                      ->number++ &&
+                 was_held_across_fork(waiter))
+            ms_vec_push(&forked, node);
+    }
+    if (process_lock.count)
+        suspect(search, MS_HANG_HOLDER_ENDED, process_lock.items, process_lock.count);
+    if (forked.count)
+        suspect(search, MS_HANG_HELD_ACROSS_FORK, forked.items, forked.count);
+    ms_vec_free(&process_lock);
+    ms_vec_free(&forked);
+    ms_map_free(&judged);
+}
+
+/* With no worker reading the queue of tasks, a task may still be in it. */
+static bool has_reading_worker(const struct search *search, const struct ms_waiter *waiter)
+{
+    ms_vec_each(node, &waiter->witnesses) {
+        const struct ms_explained_thread *thread = waiter_at(search, *node)->thread;
+        if (ms_is_idle_worker(thread) && ms_waits_on_connection(thread))
+            return true;
+    }
+    return false;
+}
+
+static void judge_waiters(struct search *search)
+{
+    for (size_t node = 0; node < search->waiters.list.count; node++) {
+        const struct ms_waiter *waiter = waiter_at(search, node);
+        const struct ms_wait *wait = &waiter->thread->wait;
+        if (wait->need == MS_NEEDS_LOOP && wait->owner == waiter->thread->sample.thread->tid)
+            suspect(search, MS_HANG_LOOP, &node, 1);
+        else if (waiter->has_idle_pool && has_reading_worker(search, waiter))
+            suspect(search, MS_HANG_LOST_RESULT, &node, 1);
+    }
+}
+
+/* A tracer that samples, as another memspy does, holds a thread for far less than the watch. */
+static bool is_stopped(pid_t pid, struct ms_status *ret)
+{
+    return ms_status_read(pid, ret) == 0 && ms_is_stopped_state(ret->state);
+}
+
+/* Returns the first thread of the dump that waits for process @pid, or NULL. */
+static const struct ms_waiter *first_waiter_for(const struct search *search, pid_t pid)
+{
+    ms_vec_each(waiter, &search->waiters.list) {
+        ms_vec_each(peer, &waiter->thread->wait.peers.list) {
+            if (peer->pid == pid && waiter->process->pid != pid &&
+                !waiter->thread->wait.is_idle_helper && !ms_is_idle_worker(waiter->thread))
+                return waiter;
+        }
+    }
+    return NULL;
+}
+
+static void judge_stop(struct search *search, pid_t pid, struct ms_map *seen)
+{
+    struct ms_status status;
+    if (ms_map_put(seen, (uint64_t)pid)->number++ || search->suspects.count == HANGS_MAX ||
+        !is_stopped(pid, &status))
+        return;
+    struct suspect suspect = {
+        .hang = {.kind = MS_HANG_STOPPED, .tracer = status.state == 't' ? status.tracer : 0},
+        .stopped = pid};
+    const struct ms_waiter *waiter = first_waiter_for(search, pid);
+    ms_vec_push(&suspect.hang.steps,
+                (struct ms_hang_step){.pid = pid, .tid = pid, .program = ms_strdup(status.name)});
+    if (waiter)
+        ms_vec_push(&suspect.hang.steps, ms_hang_step_of(waiter));
+    ms_vec_push(&search->suspects, suspect);
+}
+
+/* If the first process is stopped itself, as by Ctrl-Z, its workers are not what holds it up. */
+static void judge_stops(struct search *search)
+{
+    struct ms_related_process *first = search->waiters.related->all.items[0];
+    struct ms_status status;
+    struct ms_map seen = {0};
+    if (first->sampled->process.core || is_stopped(first->pid, &status))
+        return;
+    for (size_t i = 0; i < search->waiters.related->all.count; i++) {
+        struct ms_related_process *process = search->waiters.related->all.items[i];
+        if (process->is_dumped) {
+            ms_vec_each(pid, ms_related_descendants(process))
+                judge_stop(search, *pid, &seen);
+        }
+    }
+    ms_vec_each(waiter, &search->waiters.list) {
+        const struct ms_wait *wait = &waiter->thread->wait;
+        ms_vec_each(peer, &wait->peers.list) {
+            if (wait->need != MS_NEEDS_DATA)
+                judge_stop(search, peer->pid, &seen);
+        }
+    }
+    ms_map_free(&seen);
+}
+
+static bool has_lasted(const struct search *search, const struct suspect *suspect)
+{
+    struct ms_status status;
+    ms_vec_each(node, &suspect->sleepers) {
+        const struct ms_waiter *waiter = waiter_at(search, *node);
+        if (!waiter->sleep_id ||
+            ms_related_sleep_id(waiter->process, waiter->thread) != waiter->sleep_id)
+            return false;
+    }
+    return !suspect->stopped || is_stopped(suspect->stopped, &status);
+}
+
+/* Drops the suspects that do not last. */
+static void watch(struct search *search)
+{
+    bool is_core = search->waiters.related->all.items[0]->sampled->process.core;
+    uint64_t end = ms_now() + (is_core ? 0 : WATCH_TIME);
+    for (bool is_last = false; search->suspects.count && !is_last;) {
+        size_t kept = 0;
+        is_last = ms_now() >= end;
+        ms_vec_each(suspect, &search->suspects) {
+            if (has_lasted(search, suspect)) {
+                search->suspects.items[kept++] = *suspect;
+            } else {
+                ms_hang_free(&suspect->hang);
+                ms_vec_free(&suspect->sleepers);
+            }
+        }
+        search->suspects.count = kept;
+        if (kept && !is_last)
+            ms_sleep(WATCH_POLL);
+    }
+}
+
+/* Gives @hang to the first process of the dump that has a part in it, or else to the first of all.
+ */
+static void report(const struct ms_related *related, struct ms_hang hang)
+{
+    const struct ms_related_process *owner = NULL;
+    ms_vec_each(process, &related->all) {
+        ms_vec_each(step, &hang.steps) {
+            if (!owner && (*process)->is_dumped && (*process)->pid == step->pid)
+                owner = *process;
+        }
+    }
+    hang.is_elsewhere = !owner;
+    owner = owner ?: related->all.items[0];
+    ms_vec_push(&owner->explanation->hangs, hang);
+}
+
+void ms_find_hangs(struct ms_related *related)
+{
+    struct search search = {.waiters.related = related};
+    ms_node_cycles cycles = {0};
+    if (!related->all.count)
+        return;
+    ms_vec_each(process, &related->all) {
+        ms_vec_push(&related->files.relatives, (*process)->pid);
+        ms_vec_each(pid, ms_related_descendants(*process))
+            ms_vec_push(&related->files.relatives, *pid);
+    }
+    ms_waiters_collect(&search.waiters);
+    judge_stops(&search);
+    ms_wait_graph_find_cycles(&search.waiters.graph, &cycles);
+    ms_vec_each(cycle, &cycles) {
+        judge_cycle(&search, cycle);
+        ms_vec_free(cycle);
+    }
+    judge_locks(&search);
+    judge_waiters(&search);
+    watch(&search);
+    ms_vec_each(suspect, &search.suspects) {
+        report(related, suspect->hang);
+        ms_vec_free(&suspect->sleepers);
+    }
+    ms_vec_free(&cycles);
+    ms_vec_free(&search.suspects);
+    ms_waiters_free(&search.waiters);
+    ms_children_list(related);
+}
