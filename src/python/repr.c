@@ -6,6 +6,11 @@
 
 #include "memspy/python/container.h"
 #include "memspy/python/literal.h"
+#include "memspy/python/numpy.h"
+#include "memspy/python/pandas.h"
+#include "memspy/python/pathlib.h"
+#include "memspy/python/torch.h"
+#include "memspy/python/uuid.h"
 
 #define DEPTH_MAX 5
 /* Most of a program is reachable from an instance, so instances have a lower depth limit. */
@@ -39,6 +44,11 @@ static void add_name(struct printer *printer, uint64_t str)
 {
     ms_autofree char *text = ms_str_text(printer->objects, str);
     ms_buffer_add_format(&printer->out, "%.*s", TEXT_MAX, text ?: "?");
+}
+
+static size_t text_limit(const struct printer *printer)
+{
+    return printer->path.count ? INNER_TEXT_MAX : TEXT_MAX;
 }
 
 /* Enters a container. Returns false, and adds "...", if it is too deep or contains itself. */
@@ -238,7 +248,7 @@ static bool add_scalar(struct printer *printer, uint64_t object, const struct ms
 {
     struct ms_objects objects = printer->objects;
     const struct ms_layout *layout = objects.layout;
-    size_t limit = printer->path.count ? INNER_TEXT_MAX : TEXT_MAX;
+    size_t limit = text_limit(printer);
     uint64_t size = ms_object_field(objects, object, layout->object_size);
     double parts[2];
     switch (type->kind) {
@@ -282,7 +292,8 @@ static void add_plain(struct printer *printer, uint64_t object, const struct ms_
 {
     bool is_named = type != type->kind_base || type->kind == MS_KIND_BYTEARRAY;
     if (is_named)
-        ms_buffer_add_format(&printer->out, "%s(", type->short_name);
+        ms_buffer_add_format(&printer->out, "%s%s(", ms_numpy_prefix(printer->objects, type),
+                             type->short_name);
     if (!add_scalar(printer, object, type))
         ms_buffer_add_format(&printer->out, "<unreadable %s at 0x%" PRIx64 ">", type->name, object);
     add(printer, is_named ? ")" : "");
@@ -376,6 +387,23 @@ static bool add_definition(struct printer *printer, uint64_t object, const struc
     return true;
 }
 
+/* Prints a value of a library that memspy knows. Returns false, with nothing added, if it cannot.
+ */
+static bool add_library_value(struct printer *printer, uint64_t object)
+{
+    struct ms_object_reader *object_reader = printer->object_reader;
+    ms_buffer *out = &printer->out;
+    uint64_t name;
+    if (ms_begin_pandas_summary(out, object_reader, object, &name)) {
+        name ? add_wrapped(printer, object, " name=", name, ">") : add(printer, ">");
+        return true;
+    }
+    return ms_add_numpy_array(out, object_reader, object) ||
+           ms_add_numpy_scalar(out, object_reader, object) ||
+           ms_add_tensor(out, object_reader, object) || ms_add_uuid(out, object_reader, object) ||
+           ms_add_path(out, object_reader, object, text_limit(printer));
+}
+
 static void add_value(struct printer *printer, uint64_t object)
 {
     const struct ms_type *type = ms_object_reader_type_of(printer->object_reader, object);
@@ -397,7 +425,7 @@ static void add_value(struct printer *printer, uint64_t object)
                 : add(printer, "<cell: empty>");
     } else if (type->kind == MS_KIND_EXCEPTION) {
         add_exception(printer, object, type);
-    } else if (!add_date_or_decimal(printer, object, type)) {
+    } else if (!add_date_or_decimal(printer, object, type) && !add_library_value(printer, object)) {
         add_instance(printer, object, type);
     }
 }

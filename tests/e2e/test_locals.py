@@ -1,8 +1,9 @@
 """dump --locals."""
 
 import ast
+import json
 
-from harness import dump, memspy
+from harness import dump, memspy, run
 
 
 def variables(thread):
@@ -13,13 +14,19 @@ def variables(thread):
     }
 
 
+def wrong_values(target, result):
+    (found,) = (each["hold"] for each in map(variables, result["threads"]) if "hold" in each)
+    return [
+        (found.get(name), text) for name, text in target.facts.items() if found.get(name) != text
+    ]
+
+
 def test_values_are_as_python_prints_them(python, start):
     target = start(python, "values.py")
     target.wait_asleep()
     result = dump(target, "--locals", "--native")
     found = variables(result["threads"][0])
-    wrong = {name: (found["hold"].get(name), text) for name, text in target.facts.items()}
-    assert [pair for pair in wrong.values() if pair[0] != pair[1]] == []
+    assert wrong_values(target, result) == []
     assert found["outer"].pop("inner").startswith("<function outer.<locals>.inner at 0x")
     assert found["outer"] == {
         "argument": "'first'",
@@ -30,6 +37,20 @@ def test_values_are_as_python_prints_them(python, start):
     assert found["inner"] == {"own": "2", "shared": "'cell'"}
     assert found["generator"]["number"] == "2"
     assert (result["approximate"], result["pause_seconds"]) == (False, 0)
+
+
+def test_arrays_tensors_and_frames_show_their_shapes(data_python, start):
+    target = start(data_python, "arrays.py", "pandas", "torch")
+    assert wrong_values(target, dump(target, "--locals")) == []
+
+
+def test_arrays_of_numpy_1_live_and_in_a_core(system_python, start):
+    target = start(system_python, "arrays.py", env={"OPENBLAS_NUM_THREADS": "1"})
+    target.wait_asleep()
+    assert wrong_values(target, dump(target, "--locals")) == []
+    run("gcore", "-o", "core", target.pid, capture_output=True)
+    result = memspy("dump", "--core", f"core.{target.pid}", "--json", "--locals")
+    assert wrong_values(target, json.loads(result.stdout)) == []
 
 
 def test_values_appear_only_when_asked_for(system_python, start):

@@ -4,10 +4,12 @@ import collections
 import datetime
 import decimal
 import enum
+import pathlib
 import random
 import struct
 import sys
 import types
+import uuid
 
 from common import listen, say, spawn
 
@@ -41,6 +43,45 @@ class Mixed(Slotted):
 
 class Names(list):
     pass
+
+
+class Folder(pathlib.PosixPath):
+    pass
+
+
+class Key(uuid.UUID):
+    pass
+
+
+def paths():
+    """repr() would store their text, so a twin says it."""
+
+    def make():
+        chance = random.Random(1)
+        pieces = ["", ".", "..", "/", "//", "///", "a", "b/", "./c", "it's", '"', "\\", "é\n\udc80"]
+        path = pathlib.Path("/srv/a b")
+        return [
+            *(path, path / "c", (path / "c").parent, Folder("x"), [pathlib.Path()]),
+            *(pathlib.PurePosixPath(*chance.choices(pieces, k=3)) for _ in range(100)),
+        ]
+
+    long = pathlib.Path("é\t", "x" * 300)
+    return [
+        *zip(make(), map(repr, make())),
+        *((path, repr(path)) for path in make()[:4]),
+        (long, f"PosixPath('é\\t/{'x' * 197}'... (303 characters))"),
+    ]
+
+
+def namesakes():
+    """They have the names and the attributes of the real classes, or else no content."""
+    for real in uuid.UUID, pathlib.PurePath:
+        name = f"{real.__module__}.{real.__name__}"
+        fake = type(real.__name__, (), {"__module__": real.__module__})()
+        vars(fake).update(int=1, _parts=[], _raw_paths=[])
+        yield fake, f"<{name} int=1, _parts=[], _raw_paths=[]>"
+        empty = object.__new__(real)
+        yield empty, f"<{name} object at {id(empty):#x}>"
 
 
 def as_python_prints():
@@ -79,6 +120,7 @@ def as_python_prints():
         *map(decimal.Decimal, ["0", "-0.00", "19.99", "1e3", "0.000001", "1.5e-7", "100", "-Inf"]),
         *map(decimal.Decimal, ["NaN", "sNaN12", "1" + "0" * 40 + ".5"]),
         *(generator(0), (n for n in "a"), len, [].append),
+        *(uuid.UUID(int=0), uuid.UUID(int=2**128 - 1), Key(int=chance.getrandbits(128))),
         rotated(),
     ]
 
@@ -177,6 +219,7 @@ if sys.argv[1:] == ["busy"]:
     sleep_with(shared)
 
 cases = [(value, repr(value)) for value in as_python_prints()] + otherwise()
+cases += [*paths(), *namesakes()]
 expected = {f"v{n}": text for n, (_, text) in enumerate(cases)}
 exec(f"def hold({', '.join(expected)}): outer('first', 1, key=None)")
 globals()["hold"](*(value for value, _ in cases))
