@@ -1,10 +1,13 @@
 #include "memspy/dump/inference.h"
 
 #include "memspy/dump/primitives.h"
+#include "memspy/dump/references.h"
 
 /* A holder is a thread id, FIRST_TASK plus the index of a task, or SEVERAL. */
 #define FIRST_TASK (UINT64_C(1) << 32)
 #define SEVERAL UINT64_MAX
+/* The most threads to search for a reference to a lock. */
+#define SEARCHED_MAX 256
 
 static void note_holder(struct ms_frame_reader *reader, const ms_places *places, uint64_t holder,
                         struct ms_map *holders)
@@ -36,9 +39,31 @@ static void set_task_as_owner(struct ms_object_reader *object_reader,
     }
 }
 
+/*
+ * Whether the thread in the `with` block may have released @lock there, and another may have
+ * acquired it since.
+ */
+static bool may_have_changed_hands(struct ms_object_reader *object_reader,
+                                   const struct ms_explanation *explanation, pid_t holder,
+                                   uint64_t lock)
+{
+    bool releases = false;
+    ms_vec_each(place, ms_places_of(ms_explained_thread(explanation, holder)))
+        releases |= !ms_place_is(place, "wait", "/threading.py") &&
+                    ms_frame_uses_name(object_reader->objects, place->frame, "release");
+    for (size_t i = 0; releases && i < MS_MIN(explanation->threads.count, SEARCHED_MAX); i++) {
+        const struct ms_explained_thread *other = &explanation->threads.items[i];
+        if (other->sample.thread->tid != holder && other->wait.address != lock &&
+            ms_refers_to_object(object_reader, ms_places_of(other), lock))
+            return true;
+    }
+    return false;
+}
+
 void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *explanation)
 {
     struct ms_map holders = {0};
+    struct ms_map doubts = {0}; /* by lock */
     ms_vec_each(thread, &explanation->threads)
         note_holder(reader, ms_places_of(thread), (uint64_t)thread->sample.thread->tid, &holders);
     for (size_t i = 0; i < explanation->tasks.count; i++) {
@@ -59,8 +84,13 @@ void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *expl
         }
         wait->owner = (pid_t)entry->number;
         wait->is_owner_inferred = true;
-        wait->may_be_handoff = wait->owner == thread->sample.thread->tid &&
-                               ms_may_call_acquire(reader->object_reader, ms_places_of(thread));
+        if (!ms_map_find(&doubts, wait->address))
+            ms_map_put(&doubts, wait->address)->number = may_have_changed_hands(
+                reader->object_reader, explanation, wait->owner, wait->address);
+        wait->may_be_handoff = ms_map_find(&doubts, wait->address)->number ||
+                               (wait->owner == thread->sample.thread->tid &&
+                                ms_may_call_acquire(reader->object_reader, ms_places_of(thread)));
     }
+    ms_map_free(&doubts);
     ms_map_free(&holders);
 }

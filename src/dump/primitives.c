@@ -120,9 +120,7 @@ void ms_primitives_entered(struct ms_frame_reader *reader, const ms_places *plac
     ms_object_list managers = {0};
     uint64_t released = 0;
     ms_vec_each(place, places) {
-        /* Code that calls release() may have given the lock up inside its block. */
-        if (!ms_frame_uses_name(object_reader->objects, place->frame, "release"))
-            ms_managers_read(reader, place, &managers);
+        ms_managers_read(reader, place, &managers);
         /* A condition releases its lock while it waits. */
         if (is_in_threading(place, "wait") &&
             ms_is_instance(object_reader, self_of(object_reader, place), CONDITION))

@@ -5,10 +5,13 @@
 #include "memspy/dump/peers.h"
 #include "memspy/dump/pools.h"
 #include "memspy/dump/references.h"
+#include "memspy/target/process_tree.h"
 
 /* In a process with more threads, all are taken to use a descriptor, since searching each is slow.
  */
 #define SEARCHED_THREADS_MAX 256
+/* A wait with a timeout leads to the children that it is for only if they are no more than this. */
+#define POLLED_CHILDREN_MAX 32
 /* Past this many edges, no further wait is followed. */
 #define EDGES_MAX 1000000
 
@@ -155,6 +158,23 @@ static bool is_idle(const struct ms_explained_thread *thread)
     return thread->wait.is_idle_helper || ms_is_idle_worker(thread);
 }
 
+/* A parent that polls, as torch's DataLoader does, is in no cycle. But its worker may be stuck. */
+static void add_polled_children(struct ms_waiters *waiters, struct ms_related_process *parent,
+                                const struct ms_peers *peers)
+{
+    for (size_t i = 0; i < peers->list.count && peers->list.count <= POLLED_CHILDREN_MAX; i++) {
+        pid_t pid = peers->list.items[i].pid;
+        struct ms_related_process *child =
+            ms_descends_from(pid, parent->pid) ? ms_related_get(waiters->related, pid) : NULL;
+        const struct ms_explained_thread *first =
+            child ? ms_explained_thread(child->explanation, pid) : NULL;
+        if (first) {
+            ms_peers_find(waiters->related, child);
+            node_of(waiters, child, first);
+        }
+    }
+}
+
 void ms_waiters_collect(struct ms_waiters *waiters)
 {
     for (size_t i = 0; i < waiters->related->all.count; i++) {
@@ -165,6 +185,8 @@ void ms_waiters_collect(struct ms_waiters *waiters)
         ms_vec_each(thread, &process->explanation->threads) {
             if (thread->wait.need || thread->wait.has_no_holder)
                 node_of(waiters, process, thread);
+            if (thread->wait.has_timeout)
+                add_polled_children(waiters, process, &thread->wait.peers);
         }
     }
     size_t edges = 0;

@@ -171,7 +171,8 @@ static void write_tree(const struct ms_dump_page *page, pid_t parent)
         struct ms_dump_page inner = {.out = page->out,
                                      .dump = &dump->children.items[fold->items[0]],
                                      .sources = page->sources,
-                                     .colour = page->colour};
+                                     .colour = page->colour,
+                                     .is_child = true};
         ms_vec_each(member, fold)
             ms_vec_push(&inner.alike, &dump->children.items[*member]);
         fputc('\n', page->out);

@@ -145,8 +145,10 @@ static void add_call(ms_buffer *text, pid_t pid, const struct ms_wait *wait)
     }
     if (shown < call->descriptor_count && !names_child)
         ms_buffer_add_format(text, " and %zu more", call->descriptor_count - shown);
-    if (wait->need == MS_NEEDS_EXIT)
-        add_processes(text, names_child ? " for " : ": ", &wait->peers, pid);
+    if (names_child)
+        ms_buffer_add_format(text, " for process %d", wait->peers.list.items[0].pid);
+    else if (wait->need == MS_NEEDS_EXIT)
+        add_processes(text, ": ", &wait->peers, pid);
     if (wait->need == MS_NEEDS_FILE_LOCK)
         add_processes(text, ", locked by ", &wait->peers, pid);
 }

@@ -6,6 +6,8 @@
 /* As in Python's own tracebacks. */
 #define REPEATS_SHOWN 3
 #define CYCLE_LENGTH_MAX 64
+/* A worker's frames from before its fork are left out from this many on. */
+#define INHERITED_FRAMES_MIN 12
 
 void ms_dump_put(const struct ms_dump_page *page, const char *style, const char *text)
 {
@@ -102,13 +104,29 @@ static struct cycle cycle_at(const uint32_t *frames, size_t count)
     return best;
 }
 
+/* Returns how many frames a worker of multiprocessing, or of celery, has from its parent. */
+static size_t count_inherited(const struct ms_profile *profile, const ms_ids *frames)
+{
+    for (size_t i = frames->count; i-- > 0;) {
+        const struct ms_frame *frame = &profile->frames.items[frames->items[i]];
+        if (frame->kind == MS_FRAME_PYTHON && ms_ends_with(frame->function, "_launch") &&
+            ms_ends_with(frame->file, "/popen_fork.py"))
+            return i + 1 < frames->count ? i + 1 : 0;
+    }
+    return 0;
+}
+
 void ms_write_traceback(const struct ms_dump_page *page, uint32_t stack, const ms_locals *locals)
 {
     const struct ms_profile *profile = page->dump->profile;
     size_t python_frames = 0;
     ms_ids frames = {0};
     ms_stack_frames(&profile->stacks, stack, &frames);
-    for (size_t first = 0; first < frames.count;) {
+    size_t first = page->is_child && !locals->count ? count_inherited(profile, &frames) : 0;
+    first = first < INHERITED_FRAMES_MIN ? 0 : first;
+    if (first)
+        fprintf(page->out, "  [%zu frames from before the fork; --json has them]\n", first);
+    while (first < frames.count) {
         struct cycle cycle = locals->count ? (struct cycle){.length = 1, .rounds = 1}
                                            : cycle_at(frames.items + first, frames.count - first);
         size_t shown = MS_MIN(cycle.rounds, REPEATS_SHOWN);

@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/target/process.h"
 #include "memspy/target/status.h"
@@ -24,7 +25,7 @@ static uint64_t key_of(const char *link)
 static bool add_process(struct ms_open_files *files, pid_t pid)
 {
     ms_autofree char *path = ms_format("/proc/%d/fd", pid);
-    ms_autoclose int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    ms_autoclose int folder = ms_note_if_short(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     ms_pid_list numbers = {0};
     struct ms_status status;
     if (folder < 0)

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/base/thread.h"
 
@@ -37,7 +38,8 @@ static uint32_t ask_for_peer(uint32_t inode)
         struct rtattr attribute;
         uint32_t peer;
     } answer = {0};
-    ms_autoclose int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    ms_autoclose int kernel =
+        ms_note_if_short(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
     bool has_peer = kernel >= 0 && send(kernel, &request, sizeof(request), 0) > 0 &&
                     recv(kernel, &answer, sizeof(answer), MSG_DONTWAIT) == sizeof(answer) &&
                     answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
@@ -49,7 +51,7 @@ static void *ask_in_targets_namespace(void *argument)
 {
     struct peer_query *query = argument;
     ms_autofree char *path = ms_format("/proc/%d/ns/net", query->pid);
-    ms_autoclose int namespace = open(path, O_RDONLY | O_CLOEXEC);
+    ms_autoclose int namespace = ms_note_if_short(open(path, O_RDONLY | O_CLOEXEC));
     if (setns(namespace, CLONE_NEWNET) == 0)
         query->peer = ask_for_peer(query->inode);
     return NULL;

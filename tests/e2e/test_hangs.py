@@ -54,7 +54,7 @@ def test_the_dump_opens_with_the_verdict(system_python, hang):
     a, b = (f'"lock-{n}" ({tid})' for n, tid in enumerate(cycle_tids(target, "lock", 2)))
     assert len(opening) == len(CYCLES)
     assert (
-        f"deadlock: {a} waits for a lock held by {b} (inferred), "
+        f"probable deadlock: {a} waits for a lock held by {b} (inferred), "
         f"which waits for a lock held by {a} (inferred)"
     ) in opening
     assert re.search(r'\n  Waits for an RLock at 0x\w+, held by "rlock-1" \(\d+\)\n', text)

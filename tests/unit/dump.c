@@ -1,6 +1,7 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/buffer.h"
 #include "memspy/dump/deadlock.h"
+#include "memspy/dump/wait_graph.h"
 #include "suites.h"
 
 /* A thread, and the owner of the lock that it waits for. A list of these ends with a zeroed one. */
@@ -180,10 +181,46 @@ START_TEST(a_wait_with_a_timeout_is_not_stranded_by_an_ended_owner)
 }
 END_TEST
 
+/* Each text lists one node's enders, as digits. @expected is like "(0 1)". */
+static void assert_graph_has(const char *const *nodes, const char *expected)
+{
+    ms_wait_graph graph = {0};
+    ms_node_cycles cycles = {0};
+    ms_buffer text = {0};
+    for (; *nodes; nodes++) {
+        ms_vec_push(&graph, (struct ms_wait_node){0});
+        for (const char *digit = *nodes; *digit; digit++)
+            ms_vec_push(&ms_vec_last(&graph)->enders, (size_t)(*digit - '0'));
+    }
+    ms_wait_graph_mark_stuck(&graph);
+    ms_wait_graph_find_cycles(&graph, &cycles);
+    ms_vec_each(cycle, &cycles) {
+        for (size_t i = 0; i < cycle->count; i++)
+            ms_buffer_add_format(&text, "%s%zu", i ? " " : "(", cycle->items[i]);
+        ms_vec_push(&text, ')');
+        ms_vec_free(cycle);
+    }
+    ms_vec_push(&text, '\0');
+    ck_assert_str_eq((char *)text.items, expected);
+    ms_vec_free(&text);
+    ms_vec_free(&cycles);
+    ms_wait_graph_free(&graph);
+}
+
+START_TEST(a_wait_is_stuck_only_if_all_its_enders_are)
+{
+    assert_graph_has((const char *[]){"1", "02", "0", NULL}, "(0 1)");
+    assert_graph_has((const char *[]){"1", "02", "", NULL}, "");
+    assert_graph_has((const char *[]){"1", "02", "3", "", NULL}, "");
+    assert_graph_has((const char *[]){"2", "2", "1", "3", "", NULL}, "(1 2)(3)");
+}
+END_TEST
+
 Suite *dump_suite(void)
 {
     return SUITE_OF(
-        "dump", two_threads_that_wait_for_each_other_are_deadlocked,
+        "dump", a_wait_is_stuck_only_if_all_its_enders_are,
+        two_threads_that_wait_for_each_other_are_deadlocked,
         a_cycle_is_listed_in_the_order_of_its_waits, separate_cycles_are_each_listed_once,
         a_thread_that_hangs_on_a_cycle_is_not_part_of_it, chains_that_end_are_no_deadlock,
         a_wait_for_oneself_is_a_deadlock_unless_it_may_be_a_handoff,

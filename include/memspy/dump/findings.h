@@ -55,7 +55,7 @@ struct ms_wait {
     const char *owner_task; /* a task's name; the owner is then the thread of its loop */
     pid_t outside_owner;    /* the owner of a shared mutex, in another process */
     bool is_owner_inferred; /* from `with` blocks; see inference.h */
-    bool may_be_handoff;    /* it re-acquires its own Lock, perhaps for another thread to release */
+    bool may_be_handoff;    /* another thread than the owner may be about to release the Lock */
     bool has_owner_ended;
     bool has_timeout;
     struct ms_call_description call;

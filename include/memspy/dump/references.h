@@ -1,7 +1,7 @@
 /*
  * Searches the objects that a thread's frames lead to in a few steps. A descriptor or a lock
- * belongs to a whole process, and this tells which threads could use it. For cross_process.c and
- * process_locks.c.
+ * belongs to a whole process, and this tells which threads could use it. For inference.c and
+ * the search for hangs across processes.
  */
 #pragma once
 

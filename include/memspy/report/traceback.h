@@ -19,6 +19,7 @@ struct ms_dump_page {
     MS_VEC(const struct ms_dump *) alike;
     struct ms_source_finder sources;
     bool colour;
+    bool is_child; /* of a process that is shown above it */
 };
 
 /* Writes @text, escaped since it may be the target's, in @style, which may be NULL. */
