@@ -17,6 +17,8 @@ static int run_daemon(const struct ms_options *options)
                                           .session = ms_session_settings_of(options),
                                           .folder = options->folder,
                                           .ring = options->ring,
+                                          .dump_after = options->dump_after,
+                                          .heap_at = options->heap_at,
                                           .fleet = options->fleet};
     settings.fleet.by_thread = options->by_thread;
     return ms_daemon_run(&settings, starter, &err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;

@@ -237,12 +237,24 @@ static int load(struct ms_profile *profile, const captures *list, const char *pa
     return 0;
 }
 
+/* A saved file goes for its age or for the ring's size, perhaps before the capture that names it.
+ */
+static void mark_removed_files(struct ms_profile *profile, const char *path)
+{
+    ms_autoclose int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    ms_vec_each(event, &profile->timeline.events)
+        event->lacks_file = folder >= 0 && event->file && ms_is_daemons_file(event->file) &&
+                            !strchr(event->file, '/') &&
+                            faccessat(folder, event->file, F_OK, 0) < 0;
+}
+
 int ms_load(struct ms_profile *profile, const char *path, struct ms_moments range,
             struct ms_selection selection, struct ms_error *err)
 {
     captures list = {0};
     int result =
         find_captures(&list, path, err) ?: load(profile, &list, path, range, selection, err);
+    mark_removed_files(profile, path);
     ms_vec_each(capture, &list)
         capture_free(capture);
     ms_vec_free(&list);

@@ -5,6 +5,7 @@
 #include "memspy/base/output.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/option_rules.h"
+#include "memspy/daemon/default_folders.h"
 #include "memspy/report/formats.h"
 
 /*
@@ -13,7 +14,8 @@
  */
 #define DAEMON_MAX_OVERHEAD 0.02
 #define MEMORY_MAX_OVERHEAD 0.05
-#define DEFAULT_RING ((struct ms_ring_limits){.age = 7 * 24 * 3600 * MS_SECOND, .bytes = 256 << 20})
+#define DEFAULT_RING ((struct ms_ring_limits){.age = MS_DEFAULT_MAX_AGE, .bytes = 256 << 20})
+#define DEFAULT_DUMP_AFTER (10 * MS_SECOND)
 #define DEFAULT_ROWS 15
 #define DEFAULT_HEAP_ROWS 12
 #define DEFAULT_HEAP_PAUSE MS_SECOND
@@ -90,8 +92,13 @@ static int settle_daemon(struct ms_options *options, struct ms_error *err)
     if (!options->daemon && (options->foreground || options->folder || ring->age || ring->bytes))
         return ms_fail(err, MS_ERR_USAGE,
                        "--foreground, --dir, --max-age and --max-size need --daemon");
+    if (!options->daemon &&
+        (options->has_dump_after || options->heap_at.bytes || options->heap_at.share))
+        return ms_fail(err, MS_ERR_USAGE, "--dump-after and --heap-at need --daemon");
     if (!options->daemon)
         return 0;
+    options->dump_after = options->has_dump_after ? options->dump_after : DEFAULT_DUMP_AFTER;
+    options->sampling.keeps_waits = true;
     if (options->output || options->format)
         return ms_fail(err, MS_ERR_USAGE,
                        "a daemon writes captures to --dir, and takes no -o or -f");

@@ -10,6 +10,9 @@
 
 /* The ranges of sizes, in bytes, and of rates, in hertz. The error messages below repeat them. */
 #define SIZE_MIN (16 << 10)
+#define HEAP_AT_MIN (1 << 20)
+/* Samples reach the daemon up to a third of a second late. */
+#define DUMP_AFTER_MIN (500 * MS_MILLISECOND)
 #define SIZE_LIMIT 0x1p50
 #define RATE_MIN 0.01
 #define RATE_MAX 100000.0
@@ -147,6 +150,39 @@ int ms_set_size(struct ms_option_use use, struct ms_error *err)
                                               : "it is more than 1024T",
                       err);
     *size = (uint64_t)bytes;
+    return 0;
+}
+
+int ms_set_dump_after(struct ms_option_use use, struct ms_error *err)
+{
+    const char *rest = use.text;
+    bool is_never =
+        (ms_take_word(&rest, "never") || ms_take_word(&rest, "off")) && !*ms_skip_spaces(rest);
+    uint64_t *time = use.field;
+    *time = 0;
+    const char *problem = is_never ? NULL : ms_parse_duration(use.text, time);
+    use.options->has_dump_after = true;
+    if (problem || (*time && *time < DUMP_AFTER_MIN))
+        return refuse(use, "a time such as 10s or 2min, or never",
+                      problem ?: "it is less than 500ms", err);
+    return 0;
+}
+
+int ms_set_heap_at(struct ms_option_use use, struct ms_error *err)
+{
+    static const char wanted[] = "a size such as 2G, or a percentage such as 80%";
+    double value;
+    bool is_share = strchr(use.text, '%');
+    const char *problem =
+        is_share ? ms_parse_percent(use.text, &value) : ms_parse_size(use.text, &value);
+    if (problem)
+        return refuse(use, wanted, problem, err);
+    if (is_share ? value <= 0 || value >= 100 : value < HEAP_AT_MIN || value > SIZE_LIMIT)
+        return refuse(use, wanted,
+                      is_share || value > SIZE_LIMIT ? "it is out of range" : "it is less than 1M",
+                      err);
+    use.options->heap_at = is_share ? (struct ms_heap_threshold){.share = value / 100}
+                                    : (struct ms_heap_threshold){.bytes = (uint64_t)value};
     return 0;
 }
 

@@ -11,6 +11,7 @@
 #include "memspy/cli/load.h"
 #include "memspy/cli/report_output.h"
 #include "memspy/report/diff_text.h"
+#include "memspy/report/events.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/summary.h"
 #include "memspy/report/verdict.h"
@@ -107,6 +108,12 @@ static int report(struct ms_profile *profile, struct ms_baseline *baseline,
     report.baseline = options->base ? baseline : NULL;
     if (check_flame_size(&report, options->format, err) < 0)
         return -1;
+    /* A page is for a browser, and whoever asks for one in a terminal wants the events at once. */
+    if (options->format == ms_format_named("html") && !ms_is_stdout(path) &&
+        ms_write_events(stdout, &report)) {
+        putchar('\n');
+        fflush(stdout);
+    }
     ms_write_caveats(stderr, profile);
     if (report.view != MS_VIEW_TIME && options->format != ms_format_named("text"))
         ms_write_blind_spots(stderr, estimate);

@@ -46,6 +46,20 @@ static double number_in(const json_t *status, const char *key)
     return json_number_value(json_object_get(status, key));
 }
 
+static void print_events(const json_t *counts)
+{
+    bool has_any = false;
+    for (enum ms_event_kind kind = 0; kind < MS_EVENT_KIND_COUNT; kind++) {
+        double count = number_in(counts, ms_event_kind_name(kind));
+        if (count > 0)
+            printf("%s%.0f %s%s", has_any ? ", " : "        events: ", count,
+                   ms_event_kind_name(kind), count > 1 ? "s" : "");
+        has_any |= count > 0;
+    }
+    if (has_any)
+        putchar('\n');
+}
+
 static void print_status(const json_t *status)
 {
     bool is_aside = json_is_integer(json_object_get(status, "aside_for"));
@@ -58,6 +72,7 @@ static void print_status(const json_t *status)
            ms_size_text(bytes > 0 && bytes < 1e18 ? (uint64_t)bytes : 0).text);
     ms_put_escaped(stdout, json_string_value(json_object_get(status, "dir")) ?: "", "");
     putchar('\n');
+    print_events(json_object_get(status, "events"));
 
     const json_t *errors = json_object_get(status, "errors");
     for (size_t i = 0; i < json_array_size(errors); i++) {

@@ -10,13 +10,15 @@
 #include "memspy/base/messages.h"
 #include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
+#include "memspy/daemon/default_folders.h"
 #include "memspy/daemon/detach.h"
 #include "memspy/daemon/health.h"
-#include "memspy/report/outcome.h"
 #include "memspy/target/status.h"
 
 /* How often the ring and the log are trimmed. */
 #define UPKEEP_INTERVAL (500 * MS_MILLISECOND)
+/* How often the default folders are searched for those of daemons that are long gone. */
+#define FOLDER_SEARCH_INTERVAL (3600 * MS_SECOND)
 /* The rate and overhead in a status cover the last one or two windows of this length. */
 #define STATUS_WINDOW (5 * MS_SECOND)
 /*
@@ -38,11 +40,31 @@ static void note_trouble(struct ms_daemon *daemon, char *text)
     ms_say("%s: %s.", ms_date_text(ms_clock_read(CLOCK_REALTIME), MS_DATE_FORMAT).text, text);
 }
 
-static void log_end(void *context, const struct ms_end *end)
+static void add_sample(void *context, struct ms_timed_sample sample)
 {
-    const struct ms_daemon *daemon = context;
-    ms_autofree char *text = ms_end_text(&daemon->session.profile, end);
-    fprintf(stderr, "%s: %s\n", ms_date_text(end->date, MS_DATE_FORMAT).text, text);
+    struct ms_daemon *daemon = context;
+    ms_stall_triggers_add_sample(&daemon->stall_triggers, &sample);
+}
+
+static void add_size(void *context, struct ms_resident_size size, uint64_t cpu_time)
+{
+    (void)cpu_time;
+    struct ms_daemon *daemon = context;
+    if (ms_memory_triggers_add_size(&daemon->memory_triggers, &size))
+        ms_event_log_note_start(&daemon->log, &size);
+}
+
+static void add_page_change(void *context, const struct ms_page_change *change)
+{
+    struct ms_daemon *daemon = context;
+    ms_memory_triggers_add_page_change(&daemon->memory_triggers, change);
+}
+
+static void add_end(void *context, const struct ms_end *end)
+{
+    struct ms_daemon *daemon = context;
+    ms_stall_triggers_note_end(&daemon->stall_triggers, end);
+    ms_event_log_note_end(&daemon->log, end);
 }
 
 static bool make_room(void *context)
@@ -67,10 +89,17 @@ static void do_upkeep(struct ms_daemon *daemon)
         daemon->write_failures++;
         note_trouble(daemon, ms_format("samples were lost: %s", session->sink.failure.text));
     }
+    /* A stall that waits for its dump has its stack in the current capture. */
+    is_due &= !daemon->stall_triggers.queue.count;
     if (!session->paused &&
         (is_due || session->sink.failed || session->profile.recording.overflowed)) {
         ms_session_end_capture(session);
         ms_session_begin_capture(session, ms_ring_advance(&daemon->ring));
+        ms_stall_triggers_note_new_capture(&daemon->stall_triggers);
+    }
+    if (ms_now() >= daemon->next_folder_search) {
+        ms_default_folders_remove_old();
+        daemon->next_folder_search = ms_now() + FOLDER_SEARCH_INTERVAL;
     }
     if (daemon->starter >= 0 && daemon->announced)
         ms_detach_trim_log();
@@ -130,6 +159,10 @@ static int run_once(struct ms_daemon *daemon, struct ms_error *err)
     if (daemon->announced && ms_shortage_take(&shortage) < 0)
         note_trouble(daemon, ms_format("samples or names may have been lost: %s", shortage.text));
 
+    ms_event_log_find_restarts(&daemon->log);
+    ms_stall_triggers_work(&daemon->stall_triggers);
+    ms_memory_triggers_work(&daemon->memory_triggers);
+
     struct ms_request request;
     while (daemon->stop.connection < 0 && ms_server_next(&daemon->server, &request))
         serve(daemon, &request);
@@ -186,18 +219,26 @@ static int start(struct ms_daemon *daemon, struct ms_error *err)
 {
     const struct ms_daemon_settings *settings = daemon->settings;
     struct ms_session *session = &daemon->session;
-    ms_autofree char *default_folder = ms_ring_default_folder(daemon->watch.target);
+    ms_autofree char *default_folder = ms_default_folder(daemon->watch.target);
     umask(077);
     if (check_alone(daemon->watch, err) < 0 ||
         ms_session_open(session, settings->session, settings->pid, err) < 0 ||
         ms_server_open(&daemon->server, daemon->watch, err) < 0 ||
         ms_routes_open(&daemon->routes, &settings->fleet, err) < 0 ||
         ms_uploads_open(&daemon->uploads, err) < 0 || join_servers(daemon, err) < 0 ||
+        ms_stall_triggers_open(&daemon->stall_triggers, settings->dump_after, err) < 0 ||
+        ms_memory_triggers_open(&daemon->memory_triggers, daemon->watch.target, err) < 0 ||
         ms_ring_open(&daemon->ring, settings->folder ?: default_folder, settings->ring, err) < 0)
         return -1;
+    ms_default_folder_mark(daemon->ring.folder, !settings->folder, settings->ring.age);
+    daemon->log.follows_daemon = daemon->ring.closed.count;
     signal(SIGPIPE, SIG_IGN);
     session->room = (struct ms_room_maker){.make_room = make_room, .context = daemon};
-    session->observer = (struct ms_session_observer){.add_end = log_end, .context = daemon};
+    session->observer = (struct ms_session_observer){.add_sample = add_sample,
+                                                     .add_size = add_size,
+                                                     .add_page_change = add_page_change,
+                                                     .add_end = add_end,
+                                                     .context = daemon};
     daemon->started = ms_clock_read(CLOCK_REALTIME);
     return ms_session_start(session, ms_ring_advance(&daemon->ring), err);
 }
@@ -210,6 +251,10 @@ static int run(struct ms_daemon *daemon, struct ms_error *err)
     int result = 0;
     while (result == 0 && !ms_session_is_over(session) && daemon->stop.connection < 0)
         result = run_once(daemon, err);
+    /* The last events must be in the capture before it is ended. */
+    ms_session_pause(session);
+    ms_stall_triggers_finish(&daemon->stall_triggers);
+    ms_memory_triggers_finish(&daemon->memory_triggers, session->events.targets_ended);
     ms_session_stop(session);
     if (daemon->announced)
         ms_session_end_capture(session);
@@ -233,6 +278,14 @@ int ms_daemon_run(const struct ms_daemon_settings *settings, int starter, struct
         .feed = {.session = &daemon.session},
         .routes = {.feed = &daemon.feed, .make_metrics = make_metrics, .context = &daemon},
         .uploads = {.feed = &daemon.feed, .options = &settings->fleet},
+        .log = {.session = &daemon.session},
+        .stall_triggers = {.log = &daemon.log,
+                           .ring = &daemon.ring,
+                           .with_descendants = settings->session.sampling.subprocesses},
+        .memory_triggers = {.log = &daemon.log,
+                            .ring = &daemon.ring,
+                            .heap_at = settings->heap_at,
+                            .is_nonblocking = settings->session.sampling.nonblocking},
         .events = -1,
         .starter = starter,
         .stop.connection = -1,
@@ -241,6 +294,9 @@ int ms_daemon_run(const struct ms_daemon_settings *settings, int starter, struct
     ms_routes_close(&daemon.routes);
     ms_uploads_close(&daemon.uploads);
     ms_feed_free(&daemon.feed);
+    ms_stall_triggers_close(&daemon.stall_triggers);
+    ms_memory_triggers_close(&daemon.memory_triggers);
+    ms_event_log_free(&daemon.log);
     ms_close_at(&daemon.events);
     ms_session_close(&daemon.session);
     ms_ring_close(&daemon.ring);

@@ -9,7 +9,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define LOG_NAME "daemon.log"
 /* The log is emptied beyond this many bytes, since the ring's limit does not cover it. */
 #define LOG_SIZE_MAX (64 << 10)
 
@@ -50,7 +49,7 @@ int ms_detach(struct ms_error *err)
 static int open_log(void)
 {
     struct stat info;
-    int fd = open(LOG_NAME, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0600);
+    int fd = open(MS_LOG_NAME, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0600);
     if (fd >= 0 && (fstat(fd, &info) < 0 || !S_ISREG(info.st_mode) || info.st_uid != geteuid() ||
                     info.st_nlink != 1))
         ms_close_at(&fd);

@@ -38,6 +38,15 @@ static json_t *errors_json(const struct ms_daemon *daemon, const struct ms_push_
     return errors;
 }
 
+static json_t *events_json(const struct ms_daemon *daemon)
+{
+    json_t *counts = json_object();
+    for (enum ms_event_kind kind = 0; kind < MS_EVENT_KIND_COUNT; kind++)
+        json_object_set_new(counts, ms_event_kind_name(kind),
+                            json_integer((json_int_t)daemon->log.counts[kind]));
+    return counts;
+}
+
 char *ms_daemon_status(const struct ms_daemon *daemon)
 {
     const struct ms_session *session = &daemon->session;
@@ -62,6 +71,7 @@ char *ms_daemon_status(const struct ms_daemon *daemon)
                   (json_int_t)ms_dropped_samples(stats), "bytes", (json_int_t)daemon->ring.bytes,
                   "dropped_captures", (json_int_t)daemon->dropped_captures, "write_failures",
                   (json_int_t)daemon->write_failures, "errors", errors_json(daemon, &push)));
+    json_object_set_new(status, "events", events_json(daemon));
     json_object_set_new(status, "listen", ms_json_text(daemon->routes.address));
     json_object_set_new(status, "push",
                         daemon->uploads.pusher
@@ -114,8 +124,12 @@ static void write_sampling(FILE *out, const struct ms_daemon *daemon)
     for (size_t i = 0; i < MS_COUNT(reasons); i++)
         fprintf(out, "memspy_dropped_samples_total{reason=\"%s\"} %" PRIu64 "\n", reasons[i],
                 stats->dropped[i]);
+    write_heading(out, "memspy_events_total", "Events that the daemon noticed, by kind.");
+    for (enum ms_event_kind kind = 0; kind < MS_EVENT_KIND_COUNT; kind++)
+        fprintf(out, "memspy_events_total{kind=\"%s\"} %" PRIu64 "\n", ms_event_kind_name(kind),
+                daemon->log.counts[kind]);
     write_metric(out, "memspy_ring_bytes", (double)daemon->ring.bytes,
-                 "The size of the captures kept.");
+                 "The size of the captures and the saved files that are kept.");
     write_metric(out, "memspy_dropped_captures_total", (double)daemon->dropped_captures,
                  "Captures removed because the disk was full.");
     write_metric(out, "memspy_write_failures_total", (double)daemon->write_failures,

@@ -16,17 +16,7 @@
 #define PARTS 8
 /* A capture is closed after this long, however high the age limit is. */
 #define CAPTURE_LENGTH_MAX (600 * MS_SECOND)
-#define NAME_PATTERN "ring-????????T??????.???Z.mspy"
-
-char *ms_ring_default_folder(int pid)
-{
-    const char *state = getenv("XDG_STATE_HOME");
-    if (state && *state == '/')
-        return ms_format("%s/memspy/%d", state, pid);
-    if (geteuid() == 0)
-        return ms_format("/var/lib/memspy/%d", pid);
-    return ms_format("%s/.local/state/memspy/%d", getenv("HOME") ?: ".", pid);
-}
+#define DATE_PATTERN "????????T??????.???Z"
 
 static int make_folders(const char *folder)
 {
@@ -42,14 +32,33 @@ static int make_folders(const char *folder)
 
 bool ms_is_ring_name(const char *name)
 {
-    return fnmatch(NAME_PATTERN, name, 0) == 0;
+    return fnmatch("ring-" DATE_PATTERN ".mspy", name, 0) == 0;
 }
 
-/* Adds only regular files of this user with a ring's name, so that nothing else is ever removed. */
+bool ms_is_daemons_file(const char *name)
+{
+    return ms_is_ring_name(name) || fnmatch("dump-" DATE_PATTERN "-*.txt", name, 0) == 0 ||
+           fnmatch("heap-" DATE_PATTERN "-*.mheap", name, 0) == 0;
+}
+
+/* Returns @date in UTC, as DATE_PATTERN has it. */
+static struct ms_date_text date_in_name(uint64_t date)
+{
+    struct ms_date_text name;
+    struct tm parts;
+    gmtime_r(&(time_t){(time_t)(date / MS_SECOND)}, &parts);
+    size_t length = strftime(name.text, sizeof(name.text), "%Y%m%dT%H%M%S", &parts);
+    snprintf(name.text + length, sizeof(name.text) - length, ".%03uZ",
+             (unsigned)(date / MS_MILLISECOND % 1000));
+    return name;
+}
+
+/* Adds only regular files of this user with a daemon's name, so that nothing else is ever removed.
+ */
 static void add_closed(struct ms_ring *ring, const char *name)
 {
     struct stat info;
-    if (!ms_is_ring_name(name) || lstat(name, &info) < 0 || !S_ISREG(info.st_mode) ||
+    if (!ms_is_daemons_file(name) || lstat(name, &info) < 0 || !S_ISREG(info.st_mode) ||
         info.st_uid != geteuid())
         return;
     uint64_t date = (uint64_t)info.st_mtim.tv_sec * MS_SECOND + (uint64_t)info.st_mtim.tv_nsec;
@@ -94,13 +103,8 @@ const char *ms_ring_advance(struct ms_ring *ring)
     ring->current_since = ms_now();
     uint64_t date = ms_clock_read(CLOCK_REALTIME);
     do {
-        char text[32];
-        struct tm parts;
-        gmtime_r(&(time_t){(time_t)(date / MS_SECOND)}, &parts);
-        strftime(text, sizeof(text), "%Y%m%dT%H%M%S", &parts);
         free(ring->current);
-        ring->current =
-            ms_format("ring-%s.%03uZ.mspy", text, (unsigned)(date / MS_MILLISECOND % 1000));
+        ring->current = ms_format("ring-%s.mspy", date_in_name(date).text);
         date += MS_MILLISECOND;
     } while (access(ring->current, F_OK) == 0);
     return ring->current;
@@ -135,4 +139,38 @@ bool ms_ring_trim(struct ms_ring *ring)
         ms_ring_drop_oldest(ring);
     return !exists || current_bytes >= part ||
            ms_now() - ring->current_since >= MS_MIN(ring->limits.age / PARTS, CAPTURE_LENGTH_MAX);
+}
+
+char *ms_ring_name_file(enum ms_saved_kind kind, int pid)
+{
+    struct ms_date_text date = date_in_name(ms_clock_read(CLOCK_REALTIME));
+    return kind == MS_SAVED_DUMP ? ms_format("dump-%s-%d.txt", date.text, pid)
+                                 : ms_format("heap-%s-%d.mheap", date.text, pid);
+}
+
+uint64_t ms_ring_file_size_max(const struct ms_ring *ring)
+{
+    return ring->limits.bytes / 2;
+}
+
+enum ms_adoption ms_ring_adopt(struct ms_ring *ring, const char *name)
+{
+    struct stat info;
+    if (lstat(name, &info) < 0)
+        return MS_MISSING;
+    if ((uint64_t)info.st_size > ms_ring_file_size_max(ring)) {
+        unlink(name);
+        return MS_TOO_LARGE;
+    }
+    add_closed(ring, name);
+    ms_ring_trim(ring);
+    return MS_ADOPTED;
+}
+
+bool ms_ring_save(struct ms_ring *ring, const char *name, const char *text, size_t size)
+{
+    ms_autoclose int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0 && write(fd, text, size) != (ssize_t)size)
+        unlink(name);
+    return fd >= 0 && ms_ring_adopt(ring, name) == MS_ADOPTED;
 }

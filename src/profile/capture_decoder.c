@@ -71,6 +71,7 @@ static bool decode_recording(struct ms_capture_decoder *decoder, const MsPb__Rec
                                        .mode = (enum ms_mode)row->mode,
                                        .native = row->native,
                                        .memory = row->memory,
+                                       .has_waits = row->waits,
                                        .is_launched = row->launched};
     decoder->sample_date = decoder->size_date = decoder->interval_date = row->start;
     decoder->block_date = decoder->level_reading_date = row->start;
@@ -261,6 +262,26 @@ static bool decode_end(struct ms_capture_decoder *decoder, const MsPb__End *row)
     return true;
 }
 
+static bool decode_event(struct ms_capture_decoder *decoder, const MsPb__Event *row)
+{
+    struct ms_profile *contents = &decoder->contents;
+    struct ms_event event = {.date = row->date * MS_MICROSECOND,
+                             .length = row->microseconds * MS_MICROSECOND,
+                             .kind = row->kind,
+                             .process = row->process,
+                             .tid = row->tid,
+                             .stack = row->stack,
+                             .is_over = row->over};
+    if (row->date > MS_CAPTURE_DATE_MAX || row->microseconds > MS_CAPTURE_DATE_MAX - row->date ||
+        event.process >= contents->processes.count || event.stack >= contents->stacks.nodes.count ||
+        !find_string(decoder, row->text, &event.text) ||
+        !find_string(decoder, row->file, &event.file))
+        return false;
+    if (row->kind < MS_EVENT_DEATH)
+        ms_vec_push(&contents->timeline.events, event);
+    return true;
+}
+
 static bool decode_interval(struct ms_capture_decoder *decoder, const MsPb__Interval *row)
 {
     struct ms_interval interval = {.stats = {.ticks = row->ticks,
@@ -371,6 +392,8 @@ static bool decode_chunk(struct ms_capture_decoder *decoder, const MsPb__Chunk *
         sound = decode_level_reading(decoder, chunk->level_readings[i]);
     for (size_t i = 0; sound && i < chunk->n_ends; i++)
         sound = decode_end(decoder, chunk->ends[i]);
+    for (size_t i = 0; sound && i < chunk->n_events; i++)
+        sound = decode_event(decoder, chunk->events[i]);
     sound = sound && (!chunk->pages || decode_page_changes(decoder, chunk->pages)) &&
             (!chunk->blocks || decode_block_events(decoder, chunk->blocks)) &&
             (!chunk->samples || decode_samples(decoder, chunk->samples)) &&

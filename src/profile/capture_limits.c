@@ -28,6 +28,7 @@ enum item {
     SIZES,
     PAGE_CHANGES,
     ENDS,
+    EVENTS,
     INTERVALS,
     BLOCKS,
     LEVEL_READINGS,
@@ -57,6 +58,7 @@ static const struct limit {
     [SIZES] = {"resident sizes", 500000, 16},
     [PAGE_CHANGES] = {"changes to page samples", 200000, 16},
     [ENDS] = {"ends of processes", 20000, 2},
+    [EVENTS] = {"events", 20000, 2},
     [INTERVALS] = {"intervals", 100000, 4},
     [BLOCKS] = {"allocations", 100000, 16},
     [LEVEL_READINGS] = {"readings of allocators", 50000, 10},
@@ -160,6 +162,8 @@ static void count_chunk(struct totals *totals, const MsPb__Chunk *chunk)
         const MsPb__LevelReading *row = chunk->level_readings[i];
         count_uses(totals, (uint32_t[]){row->repeated_file, row->other_malloc}, 2);
     }
+    for (size_t i = 0; i < chunk->n_events; i++)
+        count_uses(totals, (uint32_t[]){chunk->events[i]->text, chunk->events[i]->file}, 2);
     if (chunk->stacks)
         count_stacks(totals, chunk->stacks);
     if (chunk->samples)
@@ -168,6 +172,7 @@ static void count_chunk(struct totals *totals, const MsPb__Chunk *chunk)
     totals->of[SIZES] += chunk->sizes ? chunk->sizes->n_date : 0;
     totals->of[PAGE_CHANGES] += chunk->pages ? chunk->pages->n_date : 0;
     totals->of[ENDS] += chunk->n_ends;
+    totals->of[EVENTS] += chunk->n_events;
     totals->of[INTERVALS] += chunk->n_intervals;
     totals->of[BLOCKS] += chunk->blocks ? chunk->blocks->n_date : 0;
     totals->of[LEVEL_READINGS] += chunk->n_level_readings;

@@ -4,6 +4,8 @@
 
 /* The most that a profile may keep, as rows_kept counts it. This bounds the memory. */
 #define TIMED_ROWS_MAX ((size_t)64 << 20)
+/* The final length of an event is matched among so many of the latest. */
+#define OPEN_EVENTS_MAX 1024
 
 struct reader {
     struct ms_capture_decoder decoder;
@@ -92,6 +94,13 @@ static void note_threads(struct reader *reader)
     }
 }
 
+/* A daemon's count of samples is that of its own mode. */
+static bool counts_samples_anew(const struct reader *reader)
+{
+    const struct ms_recording *recorded = &reader->decoder.contents.recording;
+    return recorded->has_waits && recorded->mode != reader->profile->recording.mode;
+}
+
 /* A sample that the mode does not count can still begin, continue or end a pause. */
 static void take_sample(struct reader *reader, struct ms_timed_sample sample)
 {
@@ -103,7 +112,8 @@ static void take_sample(struct reader *reader, struct ms_timed_sample sample)
         return;
     uint64_t weight = ms_weight_in(profile->recording.mode, &sample);
     bool is_kept = weight || sample.state & MS_STATES_OF_PAUSES ||
-                   ms_mode_counts(profile->recording.mode, sample.state);
+                   ms_mode_counts(profile->recording.mode, sample.state) ||
+                   (selection->keeps_timeline && profile->recording.has_waits);
     sample.stack = is_kept ? ms_stack_map(&reader->stacks, sample.stack) : MS_EMPTY_STACK;
     if (sample.stack == MS_EMPTY_STACK)
         return;
@@ -111,6 +121,8 @@ static void take_sample(struct reader *reader, struct ms_timed_sample sample)
         (reader->threads.items[sample.thread] ?: import_thread(reader, sample.thread)) - 1;
     profile->threads.items[sample.thread].cpu_time += sample.cpu_time;
     ms_pause_table_add(&profile->pause_table, &sample, period);
+    if (counts_samples_anew(reader))
+        profile->recording.stats.samples += ms_sample_count(&profile->recording, weight);
     if (weight)
         ms_tallies_add(
             &profile->tallies,
@@ -216,6 +228,29 @@ static void take_end(struct reader *reader, struct ms_end end)
     ms_vec_push(&reader->profile->timeline.ends, end);
 }
 
+static void take_event(struct reader *reader, struct ms_event event)
+{
+    const struct ms_selection *selection = reader->selection;
+    struct ms_profile *profile = reader->profile;
+    ms_events *events = &profile->timeline.events;
+    for (size_t i = 0; !event.text && i < MS_MIN(events->count, OPEN_EVENTS_MAX); i++) {
+        struct ms_event *earlier = ms_vec_last(events) - i;
+        if (earlier->date == event.date && earlier->tid == event.tid) {
+            earlier->length = event.length;
+            earlier->is_over = event.is_over;
+        }
+    }
+    if (!event.text || event.date + event.length < selection->from || event.date >= selection->to ||
+        !ms_filter_takes_process(&selection->filter,
+                                 &reader->decoder.contents.processes.items[event.process]))
+        return;
+    event.process = import_process(reader, event.process);
+    event.stack = ms_stack_map(&reader->stacks, event.stack);
+    event.text = ms_intern(&profile->strings, event.text);
+    event.file = ms_intern(&profile->strings, event.file);
+    ms_vec_push(events, event);
+}
+
 static void take_interval(struct reader *reader, struct ms_interval interval)
 {
     uint64_t start = MS_MAX(interval.start, reader->selection->from);
@@ -226,7 +261,9 @@ static void take_interval(struct reader *reader, struct ms_interval interval)
     if (!whole)
         ms_stats_scale(&interval.stats,
                        (double)(end - start) / (double)(interval.end - interval.start));
-    ms_stats_add(&reader->profile->recording.stats, interval.stats);
+    struct ms_stats counted = interval.stats;
+    counted.samples = counts_samples_anew(reader) ? 0 : counted.samples;
+    ms_stats_add(&reader->profile->recording.stats, counted);
     ms_timeline_add_interval(
         &reader->profile->timeline,
         (struct ms_interval){.start = start, .end = end, .stats = interval.stats},
@@ -244,11 +281,13 @@ static int begin(struct reader *reader, struct ms_error *err)
             .start = MS_MAX(recorded->start, selection->from),
             .period = recorded->period,
             .mode = selection->has_mode ? selection->mode : recorded->mode,
+            .has_waits = true,
             .is_launched = recorded->is_launched && selection->from <= recorded->start,
             .host = ms_intern(&reader->profile->strings, recorded->host),
         };
     recording->is_launched &= recorded->id == recording->id;
-    if (recorded->mode != recording->mode && recorded->mode != MS_MODE_WALL)
+    recording->has_waits &= recorded->has_waits;
+    if (recorded->mode != recording->mode && recorded->mode != MS_MODE_WALL && !recorded->has_waits)
         return ms_fail(err, MS_ERR_BAD_FILE,
                        "was recorded in %s mode, and lacks samples that %s mode counts; only a "
                        "recording in wall mode can be read in another",
@@ -278,7 +317,8 @@ static size_t rows_kept(const struct ms_profile *profile)
 {
     const struct ms_timeline *kept = &profile->timeline;
     const struct ms_alloc_table *alloc_table = &profile->alloc_table;
-    return kept->samples.count + 2 * (kept->page_changes.count + kept->ends.count) +
+    return kept->samples.count +
+           2 * (kept->page_changes.count + kept->ends.count + kept->events.count) +
            3 * (kept->sizes.count + profile->size_table.count) +
            8 * profile->pause_table.pauses.count + 2 * profile->pause_table.stack_count +
            4 * profile->page_table.rows.count +
@@ -303,6 +343,8 @@ static int read_chunks(struct reader *reader, struct ms_error *err)
             take_page_change(reader, *change);
         ms_vec_each(end, &contents->timeline.ends)
             take_end(reader, *end);
+        ms_vec_each(event, &contents->timeline.events)
+            take_event(reader, *event);
         ms_vec_each(interval, &contents->timeline.intervals)
             take_interval(reader, *interval);
         ms_vec_each(event, &contents->timeline.blocks)

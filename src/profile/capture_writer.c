@@ -31,7 +31,8 @@ struct ms_capture_writer {
 
     /* The state of the current call of ms_capture_write. */
     const struct ms_profile *profile;
-    size_t renamings, samples, sizes, intervals, block_events, level_readings, page_changes, ends;
+    size_t renamings, samples, sizes, intervals, block_events, level_readings, page_changes, ends,
+        events;
     MsPb__Chunk chunk;
     ms_buffer strings;
     struct ms_pool pool;
@@ -291,6 +292,29 @@ static bool add_ends(struct ms_capture_writer *writer)
     return writer->ends == timeline->ends.count;
 }
 
+static bool add_events(struct ms_capture_writer *writer)
+{
+    const ms_events *events = &writer->profile->timeline.events;
+    MsPb__Chunk *chunk = &writer->chunk;
+    size_t due = rows_due(writer->events, events->count);
+    ms_pool_repeat(&writer->pool, chunk, events, due);
+    for (chunk->n_events = 0; chunk->n_events < due && has_room(writer);) {
+        const struct ms_event *event = &events->items[writer->events++];
+        MsPb__Event *row = chunk->events[chunk->n_events++] =
+            ms_pool_new(&writer->pool, MsPb__Event, MS_PB__EVENT__INIT);
+        row->date = event->date / MS_MICROSECOND;
+        row->kind = event->kind;
+        row->process = event->process;
+        row->tid = event->tid;
+        row->stack = event->stack;
+        row->text = string_id(writer, event->text);
+        row->file = string_id(writer, event->file);
+        row->microseconds = event->length / MS_MICROSECOND;
+        row->over = event->is_over;
+    }
+    return writer->events == events->count;
+}
+
 static bool add_intervals(struct ms_capture_writer *writer)
 {
     const struct ms_timeline *timeline = &writer->profile->timeline;
@@ -409,6 +433,7 @@ static void add_recording(struct ms_capture_writer *writer)
     row->mode = recording->mode;
     row->native = recording->native;
     row->memory = recording->memory;
+    row->waits = recording->has_waits;
     row->launched = recording->is_launched;
     row->host = string_id(writer, recording->host);
     row->version = add_string(writer, MS_VERSION);
@@ -436,6 +461,7 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
     writer->profile = profile;
     writer->renamings = writer->samples = writer->sizes = writer->intervals = 0;
     writer->block_events = writer->level_readings = writer->page_changes = writer->ends = 0;
+    writer->events = 0;
     ms_pb__chunk__init(&writer->chunk);
     if (!writer->blocks.compressor) {
         add_recording(writer);
@@ -443,8 +469,8 @@ void ms_capture_write(struct ms_capture_writer *writer, const struct ms_profile 
     }
     while (!(add_frames(writer) && add_stacks(writer) && add_processes(writer) &&
              add_threads(writer) && add_samples(writer) && add_sizes(writer) &&
-             add_page_changes(writer) && add_ends(writer) && add_block_events(writer) &&
-             add_level_readings(writer) && add_intervals(writer)))
+             add_page_changes(writer) && add_ends(writer) && add_events(writer) &&
+             add_block_events(writer) && add_level_readings(writer) && add_intervals(writer)))
         send_chunk(writer, out);
 
     writer->chunk.problem = string_id(writer, profile->recording.problem);

@@ -3,6 +3,21 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 
+const char *ms_event_kind_name(enum ms_event_kind kind)
+{
+    static const char *const names[] = {[MS_EVENT_STALL] = "stall",
+                                        [MS_EVENT_DEADLOCK] = "deadlock",
+                                        [MS_EVENT_PEAK] = "peak",
+                                        [MS_EVENT_RESTART] = "restart",
+                                        [MS_EVENT_DEATH] = "death"};
+    return names[kind];
+}
+
+bool ms_end_is_death(const struct ms_end *end)
+{
+    return end->facts.cause != MS_END_EXIT || end->facts.code;
+}
+
 /* A sample that starts a callback, a collection or a hold of the GIL has to stay a row. */
 static bool may_start_pause(unsigned state)
 {
@@ -53,7 +68,7 @@ void ms_timeline_clear(struct ms_timeline *timeline)
             timeline->latest.items[sample->thread] = 0;
     }
     timeline->samples.count = timeline->sizes.count = timeline->intervals.count = 0;
-    timeline->page_changes.count = timeline->ends.count = 0;
+    timeline->page_changes.count = timeline->ends.count = timeline->events.count = 0;
     timeline->blocks.count = timeline->level_readings.count = 0;
 }
 
@@ -63,6 +78,7 @@ void ms_timeline_free(struct ms_timeline *timeline)
     ms_vec_free(&timeline->sizes);
     ms_vec_free(&timeline->page_changes);
     ms_vec_free(&timeline->ends);
+    ms_vec_free(&timeline->events);
     ms_vec_free(&timeline->intervals);
     ms_vec_free(&timeline->blocks);
     ms_vec_free(&timeline->level_readings);

@@ -54,6 +54,7 @@ void ms_session_init(struct ms_session *session, struct ms_session_settings sett
                               .mode = sampling->mode,
                               .native = sampling->native,
                               .memory = sampling->memory,
+                              .has_waits = sampling->keeps_waits,
                               .is_launched = settings.is_own_child},
         .recorder = {.profile = &session->profile,
                      .shows_plumbing = settings.shows_plumbing,

@@ -51,6 +51,7 @@ void ms_session_begin_capture(struct ms_session *session, const char *path)
                                        .mode = old.mode,
                                        .native = old.native,
                                        .memory = old.memory,
+                                       .has_waits = old.has_waits,
                                        .is_launched = old.is_launched,
                                        .stats = old.stats,
                                    }};

@@ -6,6 +6,7 @@
 #include "memspy/base/buffer.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
+#include "memspy/report/events.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/html_findings.h"
 #include "memspy/report/json.h"
@@ -147,12 +148,29 @@ static json_t *ends_json(const struct ms_profile *profile)
 {
     json_t *ends = json_array();
     ms_vec_each(end, &profile->timeline.ends)
-        json_array_append_new(ends,
-                              json_pack("{sf si sb so}", "time", seconds_in(profile, end->date),
-                                        "process", (int)end->process, "isClean",
-                                        end->facts.cause == MS_END_EXIT && !end->facts.code, "text",
-                                        ms_json_label(ms_end_text(profile, end))));
+        json_array_append_new(ends, json_pack("{sf si sb so}", "time",
+                                              seconds_in(profile, end->date), "process",
+                                              (int)end->process, "isClean", !ms_end_is_death(end),
+                                              "text", ms_json_label(ms_end_text(profile, end))));
     return ends;
+}
+
+/* Deaths are on the timeline already, as ends. */
+static json_t *events_json(const struct ms_report *report)
+{
+    json_t *rows = json_array();
+    ms_told_events events = ms_events_list(report);
+    ms_vec_each(told, &events) {
+        const struct ms_event *event = &told->event;
+        if (event->kind != MS_EVENT_DEATH)
+            json_array_append_new(
+                rows,
+                json_pack("{sf sf si ss ss}", "time", seconds_in(report->profile, event->date),
+                          "length", ms_seconds(event->length), "process", (int)event->process,
+                          "kind", ms_event_kind_name(event->kind), "text", told->text));
+    }
+    ms_told_events_free(&events);
+    return rows;
 }
 
 static json_t *recording_json(const struct ms_recording *recording)
@@ -188,6 +206,10 @@ static json_t *facts_json(const struct ms_report *report)
                         report->baseline ? baseline_json(report->baseline) : json_null());
     json_object_set_new(root, "memory", memory_json(report));
     json_object_set_new(root, "ends", ends_json(profile));
+    json_object_set_new(root, "events", events_json(report));
+    json_object_set_new(
+        root, "hasWaits",
+        json_boolean(profile->recording.has_waits || profile->recording.mode == MS_MODE_WALL));
     json_object_set_new(root, "findings", ms_findings_json(report));
     json_object_set_new(root, "openingMode", json_string(ms_mode_name(ms_opening_mode(report))));
     add_code(root, profile);

@@ -1,14 +1,17 @@
 #include "memspy/report/html_findings.h"
 
+#include "memspy/analysis/blame.h"
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/diff_text.h"
+#include "memspy/report/events.h"
 #include "memspy/report/frame_json.h"
 #include "memspy/report/label.h"
 #include "memspy/report/table.h"
 #include "memspy/report/time_findings.h"
 
+#define EVENTS_SHOWN 12
 #define PAUSES_SHOWN 5
 #define LINES_SHOWN 3
 #define PACKAGES_SHOWN 6
@@ -36,6 +39,46 @@ static json_t *add_finding(json_t *findings, char *text, uint32_t frame)
     json_t *finding = json_pack("{so si}", "text", ms_json_label(text), "frame", (int)frame);
     json_array_append_new(findings, finding);
     return finding;
+}
+
+/* Returns the index of the thread that @event is about, or -1. */
+static int thread_of(const struct ms_profile *profile, const struct ms_event *event)
+{
+    ms_vec_each(thread, &profile->threads) {
+        if (event->tid && thread->tid == event->tid && thread->process == event->process)
+            return (int)(thread - profile->threads.items);
+    }
+    return -1;
+}
+
+static void add_events(json_t *findings, const struct ms_report *report)
+{
+    const struct ms_profile *profile = report->profile;
+    ms_told_events events = ms_events_list(report);
+    size_t count = events.count;
+    ms_events_choose(&events, EVENTS_SHOWN);
+    ms_vec_each(told, &events) {
+        const struct ms_event *event = &told->event;
+        ms_autofree char *title = ms_event_title(event);
+        ms_autofree char *file = ms_event_file_text(event);
+        bool has_stack = event->stack != MS_EMPTY_STACK;
+        json_t *finding =
+            add_finding(findings,
+                        ms_format("%s, %s: %s%s%s", ms_date_text(event->date, MS_DATE_FORMAT).text,
+                                  title, told->text, file ? " " : "", file ?: ""),
+                        has_stack ? ms_line_to_blame(profile, event->stack) : MS_NO_FRAME);
+        if (has_stack && thread_of(profile, event) >= 0)
+            json_object_set_new(finding, "pause",
+                                json_pack("{so sf si si}", "start",
+                                          ms_moment_json(profile, event->date), "length",
+                                          ms_seconds(event->length), "thread",
+                                          thread_of(profile, event), "stack", (int)event->stack));
+    }
+    if (count > events.count)
+        add_finding(findings,
+                    ms_format("%zu earlier events are on the timeline.", count - events.count),
+                    MS_NO_FRAME);
+    ms_told_events_free(&events);
 }
 
 static void add_pauses(json_t *findings, const struct ms_profile *profile)
@@ -97,6 +140,7 @@ json_t *ms_findings_json(const struct ms_report *report)
                        (struct ms_tally){.thread = MS_ANY_THREAD,
                                          .stack = sample->stack,
                                          .weight = ms_weight_in(opening.recording.mode, sample)});
+    add_events(findings, report);
     add_pauses(findings, &opening);
     add_shares(findings, &opening);
     ms_tallies_free(&opening.tallies);

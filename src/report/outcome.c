@@ -74,11 +74,6 @@ static char *cause_text(const struct ms_end *end)
                          : "ended, for an unknown cause,");
 }
 
-static bool is_clean(const struct ms_end *end)
-{
-    return end->facts.cause == MS_END_EXIT && !end->facts.code;
-}
-
 char *ms_end_text(const struct ms_profile *profile, const struct ms_end *end)
 {
     pid_t pid = profile->processes.items[end->process].pid;
@@ -99,8 +94,8 @@ static unsigned rank_of(const struct ms_end *end)
 {
     return end->facts.by_oom_killer            ? 0
            : end->facts.cause == MS_END_SIGNAL ? 1
-           : is_clean(end)                     ? 3
-                                               : 2;
+           : ms_end_is_death(end)              ? 2
+                                               : 3;
 }
 
 void ms_write_ends(FILE *out, const struct ms_profile *profile, size_t limit)
@@ -111,7 +106,7 @@ void ms_write_ends(FILE *out, const struct ms_profile *profile, size_t limit)
         ms_vec_each(end, &profile->timeline.ends) {
             if (rank_of(end) != rank)
                 continue;
-            unclean += shown == limit && !is_clean(end);
+            unclean += shown == limit && ms_end_is_death(end);
             if (shown == limit)
                 continue;
             ms_autofree char *text = ms_end_text(profile, end);

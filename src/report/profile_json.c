@@ -1,5 +1,6 @@
 /* Writes the summary of a profile as JSON, for scripts. One of the writers in formats.h. */
 #include "memspy/base/alloc.h"
+#include "memspy/report/events.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/frame_json.h"
 #include "memspy/report/json.h"
@@ -158,6 +159,7 @@ void ms_write_json(FILE *out, const struct ms_report *report)
     json_t *root = json_pack("{si so ss}", "schema", SCHEMA, "seconds",
                              ms_moment_json(profile, profile->recording.end), "mode",
                              ms_mode_name(profile->recording.mode));
+    json_object_set_new(root, "events", ms_events_json(report));
     ms_add_time_json(root, report);
     json_object_set_new(root, "memory", memory_json(report->estimate));
     json_object_set_new(root, "ends", ends_json(profile));

@@ -3,6 +3,7 @@
 #include "memspy/base/alloc.h"
 #include "memspy/base/clock.h"
 #include "memspy/report/diff_text.h"
+#include "memspy/report/events.h"
 #include "memspy/report/formats.h"
 #include "memspy/report/label.h"
 #include "memspy/report/outcome.h"
@@ -75,6 +76,7 @@ void ms_write_text(FILE *out, const struct ms_report *report)
         ms_put_escaped(out, profile->recording.host, "");
     }
     fprintf(out, "\n%s\n", quality);
+    ms_write_events(out, report);
     if (report->baseline)
         ms_write_diff_text(out, report);
     else if (report->view != MS_VIEW_TIME)

@@ -14,7 +14,7 @@
 /* In gil mode most running threads have no samples, and a dump has no use for times. */
 static bool counts_cpu_time(const struct ms_sampling *options)
 {
-    return options->mode != MS_MODE_GIL && !options->single_tick;
+    return ms_sampled_mode(options) != MS_MODE_GIL && !options->single_tick;
 }
 
 static void read_clock(struct ms_sampled_process *sampled, uint64_t now)

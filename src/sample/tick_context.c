@@ -48,7 +48,7 @@ static void emit(struct ms_tick_context *tick_context, struct ms_sampled_thread 
         ms_thread_update_name(thread, &tick_context->copy.cache);
     if (reading == &thread->reading && thread->cpu_account)
         ms_last_stack_set(&thread->cpu_account->waiting, thread->label, reading->trace, span.time);
-    if (!ms_mode_counts(options->mode, state) && !(state & MS_STATES_OF_PAUSES))
+    if (!ms_mode_counts(ms_sampled_mode(options), state) && !(state & MS_STATES_OF_PAUSES))
         return;
 
     struct ms_sample sample = {.time = span.time,

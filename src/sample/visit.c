@@ -96,7 +96,7 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_sampled_
 
 static bool is_wanted(const struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
-    enum ms_mode mode = tick_context->options->mode;
+    enum ms_mode mode = ms_sampled_mode(tick_context->options);
     if (thread->ended)
         return false;
     if (mode == MS_MODE_CPU && thread->asleep && !thread->reading.trace) {

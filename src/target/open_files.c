@@ -36,7 +36,7 @@ static bool add_process(struct ms_open_files *files, pid_t pid)
         char name[16];
         char link[PATH_MAX];
         snprintf(name, sizeof(name), "%d", numbers.items[i]);
-        ssize_t size = readlinkat(folder, name, link, sizeof(link) - 1);
+        ssize_t size = ms_note_if_short(readlinkat(folder, name, link, sizeof(link) - 1));
         is_readable = size >= 0 || errno == ENOENT;
         link[MS_MAX(size, 0)] = '\0';
         if (size > 0)

@@ -263,6 +263,34 @@ def root():
 
 
 @pytest.fixture
+def limit(root):
+    """Puts a target under a memory limit, in a cgroup below the test's own."""
+    rows = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+    own = next(path for _, controllers, path in rows if controllers in ("memory", ""))
+    is_v1 = any(controllers == "memory" for _, controllers, _ in rows)
+    group = Path(f"/sys/fs/cgroup{'/memory' * is_v1}{own}", f"memspy-test-{os.getpid()}")
+    files = ("limit_in_bytes", "swappiness") if is_v1 else ("max", "swap.max")
+    targets = []
+    try:
+        group.mkdir()
+    except OSError:
+        pytest.skip("needs a writable cgroup")
+
+    def limit(target, size):
+        if not (group / f"memory.{files[0]}").exists():
+            pytest.skip("needs the memory controller")
+        (group / f"memory.{files[0]}").write_text(str(size))
+        (group / f"memory.{files[1]}").write_text("0")
+        (group / "cgroup.procs").write_text(str(target.pid))
+        targets.append(target)
+
+    yield limit
+    for target in targets:
+        target.end()
+    group.rmdir()
+
+
+@pytest.fixture
 def public_folder():
     """One that other users can enter, with a copy of the targets."""
     with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,5 @@
 """How each process ended, and the limit of its cgroup."""
 
-import os
 import re
 from pathlib import Path
 
@@ -15,34 +14,6 @@ LIMIT = 200 * MIB
 @pytest.fixture
 def master(start, system_python):
     return start(system_python, "mortal.py", start_new_session=True)
-
-
-@pytest.fixture
-def limit(root):
-    """Puts a target under a memory limit, in a cgroup below the test's own."""
-    rows = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
-    own = next(path for _, controllers, path in rows if controllers in ("memory", ""))
-    is_v1 = any(controllers == "memory" for _, controllers, _ in rows)
-    group = Path(f"/sys/fs/cgroup{'/memory' * is_v1}{own}", f"memspy-test-{os.getpid()}")
-    files = ("limit_in_bytes", "swappiness") if is_v1 else ("max", "swap.max")
-    targets = []
-    try:
-        group.mkdir()
-    except OSError:
-        pytest.skip("needs a writable cgroup")
-
-    def limit(target):
-        if not (group / f"memory.{files[0]}").exists():
-            pytest.skip("needs the memory controller")
-        (group / f"memory.{files[0]}").write_text(str(LIMIT))
-        (group / f"memory.{files[1]}").write_text("0")
-        (group / "cgroup.procs").write_text(str(target.pid))
-        targets.append(target)
-
-    yield limit
-    for target in targets:
-        target.end()
-    group.rmdir()
 
 
 @pytest.mark.parametrize("options", [[], ["--memory"]], ids=str)
@@ -90,7 +61,7 @@ def test_exec_is_no_end(system_python):
 
 
 def test_the_oom_killer(master, limit, watch):
-    limit(master)
+    limit(master, LIMIT)
     daemon = watch(master, "-s")
     victim, bystander = master.ask("oom"), master.ask("SIGKILL")
     daemon.terminate()
@@ -110,7 +81,7 @@ def test_the_oom_killer(master, limit, watch):
 @pytest.mark.plain
 def test_when_the_limit_will_be_reached(start, system_python, limit, background):
     target = start(system_python, "growers.py", "short_threads")
-    limit(target)
+    limit(target, LIMIT)
     with recording(background, target, "--memory") as process:
         target.tell()
         record_for(process, CAPTURE, 4)

@@ -58,6 +58,9 @@ struct ms_options {
     bool foreground;
     const char *folder; /* or NULL */
     struct ms_ring_limits ring;
+    bool has_dump_after;
+    uint64_t dump_after; /* 0 for never */
+    struct ms_heap_threshold heap_at;
     struct ms_fleet_options fleet;
 
     struct ms_heap_options heap;

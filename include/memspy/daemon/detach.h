@@ -8,6 +8,8 @@
 
 #include "memspy/base/error.h"
 
+#define MS_LOG_NAME "daemon.log"
+
 /*
  * Forks, and returns only in the daemon, with the descriptor for ms_detach_finish. The original
  * process exits with 0 once that is called, or else with the daemon's status.

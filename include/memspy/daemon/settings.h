@@ -18,10 +18,18 @@ struct ms_fleet_options {
     bool by_thread; /* pushed profiles have a label for the thread */
 };
 
+/* The size of --heap-at. At most one member is set. */
+struct ms_heap_threshold {
+    uint64_t bytes;
+    double share; /* of the cgroup's limit */
+};
+
 struct ms_daemon_settings {
     pid_t pid;
     struct ms_session_settings session;
     const char *folder; /* NULL for the default */
     struct ms_ring_limits ring;
+    uint64_t dump_after; /* 0 for never */
+    struct ms_heap_threshold heap_at;
     struct ms_fleet_options fleet;
 };

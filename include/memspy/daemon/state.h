@@ -1,8 +1,10 @@
 /* The state of attach --daemon. daemon.c changes it, and health.c reports on it. */
 #pragma once
 
+#include "memspy/daemon/memory_triggers.h"
 #include "memspy/daemon/routes.h"
 #include "memspy/daemon/server.h"
+#include "memspy/daemon/stall_triggers.h"
 #include "memspy/daemon/uploads.h"
 #include "memspy/record/session.h"
 
@@ -15,12 +17,16 @@ struct ms_daemon {
     struct ms_feed feed;
     struct ms_routes routes;
     struct ms_uploads uploads;
+    struct ms_event_log log;
+    struct ms_stall_triggers stall_triggers;
+    struct ms_memory_triggers memory_triggers;
     int events;         /* readable when either server has work */
     int starter;        /* -1 in the foreground */
     bool announced;     /* the first tick was taken, and the start was reported */
     uint64_t started;   /* a date */
     uint64_t return_at; /* when to attach again after stepping aside */
     uint64_t next_upkeep;
+    uint64_t next_folder_search;
     struct ms_stats window_starts[2]; /* the stats at the start of the last two status windows */
     struct ms_request stop;           /* its connection is -1 until one comes */
 

@@ -67,6 +67,7 @@ struct ms_recording {
     enum ms_mode mode;
     bool native;
     bool memory;
+    bool has_waits;   /* it has the samples of wall mode too, whatever @mode is */
     bool is_launched; /* memspy started the program */
     const char *host;
     struct ms_stats stats;

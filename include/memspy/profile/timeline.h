@@ -64,6 +64,36 @@ struct ms_end {
     struct ms_end_facts facts;
 };
 
+/* Captures store these numbers, except for the last: a death is stored as an end. */
+enum ms_event_kind {
+    MS_EVENT_STALL,
+    MS_EVENT_DEADLOCK,
+    MS_EVENT_PEAK,
+    MS_EVENT_RESTART,
+    MS_EVENT_DEATH,
+    MS_EVENT_KIND_COUNT,
+};
+
+/* Something that a daemon noticed. Its strings are interned in the profile, and need escaping. */
+struct ms_event {
+    uint64_t date;   /* of its start; first, for sorting */
+    uint64_t length; /* 0 for a moment */
+    enum ms_event_kind kind;
+    uint32_t process;
+    pid_t tid;        /* or 0 */
+    uint32_t stack;   /* or empty */
+    const char *text; /* NULL if this only gives the final length of an earlier event */
+    const char *file; /* that was saved for it, or NULL */
+    bool is_over;     /* otherwise it may have lasted longer */
+    bool lacks_file;  /* which has since been removed */
+};
+
+typedef MS_VEC(struct ms_event) ms_events;
+
+const char *ms_event_kind_name(enum ms_event_kind kind);
+/* Whether the process did anything but exit with status 0. */
+bool ms_end_is_death(const struct ms_end *end);
+
 /* A stretch in which memspy was sampling. What lies between two of them is a gap. */
 struct ms_interval {
     uint64_t start;
@@ -97,6 +127,7 @@ struct ms_timeline {
     MS_VEC(struct ms_resident_size) sizes;
     MS_VEC(struct ms_page_change) page_changes;
     MS_VEC(struct ms_end) ends;
+    ms_events events;
     MS_VEC(struct ms_interval) intervals;
     MS_VEC(struct ms_block_event) blocks;
     ms_level_readings level_readings;

@@ -13,6 +13,7 @@ struct ms_sampling {
     bool native;
     bool nonblocking;
     bool memory;      /* a companion samples allocations, and has most of the overhead */
+    bool keeps_waits; /* sample every thread as wall mode does, but count only what @mode does */
     bool watches_gil; /* poll the GIL on every tick, in any mode */
     /* For dumps: each start takes one tick, with a sample even for a thread that cannot be read. */
     bool single_tick;
@@ -21,4 +22,10 @@ struct ms_sampling {
 static inline bool ms_sampling_unwinds(const struct ms_sampling *options)
 {
     return options->native || options->memory;
+}
+
+/* Returns the mode that decides which threads are read. */
+static inline enum ms_mode ms_sampled_mode(const struct ms_sampling *options)
+{
+    return options->keeps_waits ? MS_MODE_WALL : options->mode;
 }

@@ -43,6 +43,8 @@
  * @property {string} caveats
  * @property {MemoryFacts | null} memory
  * @property {{time: number, process: number, isClean: boolean, text: string}[]} ends
+ * @property {{time: number, length: number, process: number, kind: string, text: string}[]} events
+ * @property {boolean} hasWaits whether it has the samples of wall mode
  * @property {Finding[]} findings
  * @property {Baseline | null} baseline
  * @property {[name: string, place: string | null, origin: Origin][]} functions

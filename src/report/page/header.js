@@ -45,13 +45,12 @@ function offer(id, offered) {
 }
 
 /** @param {Capture} capture */
-function fillChoices({ processes, functions, mode, baseline, findings }) {
+function fillChoices({ processes, functions, mode, hasWaits, baseline, findings }) {
   // Only wall mode has the samples of the others, and a baseline has only its sums in one mode.
   const hasPauses = findings.some(({ pause }) => pause);
   const menu = byId("mode", HTMLSelectElement);
   for (const option of [...menu.options]) {
-    const isOther =
-      mode === "wall" ? option.value !== "pause" : option.value === "pause" && hasPauses;
+    const isOther = hasWaits ? option.value !== "pause" : option.value === "pause" && hasPauses;
     if (option.value !== mode && (baseline || !isOther)) option.remove();
   }
   offer("mode", menu.length > 1);

@@ -146,7 +146,7 @@ class Page {
 
   /** @param {Finding} finding */
   openFinding({ frame, pause }) {
-    const { frames, stacks, threads, mode } = this.capture;
+    const { frames, stacks, threads, hasWaits } = this.capture;
     const view = new URLSearchParams({ pick: String(frames[frame][0]) });
     if (pause) {
       const path = [];
@@ -157,7 +157,7 @@ class Page {
       view.set("range", `${pause.start}_${pause.start + pause.length}`);
       view.set("process", String(threads[pause.thread].process));
       view.set("thread", String(pause.thread));
-      view.set("mode", mode === "wall" ? mode : "pause");
+      view.set("mode", hasWaits ? "wall" : "pause");
     }
     if (!this.native.checked) view.set("native", "off");
     history.pushState(null, "");

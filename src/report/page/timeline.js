@@ -212,7 +212,35 @@ class Timeline {
       .filter((end) => Math.abs(this.xOf(end.time) - this.xOf(time)) <= GRIP)
       .slice(0, ENDS_SHOWN)
       .map(({ text, isClean }) => make("div", isClean ? "place" : "slower", text));
-    return [title, ...lines, ...ends];
+    const events = this.chosenEvents()
+      .filter((event) => this.xOf(time) >= this.xOf(event.time) - GRIP)
+      .filter((event) => this.xOf(time) <= this.xOf(event.time + event.length) + GRIP)
+      .slice(0, ENDS_SHOWN)
+      .map(({ text, kind }) => make("div", kind === "restart" ? "place" : "slower", text));
+    return [title, ...lines, ...events, ...ends];
+  }
+
+  chosenEvents() {
+    return this.capture.events.filter(({ process }) => this.choices?.processes[process]);
+  }
+
+  /**
+   * Each event is a line through all lanes, with a bar along the top for as long as it lasted.
+   * @param {CanvasRenderingContext2D} context
+   * @param {(name: string) => string} style
+   * @param {number} height
+   */
+  drawEvents(context, style, height) {
+    let labelledTo = 0;
+    for (const { time, length, kind } of this.chosenEvents()) {
+      const x = Math.round(this.xOf(time));
+      context.fillStyle = style(kind === "restart" ? "soft" : "slower");
+      context.fillRect(x, 0, 1, height);
+      context.fillRect(x, 0, Math.max(this.xOf(time + length) - x, 4), 3);
+      if (x < labelledTo) continue;
+      context.fillText(kind, x + 4, 11);
+      labelledTo = x + 8 + context.measureText(kind).width;
+    }
   }
 
   chosenEnds() {
@@ -271,6 +299,7 @@ class Timeline {
     context.rect(GUTTER, 0, this.plotWidth, height - LANE_GAP);
     context.clip();
     this.drawGaps(context, style, height);
+    this.drawEvents(context, style, height - LANE_GAP);
     this.drawRange(context, style, height - LANE_GAP);
   }
 
