@@ -47,24 +47,35 @@ static const struct place {
 static bool is_at(const struct ms_frame *frame, const struct place *place)
 {
     const char *dot = strrchr(frame->function, '.');
-    return strcmp(dot ? dot + 1 : frame->function, place->function) == 0 &&
+    return (!place->function || strcmp(dot ? dot + 1 : frame->function, place->function) == 0) &&
            ms_ends_with(frame->file ?: "", place->file);
 }
 
-static bool is_primitive(const struct ms_frame *frame)
+/* Returns the kind of a wait in the standard library, by the call that other code made into it. */
+static enum ms_place_kind kind_of_primitive(const struct ms_profile *profile, const ms_ids *frames)
 {
-    static const char *const files[] = {"/threading.py",
-                                        "/queue.py",
-                                        "/selectors.py",
-                                        "/popen_fork.py",
-                                        "/multiprocessing/connection.py",
-                                        "/multiprocessing/synchronize.py",
-                                        "/subprocess.py"};
-    for (size_t i = 0; i < MS_COUNT(files); i++) {
-        if (ms_ends_with(frame->file ?: "", files[i]))
-            return true;
+    static const struct place primitives[] = {
+        {MS_PLACE_QUEUE, "get", "/queue.py", 0},
+        {MS_PLACE_QUEUE, "get", "/multiprocessing/queues.py", 0},
+        {MS_PLACE_CHILD, NULL, "/subprocess.py", 0},
+        {MS_PLACE_PRIMITIVE, NULL, "/threading.py", 0},
+        {MS_PLACE_PRIMITIVE, NULL, "/queue.py", 0},
+        {MS_PLACE_PRIMITIVE, NULL, "/selectors.py", 0},
+        {MS_PLACE_PRIMITIVE, NULL, "/popen_fork.py", 0},
+        {MS_PLACE_PRIMITIVE, NULL, "/multiprocessing/connection.py", 0},
+        {MS_PLACE_PRIMITIVE, NULL, "/multiprocessing/synchronize.py", 0},
+    };
+    enum ms_place_kind kind = MS_PLACE_UNKNOWN;
+    for (size_t depth = frames->count; depth-- > 0;) {
+        size_t i = 0;
+        while (i < MS_COUNT(primitives) &&
+               !is_at(&profile->frames.items[frames->items[depth]], &primitives[i]))
+            i++;
+        if (i == MS_COUNT(primitives))
+            break;
+        kind = primitives[i].kind;
     }
-    return false;
+    return kind;
 }
 
 /* Once the user's own code has been called, a thread no longer waits for work. */
@@ -82,7 +93,5 @@ enum ms_place_kind ms_place_kind_of(const struct ms_profile *profile, const ms_i
         }
         is_in_own_code |= ms_frame_origin(frame) == MS_ORIGIN_USER;
     }
-    return frames->count && is_primitive(&profile->frames.items[*ms_vec_last(frames)])
-               ? MS_PLACE_PRIMITIVE
-               : MS_PLACE_UNKNOWN;
+    return kind_of_primitive(profile, frames);
 }

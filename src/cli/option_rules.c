@@ -5,7 +5,6 @@
 #include "memspy/base/output.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/option_rules.h"
-#include "memspy/daemon/default_folders.h"
 #include "memspy/report/formats.h"
 
 /*
@@ -14,7 +13,7 @@
  */
 #define DAEMON_MAX_OVERHEAD 0.02
 #define MEMORY_MAX_OVERHEAD 0.05
-#define DEFAULT_RING ((struct ms_ring_limits){.age = MS_DEFAULT_MAX_AGE, .bytes = 256 << 20})
+#define DEFAULT_RING ((struct ms_ring_limits){.age = MS_SECOND * 3600 * 24 * 7, .bytes = 256 << 20})
 #define DEFAULT_DUMP_AFTER (10 * MS_SECOND)
 #define DEFAULT_ROWS 15
 #define DEFAULT_HEAP_ROWS 12

@@ -13,9 +13,12 @@
 #include "memspy/daemon/detach.h"
 #include "memspy/daemon/ring.h"
 
-/* This file has a number of seconds, which is 0 in a folder that the user named. */
+/*
+ * This file marks a default folder. It has the age in seconds and the folder's name, so that a copy
+ * under another name is the user's.
+ */
 #define AGE_FILE ".max-age"
-#define AGE_SIZE_MAX 32
+#define AGE_SIZE_MAX 64
 
 static char *default_parent(void)
 {
@@ -43,11 +46,10 @@ void ms_default_folder_mark(const char *path, bool is_default, uint64_t age)
     if (!is_number(ms_basename(path)))
         return;
     unlink(AGE_FILE);
-    if (is_default && age == MS_DEFAULT_MAX_AGE)
-        return;
-    ms_autoclose int fd = open(AGE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    ms_autoclose int fd =
+        is_default ? open(AGE_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
     if (fd >= 0)
-        dprintf(fd, "%" PRIu64 "\n", is_default ? (age - 1) / MS_SECOND + 1 : 0);
+        dprintf(fd, "%" PRIu64 " %s", (age - 1) / MS_SECOND + 1, ms_basename(path));
 }
 
 static bool is_own_file(int folder, const char *name, struct stat *ret)
@@ -58,18 +60,20 @@ static bool is_own_file(int folder, const char *name, struct stat *ret)
            S_ISREG(ret->st_mode) && ret->st_uid == geteuid();
 }
 
-static bool is_past_its_age(DIR *listing, time_t changed)
+static bool is_past_its_age(DIR *listing, const char *name)
 {
     ms_autofree char *text = ms_read_file(dirfd(listing), AGE_FILE, AGE_SIZE_MAX, NULL);
-    uint64_t seconds = text ? strtoull(text, NULL, 10) : MS_DEFAULT_MAX_AGE / MS_SECOND;
+    char *rest = text;
+    uint64_t seconds = text ? strtoull(text, &rest, 10) : 0;
+    if (!seconds || *rest != ' ' || strcmp(rest + 1, name) != 0)
+        return false;
     time_t newest = 0;
     for (struct dirent *entry; (entry = readdir(listing));) {
         struct stat info;
         if (is_own_file(dirfd(listing), entry->d_name, &info))
             newest = MS_MAX(newest, info.st_mtime);
     }
-    newest = newest ?: changed;
-    return seconds && newest < time(NULL) && (uint64_t)(time(NULL) - newest) > seconds;
+    return newest && newest < time(NULL) && (uint64_t)(time(NULL) - newest) > seconds;
 }
 
 /* A folder in which the user has saved anything else stays, with only that. */
@@ -82,8 +86,8 @@ static void remove_if_old(int parent, const char *name)
         ms_close_at(&folder);
         return;
     }
-    if (fstat(folder, &info) == 0 && info.st_uid == geteuid() &&
-        is_past_its_age(listing, info.st_mtime) && flock(folder, LOCK_EX | LOCK_NB) == 0) {
+    if (fstat(folder, &info) == 0 && info.st_uid == geteuid() && is_past_its_age(listing, name) &&
+        flock(folder, LOCK_EX | LOCK_NB) == 0) {
         rewinddir(listing);
         for (struct dirent *entry; (entry = readdir(listing));) {
             if (is_own_file(folder, entry->d_name, &info))

@@ -28,14 +28,16 @@ static bool has_input(const json_t *descriptors)
 {
     for (size_t i = 0; i < json_array_size(descriptors); i++) {
         const json_t *descriptor = json_array_get(descriptors, i);
-        if (json_integer_value(json_object_get(descriptor, "fd")) == STDIN_FILENO ||
-            strstr(text_in(descriptor, "target"), " listening on "))
+        const char *target = text_in(descriptor, "target");
+        /* A program that has closed its standard input reuses the number for a connection. */
+        bool is_input = json_integer_value(json_object_get(descriptor, "fd")) == STDIN_FILENO &&
+                        !strstr(target, "socket") && !strstr(target, "TCP");
+        if (is_input || strstr(target, " listening on "))
             return true;
     }
     return false;
 }
 
-/* Up to 3.10, time.sleep is a select with no descriptors. */
 static void read_wait(const json_t *wait, struct ms_dump_findings *ret)
 {
     const char *call = text_in(wait, "syscall");
@@ -43,9 +45,6 @@ static void read_wait(const json_t *wait, struct ms_dump_findings *ret)
         return;
     ret->wait = ms_strdup(text_in(wait, "text"));
     ret->awaits_input = strstr(call, "accept") || has_input(json_object_get(wait, "descriptors"));
-    ret->is_sleep =
-        strstr(call, "sleep") || strcmp(call, "pause") == 0 ||
-        (strstr(call, "select") && !json_array_size(json_object_get(wait, "descriptors")));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */

@@ -69,8 +69,9 @@ void ms_event_log_note_end(struct ms_event_log *log, const struct ms_end *end)
     bool was_stalled = false;
     ms_vec_each(stall, &log->stalls)
         was_stalled |= stall->pid == process->pid && stall->date + EXIT_DELAY_MAX >= end->date;
-    log->counts[MS_EVENT_DEATH] += ms_end_is_death(end);
-    if (ms_end_is_death(end) || was_stalled)
+    bool is_death = ms_end_is_death(profile, end);
+    log->counts[MS_EVENT_DEATH] += is_death;
+    if (is_death || was_stalled)
         remember(&log->deaths, process, end->date);
 }
 

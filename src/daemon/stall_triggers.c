@@ -122,13 +122,29 @@ void ms_stall_triggers_add_sample(struct ms_stall_triggers *triggers,
 
 void ms_stall_triggers_note_end(struct ms_stall_triggers *triggers, const struct ms_end *end)
 {
-    end_stalls(triggers, triggers->log->session->profile.processes.items[end->process].pid, 0,
-               end->date);
+    const struct ms_profile *profile = &triggers->log->session->profile;
+    const struct ms_profiled_process *process = &profile->processes.items[end->process];
+    end_stalls(triggers, process->pid, 0, end->date);
+    if (ms_end_is_death(profile, end))
+        ms_stalls_note_death(&triggers->stalls, process, end->date);
+}
+
+/* Records how long the stalls that go on have lasted by now. */
+static void update_lengths(struct ms_stall_triggers *triggers)
+{
+    const struct ms_recording *recording = &triggers->log->session->profile.recording;
+    uint64_t date = MS_MAX(recording->start, recording->end);
+    ms_vec_each(job, &triggers->ongoing) {
+        struct ms_event *event = &job->pending.event;
+        event->length = MS_MAX(event->length, date - MS_MIN(date, event->date));
+        ms_event_log_add(triggers->log, &job->pending, NULL, NULL);
+    }
 }
 
 void ms_stall_triggers_note_new_capture(struct ms_stall_triggers *triggers)
 {
     uint64_t date = triggers->log->session->profile.recording.start;
+    update_lengths(triggers);
     ms_stalls_forget_stacks(&triggers->stalls);
     ms_stalls_forget_threads(&triggers->stalls, date - THREAD_ABSENCE);
 }
@@ -160,8 +176,12 @@ static bool is_new(const struct ms_stall_triggers *triggers, const struct ms_dum
     const struct ms_stall_job *teller = NULL;
     ms_vec_each(job, &triggers->queue)
         teller = teller ?: has_thread(verdict, job->pending.event.tid) ? job : NULL;
-    return (!teller || teller == triggers->queue.items) &&
-           !ms_map_find(&triggers->verdicts, ms_hash_bytes(verdict->text, strlen(verdict->text)));
+    const struct ms_map_entry *told =
+        ms_map_find(&triggers->verdicts, ms_hash_bytes(verdict->text, strlen(verdict->text)));
+    /* The same words are news again for a wait that began after they were told. */
+    return teller ? teller == triggers->queue.items &&
+                        (!told || teller->pending.event.date > told->number)
+                  : !told;
 }
 
 /* Whether the first job is a stall to tell of, and not an idle thread or a part of a verdict. */
@@ -176,8 +196,6 @@ static bool is_plain_stall(const struct ms_stall_triggers *triggers)
     switch (job->kind) {
     case MS_STALL_IF_HUNG:
         return false;
-    case MS_STALL_UNLESS_SLEEP:
-        return findings->wait && !findings->is_sleep && !findings->awaits_input;
     case MS_STALL_WAIT:
         return !findings->awaits_input;
     default:
@@ -237,7 +255,8 @@ static void tell(struct ms_stall_triggers *triggers, const char *file)
             ms_format("%s%s%c%s.", stuck ?: "", stuck ? " " : "",
                       toupper((unsigned char)verdict->text[0]), verdict->text + 1);
         ms_event_log_add(triggers->log, &pending, text, file);
-        ms_map_put(&triggers->verdicts, ms_hash_bytes(verdict->text, strlen(verdict->text)));
+        ms_map_put(&triggers->verdicts, ms_hash_bytes(verdict->text, strlen(verdict->text)))
+            ->number = ms_session_date(triggers->log->session, ms_now());
     }
     ms_vec_remove_first(&triggers->queue);
     if (is_told && !job.pending.event.is_over && triggers->ongoing.count < JOBS_MAX)
@@ -286,4 +305,5 @@ void ms_stall_triggers_finish(struct ms_stall_triggers *triggers)
 {
     while (triggers->queue.count)
         tell(triggers, NULL);
+    update_lengths(triggers);
 }

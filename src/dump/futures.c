@@ -158,7 +158,7 @@ static void note_loop(struct search *search, uint64_t loop, pid_t tid)
 static struct runner runner_of(struct search *search, uint64_t future)
 {
     const struct ms_map_entry *known = ms_map_find(&search->by_future, future);
-    if (known)
+    if (known && known->number < search->runners.count)
         return search->runners.items[known->number];
     struct ms_object_reader *object_reader = search->object_reader;
     struct runner runner = {0};

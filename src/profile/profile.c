@@ -1,5 +1,6 @@
 #include "memspy/profile/profile.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "memspy/base/alloc.h"
@@ -125,4 +126,15 @@ const char *ms_mode_name(enum ms_mode mode)
     static const char *const names[] = {
         [MS_MODE_CPU] = "cpu", [MS_MODE_WALL] = "wall", [MS_MODE_GIL] = "gil"};
     return names[mode];
+}
+
+bool ms_end_is_death(const struct ms_profile *profile, const struct ms_end *end)
+{
+    if (end->facts.cause != MS_END_SIGNAL || end->facts.code != SIGTERM)
+        return ms_end_is_unclean(end);
+    ms_vec_each(process, &profile->processes) {
+        if (process->pid == profile->processes.items[end->process].parent)
+            return false;
+    }
+    return true;
 }

@@ -13,7 +13,7 @@ const char *ms_event_kind_name(enum ms_event_kind kind)
     return names[kind];
 }
 
-bool ms_end_is_death(const struct ms_end *end)
+bool ms_end_is_unclean(const struct ms_end *end)
 {
     return end->facts.cause != MS_END_EXIT || end->facts.code;
 }

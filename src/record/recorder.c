@@ -284,7 +284,7 @@ bool ms_recorder_sample(struct ms_recorder *recorder, const struct ms_sample *sa
         .weight = sample->weight,
         .stack = ms_recorder_stack(recorder, sample->trace),
         .thread = ms_recorder_thread(recorder, sample->thread),
-        .state = sample->state & ~MS_STATE_APPROXIMATE,
+        .state = sample->state & ~(MS_STATE_APPROXIMATE | MS_STATES_OF_SLEEPS),
         /* Rounded as in a capture, so that what is served agrees with what is stored. */
         .cpu_time = (sample->cpu_time + MS_MICROSECOND / 2) / MS_MICROSECOND * MS_MICROSECOND,
     };

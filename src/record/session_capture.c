@@ -180,6 +180,7 @@ void ms_session_record_events(struct ms_session *session)
         ms_timeline_add(&profile->timeline, named, profile->recording.period);
         ms_vec_each(interval, &session->interval_profiles)
             ms_interval_profile_add_sample(*interval, named);
+        named.state |= sample->state & MS_STATES_OF_SLEEPS;
         if (session->observer.add_sample)
             session->observer.add_sample(session->observer.context, named);
     }

@@ -57,7 +57,7 @@ ms_told_events ms_events_list(const struct ms_report *report)
                                  .kind = MS_EVENT_DEATH,
                                  .process = end->process,
                                  .stack = end->stack};
-        if (ms_end_is_death(end))
+        if (ms_end_is_death(profile, end))
             ms_vec_push(&events, (struct ms_told_event){event, ms_end_text(profile, end)});
     }
     if (report->estimate)

@@ -150,7 +150,7 @@ static json_t *ends_json(const struct ms_profile *profile)
     ms_vec_each(end, &profile->timeline.ends)
         json_array_append_new(ends, json_pack("{sf si sb so}", "time",
                                               seconds_in(profile, end->date), "process",
-                                              (int)end->process, "isClean", !ms_end_is_death(end),
+                                              (int)end->process, "isClean", !ms_end_is_unclean(end),
                                               "text", ms_json_label(ms_end_text(profile, end))));
     return ends;
 }

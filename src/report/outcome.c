@@ -94,7 +94,7 @@ static unsigned rank_of(const struct ms_end *end)
 {
     return end->facts.by_oom_killer            ? 0
            : end->facts.cause == MS_END_SIGNAL ? 1
-           : ms_end_is_death(end)              ? 2
+           : ms_end_is_unclean(end)            ? 2
                                                : 3;
 }
 
@@ -106,7 +106,7 @@ void ms_write_ends(FILE *out, const struct ms_profile *profile, size_t limit)
         ms_vec_each(end, &profile->timeline.ends) {
             if (rank_of(end) != rank)
                 continue;
-            unclean += shown == limit && ms_end_is_death(end);
+            unclean += shown == limit && ms_end_is_unclean(end);
             if (shown == limit)
                 continue;
             ms_autofree char *text = ms_end_text(profile, end);

@@ -59,6 +59,7 @@ int ms_read_asleep(struct ms_tick_context *tick_context, struct ms_sampled_threa
         ms_call_sites_note(&thread->sampled->call_sites, copy->site, MS_SEEN_IN_CALL);
     if (ms_stack_copy_decode(copy, thread, ret, &tick_context->error) < 0)
         return -1;
+    ret->state |= ms_syscall_only_sleeps(&thread->view.call) ? MS_STATE_PLAIN_SLEEP : 0;
     if (copy->marks_pauses && ret->state & MS_STATES_OF_PAUSES && is_stopped(thread))
         ret->state |= MS_STATE_AWAITS_CPU;
     return 0;
@@ -80,7 +81,10 @@ enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
         }
     }
     ms_tick_span_add(&thread->unsent, span);
-    if (is_new)
+    if (is_new) {
+        thread->reading.state |= MS_STATE_NEW_SLEEP;
         ms_tick_send_sleep(tick_context, thread);
+        thread->reading.state &= ~MS_STATE_NEW_SLEEP;
+    }
     return MS_READ_DONE;
 }

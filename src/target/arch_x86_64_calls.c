@@ -217,6 +217,24 @@ static bool poll_results_are_clear(const struct ms_syscall *call, struct ms_read
     return clear;
 }
 
+bool ms_syscall_only_sleeps(const struct ms_syscall *call)
+{
+    switch (call->number) {
+    case SYS_nanosleep:
+    case SYS_clock_nanosleep:
+    case SYS_pause:
+        return true;
+    /* Up to 3.10, time.sleep is a select with no descriptors. */
+    case SYS_select:
+    case SYS_pselect6:
+        return !call->arguments[0];
+    case SYS_restart_syscall:
+        return call->arguments[0] < MS_PAGE_SIZE;
+    default:
+        return false;
+    }
+}
+
 bool ms_syscall_writes_if_interrupted(const struct ms_syscall *call, struct ms_reader *reader)
 {
     const uint64_t *arguments = call->arguments;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import stat
 import time
 from pathlib import Path
@@ -83,6 +84,7 @@ def test_a_stall_is_an_event_with_a_dump(service, job, kind, words):
     assert event["tid"] == target.facts or (job == "deadlock" and event["tid"])
     assert (event["kind"], event["pid"], event["partial"]) == (kind, target.pid, True)
     assert words in event["text"]
+    assert event["seconds"] >= PATIENCE + 1
     assert job in [frame["function"].split(".")[0] for frame in event["frames"]]
     assert any(f"service.py:{line})" in event["text"] for line in lines_of(job))
     assert counts[kind] == 1
@@ -106,6 +108,37 @@ def test_an_idle_service_triggers_nothing(service):
     stop(daemon)
     assert report()["events"] == []
     assert [path.suffix for path in Path("ring").iterdir()] == [".mspy"]
+
+
+@pytest.mark.parametrize("job", ["answer_pings", "start_up", "back_off", "use_pool"])
+def test_healthy_habits_trigger_nothing(service, job):
+    target, daemon = service("-s")
+    target.ask(job)
+    wait_recorded(2)
+    wait_for_dumps(daemon)
+    stop(daemon)
+    assert report()["events"] == []
+
+
+def test_a_call_that_was_always_quick(service):
+    target, daemon = service()
+    target.ask("ask_server")
+    wait_recorded(1.5)
+    wait_for_dumps(daemon)
+    stop(daemon)
+    (event,) = report()["events"]
+    assert f"service.py:{lines_of('ask_server')[0]}), waiting in recvfrom" in event["text"]
+
+
+def test_a_hang_that_forms_late_in_a_wait(service):
+    target, daemon = service("-s")
+    target.ask("lose_result")
+    wait_recorded(3)
+    wait_for_dumps(daemon)
+    stop(daemon)
+    (event,) = [each for each in report()["events"] if each["kind"] == "deadlock"]
+    assert "lost result" in event["text"]
+    assert f"service.py:{lines_of('lose_result')[0]})" in event["text"]
 
 
 def test_waits_are_kept_but_what_ran_is_the_default(service):
@@ -219,12 +252,15 @@ def test_default_folders_of_daemons_that_are_long_gone(system_python, start, bac
         stop(daemon_of(target, *options))
         folders[name] = tmp_path / "memspy" / ("8080" if name == "named" else str(target.pid))
     (folders["has a file of the user's"] / "incident.mspy").touch()
+    copy = shutil.copytree(folders["old"], tmp_path / "memspy" / "20261201")
+    age(copy, 8)
     for name, (days, _) in cases.items():
         age(folders[name], days)
     stop(daemon_of(start(system_python, "service.py")))
     assert [name for name, folder in folders.items() if not folder.exists()] == ["old"]
     assert os.listdir(folders["has a file of the user's"]) == ["incident.mspy"]
     assert all(any(folders[name].glob("ring-*")) for name in ("recent", "kept longer", "named"))
+    assert any(copy.glob("ring-*"))
 
 
 @pytest.mark.parametrize(

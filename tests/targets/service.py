@@ -6,19 +6,26 @@ worker then runs, and is answered when it has started. "load" is answered when i
 
 import asyncio
 import ctypes
+import itertools
+import multiprocessing
 import os
 import signal
 import socket
 import threading
 import time
 
-from common import listen, say, spawn
+from common import say, spawn
 
 ours, theirs = socket.socketpair()
 silent, _ = keep = socket.socketpair()
 done = threading.Semaphore(0)
 A, B = threading.Lock(), threading.Lock()
 KEPT = []
+
+
+def listen():
+    """Takes no lock of sys.stdin, on which a forked worker would hang."""
+    return (os.read(0, 64) or os._exit(0)).decode().strip()
 
 
 def burn(seconds):
@@ -95,6 +102,89 @@ def periodic():
     while True:
         burn(0.01)
         time.sleep(1.5)
+
+
+def ask_server():
+    """A client whose server answers quickly, and then not at all."""
+
+    def serve():
+        for _ in range(8):
+            server.recv(1)
+            time.sleep(0.05)
+            server.send(b"x")
+
+    def ask():
+        while True:
+            client.send(b"x")
+            client.recv(1)  # ask_server
+            time.sleep(0.1)
+
+    client, server = socket.socketpair()
+    KEPT.append(server)
+    spawn("server", serve)
+    spawn("client", ask)
+
+
+def lose_result():
+    """Its wait is past the daemon's patience before anything is wrong."""
+    multiprocessing.get_context("fork").Pool(1).apply(die_late)  # lose_result
+
+
+def die_late():
+    time.sleep(2.5)
+    os._exit(1)
+
+
+def answer_pings():
+    """Works a little at each ping, so that it is seen working at first and then hardly ever."""
+
+    def ping():
+        while True:
+            pinger.send(b"x")
+            time.sleep(0.1)
+
+    def pong(seconds):
+        ponger.recv(1)
+        burn(seconds)
+
+    def cycle():
+        for number in itertools.count():
+            pong(0.03 if number < 6 else 0.0001)
+            burn(0.015 if number < 6 else 0)
+
+    pinger, ponger = socket.socketpair()
+    spawn("ping", ping)
+    spawn("pong", cycle)
+
+
+def start_up():
+    """Waits for a database, and then for work."""
+
+    def wait_for_database():
+        for _ in range(8):
+            time.sleep(0.05)
+
+    def main():
+        wait_for_database()
+        silent.recv(1)
+
+    spawn("consumer", main)
+
+
+def back_off():
+    def main():
+        for _ in range(8):
+            burn(0.02)
+            time.sleep(0.05)
+        time.sleep(3600)
+
+    spawn("poller", main)
+
+
+def use_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply_async(time.sleep, (3600,))
+        time.sleep(0.5)
 
 
 def child():

@@ -10,7 +10,9 @@ enum ms_place_kind {
     MS_PLACE_UNKNOWN,
     MS_PLACE_IDLE,      /* it waits for work */
     MS_PLACE_REQUEST,   /* it handles a request or a task */
-    MS_PLACE_PRIMITIVE, /* it waits on an Event, a queue or a thread, which idle threads do too */
+    MS_PLACE_PRIMITIVE, /* it waits on an Event or a thread, which idle threads do too */
+    MS_PLACE_QUEUE,     /* it waits for an item */
+    MS_PLACE_CHILD,     /* it waits for a command that it has started */
     MS_PLACE_IMPORT,
 };
 

@@ -14,7 +14,6 @@ struct ms_dump_verdict {
 struct ms_dump_findings {
     MS_VEC(struct ms_dump_verdict) verdicts; /* but for a held GIL, which samples show */
     char *wait;                              /* of one thread, or NULL */
-    bool is_sleep;                           /* that wait is for nothing but time */
     bool awaits_input;                       /* it is for a connection, or for standard input */
 };
 

@@ -29,7 +29,7 @@ struct ms_stall_triggers {
 
     struct ms_stalls stalls;
     struct ms_map places;   /* when each may trigger again */
-    struct ms_map verdicts; /* hashes of those that have been told */
+    struct ms_map verdicts; /* by their hashes, the dates at which they were told */
     ms_stall_jobs queue;    /* the first is being dumped, unless @step is MS_STEP_NONE */
     ms_stall_jobs ongoing;  /* told, and not over */
     enum {

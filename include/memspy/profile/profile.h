@@ -123,3 +123,5 @@ uint64_t ms_mean_period(const struct ms_recording *recording);
 uint64_t ms_observed_time(const struct ms_recording *recording);
 
 const char *ms_mode_name(enum ms_mode mode);
+/* Whether @end is unclean, and not the SIGTERM with which a pool or a master dismisses a worker. */
+bool ms_end_is_death(const struct ms_profile *profile, const struct ms_end *end);

@@ -92,7 +92,7 @@ typedef MS_VEC(struct ms_event) ms_events;
 
 const char *ms_event_kind_name(enum ms_event_kind kind);
 /* Whether the process did anything but exit with status 0. */
-bool ms_end_is_death(const struct ms_end *end);
+bool ms_end_is_unclean(const struct ms_end *end);
 
 /* A stretch in which memspy was sampling. What lies between two of them is a gap. */
 struct ms_interval {

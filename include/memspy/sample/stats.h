@@ -29,11 +29,15 @@ enum ms_thread_state {
     /* The next three compare a sample with the thread's sample before. */
     MS_STATE_SAME_CALLBACK = 2048,
     MS_STATE_SAME_COLLECTION = 4096,
-    MS_STATE_SAME_GIL_HOLD = 8192, /* at the same instruction, with no switch in between */
-    MS_STATE_GENERATION = 3 << 14, /* of its collection, plus one; 0 if unknown */
+    MS_STATE_SAME_GIL_HOLD = 8192,  /* at the same instruction, with no switch in between */
+    MS_STATE_GENERATION = 3 << 14,  /* of its collection, plus one; 0 if unknown */
+    MS_STATE_NEW_SLEEP = 1 << 16,   /* it has run since the sample before */
+    MS_STATE_PLAIN_SLEEP = 1 << 17, /* it waits only for time to pass */
 };
 
 #define MS_STATE_GENERATION_SHIFT 14
+/* These help the daemon to find stalls, and are not kept in captures. */
+#define MS_STATES_OF_SLEEPS (MS_STATE_NEW_SLEEP | MS_STATE_PLAIN_SLEEP)
 /* A thread in one of these states holds up other work, so its samples are kept in every mode. */
 #define MS_STATES_OF_PAUSES (MS_STATE_IN_CALLBACK | MS_STATE_IN_GC | MS_STATE_HAS_GIL)
 

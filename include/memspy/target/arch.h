@@ -135,6 +135,8 @@ bool ms_syscall_writes_if_interrupted(const struct ms_syscall *call, struct ms_r
 bool ms_syscall_waits_for_ever(const struct ms_syscall *call);
 /* Whether @call, which waits for any of several descriptors, has a timeout. */
 bool ms_syscall_polls_with_timeout(const struct ms_syscall *call);
+/* Whether @call waits for nothing but time to pass, or a signal. */
+bool ms_syscall_only_sleeps(const struct ms_syscall *call);
 /* Whether a signal could end @call with only a part of its data transferred. */
 bool ms_syscall_may_fall_short(const struct ms_syscall *call);
 
