@@ -66,8 +66,12 @@ $(BUILD)/floor: scripts/bench/floor.c
 	@mkdir -p $(@D)
 	$(Q)$(CC) $(ALL_CFLAGS) -o $@ $<
 
+$(BUILD)/confine: tests/targets/confine.c
+	@mkdir -p $(@D)
+	$(Q)$(CC) $(ALL_CFLAGS) -o $@ $<
+
 # BENCH takes arguments, such as BENCH='--rounds 3 dump'.
-bench: $(BUILD)/memspy $(BUILD)/floor
+bench: $(BUILD)/memspy $(BUILD)/floor $(BUILD)/confine
 	scripts/setup --bench
 	BUILD=$(BUILD) /usr/bin/python3 -B scripts/bench/bench.py $(BENCH)
 

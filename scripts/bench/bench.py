@@ -26,6 +26,7 @@ from leaks import RECORDERS, Recorder, find, seconds_to_find
 from overhead import WORKLOADS, lost_work
 from peaks import COMMANDS, STEPS, measure_peak
 from reports import conversion_rows, hourly_size
+from scale import daemon_share, rate_and_cost
 from tools import (
     FLOOR,
     MEMSPY,
@@ -37,6 +38,7 @@ from tools import (
     py_spy,
     python,
     standard_library,
+    without_perf_events,
     workers_seen,
 )
 from trial import HERE, TARGET_CORE, TOOL_CORE, Target, Trial, measure, profile, running, subject
@@ -157,7 +159,8 @@ class Bench:
                 "1000 Hz, Python 3.13", target, [FLOOR, *EVERYDAY[:4], austin("austinp")], 1000, 4
             )
         with subject(COMMON, "waiting") as target:
-            self.cost("1000 Hz, a thread that also waits", target, [FLOOR, *EVERYDAY[:2]], 1000, 4)
+            tools = [FLOOR, *EVERYDAY[:2], *map(without_perf_events, EVERYDAY[:2])]
+            self.cost("1000 Hz, a thread that also waits", target, tools, 1000, 4)
         with subject(NEWEST, "clock") as target:
             self.cost(
                 "1000 Hz, Python 3.15",
@@ -189,6 +192,38 @@ class Bench:
                     4,
                     count + 1,
                 )
+
+    def scale(self) -> None:
+        print_header("At 100 Hz", "tool", "rate", "start and end", "CPU in all")
+        tree = [memspy("-s", "--native"), py_spy("-s", "--native")]
+        for title, scene, parked, tools, seconds, stacks_a_tick in (
+            ("10,000 parked threads, 1 s", "clock", 10_000, [memspy(), py_spy()], 1, 1),
+            ("the same, wall", "clock", 10_000, [memspy()], 1, 10_001),
+            ("500 workers, wall, 4 s", "many workers", 0, tree, 4, 501),
+        ):
+            with subject(COMMON, scene, parked=parked) as target:
+                for tool in self.chosen([tools[0], without_perf_events(tools[0]), *tools[1:]]):
+                    rounds = [
+                        rate_and_cost(target, tool, seconds, stacks_a_tick > 1, stacks_a_tick)
+                        for _ in self.rounds[:3]
+                    ]
+                    rate, extra, cpu = map(median, zip(*rounds, strict=True))
+                    print_row(title, tool.name, f"{rate:.3g} Hz", f"{extra:.1f} s", f"{cpu:.1f} s")
+
+        print_header("10,000 threads", "CPU")
+        with subject(COMMON, "clock", parked=10_000) as target:
+            for name, command in (
+                ("memspy dump", [MEMSPY, "dump"]),
+                ("py-spy dump", [PEERS / "py-spy", "dump", "--pid"]),
+            ):
+                cpu = median(measure(target, [*command, target.pid]).cpu for _ in self.rounds[:3])
+                print_row(name, f"{cpu:.2f} s")
+
+    def idle_daemon(self) -> None:
+        print_header("The daemon on 64 idle workers", "share of a core")
+        with subject(COMMON, "idle workers") as target:
+            for title, has_perf_events in ("with perf events", True), ("without", False):
+                print_row(title, f"{daemon_share(target, has_perf_events):.2%}")
 
     def nonblocking(self) -> None:
         print_header("Never stopping, 1000 Hz", "Python", "CPU a sample", "impossible stacks")
@@ -469,6 +504,8 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.fastest,
     Bench.depth,
     Bench.parked,
+    Bench.scale,
+    Bench.idle_daemon,
     Bench.nonblocking,
     Bench.dump,
     Bench.tasks,

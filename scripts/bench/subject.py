@@ -30,6 +30,8 @@ GAP_NANOSECONDS = 3000
 # Longer gaps are most of the noise in a quiet run.
 BRIEF_NANOSECONDS = 500_000
 LOST, BRIEFLY_LOST, WORK = 0, 1, 2
+# For each scene that is a tree, its workers and how many of them are busy.
+TREES = {"workers": (64, 4), "many workers": (500, 4), "idle workers": (64, 0)}
 
 with open(sys.argv[1], "r+b") as file:
     gauges = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
@@ -193,9 +195,9 @@ def main(scene: str, depth: int, parked: int) -> None:
     start_threads(parked, threading.Event().wait)
     if scene == "contended":
         start_threads(7, beneath(depth, compute_loop))
-    if scene == "workers":
-        for number in range(64):
-            fork(beneath(depth, compute_loop) if number < 4 else signal.pause)
+    workers, busy = TREES.get(scene, (0, 0))
+    for number in range(workers):
+        fork(beneath(depth, compute_loop) if number < busy else signal.pause)
     print(flush=True)
     if scene == "asyncio":
         asyncio.run(awaiting(depth))
@@ -206,7 +208,7 @@ def main(scene: str, depth: int, parked: int) -> None:
         "buffers": lambda: allocating_loop(lambda: bytearray(2000)),
         "families": two_families,
         "varied": varied_loop,
-        "workers": signal.pause,
+        **dict.fromkeys(TREES, signal.pause),
         "brief": brief_workers,
     }
     # The frames of this function and of the top make up the rest of the depth.

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -14,6 +14,7 @@ ENVIRONMENTS = Path(os.environ.get("MEMSPY_TOOLS", Path.home() / ".cache" / "mem
 PEERS = ENVIRONMENTS / "peers" / "bin"
 BUILD = ROOT / os.environ.get("BUILD", "build")
 MEMSPY = BUILD / "memspy"
+PERF_EVENT_OPEN = 298
 
 
 def python(release: str) -> Path:
@@ -61,6 +62,12 @@ def memspy(*options: str) -> Tool:
     return Tool(
         " ".join(["memspy", *options]), command + " ".join(options), all_threads="--mode wall"
     )
+
+
+def without_perf_events(tool: Tool) -> Tool:
+    """As under Docker's seccomp filter."""
+    command = f"{{build}}/confine refuse {PERF_EVENT_OPEN} {tool.command}"
+    return replace(tool, name=f"{tool.name}, no perf events", command=command)
 
 
 def py_spy(*options: str) -> Tool:

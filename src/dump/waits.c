@@ -15,6 +15,9 @@
 #define SETTLING_TIME (500 * MS_MILLISECOND)
 #define SETTLING_POLL (200 * MS_MICROSECOND)
 
+/* Each thread has pages of its own, so keeping those of thousands would only cost memory. */
+#define CACHED_PAGES_MAX 1024
+
 struct wait_reader {
     struct ms_sampled_process *sampled;
     struct ms_explanation *explanation;
@@ -294,8 +297,11 @@ void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *ex
     wait_reader.object_reader.objects = (struct ms_objects){
         .reader = ms_read_cache_begin(&wait_reader.cache, &sampled->process.reader),
         .layout = &sampled->python.runtime.layout};
-    ms_vec_each(thread, &explanation->threads)
+    ms_vec_each(thread, &explanation->threads) {
+        if (wait_reader.cache.pages.count > CACHED_PAGES_MAX)
+            ms_read_cache_begin(&wait_reader.cache, &sampled->process.reader);
         describe(&wait_reader, thread);
+    }
     find_gil_holders(explanation);
     if (wait_reader.needs_inference)
         infer_owners(&wait_reader);

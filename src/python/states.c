@@ -8,6 +8,7 @@
 #define PTHREAD_SIZE_MAX 4096
 
 typedef MS_VEC(struct ms_state) state_list;
+typedef MS_VEC(uint64_t) index_list;
 
 static bool read_record(struct ms_objects objects, uint64_t address, struct ms_record *ret)
 {
@@ -53,15 +54,38 @@ const struct ms_state *ms_states_find(const struct ms_states *states, uint64_t a
     return entry ? &states->known.items[entry->number] : NULL;
 }
 
+static uint64_t tid_key(uint64_t tid)
+{
+    return tid * 2 + 1;
+}
+
+static uint64_t pthread_key(uint64_t address)
+{
+    return address / PTHREAD_SIZE_MAX * 2;
+}
+
+static void link_state(struct ms_states *states, uint64_t key, size_t index)
+{
+    struct ms_map_entry *first = ms_map_put(&states->by_owner, key);
+    ms_vec_push(&states->links, (struct ms_state_link){.state = index, .next = first->number});
+    first->number = states->links.count;
+}
+
 static void remember(struct ms_states *states, const struct ms_state *state)
 {
     struct ms_map_entry *entry = ms_map_find(&states->by_address, state->address);
+    size_t index = entry ? entry->number : states->known.count;
+    struct ms_state before = entry ? states->known.items[index] : (struct ms_state){0};
     if (entry) {
-        states->known.items[entry->number] = *state;
+        states->known.items[index] = *state;
     } else {
-        ms_map_put(&states->by_address, state->address)->number = states->known.count;
+        ms_map_put(&states->by_address, state->address)->number = index;
         ms_vec_push(&states->known, *state);
     }
+    if (state->tid != before.tid)
+        link_state(states, tid_key(state->tid), index);
+    if (state->pthread != before.pthread)
+        link_state(states, pthread_key(state->pthread), index);
     if (!state->pthread)
         ms_vec_push(&states->unclaimed, state->address);
     states->generation++;
@@ -146,7 +170,8 @@ int ms_states_update(struct ms_states *states, const struct ms_runtime *runtime,
 
     /* Keeping part of a walk would hide the rest of the list from the next one. */
     if (whole && thorough) {
-        states->known.count = states->unclaimed.count = 0;
+        states->known.count = states->unclaimed.count = states->links.count = 0;
+        ms_map_clear(&states->by_owner);
         ms_map_clear(&states->by_address);
         states->generation++;
     }
@@ -163,6 +188,8 @@ void ms_states_free(struct ms_states *states)
     ms_vec_free(&states->known);
     ms_vec_free(&states->unclaimed);
     ms_map_free(&states->by_address);
+    ms_map_free(&states->by_owner);
+    ms_vec_free(&states->links);
 }
 
 bool ms_hint_fits_pthread(uint64_t hint, uint64_t pthread)
@@ -189,16 +216,34 @@ void ms_state_owner_set_pthread(struct ms_state_owner *owner, uint64_t hint)
     }
 }
 
+/* Lists the indices of the states that may be the owner's, in order. Some may come twice. */
+static void list_candidates(const struct ms_state_owner *owner, const struct ms_states *states,
+                            index_list *ret)
+{
+    uint64_t keys[] = {tid_key(owner->tid), pthread_key(owner->pthread_hint),
+                       pthread_key(owner->pthread_hint - PTHREAD_SIZE_MAX)};
+    for (size_t i = 0; i < MS_COUNT(keys); i++) {
+        const struct ms_map_entry *first = ms_map_find(&states->by_owner, keys[i]);
+        for (size_t at = first ? first->number : 0; at; at = states->links.items[at - 1].next)
+            ms_vec_push(ret, states->links.items[at - 1].state);
+    }
+    ms_vec_sort(ret, ms_compare_keys);
+}
+
 void ms_state_owner_update(struct ms_state_owner *owner, const struct ms_states *states)
 {
     if (owner->generation == states->generation)
         return;
     owner->generation = states->generation;
     owner->states.count = 0;
-    ms_vec_each(state, &states->known) {
-        if (owns(owner, state))
+    index_list candidates = {0};
+    list_candidates(owner, states, &candidates);
+    for (size_t i = 0; i < candidates.count; i++) {
+        const struct ms_state *state = &states->known.items[candidates.items[i]];
+        if ((!i || candidates.items[i] != candidates.items[i - 1]) && owns(owner, state))
             ms_vec_push(&owner->states, *state);
     }
+    ms_vec_free(&candidates);
 }
 
 uint64_t ms_gil_switches(struct ms_objects objects, uint64_t gil)

@@ -34,6 +34,8 @@
 /* The most share of a CPU for counting the pages of all processes: with --memory, and without. */
 #define ROUND_SHARE_FOR_MEMORY 0.1
 #define ROUND_SHARE 0.01
+/* A process that has not run can only lose pages, so it is read once in this many times. */
+#define IDLE_READING_SHARE 20
 /* How long the end of a recording waits for the last round, and for the thread. */
 #define FINISH_TIMEOUT (3 * MS_SECOND)
 /* A kill that the cgroup counted longer ago than this was of some other process. */
@@ -55,6 +57,7 @@ struct ms_account_job {
     _Atomic pid_t view;
     atomic_bool is_closed;
     atomic_bool shares_pages;
+    atomic_bool has_run; /* since the last pass */
     struct ms_sharing sharing;
     bool is_in_round;
 
@@ -73,11 +76,13 @@ struct ms_account_thread {
     sem_t wakeup;
     atomic_bool must_stop;
     atomic_bool has_changed; /* a job was opened or closed since the last round began */
+    atomic_bool has_any_run; /* since then */
     atomic_bool wants_last_round;
     atomic_uint round;
     uint64_t pass;
     uint64_t next_pass;
     uint64_t next_round;
+    uint64_t skipped_rounds;
     uint64_t earliest_round; /* that the last one's cost allows */
 
     pthread_mutex_t lock; /* guards the members below */
@@ -136,7 +141,6 @@ static void read_kills(struct cgroup_state *state, struct ms_cgroup cgroup)
 
 static void read_swap_and_cgroup(struct ms_account_job *job)
 {
-    struct ms_account_thread *account_thread = job->account_thread;
     ms_autofree char *folder = ms_format("/proc/%d/task/%d", job->pid, job->view);
     uint64_t swapped = ms_kernel_file_number(folder, "status", "VmSwap:", UINT64_MAX);
     struct ms_cgroup cgroup = ms_cgroup_of(job->pid);
@@ -145,20 +149,28 @@ static void read_swap_and_cgroup(struct ms_account_job *job)
         free(cgroup.path);
         return;
     }
-    pthread_mutex_lock(&account_thread->lock);
+    pthread_mutex_lock(&job->account_thread->lock);
     free(job->cgroup.path);
     job->cgroup = cgroup;
+    job->details.swapped = swapped << 10;
+    pthread_mutex_unlock(&job->account_thread->lock);
+}
+
+/* Reads the job's cgroup, unless this pass has done so for another job. */
+static void read_limit(struct ms_account_job *job)
+{
+    struct ms_account_thread *account_thread = job->account_thread;
+    pthread_mutex_lock(&account_thread->lock);
     struct cgroup_state *state = state_of(job);
     bool is_due = state->pass != account_thread->pass;
     if (is_due)
-        read_kills(state, cgroup);
+        read_kills(state, job->cgroup);
     pthread_mutex_unlock(&account_thread->lock);
     if (is_due)
-        state->limit = ms_cgroup_limit(cgroup, false);
+        state->limit = ms_cgroup_limit(job->cgroup, false);
     state->pass = account_thread->pass;
 
     pthread_mutex_lock(&account_thread->lock);
-    job->details.swapped = swapped << 10;
     job->details.limit = state->limit.limit;
     job->details.room = state->limit.room;
     pthread_mutex_unlock(&account_thread->lock);
@@ -199,8 +211,12 @@ static void make_pass(struct ms_account_thread *account_thread, const job_list *
     uint64_t start = own_time();
     account_thread->pass += is_due;
     ms_vec_each(job, jobs) {
-        if (is_due || !(*job)->cgroup.mount)
+        if (!is_due && (*job)->cgroup.mount)
+            continue;
+        if (atomic_exchange(&(*job)->has_run, false) || !(*job)->cgroup.mount ||
+            account_thread->pass % IDLE_READING_SHARE == 0)
             read_swap_and_cgroup(*job);
+        read_limit(*job);
     }
     if (!is_due)
         return;
@@ -267,6 +283,16 @@ static uint64_t round_due(const struct ms_account_thread *account_thread)
                                        : account_thread->next_round;
 }
 
+/* Puts off a round that is due, if it would only repeat the last one. */
+static bool skips_round(struct ms_account_thread *account_thread)
+{
+    if (account_thread->has_changed || account_thread->has_any_run ||
+        ++account_thread->skipped_rounds % IDLE_READING_SHARE == 0)
+        return false;
+    account_thread->next_round = ms_now() + ROUND_INTERVAL;
+    return true;
+}
+
 static void *work(void *context)
 {
     struct ms_account_thread *account_thread = context;
@@ -276,8 +302,10 @@ static void *work(void *context)
         sem_clockwait(&account_thread->wakeup, CLOCK_MONOTONIC, &deadline);
         bool is_last = account_thread->wants_last_round;
         bool has_round = is_last || ms_now() >= round_due(account_thread);
+        if (has_round && !is_last && skips_round(account_thread))
+            has_round = false;
         if (has_round)
-            account_thread->has_changed = false;
+            account_thread->has_changed = account_thread->has_any_run = false;
         job_list jobs = list_jobs(account_thread);
         make_pass(account_thread, &jobs);
         if (has_round)
@@ -364,6 +392,11 @@ bool ms_account_job_read(struct ms_account_job *job, pid_t view, struct ms_size_
     bool has_round = job->has_round;
     pthread_mutex_unlock(&job->account_thread->lock);
     return has_round;
+}
+
+void ms_account_job_note_run(struct ms_account_job *job)
+{
+    job->has_run = job->account_thread->has_any_run = true;
 }
 
 bool ms_account_job_shares_pages(const struct ms_account_job *job)

@@ -20,7 +20,8 @@ static uint64_t take_time_awaiting_cpu(struct ms_sampled_thread *thread, uint64_
 bool ms_judge_runner(struct ms_sampled_thread *thread, struct ms_tick_span *span, uint64_t period,
                      uint64_t *run_count, struct ms_status *status)
 {
-    if (!ms_task_run_count(&thread->task, run_count) || ms_task_status(&thread->task, status) < 0)
+    if (!ms_task_run_count(&thread->task, run_count) ||
+        ms_task_status_often(&thread->task, status) < 0)
         return false;
     thread->cpu_state = ms_run_history_judge(&thread->run_history, *run_count, status);
     /* A further attempt in the same tick would find that it has not run since the first. */

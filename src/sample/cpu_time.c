@@ -1,5 +1,6 @@
 #include "memspy/sample/cpu_time.h"
 
+#include "memspy/sample/parked.h"
 #include "memspy/sample/read.h"
 
 /*
@@ -17,12 +18,15 @@ static bool counts_cpu_time(const struct ms_sampling *options)
     return ms_sampled_mode(options) != MS_MODE_GIL && !options->single_tick;
 }
 
-static void read_clock(struct ms_sampled_process *sampled, uint64_t now)
+static void note_clock(struct ms_cpu_accounts *accounts, uint64_t cpu_time, uint64_t now)
 {
-    struct ms_cpu_accounts *accounts = &sampled->cpu_accounts;
-    uint64_t cpu_time = ms_process_cpu_time(&sampled->process);
     accounts->cpu_time = MS_MAX(accounts->cpu_time, cpu_time);
     accounts->cpu_time_read_at = now;
+}
+
+static void read_clock(struct ms_sampled_process *sampled, uint64_t now)
+{
+    note_clock(&sampled->cpu_accounts, ms_process_cpu_time(&sampled->process), now);
 }
 
 void ms_cpu_time_begin_tick(struct ms_tick_context *tick_context,
@@ -41,7 +45,8 @@ void ms_cpu_time_begin_tick(struct ms_tick_context *tick_context,
         if (thread->cpu_account || thread->ended)
             continue;
         /* A thread that is new counts from its start, but a listing can miss an old one. */
-        ms_task_run_count(&thread->task, &run_count);
+        if (!thread->is_parked || !sampled->parked.are_still)
+            ms_task_run_count(&thread->task, &run_count);
         bool is_new = !is_first && thread->task.times.on_cpu <= ms_now() - accounts->settled_at;
         thread->cpu_account =
             ms_cpu_accounts_add(accounts, is_new ? (struct ms_task_times){0} : thread->task.times);
@@ -83,6 +88,7 @@ static void read_thread(struct ms_tick_context *tick_context, struct ms_sampled_
 static void settle(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled,
                    bool is_current, bool is_last)
 {
+    ms_parked_catch_up(sampled);
     ms_map_each(entry, &sampled->threads) {
         struct ms_sampled_thread *thread = entry->pointer;
         ms_tick_send_sleep(tick_context, thread);
@@ -111,6 +117,8 @@ void ms_cpu_time_end_tick(struct ms_tick_context *tick_context, struct ms_sample
     uint64_t next_tick_by = now + 2 * tick_context->options->period;
     if (next_tick_by - accounts->settled_at >= SETTLING_INTERVAL)
         settle(tick_context, sampled, true, false);
+    else if (counts_cpu_time(tick_context->options) && sampled->parked.are_still)
+        note_clock(accounts, sampled->parked.clock, now);
     else if (counts_cpu_time(tick_context->options) &&
              sampled->last_ran_at >= accounts->cpu_time_read_at + CLOCK_INTERVAL)
         read_clock(sampled, now);

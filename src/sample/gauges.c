@@ -82,11 +82,14 @@ void ms_gauges_read(struct ms_gauge_reader *reader, struct ms_sampled_process *s
     details.files = pages->resident.files;
     sampled->details = details;
     sampled->gauged_size = pages->resident.all;
+    uint64_t cpu_time = ms_sampled_process_take_cpu_time(sampled);
+    if (cpu_time && sampled->account)
+        ms_account_job_note_run(sampled->account);
     ms_vec_push(&reader->gauges,
                 (struct ms_gauge){.time = is_forced ? now : pages->read_at,
                                   .resident = pages->resident.all,
                                   .details = details,
-                                  .cpu_time = ms_sampled_process_take_cpu_time(sampled),
+                                  .cpu_time = cpu_time,
                                   .process = ms_process_label_share(sampled->label)});
     uint64_t wait = (now - MS_MIN(now, sampled->first_seen)) / 2;
     if (is_due)

@@ -10,7 +10,9 @@
 #include "memspy/sample/companion.h"
 #include "memspy/sample/cpu_time.h"
 #include "memspy/sample/map_calls.h"
+#include "memspy/sample/parked.h"
 #include "memspy/sample/rises.h"
+#include "memspy/sample/sleepers.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/process_tree.h"
 
@@ -19,6 +21,8 @@
 /* The least time between searches for new children, and between sweeps of all threads. */
 #define SEARCH_INTERVAL (5 * MS_MILLISECOND)
 #define SWEEP_INTERVAL MS_SECOND
+/* An idle process gets children only as a subreaper, so it is in one sweep of this many. */
+#define SWEEPS_PER_IDLE_SWEEP 10
 /* Those intervals grow so that searching takes at most one part in this many of the time. */
 #define SEARCH_SHARE 20
 /* The least time between readings of the resident size, which matters at high rates. */
@@ -27,6 +31,8 @@
 void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_process *sampled)
 {
     ms_vec_push(&processes->members, sampled);
+    if (processes->idle.are_left_out)
+        ms_vec_push(&processes->idle.others, sampled);
     ms_map_put(&processes->known, (uint64_t)sampled->process.pid)->pointer = sampled;
 }
 
@@ -96,6 +102,7 @@ static void list_children(struct ms_process_set *processes, struct ms_sampled_pr
             ms_vec_push(&threads, thread->task.tid);
         thread->has_run = false;
     }
+    sampled->has_unlisted_children = false;
     /* The children of a thread that has ended go to the first. */
     if (sampled->thread_ended && !sweeps)
         ms_vec_push(&threads, sampled->process.pid);
@@ -171,6 +178,7 @@ static void update_member(struct ms_process_set *processes, struct ms_tick_conte
 
 static void remove_ended(struct ms_process_set *processes)
 {
+    ms_idle_processes_catch_up(&processes->idle);
     processes->ended = processes->members.items[0]->ended;
     for (size_t i = processes->members.count; i-- > 1;) {
         struct ms_sampled_process *sampled = processes->members.items[i];
@@ -192,26 +200,49 @@ static void recover(struct ms_process_set *processes, struct ms_tick_context *ti
     processes->shortages = ms_shortage_count();
     if (processes->shortages == before)
         return;
+    ms_idle_processes_catch_up(&processes->idle);
     ms_shortage_since(before, &tick_context->problem);
     tick_context->stats.dropped[MS_DROP_REFUSED]++;
     ms_vec_each(sampled, &processes->members)
         ms_sampled_process_recover(*sampled);
 }
 
+static void check_sleepers(const struct ms_tick_context *tick_context,
+                           struct ms_sampled_process *sampled, uint64_t now)
+{
+    if (tick_context->options->single_tick)
+        return;
+    ms_sleepers_check(sampled, tick_context->stats.threads);
+    ms_parked_check(sampled, ms_sampled_mode(tick_context->options), now);
+}
+
 void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_context *tick_context,
-                           uint64_t now)
+                           uint64_t now, bool tick_follows)
 {
     recover(processes, tick_context);
     bool searches = tick_context->options->subprocesses && now >= processes->next_search;
     bool sweeps = searches && now >= processes->next_sweep;
+    /* Without the kernel's lists, the first member stands for the whole tree in each search. */
+    bool sweeps_idle =
+        processes->lacks_lists || (sweeps && processes->sweeps % SWEEPS_PER_IDLE_SWEEP == 0);
     uint64_t search_cost = 0;
     ms_pid_list children = {0};
+    bool has_any_ended = false;
+    if (!tick_follows || sweeps_idle || !ms_idle_processes_stay_idle(&processes->idle, now))
+        ms_idle_processes_catch_up(&processes->idle);
+    const ms_sampled_processes *members = ms_process_set_in_tick(processes);
     /* New members are appended during this loop, so one update finds a whole tree. */
-    for (size_t i = 0; i < processes->members.count; i++) {
-        struct ms_sampled_process *sampled = processes->members.items[i];
+    for (size_t i = 0; i < members->count; i++) {
+        struct ms_sampled_process *sampled = members->items[i];
+        if (tick_follows)
+            check_sleepers(tick_context, sampled, now);
+        if (tick_follows && sampled->sleepers.is_idle && !sampled->has_unlisted_children &&
+            !sweeps_idle)
+            continue;
         ms_map_calls_check(tick_context, sampled, processes->members.count);
         if (!sampled->is_in_map_call)
             update_member(processes, tick_context, sampled, now);
+        has_any_ended |= sampled->ended;
         if (!searches || sampled->ended)
             continue;
         uint64_t start = ms_now();
@@ -225,9 +256,11 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
             add_child(processes, tick_context, sampled, *pid);
     }
     ms_vec_free(&children);
-    remove_ended(processes);
+    if (has_any_ended)
+        remove_ended(processes);
 
     if (sweeps) {
+        processes->sweeps++;
         forget_ended_pids(&processes->known);
         forget_ended_pids(&processes->left_out);
         processes->next_sweep = now + MS_MAX(SWEEP_INTERVAL, search_cost * SEARCH_SHARE);
@@ -247,7 +280,7 @@ void ms_process_set_read_memory(struct ms_process_set *processes,
     tick_context->has_map_call_ended = false;
     if (polls)
         processes->next_poll = now + POLL_INTERVAL_MIN;
-    ms_vec_each(member, &processes->members) {
+    ms_vec_each(member, ms_process_set_in_tick(processes)) {
         if (!(*member)->has_python || !polls || (*member)->is_in_map_call)
             continue;
         ms_rises_poll(tick_context, *member);
@@ -257,7 +290,7 @@ void ms_process_set_read_memory(struct ms_process_set *processes,
     }
     bool is_new_round = ms_gauges_begin_round(&processes->gauge_reader);
     now = ms_now();
-    ms_vec_each(member, &processes->members) {
+    ms_vec_each(member, is_new_round ? &processes->members : ms_process_set_in_tick(processes)) {
         if ((*member)->has_python && (is_new_round || !(*member)->is_in_map_call))
             ms_gauges_read(&processes->gauge_reader, *member, now, is_new_round);
         take_page_events(processes, *member);
@@ -298,6 +331,7 @@ void ms_process_set_free(struct ms_process_set *processes)
     ms_vec_each(sampled, &processes->members)
         ms_sampled_process_close(*sampled);
     ms_vec_free(&processes->members);
+    ms_idle_processes_free(&processes->idle);
     ms_map_free(&processes->known);
     ms_map_free(&processes->left_out);
     ms_map_free(&processes->children.seen);

@@ -14,6 +14,8 @@
 /* The most descendants that one search lists, and that it opens. */
 #define LISTED_MAX 256
 #define OPENED_MAX 8
+/* Only so many threads, the oldest, are asked for their children. */
+#define THREADS_MAX 256
 /* A child of vfork looks like Python until it calls exec, so a child must be seen this often. */
 #define SIGHTINGS 2
 
@@ -21,6 +23,7 @@ static void list_children(const struct ms_process *process, ms_pid_list *ret)
 {
     ms_pid_list threads = {0};
     ms_process_list_threads(process, &threads);
+    threads.count = MS_MIN(threads.count, THREADS_MAX);
     ms_vec_each(tid, &threads)
         ms_process_list_children(process, *tid, ret);
     ms_vec_free(&threads);

@@ -4,6 +4,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
+#include "memspy/sample/parked.h"
 #include "memspy/target/core.h"
 
 /* The least time between full walks of the thread states, which are slow with many threads. */
@@ -39,6 +40,7 @@ static void forget_program(struct ms_sampled_process *sampled)
     ms_map_each(entry, &sampled->threads)
         thread_destroy(entry->pointer);
     ms_map_free(&sampled->threads);
+    ms_vec_free(&sampled->parked.others);
     ms_python_free(&sampled->python);
     ms_modules_deinit(&sampled->modules);
     ms_process_label_release(sampled->label);
@@ -190,6 +192,8 @@ void ms_sampled_process_recover(struct ms_sampled_process *sampled)
     if (leader)
         leader->ended = false;
     sampled->has_new_threads = true;
+    sampled->sleepers = (struct ms_sleepers){0};
+    ms_parked_sort_again(sampled);
     ms_modules_forget_incomplete(&sampled->modules);
 }
 
@@ -203,6 +207,7 @@ struct ms_sampled_thread *ms_sampled_process_thread(struct ms_sampled_process *s
     thread->sampled = sampled;
     thread->first_seen = now;
     sampled->has_new_threads = true;
+    ms_parked_sort_again(sampled);
     thread->owner.is_leader = tid == sampled->process.pid;
     ms_task_init(&thread->task, &sampled->process, tid);
     return thread;
@@ -215,6 +220,7 @@ static void list_threads(struct ms_sampled_process *sampled, uint64_t now)
 
     /* A listing can skip threads while others end, so only threads seen to end are removed. */
     struct ms_map kept = {0};
+    ms_parked_sort_again(sampled);
     ms_map_each(entry, &sampled->threads) {
         struct ms_sampled_thread *thread = entry->pointer;
         if (thread->ended && !thread->owner.is_leader)

@@ -12,6 +12,7 @@
 #include "memspy/sample/companion.h"
 #include "memspy/sample/cpu_time.h"
 #include "memspy/sample/governor.h"
+#include "memspy/sample/parked.h"
 #include "memspy/sample/process_set.h"
 #include "memspy/sample/schedule.h"
 #include "memspy/sample/stop.h"
@@ -37,6 +38,11 @@
 #define MISSED_HEARTBEATS_MAX 40
 /* Missed ticks give their weight to the next one, unless that would have to stand for longer. */
 #define MERGED_TIME_MAX MS_SECOND
+/* A thread that waits for the GIL has run within this many ticks. */
+#define RECENT_TICKS 3
+/* The least time that a tick may spend on sleepers that are new. Otherwise it is a third of a
+ * period. */
+#define FIRST_READS_TIME_MIN (2 * MS_MILLISECOND)
 /* The sampler's share of --max-overhead when there is a companion, which gets the rest. */
 #define SHARE_BESIDE_COMPANION 0.25
 
@@ -67,6 +73,7 @@ struct ms_sampler {
     struct ms_throttling throttling;
     uint64_t deadline;
     uint64_t shift_change_deadline;
+    bool is_prepared;
     bool ticked;
     bool is_in_tick;
     bool failed;
@@ -270,27 +277,44 @@ void ms_sampler_events_free(struct ms_sampler_events *events)
     ms_vec_free(&events->gauges);
 }
 
+static bool watches_gil(const struct ms_sampler *sampler)
+{
+    return sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL;
+}
+
+/*
+ * A holder that sleeps is read, in case others wait for it, and those wake often. Among parked
+ * threads, the holder is the one that has just woken.
+ */
+static bool needs_gil_holder(const struct ms_sampled_process *sampled, struct ms_tick_span span,
+                             uint64_t now)
+{
+    return sampled->parked.are_still ||
+           (sampled->threads.count > 1 && now - sampled->last_ran_at < RECENT_TICKS * span.weight);
+}
+
 /* Samples one process. Returns whether a thread held a GIL, if that is watched. */
 static bool tick_process(struct ms_sampler *sampler, struct ms_sampled_process *sampled,
                          struct ms_tick_span span, uint64_t now)
 {
     struct ms_tick_context *tick_context = &sampler->tick_context;
-    bool watches_gil = sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL;
     if (sampled->is_in_map_call) {
         ms_visit_without_reading(tick_context, sampled, span);
-        return watches_gil && sampled->gil_holders.count > 0;
+        return watches_gil(sampler) && sampled->gil_holders.count > 0;
     }
-    ms_sampled_process_update(sampled, now);
-    /* A holder that sleeps is read, in case others wait for it. Those wake often. */
-    sampled->gil_holders.count = 0;
-    if (watches_gil || (sampled->threads.count > 1 && now - sampled->last_ran_at < 3 * span.weight))
-        ms_sampled_process_poll_gils(sampled, &tick_context->copy.cache);
-    if (watches_gil)
+    if (!sampled->sleepers.is_idle) {
+        ms_sampled_process_update(sampled, now);
+        sampled->gil_holders.count = 0;
+        if (watches_gil(sampler) || needs_gil_holder(sampled, span, now))
+            ms_sampled_process_poll_gils(sampled, &tick_context->copy.cache);
+        ms_parked_check_gil(sampled);
+    }
+    if (watches_gil(sampler))
         tick_context->stats.without_gil = !sampled->has_gil;
     ms_cpu_time_begin_tick(tick_context, sampled, now);
     ms_visit_process(tick_context, sampled, span);
     ms_cpu_time_end_tick(tick_context, sampled);
-    return watches_gil && sampled->gil_holders.count > 0;
+    return watches_gil(sampler) && sampled->gil_holders.count > 0;
 }
 
 static void tick(struct ms_sampler *sampler, uint64_t now)
@@ -302,14 +326,24 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
     uint64_t merged = missed * weight <= MERGED_TIME_MAX ? missed : 0;
     struct ms_tick_span span = {
         .time = now - merged * weight, .weight = (merged + 1) * weight, .samples = 1};
-    bool any_python = false;
-    bool gil_held = false;
+    struct ms_idle_processes *idle = &sampler->processes.idle;
+    if (missed > merged)
+        ms_idle_processes_catch_up(idle);
+    bool any_python = idle->are_left_out;
+    bool gil_held = idle->are_left_out && idle->hold_gil && watches_gil(sampler);
+    if (idle->are_left_out) {
+        ms_tick_span_add(&idle->left_out, span);
+        stats->threads = idle->tripwires.count;
+    }
     tick_context->saw_activity = false;
+    tick_context->first_reads_time =
+        sampler->options.single_tick ? MS_NEVER : MS_MAX(weight / 3, FIRST_READS_TIME_MIN);
+    tick_context->began_at = now;
     sampler->is_in_tick = true;
-    ms_vec_each(entry, &sampler->processes.members) {
+    ms_vec_each(entry, ms_process_set_in_tick(&sampler->processes)) {
         if (!(*entry)->has_python)
             continue;
-        if (any_python)
+        if (any_python && !(*entry)->sleepers.is_idle)
             tick_context->serve_stops(tick_context->context);
         if (missed > merged)
             ms_cpu_time_finish(tick_context, *entry, false);
@@ -411,17 +445,38 @@ static void await_last_stops(struct ms_sampler *sampler)
     }
 }
 
+/*
+ * Finds the processes and threads, which for hundreds takes as long as many ticks. The duration
+ * counts from then, or one sample of each thread would have to stand for all that time.
+ */
+static void prepare(struct ms_sampler *sampler)
+{
+    uint64_t start = ms_now();
+    sampler->is_prepared = true;
+    ms_process_set_update(&sampler->processes, &sampler->tick_context, start, false);
+    ms_vec_each(sampled, &sampler->processes.members)
+        ms_visit_prepare(&sampler->tick_context, *sampled);
+    ms_process_set_read_memory(&sampler->processes, &sampler->tick_context);
+    uint64_t now = ms_now();
+    if (now - start < sampler->options.period)
+        return;
+    sampler->deadline += sampler->deadline == MS_NEVER ? 0 : now - start;
+    ms_schedule_start(&sampler->schedule, sampler->options.period, now);
+}
+
 /* The sampling loop. Runs on the tracer's thread until sampling is over or the shift must end. */
 static bool shift(void *context)
 {
     struct ms_sampler *sampler = context;
     struct ms_companion *companion = sampler->tick_context.companion;
-    uint64_t now = ms_now();
     sampler->tick_context.serve_stops = serve_waiting_stops;
     sampler->tick_context.context = sampler;
     sampler->shift_change_deadline = sampler->tick_context.follow_up_at = MS_NEVER;
     if (companion)
         companion->begin_shift(companion, &sampler->tick_context);
+    if (!sampler->is_prepared && !sampler->options.single_tick)
+        prepare(sampler);
+    uint64_t now = ms_now();
     for (uint64_t pulse = now + PULSE_INTERVAL;
          !is_over(sampler, now) && !shift_must_change(sampler, now); now = ms_now()) {
         uint64_t wake = MS_MIN(MS_MIN(sampler->schedule.due, pulse),
@@ -440,10 +495,14 @@ static bool shift(void *context)
             companion->act(companion, &sampler->processes, now);
         if (served || now < wake || now >= sampler->deadline)
             continue;
-        ms_process_set_update(&sampler->processes, &sampler->tick_context, now);
-        if (!sampler->processes.ended && now >= sampler->schedule.due)
+        bool is_due = now >= sampler->schedule.due;
+        ms_process_set_update(&sampler->processes, &sampler->tick_context, now, is_due);
+        if (!sampler->processes.ended && is_due)
             tick(sampler, now);
         ms_process_set_read_memory(&sampler->processes, &sampler->tick_context);
+        /* The companion works on threads between the ticks. */
+        if (is_due && !companion)
+            ms_idle_processes_choose(&sampler->processes.idle, &sampler->processes.members, now);
         if (!sampler->options.single_tick)
             ms_throttling_update(&sampler->throttling,
                                  sampler->processes.members.items[0]->process.pid,
@@ -452,9 +511,14 @@ static bool shift(void *context)
         pulse = now + PULSE_INTERVAL;
     }
 
+    ms_idle_processes_catch_up(&sampler->processes.idle);
     sampler->done = is_over(sampler, now);
     if (sampler->done) {
         detach_companion(sampler);
+        sampler->is_in_tick = true;
+        ms_vec_each(sampled, &sampler->processes.members)
+            ms_visit_finish(&sampler->tick_context, *sampled);
+        sampler->is_in_tick = false;
         await_last_stops(sampler);
     }
     ms_register_sampler_close(&sampler->tick_context.register_sampler);

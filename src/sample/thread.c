@@ -68,35 +68,47 @@ bool ms_thread_holds_polled_gil(struct ms_sampled_thread *thread)
     return false;
 }
 
+/* Names are keyed by pthread_t, which a new thread may have reused since they were read. */
+static const char *known_name(const struct ms_sampled_thread *thread)
+{
+    const struct ms_sampled_process *sampled = thread->sampled;
+    return sampled->names_read_at < thread->first_seen
+               ? NULL
+               : ms_thread_names_find(&sampled->names, &thread->owner);
+}
+
 /* A thread gets its name just after it starts, or never, so the checks back off with its age. */
 static bool names_are_due(const struct ms_sampled_thread *thread, uint64_t now)
 {
     const struct ms_sampled_process *sampled = thread->sampled;
+    if (sampled->names_read_at > MS_MAX(sampled->last_ran_at, thread->first_seen))
+        return false;
     uint64_t wait = MS_MAX(NAMES_INTERVAL, sampled->names_cost * RENAMING_SHARE);
-    if (thread->owner.states.count && !thread->label->name)
+    if (thread->owner.states.count && !thread->label->name && !known_name(thread))
         wait =
             MS_MIN(wait, MS_MAX((now - thread->first_seen) / 2, sampled->names_cost * NAMES_SHARE));
     return now - sampled->names_read_at >= wait;
 }
 
+void ms_sampled_process_read_names(struct ms_sampled_process *sampled, struct ms_read_cache *cache)
+{
+    uint64_t now = ms_now();
+    ms_read_cache_begin(cache, &sampled->process.reader);
+    ms_thread_names_read(
+        &sampled->names,
+        (struct ms_objects){.reader = &cache->reader, .layout = &sampled->python.runtime.layout},
+        &sampled->python.states);
+    sampled->names_read_at = now;
+    sampled->names_cost = ms_now() - now;
+}
+
 void ms_thread_update_name(struct ms_sampled_thread *thread, struct ms_read_cache *cache)
 {
     struct ms_sampled_process *sampled = thread->sampled;
-    uint64_t now = ms_now();
-    if (names_are_due(thread, now)) {
-        ms_read_cache_begin(cache, &sampled->process.reader);
-        ms_thread_names_read(&sampled->names,
-                             (struct ms_objects){.reader = &cache->reader,
-                                                 .layout = &sampled->python.runtime.layout},
-                             &sampled->python.states);
-        sampled->names_read_at = now;
-        sampled->names_cost = ms_now() - now;
-    }
+    if (names_are_due(thread, ms_now()))
+        ms_sampled_process_read_names(sampled, cache);
 
-    /* Names are keyed by pthread_t, which a new thread may have reused since they were read. */
-    if (sampled->names_read_at < thread->first_seen)
-        return;
-    const char *name = ms_thread_names_find(&sampled->names, &thread->owner);
+    const char *name = known_name(thread);
     if (name && (!thread->label->name || strcmp(name, thread->label->name) != 0)) {
         struct ms_thread_label *renamed = ms_thread_label_create(thread->label, name);
         ms_thread_label_release(thread->label);

@@ -3,8 +3,10 @@
 #include "memspy/base/clock.h"
 #include "memspy/sample/cpu_state.h"
 #include "memspy/sample/early_copy.h"
+#include "memspy/sample/parked.h"
 #include "memspy/sample/pause_marks.h"
 #include "memspy/sample/read.h"
+#include "memspy/sample/sleepers.h"
 #include "memspy/sample/stop.h"
 
 /* The most attempts to read a thread in one tick, before the sample is dropped as torn. */
@@ -17,46 +19,6 @@
 #define DUMP_RETRY_DELAY (500 * MS_MICROSECOND)
 /* Waiting stops are handled after every so many threads, which keeps their pauses short. */
 #define THREADS_BETWEEN_BREAKS 32
-/*
- * A tripwire costs as much as this many polls, so one is set after that many find no change. The
- * number doubles, up to TRIPWIRE_DOUBLINGS_MAX times, for each tripwire that fires too soon.
- */
-#define POLLS_PER_TRIPWIRE 8
-#define TRIPWIRE_DOUBLINGS_MAX 6
-/* With fewer threads, tripwires do not repay the kernel's cost of switching on perf events. */
-#define TRIPWIRE_THREADS_MIN 16
-
-static bool is_worth_a_tripwire(struct ms_sampled_thread *thread)
-{
-    return thread->quiet_looks >= (uint64_t)POLLS_PER_TRIPWIRE << thread->wasted_tripwires &&
-           thread->sampled->threads.count >= TRIPWIRE_THREADS_MIN && ms_tripwire_is_available();
-}
-
-/* Returns whether a sleeping thread has not run. Without a tripwire, that takes a system call. */
-static bool still_sleeps(struct ms_sampled_thread *thread)
-{
-    thread->quiet_looks++;
-    if (ms_tripwire_is_intact(&thread->tripwire))
-        return true;
-    if (thread->tripwire.page) {
-        bool paid_off = thread->quiet_looks > (uint64_t)POLLS_PER_TRIPWIRE * 2;
-        thread->wasted_tripwires =
-            paid_off ? 0 : MS_MIN(thread->wasted_tripwires + 1, TRIPWIRE_DOUBLINGS_MAX);
-        ms_tripwire_clear(&thread->tripwire);
-        thread->quiet_looks = 0;
-    } else if (is_worth_a_tripwire(thread)) {
-        ms_tripwire_set(&thread->tripwire, thread->task.tid);
-        thread->quiet_looks = 0;
-    }
-
-    /* Read after the tripwire is set, the run count also covers the time before. */
-    uint64_t run_count;
-    if (ms_task_run_count(&thread->task, &run_count) && run_count == thread->run_count)
-        return true;
-    ms_tripwire_clear(&thread->tripwire);
-    thread->quiet_looks = 0;
-    return false;
-}
 
 static void calibrate_run_history(struct ms_sampled_thread *thread)
 {
@@ -67,24 +29,44 @@ static void calibrate_run_history(struct ms_sampled_thread *thread)
         ms_run_history_calibrate(&thread->run_history, run_count, &status, false);
 }
 
+/* For a thread that has left its first sleep before there was time to read it. */
+static void drop_unread_sleep(struct ms_tick_context *tick_context,
+                              struct ms_sampled_thread *thread)
+{
+    if (tick_context->options->mode == MS_MODE_WALL)
+        tick_context->stats.dropped[MS_DROP_BACKLOG] += thread->unread.samples;
+    thread->unread = (struct ms_tick_span){0};
+    thread->is_put_off = false;
+}
+
 /* Polls the thread and sets @asleep or @ended. A sleeper that has not run keeps its reading. */
 static void poll_thread(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
-    if (thread->asleep && still_sleeps(thread))
+    if (thread->asleep && ms_sleeper_is_still(thread))
         return;
+    thread->sampled->sleepers.was_still = false;
+    if (thread->is_parked)
+        ms_parked_sort_again(thread->sampled);
+    thread->is_parked = false;
     thread->has_run = true;
+    thread->sampled->has_unlisted_children = tick_context->options->subprocesses;
+    if (thread->is_put_off)
+        drop_unread_sleep(tick_context, thread);
     bool was_seen = thread->view.state != MS_TASK_GONE;
-    if (!thread->asleep)
-        ms_task_read_state(&thread->task, &thread->view);
-    if (was_seen || thread->view.state == MS_TASK_RUNNING)
+    if (was_seen) {
         thread->sampled->last_ran_at = thread->last_ran_at = ms_now();
-    if (!thread->asleep && thread->view.state == MS_TASK_RUNNING)
-        return;
+        if (!thread->asleep)
+            ms_task_read_state(&thread->task, &thread->view);
+        if (!thread->asleep && thread->view.state == MS_TASK_RUNNING)
+            return;
+    }
     uint64_t run_count;
     bool exists = ms_task_run_count(&thread->task, &run_count);
     ms_tick_send_sleep(tick_context, thread);
     ms_reading_clear(&thread->reading);
     ms_task_read_state(&thread->task, &thread->view);
+    if (!was_seen && thread->view.state == MS_TASK_RUNNING)
+        thread->sampled->last_ran_at = thread->last_ran_at = ms_now();
     thread->run_count = run_count;
     thread->asleep = thread->view.state == MS_TASK_BLOCKED;
     thread->sleep_is_judged = thread->sleep_is_unwanted = false;
@@ -138,33 +120,107 @@ static void retry_or_drop(struct ms_tick_context *tick_context, struct ms_sample
                      span);
 }
 
+/* Reads a thread that has just been polled, for @span and for the ticks that it is owed. */
+static void visit_thread(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                         struct ms_tick_span span)
+{
+    ms_tick_span_add(&thread->unread, span);
+    thread->is_put_off = false;
+    thread->was_visited = true;
+    bool runs = !thread->ended && !thread->asleep;
+    struct ms_tick_span own = thread->unread;
+    thread->unread = (struct ms_tick_span){0};
+    thread->attempts = 0;
+    tick_context->saw_activity |= runs;
+    if (!thread->pending.request)
+        ms_early_copy_take(tick_context, thread, runs && is_wanted(tick_context, thread));
+    retry_or_drop(tick_context, thread, attempt(tick_context, thread, own), own);
+    if (thread->ended)
+        ms_tick_emit_early_copy(tick_context, thread, own);
+}
+
+/*
+ * Reading thousands of threads for the first time would cost the running ones many ticks. A sleeper
+ * can be put off, since its stack stays as it is.
+ */
+static void visit_unread_sleeper(struct ms_tick_context *tick_context,
+                                 struct ms_sampled_thread *thread, struct ms_tick_span span)
+{
+    if (!tick_context->first_reads_time) {
+        ms_tick_span_add(&thread->unread, span);
+        thread->is_put_off = thread->sampled->has_put_off_threads = true;
+        return;
+    }
+    uint64_t start = ms_now();
+    visit_thread(tick_context, thread, span);
+    tick_context->first_reads_time -= MS_MIN(tick_context->first_reads_time, ms_now() - start);
+}
+
+/* @busy_looks counts the threads that have taken a system call so far. */
+static void poll_and_visit(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
+                           struct ms_tick_span span, size_t *busy_looks)
+{
+    const struct ms_sampled_process *sampled = thread->sampled;
+    if (thread->ended)
+        return;
+    bool is_still = sampled->sleepers.is_idle || (thread->is_parked && sampled->parked.are_still);
+    bool is_busy = !is_still || (!thread->was_visited && tick_context->first_reads_time);
+    if (thread->pending.request || (is_busy && ++*busy_looks % THREADS_BETWEEN_BREAKS == 0))
+        tick_context->serve_stops(tick_context->context);
+    if (!is_still)
+        poll_thread(tick_context, thread);
+    ms_pause_marks_note_waiter(thread, tick_context->began_at);
+    tick_context->stats.threads += !thread->ended;
+    if (thread->asleep && !thread->last_ran_at && !thread->was_visited)
+        visit_unread_sleeper(tick_context, thread, span);
+    else
+        visit_thread(tick_context, thread, span);
+}
+
 void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled,
                       struct ms_tick_span span)
 {
-    size_t visited = 0;
-    uint64_t now = ms_now();
+    size_t busy_looks = 0;
+    struct ms_parked *parked = &sampled->parked;
+    if (parked->are_still && !sampled->has_put_off_threads) {
+        ms_tick_span_add(&parked->left_out, span);
+        tick_context->stats.threads += parked->count;
+        ms_vec_each(thread, &parked->others)
+            poll_and_visit(tick_context, *thread, span, &busy_looks);
+        return;
+    }
+    ms_parked_catch_up(sampled);
+    sampled->has_put_off_threads = false;
+    ms_map_each(entry, &sampled->threads)
+        poll_and_visit(tick_context, entry->pointer, span, &busy_looks);
+}
+
+void ms_visit_prepare(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)
+{
+    if (!sampled->has_python)
+        return;
+    ms_sampled_process_update(sampled, ms_now());
+    ms_map_each(entry, &sampled->threads)
+        poll_thread(tick_context, entry->pointer);
+    tick_context->serve_stops(tick_context->context);
+    ms_sampled_process_read_names(sampled, &tick_context->copy.cache);
+    /* The first reading of the process's clock has to be confirmed by polls. */
+    ms_parked_check(sampled, ms_sampled_mode(tick_context->options), ms_now());
+    ms_map_each(entry, &sampled->threads)
+        poll_thread(tick_context, entry->pointer);
+    sampled->has_put_off_threads = true;
+}
+
+void ms_visit_finish(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)
+{
     ms_map_each(entry, &sampled->threads) {
         struct ms_sampled_thread *thread = entry->pointer;
-        if (thread->ended)
+        if (!thread->is_put_off || ms_sampled_mode(tick_context->options) != MS_MODE_WALL)
             continue;
-        if (++visited % THREADS_BETWEEN_BREAKS == 0)
-            tick_context->serve_stops(tick_context->context);
-        if (thread->pending.request)
-            tick_context->serve_stops(tick_context->context);
+        tick_context->serve_stops(tick_context->context);
         poll_thread(tick_context, thread);
-        ms_pause_marks_note_waiter(thread, now);
-        bool runs = !thread->ended && !thread->asleep;
-        thread->attempts = 0;
-        tick_context->saw_activity |= runs;
-        tick_context->stats.threads += !thread->ended;
-        struct ms_tick_span own = thread->unread;
-        thread->unread = (struct ms_tick_span){0};
-        ms_tick_span_add(&own, span);
-        if (!thread->pending.request)
-            ms_early_copy_take(tick_context, thread, runs && is_wanted(tick_context, thread));
-        retry_or_drop(tick_context, thread, attempt(tick_context, thread, own), own);
-        if (thread->ended)
-            ms_tick_emit_early_copy(tick_context, thread, own);
+        if (thread->is_put_off)
+            visit_thread(tick_context, thread, (struct ms_tick_span){0});
     }
 }
 
@@ -172,6 +228,7 @@ void ms_visit_without_reading(struct ms_tick_context *tick_context,
                               struct ms_sampled_process *sampled, struct ms_tick_span span)
 {
     tick_context->saw_activity = true;
+    ms_parked_catch_up(sampled);
     ms_map_each(entry, &sampled->threads) {
         struct ms_sampled_thread *thread = entry->pointer;
         if (thread->ended)
@@ -211,6 +268,7 @@ void ms_visit_stop(struct ms_tick_context *tick_context, struct ms_sampled_threa
 
 void ms_visit_detach(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)
 {
+    ms_parked_catch_up(sampled);
     ms_map_each(entry, &sampled->threads) {
         struct ms_sampled_thread *thread = entry->pointer;
         ms_tracer_cancel_stop(tick_context->tracer, thread->task.tid);

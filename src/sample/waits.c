@@ -143,8 +143,10 @@ static bool blocks_ignored_signals(const struct ms_sampled_thread *thread)
            !(ms_status_discarded_signals(&status) & ~status.blocked_signals);
 }
 
-static bool is_in_fragile_call(struct ms_sampled_thread *thread, uint64_t now)
+bool ms_is_in_fragile_call(struct ms_sampled_thread *thread, uint64_t now)
 {
+    if (thread->ended)
+        return false;
     if (!thread->asleep || !thread->sleep_is_judged) {
         struct ms_task_view view = thread->view;
         if (!thread->asleep)
@@ -163,6 +165,19 @@ static bool is_in_fragile_call(struct ms_sampled_thread *thread, uint64_t now)
     return now < thread->fragile_until;
 }
 
+static size_t count_fragile_threads(struct ms_sampled_process *sampled, uint64_t now)
+{
+    size_t count = 0;
+    if (sampled->parked.are_still) {
+        ms_vec_each(thread, &sampled->parked.others)
+            count += ms_is_in_fragile_call(*thread, now);
+        return count;
+    }
+    ms_map_each(entry, &sampled->threads)
+        count += ms_is_in_fragile_call(entry->pointer, now);
+    return count;
+}
+
 bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now)
 {
     struct ms_sampled_process *sampled = thread->sampled;
@@ -170,11 +185,7 @@ bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now)
         return false;
     if (sampled->fragile_counted_at != now) {
         sampled->fragile_counted_at = now;
-        sampled->fragile_threads = 0;
-        ms_map_each(entry, &sampled->threads) {
-            struct ms_sampled_thread *other = entry->pointer;
-            sampled->fragile_threads += !other->ended && is_in_fragile_call(other, now);
-        }
+        sampled->fragile_threads = count_fragile_threads(sampled, now);
     }
     return sampled->fragile_threads > (now < thread->fragile_until) &&
            ms_thread_gets_process_signals(sampled->process.pid, thread->task.tid);

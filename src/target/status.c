@@ -26,68 +26,83 @@ static size_t parse_numbers(const char *text, uint64_t *ret, size_t limit)
     return count;
 }
 
-static void parse_field(struct ms_status *status, const char *key, const char *value)
+static uint64_t last_number(const char *text)
+{
+    const char *tab = strrchr(text, '\t');
+    return strtoull(tab ?: text, NULL, 10);
+}
+
+static void parse_groups(struct ms_status *status, const char *value)
 {
     uint64_t numbers[MS_GROUPS_MAX];
-    size_t count = parse_numbers(value, numbers, MS_GROUPS_MAX);
-    uint64_t last = count ? numbers[count - 1] : 0;
+    status->identity.group_count = parse_numbers(value, numbers, MS_GROUPS_MAX);
+    for (size_t i = 0; i < status->identity.group_count; i++)
+        status->identity.groups[i] = (gid_t)numbers[i];
+}
 
-    if (strcmp(key, "Name") == 0) {
+/* The compiler inlines this comparison, which matters since each sample reads some 60 lines. */
+#define IS_KEY(name) (length == sizeof(name) - 1 && memcmp(key, name, sizeof(name) - 1) == 0)
+
+static void parse_field(struct ms_status *status, const char *key, size_t length, const char *value)
+{
+    if (IS_KEY("Name")) {
         snprintf(status->name, sizeof(status->name), "%s", value);
-    } else if (strcmp(key, "State") == 0) {
+    } else if (IS_KEY("State")) {
         status->state = value[0];
-    } else if (strcmp(key, "Tgid") == 0) {
-        status->process = (pid_t)last;
-    } else if (strcmp(key, "PPid") == 0) {
-        status->parent = (pid_t)last;
-    } else if (strcmp(key, "TracerPid") == 0) {
-        status->tracer = (pid_t)last;
-    } else if (strcmp(key, "Pid") == 0 || strcmp(key, "NSpid") == 0) {
-        status->inner_id = (pid_t)last;
-    } else if (strcmp(key, "Uid") == 0 && count) {
-        status->real_uid = (uid_t)numbers[0];
-        status->identity.uid = (uid_t)last;
-    } else if (strcmp(key, "Gid") == 0) {
-        status->identity.gid = (gid_t)last;
-    } else if (strcmp(key, "Groups") == 0) {
-        for (size_t i = 0; i < count; i++)
-            status->identity.groups[i] = (gid_t)numbers[i];
-        status->identity.group_count = count;
-    } else if (strcmp(key, "CapEff") == 0) {
+    } else if (IS_KEY("Tgid")) {
+        status->process = (pid_t)last_number(value);
+    } else if (IS_KEY("PPid")) {
+        status->parent = (pid_t)last_number(value);
+    } else if (IS_KEY("TracerPid")) {
+        status->tracer = (pid_t)last_number(value);
+    } else if (IS_KEY("Pid") || IS_KEY("NSpid")) {
+        status->inner_id = (pid_t)last_number(value);
+    } else if (IS_KEY("Uid")) {
+        status->real_uid = (uid_t)strtoull(value, NULL, 10);
+        status->identity.uid = (uid_t)last_number(value);
+    } else if (IS_KEY("Gid")) {
+        status->identity.gid = (gid_t)last_number(value);
+    } else if (IS_KEY("Groups")) {
+        parse_groups(status, value);
+    } else if (IS_KEY("CapEff")) {
         status->capabilities = strtoull(value, NULL, 16);
-    } else if (strcmp(key, "SigCgt") == 0) {
+    } else if (IS_KEY("SigCgt")) {
         status->caught_signals = strtoull(value, NULL, 16);
-    } else if (strcmp(key, "SigIgn") == 0) {
+    } else if (IS_KEY("SigIgn")) {
         status->ignored_signals = strtoull(value, NULL, 16);
-    } else if (strcmp(key, "SigBlk") == 0) {
+    } else if (IS_KEY("SigBlk")) {
         status->blocked_signals = strtoull(value, NULL, 16);
-    } else if (strcmp(key, "ShdPnd") == 0) {
+    } else if (IS_KEY("ShdPnd")) {
         status->pending_signals = strtoull(value, NULL, 16);
-    } else if (strcmp(key, "Seccomp") == 0) {
-        status->seccomp = last != 0;
-    } else if (strstr(key, "voluntary_ctxt_switches")) {
-        status->switches += last;
-        status->preemptions = key[0] == 'n' ? last : status->preemptions;
+    } else if (IS_KEY("Seccomp")) {
+        status->seccomp = last_number(value) != 0;
+    } else if (IS_KEY("voluntary_ctxt_switches")) {
+        status->switches += last_number(value);
+    } else if (IS_KEY("nonvoluntary_ctxt_switches")) {
+        status->preemptions = last_number(value);
+        status->switches += status->preemptions;
     }
 }
 
-int ms_status_read_at(int dir, const char *path, struct ms_status *ret)
+int ms_status_parse(char *text, struct ms_status *ret)
 {
-    ms_autofree char *text = ms_read_file(dir, path, STATUS_SIZE_MAX, NULL);
-    if (!text)
-        return -1;
-
     *ret = (struct ms_status){0};
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        const char *key = strsep(&line, ":");
-        if (line)
-            parse_field(ret, key, line + (*line == '\t'));
+        const char *colon = strchr(line, ':');
+        if (colon)
+            parse_field(ret, line, (size_t)(colon - line), colon + 1 + (colon[1] == '\t'));
     }
     if (!ret->process) {
         errno = ESRCH;
         return -1;
     }
     return 0;
+}
+
+int ms_status_read_at(int dir, const char *path, struct ms_status *ret)
+{
+    ms_autofree char *text = ms_read_file(dir, path, STATUS_SIZE_MAX, NULL);
+    return text ? ms_status_parse(text, ret) : -1;
 }
 
 int ms_status_read(pid_t id, struct ms_status *ret)

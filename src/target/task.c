@@ -15,13 +15,15 @@
 
 void ms_task_init(struct ms_task *task, struct ms_process *process, pid_t tid)
 {
-    *task = (struct ms_task){.process = process, .tid = tid, .schedstat = -1, .syscall = -1};
+    *task = (struct ms_task){
+        .process = process, .tid = tid, .schedstat = -1, .syscall = -1, .status = -1};
 }
 
 void ms_task_deinit(struct ms_task *task)
 {
     ms_close_at(&task->schedstat);
     ms_close_at(&task->syscall);
+    ms_close_at(&task->status);
 }
 
 static bool read_kept_file(struct ms_task *task, const char *name, int *fd, char *text, size_t size)
@@ -45,6 +47,14 @@ int ms_task_status(const struct ms_task *task, struct ms_status *ret)
 {
     struct ms_task_path path = ms_process_task_path(task->process, task->tid, "status");
     return ms_status_read_at(task->process->tasks, path.text, ret);
+}
+
+int ms_task_status_often(struct ms_task *task, struct ms_status *ret)
+{
+    char text[MS_PAGE_SIZE];
+    bool is_whole = read_kept_file(task, "status", &task->status, text, sizeof(text)) &&
+                    strlen(text) < sizeof(text) - 1;
+    return is_whole ? ms_status_parse(text, ret) : ms_task_status(task, ret);
 }
 
 /* The line is "NUMBER SIX-ARGUMENTS SP PC", or "-1 SP PC" outside a system call. */

@@ -24,11 +24,19 @@ struct ms_state {
     uint64_t tid; /* in the target's PID namespace; 0 where the release does not store it */
 };
 
+/* One of the states that have, or once had, the same key in @by_owner. */
+struct ms_state_link {
+    size_t state; /* an index into known */
+    size_t next;  /* an index into links, plus one; 0 at the end */
+};
+
 /* A zeroed one is ready. */
 struct ms_states {
     MS_VEC(struct ms_interpreter) interpreters; /* newest first */
     MS_VEC(struct ms_state) known;
-    struct ms_map by_address;   /* to an index into known */
+    struct ms_map by_address; /* to an index into known */
+    struct ms_map by_owner;   /* from a thread's id, or the place of its pthread_t, to a link */
+    MS_VEC(struct ms_state_link) links;
     MS_VEC(uint64_t) unclaimed; /* states whose threads have yet to start */
     uint64_t generation;        /* changes with the contents of known */
 };

@@ -37,5 +37,7 @@ bool ms_account_job_read(struct ms_account_job *job, pid_t view, struct ms_size_
 bool ms_account_job_shares_pages(const struct ms_account_job *job);
 /* Whether the cgroup has just counted a kill by the OOM killer that no other job has taken. */
 bool ms_account_job_take_oom_kill(struct ms_account_job *job);
+/* Call this when the process has used CPU time. Otherwise it is seldom read again. */
+void ms_account_job_note_run(struct ms_account_job *job);
 /* Leaves @job for the thread to free. */
 void ms_account_job_close(struct ms_account_job *job);

@@ -5,16 +5,19 @@
 #pragma once
 
 #include "memspy/sample/gauges.h"
+#include "memspy/sample/idle_processes.h"
 #include "memspy/sample/python_children.h"
 
 /* A zeroed one is ready. */
 struct ms_process_set {
-    MS_VEC(struct ms_sampled_process *) members; /* the first is the one that was asked for */
+    ms_sampled_processes members; /* the first is the one that was asked for */
+    struct ms_idle_processes idle;
     struct ms_map known;    /* by pid: each member, or NULL for a process not to try again */
     struct ms_map left_out; /* the pids skipped for lack of a descriptor */
     uint64_t shortages;     /* ms_shortage_count() at the last update */
     uint64_t next_search;   /* for children of the threads that have run */
     uint64_t next_sweep;    /* for children of all threads */
+    uint64_t sweeps;
     bool has_searched;
     bool lacks_lists; /* the kernel has no /proc/PID/task/TID/children */
 
@@ -26,10 +29,16 @@ struct ms_process_set {
     bool failed; /* the first member cannot be read; see the tick context's problem */
 };
 
+/* Returns the members that the present tick has to look at. */
+static inline ms_sampled_processes *ms_process_set_in_tick(struct ms_process_set *processes)
+{
+    return processes->idle.are_left_out ? &processes->idle.others : &processes->members;
+}
+
 void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_process *sampled);
 /* Finds new members and their interpreters, follows exec, and removes those that have ended. */
 void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_context *tick_context,
-                           uint64_t now);
+                           uint64_t now, bool tick_follows);
 /* Reads the members' sizes, and charges their rises to stacks. Call it after each tick. */
 void ms_process_set_read_memory(struct ms_process_set *processes,
                                 struct ms_tick_context *tick_context);

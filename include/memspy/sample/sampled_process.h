@@ -114,9 +114,12 @@ struct ms_sampled_thread {
     struct ms_tripwire tripwire;
     uint64_t quiet_looks;      /* polls since it fell asleep, or since its tripwire was set */
     unsigned wasted_tripwires; /* in a row that fired too soon to repay their cost */
-    bool sleep_is_unwanted;    /* cpu mode needs no samples of its current sleep */
-    bool sleep_is_judged;      /* @sleep_is_fragile is valid for its current sleep */
-    bool sleep_is_fragile;     /* a signal would break its call */
+    bool is_parked;            /* see parked.h */
+    bool was_visited;
+    bool is_put_off;        /* its first sleep has yet to be read, and @unread has those ticks */
+    bool sleep_is_unwanted; /* cpu mode needs no samples of its current sleep */
+    bool sleep_is_judged;   /* @sleep_is_fragile is valid for its current sleep */
+    bool sleep_is_fragile;  /* a signal would break its call */
     uint64_t fragile_until;
     uint64_t fragile_hold;
 
@@ -158,6 +161,28 @@ struct ms_rises {
     bool is_left;      /* they had left more than that unclaimed, at the last poll */
 };
 
+/* The state of sleepers.c. */
+struct ms_sleepers {
+    bool is_idle;   /* no thread has run since before the last tick, so nothing has changed */
+    bool was_still; /* no thread has been seen to run since the last check */
+    bool uses_tripwires;
+};
+
+/* The state of parked.c. */
+struct ms_parked {
+    bool are_still; /* none has run, so this tick needs only @others */
+    MS_VEC(struct ms_sampled_thread *) others;
+    size_t count;
+    uint64_t cpu_time;
+    uint64_t next_sorting; /* of the threads into the parked ones and the others */
+    struct ms_tick_span left_out;
+    uint64_t clock; /* the process's CPU time, if @are_still */
+    bool has_rest;
+    bool has_new_rest;
+    uint64_t rest;     /* the CPU time that is not of any living thread */
+    uint64_t new_rest; /* a reading of that, which polls have yet to confirm */
+};
+
 struct ms_sampled_process {
     struct ms_process process;
     struct ms_reader *memory; /* for mutable data: the process's own reader, or a copy */
@@ -192,6 +217,10 @@ struct ms_sampled_process {
 
     struct ms_map threads; /* by id */
     uint64_t last_ran_at;  /* of any of them */
+    struct ms_sleepers sleepers;
+    struct ms_parked parked;
+    bool has_put_off_threads;
+    bool has_unlisted_children; /* perhaps: a thread has run since they were listed */
     bool thread_ended;
     bool has_new_threads; /* that have no CPU account yet */
     bool is_in_map_call;  /* in this tick, so that any read of its memory would block */
@@ -241,6 +270,7 @@ struct ms_sampled_thread *ms_sampled_process_thread(struct ms_sampled_process *s
 uint64_t ms_sampled_process_take_cpu_time(struct ms_sampled_process *sampled);
 /* Reads who holds each GIL into @gil_holders. */
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
+void ms_sampled_process_read_names(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
 
 /* Finds the ids by which Python knows @thread. False if it has ended. */
 bool ms_thread_identify(struct ms_sampled_thread *thread);

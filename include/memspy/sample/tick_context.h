@@ -31,8 +31,10 @@ struct ms_tick_context {
     struct ms_error refusal; /* the latest reason for leaving out a process */
     size_t pending_stops;
     uint64_t follow_up_at;
-    uint64_t interrupted_at;  /* when a thread was last interrupted */
-    uint64_t interrupt_delay; /* from choosing to interrupt a thread until that was done */
+    uint64_t began_at;         /* of this tick */
+    uint64_t first_reads_time; /* that this tick has left for sleepers that were never read */
+    uint64_t interrupted_at;   /* when a thread was last interrupted */
+    uint64_t interrupt_delay;  /* from choosing to interrupt a thread until that was done */
     bool saw_activity;
     bool has_map_call_ended; /* since the sizes were read; after munmap they are at a low */
     /*

@@ -6,6 +6,10 @@
 
 #include "memspy/sample/tick_context.h"
 
+/* Does the slow part of the first look at a process, before the ticks begin. */
+void ms_visit_prepare(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled);
+/* Reads the sleepers that the ticks had no time for, when sampling ends. */
+void ms_visit_finish(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled);
 /* Samples each thread that the mode asks for. Each sample stands for @span. */
 void ms_visit_process(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled,
                       struct ms_tick_span span);

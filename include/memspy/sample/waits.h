@@ -17,3 +17,5 @@ bool ms_wait_survives_signal(struct ms_sampled_thread *thread, const struct ms_t
  * The other threads are looked at once for each value of @now.
  */
 bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now);
+/* Whether the thread is in a call that a signal would break, or was in one a short while ago. */
+bool ms_is_in_fragile_call(struct ms_sampled_thread *thread, uint64_t now);

@@ -37,6 +37,8 @@ struct ms_status {
     bool seccomp;
 };
 
+/* Parses the text of a status file, and changes it. Returns -1 if it names no process. */
+int ms_status_parse(char *text, struct ms_status *ret);
 /* Reads the status file at @path under @dir. Returns -1 with errno set on failure. */
 int ms_status_read_at(int dir, const char *path, struct ms_status *ret);
 int ms_status_read(pid_t id, struct ms_status *ret);

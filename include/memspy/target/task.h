@@ -21,6 +21,7 @@ struct ms_task {
     /* Kept open once used, since reading costs a fraction of opening. */
     int schedstat;
     int syscall;
+    int status;
     struct ms_task_times times; /* at the last ms_task_run_count */
 };
 
@@ -50,6 +51,8 @@ void ms_task_read_state(struct ms_task *task, struct ms_task_view *ret);
  */
 bool ms_task_run_count(struct ms_task *task, uint64_t *ret);
 int ms_task_status(const struct ms_task *task, struct ms_status *ret);
+/* The same, but keeps the file open. */
+int ms_task_status_often(struct ms_task *task, struct ms_status *ret);
 
 struct ms_task_usage {
     uint64_t faults;
