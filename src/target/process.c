@@ -47,9 +47,8 @@ void ms_list_ids(int dir, const char *path, ms_pid_list *ret)
         const struct dirent *entry = readdir(listing);
         if (!entry)
             break;
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (id > 0)
-            ms_vec_push(ret, id);
+        if (*entry->d_name >= '0' && *entry->d_name <= '9')
+            ms_vec_push(ret, (pid_t)strtol(entry->d_name, NULL, 10));
     }
     ms_shortage_note(errno);
     closedir(listing);
@@ -420,8 +419,7 @@ size_t ms_process_descriptor_count(const struct ms_process *process)
     ms_pid_list numbers = {0};
     ms_list_ids(process->tasks, view_path(process, "fd").text, &numbers);
     free(numbers.items);
-    /* The list leaves out descriptor 0. */
-    return numbers.count + (numbers.count > 0);
+    return numbers.count;
 }
 
 struct ms_process_origin ms_process_origin(const struct ms_process *process)
