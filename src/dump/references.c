@@ -27,13 +27,34 @@ static void add_all(struct search *search, ms_object_list *objects)
     ms_vec_free(objects);
 }
 
-/* The value stack has the iterator of a `for`. Its stale slots can only add a thread. */
-static void add_frame(struct search *search, uint64_t frame)
+static bool is_iterator(struct ms_object_reader *object_reader, uint64_t object)
 {
-    struct ms_objects objects = search->object_reader->objects;
+    const struct ms_type *type = ms_object_reader_type_of(object_reader, object);
+    return type && ms_object_is_alive(object_reader->objects, object) &&
+           (strcmp(type->name, "callable_iterator") == 0 ||
+            ms_class_attribute(object_reader, type, "__next__"));
+}
+
+/*
+ * A running frame does not record the depth of its value stack, and a stale slot may point at
+ * memory that any newer object has taken. So from the slots in doubt only an iterator counts, which
+ * a `for` keeps there. A number on the stack is an argument, as of sleep(3), and no descriptor.
+ */
+static void add_frame(struct search *search, const struct ms_place *place)
+{
+    struct ms_object_reader *object_reader = search->object_reader;
+    struct ms_objects objects = object_reader->objects;
+    uint64_t frame = place->frame;
+    uint64_t variables = ms_frame_local_count(objects, frame);
+    uint64_t in_use = MS_MAX(ms_frame_recorded_slots(objects, frame),
+                             ms_frame_guarded_slots(objects, frame, place->offset));
     ms_object_list values = {0};
-    for (uint64_t slot = ms_frame_slot_count(objects, frame); slot-- > 0;)
-        ms_vec_push(&values, ms_frame_slot(objects, frame, slot));
+    for (uint64_t slot = ms_frame_slot_count(objects, frame); slot-- > 0;) {
+        uint64_t value = ms_frame_slot(objects, frame, slot);
+        if (slot < variables || (slot < in_use ? ms_kind_of(object_reader, value) != MS_KIND_INT
+                                               : is_iterator(object_reader, value)))
+            ms_vec_push(&values, value);
+    }
     ms_frame_used_globals(objects, frame, &values);
     add_all(search, &values);
 }
@@ -102,7 +123,7 @@ uint64_t ms_references_find(struct ms_object_reader *object_reader, const ms_pla
     struct search search = {.object_reader = object_reader};
     uint64_t match = 0;
     for (size_t i = places->count; i-- > 0;)
-        add_frame(&search, places->items[i].frame);
+        add_frame(&search, &places->items[i]);
     size_t next = 0;
     for (int steps = 0; steps <= STEPS_MAX && !match; steps++) {
         for (size_t end = search.found.count; next < end && !match; next++) {
