@@ -144,7 +144,10 @@ static void judge_cycle(struct search *search, const ms_node_list *cycle)
     }
 }
 
-/* Whether a thread could hold the lock that @waiter waits for, having taken it by acquire(). */
+/*
+ * Whether a thread could hold the lock that @waiter waits for, having taken it by acquire(). A
+ * function that did so and has returned leaves no trace in the frames.
+ */
 static bool may_be_held(const struct ms_waiter *waiter)
 {
     struct ms_related_process *process = waiter->process;
@@ -157,7 +160,7 @@ static bool may_be_held(const struct ms_waiter *waiter)
             continue;
         if (!thread->sample.trace ||
             (places->count && (by_acquire || !thread->wait.kind ||
-                               ms_refers_to_object(&process->object_reader, places, lock))))
+                               !ms_is_self_contained(&process->object_reader, places))))
             return true;
     }
     return by_acquire && awaits_signals(process->pid);

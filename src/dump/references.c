@@ -151,6 +151,57 @@ bool ms_refers_to_object(struct ms_object_reader *object_reader, const ms_places
     return ms_references_find(object_reader, places, (struct ms_reference_test){is_object, object});
 }
 
+static bool is_plain(struct ms_object_reader *object_reader, uint64_t object)
+{
+    struct ms_objects objects = object_reader->objects;
+    enum ms_kind kind = ms_kind_of(object_reader, object);
+    /* A function of a module, unlike a method, has that module as its self. */
+    if (kind == MS_KIND_BUILT_IN)
+        return ms_kind_of(object_reader, ms_object_slot(objects, object, 1)) == MS_KIND_MODULE;
+    if (kind == MS_KIND_MODULE) {
+        uint64_t globals = ms_object_slot(objects, object, 0);
+        return ms_dict_get(objects, globals, "__name__") &&
+               !ms_dict_get(objects, globals, "__file__") &&
+               !ms_dict_get(objects, globals, "__path__");
+    }
+    return (kind >= MS_KIND_NONE && kind <= MS_KIND_BYTEARRAY) ||
+           ms_is_instance(object_reader, object, "threading.Event");
+}
+
+/* Timer.run is not among these, since it has yet to call its function. */
+static bool only_starts_or_waits(struct ms_objects objects, const struct ms_place *place,
+                                 bool is_innermost)
+{
+    static const char file[] = "/threading.py";
+    return ms_place_is(place, "_bootstrap", file) || ms_place_is(place, "_bootstrap_inner", file) ||
+           ms_place_is(place, "wait", file) ||
+           (ms_place_is(place, "run", file) && !is_innermost &&
+            ms_frame_uses_name(objects, place->frame, "_target"));
+}
+
+bool ms_is_self_contained(struct ms_object_reader *object_reader, const ms_places *places)
+{
+    ms_object_list values = {0};
+    ms_dict_items variables = {0};
+    bool is_contained = true;
+    for (size_t i = 0; i < places->count && is_contained; i++) {
+        const struct ms_place *place = &places->items[i];
+        if (only_starts_or_waits(object_reader->objects, place, i + 1 == places->count))
+            continue;
+        values.count = 0;
+        ms_frame_used_globals(object_reader->objects, place->frame, &values);
+        ms_frame_variables(object_reader, place->frame, &variables);
+        ms_vec_each(variable, &variables)
+            ms_vec_push(&values, variable->value);
+        is_contained = place->frame;
+        ms_vec_each(value, &values)
+            is_contained = is_contained && is_plain(object_reader, *value);
+    }
+    ms_vec_free(&variables);
+    ms_vec_free(&values);
+    return is_contained;
+}
+
 /* A FileIO and a socket both start with their descriptor. */
 static bool is_descriptor(struct ms_object_reader *object_reader, uint64_t object, uint64_t fd)
 {

@@ -18,6 +18,11 @@ uint64_t ms_references_find(struct ms_object_reader *object_reader, const ms_pla
                             struct ms_reference_test test);
 bool ms_refers_to_object(struct ms_object_reader *object_reader, const ms_places *places,
                          uint64_t object);
+/*
+ * Whether the frames lead only to plain values and built-in functions, as those of a heartbeat do.
+ * Any other thread may reach an object through calls, which the search above does not follow.
+ */
+bool ms_is_self_contained(struct ms_object_reader *object_reader, const ms_places *places);
 /* A file, a socket or a plain number counts. */
 bool ms_refers_to_descriptor(struct ms_object_reader *object_reader, const ms_places *places,
                              int fd);
