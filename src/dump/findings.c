@@ -23,6 +23,13 @@ const ms_places *ms_places_of(const struct ms_explained_thread *thread)
     return trace && trace->wait_context ? &trace->wait_context->places : &none;
 }
 
+bool ms_is_in_concurrency_module(const struct ms_place *place)
+{
+    const char *file = place->function->file;
+    return strstr(file, "/multiprocessing/") || strstr(file, "/threading.py") ||
+           strstr(file, "/subprocess.py");
+}
+
 void ms_explanation_sort(struct ms_explanation *explanation)
 {
     ms_vec_sort(&explanation->threads, by_tid);

@@ -39,6 +39,29 @@ static void set_task_as_owner(struct ms_object_reader *object_reader,
     }
 }
 
+/* Those modules release only what the same thread has acquired. */
+bool ms_own_code_uses(struct ms_objects objects, const ms_places *places, const char *name)
+{
+    ms_vec_each(place, places) {
+        if (!ms_is_in_concurrency_module(place) && ms_frame_uses_name(objects, place->frame, name))
+            return true;
+    }
+    return false;
+}
+
+bool ms_is_in_reach_of_another(struct ms_object_reader *object_reader,
+                               const struct ms_explanation *explanation, pid_t holder,
+                               uint64_t lock)
+{
+    for (size_t i = 0; i < MS_MIN(explanation->threads.count, SEARCHED_MAX); i++) {
+        const struct ms_explained_thread *other = &explanation->threads.items[i];
+        if (other->sample.thread->tid != holder && other->wait.address != lock &&
+            ms_refers_to_object(object_reader, ms_places_of(other), lock))
+            return true;
+    }
+    return false;
+}
+
 /*
  * Whether the thread in the `with` block may have released @lock there, and another may have
  * acquired it since.
@@ -47,17 +70,9 @@ static bool may_have_changed_hands(struct ms_object_reader *object_reader,
                                    const struct ms_explanation *explanation, pid_t holder,
                                    uint64_t lock)
 {
-    bool releases = false;
-    ms_vec_each(place, ms_places_of(ms_explained_thread(explanation, holder)))
-        releases |= !ms_place_is(place, "wait", "/threading.py") &&
-                    ms_frame_uses_name(object_reader->objects, place->frame, "release");
-    for (size_t i = 0; releases && i < MS_MIN(explanation->threads.count, SEARCHED_MAX); i++) {
-        const struct ms_explained_thread *other = &explanation->threads.items[i];
-        if (other->sample.thread->tid != holder && other->wait.address != lock &&
-            ms_refers_to_object(object_reader, ms_places_of(other), lock))
-            return true;
-    }
-    return false;
+    return ms_own_code_uses(object_reader->objects,
+                            ms_places_of(ms_explained_thread(explanation, holder)), "release") &&
+           ms_is_in_reach_of_another(object_reader, explanation, holder, lock);
 }
 
 void ms_owners_infer(struct ms_frame_reader *reader, struct ms_explanation *explanation)

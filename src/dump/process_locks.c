@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "memspy/dump/inference.h"
 #include "memspy/dump/primitives.h"
 #include "memspy/dump/references.h"
 #include "memspy/target/maps.h"
@@ -12,6 +13,7 @@ struct sem_lock {
     uint64_t last_pthread;
     int32_t count;
     int32_t value_max;
+    int32_t is_plain; /* 0 for an RLock, which only its holder can release */
 };
 
 static bool read_lock(struct ms_object_reader *object_reader, uint64_t object, struct sem_lock *ret)
@@ -39,8 +41,7 @@ static uint64_t address_in(const struct ms_maps *maps, const struct ms_mapping *
 }
 
 /* A child of fork has the object at the waiter's address. Any other has got it as an argument. */
-static bool find_lock(struct ms_related_process *process, uint64_t semaphore, uint64_t likely,
-                      struct sem_lock *ret)
+static uint64_t find_lock(struct ms_related_process *process, uint64_t semaphore, uint64_t likely)
 {
     struct ms_object_reader *object_reader = &process->object_reader;
     uint64_t object = is_lock_of(object_reader, likely, semaphore) ? likely : 0;
@@ -52,7 +53,7 @@ static bool find_lock(struct ms_related_process *process, uint64_t semaphore, ui
         object = object
                      ?: ms_references_find(object_reader, ms_places_of(thread),
                                            (struct ms_reference_test){is_lock_of, semaphore});
-    return read_lock(object_reader, object, ret);
+    return object;
 }
 
 static pid_t thread_of_pthread(struct ms_related_process *process, uint64_t pthread)
@@ -81,12 +82,39 @@ static bool may_hide_holder(const struct ms_related_process *process)
     return false;
 }
 
+/* A lock that was taken by acquire() may be a gate, which another thread is to open. */
+static bool may_change_hands(struct ms_related_process *process, pid_t holder, uint64_t lock)
+{
+    struct ms_object_reader *object_reader = &process->object_reader;
+    const struct ms_explained_thread *thread = ms_explained_thread(process->explanation, holder);
+    return thread &&
+           (ms_own_code_uses(object_reader->objects, ms_places_of(thread), "release") ||
+            ms_own_code_uses(object_reader->objects, ms_places_of(thread), "acquire")) &&
+           ms_is_in_reach_of_another(object_reader, process->explanation, holder, lock);
+}
+
+/* Whether a thread other than @holder has code that releases @lock without having acquired it. */
+static bool has_releaser(struct ms_related_process *process, pid_t holder, uint64_t lock)
+{
+    struct ms_object_reader *object_reader = &process->object_reader;
+    ms_vec_each(thread, &process->explanation->threads) {
+        const ms_places *places = ms_places_of(thread);
+        if (thread->sample.thread->tid != holder && thread->wait.address != lock &&
+            ms_own_code_uses(object_reader->objects, places, "release") &&
+            !ms_own_code_uses(object_reader->objects, places, "acquire") &&
+            ms_refers_to_object(object_reader, places, lock))
+            return true;
+    }
+    return false;
+}
+
 /* What the processes that share one semaphore say of it. */
 struct holders {
     struct ms_peer last;
     size_t count;
     bool has_seen_all;
     bool is_signal; /* one process releases what another acquires */
+    bool may_change_hands;
 };
 
 static void ask_process(struct ms_related *related, pid_t pid, const struct ms_mapping *mapping,
@@ -101,16 +129,19 @@ static void ask_process(struct ms_related *related, pid_t pid, const struct ms_m
     uint64_t semaphore = address_in(&process->sampled->modules.maps, mapping);
     if (!semaphore)
         return;
-    if (!find_lock(process, semaphore, likely, &lock)) {
+    uint64_t object = find_lock(process, semaphore, likely);
+    if (!read_lock(&process->object_reader, object, &lock)) {
         holders->has_seen_all = false;
         return;
     }
     holders->has_seen_all &= !may_hide_holder(process);
     holders->is_signal |= lock.count < 0;
     holders->count += lock.count > 0;
+    pid_t holder = lock.count > 0 ? thread_of_pthread(process, lock.last_pthread) : 0;
     if (lock.count > 0)
-        holders->last = (struct ms_peer){
-            .pid = pid, .tid = thread_of_pthread(process, lock.last_pthread), .fd = -1};
+        holders->last = (struct ms_peer){.pid = pid, .tid = holder, .fd = -1};
+    holders->may_change_hands |= lock.is_plain && (may_change_hands(process, holder, object) ||
+                                                   has_releaser(process, holder, object));
 }
 
 /* Those that may share a semaphore run the same program, or are descendants. Orphans do the first.
@@ -192,10 +223,12 @@ void ms_process_locks_find_holders(struct ms_related *related, struct ms_related
             continue;
         wait->need = MS_NEEDS_PROCESS_LOCK;
         wait->is_owner_inferred = holders->count;
-        wait->has_no_holder = !holders->count && holders->has_seen_all;
+        wait->has_no_holder =
+            !holders->count && holders->has_seen_all && !holders->may_change_hands;
         wait->peers.is_complete = holders->last.tid;
-        wait->may_be_handoff = holders->last.tid == thread->sample.thread->tid &&
-                               ms_may_call_acquire(&process->object_reader, ms_places_of(thread));
+        wait->may_be_handoff = holders->may_change_hands ||
+                               (holders->last.tid == thread->sample.thread->tid &&
+                                ms_may_call_acquire(&process->object_reader, ms_places_of(thread)));
         if (holders->count)
             ms_peers_add(&wait->peers, holders->last);
     }
