@@ -9,6 +9,7 @@
 #include "memspy/dump/pools.h"
 #include "memspy/dump/primitives.h"
 #include "memspy/dump/references.h"
+#include "memspy/dump/waits.h"
 
 /*
  * Processes are read one after another, so a hang counts only if none of its threads runs for this
@@ -41,6 +42,17 @@ static const struct ms_wait *wait_at(const struct search *search, size_t node)
     return &waiter_at(search, node)->thread->wait;
 }
 
+/* An alarm's handler may kill a child or close a pipe, whichever thread it runs in. */
+static enum ms_way_out way_out_of(const struct ms_waiter *waiter, enum ms_hang_kind kind)
+{
+    const struct ms_process *process = &waiter->process->sampled->process;
+    if (kind == MS_HANG_CYCLE && !process->core && ms_handles_signal(process->pid, SIGALRM))
+        return MS_WAY_OUT_ALARM;
+    return kind == MS_HANG_CYCLE || kind == MS_HANG_EXECUTOR || kind == MS_HANG_LOOP
+               ? waiter->thread->wait.way_out
+               : MS_WAY_OUT_NONE;
+}
+
 /* Adds a suspect whose steps are @nodes. All that those lead to must sleep on. */
 static void suspect(struct search *search, enum ms_hang_kind kind, const size_t *nodes,
                     size_t count)
@@ -56,9 +68,12 @@ static void suspect(struct search *search, enum ms_hang_kind kind, const size_t 
     for (size_t i = 0, reached = suspect.sleepers.count; i < reached; i++) {
         const struct ms_waiter *waiter = waiter_at(search, suspect.sleepers.items[i]);
         suspect.hang.is_inferred |= waiter->is_inferred || waiter->thread->wait.has_no_holder;
+        suspect.hang.way_out = suspect.hang.way_out ?: way_out_of(waiter, kind);
         ms_vec_each(witness, &waiter->witnesses)
             ms_vec_push(&suspect.sleepers, *witness);
     }
+    /* A loop is blocked now, whatever may end the wait. */
+    suspect.hang.is_inferred |= suspect.hang.way_out && kind != MS_HANG_LOOP;
     suspect.hang.is_inferred |= kind == MS_HANG_LOST_RESULT || kind == MS_HANG_NO_WRITER;
     ms_vec_push(&search->suspects, suspect);
 }
@@ -67,11 +82,9 @@ static void suspect(struct search *search, enum ms_hang_kind kind, const size_t 
 static bool awaits_signals(pid_t pid)
 {
     static const int signals[] = {SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM};
-    struct ms_status status = {0};
     bool handles = false;
-    ms_status_read(pid, &status);
     for (size_t i = 0; i < MS_COUNT(signals); i++)
-        handles |= status.caught_signals >> (signals[i] - 1) & 1;
+        handles |= ms_handles_signal(pid, signals[i]);
     return handles;
 }
 

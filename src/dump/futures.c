@@ -1,5 +1,6 @@
 #include "memspy/dump/futures.h"
 
+#include "memspy/dump/references.h"
 #include "memspy/python/event_loop.h"
 #include "memspy/python/frame.h"
 
@@ -9,6 +10,10 @@
 /* A loop's queue of callbacks, and a handle's callback, are among their first so many fields. */
 #define LOOP_FIELDS 64
 #define HANDLE_FIELDS 12
+/* The most searches of a thread for a future that it could cancel. */
+#define SEARCHES_MAX 256
+
+#define EXECUTOR "/concurrent/futures/thread.py"
 
 /* What will finish one future. Exactly one member is set. */
 struct runner {
@@ -29,6 +34,7 @@ struct search {
     MS_VEC(struct worker) workers;
     struct ms_map queues;
     struct ms_map loops; /* to the id of the thread that runs each */
+    size_t searches;
 };
 
 void ms_futures_awaited(struct ms_object_reader *object_reader,
@@ -94,9 +100,8 @@ static void read_simple_queue(struct ms_object_reader *object_reader, uint64_t q
 
 static void note_worker(struct search *search, const struct ms_explained_thread *thread)
 {
-    static const char file[] = "/concurrent/futures/thread.py";
     struct ms_object_reader *object_reader = search->object_reader;
-    const struct ms_place *place = ms_places_find(ms_places_of(thread), "_worker", file);
+    const struct ms_place *place = ms_places_find(ms_places_of(thread), "_worker", EXECUTOR);
     if (!place)
         return;
     struct worker worker = {.tid = thread->sample.thread->tid,
@@ -221,6 +226,46 @@ static void index_runners(struct search *search, struct ms_sampled_process *samp
     }
 }
 
+/* A thread that waits for another does nothing before that one does. */
+static bool is_at_work(const struct ms_explained_thread *thread)
+{
+    const ms_places *places = ms_places_of(thread);
+    const struct ms_wait *wait = &thread->wait;
+    if (!places->count)
+        return !thread->sample.trace;
+    if (wait->has_timeout || wait->kind == MS_WAIT_GIL)
+        return true;
+    return !wait->owner && !wait->need && wait->kind != MS_WAIT_SHUTDOWN &&
+           !(wait->kind == MS_WAIT_QUEUE_ITEM &&
+             ms_place_is(ms_vec_last(places), "_worker", EXECUTOR));
+}
+
+/* A future can be cancelled until a worker starts it, and that of a coroutine at any time. */
+static void find_cancellers(struct search *search, const struct ms_explanation *explanation,
+                            struct ms_explained_thread *waiter)
+{
+    ms_object_list futures = {0};
+    struct ms_wait *wait = &waiter->wait;
+    ms_futures_awaited(search->object_reader, waiter, &futures);
+    ms_vec_each(future, &futures) {
+        if (runner_of(search, *future).worker)
+            continue;
+        ms_vec_each(other, &explanation->threads) {
+            if (other == waiter || !is_at_work(other))
+                continue;
+            wait->way_out = MS_WAY_OUT_CANCEL;
+            if (search->searches++ >= SEARCHES_MAX)
+                break;
+            wait->may_be_handoff |=
+                other->wait.address != *future &&
+                ms_refers_to_object(search->object_reader, ms_places_of(other), *future);
+        }
+        if (!wait->way_out || search->searches >= SEARCHES_MAX)
+            break;
+    }
+    ms_vec_free(&futures);
+}
+
 void ms_futures_find_runners(struct ms_object_reader *object_reader,
                              struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
@@ -236,6 +281,10 @@ void ms_futures_find_runners(struct ms_object_reader *object_reader,
             index_runners(&search, sampled, explanation);
         is_indexed = true;
         set_runners(&search, &futures, sampled->process.pid, &thread->wait);
+    }
+    ms_vec_each(thread, &explanation->threads) {
+        if (thread->wait.need == MS_NEEDS_THREAD_EXECUTOR || thread->wait.need == MS_NEEDS_LOOP)
+            find_cancellers(&search, explanation, thread);
     }
     ms_vec_free(&futures);
     ms_vec_free(&search.runners);

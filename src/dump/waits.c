@@ -283,6 +283,23 @@ static void set_shutdown_owner(struct wait_reader *wait_reader, struct ms_explai
     ms_vec_free(&threads);
 }
 
+/* Python runs a handler in the main thread, and only if the wait lets a signal interrupt it. */
+static void note_alarm(const struct ms_process *process, struct ms_explanation *explanation)
+{
+    ms_vec_each(thread, &explanation->threads) {
+        enum ms_wait_kind kind = thread->wait.kind;
+        if (thread->sample.thread->tid == process->pid && kind && kind != MS_WAIT_GIL &&
+            kind != MS_WAIT_MUTEX && !process->core && ms_handles_signal(process->pid, SIGALRM))
+            thread->wait.way_out = MS_WAY_OUT_ALARM;
+    }
+}
+
+bool ms_handles_signal(pid_t pid, int number)
+{
+    struct ms_status status;
+    return ms_status_read(pid, &status) == 0 && status.caught_signals >> (number - 1) & 1;
+}
+
 void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
     struct wait_reader wait_reader = {.sampled = sampled,
@@ -304,6 +321,7 @@ void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *ex
         if (thread->wait.kind == MS_WAIT_SHUTDOWN)
             set_shutdown_owner(&wait_reader, thread);
     }
+    note_alarm(&sampled->process, explanation);
     ms_map_free(&wait_reader.by_pthread);
     ms_map_free(&wait_reader.by_inner_tid);
     ms_descriptors_free(&wait_reader.descriptors);

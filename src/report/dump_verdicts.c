@@ -46,14 +46,19 @@ static void add_deadlock(const struct ms_explanation *explanation, const char *k
 {
     ms_buffer text = {0};
     bool is_inferred = false;
+    enum ms_way_out way_out = MS_WAY_OUT_NONE;
     for (size_t i = 0; i < count; i++) {
         ms_buffer_add_text(&text, i ? ", which waits " : " waits ");
         const struct ms_wait *wait = &ms_explained_thread(explanation, tids[i])->wait;
         ms_add_brief_wait(&text, explanation, wait);
         is_inferred |= wait->is_owner_inferred;
+        /* That an owner has ended stays true, whatever ends the wait. */
+        if (!way_out && !wait->has_owner_ended)
+            way_out = wait->way_out;
     }
+    ms_buffer_add_text(&text, ms_way_out_words(way_out));
     struct ms_verdict_line *line = add_line(explanation, kind, tids[0], &text, ret);
-    line->is_inferred = is_inferred;
+    line->is_inferred = is_inferred || way_out;
     for (size_t i = 1; i < count; i++)
         ms_vec_push(&line->threads, tids[i]);
 }

@@ -145,6 +145,16 @@ static void add_stop(struct sentence *sentence)
         ms_buffer_add_format(&sentence->text, "; `kill -CONT %d` lets it go on", stopped->pid);
 }
 
+const char *ms_way_out_words(enum ms_way_out way_out)
+{
+    static const char *const words[] = {
+        [MS_WAY_OUT_NONE] = "",
+        [MS_WAY_OUT_ALARM] = "; SIGALRM is handled, so an alarm may yet end the wait",
+        [MS_WAY_OUT_CANCEL] = "; another thread may yet cancel the future",
+    };
+    return words[way_out];
+}
+
 /* Returns the kind of the verdict. */
 static const char *add_hang(struct sentence *sentence)
 {
@@ -162,7 +172,8 @@ static const char *add_hang(struct sentence *sentence)
         return "deadlock";
     case MS_HANG_LOOP:
         add(sentence, "a coroutine that only its own event loop can run, so the loop is blocked");
-        add(sentence, first->has_timeout ? " until the wait times out" : " for good");
+        if (first->has_timeout || !sentence->hang->way_out)
+            add(sentence, first->has_timeout ? " until the wait times out" : " for good");
         return "blocked loop";
     case MS_HANG_LOST_RESULT:
         add(sentence, "a result from a pool whose workers are all idle; a worker has probably died "
@@ -207,6 +218,7 @@ struct ms_verdict_line ms_hang_verdict(const struct ms_hang *hang)
     if (!sentence.names_processes)
         ms_vec_free(&line.processes);
     line.kind = add_hang(&sentence);
+    add(&sentence, ms_way_out_words(hang->way_out));
     line.text = ms_finish_text(&sentence.text);
     ms_map_free(&seen);
     return line;

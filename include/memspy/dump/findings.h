@@ -46,6 +46,13 @@ enum ms_need {
     MS_NEED_COUNT,
 };
 
+/* What may yet end a wait from outside its cycle. Whether that will happen cannot be read. */
+enum ms_way_out {
+    MS_WAY_OUT_NONE,
+    MS_WAY_OUT_ALARM,  /* the process handles SIGALRM */
+    MS_WAY_OUT_CANCEL, /* the future can be cancelled, and another thread is at work */
+};
+
 /* What a thread waits for. A zeroed one means no wait. */
 struct ms_wait {
     enum ms_wait_kind kind;
@@ -55,9 +62,10 @@ struct ms_wait {
     const char *owner_task; /* a task's name; the owner is then the thread of its loop */
     pid_t outside_owner;    /* the owner of a shared mutex, in another process */
     bool is_owner_inferred; /* from `with` blocks; see inference.h */
-    bool may_be_handoff;    /* another thread than the owner may be about to release the Lock */
+    bool may_be_handoff;    /* another thread may be about to release or cancel it */
     bool has_owner_ended;
     bool has_timeout;
+    enum ms_way_out way_out;
     struct ms_call_description call;
 
     enum ms_need need;
@@ -161,6 +169,7 @@ struct ms_hang {
     enum ms_hang_kind kind;
     MS_VEC(struct ms_hang_step) steps;
     bool is_inferred;
+    enum ms_way_out way_out;
     bool is_elsewhere; /* no step is in a process of the dump */
     pid_t tracer;      /* that keeps a process stopped, or 0 */
 };

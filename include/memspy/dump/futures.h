@@ -11,7 +11,10 @@
 /* Appends the unfinished futures that @thread waits for. */
 void ms_futures_awaited(struct ms_object_reader *object_reader,
                         const struct ms_explained_thread *thread, ms_object_list *ret);
-/* Sets the owner or the peers of each wait for futures whose runners are all known. */
+/*
+ * Sets the owner or the peers of each wait for futures whose runners are all known, and whether
+ * another thread may cancel them.
+ */
 void ms_futures_find_runners(struct ms_object_reader *object_reader,
                              struct ms_sampled_process *sampled,
                              struct ms_explanation *explanation);

@@ -15,3 +15,4 @@ void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *ex
 /* After ms_waits_read: whether @thread has stayed in the same wait since. */
 bool ms_wait_has_lasted(struct ms_sampled_process *sampled,
                         const struct ms_explained_thread *thread);
+bool ms_handles_signal(pid_t pid, int number);

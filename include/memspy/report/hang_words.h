@@ -12,3 +12,5 @@ struct ms_verdict_line {
 };
 
 struct ms_verdict_line ms_hang_verdict(const struct ms_hang *hang);
+/* Returns the clause that ends a verdict which @way_out puts in doubt, or "". */
+const char *ms_way_out_words(enum ms_way_out way_out);
