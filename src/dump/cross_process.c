@@ -10,6 +10,7 @@
 #include "memspy/dump/primitives.h"
 #include "memspy/dump/references.h"
 #include "memspy/dump/waits.h"
+#include "memspy/python/frame.h"
 
 /*
  * Processes are read one after another, so a hang counts only if none of its threads runs for this
@@ -53,12 +54,15 @@ static enum ms_way_out way_out_of(const struct ms_waiter *waiter, enum ms_hang_k
                : MS_WAY_OUT_NONE;
 }
 
-/* Adds a suspect whose steps are @nodes. All that those lead to must sleep on. */
-static void suspect(struct search *search, enum ms_hang_kind kind, const size_t *nodes,
-                    size_t count)
+/*
+ * Adds a suspect whose steps are @nodes. All that those lead to must sleep on. Returns its hang, or
+ * NULL if there are too many.
+ */
+static struct ms_hang *suspect(struct search *search, enum ms_hang_kind kind, const size_t *nodes,
+                               size_t count)
 {
     if (search->suspects.count == HANGS_MAX)
-        return;
+        return NULL;
     struct suspect suspect = {.hang.kind = kind};
     for (size_t i = 0; i < count; i++) {
         ms_vec_push(&suspect.hang.steps, ms_hang_step_of(waiter_at(search, nodes[i])));
@@ -74,8 +78,10 @@ static void suspect(struct search *search, enum ms_hang_kind kind, const size_t 
     }
     /* A loop is blocked now, whatever may end the wait. */
     suspect.hang.is_inferred |= suspect.hang.way_out && kind != MS_HANG_LOOP;
-    suspect.hang.is_inferred |= kind == MS_HANG_LOST_RESULT || kind == MS_HANG_NO_WRITER;
+    suspect.hang.is_inferred |=
+        kind == MS_HANG_LOST_RESULT || kind == MS_HANG_NO_WRITER || kind == MS_HANG_DEAD_CHILD;
     ms_vec_push(&search->suspects, suspect);
+    return &ms_vec_last(&search->suspects)->hang;
 }
 
 /* Whether the process handles a signal that a service is told things by. */
@@ -101,24 +107,74 @@ static bool has_working_thread(const struct search *search,
     return false;
 }
 
-/*
- * A child that reads a pipe, while its parent waits for its end, may only be waiting to be told to
- * stop. A cycle of such waits counts only if the processes do nothing else, and expect no signal.
- */
-static bool may_be_at_rest(const struct search *search, const ms_node_list *cycle)
+/* Whether the code that waits for a child names KeyboardInterrupt, and so expects Ctrl-C. */
+static bool awaits_interrupt(const struct ms_waiter *waiter)
 {
-    bool reads = false;
-    bool may_go_on = false;
+    const ms_places *places = ms_places_of(waiter->thread);
+    size_t count = places->count;
+    while (count && ms_is_in_concurrency_module(&places->items[count - 1]))
+        count--;
+    return count && waiter->thread->wait.need == MS_NEEDS_EXIT &&
+           ms_frame_uses_name(waiter->process->object_reader.objects,
+                              places->items[count - 1].frame, "KeyboardInterrupt");
+}
+
+/* All readers of a queue but one wait for its lock. */
+static bool awaits_message(const struct ms_waiter *waiter)
+{
+    enum ms_need need = waiter->thread->wait.need;
+    return need == MS_NEEDS_DATA || need == MS_NEEDS_TASK_DONE || ms_waits_for_item(waiter->thread);
+}
+
+/* What the waits of a cycle are for. */
+struct cycle_needs {
+    size_t messages;
+    size_t ends; /* of processes or threads */
+    bool is_in_one_process;
+};
+
+static struct cycle_needs needs_of(const struct search *search, const ms_node_list *cycle)
+{
+    struct cycle_needs needs = {.is_in_one_process = true};
     ms_vec_each(node, cycle) {
-        const struct ms_wait *wait = wait_at(search, *node);
-        const struct ms_related_process *process = waiter_at(search, *node)->process;
-        if (wait->need != MS_NEEDS_DATA && wait->need != MS_NEEDS_EXIT &&
-            wait->kind != MS_WAIT_JOIN && wait->kind != MS_WAIT_SHUTDOWN)
-            return false;
-        reads |= wait->need == MS_NEEDS_DATA;
-        may_go_on |= awaits_signals(process->pid) || has_working_thread(search, process);
+        const struct ms_waiter *waiter = waiter_at(search, *node);
+        const struct ms_wait *wait = &waiter->thread->wait;
+        if (awaits_message(waiter))
+            needs.messages++;
+        else if (wait->need == MS_NEEDS_EXIT || wait->kind == MS_WAIT_JOIN ||
+                 wait->kind == MS_WAIT_SHUTDOWN)
+            needs.ends++;
+        needs.is_in_one_process &= waiter->process == waiter_at(search, cycle->items[0])->process;
     }
-    return reads && may_go_on;
+    return needs;
+}
+
+/* Whether a process of @cycle does something else, or expects a signal. */
+static bool may_go_on(const struct search *search, const ms_node_list *cycle)
+{
+    ms_vec_each(node, cycle) {
+        const struct ms_waiter *waiter = waiter_at(search, *node);
+        if (awaits_signals(waiter->process->pid) || awaits_interrupt(waiter) ||
+            has_working_thread(search, waiter->process))
+            return true;
+    }
+    return false;
+}
+
+/* The idle siblings of a worker that died with its task close a cycle, but are not to blame. */
+static bool suspect_dead_child(struct search *search, const ms_node_list *cycle)
+{
+    ms_vec_each(node, cycle) {
+        const struct ms_waiter *waiter = waiter_at(search, *node);
+        pid_t child;
+        if (!ms_has_dead_child(waiter->process, waiter->thread, &child))
+            continue;
+        struct ms_hang *hang = suspect(search, MS_HANG_DEAD_CHILD, node, 1);
+        if (hang)
+            hang->dead_child = child;
+        return true;
+    }
+    return false;
 }
 
 static bool all_need(const struct search *search, const ms_node_list *nodes, enum ms_need need)
@@ -134,26 +190,26 @@ static void judge_cycle(struct search *search, const ms_node_list *cycle)
 {
     const struct ms_waiter *first = waiter_at(search, cycle->items[0]);
     const ms_node_list *enders = &search->waiters.graph.items[cycle->items[0]].enders;
-    bool is_in_one_process = true;
-    bool reads = false;
-    ms_vec_each(node, cycle) {
-        is_in_one_process &= waiter_at(search, *node)->process == first->process;
-        reads |= wait_at(search, *node)->need == MS_NEEDS_DATA;
-    }
+    struct cycle_needs needs = needs_of(search, cycle);
+    /* A child that reads a pipe, while its parent waits for its end, may only be idle. */
+    bool may_be_at_rest = needs.messages && needs.messages + needs.ends == cycle->count;
     if ((first->process->is_dumped &&
          ms_is_deadlocked(first->process->explanation, first->thread->sample.thread->tid)) ||
         (cycle->count == 1 && first->thread->wait.need == MS_NEEDS_LOOP) ||
-        may_be_at_rest(search, cycle))
+        (may_be_at_rest && may_go_on(search, cycle)))
         return;
     /* A process that reads its own pipe does so to be woken, unless it is a queue's. */
-    if (is_in_one_process && reads) {
-        if (cycle->count == 1 && ms_waits_on_connection(first->thread))
+    if (needs.is_in_one_process && needs.messages) {
+        if (cycle->count == 1 && (ms_waits_on_connection(first->thread) ||
+                                  first->thread->wait.need == MS_NEEDS_TASK_DONE))
             suspect(search, MS_HANG_NO_WRITER, cycle->items, 1);
     } else if (all_need(search, cycle, MS_NEEDS_THREAD_EXECUTOR) &&
                all_need(search, enders, MS_NEEDS_THREAD_EXECUTOR)) {
         suspect(search, MS_HANG_EXECUTOR, enders->items, enders->count);
-    } else {
-        suspect(search, MS_HANG_CYCLE, cycle->items, cycle->count);
+    } else if (needs.messages < cycle->count || !suspect_dead_child(search, cycle)) {
+        struct ms_hang *hang = suspect(search, MS_HANG_CYCLE, cycle->items, cycle->count);
+        if (hang)
+            hang->is_inferred |= may_be_at_rest;
     }
 }
 

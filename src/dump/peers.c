@@ -58,7 +58,7 @@ void ms_peers_find(struct ms_related *related, struct ms_related_process *proces
         return;
     process->has_peers = true;
     if (process->sampled->has_python) {
-        ms_pools_find_peers(process);
+        ms_pools_find_peers(related, process);
         ms_process_locks_find_holders(related, process);
     }
     ms_vec_each(thread, &process->explanation->threads) {

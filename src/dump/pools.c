@@ -2,6 +2,8 @@
 
 #include "memspy/dump/futures.h"
 #include "memspy/python/frame.h"
+#include "memspy/target/descriptors.h"
+#include "memspy/target/other_end.h"
 
 #define POOL "/multiprocessing/pool.py"
 #define QUEUES "/multiprocessing/queues.py"
@@ -40,8 +42,7 @@ bool ms_is_idle_worker(const struct ms_explained_thread *thread)
     const ms_places *places = ms_places_of(thread);
     const struct ms_place *worker = ms_places_find(places, "worker", POOL)
                                         ?: ms_places_find(places, "_process_worker", EXECUTOR);
-    return calls(places, worker, "get", QUEUES) &&
-           (ms_waits_on_connection(thread) || thread->wait.kind == MS_WAIT_PROCESS_LOCK);
+    return calls(places, worker, "get", QUEUES) && ms_waits_for_item(thread);
 }
 
 bool ms_waits_on_connection(const struct ms_explained_thread *thread)
@@ -49,6 +50,12 @@ bool ms_waits_on_connection(const struct ms_explained_thread *thread)
     const ms_places *places = ms_places_of(thread);
     return places->count && (ms_place_is(ms_vec_last(places), "_recv", CONNECTION) ||
                              ms_place_is(ms_vec_last(places), "_send", CONNECTION));
+}
+
+bool ms_waits_for_item(const struct ms_explained_thread *thread)
+{
+    return ms_places_find(ms_places_of(thread), "get", QUEUES) &&
+           (ms_waits_on_connection(thread) || thread->wait.kind == MS_WAIT_PROCESS_LOCK);
 }
 
 bool ms_is_queue_feeder(const struct ms_explained_thread *thread)
@@ -212,10 +219,34 @@ static void find_executor(struct ms_related_process *process, struct ms_explaine
     ms_vec_free(&workers);
 }
 
-void ms_pools_find_peers(struct ms_related_process *process)
+/* Whoever can call task_done() has the queue, and so the reading end of its pipe. */
+static void find_queue_readers(struct ms_related *related, struct ms_related_process *process,
+                               struct ms_explained_thread *thread)
+{
+    const ms_places *places = ms_places_of(thread);
+    const struct ms_place *join = ms_places_find(places, "join", QUEUES);
+    if (thread->wait.kind != MS_WAIT_PROCESS_LOCK ||
+        !calls(places, join, "wait", "/synchronize.py"))
+        return;
+    uint64_t writer = attribute(process, variable(process, join, "self"), "_writer");
+    uint64_t fd;
+    if (!ms_int_read(process->object_reader.objects, attribute(process, writer, "_handle"), &fd))
+        return;
+    struct ms_descriptors descriptors = {.process = &process->sampled->process};
+    ms_autofree char *target = ms_descriptor_text(&descriptors, (int)fd);
+    struct ms_named_descriptor pipe = {.number = (int)fd, .wants = MS_WANTS_ROOM, .target = target};
+    ms_other_end_find(&related->files, process->pid, &pipe);
+    thread->wait.need = MS_NEEDS_TASK_DONE;
+    thread->wait.peers = pipe.peers;
+    ms_descriptors_free(&descriptors);
+}
+
+void ms_pools_find_peers(struct ms_related *related, struct ms_related_process *process)
 {
     ms_vec_each(thread, &process->explanation->threads)
         thread->wait.is_idle_helper = is_idle_helper(thread);
+    ms_vec_each(thread, &process->explanation->threads)
+        find_queue_readers(related, process, thread);
     if (!ms_related_descendants(process)->count)
         return;
     ms_vec_each(thread, &process->explanation->threads) {

@@ -63,8 +63,8 @@ static bool may_use(struct ms_related_process *process, const struct ms_explaine
 }
 
 /* Adds the threads that could use descriptor @fd: all, unless some are seen to refer to it. */
-static void add_users(struct ms_waiters *waiters, struct ms_related_process *process, int fd,
-                      struct enders *enders)
+static void add_users(struct ms_waiters *waiters, struct ms_related_process *process,
+                      enum ms_need need, int fd, struct enders *enders)
 {
     const struct ms_explanation *explanation = process->explanation;
     size_t count = explanation->threads.count;
@@ -76,8 +76,9 @@ static void add_users(struct ms_waiters *waiters, struct ms_related_process *pro
         uses[i] = may_use(process, &explanation->threads.items[i], fd, &has_found);
     for (size_t i = 0; i < count; i++) {
         const struct ms_explained_thread *thread = &explanation->threads.items[i];
-        bool is_idle_feeder = thread->wait.is_idle_helper && ms_is_queue_feeder(thread);
-        if (is_idle_feeder)
+        /* A feeder that waits for room in the pipe finishes no task either. */
+        if (ms_is_queue_feeder(thread) &&
+            (thread->wait.is_idle_helper || need == MS_NEEDS_TASK_DONE))
             ms_vec_push(&enders->witnesses, node_of(waiters, process, thread));
         else if (!has_found || uses[i])
             ms_vec_push(&enders->nodes, node_of(waiters, process, thread));
@@ -102,7 +103,7 @@ static void add_peer(struct ms_waiters *waiters, enum ms_need need, const struct
     else if (peer->tid || (peer->fd < 0 && process->sampled->has_python))
         add_thread(waiters, process, peer->tid ?: peer->pid, &enders->nodes, enders);
     else
-        add_users(waiters, process, peer->fd, enders);
+        add_users(waiters, process, need, peer->fd, enders);
 }
 
 /* A cycle is told by the first enders, so one in another process goes first, or else another

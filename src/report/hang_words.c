@@ -63,6 +63,7 @@ static void add_need(struct sentence *sentence, const struct ms_hang_step *step)
         [MS_NEEDS_PROCESS_EXECUTOR] = "a result from ",
         [MS_NEEDS_THREAD_EXECUTOR] = "an executor whose workers are all stuck, among them ",
         [MS_NEEDS_LOOP] = "a coroutine in the event loop of ",
+        [MS_NEEDS_TASK_DONE] = "the tasks of a queue to be marked as done by ",
     };
     ms_buffer *text = &sentence->text;
     const char *object = step->object ?: "file";
@@ -145,6 +146,19 @@ static void add_stop(struct sentence *sentence)
         ms_buffer_add_format(&sentence->text, "; `kill -CONT %d` lets it go on", stopped->pid);
 }
 
+static void add_dead_child(struct sentence *sentence)
+{
+    const struct ms_hang *hang = sentence->hang;
+    add(sentence, hang->steps.items[0].need == MS_NEEDS_TASK_DONE
+                      ? "the unfinished tasks of a queue whose living readers are all idle; "
+                      : "data from a queue or a pipe whose living writers are all idle; ");
+    if (hang->dead_child)
+        ms_buffer_add_format(&sentence->text, "its child %d", hang->dead_child);
+    else
+        add(sentence, "one of its children");
+    add(sentence, " has died, probably with the task");
+}
+
 const char *ms_way_out_words(enum ms_way_out way_out)
 {
     static const char *const words[] = {
@@ -180,8 +194,15 @@ static const char *add_hang(struct sentence *sentence)
                       "with the task, and multiprocessing.Pool does not notice that");
         return "lost result";
     case MS_HANG_NO_WRITER:
-        add(sentence, "an item from a queue or a pipe that no other living process can write to; "
-                      "the sender has probably died");
+        add(sentence,
+            first->need == MS_NEEDS_TASK_DONE
+                ? "the unfinished tasks of a queue that no other living process can read; "
+                  "its worker has probably died"
+                : "an item from a queue or a pipe that no other living process can write to; "
+                  "the sender has probably died");
+        return "lost result";
+    case MS_HANG_DEAD_CHILD:
+        add_dead_child(sentence);
         return "lost result";
     case MS_HANG_HOLDER_ENDED:
         if (first->need == MS_NEEDS_PROCESS_LOCK)

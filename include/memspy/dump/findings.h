@@ -43,6 +43,7 @@ enum ms_need {
     MS_NEEDS_PROCESS_EXECUTOR,
     MS_NEEDS_THREAD_EXECUTOR, /* to start a future that is in its queue */
     MS_NEEDS_LOOP,            /* to run a coroutine; the owner runs that loop */
+    MS_NEEDS_TASK_DONE,       /* from a reader of a multiprocessing.JoinableQueue */
     MS_NEED_COUNT,
 };
 
@@ -154,12 +155,13 @@ struct ms_hang_step {
 };
 
 enum ms_hang_kind {
-    MS_HANG_CYCLE,            /* each step waits for the next, and the last for the first */
-    MS_HANG_EXECUTOR,         /* the steps are all of its workers */
-    MS_HANG_LOOP,             /* the step waits for the loop that it runs */
-    MS_HANG_LOST_RESULT,      /* the workers of the step's pool are all idle */
-    MS_HANG_NO_WRITER,        /* only the step's own process could write to its pipe */
-    MS_HANG_HOLDER_ENDED,     /* the steps wait for a lock whose holder is gone */
+    MS_HANG_CYCLE,        /* each step waits for the next, and the last for the first */
+    MS_HANG_EXECUTOR,     /* the steps are all of its workers */
+    MS_HANG_LOOP,         /* the step waits for the loop that it runs */
+    MS_HANG_LOST_RESULT,  /* the workers of the step's pool are all idle */
+    MS_HANG_NO_WRITER,    /* only the step's own process could write to its pipe */
+    MS_HANG_DEAD_CHILD,   /* all who could answer the step wait for data, and its child has died */
+    MS_HANG_HOLDER_ENDED, /* the steps wait for a lock whose holder is gone */
     MS_HANG_HELD_ACROSS_FORK, /* likewise, in a process that fork made */
     MS_HANG_STOPPED,          /* the first step is stopped, and a second may wait for it */
 };
@@ -171,6 +173,7 @@ struct ms_hang {
     bool is_inferred;
     enum ms_way_out way_out;
     bool is_elsewhere; /* no step is in a process of the dump */
+    pid_t dead_child;  /* 0 if it has been reaped */
     pid_t tracer;      /* that keeps a process stopped, or 0 */
 };
 
