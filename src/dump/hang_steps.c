@@ -32,6 +32,7 @@ struct ms_hang_step ms_hang_step_of(const struct ms_waiter *waiter)
         .object = object ? ms_strdup(object) : NULL,
         .is_inferred = waiter->is_inferred,
         .has_timeout = thread->wait.has_timeout,
+        .awaits_pool = thread->wait.helpers.count && thread->wait.need != MS_NEEDS_PROCESS_EXECUTOR,
         .feeds_queue = ms_is_queue_feeder(thread)};
     /* A child of fork still has the frames that started it, but those lines are its parent's. */
     const struct ms_place *start = ms_places_find(places, "_bootstrap", "/process.py");

@@ -75,11 +75,13 @@ static bool is_idle_helper(const struct ms_explained_thread *thread)
 {
     const ms_places *places = ms_places_of(thread);
     const struct ms_place *tasks = ms_places_find(places, "_handle_tasks", POOL);
+    const struct ms_place *results = ms_places_find(places, "_handle_results", POOL);
     const struct ms_place *manager = find_manager(places);
     if (!thread->wait.kind || thread->wait.kind == MS_WAIT_GIL || thread->wait.has_timeout)
         return false;
     return (tasks && !callee_of(places, tasks)) || calls(places, tasks, "send", CONNECTION) ||
-           calls(places, ms_places_find(places, "_handle_results", POOL), "recv", CONNECTION) ||
+           calls(places, results, "recv", CONNECTION) ||
+           (results && !callee_of(places, results) && thread->wait.kind == MS_WAIT_QUEUE_ITEM) ||
            calls(places, ms_places_find(places, "_handle_workers", POOL), "_wait_for_updates",
                  POOL) ||
            calls(places, manager, "wait_result_broken_or_wakeup", EXECUTOR) ||
@@ -141,23 +143,51 @@ static uint64_t awaited_pool(struct ms_related_process *process,
     return place ? attribute(process, variable(process, place, "self"), "_pool") : 0;
 }
 
+static void add_worker_processes(struct ms_related_process *process, uint64_t pool,
+                                 struct ms_wait *wait)
+{
+    ms_object_list workers = {0};
+    ms_container_read(&process->object_reader, attribute(process, pool, "_pool"), WORKERS_MAX,
+                      &workers);
+    wait->need = MS_NEEDS_POOL_RESULT;
+    ms_vec_each(worker, &workers)
+        add_peer(process, attribute(process, *worker, "_popen"), wait);
+    ms_vec_free(&workers);
+}
+
+static void add_worker_threads(struct ms_related_process *process, uint64_t pool,
+                               struct ms_wait *wait)
+{
+    uint64_t queue = attribute(process, pool, "_inqueue");
+    wait->need = MS_NEEDS_THREAD_EXECUTOR;
+    ms_vec_each(other, &process->explanation->threads) {
+        const struct ms_place *worker = ms_places_find(ms_places_of(other), "worker", POOL);
+        if (queue && variable(process, worker, "inqueue") == queue)
+            ms_vec_push(
+                &wait->peers.list,
+                (struct ms_peer){.pid = process->pid, .tid = other->sample.thread->tid, .fd = -1});
+    }
+}
+
 static bool find_pool(struct ms_related_process *process, struct ms_explained_thread *thread)
 {
     struct ms_object_reader *object_reader = &process->object_reader;
     uint64_t pool = awaited_pool(process, thread);
     uint64_t jobs = pool ? attribute(process, pool, "_cache") : 0;
-    if (!jobs || ms_is_instance(object_reader, pool, "multiprocessing.pool.ThreadPool") ||
+    bool has_threads = ms_is_instance(object_reader, pool, "multiprocessing.pool.ThreadPool");
+    /* The join of a thread has that thread as its owner. */
+    if (!jobs || (has_threads ? thread->wait.owner : !ms_related_descendants(process)->count) ||
         !ms_object_field(object_reader->objects, jobs, object_reader->objects.layout->dict_used))
         return false;
     struct ms_wait *wait = &thread->wait;
-    ms_object_list workers = {0};
     uint64_t wanted = 0;
     ms_int_read(object_reader->objects, attribute(process, pool, "_processes"), &wanted);
-    ms_container_read(object_reader, attribute(process, pool, "_pool"), WORKERS_MAX, &workers);
-    wait->need = MS_NEEDS_POOL_RESULT;
-    wait->peers.is_complete = wanted && workers.count == wanted;
-    ms_vec_each(worker, &workers)
-        add_peer(process, attribute(process, *worker, "_popen"), wait);
+    wait->peers.is_complete = true;
+    if (has_threads)
+        add_worker_threads(process, pool, wait);
+    else
+        add_worker_processes(process, pool, wait);
+    wait->peers.is_complete &= wanted && wait->peers.list.count == wanted;
     ms_vec_each(other, &process->explanation->threads) {
         const ms_places *places = ms_places_of(other);
         const struct ms_place *handler = ms_places_find(places, "_handle_tasks", POOL)
@@ -166,7 +196,6 @@ static bool find_pool(struct ms_related_process *process, struct ms_explained_th
             add_helper(wait, other);
     }
     wait->peers.is_complete &= wait->helpers.count == 2;
-    ms_vec_free(&workers);
     return true;
 }
 
@@ -245,12 +274,10 @@ void ms_pools_find_peers(struct ms_related *related, struct ms_related_process *
 {
     ms_vec_each(thread, &process->explanation->threads)
         thread->wait.is_idle_helper = is_idle_helper(thread);
-    ms_vec_each(thread, &process->explanation->threads)
-        find_queue_readers(related, process, thread);
-    if (!ms_related_descendants(process)->count)
-        return;
     ms_vec_each(thread, &process->explanation->threads) {
-        if (!find_child(process, thread) && !find_pool(process, thread) && !thread->wait.owner)
+        find_queue_readers(related, process, thread);
+        if (!find_pool(process, thread) && ms_related_descendants(process)->count &&
+            !find_child(process, thread) && !thread->wait.owner)
             find_executor(process, thread);
     }
 }

@@ -180,9 +180,12 @@ static const char *add_hang(struct sentence *sentence)
         add_cycle(sentence);
         return "deadlock";
     case MS_HANG_EXECUTOR:
-        add(sentence, sentence->hang->steps.count > 1
-                          ? "futures in the queue of their own executor, which has no other worker"
-                          : "a future in the queue of its own executor, which has no other worker");
+        ms_buffer_add_format(&sentence->text,
+                             sentence->hang->steps.count > 1
+                                 ? "%ss in the queue of their own %s, which has no other worker"
+                                 : "a %s in the queue of its own %s, which has no other worker",
+                             first->awaits_pool ? "task" : "future",
+                             first->awaits_pool ? "ThreadPool" : "executor");
         return "deadlock";
     case MS_HANG_LOOP:
         add(sentence, "a coroutine that only its own event loop can run, so the loop is blocked");

@@ -151,6 +151,7 @@ struct ms_hang_step {
     char *object; /* the locked file or the module; "pipe" or "Unix socket"; or NULL */
     bool is_inferred;
     bool has_timeout;
+    bool awaits_pool; /* of multiprocessing, and not an executor */
     bool feeds_queue; /* it writes what was put into a multiprocessing.Queue */
 };
 
