@@ -243,7 +243,38 @@ static bool was_held_across_fork(const struct ms_waiter *waiter)
            !may_be_held(waiter);
 }
 
-/* The waiters for a lock of multiprocessing make one hang, and so do those at one place after fork.
+static bool wait_at_same_line(const struct ms_waiter *a, const struct ms_waiter *b)
+{
+    const ms_places *left = ms_places_of(a->thread);
+    const ms_places *right = ms_places_of(b->thread);
+    if (!left->count || !right->count)
+        return false;
+    const struct ms_place *place = ms_vec_last(left);
+    return place->line == ms_vec_last(right)->line &&
+           strcmp(place->function->file, ms_vec_last(right)->function->file) == 0;
+}
+
+/* A verdict names one line for all its waiters, so each line has its own. Uses up @nodes. */
+static void suspect_by_line(struct search *search, enum ms_hang_kind kind, ms_node_list *nodes)
+{
+    ms_node_list group = {0};
+    while (nodes->count && search->suspects.count < HANGS_MAX) {
+        const struct ms_waiter *first = waiter_at(search, nodes->items[0]);
+        size_t kept = 0;
+        group.count = 0;
+        ms_vec_each(node, nodes) {
+            if (!group.count || wait_at_same_line(first, waiter_at(search, *node)))
+                ms_vec_push(&group, *node);
+            else
+                nodes->items[kept++] = *node;
+        }
+        nodes->count = kept;
+        suspect(search, kind, group.items, group.count);
+    }
+    ms_vec_free(&group);
+}
+
+/* The waiters for a lock of multiprocessing make one hang, and so do those at one line after fork.
  */
 static void judge_locks(struct search *search)
 {
@@ -266,8 +297,7 @@ static void judge_locks(struct search *search)
     }
     if (process_lock.count)
         suspect(search, MS_HANG_HOLDER_ENDED, process_lock.items, process_lock.count);
-    if (forked.count)
-        suspect(search, MS_HANG_HELD_ACROSS_FORK, forked.items, forked.count);
+    suspect_by_line(search, MS_HANG_HELD_ACROSS_FORK, &forked);
     ms_vec_free(&process_lock);
     ms_vec_free(&forked);
     ms_map_free(&judged);

@@ -23,6 +23,12 @@ const ms_places *ms_places_of(const struct ms_explained_thread *thread)
     return trace && trace->wait_context ? &trace->wait_context->places : &none;
 }
 
+size_t ms_first_own_place(const ms_places *places)
+{
+    const struct ms_place *start = ms_places_find(places, "_bootstrap", "/process.py");
+    return start ? (size_t)(start - places->items) : 0;
+}
+
 bool ms_is_in_concurrency_module(const struct ms_place *place)
 {
     const char *file = place->function->file;

@@ -34,9 +34,7 @@ struct ms_hang_step ms_hang_step_of(const struct ms_waiter *waiter)
         .has_timeout = thread->wait.has_timeout,
         .awaits_pool = thread->wait.helpers.count && thread->wait.need != MS_NEEDS_PROCESS_EXECUTOR,
         .feeds_queue = ms_is_queue_feeder(thread)};
-    /* A child of fork still has the frames that started it, but those lines are its parent's. */
-    const struct ms_place *start = ms_places_find(places, "_bootstrap", "/process.py");
-    size_t first = start ? (size_t)(start - places->items) : 0;
+    size_t first = ms_first_own_place(places);
     for (size_t i = MS_MAX(first, places->count - MS_MIN(places->count, FRAMES_MAX));
          i < places->count; i++) {
         const struct ms_place *place = &places->items[i];

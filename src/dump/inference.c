@@ -42,7 +42,8 @@ static void set_task_as_owner(struct ms_object_reader *object_reader,
 /* Those modules release only what the same thread has acquired. */
 bool ms_own_code_uses(struct ms_objects objects, const ms_places *places, const char *name)
 {
-    ms_vec_each(place, places) {
+    for (size_t i = ms_first_own_place(places); i < places->count; i++) {
+        const struct ms_place *place = &places->items[i];
         if (!ms_is_in_concurrency_module(place) && ms_frame_uses_name(objects, place->frame, name))
             return true;
     }

@@ -224,6 +224,9 @@ const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *exp
 void ms_explanation_sort(struct ms_explanation *explanation);
 /* Returns the thread's Python frames, which are none if it could not be read. */
 const ms_places *ms_places_of(const struct ms_explained_thread *thread);
+/* Returns the index past the frames that a forked worker has of its parent, and never returns to.
+ */
+size_t ms_first_own_place(const ms_places *places);
 /* Whether @place is in threading, multiprocessing or subprocess, and not in what calls them. */
 bool ms_is_in_concurrency_module(const struct ms_place *place);
 void ms_hang_free(struct ms_hang *hang);
