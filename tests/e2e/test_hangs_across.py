@@ -25,9 +25,48 @@ HUNG = {
     "nested_futures": ("deadlock", "the queue of their own executor"),
     "own_loop": ("blocked loop", "only its own event loop can run"),
     "loop_and_worker": ("deadlock", "to be run by the event loop of"),
+    "full_pipe_after_shell": ("deadlock", "[cat], which waits for a full pipe to be read by"),
+    "both_pipes_full": ("deadlock", "[cat], which waits for a full pipe to be read by"),
+    "unflushed_request": ("deadlock", "[cat], which waits for an empty pipe"),
+    "full_pipe_and_heartbeat": ("deadlock", "read the output before waiting"),
+    "full_pipe_with_alarm": ("deadlock", "an alarm may yet end the wait"),
+    "joined_with_alarm": ("deadlock", "an alarm may yet end the wait"),
+    "idle_workers": ("deadlock", "an empty pipe"),
+    "dead_sibling": ("lost result", "writers are all idle; its child "),
+    "dead_sibling_reaped": ("lost result", "one of its children has died"),
+    "dead_consumer": ("lost result", "no other living process can read"),
+    "dead_consumer_of_three": ("lost result", "readers are all idle; its child "),
+    "dead_consumer_with_backlog": ("lost result", "no other living process can read"),
+    "fork_with_heartbeat": ("abandoned lock", "at the fork"),
+    "nested_futures_and_thread": ("deadlock", "another thread may yet cancel the future"),
+    "nested_thread_pool": ("deadlock", "tasks in the queue of their own ThreadPool"),
 }
-INFERRED = {"full_pipe_in_thread", "process_locks", "held_across_fork"} | {
-    scene for scene in HUNG if scene.startswith("dead_")
+# These verdicts are facts, and all others start with "probable".
+CERTAIN = {
+    "full_pipe",
+    "full_socket",
+    "file_locks",
+    "stopped_worker",
+    "nested_futures",
+    "own_loop",
+    "loop_and_worker",
+    "full_pipe_after_shell",
+    "both_pipes_full",
+    "nested_thread_pool",
+}
+# Whether this one is depends on which threads are seen to refer to the pipe.
+EITHER = {"undrained_queue"}
+# The mark of the line to blame, where it is not the scene's name. A cycle among the threads of one
+# process leaves its lines to their stacks.
+MARKS = {
+    "full_pipe_in_thread": "full_pipe",
+    "full_pipe_with_alarm": "full_pipe",
+    "dead_sibling_reaped": "dead_sibling",
+    "dead_consumer_of_three": "dead_consumer",
+    "dead_consumer_with_backlog": "dead_consumer",
+    "nested_futures_and_thread": "nested_futures",
+    "loop_and_worker": None,
+    "joined_with_alarm": None,
 }
 HEALTHY = [
     "slow_reader",
@@ -41,6 +80,17 @@ HEALTHY = [
     "acquired_after_fork",
     "queued_future",
     "released_in_block",
+    "reader_on_stdin",
+    "reader_in_for",
+    "idle_until_interrupt",
+    "cancelled_later",
+    "begun_after_fork",
+    "gate_of_thread",
+    "gate_of_process",
+    "slow_consumer",
+    "consumer_thread",
+    "busy_thread_pool",
+    "thread_pool_callback",
 ]
 
 
@@ -90,20 +140,18 @@ def verdicts_by_scene(target):
     return {scene: verdicts_under(children[pid]) for scene, pid in target.facts.items()}
 
 
-def marked_line(scene):
+def marked_line(mark):
     lines = (TARGETS / "hung_tree.py").read_text().splitlines()
-    mark = "# " + scene.removesuffix("_in_thread")
-    return next(number for number, line in enumerate(lines, 1) if line.endswith(mark))
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(f"# {mark}"))
 
 
 def check(scene, verdicts):
     kind, words = HUNG[scene]
     assert [each["kind"] for each in verdicts] == [kind], scene
-    assert words in verdicts[0]["text"]
-    assert verdicts[0]["inferred"] or scene not in INFERRED
-    # A cycle among the threads of one process leaves its lines to their stacks.
-    if scene != "loop_and_worker":
-        assert f"hung_tree.py:{marked_line(scene)})" in verdicts[0]["text"]
+    assert words in verdicts[0]["text"], scene
+    assert verdicts[0]["inferred"] == (scene not in CERTAIN) or scene in EITHER, scene
+    if mark := MARKS.get(scene, scene):
+        assert f"hung_tree.py:{marked_line(mark)})" in verdicts[0]["text"], scene
 
 
 def check_all(target):
@@ -159,6 +207,20 @@ def test_peers_are_named(system_python, scenes):
         r"  Waits in write on fd 1 \(pipe:\[\d+\], full, its other end in process \d+ ",
         text,
     )
+
+
+def test_a_peer_on_standard_input_is_named(system_python, scenes):
+    parent, cat = family(scenes(system_python, "both_pipes_full").facts["both_pipes_full"])
+    (descriptor,) = dump(parent)["threads"][0]["wait"]["descriptors"]
+    assert [(peer["pid"], peer["fd"]) for peer in descriptor["peers"]] == [(cat, 0)]
+
+
+def test_the_dead_child_is_named(system_python, scenes):
+    parent, *workers = family(scenes(system_python, "dead_sibling").facts["dead_sibling"])
+    (dead,) = (pid for pid in workers if status_of(pid, pid)["State"].startswith("Z"))
+    (verdict,) = dump(parent)["verdicts"]
+    assert f"its child {dead} has died" in verdict["text"]
+    assert verdict["processes"] == [parent]
 
 
 def test_a_socket_in_another_network_namespace(root, system_python, start):

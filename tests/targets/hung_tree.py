@@ -6,14 +6,17 @@ its threads sleep, it is as stuck as it will get. The line to blame is marked wi
 
 import asyncio
 import concurrent.futures
+import contextlib
 import fcntl
-import multiprocessing
+import multiprocessing.connection
+import multiprocessing.pool
 import os
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 
 from common import allow_tracing, listen, say, spawn
 
@@ -130,11 +133,11 @@ def enter():
         pass
 
 
-def held_across_fork():
+def held_across_fork(function=enter):
     meeting = threading.Barrier(2)
     spawn("holder", hold, LOCK, meeting)
     meeting.wait()
-    process = multiprocessing.get_context("fork").Process(target=enter)
+    process = multiprocessing.get_context("fork").Process(target=function)
     process.start()
     process.join(3600)
 
@@ -170,6 +173,128 @@ def loop_and_worker():
         executor.submit(work, asyncio.get_running_loop()).result()  # loop_and_worker
 
     asyncio.run(main())
+
+
+def full_pipe_after_shell():
+    command = "head -c 1000000 /dev/zero | cat; true"
+    subprocess.Popen(command, shell=True, stdout=subprocess.PIPE).wait()  # full_pipe_after_shell
+
+
+def both_pipes_full():
+    cat = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    cat.stdin.write(LARGE.encode())  # both_pipes_full
+
+
+def unflushed_request():
+    cat = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    cat.stdin.write(b"request\n")
+    cat.stdout.readline()  # unflushed_request
+
+
+def heartbeat():
+    while True:
+        time.sleep(3600)
+
+
+def leave_stale_slot(handed_over):
+    """The last item stays in its slot of the value stack, as any freed object's address may."""
+    len((0, 0, 0, 0, 0, handed_over.pop()))
+    time.sleep(3600)
+
+
+def full_pipe_and_heartbeat():
+    writer = subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE)
+    spawn("heartbeat", leave_stale_slot, [writer])
+    writer.wait()  # full_pipe_and_heartbeat
+
+
+def expect_alarm():
+    signal.signal(signal.SIGALRM, lambda *_: sys.exit())
+    signal.alarm(3600)
+
+
+def full_pipe_with_alarm():
+    expect_alarm()
+    full_pipe()
+
+
+def joined_with_alarm():
+    lock = threading.RLock()
+    expect_alarm()
+    with lock:
+        spawn("taker", lock.acquire).join()
+
+
+def idle_workers():
+    queue = context.Queue()
+    workers = [child(queue.get) for _ in range(3)]
+    workers[0].join()  # idle_workers
+
+
+def answer(tasks, results):
+    while True:
+        results.put(die(tasks.get()))
+
+
+def dead_sibling(reaps=False):
+    tasks, results = context.Queue(), context.Queue()
+    workers = [child(answer, tasks, results) for _ in range(4)]
+    tasks.put(3)
+    if reaps:
+        multiprocessing.connection.wait([each.sentinel for each in workers])
+        while all(each.is_alive() for each in workers):
+            time.sleep(0.01)
+    results.get()  # dead_sibling
+
+
+def dead_sibling_reaped():
+    dead_sibling(reaps=True)
+
+
+def finish(tasks):
+    while True:
+        die(tasks.get())
+        tasks.task_done()
+
+
+def dead_consumer(workers=1, tasks=(3,)):
+    queue = context.JoinableQueue()
+    for _ in range(workers):
+        child(finish, queue)
+    for task in tasks:
+        queue.put(task)
+    queue.join()  # dead_consumer
+
+
+def dead_consumer_of_three():
+    dead_consumer(workers=3)
+
+
+def dead_consumer_with_backlog():
+    dead_consumer(tasks=(3, LARGE))
+
+
+def fork_with_heartbeat():
+    def beat_and_enter():
+        spawn("heartbeat", heartbeat)
+        with LOCK:  # fork_with_heartbeat
+            pass
+
+    held_across_fork(beat_and_enter)
+
+
+def nested_futures_and_thread():
+    spawn("heartbeat", heartbeat)
+    nested_futures()
+
+
+def nested_thread_pool():
+    def outer(_):
+        meeting.wait()
+        pool.apply(int)  # nested_thread_pool
+
+    pool, meeting = multiprocessing.pool.ThreadPool(2), threading.Barrier(2)
+    pool.map(outer, range(2), 1)
 
 
 # The rest can go on, although their threads sleep in the same calls.
@@ -287,6 +412,111 @@ def released_in_block():
     a.acquire()
     meeting.wait()
     never.wait()
+
+
+def reader_on_stdin():
+    writer = subprocess.Popen(["head", "-c", "1000000", "/dev/zero"], stdout=subprocess.PIPE)
+    subprocess.Popen(["sleep", "3600"], stdin=writer.stdout)
+    writer.wait()
+
+
+def reader_in_for():
+    def forward():
+        for _ in handed_over.pop():
+            never.wait()
+
+    writer = subprocess.Popen(["seq", "1000000"], stdout=subprocess.PIPE)
+    handed_over = [writer.stdout]
+    spawn("reader", forward)
+    writer.wait()
+
+
+def idle_until_interrupt():
+    queue = context.Queue()
+    with contextlib.suppress(KeyboardInterrupt):
+        child(queue.get).join()
+
+
+def cancelled_later():
+    def outer():
+        future = executor.submit(int)
+        threading.Timer(3600, future.cancel).start()
+        future.result()
+
+    executor = concurrent.futures.ThreadPoolExecutor(1)
+    executor.submit(outer).result()
+
+
+class Database:
+    lock = threading.Lock()
+
+
+def begin():
+    Database.lock.acquire()
+
+
+def begun_after_fork():
+    def transact():
+        begin()
+        time.sleep(3600)
+
+    if os.fork():
+        os.wait()
+    spawn("transaction", transact)
+    while not Database.lock.locked():
+        time.sleep(0.01)
+    with Database.lock:
+        pass
+
+
+def gate_of_thread():
+    gate = context.Lock()
+    gate.acquire()
+    threading.Timer(3600, gate.release).start()
+    child(gate.acquire).join()
+
+
+def open_later(gate):
+    never.wait()
+    gate.release()
+
+
+def gate_of_process():
+    gate = context.Lock()
+    gate.acquire()
+    child(open_later, gate)
+    child(gate.acquire).join()
+
+
+def consume_slowly(queue):
+    work_for_ever(queue.get())
+
+
+def slow_consumer():
+    queue = context.JoinableQueue()
+    child(die)
+    child(consume_slowly, queue)
+    queue.put(1)
+    queue.join()
+
+
+def consumer_thread():
+    queue = context.JoinableQueue()
+    spawn("consumer", consume_slowly, queue)
+    queue.put(1)
+    queue.join()
+
+
+def busy_thread_pool():
+    pool = multiprocessing.pool.ThreadPool(2)
+    pool.apply_async(work_for_ever)
+    pool.apply(lambda: pool.apply(int))
+
+
+def thread_pool_callback():
+    pool = multiprocessing.pool.ThreadPool(1)
+    first = pool.apply_async(int, callback=work_for_ever)
+    pool.apply(first.get)
 
 
 if __name__ == "__main__":
