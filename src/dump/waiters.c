@@ -106,8 +106,11 @@ static void add_peer(struct ms_waiters *waiters, enum ms_need need, const struct
         add_users(waiters, process, need, peer->fd, enders);
 }
 
-/* A cycle is told by the first enders, so one in another process goes first, or else another
- * thread. */
+/*
+ * A cycle is told by the first enders, so one in another process goes first, or else another
+ * thread. Among equals the one found first wins, so that a worker leads back to its parent and not
+ * to a sibling, even if process ids have wrapped around.
+ */
 static void order_enders(const struct ms_waiters *waiters, size_t node, ms_node_list *enders)
 {
     size_t *best = enders->items;
@@ -115,7 +118,7 @@ static void order_enders(const struct ms_waiters *waiters, size_t node, ms_node_
     ms_vec_each(ender, enders) {
         const struct ms_related_process *process = waiters->list.items[*ender].process;
         unsigned rank = (process != waiters->list.items[node].process) + (*ender != node);
-        best = rank > best_rank ? ender : best;
+        best = rank > best_rank || (rank == best_rank && *ender < *best) ? ender : best;
         best_rank = MS_MAX(rank, best_rank);
     }
     if (best_rank) {
