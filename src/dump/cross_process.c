@@ -9,6 +9,8 @@
 #include "memspy/dump/pools.h"
 #include "memspy/dump/primitives.h"
 #include "memspy/dump/references.h"
+#include "memspy/dump/waits.h"
+#include "memspy/python/frame.h"
 
 /*
  * Processes are read one after another, so a hang counts only if none of its threads runs for this
@@ -41,12 +43,26 @@ static const struct ms_wait *wait_at(const struct search *search, size_t node)
     return &waiter_at(search, node)->thread->wait;
 }
 
-/* Adds a suspect whose steps are @nodes. All that those lead to must sleep on. */
-static void suspect(struct search *search, enum ms_hang_kind kind, const size_t *nodes,
-                    size_t count)
+/* An alarm's handler may kill a child or close a pipe, whichever thread it runs in. */
+static enum ms_way_out way_out_of(const struct ms_waiter *waiter, enum ms_hang_kind kind)
+{
+    const struct ms_process *process = &waiter->process->sampled->process;
+    if (kind == MS_HANG_CYCLE && !process->core && ms_handles_signal(process->pid, SIGALRM))
+        return MS_WAY_OUT_ALARM;
+    return kind == MS_HANG_CYCLE || kind == MS_HANG_EXECUTOR || kind == MS_HANG_LOOP
+               ? waiter->thread->wait.way_out
+               : MS_WAY_OUT_NONE;
+}
+
+/*
+ * Adds a suspect whose steps are @nodes. All that those lead to must sleep on. Returns its hang, or
+ * NULL if there are too many.
+ */
+static struct ms_hang *suspect(struct search *search, enum ms_hang_kind kind, const size_t *nodes,
+                               size_t count)
 {
     if (search->suspects.count == HANGS_MAX)
-        return;
+        return NULL;
     struct suspect suspect = {.hang.kind = kind};
     for (size_t i = 0; i < count; i++) {
         ms_vec_push(&suspect.hang.steps, ms_hang_step_of(waiter_at(search, nodes[i])));
@@ -56,22 +72,25 @@ static void suspect(struct search *search, enum ms_hang_kind kind, const size_t 
     for (size_t i = 0, reached = suspect.sleepers.count; i < reached; i++) {
         const struct ms_waiter *waiter = waiter_at(search, suspect.sleepers.items[i]);
         suspect.hang.is_inferred |= waiter->is_inferred || waiter->thread->wait.has_no_holder;
+        suspect.hang.way_out = suspect.hang.way_out ?: way_out_of(waiter, kind);
         ms_vec_each(witness, &waiter->witnesses)
             ms_vec_push(&suspect.sleepers, *witness);
     }
-    suspect.hang.is_inferred |= kind == MS_HANG_LOST_RESULT || kind == MS_HANG_NO_WRITER;
+    /* A loop is blocked now, whatever may end the wait. */
+    suspect.hang.is_inferred |= suspect.hang.way_out && kind != MS_HANG_LOOP;
+    suspect.hang.is_inferred |=
+        kind == MS_HANG_LOST_RESULT || kind == MS_HANG_NO_WRITER || kind == MS_HANG_DEAD_CHILD;
     ms_vec_push(&search->suspects, suspect);
+    return &ms_vec_last(&search->suspects)->hang;
 }
 
 /* Whether the process handles a signal that a service is told things by. */
 static bool awaits_signals(pid_t pid)
 {
     static const int signals[] = {SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGTERM};
-    struct ms_status status = {0};
     bool handles = false;
-    ms_status_read(pid, &status);
     for (size_t i = 0; i < MS_COUNT(signals); i++)
-        handles |= status.caught_signals >> (signals[i] - 1) & 1;
+        handles |= ms_handles_signal(pid, signals[i]);
     return handles;
 }
 
@@ -88,24 +107,74 @@ static bool has_working_thread(const struct search *search,
     return false;
 }
 
-/*
- * A child that reads a pipe, while its parent waits for its end, may only be waiting to be told to
- * stop. A cycle of such waits counts only if the processes do nothing else, and expect no signal.
- */
-static bool may_be_at_rest(const struct search *search, const ms_node_list *cycle)
+/* Whether the code that waits for a child names KeyboardInterrupt, and so expects Ctrl-C. */
+static bool awaits_interrupt(const struct ms_waiter *waiter)
 {
-    bool reads = false;
-    bool may_go_on = false;
+    const ms_places *places = ms_places_of(waiter->thread);
+    size_t count = places->count;
+    while (count && ms_is_in_concurrency_module(&places->items[count - 1]))
+        count--;
+    return count && waiter->thread->wait.need == MS_NEEDS_EXIT &&
+           ms_frame_uses_name(waiter->process->object_reader.objects,
+                              places->items[count - 1].frame, "KeyboardInterrupt");
+}
+
+/* All readers of a queue but one wait for its lock. */
+static bool awaits_message(const struct ms_waiter *waiter)
+{
+    enum ms_need need = waiter->thread->wait.need;
+    return need == MS_NEEDS_DATA || need == MS_NEEDS_TASK_DONE || ms_waits_for_item(waiter->thread);
+}
+
+/* What the waits of a cycle are for. */
+struct cycle_needs {
+    size_t messages;
+    size_t ends; /* of processes or threads */
+    bool is_in_one_process;
+};
+
+static struct cycle_needs needs_of(const struct search *search, const ms_node_list *cycle)
+{
+    struct cycle_needs needs = {.is_in_one_process = true};
     ms_vec_each(node, cycle) {
-        const struct ms_wait *wait = wait_at(search, *node);
-        const struct ms_related_process *process = waiter_at(search, *node)->process;
-        if (wait->need != MS_NEEDS_DATA && wait->need != MS_NEEDS_EXIT &&
-            wait->kind != MS_WAIT_JOIN && wait->kind != MS_WAIT_SHUTDOWN)
-            return false;
-        reads |= wait->need == MS_NEEDS_DATA;
-        may_go_on |= awaits_signals(process->pid) || has_working_thread(search, process);
+        const struct ms_waiter *waiter = waiter_at(search, *node);
+        const struct ms_wait *wait = &waiter->thread->wait;
+        if (awaits_message(waiter))
+            needs.messages++;
+        else if (wait->need == MS_NEEDS_EXIT || wait->kind == MS_WAIT_JOIN ||
+                 wait->kind == MS_WAIT_SHUTDOWN)
+            needs.ends++;
+        needs.is_in_one_process &= waiter->process == waiter_at(search, cycle->items[0])->process;
     }
-    return reads && may_go_on;
+    return needs;
+}
+
+/* Whether a process of @cycle does something else, or expects a signal. */
+static bool may_go_on(const struct search *search, const ms_node_list *cycle)
+{
+    ms_vec_each(node, cycle) {
+        const struct ms_waiter *waiter = waiter_at(search, *node);
+        if (awaits_signals(waiter->process->pid) || awaits_interrupt(waiter) ||
+            has_working_thread(search, waiter->process))
+            return true;
+    }
+    return false;
+}
+
+/* The idle siblings of a worker that died with its task close a cycle, but are not to blame. */
+static bool suspect_dead_child(struct search *search, const ms_node_list *cycle)
+{
+    ms_vec_each(node, cycle) {
+        const struct ms_waiter *waiter = waiter_at(search, *node);
+        pid_t child;
+        if (!ms_has_dead_child(waiter->process, waiter->thread, &child))
+            continue;
+        struct ms_hang *hang = suspect(search, MS_HANG_DEAD_CHILD, node, 1);
+        if (hang)
+            hang->dead_child = child;
+        return true;
+    }
+    return false;
 }
 
 static bool all_need(const struct search *search, const ms_node_list *nodes, enum ms_need need)
@@ -121,30 +190,33 @@ static void judge_cycle(struct search *search, const ms_node_list *cycle)
 {
     const struct ms_waiter *first = waiter_at(search, cycle->items[0]);
     const ms_node_list *enders = &search->waiters.graph.items[cycle->items[0]].enders;
-    bool is_in_one_process = true;
-    bool reads = false;
-    ms_vec_each(node, cycle) {
-        is_in_one_process &= waiter_at(search, *node)->process == first->process;
-        reads |= wait_at(search, *node)->need == MS_NEEDS_DATA;
-    }
+    struct cycle_needs needs = needs_of(search, cycle);
+    /* A child that reads a pipe, while its parent waits for its end, may only be idle. */
+    bool may_be_at_rest = needs.messages && needs.messages + needs.ends == cycle->count;
     if ((first->process->is_dumped &&
          ms_is_deadlocked(first->process->explanation, first->thread->sample.thread->tid)) ||
         (cycle->count == 1 && first->thread->wait.need == MS_NEEDS_LOOP) ||
-        may_be_at_rest(search, cycle))
+        (may_be_at_rest && may_go_on(search, cycle)))
         return;
     /* A process that reads its own pipe does so to be woken, unless it is a queue's. */
-    if (is_in_one_process && reads) {
-        if (cycle->count == 1 && ms_waits_on_connection(first->thread))
+    if (needs.is_in_one_process && needs.messages) {
+        if (cycle->count == 1 && (ms_waits_on_connection(first->thread) ||
+                                  first->thread->wait.need == MS_NEEDS_TASK_DONE))
             suspect(search, MS_HANG_NO_WRITER, cycle->items, 1);
     } else if (all_need(search, cycle, MS_NEEDS_THREAD_EXECUTOR) &&
                all_need(search, enders, MS_NEEDS_THREAD_EXECUTOR)) {
         suspect(search, MS_HANG_EXECUTOR, enders->items, enders->count);
-    } else {
-        suspect(search, MS_HANG_CYCLE, cycle->items, cycle->count);
+    } else if (needs.messages < cycle->count || !suspect_dead_child(search, cycle)) {
+        struct ms_hang *hang = suspect(search, MS_HANG_CYCLE, cycle->items, cycle->count);
+        if (hang)
+            hang->is_inferred |= may_be_at_rest;
     }
 }
 
-/* Whether a thread could hold the lock that @waiter waits for, having taken it by acquire(). */
+/*
+ * Whether a thread could hold the lock that @waiter waits for, having taken it by acquire(). A
+ * function that did so and has returned leaves no trace in the frames.
+ */
 static bool may_be_held(const struct ms_waiter *waiter)
 {
     struct ms_related_process *process = waiter->process;
@@ -157,7 +229,7 @@ static bool may_be_held(const struct ms_waiter *waiter)
             continue;
         if (!thread->sample.trace ||
             (places->count && (by_acquire || !thread->wait.kind ||
-                               ms_refers_to_object(&process->object_reader, places, lock))))
+                               !ms_is_self_contained(&process->object_reader, places))))
             return true;
     }
     return by_acquire && awaits_signals(process->pid);
@@ -171,7 +243,38 @@ static bool was_held_across_fork(const struct ms_waiter *waiter)
            !may_be_held(waiter);
 }
 
-/* The waiters for a lock of multiprocessing make one hang, and so do those at one place after fork.
+static bool wait_at_same_line(const struct ms_waiter *a, const struct ms_waiter *b)
+{
+    const ms_places *left = ms_places_of(a->thread);
+    const ms_places *right = ms_places_of(b->thread);
+    if (!left->count || !right->count)
+        return false;
+    const struct ms_place *place = ms_vec_last(left);
+    return place->line == ms_vec_last(right)->line &&
+           strcmp(place->function->file, ms_vec_last(right)->function->file) == 0;
+}
+
+/* A verdict names one line for all its waiters, so each line has its own. Uses up @nodes. */
+static void suspect_by_line(struct search *search, enum ms_hang_kind kind, ms_node_list *nodes)
+{
+    ms_node_list group = {0};
+    while (nodes->count && search->suspects.count < HANGS_MAX) {
+        const struct ms_waiter *first = waiter_at(search, nodes->items[0]);
+        size_t kept = 0;
+        group.count = 0;
+        ms_vec_each(node, nodes) {
+            if (!group.count || wait_at_same_line(first, waiter_at(search, *node)))
+                ms_vec_push(&group, *node);
+            else
+                nodes->items[kept++] = *node;
+        }
+        nodes->count = kept;
+        suspect(search, kind, group.items, group.count);
+    }
+    ms_vec_free(&group);
+}
+
+/* The waiters for a lock of multiprocessing make one hang, and so do those at one line after fork.
  */
 static void judge_locks(struct search *search)
 {
@@ -194,8 +297,7 @@ static void judge_locks(struct search *search)
     }
     if (process_lock.count)
         suspect(search, MS_HANG_HOLDER_ENDED, process_lock.items, process_lock.count);
-    if (forked.count)
-        suspect(search, MS_HANG_HELD_ACROSS_FORK, forked.items, forked.count);
+    suspect_by_line(search, MS_HANG_HELD_ACROSS_FORK, &forked);
     ms_vec_free(&process_lock);
     ms_vec_free(&forked);
     ms_map_free(&judged);

@@ -63,6 +63,7 @@ static void add_need(struct sentence *sentence, const struct ms_hang_step *step)
         [MS_NEEDS_PROCESS_EXECUTOR] = "a result from ",
         [MS_NEEDS_THREAD_EXECUTOR] = "an executor whose workers are all stuck, among them ",
         [MS_NEEDS_LOOP] = "a coroutine in the event loop of ",
+        [MS_NEEDS_TASK_DONE] = "the tasks of a queue to be marked as done by ",
     };
     ms_buffer *text = &sentence->text;
     const char *object = step->object ?: "file";
@@ -145,6 +146,29 @@ static void add_stop(struct sentence *sentence)
         ms_buffer_add_format(&sentence->text, "; `kill -CONT %d` lets it go on", stopped->pid);
 }
 
+static void add_dead_child(struct sentence *sentence)
+{
+    const struct ms_hang *hang = sentence->hang;
+    add(sentence, hang->steps.items[0].need == MS_NEEDS_TASK_DONE
+                      ? "the unfinished tasks of a queue whose living readers are all idle; "
+                      : "data from a queue or a pipe whose living writers are all idle; ");
+    if (hang->dead_child)
+        ms_buffer_add_format(&sentence->text, "its child %d", hang->dead_child);
+    else
+        add(sentence, "one of its children");
+    add(sentence, " has died, probably with the task");
+}
+
+const char *ms_way_out_words(enum ms_way_out way_out)
+{
+    static const char *const words[] = {
+        [MS_WAY_OUT_NONE] = "",
+        [MS_WAY_OUT_ALARM] = "; SIGALRM is handled, so an alarm may yet end the wait",
+        [MS_WAY_OUT_CANCEL] = "; another thread may yet cancel the future",
+    };
+    return words[way_out];
+}
+
 /* Returns the kind of the verdict. */
 static const char *add_hang(struct sentence *sentence)
 {
@@ -156,21 +180,32 @@ static const char *add_hang(struct sentence *sentence)
         add_cycle(sentence);
         return "deadlock";
     case MS_HANG_EXECUTOR:
-        add(sentence, sentence->hang->steps.count > 1
-                          ? "futures in the queue of their own executor, which has no other worker"
-                          : "a future in the queue of its own executor, which has no other worker");
+        ms_buffer_add_format(&sentence->text,
+                             sentence->hang->steps.count > 1
+                                 ? "%ss in the queue of their own %s, which has no other worker"
+                                 : "a %s in the queue of its own %s, which has no other worker",
+                             first->awaits_pool ? "task" : "future",
+                             first->awaits_pool ? "ThreadPool" : "executor");
         return "deadlock";
     case MS_HANG_LOOP:
         add(sentence, "a coroutine that only its own event loop can run, so the loop is blocked");
-        add(sentence, first->has_timeout ? " until the wait times out" : " for good");
+        if (first->has_timeout || !sentence->hang->way_out)
+            add(sentence, first->has_timeout ? " until the wait times out" : " for good");
         return "blocked loop";
     case MS_HANG_LOST_RESULT:
         add(sentence, "a result from a pool whose workers are all idle; a worker has probably died "
                       "with the task, and multiprocessing.Pool does not notice that");
         return "lost result";
     case MS_HANG_NO_WRITER:
-        add(sentence, "an item from a queue or a pipe that no other living process can write to; "
-                      "the sender has probably died");
+        add(sentence,
+            first->need == MS_NEEDS_TASK_DONE
+                ? "the unfinished tasks of a queue that no other living process can read; "
+                  "its worker has probably died"
+                : "an item from a queue or a pipe that no other living process can write to; "
+                  "the sender has probably died");
+        return "lost result";
+    case MS_HANG_DEAD_CHILD:
+        add_dead_child(sentence);
         return "lost result";
     case MS_HANG_HOLDER_ENDED:
         if (first->need == MS_NEEDS_PROCESS_LOCK)
@@ -207,6 +242,7 @@ struct ms_verdict_line ms_hang_verdict(const struct ms_hang *hang)
     if (!sentence.names_processes)
         ms_vec_free(&line.processes);
     line.kind = add_hang(&sentence);
+    add(&sentence, ms_way_out_words(hang->way_out));
     line.text = ms_finish_text(&sentence.text);
     ms_map_free(&seen);
     return line;

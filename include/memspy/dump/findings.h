@@ -43,7 +43,15 @@ enum ms_need {
     MS_NEEDS_PROCESS_EXECUTOR,
     MS_NEEDS_THREAD_EXECUTOR, /* to start a future that is in its queue */
     MS_NEEDS_LOOP,            /* to run a coroutine; the owner runs that loop */
+    MS_NEEDS_TASK_DONE,       /* from a reader of a multiprocessing.JoinableQueue */
     MS_NEED_COUNT,
+};
+
+/* What may yet end a wait from outside its cycle. Whether that will happen cannot be read. */
+enum ms_way_out {
+    MS_WAY_OUT_NONE,
+    MS_WAY_OUT_ALARM,  /* the process handles SIGALRM */
+    MS_WAY_OUT_CANCEL, /* the future can be cancelled, and another thread is at work */
 };
 
 /* What a thread waits for. A zeroed one means no wait. */
@@ -55,9 +63,10 @@ struct ms_wait {
     const char *owner_task; /* a task's name; the owner is then the thread of its loop */
     pid_t outside_owner;    /* the owner of a shared mutex, in another process */
     bool is_owner_inferred; /* from `with` blocks; see inference.h */
-    bool may_be_handoff;    /* another thread than the owner may be about to release the Lock */
+    bool may_be_handoff;    /* another thread may be about to release or cancel it */
     bool has_owner_ended;
     bool has_timeout;
+    enum ms_way_out way_out;
     struct ms_call_description call;
 
     enum ms_need need;
@@ -142,16 +151,18 @@ struct ms_hang_step {
     char *object; /* the locked file or the module; "pipe" or "Unix socket"; or NULL */
     bool is_inferred;
     bool has_timeout;
+    bool awaits_pool; /* of multiprocessing, and not an executor */
     bool feeds_queue; /* it writes what was put into a multiprocessing.Queue */
 };
 
 enum ms_hang_kind {
-    MS_HANG_CYCLE,            /* each step waits for the next, and the last for the first */
-    MS_HANG_EXECUTOR,         /* the steps are all of its workers */
-    MS_HANG_LOOP,             /* the step waits for the loop that it runs */
-    MS_HANG_LOST_RESULT,      /* the workers of the step's pool are all idle */
-    MS_HANG_NO_WRITER,        /* only the step's own process could write to its pipe */
-    MS_HANG_HOLDER_ENDED,     /* the steps wait for a lock whose holder is gone */
+    MS_HANG_CYCLE,        /* each step waits for the next, and the last for the first */
+    MS_HANG_EXECUTOR,     /* the steps are all of its workers */
+    MS_HANG_LOOP,         /* the step waits for the loop that it runs */
+    MS_HANG_LOST_RESULT,  /* the workers of the step's pool are all idle */
+    MS_HANG_NO_WRITER,    /* only the step's own process could write to its pipe */
+    MS_HANG_DEAD_CHILD,   /* all who could answer the step wait for data, and its child has died */
+    MS_HANG_HOLDER_ENDED, /* the steps wait for a lock whose holder is gone */
     MS_HANG_HELD_ACROSS_FORK, /* likewise, in a process that fork made */
     MS_HANG_STOPPED,          /* the first step is stopped, and a second may wait for it */
 };
@@ -161,7 +172,9 @@ struct ms_hang {
     enum ms_hang_kind kind;
     MS_VEC(struct ms_hang_step) steps;
     bool is_inferred;
+    enum ms_way_out way_out;
     bool is_elsewhere; /* no step is in a process of the dump */
+    pid_t dead_child;  /* 0 if it has been reaped */
     pid_t tracer;      /* that keeps a process stopped, or 0 */
 };
 
@@ -211,6 +224,11 @@ const struct ms_explained_thread *ms_blocker_of(const struct ms_explanation *exp
 void ms_explanation_sort(struct ms_explanation *explanation);
 /* Returns the thread's Python frames, which are none if it could not be read. */
 const ms_places *ms_places_of(const struct ms_explained_thread *thread);
+/* Returns the index past the frames that a forked worker has of its parent, and never returns to.
+ */
+size_t ms_first_own_place(const ms_places *places);
+/* Whether @place is in threading, multiprocessing or subprocess, and not in what calls them. */
+bool ms_is_in_concurrency_module(const struct ms_place *place);
 void ms_hang_free(struct ms_hang *hang);
 void ms_wait_clear(struct ms_wait *wait);
 void ms_locals_free(ms_locals *locals);
