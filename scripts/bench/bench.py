@@ -194,29 +194,29 @@ class Bench:
                 )
 
     def scale(self) -> None:
+        """py-spy does not finish at these sizes, so the same work without the sleepers stands by."""
         print_header("At 100 Hz", "tool", "rate", "start and end", "CPU in all")
-        tree = [memspy("-s", "--native"), py_spy("-s", "--native")]
-        for title, scene, parked, tools, seconds, stacks_a_tick in (
-            ("10,000 parked threads, 1 s", "clock", 10_000, [memspy(), py_spy()], 1, 1),
-            ("the same, wall", "clock", 10_000, [memspy()], 1, 10_001),
-            ("500 workers, wall, 4 s", "many workers", 0, tree, 4, 501),
+        tree = memspy("-s", "--native")
+        for title, scene, parked, tool, seconds, wall in (
+            ("no parked threads, 1 s", "clock", 0, memspy(), 1, False),
+            ("10,000 parked threads, 1 s", "clock", 10_000, memspy(), 1, False),
+            ("the same, wall", "clock", 10_000, memspy(), 1, True),
+            ("64 workers, wall, 4 s", "workers", 0, tree, 4, True),
+            ("500 workers, wall, 4 s", "many workers", 0, tree, 4, True),
         ):
             with subject(COMMON, scene, parked=parked) as target:
-                for tool in self.chosen([tools[0], without_perf_events(tools[0]), *tools[1:]]):
-                    rounds = [
-                        rate_and_cost(target, tool, seconds, stacks_a_tick > 1, stacks_a_tick)
-                        for _ in self.rounds[:3]
-                    ]
+                for each in tool, without_perf_events(tool):
+                    rounds = [rate_and_cost(target, each, seconds, wall) for _ in self.rounds[:3]]
                     rate, extra, cpu = map(median, zip(*rounds, strict=True))
-                    print_row(title, tool.name, f"{rate:.3g} Hz", f"{extra:.1f} s", f"{cpu:.1f} s")
+                    print_row(title, each.name, f"{rate:.0f} Hz", f"{extra:.1f} s", f"{cpu:.2f} s")
 
         print_header("10,000 threads", "CPU")
         with subject(COMMON, "clock", parked=10_000) as target:
             for name, command in (
-                ("memspy dump", [MEMSPY, "dump"]),
-                ("py-spy dump", [PEERS / "py-spy", "dump", "--pid"]),
+                ("cat of each thread's status", f"cat /proc/{target.pid}/task/*/status"),
+                ("memspy dump", f"{MEMSPY} dump {target.pid}"),
             ):
-                cpu = median(measure(target, [*command, target.pid]).cpu for _ in self.rounds[:3])
+                cpu = median(measure(target, ["sh", "-c", command]).cpu for _ in self.rounds)
                 print_row(name, f"{cpu:.2f} s")
 
     def idle_daemon(self) -> None:

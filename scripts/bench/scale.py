@@ -17,13 +17,12 @@ DAEMON_SECONDS = 10
 
 
 def rate_and_cost(
-    target: Target, tool: Tool, seconds: int, wall: bool, stacks_a_tick: int
+    target: Target, tool: Tool, seconds: int, wall: bool
 ) -> tuple[float, float, float]:
     """The rate, the seconds beyond those of the recording, and the CPU seconds in all."""
     trial = profile(target, tool, 100, seconds, wall)
-    said = re.search(r"at a rate of ([\d.]+) Hz", trial.messages)
-    rate = float(said[1]) if said else trial.samples / stacks_a_tick / max(trial.seconds, seconds)
-    return rate, trial.seconds - seconds, trial.cpu
+    (rate,) = re.findall(r"at a rate of ([\d.]+) Hz", trial.messages)
+    return float(rate), trial.seconds - seconds, trial.cpu
 
 
 def cpu_seconds(pid: int) -> float:
