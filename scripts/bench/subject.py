@@ -4,6 +4,8 @@ It keeps three counters in the file GAUGES: the nanoseconds it has lost, the par
 in brief gaps, and the work it has done.
 """
 
+from __future__ import annotations
+
 import ast
 import asyncio
 import copy

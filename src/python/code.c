@@ -67,6 +67,7 @@ static void code_destroy(struct ms_code *code)
         return;
     ms_function_release(code->function);
     ms_vec_free(&code->lines);
+    ms_vec_free(&code->callees);
     free(code->line_table);
     free(code->fingerprint);
     free(code);

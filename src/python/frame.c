@@ -57,10 +57,14 @@ static uint64_t stack_size(struct ms_objects objects, uint64_t code)
     return size <= SLOTS_MAX ? size : 0;
 }
 
+uint64_t ms_code_slot_count(struct ms_objects objects, uint64_t code)
+{
+    return local_count(objects, code) + stack_size(objects, code);
+}
+
 uint64_t ms_frame_slot_count(struct ms_objects objects, uint64_t frame)
 {
-    uint64_t code = ms_frame_code(objects, frame);
-    return local_count(objects, code) + stack_size(objects, code);
+    return ms_code_slot_count(objects, ms_frame_code(objects, frame));
 }
 
 uint64_t ms_frame_recorded_slots(struct ms_objects objects, uint64_t frame)

@@ -260,22 +260,6 @@ static bool prefetch_and_find_empty(struct ms_tick_context *tick_context,
            thread->owner.pthread_hint;
 }
 
-/* Takes a single unverified copy, for --nonblocking. */
-static enum ms_read_outcome read_once(struct ms_tick_context *tick_context,
-                                      struct ms_sampled_thread *thread, struct ms_tick_span span)
-{
-    struct ms_stack_copy *copy = &tick_context->copy;
-    struct ms_reading reading;
-    int result = ms_stack_copy_take(copy, thread, &(struct ms_regs){0},
-                                    &(struct ms_syscall){.number = MS_NO_SYSCALL}, false,
-                                    &tick_context->error);
-    ms_stack_copy_learn(copy, thread);
-    if (result < 0 || ms_stack_copy_decode(copy, thread, &reading, &tick_context->error) < 0)
-        return MS_READ_TORN;
-    reading.state |= MS_STATE_ACTIVE;
-    return emit(tick_context, thread, &reading, span);
-}
-
 /* Reads a runnable thread that is off a CPU. Returns false if it has to be read in another way. */
 static bool read_off_cpu(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread,
                          const struct ms_status *status, uint64_t run_count,
@@ -311,7 +295,7 @@ enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
                                     struct ms_sampled_thread *thread, struct ms_tick_span span)
 {
     if (tick_context->options->nonblocking)
-        return read_once(tick_context, thread, span);
+        return ms_read_nonblocking(tick_context, thread, span);
     bool is_empty = !thread->pending.request && prefetch_and_find_empty(tick_context, thread);
     bool may_pause = is_empty || !ms_pause_endangers_sibling(thread, span.time);
 

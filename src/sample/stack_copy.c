@@ -34,6 +34,7 @@ int ms_stack_copy_take(struct ms_stack_copy *copy, struct ms_sampled_thread *thr
 {
     struct ms_sampled_process *sampled = thread->sampled;
     struct ms_thread_query query = {.owner = &thread->owner, .call = call, .may_move = may_move};
+    query.moving = copy->moving;
     copy->regs = *regs;
     copy->fingerprint = 0;
     copy->is_moving = copy->is_unwound = false;

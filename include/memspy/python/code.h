@@ -32,6 +32,11 @@ bool ms_function_is(const struct ms_function *function, const char *name, const 
 
 #define MS_CODE_FINGERPRINT_SPANS 4
 
+struct ms_seen_callee {
+    uint64_t code;
+    unsigned credit; /* how many more of its returned frames to believe */
+};
+
 struct ms_code {
     uint64_t last_sample;
     uint64_t epoch;       /* the epoch in which it was last verified, or 0 */
@@ -45,6 +50,10 @@ struct ms_code {
     uint8_t *line_table; /* decoded into @lines, and freed, on first use */
     size_t line_table_size;
     ms_line_index lines;
+
+    /* For moving_stack.c, which fills both on first need. */
+    uint64_t slot_count;
+    MS_VEC(struct ms_seen_callee) callees;
 
     int32_t copy_number; /* the thread-local bytecode seen last */
     uint64_t copy_address;

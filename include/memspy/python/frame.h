@@ -22,6 +22,7 @@ uint64_t ms_local_name(struct ms_objects objects, uint64_t code, uint64_t number
 uint64_t ms_frame_local_count(struct ms_objects objects, uint64_t frame);
 /* The number of all slots, with the whole value stack. */
 uint64_t ms_frame_slot_count(struct ms_objects objects, uint64_t frame);
+uint64_t ms_code_slot_count(struct ms_objects objects, uint64_t code);
 /* The slots recorded as in use; just the variables for a running frame that has no record. */
 uint64_t ms_frame_recorded_slots(struct ms_objects objects, uint64_t frame);
 /* The slots kept in use by the `with` and `try` blocks around the instruction at byte @offset. */

@@ -3,7 +3,7 @@
 
 #include "memspy/python/collector.h"
 #include "memspy/python/event_loop.h"
-#include "memspy/python/stack.h"
+#include "memspy/python/moving_stack.h"
 #include "memspy/target/arch.h"
 
 /* One running CPython, with what has been learned about it. */
@@ -37,6 +37,7 @@ struct ms_thread_query {
     struct ms_range native_stack; /* empty if unknown */
     const struct ms_syscall *call;
     bool may_move; /* the thread is not stopped, so its frames must not validate the code cache */
+    struct ms_moving_stack *moving; /* to check the frames of a thread that runs, or NULL */
 };
 
 /* Walks and identifies the frames of all of a thread's states: the first step in stack.h. */

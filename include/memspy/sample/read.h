@@ -11,6 +11,10 @@ enum ms_read_outcome ms_read_runner(struct ms_tick_context *tick_context,
                                     struct ms_sampled_thread *thread, struct ms_tick_span span);
 enum ms_read_outcome ms_read_sleeper(struct ms_tick_context *tick_context,
                                      struct ms_sampled_thread *thread, struct ms_tick_span span);
+/* Reads a running thread from a single copy, for --nonblocking. */
+enum ms_read_outcome ms_read_nonblocking(struct ms_tick_context *tick_context,
+                                         struct ms_sampled_thread *thread,
+                                         struct ms_tick_span span);
 /* Reads a thread that may be running. The sample is marked approximate if its stack moved. */
 enum ms_read_outcome ms_read_without_stop(struct ms_tick_context *tick_context,
                                           struct ms_sampled_thread *thread,

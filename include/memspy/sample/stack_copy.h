@@ -24,6 +24,7 @@ struct ms_stack_copy {
     bool needs_map;        /* the stack is in memory that the map lacks */
     uint64_t gil_switches; /* of the GIL that it holds */
     bool is_in_epoll;
+    struct ms_moving_stack *moving; /* as in struct ms_thread_query */
     bool marks_pauses;
     bool keeps_wait_context;
     struct ms_wait_context wait_context; /* without its places */
