@@ -5,6 +5,7 @@
 #include "memspy/report/dump_verdicts.h"
 #include "memspy/report/dump_words.h"
 #include "memspy/report/frame_json.h"
+#include "memspy/report/json_writer.h"
 
 #define SCHEMA 1
 
@@ -26,37 +27,44 @@ static json_t *address_json(uint64_t address)
     return json_integer((json_int_t)(address & INT64_MAX));
 }
 
-/* A copy of @frame. */
 static json_t *with_variables(json_t *frame, const ms_variables *variables)
 {
-    json_t *copy = json_copy(frame);
     json_t *object = json_object();
     ms_vec_each(variable, variables) {
         ms_autofree char *name = ms_escape_invalid(variable->name);
         json_object_set_new(object, name, ms_json_text(variable->value));
     }
-    json_object_set_new(copy, "locals", object);
-    return copy;
+    json_object_set_new(frame, "locals", object);
+    return frame;
 }
 
-/* @frames holds each of the profile's frames once, for all the stacks to share. */
-static json_t *stack_json(const struct ms_dump *dump, uint32_t stack, const ms_locals *locals,
-                          json_t *frames)
+/* Writes the threads and the tasks of one process. */
+struct stack_writer {
+    struct ms_json_writer *json;
+    const struct ms_dump *dump;
+    struct ms_map rendered_frames; /* by id; all the frames of a process are at one depth */
+    ms_ids ids;
+};
+
+static void write_frames(struct stack_writer *writer, uint32_t stack, const ms_locals *locals)
 {
-    json_t *array = json_array();
+    const struct ms_profile *profile = writer->dump->profile;
     size_t python_frames = 0;
-    ms_ids ids = {0};
-    ms_stack_frames(&dump->profile->stacks, stack, &ids);
-    ms_vec_each(id, &ids) {
-        json_t *frame = json_array_get(frames, *id);
-        if (dump->profile->frames.items[*id].kind == MS_FRAME_PYTHON &&
-            python_frames < locals->count)
-            json_array_append_new(array, with_variables(frame, &locals->items[python_frames++]));
-        else
-            json_array_append(array, frame);
+    writer->ids.count = 0;
+    ms_stack_frames(&profile->stacks, stack, &writer->ids);
+    ms_json_open(writer->json, "frames", '[');
+    ms_vec_each(id, &writer->ids) {
+        const struct ms_frame *frame = &profile->frames.items[*id];
+        if (frame->kind == MS_FRAME_PYTHON && python_frames < locals->count) {
+            ms_json_add(writer->json, NULL,
+                        with_variables(ms_frame_json(frame), &locals->items[python_frames++]));
+            continue;
+        }
+        struct ms_map_entry *entry = ms_map_put(&writer->rendered_frames, *id);
+        entry->pointer = entry->pointer ?: ms_json_render(writer->json, ms_frame_json(frame));
+        ms_json_add_rendered(writer->json, NULL, entry->pointer);
     }
-    ms_vec_free(&ids);
-    return array;
+    ms_json_close(writer->json, ']');
 }
 
 static json_t *peers_json(const struct ms_peers *peers)
@@ -92,54 +100,75 @@ static json_t *wait_json(const struct ms_explanation *explanation, pid_t pid,
         wait->call.name, "descriptors", descriptors, "peers", peers_json(&wait->peers));
 }
 
-static json_t *thread_json(const struct ms_dump *dump, const struct ms_dumped_thread *dumped,
-                           json_t *frames)
+static void write_thread(struct stack_writer *writer, const struct ms_dumped_thread *dumped)
 {
+    struct ms_json_writer *json = writer->json;
+    const struct ms_dump *dump = writer->dump;
     const struct ms_thread *thread = &dumped->thread;
     unsigned state = dumped->state;
-    json_t *object = json_object();
-    json_object_set_new(object, "tid", id_json(thread->tid));
-    json_object_set_new(object, "ns_tid", id_json(thread->inner_tid));
-    json_object_set_new(object, "name", ms_json_text(thread->name));
-    json_object_set_new(object, "kernel_name",
-                        ms_json_text(*thread->kernel_name ? thread->kernel_name : NULL));
-    json_object_set_new(object, "active",
-                        dump->explanation->lacks_registers ? json_null()
-                                                           : json_boolean(state & MS_STATE_ACTIVE));
-    json_object_set_new(object, "has_gil", json_boolean(state & MS_STATE_HAS_GIL));
-    json_object_set_new(object, "wants_gil", json_boolean(state & MS_STATE_WANTS_GIL));
-    json_object_set_new(object, "in_gc",
-                        state & MS_STATE_MAYBE_IN_GC ? json_null()
-                                                     : json_boolean(state & MS_STATE_IN_GC));
-    json_object_set_new(object, "approximate", json_boolean(state & MS_STATE_APPROXIMATE));
-    json_object_set_new(object, "error", ms_json_text(dumped->problem));
-    json_object_set_new(object, "wait",
-                        wait_json(dump->explanation, dump->process.pid, &dumped->explained->wait));
-    json_object_set_new(object, "frames",
-                        stack_json(dump, dumped->stack, &dumped->explained->locals, frames));
-    return object;
+    ms_json_open(json, NULL, '{');
+    ms_json_add(json, "tid", id_json(thread->tid));
+    ms_json_add(json, "ns_tid", id_json(thread->inner_tid));
+    ms_json_add(json, "name", ms_json_text(thread->name));
+    ms_json_add(json, "kernel_name",
+                ms_json_text(*thread->kernel_name ? thread->kernel_name : NULL));
+    ms_json_add(json, "active",
+                dump->explanation->lacks_registers ? json_null()
+                                                   : json_boolean(state & MS_STATE_ACTIVE));
+    ms_json_add(json, "has_gil", json_boolean(state & MS_STATE_HAS_GIL));
+    ms_json_add(json, "wants_gil", json_boolean(state & MS_STATE_WANTS_GIL));
+    ms_json_add(json, "in_gc",
+                state & MS_STATE_MAYBE_IN_GC ? json_null() : json_boolean(state & MS_STATE_IN_GC));
+    ms_json_add(json, "approximate", json_boolean(state & MS_STATE_APPROXIMATE));
+    ms_json_add(json, "error", ms_json_text(dumped->problem));
+    ms_json_add(json, "wait",
+                wait_json(dump->explanation, dump->process.pid, &dumped->explained->wait));
+    write_frames(writer, dumped->stack, &dumped->explained->locals);
+    ms_json_close(json, '}');
 }
 
-static json_t *tasks_json(const struct ms_dump *dump, json_t *frames)
+static void write_task(struct stack_writer *writer, size_t index)
 {
-    const ms_explained_tasks *tasks = &dump->explanation->tasks;
-    json_t *array = json_array();
-    ms_vec_each(task, tasks) {
-        json_t *awaiters = json_array();
-        ms_vec_each(number, &task->awaited_by)
-            json_array_append_new(
-                awaiters, json_pack("{so so}", "name", ms_json_text(tasks->items[*number].name),
-                                    "address", address_json(tasks->items[*number].address)));
-        json_array_append_new(
-            array, json_pack("{ss so so ss so so so so}", "kind",
-                             task->kind == MS_ASYNC_GREENLET ? "greenlet" : "asyncio", "name",
-                             ms_json_text(task->name), "address", address_json(task->address),
-                             "state", ms_task_state_name(task->state), "tid", id_json(task->tid),
-                             "awaited_by", awaiters, "error", ms_json_text(task->problem), "frames",
-                             stack_json(dump, dump->task_stacks.items[task - tasks->items],
-                                        &task->locals, frames)));
+    struct ms_json_writer *json = writer->json;
+    const struct ms_explained_task *tasks = writer->dump->explanation->tasks.items;
+    const struct ms_explained_task *task = &tasks[index];
+    ms_json_open(json, NULL, '{');
+    ms_json_add(json, "kind",
+                json_string(task->kind == MS_ASYNC_GREENLET ? "greenlet" : "asyncio"));
+    ms_json_add(json, "name", ms_json_text(task->name));
+    ms_json_add(json, "address", address_json(task->address));
+    ms_json_add(json, "state", json_string(ms_task_state_name(task->state)));
+    ms_json_add(json, "tid", id_json(task->tid));
+    ms_json_open(json, "awaited_by", '[');
+    ms_vec_each(number, &task->awaited_by) {
+        ms_json_open(json, NULL, '{');
+        ms_json_add(json, "name", ms_json_text(tasks[*number].name));
+        ms_json_add(json, "address", address_json(tasks[*number].address));
+        ms_json_close(json, '}');
     }
-    return array;
+    ms_json_close(json, ']');
+    ms_json_add(json, "error", ms_json_text(task->problem));
+    write_frames(writer, writer->dump->task_stacks.items[index], &task->locals);
+    ms_json_close(json, '}');
+}
+
+static void write_stacks(struct ms_json_writer *json, const struct ms_dump *dump)
+{
+    struct stack_writer writer = {.json = json, .dump = dump};
+    ms_json_open(json, "threads", '[');
+    ms_vec_each(thread, &dump->threads)
+        write_thread(&writer, thread);
+    ms_json_close(json, ']');
+    if (dump->explanation && dump->explanation->has_tasks) {
+        ms_json_open(json, "tasks", '[');
+        for (size_t i = 0; i < dump->explanation->tasks.count; i++)
+            write_task(&writer, i);
+        ms_json_close(json, ']');
+    }
+    ms_map_each(entry, &writer.rendered_frames)
+        free(entry->pointer);
+    ms_map_free(&writer.rendered_frames);
+    ms_vec_free(&writer.ids);
 }
 
 static json_t *core_json(const struct ms_explanation *explanation)
@@ -200,34 +229,30 @@ static json_t *findings_json(const struct ms_explanation *explanation, pid_t pid
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): a tree's depth is bounded */
-static json_t *process_json(const struct ms_dump *dump, json_t *frames, bool with_children)
+static void write_process(struct ms_json_writer *json, const struct ms_dump *dump,
+                          bool with_children)
 {
     const struct ms_profiled_process *process = &dump->process;
-    json_t *threads = json_array();
-    json_t *children = with_children ? json_array() : NULL;
-    ms_vec_each(thread, &dump->threads)
-        json_array_append_new(threads, thread_json(dump, thread, frames));
-    ms_vec_each(child, &dump->children)
-        json_array_append_new(children, process_json(child, frames, true));
-    json_t *object =
-        json_pack("{si so so so so sb}", "schema", SCHEMA, "pid", id_json(process->pid), "ns_pid",
-                  id_json(process->command ? process->inner_pid : 0), "command",
-                  ms_json_text(process->command), "python_version",
-                  ms_json_text(process->python_version), "free_threaded", process->free_threaded);
-    const struct ms_explanation *explanation = dump->explanation ?: &(struct ms_explanation){0};
-    json_object_update_new(object, findings_json(explanation, process->pid));
-    json_object_update_new(object,
-                           json_pack("{so so* so*}", "threads", threads, "tasks",
-                                     explanation->has_tasks ? tasks_json(dump, frames) : NULL,
-                                     "children", children));
-    return object;
+    ms_json_open(json, NULL, '{');
+    ms_json_add_members(json, json_pack("{si so so so so sb}", "schema", SCHEMA, "pid",
+                                        id_json(process->pid), "ns_pid",
+                                        id_json(process->command ? process->inner_pid : 0),
+                                        "command", ms_json_text(process->command), "python_version",
+                                        ms_json_text(process->python_version), "free_threaded",
+                                        process->free_threaded));
+    ms_json_add_members(
+        json, findings_json(dump->explanation ?: &(struct ms_explanation){0}, process->pid));
+    write_stacks(json, dump);
+    if (with_children) {
+        ms_json_open(json, "children", '[');
+        ms_vec_each(child, &dump->children)
+            write_process(json, child, true);
+        ms_json_close(json, ']');
+    }
+    ms_json_close(json, '}');
 }
 
 void ms_write_dump_json(FILE *out, const struct ms_dump *dump, bool with_children)
 {
-    json_t *frames = json_array();
-    ms_vec_each(frame, &dump->profile->frames)
-        json_array_append_new(frames, ms_frame_json(frame));
-    ms_json_print(out, process_json(dump, frames, with_children));
-    json_decref(frames);
+    write_process(&(struct ms_json_writer){.out = out}, dump, with_children);
 }

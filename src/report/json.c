@@ -43,8 +43,7 @@ void ms_json_put(FILE *out, json_t *value)
 
 void ms_json_print(FILE *out, json_t *value)
 {
-    /* ASCII output keeps a target's names from sending control sequences to the terminal. */
-    json_dumpf(value, out, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    json_dumpf(value, out, MS_JSON_PRINT_FLAGS);
     fputc('\n', out);
     json_decref(value);
 }

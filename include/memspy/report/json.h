@@ -3,6 +3,9 @@
 
 #include <jansson.h>
 
+/* ASCII output keeps a target's names from sending control sequences to the terminal. */
+#define MS_JSON_PRINT_FLAGS (JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))
+
 /* Returns @text as a JSON string, escaping only invalid UTF-8. NULL gives null. */
 json_t *ms_json_text(const char *text);
 /* Returns @text escaped as for a terminal, for viewers that put names on one line. */
