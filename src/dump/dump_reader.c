@@ -3,6 +3,14 @@
 #include "memspy/dump/locals.h"
 #include "memspy/sample/trace.h"
 
+/*
+ * The pages to keep while the process is not paused (32 MiB). Tasks are read in order of address,
+ * so one seldom needs the pages of a much earlier one.
+ */
+#define WINDOW_PAGES 8192
+/* The most attempts to read a thread that runs meanwhile. */
+#define ATTEMPTS_MAX 32
+
 static struct ms_object_reader object_reader_of(struct ms_dump_reader *dump_reader)
 {
     return (struct ms_object_reader){
@@ -17,6 +25,7 @@ void ms_dump_reader_init(struct ms_dump_reader *dump_reader, struct ms_sampled_p
         .sampled = sampled, .explanation = explanation, .finder = {.sampled = sampled}};
     ms_stack_copy_init(&dump_reader->stack, native);
     dump_reader->stack.keeps_wait_context = true;
+    dump_reader->copy.window = WINDOW_PAGES;
     sampled->memory = ms_read_cache_begin(&dump_reader->copy, &sampled->process.reader);
     struct ms_object_reader object_reader = object_reader_of(dump_reader);
     if (explanation->has_tasks) {
@@ -33,7 +42,7 @@ void ms_dump_reader_deinit(struct ms_dump_reader *dump_reader)
     ms_read_cache_free(&dump_reader->copy);
     ms_stack_copy_deinit(&dump_reader->stack);
     ms_task_finder_free(&dump_reader->finder);
-    ms_found_tasks_free(&dump_reader->found);
+    ms_vec_free(&dump_reader->marks);
 }
 
 static int copy_stack(struct ms_dump_reader *dump_reader, struct ms_sampled_thread *thread,
@@ -68,8 +77,34 @@ void ms_dump_reader_touch_tasks(struct ms_dump_reader *dump_reader, bool all)
     struct ms_object_reader object_reader = object_reader_of(dump_reader);
     if (dump_reader->explanation->has_tasks)
         ms_tasks_touch(&dump_reader->finder, &object_reader, dump_reader->explanation->has_locals,
-                       all ? &(ms_found_tasks){0} : &dump_reader->found);
+                       all ? &(ms_task_marks){0} : &dump_reader->marks);
     ms_object_reader_clear(&object_reader);
+}
+
+static int read_stack(struct ms_dump_reader *dump_reader, struct ms_sampled_thread *thread,
+                      struct ms_reading *ret, struct ms_error *err)
+{
+    return copy_stack(dump_reader, thread, err)
+               ?: ms_stack_copy_decode(&dump_reader->stack, thread, ret, err);
+}
+
+/*
+ * Reads a thread that no pause will hold. Each further attempt starts from one fresh copy of the
+ * pages that those before it needed, since pages that are fetched one by one seldom fit together.
+ */
+static int read_moving_stack(struct ms_dump_reader *dump_reader, struct ms_sampled_thread *thread,
+                             struct ms_reading *ret, struct ms_error *err)
+{
+    struct ms_moving_stack moving = {.may_trim = true};
+    dump_reader->stack.moving = thread->asleep ? NULL : &moving;
+    int result = read_stack(dump_reader, thread, ret, err);
+    for (int attempts = 1; result < 0 && attempts < ATTEMPTS_MAX; attempts++) {
+        ms_read_cache_update_prefetch(&dump_reader->stack.cache, &thread->prefetch);
+        ms_read_cache_begin(&dump_reader->copy, &dump_reader->sampled->process.reader);
+        result = read_stack(dump_reader, thread, ret, err);
+    }
+    dump_reader->stack.moving = NULL;
+    return result;
 }
 
 static void read_thread(struct ms_dump_reader *dump_reader, struct ms_object_reader *object_reader,
@@ -78,8 +113,8 @@ static void read_thread(struct ms_dump_reader *dump_reader, struct ms_object_rea
     struct ms_explained_thread explained = {0};
     struct ms_reading reading = {0};
     struct ms_error problem;
-    if (copy_stack(dump_reader, thread, &problem) < 0 ||
-        ms_stack_copy_decode(&dump_reader->stack, thread, &reading, &problem) < 0)
+    if ((dump_reader->never_pauses ? read_moving_stack : read_stack)(dump_reader, thread, &reading,
+                                                                     &problem) < 0)
         explained.sample.problem = ms_strdup(problem.text);
     else if (dump_reader->explanation->has_locals)
         ms_locals_read(object_reader, &reading.trace->wait_context->places, &explained.locals);
@@ -102,6 +137,6 @@ void ms_dump_reader_read(struct ms_dump_reader *dump_reader)
     }
     if (dump_reader->explanation->has_tasks)
         ms_tasks_read(&dump_reader->finder, &object_reader, dump_reader->explanation,
-                      &dump_reader->found);
+                      &dump_reader->marks);
     ms_object_reader_clear(&object_reader);
 }

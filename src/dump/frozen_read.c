@@ -118,12 +118,29 @@ static bool was_ill_timed(const struct ms_explanation *explanation, bool may_dou
     return is_torn;
 }
 
+/*
+ * Lists the pages for the next pause to copy, and keeps memspy's own page faults and the growth of
+ * its buffer out of that pause.
+ */
+static void prepare_copy(struct frozen_read *frozen_read)
+{
+    struct ms_dump_reader *dump_reader = &frozen_read->dump_reader;
+    struct ms_read_cache *copy = &dump_reader->copy;
+    ms_read_cache_update_prefetch_all(copy, &frozen_read->prefetch);
+    copy->window = 0;
+    if (!copy->forgotten.count)
+        return;
+    ms_read_cache_reserve(copy, frozen_read->prefetch.count + frozen_read->prefetch.count / 2);
+    ms_read_cache_take(copy, &dump_reader->sampled->process.reader, &frozen_read->prefetch,
+                       (struct ms_range){0});
+}
+
 static int read_with_pauses(struct frozen_read *frozen_read, struct ms_error *err)
 {
     struct ms_explanation *explanation = frozen_read->dump_reader.explanation;
     frozen_read->freeze.only_watches = false;
     for (int pauses = 0; pauses < PAUSES_MAX; pauses++) {
-        ms_read_cache_update_prefetch_all(&frozen_read->dump_reader.copy, &frozen_read->prefetch);
+        prepare_copy(frozen_read);
         if (ms_freeze_run(&frozen_read->freeze, copy_while_frozen, frozen_read, err) < 0)
             return -1;
         explanation->pause += frozen_read->freeze.pause;
@@ -143,6 +160,7 @@ int ms_frozen_read(struct ms_sampled_process *sampled, const struct ms_sampling 
     struct frozen_read frozen_read = {
         .freeze = {.process = &sampled->process, .only_watches = true}};
     ms_dump_reader_init(&frozen_read.dump_reader, sampled, explanation, options->native);
+    frozen_read.dump_reader.never_pauses = options->nonblocking;
     int result = ms_freeze_run(&frozen_read.freeze, read_while_watching, &frozen_read, err);
     explanation->is_approximate = frozen_read.woken.count;
     explanation->lacks_run_counts = !ms_kernel_counts_runs();

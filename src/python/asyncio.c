@@ -217,63 +217,88 @@ char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name)
                                                : ms_str_text(objects, name);
 }
 
-static bool is_from_asyncio(struct ms_object_reader *object_reader, uint64_t function)
+static bool is_from_asyncio(struct ms_object_reader *object_reader, struct ms_callback_cache *cache,
+                            uint64_t function)
 {
     struct ms_objects objects = object_reader->objects;
     if (ms_kind_of(object_reader, function) != MS_KIND_FUNCTION)
         return false;
     uint64_t code = ms_object_field(objects, function, objects.layout->function_code);
+    const struct ms_map_entry *known = ms_map_find(&cache->is_from_asyncio, code);
+    if (known)
+        return known->number;
     ms_autofree char *file =
         ms_str_text(objects, ms_object_field(objects, code, objects.layout->code_file));
-    return file && strstr(file, "asyncio/");
+    bool is_its_own = file && strstr(file, "asyncio/");
+    ms_map_put(&cache->is_from_asyncio, code)->number = is_its_own;
+    return is_its_own;
 }
 
-/* as_completed passes results through a queue. */
-static void add_getters(struct ms_object_reader *object_reader, uint64_t queue,
-                        ms_object_list *futures)
+/*
+ * gather, shield, wait and wait_for each make a future of their own, which a callback completes.
+ * as_completed passes results through a queue instead.
+ */
+static void read_callback(struct ms_object_reader *object_reader,
+                          struct ms_asyncio_callback *callback)
 {
-    ms_container_read(object_reader, ms_attribute(object_reader, queue, "_getters"), CALLBACKS_MAX,
-                      futures);
+    uint64_t function = callback->function;
+    uint64_t bound = callback->bound;
+    uint64_t queue = 0;
+    if (callback->kind == MS_KIND_PARTIAL) {
+        callback->follower = ms_tuple_item(object_reader->objects, bound, 0);
+    } else if (callback->kind == MS_KIND_METHOD) {
+        callback->follower = ms_attribute(object_reader, bound, "_parent_task");
+        queue = callback->follower ? 0 : ms_attribute(object_reader, bound, "_done");
+    } else {
+        callback->follower = ms_closure_variable(object_reader, function, "outer")
+                                 ?: ms_closure_variable(object_reader, function, "waiter");
+        queue = callback->follower ? 0 : ms_closure_variable(object_reader, function, "done");
+    }
+    callback->getters = ms_attribute(object_reader, queue, "_getters");
 }
 
-/* gather, shield, wait and wait_for each make a future of their own, which a callback completes. */
-static void add_follower(struct ms_object_reader *object_reader, uint64_t callback,
-                         ms_object_list *futures, ms_object_list *parents)
+static void add_follower(struct ms_object_reader *object_reader, struct ms_callback_cache *cache,
+                         uint64_t object, ms_object_list *futures, ms_object_list *parents)
 {
     struct ms_objects objects = object_reader->objects;
-    enum ms_kind kind = ms_kind_of(object_reader, callback);
+    enum ms_kind kind = ms_kind_of(object_reader, object);
     bool is_wrapped = kind == MS_KIND_METHOD || kind == MS_KIND_PARTIAL;
-    if (!is_from_asyncio(object_reader,
-                         is_wrapped ? ms_object_slot(objects, callback, 0) : callback))
+    uint64_t function = is_wrapped ? ms_object_slot(objects, object, 0) : object;
+    if (!is_from_asyncio(object_reader, cache, function))
         return;
-    uint64_t bound = ms_object_slot(objects, callback, 1);
-    uint64_t follower = kind == MS_KIND_METHOD    ? ms_attribute(object_reader, bound, "_parent_task")
-                        : kind == MS_KIND_PARTIAL ? ms_tuple_item(objects, bound, 0)
-                        : ms_closure_variable(object_reader, callback, "outer")
-                            ?: ms_closure_variable(object_reader, callback, "waiter");
-    if (follower)
-        ms_vec_push(kind == MS_KIND_METHOD ? parents : futures, follower);
-    else if (kind != MS_KIND_PARTIAL)
-        add_getters(object_reader,
-                    kind == MS_KIND_METHOD ? ms_attribute(object_reader, bound, "_done")
-                                           : ms_closure_variable(object_reader, callback, "done"),
-                    futures);
+    uint64_t bound = is_wrapped ? ms_object_slot(objects, object, 1) : 0;
+    struct ms_asyncio_callback *callback =
+        &cache->recent[ms_hash_pair(function, bound) % MS_COUNT(cache->recent)];
+    if (callback->kind != kind || callback->function != function || callback->bound != bound) {
+        *callback =
+            (struct ms_asyncio_callback){.kind = kind, .function = function, .bound = bound};
+        read_callback(object_reader, callback);
+    }
+    if (callback->follower)
+        ms_vec_push(kind == MS_KIND_METHOD ? parents : futures, callback->follower);
+    else
+        ms_container_read(object_reader, callback->getters, CALLBACKS_MAX, futures);
 }
 
-void ms_asyncio_followers(struct ms_object_reader *object_reader, uint64_t future,
-                          ms_object_list *futures, ms_object_list *parents)
+void ms_asyncio_followers(struct ms_object_reader *object_reader, struct ms_callback_cache *cache,
+                          uint64_t future, ms_object_list *futures, ms_object_list *parents)
 {
     struct ms_objects objects = object_reader->objects;
     bool has_fields = is_in_c(object_reader, future);
     ms_object_list pairs = {0};
     if (has_fields)
-        add_follower(object_reader, ms_object_slot(objects, future, FUTURE_FIRST_CALLBACK), futures,
-                     parents);
+        add_follower(object_reader, cache, ms_object_slot(objects, future, FUTURE_FIRST_CALLBACK),
+                     futures, parents);
     ms_container_read(object_reader,
                       has_fields ? ms_object_slot(objects, future, FUTURE_MORE_CALLBACKS)
                                  : ms_attribute(object_reader, future, "_callbacks"),
                       CALLBACKS_MAX, &pairs);
     ms_vec_each(pair, &pairs)
-        add_follower(object_reader, ms_tuple_item(objects, *pair, 0), futures, parents);
+        add_follower(object_reader, cache, ms_tuple_item(objects, *pair, 0), futures, parents);
     ms_vec_free(&pairs);
+}
+
+void ms_callback_cache_free(struct ms_callback_cache *cache)
+{
+    ms_map_free(&cache->is_from_asyncio);
 }

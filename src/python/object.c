@@ -13,7 +13,13 @@
 uint64_t ms_object_word(struct ms_objects objects, uint64_t address)
 {
     uint64_t word;
-    return ms_peek(objects.reader, address, &word, sizeof(word)) ? word : 0;
+    struct ms_reader *reader = objects.reader;
+    const void *lent = reader->lend ? reader->lend(reader, address, sizeof(word)) : NULL;
+    if (lent) {
+        memcpy(&word, lent, sizeof(word));
+        return word;
+    }
+    return ms_peek(reader, address, &word, sizeof(word)) ? word : 0;
 }
 
 uint64_t ms_object_field(struct ms_objects objects, uint64_t object, int64_t offset)

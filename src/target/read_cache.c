@@ -8,6 +8,8 @@
 #define IDLE_SAMPLES_MAX 4
 /* The most pages to cache (512 MiB), which bounds memspy's memory whatever a target holds. */
 #define PAGES_MAX ((size_t)1 << 17)
+/* The most dropped pages to list (32 MiB of addresses). */
+#define FORGOTTEN_MAX ((size_t)1 << 22)
 #define CACHE_LINE 64
 /* Spans up to this many bytes apart are merged: copying the gap costs less than another span. */
 #define BRIDGE_MAX 512
@@ -40,7 +42,7 @@ static void widen(struct ms_page_part *part, struct ms_page_part more)
  * Grows the buffer to hold @pages. Copies are aligned like their sources: on some CPUs an offset of
  * a few bytes makes the kernel's copy several times slower.
  */
-static void make_room(struct ms_read_cache *cache, size_t pages)
+void ms_read_cache_reserve(struct ms_read_cache *cache, size_t pages)
 {
     if (pages <= cache->room)
         return;
@@ -65,7 +67,7 @@ static void fetch(struct ms_read_cache *cache, size_t first)
 {
     struct ms_read_cache_page *pages = cache->pages.items;
     size_t count = cache->pages.count;
-    make_room(cache, count);
+    ms_read_cache_reserve(cache, count);
 
     cache->spans.count = 0;
     for (size_t i = first; i < count; i++) {
@@ -135,12 +137,24 @@ static void fetch_wanted(struct ms_read_cache *cache, size_t first)
     fetch(cache, first);
 }
 
+static void forget_pages(struct ms_read_cache *cache)
+{
+    ms_vec_each(page, &cache->pages) {
+        if (page->copied.end && cache->forgotten.count < FORGOTTEN_MAX)
+            ms_vec_push(&cache->forgotten, page->address);
+    }
+    cache->pages.count = 0;
+    ms_map_clear(&cache->by_address);
+}
+
 /*
  * Fetches what @spans need. A single span is usually a step of a pointer walk that will want its
  * neighbours, so it gets whole pages. A list of spans gets only what it asks for.
  */
 static void fetch_missing(struct ms_read_cache *cache, const struct ms_span *spans, size_t count)
 {
+    if (cache->window && cache->pages.count >= cache->window)
+        forget_pages(cache);
     size_t first = cache->pages.count;
     for (const struct ms_span *span = spans; span < spans + count; span++) {
         struct ms_range range = {span->address, span->address + span->size};
@@ -204,7 +218,7 @@ struct ms_reader *ms_read_cache_begin(struct ms_read_cache *cache, struct ms_rea
 {
     cache->reader = (struct ms_reader){.gather = gather, .lend = lend};
     cache->source = source;
-    cache->pages.count = 0;
+    cache->pages.count = cache->forgotten.count = 0;
     cache->recent = SIZE_MAX;
     ms_map_clear(&cache->by_address);
     return &cache->reader;
@@ -251,7 +265,13 @@ void ms_read_cache_update_prefetch(struct ms_read_cache *cache, ms_prefetch_list
 void ms_read_cache_update_prefetch_all(const struct ms_read_cache *cache,
                                        ms_prefetch_list *prefetch)
 {
+    struct ms_map listed = {0};
     prefetch->count = 0;
+    ms_vec_each(address, &cache->forgotten) {
+        if (!ms_map_find(&cache->by_address, *address) && !ms_map_put(&listed, *address)->number++)
+            ms_vec_push(prefetch, (struct ms_guide_page){*address, whole_page});
+    }
+    ms_map_free(&listed);
     ms_vec_each(page, &cache->pages) {
         if (page->copied.end)
             ms_vec_push(prefetch, (struct ms_guide_page){page->address, whole_page});
@@ -263,5 +283,6 @@ void ms_read_cache_free(struct ms_read_cache *cache)
     ms_vec_free(&cache->pages);
     free(cache->bytes);
     ms_vec_free(&cache->spans);
+    ms_vec_free(&cache->forgotten);
     ms_map_free(&cache->by_address);
 }

@@ -13,7 +13,8 @@ struct ms_dump_reader {
     struct ms_read_cache copy;          /* fetches missing pages from the process */
     struct ms_stack_copy stack;
     struct ms_task_finder finder;
-    ms_found_tasks found;
+    ms_task_marks marks;
+    bool never_pauses; /* so a torn read of a thread is repeated at once */
 };
 
 /* Also locates the task lists and the greenlets, which is done while the process runs. */

@@ -46,9 +46,25 @@ bool ms_asyncio_loop_is_closed(struct ms_object_reader *object_reader, uint64_t 
 /* Returns a task's @name as text, which the caller frees, or NULL if it cannot be read. */
 char *ms_asyncio_name_text(struct ms_objects objects, uint64_t name);
 
+/* One of asyncio's own callbacks, and what it wakes. */
+struct ms_asyncio_callback {
+    enum ms_kind kind;
+    uint64_t function;
+    uint64_t bound;    /* a method's object, or a partial's arguments */
+    uint64_t follower; /* a future, or for a method a task group's parent; or 0 */
+    uint64_t getters;  /* of the queue that it fills instead, or 0 */
+};
+
+/* Many tasks share a callback. A zeroed one is empty, and it holds for one moment only. */
+struct ms_callback_cache {
+    struct ms_map is_from_asyncio; /* by code object */
+    struct ms_asyncio_callback recent[64];
+};
+
+void ms_callback_cache_free(struct ms_callback_cache *cache);
 /*
  * Appends to @futures those that complete when @future does, as with gather(), and to @parents the
  * task that runs its TaskGroup.
  */
-void ms_asyncio_followers(struct ms_object_reader *object_reader, uint64_t future,
-                          ms_object_list *futures, ms_object_list *parents);
+void ms_asyncio_followers(struct ms_object_reader *object_reader, struct ms_callback_cache *cache,
+                          uint64_t future, ms_object_list *futures, ms_object_list *parents);

@@ -41,6 +41,8 @@ struct ms_read_cache {
     struct ms_map by_address; /* to an index into pages */
     size_t recent;            /* the page read last */
     MS_VEC(struct ms_span) spans;
+    size_t window;              /* unless 0, the cache starts afresh once it has this many pages */
+    MS_VEC(uint64_t) forgotten; /* the pages that it dropped for that, with repeats */
 };
 
 /* Empties the cache, and prefetches the pages of @prefetch and all of @extra, which may be empty.
@@ -55,7 +57,9 @@ struct ms_reader *ms_read_cache_begin(struct ms_read_cache *cache, struct ms_rea
 void ms_read_cache_seal(struct ms_read_cache *cache);
 /* Updates @prefetch with the pages read so far. */
 void ms_read_cache_update_prefetch(struct ms_read_cache *cache, ms_prefetch_list *prefetch);
-/* Replaces the contents of @prefetch with the whole of each page that the cache has. */
+/* Replaces the contents of @prefetch with the whole of each page that the cache has or forgot. */
 void ms_read_cache_update_prefetch_all(const struct ms_read_cache *cache,
                                        ms_prefetch_list *prefetch);
+/* Makes room for @pages, so that a later copy need not move what it has. */
+void ms_read_cache_reserve(struct ms_read_cache *cache, size_t pages);
 void ms_read_cache_free(struct ms_read_cache *cache);
