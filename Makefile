@@ -5,7 +5,7 @@ PKG_CONFIG ?= pkg-config
 PROTOC_C ?= protoc-c
 CFLAGS ?= -O2 -g
 
-PACKAGES := libunwind-ptrace libdw libelf liblzma libzstd libprotobuf-c jansson ncursesw
+PACKAGES := libunwind-ptrace libdw libelf liblzma libzstd zlib libprotobuf-c jansson ncursesw
 # Only their headers are used: --listen and --push load them.
 LOADED_PACKAGES := libmicrohttpd libcurl
 OTHER_LIBRARIES := -ldeflate -liberty -ldl -lm $(LDLIBS)

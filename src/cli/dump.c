@@ -27,6 +27,18 @@ static const struct ms_process_label *process_of(const struct ms_explanation *ex
     return explanation->threads.items[0].sample.thread->process;
 }
 
+static void prepare_names(struct ms_recorder *recorder, const explanations *all)
+{
+    struct ms_map seen = {0};
+    ms_vec_each(explanation, all) {
+        ms_vec_each(thread, &explanation->threads) {
+            if (thread->sample.trace)
+                ms_recorder_prepare(recorder, thread->sample.trace, &seen);
+        }
+    }
+    ms_map_free(&seen);
+}
+
 static struct ms_dump assemble(struct ms_recorder *recorder,
                                const struct ms_explanation *explanation, bool native)
 {
@@ -71,6 +83,8 @@ static int print(struct ms_session *session, const struct ms_options *options,
 {
     ms_dumps dumps = {0};
     struct source_finder finder = {.all = all};
+    if (options->sampling.native)
+        prepare_names(&session->recorder, all);
     ms_vec_each(explanation, all)
         ms_vec_push(&dumps, assemble(&session->recorder, explanation, options->sampling.native));
     struct ms_dump tree = ms_dump_tree(&dumps, session->pid);

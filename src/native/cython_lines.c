@@ -148,7 +148,7 @@ static void move_to_source(struct ms_cython_sources *sources, const struct ms_bi
 }
 
 void ms_cython_translate(struct ms_cython_sources *sources, const struct ms_binary *binary,
-                         const ms_symbol_table *symbols, struct ms_location *location)
+                         const struct ms_symbol_table *symbols, struct ms_location *location)
 {
     const char *symbol = location->function;
     if (!symbol || !ms_starts_with(symbol, "__pyx_"))

@@ -29,20 +29,21 @@ static const char *take_scope(const char *text, struct scope *ret)
 }
 
 /* "4walk_tree" is the fifth function, walk_tree, if it has a wrapper; else it is walk.tree. */
-static bool has_wrapper(const char *scopes, const char *rest, const ms_symbol_table *symbols)
+static bool has_wrapper(const char *scopes, const char *rest, const struct ms_symbol_table *symbols)
 {
     char *name;
     unsigned long counter = strtoul(rest, &name, 10);
     ms_autofree char *wrapper =
         ms_format("__pyx_pw_%.*s%lu%s", (int)(rest - scopes), scopes, counter + 1, name);
-    ms_vec_each(symbol, symbols) {
+    ms_vec_each(symbol, &symbols->all) {
         if (strstr(symbol->name, wrapper))
             return true;
     }
     return false;
 }
 
-char *ms_cython_function(const char *symbol, const char *path, const ms_symbol_table *symbols)
+char *ms_cython_function(const char *symbol, const char *path,
+                         const struct ms_symbol_table *symbols)
 {
     if (ms_starts_with(symbol, "__pyx_pymod_exec_"))
         return ms_strdup("<module>");

@@ -8,11 +8,15 @@
 
 #include "memspy/base/map.h"
 #include "memspy/base/shortage.h"
+#include "memspy/native/address_ranges.h"
 #include "memspy/native/demangle.h"
 #include "memspy/native/line_program.h"
+#include "memspy/native/unpack.h"
 
 /* Bounds the depth of scopes and inlined calls in a hostile file. */
 #define NESTING_MAX 256
+/* The most references from one entry to the next that libdw follows for an attribute. */
+#define ORIGINS_MAX 16
 
 struct die_range {
     struct ms_range range;
@@ -28,7 +32,9 @@ struct unit {
 };
 
 struct ms_dwarf {
-    struct ms_elf_file unpacked;
+    struct ms_unpacked_file unpacked;
+    struct ms_bytes address_ranges;
+    bool needs_all; /* of the unpacked units, and not only some near their start */
     Dwarf *dwarf;
     struct ms_elf_file shared_file;
     Dwarf *shared;
@@ -69,7 +75,7 @@ static Dwarf *begin_dwarf(Elf *elf)
 struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_search search)
 {
     struct ms_dwarf *dwarf = ms_alloc(sizeof(*dwarf));
-    bool unpacked = ms_unpacked_debug_file_open(&dwarf->unpacked, file->elf);
+    bool unpacked = ms_unpacked_file_open(&dwarf->unpacked, file->elf);
     dwarf->dwarf = begin_dwarf(unpacked ? dwarf->unpacked.elf : file->elf);
     const char *name;
     const void *id;
@@ -89,6 +95,7 @@ struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_s
         (struct ms_line_sections){.line = section_bytes(dwarf->dwarf, ".debug_line"),
                                   .line_str = section_bytes(dwarf->dwarf, ".debug_line_str"),
                                   .str = section_bytes(dwarf->dwarf, ".debug_str")};
+    dwarf->address_ranges = section_bytes(dwarf->dwarf, ".debug_aranges");
     return dwarf;
 }
 
@@ -107,7 +114,7 @@ void ms_dwarf_close(struct ms_dwarf *dwarf)
     dwarf_end(dwarf->dwarf);
     dwarf_end(dwarf->shared);
     ms_elf_file_close(&dwarf->shared_file);
-    ms_elf_file_close(&dwarf->unpacked);
+    ms_unpacked_file_close(&dwarf->unpacked);
     free(dwarf);
 }
 
@@ -129,8 +136,51 @@ static bool find_die(struct ms_dwarf *dwarf, const die_index *index, uint64_t ad
            dwarf_offdie(dwarf->dwarf, index->items[count - 1].die, ret);
 }
 
+/* Whether the unit of @address, whose offset goes in *@ret, can be read without the later ones. */
+static bool is_near_start(const struct ms_dwarf *dwarf, uint64_t address, uint64_t *ret)
+{
+    return !dwarf->needs_all && ms_address_ranges_find(dwarf->address_ranges, address, ret) &&
+           ms_packed_section_is_near(&dwarf->unpacked.info, *ret + 1);
+}
+
+static void start_inflating(struct ms_dwarf *dwarf)
+{
+    dwarf->needs_all = true;
+    ms_packed_section_start(&dwarf->unpacked.info);
+    ms_packed_section_start(&dwarf->unpacked.line);
+}
+
+static bool need_all(struct ms_dwarf *dwarf)
+{
+    start_inflating(dwarf);
+    ms_packed_section_need(&dwarf->unpacked.line, UINT64_MAX);
+    return ms_packed_section_need(&dwarf->unpacked.info, UINT64_MAX);
+}
+
+void ms_dwarf_prepare(struct ms_dwarf *dwarf, uint64_t address)
+{
+    uint64_t offset;
+    if (!is_near_start(dwarf, address, &offset))
+        start_inflating(dwarf);
+}
+
+static bool find_unit_near_start(struct ms_dwarf *dwarf, uint64_t address, Dwarf_Die *ret)
+{
+    uint64_t offset;
+    Dwarf_Off next;
+    size_t header_size;
+    return is_near_start(dwarf, address, &offset) &&
+           ms_packed_section_need_unit(&dwarf->unpacked.info, offset) &&
+           dwarf_nextcu(dwarf->dwarf, offset, &next, &header_size, NULL, NULL, NULL) == 0 &&
+           dwarf_offdie(dwarf->dwarf, offset + header_size, ret) && dwarf_haspc(ret, address) > 0;
+}
+
 static bool find_unit(struct ms_dwarf *dwarf, uint64_t address, Dwarf_Die *ret)
 {
+    if (find_unit_near_start(dwarf, address, ret))
+        return true;
+    if (!need_all(dwarf))
+        return false;
     if (dwarf_addrdie(dwarf->dwarf, address, ret) && dwarf_haspc(ret, address) > 0)
         return true;
 
@@ -197,8 +247,26 @@ static bool number_attribute(Dwarf_Die *die, unsigned name, Dwarf_Word *ret)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), ret) == 0;
 }
 
-static char *function_name(Dwarf_Die *die)
+/* Inflates what libdw reads when it follows @die to its origins, which may be in other units. */
+static bool need_origins(struct ms_dwarf *dwarf, Dwarf_Die die)
 {
+    for (int i = 0; !dwarf->needs_all && i < ORIGINS_MAX; i++) {
+        Dwarf_Attribute origin;
+        if (!dwarf_attr(&die, DW_AT_abstract_origin, &origin) &&
+            !dwarf_attr(&die, DW_AT_specification, &origin))
+            return true;
+        unsigned form = dwarf_whatform(&origin);
+        if (form == DW_FORM_ref_addr || form == DW_FORM_ref_sig8 ||
+            !dwarf_formref_die(&origin, &die))
+            break;
+    }
+    return need_all(dwarf);
+}
+
+static char *function_name(struct ms_dwarf *dwarf, Dwarf_Die *die)
+{
+    if (!need_origins(dwarf, *die))
+        return NULL;
     /* In C a linkage name is only an alias, such as __GI_read. */
     const char *name = text_attribute(die, DW_AT_linkage_name);
     if (!name || name[0] != '_' || (name[1] != 'Z' && name[1] != 'R'))
@@ -249,7 +317,8 @@ static struct unit *load_unit(struct ms_dwarf *dwarf, uint64_t address)
         Dwarf_Word offset;
         unit->die = die;
         index_functions(&unit->functions, &die);
-        if (number_attribute(&die, DW_AT_stmt_list, &offset))
+        if (number_attribute(&die, DW_AT_stmt_list, &offset) &&
+            ms_packed_section_need_unit(&dwarf->unpacked.line, offset))
             unit->lines = ms_line_program_open(&dwarf->line_sections, offset);
     }
     return entry->pointer;
@@ -276,11 +345,12 @@ void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret
 
     Dwarf_Die scope;
     bool described = find_die(dwarf, &unit->functions, address, &scope);
-    ms_vec_push(ret, (struct ms_location){.function = described ? function_name(&scope) : NULL});
+    ms_vec_push(ret,
+                (struct ms_location){.function = described ? function_name(dwarf, &scope) : NULL});
     for (int depth = 0; described && depth < NESTING_MAX && enter_scope(&scope, address); depth++) {
         if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine)
             continue;
-        ms_autofree char *name = function_name(&scope);
+        ms_autofree char *name = function_name(dwarf, &scope);
         if (is_own_remainder(&scope, name, ms_vec_last(ret)->function))
             continue;
         set_call_site(ms_vec_last(ret), unit, &scope);

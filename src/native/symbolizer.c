@@ -18,7 +18,7 @@ struct tables {
     struct ms_elf_file main;
     struct ms_elf_file debug;
     struct ms_elf_file mini;
-    ms_symbol_table symbols;
+    struct ms_symbol_table symbols;
     bool dwarf_tried;
     struct ms_dwarf *dwarf;
     struct ms_cython_sources cython;
@@ -47,7 +47,6 @@ static struct tables load(const struct ms_symbolizer *symbolizer, struct ms_bina
     ms_symbol_table_add_file(&tables.symbols, tables.debug.elf);
     ms_symbol_table_add_file(&tables.symbols, tables.mini.elf);
     ms_symbol_table_add_exports(&tables.symbols, &binary->exports);
-    ms_symbol_table_sort(&tables.symbols);
     return tables;
 }
 
@@ -55,7 +54,7 @@ static void unload(struct tables *tables)
 {
     ms_cython_sources_free(&tables->cython);
     ms_dwarf_close(tables->dwarf);
-    ms_vec_free(&tables->symbols);
+    ms_vec_free(&tables->symbols.all);
     ms_elf_file_close(&tables->mini);
     ms_elf_file_close(&tables->debug);
     ms_elf_file_close(&tables->main);
@@ -105,23 +104,44 @@ void ms_symbolizer_destroy(struct ms_symbolizer *symbolizer)
     free(symbolizer);
 }
 
+static struct ms_dwarf *dwarf_of(const struct ms_symbolizer *symbolizer, struct tables *tables,
+                                 const struct ms_binary *binary)
+{
+    const struct ms_elf_file *file = tables->debug.elf ? &tables->debug : &tables->main;
+    if (!tables->dwarf_tried && has_dwarf(file))
+        tables->dwarf = ms_dwarf_open(
+            file, (struct ms_debug_search){.binary = binary, .debuginfod = symbolizer->debuginfod});
+    tables->dwarf_tried = true;
+    return tables->dwarf;
+}
+
+/* Plans a reload if memspy has lacked anything since its count of shortages was @shortages. */
+static void note_use(struct ms_symbolizer *symbolizer, struct tables *tables, uint64_t shortages)
+{
+    tables->last_use = ++symbolizer->uses;
+    if (!tables->reload_at && (tables->binary->is_incomplete || ms_shortage_count() != shortages))
+        tables->reload_at = ms_now() + RELOAD_DELAY;
+}
+
+void ms_symbolizer_prepare(struct ms_symbolizer *symbolizer, struct ms_binary *binary,
+                           uint64_t address)
+{
+    /* Any more would unload a library before it had been used. */
+    if (symbolizer->loaded.count == LOADED_MAX)
+        return;
+    uint64_t shortages = ms_shortage_count();
+    struct tables *tables = tables_for(symbolizer, binary);
+    if (dwarf_of(symbolizer, tables, binary))
+        ms_dwarf_prepare(tables->dwarf, address);
+    note_use(symbolizer, tables, shortages);
+}
+
 void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, uint64_t address,
                   bool wants_source, ms_locations *ret)
 {
     uint64_t shortages = ms_shortage_count();
     struct tables *tables = tables_for(symbolizer, binary);
-    tables->last_use = ++symbolizer->uses;
-    if (wants_source && !tables->dwarf_tried) {
-        const struct ms_elf_file *file = tables->debug.elf ? &tables->debug : &tables->main;
-        tables->dwarf =
-            has_dwarf(file)
-                ? ms_dwarf_open(file,
-                                (struct ms_debug_search){.binary = binary,
-                                                         .debuginfod = symbolizer->debuginfod})
-                : NULL;
-        tables->dwarf_tried = true;
-    }
-    if (wants_source && tables->dwarf)
+    if (wants_source && dwarf_of(symbolizer, tables, binary))
         ms_dwarf_locate(tables->dwarf, address, ret);
     if (!ret->count)
         ms_vec_push(ret, (struct ms_location){0});
@@ -134,6 +154,5 @@ void ms_symbolize(struct ms_symbolizer *symbolizer, struct ms_binary *binary, ui
     }
     ms_vec_each(location, ret)
         ms_cython_translate(&tables->cython, binary, &tables->symbols, location);
-    if (!tables->reload_at && (tables->binary->is_incomplete || ms_shortage_count() != shortages))
-        tables->reload_at = ms_now() + RELOAD_DELAY;
+    note_use(symbolizer, tables, shortages);
 }

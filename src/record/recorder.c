@@ -17,6 +17,13 @@
 
 static const struct ms_frame truncated = {.kind = MS_FRAME_TRUNCATED, .function = "[truncated]"};
 
+static struct ms_symbolizer *symbolizer_of(struct ms_recorder *recorder)
+{
+    if (!recorder->symbolizer)
+        recorder->symbolizer = ms_symbolizer_create(recorder->debuginfod);
+    return recorder->symbolizer;
+}
+
 static void add_frame(struct ms_recorder *recorder, struct ms_frame frame)
 {
     uint32_t id = ms_profile_frame(recorder->profile, frame);
@@ -46,16 +53,21 @@ static bool is_plumbing_into_python(struct ms_recorder *recorder, const struct m
         !(entry->roles & MS_ROLE_LEADS_TO_PYTHON))
         return false;
     ms_locations locations = {0};
-    ms_symbolize(recorder->symbolizer, entry->binary, entry->place, false, &locations);
+    ms_symbolize(symbolizer_of(recorder), entry->binary, entry->place, false, &locations);
     bool hidden = is_hidden(recorder, entry->roles,
                             &(struct ms_frame){.function = locations.items[0].function});
     ms_locations_free(&locations);
     return hidden;
 }
 
+static bool is_hidden_by_role(const struct ms_recorder *recorder, const struct ms_entry *entry)
+{
+    return !recorder->shows_plumbing && entry->roles & (MS_ROLE_EVALUATOR | MS_ROLE_TRAMPOLINE);
+}
+
 static void name_native(struct ms_recorder *recorder, const struct ms_entry *entry)
 {
-    if (!recorder->shows_plumbing && entry->roles & (MS_ROLE_EVALUATOR | MS_ROLE_TRAMPOLINE))
+    if (is_hidden_by_role(recorder, entry))
         return;
     if (!entry->binary) {
         add_frame(recorder, (struct ms_frame){
@@ -68,12 +80,10 @@ static void name_native(struct ms_recorder *recorder, const struct ms_entry *ent
         return;
     }
 
-    if (!recorder->symbolizer)
-        recorder->symbolizer = ms_symbolizer_create(recorder->debuginfod);
     if (is_plumbing_into_python(recorder, entry))
         return;
     ms_locations locations = {0};
-    ms_symbolize(recorder->symbolizer, entry->binary, entry->place,
+    ms_symbolize(symbolizer_of(recorder), entry->binary, entry->place,
                  !(entry->roles & MS_ROLE_NO_POSITION), &locations);
     const char *module = ms_basename(entry->binary->path);
     ms_autofree char *by_address = ms_format("%s+0x%" PRIx64, module, entry->place);
@@ -136,16 +146,33 @@ static bool is_full(const struct ms_recorder *recorder)
            profile->strings.bytes >= STRING_BYTES_MAX;
 }
 
+static uint64_t key_of(const struct ms_entry *entry)
+{
+    uint64_t owner = entry->kind == MS_ENTRY_PYTHON ? entry->function->key
+                     : entry->binary                ? entry->binary->key
+                                                    : 0;
+    return ms_hash_pair(owner, entry->place << 12 | entry->roles << 2 | entry->kind);
+}
+
+void ms_recorder_prepare(struct ms_recorder *recorder, const struct ms_trace *trace,
+                         struct ms_map *seen)
+{
+    for (const struct ms_entry *entry = trace->entries; entry < trace->entries + trace->count;
+         entry++) {
+        if (entry->kind == MS_ENTRY_NATIVE && entry->binary &&
+            !(entry->roles & MS_ROLE_NO_POSITION) && !is_hidden_by_role(recorder, entry) &&
+            !ms_map_put(seen, key_of(entry))->number++ && !is_plumbing_into_python(recorder, entry))
+            ms_symbolizer_prepare(symbolizer_of(recorder), entry->binary, entry->place);
+    }
+}
+
 /*
  * The number of frames that @entry is shown as, followed by those frames. NULL if there is no room.
  */
 static const uint32_t *frames_of(struct ms_recorder *recorder, const struct ms_entry *entry,
                                  bool full)
 {
-    uint64_t owner = entry->kind == MS_ENTRY_PYTHON ? entry->function->key
-                     : entry->binary                ? entry->binary->key
-                                                    : 0;
-    uint64_t key = ms_hash_pair(owner, entry->place << 12 | entry->roles << 2 | entry->kind);
+    uint64_t key = key_of(entry);
     const struct ms_map_entry *known = ms_map_find(&recorder->named, key);
     if (known || full)
         return known ? &recorder->runs.items[known->number] : NULL;

@@ -19,7 +19,8 @@ void ms_cython_sources_free(struct ms_cython_sources *sources);
  * The name in the source of the generated function @symbol in the library at @path, or NULL if it
  * is not such a function. @symbols settles what a name alone leaves open. The caller frees it.
  */
-char *ms_cython_function(const char *symbol, const char *path, const ms_symbol_table *symbols);
+char *ms_cython_function(const char *symbol, const char *path,
+                         const struct ms_symbol_table *symbols);
 
 /* Indexes @text, which it overwrites, as the generated C file that was compiled at @path. */
 void ms_cython_sources_add(struct ms_cython_sources *sources, const char *path, char *text);
@@ -29,4 +30,4 @@ void ms_cython_sources_add(struct ms_cython_sources *sources, const char *path, 
  * comments are the only record of that, is where it was compiled or beside the library.
  */
 void ms_cython_translate(struct ms_cython_sources *sources, const struct ms_binary *binary,
-                         const ms_symbol_table *symbols, struct ms_location *location);
+                         const struct ms_symbol_table *symbols, struct ms_location *location);

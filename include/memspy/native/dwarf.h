@@ -22,5 +22,7 @@ struct ms_dwarf;
 /* NULL if @file, which must outlive the result, has no usable DWARF. */
 struct ms_dwarf *ms_dwarf_open(const struct ms_elf_file *file, struct ms_debug_search search);
 void ms_dwarf_close(struct ms_dwarf *dwarf);
+/* Starts to inflate, in other threads, what ms_dwarf_locate will need for @address. */
+void ms_dwarf_prepare(struct ms_dwarf *dwarf, uint64_t address);
 /* Appends nothing if @address is not described. */
 void ms_dwarf_locate(struct ms_dwarf *dwarf, uint64_t address, ms_locations *ret);

@@ -34,7 +34,5 @@ bool ms_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search,
 bool ms_shared_debug_file_open(struct ms_elf_file *file, struct ms_debug_search search,
                                const char *referrer, const char *name, const void *build_id,
                                size_t build_id_size);
-/* The DWARF of @packed that naming needs, inflated. False if it is not deflated, or is damaged. */
-bool ms_unpacked_debug_file_open(struct ms_elf_file *file, Elf *packed);
 /* The compressed symbol table in .gnu_debugdata. */
 bool ms_mini_debug_file_open(struct ms_elf_file *file, Elf *main);

@@ -14,11 +14,13 @@ struct ms_symbol {
 };
 
 /* A zeroed one is empty. Names point into whatever they were added from. */
-typedef MS_VEC(struct ms_symbol) ms_symbol_table;
+struct ms_symbol_table {
+    MS_VEC(struct ms_symbol) all;
+    unsigned scans; /* the lookups so far, until there have been enough to sort it */
+};
 
-void ms_symbol_table_add_file(ms_symbol_table *table, Elf *elf);
-void ms_symbol_table_add_exports(ms_symbol_table *table, const struct ms_exports *exports);
-void ms_symbol_table_sort(ms_symbol_table *table);
+void ms_symbol_table_add_file(struct ms_symbol_table *table, Elf *elf);
+void ms_symbol_table_add_exports(struct ms_symbol_table *table, const struct ms_exports *exports);
 /* The best-known name of the function that covers @address, or NULL. A symbol that only precedes it
  * does not count. */
-const char *ms_symbol_table_find(const ms_symbol_table *table, uint64_t address);
+const char *ms_symbol_table_find(struct ms_symbol_table *table, uint64_t address);

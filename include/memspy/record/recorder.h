@@ -28,6 +28,12 @@ struct ms_recorder {
 };
 
 uint32_t ms_recorder_stack(struct ms_recorder *recorder, struct ms_trace *trace);
+/*
+ * Starts to load the debug data that naming @trace will need, in other threads. @seen starts empty,
+ * and keeps an address that many traces share from being looked up for each.
+ */
+void ms_recorder_prepare(struct ms_recorder *recorder, const struct ms_trace *trace,
+                         struct ms_map *seen);
 uint32_t ms_recorder_process(struct ms_recorder *recorder, const struct ms_process_label *label);
 uint32_t ms_recorder_thread(struct ms_recorder *recorder, const struct ms_thread_label *label);
 /* False if none of its frames is shown. */
