@@ -14,6 +14,14 @@
  */
 #define CREDIT_PER_SIGHTING 8
 #define CREDIT_MAX 64
+/* A new outermost frame is believed when this many copies in a row have it, or lack the old one. */
+#define ROOT_AGREEMENTS 3
+#define ROOT_MISSES 6
+/*
+ * A thread whose outermost frame keeps changing, as with greenlets, is then not checked for this
+ * many copies. Checking each would favour those of its stacks that last long.
+ */
+#define ROOT_UNCHECKED 64
 /* Up to 3.13, the evaluator keeps this in a frame's stack top while it runs that frame. */
 #define EXECUTING (-1)
 
@@ -41,10 +49,20 @@ static uint64_t type_of(struct ms_objects objects, uint64_t object)
     return ms_object_field(objects, object, objects.layout->object_type);
 }
 
+/* Up to 3.10 each frame is an object, which keeps its link when it is freed. */
+static bool are_objects(struct ms_objects objects)
+{
+    return !ms_has(objects.layout->frame_instruction);
+}
+
 static enum link judge_link(struct ms_objects objects, uint64_t caller,
                             const struct ms_python_frame *callee)
 {
     const struct ms_layout *layout = objects.layout;
+    if (are_objects(objects))
+        return ms_object_is_alive(objects, caller) && ms_object_is_alive(objects, callee->address)
+                   ? LINK_LIVE
+                   : LINK_DEAD;
     bool marks_executing = ms_has(layout->frame_stack_top);
     int32_t top = stack_top(objects, caller);
     /* From 3.14 a frame gives up its code when it returns. */
@@ -78,6 +96,12 @@ static struct ms_code *code_of(const struct check *check, const struct ms_python
                                                     frame->code_address, &code, &ignored) == 0
                ? code
                : NULL;
+}
+
+/* Frame objects are found only through the pointer, so a brief call of one is seldom seen. */
+static unsigned credit_for(struct ms_objects objects, enum link link)
+{
+    return are_objects(objects) ? CREDIT_MAX : link == LINK_LIVE ? CREDIT_PER_SIGHTING : 1;
 }
 
 static void note_call(struct ms_code *caller, uint64_t callee, unsigned credit)
@@ -149,7 +173,8 @@ static bool add_callee(const struct check *check)
     struct ms_python_frame caller = stack->frames.items[0];
     struct ms_error ignored;
     size_t count = stack->frames.count;
-    uint64_t address = caller.is_shim || count >= MS_DEPTH_MAX ? 0 : next_in_array(check);
+    uint64_t address =
+        are_objects(objects) || caller.is_shim || count >= MS_DEPTH_MAX ? 0 : next_in_array(check);
     if (ms_object_field(objects, address, objects.layout->frame_previous) != caller.address)
         return false;
     bool is_added =
@@ -193,7 +218,7 @@ static size_t believed_depth(const struct check *check, uint64_t top)
             enum link link =
                 has_returned ? LINK_DEAD : judge_link(check->objects, caller->address, callee);
             if (link >= LINK_LIKELY)
-                note_call(code, callee->code_address, link == LINK_LIVE ? CREDIT_PER_SIGHTING : 1);
+                note_call(code, callee->code_address, credit_for(check->objects, link));
             has_returned = link == LINK_DEAD;
             is_believed =
                 link >= LINK_LIKELY || (!is_past_top && was_seen_to_call(check, code, callee));
@@ -207,13 +232,39 @@ static size_t believed_depth(const struct check *check, uint64_t top)
     return depth;
 }
 
-int ms_moving_stack_check(struct ms_moving_stack *moving, struct ms_python_stack *stack,
-                          struct ms_code_cache *cache, struct ms_objects objects,
-                          struct ms_error *err)
+/*
+ * A frame that was freed or reused during the copy can end the chain early. Nothing in that frame
+ * shows it, but a thread seldom changes its outermost frame.
+ */
+static bool is_root_believed(struct ms_root_history *history, uint64_t root)
 {
-    /* Up to 3.10 each frame is an object, which keeps its own caller when it returns. */
-    if (!ms_has(objects.layout->frame_instruction) || !stack->frames.count)
+    if (history->unchecked) {
+        history->unchecked--;
+        return true;
+    }
+    if (root != history->known) {
+        history->agreements = root == history->candidate ? history->agreements + 1 : 1;
+        history->candidate = root;
+        if (history->agreements < ROOT_AGREEMENTS && ++history->misses < ROOT_MISSES)
+            return false;
+    }
+    bool has_changed = history->known && root != history->known;
+    *history =
+        (struct ms_root_history){.known = root, .unchecked = has_changed ? ROOT_UNCHECKED : 0};
+    return true;
+}
+
+int ms_moving_stack_check(struct ms_moving_stack *moving, struct ms_root_history *root,
+                          struct ms_python_stack *stack, struct ms_code_cache *cache,
+                          struct ms_objects objects, struct ms_error *err)
+{
+    if (!stack->frames.count)
         return 0;
+    uint64_t outermost = ms_vec_last(&stack->frames)->address;
+    if ((are_objects(objects) && !ms_object_is_alive(objects, outermost)) ||
+        !is_root_believed(root, outermost))
+        return ms_fail(err, MS_ERR_TORN, "the frame at 0x%" PRIx64 " may have lost its caller",
+                       outermost);
     if (!moving->top || moving->may_trim)
         moving->top = stack->frames.items[0].address;
     size_t depth = believed_depth(

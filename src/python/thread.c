@@ -144,8 +144,8 @@ int ms_python_walk_thread(struct ms_python *python, struct ms_reader *reader,
         &python->codes,
         has_epoch ? ms_code_epoch(walk.objects, python->states.interpreters.items[0].address) : 0,
         query.may_move);
-    if (query.moving &&
-        ms_moving_stack_check(query.moving, stack, &python->codes, walk.objects, err) < 0)
+    if (query.moving && ms_moving_stack_check(query.moving, &query.owner->root, stack,
+                                              &python->codes, walk.objects, err) < 0)
         return -1;
     return ms_python_stack_identify(stack, &python->codes, walk.objects, err);
 }

@@ -46,6 +46,15 @@ const struct ms_state *ms_states_find(const struct ms_states *states, uint64_t a
 /* Reads the start of a thread state. False if it is no longer the one described by @state. */
 bool ms_state_read(struct ms_objects objects, const struct ms_state *state, struct ms_record *ret);
 
+/* What copies of a running thread have shown of its outermost frame, for moving_stack.c. */
+struct ms_root_history {
+    uint64_t known;
+    uint64_t candidate;
+    unsigned agreements; /* copies in a row that had @candidate */
+    unsigned misses;     /* copies in a row that did not have @known */
+    unsigned unchecked;  /* copies still to take on trust */
+};
+
 /* A kernel thread's identity, and the thread states that match it. */
 struct ms_state_owner {
     uint64_t tid; /* in the target's PID namespace */
@@ -54,6 +63,7 @@ struct ms_state_owner {
     uint64_t pthread_hint; /* at, or a little above, its pthread_t; 0 if unknown */
     MS_VEC(struct ms_state) states;
     uint64_t generation; /* of the ms_states that @states came from; 0 forces a new match */
+    struct ms_root_history root;
 };
 
 bool ms_hint_fits_pthread(uint64_t hint, uint64_t pthread);
