@@ -3,7 +3,7 @@
 import ast
 import json
 
-from harness import dump, memspy, run
+from harness import dump, memspy, on_another_cpu, run
 
 
 def variables(thread):
@@ -75,3 +75,11 @@ def test_values_are_of_one_moment(python, start):
         assert (size, text) == (2, str(number))
     assert not target.is_traced()
     assert dump(target, "--locals", "--nonblocking")["approximate"]
+
+
+def test_nonblocking_reads_a_stack_that_keeps_changing(python, start):
+    target = start(python, "brief_calls.py", "deep")
+    prefix = on_another_cpu(target)
+    for _ in range(20):
+        (thread,) = dump(target, "--locals", "--nonblocking", prefix=prefix)["threads"]
+        assert (thread["error"], thread["frames"][0]["function"]) == (None, "<module>")

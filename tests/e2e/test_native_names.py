@@ -59,6 +59,40 @@ def test_lines_and_inlined_calls(frames_in, tmp_path, need, compiler, flags):
     assert_full_detail(frames_in(library))
 
 
+def compressed_library(folder, order, *flags):
+    """hops.c, before or after a unit that is too large to count as the start of the DWARF."""
+    padding = folder / "padding.c"
+    values = ", ".join(f"value_{number}" for number in range(60000))
+    padding.write_text(f"enum {{ {values} }} padding(void) {{ return value_0; }}")
+    first, last = [TARGETS / "hops.c", padding][:: 1 if order == "first" else -1]
+    return compile_library(last, folder / "lib.so", "-g", "-gz", *flags, first)
+
+
+@pytest.mark.parametrize("flags", [[], ["-flto"]], ids=str)
+@pytest.mark.parametrize("order", ["first", "last"])
+def test_units_anywhere_in_a_compressed_section(frames_in, tmp_path, order, flags):
+    """With -flto the code is described at the start, and refers to a later unit for its names."""
+    assert_full_detail(frames_in(compressed_library(tmp_path, order, *flags)))
+
+
+@pytest.mark.parametrize("order", ["first", "last"])
+def test_compressed_section_with_a_damaged_end(frames_in, tmp_path, order):
+    """A unit at the start is read without inflating as far as the damage."""
+    library = compressed_library(tmp_path, order)
+    table = run("readelf", "-SW", library, capture_output=True, text=True).stdout
+    place = re.search(r"\.debug_info +\w+ +\w+ (\w+) (\w+)", table)
+    end = int(place[1], 16) + int(place[2], 16)
+    data = bytearray(library.read_bytes())
+    data[end - 100 : end] = bytes(100)
+    library.write_bytes(data)
+    if order == "first":
+        assert_full_detail(frames_in(library))
+    else:
+        assert [(each["function"], each["line"]) for each in frames_in(library)] == [
+            (name, None) for name in CHAIN[:2]
+        ]
+
+
 def split_off_debug_file(library, debug_file):
     run("objcopy", "--only-keep-debug", library, debug_file)
     run("objcopy", "--strip-all", f"--add-gnu-debuglink={debug_file}", library)

@@ -11,8 +11,10 @@ from harness import (
     dump,
     functions,
     names,
+    on_another_cpu,
     record,
     run,
+    share,
     stripped_copy,
     thread_named,
     wait_until,
@@ -159,3 +161,13 @@ def test_nonblocking_profile(python, start, hops):
     target = start(python, "activity.py", hops, "with_gil")
     stacks = record(target, "--nonblocking", samples=200)
     assert names(stacks.most_common(1)[0][0])[-1] == "with_gil"
+
+
+def test_nonblocking_does_not_mix_two_calls(python, start):
+    target = start(python, "brief_calls.py")
+    stacks = record(target, "--nonblocking", samples=2000, rate=4000, prefix=on_another_cpu(target))
+    possible = [chain[:depth] for chain in target.facts for depth in range(2, 6)]
+    mixed = sum(count for stack, count in stacks.items() if list(names(stack)) not in possible)
+    assert mixed < stacks.total() / 100
+    # Dropping every frame that is in doubt would pass the first check.
+    assert share(stacks, "a2") + share(stacks, "b2") > 20

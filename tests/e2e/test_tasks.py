@@ -117,6 +117,22 @@ def test_ten_thousand_beside_a_busy_loop(python, start):
     assert not target.is_traced()
 
 
+def test_more_tasks_than_the_first_read_keeps_pages_for(system_python, start):
+    target = start(system_python, "tasks.py", "throng")
+    text = memspy("dump", target.pid, "--tasks").stdout
+    assert '\n60000 tasks: "job-0" to "job-59999" (suspended), most recent call last:\n' in text
+    assert "approximate" not in text
+    assert "could not be read" not in text
+
+
+@pytest.mark.parametrize("options", [[], ["--locals", "-s"]], ids=str)
+def test_json_is_indented_throughout(system_python, start, options):
+    target = start(system_python, "tasks.py", "variety")
+    target.wait_asleep()
+    text = memspy("dump", target.pid, "--tasks", "--json", *options).stdout
+    assert text == json.dumps(json.loads(text), indent=2) + "\n"
+
+
 def test_ten_thousand_are_folded_and_not_woken(system_python, start):
     target = start(system_python, "tasks.py", "idle")
     target.wait_asleep()

@@ -240,7 +240,7 @@ static void fuzz_cython(struct input input)
         .line = 5};
     struct ms_cython_sources sources = {0};
     ms_cython_sources_add(&sources, "m.c", text);
-    ms_cython_translate(&sources, &(struct ms_binary){.path = "m.so"}, &(ms_symbol_table){0},
+    ms_cython_translate(&sources, &(struct ms_binary){.path = "m.so"}, &(struct ms_symbol_table){0},
                         &location);
     ms_cython_sources_free(&sources);
     free(location.function);

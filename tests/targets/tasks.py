@@ -161,8 +161,8 @@ async def blocked_loop():
     await asyncio.gather(task("first", await_under(lock)), task("second", await_under(lock)))
 
 
-async def crowd(busy):
-    for n in range(10000):
+async def crowd(busy, count=10000):
+    for n in range(count):
         task(f"job-{n}", await_it(fetch(n)))
     await asyncio.sleep(0)
     say()
@@ -205,6 +205,7 @@ scenes = {
     "blocked": blocked_loop,
     "idle": lambda: crowd(False),
     "busy": lambda: crowd(True),
+    "throng": lambda: crowd(True, 60000),
     "shares": shares,
 }
 if "uvloop" in sys.argv:

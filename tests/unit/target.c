@@ -38,6 +38,25 @@ START_TEST(second_cache_takes_one_read)
 }
 END_TEST
 
+START_TEST(a_cache_with_a_window_lists_each_page_that_it_dropped_once)
+{
+    struct memory *memory = fresh_memory();
+    struct ms_read_cache cache = {.window = 3};
+    ms_prefetch_list prefetch = {0};
+    ms_read_cache_begin(&cache, &memory->reader);
+    for (uint64_t step = 0; step < 10; step++)
+        poke(memory, PAGE(step + 1) - 4, step);
+    for (uint64_t step = 0; step < 25; step++) {
+        ck_assert_uint_eq(word_at(&cache, PAGE(step % 10 + 1) - 4), step % 10);
+        ck_assert_uint_le(cache.pages.count, 4);
+    }
+    ms_read_cache_update_prefetch_all(&cache, &prefetch);
+    ck_assert_uint_eq(prefetch.count, 11);
+    ms_read_cache_free(&cache);
+    ms_vec_free(&prefetch);
+}
+END_TEST
+
 START_TEST(sealed_cache_keeps_the_past_and_skips_holes)
 {
     struct memory *memory = fresh_memory();
@@ -179,6 +198,7 @@ END_TEST
 Suite *target_suite(void)
 {
     return SUITE_OF("target", second_cache_takes_one_read,
+                    a_cache_with_a_window_lists_each_page_that_it_dropped_once,
                     sealed_cache_keeps_the_past_and_skips_holes,
                     a_cache_reads_what_its_source_would, a_refusal_gets_its_real_cause,
                     a_process_without_its_folder_is_not_taken_for_a_later_one, maps_are_parsed,
