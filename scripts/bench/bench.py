@@ -10,12 +10,14 @@ import http.client
 import itertools
 import json
 import os
+import re
 import socket
 import statistics
 import subprocess
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -191,20 +193,45 @@ class Bench:
                 )
 
     def nonblocking(self) -> None:
-        print_header("Never stopping, 1000 Hz", "Python", "CPU a sample", "impossible stacks")
-        for release, peers in (
-            ("3.13", [py_spy("--nonblocking"), austin("austin")]),
-            ("3.15", [standard_library()]),
-        ):
-            tools = [memspy("--nonblocking"), *peers]
+        print_header(
+            "Never stopping, 1000 Hz",
+            "Python",
+            "CPU a sample",
+            "impossible stacks",
+            "samples kept",
+            "misplaced time",
+        )
+        releases = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
+        peers = {release: [py_spy("--nonblocking")] for release in releases[:6]}
+        peers["3.13"].append(austin("austin"))
+        peers["3.15"] = [standard_library()]
+
+        def shares(trials: Iterable[Trial]) -> dict[str, float]:
+            """Of each innermost function."""
+            counts: Counter[str] = Counter()
+            for trial in trials:
+                for stack, count in trial.stacks.items():
+                    counts[["", *re.findall(r"\b[ab][123]\b", stack)][-1]] += count
+            return {name: count / counts.total() for name, count in counts.items()}
+
+        for release in releases:
+            tools = [memspy("--nonblocking"), *peers.get(release, [])]
             with subject(python(release), "clock") as target:
                 costs = self.compare(target, tools, 1000, 2)
             with subject(python(release), "families") as target:
                 errors = self.compare(target, tools, 1000, 1)
+                truth = shares(profile(target, memspy(), 4000, 1, wall=True) for _ in self.rounds)
             for name, pairs in costs.items():
+                trials = [trial for trial, _ in errors[name]]
                 cpu = median(trial.cpu / max(trial.samples, 1) for trial, _ in pairs)
-                wrong = median(impossible_share(trial.stacks) for trial, _ in errors[name])
-                print_row(name, release, f"{cpu * 1e6:.0f} µs", f"{wrong:.1%}")
+                wrong = median(impossible_share(trial.stacks) for trial in trials)
+                kept = min(median(trial.samples for trial in trials) / 1000, 1)
+                misplaced = sum(
+                    max(share - truth.get(function, 0), 0)
+                    for function, share in shares(trials).items()
+                )
+                cells = f"{cpu * 1e6:.0f} µs", f"{wrong:.1%}", f"{kept:.0%}", f"{misplaced:.0%}"
+                print_row(name, release, *cells)
 
     def dump(self) -> None:
         commands: dict[str, list[object]] = {
@@ -235,25 +262,42 @@ class Bench:
             print_row(name, *cells)
 
     def tasks(self) -> None:
-        print_header(
-            "10,000 tasks", "loop", "memspy dump --tasks", "its pause", "python -m asyncio ps"
-        )
-        for release, load in itertools.product(["3.8", "3.15"], ["idle", "busy"]):
-            with running([python(release), HERE / "task_subject.py", load]) as process:
+        print_header("Tasks", "Python", "loop", "command", "time", "CPU", "peak memory", "pause")
+        for count, release, load in itertools.product(
+            [10_000, 200_000], ["3.8", "3.15"], ["idle", "busy"]
+        ):
+            text: list[object] = [MEMSPY, "dump", "--tasks"]
+            commands = {
+                "memspy dump --tasks": text,
+                "memspy dump --tasks --json": [*text, "--json"],
+            }
+            if (release, load) == ("3.15", "idle"):
+                commands["python -m asyncio ps"] = [NEWEST, "-m", "asyncio", "ps"]
+            with running([python(release), HERE / "task_subject.py", load, count]) as process:
                 assert process.stdout
                 process.stdout.readline()
-                command = [str(MEMSPY), "dump", "--tasks", str(process.pid)]
-                own = [NEWEST, "-m", "asyncio", "ps", process.pid]
-                seconds = median(measure(Target(process.pid), command).seconds for _ in self.rounds)
-                pause = median(
-                    json.loads(subprocess.check_output([*command, "--json"]))["pause_seconds"]
-                    for _ in self.rounds
-                )
-                peer = ""
-                if (release, load) == ("3.15", "idle"):
-                    times = [measure(Target(process.pid), own).seconds for _ in self.rounds]
-                    peer = f"{median(times):.2f} s"
-            print_row(release, load, f"{seconds:.2f} s", f"{pause * 1000:.0f} ms", peer)
+                for name, words in commands.items():
+                    if not name.startswith(self.only):
+                        continue
+                    command = [*map(str, words), str(process.pid)]
+                    trials = [measure(Target(process.pid), command) for _ in self.rounds]
+                    pause = ""
+                    if "--json" in words:
+                        seconds = median(
+                            json.loads(subprocess.check_output(command))["pause_seconds"]
+                            for _ in self.rounds
+                        )
+                        pause = f"{seconds * 1000:.0f} ms" if seconds else "none"
+                    print_row(
+                        f"{count:,}",
+                        release,
+                        load,
+                        name,
+                        f"{median(trial.seconds for trial in trials):.2f} s",
+                        f"{median(trial.cpu for trial in trials):.2f} s",
+                        f"{median(trial.megabytes for trial in trials):.0f} MB",
+                        pause,
+                    )
 
     def memory(self) -> None:
         print_header("A numpy program, 100 Hz", "peak memory")

@@ -1,4 +1,4 @@
-"""task_subject.py idle|busy: 10,000 tasks that wait three calls deep, perhaps beside brief ones."""
+"""task_subject.py idle|busy COUNT: tasks that wait three calls deep, perhaps beside brief ones."""
 
 import asyncio
 import sys
@@ -13,7 +13,7 @@ async def handle() -> None:
 
 
 async def main() -> None:
-    tasks = [asyncio.create_task(handle()) for _ in range(10_000)]
+    tasks = [asyncio.create_task(handle()) for _ in range(int(sys.argv[2]))]
     await asyncio.sleep(0)
     print(flush=True)
     while sys.argv[1] == "busy":
