@@ -84,8 +84,9 @@ void ms_dump_reader_touch_tasks(struct ms_dump_reader *dump_reader, bool all)
 static int read_stack(struct ms_dump_reader *dump_reader, struct ms_sampled_thread *thread,
                       struct ms_reading *ret, struct ms_error *err)
 {
-    return copy_stack(dump_reader, thread, err)
-               ?: ms_stack_copy_decode(&dump_reader->stack, thread, ret, err);
+    if (copy_stack(dump_reader, thread, err) < 0)
+        return -1;
+    return ms_stack_copy_decode(&dump_reader->stack, thread, ret, err);
 }
 
 /*

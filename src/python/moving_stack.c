@@ -44,6 +44,11 @@ static int32_t stack_top(struct ms_objects objects, uint64_t frame)
     return (int32_t)ms_object_field(objects, frame, objects.layout->frame_stack_top);
 }
 
+static uint64_t function_of(struct ms_objects objects, uint64_t frame)
+{
+    return ms_untagged(ms_object_field(objects, frame, objects.layout->frame_function));
+}
+
 static uint64_t type_of(struct ms_objects objects, uint64_t object)
 {
     return ms_object_field(objects, object, objects.layout->object_type);
@@ -76,16 +81,23 @@ static enum link judge_link(struct ms_objects objects, uint64_t caller,
     uint64_t popped = marks_executing
                           ? caller + layout->frame_locals + (uint64_t)top * sizeof(uint64_t)
                           : ms_object_field(objects, caller, layout->frame_stack_pointer);
-    uint64_t called = ms_untagged(ms_object_word(objects, popped))
-                          ?: ms_untagged(ms_object_word(objects, popped + sizeof(uint64_t)));
-    uint64_t function =
-        ms_untagged(ms_object_field(objects, callee->address, layout->frame_function));
+    uint64_t first = ms_untagged(ms_object_word(objects, popped));
+    uint64_t called = first ?: ms_untagged(ms_object_word(objects, popped + sizeof(uint64_t)));
+    uint64_t function = function_of(objects, callee->address);
     if (function && called == function)
         return LINK_LIVE;
-    if (function && type_of(objects, called) == type_of(objects, function))
-        return LINK_DEAD;
-    return !marks_executing || stack_top(objects, callee->address) == EXECUTING ? LINK_LIKELY
-                                                                                : LINK_UNKNOWN;
+    /* Another function there proves nothing, since a property leaves whatever the slots had. */
+    if (marks_executing)
+        return stack_top(objects, callee->address) == EXECUTING ? LINK_LIKELY : LINK_UNKNOWN;
+
+    /*
+     * From 3.14 the first slot has what was called or looked into. The exception is the frame that
+     * the evaluator puts under __init__, which has no function of its own.
+     */
+    uint64_t function_type = type_of(objects, function);
+    bool calls_another = function && type_of(objects, first) == function_type &&
+                         type_of(objects, function_of(objects, caller)) == function_type;
+    return calls_another ? LINK_DEAD : LINK_LIKELY;
 }
 
 static struct ms_code *code_of(const struct check *check, const struct ms_python_frame *frame)

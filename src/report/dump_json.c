@@ -42,6 +42,7 @@ static json_t *with_variables(json_t *frame, const ms_variables *variables)
 struct stack_writer {
     struct ms_json_writer *json;
     const struct ms_dump *dump;
+    const struct ms_explanation *explanation; /* an empty one if the process is not Python */
     struct ms_map rendered_frames; /* by id; all the frames of a process are at one depth */
     ms_ids ids;
 };
@@ -113,8 +114,8 @@ static void write_thread(struct stack_writer *writer, const struct ms_dumped_thr
     ms_json_add(json, "kernel_name",
                 ms_json_text(*thread->kernel_name ? thread->kernel_name : NULL));
     ms_json_add(json, "active",
-                dump->explanation->lacks_registers ? json_null()
-                                                   : json_boolean(state & MS_STATE_ACTIVE));
+                writer->explanation->lacks_registers ? json_null()
+                                                     : json_boolean(state & MS_STATE_ACTIVE));
     ms_json_add(json, "has_gil", json_boolean(state & MS_STATE_HAS_GIL));
     ms_json_add(json, "wants_gil", json_boolean(state & MS_STATE_WANTS_GIL));
     ms_json_add(json, "in_gc",
@@ -122,7 +123,7 @@ static void write_thread(struct stack_writer *writer, const struct ms_dumped_thr
     ms_json_add(json, "approximate", json_boolean(state & MS_STATE_APPROXIMATE));
     ms_json_add(json, "error", ms_json_text(dumped->problem));
     ms_json_add(json, "wait",
-                wait_json(dump->explanation, dump->process.pid, &dumped->explained->wait));
+                wait_json(writer->explanation, dump->process.pid, &dumped->explained->wait));
     write_frames(writer, dumped->stack, &dumped->explained->locals);
     ms_json_close(json, '}');
 }
@@ -130,7 +131,7 @@ static void write_thread(struct stack_writer *writer, const struct ms_dumped_thr
 static void write_task(struct stack_writer *writer, size_t index)
 {
     struct ms_json_writer *json = writer->json;
-    const struct ms_explained_task *tasks = writer->dump->explanation->tasks.items;
+    const struct ms_explained_task *tasks = writer->explanation->tasks.items;
     const struct ms_explained_task *task = &tasks[index];
     ms_json_open(json, NULL, '{');
     ms_json_add(json, "kind",
@@ -152,16 +153,17 @@ static void write_task(struct stack_writer *writer, size_t index)
     ms_json_close(json, '}');
 }
 
-static void write_stacks(struct ms_json_writer *json, const struct ms_dump *dump)
+static void write_stacks(struct ms_json_writer *json, const struct ms_dump *dump,
+                         const struct ms_explanation *explanation)
 {
-    struct stack_writer writer = {.json = json, .dump = dump};
+    struct stack_writer writer = {.json = json, .dump = dump, .explanation = explanation};
     ms_json_open(json, "threads", '[');
     ms_vec_each(thread, &dump->threads)
         write_thread(&writer, thread);
     ms_json_close(json, ']');
-    if (dump->explanation && dump->explanation->has_tasks) {
+    if (explanation->has_tasks) {
         ms_json_open(json, "tasks", '[');
-        for (size_t i = 0; i < dump->explanation->tasks.count; i++)
+        for (size_t i = 0; i < explanation->tasks.count; i++)
             write_task(&writer, i);
         ms_json_close(json, ']');
     }
@@ -233,6 +235,7 @@ static void write_process(struct ms_json_writer *json, const struct ms_dump *dum
                           bool with_children)
 {
     const struct ms_profiled_process *process = &dump->process;
+    const struct ms_explanation *explanation = dump->explanation ?: &(struct ms_explanation){0};
     ms_json_open(json, NULL, '{');
     ms_json_add_members(json, json_pack("{si so so so so sb}", "schema", SCHEMA, "pid",
                                         id_json(process->pid), "ns_pid",
@@ -240,9 +243,8 @@ static void write_process(struct ms_json_writer *json, const struct ms_dump *dum
                                         "command", ms_json_text(process->command), "python_version",
                                         ms_json_text(process->python_version), "free_threaded",
                                         process->free_threaded));
-    ms_json_add_members(
-        json, findings_json(dump->explanation ?: &(struct ms_explanation){0}, process->pid));
-    write_stacks(json, dump);
+    ms_json_add_members(json, findings_json(explanation, process->pid));
+    write_stacks(json, dump, explanation);
     if (with_children) {
         ms_json_open(json, "children", '[');
         ms_vec_each(child, &dump->children)

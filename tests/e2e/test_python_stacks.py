@@ -171,3 +171,10 @@ def test_nonblocking_does_not_mix_two_calls(python, start):
     assert mixed < stacks.total() / 100
     # Dropping every frame that is in doubt would pass the first check.
     assert share(stacks, "a2") + share(stacks, "b2") > 20
+
+
+def test_nonblocking_believes_implicit_calls(python, start):
+    target = start(python, "implicit_calls.py")
+    wait_until(lambda: len(functions(dump(target)["threads"][0])) == 5, "the innermost call")
+    stacks = record(target, "--nonblocking", samples=100)
+    assert [name.split(".")[-1] for name in names(stacks.most_common(1)[0][0])] == target.facts
