@@ -198,7 +198,7 @@ class Bench:
             "Python",
             "CPU a sample",
             "impossible stacks",
-            "samples kept",
+            "rate",
             "misplaced time",
         )
         releases = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
@@ -225,12 +225,12 @@ class Bench:
                 trials = [trial for trial, _ in errors[name]]
                 cpu = median(trial.cpu / max(trial.samples, 1) for trial, _ in pairs)
                 wrong = median(impossible_share(trial.stacks) for trial in trials)
-                kept = min(median(trial.samples for trial in trials) / 1000, 1)
+                rate = median(trial.samples for trial in trials)
                 misplaced = sum(
                     max(share - truth.get(function, 0), 0)
                     for function, share in shares(trials).items()
                 )
-                cells = f"{cpu * 1e6:.0f} µs", f"{wrong:.1%}", f"{kept:.0%}", f"{misplaced:.0%}"
+                cells = f"{cpu * 1e6:.0f} µs", f"{wrong:.1%}", f"{rate:.0f} Hz", f"{misplaced:.0%}"
                 print_row(name, release, *cells)
 
     def dump(self) -> None:
@@ -271,11 +271,13 @@ class Bench:
                 "memspy dump --tasks": text,
                 "memspy dump --tasks --json": [*text, "--json"],
             }
-            if (release, load) == ("3.15", "idle"):
+            # It fails on 200,000 tasks.
+            if (count, release, load) == (10_000, "3.15", "idle"):
                 commands["python -m asyncio ps"] = [NEWEST, "-m", "asyncio", "ps"]
             with running([python(release), HERE / "task_subject.py", load, count]) as process:
                 assert process.stdout
                 process.stdout.readline()
+                time.sleep(0.3)
                 for name, words in commands.items():
                     if not name.startswith(self.only):
                         continue

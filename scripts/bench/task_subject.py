@@ -15,7 +15,8 @@ async def handle() -> None:
 async def main() -> None:
     tasks = [asyncio.create_task(handle()) for _ in range(int(sys.argv[2]))]
     await asyncio.sleep(0)
-    print(flush=True)
+    # The line comes once this task waits, which takes a while with many tasks to wait for.
+    asyncio.get_running_loop().call_soon(lambda: print(flush=True))
     while sys.argv[1] == "busy":
         await asyncio.gather(*(asyncio.sleep(0) for _ in range(50)))
     await asyncio.wait(tasks)
