@@ -1,4 +1,4 @@
-"""task_subject.py idle|busy: 10,000 tasks that wait three calls deep, perhaps beside brief ones."""
+"""task_subject.py idle|busy COUNT: tasks that wait three calls deep, perhaps beside brief ones."""
 
 import asyncio
 import sys
@@ -13,9 +13,10 @@ async def handle() -> None:
 
 
 async def main() -> None:
-    tasks = [asyncio.create_task(handle()) for _ in range(10_000)]
+    tasks = [asyncio.create_task(handle()) for _ in range(int(sys.argv[2]))]
     await asyncio.sleep(0)
-    print(flush=True)
+    # The line comes once this task waits, which takes a while with many tasks to wait for.
+    asyncio.get_running_loop().call_soon(lambda: print(flush=True))
     while sys.argv[1] == "busy":
         await asyncio.gather(*(asyncio.sleep(0) for _ in range(50)))
     await asyncio.wait(tasks)
