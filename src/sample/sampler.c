@@ -12,11 +12,11 @@
 #include "memspy/sample/companion.h"
 #include "memspy/sample/cpu_time.h"
 #include "memspy/sample/governor.h"
-#include "memspy/sample/parked.h"
 #include "memspy/sample/process_set.h"
 #include "memspy/sample/schedule.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/throttling.h"
+#include "memspy/sample/tick.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/access.h"
 #include "memspy/target/stop_clock.h"
@@ -38,11 +38,6 @@
 #define MISSED_HEARTBEATS_MAX 40
 /* Missed ticks give their weight to the next one, unless that would have to stand for longer. */
 #define MERGED_TIME_MAX MS_SECOND
-/* A thread that waits for the GIL has run within this many ticks. */
-#define RECENT_TICKS 3
-/* The least time that a tick may spend on sleepers that are new. Otherwise it is a third of a
- * period. */
-#define FIRST_READS_TIME_MIN (2 * MS_MILLISECOND)
 /* The sampler's share of --max-overhead when there is a companion, which gets the rest. */
 #define SHARE_BESIDE_COMPANION 0.25
 
@@ -277,46 +272,6 @@ void ms_sampler_events_free(struct ms_sampler_events *events)
     ms_vec_free(&events->gauges);
 }
 
-static bool watches_gil(const struct ms_sampler *sampler)
-{
-    return sampler->options.watches_gil || sampler->options.mode == MS_MODE_GIL;
-}
-
-/*
- * A holder that sleeps is read, in case others wait for it, and those wake often. Among parked
- * threads, the holder is the one that has just woken.
- */
-static bool needs_gil_holder(const struct ms_sampled_process *sampled, struct ms_tick_span span,
-                             uint64_t now)
-{
-    return sampled->parked.are_still ||
-           (sampled->threads.count > 1 && now - sampled->last_ran_at < RECENT_TICKS * span.weight);
-}
-
-/* Samples one process. Returns whether a thread held a GIL, if that is watched. */
-static bool tick_process(struct ms_sampler *sampler, struct ms_sampled_process *sampled,
-                         struct ms_tick_span span, uint64_t now)
-{
-    struct ms_tick_context *tick_context = &sampler->tick_context;
-    if (sampled->is_in_map_call) {
-        ms_visit_without_reading(tick_context, sampled, span);
-        return watches_gil(sampler) && sampled->gil_holders.count > 0;
-    }
-    if (!sampled->sleepers.is_idle) {
-        ms_sampled_process_update(sampled, now);
-        sampled->gil_holders.count = 0;
-        if (watches_gil(sampler) || needs_gil_holder(sampled, span, now))
-            ms_sampled_process_poll_gils(sampled, &tick_context->copy.cache);
-        ms_parked_check_gil(sampled);
-    }
-    if (watches_gil(sampler))
-        tick_context->stats.without_gil = !sampled->has_gil;
-    ms_cpu_time_begin_tick(tick_context, sampled, now);
-    ms_visit_process(tick_context, sampled, span);
-    ms_cpu_time_end_tick(tick_context, sampled);
-    return watches_gil(sampler) && sampled->gil_holders.count > 0;
-}
-
 static void tick(struct ms_sampler *sampler, uint64_t now)
 {
     struct ms_tick_context *tick_context = &sampler->tick_context;
@@ -326,44 +281,16 @@ static void tick(struct ms_sampler *sampler, uint64_t now)
     uint64_t merged = missed * weight <= MERGED_TIME_MAX ? missed : 0;
     struct ms_tick_span span = {
         .time = now - merged * weight, .weight = (merged + 1) * weight, .samples = 1};
-    struct ms_idle_processes *idle = &sampler->processes.idle;
-    if (missed > merged)
-        ms_idle_processes_catch_up(idle);
-    bool any_python = idle->are_left_out;
-    bool gil_held = idle->are_left_out && idle->hold_gil && watches_gil(sampler);
-    if (idle->are_left_out) {
-        ms_tick_span_add(&idle->left_out, span);
-        stats->threads = idle->tripwires.count;
-    }
-    tick_context->saw_activity = false;
-    tick_context->first_reads_time =
-        sampler->options.single_tick ? MS_NEVER : MS_MAX(weight / 3, FIRST_READS_TIME_MIN);
-    tick_context->began_at = now;
     sampler->is_in_tick = true;
-    ms_vec_each(entry, ms_process_set_in_tick(&sampler->processes)) {
-        if (!(*entry)->has_python)
-            continue;
-        if (any_python && !(*entry)->sleepers.is_idle)
-            tick_context->serve_stops(tick_context->context);
-        if (missed > merged)
-            ms_cpu_time_finish(tick_context, *entry, false);
-        stats->threads = any_python ? stats->threads : 0;
-        any_python = true;
-        gil_held |= tick_process(sampler, *entry, span, now);
-    }
-
+    bool counts = ms_tick(tick_context, &sampler->processes, span, now, missed > merged);
     sampler->is_in_tick = false;
     sampler->ticked = true;
-    /* With --subprocesses, time in which no Python runs counts as sampled time. */
-    if (!any_python && !sampler->options.subprocesses)
+    if (!counts)
         return;
-    stats->threads = any_python ? stats->threads : 0;
     stats->ticks++;
     stats->missed_ticks += missed;
     stats->merged_ticks += merged;
     stats->time += (missed + 1) * weight;
-    stats->active_ticks += tick_context->saw_activity;
-    stats->gil_ticks += gil_held;
 
     sampler->options.period = ms_governor_review(&sampler->governor, stats, weight);
     if (sampler->options.period != weight)
