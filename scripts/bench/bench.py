@@ -196,7 +196,7 @@ class Bench:
                 )
 
     def scale(self) -> None:
-        """py-spy does not finish at these sizes, so the same work without the sleepers stands by."""
+        """py-spy fails on 10,000 threads, so each case stands beside a smaller one."""
         print_header("At 100 Hz", "tool", "rate", "start and end", "CPU in all")
         tree = memspy("-s", "--native")
         for title, scene, parked, tool, seconds, wall in (
