@@ -43,6 +43,8 @@ static int take_heap_input(const struct ms_heap_request *request,
         .nonblocking = options->sampling.nonblocking,
         .pause_max = options->heap.pause_max,
         .memory_max = options->heap.memory_max,
+        .threads = (unsigned)MS_MIN(strtoul(getenv("MEMSPY_HEAP_THREADS") ?: "0", NULL, 10),
+                                    MS_WORKING_THREADS_MAX),
         .spill_folder = *(getenv("TMPDIR") ?: "") ? getenv("TMPDIR") : "/var/tmp",
         .should_quit = ms_signals_quit_is_pending};
     ms_aside_daemons aside_daemons = {0};

@@ -8,6 +8,7 @@
 #include "memspy/target/core.h"
 #include "memspy/target/freeze.h"
 #include "memspy/target/kernel_file.h"
+#include "memspy/target/own_cpus.h"
 
 /* How long to wait for a garbage collection to end, and how often to check. */
 #define COLLECTION_TIMEOUT (3 * MS_SECOND)
@@ -299,7 +300,10 @@ int ms_heap_input_take(struct ms_process *process, const struct ms_runtime *runt
                        const struct ms_take_options *options, struct ms_heap_input *ret,
                        struct ms_error *err)
 {
-    *ret = (struct ms_heap_input){.runtime = *runtime};
+    *ret = (struct ms_heap_input){
+        .runtime = *runtime,
+        .helpers = ms_helpers_new(options->threads ?: ms_own_cpus(), options->threads != 0)};
+    ret->copy.helpers = ret->helpers;
     struct job job = {.process = process,
                       .options = options,
                       .input = ret,
@@ -320,4 +324,5 @@ void ms_heap_input_free(struct ms_heap_input *input)
 {
     ms_copy_free(&input->copy);
     ms_vec_free(&input->registers);
+    ms_helpers_free(ms_steal(input->helpers));
 }

@@ -1,10 +1,17 @@
 #include "memspy/target/copy.h"
 
+#include <pthread.h>
 #include <string.h>
 
-/* The most bytes, and spans, for one ms_copy_fill, so that its caller regains control often. */
-#define FILL_SIZE ((uint64_t)4 << 20)
-#define SPANS_AT_ONCE 256
+#include "memspy/base/fault_in.h"
+
+/*
+ * The most spans for one part. ms_copy_fill does only MS_PARTS_PER_THREAD parts on each thread, so
+ * that its caller regains control often.
+ */
+#define SPANS_AT_ONCE 128
+/* In bytes: what one thread reads at a time. Less would be mostly the cost of the system call. */
+#define PART_SIZE ((uint64_t)512 << 10)
 /* Extra pages, beyond a quarter of the plan, for growth between planning and pausing the target. */
 #define SPARE_PAGES 8192
 #define REGION_PAGES (((size_t)1 << MS_COPY_REGION_SHIFT) / MS_PAGE_SIZE)
@@ -52,8 +59,8 @@ void ms_copy_make_room(struct ms_copy *copy, struct ms_process *process,
     ms_space_free(copy->words);
     copy->room = pages + pages / 4 + SPARE_PAGES;
     copy->words = ms_space_new(space, uint64_t, copy->room * MS_PAGE_WORDS);
-    for (size_t page = 0; page <= pages && !space->spill_folder; page++)
-        ((volatile uint64_t *)copy->words)[page * MS_PAGE_WORDS] = 0;
+    if (!space->spill_folder)
+        ms_fault_in(copy->helpers, copy->words, (pages + 1) * MS_PAGE_SIZE);
     /* Fault in the target's file and swapped pages now, since they may have to come from a disk. */
     ms_vec_each(run, &copy->runs) {
         for (uint64_t page = run->start;
@@ -93,12 +100,29 @@ static bool is_postponed(const struct ms_copy *copy, struct ms_span *span)
     return is_inside;
 }
 
-bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
-{
+struct part {
+    /* Reading can change a process's choice of thread, so each part has its own struct. */
+    struct ms_process process;
     struct ms_span own[SPANS_AT_ONCE];
-    size_t count = 0;
-    for (uint64_t left = FILL_SIZE;
-         left && count < SPANS_AT_ONCE && copy->next_run < copy->runs.count;) {
+    size_t own_count;
+    struct ms_span others[SPANS_AT_ONCE]; /* shared, swapped or of a file */
+    size_t other_count;
+};
+
+static void read_part(void *context)
+{
+    struct part *part = context;
+    for (size_t i = 0; i < part->other_count; i++)
+        read_spans(&part->process.bulk_reader, &part->others[i], 1);
+    read_spans(&part->process.reader, part->own, part->own_count);
+}
+
+/* Moves the copy on by one part, whose spans are still to be read. */
+static void plan_part(struct ms_copy *copy, struct part *part)
+{
+    part->own_count = part->other_count = 0;
+    for (uint64_t left = PART_SIZE; left && part->own_count + part->other_count < SPANS_AT_ONCE &&
+                                    copy->next_run < copy->runs.count;) {
         const struct ms_page_run *run = &copy->runs.items[copy->next_run];
         uint64_t start = MS_MAX(run->start, copy->next_address);
         struct ms_span span = {.address = start,
@@ -106,9 +130,9 @@ bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
                                .into = copy->words + copy->pages * MS_PAGE_WORDS};
         if (is_postponed(copy, &span) == copy->is_at_postponed) {
             if (run->state == MS_PAGE_OWN)
-                own[count++] = span;
+                part->own[part->own_count++] = span;
             else
-                read_spans(&process->bulk_reader, &span, 1);
+                part->others[part->other_count++] = span;
             left -= span.size;
             copy->filled += span.size;
         }
@@ -116,7 +140,22 @@ bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
         copy->next_address = start + span.size;
         copy->next_run += copy->next_address == run->end;
     }
-    read_spans(&process->reader, own, count);
+}
+
+bool ms_copy_fill(struct ms_copy *copy, struct ms_process *process)
+{
+    /* A core's reader opens files as it needs them, so it is for one thread. */
+    struct ms_helpers *helpers = process->core ? NULL : copy->helpers;
+    size_t most = (size_t)ms_helpers_threads(helpers) * MS_PARTS_PER_THREAD;
+    ms_autofree struct part *parts = ms_resize(NULL, most, sizeof(*parts));
+    size_t count = 0;
+    for (; count < most && copy->next_run < copy->runs.count; count++) {
+        parts[count].process = *process;
+        plan_part(copy, &parts[count]);
+    }
+    ms_helpers_run(helpers, read_part, parts, count, sizeof(*parts));
+    if (count)
+        process->view = parts[count - 1].process.view;
     if (copy->next_run == copy->runs.count && copy->postponed.count && !copy->is_at_postponed) {
         copy->is_at_postponed = true;
         copy->pages = 1;
@@ -140,6 +179,16 @@ static bool is_of_library(const struct ms_maps *maps, const struct ms_mapping *m
     return false;
 }
 
+/* Any thread may read the copy, but its source is for one at a time. */
+static bool read_source(struct ms_copy *copy, struct ms_span piece)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    bool is_read = copy->source && ms_peek(copy->source, piece.address, piece.into, piece.size);
+    pthread_mutex_unlock(&lock);
+    return is_read;
+}
+
 /* Reads @piece, which lies within one page. */
 static bool read_piece(struct ms_copy *copy, struct ms_span piece)
 {
@@ -150,9 +199,11 @@ static bool read_piece(struct ms_copy *copy, struct ms_span piece)
             (mapping->inode && !is_of_library(&copy->maps, mapping)))
             return false;
         if (mapping->inode || ms_copy_left_out(copy, piece.address))
-            return copy->source && ms_peek(copy->source, piece.address, piece.into, piece.size);
+            return read_source(copy, piece);
     }
-    memcpy(piece.into, (char *)&copy->words[slot] + piece.address % sizeof(uint64_t), piece.size);
+    /* For a size that it knows to be bounded, GCC makes memcpy a string instruction, which starts
+     * slowly. */
+    memmove(piece.into, (char *)&copy->words[slot] + piece.address % sizeof(uint64_t), piece.size);
     return true;
 }
 
@@ -213,9 +264,10 @@ void ms_copy_seal(struct ms_copy *copy, struct ms_reader *source)
     }
 }
 
-static struct ms_residence resident_below(const struct ms_copy *copy, uint64_t address)
+/* @count is the number of written runs that start at or before @address. */
+static struct ms_residence resident_below(const struct ms_copy *copy, size_t count,
+                                          uint64_t address)
 {
-    size_t count = ms_vec_count_up_to(&copy->written, address);
     if (!count)
         return (struct ms_residence){0};
     const struct ms_residence *before = &copy->resident_before[count - 1];
@@ -226,8 +278,12 @@ static struct ms_residence resident_below(const struct ms_copy *copy, uint64_t a
 
 struct ms_residence ms_copy_resident(const struct ms_copy *copy, struct ms_range range)
 {
-    struct ms_residence start = resident_below(copy, range.start);
-    struct ms_residence end = resident_below(copy, MS_MAX(range.start, range.end));
+    uint64_t last = MS_MAX(range.start, range.end);
+    size_t count = ms_vec_count_up_to(&copy->written, range.start);
+    struct ms_residence start = resident_below(copy, count, range.start);
+    if (count < copy->written.count && copy->written.items[count].start <= last)
+        count = ms_vec_count_up_to(&copy->written, last);
+    struct ms_residence end = resident_below(copy, count, last);
     return (struct ms_residence){.all = end.all - start.all, .shared = end.shared - start.shared};
 }
 

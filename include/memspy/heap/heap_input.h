@@ -9,6 +9,7 @@ struct ms_take_options {
     uint64_t pause_max;
     uint64_t memory_max; /* 0 for whatever is free */
     const char *spill_folder;
+    unsigned threads; /* 0 for as many as there are idle CPUs */
     bool (*should_quit)(void);
 };
 
@@ -23,6 +24,7 @@ struct ms_kernel_sharing {
 struct ms_heap_input {
     struct ms_copy copy;
     struct ms_space space;
+    struct ms_helpers *helpers; /* may be NULL */
     struct ms_runtime runtime;
     MS_VEC(struct ms_regs) registers; /* of each thread, where known */
     struct ms_kernel_sharing sharing;
@@ -32,8 +34,8 @@ struct ms_heap_input {
     uint64_t copy_time;
     uint64_t copied_late; /* bytes that were copied outside the pause, to keep it short */
     size_t stopped_threads;
-    bool has_changed;    /* Python code may have run while it was copied */
-    bool is_collecting;  /* a collection was under way */
-    bool was_read_late;  /* a table that the analysis needed had been left out */
-    bool was_all_asleep; /* no thread ran, so another copy would be the same */
+    bool has_changed;           /* Python code may have run while it was copied */
+    bool is_collecting;         /* a collection was under way */
+    _Atomic bool was_read_late; /* a table that the analysis needed had been left out */
+    bool was_all_asleep;        /* no thread ran, so another copy would be the same */
 };

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "memspy/base/helpers.h"
 #include "memspy/base/space.h"
 #include "memspy/target/arch.h"
 #include "memspy/target/pagemap.h"
@@ -46,6 +47,7 @@ struct ms_copy {
      */
     struct ms_reader reader;
     struct ms_reader *source;
+    struct ms_helpers *helpers; /* not owned; may be NULL */
 
     struct ms_maps maps;
     struct ms_kernel_resident resident;
@@ -104,6 +106,27 @@ static inline bool ms_copy_has(const struct ms_copy *copy, uint64_t address)
 static inline uint64_t ms_copy_word(const struct ms_copy *copy, uint64_t address)
 {
     return copy->words[ms_copy_slot(copy, address)] >> address % sizeof(uint64_t) * 8;
+}
+
+/* One page of the copy, for reading several words that are likely to be in it. */
+struct ms_copy_page {
+    const struct ms_copy *copy;
+    uint64_t address; /* any in the page */
+    const uint64_t *words;
+};
+
+static inline struct ms_copy_page ms_copy_page_at(const struct ms_copy *copy, uint64_t address)
+{
+    return (struct ms_copy_page){copy, address,
+                                 &copy->words[ms_copy_slot(copy, address) & -MS_PAGE_WORDS]};
+}
+
+/* Like ms_copy_word, but with no lookup if @address is in @page. */
+static inline uint64_t ms_page_word(struct ms_copy_page page, uint64_t address)
+{
+    if (__builtin_expect((address ^ page.address) >= MS_PAGE_SIZE, false))
+        return ms_copy_word(page.copy, address);
+    return page.words[address % MS_PAGE_SIZE / sizeof(uint64_t)] >> address % sizeof(uint64_t) * 8;
 }
 
 /* A cursor over the whole words of a range. To initialize it, set @rest. */
