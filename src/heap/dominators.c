@@ -1,10 +1,11 @@
 /*
- * The Lengauer-Tarjan algorithm, with path compression. Simpler ones take quadratic time on a
- * linked list whose items are also in a table. Nodes are numbered in depth-first order.
+ * The Lengauer-Tarjan algorithm, with path compression, for the graphs on which the simpler one in
+ * shallow_dominators.c would take quadratic time. Nodes are numbered in depth-first order.
  */
 #include "memspy/heap/dominators.h"
 
 #include "memspy/base/alloc.h"
+#include "memspy/heap/shallow_dominators.h"
 
 struct search {
     const struct ms_space *space;
@@ -123,7 +124,7 @@ static void find_candidates(struct search *search, const struct ms_graph *graph,
     ms_space_release(waiting);
 }
 
-uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *space)
+uint32_t *ms_deep_dominators_find(struct ms_graph *graph, const struct ms_space *space)
 {
     struct search search = {.space = space,
                             .orders = ms_space_new(space, uint32_t, graph->count),
@@ -150,6 +151,15 @@ uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *spac
     for (size_t i = 0; i < MS_COUNT(spent); i++)
         ms_space_release(spent[i]);
     return search.orders;
+}
+
+uint32_t *ms_dominators_find(struct ms_graph *graph, const struct ms_space *space)
+{
+    uint32_t *dominators =
+        ms_shallow_dominators_find(graph, space) ?: ms_deep_dominators_find(graph, space);
+    ms_space_free(graph->edges);
+    ms_space_free(graph->first_edges);
+    return dominators;
 }
 
 void ms_graph_free(struct ms_graph *graph)
