@@ -2,11 +2,7 @@
 
 #include "memspy/alloc/malloc_heap.h"
 
-/*
- * The most bytes in a block before the address that its owner points at. Debug hooks, a
- * free-threaded list's length and the order of a dict's values each put a header there.
- */
-#define HEADER_SIZE_MAX 64
+#define CACHE_LINE_WORDS 8
 /* With fewer bytes that have no use, other allocators are not looked for. */
 #define UNKNOWN_BYTES_MIN ((uint64_t)256 << 10)
 
@@ -48,13 +44,44 @@ void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range ran
     mark(allocations, range, use, MS_ALLOCATOR_GLIBC);
 }
 
+/* Adds the small blocks of @row, a word of the bitmap at a time. */
+static void add_small_blocks(struct ms_allocations *allocations, const struct ms_block_row *row)
+{
+    const uint64_t covered = 64 * sizeof(uint64_t);
+    uint64_t step = row->block_size;
+    uint64_t end = row->first + row->count * step;
+    for (uint64_t block = row->first; block < end;) {
+        size_t slot = ms_copy_slot(allocations->copy, block);
+        uint64_t bits = 0;
+        for (uint64_t stop = MS_MIN(end - 1, block | (covered - 1)); block <= stop; block += step)
+            bits |= UINT64_C(1) << block % covered / sizeof(uint64_t);
+        if (slot < MS_PAGE_WORDS)
+            continue;
+        allocations->count += ms_count_bits(bits & ~allocations->starts[slot / 64]);
+        allocations->starts[slot / 64] |= bits;
+    }
+}
+
+/* Loads all of a row at once, since each step along a free list would wait for its own load. */
+static void prefetch_row(const struct ms_copy *copy, struct ms_range range)
+{
+    for (struct ms_words words = {.rest = range}; ms_copy_next_words(copy, &words);) {
+        for (size_t i = 0; i < words.count; i += CACHE_LINE_WORDS)
+            ms_prefetch(&words.items[i]);
+    }
+}
+
 void ms_allocations_add_row(struct ms_allocations *allocations, const struct ms_block_row *row)
 {
     const struct ms_copy *copy = allocations->copy;
     size_t before = allocations->count;
     uint64_t unlisted = 0;
     mark(allocations, row->range, (uint32_t)MS_MIN(row->block_size, UINT32_MAX), row->allocator);
-    for (uint64_t i = 0; i < row->count; i++) {
+    bool are_small =
+        !row->free_bits && row->block_size <= MS_PAGE_SIZE && ms_may_be_address(row->first);
+    if (are_small)
+        add_small_blocks(allocations, row);
+    for (uint64_t i = 0; !are_small && i < row->count; i++) {
         struct ms_allocation block = {row->first + i * row->block_size, row->block_size,
                                       row->allocator};
         if (row->free_bits && ms_bit(row->free_bits, i))
@@ -66,6 +93,8 @@ void ms_allocations_add_row(struct ms_allocations *allocations, const struct ms_
         ms_vec_push(&allocations->odd, (struct ms_odd_allocation){block});
         unlisted += !ms_copy_has(copy, block.start);
     }
+    if (row->has_many_free)
+        prefetch_row(copy, row->range);
     for (size_t i = 0; i < MS_COUNT(row->free_lists); i++) {
         uint64_t block = row->free_lists[i];
         while (ms_range_holds(row->range, block) && ms_allocations_remove(allocations, block))
@@ -153,8 +182,8 @@ static struct ms_odd_allocation *odd_at(const struct ms_allocations *allocations
     return odd && odd->block.start == start ? odd : NULL;
 }
 
-static struct ms_allocation describe(const struct ms_allocations *allocations, uint64_t start,
-                                     size_t slot)
+struct ms_allocation ms_allocation_describe_any(const struct ms_allocations *allocations,
+                                                uint64_t start, size_t slot)
 {
     uint32_t use = allocations->page_uses[slot / MS_PAGE_WORDS];
     const struct ms_odd_allocation *odd = use == UINT32_MAX ? odd_at(allocations, start) : NULL;
@@ -179,15 +208,16 @@ struct ms_allocation ms_allocation_at(const struct ms_allocations *allocations, 
 {
     size_t slot = ms_copy_slot(allocations->copy, address);
     if (address % sizeof(uint64_t) == 0 && ms_bit(allocations->starts, slot))
-        return describe(allocations, address, slot);
+        return ms_allocation_describe(allocations, address, slot);
     const struct ms_odd_allocation *odd =
         slot < MS_PAGE_WORDS && allocations->odd.count ? odd_at(allocations, address) : NULL;
     return odd ? odd->block : (struct ms_allocation){0};
 }
 
-struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations, uint64_t address)
+struct ms_allocation ms_allocation_near_any(const struct ms_allocations *allocations,
+                                            uint64_t address)
 {
-    for (uint64_t before = 0; before <= HEADER_SIZE_MAX; before += sizeof(uint64_t)) {
+    for (uint64_t before = 0; before <= MS_BLOCK_HEADER_SIZE_MAX; before += sizeof(uint64_t)) {
         struct ms_allocation block = ms_allocation_at(allocations, address - before);
         if (block.start)
             return before < block.size ? block : (struct ms_allocation){0};
@@ -195,16 +225,9 @@ struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations
     return (struct ms_allocation){0};
 }
 
-bool ms_allocation_take(struct ms_allocations *allocations, struct ms_allocation block)
+bool ms_allocation_take_odd(struct ms_allocations *allocations, uint64_t start)
 {
-    size_t slot = ms_copy_slot(allocations->copy, block.start);
-    if (!block.start || ms_bit(allocations->taken, slot))
-        return false;
-    if (slot >= MS_PAGE_WORDS) {
-        ms_bit_set(allocations->taken, slot);
-        return true;
-    }
-    struct ms_odd_allocation *odd = odd_at(allocations, block.start);
+    struct ms_odd_allocation *odd = odd_at(allocations, start);
     if (!odd || odd->is_taken)
         return false;
     odd->is_taken = true;
@@ -219,29 +242,20 @@ struct ms_residence ms_allocation_resident(const struct ms_allocations *allocati
                             (struct ms_range){block.start - header_size, block.start + block.size});
 }
 
-bool ms_allocations_next(const struct ms_allocations *allocations,
-                         struct ms_allocation_cursor *cursor, struct ms_allocation *ret)
+size_t ms_allocations_split(const struct ms_allocations *allocations,
+                            struct ms_allocation_cursor *cursor, size_t pages,
+                            struct ms_allocation_cursor *ret)
 {
     const struct ms_copy *copy = allocations->copy;
-    size_t slot = cursor->slot + 1;
-    for (;; slot = (slot | 63) + 1) {
-        if (slot >= copy->pages * MS_PAGE_WORDS)
-            return false;
-        uint64_t bits =
-            (allocations->starts[slot / 64] & ~allocations->taken[slot / 64]) >> slot % 64;
-        if (bits) {
-            slot += (size_t)__builtin_ctzll(bits);
-            break;
-        }
-    }
-    cursor->slot = slot;
-    for (;; cursor->run++) {
-        const struct ms_page_run *run = &copy->runs.items[cursor->run];
-        uint64_t offset = (slot - MS_PAGE_WORDS - cursor->run_slot) * sizeof(uint64_t);
-        if (offset < run->end - run->start) {
-            *ret = describe(allocations, run->start + offset, slot);
-            return true;
-        }
-        cursor->run_slot += (run->end - run->start) / sizeof(uint64_t);
-    }
+    size_t first = MS_MAX(cursor->slot, MS_PAGE_WORDS);
+    size_t end = MS_MIN(first + pages * MS_PAGE_WORDS, copy->pages * MS_PAGE_WORDS);
+    size_t count = 0;
+    if (first < end)
+        ms_allocation_cursor_seek(copy, cursor, first);
+    *ret = *cursor;
+    ret->slot = first;
+    ret->end = cursor->slot = end;
+    for (size_t i = first / 64; i < end / 64; i++)
+        count += ms_count_bits(allocations->starts[i] & ~allocations->taken[i]);
+    return count;
 }

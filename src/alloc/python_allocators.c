@@ -33,6 +33,7 @@ uint64_t ms_allocations_add_pool(struct ms_allocations *allocations, uint64_t pa
                                .block_size = block_size,
                                .count = header.used_blocks ? offered / block_size : 0,
                                .free_lists = {header.free_block}};
+    row.has_many_free = header.used_blocks < row.count * 3 / 4;
     ms_allocations_add_row(allocations, &row);
     ms_residence_add(&allocations->sizes[MS_ALLOCATOR_PYTHON].all,
                      ms_copy_resident(allocations->copy, row.range));

@@ -53,17 +53,16 @@ void ms_annexes_find(struct ms_native_owners *owners, struct ms_tier *tier, cons
                             .owners = owners,
                             .is_seen = ms_bits_new(&table->input->space, owners->blocks.count),
                             .is_in_annex = ms_bits_new(&table->input->space, table->count)};
-    for (; search.object < table->count; search.object++) {
+    ms_unreached_each(object, owners->reach) {
         size_t before = table->annexes.count;
-        if (table->marks[search.object] & MS_MARK_POINTS_AT_BLOCK &&
-            ms_is_unreached(owners->reach, search.object))
+        search.object = object;
+        if (table->marks[object] & MS_MARK_POINTS_AT_BLOCK)
             ms_referents_visit(table, search.object, &search.ref_visitor);
         if (table->annexes.count > before)
             table->marks[search.object] |= MS_MARK_ANNEXES;
     }
-    for (uint32_t object = 0; object < table->count; object++) {
-        if (table->marks[object] & MS_MARK_IN_BLOCK && ms_is_unreached(owners->reach, object) &&
-            !ms_bit(search.is_in_annex, object))
+    ms_unreached_each(object, owners->reach) {
+        if (table->marks[object] & MS_MARK_IN_BLOCK && !ms_bit(search.is_in_annex, object))
             ms_tier_add(tier, name, "root", object, NULL);
     }
     ms_space_release(search.is_seen);

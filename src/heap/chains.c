@@ -18,18 +18,22 @@
 #define KEY_SIZE_MAX 48
 /* A dict with more entries is taken for a collection, not a record, and its keys are not shown. */
 #define RECORD_SIZE_MAX 64
+/* The most branches in the list of one chain. Walking a longer one is slower than hashing. */
+#define LISTED_BRANCHES_MAX 8
 
 static const char skipped_steps[] = " → …";
 
 static uint32_t add_link(struct ms_chains *chains, struct ms_chain_link link)
 {
-    if (!chains->links.count)
+    if (!chains->links.count) {
         ms_vec_push(&chains->links, (struct ms_chain_link){{.step = "", .type = "root"}});
+        ms_vec_push(&chains->roots, 0);
+    }
     uint32_t number = (uint32_t)chains->links.count;
-    const struct ms_chain_link *parent = &chains->links.items[link.chain.parent];
-    link.root = parent->root ?: number;
-    link.depth = parent->depth + 1;
+    uint32_t root = chains->roots.items[link.chain.parent] ?: number;
+    link.depth = chains->links.items[link.chain.parent].depth + 1;
     ms_vec_push(&chains->links, link);
+    ms_vec_push(&chains->roots, root);
     return number;
 }
 
@@ -86,28 +90,44 @@ static bool is_unnamed(const struct ms_step *step)
     return step->kind <= MS_STEP_UNNAMED && !step->text;
 }
 
-/* Returns the text of @step. Keys of ordinary dicts may be secrets, and are hidden by default. */
-static const char *text_of(struct ms_chains *chains, bool in_namespace, struct ms_step step,
-                           const char *type)
+static const char *find_text(struct ms_chains *chains, const struct ms_step *step)
 {
-    if (step.text)
-        return step.text;
-    if (step.kind == MS_STEP_VALUE) {
-        bool is_shown = in_namespace || (chains->shows_keys && step.number <= RECORD_SIZE_MAX);
-        if (!is_shown || !is_str(chains->table, step.key))
-            return "[*]";
-        step = (struct ms_step){.kind = in_namespace ? MS_STEP_ATTRIBUTE : MS_STEP_VALUE,
-                                .key = step.key};
-    }
-    if (is_unnamed(&step))
-        step = (struct ms_step){.kind = MS_STEP_UNNAMED, .text = type, .key = (uintptr_t)type};
-    uint64_t key = ms_hash_pair(step.key, step.number << 3 | step.kind);
+    uint64_t key = ms_hash_pair(step->key, step->number << 3 | step->kind);
     const char *text = ms_map_get(&chains->texts, key);
     if (text || chains->texts.count >= DATA_LINKS_MAX)
         return text ?: skipped_steps;
-    text = ms_heap_snapshot_keep(chains->table->types.snapshot, make_text(chains->table, &step));
+    text = ms_heap_snapshot_keep(chains->table->types.snapshot, make_text(chains->table, step));
     ms_map_put(&chains->texts, key)->pointer = (void *)text;
     return text;
+}
+
+/* Returns the text of @step. Keys of ordinary dicts may be secrets, and are hidden by default. */
+static const char *text_of(struct ms_chains *chains, bool in_namespace, const struct ms_step *step,
+                           const char *type)
+{
+    if (step->text)
+        return step->text;
+    enum ms_step_kind kind = step->kind;
+    uint64_t key = step->key;
+    uint64_t number = step->number;
+    if (kind == MS_STEP_VALUE) {
+        bool is_shown = in_namespace || (chains->shows_keys && number <= RECORD_SIZE_MAX);
+        if (!is_shown || !is_str(chains->table, key))
+            return "[*]";
+        kind = in_namespace ? MS_STEP_ATTRIBUTE : MS_STEP_VALUE;
+        number = 0;
+    } else if (is_unnamed(step)) {
+        kind = MS_STEP_UNNAMED;
+        key = (uintptr_t)type;
+        number = 0;
+    }
+    uint64_t number_and_kind = number << 3 | kind;
+    __auto_type recent = &chains->recent_texts[(key / 16 + number) % MS_RECENT_TEXTS];
+    if (!recent->text || recent->key != key || recent->number_and_kind != number_and_kind) {
+        struct ms_step plain = {.kind = kind, .text = type, .key = key, .number = number};
+        *recent = (__typeof__(*recent)){key, number_and_kind, find_text(chains, &plain)};
+    }
+    return recent->text;
 }
 
 /* Returns @step followed by the label of the task that it leads to. */
@@ -142,27 +162,78 @@ static uint32_t find_repeat(const struct ms_chains *chains, const struct ms_chai
     return repeats_seen >= REPEATS_MAX || chain->is_inner_part ? nearest : 0;
 }
 
-/* Replaces the step of @chain with skipped_steps if it is past a limit. */
-static struct ms_chain within_limits(const struct ms_chains *chains, struct ms_chain chain)
+static uint32_t branch_bit(const struct ms_chain *chain)
 {
-    const struct ms_chain_link *parent = &chains->links.items[chain.parent];
-    bool is_skipping = parent->chain.step == skipped_steps;
-    if (!is_skipping && parent->depth < DEPTH_MAX &&
-        (chains->links.count < (parent->meaning.is_in_code ? LINKS_MAX : DATA_LINKS_MAX) ||
-         ms_map_find(&chains->by_key, key_of(&chain))))
-        return chain;
-    return (struct ms_chain){.parent = is_skipping ? parent->chain.parent : chain.parent,
-                             .step = skipped_steps,
-                             .type = chain.type,
-                             .is_guessed = chain.is_guessed};
+    uint32_t mixed = (uint32_t)((uintptr_t)chain->step + 3 * (uintptr_t)chain->type);
+    return UINT32_C(1) << (mixed * UINT32_C(0x9e3779b1) >> 27);
 }
 
-static uint32_t find_or_add(struct ms_chains *chains, struct ms_chain chain,
-                            const struct ms_heap_type *type, bool is_step_unnamed)
+/* Returns the chain that the step of @chain has led to before, or 0. */
+static inline uint32_t find_branch(const struct ms_chains *chains, const struct ms_chain *chain)
 {
-    struct ms_map_entry *entry = ms_map_put(&chains->by_key, key_of(&chain));
-    if (entry->number)
-        return (uint32_t)entry->number;
+    const struct ms_chain_link *parent = &chains->links.items[chain->parent];
+    if (!(parent->branch_bits & branch_bit(chain)))
+        return 0;
+    for (uint32_t at = parent->last_branch; at;) {
+        const struct ms_chain_branch *branch = &chains->branches.items[at - 1];
+        if (branch->step == chain->step && branch->type == chain->type &&
+            branch->is_guessed == chain->is_guessed)
+            return branch->chain;
+        at = branch->previous;
+    }
+    const struct ms_map_entry *entry = parent->branch_count > LISTED_BRANCHES_MAX
+                                           ? ms_map_find(&chains->by_key, key_of(chain))
+                                           : NULL;
+    return entry ? (uint32_t)entry->number : 0;
+}
+
+static void add_branch(struct ms_chains *chains, const struct ms_chain *chain, uint32_t number)
+{
+    struct ms_chain_link *parent = &chains->links.items[chain->parent];
+    parent->branch_bits |= branch_bit(chain);
+    if (++parent->branch_count > LISTED_BRANCHES_MAX) {
+        while (parent->last_branch) {
+            const struct ms_chain_branch *branch = &chains->branches.items[parent->last_branch - 1];
+            struct ms_chain listed = {.parent = chain->parent,
+                                      .step = branch->step,
+                                      .type = branch->type,
+                                      .is_guessed = branch->is_guessed};
+            ms_map_put(&chains->by_key, key_of(&listed))->number = branch->chain;
+            parent->last_branch = branch->previous;
+        }
+        ms_map_put(&chains->by_key, key_of(chain))->number = number;
+        return;
+    }
+    ms_vec_push(&chains->branches, (struct ms_chain_branch){.step = chain->step,
+                                                            .type = chain->type,
+                                                            .chain = number,
+                                                            .previous = parent->last_branch,
+                                                            .is_guessed = chain->is_guessed});
+    parent->last_branch = (uint32_t)chains->branches.count;
+}
+
+/* Replaces the step of @chain, which is new, with skipped_steps if it is past a limit. */
+static bool skip_if_past_limits(const struct ms_chains *chains, struct ms_chain *chain)
+{
+    const struct ms_chain_link *parent = &chains->links.items[chain->parent];
+    bool is_skipping = parent->chain.step == skipped_steps;
+    if (!is_skipping && parent->depth < DEPTH_MAX &&
+        chains->links.count < (parent->meaning.is_in_code ? LINKS_MAX : DATA_LINKS_MAX))
+        return false;
+    *chain = (struct ms_chain){.parent = is_skipping ? parent->chain.parent : chain->parent,
+                               .step = skipped_steps,
+                               .type = chain->type,
+                               .is_guessed = chain->is_guessed};
+    return true;
+}
+
+/* Returns the chain for a step that find_branch does not know. */
+static uint32_t add_chain(struct ms_chains *chains, struct ms_chain chain,
+                          const struct ms_heap_type *type, bool is_step_unnamed)
+{
+    uint32_t known = skip_if_past_limits(chains, &chain) ? find_branch(chains, &chain) : 0;
+    if (known)
+        return known;
     const struct ms_chain_link *parent = &chains->links.items[chain.parent];
     struct ms_link_naming naming = {.before = parent->meaning,
                                     .source = parent->type,
@@ -175,8 +246,9 @@ static uint32_t find_or_add(struct ms_chains *chains, struct ms_chain chain,
         link.meaning = ms_link_name(&naming, &link.chain);
     uint32_t repeat = find_repeat(chains, &link.chain);
     chains->links.items[repeat].chain.repeats = repeat != 0;
-    entry->number = repeat ?: add_link(chains, link);
-    return (uint32_t)entry->number;
+    uint32_t number = repeat ?: add_link(chains, link);
+    add_branch(chains, &chain, number);
+    return number;
 }
 
 uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struct ms_step *step,
@@ -186,7 +258,7 @@ uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struc
     const struct ms_chain_link *before = &chains->links.items[parent];
     struct ms_chain chain = {.parent = parent,
                              .step =
-                                 text_of(chains, before->meaning.is_namespace, *step, type->name),
+                                 text_of(chains, before->meaning.is_namespace, step, type->name),
                              .type = type->name,
                              .is_inner_part = step->kind == MS_STEP_INNER_PART,
                              .is_guessed = step->is_guess || before->chain.is_guessed};
@@ -195,7 +267,8 @@ uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struc
     if (task)
         chain.step =
             with_task(chains, is_unnamed(step) || is_from_callback ? "" : chain.step, task);
-    uint32_t number = find_or_add(chains, within_limits(chains, chain), type, is_unnamed(step));
+    uint32_t number =
+        find_branch(chains, &chain) ?: add_chain(chains, chain, type, is_unnamed(step));
     chains->links.items[number].chain.count++;
     chains->links.items[number].chain.bytes += ms_size_of(chains->table, object);
     return number;
@@ -204,6 +277,8 @@ uint32_t ms_chains_extend(struct ms_chains *chains, uint32_t parent, const struc
 void ms_chains_free(struct ms_chains *chains)
 {
     ms_vec_free(&chains->links);
+    ms_vec_free(&chains->roots);
+    ms_vec_free(&chains->branches);
     ms_map_free(&chains->by_key);
     ms_map_free(&chains->texts);
 }

@@ -90,8 +90,8 @@ void ms_cycles_find(struct ms_cycles *cycles, struct ms_reach *reach)
         .reach = reach, .numbers = ms_space_new(&table->input->space, uint32_t, table->count)};
     struct search search = {.numbers = cycles->numbers,
                             .pending = {.ref_visitor = {.meet = gather}, .reach = reach}};
-    for (uint32_t object = 0; object < table->count; object++) {
-        if (ms_is_unreached(reach, object) && !cycles->numbers[object])
+    ms_unreached_each(object, reach) {
+        if (!cycles->numbers[object])
             search_from(&search, object);
     }
     ms_vec_free(&search.pending.objects);
@@ -185,10 +185,9 @@ void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier,
     const struct ms_object_table *table = cycles->reach->table;
     uint64_t *is_entered = ms_bits_new(&table->input->space, table->count);
     struct referent_list referents = {.ref_visitor = {.meet = gather}, .reach = cycles->reach};
-    for (uint32_t object = 0; object < table->count; object++) {
+    ms_unreached_each(object, cycles->reach) {
         referents.objects.count = 0;
-        if (ms_is_unreached(cycles->reach, object))
-            add_referents(&referents, object);
+        add_referents(&referents, object);
         ms_vec_each(other, &referents.objects) {
             if (cycles->numbers[*other] != cycles->numbers[object])
                 ms_bit_set(is_entered, ms_cycle_leader(cycles, *other));
@@ -196,9 +195,8 @@ void ms_cycles_add_entries(const struct ms_cycles *cycles, struct ms_tier *tier,
     }
     /* Prefer an instance of a class, which says more about a cycle than its dict does. */
     for (int pass = 0; pass < 2; pass++) {
-        for (uint32_t object = 0; object < table->count; object++) {
-            if (!ms_is_unreached(cycles->reach, object) ||
-                ms_bit(is_entered, ms_cycle_leader(cycles, object)) ||
+        ms_unreached_each(object, cycles->reach) {
+            if (ms_bit(is_entered, ms_cycle_leader(cycles, object)) ||
                 (table->marks[object] & marks) != marks ||
                 (pass == 0 && !ms_type_of(table, object)->is_class))
                 continue;

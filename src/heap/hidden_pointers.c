@@ -1,8 +1,11 @@
 #include "memspy/heap/hidden_pointers.h"
 
 #include "memspy/heap/storage.h"
+#include "memspy/heap/tables.h"
 
 #define WINDOW_SIZE ((size_t)256 << 10)
+/* In objects: far enough ahead for a load from memory to end before its object is searched. */
+#define PREFETCH_DISTANCE 64
 /* C code may keep flags above a pointer's 48 bits. */
 #define ADDRESS_MASK ((UINT64_C(1) << 48) - 1)
 
@@ -60,13 +63,13 @@ static void judge_low_finds(struct search *search)
     search->low_finds.count = search->low_misses = 0;
 }
 
-static void search_window(struct search *search, size_t size, uint32_t node)
+static void search_window(struct search *search, const uint8_t *window, size_t size, uint32_t node)
 {
     uint64_t start = search->sought.start;
     uint64_t span = search->sought.end - start;
     for (size_t offset = 0; offset + sizeof(uint64_t) <= size; offset++) {
         uint64_t word;
-        memcpy(&word, search->window + offset, sizeof(word));
+        memcpy(&word, window + offset, sizeof(word));
         uint64_t address = word & ADDRESS_MASK;
         /* Only an aligned word may have flags, or random data would often seem to point. */
         if (address - start < span &&
@@ -79,6 +82,14 @@ static void search_window(struct search *search, size_t size, uint32_t node)
 static void search_range(struct search *search, struct ms_range range, uint32_t node)
 {
     const struct ms_copy *copy = search->table->copy;
+    size_t slot = ms_copy_slot(copy, range.start);
+    /* Most ranges are short, and can be searched where they are. */
+    if (slot >= MS_PAGE_WORDS && range.start < range.end &&
+        range.start / MS_PAGE_SIZE == (range.end - 1) / MS_PAGE_SIZE) {
+        search_window(search, (const uint8_t *)&copy->words[slot] + range.start % sizeof(uint64_t),
+                      range.end - range.start, node);
+        return judge_low_finds(search);
+    }
     for (uint64_t start = range.start; (start = ms_copy_next_written(copy, start)) < range.end;) {
         uint64_t end = start;
         while (end < range.end && end - start + MS_PAGE_SIZE <= WINDOW_SIZE &&
@@ -87,7 +98,7 @@ static void search_range(struct search *search, struct ms_range range, uint32_t 
         bool is_left_out = !ms_copy_has(copy, start) && !ms_copy_has(copy, end - 1) && copy->source;
         struct ms_reader *reader = is_left_out ? copy->source : search->table->types.objects.reader;
         struct ms_span span = {.address = start, .size = end - start, .into = search->window};
-        search_window(search, reader->gather(reader, &span, 1), node);
+        search_window(search, search->window, reader->gather(reader, &span, 1), node);
         /* A pointer may lie across the end of the window. */
         bool goes_on = end < range.end && end - start > sizeof(uint64_t) &&
                        ms_copy_next_written(copy, end) == end;
@@ -141,6 +152,9 @@ static void search_all(struct search *search)
         "root");
     search->window = ms_alloc(WINDOW_SIZE);
     for (uint32_t object = 0; object < table->count; object++) {
+        if (object + PREFETCH_DISTANCE < table->count &&
+            ms_type_of(table, object + PREFETCH_DISTANCE)->shape == MS_SHAPE_BYTES)
+            ms_prefetch_object(table, object + PREFETCH_DISTANCE);
         struct ms_range data = ms_storage_data(table, object);
         if (data.end - data.start >= sizeof(uint64_t))
             search_range(search, data, node_of(search, object));
@@ -167,7 +181,7 @@ static void widen(struct ms_range *range, struct ms_range more)
 void ms_hidden_pointers_to_objects(struct ms_native_owners *owners)
 {
     struct search search = {.owners = owners, .table = owners->reach->table};
-    for (uint32_t object = 0; object < search.table->count; object++) {
+    ms_unreached_each(object, owners->reach) {
         uint64_t address = search.table->addresses[object];
         if (is_sought_object(&search, object))
             widen(&search.sought, (struct ms_range){address, address + 1});

@@ -66,7 +66,7 @@ static size_t count_untaken(const struct ms_allocations *allocations)
 {
     size_t count = 0;
     for (size_t i = 0; i < allocations->copy->pages * MS_PAGE_WORDS / 64; i++)
-        count += (size_t)__builtin_popcountll(allocations->starts[i] & ~allocations->taken[i]);
+        count += ms_count_bits(allocations->starts[i] & ~allocations->taken[i]);
     return count;
 }
 

@@ -1,10 +1,14 @@
 #include "memspy/heap/noise.h"
 
+#include "memspy/heap/tables.h"
+
 /* Instances to sample of each type. The counts must fit in a uint8_t. */
 #define SAMPLES_MAX 240
 /* A word is noisy if this many samples, and this fraction of them, hold an unmapped address. */
 #define NON_ADDRESSES_MIN 3
 #define NON_ADDRESS_SHARE 0.05
+/* In objects: far enough ahead for a load from memory to end before its object is visited. */
+#define PREFETCH_DISTANCE 32
 
 struct tally {
     uint8_t samples;
@@ -49,6 +53,9 @@ void ms_noise_find(struct ms_object_table *table)
 void ms_noise_visit(const struct ms_object_table *table, struct ms_ref_visitor *ref_visitor)
 {
     for (uint32_t object = 0; object < table->count; object++) {
+        if (object + PREFETCH_DISTANCE < table->count &&
+            ms_type_of(table, object + PREFETCH_DISTANCE)->noisy_words)
+            ms_prefetch_object(table, object + PREFETCH_DISTANCE);
         for (uint64_t words = ms_type_of(table, object)->noisy_words; words; words &= words - 1) {
             uint64_t place = table->addresses[object] + (uint64_t)__builtin_ctzll(words) * 8;
             ref_visitor->meet(ref_visitor, ms_copy_word(table->copy, place),

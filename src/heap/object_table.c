@@ -5,12 +5,6 @@
 /* This many bytes of objects outside the known allocators suggest that another is in use. */
 #define UNKNOWN_ALLOCATOR_BYTES ((uint64_t)512 << 10)
 
-uint64_t ms_size_of(const struct ms_object_table *table, uint32_t object)
-{
-    return table->sizes[object] == UINT32_MAX ? ms_map_find(&table->large_sizes, object)->number
-                                              : table->sizes[object];
-}
-
 void ms_size_add(struct ms_object_table *table, uint32_t object, uint64_t bytes)
 {
     uint64_t size = ms_size_of(table, object) + bytes;
@@ -34,8 +28,7 @@ void ms_object_table_forget_places(struct ms_object_table *table)
     ms_space_free(table->unexplained);
     ms_space_free(table->guesses);
     ms_space_free(table->marks);
-    ms_space_free(table->is_object);
-    ms_space_free(table->objects_before);
+    ms_space_free(table->groups);
     ms_map_free(&table->adopted);
     ms_vec_free(&table->annexes);
     ms_map_free(&table->region_starts);

@@ -17,11 +17,12 @@ struct visit {
     struct ms_ref_visitor *ref_visitor;
     const struct ms_heap_type *type;
     uint64_t address;
+    struct ms_copy_page page; /* of @address */
 };
 
 static uint64_t field(const struct visit *visit, int64_t offset)
 {
-    return ms_copy_word(visit->table->copy, visit->address + offset);
+    return ms_page_word(visit->page, visit->address + offset);
 }
 
 static void meet(const struct visit *visit, uint64_t address, const struct ms_step *step)
@@ -30,11 +31,22 @@ static void meet(const struct visit *visit, uint64_t address, const struct ms_st
         visit->ref_visitor->meet(visit->ref_visitor, address, step);
 }
 
+/* Reads a word of a table. @page is that of the word before, and is moved on if need be. */
+static uint64_t next_word(const struct visit *visit, struct ms_copy_page *page, uint64_t address)
+{
+    if ((address ^ page->address) >= MS_PAGE_SIZE)
+        *page = ms_copy_page_at(page->copy, address);
+    return page->words == page->copy->words
+               ? ms_table_word_left_out(visit->table, address)
+               : page->words[address % MS_PAGE_SIZE / sizeof(uint64_t)];
+}
+
 static void visit_table(const struct visit *visit, uint64_t array, uint64_t count,
                         const struct ms_step *step)
 {
+    struct ms_copy_page page = visit->page;
     for (uint64_t i = 0; i < count; i++)
-        meet(visit, ms_table_word(visit->table, array + i * sizeof(uint64_t)), step);
+        meet(visit, next_word(visit, &page, array + i * sizeof(uint64_t)), step);
 }
 
 void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const struct ms_step *step,
@@ -51,20 +63,21 @@ void ms_words_visit(const struct ms_copy *copy, struct ms_range range, const str
 /*
  * Visits a dict's entries. @values, unless 0, is the array of a dict or instance that shares @keys.
  */
-static void visit_entries(const struct visit *visit, struct ms_keys keys, uint64_t values,
-                          struct ms_step step)
+static inline void visit_entries(const struct visit *visit, struct ms_keys keys, uint64_t values,
+                                 struct ms_step step)
 {
-    const struct ms_object_table *table = visit->table;
     const struct ms_layout *layout = visit->layout;
+    struct ms_copy_page of_keys = visit->page;
+    struct ms_copy_page of_values = visit->page;
     if (values && ms_has(layout->values_capacity))
         keys.count = MS_MIN(keys.count,
-                            (uint8_t)ms_copy_word(table->copy, values + layout->values_capacity));
+                            (uint8_t)ms_page_word(visit->page, values + layout->values_capacity));
     for (uint64_t i = 0; i < keys.count; i++) {
         uint64_t place = keys.first_key + i * keys.stride;
-        step.key = ms_table_word(table, place);
+        step.key = next_word(visit, &of_keys, place);
         place = values ? values + layout->values_items + i * sizeof(uint64_t)
                        : place + sizeof(uint64_t);
-        meet(visit, ms_table_word(table, place), &step);
+        meet(visit, next_word(visit, &of_values, place), &step);
         if (!values)
             meet(visit, step.key, &any_member);
     }
@@ -86,9 +99,10 @@ static void visit_dict(const struct visit *visit)
 static void visit_set(const struct visit *visit)
 {
     uint64_t entry = field(visit, visit->layout->set_table);
+    struct ms_copy_page page = visit->page;
     for (uint64_t left = field(visit, visit->layout->set_mask) + 1; left; left--, entry += 16) {
-        if (ms_table_word(visit->table, entry + sizeof(uint64_t)) != REMOVED_HASH)
-            meet(visit, ms_table_word(visit->table, entry), &any_member);
+        if (next_word(visit, &page, entry + sizeof(uint64_t)) != REMOVED_HASH)
+            meet(visit, next_word(visit, &page, entry), &any_member);
     }
 }
 
@@ -128,8 +142,8 @@ static void visit_tuple(const struct visit *visit)
 
 static void visit_shared_keys(const struct visit *visit)
 {
-    const struct ms_heap_type *type = ms_heap_type_at(&visit->table->types, visit->address);
-    struct ms_keys keys = ms_keys_at(visit->table, type ? type->shared_keys : 0);
+    const struct ms_heap_type *type = ms_heap_type_known(&visit->table->types, visit->address);
+    struct ms_keys keys = type ? type->keys : (struct ms_keys){0};
     for (uint64_t i = 0; i < keys.count; i++)
         visit_table(visit, keys.first_key + i * keys.stride, 1, &unnamed);
 }
@@ -268,15 +282,16 @@ static void visit_annexes(const struct visit *visit, uint32_t object)
         ms_words_visit(table->copy, table->annexes.items[i].range, &step, visit->ref_visitor);
 }
 
-void ms_referents_visit(struct ms_object_table *table, uint32_t object,
-                        struct ms_ref_visitor *ref_visitor)
+__attribute__((flatten)) void ms_referents_visit(struct ms_object_table *table, uint32_t object,
+                                                 struct ms_ref_visitor *ref_visitor)
 {
     const struct ms_heap_type *type = ms_type_of(table, object);
     struct visit visit = {.table = table,
                           .layout = table->layout,
                           .ref_visitor = ref_visitor,
                           .type = type,
-                          .address = table->addresses[object]};
+                          .address = table->addresses[object],
+                          .page = ms_copy_page_at(table->copy, table->addresses[object])};
     uint16_t marks = table->marks[object];
     if (marks & MS_MARK_VOID)
         return;
@@ -289,8 +304,7 @@ void ms_referents_visit(struct ms_object_table *table, uint32_t object,
     if (!(marks & MS_MARK_BROKEN)) {
         uint64_t values = ms_instance_values(table, type, visit.address);
         if (values)
-            visit_entries(&visit, ms_keys_at(table, type->shared_keys), values,
-                          (struct ms_step){.kind = MS_STEP_ATTRIBUTE});
+            visit_entries(&visit, type->keys, values, (struct ms_step){.kind = MS_STEP_ATTRIBUTE});
         visit_contents(&visit, object);
         visit_fields(&visit);
     }

@@ -8,11 +8,22 @@
 #define KEPT_BYTES_MIN 2048
 /* Each type's chains with the most objects, and those with the most bytes, are kept too. */
 #define CHAINS_PER_TYPE 12
+/* In nodes: far enough ahead for a load from memory to end before its node is summed. */
+#define PREFETCH_DISTANCE 32
+
+/* Where the objects of a chain go if their dominator is in @parent. */
+struct placement {
+    uint32_t parent;
+    uint32_t retainer; /* 0 if there is none yet */
+};
 
 struct tree {
     const struct ms_chain_link *links;
     MS_VEC(struct ms_retainer) retainers;
+    /* Most chains have one placement, so only the further ones are hashed. */
+    struct placement *first_placements; /* by chain */
     struct ms_map by_key;
+    size_t placements;
 };
 
 /* Adds a retainer under @parent. A folded chain reuses the ancestor that has the same chain. */
@@ -33,12 +44,19 @@ static uint32_t retainer_for(struct tree *tree, uint32_t parent, uint32_t chain)
 {
     while (tree->links[chain].chain.is_inner_part)
         chain = tree->links[chain].chain.parent;
+    struct placement *first = &tree->first_placements[chain];
+    if (first->retainer && first->parent == parent)
+        return first->retainer;
     uint64_t key = (uint64_t)parent << 32 | chain;
-    const struct ms_map_entry *known = ms_map_find(&tree->by_key, key);
-    if (known || (parent && tree->by_key.count >= RETAINERS_MAX))
+    const struct ms_map_entry *known = first->retainer ? ms_map_find(&tree->by_key, key) : NULL;
+    if (known || (parent && tree->placements >= RETAINERS_MAX))
         return known ? (uint32_t)known->number : parent;
     uint32_t retainer = add_retainer(tree, parent, chain);
-    ms_map_put(&tree->by_key, key)->number = retainer;
+    tree->placements++;
+    if (first->retainer)
+        ms_map_put(&tree->by_key, key)->number = retainer;
+    else
+        *first = (struct placement){parent, retainer};
     return retainer;
 }
 
@@ -52,6 +70,13 @@ static void grow_tree(struct tree *tree, const struct ms_reach *reach, uint32_t 
     for (uint32_t node = 1; node < reach->graph.count; node++) {
         uint32_t chain = reach->node_chains[node];
         uint32_t object = reach->objects[node];
+        uint32_t ahead = reach->objects[MS_MIN(node + PREFETCH_DISTANCE, reach->graph.count - 1)];
+        if (ahead != MS_NO_OBJECT)
+            ms_prefetch(&reach->table->sizes[ahead]);
+        uint32_t chain_ahead =
+            reach->node_chains[MS_MIN(node + PREFETCH_DISTANCE, reach->graph.count - 1)];
+        ms_prefetch(&tree->links[chain_ahead].chain.is_inner_part);
+        ms_prefetch(&tree->first_placements[chain_ahead]);
         dominators[node] = retainer_for(tree, dominators[dominators[node]], chain);
         struct ms_retainer *retainer = &tree->retainers.items[dominators[node]];
         if (object == MS_NO_OBJECT) {
@@ -127,8 +152,10 @@ static void want_chains_of_types(const struct ms_chains *chains, bool by_bytes, 
 static void keep_chains(const struct ms_chains *chains, uint32_t *numbers,
                         struct ms_heap_snapshot *snapshot)
 {
-    for (size_t i = chains->links.count; i-- > 1;)
-        numbers[chains->links.items[i].chain.parent] |= numbers[i];
+    for (size_t i = chains->links.count; i-- > 1;) {
+        if (numbers[i])
+            numbers[chains->links.items[i].chain.parent] = 1;
+    }
     for (size_t i = 0; i < chains->links.count; i++) {
         struct ms_chain chain = chains->links.items[i].chain;
         if (i && !numbers[i])
@@ -177,7 +204,9 @@ void ms_retention_sum(struct ms_reach *reach, const struct ms_space *space,
     /* A heap in which nothing was found still has the empty chain. */
     ms_chains_root(&reach->chains, "", "root");
     uint32_t *dominators = ms_dominators_find(&reach->graph, space);
-    struct tree tree = {.links = reach->chains.links.items};
+    ms_autofree struct placement *placements =
+        ms_alloc(reach->chains.links.count * sizeof(*placements));
+    struct tree tree = {.links = reach->chains.links.items, .first_placements = placements};
     grow_tree(&tree, reach, dominators);
     ms_space_release(dominators);
     keep_large(&tree, &reach->chains, snapshot);

@@ -1,13 +1,15 @@
 #include "memspy/heap/storage.h"
 
 #include "memspy/heap/frames.h"
-#include "memspy/heap/tables.h"
+#include "memspy/heap/own_size.h"
 #include "memspy/python/frame.h"
 
 #define PREFIX_MAX 64
 #define SET_ENTRY_SIZE 16
 #define ORDERED_NODE_SIZE 32
 #define ARRAY_ITEM_SIZE_MAX 16
+/* In objects: far enough ahead for a load from memory to end before its object is measured. */
+#define PREFETCH_DISTANCE 12
 
 struct measuring {
     struct ms_object_table *table;
@@ -15,12 +17,13 @@ struct measuring {
     const struct ms_layout *layout;
     uint32_t object;
     uint64_t address;
+    struct ms_copy_page page; /* of @address */
     const struct ms_heap_type *type;
 };
 
 static uint64_t field(const struct measuring *measuring, int64_t offset)
 {
-    return ms_copy_word(measuring->copy, measuring->address + offset);
+    return ms_page_word(measuring->page, measuring->address + offset);
 }
 
 bool ms_storage_take_block(struct ms_object_table *table, struct ms_allocation block)
@@ -51,6 +54,7 @@ static bool void_object_in(struct ms_object_table *table, struct ms_allocation b
         uint32_t object = ms_live_object_at(table, block.start + offset);
         if (object != MS_NO_OBJECT) {
             table->marks[object] |= MS_MARK_VOID;
+            table->voided++;
             return true;
         }
     }
@@ -227,37 +231,15 @@ static uint64_t bytearray_storage(struct measuring *measuring)
         !ms_maps_cover(&measuring->copy->maps, table->addresses[bytes], room))
         return 0;
     table->marks[bytes] |= MS_MARK_VOID;
+    table->voided++;
     return room + ms_type_of(table, bytes)->basic_size;
-}
-
-struct text {
-    uint64_t own_size;
-    uint64_t data_size;
-    bool is_compact;
-    bool is_ascii;
-};
-
-static struct text text_at(const struct ms_object_table *table, const struct ms_heap_type *type,
-                           uint64_t address)
-{
-    const struct ms_layout *layout = table->layout;
-    uint64_t state = ms_copy_word(table->copy, address + layout->str_state);
-    uint64_t length = ms_copy_word(table->copy, address + layout->str_length);
-    struct text text = {.own_size = type->basic_size,
-                        .data_size = (MS_MIN(length, UINT64_C(1) << 48) + 1) *
-                                     (state >> layout->str_kind_shift & 7),
-                        .is_compact = state >> layout->str_compact_shift & 1,
-                        .is_ascii = state >> layout->str_ascii_shift & 1};
-    if (text.is_compact)
-        text.own_size =
-            text.data_size + (text.is_ascii ? layout->str_ascii_data : layout->str_data);
-    return text;
 }
 
 static uint64_t str_storage(struct measuring *measuring)
 {
     const struct ms_layout *layout = measuring->layout;
-    struct text text = text_at(measuring->table, measuring->type, measuring->address);
+    struct ms_str_size text =
+        ms_str_size_at(measuring->table, measuring->page, measuring->type, measuring->address);
     uint64_t size = text.is_compact ? 0
                                     : claim(measuring, field(measuring, layout->str_data),
                                             text.data_size, 1, DATA);
@@ -271,9 +253,7 @@ static uint64_t str_storage(struct measuring *measuring)
 static uint64_t type_storage(struct measuring *measuring)
 {
     const struct ms_heap_type *type = ms_heap_type_at(&measuring->table->types, measuring->address);
-    return type && type->shared_keys
-               ? claim_keys(measuring, ms_keys_at(measuring->table, type->shared_keys))
-               : 0;
+    return type && type->shared_keys ? claim_keys(measuring, type->keys) : 0;
 }
 
 static uint64_t storage_of(struct measuring *measuring)
@@ -319,28 +299,12 @@ static uint64_t storage_of(struct measuring *measuring)
     }
 }
 
-uint64_t ms_least_size(const struct ms_object_table *table, const struct ms_heap_type *type,
-                       uint64_t address)
-{
-    switch (type->shape) {
-    case MS_SHAPE_STR:
-        return text_at(table, type, address).own_size;
-    case MS_SHAPE_TUPLE:
-    case MS_SHAPE_BYTES:
-        return type->shape_size + ms_item_count(table, type, address) * type->item_size;
-    case MS_SHAPE_TIME:
-        return type->shape_size - sizeof(uint64_t);
-    default:
-        return type->basic_size;
-    }
-}
-
 static uint64_t own_size_of(const struct measuring *measuring)
 {
     const struct ms_heap_type *type = measuring->type;
     const struct ms_layout *layout = measuring->layout;
     if (type->shape == MS_SHAPE_STR)
-        return text_at(measuring->table, type, measuring->address).own_size;
+        return ms_str_size_at(measuring->table, measuring->page, type, measuring->address).own_size;
     if (type->shape == MS_SHAPE_TYPE)
         return field(measuring, layout->type_flags) & MS_TYPE_ON_HEAP
                    ? type->basic_size
@@ -373,12 +337,11 @@ static uint64_t values_size_of(struct measuring *measuring, struct ms_allocation
     uint64_t values = ms_instance_values(table, type, measuring->address);
     if (!values)
         return 0;
-    uint64_t size = claim(measuring, values, ms_keys_at(table, type->shared_keys).count,
-                          sizeof(uint64_t), REFERENCES);
+    uint64_t size = claim(measuring, values, type->keys.count, sizeof(uint64_t), REFERENCES);
     return MS_MAX(ms_allocation_near(&table->allocations, values).size, size);
 }
 
-uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object)
+__attribute__((flatten)) uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object)
 {
     struct ms_heap_type *type = ms_type_of(table, object);
     uint64_t address = table->addresses[object];
@@ -387,13 +350,15 @@ uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object)
                                   .layout = table->layout,
                                   .object = object,
                                   .address = address,
+                                  .page = ms_copy_page_at(table->copy, address),
                                   .type = type};
     if (table->marks[object] & MS_MARK_VOID)
         return 0;
     struct ms_allocation block = ms_allocation_near(&table->allocations, address);
     uint64_t own_size = own_size_of(&measuring);
     if (block.start &&
-        block.start + block.size >= address + MS_MIN(own_size, ms_least_size(table, type, address)))
+        block.start + block.size >=
+            address + MS_MIN(own_size, ms_least_size(table, measuring.page, type, address)))
         own_size = type->shape == MS_SHAPE_TIME
                        ? own_size
                        : MS_MIN(own_size, block.start + block.size - address);
@@ -411,12 +376,45 @@ uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object)
     return own_size;
 }
 
+/* Adds an object whose size came from ms_size_in_one_block to the totals. */
+static void add_to_totals(struct ms_object_table *table, uint32_t object)
+{
+    struct ms_heap_type *type = ms_type_of(table, object);
+    uint64_t size = table->sizes[object];
+    if (ms_has_inline_values(table->layout, type)) {
+        uint64_t values_size = size - type->prefix - type->basic_size;
+        table->attribute_values.count += values_size != 0;
+        table->attribute_values.bytes += values_size;
+        size -= values_size;
+    }
+    type->count++;
+    type->bytes += size;
+}
+
+void ms_storage_measure_all(struct ms_object_table *table)
+{
+    for (uint32_t object = 0; object < table->count; object++) {
+        if (table->marks[object] & MS_MARK_VOID) {
+            table->sizes[object] = 0;
+        } else if (table->sizes[object]) {
+            add_to_totals(table, object);
+        } else {
+            if (object + 2 * PREFETCH_DISTANCE < table->count) {
+                ms_prefetch_object(table, object + 2 * PREFETCH_DISTANCE);
+                if (ms_type_of(table, object)->shape == MS_SHAPE_DICT)
+                    ms_prefetch_table(table, object + PREFETCH_DISTANCE);
+            }
+            ms_storage_measure(table, object);
+        }
+    }
+}
+
 void ms_storage_settle(struct ms_object_table *table)
 {
     for (uint32_t object = 0; object < table->count; object++) {
-        struct ms_heap_type *type = ms_type_of(table, object);
         if (!(table->marks[object] & MS_MARK_VOID) || !table->sizes[object])
             continue;
+        struct ms_heap_type *type = ms_type_of(table, object);
         table->broken -= (table->marks[object] & MS_MARK_BROKEN) != 0;
         type->count--;
         type->bytes -= MS_MIN(type->bytes, ms_size_of(table, object));

@@ -86,7 +86,7 @@ static const struct {
 static enum ms_role role_of(const char *name, const struct ms_heap_type *base)
 {
     for (size_t i = 0; i < MS_COUNT(roles); i++) {
-        if (strcmp(name, roles[i].name) == 0)
+        if (*name == *roles[i].name && strcmp(name, roles[i].name) == 0)
             return roles[i].role;
     }
     return base ? base->role : MS_ROLE_NONE;
@@ -201,7 +201,9 @@ static void find_shape(struct ms_heap_type *type, const struct ms_heap_type *bas
         type->opaque_base = type;
 }
 
-static bool looks_like_type(const struct ms_heap_types *types, uint64_t address)
+/* Returns the address of the type that is its own type, if @address leads to one as types do; or 0.
+ */
+static uint64_t last_metatype(const struct ms_heap_types *types, uint64_t address)
 {
     const struct ms_copy *copy = types->copy;
     const struct ms_layout *layout = types->objects.layout;
@@ -212,18 +214,41 @@ static bool looks_like_type(const struct ms_heap_types *types, uint64_t address)
         ms_copy_word(copy, address + layout->type_basic_size) - layout->object_size >=
             BASIC_SIZE_MAX ||
         !(ms_copy_word(copy, address + layout->type_flags) & MS_TYPE_READY))
-        return false;
-    /* Only `type` is its own type. */
+        return 0;
     for (int steps = 0; steps < BASES_MAX; steps++) {
         if (!ms_copy_has(copy, meta) ||
             !(ms_copy_word(copy, meta + layout->type_flags) & MS_TYPE_IS_TYPE))
-            return false;
+            return 0;
         uint64_t next = ms_copy_word(copy, meta + layout->object_type);
         if (next == meta)
-            return ms_type_is_named(types->objects, meta, "type");
+            return meta;
         meta = next;
     }
-    return false;
+    return 0;
+}
+
+bool ms_may_be_heap_type(const struct ms_heap_types *types, uint64_t address)
+{
+    return last_metatype(types, address) != 0;
+}
+
+/* Only `type` is its own type. Its name is read once, since that takes a system call. */
+static bool looks_like_type(struct ms_heap_types *types, uint64_t address)
+{
+    uint64_t meta = last_metatype(types, address);
+    if (meta && meta != types->type_of_types && ms_type_is_named(types->objects, meta, "type"))
+        types->type_of_types = meta;
+    return meta && meta == types->type_of_types;
+}
+
+/* Whether referents.c would find nothing in an instance. One of a class refers to its class. */
+static bool is_leaf(const struct ms_heap_type *type)
+{
+    if (type->flags & (MS_TYPE_ON_HEAP | MS_TYPE_MANAGED_DICT) || type->dict_offset ||
+        type->fields_start < type->fields_end)
+        return false;
+    return type->shape == MS_SHAPE_INT || type->shape == MS_SHAPE_FLOAT ||
+           type->shape == MS_SHAPE_STR || type->shape == MS_SHAPE_BYTES;
 }
 
 static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t address,
@@ -255,6 +280,8 @@ static struct ms_heap_type *add_type(struct ms_heap_types *types, uint64_t addre
     type->role = role_of(type->name, base);
     find_shape(type, base, layout, name);
     name_fields(types, type, base, name);
+    type->is_leaf = is_leaf(type);
+    type->keys = ms_keys_read(copy, layout, type->shared_keys);
     ms_vec_push(&types->all, type);
     return ms_map_put(&types->by_address, address)->pointer = type;
 }
@@ -278,12 +305,14 @@ static struct ms_heap_type *add_with_bases(struct ms_heap_types *types, uint64_t
 
 struct ms_heap_type *ms_heap_type_at(struct ms_heap_types *types, uint64_t address)
 {
-    struct ms_heap_type **recent = &types->recent[address / 32 % MS_RECENT_TYPES];
-    if (*recent && (*recent)->address == address)
-        return *recent;
+    __auto_type recent = &types->recent[address / 32 % MS_RECENT_TYPES];
+    if (recent->address == address)
+        return recent->type;
     struct ms_heap_type *type =
         ms_copy_has(types->copy, address) ? add_with_bases(types, address) : NULL;
-    return type ? *recent = type : NULL;
+    if (type)
+        *recent = (__typeof__(*recent)){address, type};
+    return type;
 }
 
 void ms_heap_types_free(struct ms_heap_types *types)

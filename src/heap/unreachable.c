@@ -108,9 +108,8 @@ static void reach_immortals(struct unreachable *unreachable)
 {
     const char *name = root_name(unreachable, "(the interpreter)");
     struct ms_tier tier = {0};
-    for (uint32_t object = 0; object < unreachable->table->count; object++) {
-        if (ms_is_unreached(unreachable->reach, object) &&
-            unreachable->table->marks[object] & MS_MARK_IMMORTAL)
+    ms_unreached_each(object, unreachable->reach) {
+        if (unreachable->table->marks[object] & MS_MARK_IMMORTAL)
             ms_tier_add(&tier, name, "root", object, NULL);
     }
     spread(unreachable, &tier);
@@ -162,9 +161,7 @@ static bool may_accuse(const struct unreachable *unreachable)
     ms_autofree uint64_t *counts = ms_alloc(table->types.all.count * sizeof(*counts));
     uint64_t unowned = 0;
     uint64_t bytes = 0;
-    for (uint32_t object = 0; object < table->count; object++) {
-        if (!ms_is_unreached(unreachable->reach, object))
-            continue;
+    ms_unreached_each(object, unreachable->reach) {
         bytes += ms_size_of(table, object);
         if (!is_unowned(unreachable, object))
             continue;
@@ -183,7 +180,7 @@ static void reach_unowned(struct unreachable *unreachable)
     const struct ms_object_table *table = unreachable->table;
     const char *name = root_name(unreachable, "(no owner found)");
     struct ms_tier tier = {0};
-    for (uint32_t object = 0; object < table->count; object++) {
+    ms_unreached_each(object, unreachable->reach) {
         if (!is_unowned(unreachable, object))
             continue;
         const struct ms_heap_type *type = ms_type_of(table, object);
@@ -208,14 +205,14 @@ static void reach_unseen_cycles(struct unreachable *unreachable, const struct ms
     const char *name = root_name(unreachable, "(uncollectable cycles)");
     uint64_t *is_pointed_at = ms_bits_new(&table->input->space, table->count);
     uint64_t *has_ordinary = ms_bits_new(&table->input->space, table->count);
-    for (uint32_t object = 0; object < table->count; object++) {
+    ms_unreached_each(object, unreachable->reach) {
         if (cycles->numbers[object] && table->marks[object] & MS_MARK_POINTED_AT)
             ms_bit_set(is_pointed_at, ms_cycle_leader(cycles, object));
         if (cycles->numbers[object] && ms_type_of(table, object)->flags & MS_TYPE_HAS_GC)
             ms_bit_set(has_ordinary, ms_cycle_leader(cycles, object));
     }
     struct ms_tier tier = {0};
-    for (uint32_t object = 0; object < table->count; object++) {
+    ms_unreached_each(object, unreachable->reach) {
         uint32_t leader = ms_cycle_leader(cycles, object);
         if (!cycles->numbers[object] || !ms_type_of(table, object)->opaque_base ||
             (ms_bit(is_pointed_at, leader) && !ms_bit(has_ordinary, leader)) ||
@@ -240,9 +237,8 @@ static void reach_other_cycles(struct unreachable *unreachable, const struct ms_
     const struct ms_object_table *table = unreachable->table;
     const char *name = root_name(unreachable, "(cycles through native memory)");
     struct ms_tier tier = {0};
-    for (uint32_t object = 0; object < table->count; object++) {
-        if (ms_is_unreached(unreachable->reach, object) &&
-            (table->marks[object] & MS_MARK_ANNEXES || ms_type_of(table, object)->opaque_base) &&
+    ms_unreached_each(object, unreachable->reach) {
+        if ((table->marks[object] & MS_MARK_ANNEXES || ms_type_of(table, object)->opaque_base) &&
             ms_cycle_has_link_at(cycles, object, MS_UNSURE_LINK))
             ms_tier_add(&tier, name, "root", object, NULL);
     }
@@ -251,8 +247,8 @@ static void reach_other_cycles(struct unreachable *unreachable, const struct ms_
     ms_cycles_add_entries(cycles, &tier, name, MS_MARK_FROZEN);
     spread(unreachable, &tier);
     /* New garbage can refer to frozen cycles, which will outlive it. */
-    for (uint32_t object = 0; object < table->count; object++) {
-        if (ms_is_unreached(unreachable->reach, object) && table->marks[object] & MS_MARK_FROZEN)
+    ms_unreached_each(object, unreachable->reach) {
+        if (table->marks[object] & MS_MARK_FROZEN)
             ms_tier_add(&tier, name, "root", object, NULL);
     }
     spread(unreachable, &tier);

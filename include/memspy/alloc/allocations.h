@@ -9,6 +9,12 @@
 #include "memspy/python/layout.h"
 #include "memspy/target/copy.h"
 
+/*
+ * The most bytes in a block before the address that its owner points at. Debug hooks, a
+ * free-threaded list's length and the order of a dict's values each put a header there.
+ */
+#define MS_BLOCK_HEADER_SIZE_MAX 64
+
 /* What a page is used for. A greater value is the size of the equal blocks that fill the page. */
 enum {
     MS_USE_UNKNOWN,
@@ -88,10 +94,51 @@ void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range ran
 
 /* Returns the block in use that starts at @address, if there is one. */
 struct ms_allocation ms_allocation_at(const struct ms_allocations *allocations, uint64_t address);
+
+/* The general cases of the next three functions, which are inline for blocks in rows. */
+struct ms_allocation ms_allocation_describe_any(const struct ms_allocations *allocations,
+                                                uint64_t start, size_t slot);
+struct ms_allocation ms_allocation_near_any(const struct ms_allocations *allocations,
+                                            uint64_t address);
+bool ms_allocation_take_odd(struct ms_allocations *allocations, uint64_t start);
+
+/* Returns the block that is known to start at @start, which has @slot in the copy. */
+static inline struct ms_allocation ms_allocation_describe(const struct ms_allocations *allocations,
+                                                          uint64_t start, size_t slot)
+{
+    uint32_t use = allocations->page_uses[slot / MS_PAGE_WORDS];
+    if (use == MS_USE_MALLOC || use == UINT32_MAX) {
+        struct ms_allocation block = ms_allocation_describe_any(allocations, start, slot);
+        return (struct ms_allocation){block.start, block.size, block.allocator};
+    }
+    return (struct ms_allocation){start, use, allocations->page_allocators[slot / MS_PAGE_WORDS]};
+}
+
 /* Like ms_allocation_at, but the block may start with a short header before @address. */
-struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations, uint64_t address);
+static inline struct ms_allocation ms_allocation_near(const struct ms_allocations *allocations,
+                                                      uint64_t address)
+{
+    size_t slot = ms_copy_slot(allocations->copy, address);
+    uint64_t up_to_slot = allocations->starts[slot / 64] << (63 - slot % 64);
+    uint64_t before = (uint64_t)__builtin_clzll(up_to_slot | 1) * sizeof(uint64_t);
+    if (before > MS_BLOCK_HEADER_SIZE_MAX || address % sizeof(uint64_t))
+        return ms_allocation_near_any(allocations, address);
+    struct ms_allocation block = ms_allocation_describe(allocations, address - before, slot);
+    return before < block.size ? block : (struct ms_allocation){0};
+}
+
 /* Marks @block as taken. Returns false if it was already, or if it is no block. */
-bool ms_allocation_take(struct ms_allocations *allocations, struct ms_allocation block);
+static inline bool ms_allocation_take(struct ms_allocations *allocations,
+                                      struct ms_allocation block)
+{
+    size_t slot = ms_copy_slot(allocations->copy, block.start);
+    if (!block.start || ms_bit(allocations->taken, slot))
+        return false;
+    if (slot < MS_PAGE_WORDS)
+        return ms_allocation_take_odd(allocations, block.start);
+    ms_bit_set(allocations->taken, slot);
+    return true;
+}
 
 /* Returns the resident part of @block, with its header. */
 struct ms_residence ms_allocation_resident(const struct ms_allocations *allocations,
@@ -101,15 +148,54 @@ struct ms_residence ms_allocation_resident(const struct ms_allocations *allocati
 struct ms_allocation_cursor {
     size_t run;
     size_t run_slot; /* the slots of the runs before that */
-    size_t slot;
+    size_t slot;     /* the first that has not been looked at */
+    size_t end;      /* the slot to stop at, or 0 for the end of the copy */
 };
+
+/* Moves @cursor forward to the run that has @slot, and returns the address of that slot. */
+static inline uint64_t ms_allocation_cursor_seek(const struct ms_copy *copy,
+                                                 struct ms_allocation_cursor *cursor, size_t slot)
+{
+    for (;; cursor->run++) {
+        const struct ms_page_run *run = &copy->runs.items[cursor->run];
+        uint64_t offset = (slot - MS_PAGE_WORDS - cursor->run_slot) * sizeof(uint64_t);
+        if (offset < run->end - run->start)
+            return run->start + offset;
+        cursor->run_slot += (run->end - run->start) / sizeof(uint64_t);
+    }
+}
 
 /*
  * Finds the next block, by address, that starts in the copy and has not been taken. Returns false
  * at the end.
  */
-bool ms_allocations_next(const struct ms_allocations *allocations,
-                         struct ms_allocation_cursor *cursor, struct ms_allocation *ret);
+static inline bool ms_allocations_next(const struct ms_allocations *allocations,
+                                       struct ms_allocation_cursor *cursor,
+                                       struct ms_allocation *ret)
+{
+    const struct ms_copy *copy = allocations->copy;
+    size_t end = cursor->end ?: copy->pages * MS_PAGE_WORDS;
+    for (size_t slot = cursor->slot; slot < end; slot = (slot | 63) + 1) {
+        uint64_t bits =
+            (allocations->starts[slot / 64] & ~allocations->taken[slot / 64]) >> slot % 64;
+        if (!bits)
+            continue;
+        slot += (size_t)__builtin_ctzll(bits);
+        cursor->slot = slot + 1;
+        *ret = ms_allocation_describe(allocations, ms_allocation_cursor_seek(copy, cursor, slot),
+                                      slot);
+        return true;
+    }
+    return false;
+}
+
+/*
+ * Moves @cursor, which is at the start of a page, past @pages pages, and gets a cursor over just
+ * those. Returns how many blocks that will give.
+ */
+size_t ms_allocations_split(const struct ms_allocations *allocations,
+                            struct ms_allocation_cursor *cursor, size_t pages,
+                            struct ms_allocation_cursor *ret);
 
 /* The rest is for the files that walk each allocator. */
 void ms_allocations_add(struct ms_allocations *allocations, uint64_t start);
@@ -125,6 +211,7 @@ struct ms_block_row {
     uint64_t count;
     uint64_t free_lists[3];
     const uint64_t *free_bits; /* instead of the lists, a bit for each block; may be NULL */
+    bool has_many_free;        /* a hint that the lists are long */
 };
 
 /* Adds the blocks in use of @row. The caller adds to the allocator's whole size. */

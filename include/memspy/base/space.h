@@ -37,4 +37,21 @@ static inline void ms_bit_clear(uint64_t *bits, size_t index)
     bits[index / 64] &= ~(UINT64_C(1) << index % 64);
 }
 
+/* Starts to load @place into the CPU's cache. GCC drops calls to a function that does nothing else.
+ */
+static inline void ms_prefetch(const void *place)
+{
+    __builtin_prefetch(place);
+    __asm__ volatile("");
+}
+
+/* Without a flag that old CPUs cannot run, __builtin_popcountll is a call into libgcc. */
+static inline unsigned ms_count_bits(uint64_t bits)
+{
+    bits -= bits >> 1 & UINT64_C(0x5555555555555555);
+    bits = (bits & UINT64_C(0x3333333333333333)) + (bits >> 2 & UINT64_C(0x3333333333333333));
+    bits = (bits + (bits >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f);
+    return (unsigned)(bits * UINT64_C(0x0101010101010101) >> 56);
+}
+
 #define ms_bits_new(space, count) ms_space_new(space, uint64_t, (count) / 64 + 1)

@@ -37,6 +37,15 @@ struct ms_annex {
     struct ms_range range;
 };
 
+#define MS_GROUP_SLOTS 32
+
+/* The bits and the count are side by side, so that finding an object misses the cache only once. */
+struct ms_object_group {
+    uint32_t is_object; /* a bit for each word */
+    uint32_t objects_before : 31;
+    uint32_t has_adopted : 1;
+};
+
 struct ms_object_table {
     struct ms_heap_input *input;
     const struct ms_copy *copy;
@@ -61,8 +70,7 @@ struct ms_object_table {
      * Maps addresses to objects. Objects found in blocks are numbered in address order, so a bitmap
      * and running counts give the number. The others are in @adopted.
      */
-    uint64_t *is_object; /* a bit for each word of the copy */
-    uint32_t *objects_before;
+    struct ms_object_group *groups; /* one for each MS_GROUP_SLOTS words of the copy */
     struct ms_map adopted;
 
     uint64_t references;           /* between objects */
@@ -71,6 +79,8 @@ struct ms_object_table {
     uint64_t unclaimed_table;      /* bytes of references to follow outside known blocks */
     struct ms_type_total attribute_values;
     size_t broken;
+    size_t voided;         /* how often MS_MARK_VOID has been set while measuring */
+    uint64_t link_balance; /* a checksum of the GC links of the objects in blocks */
 };
 
 /* Frees the per-object arrays, except the sizes. */
@@ -82,11 +92,12 @@ static inline uint32_t ms_object_at(const struct ms_object_table *table, uint64_
     size_t slot = ms_copy_slot(table->copy, address);
     if (address % sizeof(uint64_t) || slot < MS_PAGE_WORDS)
         return MS_NO_OBJECT;
-    uint64_t bits = table->is_object[slot / 64];
-    if (bits >> slot % 64 & 1)
-        return table->objects_before[slot / 64] +
-               (uint32_t)__builtin_popcountll(bits & ((UINT64_C(1) << slot % 64) - 1));
-    const struct ms_map_entry *entry = ms_map_find(&table->adopted, address);
+    struct ms_object_group group = table->groups[slot / MS_GROUP_SLOTS];
+    uint32_t bit = UINT32_C(1) << slot % MS_GROUP_SLOTS;
+    if (group.is_object & bit)
+        return group.objects_before + ms_count_bits(group.is_object & (bit - 1));
+    const struct ms_map_entry *entry =
+        group.has_adopted ? ms_map_find(&table->adopted, address) : NULL;
     return entry ? (uint32_t)entry->number : MS_NO_OBJECT;
 }
 
@@ -102,7 +113,12 @@ static inline struct ms_heap_type *ms_type_of(const struct ms_object_table *tabl
     return table->types.all.items[table->type_numbers[object]];
 }
 
-uint64_t ms_size_of(const struct ms_object_table *table, uint32_t object);
+static inline uint64_t ms_size_of(const struct ms_object_table *table, uint32_t object)
+{
+    return table->sizes[object] == UINT32_MAX ? ms_map_find(&table->large_sizes, object)->number
+                                              : table->sizes[object];
+}
+
 void ms_size_add(struct ms_object_table *table, uint32_t object, uint64_t bytes);
 /* Notes that C data has the pointer @address, which is not an object's. */
 void ms_object_table_note_pointer(struct ms_object_table *table, uint64_t address);

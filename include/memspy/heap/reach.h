@@ -7,6 +7,7 @@
 
 #include "memspy/heap/chains.h"
 #include "memspy/heap/dominators.h"
+#include "memspy/heap/ref_batch.h"
 #include "memspy/heap/roots.h"
 
 /* A reference from a node whose other references have been followed. */
@@ -25,7 +26,10 @@ struct ms_reach {
     uint32_t *nodes;   /* by object; 0 until it is reached */
     uint32_t *objects; /* by node; MS_NO_OBJECT for a root */
     uint32_t *node_chains;
-    size_t room; /* capacity, in nodes */
+    uint64_t *has_referents; /* a bit for each node, unless its object surely has none */
+    uint64_t *was_unreached; /* a bit for each object, from the first ms_next_unreached on */
+    struct ms_ref_batch batches[2 * MS_PARTS_MAX]; /* half are listed while half are followed */
+    size_t room;                                   /* capacity, in nodes */
     uint32_t edge_count;
     uint32_t edge_room;
     MS_VEC(uint64_t) late_edges; /* each has its source above its target */
@@ -60,3 +64,11 @@ static inline bool ms_is_unreached(const struct ms_reach *reach, uint32_t object
 {
     return !reach->nodes[object] && !(reach->table->marks[object] & MS_MARK_VOID);
 }
+
+/* Returns the first unreached object from @object on, or MS_NO_OBJECT. */
+uint32_t ms_next_unreached(struct ms_reach *reach, uint32_t object);
+
+/* Loops over the objects that are unreached when their turn comes. */
+#define ms_unreached_each(object, reach)                                                     \
+    for (uint32_t object = 0; ((object) = ms_next_unreached(reach, object)) != MS_NO_OBJECT; \
+         (object)++)

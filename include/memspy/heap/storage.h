@@ -6,9 +6,6 @@
 
 #include "memspy/heap/object_table.h"
 
-/* Returns the least size that an object of @type at @address can have. */
-uint64_t ms_least_size(const struct ms_object_table *table, const struct ms_heap_type *type,
-                       uint64_t address);
 /* Counts @block as Python's. Returns false if it is already claimed, or is not a block. */
 bool ms_storage_take_block(struct ms_object_table *table, struct ms_allocation block);
 /* Counts @range, which is in no known allocator, as Python's. */
@@ -18,6 +15,8 @@ void ms_storage_take_range(struct ms_object_table *table, struct ms_range range)
  * without its prefix and its separate storage.
  */
 uint64_t ms_storage_measure(struct ms_object_table *table, uint32_t object);
+/* Measures all objects so far. Those that have a size already are only added to the totals. */
+void ms_storage_measure_all(struct ms_object_table *table);
 /* Undoes ms_storage_measure for the objects that were later marked MS_MARK_VOID. */
 void ms_storage_settle(struct ms_object_table *table);
 /* Returns the plain bytes of a bytes object, a bytearray or an array. Empty for other objects. */

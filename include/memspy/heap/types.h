@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "memspy/heap/dict_keys.h"
 #include "memspy/heap/snapshot.h"
 #include "memspy/python/object.h"
 #include "memspy/target/copy.h"
@@ -69,7 +70,9 @@ struct ms_heap_type {
     int32_t weak_offset;
     uint32_t shape_size; /* the basic size of the type that gives the shape */
     bool has_shape_by_descent;
+    bool is_leaf; /* its instances refer to nothing */
     uint64_t shared_keys;
+    struct ms_keys keys; /* those at @shared_keys */
 
     /*
      * Any word between these offsets may be a reference. One that has an entry in @field_steps is
@@ -87,7 +90,7 @@ struct ms_heap_type {
 };
 
 /* Entries in the direct-mapped cache in front of @by_address. */
-#define MS_RECENT_TYPES 1024
+#define MS_RECENT_TYPES 4096
 
 struct ms_heap_types {
     const struct ms_copy *copy;
@@ -95,9 +98,27 @@ struct ms_heap_types {
     struct ms_heap_snapshot *snapshot; /* keeps the names */
     MS_VEC(struct ms_heap_type *) all;
     struct ms_map by_address;
-    struct ms_heap_type *recent[MS_RECENT_TYPES];
+    struct {
+        uint64_t address;
+        struct ms_heap_type *type;
+    } recent[MS_RECENT_TYPES];
+    uint64_t type_of_types; /* the address of `type`, once it has been met */
 };
 
+/*
+ * Returns the type at @address if it has been read, or else NULL. It changes nothing, so helpers
+ * may call it.
+ */
+static inline struct ms_heap_type *ms_heap_type_known(const struct ms_heap_types *types,
+                                                      uint64_t address)
+{
+    size_t index = address / 32 % MS_RECENT_TYPES;
+    return types->recent[index].address == address ? types->recent[index].type
+                                                   : ms_map_get(&types->by_address, address);
+}
+
+/* False if there is surely no type at @address. Helpers may call it. */
+bool ms_may_be_heap_type(const struct ms_heap_types *types, uint64_t address);
 /* Returns the type at @address, reading it if it is new, or NULL if there is none. */
 struct ms_heap_type *ms_heap_type_at(struct ms_heap_types *types, uint64_t address);
 void ms_heap_types_free(struct ms_heap_types *types);
