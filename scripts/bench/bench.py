@@ -21,7 +21,7 @@ from pathlib import Path
 
 from cpu_time import CPU_SCENES, cpu_time_ratio
 from gallery import SCORERS, score_all, summary_cells
-from heaps import snapshot_cells
+from heaps import DATA_PYTHON, shape_cells, snapshot_cells
 from leaks import RECORDERS, Recorder, find, seconds_to_find
 from overhead import WORKLOADS, lost_work
 from peaks import COMMANDS, STEPS, measure_peak
@@ -395,11 +395,30 @@ class Bench:
                 print_row(scene, name, f"{lost:.1%}", f"{work:.0%}")
 
     def heap(self) -> None:
-        columns = ["objects", "copied", "pause", "felt (to a bare copy)", "analysis"]
+        columns = ["objects", "copied", "pause", "felt (to a bare copy)", "gc loop", "analysis"]
         print_header("heap, on Python", *columns, "memory an object, beyond the copy")
         sizes = [("3.8", 5), ("3.14t", 5), ("3.13", 1), ("3.13", 5), ("3.13", 20), ("3.13", 50)]
         for release, millions in sizes:
             print_row(release, *snapshot_cells(python(release), millions * 10**6, self.rounds))
+
+    def heap_shapes(self) -> None:
+        print_header("heap", "objects", "gc loop", "analysis, target busy", "analysis, target idle")
+        shapes = [
+            ("small instances", "orders", 5 * 10**6),
+            ("ten times as many", "orders", 50 * 10**6),
+            ("the same in a shuffled list", "shuffled", 5 * 10**6),
+            ("a worker with pandas and SQLAlchemy", "worker", 0),
+            ("a linked list", "chain", 10 * 10**6),
+            ("bit 31 of the class's address clear", "bit-clear", 10**6),
+            ("bit 31 set", "bit-set", 10**6),
+            ("a dict of 5 million, 99% deleted", "deleted", 5 * 10**6),
+            ("instances with 1,000 attributes", "wide", 3 * 10**6),
+            ("100,000 classes", "classes", 100_000),
+            ("60,000 mappings", "mappings", 60_000),
+        ]
+        for title, shape, count in shapes:
+            interpreter = DATA_PYTHON if shape == "worker" else COMMON
+            print_row(title, *shape_cells(interpreter, shape, count, self.rounds))
 
     def latency(self) -> None:
         tools: list[Tool | None] = [None, *self.chosen(EVERYDAY)]
@@ -487,6 +506,7 @@ TABLES: list[Callable[[Bench], None]] = [
     Bench.leak_cost,
     Bench.peak,
     Bench.heap,
+    Bench.heap_shapes,
 ]
 
 

@@ -1,4 +1,4 @@
-"""What a heap snapshot costs the target and the machine, beside a bare copy of as many bytes."""
+"""What a heap snapshot costs the target and the machine, beside the floor of each cost."""
 
 from __future__ import annotations
 
@@ -11,12 +11,14 @@ import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from tools import MEMSPY
-from trial import HERE, TARGET_CORE, pinned
+from tools import ENVIRONMENTS, MEMSPY
+from trial import CORES, HERE, TARGET_CORE, pinned
 
 CHUNK = 2**30
+DATA_PYTHON = ENVIRONMENTS / "data" / "bin" / "python"
 
 
 def resident_spans(pid: int) -> Iterator[tuple[int, int]]:
@@ -48,42 +50,85 @@ def bare_seconds_a_byte(pid: int) -> float:
         return (time.perf_counter() - began) / total
 
 
-def one_round(target: subprocess.Popen[str]) -> list[float]:
-    def longest_gap() -> float:
-        assert target.stdin and target.stdout
-        print(file=target.stdin, flush=True)
-        return float(target.stdout.readline())
-
-    bare = bare_seconds_a_byte(target.pid)
-    longest_gap()
-    command = ["/usr/bin/time", "-f", "%M", str(MEMSPY), "heap", str(target.pid), "--json"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    gap, snapshot = longest_gap(), json.loads(result.stdout)
-    objects, copied = snapshot["objects"], snapshot["copied_bytes"]
-    beyond = (int(result.stderr.split()[-1]) * 1024 - copied) / objects
-    seconds = snapshot["analysis_seconds"]
-    return [objects, copied, snapshot["pause_seconds"], gap, gap / (bare * copied), seconds, beyond]
-
-
-def snapshot_cells(python: Path, objects: int, rounds: range) -> list[str]:
-    command = pinned(TARGET_CORE, [python, "-B", HERE / "heap_subject.py", objects])
+@contextmanager
+def holding(python: Path, shape: str, count: int) -> Iterator[subprocess.Popen[str]]:
+    command = pinned(TARGET_CORE, [python, "-B", HERE / "heap_subject.py", shape, count])
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as target:
         try:
             assert target.stdout
             target.stdout.readline()
-            rows = [one_round(target) for _ in rounds]
+            yield target
         finally:
             target.kill()
-    found, copied, pause, gap, ratio, seconds, beyond = map(
-        statistics.median, zip(*rows, strict=True)
-    )
+
+
+def ask(target: subprocess.Popen[str], request: str) -> float:
+    assert target.stdin and target.stdout
+    print(request, file=target.stdin, flush=True)
+    return float(target.stdout.readline())
+
+
+def take_snapshot(pid: int) -> dict[str, float]:
+    """memspy may use every core, and must itself keep off that of a busy target."""
+    cores = ["taskset", "-c", ",".join(map(str, CORES))]
+    command = [*cores, "/usr/bin/time", "-f", "%M", str(MEMSPY), "heap", str(pid), "--json"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    return {**json.loads(result.stdout), "peak_bytes": int(result.stderr.split()[-1]) * 1024}
+
+
+def medians(rows: list[list[float]]) -> Iterator[float]:
+    return map(statistics.median, zip(*rows, strict=True))
+
+
+def time_cell(seconds: float, objects: float, walk: float) -> str:
+    return f"{seconds:.2f} s ({seconds / objects * 1e9:.0f} ns each, {seconds / walk:.1f}×)"
+
+
+def cost_round(target: subprocess.Popen[str]) -> list[float]:
+    walk = ask(target, "walk")
+    bare = bare_seconds_a_byte(target.pid)
+    ask(target, "gap")
+    snapshot = take_snapshot(target.pid)
+    gap = ask(target, "gap")
+    objects, copied = snapshot["objects"], snapshot["copied_bytes"]
+    beyond = (snapshot["peak_bytes"] - copied) / objects
+    pause, seconds = snapshot["pause_seconds"], snapshot["analysis_seconds"]
+    return [objects, copied, pause, gap, gap / (bare * copied), walk, seconds, beyond]
+
+
+def snapshot_cells(python: Path, objects: int, rounds: range) -> list[str]:
+    """Of a busy target."""
+    with holding(python, "orders", objects) as target:
+        rows = [cost_round(target) for _ in rounds]
+    found, copied, pause, gap, ratio, walk, seconds, beyond = medians(rows)
     return [
         f"{found / 1e6:.1f} million",
         f"{copied / 1e6:.0f} MB",
         f"{pause * 1000:.0f} ms",
         f"{gap * 1000:.0f} ms ({ratio:.2f}×)",
-        f"{seconds:.1f} s ({seconds / found * 1e9:.0f} ns each)",
+        f"{walk:.2f} s",
+        time_cell(seconds, found, walk),
         f"{beyond:.0f} B",
+    ]
+
+
+def shape_round(target: subprocess.Popen[str]) -> list[float]:
+    walk = ask(target, "walk")
+    busy = take_snapshot(target.pid)
+    ask(target, "rest")
+    idle = take_snapshot(target.pid)
+    return [idle["objects"], walk, busy["analysis_seconds"], idle["analysis_seconds"]]
+
+
+def shape_cells(python: Path, shape: str, count: int, rounds: range) -> list[str]:
+    """Of a busy target, and of one that leaves its core to memspy."""
+    with holding(python, shape, count) as target:
+        found, walk, busy, idle = medians([shape_round(target) for _ in rounds])
+    return [
+        f"{found:,.0f}",
+        f"{walk:.3f} s",
+        time_cell(busy, found, walk),
+        time_cell(idle, found, walk),
     ]
