@@ -24,7 +24,7 @@ from pathlib import Path
 from cpu_time import CPU_SCENES, cpu_time_ratio
 from gallery import SCORERS, score_all, summary_cells
 from heaps import DATA_PYTHON, shape_cells, snapshot_cells
-from leaks import RECORDERS, Recorder, find, seconds_to_find
+from leaks import LEAKS, RECORDERS, Recorder, find, seconds_to_find
 from overhead import WORKLOADS, lost_work
 from peaks import COMMANDS, STEPS, measure_peak
 from reports import conversion_rows, hourly_size
@@ -58,26 +58,6 @@ while True:
     numpy.linalg.svd(matrix @ matrix)
 """
 REQUEST_PAUSE = 0.001
-# A title, the seconds, the target's settings, and whether the peers try it too.
-LEAKS = [
-    ("small objects", 30, "objects", True),
-    ("dicts, which Python recycles", 30, "dicts", False),
-    ("bytes of 4 kB", 10, "bytes", False),
-    ("a growing list", 10, "list", False),
-    ("a growing dict", 10, "table", False),
-    ("malloc", 10, "malloc", True),
-    ("malloc, decoy flat out", 10, "malloc pace=decoy", False),
-    ("calloc", 10, "calloc", False),
-    ("realloc", 10, "realloc", False),
-    ("posix_memalign", 10, "aligned", False),
-    ("C++ new", 10, "new", False),
-    ("numpy", 10, "numpy", True),
-    ("mmap", 10, "mmap", False),
-    ("none: small objects", 10, "objects rate=0", False),
-    ("none: malloc", 10, "malloc rate=0", True),
-    ("small objects", 120, "objects", False),
-    ("malloc", 120, "malloc", False),
-]
 
 
 def print_row(*cells: object) -> None:

@@ -150,3 +150,25 @@ def seconds_to_find(limit: int, *settings: str) -> float | None:
             finally:
                 recording.terminate()
     return None
+
+
+# A title, the seconds, the target's settings, and whether the peers try it too.
+LEAKS = [
+    ("small objects", 30, "objects", True),
+    ("dicts, which Python recycles", 30, "dicts", False),
+    ("bytes of 4 kB", 10, "bytes", False),
+    ("a growing list", 10, "list", False),
+    ("a growing dict", 10, "table", False),
+    ("malloc", 10, "malloc", True),
+    ("malloc, decoy flat out", 10, "malloc pace=decoy", False),
+    ("calloc", 10, "calloc", False),
+    ("realloc", 10, "realloc", False),
+    ("posix_memalign", 10, "aligned", False),
+    ("C++ new", 10, "new", False),
+    ("numpy", 10, "numpy", True),
+    ("mmap", 10, "mmap", False),
+    ("none: small objects", 10, "objects rate=0", False),
+    ("none: malloc", 10, "malloc rate=0", True),
+    ("small objects", 120, "objects", False),
+    ("malloc", 120, "malloc", False),
+]

@@ -12,6 +12,8 @@
  */
 #define GAUGE_INTERVAL_MIN (20 * MS_MILLISECOND)
 #define GAUGE_INTERVAL_MAX (200 * MS_MILLISECOND)
+/* An idle process changes size only by reclaim, so its size is read this seldom. */
+#define IDLE_SIZE_AGE_MAX (3 * MS_SECOND)
 /* A change of so many bytes, and of one part in CHANGE_SHARE, gets a gauge at once. */
 #define CHANGE_MIN (UINT64_C(1) << 20)
 #define CHANGE_SHARE 100
@@ -68,7 +70,8 @@ void ms_gauges_read(struct ms_gauge_reader *reader, struct ms_sampled_process *s
     bool is_due = now >= sampled->next_gauge;
     if (!is_due && !is_forced && !has_changed_much(sampled))
         return;
-    if (is_due)
+    bool keeps_size = sampled->sleepers.is_idle && pages->read_at + IDLE_SIZE_AGE_MAX > now;
+    if (is_due && !keeps_size)
         ms_page_samples_update(pages, &sampled->process);
     struct ms_size_details details = {0};
     bool has_round =
@@ -86,7 +89,7 @@ void ms_gauges_read(struct ms_gauge_reader *reader, struct ms_sampled_process *s
     if (cpu_time && sampled->account)
         ms_account_job_note_run(sampled->account);
     ms_vec_push(&reader->gauges,
-                (struct ms_gauge){.time = is_forced ? now : pages->read_at,
+                (struct ms_gauge){.time = is_forced || keeps_size ? now : pages->read_at,
                                   .resident = pages->resident.all,
                                   .details = details,
                                   .cpu_time = cpu_time,
