@@ -21,6 +21,12 @@
  * sample counts for this much of one on a CPU, which matters only where a thread has both.
  */
 #define PREEMPTED_CLAIM 0.05
+/*
+ * One look claims at most the longer of these. When memspy itself was held up, the time that it
+ * missed is shared among the samples around, so that one stack does not get it all by chance.
+ */
+#define CLAIM_MAX (10 * MS_MILLISECOND)
+#define CLAIM_PERIODS_MAX 4
 /* The most that a sample of the shared account is scaled up. */
 #define SHARED_SCALE_MAX 4
 /* CPU time waits for a sample until there are this many periods of it. */
@@ -36,10 +42,12 @@ struct ms_cpu_account *ms_cpu_accounts_add(struct ms_cpu_accounts *accounts,
 }
 
 void ms_cpu_accounts_hold(struct ms_cpu_accounts *accounts, struct ms_cpu_account *account,
-                          struct ms_sample sample, uint64_t preempted)
+                          struct ms_sample sample, uint64_t looks, uint64_t preempted)
 {
     double claim = (double)sample.cpu_time -
                    (double)MS_MIN(preempted, sample.cpu_time) * (1 - PREEMPTED_CLAIM);
+    claim =
+        MS_MIN(claim, (double)(looks * MS_MAX(CLAIM_MAX, CLAIM_PERIODS_MAX * accounts->period)));
     ms_vec_push(&accounts->held,
                 (struct ms_held_sample){.sample = sample, .account = account, .claim = claim});
 }

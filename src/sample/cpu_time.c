@@ -34,6 +34,7 @@ void ms_cpu_time_begin_tick(struct ms_tick_context *tick_context,
 {
     struct ms_cpu_accounts *accounts = &sampled->cpu_accounts;
     bool is_first = !accounts->opened_at;
+    accounts->period = tick_context->options->period;
     if (is_first)
         accounts->opened_at = accounts->settled_at = now;
     if (!counts_cpu_time(tick_context->options) || !(is_first || sampled->has_new_threads))

@@ -64,7 +64,7 @@ static void emit(struct ms_tick_context *tick_context, struct ms_sampled_thread 
         ms_tick_add_sample(tick_context, sample);
     else
         ms_cpu_accounts_hold(&thread->sampled->cpu_accounts, thread->cpu_account, sample,
-                             span.preempted);
+                             span.samples, span.preempted);
 }
 
 /* Emits the early copy, with what @later shows of the event loop. */

@@ -162,7 +162,7 @@ static void hold_samples(struct accounting *accounting, unsigned count, bool is_
             .cpu_time = PERIOD,
             .thread = ms_thread_label_create(&(struct ms_thread_label){.process = &process}, NULL),
             .trace = ms_trace_create(NULL, 0)};
-        ms_cpu_accounts_hold(&accounting->accounts, accounting->thread, sample,
+        ms_cpu_accounts_hold(&accounting->accounts, accounting->thread, sample, 1,
                              is_preempted ? PERIOD : 0);
     }
 }
@@ -190,6 +190,19 @@ static void free_accounting(struct accounting *accounting)
     ms_vec_free(&accounting->settled);
     ms_cpu_accounts_free(&accounting->accounts);
 }
+
+START_TEST(missed_ticks_are_shared_among_the_samples)
+{
+    struct accounting accounting = {.accounts.period = PERIOD};
+    hold_samples(&accounting, 6, false);
+    struct ms_sample late = accounting.accounts.held.items[--accounting.accounts.held.count].sample;
+    late.weight = late.cpu_time = 20 * PERIOD;
+    ms_cpu_accounts_hold(&accounting.accounts, accounting.thread, late, 1, 0);
+    ck_assert_double_eq_tol(settle_after(&accounting, 250, false), 250, 0.01);
+    ck_assert_uint_lt(ms_vec_last(&accounting.settled)->cpu_time, 125 * MS_MILLISECOND);
+    free_accounting(&accounting);
+}
+END_TEST
 
 START_TEST(samples_share_the_kernels_cpu_time)
 {
@@ -263,7 +276,7 @@ Suite *sample_suite(void)
         "sample", frames_go_to_the_owner_of_their_anchor,
         frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
         one_wait_or_call_ends_a_stretch_of_computing, samples_share_the_kernels_cpu_time,
-        a_burst_is_not_charged_with_earlier_cpu_time,
+        missed_ticks_are_shared_among_the_samples, a_burst_is_not_charged_with_earlier_cpu_time,
         a_brief_threads_sample_stands_for_those_never_seen,
         cpu_time_with_no_sample_is_counted_apart, a_burst_of_interrupts_makes_no_hot_site_a_call);
 }

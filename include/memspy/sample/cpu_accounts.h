@@ -38,6 +38,7 @@ struct ms_held_sample {
 
 /* A zeroed one is ready. */
 struct ms_cpu_accounts {
+    uint64_t period;    /* of sampling */
     uint64_t opened_at; /* 0 until the first reading */
     uint64_t settled_at;
     uint64_t cpu_time; /* of the whole process: the latest reading, and that when last settled */
@@ -51,9 +52,12 @@ struct ms_cpu_accounts {
 /* Adds an account that counts from @first. It is freed once it has ended and been settled. */
 struct ms_cpu_account *ms_cpu_accounts_add(struct ms_cpu_accounts *accounts,
                                            struct ms_task_times first);
-/* Takes over @sample, whose CPU time is an estimate so far, and @preempted of it a poor one. */
+/*
+ * Takes over @sample, which @looks ticks have seen. Its CPU time is an estimate so far, and
+ * @preempted of it a poor one.
+ */
 void ms_cpu_accounts_hold(struct ms_cpu_accounts *accounts, struct ms_cpu_account *account,
-                          struct ms_sample sample, uint64_t preempted);
+                          struct ms_sample sample, uint64_t looks, uint64_t preempted);
 /* Whether the thread's latest runs were too short to be much more than its wake-ups. */
 bool ms_cpu_account_only_wakes(const struct ms_cpu_account *account);
 
