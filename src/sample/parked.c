@@ -14,12 +14,6 @@
 /* The most readings of the clock in a tick. One fails if threads' times change meanwhile. */
 #define CLOCK_ATTEMPTS 3
 
-void ms_parked_sort_again(struct ms_sampled_process *sampled)
-{
-    sampled->parked.are_still = sampled->parked.has_new_rest = false;
-    sampled->parked.next_sorting = 0;
-}
-
 void ms_parked_catch_up(struct ms_sampled_process *sampled)
 {
     if (!sampled->parked.left_out.samples)

@@ -4,7 +4,6 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/shortage.h"
-#include "memspy/sample/parked.h"
 #include "memspy/target/core.h"
 
 /* The least time between full walks of the thread states, which are slow with many threads. */

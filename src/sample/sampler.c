@@ -38,6 +38,8 @@
 #define MISSED_HEARTBEATS_MAX 40
 /* Missed ticks give their weight to the next one, unless that would have to stand for longer. */
 #define MERGED_TIME_MAX MS_SECOND
+/* With fewer threads than this in all, the first tick has the time to find them. */
+#define PREPARED_THREADS_MIN 32
 /* The sampler's share of --max-overhead when there is a companion, which gets the rest. */
 #define SHARE_BESIDE_COMPANION 0.25
 
@@ -373,22 +375,26 @@ static void await_last_stops(struct ms_sampler *sampler)
 }
 
 /*
- * Finds the processes and threads, which for hundreds takes as long as many ticks. The duration
- * counts from then, or one sample of each thread would have to stand for all that time.
+ * Takes a first look at the threads, if they are so many that it lasts for many ticks. The duration
+ * counts from its end, or one sample of each thread would have to stand for all that time. Returns
+ * the time for the first tick, which would have been @start.
  */
-static void prepare(struct ms_sampler *sampler)
+static uint64_t prepare(struct ms_sampler *sampler, uint64_t start)
 {
-    uint64_t start = ms_now();
+    size_t threads = 0;
     sampler->is_prepared = true;
-    ms_process_set_update(&sampler->processes, &sampler->tick_context, start, false);
+    ms_vec_each(sampled, &sampler->processes.members)
+        threads += ms_process_thread_count(&(*sampled)->process);
+    if (threads < PREPARED_THREADS_MIN || sampler->options.single_tick)
+        return start;
     ms_vec_each(sampled, &sampler->processes.members)
         ms_visit_prepare(&sampler->tick_context, *sampled);
     ms_process_set_read_memory(&sampler->processes, &sampler->tick_context);
     uint64_t now = ms_now();
-    if (now - start < sampler->options.period)
-        return;
     sampler->deadline += sampler->deadline == MS_NEVER ? 0 : now - start;
     ms_schedule_start(&sampler->schedule, sampler->options.period, now);
+    ms_process_set_update(&sampler->processes, &sampler->tick_context, now, true);
+    return now;
 }
 
 /* The sampling loop. Runs on the tracer's thread until sampling is over or the shift must end. */
@@ -401,8 +407,6 @@ static bool shift(void *context)
     sampler->shift_change_deadline = sampler->tick_context.follow_up_at = MS_NEVER;
     if (companion)
         companion->begin_shift(companion, &sampler->tick_context);
-    if (!sampler->is_prepared && !sampler->options.single_tick)
-        prepare(sampler);
     uint64_t now = ms_now();
     for (uint64_t pulse = now + PULSE_INTERVAL;
          !is_over(sampler, now) && !shift_must_change(sampler, now); now = ms_now()) {
@@ -424,6 +428,8 @@ static bool shift(void *context)
             continue;
         bool is_due = now >= sampler->schedule.due;
         ms_process_set_update(&sampler->processes, &sampler->tick_context, now, is_due);
+        if (!sampler->processes.ended && !sampler->is_prepared)
+            now = prepare(sampler, now);
         if (!sampler->processes.ended && is_due)
             tick(sampler, now);
         ms_process_set_read_memory(&sampler->processes, &sampler->tick_context);

@@ -14,5 +14,3 @@ void ms_parked_check(struct ms_sampled_process *sampled, enum ms_mode mode, uint
 void ms_parked_check_gil(struct ms_sampled_process *sampled);
 /* Gives them the ticks that they were left out of. Call it before their samples are used. */
 void ms_parked_catch_up(struct ms_sampled_process *sampled);
-/* Call this when a parked thread has run, or when threads are added or freed. */
-void ms_parked_sort_again(struct ms_sampled_process *sampled);

@@ -248,6 +248,13 @@ struct ms_sampled_process {
     uint64_t gil_awaited_at; /* when a thread was last seen waiting for a GIL, or 0 */
 };
 
+/* Call this when a parked thread has run, or when threads are added or freed. */
+static inline void ms_parked_sort_again(struct ms_sampled_process *sampled)
+{
+    sampled->parked.are_still = sampled->parked.has_new_rest = false;
+    sampled->parked.next_sorting = 0;
+}
+
 int ms_sampled_process_open(pid_t pid, bool unwinds, struct ms_sampled_process **ret,
                             struct ms_error *err);
 /* Takes ownership of @core. */
