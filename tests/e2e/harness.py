@@ -155,7 +155,7 @@ def complaint(*arguments, status=1, **options):
     return line
 
 
-def wait_sampling(process):
+def wait_sampling(process, sleeps=3):
     """Until a memspy in the background has its sampling thread, and that has been to sleep."""
 
     def sampling():
@@ -166,11 +166,16 @@ def wait_sampling(process):
         except (FileNotFoundError, ProcessLookupError):
             return False
         return any(
-            each["Name"] == "memspy-sampler" and int(each["voluntary_ctxt_switches"]) > 3
+            each["Name"] == "memspy-sampler" and int(each["voluntary_ctxt_switches"]) > sleeps
             for each in statuses
         )
 
     wait_until(sampling, "sampling to begin")
+
+
+def wait_some_ticks(process):
+    """The first tick alone sleeps several times, before it has a sample."""
+    wait_sampling(process, sleeps=60)
 
 
 def dump(target, *options, **more):

@@ -30,6 +30,7 @@ from harness import (
     stacks_in,
     status_of,
     wait_sampling,
+    wait_some_ticks,
     wait_until,
 )
 
@@ -166,7 +167,7 @@ def test_an_unwritable_folder_fails_before_the_command_starts(tmp_path):
 def test_ctrl_z_leaves_a_marked_gap(system_python, start, background):
     target = start(system_python, "shares.py")
     recording = background("attach", target.pid, "-o", "a.mspy", preexec_fn=os.setpgrp)
-    wait_sampling(recording)
+    wait_some_ticks(recording)
     recording.send_signal(signal.SIGTSTP)
     wait_until(lambda: status_of(recording.pid)["State"][0] == "T")
     assert samples_so_far("a.mspy")

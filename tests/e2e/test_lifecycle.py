@@ -19,6 +19,7 @@ from harness import (
     status_of,
     thread_named,
     wait_sampling,
+    wait_some_ticks,
     wait_until,
 )
 from witness import assert_runs_free, counter, wait_for_progress
@@ -73,7 +74,7 @@ def test_exec_into_another_python(witness, background, where):
     scene = f"exec_later:{other.path}:{TARGETS / 'shares.py'}"
     target = witness(*(["busy", scene] if where == "main" else [scene, "busy"]))
     recording = background("attach", target.pid, "-n", "-r", 1000, "-f", "text", "--rows", 1000)
-    wait_sampling(recording)
+    wait_some_ticks(recording)
     target.ask()
     for _ in range(10):
         wait_until(lambda: any(target.is_traced() for _ in range(200)), "a stop of the new program")

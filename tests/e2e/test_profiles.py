@@ -15,7 +15,7 @@ from harness import (
     record,
     share,
     stacks_in,
-    wait_sampling,
+    wait_some_ticks,
     wait_until,
 )
 
@@ -129,7 +129,7 @@ def test_text_report_counts_recursion_once(system_python):
 def test_a_signal_saves_the_profile(system_python, start, background, tmp_path, number):
     target = start(system_python, "shares.py")
     recording = background("attach", target.pid, "-o", tmp_path / "out.folded")
-    wait_sampling(recording)
+    wait_some_ticks(recording)
     recording.send_signal(number)
     assert recording.wait() == 0
     assert parse_collapsed((tmp_path / "out.folded").read_text())
@@ -139,7 +139,7 @@ def test_a_signal_saves_the_profile(system_python, start, background, tmp_path, 
 def test_the_targets_end_saves_the_profile(system_python, start, background):
     target = start(system_python, "shares.py")
     recording = background("attach", target.pid, "-f", "collapsed")
-    wait_sampling(recording)
+    wait_some_ticks(recording)
     target.process.kill()
     out, messages = recording.communicate()
     assert recording.returncode == 0
