@@ -24,7 +24,8 @@ EVERY_THREAD = {"with_gil", "without_gil", "sleeper"}
 
 def test_shares_of_cpu_time(python, start):
     target = start(python, "shares.py")
-    stacks = record(target, samples=4000, rate=2000)
+    # These are periods of CPU time. On a busy machine far fewer samples stand for them.
+    stacks = record(target, samples=9000, rate=2000)
     for function, truth in target.facts.items():
         assert share(stacks, function) == pytest.approx(truth, abs=3 if truth else 0)
     lines = {frame.line for stack in stacks for frame in stack if frame.function == "long_third"}
