@@ -84,4 +84,7 @@ for name in sys.argv[2:]:
     spawn(name, globals()[name])
     if name == "stuck_in_finalizer":
         in_finalizer.wait()
+    # A later thread may keep the GIL for ever, which this one needs on its way to C.
+    while name == "without_gil" and not ctypes.c_int.in_dll(ctypes.CDLL(library), "spinners"):
+        time.sleep(0.001)
 sleeper()

@@ -46,8 +46,12 @@ void public_hop(callback next)
     counter += 6;
 }
 
+/* For a program that must know that its thread has left Python. */
+_Atomic int spinners;
+
 void spin_in_c(void)
 {
+    spinners++;
     for (;;)
         counter++;
 }
