@@ -52,13 +52,8 @@ bool ms_idle_processes_stay_idle(const struct ms_idle_processes *idle, uint64_t 
 
 void ms_idle_processes_catch_up(struct ms_idle_processes *idle)
 {
-    for (size_t i = 0; idle->left_out.samples && i < idle->members.count; i++) {
-        ms_map_each(entry, &idle->members.items[i]->threads) {
-            struct ms_sampled_thread *thread = entry->pointer;
-            if (thread->reading.trace)
-                ms_tick_span_add(&thread->unsent, idle->left_out);
-        }
-    }
+    for (size_t i = 0; idle->left_out.samples && i < idle->members.count; i++)
+        ms_sampled_process_add_sleep(idle->members.items[i], idle->left_out, false);
     idle->left_out = (struct ms_tick_span){0};
     idle->are_left_out = false;
 }

@@ -185,7 +185,7 @@ static void find_releases(struct ms_page_samples *pages, const struct ms_process
     remove_empty(pages);
 }
 
-void ms_page_samples_update(struct ms_page_samples *pages, const struct ms_process *process)
+void ms_page_samples_update(struct ms_page_samples *pages, struct ms_process *process)
 {
     struct ms_statm resident = ms_process_resident(process);
     if (!resident.all)

@@ -18,11 +18,7 @@ void ms_parked_catch_up(struct ms_sampled_process *sampled)
 {
     if (!sampled->parked.left_out.samples)
         return;
-    ms_map_each(entry, &sampled->threads) {
-        struct ms_sampled_thread *thread = entry->pointer;
-        if (thread->is_parked && thread->reading.trace)
-            ms_tick_span_add(&thread->unsent, sampled->parked.left_out);
-    }
+    ms_sampled_process_add_sleep(sampled, sampled->parked.left_out, true);
     sampled->parked.left_out = (struct ms_tick_span){0};
 }
 

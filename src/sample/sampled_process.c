@@ -283,3 +283,13 @@ void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_
     }
     ms_read_cache_update_prefetch(cache, &sampled->gil_prefetch);
 }
+
+void ms_sampled_process_add_sleep(struct ms_sampled_process *sampled, struct ms_tick_span span,
+                                  bool only_parked)
+{
+    ms_map_each(entry, &sampled->threads) {
+        struct ms_sampled_thread *thread = entry->pointer;
+        if (thread->reading.trace && (thread->is_parked || !only_parked))
+            ms_tick_span_add(&thread->unsent, span);
+    }
+}

@@ -206,9 +206,11 @@ void ms_visit_prepare(struct ms_tick_context *tick_context, struct ms_sampled_pr
     ms_sampled_process_read_names(sampled, &tick_context->copy.cache);
     /* The first reading of the process's clock has to be confirmed by polls. */
     ms_parked_check(sampled, ms_sampled_mode(tick_context->options), ms_now());
+    sampled->has_put_off_threads = true;
+    if (!sampled->parked.has_new_rest)
+        return;
     ms_map_each(entry, &sampled->threads)
         poll_thread(tick_context, entry->pointer);
-    sampled->has_put_off_threads = true;
 }
 
 void ms_visit_finish(struct ms_tick_context *tick_context, struct ms_sampled_process *sampled)

@@ -112,6 +112,7 @@ static int choose_view(struct ms_process *process)
     ms_process_list_threads(process, &threads);
     for (size_t i = 0; i < threads.count && result == ESRCH; i++) {
         process->view = threads.items[i];
+        ms_close_at(&process->statm);
         result = probe_memory(process->view);
     }
     ms_vec_free(&threads);
@@ -289,6 +290,7 @@ static int open_process(struct ms_process *process, pid_t id, struct ms_error *e
         .pid = status.process,
         .tasks = ms_note_if_short(open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
         .address_space = -1,
+        .statm = -1,
     };
     if (process->tasks < 0)
         return explain_missing(id, err);
@@ -334,6 +336,7 @@ void ms_process_init_core(struct ms_process *process, pid_t pid, struct ms_core 
         .pid = pid,
         .tasks = -1,
         .address_space = -1,
+        .statm = -1,
         .core = core,
         .core_ops = ops,
     };
@@ -345,6 +348,7 @@ void ms_process_close(struct ms_process *process)
         process->core_ops->close(ms_steal(process->core));
     ms_close_at(&process->tasks);
     ms_close_at(&process->address_space);
+    ms_close_at(&process->statm);
 }
 
 int ms_process_open_file(const struct ms_process *process, const char *name, int flags)
@@ -384,10 +388,30 @@ char *ms_process_command(const struct ms_process *process)
     return text;
 }
 
-struct ms_statm ms_process_resident(const struct ms_process *process)
+bool ms_process_read_kept_file(const struct ms_process *process, pid_t tid, const char *name,
+                               int *fd, char *text, size_t size)
 {
-    ms_autofree char *text = ms_process_read_file(process, "statm", NULL);
-    char *rest = text ? strchr(text, ' ') : NULL;
+    bool keep = true;
+    if (*fd < 0) {
+        struct ms_task_path path = ms_process_task_path(process, tid, name);
+        *fd = ms_note_if_short(openat(process->tasks, path.text, O_RDONLY | O_CLOEXEC));
+        if (*fd < 0)
+            return false;
+        keep = ms_fd_can_spare(*fd);
+    }
+    ssize_t got = ms_note_if_short(pread(*fd, text, size - 1, 0));
+    if (!keep)
+        ms_close_at(fd);
+    text[MS_MAX(got, 0)] = '\0';
+    return got > 0;
+}
+
+struct ms_statm ms_process_resident(struct ms_process *process)
+{
+    char text[128];
+    bool exists = ms_process_read_kept_file(process, process->view, "statm", &process->statm, text,
+                                            sizeof(text));
+    char *rest = exists ? strchr(text, ' ') : NULL;
     uint64_t all = rest ? strtoull(rest, &rest, 10) : 0;
     uint64_t files = rest ? strtoull(rest, NULL, 10) : 0;
     return (struct ms_statm){.all = all * (uint64_t)getpagesize(),

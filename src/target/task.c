@@ -7,9 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "memspy/base/fd_limit.h"
 #include "memspy/base/file.h"
-#include "memspy/base/shortage.h"
 #include "memspy/base/text.h"
 #include "memspy/target/kernel.h"
 
@@ -28,19 +26,7 @@ void ms_task_deinit(struct ms_task *task)
 
 static bool read_kept_file(struct ms_task *task, const char *name, int *fd, char *text, size_t size)
 {
-    bool keep = true;
-    if (*fd < 0) {
-        struct ms_task_path path = ms_process_task_path(task->process, task->tid, name);
-        *fd = ms_note_if_short(openat(task->process->tasks, path.text, O_RDONLY | O_CLOEXEC));
-        if (*fd < 0)
-            return false;
-        keep = ms_fd_can_spare(*fd);
-    }
-    ssize_t got = ms_note_if_short(pread(*fd, text, size - 1, 0));
-    if (!keep)
-        ms_close_at(fd);
-    text[MS_MAX(got, 0)] = '\0';
-    return got > 0;
+    return ms_process_read_kept_file(task->process, task->tid, name, fd, text, size);
 }
 
 int ms_task_status(const struct ms_task *task, struct ms_status *ret)

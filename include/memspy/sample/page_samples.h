@@ -53,7 +53,7 @@ struct ms_page_samples {
 };
 
 /* Reads the resident size, and ends the samples whose pages have gone. */
-void ms_page_samples_update(struct ms_page_samples *pages, const struct ms_process *process);
+void ms_page_samples_update(struct ms_page_samples *pages, struct ms_process *process);
 /* Adds @sample, and takes over its references. Its time is set here. */
 void ms_page_samples_add(struct ms_page_samples *pages, struct ms_page_sample sample);
 /* Adds @bytes to the latest sample that has @place. Returns false if there is none. */

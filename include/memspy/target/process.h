@@ -53,6 +53,7 @@ struct ms_process {
     uint64_t start_time;
     int address_space;    /* /proc/PID/mem or maps, which reads empty after an exec */
     bool has_memory_file; /* @address_space is mem, which only its owner may open */
+    int statm;            /* that file of @view, or -1 */
     /* A child of vfork has its parent's memory, which outlasts its own exec or end. */
     bool may_share_memory;
     struct ms_core *core; /* or NULL */
@@ -104,6 +105,12 @@ struct ms_task_path ms_process_task_path(const struct ms_process *process, pid_t
 int ms_process_open_file(const struct ms_process *process, const char *name, int flags);
 char *ms_process_read_file(const struct ms_process *process, const char *name, size_t *size);
 char *ms_process_read_link(const struct ms_process *process, const char *name);
+/*
+ * Reads a small file of the thread @tid that is polled, and adds a NUL. *@fd starts as -1, and
+ * stays open if a descriptor can be spared.
+ */
+bool ms_process_read_kept_file(const struct ms_process *process, pid_t tid, const char *name,
+                               int *fd, char *text, size_t size);
 
 /* Returns the command line, with its arguments joined by spaces. The caller frees it. */
 char *ms_process_command(const struct ms_process *process);
@@ -119,7 +126,7 @@ struct ms_statm {
 /*
  * The resident bytes, and the CPU nanoseconds of all threads together. 0 if the process has ended.
  */
-struct ms_statm ms_process_resident(const struct ms_process *process);
+struct ms_statm ms_process_resident(struct ms_process *process);
 uint64_t ms_process_cpu_time(const struct ms_process *process);
 
 /* Whether @process and memspy are both confined to the same single CPU. */
