@@ -16,10 +16,11 @@ SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all 
 
 ALL_CPPFLAGS := -Iinclude -isystem $(BUILD)/generated -D_GNU_SOURCE -DMS_VERSION='"$(VERSION)"' \
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES)) $(CPPFLAGS)
-ALL_CFLAGS := -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZERS) $(CFLAGS)
+ALL_CFLAGS := -std=gnu11 -fsigned-char -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZERS) $(CFLAGS)
 ALL_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(OTHER_LIBRARIES)
 
-SOURCES := $(wildcard src/*/*.c)
+CPU := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+SOURCES := $(filter-out src/target/arch_%,$(wildcard src/*/*.c)) $(wildcard src/target/arch_$(CPU)*.c)
 MESSAGES := $(patsubst src/%.proto,$(BUILD)/generated/%.pb-c,$(wildcard src/*/*.proto))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(MESSAGES:=.o)
 LIBRARY_OBJECTS := $(filter-out $(BUILD)/src/cli/main.o,$(OBJECTS))

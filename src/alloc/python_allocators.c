@@ -77,7 +77,7 @@ uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
     uint64_t size = ms_copy_word(copy, page + layout->segment_size);
     uint64_t own_slices = ms_copy_word(copy, page + layout->segment_own_slices);
     uint64_t records = ms_copy_word(copy, page + layout->segment_record_count);
-    if (!size || size % SLICE_SIZE || size >> 47 ||
+    if (!size || size % SLICE_SIZE || size >> MS_ADDRESS_BITS ||
         size / SLICE_SIZE != ms_copy_word(copy, page + layout->segment_slices) || !own_slices ||
         records <= own_slices || records != MS_MIN(size / SLICE_SIZE, SLICES_MAX))
         return 0;

@@ -35,7 +35,7 @@ static int64_t growth_between(struct ms_sharing_reading first, struct ms_sharing
 {
     return MS_MIN((int64_t)(now.private_dirty - first.private_dirty),
                   MS_MAX((int64_t)(now.resident - first.resident),
-                         (int64_t)((now.faults - first.faults) * MS_PAGE_SIZE)));
+                         (int64_t)((now.faults - first.faults) * ms_kernel_page_size())));
 }
 
 /* Sets each growth from the lowest of a few readings, since a request in flight raises one. */

@@ -55,6 +55,7 @@ static void add_thread(struct ms_sampled_process *sampled, pid_t key, struct ms_
     thread->owner.tid = (uint64_t)found.tid;
     thread->owner.goes_by_pthread = true;
     ms_state_owner_set_pthread(&thread->owner, found.regs.thread_pointer ?: 1);
+    ms_arch_find_call(sampled->memory, &found.regs, &found.call);
     thread->asleep = !found.regs.known || ms_syscall_was_blocked(&found.call);
     thread->view =
         (struct ms_task_view){.state = thread->asleep ? MS_TASK_BLOCKED : MS_TASK_RUNNING,

@@ -331,7 +331,7 @@ static bool await_stop(struct ms_breakpoint_engine *engine, struct ms_probed_thr
     return ms_tracer_await_event(engine->tracked.shared->tick_context->tracer, probed->traced.tid,
                                  ms_now() + STOP_WAIT_TIME + engine->tracked.shared->costs.stop,
                                  ret) &&
-           ms_probed_thread_owns(probed, ret->event);
+           ms_probed_thread_event(probed, ret->event);
 }
 
 static void rotate_by_timer(struct ms_breakpoint_engine *engine, uint64_t now)
@@ -391,7 +391,8 @@ static bool serve_one(struct ms_breakpoint_engine *engine, struct ms_probed_thre
     const struct ms_costs *costs = &engine->tracked.shared->costs;
     uint64_t start = ms_now();
     ms_budget_accrue(&engine->tracked.budget, start);
-    ms_budget_spend(&engine->tracked.budget, costs->stop + (was_awaited ? 0 : costs->wake));
+    ms_budget_spend(&engine->tracked.budget,
+                    ms_costs_of_stop(costs, stop) + (was_awaited ? 0 : costs->wake));
     bool goes_on = probed->traced.is_seized && dispatch_stop(engine, probed, stop);
     if (probed->traced.is_seized)
         set_clock(engine, probed, goes_on ? CLOCK_DELAY_WHEN_BUSY : CLOCK_DELAY_MIN);

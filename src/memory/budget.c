@@ -46,6 +46,12 @@ struct ms_costs ms_costs_measure(void)
                              .switch_clock = hit};
 }
 
+uint64_t ms_costs_of_stop(const struct ms_costs *costs, const struct ms_stop *stop)
+{
+    /* Such a watchpoint takes a second stop, and a breakpoint that is opened for it. */
+    return MS_WATCH_FIRES_EARLY && stop->by_watchpoint ? 3 * costs->stop : costs->stop;
+}
+
 uint64_t ms_costs_of_switch(const struct ms_costs *costs, uint64_t breakpoints)
 {
     return costs->switch_events + (breakpoints + (breakpoints > 0)) * costs->switch_breakpoint;

@@ -17,7 +17,7 @@ static int in_heap(struct ms_alloc_request *request, uint64_t size)
 
 static int in_pages(struct ms_alloc_request *request, uint64_t size)
 {
-    request->size = (size + MS_PAGE_SIZE - 1) & -MS_PAGE_SIZE;
+    request->size = (size + ms_kernel_page_size() - 1) & -ms_kernel_page_size();
     return !size || size > SIZE_MAX_POSSIBLE ? NOT_COUNTED : MS_BUCKET_MAPPED;
 }
 
@@ -50,7 +50,7 @@ int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function
     uint64_t second = ms_regs_argument(regs, 1);
     uint64_t third = ms_regs_argument(regs, 2);
     uint64_t product;
-    request->return_address = ms_tracked_word(tracked, regs->value[MS_REG_SP]);
+    request->return_address = ms_regs_return_address(regs, ms_tracked_reader(tracked));
     request->return_sp = regs->value[MS_REG_SP] + MS_RETURN_ADDRESS_SIZE;
     bool from_libc = ms_range_holds(tracked->allocators.libc.image, request->return_address);
 

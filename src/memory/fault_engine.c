@@ -38,8 +38,10 @@
 /* How long the events stay closed after they have cost more than the budget by merely being there.
  */
 #define OFF_TIME (5 * MS_SECOND)
-/* The most bytes that one fault brings in. */
-#define HUGE_PAGE_SIZE (UINT64_C(2) << 20)
+/* The most bytes that one fault brings in: all that a page of the page table maps. */
+#define HUGE_PAGE_SIZE (ms_kernel_page_size() / sizeof(uint64_t) * ms_kernel_page_size())
+/* A rise of fewer bytes may be a single fault. */
+#define RISE_MARGIN (UINT64_C(2) << 20)
 /* In nanoseconds: what a perf event adds to each fault that it counts. */
 #define COUNTING_COST 100
 /* The log of faults in system calls has one in this many. With fewer, the log costs more. */
@@ -71,7 +73,7 @@ static struct ms_traced_thread *open_thread(struct ms_tracked_process *tracked, 
     (void)tracked;
     struct fault_thread *faulting = ms_alloc(sizeof(*faulting));
     *faulting = (struct fault_thread){
-        .traced = {.tid = tid, .signal = signal}, .period = 1, .page_size = MS_PAGE_SIZE};
+        .traced = {.tid = tid, .signal = signal}, .period = 1, .page_size = ms_kernel_page_size()};
     if (ms_perf_event_open_faults(&faulting->event, tid, signal, 1, err) < 0) {
         int failure = errno;
         free(faulting);
@@ -150,7 +152,7 @@ static double stop_interval(const struct ms_fault_engine *engine)
 static double least_period(const struct ms_fault_engine *engine,
                            const struct fault_thread *faulting)
 {
-    double pages = (double)engine->watched_growth / MS_PAGE_SIZE;
+    double pages = (double)engine->watched_growth / ms_kernel_page_size();
     double period =
         MS_MIN(pages / WATCHED_GROWTH_SAMPLES, (double)faulting->small_samples - SPARING_FROM);
     return MS_MAX(MS_MIN(period, SPARING_PERIOD_MAX), 1);
@@ -187,9 +189,9 @@ static uint64_t bytes_of(struct ms_fault_engine *engine, const struct fault_thre
     ms_vec_each(traced, &engine->tracked.threads) {
         const struct fault_thread *other = (const struct fault_thread *)*traced;
         if (other != faulting)
-            rise -= MS_MIN(rise, outstanding_faults(other) * MS_PAGE_SIZE);
+            rise -= MS_MIN(rise, outstanding_faults(other) * ms_kernel_page_size());
     }
-    return MS_MAX(faults * MS_PAGE_SIZE, MS_MIN(rise, faults * faulting->page_size));
+    return MS_MAX(faults * ms_kernel_page_size(), MS_MIN(rise, faults * faulting->page_size));
 }
 
 /* Starts a running thread's count anew. Its faults since the last stop go to that stop's sample. */
@@ -222,10 +224,10 @@ static void review_periods(struct ms_fault_engine *engine, uint64_t now)
 {
     struct ms_sampled_process *sampled = engine->tracked.sampled;
     bool is_outrun = now - sampled->pages.rose_at < POLL_INTERVAL &&
-                     recent_rise(engine) > outstanding_bytes(engine) + HUGE_PAGE_SIZE;
+                     recent_rise(engine) > outstanding_bytes(engine) + RISE_MARGIN;
     /* The last faults of a rise must not go to the next piece of work, however rare stops are. */
-    bool has_ended = now - MS_MIN(now, sampled->pages.rose_at) >= IDLE_TIME &&
-                     recent_rise(engine) > HUGE_PAGE_SIZE;
+    bool has_ended =
+        now - MS_MIN(now, sampled->pages.rose_at) >= IDLE_TIME && recent_rise(engine) > RISE_MARGIN;
     double idle_time = MS_MAX((double)IDLE_TIME, SPENDING_FACTOR * stop_interval(engine));
     ms_vec_each(traced, &engine->tracked.threads) {
         struct fault_thread *faulting = (struct fault_thread *)*traced;
@@ -236,7 +238,7 @@ static void review_periods(struct ms_fault_engine *engine, uint64_t now)
             shorten_period(engine, faulting,
                            is_outrun ? 1 : MS_MAX(faulting->period / IDLE_STEP, least));
         else if (is_idle)
-            faulting->page_size = MS_PAGE_SIZE;
+            faulting->page_size = ms_kernel_page_size();
     }
     if ((double)(now - sampled->pages.rose_at) >= idle_time)
         engine->stale = sampled->pages.unclaimed;
@@ -282,10 +284,13 @@ void ms_fault_engine_act(struct ms_fault_engine *engine, uint64_t now)
     review_periods(engine, now);
 }
 
-bool ms_fault_engine_owns(const struct ms_fault_engine *engine, pid_t tid, int signal, int fd)
+const struct ms_perf_event *ms_fault_engine_event(const struct ms_fault_engine *engine, pid_t tid,
+                                                  int signal, int fd)
 {
     const struct fault_thread *faulting = find(engine, tid);
-    return faulting && faulting->event.fd == fd && faulting->traced.signal == signal;
+    return faulting && faulting->event.fd == fd && faulting->traced.signal == signal
+               ? &faulting->event
+               : NULL;
 }
 
 static uint64_t latest_address(struct ms_perf_event *event)
@@ -336,8 +341,9 @@ static bool examine_page(struct ms_fault_engine *engine, struct fault_thread *fa
     sample->kind = probe.state == MS_PAGE_OF_FILE                        ? MS_PAGES_OF_FILE
                    : sample->address && is_copy(engine, sample->address) ? MS_PAGES_COPIED
                                                                          : MS_PAGES_NEW;
-    faulting->page_size =
-        probe.has_neighbours && sample->kind != MS_PAGES_COPIED ? HUGE_PAGE_SIZE : MS_PAGE_SIZE;
+    faulting->page_size = probe.has_neighbours && sample->kind != MS_PAGES_COPIED
+                              ? HUGE_PAGE_SIZE
+                              : ms_kernel_page_size();
     return probe.state == MS_PAGE_OWN || probe.state == MS_PAGE_OF_FILE;
 }
 
@@ -397,9 +403,10 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     if (sample.place == earlier_place)
         faulting->page_size = MS_MAX(faulting->page_size, earlier_page_size);
     sample.bytes = bytes_of(engine, faulting, faults);
-    if (sample.bytes < 2 * faults * MS_PAGE_SIZE)
-        faulting->page_size = MS_PAGE_SIZE;
-    faulting->small_samples = faulting->page_size == MS_PAGE_SIZE ? faulting->small_samples + 1 : 0;
+    if (sample.bytes < 2 * faults * ms_kernel_page_size())
+        faulting->page_size = ms_kernel_page_size();
+    faulting->small_samples =
+        faulting->page_size == ms_kernel_page_size() ? faulting->small_samples + 1 : 0;
     faulting->place = sample.place;
     tick_context->stats.page_faults++;
     ms_page_samples_add(&tracked->sampled->pages, sample);

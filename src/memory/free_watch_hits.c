@@ -64,18 +64,16 @@ static bool follow_realloc(struct ms_free_watches *watches, struct ms_probed_thr
               (struct ms_unwind_job){.modules = &watches->tracked->sampled->modules,
                                      .stack = &shared->scratch.reader},
               regs, &frames);
-    watch->return_sp = frames.count ? frames.items[0].stack.end : sp;
+    watch->return_sp = frames.count > 1 ? frames.items[0].stack.end : sp;
+    uint64_t return_address = frames.count > 1 ? frames.items[1].pc + 1 : 0;
     ms_vec_free(&frames);
     watch->grows = true;
     if (watch->return_sp <= sp)
         return ms_free_watch_give_up(watches, watch, probed);
     ms_free_watch_switch_off(watches, watch, probed);
     watch->moving_since = ms_now();
-    ms_perf_event_set(
-        &probed->watches[ms_free_watch_index(watches, watch)],
-        (struct ms_breakpoint){.trigger = MS_ON_EXECUTE,
-                               .address = ms_tracked_word(
-                                   watches->tracked, watch->return_sp - MS_RETURN_ADDRESS_SIZE)});
+    ms_perf_event_set(&probed->watches[ms_free_watch_index(watches, watch)],
+                      (struct ms_breakpoint){.trigger = MS_ON_EXECUTE, .address = return_address});
     return true;
 }
 

@@ -231,10 +231,12 @@ static int index_of_event(const struct watching_thread *watching, int fd)
     return -1;
 }
 
-bool ms_length_watch_owns(const struct ms_length_watch *watch, pid_t tid, int signal, int fd)
+const struct ms_perf_event *ms_length_watch_event(const struct ms_length_watch *watch, pid_t tid,
+                                                  int signal, int fd)
 {
     const struct watching_thread *watching = find(watch, tid);
-    return index_of_event(watching, fd) >= 0 && watching->traced.signal == signal;
+    int index = index_of_event(watching, fd);
+    return index >= 0 && watching->traced.signal == signal ? &watching->events[index] : NULL;
 }
 
 static void note_write(struct ms_length_watch *watch, struct watching_thread *watching,
@@ -283,8 +285,8 @@ bool ms_length_watch_take_stop(struct ms_length_watch *watch, const struct ms_st
     int index = stop->by_event ? index_of_event(watching, stop->event) : -1;
     ms_budget_accrue(&tracked->budget, ms_now());
     if (index >= 0 || stop->new_thread || (watching && stop->signal))
-        ms_budget_spend(&tracked->budget,
-                        tracked->shared->costs.stop + tracked->shared->costs.wake);
+        ms_budget_spend(&tracked->budget, ms_costs_of_stop(&tracked->shared->costs, stop) +
+                                              tracked->shared->costs.wake);
     if (stop->new_thread)
         follow_new_threads(watch);
     if (stop->creator) {

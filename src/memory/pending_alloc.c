@@ -139,7 +139,7 @@ bool ms_pending_alloc_lets_pass(struct ms_pending_allocs *allocs, struct ms_pend
     const struct ms_alloc_source *code_probe = pending->code_probe;
     return code_probe->kind == MS_SOURCE_LINE_PROBE && code_probe->locator.call &&
            code_probe->locator.call !=
-               variant_of(ms_tracked_word(allocs->tracked, regs->value[MS_REG_SP]), regs) &&
+               variant_of(ms_regs_return_address(regs, ms_tracked_reader(allocs->tracked)), regs) &&
            ++pending->passed <= PASSES_MAX;
 }
 

@@ -15,14 +15,14 @@ static struct events events_of(struct ms_probed_thread *probed)
                                     &probed->watches[1]}};
 }
 
-bool ms_probed_thread_owns(struct ms_probed_thread *probed, int fd)
+const struct ms_perf_event *ms_probed_thread_event(struct ms_probed_thread *probed, int fd)
 {
     struct events events = events_of(probed);
     for (size_t i = 0; i < MS_COUNT(events.each); i++) {
         if (events.each[i]->fd == fd)
-            return true;
+            return events.each[i];
     }
-    return false;
+    return NULL;
 }
 
 struct ms_probed_thread *ms_probed_thread_open(pid_t tid, int signal, struct ms_error *err)

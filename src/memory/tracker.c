@@ -105,13 +105,20 @@ static struct ms_probed_thread *find_probed(const struct member *member, pid_t t
                : NULL;
 }
 
-static bool owns_event(struct ms_tracer_advisor *self, pid_t tid, int signal, int fd)
+static const struct ms_perf_event *find_event(struct ms_tracer_advisor *self, pid_t tid, int signal,
+                                              int fd)
 {
     const struct member *member = member_of_thread(tracker_of(self), tid);
-    struct ms_probed_thread *probed = member ? find_probed(member, tid) : NULL;
-    return (probed && signal == probed->traced.signal && ms_probed_thread_owns(probed, fd)) ||
-           (member && member->faults && ms_fault_engine_owns(member->faults, tid, signal, fd)) ||
-           (member && member->lengths && ms_length_watch_owns(member->lengths, tid, signal, fd));
+    if (!member)
+        return NULL;
+    struct ms_probed_thread *probed = find_probed(member, tid);
+    const struct ms_perf_event *event =
+        probed && signal == probed->traced.signal ? ms_probed_thread_event(probed, fd) : NULL;
+    if (!event && member->faults)
+        event = ms_fault_engine_event(member->faults, tid, signal, fd);
+    if (!event && member->lengths)
+        event = ms_length_watch_event(member->lengths, tid, signal, fd);
+    return event;
 }
 
 static bool retries_call(struct ms_tracer_advisor *self, const struct ms_stop *stop)
@@ -333,7 +340,7 @@ struct ms_tracker *ms_tracker_create(const struct ms_sampling *options, pid_t pi
     struct ms_tracker *tracker = ms_alloc(sizeof(*tracker));
     struct ms_error ignored;
     tracker->companion =
-        (struct ms_companion){.advisor = {.owns_event = owns_event, .retries_call = retries_call},
+        (struct ms_companion){.advisor = {.find_event = find_event, .retries_call = retries_call},
                               .begin_shift = begin_shift,
                               .act = act,
                               .take_stop = take_stop,

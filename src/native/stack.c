@@ -63,13 +63,16 @@ static void pass_anchors(struct reading *reading)
     }
 }
 
-/* The word below @top, if it is an address in code; else 0. */
+/* The return address of an evaluator's frame that ends at @top, if that is in code; else 0. */
 static uint64_t return_address(const struct reading *reading, uint64_t top)
 {
     struct ms_unwind_job job = reading->query.job;
     uint64_t address;
-    bool readable = ms_peek(job.stack, top - MS_RETURN_ADDRESS_SIZE, &address, sizeof(address));
-    return readable && ms_modules_find(job.modules, address) ? address : 0;
+    if (!ms_peek(job.stack, top - reading->query.evaluator->body.return_depth, &address,
+                 sizeof(address)))
+        return 0;
+    address = ms_arch_strip_signature(address);
+    return ms_modules_find(job.modules, address) ? address : 0;
 }
 
 /* Whether the call before @address was to the evaluator, or to a function that ends by jumping
@@ -126,7 +129,7 @@ static bool recover(const struct reading *reading, struct ms_regs *ret)
     ms_regs_set(ret, MS_REG_SP,
                 evaluator->body.frame_size ? top - evaluator->body.frame_size : anchor);
     if (!evaluator->body.frame_size)
-        ms_regs_set(ret, MS_REG_FP, top - MS_FRAME_RECORD_SIZE);
+        ms_regs_set(ret, MS_REG_FP, top - evaluator->body.frame_pointer_depth);
     return true;
 }
 

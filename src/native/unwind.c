@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "memspy/native/ptrace_unwind.h"
+#include "memspy/native/signing_marks.h"
 
 /* Python's own limit of 100,000 frames, at up to five native frames for each. */
 #define FRAMES_MAX 500000
@@ -23,11 +24,12 @@ int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *t
 /* What the accessors serve to one cursor. */
 struct view {
     const struct ms_regs *regs;
-    struct ms_reader *stack; /* NULL to answer with made-up words */
+    struct ms_reader *stack; /* NULL to answer each read with its address */
     struct ms_reader *tables;
     const struct ms_image *image;
     const ms_fde_index *fdes;           /* NULL unless a rule is being looked up */
     struct ms_ptrace_unwinder *stopped; /* NULL unless the thread is in a stop */
+    struct ms_signing_marks *marks;     /* of the function that is being looked up, or NULL */
     unsigned reads_left;
     bool lacked_register;
 };
@@ -54,14 +56,17 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
     /* Tables are in the image, but not in its data, where a signal stack may be. */
     bool in_tables = view->image && ms_range_holds(view->image->range, address) &&
                      !ms_range_holds(view->image->data, address);
-    *value = 1;
+    *value = address;
     if (view->stack && !in_tables)
         return ms_peek(view->stack, address, value, sizeof(*value)) ||
                        (view->stopped && ms_ptrace_read_word(view->stopped, address, value))
                    ? 0
                    : -UNW_EINVAL;
-    if (view->image && ms_range_holds(view->image->range, address))
-        return ms_peek(view->tables, address, value, sizeof(*value)) ? 0 : -UNW_EINVAL;
+    if (view->image && ms_range_holds(view->image->range, address) &&
+        !ms_peek(view->tables, address, value, sizeof(*value)))
+        return -UNW_EINVAL;
+    if (view->marks)
+        *value = ms_signing_marks_hide(view->marks, address, *value);
     return 0;
 }
 
@@ -118,7 +123,10 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t
                                                     .table_len = view->fdes->count};
     else if (!find_own_table(view->tables, image, &table.u.rti))
         return -UNW_ENOINFO;
-    return search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
+    int result = search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
+    if (result == 0 && view->marks && need_unwind_info && info->unwind_info)
+        ms_signing_marks_find(view->marks, view->tables, info->unwind_info);
+    return result;
 }
 
 /* libunwind takes unwind information from a pool of its own, and returns it there. */
@@ -172,23 +180,31 @@ struct row_search {
     size_t rows;
 };
 
-/* How far the caller's stack pointer is above the frame's; 0 if that goes by another register. */
-static uint64_t frame_size(struct row_search *search, void *state)
+/* Measures the frame that @state describes, by applying that to registers that lie far apart. */
+static struct ms_function_body measure_frame(struct row_search *search, void *state)
 {
     const uint64_t sp = UINT64_C(1) << 60;
-    struct ms_regs regs = {0};
+    const uint64_t fp = sp / 2;
+    struct ms_regs regs = {.known = UINT64_MAX};
     ms_regs_set(&regs, MS_REG_SP, sp);
+    ms_regs_set(&regs, MS_REG_FP, fp);
     ms_regs_set(&regs, MS_REG_PC, search->view.regs->value[MS_REG_PC]);
     struct view view = search->view;
     view.regs = &regs;
     view.reads_left = READS_PER_STEP_MAX;
 
     unw_cursor_t cursor;
-    unw_word_t caller = sp;
+    unw_word_t top = 0;
+    unw_word_t return_slot = 0;
     if (unw_init_remote(&cursor, search->unwinder->space, &view) == 0 &&
-        unw_apply_reg_state(&cursor, state) >= 0)
-        unw_get_reg(&cursor, UNW_REG_SP, &caller);
-    return caller - sp;
+        unw_apply_reg_state(&cursor, state) >= 0) {
+        unw_get_reg(&cursor, UNW_REG_SP, &top);
+        unw_get_reg(&cursor, UNW_REG_IP, &return_slot);
+    }
+    return (struct ms_function_body){.frame_size = top - sp <= UINT32_MAX ? top - sp : 0,
+                                     .frame_pointer_depth = top - fp <= UINT32_MAX ? top - fp : 0,
+                                     .return_depth =
+                                         top - return_slot <= UINT32_MAX ? top - return_slot : 0};
 }
 
 static int take_row(void *argument, void *state, size_t size, unw_word_t start, unw_word_t end)
@@ -197,7 +213,8 @@ static int take_row(void *argument, void *state, size_t size, unw_word_t start, 
     struct ms_rule *rule = &search->rule;
     if (!search->rows++) {
         rule->function.start = start;
-        rule->in_fragment = frame_size(search, state) != MS_RETURN_ADDRESS_SIZE;
+        struct ms_function_body entry = measure_frame(search, state);
+        rule->in_fragment = entry.frame_size != MS_RETURN_ADDRESS_SIZE || entry.frame_pointer_depth;
     }
     rule->function.end = end;
 
@@ -225,8 +242,10 @@ static void search_rows(struct row_search *search, struct ms_modules *modules,
     /* Opening a file can block, so no thread may be waiting for that. */
     if (!search->unwinder->stopped)
         index_fdes_if_needed(modules, module);
+    struct ms_signing_marks marks = {0};
     search->view = (struct view){
         .regs = at,
+        .marks = MS_SIGNS_RETURN_ADDRESSES ? &marks : NULL,
         .tables = ms_modules_tables(modules),
         .image = &module->image,
         .fdes = &module->fdes,
@@ -238,6 +257,8 @@ static void search_rows(struct row_search *search, struct ms_modules *modules,
         free(ms_steal(search->rule.state));
     else
         search->rule.is_signal_return = unw_is_signal_frame(&cursor) > 0;
+    search->view.marks = NULL;
+    ms_vec_free(&marks.addresses);
 }
 
 static struct ms_regs regs_at(uint64_t pc)
@@ -284,11 +305,12 @@ bool ms_unwind_describe(struct ms_unwinder *unwinder, struct ms_modules *modules
     if (module && module->has_image)
         search_rows(&search, modules, module, &regs);
     ms_autofree void *state = search.rule.state;
-    if (state)
-        *ret = (struct ms_function_body){.function = search.rule.function,
-                                         .pc = search.rule.range.start,
-                                         .frame_size = frame_size(&search, state)};
-    return state != NULL;
+    if (!state)
+        return false;
+    *ret = measure_frame(&search, state);
+    ret->function = search.rule.function;
+    ret->pc = search.rule.range.start;
+    return true;
 }
 
 struct walk {
@@ -319,28 +341,28 @@ static void read_saved_registers(struct walk *walk, struct ms_native_frame *fram
 
 static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
 {
-    struct ms_stub_frame stub;
-    if (!ms_arch_recognise_stub(&walk->job.modules->process->reader, pc, &stub) ||
-        (!stub.is_perf_trampoline && !walk->interrupted))
-        return false;
-    read_saved_registers(walk, frame);
-    struct ms_regs caller = {0};
+    /* Only the frame at which the cursor started has registers that a call does not preserve. */
+    bool is_first =
+        walk->regs.value[MS_REG_PC] == pc && walk->regs.value[MS_REG_SP] == frame->stack.start;
+    struct ms_regs regs = is_first ? walk->regs : (struct ms_regs){0};
+    struct ms_native_frame here = {0};
+    read_saved_registers(walk, &here);
     for (size_t i = 0; i < MS_CALLEE_SAVED_COUNT; i++) {
-        if (frame->saved_known >> i & 1)
-            ms_regs_set(&caller, ms_callee_saved[i], frame->saved[i]);
+        if (here.saved_known >> i & 1)
+            ms_regs_set(&regs, ms_callee_saved[i], here.saved[i]);
     }
+    ms_regs_set(&regs, MS_REG_PC, pc);
+    ms_regs_set(&regs, MS_REG_SP, frame->stack.start);
 
-    uint64_t top = frame->stack.start + stub.size;
-    uint64_t record[2];
-    if (!ms_peek(walk->job.stack, top - MS_FRAME_RECORD_SIZE, record, sizeof(record)))
+    enum ms_stub stub =
+        ms_arch_leave_stub(&walk->job.modules->process->reader, walk->job.stack, &regs);
+    if (stub == MS_NO_STUB || (stub == MS_STUB_JUMP && !walk->interrupted))
         return false;
-    if (stub.saved_frame_pointer)
-        ms_regs_set(&caller, MS_REG_FP, record[0]);
-    ms_regs_set(&caller, MS_REG_PC, record[1]);
-    ms_regs_set(&caller, MS_REG_SP, top);
-    frame->kind = stub.is_perf_trampoline ? MS_NATIVE_TRAMPOLINE : MS_NATIVE_CALL;
-    walk->interrupted = false;
-    return start_cursor(walk, &caller);
+    frame->kind = stub == MS_STUB_PERF_TRAMPOLINE ? MS_NATIVE_TRAMPOLINE : MS_NATIVE_CALL;
+    walk->interrupted = stub == MS_STUB_SIGNAL_RETURN;
+    frame->pc = walk->interrupted ? pc : frame->pc;
+    regs.value[MS_REG_PC] = ms_arch_strip_signature(regs.value[MS_REG_PC]);
+    return start_cursor(walk, &regs);
 }
 
 static bool step_by_guess(struct walk *walk, uint64_t pc, const struct ms_native_frame *frame)
@@ -348,7 +370,9 @@ static bool step_by_guess(struct walk *walk, uint64_t pc, const struct ms_native
     struct ms_regs regs = {0};
     struct ms_regs caller;
     unw_word_t frame_pointer;
-    if (!walk->view.stopped || unw_get_reg(&walk->cursor, MS_REG_FP, &frame_pointer) < 0)
+    /* Where a call pushes nothing, a frame pointer does not give the caller's stack pointer. */
+    if (!walk->view.stopped || !MS_RETURN_ADDRESS_SIZE ||
+        unw_get_reg(&walk->cursor, MS_REG_FP, &frame_pointer) < 0)
         return false;
     ms_regs_set(&regs, MS_REG_PC, pc);
     ms_regs_set(&regs, MS_REG_SP, frame->stack.start);
@@ -404,6 +428,7 @@ enum ms_unwind_end ms_unwind(struct ms_unwinder *unwinder, struct ms_unwind_job 
 
         bool stepped = step(&walk, pc, &frame) && unw_get_reg(&walk.cursor, UNW_REG_IP, &pc) == 0 &&
                        unw_get_reg(&walk.cursor, UNW_REG_SP, &sp) == 0;
+        pc = ms_arch_strip_signature(pc);
         /* Only a signal handler can be on another stack than its caller. */
         stepped = stepped && (sp >= frame.stack.start || walk.interrupted);
         if (stepped && !walk.interrupted && !walk.has_guessed)

@@ -13,6 +13,11 @@ struct source {
     int value;          /* the value, or what to add to the published one */
 };
 
+#ifdef __aarch64__
+#define BY_CPU(x86_64, aarch64) (aarch64)
+#else
+#define BY_CPU(x86_64, aarch64) (x86_64)
+#endif
 #define FIXED(name, value) {#name, offsetof(struct ms_layout, name), 0, value},
 #define PUBLISHED(name, position, addend) \
     {#name, offsetof(struct ms_layout, name), position, addend},

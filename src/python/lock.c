@@ -100,15 +100,11 @@ static bool find_static_import_lock(struct search search, const struct ms_runtim
         !ms_peek(objects.reader, runtime->import_locker, code, sizeof(code)))
         return false;
     uint64_t loaded[IMPORT_LOCKER_CODE_SIZE];
-    size_t count = 0;
+    size_t count = ms_arch_loaded_variables(code, sizeof(code), runtime->import_locker, loaded);
     bool is_found = false;
-    for (size_t at = 0; at < sizeof(code); at++) {
-        uint64_t variable =
-            ms_arch_loaded_variable(code + at, sizeof(code) - at, runtime->import_locker + at);
-        if (!variable)
-            continue;
-        loaded[count] = ms_object_word(objects, variable);
-        is_found |= loaded[count++] == search.word;
+    for (size_t i = 0; i < count; i++) {
+        loaded[i] = ms_object_word(objects, loaded[i]);
+        is_found |= loaded[i] == search.word;
     }
     if (!is_found)
         return false;

@@ -264,7 +264,7 @@ void ms_page_samples_add(struct ms_page_samples *pages, struct ms_page_sample sa
     uint64_t bytes = sample.bytes;
     /* A page that faults again has been given back. */
     ms_vec_each(old, &pages->samples) {
-        if (sample.address && old->address / MS_PAGE_SIZE == sample.address / MS_PAGE_SIZE)
+        if (sample.address && (old->address ^ sample.address) < ms_kernel_page_size())
             release(pages, old, old->bytes);
     }
     sample.bytes = 0;

@@ -87,13 +87,14 @@ static size_t frame_run_by(const struct ms_pairer *pairer, const struct ms_pairi
         return in_registers;
 
     uint64_t slots[SLOTS_MAX];
-    uint64_t size = activation->stack.end - activation->stack.start;
-    size_t slot_count =
-        MS_MIN((size - MS_MIN(size, MS_SAVE_AREA_SIZE)) / sizeof(*slots), SLOTS_MAX);
-    size_t in_slots =
-        ms_peek(pairing->stack, activation->stack.start, slots, slot_count * sizeof(*slots))
-            ? outermost_among(pairer, slots, slot_count, count)
-            : 0;
+    struct ms_range frame = activation->stack;
+    struct ms_range save_area = ms_arch_save_area(frame.end, pairing->evaluator->body.return_depth);
+    size_t slot_count = MS_MIN((frame.end - frame.start) / sizeof(*slots), SLOTS_MAX);
+    slot_count =
+        ms_peek(pairing->stack, frame.start, slots, slot_count * sizeof(*slots)) ? slot_count : 0;
+    for (size_t i = 0; i < slot_count; i++)
+        slots[i] = ms_range_holds(save_area, frame.start + i * sizeof(*slots)) ? 0 : slots[i];
+    size_t in_slots = outermost_among(pairer, slots, slot_count, count);
     if (in_slots == count || after_gap)
         return in_slots;
     bool all_seen = activation->saved_known == (1 << MS_CALLEE_SAVED_COUNT) - 1;

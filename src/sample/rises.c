@@ -71,7 +71,7 @@ static struct faulter pick_faulter(struct ms_sampled_process *sampled, uint64_t 
     struct faulter picked = {0};
     uint64_t sum = 0;
     for (size_t i = 0; i < count; i++) {
-        uint64_t weight = weight_of(&faulters[i], faults * MS_PAGE_SIZE < rise / 2);
+        uint64_t weight = weight_of(&faulters[i], faults * ms_kernel_page_size() < rise / 2);
         sum += weight;
         picked = ms_hash_pair(ms_now(), i) % sum < weight ? faulters[i] : picked;
     }

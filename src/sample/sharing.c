@@ -44,7 +44,7 @@ void ms_sharing_add(struct ms_sharing *sharing, struct ms_sharing_reading readin
     uint64_t unshared = MS_MIN(rise(reading.shared_dirty, last.shared_dirty),
                                rise(last.private_dirty, reading.private_dirty));
     uint64_t faulted = rise(rise(last.resident, reading.resident),
-                            rise(last.faults, reading.faults) * MS_PAGE_SIZE);
+                            rise(last.faults, reading.faults) * ms_kernel_page_size());
     /* A new fork shares the copies again, and once the others have gone no page exists twice. */
     uint64_t reshared = MS_MIN(rise(last.shared_dirty, reading.shared_dirty),
                                rise(reading.private_dirty, last.private_dirty));

@@ -1,6 +1,7 @@
 #include "memspy/sample/stop.h"
 
 #include "memspy/sample/unstopped.h"
+#include "memspy/target/cut_call.h"
 #include "memspy/target/stop_clock.h"
 
 /* A wait that began no longer ago than this may be started again. */
@@ -69,7 +70,8 @@ enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
 
 bool ms_may_interrupt(struct ms_sampled_thread *thread)
 {
-    return !ms_fuse_is_writable(&thread->sampled->fuse, &thread->sampled->process);
+    return !ms_fuse_is_writable(&thread->sampled->fuse, &thread->sampled->process) &&
+           ms_cut_call_is_repairable(thread->task.tid);
 }
 
 /*

@@ -73,9 +73,10 @@ static const struct ms_mapping *find_caller(struct ms_sampled_process *sampled, 
     if (!ms_peek(reader, sp, words, sizeof(words)))
         return NULL;
     for (size_t i = 0; i < MS_COUNT(words); i++) {
-        const struct ms_mapping *code = ms_maps_find(&sampled->modules.maps, words[i]);
+        uint64_t address = ms_arch_strip_signature(words[i]);
+        const struct ms_mapping *code = ms_maps_find(&sampled->modules.maps, address);
         if (code && code->executable &&
-            is_wait_function(sampled, ms_arch_call_target(reader, words[i])))
+            is_wait_function(sampled, ms_arch_call_target(reader, address)))
             return code;
     }
     return NULL;

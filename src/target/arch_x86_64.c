@@ -1,4 +1,4 @@
-/* Implements the register and machine code parts of arch.h for x86-64. */
+/* Implements arch.h for x86-64. */
 #include "memspy/target/arch.h"
 
 #include <stddef.h>
@@ -6,22 +6,15 @@
 #include <sys/ptrace.h>
 
 #define SYSCALL_INSTRUCTION_SIZE 2
+/* The kernel's own code for "restart, unless a handler runs first". */
+#define ERESTARTNOHAND 514
+/* The top of a frame: its return address, then the registers that it saved for its caller. */
+#define SAVE_AREA_SIZE 56
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 
 /* rbx, rbp and r12 to r15. */
 const int ms_callee_saved[MS_CALLEE_SAVED_COUNT] = {3, 6, 12, 13, 14, 15};
-
-void ms_regs_set(struct ms_regs *regs, int number, uint64_t value)
-{
-    regs->value[number] = value;
-    regs->known |= 1U << number;
-}
-
-bool ms_regs_have(const struct ms_regs *regs, int number)
-{
-    return number >= 0 && number < MS_REG_COUNT && (regs->known >> number & 1);
-}
 
 uint64_t ms_regs_argument(const struct ms_regs *regs, unsigned index)
 {
@@ -30,18 +23,15 @@ uint64_t ms_regs_argument(const struct ms_regs *regs, unsigned index)
     return regs->value[numbers[index]];
 }
 
+uint64_t ms_regs_return_address(const struct ms_regs *regs, struct ms_reader *stack)
+{
+    uint64_t address;
+    return ms_peek(stack, regs->value[MS_REG_SP], &address, sizeof(address)) ? address : 0;
+}
+
 uint64_t ms_regs_result(const struct ms_regs *regs)
 {
     return regs->value[0];
-}
-
-bool ms_regs_contain(const struct ms_regs *regs, uint64_t value)
-{
-    for (int number = 0; number < MS_REG_COUNT; number++) {
-        if (ms_regs_have(regs, number) && regs->value[number] == value)
-            return true;
-    }
-    return false;
 }
 
 void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2])
@@ -78,6 +68,11 @@ void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct 
     };
 }
 
+void ms_arch_find_call(struct ms_reader *reader, struct ms_regs *regs, struct ms_syscall *call)
+{
+    (void)reader, (void)regs, (void)call;
+}
+
 int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call)
 {
     struct user_regs_struct user;
@@ -87,9 +82,28 @@ int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *cal
     return 0;
 }
 
-int ms_arch_set_syscall_result(pid_t tid, long result)
+void ms_arch_note_seize(struct ms_call_history *history, pid_t tid)
 {
-    return (int)ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax), result);
+    (void)history, (void)tid;
+}
+
+void ms_arch_note_stop(struct ms_call_history *history, pid_t tid, const struct ms_regs *regs,
+                       bool is_signalled, struct ms_syscall *call)
+{
+    (void)history, (void)tid, (void)regs, (void)is_signalled, (void)call;
+}
+
+int ms_arch_restart_syscall(struct ms_call_history *history, pid_t tid,
+                            const struct ms_syscall *call)
+{
+    (void)history, (void)call;
+    return (int)ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
+                       -(long)ERESTARTNOHAND);
+}
+
+void ms_arch_review_restart(struct ms_call_history *history, pid_t tid, int signal)
+{
+    (void)history, (void)tid, (void)signal;
 }
 
 int ms_arch_save_registers(pid_t tid, struct ms_saved_registers *ret)
@@ -119,9 +133,34 @@ int ms_arch_repeat_syscall(pid_t tid, const struct ms_saved_registers *saved,
     return set_registers_outside_call(tid, user, call->number);
 }
 
-int ms_arch_return_from_syscall(pid_t tid, const struct ms_saved_registers *saved, long result)
+int ms_arch_return_from_syscall(struct ms_call_history *history, pid_t tid,
+                                const struct ms_saved_registers *saved, long result)
 {
+    (void)history;
     return set_registers_outside_call(tid, saved->user, result);
+}
+
+bool ms_arch_has_pending_step(pid_t tid)
+{
+    (void)tid;
+    return false;
+}
+
+uint64_t ms_arch_after_access(pid_t tid, uint64_t pc)
+{
+    (void)tid, (void)pc;
+    return 0;
+}
+
+uint64_t ms_arch_strip_signature(uint64_t address)
+{
+    return address;
+}
+
+struct ms_range ms_arch_save_area(uint64_t top, uint64_t return_depth)
+{
+    (void)return_depth;
+    return (struct ms_range){top - SAVE_AREA_SIZE, top};
 }
 
 /* The target of a jump whose 32-bit distance is at @distance and which ends at @next. */
@@ -186,14 +225,19 @@ bool ms_arch_is_in_string_instruction(struct ms_reader *reader, uint64_t pc)
 }
 
 /* Matches a 64-bit mov or cmp with a rip-relative operand. */
-uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address)
+size_t ms_arch_loaded_variables(const uint8_t *code, size_t size, uint64_t address, uint64_t *ret)
 {
-    int32_t distance;
-    if (size < 3 + sizeof(distance) || (code[0] & 0xf8) != 0x48 ||
-        (code[1] != 0x8b && code[1] != 0x39 && code[1] != 0x3b) || (code[2] & 0xc7) != 0x05)
-        return 0;
-    memcpy(&distance, code + 3, sizeof(distance));
-    return address + 3 + sizeof(distance) + (uint64_t)(int64_t)distance;
+    enum {
+        LENGTH = 7
+    };
+    size_t count = 0;
+    for (size_t at = 0; at + LENGTH <= size; at++) {
+        const uint8_t *bytes = code + at;
+        if ((bytes[0] & 0xf8) == 0x48 &&
+            (bytes[1] == 0x8b || bytes[1] == 0x39 || bytes[1] == 0x3b) && (bytes[2] & 0xc7) == 0x05)
+            ret[count++] = jump_target(bytes + 3, address + at + LENGTH);
+    }
+    return count;
 }
 
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
@@ -222,48 +266,65 @@ static bool is_tail_jump(struct ms_reader *reader, uint64_t pc)
     return indirect_jump_end(code + 6) != 0;
 }
 
-bool ms_arch_recognise_stub(struct ms_reader *reader, uint64_t pc, struct ms_stub_frame *ret)
+/* Pops a frame of @size bytes, which ends with any saved frame pointer and the return address. */
+static bool pop_frame(struct ms_reader *stack, uint64_t size, bool has_frame_pointer,
+                      struct ms_regs *regs)
+{
+    uint64_t top = regs->value[MS_REG_SP] + size;
+    uint64_t record[2];
+    if (!ms_peek(stack, top - sizeof(record), record, sizeof(record)))
+        return false;
+    if (has_frame_pointer)
+        ms_regs_set(regs, MS_REG_FP, record[0]);
+    ms_regs_set(regs, MS_REG_PC, record[1]);
+    ms_regs_set(regs, MS_REG_SP, top);
+    return true;
+}
+
+enum ms_stub ms_arch_leave_stub(struct ms_reader *code, struct ms_reader *stack,
+                                struct ms_regs *regs)
 {
     static const struct {
         uint8_t code[16];
         size_t size;
         uint8_t frame_size_at[16]; /* 0 where no instruction starts */
         bool saves_frame_pointer;
-        bool is_perf_trampoline;
+        enum ms_stub kind;
     } forms[] = {
         /* sub $8,%rsp; call *%rcx; add $8,%rsp; ret */
         {"\x48\x83\xec\x08\xff\xd1\x48\x83\xc4\x08\xc3",
          11,
          {[0] = 8, [4] = 16, [6] = 16, [10] = 8},
          false,
-         true},
+         MS_STUB_PERF_TRAMPOLINE},
         /* push %rbp; mov %rsp,%rbp; call *%rcx; pop %rbp; ret */
         {"\x55\x48\x89\xe5\xff\xd1\x5d\xc3",
          8,
          {[0] = 8, [1] = 16, [4] = 16, [6] = 16, [7] = 8},
          true,
-         true},
+         MS_STUB_PERF_TRAMPOLINE},
         /* A libffi closure: endbr64; lea -11(%rip),%r10; and then a tail jump */
         {"\xf3\x0f\x1e\xfa\x4c\x8d\x15\xf5\xff\xff\xff\xff\x25",
          13,
          {[0] = 8, [4] = 8},
          false,
-         false},
+         MS_STUB_JUMP},
     };
+    uint64_t pc = regs->value[MS_REG_PC];
     for (size_t i = 0; i < MS_COUNT(forms); i++) {
         for (size_t at = 0; at < forms[i].size; at++) {
-            uint8_t code[sizeof(forms[i].code)];
+            uint8_t found[sizeof(forms[i].code)];
             uint8_t frame_size = forms[i].frame_size_at[at];
-            if (!frame_size || !ms_peek(reader, pc - at, code, forms[i].size) ||
-                memcmp(code, forms[i].code, forms[i].size) != 0)
+            if (!frame_size || !ms_peek(code, pc - at, found, forms[i].size) ||
+                memcmp(found, forms[i].code, forms[i].size) != 0)
                 continue;
-            *ret = (struct ms_stub_frame){.size = frame_size,
-                                          .saved_frame_pointer =
-                                              forms[i].saves_frame_pointer && frame_size == 16,
-                                          .is_perf_trampoline = forms[i].is_perf_trampoline};
-            return true;
+            return pop_frame(stack, frame_size, forms[i].saves_frame_pointer && frame_size == 16,
+                             regs)
+                       ? forms[i].kind
+                       : MS_NO_STUB;
         }
     }
-    *ret = (struct ms_stub_frame){.size = MS_RETURN_ADDRESS_SIZE};
-    return is_tail_jump(reader, pc);
+    return is_tail_jump(code, pc) && pop_frame(stack, MS_RETURN_ADDRESS_SIZE, false, regs)
+               ? MS_STUB_JUMP
+               : MS_NO_STUB;
 }

@@ -12,7 +12,7 @@
  */
 #define SEGMENTS_MAX ((size_t)1 << 20)
 #define NOTES_SIZE_MAX ((size_t)256 << 20)
-#define ADDRESS_MAX (UINT64_C(1) << 47)
+#define ADDRESS_MAX (UINT64_C(1) << MS_ADDRESS_BITS)
 #define FILE_SIZE_MAX (UINT64_C(1) << 56)
 
 static const struct ms_core_segment *segment_at(const struct ms_core *core, uint64_t address)
@@ -90,7 +90,8 @@ static int check_header(const Elf64_Ehdr *header, size_t size, const char *path,
     if (header->e_type != ET_CORE)
         return ms_fail(err, MS_ERR_BAD_FILE, "%s is a program or a library, not a core file", path);
     if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != MS_ELF_MACHINE)
-        return ms_fail(err, MS_ERR_UNSUPPORTED, "%s is not the core of an x86-64 process", path);
+        return ms_fail(err, MS_ERR_UNSUPPORTED, "%s is not the core of an " MS_ARCH_NAME " process",
+                       path);
     return 0;
 }
 

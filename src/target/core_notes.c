@@ -122,9 +122,13 @@ static void add_note(struct ms_core *core, uint32_t type, const uint8_t *data, s
         add_files(core, data, size);
 }
 
+static bool is_owned_by(const char *owner, const uint8_t *name, size_t size)
+{
+    return size == strlen(owner) + 1 && memcmp(name, owner, size) == 0;
+}
+
 void ms_core_parse_notes(struct ms_core *core, const uint8_t *notes, size_t size)
 {
-    static const char owner[] = "CORE";
     Elf64_Nhdr header;
     for (size_t at = 0; at + sizeof(header) <= size;) {
         memcpy(&header, notes + at, sizeof(header));
@@ -132,8 +136,13 @@ void ms_core_parse_notes(struct ms_core *core, const uint8_t *notes, size_t size
         size_t content = name + ((size_t)header.n_namesz + 3) / 4 * 4;
         if (content + header.n_descsz > size)
             return;
-        if (header.n_namesz == sizeof(owner) && memcmp(notes + name, owner, sizeof(owner)) == 0)
+        if (is_owned_by("CORE", notes + name, header.n_namesz))
             add_note(core, header.n_type, notes + content, header.n_descsz);
+        else if (is_owned_by("LINUX", notes + name, header.n_namesz) &&
+                 header.n_type == NT_ARM_TLS && header.n_descsz >= sizeof(uint64_t) &&
+                 core->threads.count)
+            memcpy(&ms_vec_last(&core->threads)->regs.thread_pointer, notes + content,
+                   sizeof(uint64_t));
         at = content + ((size_t)header.n_descsz + 3) / 4 * 4;
     }
 }

@@ -1,12 +1,13 @@
 #include "memspy/target/cut_call.h"
 
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "memspy/base/alloc.h"
+#include "memspy/base/text.h"
 #include "memspy/target/transfer.h"
 
-/* The kernel's own code for "restart, unless a handler runs first". */
-#define ERESTARTNOHAND 514
 /*
  * The most consecutive follow-up calls that may transfer nothing. It is large because each ignored
  * signal causes one, and finite because a driver that always answers EINTR must not hold the
@@ -14,11 +15,20 @@
  */
 #define FRUITLESS_CALLS_MAX 100000
 
-void ms_cut_call_restart(pid_t tid, const struct ms_syscall *call)
+bool ms_cut_call_is_repairable(pid_t tid)
+{
+    if (!MS_CUT_CALL_NEEDS_PROC)
+        return true;
+    ms_autofree char *path = ms_format("/proc/%d/syscall", tid);
+    ms_autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0;
+}
+
+void ms_cut_call_restart(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call)
 {
     /* close has given up its descriptor even if it failed, and the number may be in use again. */
     if (call->number != SYS_close)
-        ms_arch_set_syscall_result(tid, -ERESTARTNOHAND);
+        ms_arch_restart_syscall(&cut->history, tid, call);
 }
 
 static bool run_to_next_stop(pid_t tid)
@@ -39,10 +49,10 @@ bool ms_cut_call_begin(struct ms_cut_call *cut, pid_t tid, const struct ms_sysca
     if (!goal || (uint64_t)call->result >= goal)
         return false;
     if (ms_transfer_only_peeks(call)) {
-        ms_cut_call_restart(tid, call);
+        ms_cut_call_restart(cut, tid, call);
         return false;
     }
-    *cut = (struct ms_cut_call){.call = *call, .goal = goal};
+    *cut = (struct ms_cut_call){.history = cut->history, .call = *call, .goal = goal};
     return ms_arch_save_registers(tid, &cut->registers) == 0 && call_for_rest(cut, tid);
 }
 
@@ -62,7 +72,7 @@ bool ms_cut_call_continue(struct ms_cut_call *cut, pid_t tid, const struct ms_sy
     return cut->fruitless_calls < FRUITLESS_CALLS_MAX && call_for_rest(cut, tid);
 }
 
-void ms_cut_call_end(const struct ms_cut_call *cut, pid_t tid)
+void ms_cut_call_end(struct ms_cut_call *cut, pid_t tid)
 {
-    ms_arch_return_from_syscall(tid, &cut->registers, cut->call.result);
+    ms_arch_return_from_syscall(&cut->history, tid, &cut->registers, cut->call.result);
 }

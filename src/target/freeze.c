@@ -2,6 +2,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/map.h"
+#include "memspy/target/cut_call.h"
 #include "memspy/target/process_tree.h"
 
 /*
@@ -76,7 +77,8 @@ static void prepare_to_trace(struct ms_freeze *freeze, const struct ms_frozen_th
 static bool interrupt(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     struct ms_error err;
-    if (freeze->only_watches || ms_fuse_is_writable(&freeze->fuse, freeze->process))
+    if (freeze->only_watches || ms_fuse_is_writable(&freeze->fuse, freeze->process) ||
+        !ms_cut_call_is_repairable(thread->task.tid))
         return false;
     prepare_to_trace(freeze, thread);
     int result = ms_tracer_interrupt(freeze->tracer, freeze->process->pid, thread->task.tid, &err);

@@ -58,18 +58,19 @@ static void add_mapping(int pagemap, const struct ms_mapping *mapping, enum ms_p
                         ms_page_runs *runs)
 {
     uint64_t entries[ENTRIES_AT_ONCE];
+    uint64_t size = ms_kernel_page_size();
     for (uint64_t page = mapping->start; page < mapping->end;) {
-        uint64_t count = MS_MIN((mapping->end - page) / MS_PAGE_SIZE, ENTRIES_AT_ONCE);
+        uint64_t count = MS_MIN((mapping->end - page) / size, ENTRIES_AT_ONCE);
         ssize_t got = ms_note_if_short(pread(pagemap, entries, count * sizeof(*entries),
-                                             (off_t)(page / MS_PAGE_SIZE * sizeof(*entries))));
+                                             (off_t)(page / size * sizeof(*entries))));
         if (got < (ssize_t)sizeof(*entries))
             return;
         bool is_empty = true;
-        for (size_t i = 0; i < (size_t)got / sizeof(*entries); i++, page += MS_PAGE_SIZE) {
+        for (size_t i = 0; i < (size_t)got / sizeof(*entries); i++, page += size) {
             enum ms_page_state state = state_of(entries[i], unwritten);
             is_empty &= state == MS_PAGE_ABSENT;
-            ms_page_runs_add(runs, (struct ms_page_run){
-                                       .start = page, .end = page + MS_PAGE_SIZE, .state = state});
+            ms_page_runs_add(
+                runs, (struct ms_page_run){.start = page, .end = page + size, .state = state});
         }
         if (is_empty)
             page = skip_absent(pagemap, page, mapping->end);
@@ -93,7 +94,7 @@ static bool is_listed_in_full(const struct ms_maps *maps, const struct ms_mappin
 bool ms_pagemap_probe(int pagemap, uint64_t address, struct ms_page_probe *ret)
 {
     uint64_t entries[NEIGHBOURS];
-    uint64_t page = address / MS_PAGE_SIZE;
+    uint64_t page = address / ms_kernel_page_size();
     off_t offset = (off_t)((page - page % NEIGHBOURS) * sizeof(*entries));
     if (pread(pagemap, entries, sizeof(entries), offset) != sizeof(entries))
         return false;

@@ -18,7 +18,7 @@
 #include "memspy/target/arch.h"
 
 /* The bytes in a log: a power of two of pages, and few, since they count as locked memory. */
-#define LOG_SIZE (4 * MS_PAGE_SIZE)
+#define LOG_SIZE MS_MAX(4 * MS_PAGE_SIZE, ms_kernel_page_size())
 /* The inode number that the kernel gives the initial user namespace. */
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFDU
 /* A hit's cost is that of the fastest of these rounds of hits, which discounts preemption. */
@@ -153,7 +153,8 @@ static bool map_log(struct ms_perf_event *event, size_t size)
 {
     if (event->log)
         return true;
-    void *log = mmap(NULL, MS_PAGE_SIZE + size, PROT_READ | PROT_WRITE, MAP_SHARED, event->fd, 0);
+    void *log =
+        mmap(NULL, ms_kernel_page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED, event->fd, 0);
     event->log = log == MAP_FAILED ? NULL : log;
     event->log_size = size;
     return event->log;
@@ -177,7 +178,7 @@ int ms_perf_event_open_faults(struct ms_perf_event *event, pid_t tid, int signal
 {
     if (open_event(event, fault_attributes(period), tid, signal, err) < 0)
         return -1;
-    map_log(event, MS_PAGE_SIZE);
+    map_log(event, ms_kernel_page_size());
     return 0;
 }
 
@@ -187,7 +188,7 @@ void ms_perf_event_open_kernel_faults(struct ms_perf_event *event, pid_t tid, ui
     attributes.exclude_kernel = 0;
     attributes.exclude_user = 1;
     *event = (struct ms_perf_event){.fd = open_descriptor(attributes, tid), .period = period};
-    if (event->fd >= 0 && map_log(event, MS_PAGE_SIZE))
+    if (event->fd >= 0 && map_log(event, ms_kernel_page_size()))
         ms_perf_event_switch(event, true);
     else
         ms_perf_event_close(event);
@@ -196,7 +197,7 @@ void ms_perf_event_open_kernel_faults(struct ms_perf_event *event, pid_t tid, ui
 void ms_perf_event_close(struct ms_perf_event *event)
 {
     if (event->log)
-        munmap(ms_steal(event->log), MS_PAGE_SIZE + event->log_size);
+        munmap(ms_steal(event->log), ms_kernel_page_size() + event->log_size);
     ms_close_at(&event->fd);
     event->is_on = false;
 }
@@ -246,6 +247,7 @@ void ms_perf_event_aim(struct ms_perf_event *event, struct ms_breakpoint breakpo
     ms_perf_event_switch(event, false);
     set_signalling(event, false, event->is_muted);
     set_period(event, period);
+    event->is_watchpoint = breakpoint.trigger != MS_ON_EXECUTE;
     struct perf_event_attr attributes = breakpoint_attributes(breakpoint, event->period);
     ioctl(event->fd, PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &attributes);
     ms_perf_event_take_count(event);
@@ -291,7 +293,7 @@ union log_entry {
 static bool next_entry(struct ms_perf_event *event, union log_entry *ret, bool *is_full)
 {
     struct perf_event_mmap_page *log = event->log;
-    const uint64_t *words = (const uint64_t *)((const char *)log + MS_PAGE_SIZE);
+    const uint64_t *words = (const uint64_t *)((const char *)log + ms_kernel_page_size());
     uint64_t head = __atomic_load_n(&log->data_head, __ATOMIC_ACQUIRE);
     *is_full = head - log->data_tail > event->log_size - 2 * sizeof(*ret);
     while (log->data_tail != head) {

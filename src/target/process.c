@@ -414,8 +414,8 @@ struct ms_statm ms_process_resident(struct ms_process *process)
     char *rest = exists ? strchr(text, ' ') : NULL;
     uint64_t all = rest ? strtoull(rest, &rest, 10) : 0;
     uint64_t files = rest ? strtoull(rest, NULL, 10) : 0;
-    return (struct ms_statm){.all = all * (uint64_t)getpagesize(),
-                             .files = MS_MIN(files, all) * (uint64_t)getpagesize()};
+    return (struct ms_statm){.all = all * ms_kernel_page_size(),
+                             .files = MS_MIN(files, all) * ms_kernel_page_size()};
 }
 
 uint64_t ms_process_cpu_time(const struct ms_process *process)

@@ -9,7 +9,8 @@
 
 #include "memspy/target/stop_clock.h"
 
-/* In bytes. The ring buffer holds one record, so that the first sample is the one that is kept. */
+/* In bytes, and whole pages of any size. The ring buffer holds one record, so that the first sample
+ * is the one that is kept. */
 #define RING_SIZE (16 * MS_PAGE_SIZE)
 #define STACK_SIZE (RING_SIZE - MS_PAGE_SIZE)
 /* The bytes at the top of the stack that stand for its innermost frames. */
@@ -57,7 +58,7 @@ static void close_event(struct ms_register_sampler *sampler)
 {
     if (!sampler->buffer)
         return;
-    munmap(ms_steal(sampler->buffer), MS_PAGE_SIZE + RING_SIZE);
+    munmap(ms_steal(sampler->buffer), ms_kernel_page_size() + RING_SIZE);
     ms_close_at(&sampler->fd);
 }
 
@@ -69,9 +70,9 @@ static bool attach(struct ms_register_sampler *sampler, pid_t tid)
         fd = open_event(tid, true);
         sampler->is_user_only = fd >= 0;
     }
-    void *buffer =
-        fd < 0 ? MAP_FAILED
-               : mmap(NULL, MS_PAGE_SIZE + RING_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *buffer = fd < 0 ? MAP_FAILED
+                          : mmap(NULL, ms_kernel_page_size() + RING_SIZE, PROT_READ | PROT_WRITE,
+                                 MAP_SHARED, fd, 0);
     if (buffer == MAP_FAILED) {
         ms_close_at(&fd);
         return false;
@@ -107,7 +108,7 @@ bool ms_register_sampler_is_ready(const struct ms_register_sampler *sampler)
 static const struct record *copy_record(struct ms_register_sampler *sampler)
 {
     const struct perf_event_mmap_page *page = sampler->buffer;
-    const uint8_t *ring = (const uint8_t *)page + MS_PAGE_SIZE;
+    const uint8_t *ring = (const uint8_t *)page + ms_kernel_page_size();
     size_t size = page->data_head - page->data_tail;
     size_t start = page->data_tail % RING_SIZE;
     size_t before_end = MS_MIN(size, RING_SIZE - start);

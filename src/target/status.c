@@ -72,6 +72,8 @@ static void parse_field(struct ms_status *status, const char *key, size_t length
         status->ignored_signals = strtoull(value, NULL, 16);
     } else if (IS_KEY("SigBlk")) {
         status->blocked_signals = strtoull(value, NULL, 16);
+    } else if (IS_KEY("SigPnd")) {
+        status->own_pending_signals = strtoull(value, NULL, 16);
     } else if (IS_KEY("ShdPnd")) {
         status->pending_signals = strtoull(value, NULL, 16);
     } else if (IS_KEY("Seccomp")) {

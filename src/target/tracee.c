@@ -36,8 +36,12 @@ static void recognise_event(const struct ms_tracee_shared *shared, struct ms_sto
         (info.si_code != POLL_IN && info.si_code != POLL_HUP))
         return;
     stop->event = info.si_fd;
-    stop->by_event = shared->advisor && shared->advisor->owns_event(shared->advisor, stop->tid,
-                                                                    stop->signal, info.si_fd);
+    const struct ms_perf_event *event =
+        shared->advisor
+            ? shared->advisor->find_event(shared->advisor, stop->tid, stop->signal, info.si_fd)
+            : NULL;
+    stop->by_event = event;
+    stop->by_watchpoint = event && event->is_watchpoint;
     /* An ignored signal from neither the advisor nor the clock is from an event that was closed. */
     struct ms_perf_event *clock = ms_stop_clock_find(&shared->clocks, stop->tid);
     bool by_clock = clock && clock->fd == info.si_fd && clock->signal == stop->signal;
@@ -74,9 +78,9 @@ static bool repair_call(const struct ms_tracee_shared *shared, struct ms_tracee 
         return false;
     /* A caller that retries does so for the time that is left, which a restart would not. */
     stop->cut_call = stop->call.result == -EINTR;
-    if (stop->cut_call &&
+    if (stop->cut_call && is_due_to_tracing(stop) &&
         !(shared->advisor && shared->advisor->retries_call(shared->advisor, stop)))
-        ms_cut_call_restart(stop->tid, &stop->call);
+        ms_cut_call_restart(&tracee->cut, stop->tid, &stop->call);
     tracee->is_finishing = is_due_to_tracing(stop) && !shared->abandons_calls &&
                            ms_cut_call_begin(&tracee->cut, stop->tid, &stop->call);
     return tracee->is_finishing;
@@ -140,10 +144,16 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
          * Do not reap it, which could take its parent's exit status. The kernel will pass that on.
          */
         ms_stop_clock_close(&shared->clocks, tracee->tid);
+        ms_watch_step_cancel(&tracee->watch_step);
         ret->ended = tracee->ended = true;
         return true;
     }
     classify(shared, info.si_status, ret);
+    if (MS_WATCH_FIRES_EARLY && ms_watch_step_serve(&tracee->watch_step, info.si_status, ret))
+        return false;
+    if (!tracee->is_finishing)
+        ms_arch_note_stop(&tracee->cut.history, ret->tid, &ret->regs, !is_due_to_tracing(ret),
+                          &ret->call);
     if (ret->got_ignored_signal)
         shared->note_ignored_signal(shared, tracee);
     if (tracee->creator && run_to_signal_mask(tracee, ret))

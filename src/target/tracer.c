@@ -221,14 +221,16 @@ static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keeper
     if (ptrace(PTRACE_SEIZE, tid, NULL, options) < 0)
         return errno == ESRCH ? ms_fail(err, MS_ERR_GONE, "thread %d has ended", tid)
                               : ms_explain_untraceable(tid, err);
-    add_tracee(tracer,
-               (struct ms_tracee){.pid = pid, .tid = tid, .keepers = keepers, .options = options});
+    struct ms_tracee added = {.pid = pid, .tid = tid, .keepers = keepers, .options = options};
+    ms_arch_note_seize(&added.cut.history, tid);
+    add_tracee(tracer, added);
     return 0;
 }
 
 bool ms_tracer_has_clock(struct ms_tracer *tracer, pid_t tid, const struct ms_status *status)
 {
-    return ms_stop_clock_open(&tracer->shared.clocks, tid, status);
+    return ms_cut_call_is_repairable(tid) &&
+           ms_stop_clock_open(&tracer->shared.clocks, tid, status);
 }
 
 int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)
@@ -379,7 +381,13 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
         tracee->options = options_for(tracee->keepers);
         ptrace(PTRACE_SETOPTIONS, stop->tid, NULL, tracee->options);
     }
-    if (ptrace(stays ? PTRACE_CONT : PTRACE_DETACH, stop->tid, NULL, (long)stop->signal) < 0) {
+    ms_arch_review_restart(&tracee->cut.history, stop->tid, stop->signal);
+    /* Only the advisor sets breakpoints. A thread that is mid-step is released by the shift's end.
+     */
+    bool steps =
+        tracer->shared.advisor && !stop->job_control && ms_arch_has_pending_step(stop->tid);
+    int request = steps ? PTRACE_SINGLESTEP : stays ? PTRACE_CONT : PTRACE_DETACH;
+    if (ptrace(request, stop->tid, NULL, (long)stop->signal) < 0 || (steps && !stays)) {
         tracee->keepers = 0;
         ms_tracer_cancel_stop(tracer, stop->tid);
     } else if (!stays) {

@@ -134,6 +134,8 @@ static void *shift_main(void *argument)
         ms_tracer_release_signalled(tracer);
     } while (has_more && ms_tracer_is_finishing_call(tracer));
 
+    ms_vec_each(tracee, &tracer->held)
+        ms_watch_step_cancel(&tracee->watch_step);
     struct ms_tracer *late = ms_tracer_is_finishing_call(tracer) ? hand_over(tracer) : NULL;
     tracer->outlives_shift = late;
     sem_post(&tracer->shift_ended);

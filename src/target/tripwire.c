@@ -32,7 +32,7 @@ void ms_tripwire_set(struct ms_tripwire *wire, pid_t tid)
     ms_autoclose int fd =
         (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
     struct perf_event_mmap_page *page =
-        fd < 0 ? MAP_FAILED : mmap(NULL, MS_PAGE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
+        fd < 0 ? MAP_FAILED : mmap(NULL, ms_kernel_page_size(), PROT_READ, MAP_SHARED, fd, 0);
     if (page == MAP_FAILED)
         return;
     *wire = (struct ms_tripwire){
@@ -44,7 +44,7 @@ void ms_tripwire_clear(struct ms_tripwire *wire)
 {
     if (!wire->page)
         return;
-    munmap(wire->page, MS_PAGE_SIZE);
+    munmap(wire->page, ms_kernel_page_size());
     *wire = (struct ms_tripwire){0};
     wires_left++;
 }
@@ -62,7 +62,8 @@ static void *try_on_self(void *unused)
     ms_tripwire_set(&wire, gettid());
     ms_sleep(MS_MILLISECOND);
     if (wire.page && !ms_tripwire_is_intact(&wire))
-        wires_left = (long)MS_MIN(locked.rlim_cur / LOCKED_MEMORY_SHARE / MS_PAGE_SIZE, WIRES_MAX);
+        wires_left =
+            (long)MS_MIN(locked.rlim_cur / LOCKED_MEMORY_SHARE / ms_kernel_page_size(), WIRES_MAX);
     return unused;
 }
 

@@ -5,8 +5,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "memspy/target/stop.h"
 
 /* What the target loses to each thing, in nanoseconds, beyond what memspy can time. */
 struct ms_costs {
@@ -23,6 +22,7 @@ struct ms_costs {
 
 /* Times a breakpoint hit on this machine, and derives the other costs from it. */
 struct ms_costs ms_costs_measure(void);
+uint64_t ms_costs_of_stop(const struct ms_costs *costs, const struct ms_stop *stop);
 /* Returns what perf events add to a context switch, if @breakpoints of them are on. */
 uint64_t ms_costs_of_switch(const struct ms_costs *costs, uint64_t breakpoints);
 /* Updates the cost of a stop from the @time between a resume and a stop that was due at once. */

@@ -28,7 +28,8 @@ struct ms_fault_engine *ms_fault_engine_create(struct ms_tracker_shared *shared,
 void ms_fault_engine_destroy(struct ms_fault_engine *engine);
 /* Does the periodic work that is due. */
 void ms_fault_engine_act(struct ms_fault_engine *engine, uint64_t now);
-bool ms_fault_engine_owns(const struct ms_fault_engine *engine, pid_t tid, int signal, int fd);
+const struct ms_perf_event *ms_fault_engine_event(const struct ms_fault_engine *engine, pid_t tid,
+                                                  int signal, int fd);
 /* Is offered every stop of the process. Returns true if it has resumed the thread. */
 bool ms_fault_engine_take_stop(struct ms_fault_engine *engine, const struct ms_stop *stop);
 /* Returns an address that a system call of the thread has just faulted in, or 0. */

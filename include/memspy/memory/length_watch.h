@@ -36,6 +36,7 @@ void ms_length_watch_destroy(struct ms_length_watch *watch);
 /* Does the periodic work that is due. Returns false once its time is up, or no container is left.
  */
 bool ms_length_watch_act(struct ms_length_watch *watch, uint64_t now);
-bool ms_length_watch_owns(const struct ms_length_watch *watch, pid_t tid, int signal, int fd);
+const struct ms_perf_event *ms_length_watch_event(const struct ms_length_watch *watch, pid_t tid,
+                                                  int signal, int fd);
 /* Is offered every stop of the process. Returns true if it has resumed the thread. */
 bool ms_length_watch_take_stop(struct ms_length_watch *watch, const struct ms_stop *stop);

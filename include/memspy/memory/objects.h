@@ -18,7 +18,7 @@
 /* Whether a reference count is a dead object's: 0, or from 3.14 the free list's link. */
 static inline bool ms_refcount_is_dead(uint64_t word)
 {
-    return !word || (word >> 32 && !(word >> 47) && word % sizeof(uint64_t) == 0);
+    return !word || (word >> 32 && !(word >> MS_ADDRESS_BITS) && word % sizeof(uint64_t) == 0);
 }
 
 bool ms_is_gc_type(const struct ms_tracked_process *tracked, uint64_t address);

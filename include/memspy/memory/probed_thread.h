@@ -77,7 +77,7 @@ static inline struct ms_probed_thread *ms_probed_thread_of(struct ms_traced_thre
 /* Opens the thread's perf events, which send @signal. Returns NULL, with errno set, on failure. */
 struct ms_probed_thread *ms_probed_thread_open(pid_t tid, int signal, struct ms_error *err);
 void ms_probed_thread_close(struct ms_probed_thread *probed);
-bool ms_probed_thread_owns(struct ms_probed_thread *probed, int fd);
+const struct ms_perf_event *ms_probed_thread_event(struct ms_probed_thread *probed, int fd);
 /* Returns what the thread's events add to one context switch, in nanoseconds. */
 uint64_t ms_probed_thread_switch_cost(const struct ms_costs *costs,
                                       struct ms_traced_thread *traced);

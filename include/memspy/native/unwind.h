@@ -22,8 +22,8 @@ struct ms_native_frame {
     struct ms_module *module;
     struct ms_range function;
     bool in_fragment;
-    bool is_guessed;     /* it was reached through a guess, and no anchor has confirmed that */
-    uint8_t saved_known; /* a bit for each of these; 0 unless they were asked for */
+    bool is_guessed;      /* it was reached through a guess, and no anchor has confirmed that */
+    uint16_t saved_known; /* a bit for each of these; 0 unless they were asked for */
     uint64_t saved[MS_CALLEE_SAVED_COUNT];
 };
 
@@ -64,7 +64,11 @@ enum ms_unwind_end ms_unwind(struct ms_unwinder *unwinder, struct ms_unwind_job 
 struct ms_function_body {
     struct ms_range function;
     uint64_t pc;
-    uint64_t frame_size; /* 0 if it goes by the frame pointer */
+    /* How far these lie below the caller's stack pointer. Of the first two, at most one is not 0.
+     */
+    uint64_t frame_size;
+    uint64_t frame_pointer_depth;
+    uint64_t return_depth; /* where the return address is saved */
 };
 
 bool ms_unwind_describe(struct ms_unwinder *unwinder, struct ms_modules *modules, uint64_t function,

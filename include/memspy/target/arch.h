@@ -1,88 +1,78 @@
 /*
- * What depends on the CPU: registers, system call numbers and machine code. The tracer, the
+ * What depends on the CPU: registers, stops in system calls, and machine code. The tracer, the
  * unwinder in native/, and the code in sample/, memory/ and dump/ that inspects threads use it.
  */
 #pragma once
-
-#if !defined(__x86_64__)
-#error "memspy runs on x86-64 only"
-#endif
 
 #include <elf.h>
 #include <sys/types.h>
 #include <sys/user.h>
 
-#include "memspy/target/reader.h"
+#include "memspy/target/syscalls.h"
 
-#define MS_ELF_MACHINE EM_X86_64
-/* Bytes below the stack pointer that a function may still be using. */
-#define MS_RED_ZONE 128
+#if defined(__x86_64__)
+#include "memspy/target/arch_x86_64.h"
+#elif defined(__aarch64__)
+#include "memspy/target/arch_aarch64.h"
+#else
+#error "memspy runs on x86-64 and aarch64 only"
+#endif
+
 /* A caller's stack pointer is a multiple of this. */
 #define MS_STACK_ALIGNMENT 16
-/* The top of a frame: its return address, then the registers that it saved for its caller. */
-#define MS_RETURN_ADDRESS_SIZE 8
-#define MS_SAVE_AREA_SIZE 56
-/* How far the frame pointer, where there is one, lies below the caller's stack pointer. */
-#define MS_FRAME_RECORD_SIZE 16
-
-/* Registers go by their DWARF numbers, as in libunwind. */
-enum {
-    MS_REG_FP = 6,
-    MS_REG_SP = 7,
-    MS_REG_PC = 16,
-    MS_REG_COUNT = 17,
-    MS_CALLEE_SAVED_COUNT = 6,
-};
 
 extern const int ms_callee_saved[MS_CALLEE_SAVED_COUNT];
 
 struct ms_regs {
     uint64_t value[MS_REG_COUNT];
-    uint32_t known;          /* a bit per register: /proc gives only a few of a sleeping thread's */
-    uint64_t thread_pointer; /* the pthread_t, or 0 if unknown */
+    uint64_t known;          /* a bit per register: /proc gives only a few of a sleeping thread's */
+    uint64_t thread_pointer; /* at the pthread_t or just after its struct; 0 if unknown */
 };
 
 void ms_regs_set(struct ms_regs *regs, int number, uint64_t value);
 bool ms_regs_have(const struct ms_regs *regs, int number);
 
-/*
- * Returns an integer argument. Valid at a function's first instruction, where the return address is
- * on top of the stack.
- */
+/* These two are valid at a function's first instruction. */
 uint64_t ms_regs_argument(const struct ms_regs *regs, unsigned index);
+uint64_t ms_regs_return_address(const struct ms_regs *regs, struct ms_reader *stack);
 /* Returns a function's result. Valid at the instruction after the call. */
 uint64_t ms_regs_result(const struct ms_regs *regs);
 bool ms_regs_contain(const struct ms_regs *regs, uint64_t value);
 
-/* The sample_regs_user mask for the first two arguments, and the decoder of such a sample. */
-#define MS_PERF_ARGUMENT_REGISTERS (UINT64_C(3) << 4)
+/* Decode samples of MS_PERF_ARGUMENT_REGISTERS and of MS_PERF_ALL_REGISTERS. */
 void ms_arch_perf_arguments(const uint64_t logged[2], uint64_t arguments[2]);
-/* The mask and the decoder for all the registers of struct ms_regs. */
-#define MS_PERF_ALL_REGISTERS UINT64_C(0xff01ff)
 void ms_arch_perf_registers(const uint64_t logged[MS_REG_COUNT], struct ms_regs *ret);
 
-#define MS_NO_SYSCALL (-1)
-
-struct ms_syscall {
-    long number;
-    uint64_t arguments[6];
-    long result; /* only in a stopped thread */
-};
-
-/* Decodes the general registers as ptrace and core files give them. */
+/* Decodes the general registers of a thread in a core. */
 void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct ms_syscall *call);
+/* Completes those with what only the thread's code shows. */
+void ms_arch_find_call(struct ms_reader *reader, struct ms_regs *regs, struct ms_syscall *call);
 /* Reads a thread that is in a ptrace stop. Returns -1 with errno set on failure. */
 int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call);
+
+/* Starts the history of a thread that has just been seized. */
+void ms_arch_note_seize(struct ms_call_history *history, pid_t tid);
+/*
+ * Notes a stop, at which the thread gets a real signal if @is_signalled. Clears @call if the thread
+ * only looks as if it had just left that call.
+ */
+void ms_arch_note_stop(struct ms_call_history *history, pid_t tid, const struct ms_regs *regs,
+                       bool is_signalled, struct ms_syscall *call);
 
 struct ms_saved_registers {
     struct user_regs_struct user;
 };
 
 /*
- * The next four functions are for a thread that has stopped at the end of a system call. They make
- * memspy's only writes to a target.
+ * The next five functions are for a thread that has stopped at the end of a system call. They make
+ * memspy's only changes to a target.
  */
-int ms_arch_set_syscall_result(pid_t tid, long result);
+
+/* Makes the thread start @call again, unless a signal handler runs first. */
+int ms_arch_restart_syscall(struct ms_call_history *history, pid_t tid,
+                            const struct ms_syscall *call);
+/* Must precede each resumption, with the @signal that it passes on, to keep that condition. */
+void ms_arch_review_restart(struct ms_call_history *history, pid_t tid, int signal);
 int ms_arch_save_registers(pid_t tid, struct ms_saved_registers *ret);
 /* Makes the thread execute the same system call instruction again, this time for @call. */
 int ms_arch_repeat_syscall(pid_t tid, const struct ms_saved_registers *saved,
@@ -90,56 +80,28 @@ int ms_arch_repeat_syscall(pid_t tid, const struct ms_saved_registers *saved,
 /*
  * Puts the thread back at the end of the original call, with @result, whatever stop it is in now.
  */
-int ms_arch_return_from_syscall(pid_t tid, const struct ms_saved_registers *saved, long result);
+int ms_arch_return_from_syscall(struct ms_call_history *history, pid_t tid,
+                                const struct ms_saved_registers *saved, long result);
 
-enum ms_syscall_trait {
-    MS_SYSCALL_WAITS = 1,      /* does nothing but wait */
-    MS_SYSCALL_RESUMES = 2,    /* after a stop it carries on, with the same deadline */
-    MS_SYSCALL_FRAGILE = 4,    /* a stop can fail it with EINTR, and calling it again is harmless */
-    MS_SYSCALL_ON_FUTEX = 8,   /* its first argument may be a futex word */
-    MS_SYSCALL_READS = 16,     /* from the descriptor that is its first argument */
-    MS_SYSCALL_RESTARTED = 32, /* restart_syscall, which continues a timed wait after a stop */
-};
-
-/* A system call's name, and what kind of thing its arguments say that it waits on. */
-struct ms_syscall_form {
-    const char *name; /* NULL for a call that seldom waits */
-    enum {
-        MS_ON_NOTHING,
-        MS_ON_DESCRIPTOR,
-        MS_ON_INPUT, /* this and the next three are a descriptor too */
-        MS_ON_OUTPUT,
-        MS_ON_FLOCK,
-        MS_ON_FCNTL,
-        MS_ON_POLL_LIST,
-        MS_ON_SELECT_SETS,
-        MS_ON_EPOLL,
-        MS_ON_CHILD,
-        MS_ON_CHOSEN_CHILD,
-        MS_ON_PATH,
-        MS_ON_PATH_IN_FOLDER,
-    } operand;
-};
-
-struct ms_syscall_form ms_syscall_form(const struct ms_syscall *call);
-/* Whether the stop or death of a thread interrupted @call before it had finished. */
-bool ms_syscall_was_blocked(const struct ms_syscall *call);
-bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait);
 /*
- * Whether interrupting an MS_SYSCALL_RESUMES call would make the kernel write to the target's
- * memory, for example the time that is left.
+ * Whether the kernel has yet to step the stopped thread over an instruction that hit a breakpoint.
+ * Only PTRACE_SINGLESTEP lets that step happen, and raises no SIGTRAP then. Any other resumption
+ * leaves the thread's breakpoints off for good.
  */
-bool ms_syscall_writes_if_interrupted(const struct ms_syscall *call, struct ms_reader *reader);
+bool ms_arch_has_pending_step(pid_t tid);
+/*
+ * Returns the address of the instruction after the memory access at @pc in the stopped thread, or 0
+ * if no breakpoint may be set there. Only for MS_WATCH_FIRES_EARLY.
+ */
+uint64_t ms_arch_after_access(pid_t tid, uint64_t pc);
 
-/* Whether an MS_SYSCALL_FRAGILE call has no timeout, so that restarting it changes nothing. */
-bool ms_syscall_waits_for_ever(const struct ms_syscall *call);
-/* Whether @call, which waits for any of several descriptors, has a timeout. */
-bool ms_syscall_polls_with_timeout(const struct ms_syscall *call);
-/* Whether @call waits for nothing but time to pass, or a signal. */
-bool ms_syscall_only_sleeps(const struct ms_syscall *call);
-/* Whether a signal could end @call with only a part of its data transferred. */
-bool ms_syscall_may_fall_short(const struct ms_syscall *call);
-
+/* Returns a saved return address without its signature. */
+uint64_t ms_arch_strip_signature(uint64_t address);
+/*
+ * Returns where a frame that ends at @top keeps its caller's registers. The return address is
+ * @return_depth below @top.
+ */
+struct ms_range ms_arch_save_area(uint64_t top, uint64_t return_depth);
 /*
  * Returns the function called by the instruction before @return_address, or 0 if the code does not
  * say.
@@ -151,19 +113,24 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address);
  */
 bool ms_arch_is_in_string_instruction(struct ms_reader *reader, uint64_t pc);
 /*
- * Returns the address of the variable that the first instruction of @code reads, or 0. @code is
- * loaded at @address.
+ * Lists the addresses of the static variables that @code, loaded at @address, may read. @ret has
+ * room for @size of them. Returns their number.
  */
-uint64_t ms_arch_loaded_variable(const uint8_t *code, size_t size, uint64_t address);
+size_t ms_arch_loaded_variables(const uint8_t *code, size_t size, uint64_t address, uint64_t *ret);
 /* Whether @code, loaded at @address, holds a direct jump into [@start, @end). */
 bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint64_t start,
                         uint64_t end);
 
-struct ms_stub_frame {
-    uint64_t size; /* from the stack pointer to the caller's */
-    bool saved_frame_pointer;
-    bool is_perf_trampoline;
+enum ms_stub {
+    MS_NO_STUB,
+    MS_STUB_JUMP, /* calls nothing, as a PLT entry */
+    MS_STUB_PERF_TRAMPOLINE,
+    MS_STUB_SIGNAL_RETURN,
 };
 
-/* Whether @pc is in one of the well-known stubs that have no unwind tables. Describes its frame. */
-bool ms_arch_recognise_stub(struct ms_reader *reader, uint64_t pc, struct ms_stub_frame *ret);
+/*
+ * If @regs are in one of the well-known stubs that have no unwind tables, makes them those of its
+ * caller. Registers that a call does not preserve may stay marked as known.
+ */
+enum ms_stub ms_arch_leave_stub(struct ms_reader *code, struct ms_reader *stack,
+                                struct ms_regs *regs);

@@ -14,9 +14,9 @@
 #include "memspy/target/pagemap.h"
 
 #define MS_PAGE_WORDS (MS_PAGE_SIZE / sizeof(uint64_t))
-/* Pages are looked up in two levels: 2^17 regions of 1 GiB cover the 47-bit address space. */
+/* Pages are looked up in two levels: regions of 1 GiB cover the address space. */
 #define MS_COPY_REGION_SHIFT 30
-#define MS_COPY_REGIONS ((size_t)1 << 17)
+#define MS_COPY_REGIONS ((size_t)1 << (MS_ADDRESS_BITS - MS_COPY_REGION_SHIFT))
 
 /* Resident bytes, and those of them that another process maps too. */
 struct ms_residence {

@@ -9,6 +9,7 @@
 
 /* A call that returned a short count, and whose thread is transferring the rest under ptrace. */
 struct ms_cut_call {
+    struct ms_call_history history;      /* of the thread, which outlasts the call */
     struct ms_saved_registers registers; /* as the call left them */
     struct ms_syscall call;              /* its result is the sum so far */
     uint64_t goal;                       /* the result at which the call is complete */
@@ -16,8 +17,10 @@ struct ms_cut_call {
     unsigned fruitless_calls;            /* consecutive follow-up calls that transferred nothing */
 };
 
+/* Whether memspy may see enough of the calls of @tid to repair them. If not, it must not trace. */
+bool ms_cut_call_is_repairable(pid_t tid);
 /* Makes the kernel restart a call that failed with EINTR, unless a signal handler runs first. */
-void ms_cut_call_restart(pid_t tid, const struct ms_syscall *call);
+void ms_cut_call_restart(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call);
 
 /* If @call was cut short, resumes the thread to move the rest, and returns true. */
 bool ms_cut_call_begin(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call);
@@ -28,4 +31,4 @@ bool ms_cut_call_begin(struct ms_cut_call *cut, pid_t tid, const struct ms_sysca
 bool ms_cut_call_continue(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *now,
                           bool is_syscall_stop);
 /* Restores the thread's registers, with the total count as the call's result. Works at any stop. */
-void ms_cut_call_end(const struct ms_cut_call *cut, pid_t tid);
+void ms_cut_call_end(struct ms_cut_call *cut, pid_t tid);

@@ -13,7 +13,7 @@
 #include "memspy/base/error.h"
 #include "memspy/target/status.h"
 
-/* How many breakpoints a thread can have: the CPU's debug address registers. */
+/* How many breakpoints a thread can have: x86-64's debug address registers. */
 #define MS_BREAKPOINT_COUNT 4
 
 enum ms_trigger {
@@ -39,6 +39,7 @@ struct ms_perf_event {
     bool is_on;
     uint64_t period;
     struct ms_perf_event_count counted;
+    bool is_watchpoint;
     bool is_silent;
     bool is_muted;
     bool has_limit; /* the kernel will disable it when it next fires */

@@ -3,10 +3,24 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #include "memspy/base/vec.h"
 
+/* The unit in which memspy copies and caches memory: the smallest page that any kernel has. */
 #define MS_PAGE_SIZE UINT64_C(4096)
+/* The kernel maps nothing higher, unless a program asks for that. */
+#ifdef __aarch64__
+#define MS_ADDRESS_BITS 48
+#else
+#define MS_ADDRESS_BITS 47
+#endif
+
+/* The unit of page faults, pagemap and mmap on this machine, which may be 16 or 64 KiB. */
+static inline uint64_t ms_kernel_page_size(void)
+{
+    return (uint64_t)getpagesize();
+}
 
 struct ms_range {
     uint64_t start;

@@ -34,6 +34,7 @@ struct ms_status {
     uint64_t blocked_signals;
     uint64_t ignored_signals;
     uint64_t pending_signals; /* those for the whole process */
+    uint64_t own_pending_signals;
     bool seccomp;
 };
 

@@ -9,6 +9,7 @@
 #include "memspy/target/cut_call.h"
 #include "memspy/target/stop.h"
 #include "memspy/target/stop_clock.h"
+#include "memspy/target/watch_step.h"
 
 enum ms_tracee_request {
     MS_TRACEE_NO_REQUEST,
@@ -28,6 +29,7 @@ struct ms_tracee {
     bool is_finishing;    /* it is transferring the rest of the call in @cut */
     bool has_stop;        /* @stop has been reported, and the thread not yet resumed */
     struct ms_cut_call cut;
+    struct ms_watch_step watch_step;
     struct ms_stop stop;
 };
 

@@ -1,14 +1,10 @@
-/*
- * Implements the system call parts of arch.h for x86-64: which calls a thread may block in for
- * long, and what a ptrace stop does to each.
- */
+#include "memspy/target/syscalls.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
-
-#include "memspy/target/arch.h"
 
 #ifndef SYS_epoll_pwait2
 #define SYS_epoll_pwait2 441
@@ -55,34 +51,26 @@ static const struct ms_syscall_form forms[] = {
     CALL(io_uring_enter, DESCRIPTOR),
     CALL(mq_timedsend, DESCRIPTOR),
     CALL(mq_timedreceive, DESCRIPTOR),
-    CALL(poll, POLL_LIST),
     CALL(ppoll, POLL_LIST),
-    CALL(select, SELECT_SETS),
     CALL(pselect6, SELECT_SETS),
-    CALL(epoll_wait, EPOLL),
     CALL(epoll_pwait, EPOLL),
     CALL(epoll_pwait2, EPOLL),
     CALL(wait4, CHILD),
     CALL(waitid, CHOSEN_CHILD),
-    CALL(open, PATH),
-    CALL(stat, PATH),
-    CALL(lstat, PATH),
     CALL(statfs, PATH),
-    CALL(access, PATH),
-    CALL(unlink, PATH),
-    CALL(rename, PATH),
-    CALL(mkdir, PATH),
-    CALL(readlink, PATH),
     CALL(execve, PATH),
     CALL(openat, PATH_IN_FOLDER),
     CALL(newfstatat, PATH_IN_FOLDER),
     CALL(statx, PATH_IN_FOLDER),
     CALL(unlinkat, PATH_IN_FOLDER),
+    CALL(faccessat, PATH_IN_FOLDER),
+    CALL(renameat, PATH_IN_FOLDER),
+    CALL(mkdirat, PATH_IN_FOLDER),
+    CALL(readlinkat, PATH_IN_FOLDER),
     CALL(futex, NOTHING),
     CALL(nanosleep, NOTHING),
     CALL(clock_nanosleep, NOTHING),
     CALL(restart_syscall, NOTHING),
-    CALL(pause, NOTHING),
     CALL(rt_sigsuspend, NOTHING),
     CALL(rt_sigtimedwait, NOTHING),
     CALL(semop, NOTHING),
@@ -91,7 +79,6 @@ static const struct ms_syscall_form forms[] = {
     CALL(msgrcv, NOTHING),
     CALL(io_getevents, NOTHING),
     CALL(getrandom, NOTHING),
-    CALL(vfork, NOTHING),
     CALL(clone, NOTHING),
     CALL(clone3, NOTHING),
     CALL(mmap, NOTHING),
@@ -100,6 +87,21 @@ static const struct ms_syscall_form forms[] = {
     CALL(sync, NOTHING),
     CALL(kill, NOTHING),
     CALL(tgkill, NOTHING),
+#ifdef SYS_poll /* aarch64 has only the newer forms of these */
+    CALL(poll, POLL_LIST),
+    CALL(select, SELECT_SETS),
+    CALL(epoll_wait, EPOLL),
+    CALL(pause, NOTHING),
+    CALL(vfork, NOTHING),
+    CALL(open, PATH),
+    CALL(stat, PATH),
+    CALL(lstat, PATH),
+    CALL(access, PATH),
+    CALL(unlink, PATH),
+    CALL(rename, PATH),
+    CALL(mkdir, PATH),
+    CALL(readlink, PATH),
+#endif
 };
 
 struct ms_syscall_form ms_syscall_form(const struct ms_syscall *call)
@@ -126,14 +128,10 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
         [SYS_restart_syscall] = SLEEP | MS_SYSCALL_ON_FUTEX | MS_SYSCALL_RESTARTED,
         [SYS_nanosleep] = SLEEP,
         [SYS_clock_nanosleep] = SLEEP,
-        [SYS_poll] = SLEEP,
-        [SYS_pause] = SLEEP,
         [SYS_wait4] = SLEEP,
         [SYS_waitid] = SLEEP,
-        [SYS_select] = SLEEP,
         [SYS_pselect6] = SLEEP,
         [SYS_ppoll] = SLEEP,
-        [SYS_epoll_wait] = FRAGILE_WAIT,
         [SYS_epoll_pwait] = FRAGILE_WAIT,
         [SYS_epoll_pwait2] = FRAGILE_WAIT,
         [SYS_rt_sigtimedwait] = FRAGILE_WAIT,
@@ -157,10 +155,26 @@ bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)
         [SYS_sendmmsg] = MS_SYSCALL_FRAGILE,
         [SYS_sendfile] = MS_SYSCALL_FRAGILE,
         [SYS_splice] = MS_SYSCALL_FRAGILE,
+#ifdef SYS_poll
+        [SYS_poll] = SLEEP,
+        [SYS_pause] = SLEEP,
+        [SYS_select] = SLEEP,
+        [SYS_epoll_wait] = FRAGILE_WAIT,
+#endif
     };
     return call->number >= 0 && (size_t)call->number < MS_COUNT(traits) &&
            (traits[call->number] & trait);
 }
+
+/* No call has these numbers, which let the code below name the older calls on every CPU. */
+#ifndef SYS_poll
+enum {
+    SYS_poll = -5,
+    SYS_pause,
+    SYS_select,
+    SYS_epoll_wait
+};
+#endif
 
 bool ms_syscall_waits_for_ever(const struct ms_syscall *call)
 {
@@ -228,6 +242,9 @@ bool ms_syscall_only_sleeps(const struct ms_syscall *call)
     case SYS_select:
     case SYS_pselect6:
         return !call->arguments[0];
+    /* This is how libc makes a pause where there is no such call. */
+    case SYS_ppoll:
+        return !call->arguments[1];
     case SYS_restart_syscall:
         return call->arguments[0] < MS_PAGE_SIZE;
     default:
