@@ -7,9 +7,8 @@ from pathlib import Path
 
 import interpreters
 import pytest
-from browser import Page, start_chromium
 from captures import sample_story
-from harness import MEMSPY, TARGETS, TOOLS, Target, compile_library, memspy, run
+from harness import MEMSPY, TARGETS, TOOLS, Target, compile_library, compile_program, memspy, run
 from terminal import Terminal
 
 # With this set, a test that lacks a program fails instead of being skipped.
@@ -166,9 +165,7 @@ def hops(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def confine(tmp_path_factory):
-    path = tmp_path_factory.mktemp("confine") / "confine"
-    run("cc", "-o", path, TARGETS / "confine.c")
-    return path
+    return compile_program("confine.c", tmp_path_factory.mktemp("confine") / "confine")
 
 
 @pytest.fixture(scope="session")
@@ -306,6 +303,9 @@ def story(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chromium(need):
+    # Selenium takes seconds to import under emulation.
+    from browser import start_chromium
+
     need(shutil.which("chromium") and shutil.which("chromedriver"), "Chromium and its driver")
     driver = start_chromium()
     yield driver
@@ -315,6 +315,8 @@ def chromium(need):
 @pytest.fixture
 def open_page(chromium):
     """Opens a file in the browser, and afterwards checks that its console stayed empty."""
+    from browser import Page
+
     chromium.get_log("browser")
     yield lambda path: Page(chromium, path)
     assert chromium.get_log("browser") == []

@@ -3,8 +3,10 @@
 import functools
 import json
 import os
+import platform
 import re
 import select
+import shlex
 import shutil
 import signal
 import struct
@@ -18,6 +20,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ROOT / "tests" / "targets"
+PRECOMPILED = ROOT / "build" / "precompiled"
 MEMSPY = str(Path(os.environ.get("MEMSPY", ROOT / "build" / "memspy")).resolve())
 TOOLS = Path(os.environ.get("MEMSPY_TOOLS", Path.home() / ".cache" / "memspy"))
 # Only a hang gets this far: no test depends on how fast anything is.
@@ -26,7 +29,14 @@ GAP = "[unwind gap]"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # A prefix for programs whose shares of time are only true while other tests leave them a CPU.
 WITH_PRIORITY = ["nice", "-n", "-20"] * (os.geteuid() == 0)
-PERF_EVENT_OPEN = 298
+SYSCALLS = {
+    "x86_64": dict(read=0, write=1, ptrace=101, ppoll=271, perf_event_open=298, vm_readv=310),
+    "aarch64": dict(read=63, write=64, ptrace=117, ppoll=73, perf_event_open=241, vm_readv=270),
+}[platform.machine()]
+PERF_EVENT_OPEN = SYSCALLS["perf_event_open"]
+COMPILERS = {"cc": os.environ.get("CC", "cc"), "c++": os.environ.get("CXX", "c++")}
+# These are preloaded into memspy, so they need its libc, whichever the target has.
+PRELOADED = {"failing_calls.c", "slow_ptrace.c", "slow_reads.c", "sparse_proc.c"}
 # Linux gives out no process id above 2**22.
 NO_PID = 2**31 - 1
 
@@ -44,6 +54,11 @@ def wait_until(condition, what="the condition"):
 def status_of(pid, tid=None):
     text = Path(f"/proc/{pid}/task/{tid or pid}/status").read_text(errors="replace")
     return dict(line.split(":\t", 1) for line in text.splitlines() if ":\t" in line)
+
+
+def is_in_call(pid, name, *first_arguments):
+    wanted = [str(SYSCALLS[name]), *map(hex, first_arguments)]
+    return Path(f"/proc/{pid}/syscall").read_text().split()[: len(wanted)] == wanted
 
 
 def shared_bytes(pid):
@@ -258,9 +273,19 @@ def run(*command, **options):
     return subprocess.run([str(word) for word in command], check=True, **options)
 
 
-def compile_library(source, output, *flags, compiler="cc"):
-    run(compiler, "-shared", "-fPIC", "-O2", *flags, "-o", output, TARGETS / source)
+def compile_program(source, output, *flags, compiler="cc"):
+    """Compilers are slow under emulation, so scripts/platforms/guest-tests runs some beforehand."""
+    ready = PRECOMPILED / " ".join(map(str, [compiler, source, *flags]))
+    if os.path.exists(ready):
+        shutil.copy(ready, output)
+    else:
+        command = compiler if source in PRELOADED else COMPILERS.get(compiler, compiler)
+        run(*shlex.split(command), *flags, "-o", output, TARGETS / source)
     return output
+
+
+def compile_library(source, output, *flags, compiler="cc"):
+    return compile_program(source, output, "-shared", "-fPIC", "-O2", *flags, compiler=compiler)
 
 
 def disown_debug_files(path):

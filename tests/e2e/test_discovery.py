@@ -18,6 +18,7 @@ from harness import (
     dump,
     functions,
     in_order,
+    is_in_call,
     memspy,
     names,
     record,
@@ -33,10 +34,7 @@ copyable = pytest.mark.pythons(test=lambda python: python.origin in ("system", "
 
 
 def only_thread(target, **options):
-    wait_until(
-        lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith("0 0x0 "),
-        "the target to read",
-    )
+    wait_until(lambda: is_in_call(target.pid, "read", 0), "the target to read")
     (thread,) = dump(target, "--native", **options)["threads"]
     return thread
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import zstandard
-from harness import MEMSPY, ROOT, complaint, memspy, run, wait_until
+from harness import MEMSPY, ROOT, complaint, is_in_call, memspy, run, wait_until
 from heaps import exact_snapshot, heap_snapshot, holders, total
 
 STORED = ROOT / "tests" / "captures" / "version-1.mheap"
@@ -74,8 +74,7 @@ def test_watch_in_a_terminal_shows_progress_and_can_be_cut_short(witness, termin
 
 def waits_on_no_descriptor(pid):
     """memspy also polls a socket, earlier, when it asks another test's daemon to step aside."""
-    ppoll = "271"
-    return Path(f"/proc/{pid}/syscall").read_text().split()[:3] == [ppoll, "0x0", "0x0"]
+    return is_in_call(pid, "ppoll", 0, 0)
 
 
 @pytest.fixture

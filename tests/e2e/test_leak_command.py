@@ -9,12 +9,11 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import MEMSPY, ROOT, complaint, memspy, wait_until
+from harness import MEMSPY, PERF_EVENT_OPEN, ROOT, complaint, memspy, wait_until
 from pytest import approx
 from witness import assert_runs_free, counter, ignored_signals
 
 GALLERY = ROOT / "tests" / "gallery"
-PERF_EVENT_OPEN = 298
 SECONDS = 4
 
 

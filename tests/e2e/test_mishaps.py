@@ -7,10 +7,9 @@ import resource
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
-from harness import memspy, parse_collapsed, status_of, wait_sampling, wait_until
+from harness import is_in_call, memspy, parse_collapsed, status_of, wait_sampling, wait_until
 from witness import assert_runs_free, counter, numbered_signals, wait_for_progress
 
 KILLS = int(os.environ.get("MEMSPY_KILLS", "40"))
@@ -103,7 +102,7 @@ def test_a_pipe_that_nobody_reads(witness, background):
     os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
     top = background("top", target.pid, "--batch", "-r", 1000, stdout=writer)
     os.close(writer)
-    wait_until(lambda: Path(f"/proc/{top.pid}/syscall").read_text().split()[:2] == ["1", "0x1"])
+    wait_until(lambda: is_in_call(top.pid, "write", 1))
     with numbered_signals(target, burst=1, pause=0.005):
         wait_for_progress(target, "signals_seen", by=50)
     top.terminate()

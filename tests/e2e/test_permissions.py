@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import AS_NOBODY, MEMSPY, PERF_EVENT_OPEN, memspy
+from harness import AS_NOBODY, MEMSPY, PERF_EVENT_OPEN, SYSCALLS, memspy
 
-PTRACE, PROCESS_VM_READV = 101, 310
+PTRACE, PROCESS_VM_READV = SYSCALLS["ptrace"], SYSCALLS["vm_readv"]
 
 
 @pytest.fixture

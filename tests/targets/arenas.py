@@ -10,7 +10,7 @@ import threading
 from common import held_lock, listen, say, spawn
 
 THREADS = 6
-HEADER, ALIGNMENT, PAGE = 8, 16, 4096
+HEADER, ALIGNMENT, PAGE = 8, 16, os.sysconf("SC_PAGESIZE")
 MAPPED = 1_000_000
 # More than a bin of a tcache takes: 7, or from glibc 2.43, 16.
 CACHED = 20

@@ -82,12 +82,12 @@ def types_at_a_billion():
     """Makes the count that 3.11 gives to static objects the address of something with a type."""
     libc = ctypes.CDLL(None)
     libc.mmap.restype = ctypes.c_long
-    page = 10**9 & -4096
-    words = (ctypes.c_size_t * 512).from_address(page)
+    page = 10**9 & -mmap.PAGESIZE
+    words = (ctypes.c_size_t * (mmap.PAGESIZE // 8)).from_address(page)
     say()
     listen()
-    if libc.mmap(page, 4096, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0) == page:
-        words[:] = [id(int)] * 512
+    if libc.mmap(page, mmap.PAGESIZE, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0) == page:
+        words[:] = [id(int)] * len(words)
 
 
 def left_by_a_thread():

@@ -103,9 +103,16 @@ __asm__(".text\n"
         ".globl hop_without_tables\n"
         ".type hop_without_tables, @function\n"
         "hop_without_tables:\n"
+#ifdef __aarch64__
+        "    stp x29, x30, [sp, -16]!\n"
+        "    mov x29, 1\n"
+        "    blr x0\n"
+        "    ldp x29, x30, [sp], 16\n"
+#else
         "    push %rbp\n"
         "    mov $1, %ebp\n"
         "    call *%rdi\n"
         "    pop %rbp\n"
+#endif
         "    ret\n"
         ".size hop_without_tables, . - hop_without_tables\n");

@@ -164,8 +164,9 @@ def exec_again(times, scene="exec_again"):
 def bottomless_name():
     thread = threading.current_thread()
     thread.name = "x" * 2**20
-    start = (id(thread.name) | 4095) + 1
-    say(library.make_bottomless(ctypes.c_void_p(start), ctypes.c_size_t(8192)) == 0)
+    page = os.sysconf("SC_PAGESIZE")
+    start = (id(thread.name) | page - 1) + 1
+    say(library.make_bottomless(ctypes.c_void_p(start), ctypes.c_size_t(2 * page)) == 0)
     busy()
 
 
