@@ -5,6 +5,7 @@
 
 #define MEMORY_START UINT64_C(0x100000)
 #define MEMORY_SIZE 0x10000
+#define PAGE(number) (MEMORY_START + (number)*MS_PAGE_SIZE)
 
 struct memory {
     struct ms_reader reader;
