@@ -151,11 +151,19 @@ int ms_check_capability(const struct ms_privileges *privileges, struct ms_error 
                    how_to_gain_privilege(privileges));
 }
 
+/*
+ * Levels of perf_event_paranoid above 2 come from patches in Debian's and Ubuntu's kernels, which
+ * ask for CAP_SYS_ADMIN. Only Ubuntu's kernels with the fix for its bug 2131046 take CAP_PERFMON.
+ */
 int ms_check_perf_events(struct ms_error *err)
 {
+    int paranoia = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
     if (!ms_seccomp_allows_perf_events())
         return ms_fail(err, MS_ERR_DENIED,
-                       "a seccomp filter bars perf_event_open; in Docker, add --cap-add PERFMON");
+                       "a seccomp filter bars perf_event_open; in Docker, add --cap-add PERFMON%s",
+                       paranoia > 2 ? " and run `sysctl kernel.perf_event_paranoid=2` on the host, "
+                                      "or else add --cap-add SYS_ADMIN"
+                                    : "");
     struct perf_event_attr breakpoint = {
         .type = PERF_TYPE_BREAKPOINT,
         .size = sizeof(breakpoint),
@@ -171,12 +179,12 @@ int ms_check_perf_events(struct ms_error *err)
     if (fd >= 0)
         return ms_breakpoint_trial(getuid(), err);
     int failure = errno;
-    int paranoia = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
     if (paranoia > 2 && (failure == EACCES || failure == EPERM))
-        return ms_fail(
-            err, MS_ERR_DENIED,
-            "kernel.perf_event_paranoid is %d; use sudo, or `sysctl kernel.perf_event_paranoid=2`",
-            paranoia);
+        return ms_fail(err, MS_ERR_DENIED,
+                       "kernel.perf_event_paranoid is %d; %s, or `sysctl "
+                       "kernel.perf_event_paranoid=2`%s",
+                       paranoia, getuid() ? "use sudo" : "memspy needs the host's CAP_SYS_ADMIN",
+                       getuid() ? "" : " on the host");
     return ms_fail(err, MS_ERR_SYSTEM, "the kernel gives no hardware breakpoint: %s",
                    strerror(failure));
 }

@@ -141,6 +141,19 @@ def test_doctor_on_perf_events(confine):
     assert "FAIL" not in text
 
 
+@pytest.mark.parametrize("level", [2, 3, 4])
+def test_perfmon_alone_is_not_advised_above_level_2(root, confine, level):
+    """The setting is a stand-in, in a mount namespace: the kernel's own stays as it is."""
+    script = f"""
+        mount -t tmpfs none /proc/sys/kernel &&
+        echo {level} > /proc/sys/kernel/perf_event_paranoid && exec "$@"
+    """
+    barred = ["unshare", "--mount", "sh", "-c", script, "sh", confine, "refuse", PERF_EVENT_OPEN]
+    text = memspy("doctor", prefix=barred).stdout
+    assert "--cap-add PERFMON" in text
+    assert ("SYS_ADMIN" in text) == ("perf_event_paranoid=2" in text) == (level > 2)
+
+
 @pytest.mark.parametrize(
     ("scope", "status", "remedy"), [(1, 0, "memspy run"), (2, 0, "SYS_PTRACE"), (3, 1, "restarts")]
 )
