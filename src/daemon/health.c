@@ -35,6 +35,12 @@ static json_t *errors_json(const struct ms_daemon *daemon, const struct ms_push_
         ms_autofree char *text = ms_format("a push failed: %s", push->problem.text);
         json_array_append_new(errors, ms_json_text(text));
     }
+    if (push->dropped) {
+        ms_autofree char *text =
+            ms_format("%ju profile%s dropped; the last: %s", (uintmax_t)push->dropped,
+                      ms_plural(push->dropped), push->drop_reason.text);
+        json_array_append_new(errors, ms_json_text(text));
+    }
     return errors;
 }
 
@@ -152,7 +158,7 @@ static void write_network(FILE *out, const struct ms_daemon *daemon)
                  "Profiles that the server took.");
     write_metric(out, "memspy_push_failures_total", (double)push.failures, "Pushes that failed.");
     write_metric(out, "memspy_push_dropped_total", (double)push.dropped,
-                 "Profiles that the server refused or the queue had no room for.");
+                 "Profiles that were refused, kept failing, or found no room in the queue.");
     write_metric(out, "memspy_push_queued", (double)push.queued, "Profiles waiting to be pushed.");
     write_metric(out, "memspy_push_last_success_timestamp_seconds", ms_seconds(push.last_success),
                  "When a push last succeeded, or 0.");

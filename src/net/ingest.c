@@ -18,8 +18,8 @@
  */
 #define CONNECT_SECONDS 5L
 #define REQUEST_SECONDS 15L
-/* The bytes of a response that are kept, to quote in an error message. */
-#define ANSWER_SIZE_KEPT 200
+/* The bytes of a response that are kept. Pyroscope gives its reason after a list of the labels. */
+#define ANSWER_SIZE_KEPT 600
 /* A response of more bytes than this is aborted, so that an endless one is not read. */
 #define ANSWER_SIZE_MAX ((size_t)1 << 20)
 #define BEARER "Bearer "
@@ -251,12 +251,14 @@ static struct curl_slist *prepare_request(const struct ms_ingest *ingest, struct
 
 /*
  * Whether a request that got the HTTP @status is worth retrying: a credential can be corrected, and
- * a server can recover. A redirect is not followed, and counts as a refusal.
+ * a server can recover. A redirect is not followed, and counts as a refusal. Pyroscope answers 422
+ * both for a profile that is at fault and for a failure of its own, such as a storage node that is
+ * down. Only the text of the first has the code invalid_argument.
  */
-static bool may_succeed_later(long status)
+static bool may_succeed_later(long status, const char *answer)
 {
     return status < 200 || status >= 500 || status == 401 || status == 403 || status == 408 ||
-           status == 429;
+           status == 429 || (status == 422 && !strstr(answer, "invalid_argument: "));
 }
 
 struct ms_ingest_outcome ms_ingest_send(struct ms_ingest *ingest, struct ms_upload upload,
@@ -285,7 +287,7 @@ struct ms_ingest_outcome ms_ingest_send(struct ms_ingest *ingest, struct ms_uplo
     else
         ms_error_set(&outcome.problem, MS_ERR_SYSTEM, "%s",
                      *exchange.error ? exchange.error : api.curl_easy_strerror(result));
-    if (outcome.kind != MS_INGEST_TAKEN && !may_succeed_later(status))
+    if (outcome.kind != MS_INGEST_TAKEN && !may_succeed_later(status, exchange.answer))
         outcome.kind = MS_INGEST_REFUSED;
     outcome.retry_after = (uint64_t)MS_MIN(MS_MAX(retry_after, 0), INT32_MAX) * MS_SECOND;
     return outcome;

@@ -72,6 +72,8 @@ static int check_label(const struct ms_ingest_options *options, size_t number, s
             (int)length, label);
     if (ms_starts_with(label, "service_name="))
         return ms_fail(err, MS_ERR_USAGE, "give service_name with --service");
+    if (ms_starts_with(label, "pyroscope_spy="))
+        return ms_fail(err, MS_ERR_USAGE, "Pyroscope sets the label pyroscope_spy itself");
     for (size_t i = 0; i < number; i++) {
         if (strncmp(options->labels[i], label, length + 1) == 0)
             return ms_fail(err, MS_ERR_USAGE, "the label %.*s is given twice", (int)length, label);

@@ -10,6 +10,10 @@
 /* The most profiles, and bytes, to queue. They bound memory use while the server is down. */
 #define QUEUED_MAX 360
 #define QUEUED_BYTES_MAX ((uint64_t)16 << 20)
+/* A profile is given up after this many failures that each followed the success of another. */
+#define OWN_FAILURES_MAX 4
+/* Pyroscope refuses an older profile. */
+#define AGE_MAX (3600 * MS_SECOND)
 /* The wait before a retry doubles from the first to the second, to spare a failing server. */
 #define BACKOFF_MIN MS_SECOND
 #define BACKOFF_MAX (60 * MS_SECOND)
@@ -23,28 +27,58 @@
  */
 #define JOINING_TIME (2 * MS_SECOND)
 
+struct entry {
+    struct ms_upload upload;
+    uint64_t queued_at;
+    unsigned tries;
+    unsigned own_failures;
+    uint64_t sent_before; /* the count of all that were sent, at its last try */
+};
+
 struct ms_pusher {
     struct ms_ingest *ingest;
     pthread_t thread;
     _Atomic uint64_t deadline; /* MS_NEVER until ms_pusher_finish */
     pthread_mutex_t lock;
     pthread_cond_t change;
-    MS_VEC(struct ms_upload) queue; /* oldest first, without the one being sent */
+    MS_VEC(struct entry) queue; /* in no order, and without the one being sent */
     struct ms_push_stats stats;
 };
 
-static struct ms_upload take_oldest(struct ms_pusher *pusher)
+static bool is_older(const struct entry *a, const struct entry *b)
 {
-    struct ms_upload oldest = pusher->queue.items[0];
-    ms_vec_remove_first(&pusher->queue);
-    return oldest;
+    return a->queued_at < b->queued_at;
 }
 
-static void discard(struct ms_pusher *pusher, struct ms_upload *upload)
+/* Those with the fewest tries go first, so that a profile that always fails holds up no other. */
+static bool is_due_sooner(const struct entry *a, const struct entry *b)
+{
+    return a->tries == b->tries ? is_older(a, b) : a->tries < b->tries;
+}
+
+static struct entry take_first(struct ms_pusher *pusher,
+                               bool (*is_before)(const struct entry *, const struct entry *))
+{
+    size_t first = 0;
+    for (size_t i = 1; i < pusher->queue.count; i++)
+        first = is_before(&pusher->queue.items[i], &pusher->queue.items[first]) ? i : first;
+    struct entry entry = pusher->queue.items[first];
+    ms_vec_remove(&pusher->queue, first);
+    return entry;
+}
+
+static void discard(struct ms_pusher *pusher, struct entry entry)
 {
     pusher->stats.queued--;
-    pusher->stats.queued_bytes -= upload->pprof.size;
-    free((void *)ms_steal(upload->pprof.data));
+    pusher->stats.queued_bytes -= entry.upload.pprof.size;
+    free((void *)entry.upload.pprof.data);
+}
+
+static void drop(struct ms_pusher *pusher, struct entry entry, const char *reason)
+{
+    discard(pusher, entry);
+    pusher->stats.dropped++;
+    ms_error_set(&pusher->stats.drop_reason, MS_ERR_SYSTEM, "%s", reason);
 }
 
 /*
@@ -64,23 +98,35 @@ static void count_outcome(struct ms_pusher *pusher, const struct ms_ingest_outco
     stats->is_failing = outcome->kind != MS_INGEST_TAKEN;
     stats->sent += !stats->is_failing;
     stats->failures += stats->is_failing;
-    stats->dropped += outcome->kind == MS_INGEST_REFUSED;
     if (stats->is_failing)
         stats->problem = outcome->problem;
     else
         stats->last_success = ms_clock_read(CLOCK_REALTIME);
 }
 
+/*
+ * Queues @entry again, or gives it up. A failure counts against it only if another profile got
+ * through since its last try, so that an outage of the server costs none.
+ */
+static void retry_or_drop(struct ms_pusher *pusher, struct entry entry)
+{
+    entry.own_failures += entry.tries++ && pusher->stats.sent > entry.sent_before;
+    entry.sent_before = pusher->stats.sent;
+    if (entry.own_failures < OWN_FAILURES_MAX)
+        ms_vec_push(&pusher->queue, entry);
+    else
+        drop(pusher, entry, pusher->stats.problem.text);
+}
+
 static void *run(void *context)
 {
     struct ms_pusher *pusher = context;
-    struct ms_upload upload = {0};
     uint64_t backoff = BACKOFF_MIN;
     uint64_t due = 0;
     pthread_mutex_lock(&pusher->lock);
     for (;;) {
         bool is_finishing = pusher->deadline != MS_NEVER;
-        bool has_work = upload.pprof.data || pusher->queue.count;
+        bool has_work = pusher->queue.count;
         if (is_finishing && (!has_work || ms_now() >= pusher->deadline))
             break;
         if (!is_finishing && (!has_work || ms_now() < due)) {
@@ -88,23 +134,30 @@ static void *run(void *context)
             pthread_cond_clockwait(&pusher->change, &pusher->lock, CLOCK_MONOTONIC, &until);
             continue;
         }
-        upload = upload.pprof.data ? upload : take_oldest(pusher);
+        struct entry entry = take_first(pusher, is_due_sooner);
+        if (ms_now() - entry.queued_at > AGE_MAX) {
+            drop(pusher, entry, "it could not be pushed within an hour");
+            continue;
+        }
         pthread_mutex_unlock(&pusher->lock);
         struct ms_ingest_outcome outcome =
-            ms_ingest_send(pusher->ingest, upload, &pusher->deadline);
+            ms_ingest_send(pusher->ingest, entry.upload, &pusher->deadline);
         pthread_mutex_lock(&pusher->lock);
         count_outcome(pusher, &outcome);
-        if (outcome.kind != MS_INGEST_LATER) {
-            discard(pusher, &upload);
-            backoff = BACKOFF_MIN;
-        } else if (is_finishing) {
-            break;
-        } else {
+        if (outcome.kind == MS_INGEST_LATER) {
+            retry_or_drop(pusher, entry);
+            if (is_finishing)
+                break;
             due = next_try(backoff, outcome.retry_after);
             backoff = MS_MIN(backoff * 2, BACKOFF_MAX);
+            continue;
         }
+        if (outcome.kind == MS_INGEST_TAKEN)
+            discard(pusher, entry);
+        else
+            drop(pusher, entry, outcome.problem.text);
+        backoff = BACKOFF_MIN;
     }
-    free((void *)upload.pprof.data);
     pthread_mutex_unlock(&pusher->lock);
     return NULL;
 }
@@ -131,15 +184,12 @@ void ms_pusher_add(struct ms_pusher *pusher, struct ms_upload upload)
     struct ms_push_stats *stats = &pusher->stats;
     upload.pprof.data = memcpy(ms_alloc(upload.pprof.size), upload.pprof.data, upload.pprof.size);
     pthread_mutex_lock(&pusher->lock);
-    ms_vec_push(&pusher->queue, upload);
+    ms_vec_push(&pusher->queue, (struct entry){.upload = upload, .queued_at = ms_now()});
     stats->queued++;
     stats->queued_bytes += upload.pprof.size;
     while (pusher->queue.count &&
-           (stats->queued > QUEUED_MAX || stats->queued_bytes > QUEUED_BYTES_MAX)) {
-        struct ms_upload oldest = take_oldest(pusher);
-        discard(pusher, &oldest);
-        stats->dropped++;
-    }
+           (stats->queued > QUEUED_MAX || stats->queued_bytes > QUEUED_BYTES_MAX))
+        drop(pusher, take_first(pusher, is_older), "the queue was full");
     pthread_cond_signal(&pusher->change);
     pthread_mutex_unlock(&pusher->lock);
 }
@@ -164,8 +214,8 @@ struct ms_push_stats ms_pusher_finish(struct ms_pusher *pusher)
     /* A thread that is stuck may yet wake, so what it uses must not be freed. */
     if (!has_ended)
         return stats;
-    ms_vec_each(upload, &pusher->queue)
-        free((void *)upload->pprof.data);
+    ms_vec_each(entry, &pusher->queue)
+        free((void *)entry->upload.pprof.data);
     ms_vec_free(&pusher->queue);
     ms_ingest_close(pusher->ingest);
     free(pusher);

@@ -162,10 +162,22 @@ START_TEST(only_plain_http_beyond_loopback_exposes_a_secret)
 }
 END_TEST
 
+START_TEST(the_servers_own_labels_are_usage_errors)
+{
+    static const char *const labels[] = {"__name__=a", "service_name=a", "pyroscope_spy=a"};
+    for (size_t i = 0; i < MS_COUNT(labels); i++) {
+        struct ms_ingest_options options = {
+            .url = "http://localhost", .labels = {labels[i]}, .label_count = 1};
+        struct ms_error err;
+        ck_assert_msg(ms_ingest_check(&options, &err) < 0, "%s", labels[i]);
+    }
+}
+END_TEST
+
 Suite *net_suite(void)
 {
-    return SUITE_OF("net", the_queue_is_bounded_in_count_and_in_bytes, the_route_is_added_once,
-                    labels_are_escaped, bad_urls_are_usage_errors,
-                    a_url_that_libcurl_refuses_fails_at_once,
-                    only_plain_http_beyond_loopback_exposes_a_secret);
+    return SUITE_OF(
+        "net", the_queue_is_bounded_in_count_and_in_bytes, the_route_is_added_once,
+        labels_are_escaped, bad_urls_are_usage_errors, a_url_that_libcurl_refuses_fails_at_once,
+        only_plain_http_beyond_loopback_exposes_a_secret, the_servers_own_labels_are_usage_errors);
 }

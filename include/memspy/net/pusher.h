@@ -1,7 +1,6 @@
 /*
- * Queues profiles for --push and sends them in order from a thread of its own, retrying while the
- * server is unavailable. daemon/uploads.c adds the profiles, and daemon/health.c reports the
- * counters.
+ * Queues profiles for --push and sends them from a thread of its own, retrying while the server is
+ * unavailable. daemon/uploads.c adds the profiles, and daemon/health.c reports the counters.
  */
 #pragma once
 
@@ -12,12 +11,13 @@ struct ms_pusher;
 struct ms_push_stats {
     uint64_t sent;
     uint64_t failures; /* failed requests, including each retry */
-    uint64_t dropped;  /* profiles that the server refused, or that the queue had no room for */
+    uint64_t dropped;  /* profiles that were refused, kept failing, or found no room */
     uint64_t queued;
     uint64_t queued_bytes;
-    uint64_t last_success;   /* nanoseconds since 1970, or 0 */
-    bool is_failing;         /* the last request failed */
-    struct ms_error problem; /* the error of the last request that failed */
+    uint64_t last_success;       /* nanoseconds since 1970, or 0 */
+    bool is_failing;             /* the last request failed */
+    struct ms_error problem;     /* the error of the last request that failed */
+    struct ms_error drop_reason; /* of the last profile that was dropped */
 };
 
 /* Starts the thread. Takes over @ingest, even on failure. */
