@@ -1,8 +1,6 @@
 #include "memspy/daemon/feed.h"
 
-#include "memspy/base/text.h"
-#include "memspy/report/formats.h"
-#include "memspy/report/report.h"
+#include "memspy/analysis/leak_estimate.h"
 
 /* Samples come this late at most, since the sampler holds them to count their CPU time. */
 #define LATENESS (300 * MS_MILLISECOND)
@@ -29,21 +27,6 @@ static uint64_t date_now(const struct ms_feed *feed)
     return ms_session_date(feed->session, ms_now());
 }
 
-void ms_feed_update(struct ms_feed *feed)
-{
-    const struct ms_profile *kept = feed->memory ? &feed->memory->profile : NULL;
-    if (kept && (kept->stacks.nodes.count > NODES_MAX || kept->threads.count > THREADS_MAX ||
-                 kept->processes.count > feed->session->live.count + ENDED_PROCESSES_MAX))
-        ms_feed_free(feed);
-    if (!feed->memory && feed->session->tracker)
-        feed->memory = begin(feed, feed->session->profile.recording.end, MS_NEVER, true);
-}
-
-void ms_feed_free(struct ms_feed *feed)
-{
-    ms_feed_drop(feed, ms_steal(feed->memory));
-}
-
 struct ms_interval_profile *ms_feed_begin(struct ms_feed *feed, uint64_t start, uint64_t length)
 {
     start = start ?: date_now(feed);
@@ -68,20 +51,14 @@ void ms_feed_drop(struct ms_feed *feed, struct ms_interval_profile *interval)
     ms_interval_profile_destroy(interval);
 }
 
-static void write_pprof(const struct ms_report *report, ms_buffer *ret)
-{
-    struct ms_text_stream stream;
-    ms_write_pprof(ms_text_stream_open(&stream), report);
-    ms_autofree char *bytes = ms_text_stream_close(&stream);
-    ret->count = 0;
-    ms_buffer_add(ret, bytes, stream.size);
-}
-
-void ms_feed_write_time(const struct ms_interval_profile *interval, struct ms_report style,
+void ms_feed_write_time(struct ms_feed *feed, const struct ms_interval_profile *interval,
                         ms_buffer *ret)
 {
-    style.profile = &interval->profile;
-    write_pprof(&style, ret);
+    const struct ms_profile *profile = &interval->profile;
+    struct ms_fleet_profile fleet = {0};
+    ms_fleet_profile_add(&fleet, profile, &profile->tallies, NULL, &feed->labels);
+    ms_fleet_profile_write(&fleet, profile->recording, ret);
+    ms_fleet_profile_free(&fleet);
 }
 
 /* Zeroes what is held by processes that have ended. */
@@ -97,37 +74,85 @@ static void forget_ended(const struct ms_feed *feed, struct ms_tallies *held)
     }
 }
 
-/* Subtracts what was reported before. An estimate can fall, and no byte is reported twice. */
-static void keep_only_new(struct ms_tallies *allocated, struct ms_tallies *counted)
-{
-    ms_vec_each(tally, allocated) {
-        tally->weight -=
-            MS_MIN(tally->weight, ms_tallies_find(counted, tally->thread, tally->stack));
-        ms_tallies_add(counted, *tally);
-    }
-}
-
-void ms_feed_write_memory(const struct ms_feed *feed, struct ms_report style,
-                          struct ms_feed_mark *mark, ms_buffer *ret)
+/* Gives @fleet what is held, and the allocations that are not yet in @counted. */
+static void add_memory(struct ms_feed *feed, struct ms_tallies *counted,
+                       struct ms_fleet_profile *fleet)
 {
     struct ms_leak_estimate estimate = {0};
     struct ms_profile profile = feed->memory->profile;
-    uint64_t now = date_now(feed);
-    profile.recording.end = now;
+    profile.recording.end = date_now(feed);
     ms_leak_estimate_compute(&profile, &estimate);
     forget_ended(feed, &estimate.held);
-    if (mark) {
-        if (mark->since != profile.recording.start)
-            ms_tallies_clear(&mark->allocated);
-        keep_only_new(&estimate.allocated, &mark->allocated);
-        mark->since = profile.recording.start;
-        profile.recording.start = MS_MAX(mark->date, mark->since);
-        profile.recording.stats.time = now - MS_MIN(now, profile.recording.start);
-        mark->date = now;
-    }
-    style.profile = &profile;
-    style.estimate = &estimate;
-    style.view = MS_VIEW_HELD;
-    write_pprof(&style, ret);
+    ms_keep_new_allocations(&profile, &estimate.allocated, counted);
+    ms_fleet_profile_add(fleet, &profile, &estimate.allocated, &estimate.held, &feed->labels);
     ms_leak_estimate_free(&estimate);
+}
+
+static void add_to_totals(struct ms_feed *feed)
+{
+    if (feed->totals.profile.stacks.nodes.count > NODES_MAX)
+        ms_fleet_profile_free(&feed->totals);
+    add_memory(feed, &feed->served, &feed->totals);
+}
+
+static void drop_memory(struct ms_feed *feed)
+{
+    ms_feed_drop(feed, ms_steal(feed->memory));
+    ms_tallies_free(&feed->pushed);
+    ms_tallies_free(&feed->served);
+}
+
+static void begin_memory(struct ms_feed *feed)
+{
+    feed->memory = begin(feed, feed->session->profile.recording.end, MS_NEVER, true);
+}
+
+static void restart_memory_if_large(struct ms_feed *feed)
+{
+    const struct ms_profile *kept = &feed->memory->profile;
+    if (kept->stacks.nodes.count <= NODES_MAX && kept->threads.count <= THREADS_MAX &&
+        kept->processes.count <= feed->session->live.count + ENDED_PROCESSES_MAX)
+        return;
+    if (feed->options->listens)
+        add_to_totals(feed);
+    drop_memory(feed);
+    begin_memory(feed);
+}
+
+/* Parca takes a profile that has a duration for a delta, so a scrape is of one moment. */
+void ms_feed_write_memory(struct ms_feed *feed, ms_buffer *ret)
+{
+    add_to_totals(feed);
+    ms_fleet_profile_write(&feed->totals,
+                           (struct ms_recording){.start = date_now(feed), .memory = true}, ret);
+}
+
+void ms_feed_write_new_memory(struct ms_feed *feed, const struct ms_interval_profile *interval,
+                              ms_buffer *ret)
+{
+    struct ms_recording recording = interval->profile.recording;
+    struct ms_fleet_profile fleet = {0};
+    recording.memory = true;
+    add_memory(feed, &feed->pushed, &fleet);
+    ret->count = 0;
+    if (fleet.profile.tallies.count)
+        ms_fleet_profile_write(&fleet, recording, ret);
+    ms_fleet_profile_free(&fleet);
+    restart_memory_if_large(feed);
+}
+
+void ms_feed_update(struct ms_feed *feed)
+{
+    if (!feed->memory && feed->session->tracker)
+        begin_memory(feed);
+    /* With --push a restart follows a push, so that no allocation goes unsent. */
+    if (feed->memory && !feed->options->push.url)
+        restart_memory_if_large(feed);
+}
+
+void ms_feed_free(struct ms_feed *feed)
+{
+    drop_memory(feed);
+    ms_fleet_profile_free(&feed->totals);
+    ms_map_free(&feed->labels.given);
 }

@@ -42,7 +42,7 @@ static void answer_memory(struct ms_routes *routes, struct ms_http_request *requ
         ms_http_answer_text(request, 400,
                             "This takes no seconds; compare two with pprof's -diff_base.");
     } else {
-        ms_feed_write_memory(routes->feed, (struct ms_report){0}, NULL, &pprof);
+        ms_feed_write_memory(routes->feed, &pprof);
         answer_with(request, &pprof);
     }
 }
@@ -91,7 +91,7 @@ static void answer_pending(struct ms_routes *routes, bool all)
             ms_http_answer_text(profile.request, 400,
                                 "The client closed its side of the connection.");
         } else if (all || ms_feed_has_all(routes->feed, profile.interval)) {
-            ms_feed_write_time(profile.interval, (struct ms_report){0}, &pprof);
+            ms_feed_write_time(routes->feed, profile.interval, &pprof);
             answer_with(profile.request, &pprof);
         } else {
             continue;

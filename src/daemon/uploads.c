@@ -51,44 +51,69 @@ int ms_uploads_open(struct ms_uploads *uploads, struct ms_error *err)
     return ms_pusher_start(ingest, &uploads->pusher, err);
 }
 
+static void queue(struct ms_uploads *uploads, const struct ms_recording *recording,
+                  const ms_buffer *pprof)
+{
+    uint64_t reached = uploads->feed->session->profile.recording.end;
+    if (pprof->count)
+        ms_pusher_add(uploads->pusher, (struct ms_upload){.from = recording->start,
+                                                          .until = MS_MIN(recording->end, reached),
+                                                          .pprof = {pprof->items, pprof->count}});
+}
+
 static void send_oldest(struct ms_uploads *uploads, bool with_memory)
 {
     struct ms_interval_profile *oldest = uploads->intervals.items[0];
     const struct ms_recording *recording = &oldest->profile.recording;
-    struct ms_report style = {.is_for_fleet = true, .by_thread = uploads->options->by_thread};
-    struct ms_upload upload = {
-        .from = recording->start,
-        .until = MS_MIN(recording->end, uploads->feed->session->profile.recording.end)};
     ms_buffer pprof = {0};
     if (oldest->profile.tallies.weight) {
-        ms_feed_write_time(oldest, style, &pprof);
-        upload.pprof = (struct ms_bytes){pprof.items, pprof.count};
-        ms_pusher_add(uploads->pusher, upload);
+        ms_feed_write_time(uploads->feed, oldest, &pprof);
+        queue(uploads, recording, &pprof);
     }
     if (with_memory && uploads->feed->memory && recording->stats.time) {
-        ms_feed_write_memory(uploads->feed, style, &uploads->mark, &pprof);
-        upload.pprof = (struct ms_bytes){pprof.items, pprof.count};
-        ms_pusher_add(uploads->pusher, upload);
+        ms_feed_write_new_memory(uploads->feed, oldest, &pprof);
+        queue(uploads, recording, &pprof);
     }
     ms_vec_free(&pprof);
     ms_feed_drop(uploads->feed, oldest);
     ms_vec_remove_first(&uploads->intervals);
 }
 
-/* Logs when pushes start to fail, and when they work again. */
-static void log_changes(struct ms_uploads *uploads)
+static bool is_too_soon_after(uint64_t said_at)
 {
-    struct ms_push_stats stats = ms_pusher_stats(uploads->pusher);
-    if (stats.is_failing == uploads->was_failing ||
-        (stats.is_failing && uploads->said_at && ms_now() - uploads->said_at < REPEAT_INTERVAL))
+    return said_at && ms_now() - said_at < REPEAT_INTERVAL;
+}
+
+static struct ms_date_text date_now(void)
+{
+    return ms_date_text(ms_clock_read(CLOCK_REALTIME), MS_DATE_FORMAT);
+}
+
+/* Logs when pushes start to fail, and when they work again. */
+static void log_changes(struct ms_uploads *uploads, const struct ms_push_stats *stats)
+{
+    if (stats->is_failing == uploads->was_failing ||
+        (stats->is_failing && is_too_soon_after(uploads->said_at)))
         return;
-    uploads->was_failing = stats.is_failing;
+    uploads->was_failing = stats->is_failing;
     uploads->said_at = ms_now();
-    struct ms_date_text date = ms_date_text(ms_clock_read(CLOCK_REALTIME), MS_DATE_FORMAT);
-    if (stats.is_failing)
-        ms_say("%s: a push failed: %s", date.text, stats.problem.text);
+    struct ms_date_text date = date_now();
+    if (stats->is_failing)
+        ms_say("%s: a push failed: %s", date.text, stats->problem.text);
     else
         ms_say("%s: pushing works again.", date.text);
+}
+
+static void log_drops(struct ms_uploads *uploads, const struct ms_push_stats *stats)
+{
+    uint64_t count = stats->dropped - uploads->drops_said;
+    if (!count)
+        return;
+    uploads->drops_said = stats->dropped;
+    uploads->drops_said_at = ms_now();
+    struct ms_date_text date = date_now();
+    ms_say("%s: %ju profile%s dropped; the last: %s", date.text, (uintmax_t)count, ms_plural(count),
+           stats->drop_reason.text);
 }
 
 void ms_uploads_work(struct ms_uploads *uploads)
@@ -106,7 +131,10 @@ void ms_uploads_work(struct ms_uploads *uploads)
         ms_vec_push(&uploads->intervals,
                     ms_feed_begin(uploads->feed, start + length < reached ? 0 : start, length));
     }
-    log_changes(uploads);
+    struct ms_push_stats stats = ms_pusher_stats(uploads->pusher);
+    log_changes(uploads, &stats);
+    if (!is_too_soon_after(uploads->drops_said_at))
+        log_drops(uploads, &stats);
 }
 
 void ms_uploads_close(struct ms_uploads *uploads)
@@ -115,11 +143,11 @@ void ms_uploads_close(struct ms_uploads *uploads)
         send_oldest(uploads, !uploads->feed->session->events.targets_ended);
     struct ms_push_stats last =
         uploads->pusher ? ms_pusher_finish(ms_steal(uploads->pusher)) : (struct ms_push_stats){0};
+    log_drops(uploads, &last);
     if (last.queued)
         ms_say("%ju profile%s could not be pushed%s%s", (uintmax_t)last.queued,
                ms_plural(last.queued), last.is_failing ? ": " : " in time.",
                last.is_failing ? last.problem.text : "");
     ms_vec_free(&uploads->intervals);
-    ms_tallies_free(&uploads->mark.allocated);
     free(ms_steal(uploads->service));
 }

@@ -8,6 +8,8 @@
 #include "report/pprof.pb-c.h"
 
 #define MAPPING_ID 1
+/* Addresses stay below this, since some readers take them as signed. */
+#define ADDRESS_LIMIT ((uint64_t)1 << 62)
 /*
  * Output is compressed in pieces of this size, to bound memory: each sample lists its whole stack,
  * so the output can be far larger than the profile.
@@ -73,29 +75,29 @@ struct labels {
 
 static struct labels thread_labels(struct writer *writer, const struct ms_thread *thread)
 {
-    ms_autofree char *pid = ms_format("%d", writer->profile->processes.items[thread->process].pid);
-    ms_autofree char *tid = ms_format("%d", thread->tid);
-    const struct ms_report *report = writer->report;
     struct labels labels = {0};
-    if (!report->is_for_fleet) {
+    if (!writer->report->is_for_fleet) {
+        pid_t process = writer->profile->processes.items[thread->process].pid;
+        ms_autofree char *pid = ms_format("%d", process);
+        ms_autofree char *tid = ms_format("%d", thread->tid);
         labels.each[labels.count++] = label(writer, "pid", pid);
         labels.each[labels.count++] = label(writer, "thread_id", tid);
     }
-    if (!report->is_for_fleet || report->by_thread)
-        labels.each[labels.count++] =
-            label(writer, "thread_name", thread->name ?: thread->kernel_name);
+    const char *name = thread->name ?: thread->kernel_name;
+    if (name)
+        labels.each[labels.count++] = label(writer, "thread_name", name);
     return labels;
+}
+
+static size_t value_count(const struct ms_report *report)
+{
+    return report->view == MS_VIEW_PEAK ? 1 : 2;
 }
 
 /*
  * Sets a sample's two values. Memory has both allocated and held bytes, as in Go's heap profiles;
  * every stack that holds memory is among those that allocated.
  */
-static size_t value_count(const struct ms_report *report)
-{
-    return report->view == MS_VIEW_PEAK ? 1 : 2;
-}
-
 static void fill_values(const struct ms_report *report, const struct ms_tally *tally,
                         int64_t values[2])
 {
@@ -119,11 +121,13 @@ static void add_samples(struct writer *writer)
     const struct ms_report *report = writer->report;
     ms_vec_each(tally, report->view == MS_VIEW_HELD ? &report->estimate->allocated
                                                     : ms_report_tallies(report)) {
+        int64_t values[2];
+        fill_values(report, tally, values);
+        if (!values[0] && !values[1])
+            continue;
         locations.count = 0;
         for (uint32_t at = tally->stack; at != MS_EMPTY_STACK; at = nodes[at].caller)
             ms_vec_push(&locations, nodes[at].frame + 1);
-        int64_t values[2];
-        fill_values(report, tally, values);
         MsPprof__Sample sample = MS_PPROF__SAMPLE__INIT;
         sample.n_location_id = locations.count;
         sample.location_id = locations.items;
@@ -160,6 +164,20 @@ static uint64_t function_id(struct writer *writer, const struct ms_frame *frame)
     return entry->number;
 }
 
+/*
+ * Returns an address that depends only on what @frame says, and so is the same in every file.
+ * Grafana Alloy tells stacks apart by their addresses alone when it subtracts one file from
+ * another.
+ */
+static uint64_t address_of(const struct ms_frame *frame)
+{
+    const char *texts[] = {frame->function ?: "", frame->file ?: "", frame->module ?: ""};
+    uint64_t hash = ms_hash_pair((uint64_t)frame->line, frame->kind * 2 + frame->inlined);
+    for (size_t i = 0; i < MS_COUNT(texts); i++)
+        hash = ms_hash_pair(hash, ms_hash_bytes(texts[i], strlen(texts[i])));
+    return 1 + hash % (ADDRESS_LIMIT - 1);
+}
+
 static void fill_locations(struct writer *writer, MsPprof__Profile *message)
 {
     struct ms_pool *pool = &writer->pool;
@@ -170,6 +188,7 @@ static void fill_locations(struct writer *writer, MsPprof__Profile *message)
             ms_pool_new(pool, MsPprof__Location, MS_PPROF__LOCATION__INIT);
         location->id = i + 1;
         location->mapping_id = MAPPING_ID;
+        location->address = address_of(frame);
         ms_pool_repeat(pool, location, line, 1);
         location->line[0] = ms_pool_new(pool, MsPprof__Line, MS_PPROF__LINE__INIT);
         location->line[0]->function_id = function_id(writer, frame);
@@ -183,6 +202,7 @@ static void fill_locations(struct writer *writer, MsPprof__Profile *message)
     MsPprof__Mapping *mapping = message->mapping[0] =
         ms_pool_new(pool, MsPprof__Mapping, MS_PPROF__MAPPING__INIT);
     mapping->id = MAPPING_ID;
+    mapping->memory_limit = ADDRESS_LIMIT;
     mapping->has_functions = mapping->has_filenames = true;
     mapping->has_line_numbers = mapping->has_inline_frames = true;
 }

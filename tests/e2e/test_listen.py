@@ -6,6 +6,8 @@ import os
 import shutil
 import socket
 import subprocess
+import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import pytest
 from daemons import get, metrics, status, wait_for_samples
 from harness import MEMSPY, PATIENCE, complaint, dump, memspy, pprof_rows, run, wait_until
 from leaks import wait_for_evidence
-from pyroscope import read_pprof
+from pyroscope import Alloy, read_pprof
 
 PROFILE = "/debug/pprof/profile"
 
@@ -65,12 +67,40 @@ def test_go_tool_pprof_shows_the_leak(leaky, serve, pprof):
     assert get(address, "/debug/pprof/heap?seconds=5")[0] == 400
 
 
+def test_scrapes_of_memory_suit_alloy_and_parca(system_python, start, serve):
+    address = serve(start(system_python, "two_leaks.py"), "--memory")
+    alloy, allocated, functions = Alloy(), Counter(), {}
+
+    def scrape():
+        before = time.time()
+        profile = read_pprof(get(address, "/debug/pprof/allocs")[1])
+        assert before - 1 < profile.date < time.time() + 1
+        assert (profile.seconds, profile.label_names) == (0, set())
+        for sample in profile.samples:
+            for place, function in zip(sample.addresses, sample.functions, strict=True):
+                assert functions.setdefault(place, function) == function
+        leaves = alloy.delta(profile)
+        assert leaves["inuse_space"] == profile.leaves["inuse_space"]
+        allocated.update(leaves["alloc_space"])
+        assert allocated == profile.leaves["alloc_space"]
+        return leaves["inuse_space"]
+
+    def scrape_until_sampled(seen):
+        scrape()
+        return seen.is_enough(2)
+
+    wait_for_evidence(serve.daemon, "ring", scrape_until_sampled)
+    held = scrape()
+    assert held["large"] / held.total() > 0.75
+
+
 def test_a_profile_spans_captures_and_is_of_its_own_time(busy, serve):
     address = serve(busy, "--mode", "wall", "--max-age", "1s")
     with ThreadPoolExecutor() as pool:
         answers = list(pool.map(lambda n: get(address, f"{PROFILE}?seconds={n}"), [1, 3]))
     for seconds, (_, body) in zip([1, 3], answers, strict=True):
         profile = read_pprof(body)
+        assert profile.label_names == set()
         assert profile.seconds == pytest.approx(seconds, abs=0.01)
         assert profile.leaves["wall"]["sleeper"] / 1e9 == pytest.approx(seconds, rel=0.15)
 

@@ -4,14 +4,16 @@ import base64
 import itertools
 import os
 import socket
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
 from daemons import metrics, status, wait_for_samples
 from harness import complaint, memspy, run, wait_until
 from leaks import wait_for_evidence
-from pyroscope import Pyroscope, read_pprof
+from pyroscope import Pyroscope, failure, read_pprof
+
+OUTAGE = "unavailable: service is unavailable"
 
 
 @pytest.fixture
@@ -40,6 +42,16 @@ def push(watch):
 def wait_for_uploads(server, count):
     wait_until(lambda: len(server.taken()) >= count, f"{count} uploads")
     return server.taken()
+
+
+def wait_for_backlog(target):
+    """Until every profile so far has been sent or dropped."""
+
+    def is_empty():
+        counts = status(target)["push"]
+        return counts["sent"] and not counts["queued"]
+
+    wait_until(is_empty, "an empty queue")
 
 
 def push_error(target):
@@ -83,6 +95,7 @@ def test_memory_is_pushed_too(leaky, pyroscope, push):
     wait_until(lambda: len(of_memory()) > earlier, "the next upload")
     uploads, after = of_memory(), target.ask()
     assert (uploads[0].path, uploads[0].service) == ("/prefix/ingest", "shop/api")
+    assert all(each.start == int(each.profile.date) for each in uploads)
     assert uploads[-1].profile.label_names == {"thread_name"}
     assert uploads[-1].profile.leaves["inuse_space"].most_common(1)[0][0] == "leak"
     allocated = sum(each.profile.leaves["alloc_space"]["leak"] for each in uploads)
@@ -111,7 +124,8 @@ def test_a_rotated_token_is_read_and_nothing_is_lost(busy, pyroscope, push):
     assert "\x1b" not in memspy("status").stdout
     Path("next").write_text("new\n")
     os.rename("next", "auth")
-    assert wait_for_uploads(server, 2)[0].start == server.uploads[0].start
+    wait_for_backlog(busy)
+    assert server.taken()[0].start == server.uploads[0].start
     assert status(busy)["push"]["dropped"] == 0
     memspy("stop", busy.pid)
     log = daemon.stderr.read()
@@ -120,16 +134,47 @@ def test_a_rotated_token_is_read_and_nothing_is_lost(busy, pyroscope, push):
 
 def test_it_backs_off_and_catches_up(busy, pyroscope, push):
     server = pyroscope()
-    answers = [(429, {"Retry-After": 2}, b""), (503, {}, b""), (500, {}, b"")]
+    answers = [(429, {"Retry-After": 2}, b""), (503, {}, b""), failure(422, OUTAGE)]
     server.answer = lambda _: answers.pop(0) if answers else (200, {}, b"")
     push(busy, server.url, "--listen", 0)
-    taken = wait_for_uploads(server, 5)
+    wait_for_backlog(busy)
+    taken = server.taken()
     waits = [b.arrived - a.arrived for a, b in itertools.pairwise(server.uploads[:4])]
     assert [wait >= least for wait, least in zip(waits, [2, 1, 2], strict=True)] == [True] * 3
     assert taken[0].start == server.uploads[0].start
     assert all(a.end == b.start for a, b in itertools.pairwise(taken))
     values = metrics(status(busy)["listen"])
     assert (values["memspy_push_failures_total"], values["memspy_push_dropped_total"]) == (3, 0)
+
+
+def test_a_profile_that_keeps_failing_holds_up_no_other(busy, pyroscope, push):
+    server = pyroscope()
+    answers = [failure(429, "resource_exhausted: limit"), failure(422, "invalid_argument: faulty")]
+    by_date = defaultdict(lambda: answers.pop(0) if answers else (200, {}, b""))
+    server.answer = lambda request: by_date[request.upload.profile.date]
+    daemon = push(busy, server.url)
+    wait_for_backlog(busy)
+    tries = Counter(each.status for each in server.uploads)
+    assert (tries[429] >= 5, tries[422], tries[200] >= 4) == (True, 1, True)
+    error = status(busy)["errors"][-1]
+    assert error.startswith("2 profiles dropped; the last: the server answered 429")
+    memspy("stop", busy.pid)
+    assert "1 profile dropped; the last: the server answered 429" in daemon.stderr.read()
+
+
+def test_a_large_profile_is_cut_to_fit_and_keeps_its_total(system_python, start, pyroscope, push):
+    server = pyroscope()
+    target = start(system_python, "long_names.py")
+    daemon = push(target, server.url, "--mode", "wall", "-r", 20)
+    wait_for_uploads(server, 2)
+    memspy("stop", target.pid)
+    assert daemon.wait() == 0
+    pushed = sum((each.profile.leaves["wall"] for each in server.taken()), Counter())
+    memspy("report", "ring", "-o", "whole.pb.gz")
+    whole = read_pprof(Path("whole.pb.gz").read_bytes())
+    assert whole.size > 2 << 20
+    assert pushed["[truncated]"]
+    assert pushed.total() == pytest.approx(whole.leaves["wall"].total(), rel=0.1)
 
 
 def test_what_is_refused_is_dropped_and_redirects_are_not_followed(busy, pyroscope, push):

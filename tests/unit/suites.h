@@ -21,6 +21,7 @@ Suite *capture_suite(void);
 Suite *heap_suite(void);
 Suite *report_suite(void);
 Suite *net_suite(void);
+Suite *fleet_suite(void);
 Suite *daemon_suite(void);
 Suite *values_suite(void);
 

@@ -1,13 +1,25 @@
 /* Makes pprof files from a running session, for --listen (routes.c) and --push (uploads.c). */
 #pragma once
 
+#include "memspy/daemon/fleet_profile.h"
+#include "memspy/daemon/settings.h"
 #include "memspy/record/session.h"
-#include "memspy/report/report.h"
 
-/* A zeroed one with its session is ready. */
+/* A zeroed one with its first three members is ready. */
 struct ms_feed {
     struct ms_session *session;
-    struct ms_interval_profile *memory; /* since the start; NULL without --memory */
+    const struct ms_fleet_options *options;
+    struct ms_thread_labels labels;
+
+    struct ms_interval_profile *memory; /* NULL without --memory */
+    /* What each reader has been told of the allocations in @memory. */
+    struct ms_tallies pushed;
+    struct ms_tallies served;
+    /*
+     * All that has been served. Alloy subtracts each scrape from the next, and Pyroscope discards
+     * a sample that comes out negative, so no sum here falls, even when @memory restarts.
+     */
+    struct ms_fleet_profile totals;
 };
 
 /*
@@ -23,20 +35,14 @@ struct ms_interval_profile *ms_feed_begin(struct ms_feed *feed, uint64_t start, 
 bool ms_feed_has_all(const struct ms_feed *feed, const struct ms_interval_profile *interval);
 void ms_feed_drop(struct ms_feed *feed, struct ms_interval_profile *interval);
 
-/* Writes @interval as pprof. This and ms_feed_write_memory replace the contents of @ret. */
-void ms_feed_write_time(const struct ms_interval_profile *interval, struct ms_report style,
+/* These three replace the contents of @ret with a pprof file. */
+void ms_feed_write_time(struct ms_feed *feed, const struct ms_interval_profile *interval,
                         ms_buffer *ret);
-
-/* What was allocated up to the last time that memory was written. A zeroed one is ready. */
-struct ms_feed_mark {
-    uint64_t since; /* the start of the memory profile that it refers to */
-    uint64_t date;
-    struct ms_tallies allocated;
-};
-
+/* Writes what live processes hold now, and all that has been allocated. */
+void ms_feed_write_memory(struct ms_feed *feed, ms_buffer *ret);
 /*
- * Writes as pprof what live processes hold, and what was allocated: since the start, or since @mark
- * if that is given. Advances @mark.
+ * Writes what live processes hold now, and what was allocated since the last call, with the dates
+ * of @interval. Leaves @ret empty if both are nothing.
  */
-void ms_feed_write_memory(const struct ms_feed *feed, struct ms_report style,
-                          struct ms_feed_mark *mark, ms_buffer *ret);
+void ms_feed_write_new_memory(struct ms_feed *feed, const struct ms_interval_profile *interval,
+                              ms_buffer *ret);

@@ -15,7 +15,7 @@ struct ms_fleet_options {
     const char *token_file;        /* or NULL */
     struct ms_ingest_options push; /* without a URL if there is none */
     uint64_t push_interval;
-    bool by_thread; /* pushed profiles have a label for the thread */
+    bool by_thread; /* profiles have a label for the thread */
 };
 
 /* The size of --heap-at. At most one member is set. */

@@ -14,9 +14,10 @@ struct ms_uploads {
     char *service;
     /* Several are open at once: the last samples of one arrive after the first of the next. */
     MS_VEC(struct ms_interval_profile *) intervals;
-    struct ms_feed_mark mark;
     bool was_failing;
     uint64_t said_at;
+    uint64_t drops_said;
+    uint64_t drops_said_at;
 };
 
 /* These do nothing without --push. */
