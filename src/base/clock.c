@@ -14,6 +14,12 @@ uint64_t ms_now(void)
     return ms_clock_read(CLOCK_MONOTONIC);
 }
 
+uint64_t ms_cpu_time_of(pid_t pid)
+{
+    clockid_t clock;
+    return clock_getcpuclockid(pid, &clock) == 0 ? ms_clock_read(clock) : 0;
+}
+
 double ms_seconds(uint64_t nanoseconds)
 {
     return (double)nanoseconds / MS_SECOND;

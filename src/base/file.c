@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "memspy/base/alloc.h"
@@ -34,4 +35,26 @@ char *ms_read_file(int dir, const char *path, size_t limit, size_t *size)
 {
     ms_autoclose int fd = ms_note_if_short(openat(dir, path, O_RDONLY | O_CLOEXEC));
     return fd < 0 ? NULL : ms_read_all(fd, limit, size);
+}
+
+char *ms_read_link(int dir, const char *path)
+{
+    char link[PATH_MAX];
+    ssize_t length = ms_note_if_short(readlinkat(dir, path, link, sizeof(link)));
+    return length < 0 ? NULL : ms_strndup(link, (size_t)length);
+}
+
+char *ms_read_command(int dir, const char *path, size_t limit)
+{
+    size_t size = 0;
+    char *text = ms_read_file(dir, path, limit, &size);
+    if (!text)
+        return ms_strdup("");
+    while (size && (text[size - 1] == '\0' || text[size - 1] == ' '))
+        text[--size] = '\0';
+    for (size_t i = 0; i < size; i++) {
+        if (!text[i])
+            text[i] = ' ';
+    }
+    return text;
 }

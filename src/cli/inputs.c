@@ -1,14 +1,38 @@
 #include "memspy/cli/inputs.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "memspy/base/file.h"
 #include "memspy/base/output.h"
 #include "memspy/base/text.h"
+#include "memspy/heap/snapshot_file.h"
+#include "memspy/profile/capture_blocks.h"
+
+/* Enough bytes to tell a snapshot or a capture by. */
+#define START_SIZE 16
 
 int ms_is_capture_entry(const struct dirent *entry)
 {
     return ms_ends_with(entry->d_name, ".mspy");
+}
+
+bool ms_names_snapshot(const char *operand)
+{
+    struct stat info;
+    if (ms_is_stdout(operand) || ms_ends_with(operand, ".mheap") || ms_ends_with(operand, ".mspy"))
+        return true;
+    if (stat(operand, &info) < 0 || S_ISDIR(info.st_mode) || S_ISSOCK(info.st_mode))
+        return false;
+    /* Reading from a pipe would use up its start. */
+    if (!S_ISREG(info.st_mode))
+        return true;
+    struct ms_bytes start = {0};
+    ms_autofree char *text = ms_read_file(AT_FDCWD, operand, START_SIZE, &start.size);
+    start.data = (const uint8_t *)text;
+    return text ? ms_starts_like_heap_snapshot(start) || ms_starts_like_capture(start)
+                : !ms_ends_with(operand, ".py");
 }
 
 static bool is_same_file(const char *input, const struct stat *output)

@@ -24,12 +24,6 @@
 /* The most other workers that get a snapshot. */
 #define CHECKED_MAX 4
 
-static uint64_t cpu_time_of(pid_t pid)
-{
-    clockid_t clock;
-    return clock_getcpuclockid(pid, &clock) == 0 ? ms_clock_read(clock) : 0;
-}
-
 /* A page also turns private when the other process copies it, but then with no fault here. */
 static int64_t growth_between(struct ms_sharing_reading first, struct ms_sharing_reading now)
 {
@@ -85,12 +79,12 @@ void ms_workers_survey(struct ms_workers *workers, const struct ms_options *opti
         return;
     ms_progress("Comparing the growth of %zu processes...", workers->all.count);
     ms_vec_each(worker, &workers->all)
-        worker->cpu_time = cpu_time_of(worker->pid);
+        worker->cpu_time = ms_cpu_time_of(worker->pid);
     read_sizes(workers, true);
     ms_sleep(ms_time_until(start + options->sampling.duration / SURVEY_SHARE));
     read_sizes(workers, false);
     ms_vec_each(worker, &workers->all)
-        worker->cpu_time = MS_MAX(cpu_time_of(worker->pid), worker->cpu_time) - worker->cpu_time;
+        worker->cpu_time = MS_MAX(ms_cpu_time_of(worker->pid), worker->cpu_time) - worker->cpu_time;
     ms_vec_sort(&workers->all, most_growth_first);
     workers->chosen = workers->all.items[0].pid;
     workers->survey_time = ms_now() - start;

@@ -10,6 +10,7 @@
 #include "memspy/base/signals.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/option_table.h"
+#include "memspy/cli/target.h"
 #include "memspy/native/debuginfod.h"
 #include "memspy/target/tracer.h"
 
@@ -23,69 +24,80 @@ static const struct command {
     const char *purpose;
     const char *examples;
 } commands[] = {
-    {"dump", MS_FOR_DUMP, ms_command_dump, "PID|--core FILE [OPTIONS]",
+    {"ps", MS_FOR_PS, ms_command_ps, "[--json]", "list the Python processes",
+     "  memspy ps                       what is running?\n"},
+    {"top", MS_FOR_TOP, ms_command_top, "[TARGET] [OPTIONS]", "watch the hottest functions, live",
+     "  memspy top gunicorn             why is it slow?\n"
+     "  memspy top :8000 --mode wall    where does it wait?\n"
+     "  memspy top                      choose from a list\n"},
+    {"dump", MS_FOR_DUMP, ms_command_dump, "TARGET|--core FILE [OPTIONS]",
      "print what every thread is doing or waiting for",
-     "  memspy dump 4242              why is it stuck?\n"
-     "  memspy dump --native 4242     with the C frames under the Python ones\n"
-     "  memspy dump --tasks --locals 4242\n"
+     "  memspy dump :8000               why is it stuck?\n"
+     "  memspy dump app.py --native     with the C frames under the Python ones\n"
+     "  memspy dump 4242 --tasks --locals\n"
      "  memspy dump --core core.4242 --native\n"},
-    {"top", MS_FOR_TOP, ms_command_top, "PID [OPTIONS]", "watch the hottest functions, live",
-     "  memspy top 4242               why is it slow?\n"
-     "  memspy top 4242 --mode wall   where does it wait?\n"},
-    {"attach", MS_FOR_ATTACH, ms_command_attach, "PID [OPTIONS]",
-     "record a profile of a running process",
-     "  memspy attach 4242 -d 30s     a capture and a flame graph of the next 30 seconds\n"
-     "  memspy attach 4242 --native -o app.mspy\n"
-     "  memspy attach 4242 --subprocesses --daemon --dir /var/lib/memspy/web\n"
-     "  memspy attach 4242 --daemon --listen 6060\n"},
-    {"run", MS_FOR_RUN, ms_command_run, "[OPTIONS] -- COMMAND...",
-     "start a command and record its profile", "  memspy run -- python3 app.py\n"},
-    {"report", MS_FOR_REPORT, ms_command_report, "CAPTURE|DIR [OPTIONS]",
-     "turn a capture into a flame graph, a table or another tool's format",
-     "  memspy report app.mspy        write app.html\n"
-     "  memspy report app.mspy --from 90s --to 2m -f text\n"
-     "  memspy report new.mspy --diff old.mspy\n"},
-    {"leak", MS_FOR_LEAK, ms_command_leak, "PID [OPTIONS]",
-     "say whether a process leaks, what holds the growth, and which line adds to it",
-     "  memspy leak 4242              why does it grow?\n"
-     "  memspy leak 4242 -s -d 5m -o leak.html\n"},
-    {"heap", MS_FOR_HEAP, ms_command_heap, "PID|SNAPSHOT|--core FILE [OPTIONS]",
+    {"leak", MS_FOR_LEAK, ms_command_leak, "TARGET [OPTIONS]",
+     "say whether a process leaks, what holds the growth, and from which line",
+     "  memspy leak app.py              why does it grow?\n"
+     "  memspy leak celery -d 5m -o leak.html\n"},
+    {"heap", MS_FOR_HEAP, ms_command_heap, "TARGET|SNAPSHOT|--core FILE [OPTIONS]",
      "say what fills a process's memory, and who holds it",
-     "  memspy heap 4242              why is it so large?\n"
-     "  memspy heap 4242 --watch 1m   what is growing?\n"
-     "  memspy heap 4242 -s           which worker, and what in all?\n"
+     "  memspy heap 4242                why is it so large?\n"
+     "  memspy heap 4242 --watch 1m     what is growing?\n"
+     "  memspy heap 4242 -s             which worker, and what in all?\n"
      "  memspy heap 4242 -o app.mheap\n"
      "  memspy heap app.mheap --why Order\n"},
-    {"status", MS_FOR_STATUS, ms_command_status, "[--json]",
+    {"attach", MS_FOR_ATTACH, ms_command_attach, "TARGET [OPTIONS]",
+     "record a profile of a running process",
+     "  memspy attach 4242 -d 30s       a flame graph of the next 30 seconds\n"
+     "  memspy attach app.py --native -o app.mspy\n"
+     "  memspy attach gunicorn --daemon --dir /var/lib/memspy/web\n"
+     "  memspy attach 4242 --daemon --listen 6060\n"},
+    {"run", MS_FOR_RUN, ms_command_run, "[OPTIONS] [--] SCRIPT.py|COMMAND [ARGUMENTS]",
+     "start a script or a command, and record its profile",
+     "  memspy run app.py               where does its time go?\n"
+     "  memspy run -s -o tests.html -- python3 -m pytest\n"},
+    {"report", MS_FOR_REPORT, ms_command_report, "CAPTURE|DIR [OPTIONS]",
+     "turn a capture into a flame graph, a table or another tool's format",
+     "  memspy report app.mspy          write app.html\n"
+     "  memspy report app.mspy --from 90s --to 2m -f text\n"
+     "  memspy report new.mspy --diff old.mspy\n"},
+    {"status", MS_FOR_STATUS, ms_command_status, "[TARGET] [--json]",
      "list the daemons, and how they are doing",
-     "  memspy status                 is anything being watched?\n"},
-    {"stop", MS_FOR_STOP, ms_command_stop, "PID", "end a daemon, by its own id or its target's",
-     "  memspy stop 4242\n"},
-    {"doctor", MS_FOR_DOCTOR, ms_command_doctor, "[PID]",
+     "  memspy status                   is anything being watched?\n"},
+    {"stop", MS_FOR_STOP, ms_command_stop, "TARGET", "end a daemon, by its own id or its target",
+     "  memspy stop gunicorn            end the daemon that watches it\n"},
+    {"doctor", MS_FOR_DOCTOR, ms_command_doctor, "[TARGET]",
      "say what works here, and how to fix what does not",
-     "  memspy doctor 4242            why can it not be profiled?\n"},
+     "  memspy doctor 4242              why can it not be profiled?\n"},
 };
 
+static const char target_help[] =
+    "TARGET is a process id, a word of a Python process's command line, or :PORT.\n"
+    "If a process and its workers match, they are all taken.\n";
+
+/* Shows the first example of each command. */
 static void print_overview(FILE *out)
 {
-    fputs("Usage: memspy COMMAND [OPTIONS]\n\n"
-          "Shows what a running Python process is doing, from outside and without harming it.\n\n"
+    fputs("Usage: memspy COMMAND [TARGET] [OPTIONS]\n\n"
+          "Shows what a running Python process is doing, from outside and without harm.\n\n"
           "Commands:\n",
           out);
     for (size_t i = 0; i < MS_COUNT(commands); i++)
         fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
-    fputs("\nExamples:\n", out);
+    fprintf(out, "\n%s\nExamples:\n", target_help);
     for (size_t i = 0; i < MS_COUNT(commands); i++)
-        fputs(commands[i].examples, out);
+        fprintf(out, "%.*s\n", (int)strcspn(commands[i].examples, "\n"), commands[i].examples);
     fputs("\nSee `memspy COMMAND --help` for its options, and `man memspy` for the rest.\n"
-          "`memspy --version` and `memspy --licenses` say which memspy this is, and its terms.\n",
+          "`memspy --version` and `--licenses` say which memspy this is, and its terms.\n",
           out);
 }
 
 static void print_help(const struct command *command)
 {
-    printf("Usage: memspy %s %s\n\n%c%s.\n\nOptions:\n", command->name, command->operands,
+    printf("Usage: memspy %s %s\n\n%c%s.\n", command->name, command->operands,
            toupper(command->purpose[0]), command->purpose + 1);
+    printf("%s\nOptions:\n", strstr(command->operands, "TARGET") ? target_help : "");
     ms_options_print_help(stdout, command->bit);
     printf("\nExamples:\n%s", command->examples);
 }
@@ -121,6 +133,29 @@ static void await_late_calls(void)
     }
 }
 
+static int run_command(const struct command *command, int argc, char **argv,
+                       struct ms_options *options)
+{
+    struct ms_error err;
+    if (ms_options_parse(command->bit, argc, argv, options, &err) < 0) {
+        ms_say("memspy: %s; see `memspy %s --help`", err.text, command->name);
+        return MS_EXIT_USAGE;
+    }
+    if (options->help) {
+        print_help(command);
+        return flush_and_get_status();
+    }
+    if (options->debuginfod && ms_debuginfod_check(&err) < 0)
+        return ms_print_error(&err);
+    ms_fd_limit_raise();
+    int status = (options->target ? ms_target_find(options) : 0) ?: command->run(options);
+    await_late_calls();
+    if (ms_shortage_take(&err) == 0)
+        return status;
+    ms_say("memspy: the result may be incomplete: %s", err.text);
+    return status ?: MS_EXIT_FAILED;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -151,22 +186,7 @@ int main(int argc, char **argv)
         return MS_EXIT_USAGE;
     }
     struct ms_options options;
-    struct ms_error err;
-    if (ms_options_parse(command->bit, argc - 1, argv + 1, &options, &err) < 0) {
-        ms_say("memspy: %s; see `memspy %s --help`", err.text, command->name);
-        return MS_EXIT_USAGE;
-    }
-    if (options.help) {
-        print_help(command);
-        return flush_and_get_status();
-    }
-    if (options.debuginfod && ms_debuginfod_check(&err) < 0)
-        return ms_print_error(&err);
-    ms_fd_limit_raise();
-    int status = command->run(&options);
-    await_late_calls();
-    if (ms_shortage_take(&err) == 0)
-        return status;
-    ms_say("memspy: the result may be incomplete: %s", err.text);
-    return status ?: MS_EXIT_FAILED;
+    int status = run_command(command, argc - 1, argv + 1, &options);
+    free(options.target);
+    return status;
 }

@@ -22,6 +22,13 @@
 #define DEFAULT_PUSH_INTERVAL (10 * MS_SECOND)
 #define PUSH_INTERVAL_MAX (600 * MS_SECOND)
 
+#define TARGET_FORMS "a process id, a word or a :PORT from `memspy ps`"
+
+static bool has_target(const struct ms_options *options)
+{
+    return options->pid || options->target;
+}
+
 static int choose_format(struct ms_options *options, struct ms_error *err)
 {
     bool to_stdout = options->output && strcmp(options->output, "-") == 0;
@@ -138,9 +145,9 @@ static int check_core(const struct ms_options *options, struct ms_error *err)
         return options->core.executable || options->core.root
                    ? ms_fail(err, MS_ERR_USAGE, "--exe and --root need --core")
                    : 0;
-    if (options->pid || options->capture)
+    if (has_target(options) || options->capture)
         return ms_fail(err, MS_ERR_USAGE, "both a core and a %s were given",
-                       options->pid ? "process" : "snapshot");
+                       has_target(options) ? "process" : "snapshot");
     if (sampling->subprocesses || sampling->nonblocking || options->heap.watch)
         return ms_fail(err, MS_ERR_USAGE, "--%s needs a process, not a core",
                        sampling->subprocesses  ? "subprocesses"
@@ -165,7 +172,7 @@ static int settle_heap(struct ms_options *options, struct ms_error *err)
     struct ms_heap_options *heap = &options->heap;
     const struct ms_heap_format *json = ms_heap_format_named("json");
     bool to_file = options->output && strcmp(options->output, "-") != 0;
-    if (options->pid && options->capture)
+    if (has_target(options) && options->capture)
         return ms_fail(err, MS_ERR_USAGE,
                        "both a process and a snapshot were given; --diff BASE compares them");
     if (options->capture && (heap->watch || heap->memory_max || heap->pause_max ||
@@ -230,9 +237,15 @@ static const char *missing_operand(const struct ms_options *options)
         return *options->program ? NULL : "a command to start";
     if (command == MS_FOR_REPORT)
         return options->capture ? NULL : "a capture";
+    if (has_target(options) || command & (MS_FOR_DOCTOR | MS_FOR_STATUS | MS_FOR_PS))
+        return NULL;
     if (command == MS_FOR_HEAP)
-        return options->pid || options->capture ? NULL : "a process id or a snapshot";
-    return options->pid || command & (MS_FOR_DOCTOR | MS_FOR_STATUS) ? NULL : "a process id";
+        return options->capture ? NULL : "a snapshot, or " TARGET_FORMS;
+    if (command == MS_FOR_TOP)
+        return !options->batch && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) ? NULL
+                                                                                : TARGET_FORMS
+                   ", since it offers a list only on a terminal and without --batch";
+    return TARGET_FORMS;
 }
 
 int ms_options_settle(struct ms_options *options, const char *name, struct ms_error *err)

@@ -19,8 +19,9 @@
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
 #define FOR_WRITING (FOR_RECORDING | MS_FOR_REPORT)
 #define FOR_SNAPSHOTS (MS_FOR_HEAP | MS_FOR_LEAK)
-#define FOR_ALL \
-    (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP | FOR_SNAPSHOTS)
+#define FOR_ALL                                                                                 \
+    (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP | FOR_SNAPSHOTS | \
+     MS_FOR_PS)
 
 #define FIELD(member) .field = offsetof(struct ms_options, member)
 
@@ -36,8 +37,8 @@ static const struct option_row {
     const char *help_for_heap; /* this and the next are set where the help differs */
     const char *help_for_leak;
 } rows[] = {
-    {.name = "pid", .letter = 'p', .value = "PID",
-     .commands = FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_STATUS), .set = ms_set_pid,
+    {.name = "pid", .letter = 'p', .value = "TARGET",
+     .commands = FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_PS), .set = ms_set_target,
      .help = "another way to give the process"},
     {.name = "rate", .letter = 'r', .value = "HZ", .commands = FOR_SAMPLING, .set = ms_set_rate,
      .help = "samples a second (100)"},
@@ -188,8 +189,8 @@ static const struct option_row {
     {.name = "ca-file", .value = "FILE", .commands = MS_FOR_ATTACH, .set = ms_set_file,
      FIELD(fleet.push.ca_file),
      .help = "the certificates to verify it by (the system's)"},
-    {.name = "json", .commands = MS_FOR_DUMP | MS_FOR_STATUS | FOR_SNAPSHOTS, .set = ms_set_flag,
-     FIELD(json),
+    {.name = "json", .commands = MS_FOR_DUMP | MS_FOR_STATUS | MS_FOR_PS | FOR_SNAPSHOTS,
+     .set = ms_set_flag, FIELD(json),
      .help = "print JSON"},
     {.name = "batch", .commands = MS_FOR_TOP, .set = ms_set_flag, FIELD(batch),
      .help = "print the table every second, for a pipe"},

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
+#include "memspy/cli/inputs.h"
 #include "memspy/cli/quantities.h"
 #include "memspy/report/formats.h"
 
@@ -240,26 +241,55 @@ static int parse_pid(const char *text, pid_t *ret, struct ms_error *err)
     return 0;
 }
 
-int ms_set_pid(struct ms_option_use use, struct ms_error *err)
+static int parse_port(const char *text, uint16_t *ret, struct ms_error *err)
 {
-    pid_t before = use.options->pid;
-    if (parse_pid(use.text, &use.options->pid, err) < 0)
+    char *end;
+    unsigned long port = strtoul(text + 1, &end, 10);
+    if (!isdigit((unsigned char)text[1]) || *end || !port || port > UINT16_MAX)
+        return ms_fail(err, MS_ERR_USAGE, "'%s' is not a port from :1 to :65535", text);
+    *ret = (uint16_t)port;
+    return 0;
+}
+
+int ms_set_target(struct ms_option_use use, struct ms_error *err)
+{
+    struct ms_options *options = use.options;
+    const char *start = ms_skip_spaces(use.text);
+    size_t length = strlen(start);
+    while (length && isspace((unsigned char)start[length - 1]))
+        length--;
+    ms_autofree char *text = ms_strndup(start, length);
+    if (!length)
+        return ms_fail(err, MS_ERR_USAGE, "the target is empty");
+    bool is_id = strspn(text, "0123456789") == length;
+    if (!is_id && strspn(text, "0123456789 ,\n") == length)
+        return ms_fail(err, MS_ERR_USAGE, "several process ids were given: %s", text);
+
+    pid_t pid = 0;
+    if ((is_id && parse_pid(text, &pid, err) < 0) ||
+        (*text == ':' && parse_port(text, &options->port, err) < 0))
         return -1;
-    if (before && before != use.options->pid)
-        return ms_fail(err, MS_ERR_USAGE, "two process ids were given, %d and %d", before,
-                       use.options->pid);
+    if (options->pid && pid && options->pid != pid)
+        return ms_fail(err, MS_ERR_USAGE, "two process ids were given, %d and %d", options->pid,
+                       pid);
+    if (options->target || (options->pid && !pid))
+        return ms_fail(err, MS_ERR_USAGE,
+                       "'%s' is a second target; put words that go together in quotes", text);
+    options->pid = pid;
+    options->target = is_id ? NULL : ms_steal(text);
     return 0;
 }
 
 int ms_option_set_operand(enum ms_command_bit command, struct ms_options *options, const char *text,
                           struct ms_error *err)
 {
-    if (command == MS_FOR_STATUS)
-        return ms_fail(err, MS_ERR_USAGE, "status lists all daemons, and takes no '%s'", text);
+    if (command == MS_FOR_PS)
+        return ms_fail(err, MS_ERR_USAGE, "ps lists all Python processes, and takes no '%s'", text);
     bool is_file =
-        command == MS_FOR_REPORT || (command == MS_FOR_HEAP && text[strspn(text, "0123456789")]);
+        command == MS_FOR_REPORT ||
+        (command == MS_FOR_HEAP && text[strspn(text, "0123456789")] && ms_names_snapshot(text));
     if (!is_file)
-        return ms_set_pid((struct ms_option_use){.options = options, .text = text}, err);
+        return ms_set_target((struct ms_option_use){.options = options, .text = text}, err);
     if (options->capture)
         return ms_fail(err, MS_ERR_USAGE, "two %s were given; --diff BASE compares them",
                        command == MS_FOR_HEAP ? "snapshots" : "captures");

@@ -11,6 +11,7 @@
 #include "memspy/base/messages.h"
 #include "memspy/cli/commands.h"
 #include "memspy/cli/record.h"
+#include "memspy/cli/run_script.h"
 
 /* The exit statuses that a shell uses. */
 #define EXIT_CANNOT_RUN 126
@@ -75,15 +76,29 @@ static int await_command(pid_t child, struct ms_signal_requests requests)
     }
 }
 
+/* Returns @program, after @interpreter if there is one. The caller frees the array. */
+static char **command_line(char *interpreter, char **program)
+{
+    MS_VEC(char *) words = {0};
+    if (interpreter)
+        ms_vec_push(&words, interpreter);
+    do
+        ms_vec_push(&words, *program);
+    while (*program++);
+    return words.items;
+}
+
 int ms_command_run(const struct ms_options *options)
 {
     struct ms_error err;
     if (ms_record_check(options, &err) < 0)
         return ms_print_error(&err);
-    pid_t child = launch(options->program);
+    ms_autofree char *interpreter = ms_interpreter_for(options->program[0]);
+    ms_autofree char **command = command_line(interpreter, options->program);
+    pid_t child = launch(command);
     if (child < 0) {
         int status = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-        ms_say("memspy: cannot run %s: %s", options->program[0], strerror(errno));
+        ms_say("memspy: cannot run %s: %s", command[0], strerror(errno));
         return status;
     }
 

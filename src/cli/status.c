@@ -1,4 +1,5 @@
 /* `memspy status`, called by main.c: asks every daemon how it is doing, and prints the answers. */
+#include "memspy/target/status.h"
 #include "memspy/base/messages.h"
 #include "memspy/base/output.h"
 #include "memspy/base/text.h"
@@ -12,13 +13,18 @@
 #define PATIENCE (5 * MS_SECOND)
 #define PATIENCE_MIN (200 * MS_MILLISECOND)
 
-/* Returns whether every daemon that may be asked has answered. */
-static bool add_status(json_t *daemons, struct ms_watch watch, uint64_t deadline)
+/* Leaves out a daemon that has no part in @wanted. Returns false if one fails to answer. */
+static bool add_status(json_t *daemons, struct ms_watch watch, struct ms_watch wanted,
+                       uint64_t deadline)
 {
     struct ms_daemon_connection call;
     struct ms_error err;
     if (!ms_daemon_call(watch, &call))
         return true;
+    if (wanted.target && wanted.target != call.daemon && !ms_watches_overlap(watch, wanted)) {
+        ms_daemon_hang_up(&call);
+        return true;
+    }
     uint64_t left = ms_time_until(deadline);
     ms_autofree char *answer =
         ms_daemon_ask(&call, MS_ASK_STATUS, MS_MAX(left, PATIENCE_MIN), &err);
@@ -90,6 +96,8 @@ static int by_target(const void *left, const void *right)
 
 int ms_command_status(const struct ms_options *options)
 {
+    struct ms_watch wanted = {.target = options->pid ? ms_process_of_thread(options->pid) : 0,
+                              .with_descendants = options->sampling.subprocesses};
     ms_watches watches = {0};
     ms_list_watches(&watches);
     ms_vec_sort(&watches, by_target);
@@ -97,7 +105,7 @@ int ms_command_status(const struct ms_options *options)
     bool complete = true;
     uint64_t deadline = ms_now() + PATIENCE;
     ms_vec_each(watch, &watches)
-        complete &= add_status(daemons, *watch, deadline);
+        complete &= add_status(daemons, *watch, wanted, deadline);
     ms_vec_free(&watches);
 
     if (options->json)
@@ -105,6 +113,8 @@ int ms_command_status(const struct ms_options *options)
     else if (json_array_size(daemons))
         printf("%7s %7s  %-17s %5s %8s %8s %9s  %s\n", "DAEMON", "TARGET", "STATE", "PROCS", "RATE",
                "OVERHEAD", "SIZE", "FOLDER");
+    else if (wanted.target)
+        printf("No daemon is or watches process %d.\n", wanted.target);
     else
         puts("No daemon is running.");
     for (size_t i = 0; !options->json && i < json_array_size(daemons); i++)

@@ -9,6 +9,7 @@
 #include "memspy/cli/option_rules.h"
 #include "memspy/cli/report_output.h"
 #include "memspy/cli/settings.h"
+#include "memspy/cli/top_choice.h"
 #include "memspy/record/session.h"
 #include "memspy/report/formats.h"
 #include "memspy/top/batch.h"
@@ -247,10 +248,8 @@ static int watch(struct top *top, const struct ms_options *options, struct ms_er
     return ms_session_check(session, err) ?: ms_session_check_whole(session, err);
 }
 
-int ms_command_top(const struct ms_options *options)
+static int show_target(const struct ms_options *options)
 {
-    struct ms_options watching = *options;
-    watching.sampling.watches_gil = true;
     struct top top = {
         .report = {.by_thread = options->by_thread, .by_process = options->by_process}};
     top.report.profile = top.view.profile = top.history.profile = &top.session.profile;
@@ -262,7 +261,7 @@ int ms_command_top(const struct ms_options *options)
                                   ? MS_BY_LINE
                                   : MS_BY_FUNCTION;
     struct ms_error err;
-    int status = watch(&top, &watching, &err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
+    int status = watch(&top, options, &err) < 0 ? ms_print_error(&err) : MS_EXIT_DONE;
     ms_vec_each(path, &top.saved) {
         ms_say("Wrote %s.", *path);
         free(*path);
@@ -272,4 +271,14 @@ int ms_command_top(const struct ms_options *options)
     ms_top_history_free(&top.history);
     ms_session_close(&top.session);
     return status;
+}
+
+int ms_command_top(const struct ms_options *options)
+{
+    struct ms_options watching = *options;
+    struct ms_error err;
+    watching.sampling.watches_gil = true;
+    if (!watching.pid && ms_top_choose(&watching, &err) < 0)
+        return ms_print_error(&err);
+    return watching.pid ? show_target(&watching) : MS_EXIT_DONE;
 }

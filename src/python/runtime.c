@@ -189,7 +189,7 @@ static void find_evaluator(struct ms_reader *reader, const struct ms_maps *maps,
     }
 }
 
-int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, struct ms_runtime *ret,
+int ms_runtime_find(struct ms_reader *reader, const struct ms_maps *maps, struct ms_runtime *ret,
                     struct ms_error *err)
 {
     /* Cheapest and likeliest first. */
@@ -203,7 +203,7 @@ int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, stru
         if (passes[pass].by_content && err->kind != MS_ERR_NOT_PYTHON)
             break;
         ms_vec_each(mapping, &maps->mappings) {
-            struct candidate candidate = {.reader = &process->reader};
+            struct candidate candidate = {.reader = reader};
             const char *name = ms_basename(mapping->path);
             bool named_python = ms_starts_with(name, "python") || ms_starts_with(name, "libpython");
             if (named_python != passes[pass].named_python ||

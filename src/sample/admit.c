@@ -52,8 +52,8 @@ static int explain_not_python(const struct ms_sampled_process *sampled,
                        status.name, python,
                        options->is_for_one_process ? "" : ", or --subprocesses");
     return ms_fail(err, MS_ERR_NOT_PYTHON,
-                   "process %d (%s) is not Python: no 64-bit CPython is loaded in it; `pgrep -a "
-                   "python` lists candidates",
+                   "process %d (%s) is not Python: no 64-bit CPython is loaded in it; `memspy ps` "
+                   "lists those that are",
                    pid, status.name);
 }
 

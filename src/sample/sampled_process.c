@@ -132,8 +132,9 @@ bool ms_sampled_process_find_python(struct ms_sampled_process *sampled)
     struct ms_maps maps = {0};
     uint64_t start = ms_now();
     uint64_t shortages = ms_shortage_count();
-    sampled->has_python = ms_maps_read(&maps, process, &sampled->no_python_reason) == 0 &&
-                          ms_runtime_find(process, &maps, runtime, &sampled->no_python_reason) == 0;
+    sampled->has_python =
+        ms_maps_read(&maps, process, &sampled->no_python_reason) == 0 &&
+        ms_runtime_find(&process->reader, &maps, runtime, &sampled->no_python_reason) == 0;
     if (sampled->has_python) {
         struct ms_process_origin origin = ms_process_origin(process);
         sampled->label = create_label(sampled, origin.started);

@@ -195,7 +195,7 @@ int ms_check_breakpoints(pid_t pid, struct ms_error *err)
     return 0;
 }
 
-static char *user_name(uid_t uid)
+char *ms_user_name(uid_t uid)
 {
     struct passwd entry;
     struct passwd *found = NULL;
@@ -214,7 +214,7 @@ static void find_cause(const struct ms_privileges *privileges, const struct ms_e
         (privileges->yama_scope >= 3 && ms_check_yama(privileges, cause) < 0))
         return;
     if (ordinary && target->uid != privileges->uid) {
-        ms_autofree char *owner = user_name(target->uid);
+        ms_autofree char *owner = ms_user_name(target->uid);
         ms_error_set(cause, MS_ERR_DENIED, "it belongs to another user, %s; %s", owner, remedy);
     } else if (ordinary && !target->dumpable) {
         ms_error_set(cause, MS_ERR_DENIED,

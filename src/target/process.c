@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -272,8 +271,8 @@ static int explain_missing(pid_t id, struct ms_error *err)
                        "process %d exists, but /proc hides it or is not mounted; run memspy with "
                        "sudo",
                        id);
-    return ms_fail(err, MS_ERR_GONE,
-                   "no such process: %d; `pgrep -a python` lists the running ones", id);
+    return ms_fail(err, MS_ERR_GONE, "no such process: %d; `memspy ps` lists those that run Python",
+                   id);
 }
 
 static int open_process(struct ms_process *process, pid_t id, struct ms_error *err)
@@ -364,28 +363,14 @@ char *ms_process_read_file(const struct ms_process *process, const char *name, s
 
 char *ms_process_read_link(const struct ms_process *process, const char *name)
 {
-    char link[PATH_MAX];
-    ssize_t length = ms_note_if_short(
-        readlinkat(process->tasks, view_path(process, name).text, link, sizeof(link)));
-    return length < 0 ? NULL : ms_strndup(link, (size_t)length);
+    return ms_read_link(process->tasks, view_path(process, name).text);
 }
 
 char *ms_process_command(const struct ms_process *process)
 {
     if (process->core)
         return ms_strdup(process->core_ops->command(process->core));
-    size_t size = 0;
-    char *text =
-        ms_read_file(process->tasks, view_path(process, "cmdline").text, COMMAND_MAX, &size);
-    if (!text)
-        return ms_strdup("");
-    while (size && (text[size - 1] == '\0' || text[size - 1] == ' '))
-        text[--size] = '\0';
-    for (size_t i = 0; i < size; i++) {
-        if (!text[i])
-            text[i] = ' ';
-    }
-    return text;
+    return ms_read_command(process->tasks, view_path(process, "cmdline").text, COMMAND_MAX);
 }
 
 bool ms_process_read_kept_file(const struct ms_process *process, pid_t tid, const char *name,
@@ -420,8 +405,7 @@ struct ms_statm ms_process_resident(struct ms_process *process)
 
 uint64_t ms_process_cpu_time(const struct ms_process *process)
 {
-    clockid_t clock;
-    return clock_getcpuclockid(process->pid, &clock) == 0 ? ms_clock_read(clock) : 0;
+    return ms_cpu_time_of(process->pid);
 }
 
 bool ms_process_shares_only_cpu(const struct ms_process *process)

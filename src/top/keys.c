@@ -10,12 +10,19 @@
 #define DELETE 127
 #define CONTROL(letter) ((letter)&0x1f)
 
+long ms_top_rows_of_key(int key, size_t page_rows)
+{
+    bool upward = key == KEY_UP || key == 'k' || key == KEY_PPAGE || key == KEY_HOME;
+    long rows = key == KEY_UP || key == KEY_DOWN || key == 'k' || key == 'j' ? 1
+                : key == KEY_PPAGE || key == KEY_NPAGE                       ? (long)page_rows
+                : key == KEY_HOME || key == KEY_END                          ? INT_MAX
+                                                                             : 0;
+    return upward ? -rows : rows;
+}
+
 static void move_selection(struct ms_top_view *view, int key)
 {
-    bool by_row = key == KEY_UP || key == KEY_DOWN || key == 'k' || key == 'j';
-    bool upward = key == KEY_UP || key == 'k' || key == KEY_PPAGE || key == KEY_HOME;
-    long rows = by_row ? 1 : key == KEY_HOME || key == KEY_END ? INT_MAX : (long)view->page_rows;
-    ms_top_view_move(view, upward ? -rows : rows);
+    ms_top_view_move(view, ms_top_rows_of_key(key, view->page_rows));
 }
 
 static void enter(struct ms_top_view *view, int key)
@@ -101,21 +108,21 @@ struct ms_top_key_help ms_top_key_help(size_t index)
     return index < MS_COUNT(bindings) ? bindings[index].help : (struct ms_top_key_help){0};
 }
 
-/* Applies @key to the filter. UTF-8 text arrives one byte at a time. */
-static void edit_filter(struct ms_top_view *view, int key)
+/* UTF-8 text arrives one byte at a time. */
+bool ms_top_edit_filter(char *filter, int key)
 {
-    size_t length = strlen(view->filter);
+    size_t length = strlen(filter);
     if (key == ESCAPE || key == CONTROL('u')) {
         length = 0;
     } else if (key == KEY_BACKSPACE || key == DELETE || key == CONTROL('h')) {
-        while (length && (view->filter[--length] & 0xc0) == 0x80)
+        while (length && (filter[--length] & 0xc0) == 0x80)
             continue;
-    } else if (key >= ' ' && key <= UCHAR_MAX && length + 1 < sizeof(view->filter)) {
-        view->filter[length++] = (char)key;
+    } else if (key >= ' ' && key <= UCHAR_MAX && length + 1 < MS_TOP_FILTER_MAX) {
+        filter[length++] = (char)key;
     }
-    view->filter[length] = '\0';
-    view->edits_filter = key != ESCAPE && key != '\n' && key != '\r' && key != KEY_ENTER &&
-                         key != KEY_DOWN && key != KEY_UP;
+    filter[length] = '\0';
+    return key != ESCAPE && key != '\n' && key != '\r' && key != KEY_ENTER && key != KEY_DOWN &&
+           key != KEY_UP;
 }
 
 static const struct binding *binding_of(int key)
@@ -140,7 +147,7 @@ enum ms_top_request ms_top_press(struct ms_top_view *view, int key)
         return binding && binding->request == MS_TOP_QUIT ? MS_TOP_QUIT : MS_TOP_NOTHING;
     }
     if (view->edits_filter)
-        edit_filter(view, key);
+        view->edits_filter = ms_top_edit_filter(view->filter, key);
     else if (binding && binding->act)
         binding->act(view, key);
     if (!binding || binding->act != move_selection)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/types.h>
 #include <time.h>
 
 #define MS_MICROSECOND UINT64_C(1000)
@@ -15,6 +16,8 @@
 uint64_t ms_now(void);
 /* Returns the value of @clock in nanoseconds, or 0 if there is no such clock. */
 uint64_t ms_clock_read(clockid_t clock);
+/* Returns the CPU nanoseconds of all threads of the process @pid, or 0 if it has ended. */
+uint64_t ms_cpu_time_of(pid_t pid);
 double ms_seconds(uint64_t nanoseconds);
 /* Returns @amount times @share, rounded. @share is from 0 to 1. */
 uint64_t ms_scale(uint64_t amount, double share);

@@ -4,6 +4,7 @@
 #include "memspy/cli/exit_status.h"
 #include "memspy/cli/options.h"
 
+int ms_command_ps(const struct ms_options *options);
 int ms_command_dump(const struct ms_options *options);
 int ms_command_top(const struct ms_options *options);
 int ms_command_attach(const struct ms_options *options);

@@ -18,7 +18,7 @@ ms_option_setter ms_set_flag, ms_set_native_all, ms_set_subprocesses, ms_set_tim
     ms_set_size, ms_set_moment, ms_set_file, ms_set_output, ms_set_folder, ms_set_name, ms_set_type,
     ms_set_url;
 /* These ignore @field, and write to fixed members of @options. */
-ms_option_setter ms_set_dump_after, ms_set_heap_at, ms_set_pid, ms_set_rate, ms_set_overhead,
+ms_option_setter ms_set_dump_after, ms_set_heap_at, ms_set_target, ms_set_rate, ms_set_overhead,
     ms_set_rows, ms_set_format, ms_set_mode, ms_set_view, ms_set_fail_over, ms_set_comparing,
     ms_set_listen, ms_add_thread, ms_add_process, ms_add_label;
 

@@ -20,6 +20,7 @@ enum ms_command_bit {
     MS_FOR_STOP = 128,
     MS_FOR_HEAP = 256,
     MS_FOR_LEAK = 512,
+    MS_FOR_PS = 1024,
 };
 
 struct ms_heap_options {
@@ -33,7 +34,9 @@ struct ms_heap_options {
 
 struct ms_options {
     enum ms_command_bit command;
-    pid_t pid;
+    pid_t pid;      /* 0 until target.c has found the process of @target */
+    char *target;   /* a word or a port, or NULL; main.c frees it */
+    uint16_t port;  /* 0 unless @target is one */
     char **program; /* for run */
     struct ms_sampling sampling;
     struct ms_core_request core; /* without a path if there is none */

@@ -1,4 +1,4 @@
-/* Finds the CPython runtime in a process, and which release it is. For sample/sampled_process.c. */
+/* Finds the CPython runtime in a process, and which release it is. For sample/ and cli/survey.c. */
 #pragma once
 
 #include "memspy/python/layout.h"
@@ -18,7 +18,7 @@ struct ms_runtime {
  * Fails with MS_ERR_NOT_PYTHON, with MS_ERR_NOT_RUNNING while the interpreter starts or shuts
  * down, or with MS_ERR_UNSUPPORTED and the name of what was found.
  */
-int ms_runtime_find(struct ms_process *process, const struct ms_maps *maps, struct ms_runtime *ret,
+int ms_runtime_find(struct ms_reader *reader, const struct ms_maps *maps, struct ms_runtime *ret,
                     struct ms_error *err);
 /* Whether the runtime is gone, or has begun to shut down and so to free everything. */
 bool ms_runtime_is_ending(struct ms_reader *reader, const struct ms_runtime *runtime);

@@ -24,6 +24,9 @@ struct ms_privileges {
 
 struct ms_privileges ms_own_privileges(void);
 
+/* Returns the name of @uid, or else its number. The caller frees it. */
+char *ms_user_name(uid_t uid);
+
 /* The properties of one target that decide access to it. */
 struct ms_exposure {
     pid_t pid;

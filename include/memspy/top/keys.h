@@ -14,6 +14,11 @@ enum ms_top_request {
 /* Applies @key, a curses key code, and updates the view's rows. */
 enum ms_top_request ms_top_press(struct ms_top_view *view, int key);
 
+/* These two also serve chooser.c. Returns how many rows @key moves a selection down, or 0. */
+long ms_top_rows_of_key(int key, size_t page_rows);
+/* Applies @key to @filter, of MS_TOP_FILTER_MAX bytes. Returns whether the editing goes on. */
+bool ms_top_edit_filter(char *filter, int key);
+
 struct ms_top_key_help {
     const char *keys;
     const char *text;
