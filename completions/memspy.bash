@@ -6,9 +6,7 @@ _memspy_offer() {
 }
 
 _memspy_pythons() {
-    grep -lasE 'python|uwsgi|gunicorn' /proc/[0-9]*/cmdline | cut -d/ -f3 | while read -r pid; do
-        [[ -d /proc/$pid ]] && echo "$pid"
-    done
+    "$1" ps 2>/dev/null | sed -nE 's/^ *([0-9]+) .*/\1/p'
 }
 
 _memspy() {
@@ -34,7 +32,7 @@ _memspy() {
         [[ $line =~ ^((-.),\ )?(--[a-z-]+)\ ([A-Z=]+)\ *(.*) ]] || continue
         [[ $previous == "${BASH_REMATCH[2]:-none}" || $previous == "${BASH_REMATCH[3]}" ]] || continue
         case ${BASH_REMATCH[4]} in
-        PID) _memspy_offer -W "$(_memspy_pythons)" -- "$current" ;;
+        PID | TARGET) _memspy_offer -W "$(_memspy_pythons "$program")" -- "$current" ;;
         FILE | PATH | BASE) compopt -o default ;;
         DIR) compopt -o dirnames ;;
         MODE) _memspy_offer -W "cpu wall gil" -- "$current" ;;
@@ -50,11 +48,11 @@ _memspy() {
         return
     fi
     case $command in
-    run) _memspy_offer -c -- "$current" ;;
+    run) _memspy_offer -c -- "$current" && _memspy_offer -f -X '!*.py' -- "$current" && compopt -o default ;;
     report) compopt -o default ;;
-    status) ;;
-    heap) _memspy_offer -W "$(_memspy_pythons)" -- "$current" && compopt -o default ;;
-    *) _memspy_offer -W "$(_memspy_pythons)" -- "$current" ;;
+    ps) ;;
+    heap) _memspy_offer -W "$(_memspy_pythons "$program")" -- "$current" && compopt -o default ;;
+    *) _memspy_offer -W "$(_memspy_pythons "$program")" -- "$current" ;;
     esac
 }
 

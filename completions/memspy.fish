@@ -1,10 +1,7 @@
 # Commands and options come from memspy's --help, so they are always its own.
 
 function __memspy_pythons
-    for file in (grep -lasE 'python|uwsgi|gunicorn' /proc/*/cmdline | string match -r '^/proc/\d+/.*')
-        test -e $file; or continue
-        printf '%s\t%s\n' (string split -f3 / $file) (tr -c '[:print:]' ' ' <$file)
-    end
+    memspy ps 2>/dev/null | sed -nE 's/^ *([0-9]+) +/\1\t/p'
 end
 
 function __memspy_is_at
@@ -21,7 +18,7 @@ function __memspy_add_options --argument-names command
         test -n "$short"; or set more
         switch "$value"
             case ''
-            case PID
+            case PID TARGET
                 set -a more -xa '(__memspy_pythons)'
             case FILE PATH BASE
                 set -a more -rF
@@ -48,8 +45,8 @@ memspy --help | sed -nE '/^Commands/,/^$/s/^  ([a-z])/\1/p' | while read -l comm
     complete -c memspy -n '__memspy_is_at "" help' -a $command -d (string trim $meaning)
     __memspy_add_options $command
 end
-complete -c memspy -n '__memspy_is_at dump top attach leak heap stop doctor' -a '(__memspy_pythons)'
-complete -c memspy -n '__memspy_is_at report heap' -F
+complete -c memspy -n '__memspy_is_at dump top attach leak heap status stop doctor' -a '(__memspy_pythons)'
+complete -c memspy -n '__memspy_is_at report heap run' -F
 complete -c memspy -n '__fish_seen_subcommand_from run' -a '(__memspy_complete_program)'
 
 function __memspy_complete_program

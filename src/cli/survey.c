@@ -144,6 +144,7 @@ static void read_process(struct ms_surveyed *process, struct context *context)
         process->pid = 0;
         return;
     }
+    process->is_fork = line.field[MS_STAT_FLAGS] & MS_TASK_FORKED_WITHOUT_EXEC;
     process->start_time = line.field[MS_STAT_START_TIME];
     ms_autofree char *folder = ms_format("/proc/%d", view);
     process->resident = ms_kernel_file_number(folder, "status", "VmRSS:", 0) << 10;

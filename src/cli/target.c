@@ -117,14 +117,13 @@ static void explain_ambiguity(const struct ms_survey *survey, ms_process_list *l
                parent->pid);
 }
 
-static const char *what_is_unseen(const struct ms_survey *survey, bool is_for_port)
+static bool lacks_permission(const struct ms_survey *survey)
 {
-    bool is_denied = false;
-    ms_vec_each(process, &survey->processes)
-        is_denied |= process->is_denied;
-    return survey->is_hidden          ? "; /proc hides other users' processes, so try sudo"
-           : is_denied && is_for_port ? "; seeing into other users' containers takes sudo"
-                                      : "";
+    ms_vec_each(process, &survey->processes) {
+        if (process->is_denied)
+            return true;
+    }
+    return survey->is_hidden;
 }
 
 static void explain_no_word(const struct ms_survey *survey, const struct ms_options *options)
@@ -144,7 +143,7 @@ static void explain_no_word(const struct ms_survey *survey, const struct ms_opti
             ? ms_strdup("no snapshot has that name either")
             : ms_strdup("`memspy ps` lists them");
     ms_say("memspy: no Python process has the word '%s' in its command line; %s%s", word, advice,
-           what_is_unseen(survey, false));
+           survey->is_hidden ? "; /proc hides other users' processes, so try sudo" : "");
 
     ms_process_list near = ms_process_list_make(survey, nearly_has_word);
     if (near.count) {
@@ -161,12 +160,13 @@ static bool check_matches(const struct ms_survey *survey, ms_process_list *list,
 {
     uint16_t port = options->port;
     if (port && has_unseen_listener(survey, port)) {
-        ms_say("memspy: no permission to see which process listens on port %u; run memspy with "
-               "sudo, and outside any container that hides it",
-               port);
+        ms_say("memspy: something listens on port %u, but %s", port,
+               lacks_permission(survey)
+                   ? "memspy has no permission to see which process; run it with sudo"
+                   : "no process that memspy can see, so it may be in another PID namespace");
     } else if (!list->count && port) {
         ms_say("memspy: nothing listens on TCP port %u; `memspy ps` lists Python's ports%s", port,
-               what_is_unseen(survey, true));
+               lacks_permission(survey) ? "; seeing into other users' containers takes sudo" : "");
     } else if (!list->count) {
         explain_no_word(survey, options);
     } else if (count_trees(list) > 1) {
@@ -190,6 +190,16 @@ void ms_target_set(struct ms_options *options, pid_t pid, bool is_tree)
     options->by_process |= is_tree;
 }
 
+/* A forked worker is the same program, even if it has changed its title or closed the socket. */
+static bool has_forks(const struct ms_survey *survey, pid_t pid)
+{
+    ms_vec_each(process, &survey->processes) {
+        if (process->parent == pid && process->is_fork)
+            return true;
+    }
+    return false;
+}
+
 static int choose(const struct ms_survey *survey, struct ms_options *options)
 {
     ms_process_list list = ms_process_list_make(survey, options->port ? has_port : has_word);
@@ -198,9 +208,10 @@ static int choose(const struct ms_survey *survey, struct ms_options *options)
     bool is_found = check_matches(survey, &list, options, target);
     if (is_found) {
         const struct ms_surveyed *root = list.items->process;
-        ms_target_set(options, root->pid, list.count > 1);
+        bool is_tree = list.count > 1 || has_forks(survey, root->pid);
+        ms_target_set(options, root->pid, is_tree);
         ms_say("%s is process %d (%.*s)%s.", target, root->pid, QUOTE_MAX, root->command,
-               list.count > 1 && options->command != MS_FOR_DOCTOR ? " and its descendants" : "");
+               is_tree && options->command != MS_FOR_DOCTOR ? " and its descendants" : "");
     }
     ms_vec_each(process, &survey->processes) {
         if (!process->has_answered && !process->match)

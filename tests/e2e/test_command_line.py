@@ -15,7 +15,15 @@ COMMANDS = ["dump", "top", "attach", "heap", "leak"]
     [
         ("frobnicate", "unknown command 'frobnicate'"),
         ("dump", "needs a process id"),
-        ("dump python", "'python' is not a process id"),
+        ("dump :0", "':0' is not a port"),
+        ("dump :65536", "is not a port"),
+        ("dump :http", "is not a port"),
+        ("dump 12,13", "several process ids"),
+        ("dump manage.py runserver", "'runserver' is a second target"),
+        ("dump PID app.py", "'app.py' is a second target"),
+        ("dump app.py PID", "is a second target"),
+        ("dump app.py --core a", "both a core and a process"),
+        ("top", "offers a list only on a terminal"),
         ("dump 0", "not a process id"),
         ("dump 99999999999", "not a process id"),
         (f"dump PID {NO_PID - 1}", "two process ids"),
@@ -51,7 +59,7 @@ COMMANDS = ["dump", "top", "attach", "heap", "leak"]
         ("report a --memory --diff b", "--diff compares only time"),
         ("run", "needs a command"),
         ("report", "needs a capture"),
-        ("heap", "needs a process id or a snapshot"),
+        ("heap", "needs a snapshot, or a process id"),
         ("heap PID a.mheap", "both a process and a snapshot"),
         ("heap a.mheap --watch 1s", "need a process"),
         ("heap PID --watch 1s --diff a", "cannot go with --diff"),
@@ -59,7 +67,7 @@ COMMANDS = ["dump", "top", "attach", "heap", "leak"]
         ("heap PID -f svg", "snapshot, text, json, html or dot"),
         ("heap PID --rows 0", "--rows takes a whole number"),
         ("stop", "needs a process id"),
-        ("status PID", "lists all daemons"),
+        ("ps PID", "lists all Python processes"),
         ("attach PID --dir a", "need --daemon"),
         ("attach PID --daemon -o a.html", "takes no -o"),
         ("attach PID --daemon --max-size 5", "--max-size takes a size"),
@@ -171,7 +179,7 @@ def test_full_output_is_a_failure(system_python, start):
     assert (result.returncode, b"No space left" in result.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("command", [*COMMANDS, "run", "report", "status", "stop", "doctor"])
+@pytest.mark.parametrize("command", [*COMMANDS, "ps", "run", "report", "status", "stop", "doctor"])
 def test_help_and_manual_cover_every_option(command):
     assert f"memspy {command}" in memspy("--help").stdout
     text = memspy(command, "--help").stdout

@@ -147,6 +147,7 @@ PREPARATIONS = {
 def test_completions(shell, installed, terminal, busy, need, tmp_path):
     need(shutil.which(shell) and Path("/usr/share/bash-completion").exists(), shell)
     (tmp_path / "yesterday.mspy").touch()
+    (tmp_path / "tomorrow.py").touch()
     settings = f"HOME={tmp_path} PATH={installed}/bin:/usr/bin XDG_DATA_DIRS={installed}/share"
     terminal.open("env", *settings.split(), *SHELLS[shell].split())
     terminal.press("-l", PREPARATIONS[shell].format(installed) + "; echo is''ready\n")
@@ -160,6 +161,7 @@ def test_completions(shell, installed, terminal, busy, need, tmp_path):
         (f"attach {NO_PID} --push-i", f"attach {NO_PID} --push-interval"),
         ("report yest", "report yesterday.mspy"),
         (f"top -p {NO_PID} --na", f"top -p {NO_PID} --native"),
+        ("run tomorr", "run tomorrow.py"),
         ("run -n -- realpa", "run -n -- realpath"),
     ]:
         terminal.press("-l", f"memspy {typed}\t")

@@ -22,6 +22,7 @@ Suite *heap_suite(void);
 Suite *report_suite(void);
 Suite *net_suite(void);
 Suite *daemon_suite(void);
+Suite *finding_suite(void);
 Suite *values_suite(void);
 
 /* A suite of the tests in a list that ends with NULL. */

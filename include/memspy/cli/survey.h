@@ -28,6 +28,7 @@ struct ms_surveyed {
     uid_t uid;
     enum ms_surveyed_kind kind;
     enum ms_word_match match; /* MS_WORD_WHOLE too if it has the port, or nothing was asked */
+    bool is_fork;             /* of its parent, with no exec since */
     bool has_answered;
     bool is_denied;
     bool has_ports;
