@@ -37,7 +37,7 @@ static const struct command {
      "  memspy dump 4242 --tasks --locals\n"
      "  memspy dump --core core.4242 --native\n"},
     {"leak", MS_FOR_LEAK, ms_command_leak, "TARGET [OPTIONS]",
-     "say whether a process leaks, what holds the growth, and from which line",
+     "say whether a process leaks, what grows, and which line adds to it",
      "  memspy leak app.py              why does it grow?\n"
      "  memspy leak celery -d 5m -o leak.html\n"},
     {"heap", MS_FOR_HEAP, ms_command_heap, "TARGET|SNAPSHOT|--core FILE [OPTIONS]",
