@@ -34,8 +34,8 @@ struct shared {
 
 struct reader {
     pid_t pid; /* 0 for a free place */
-    size_t item;
     int checks;
+    size_t item;
 };
 
 static _Noreturn void run_reader(struct ms_timed_reads reads, struct shared *shared, size_t place)

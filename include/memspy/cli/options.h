@@ -36,7 +36,6 @@ struct ms_options {
     enum ms_command_bit command;
     pid_t pid;      /* 0 until target.c has found the process of @target */
     char *target;   /* a word or a port, or NULL; main.c frees it */
-    uint16_t port;  /* 0 unless @target is one */
     char **program; /* for run */
     struct ms_sampling sampling;
     struct ms_core_request core; /* without a path if there is none */
@@ -50,6 +49,7 @@ struct ms_options {
     bool json;
     bool batch;
     bool help;
+    uint16_t port;      /* 0 unless @target is one */
     const char *output; /* NULL if not given */
     const struct ms_format *format;
     bool has_view;
