@@ -11,9 +11,9 @@
 #include "memspy/target/syscalls.h"
 
 #if defined(__x86_64__)
-#include "memspy/target/arch_x86_64.h"
+#include "memspy/target/cpu_x86_64.h"
 #elif defined(__aarch64__)
-#include "memspy/target/arch_aarch64.h"
+#include "memspy/target/cpu_aarch64.h"
 #else
 #error "memspy runs on x86-64 and aarch64 only"
 #endif

@@ -1,4 +1,4 @@
-/* The constants of x86-64, for arch.h. arch_aarch64.h has the same names. */
+/* The constants of x86-64, for arch.h. cpu_aarch64.h has the same names. */
 #pragma once
 
 #define MS_ARCH_NAME "x86-64"

@@ -1,4 +1,4 @@
-/* The constants of aarch64, for arch.h. arch_x86_64.h says what each one means. */
+/* The constants of aarch64, for arch.h. cpu_x86_64.h says what each one means. */
 #pragma once
 
 #define MS_ARCH_NAME "aarch64"
