@@ -365,21 +365,51 @@ static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_fram
     return start_cursor(walk, &regs);
 }
 
+/*
+ * Where a call pushes nothing, the frame pointer leads to the caller's frame pointer and address,
+ * but not to its stack pointer. That follows from the caller's own table, if it has one.
+ */
+static bool guess_by_frame_record(struct walk *walk, const struct ms_regs *frame,
+                                  struct ms_regs *ret)
+{
+    uint64_t address = frame->value[MS_REG_FP];
+    uint64_t record[2];
+    if (address < frame->value[MS_REG_SP] ||
+        !ms_peek(walk->job.stack, address, record, sizeof(record)))
+        return false;
+    *ret = regs_at(ms_arch_strip_signature(record[1]));
+    uint64_t call = ret->value[MS_REG_PC] - 1;
+    uint64_t sp = address + sizeof(record);
+    struct ms_module *module = ms_modules_find(walk->job.modules, call);
+    const struct ms_rule *rule = module && module->has_image
+                                     ? find_rule(walk->unwinder, walk->job.modules, module, call)
+                                     : NULL;
+    if (rule && rule->state) {
+        struct row_search search = {.unwinder = walk->unwinder, .view = {.regs = ret}};
+        struct ms_function_body body = measure_frame(&search, rule->state);
+        sp = body.frame_size ? record[0] + sizeof(*record) + body.return_depth - body.frame_size
+                             : sp;
+    }
+    ms_regs_set(ret, MS_REG_FP, record[0]);
+    ms_regs_set(ret, MS_REG_SP, sp);
+    return sp > address;
+}
+
 static bool step_by_guess(struct walk *walk, uint64_t pc, const struct ms_native_frame *frame)
 {
     struct ms_regs regs = {0};
     struct ms_regs caller;
     unw_word_t frame_pointer;
-    /* Where a call pushes nothing, a frame pointer does not give the caller's stack pointer. */
-    if (!walk->view.stopped || !MS_RETURN_ADDRESS_SIZE ||
-        unw_get_reg(&walk->cursor, MS_REG_FP, &frame_pointer) < 0)
+    if (!walk->view.stopped || unw_get_reg(&walk->cursor, MS_REG_FP, &frame_pointer) < 0)
         return false;
     ms_regs_set(&regs, MS_REG_PC, pc);
     ms_regs_set(&regs, MS_REG_SP, frame->stack.start);
     ms_regs_set(&regs, MS_REG_FP, frame_pointer);
     walk->interrupted = false;
-    walk->has_guessed = ms_ptrace_guess_caller(walk->view.stopped, &regs, &caller) &&
-                        caller.value[MS_REG_PC] && start_cursor(walk, &caller);
+    walk->has_guessed =
+        (MS_RETURN_ADDRESS_SIZE ? ms_ptrace_guess_caller(walk->view.stopped, &regs, &caller)
+                                : guess_by_frame_record(walk, &regs, &caller)) &&
+        caller.value[MS_REG_PC] && start_cursor(walk, &caller);
     return walk->has_guessed;
 }
 

@@ -1,5 +1,7 @@
 """Native stacks through code whose unwind tables are missing or have no index."""
 
+import platform
+
 import pytest
 from harness import GAP, compile_library, dump, functions, in_order, memspy, names, record
 
@@ -52,3 +54,14 @@ def test_a_library_without_eh_frame_hdr(system_python, start, tmp_path):
     for found in (functions(thread), names(stack)):
         assert in_order(["caller", "ffi_call", "public_hop", "private_hop", "called_back"], found)
         assert GAP not in found
+
+
+@pytest.mark.skipif(platform.machine() != "aarch64", reason="only aarch64 signs return addresses")
+def test_signed_return_addresses(system_python, start, tmp_path):
+    library = compile_library("hops.c", tmp_path / "libhops.so", "-mbranch-protection=standard")
+    target = start(system_python, "through_c.py", library, "public_hop")
+    target.wait_asleep()
+    (stack,) = record(target, "--native", "--mode", "wall", samples=10)
+    wanted = ["caller", "ffi_call", "public_hop", "private_hop", "called_back"]
+    assert in_order(wanted, names(stack))
+    assert GAP not in names(stack)

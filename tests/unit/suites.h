@@ -9,6 +9,7 @@ Suite *machine_code_suite(void);
 Suite *names_suite(void);
 Suite *target_suite(void);
 Suite *tracer_suite(void);
+Suite *handlers_suite(void);
 Suite *freeze_suite(void);
 Suite *sizes_suite(void);
 Suite *overhead_suite(void);
