@@ -8,14 +8,15 @@ CFLAGS ?= -O2 -g
 PACKAGES := libunwind-ptrace libdw libelf liblzma libzstd zlib libprotobuf-c jansson ncursesw
 # Only their headers are used: --listen and --push load them.
 LOADED_PACKAGES := libmicrohttpd libcurl
-OTHER_LIBRARIES := -ldeflate -liberty -ldl -lm $(LDLIBS)
+# rust_demangle brings in rust_demangle_callback where libiberty has it, which a weak reference does not.
+OTHER_LIBRARIES := -ldeflate -Wl,-u,rust_demangle -liberty -ldl -lm -lrt $(LDLIBS)
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wvla \
 	-Wno-missing-field-initializers \
 	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 
 ALL_CPPFLAGS := -Iinclude -isystem $(BUILD)/generated -D_GNU_SOURCE -DMS_VERSION='"$(VERSION)"' \
-	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES)) $(CPPFLAGS)
+	-include memspy/base/compat.h $(shell $(PKG_CONFIG) --cflags $(PACKAGES) $(LOADED_PACKAGES)) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -pthread -fstack-protector-strong $(WARNINGS) $(SANITIZERS) $(CFLAGS)
 ALL_LDLIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(OTHER_LIBRARIES)
 

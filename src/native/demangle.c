@@ -10,6 +10,11 @@
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 
+/* The libiberty of RHEL 8 lacks this, and Rust's names then keep their escapes and hashes. */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
+__attribute__((weak)) int rust_demangle_callback(const char *mangled, int options,
+                                                 demangle_callbackref callback, void *opaque);
+
 /* In bytes, before and after demangling. They bound the work that one symbol can cause. */
 #define SYMBOL_LENGTH_MAX 4096
 #define NAME_LENGTH_MAX 1024
@@ -40,7 +45,7 @@ static bool expand(const char *symbol, struct name *name)
         return true;
     /* Rust's older scheme is valid C++ too, so it goes first. */
     name->length = 0;
-    if (rust_demangle_callback(symbol, DMGL_NO_OPTS, append, name))
+    if (rust_demangle_callback && rust_demangle_callback(symbol, DMGL_NO_OPTS, append, name))
         return true;
     name->length = 0;
     return cplus_demangle_v3_callback(symbol, DMGL_NO_OPTS, append, name);

@@ -45,8 +45,9 @@ void *ms_vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_size
 #define ms_vec_remove_first(vec) \
     memmove((vec)->items, (vec)->items + 1, --(vec)->count * sizeof(__typeof__(*(vec)->items)))
 
-#define ms_vec_each(item, vec)                                                     \
-    for (__auto_type item = (vec)->items; /* NOLINT(bugprone-macro-parentheses) */ \
+/* With __auto_type, GCC 8 would make @item itself const where @vec is. */
+#define ms_vec_each(item, vec)                             \
+    for (__typeof__(*(vec)->items) *(item) = (vec)->items; \
          (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 #define ms_vec_sort(vec, compare)                                                        \
