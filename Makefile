@@ -1,5 +1,9 @@
 # `make` gives build/memspy. BUILD picks another folder, SANITIZE adds -fsanitize, V=1 shows commands.
+# CROSS=aarch64 builds for that CPU, in build/aarch64.
 VERSION := 0.1.0
+ifdef CROSS
+include packaging/cross.mk
+endif
 BUILD ?= build
 PKG_CONFIG ?= pkg-config
 PROTOC_C ?= protoc-c
@@ -30,6 +34,7 @@ FUZZ_OBJECTS := $(addprefix $(BUILD)/tests/,fuzz/decoders.o fuzz/capture.o fuzz/
 
 Q := $(if $(V),,@)
 
+.DELETE_ON_ERROR:
 .PHONY: all unit fuzzer bench clean cppflags
 all: $(BUILD)/memspy
 unit: $(BUILD)/unit-tests

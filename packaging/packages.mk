@@ -1,5 +1,7 @@
-# make install, uninstall, dist, deb and static. docs/install.md describes them.
+# make install, uninstall, dist, deb, static, wheel and image. docs/install.md describes them.
 PREFIX ?= /usr/local
+IMAGE ?= memspy:$(VERSION)
+IMAGE_BUILDER ?= buildah
 
 # Each is a file here, and its place under PREFIX.
 DOCUMENTS := README.md CHANGELOG.md CONTRIBUTING.md COPYING $(wildcard docs/* examples/*/*)
@@ -14,7 +16,7 @@ DISTRIBUTED := .ci .clang-format .clang-tidy .gitignore .npmrc CHANGELOG.md CONT
 	Makefile README.md completions docs eslint.config.mjs examples include man package-lock.json package.json packaging pyproject.toml \
 	scripts src systemd tests tsconfig.json
 
-.PHONY: install uninstall dist deb static
+.PHONY: install uninstall dist deb static wheel image
 install: $(BUILD)/memspy
 	$(Q)set -e; for pair in $(INSTALLED); do \
 		if test -x "$${pair%:*}"; then mode=755; else mode=644; fi; \
@@ -39,17 +41,32 @@ deb: $(BUILD)/memspy
 	$(Q)$(MAKE) -s install DESTDIR=$(BUILD)/deb PREFIX=/usr >/dev/null
 	$(Q)packaging/deb $(BUILD)/deb $(VERSION) $(BUILD)
 
-STATIC_OBJECTS := $(filter-out $(BUILD)/src/cli/licences.o,$(OBJECTS)) $(BUILD)/packaging/static.o
-# link_static OUTPUT, LICENCES
-link_static = $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) -static -s -DMS_LICENCES='"$(2)"' \
-	-Wl,--wrap=dlopen,--wrap=dlerror,--wrap=getpwuid_r -o $(1) src/cli/licences.c $(STATIC_OBJECTS) \
-	-Wl,--start-group $(shell $(PKG_CONFIG) --static --libs $(PACKAGES)) $(OTHER_LIBRARIES) -Wl,--end-group
+# These are compiled again with MS_STATIC, and licences.c as a part of the link.
+STATIC_SOURCES := src/native/debuginfod.c src/net/ingest.c src/net/listener.c $(wildcard packaging/*.c)
+STATIC_OBJECTS := $(STATIC_SOURCES:%.c=$(BUILD)/static/%.o) \
+	$(filter-out $(patsubst %.c,$(BUILD)/%.o,$(STATIC_SOURCES) src/cli/licences.c),$(OBJECTS))
+MACHINE = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
-# The first link only shows which libraries go in.
+$(BUILD)/static/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	@echo "  CC  $< (static)"
+	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -DMS_STATIC -Wa,-I$(BUILD)/static -MMD -MP -c -o $@ $<
+
+$(BUILD)/static/packaging/static_terminal.o: $(BUILD)/static/terminals
+$(BUILD)/static/terminals: packaging/terminals
+	@mkdir -p $(@D)
+	$(Q)$< >$@
+
 static: $(BUILD)/memspy-static
-$(BUILD)/memspy-static: $(STATIC_OBJECTS) COPYING packaging/notices
+$(BUILD)/memspy-static: $(STATIC_OBJECTS) COPYING $(addprefix packaging/,link-static notices lacks.txt)
 	@echo "  LD  $@"
-	$(Q)$(call link_static,$@.trial,COPYING) -Wl,--trace >$@.inputs
-	$(Q)packaging/notices <$@.inputs >$@.licences
-	$(Q)$(call link_static,$@,$@.licences)
-	$(Q)rm $@.trial $@.inputs
+	$(Q)packaging/link-static $@ $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(LDFLAGS) $(STATIC_OBJECTS) -- \
+		$(shell $(PKG_CONFIG) --static --libs $(PACKAGES)) $(OTHER_LIBRARIES)
+
+wheel: $(BUILD)/memspy-static
+	$(Q)python3 -B packaging/make_wheel.py $< $(VERSION) $(MACHINE)
+
+image: $(BUILD)/memspy-static
+	$(Q)packaging/image $< $(IMAGE) $(MACHINE) $(IMAGE_BUILDER)
+
+-include $(STATIC_SOURCES:%.c=$(BUILD)/static/%.d)

@@ -28,7 +28,12 @@ static char *find_client(void)
         if (folder[0] == '/' && access(path, X_OK) == 0)
             return ms_steal(path);
     }
+#ifdef MS_STATIC
+    /* Under the client's name, the static build runs packaging/static_debuginfod.c. */
+    return ms_strdup("/proc/self/exe");
+#else
     return NULL;
+#endif
 }
 
 int ms_debuginfod_check(struct ms_error *err)

@@ -134,12 +134,12 @@ static char *absolute_path(const char *path)
 int ms_ingest_open(const struct ms_ingest_options *options, struct ms_ingest **ret,
                    struct ms_error *err)
 {
-    static const char *const names[] = {FUNCTIONS(MS_LIBRARY_NAME)};
+    static const struct ms_library_function functions[] = {FUNCTIONS(MS_LIBRARY_FUNCTION)};
     static const struct ms_library library = {.option = "--push",
                                               .package = "libcurl4",
                                               .files = {"libcurl.so.4", "libcurl-gnutls.so.4"},
-                                              .functions = names,
-                                              .count = MS_COUNT(names)};
+                                              .functions = functions,
+                                              .count = MS_COUNT(functions)};
     const char *ca_file = options->ca_file ?: getenv("SSL_CERT_FILE");
     ms_autofree char *secret = NULL;
     if (options->ca_file && access(ca_file, R_OK) < 0)

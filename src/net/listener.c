@@ -272,12 +272,12 @@ const uint64_t *ms_listener_counts(const struct ms_listener *listener)
 int ms_listener_open(union ms_endpoint *address, const char *token, ms_http_handler *handler,
                      void *context, struct ms_listener **ret, struct ms_error *err)
 {
-    static const char *const names[] = {FUNCTIONS(MS_LIBRARY_NAME)};
+    static const struct ms_library_function functions[] = {FUNCTIONS(MS_LIBRARY_FUNCTION)};
     static const struct ms_library library = {.option = "--listen",
                                               .package = "libmicrohttpd12",
                                               .files = {"libmicrohttpd.so.12"},
-                                              .functions = names,
-                                              .count = MS_COUNT(names)};
+                                              .functions = functions,
+                                              .count = MS_COUNT(functions)};
     int fd = ms_library_load(&library, (void **)&api, err) ?: ms_endpoint_listen(address, err);
     if (fd < 0)
         return -1;

@@ -6,8 +6,12 @@
 #include <pwd.h>
 #include <stdio.h>
 
+#if !__GLIBC_PREREQ(2, 34)
+#error "a static build needs glibc 2.34 or later, which can look up a host without loading a module"
+#endif
+
 void *__wrap_dlopen(const char *file, int mode);
-const char *__wrap_dlerror(void);
+void *__wrap___libc_dlopen_mode(const char *file, int mode);
 int __wrap_getpwuid_r(uid_t uid, struct passwd *entry, char *buffer, size_t size,
                       struct passwd **ret);
 
@@ -17,9 +21,10 @@ void *__wrap_dlopen(const char *file, int mode)
     return NULL;
 }
 
-const char *__wrap_dlerror(void)
+/* glibc's own way to load modules for NSS and iconv. It goes on without one that it cannot load. */
+void *__wrap___libc_dlopen_mode(const char *file, int mode)
 {
-    return "this is the static memspy, which cannot load it; use another build";
+    return __wrap_dlopen(file, mode);
 }
 
 int __wrap_getpwuid_r(uid_t uid, struct passwd *entry, char *buffer, size_t size,
