@@ -17,6 +17,7 @@ int main(void)
 {
     SRunner *runner = srunner_create(base_suite());
     srunner_add_suite(runner, unwind_suite());
+    srunner_add_suite(runner, machine_code_suite());
     srunner_add_suite(runner, names_suite());
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, tracer_suite());

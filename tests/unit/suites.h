@@ -5,6 +5,7 @@
 
 Suite *base_suite(void);
 Suite *unwind_suite(void);
+Suite *machine_code_suite(void);
 Suite *names_suite(void);
 Suite *target_suite(void);
 Suite *tracer_suite(void);

@@ -125,30 +125,6 @@ START_TEST(maps_are_parsed)
 }
 END_TEST
 
-START_TEST(a_sample_just_after_a_string_instruction_is_its_own)
-{
-    struct memory *memory = fresh_memory();
-    uint64_t rep_stos = PAGE(1) + 100;
-    poke_bytes(memory, rep_stos, "\xf3\x48\xab\x41\x0f\xb6\x7a\x18\x85\xff", 10);
-    ck_assert(ms_arch_is_in_string_instruction(&memory->reader, rep_stos));
-    ck_assert(ms_arch_is_in_string_instruction(&memory->reader, rep_stos + 8));
-    ck_assert(!ms_arch_is_in_string_instruction(&memory->reader, rep_stos - 8));
-    ck_assert(!ms_arch_is_in_string_instruction(&memory->reader, rep_stos + 40));
-}
-END_TEST
-
-START_TEST(calls_are_followed_through_the_linkage_table)
-{
-    struct memory *memory = fresh_memory();
-    poke_bytes(memory, PAGE(1) - 5, "\xe8\x00\x10\x00\x00", 5);
-    ck_assert_uint_eq(ms_arch_call_target(&memory->reader, PAGE(1)), PAGE(2));
-    poke_bytes(memory, PAGE(2), "\xff\x25\xfa\x0f\x00\x00", 6);
-    poke(memory, PAGE(3), 0xabc);
-    ck_assert_uint_eq(ms_arch_call_target(&memory->reader, PAGE(1)), 0xabc);
-    ck_assert_uint_eq(ms_arch_call_target(&memory->reader, PAGE(5)), 0);
-}
-END_TEST
-
 START_TEST(a_refusal_gets_its_real_cause)
 {
     static const struct {
@@ -201,7 +177,5 @@ Suite *target_suite(void)
                     a_cache_with_a_window_lists_each_page_that_it_dropped_once,
                     sealed_cache_keeps_the_past_and_skips_holes,
                     a_cache_reads_what_its_source_would, a_refusal_gets_its_real_cause,
-                    a_process_without_its_folder_is_not_taken_for_a_later_one, maps_are_parsed,
-                    calls_are_followed_through_the_linkage_table,
-                    a_sample_just_after_a_string_instruction_is_its_own);
+                    a_process_without_its_folder_is_not_taken_for_a_later_one, maps_are_parsed);
 }

@@ -56,6 +56,11 @@ static void assert_same_frames(unw_addr_space_t stock, pid_t tid, const ms_nativ
         unw_word_t sp;
         unw_get_reg(&cursor, UNW_REG_IP, &pc);
         unw_get_reg(&cursor, UNW_REG_SP, &sp);
+#ifdef __aarch64__
+        /* memspy shows a thread after the call that the kernel has put it back on. */
+        if (!i && (uint32_t)ptrace(PTRACE_PEEKTEXT, tid, pc, NULL) == MS_SVC_INSTRUCTION)
+            pc += MS_INSTRUCTION_SIZE;
+#endif
         ck_assert_uint_eq(frames->items[i].pc, pc - (i > 0));
         ck_assert_uint_eq(frames->items[i].stack.start, sp);
         ck_assert_int_eq(unw_step(&cursor) > 0, i + 1 < frames->count);
