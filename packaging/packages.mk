@@ -45,7 +45,6 @@ deb: $(BUILD)/memspy
 STATIC_SOURCES := src/native/debuginfod.c src/net/ingest.c src/net/listener.c $(wildcard packaging/*.c)
 STATIC_OBJECTS := $(STATIC_SOURCES:%.c=$(BUILD)/static/%.o) \
 	$(filter-out $(patsubst %.c,$(BUILD)/%.o,$(STATIC_SOURCES) src/cli/licences.c),$(OBJECTS))
-MACHINE = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
 $(BUILD)/static/%.o: %.c Makefile
 	@mkdir -p $(@D)
@@ -64,9 +63,9 @@ $(BUILD)/memspy-static: $(STATIC_OBJECTS) COPYING $(addprefix packaging/,link-st
 		$(shell $(PKG_CONFIG) --static --libs $(PACKAGES)) $(OTHER_LIBRARIES)
 
 wheel: $(BUILD)/memspy-static
-	$(Q)python3 -B packaging/make_wheel.py $< $(VERSION) $(MACHINE)
+	$(Q)python3 -B packaging/make_wheel.py $< $(VERSION) $(CPU)
 
 image: $(BUILD)/memspy-static
-	$(Q)packaging/image $< $(IMAGE) $(MACHINE) $(IMAGE_BUILDER)
+	$(Q)packaging/image $< $(IMAGE) $(CPU) $(IMAGE_BUILDER)
 
 -include $(STATIC_SOURCES:%.c=$(BUILD)/static/%.d)
