@@ -37,6 +37,7 @@ dist:
 	@echo "Made $(BUILD)/memspy-$(VERSION).tar.gz"
 
 deb: $(BUILD)/memspy
+	$(if $(CROSS),$(error a Debian package can be built only for this machine))
 	$(Q)rm -rf $(BUILD)/deb
 	$(Q)$(MAKE) -s install DESTDIR=$(BUILD)/deb PREFIX=/usr >/dev/null
 	$(Q)packaging/deb $(BUILD)/deb $(VERSION) $(BUILD)
@@ -46,7 +47,7 @@ STATIC_SOURCES := src/native/debuginfod.c src/net/ingest.c src/net/listener.c $(
 STATIC_OBJECTS := $(STATIC_SOURCES:%.c=$(BUILD)/static/%.o) \
 	$(filter-out $(patsubst %.c,$(BUILD)/%.o,$(STATIC_SOURCES) src/cli/licences.c),$(OBJECTS))
 
-$(BUILD)/static/%.o: %.c Makefile
+$(BUILD)/static/%.o: %.c Makefile $(MESSAGES:=.h)
 	@mkdir -p $(@D)
 	@echo "  CC  $< (static)"
 	$(Q)$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -DMS_STATIC -Wa,-I$(BUILD)/static -MMD -MP -c -o $@ $<

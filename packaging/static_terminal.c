@@ -5,7 +5,9 @@
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 #include <curses.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "memspy/base/alloc.h"
 #include "memspy/base/embed.h"
 
 /* The output of packaging/terminals. */
@@ -19,7 +21,13 @@ SCREEN *__wrap_newterm(const char *type, FILE *output, FILE *input);
 
 static void use_embedded(void)
 {
-    setenv("TERMINFO_DIRS", ms_terminals, 1);
+    ms_autofree char *start = ms_format("\n%s ", getenv("TERM") ?: "");
+    const char *found = strstr(ms_terminals, start);
+    if (!found)
+        return;
+    found += strlen(start);
+    ms_autofree char *description = ms_strndup(found, strcspn(found, "\n"));
+    setenv("TERMINFO", description, 1);
 }
 
 int __wrap_setupterm(const char *type, int fd, int *error)

@@ -19,8 +19,15 @@ spec:
         - name: web
           image: your-application
         - name: memspy
+          # From `make image`. Push it to a registry that the cluster can reach.
           image: memspy:0.1.0
+          # memspy ends with the application, and Kubernetes then starts it again.
           args:
+            - attach
+            - gunicorn # a word of the application's command line
+            - --subprocesses
+            - --daemon
+            - --foreground
             - --dir=/captures
             - --max-size=200M
             - --listen=:6060
@@ -29,8 +36,6 @@ spec:
             - --service=web
             - --label=pod=$(POD)
           env:
-            - name: MEMSPY_TARGET
-              value: gunicorn
             - name: POD
               valueFrom:
                 fieldRef:

@@ -6,10 +6,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#ifndef SYS_epoll_pwait2
-#define SYS_epoll_pwait2 441
-#endif
-
 /* The kernel's internal restart codes, from ERESTARTSYS to ERESTART_RESTARTBLOCK. */
 #define RESTART_FIRST 512
 #define RESTART_LAST 516

@@ -15,7 +15,7 @@ from pyroscope import Pyroscope
 EXAMPLE = ROOT / "examples" / "kubernetes"
 
 
-def test_the_sidecar_waits_for_its_application(root, need, launch, system_python, public_folder):
+def test_the_sidecar_finds_its_application(root, need, launch, system_python, public_folder):
     need(importlib.util.find_spec("yaml"), "PyYAML")
     deployment = importlib.import_module("yaml").safe_load(
         (EXAMPLE / "deployment.yaml").read_text()
@@ -32,30 +32,29 @@ def test_the_sidecar_waits_for_its_application(root, need, launch, system_python
         "--push": server.url,
         "--label": "pod=web-0",
     }
-    pairs = (each.split("=", 1) for each in sidecar["args"])
-    arguments = [f"{name}={here.pop(name, value)}" for name, value in pairs]
+    parts = (each.partition("=") for each in sidecar["args"])
+    arguments = [f"{name}{sign}{here.pop(name, value)}" for name, sign, value in parts]
     assert here == {}
     added = sidecar["securityContext"]["capabilities"]["add"]
     watcher = [
         *("unshare", "--mount", "setpriv", "--no-new-privs"),
         "--bounding-set=-all," + ",".join(f"+{each.lower()}" for each in added),
-        *(EXAMPLE / "sidecar", *arguments, "--push-interval=1"),
+        *(MEMSPY, *arguments, "--push-interval=1"),
     ]
     application = [
         *("unshare", "--mount", "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
         *(system_python.path, "-B", public_folder / "shares.py", "gunicorn"),
     ]
     Path("pod").write_text(
-        f"{shlex.join(map(str, watcher))} &\nsleep 0.3\n{shlex.join(map(str, application))}\n"
+        f"{shlex.join(map(str, application))} | (read ready; {shlex.join(map(str, watcher))})\n"
     )
-    settings = {each["name"]: each.get("value", "") for each in sidecar["env"]}
-    settings.update(PATH=f"{Path(MEMSPY).parent}:{os.environ['PATH']}", no_proxy="*")
     process = launch(
         *("unshare", "--pid", "--kill-child", "--mount-proc", "sh", "pod"),
-        env={**os.environ, **settings},
+        env={**os.environ, "no_proxy": "*"},
         stderr=subprocess.PIPE,
     ).process
     with process.stderr as log:
+        assert b"'gunicorn' is process" in log.readline()
         assert b"is watching" in log.readline()
         address = re.search(r"http://(.*)/", log.readline().decode())[1]
         upload = wait_until(server.taken, "an upload")[0]
