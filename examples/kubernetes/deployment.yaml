@@ -21,7 +21,7 @@ spec:
         - name: memspy
           # From `make image`. Push it to a registry that the cluster can reach.
           image: memspy:0.1.0
-          # memspy ends with the application, and Kubernetes then starts it again.
+          # memspy waits for the application and ends with it. Kubernetes then starts it again.
           args:
             - attach
             - gunicorn # a word of the application's command line

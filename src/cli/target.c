@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "memspy/base/clock.h"
 #include "memspy/base/messages.h"
 #include "memspy/base/text.h"
 #include "memspy/cli/exit_status.h"
@@ -222,13 +223,35 @@ static int choose(const struct ms_survey *survey, struct ms_options *options)
     return is_found ? MS_EXIT_DONE : MS_EXIT_FAILED;
 }
 
+/*
+ * A sidecar may start before its application. If it failed, its whole pod would not be ready until
+ * the next restart, which can be minutes away.
+ */
+static bool must_wait(const struct ms_survey *survey, const struct ms_options *options)
+{
+    if (!options->daemon || !options->foreground || lacks_permission(survey))
+        return false;
+    ms_vec_each(process, &survey->processes) {
+        if ((options->port ? has_port : has_word)(survey, process))
+            return false;
+    }
+    return true;
+}
+
 int ms_target_find(struct ms_options *options)
 {
     struct ms_query query = {.word = options->port ? NULL : options->target, .port = options->port};
     struct ms_survey survey;
     struct ms_error err;
-    int status =
-        ms_survey_take(query, &survey, &err) < 0 ? ms_print_error(&err) : choose(&survey, options);
+    int result = ms_survey_take(query, &survey, &err);
+    for (bool has_said = false; result == 0 && must_wait(&survey, options); has_said = true) {
+        if (!has_said)
+            ms_say("No Python process matches '%s' yet; waiting for one.", options->target);
+        ms_survey_free(&survey);
+        ms_sleep(MS_SECOND);
+        result = ms_survey_take(query, &survey, &err);
+    }
+    int status = result < 0 ? ms_print_error(&err) : choose(&survey, options);
     ms_survey_free(&survey);
     return status;
 }

@@ -32,8 +32,8 @@ char *ms_service_name_from(const char *text)
 
 /*
  * Finds the usage errors in the URL; ingest.c parses it later, with curl_url. This check does not
- * use libcurl, because a usage error must have the same exit status where that cannot be loaded, as
- * in the static build. curl_url also accepts some URLs that are refused here, such as "http:/host".
+ * use libcurl, because a usage error must have the same exit status where that cannot be loaded.
+ * curl_url also accepts some URLs that are refused here, such as "http:/host".
  */
 static int check_url(const char *url, struct ms_error *err)
 {

@@ -15,7 +15,7 @@ from pyroscope import Pyroscope
 EXAMPLE = ROOT / "examples" / "kubernetes"
 
 
-def test_the_sidecar_finds_its_application(root, need, launch, system_python, public_folder):
+def test_the_sidecar_waits_for_its_application(root, need, launch, system_python, public_folder):
     need(importlib.util.find_spec("yaml"), "PyYAML")
     deployment = importlib.import_module("yaml").safe_load(
         (EXAMPLE / "deployment.yaml").read_text()
@@ -46,7 +46,7 @@ def test_the_sidecar_finds_its_application(root, need, launch, system_python, pu
         *(system_python.path, "-B", public_folder / "shares.py", "gunicorn"),
     ]
     Path("pod").write_text(
-        f"{shlex.join(map(str, application))} | (read ready; {shlex.join(map(str, watcher))})\n"
+        f"{shlex.join(map(str, watcher))} &\nread go\n{shlex.join(map(str, application))}\n"
     )
     process = launch(
         *("unshare", "--pid", "--kill-child", "--mount-proc", "sh", "pod"),
@@ -54,6 +54,8 @@ def test_the_sidecar_finds_its_application(root, need, launch, system_python, pu
         stderr=subprocess.PIPE,
     ).process
     with process.stderr as log:
+        assert b"waiting for one" in log.readline()
+        process.stdin.write(b"\n")
         assert b"'gunicorn' is process" in log.readline()
         assert b"is watching" in log.readline()
         address = re.search(r"http://(.*)/", log.readline().decode())[1]
