@@ -1,11 +1,13 @@
 """How each process ended, and the limit of its cgroup."""
 
+import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
 from accounts import CAPTURE, MIB, functions_of, recording, summary, text
-from harness import memspy
+from harness import memspy, wait_sampling
 from leaks import record_for
 
 LIMIT = 200 * MIB
@@ -49,6 +51,17 @@ def test_the_page_tells_an_end(master, background, open_page):
     memspy("report", CAPTURE, "-o", "page.html")
     page = open_page(Path("page.html")).wait_ready()
     assert re.match(rf"Worker {pid} was killed by SIGKILL .* in spin", page.text("#ends"))
+
+
+def test_an_end_just_before_memspys_own_is_told(busy, background):
+    """systemd stops a daemon as soon as its service has died, well before the next tick."""
+    recorder = background("attach", busy.pid, "-r", 1, "-o", CAPTURE)
+    wait_sampling(recorder, sleeps=10)
+    os.kill(busy.pid, signal.SIGKILL)
+    os.waitid(os.P_PID, busy.pid, os.WEXITED | os.WNOWAIT)
+    recorder.terminate()
+    recorder.wait()
+    assert [end["signal"] for end in summary()["ends"]] == ["SIGKILL"]
 
 
 def test_exec_is_no_end(system_python):
