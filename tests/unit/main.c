@@ -17,6 +17,7 @@ int main(void)
 {
     SRunner *runner = srunner_create(base_suite());
     srunner_add_suite(runner, unwind_suite());
+    srunner_add_suite(runner, machine_code_suite());
     srunner_add_suite(runner, names_suite());
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, tracer_suite());
@@ -33,6 +34,7 @@ int main(void)
     srunner_add_suite(runner, heap_suite());
     srunner_add_suite(runner, report_suite());
     srunner_add_suite(runner, net_suite());
+    srunner_add_suite(runner, fleet_suite());
     srunner_add_suite(runner, daemon_suite());
     srunner_add_suite(runner, values_suite());
     srunner_run_all(runner, CK_ENV);

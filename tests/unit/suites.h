@@ -5,6 +5,7 @@
 
 Suite *base_suite(void);
 Suite *unwind_suite(void);
+Suite *machine_code_suite(void);
 Suite *names_suite(void);
 Suite *target_suite(void);
 Suite *tracer_suite(void);
@@ -21,6 +22,7 @@ Suite *capture_suite(void);
 Suite *heap_suite(void);
 Suite *report_suite(void);
 Suite *net_suite(void);
+Suite *fleet_suite(void);
 Suite *daemon_suite(void);
 Suite *values_suite(void);
 
