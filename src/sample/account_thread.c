@@ -45,8 +45,7 @@
 struct cgroup_state {
     uint64_t pass; /* in which it was last read */
     struct ms_cgroup_limit limit;
-    bool counts_kills;
-    uint64_t kills;
+    struct ms_oom_counters counters;
     uint64_t untaken_kills;
     uint64_t killed_at;
 };
@@ -125,18 +124,16 @@ static struct cgroup_state *state_of(struct ms_account_job *job)
 
 static void read_kills(struct cgroup_state *state, struct ms_cgroup cgroup)
 {
-    uint64_t kills;
     uint64_t now = ms_now();
     if (now - state->killed_at > OOM_KILL_AGE_MAX)
         state->untaken_kills = 0;
-    if (!ms_cgroup_oom_kills(cgroup, &kills))
-        return;
-    if (state->counts_kills && kills > state->kills) {
-        state->untaken_kills += kills - state->kills;
+    struct ms_oom_counters counters = ms_cgroup_oom_counters(cgroup);
+    uint64_t kills = ms_oom_kills_between(&state->counters, &counters);
+    state->untaken_kills += kills;
+    if (kills)
         state->killed_at = now;
-    }
-    state->counts_kills = true;
-    state->kills = kills;
+    if (counters.count)
+        state->counters = counters;
 }
 
 static void read_swap_and_cgroup(struct ms_account_job *job)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "memspy/base/alloc.h"
 #include "memspy/target/kernel_file.h"
@@ -88,18 +89,36 @@ struct ms_cgroup_limit ms_cgroup_limit(struct ms_cgroup cgroup, bool with_soft)
     return least;
 }
 
-bool ms_cgroup_oom_kills(struct ms_cgroup cgroup, uint64_t *ret)
+struct ms_oom_counters ms_cgroup_oom_counters(struct ms_cgroup cgroup)
 {
-    *ret = UINT64_MAX;
+    struct ms_oom_counters counters = {0};
     ms_autofree char *folder = cgroup.path ? ms_format("%s%s/", cgroup.mount, cgroup.path) : NULL;
-    while (folder && *ret == UINT64_MAX && go_up(folder, cgroup)) {
-        *ret = ms_kernel_file_number(folder, "memory.events", "oom_kill ", UINT64_MAX);
-        *ret = ms_kernel_file_number(folder, "memory.oom_control", "oom_kill ", *ret);
+    while (folder && counters.count < MS_COUNT(counters.items) && go_up(folder, cgroup)) {
+        struct stat status;
+        uint64_t kills = ms_kernel_file_number(folder, "memory.events", "oom_kill ", UINT64_MAX);
+        kills = ms_kernel_file_number(folder, "memory.oom_control", "oom_kill ", kills);
+        if (kills != UINT64_MAX && stat(folder, &status) == 0)
+            counters.items[counters.count++] = (struct ms_oom_counter){status.st_ino, kills};
     }
     /* Version 2's root cgroup has no counter of its own. */
-    if (folder && *ret == UINT64_MAX)
-        *ret = ms_kernel_file_number("/proc", "vmstat", "oom_kill ", UINT64_MAX);
-    return *ret != UINT64_MAX;
+    if (folder && !counters.count) {
+        counters.items[0].kills = ms_kernel_file_number("/proc", "vmstat", "oom_kill ", UINT64_MAX);
+        counters.count = counters.items[0].kills != UINT64_MAX;
+    }
+    return counters;
+}
+
+uint64_t ms_oom_kills_between(const struct ms_oom_counters *before,
+                              const struct ms_oom_counters *after)
+{
+    for (size_t i = 0; i < before->count; i++) {
+        for (size_t j = 0; j < after->count; j++) {
+            if (before->items[i].inode == after->items[j].inode)
+                return after->items[j].kills -
+                       MS_MIN(after->items[j].kills, before->items[i].kills);
+        }
+    }
+    return 0;
 }
 
 /* Version 2 has "QUOTA PERIOD" or "max PERIOD" in one file. Version 1 has a quota of -1 for none.

@@ -182,6 +182,7 @@ START_TEST(headroom_is_the_least_that_any_ancestor_has)
         {"pod/memory.max", "1000\n"},
         {"pod/memory.current", "900\n"},
         {"pod/memory.stat", "anon 600\ninactive_file 200\n"},
+        {"pod/memory.events", "oom_kill 7\n"},
         {"pod/app/memory.events", "max 9\noom 4\noom_kill 3\noom_group_kill 0\n"},
         {"pod/app/memory.max", "max\n"},
         {"pod/app/memory.high", "5000\n"},
@@ -195,10 +196,16 @@ START_TEST(headroom_is_the_least_that_any_ancestor_has)
                        : !mkdir(files[i][0], 0700));
     }
     struct ms_cgroup cgroup = {.mount = mount, .path = (char[]){"/pod/app"}};
-    uint64_t kills;
     ck_assert_uint_eq(ms_cgroup_limit(cgroup, true).room, 300);
     ck_assert_uint_eq(ms_cgroup_limit(cgroup, false).limit, 1000);
-    ck_assert(ms_cgroup_oom_kills(cgroup, &kills) && kills == 3);
+    struct ms_oom_counters before = ms_cgroup_oom_counters(cgroup);
+    ck_assert_uint_eq(before.items[0].kills, 3);
+    /* The pod's earlier kills are not taken for new ones once the app's counter is gone. */
+    remove("pod/app/memory.events");
+    struct ms_oom_counters after = ms_cgroup_oom_counters(cgroup);
+    ck_assert_uint_eq(ms_oom_kills_between(&before, &after), 0);
+    after.items[0].kills++;
+    ck_assert_uint_eq(ms_oom_kills_between(&before, &after), 1);
     cgroup.path = (char[]){"/elsewhere"};
     ck_assert_uint_eq(ms_cgroup_limit(cgroup, true).limit, 0);
     for (size_t i = MS_COUNT(files); i-- > 0;)

@@ -26,8 +26,23 @@ struct ms_cgroup_limit {
  * process is only slowed down.
  */
 struct ms_cgroup_limit ms_cgroup_limit(struct ms_cgroup cgroup, bool with_soft);
-/* Gets how many of the cgroup's processes the OOM killer has killed. False if that is unknown. */
-bool ms_cgroup_oom_kills(struct ms_cgroup cgroup, uint64_t *ret);
+
+/*
+ * How many processes the OOM killer has killed in a cgroup, and in its parent. A cgroup is often
+ * removed or made anew as soon as its process has died, and then only the parent's count is left.
+ */
+struct ms_oom_counters {
+    struct ms_oom_counter {
+        uint64_t inode; /* of the cgroup's folder, or 0 for the whole machine */
+        uint64_t kills;
+    } items[2];
+    size_t count;
+};
+
+struct ms_oom_counters ms_cgroup_oom_counters(struct ms_cgroup cgroup);
+/* Returns the rise of the innermost counter that both readings have, or 0 if there is none. */
+uint64_t ms_oom_kills_between(const struct ms_oom_counters *before,
+                              const struct ms_oom_counters *after);
 
 /*
  * Returns the folder of the cgroup with the lowest CPU limit on @pid, which the caller frees, and
