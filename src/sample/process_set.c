@@ -270,6 +270,17 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
     processes->has_searched = true;
 }
 
+void ms_process_set_note_last_ends(struct ms_process_set *processes,
+                                   struct ms_tick_context *tick_context, uint64_t now)
+{
+    /* An update reads memory, which could block. So only those that show no stack get one. */
+    ms_vec_each(member, &processes->members) {
+        if (!ms_process_stat(&(*member)->process).field[MS_STAT_STACK])
+            update_member(processes, tick_context, *member, now);
+    }
+    remove_ended(processes);
+}
+
 void ms_process_set_read_memory(struct ms_process_set *processes,
                                 struct ms_tick_context *tick_context)
 {

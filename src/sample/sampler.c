@@ -446,6 +446,8 @@ static bool shift(void *context)
 
     ms_idle_processes_catch_up(&sampler->processes.idle);
     sampler->done = is_over(sampler, now);
+    if (sampler->done && !sampler->processes.ended && !sampler->options.single_tick)
+        ms_process_set_note_last_ends(&sampler->processes, &sampler->tick_context, now);
     if (sampler->done) {
         detach_companion(sampler);
         sampler->is_in_tick = true;

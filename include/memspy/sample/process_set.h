@@ -39,6 +39,12 @@ void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_proc
 /* Finds new members and their interpreters, follows exec, and removes those that have ended. */
 void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_context *tick_context,
                            uint64_t now, bool tick_follows);
+/*
+ * Removes the members that have ended since the last update. Call it as sampling ends, since the
+ * reason may be such an end: systemd stops a daemon as soon as its service has died.
+ */
+void ms_process_set_note_last_ends(struct ms_process_set *processes,
+                                   struct ms_tick_context *tick_context, uint64_t now);
 /* Reads the members' sizes, and charges their rises to stacks. Call it after each tick. */
 void ms_process_set_read_memory(struct ms_process_set *processes,
                                 struct ms_tick_context *tick_context);
