@@ -80,6 +80,6 @@ def test_heap_uses_no_more_threads_than_its_quota_has_cpus(pod, victim, quota, h
     target = victim("other")
     (pod / "cpu.max").write_text(quota)
     # Only the helpers ask how many CPUs are idle.
-    trace = ["strace", "-e", "trace=openat", "-o", "calls"]
+    trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=openat", "-o", "calls"]
     memspy("heap", target.pid, prefix=[*inside(pod / "app"), *trace])
     assert ("/proc/loadavg" in Path("calls").read_text()) == has_helpers
