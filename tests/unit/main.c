@@ -21,6 +21,7 @@ int main(void)
     srunner_add_suite(runner, names_suite());
     srunner_add_suite(runner, target_suite());
     srunner_add_suite(runner, tracer_suite());
+    srunner_add_suite(runner, handlers_suite());
     srunner_add_suite(runner, freeze_suite());
     srunner_add_suite(runner, sizes_suite());
     srunner_add_suite(runner, overhead_suite());
@@ -36,6 +37,7 @@ int main(void)
     srunner_add_suite(runner, net_suite());
     srunner_add_suite(runner, fleet_suite());
     srunner_add_suite(runner, daemon_suite());
+    srunner_add_suite(runner, finding_suite());
     srunner_add_suite(runner, values_suite());
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);

@@ -9,6 +9,7 @@ Suite *machine_code_suite(void);
 Suite *names_suite(void);
 Suite *target_suite(void);
 Suite *tracer_suite(void);
+Suite *handlers_suite(void);
 Suite *freeze_suite(void);
 Suite *sizes_suite(void);
 Suite *overhead_suite(void);
@@ -24,6 +25,7 @@ Suite *report_suite(void);
 Suite *net_suite(void);
 Suite *fleet_suite(void);
 Suite *daemon_suite(void);
+Suite *finding_suite(void);
 Suite *values_suite(void);
 
 /* A suite of the tests in a list that ends with NULL. */
