@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import interpreters
@@ -134,10 +135,12 @@ def test_frozen_cgroup(root, witness, background, version):
     try:
         (group / "cgroup.procs").write_text(str(target.pid))
         recording = background(
-            "attach", target.pid, "-n", "-r", 1000, "-d", 1, "--mode", "wall", "-f", "collapsed"
+            "attach", target.pid, "-n", "-r", 1000, "--mode", "wall", "-f", "collapsed"
         )
         wait_sampling(recording)
         (group / switch).write_text(frozen)
+        time.sleep(1)
+        recording.terminate()
         assert share(parse_collapsed(recording.communicate()[0]), "busy") > 0
         assert recording.returncode == 0
         assert "busy" in functions(dump(target, "--native")["threads"][0])
