@@ -167,8 +167,8 @@ static bool is_in_plt_entry(struct ms_reader *code, uint64_t pc)
     uint32_t found[1 + PLT_LENGTH];
     for (uint64_t at = 0; at <= PLT_LENGTH; at++) {
         if (ms_peek(code, pc - at * MS_INSTRUCTION_SIZE, found, sizeof(found)) &&
-            is_plt_entry(found + 1))
-            return at ? found[0] != lazy_push : found[0] == BTI_C;
+            is_plt_entry(found + 1) && (at ? found[0] != lazy_push : found[0] == BTI_C))
+            return true;
     }
     return false;
 }
@@ -188,6 +188,8 @@ enum ms_stub ms_arch_leave_stub(struct ms_reader *code, struct ms_reader *stack,
     static const uint32_t trampoline[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0060, 0xa8c17bfd};
     /* The vDSO's mov x8, 139; svc 0, which has had no unwind table since Linux 5.8. */
     static const uint32_t signal_return[] = {0xd2801168, MS_SVC_INSTRUCTION};
+    /* A libffi closure: ldr x16, +16; adr x17, -4; br x16 */
+    static const uint32_t closure[] = {0x58000090, 0x10fffff1, 0xd61f0200};
     uint64_t pc = regs->value[MS_REG_PC];
     uint64_t sp = regs->value[MS_REG_SP];
     uint64_t words[MS_REG_COUNT];
@@ -209,5 +211,7 @@ enum ms_stub ms_arch_leave_stub(struct ms_reader *code, struct ms_reader *stack,
     if (position >= 0 ||
         position_in(code, pc - MS_INSTRUCTION_SIZE, trampoline, MS_COUNT(trampoline)) >= 0)
         return return_by_link(regs, MS_STUB_PERF_TRAMPOLINE);
-    return is_in_plt_entry(code, pc) ? return_by_link(regs, MS_STUB_JUMP) : MS_NO_STUB;
+    return is_in_plt_entry(code, pc) || position_in(code, pc, closure, MS_COUNT(closure)) >= 0
+               ? return_by_link(regs, MS_STUB_JUMP)
+               : MS_NO_STUB;
 }

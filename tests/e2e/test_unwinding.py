@@ -5,6 +5,8 @@ import platform
 import pytest
 from harness import GAP, compile_library, dump, functions, in_order, memspy, names, record
 
+# On aarch64, ffi_call ends with a jump and so has no frame.
+CALLER_OF_C = "ffi_call" if platform.machine() == "x86_64" else "_PyObject_MakeTpCall"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fno-omit-frame-pointer"]
 
 
@@ -22,9 +24,9 @@ def test_a_dump_goes_on_by_frame_pointers(python, start, without_tables):
     target.wait_asleep()
     (thread,) = dump(target, "--native")["threads"]
     found = functions(thread)
-    wanted = ["__libc_start_main", "outer", "caller", "ffi_call", "public_hop", "private_hop"]
+    wanted = ["__libc_start_main", "outer", "caller", "public_hop", "private_hop"]
     assert in_order([*wanted, "called_back"], found)
-    assert {"ffi_call", "public_hop"} <= set(guessed(thread))
+    assert {CALLER_OF_C, "public_hop"} <= set(guessed(thread))
     assert "private_hop" not in guessed(thread)
     # From 3.10 an anchor confirms that no Python was skipped, and the frames beyond it.
     assert (GAP in found) == ("__libc_start_main" in guessed(thread)) == (python.minor < 10)
@@ -41,7 +43,7 @@ def test_a_running_thread_too_but_never_a_profile(system_python, start, without_
     threads = dump(target, "--native")["threads"]
     (thread,) = [each for each in threads if "spin_in_vdso" in functions(each)]
     assert GAP not in functions(thread)
-    assert "ffi_call" in guessed(thread)
+    assert CALLER_OF_C in guessed(thread)
 
 
 def test_a_library_without_eh_frame_hdr(system_python, start, tmp_path):
@@ -52,7 +54,7 @@ def test_a_library_without_eh_frame_hdr(system_python, start, tmp_path):
     (stack,) = record(target, "--native", "--mode", "wall", samples=10)
     assert guessed(thread) == []
     for found in (functions(thread), names(stack)):
-        assert in_order(["caller", "ffi_call", "public_hop", "private_hop", "called_back"], found)
+        assert in_order(["caller", "public_hop", "private_hop", "called_back"], found)
         assert GAP not in found
 
 
@@ -62,6 +64,6 @@ def test_signed_return_addresses(system_python, start, tmp_path):
     target = start(system_python, "through_c.py", library, "public_hop")
     target.wait_asleep()
     (stack,) = record(target, "--native", "--mode", "wall", samples=10)
-    wanted = ["caller", "ffi_call", "public_hop", "private_hop", "called_back"]
+    wanted = ["caller", "public_hop", "private_hop", "called_back"]
     assert in_order(wanted, names(stack))
     assert GAP not in names(stack)

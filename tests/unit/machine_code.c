@@ -59,12 +59,13 @@ START_TEST(a_plt_entry_returns_by_the_link_register)
 {
     struct memory *memory = fresh_memory();
     poke_code(memory, PAGE(2), plt_entry, MS_COUNT(plt_entry));
-    for (uint64_t at = 0; at <= sizeof(plt_entry); at += 4) {
+    poke_code(memory, PAGE(2) + sizeof(plt_entry), plt_entry, MS_COUNT(plt_entry));
+    for (uint64_t at = 0; at <= 2 * sizeof(plt_entry); at += 4) {
         struct ms_regs regs = {0};
         ms_regs_set(&regs, MS_REG_PC, PAGE(2) + at);
         ck_assert_int_eq(ms_arch_leave_stub(&memory->reader, &memory->reader, &regs), MS_NO_STUB);
         ms_regs_set(&regs, MS_REG_LINK, 0xabc);
-        bool is_inside = at < sizeof(plt_entry);
+        bool is_inside = at < 2 * sizeof(plt_entry);
         ck_assert_int_eq(ms_arch_leave_stub(&memory->reader, &memory->reader, &regs),
                          is_inside ? MS_STUB_JUMP : MS_NO_STUB);
         ck_assert_uint_eq(regs.value[MS_REG_PC], is_inside ? 0xabc : PAGE(2) + at);
