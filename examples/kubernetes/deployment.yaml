@@ -50,7 +50,7 @@ spec:
             capabilities:
               drop: [ALL]
               # The second is for the files of an application that runs as another user.
-              # --memory needs PERFMON as well.
+              # --memory needs more; docs/fleet.md says which.
               add: [SYS_PTRACE, DAC_READ_SEARCH]
           # No limit on CPU: if memspy is throttled during a pause, the application waits too.
           resources:

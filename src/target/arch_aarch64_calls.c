@@ -179,6 +179,14 @@ static bool follows_handler(const struct ms_call_history *history, pid_t tid,
            (history->blocked_at_seize && history->blocked_at_seize & ~blocked_caught_signals(tid));
 }
 
+/* What a handler leaves as the first argument is often an address. */
+static bool lacks_descriptor(const struct ms_syscall *call)
+{
+    int operand = ms_syscall_form(call).operand;
+    return (operand == MS_ON_INPUT || operand == MS_ON_OUTPUT || operand == MS_ON_EPOLL) &&
+           call->arguments[0] > INT32_MAX;
+}
+
 void ms_arch_note_stop(struct ms_call_history *history, pid_t tid, const struct ms_regs *regs,
                        bool is_signalled, struct ms_syscall *call)
 {
@@ -187,7 +195,7 @@ void ms_arch_note_stop(struct ms_call_history *history, pid_t tid, const struct 
                               .first_argument = call->arguments[0],
                               .result = call->result};
     bool may_be_cut = call->number != MS_NO_SYSCALL && (end.result == -EINTR || end.result > 0);
-    bool is_stale = may_be_cut && (is_same_end(history->finished, end) ||
+    bool is_stale = may_be_cut && (lacks_descriptor(call) || is_same_end(history->finished, end) ||
                                    follows_handler(history, tid, regs, end));
     if (is_stale)
         call->number = MS_NO_SYSCALL;
