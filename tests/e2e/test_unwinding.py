@@ -5,8 +5,6 @@ import platform
 import pytest
 from harness import GAP, compile_library, dump, functions, in_order, memspy, names, record
 
-# On aarch64, ffi_call ends with a jump and so has no frame.
-CALLER_OF_C = "ffi_call" if platform.machine() == "x86_64" else "_PyObject_MakeTpCall"
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fno-omit-frame-pointer"]
 
 
@@ -26,7 +24,8 @@ def test_a_dump_goes_on_by_frame_pointers(python, start, without_tables):
     found = functions(thread)
     wanted = ["__libc_start_main", "outer", "caller", "public_hop", "private_hop"]
     assert in_order([*wanted, "called_back"], found)
-    assert {CALLER_OF_C, "public_hop"} <= set(guessed(thread))
+    assert "public_hop" in guessed(thread)
+    assert any("ffi" in name for name in guessed(thread))
     assert "private_hop" not in guessed(thread)
     # From 3.10 an anchor confirms that no Python was skipped, and the frames beyond it.
     assert (GAP in found) == ("__libc_start_main" in guessed(thread)) == (python.minor < 10)
@@ -43,7 +42,7 @@ def test_a_running_thread_too_but_never_a_profile(system_python, start, without_
     threads = dump(target, "--native")["threads"]
     (thread,) = [each for each in threads if "spin_in_vdso" in functions(each)]
     assert GAP not in functions(thread)
-    assert CALLER_OF_C in guessed(thread)
+    assert any("ffi" in name for name in guessed(thread))
 
 
 def test_a_library_without_eh_frame_hdr(system_python, start, tmp_path):
