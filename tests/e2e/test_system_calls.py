@@ -43,7 +43,7 @@ def way(request, confine):
 def stop_often(target, *options, command=(MEMSPY,)):
     """A busy machine has the thread off a CPU at most ticks, where it needs no stop."""
     stops = 0
-    for _ in range(STOPS // 10):
+    for _ in range(max(STOPS // 10, 150)):
         arguments = [*command, "attach", target.pid, "-r", 5000, "-d", 0.5, "-f", "text", *options]
         said = subprocess.run(
             list(map(str, arguments)), capture_output=True, text=True, check=True, timeout=PATIENCE
