@@ -20,6 +20,8 @@ ROOT = Path(__file__).resolve().parents[2]
 TARGETS = ROOT / "tests" / "targets"
 MEMSPY = str(Path(os.environ.get("MEMSPY", ROOT / "build" / "memspy")).resolve())
 TOOLS = Path(os.environ.get("MEMSPY_TOOLS", Path.home() / ".cache" / "memspy"))
+# A library for musl does not load under glibc, so one run of the tests is for one or the other.
+ON_MUSL = os.environ.get("MEMSPY_PYTHONS", "").startswith("musl")
 # Only a hang gets this far: no test depends on how fast anything is.
 PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
@@ -259,6 +261,9 @@ def run(*command, **options):
 
 
 def compile_library(source, output, *flags, compiler="cc"):
+    if ON_MUSL:
+        # musl-gcc has no C++ library.
+        compiler, flags = "musl-gcc", (*flags, "-fno-exceptions", "-Wl,--eh-frame-hdr")
     run(compiler, "-shared", "-fPIC", "-O2", *flags, "-o", output, TARGETS / source)
     return output
 

@@ -8,11 +8,13 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import TOOLS
+from harness import ON_MUSL, TOOLS
 
 RELEASES = ["3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.13t", "3.14", "3.14t", "3.15"]
 
-SYSTEM = "/usr/bin/python3"
+# scripts/platforms/musl-python builds these. The first stands in for the system's on musl.
+WITH_MUSL = [TOOLS / f"python-musl-{release}" / "bin" / "python3" for release in ("3.13", "3.9")]
+SYSTEM = str(WITH_MUSL[0]) if ON_MUSL else "/usr/bin/python3"
 WITH_SHARED_LIBRARY = TOOLS / "python-3.9" / "bin" / "python-shared"
 WITH_LOOPS = [TOOLS / f"loops-3.{minor}" / "bin" / "python" for minor in (8, 10, 12, 14)]
 
@@ -48,6 +50,9 @@ def describe(origin, path):
 
 
 def candidates():
+    if ON_MUSL:
+        yield from (("musl", path) for path in WITH_MUSL)
+        return
     yield "system", SYSTEM
     for release in RELEASES:
         yield "conda", TOOLS / f"python-{release}" / "bin" / "python"
@@ -85,4 +90,6 @@ def with_loops():
 
 
 def missing():
+    if ON_MUSL:
+        return []
     return [each for each in RELEASES if each not in {python.release for python in present()}]

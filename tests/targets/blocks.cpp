@@ -1,7 +1,20 @@
 // Each way that an extension gets memory, once to keep it and once to give it back.
-#include <cstdlib>
-#include <cstring>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+
+#ifndef __GLIBC__
+// musl-gcc has no C++ library.
+__attribute__((noinline)) void *operator new[](size_t size)
+{
+    return malloc(size);
+}
+
+__attribute__((noinline)) void operator delete[](void *block) noexcept
+{
+    free(block);
+}
+#endif
 
 namespace
 {
