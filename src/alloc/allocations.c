@@ -25,8 +25,8 @@ bool ms_allocations_remove(struct ms_allocations *allocations, uint64_t start)
     return true;
 }
 
-static void mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use,
-                 enum ms_allocator allocator)
+void ms_allocations_mark_for(struct ms_allocations *allocations, struct ms_range range,
+                             uint32_t use, enum ms_allocator allocator)
 {
     const struct ms_copy *copy = allocations->copy;
     for (uint64_t page = range.start & -MS_PAGE_SIZE;
@@ -41,7 +41,7 @@ static void mark(struct ms_allocations *allocations, struct ms_range range, uint
 
 void ms_allocations_mark(struct ms_allocations *allocations, struct ms_range range, uint32_t use)
 {
-    mark(allocations, range, use, MS_ALLOCATOR_GLIBC);
+    ms_allocations_mark_for(allocations, range, use, MS_ALLOCATOR_GLIBC);
 }
 
 /* Adds the small blocks of @row, a word of the bitmap at a time. */
@@ -76,7 +76,8 @@ void ms_allocations_add_row(struct ms_allocations *allocations, const struct ms_
     const struct ms_copy *copy = allocations->copy;
     size_t before = allocations->count;
     uint64_t unlisted = 0;
-    mark(allocations, row->range, (uint32_t)MS_MIN(row->block_size, UINT32_MAX), row->allocator);
+    ms_allocations_mark_for(allocations, row->range, (uint32_t)MS_MIN(row->block_size, UINT32_MAX),
+                            row->allocator);
     bool are_small =
         !row->free_bits && row->block_size <= MS_PAGE_SIZE && ms_may_be_address(row->first);
     if (are_small)
@@ -145,7 +146,8 @@ void ms_allocations_find(const struct ms_copy *copy, const struct ms_space *spac
         .starts = ms_bits_new(space, copy->pages * MS_PAGE_WORDS),
         .taken = ms_bits_new(space, copy->pages * MS_PAGE_WORDS),
     };
-    ms_allocations_add_heaps(ret);
+    if (!ms_allocations_add_musl(ret))
+        ms_allocations_add_heaps(ret);
     uint64_t page = 0;
     ms_vec_each(run, &copy->runs) {
         for (page = MS_MAX(page, run->start); page < run->end;) {
@@ -189,6 +191,8 @@ struct ms_allocation ms_allocation_describe_any(const struct ms_allocations *all
     const struct ms_odd_allocation *odd = use == UINT32_MAX ? odd_at(allocations, start) : NULL;
     if (odd)
         return odd->block;
+    if (allocations->page_allocators[slot / MS_PAGE_WORDS] == MS_ALLOCATOR_MUSL)
+        return ms_allocation_describe_musl(allocations->copy, start, &(struct ms_range){0});
     if (use != MS_USE_MALLOC)
         return (struct ms_allocation){.start = start,
                                       .size = use,
@@ -238,8 +242,10 @@ struct ms_residence ms_allocation_resident(const struct ms_allocations *allocati
                                            struct ms_allocation block)
 {
     uint64_t header_size = block.allocator == MS_ALLOCATOR_GLIBC ? sizeof(uint64_t) : 0;
-    return ms_copy_resident(allocations->copy,
-                            (struct ms_range){block.start - header_size, block.start + block.size});
+    struct ms_range range = {block.start - header_size, block.start + block.size};
+    if (block.allocator == MS_ALLOCATOR_MUSL && ms_copy_has(allocations->copy, block.start))
+        ms_allocation_describe_musl(allocations->copy, block.start, &range);
+    return ms_copy_resident(allocations->copy, range);
 }
 
 size_t ms_allocations_split(const struct ms_allocations *allocations,

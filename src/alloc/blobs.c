@@ -1,6 +1,6 @@
 #include "memspy/alloc/blobs.h"
 
-#include "memspy/alloc/malloc_heap.h"
+#include "memspy/alloc/musl_heap.h"
 #include "memspy/base/map.h"
 
 /* Smaller chunks are simply copied, since leaving them out would save little. */
@@ -11,11 +11,19 @@
  */
 #define PROBES 24
 #define PROBE_WORDS 64
+/* The start of a chunk that is copied anyway. musl starts a block up to a page into its mapping. */
+#define KEPT_SIZE (2 * MS_PAGE_SIZE)
 
 static uint64_t chunk_size_at(struct ms_reader *reader, uint64_t page)
 {
     uint64_t header[2];
-    return ms_peek(reader, page, header, sizeof(header)) ? ms_mapped_chunk_size(header) : 0;
+    struct ms_musl_group group;
+    if (!ms_peek(reader, page, header, sizeof(header)))
+        return 0;
+    return ms_musl_may_be_record(header[0]) && ms_musl_group_at(reader, page, &group) &&
+                   group.place == MS_MUSL_LARGE
+               ? group.range.end - page
+               : ms_mapped_chunk_size(header);
 }
 
 static bool points_somewhere(struct ms_reader *reader, const struct ms_maps *maps, uint64_t address)
@@ -33,13 +41,13 @@ static bool points_somewhere(struct ms_reader *reader, const struct ms_maps *map
 }
 
 /*
- * Whether no pointer is found in @chunk. Its first page is skipped: it is copied anyway, and may
+ * Whether no pointer is found in @chunk. Its start is skipped: it is copied anyway, and may
  * have an object's header. Absent pages are not touched.
  */
 static bool is_blob(struct ms_reader *reader, const struct ms_copy *plan, struct ms_range chunk)
 {
     uint64_t stride = (chunk.end - chunk.start) / MS_PAGE_SIZE / PROBES * MS_PAGE_SIZE;
-    for (uint64_t page = ms_copy_next_written(plan, chunk.start + MS_PAGE_SIZE); page < chunk.end;
+    for (uint64_t page = ms_copy_next_written(plan, chunk.start + KEPT_SIZE); page < chunk.end;
          page = ms_copy_next_written(plan, page + stride)) {
         if (points_somewhere(reader, &plan->maps, page))
             return false;
@@ -70,7 +78,7 @@ void ms_blobs_leave_out(struct ms_reader *reader, const ms_ranges *blobs, struct
     copy->left_out.count = 0;
     ms_vec_each(blob, blobs) {
         if (chunk_size_at(reader, blob->start) == blob->end - blob->start)
-            ms_vec_push(&copy->left_out, (struct ms_range){blob->start + MS_PAGE_SIZE, blob->end});
+            ms_vec_push(&copy->left_out, (struct ms_range){blob->start + KEPT_SIZE, blob->end});
     }
     ms_copy_leave_out(copy);
 }

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "memspy/alloc/musl_heap.h"
 #include "memspy/base/text.h"
+#include "memspy/target/libc_file.h"
 
 static const char *const names[MS_LIBC_FUNCTION_COUNT] = {
     [MS_LIBC_MALLOC] = "malloc",
@@ -32,6 +34,22 @@ static void take_functions(const struct ms_exports *exports, const struct ms_ima
     }
 }
 
+/* musl's calloc calls malloc, and its memalign and posix_memalign call aligned_alloc. */
+static void take_musl(const struct ms_exports *exports, const struct ms_image *image,
+                      struct ms_libc *libc)
+{
+    take_functions(exports, image, libc);
+    libc->is_musl = true;
+    libc->functions[MS_LIBC_CALLOC] = libc->functions[MS_LIBC_MEMALIGN] =
+        libc->functions[MS_LIBC_POSIX_MEMALIGN] = (struct ms_range){0};
+}
+
+static bool has_mallocng(struct ms_reader *reader, const struct ms_maps *maps)
+{
+    struct ms_malloc_usage usage;
+    return ms_musl_count(reader, maps, &usage);
+}
+
 /*
  * Whether a binary may define malloc, by its file name: reading every library's symbols would be
  * slow. The program itself always may. It is the first to be mapped, unless it was run through the
@@ -40,8 +58,7 @@ static void take_functions(const struct ms_exports *exports, const struct ms_ima
 static bool may_allocate(const char *name, bool is_program)
 {
     return is_program || ms_starts_with(name, "python") || strstr(name, "alloc") ||
-           strstr(name, "libc.") || strstr(name, "libc-") || strstr(name, "musl") ||
-           strstr(name, "san.") || strstr(name, "scudo");
+           ms_is_libc_file(name) || strstr(name, "san.") || strstr(name, "scudo");
 }
 
 /* Up to glibc 2.31 the loader exports a malloc, which it uses only until libc is loaded. */
@@ -64,6 +81,8 @@ void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct m
         if (ms_exports_symbol(&exports, "gnu_get_libc_version")) {
             if (!ret->image.start)
                 take_functions(&exports, &image, ret);
+        } else if (ms_is_libc_file(name) && has_mallocng(reader, maps)) {
+            take_musl(&exports, &image, ret);
         } else if (has_own_malloc(&exports)) {
             ret->other_malloc = image.range;
             snprintf(ret->other_malloc_name, sizeof(ret->other_malloc_name), "%s", name);

@@ -125,6 +125,7 @@ static void read_history(struct ms_growth_table *table, uint32_t process,
     }
     for (unsigned level = 0; level < MS_LEVEL_REPEATS; level++)
         ms_trend_add(&estimate->trends[level], trends[level]);
+    estimate->is_musl |= last->is_musl;
     estimate->other_malloc = last->other_malloc ?: estimate->other_malloc;
     table->spans[process] =
         (struct ms_judged_span){.start = level_readings->items[0].date,

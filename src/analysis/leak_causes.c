@@ -221,6 +221,15 @@ static void add_part(struct builder *builder, struct ms_cause cause)
         add_cause(builder, cause);
 }
 
+static bool has_musl(const struct builder *builder)
+{
+    ms_vec_each(arena, &builder->last->arenas) {
+        if (arena->kind == MS_ARENA_MUSL)
+            return true;
+    }
+    return false;
+}
+
 /* Free space swings with the work in flight, so it must have risen in most intervals. */
 static void add_free_space(struct builder *builder)
 {
@@ -242,7 +251,9 @@ static void add_free_space(struct builder *builder)
     }
     bool is_pythons = in_python > cause.bytes / 2;
     cause.name = is_pythons ? "free space in Python's allocator" : "free space in malloc";
-    cause.advice = is_pythons ? MS_PYTHON_FREE_SPACE_ADVICE : MS_MALLOC_FREE_SPACE_ADVICE;
+    cause.advice = is_pythons          ? MS_PYTHON_FREE_SPACE_ADVICE
+                   : has_musl(builder) ? MS_MUSL_FREE_SPACE_ADVICE
+                                       : MS_MALLOC_FREE_SPACE_ADVICE;
     add_part(builder, cause);
 }
 

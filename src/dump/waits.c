@@ -8,6 +8,7 @@
 #include "memspy/sample/trace.h"
 #include "memspy/target/call.h"
 #include "memspy/target/core.h"
+#include "memspy/target/musl_threads.h"
 
 /*
  * How long to wait, and how often to poll, for stopped sleepers to get a CPU and go back to sleep.
@@ -145,27 +146,39 @@ static void set_owner(struct wait_reader *wait_reader, struct ms_wait *wait,
                             !(core && (wait->kind == MS_WAIT_MUTEX || !core->threads.count));
 }
 
-/*
- * Recognizes a pthread mutex, or pthread_join, which sleeps on the id in the other thread's struct
- * pthread.
- */
-static void describe_glibc_wait(struct wait_reader *wait_reader, struct ms_futex_wait futex,
-                                struct ms_wait *wait)
+/* pthread_join sleeps on a word in the other thread's struct pthread. In glibc that is its id. */
+static const struct ms_sampled_thread *joined_thread(struct wait_reader *wait_reader,
+                                                     struct ms_futex_wait futex)
+{
+    pid_t of_musl = ms_musl_joined_thread(wait_reader->object_reader.objects.reader, futex.address);
+    const struct ms_sampled_thread *joined =
+        thread_of_tid(wait_reader, (uint64_t)of_musl ?: futex.expected);
+    return joined && (of_musl ||
+                      futex.address - joined->owner.pthread_hint + MS_PAGE_SIZE < 2 * MS_PAGE_SIZE)
+               ? joined
+               : NULL;
+}
+
+/* Recognizes a pthread mutex, or pthread_join. */
+static void describe_libc_wait(struct wait_reader *wait_reader, struct ms_futex_wait futex,
+                               struct ms_wait *wait)
 {
     struct ms_mutex mutex = ms_mutex_read(wait_reader->object_reader.objects.reader, futex);
-    const struct ms_sampled_thread *joined =
-        mutex.owner ? NULL : thread_of_tid(wait_reader, futex.expected);
-    if (mutex.owner) {
-        const struct ms_sampled_thread *owner = thread_of_tid(wait_reader, (uint64_t)mutex.owner);
-        *wait = (struct ms_wait){.kind = MS_WAIT_MUTEX, .address = futex.address};
-        if (owner || !mutex.is_shared)
-            set_owner(wait_reader, wait, owner);
-        else
-            wait->outside_owner = mutex.owner;
-    } else if (joined &&
-               futex.address - joined->owner.pthread_hint + MS_PAGE_SIZE < 2 * MS_PAGE_SIZE) {
-        *wait = (struct ms_wait){.kind = MS_WAIT_JOIN, .owner = joined->task.tid};
+    if (!mutex.address) {
+        const struct ms_sampled_thread *joined = joined_thread(wait_reader, futex);
+        if (joined)
+            *wait = (struct ms_wait){.kind = MS_WAIT_JOIN, .owner = joined->task.tid};
+        return;
     }
+    *wait = (struct ms_wait){
+        .kind = MS_WAIT_MUTEX, .address = mutex.address, .has_owner_ended = mutex.has_owner_ended};
+    if (!mutex.owner)
+        return;
+    const struct ms_sampled_thread *owner = thread_of_tid(wait_reader, (uint64_t)mutex.owner);
+    if (owner || !mutex.is_shared)
+        set_owner(wait_reader, wait, owner);
+    else
+        wait->outside_owner = mutex.owner;
 }
 
 static void describe_futex(struct wait_reader *wait_reader, struct ms_explained_thread *thread)
@@ -184,7 +197,7 @@ static void describe_futex(struct wait_reader *wait_reader, struct ms_explained_
     if (owner && owner != UINT64_MAX)
         set_owner(wait_reader, wait, thread_of_pthread(wait_reader, owner));
     if (!wait->kind)
-        describe_glibc_wait(wait_reader, futex, wait);
+        describe_libc_wait(wait_reader, futex, wait);
     wait->has_timeout = futex.has_timeout;
     wait->futex = futex.address;
     wait_reader->needs_inference |= wait->kind == MS_WAIT_LOCK;

@@ -103,7 +103,9 @@ void ms_native_blocks_list(struct ms_native_blocks *blocks, const struct ms_obje
         for (; next < extra.count && extra.items[next].range.start < block.start; next++)
             add(blocks, extra.items[next].range, extra.items[next].kind);
         add(blocks, (struct ms_range){block.start, block.start + block.size},
-            block.allocator == MS_ALLOCATOR_GLIBC ? MS_BLOCK_CHUNK : MS_BLOCK_PLAIN);
+            block.allocator == MS_ALLOCATOR_GLIBC  ? MS_BLOCK_CHUNK
+            : block.allocator == MS_ALLOCATOR_MUSL ? MS_BLOCK_SLOT
+                                                   : MS_BLOCK_PLAIN);
     }
     for (; next < extra.count; next++)
         add(blocks, extra.items[next].range, extra.items[next].kind);
@@ -170,6 +172,8 @@ bool ms_native_block_starts_at(const struct ms_native_blocks *blocks, uint32_t b
 uint64_t ms_native_block_resident(const struct ms_native_blocks *blocks, uint32_t block)
 {
     struct ms_range range = blocks->ranges[block];
+    if (blocks->kinds[block] == MS_BLOCK_SLOT)
+        ms_allocation_describe_musl(blocks->table->copy, range.start, &range);
     range.start -= blocks->kinds[block] == MS_BLOCK_CHUNK ? sizeof(uint64_t) : 0;
     return range.end - range.start <= MS_PAGE_SIZE
                ? range.end - range.start

@@ -417,7 +417,7 @@ void ms_object_table_void_leftovers(struct ms_object_table *table)
                 count_of(table, ms_copy_page_at(table->copy, address), address).references)
             continue;
         struct ms_allocation block = ms_allocation_near(&table->allocations, address);
-        if (block.start && block.allocator >= MS_ALLOCATOR_JEMALLOC)
+        if (block.start && block.allocator > MS_ALLOCATOR_GLIBC)
             table->marks[object] |= MS_MARK_VOID;
     }
 }

@@ -99,6 +99,17 @@ static void search_range(struct search *search, struct ms_range range)
     ms_words_visit(search->table->copy, range, &guessed, &search->ref_visitor);
 }
 
+/* The kernel merges a stack that is smaller than usual with an allocator's mapping above it. */
+static uint64_t end_of_unknown(const struct ms_allocations *allocations, struct ms_range range)
+{
+    uint64_t page = range.start & -MS_PAGE_SIZE;
+    while ((page = ms_copy_next_written(allocations->copy, page + MS_PAGE_SIZE)) < range.end) {
+        if (ms_is_in_allocator(allocations, page))
+            return page;
+    }
+    return range.end;
+}
+
 /* Marks the pages of each thread's stack. Those below the stack pointer are stale. */
 static void mark_stacks(struct ms_roots *roots, struct ms_object_table *table)
 {
@@ -112,6 +123,7 @@ static void mark_stacks(struct ms_roots *roots, struct ms_object_table *table)
                            : MS_MIN(stack->end, stack->start + MS_USUAL_STACK_SIZE);
         if (top <= sp)
             continue;
+        top = end_of_unknown(&table->allocations, (struct ms_range){sp, top});
         ms_allocations_mark(&table->allocations, (struct ms_range){sp, top}, MS_USE_STACK);
         ms_allocations_mark(&table->allocations, (struct ms_range){stack->start, sp}, MS_USE_STALE);
         ms_residence_add(&roots->stacks,

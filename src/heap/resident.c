@@ -25,6 +25,8 @@ static void list_arenas(const struct ms_allocations *allocations, struct ms_heap
               sizes[MS_ALLOCATOR_JEMALLOC].in_use.all);
     add_arena(snapshot, MS_ARENA_MIMALLOC, 0, sizes[MS_ALLOCATOR_MIMALLOC].all.all,
               sizes[MS_ALLOCATOR_MIMALLOC].in_use.all);
+    add_arena(snapshot, MS_ARENA_MUSL, 0, sizes[MS_ALLOCATOR_MUSL].all.all,
+              sizes[MS_ALLOCATOR_MUSL].in_use.all);
     ms_vec_each(arena, &allocations->arenas)
         add_arena(snapshot, arena->address ? MS_ARENA_THREAD : MS_ARENA_MAIN, 1, arena->all,
                   arena->in_use);

@@ -8,6 +8,7 @@
 #include "memspy/target/core.h"
 #include "memspy/target/freeze.h"
 #include "memspy/target/kernel_file.h"
+#include "memspy/target/musl_threads.h"
 #include "memspy/target/own_cpus.h"
 
 /* How long to wait for a garbage collection to end, and how often to check. */
@@ -83,6 +84,16 @@ static struct gil_state read_gil_state(const struct job *job)
                                   ms_object_word(job->objects, state + layout->state_pthread)};
 }
 
+static bool may_be_last_holder(const struct job *job, pid_t tid)
+{
+    struct ms_status status;
+    uint64_t hint = ms_pthread_hint(tid);
+    if (hint)
+        return ms_hint_fits_pthread(hint, job->gil.last_pthread);
+    pid_t holder = ms_musl_thread_id(job->objects.reader, job->gil.last_pthread);
+    return !holder || ms_status_read(tid, &status) < 0 || status.inner_id == holder;
+}
+
 /*
  * Whether Python code may have run during the copy. A thread that woke has touched no object unless
  * it took the GIL, which shows as a switch unless it was the last holder.
@@ -96,8 +107,7 @@ static bool has_python_run(struct job *job)
     if (!job->gil.address || read_gil_state(job).switches != job->gil.switches)
         return true;
     ms_vec_each(tid, &job->woken) {
-        uint64_t hint = ms_pthread_hint(*tid);
-        if (!hint || ms_hint_fits_pthread(hint, job->gil.last_pthread))
+        if (may_be_last_holder(job, *tid))
             return true;
     }
     return false;

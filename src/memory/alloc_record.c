@@ -4,6 +4,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
+#include "memspy/target/libc_file.h"
 
 static uint64_t place_of(const struct ms_python_stack *stack)
 {
@@ -64,13 +65,11 @@ struct ms_alloc_record *ms_alloc_record_take(struct ms_tracked_process *tracked,
  */
 static bool is_allocator(const struct ms_entry *entry)
 {
-    static const char *const prefixes[] = {"libc.so", "libc-", "libstdc++", "libc++"};
-    for (size_t i = 0; entry->kind == MS_ENTRY_NATIVE && entry->binary && i < MS_COUNT(prefixes);
-         i++) {
-        if (ms_starts_with(ms_basename(entry->binary->path), prefixes[i]))
-            return true;
-    }
-    return false;
+    if (entry->kind != MS_ENTRY_NATIVE || !entry->binary)
+        return false;
+    const char *name = ms_basename(entry->binary->path);
+    return ms_is_libc_file(name) || ms_starts_with(name, "libstdc++") ||
+           ms_starts_with(name, "libc++");
 }
 
 void ms_alloc_record_decode(struct ms_tracked_process *tracked,

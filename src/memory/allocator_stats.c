@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "memspy/alloc/malloc_heap.h"
+#include "memspy/alloc/musl_heap.h"
 #include "memspy/base/clock.h"
 
 _Static_assert(MS_BUCKET_FIRST_BIN == MS_SIZE_CLASS_COUNT, "a bucket for each size class");
@@ -70,13 +70,15 @@ static uint64_t count_heaps(struct ms_allocator_stats *stats, struct ms_stats_sa
 {
     const struct ms_libc *libc = &stats->allocators.libc;
     struct ms_malloc_usage usage;
-    bool is_whole = ms_malloc_count(&stats->process.bulk_reader, &stats->maps, &usage);
+    bool is_whole = (libc->is_musl ? ms_musl_count : ms_malloc_count)(&stats->process.bulk_reader,
+                                                                      &stats->maps, &usage);
     stats->torn_heaps = is_whole ? 0 : stats->torn_heaps + 1;
     if (is_whole && libc->image.start) {
         memcpy(sample->levels.of + MS_BUCKET_FIRST_BIN, usage.in_use, sizeof(usage.in_use));
         sample->levels.of[MS_LEVEL_FREE_IN_MALLOC] =
             free_bytes(usage.mapped_bytes, usage.in_use, MS_COUNT(usage.in_use));
     }
+    sample->is_musl = libc->is_musl;
     if (libc->other_malloc.start || !libc->image.start) {
         sample->blind_spots |= MS_BLIND_OTHER_MALLOC;
         sample->other_malloc = libc->other_malloc.start ? ms_strdup(libc->other_malloc_name) : NULL;
@@ -88,9 +90,11 @@ static uint64_t count_heaps(struct ms_allocator_stats *stats, struct ms_stats_sa
 
 /*
  * Returns how much of @mapping is a stack. A thread's stack lies above a guard, and the kernel may
- * have merged it with the next mapping.
+ * have merged it with the next mapping. musl's stacks have no usual size, so they are not told from
+ * what they are merged with.
  */
-static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mapping *mapping)
+static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mapping *mapping,
+                               bool is_musl)
 {
     const struct ms_mapping *guard = mapping - 1;
     uint64_t size = mapping->end - mapping->start;
@@ -99,7 +103,7 @@ static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mappi
     bool is_guarded = mapping > maps->mappings.items && !mapping->inode && !guard->inode &&
                       !guard->readable && guard->end == mapping->start &&
                       guard->end - guard->start <= GUARD_SIZE_MAX;
-    return is_guarded ? MS_MIN(size, MS_USUAL_STACK_SIZE) : 0;
+    return is_guarded && !is_musl ? MS_MIN(size, MS_USUAL_STACK_SIZE) : 0;
 }
 
 /* Fills in the counts of mappings. Returns the readable bytes, without stacks and libraries. */
@@ -116,7 +120,7 @@ static uint64_t count_mappings(const struct ms_maps *maps, struct ms_stats_sampl
     }
     ms_vec_each(mapping, &maps->mappings) {
         if (mapping->readable && !ms_map_find(&libraries, mapping->inode))
-            bytes += mapping->end - mapping->start - stack_bytes_in(maps, mapping);
+            bytes += mapping->end - mapping->start - stack_bytes_in(maps, mapping, sample->is_musl);
         if (!mapping->inode)
             continue;
         uint64_t key = ms_hash_bytes(mapping->path, strlen(mapping->path));

@@ -358,8 +358,8 @@ static bool decode_block_events(struct ms_capture_decoder *decoder, const MsPb__
 
 static bool decode_level_reading(struct ms_capture_decoder *decoder, const MsPb__LevelReading *row)
 {
-    struct ms_level_reading level_reading = {.process = row->process,
-                                             .blind_spots = row->blind_spots};
+    struct ms_level_reading level_reading = {
+        .process = row->process, .blind_spots = row->blind_spots, .is_musl = row->is_musl};
     for (size_t level = 0; level < MS_LEVEL_COUNT; level++) {
         uint64_t value = level < row->n_levels ? row->levels[level] : 0;
         if (value > BYTES_MAX)

@@ -415,6 +415,7 @@ static bool add_level_readings(struct ms_capture_writer *writer)
         row->repeated_file = string_id(writer, level_reading->repeated_file);
         row->other_malloc = string_id(writer, level_reading->other_malloc);
         row->blind_spots = level_reading->blind_spots;
+        row->is_musl = level_reading->is_musl;
         ms_pool_repeat(&writer->pool, row, levels, MS_LEVEL_COUNT);
         for (size_t level = 0; level < MS_LEVEL_COUNT; level++)
             row->levels[level] = level_reading->levels.of[level] + 1;

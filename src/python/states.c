@@ -1,5 +1,7 @@
 #include "memspy/python/states.h"
 
+#include "memspy/target/musl_threads.h"
+
 #define INTERPRETERS_MAX 4096
 #define STATES_MAX (1 << 17)
 /* Attempts at a thorough walk, which fails if threads come or go while it runs. */
@@ -249,6 +251,15 @@ void ms_state_owner_update(struct ms_state_owner *owner, const struct ms_states 
 uint64_t ms_gil_switches(struct ms_objects objects, uint64_t gil)
 {
     return ms_object_field(objects, gil, objects.layout->gil_switches);
+}
+
+bool ms_gil_is_awaited(struct ms_objects objects, uint64_t gil, const struct ms_syscall *call)
+{
+    struct ms_range range = {gil, gil + (uint64_t)objects.layout->gil_size};
+    /* glibc's condition variables hold the futex that their waiters sleep on. */
+    return ms_syscall_is(call, MS_SYSCALL_ON_FUTEX) &&
+           (ms_range_holds(range, call->arguments[0]) ||
+            (objects.reader && ms_musl_awaits_condition(objects.reader, call, range)));
 }
 
 struct ms_gil ms_gil_read(struct ms_objects objects, const struct ms_interpreter *interpreter)

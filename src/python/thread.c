@@ -30,10 +30,8 @@ static void note_gil(struct walk *walk, const struct ms_interpreter *interpreter
         activity->attached |=
             ms_record_i32(record, layout->state_attachment) == layout->attachment_attached;
     }
-    /* A thread that waits for the GIL sleeps on a futex inside it. */
     if (gil.exists && (ms_record_i32(record, layout->state_wants_gil) ||
-                       (ms_syscall_is(call, MS_SYSCALL_ON_FUTEX) &&
-                        call->arguments[0] - interpreter->gil < (uint64_t)layout->gil_size)))
+                       ms_gil_is_awaited(walk->objects, interpreter->gil, call)))
         activity->wanted_gil = interpreter->gil;
 }
 

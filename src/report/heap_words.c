@@ -1,6 +1,7 @@
 /* The sentences that the heap report's formats share. See heap.h. */
 #include <inttypes.h>
 
+#include "memspy/analysis/growth_parts.h"
 #include "memspy/base/clock.h"
 #include "memspy/base/text.h"
 #include "memspy/report/heap.h"
@@ -34,6 +35,7 @@ static const struct {
     [MS_ARENA_MIMALLOC] = {"mimalloc", "mimalloc's arenas",
                            "mimalloc gives pages back only as it is used. Set "
                            "MIMALLOC_PURGE_DELAY=0; in Arrow, call release_unused() on the pool."},
+    [MS_ARENA_MUSL] = {"musl", "musl's malloc", MS_MUSL_FREE_SPACE_CURE},
 };
 
 const char *ms_arena_name(enum ms_arena_kind kind)

@@ -233,7 +233,7 @@ void ms_write_blind_spots(FILE *out, const struct ms_leak_estimate *estimate)
     };
     if (estimate->blind_spots & MS_BLIND_OTHER_MALLOC) {
         fputs("Not seen: blocks from the malloc of ", out);
-        ms_put_escaped(out, estimate->other_malloc ?: "a C library other than glibc", "");
+        ms_put_escaped(out, estimate->other_malloc ?: "an unknown C library", "");
         fputs(", which include Python objects over 512 bytes. Their lines are known only by the "
               "pages that they touch first.\n",
               out);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "memspy/base/text.h"
+#include "memspy/target/libc_file.h"
 
 /* Stack words to search for a return address in an extension, above the frames of a libc wait. */
 #define WORDS_TO_SEARCH 96
@@ -43,9 +44,9 @@ bool ms_charge_copied_thread(struct ms_stack_copy *copy, struct ms_sampled_threa
 /* Whether @code is a library other than the interpreter, its standard modules and the C library. */
 static bool is_extension(const struct ms_sampled_process *sampled, const struct ms_mapping *code)
 {
-    static const char *const prefixes[] = {"libc.", "libc-", "libpthread", "ld-"};
+    static const char *const prefixes[] = {"libpthread", "ld-"};
     if (!code || !code->executable || !code->inode || strstr(code->path, "/lib-dynload/") ||
-        ms_range_holds(sampled->python.runtime.code, code->start))
+        ms_is_libc_file(code->path) || ms_range_holds(sampled->python.runtime.code, code->start))
         return false;
     for (size_t i = 0; i < MS_COUNT(prefixes); i++) {
         if (ms_starts_with(ms_basename(code->path), prefixes[i]))

@@ -20,14 +20,21 @@ unsigned ms_pause_marks_compare(struct ms_sampled_thread *thread, const struct m
 
 void ms_pause_marks_note_waiter(struct ms_sampled_thread *thread, uint64_t now)
 {
-    const struct ms_python *python = &thread->sampled->python;
+    struct ms_sampled_process *sampled = thread->sampled;
     const struct ms_syscall *call = &thread->view.call;
     if (!thread->asleep || !ms_syscall_is(call, MS_SYSCALL_ON_FUTEX))
         return;
-    ms_vec_each(interpreter, &python->states.interpreters) {
-        if (call->arguments[0] - interpreter->gil < (uint64_t)python->runtime.layout.gil_size)
-            thread->sampled->gil_awaited_at = now;
+    /* The answer can take reads of the target, so it is kept for as long as the sleep lasts. */
+    if (!thread->gil_wait_is_judged) {
+        struct ms_objects live = {.reader = sampled->is_in_map_call ? NULL : sampled->memory,
+                                  .layout = &sampled->python.runtime.layout};
+        thread->awaits_gil = false;
+        ms_vec_each(interpreter, &sampled->python.states.interpreters)
+            thread->awaits_gil |= ms_gil_is_awaited(live, interpreter->gil, call);
+        thread->gil_wait_is_judged = live.reader && sampled->python.states.interpreters.count;
     }
+    if (thread->awaits_gil)
+        sampled->gil_awaited_at = now;
 }
 
 bool ms_may_block_loop(struct ms_sampled_thread *thread)

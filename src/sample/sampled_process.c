@@ -46,6 +46,7 @@ static void forget_program(struct ms_sampled_process *sampled)
     ms_map_free(&sampled->evaluator.fragments);
     ms_map_free(&sampled->call_sites.scores);
     ms_thread_names_free(&sampled->names);
+    ms_map_free(&sampled->musl_threads);
     ms_vec_free(&sampled->gil_prefetch);
     ms_vec_free(&sampled->gil_holders);
     ms_account_job_close(sampled->account);

@@ -6,6 +6,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/sample/sampled_process.h"
+#include "memspy/target/musl_threads.h"
 
 /* The least time between readings of the thread names, unless a new thread lacks one. */
 #define NAMES_INTERVAL MS_SECOND
@@ -14,6 +15,8 @@
  */
 #define NAMES_SHARE 20
 #define RENAMING_SHARE 500
+/* Searching in vain for one thread in musl's ring takes at most one part in this many. */
+#define RING_SEARCH_SHARE 1000
 
 /* A stack pointer within this many bytes below a thread's struct pthread is on its stack. */
 #define THREAD_STACK_CERTAIN ((uint64_t)1 << 20)
@@ -28,6 +31,27 @@ void ms_reading_clear(struct ms_reading *reading)
 {
     ms_trace_release(reading->trace);
     *reading = (struct ms_reading){0};
+}
+
+/* musl registers no robust list with the kernel, but it keeps its threads in a ring. */
+static uint64_t find_musl_pthread(struct ms_sampled_thread *thread)
+{
+    struct ms_sampled_process *sampled = thread->sampled;
+    uint64_t now = ms_now();
+    if (now < thread->next_ring_search || sampled->is_in_map_call ||
+        !sampled->python.states.known.count)
+        return 0;
+    uint64_t pthread = 0;
+    ms_vec_each(state, &sampled->python.states.known) {
+        if (!ms_musl_thread_id(sampled->memory, state->pthread))
+            continue;
+        pthread = ms_musl_thread_find(sampled->memory, state->pthread, (pid_t)thread->owner.tid,
+                                      &sampled->musl_threads);
+        break;
+    }
+    /* A thread that is in no ring would be searched for at every sample. */
+    thread->next_ring_search = now + (ms_now() - now) * RING_SEARCH_SHARE;
+    return pthread;
 }
 
 bool ms_thread_identify(struct ms_sampled_thread *thread)
@@ -48,7 +72,8 @@ bool ms_thread_identify(struct ms_sampled_thread *thread)
         thread->owner.tid = (uint64_t)status.inner_id;
     }
     if (!thread->owner.pthread_hint)
-        ms_state_owner_set_pthread(&thread->owner, ms_pthread_hint(thread->task.tid));
+        ms_state_owner_set_pthread(&thread->owner,
+                                   ms_pthread_hint(thread->task.tid) ?: find_musl_pthread(thread));
     return true;
 }
 

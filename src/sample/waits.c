@@ -3,6 +3,7 @@
 #include "memspy/base/clock.h"
 #include "memspy/base/file.h"
 #include "memspy/base/text.h"
+#include "memspy/target/libc_file.h"
 #include "memspy/target/process_tree.h"
 
 /* Stack words to search for the caller. libc's own frames for a wait are no larger. */
@@ -21,8 +22,7 @@ static void find_wait_functions(struct ms_sampled_process *sampled)
     struct ms_reader *reader = &sampled->process.reader;
     ms_vec_each(mapping, &sampled->modules.maps.mappings) {
         struct ms_image image;
-        const char *name = ms_basename(mapping->path);
-        if (!(ms_starts_with(name, "libc.") || ms_starts_with(name, "libc-")) ||
+        if (!ms_is_libc_file(mapping->path) ||
             !ms_image_locate(reader, &sampled->modules.maps, mapping, &image))
             continue;
         struct ms_exports exports = ms_exports_read(reader, &image);

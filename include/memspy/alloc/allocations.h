@@ -18,7 +18,7 @@
 /* What a page is used for. A greater value is the size of the equal blocks that fill the page. */
 enum {
     MS_USE_UNKNOWN,
-    MS_USE_MALLOC, /* glibc's chunks */
+    MS_USE_MALLOC, /* blocks that have a header each: glibc's or musl's */
     MS_USE_STALE,  /* nothing in it is a reference */
     MS_USE_STACK,
     MS_USE_STORAGE, /* an object or its storage, in no known allocator */
@@ -27,6 +27,7 @@ enum {
 enum ms_allocator {
     MS_ALLOCATOR_PYTHON, /* pymalloc, or a free-threaded build's own mimalloc */
     MS_ALLOCATOR_GLIBC,
+    MS_ALLOCATOR_MUSL,
     MS_ALLOCATOR_JEMALLOC,
     MS_ALLOCATOR_MIMALLOC,
     MS_ALLOCATOR_COUNT,
@@ -107,7 +108,7 @@ static inline struct ms_allocation ms_allocation_describe(const struct ms_alloca
                                                           uint64_t start, size_t slot)
 {
     uint32_t use = allocations->page_uses[slot / MS_PAGE_WORDS];
-    if (use == MS_USE_MALLOC || use == UINT32_MAX) {
+    if (use <= MS_USE_MALLOC || use == UINT32_MAX) {
         struct ms_allocation block = ms_allocation_describe_any(allocations, start, slot);
         return (struct ms_allocation){block.start, block.size, block.allocator};
     }
@@ -198,6 +199,8 @@ size_t ms_allocations_split(const struct ms_allocations *allocations,
                             struct ms_allocation_cursor *ret);
 
 /* The rest is for the files that walk each allocator. */
+void ms_allocations_mark_for(struct ms_allocations *allocations, struct ms_range range,
+                             uint32_t use, enum ms_allocator allocator);
 void ms_allocations_add(struct ms_allocations *allocations, uint64_t start);
 /* Returns false if no block in use starts at @start. */
 bool ms_allocations_remove(struct ms_allocations *allocations, uint64_t start);
@@ -226,6 +229,11 @@ uint64_t ms_allocations_add_segment(struct ms_allocations *allocations,
 uint64_t ms_allocations_add_mapped_chunk(struct ms_allocations *allocations, uint64_t page);
 /* Adds the chunks that are in use in all of glibc's heaps. */
 void ms_allocations_add_heaps(struct ms_allocations *allocations);
+/* Adds the blocks of musl's malloc. Returns false if the process has none. */
+bool ms_allocations_add_musl(struct ms_allocations *allocations);
+/* Describes one of those, and gets its @slot, which has its header and its spare bytes too. */
+struct ms_allocation ms_allocation_describe_musl(const struct ms_copy *copy, uint64_t start,
+                                                 struct ms_range *slot);
 /*
  * These two search the pages that have no use yet for the records of an allocator, which may be
  * preloaded or linked into any number of libraries.

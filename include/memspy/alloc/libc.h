@@ -1,5 +1,5 @@
 /*
- * Finds glibc's allocating functions in a process, and any other malloc that it has loaded.
+ * Finds the C library's allocating functions in a process, and any other malloc that it has loaded.
  * memory/allocator_stats.c calls it.
  */
 #pragma once
@@ -22,8 +22,9 @@ enum ms_libc_function {
 };
 
 struct ms_libc {
-    struct ms_range image; /* empty unless it is glibc */
-    /* A function's range is empty if it is missing, or is an alias of an earlier one. */
+    struct ms_range image; /* empty unless it is glibc, or musl from 1.2.1 */
+    bool is_musl;
+    /* A function's range is empty if it is missing, or if its calls all reach another of these. */
     struct ms_range functions[MS_LIBC_FUNCTION_COUNT];
     struct ms_range other_malloc; /* a binary that has a malloc of its own, such as jemalloc */
     char other_malloc_name[64];

@@ -13,6 +13,11 @@
 #define MS_MALLOC_FREE_SPACE_ADVICE                                                 \
     "That is no leak: malloc keeps freed memory, in an arena for each thread. Set " \
     "MALLOC_ARENA_MAX=2, or call malloc_trim(0) after a peak."
+#define MS_MUSL_FREE_SPACE_CURE                                                                  \
+    "It gives back only a group of blocks that is wholly free, and has no settings. Make fewer " \
+    "large temporaries at once, or do that work in a process that ends."
+#define MS_MUSL_FREE_SPACE_ADVICE \
+    "That is no leak: musl's malloc keeps freed memory. " MS_MUSL_FREE_SPACE_CURE
 #define MS_PYTHON_FREE_SPACE_ADVICE                                               \
     "That is no leak: a few objects that survive keep a whole arena. Make fewer " \
     "temporary objects at once, or do that work in a process that ends."

@@ -87,6 +87,7 @@ struct ms_leak_estimate {
     double unclaimed[MS_BUCKET_COUNT]; /* the part of in_use that no sample stands for */
     double in_other_threads;           /* held by threads that were not asked for */
     unsigned blind_spots;
+    bool is_musl;              /* the C library of any of them */
     const char *repeated_file; /* owned by the profile, or NULL */
     const char *other_malloc;  /* likewise */
 };

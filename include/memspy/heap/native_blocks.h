@@ -11,6 +11,7 @@
 enum ms_block_kind {
     MS_BLOCK_PLAIN,
     MS_BLOCK_CHUNK,  /* glibc's; its last word is also the start of the next chunk */
+    MS_BLOCK_SLOT,   /* musl's; it takes up a slot that is larger than its range */
     MS_BLOCK_REGION, /* in no known allocator, so its end is a guess */
 };
 

@@ -10,7 +10,7 @@
 void ms_object_table_find(struct ms_object_table *table, struct ms_heap_input *input,
                           struct ms_heap_snapshot *snapshot);
 /*
- * Drops the broken objects that no other refers to, in jemalloc and mimalloc. Those leave a freed
+ * Drops the broken objects that no other refers to, in all mallocs but glibc's. They leave a freed
  * object's type pointer intact, so a struct that reuses its block can look like one.
  */
 void ms_object_table_void_leftovers(struct ms_object_table *table);

@@ -105,6 +105,7 @@ enum ms_arena_kind {
     MS_ARENA_THREAD,
     MS_ARENA_JEMALLOC,
     MS_ARENA_MIMALLOC,
+    MS_ARENA_MUSL,
     MS_ARENA_KIND_COUNT,
 };
 

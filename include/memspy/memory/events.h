@@ -54,8 +54,9 @@ struct ms_stats_sample {
     struct ms_process_label *process;
     struct ms_levels levels;
     unsigned blind_spots; /* of enum ms_blind_spot */
+    bool is_musl;         /* its C library */
     char *repeated_file;  /* the file with the most mappings, or NULL */
-    char *other_malloc;   /* the name of a malloc other than glibc's, or NULL */
+    char *other_malloc;   /* the name of a malloc other than libc's, or NULL */
 };
 
 /* A batch of events. A zeroed one is empty. */

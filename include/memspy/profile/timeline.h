@@ -113,8 +113,9 @@ struct ms_level_reading {
     uint64_t date;
     uint32_t process;
     unsigned blind_spots;
+    bool is_musl;              /* its C library */
     const char *repeated_file; /* the file with the most mappings, or NULL */
-    const char *other_malloc;  /* the name of a malloc other than glibc's, or NULL */
+    const char *other_malloc;  /* the name of a malloc other than libc's, or NULL */
     struct ms_levels levels;
 };
 

@@ -7,6 +7,7 @@
 #include "memspy/base/map.h"
 #include "memspy/python/object.h"
 #include "memspy/python/runtime.h"
+#include "memspy/target/arch.h"
 
 struct ms_interpreter {
     uint64_t address;
@@ -86,3 +87,8 @@ struct ms_gil {
 /* Returns how many times the GIL at @gil has passed to another thread. */
 uint64_t ms_gil_switches(struct ms_objects objects, uint64_t gil);
 struct ms_gil ms_gil_read(struct ms_objects objects, const struct ms_interpreter *interpreter);
+/*
+ * Whether a thread that sleeps in @call waits for the GIL at @gil. With no reader in @objects, a
+ * wait under musl is missed.
+ */
+bool ms_gil_is_awaited(struct ms_objects objects, uint64_t gil, const struct ms_syscall *call);

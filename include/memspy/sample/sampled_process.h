@@ -116,10 +116,13 @@ struct ms_sampled_thread {
     unsigned wasted_tripwires; /* in a row that fired too soon to repay their cost */
     bool is_parked;            /* see parked.h */
     bool was_visited;
-    bool is_put_off;        /* its first sleep has yet to be read, and @unread has those ticks */
-    bool sleep_is_unwanted; /* cpu mode needs no samples of its current sleep */
-    bool sleep_is_judged;   /* @sleep_is_fragile is valid for its current sleep */
-    bool sleep_is_fragile;  /* a signal would break its call */
+    bool is_put_off;         /* its first sleep has yet to be read, and @unread has those ticks */
+    bool sleep_is_unwanted;  /* cpu mode needs no samples of its current sleep */
+    bool sleep_is_judged;    /* @sleep_is_fragile is valid for its current sleep */
+    bool gil_wait_is_judged; /* likewise for @awaits_gil */
+    bool awaits_gil;
+    uint64_t next_ring_search; /* for its pthread_t, under musl */
+    bool sleep_is_fragile;     /* a signal would break its call */
     uint64_t fragile_until;
     uint64_t fragile_hold;
 
@@ -239,6 +242,7 @@ struct ms_sampled_process {
     uint64_t fragile_counted_at;
     bool has_searched_libc;
 
+    struct ms_map musl_threads; /* pthread_t by inner id, for ms_musl_thread_find */
     struct ms_thread_names names;
     uint64_t names_read_at;
     uint64_t names_cost; /* the time that reading them took */
