@@ -90,3 +90,21 @@ void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct m
         ms_exports_free(&exports);
     }
 }
+
+struct ms_chunk ms_libc_chunk_of(const struct ms_libc *libc, struct ms_reader *reader,
+                                 uint64_t block)
+{
+    if (!libc->is_musl)
+        return ms_chunk_of(reader, block);
+    struct ms_range mapping = ms_musl_mapping_of(reader, block);
+    struct ms_range range = mapping.start ? mapping : ms_musl_block_at(reader, block).slot;
+    return (struct ms_chunk){.size = range.end - range.start, .is_mapped = mapping.start};
+}
+
+bool ms_libc_holds(const struct ms_libc *libc, struct ms_reader *reader, uint64_t block,
+                   uint64_t size)
+{
+    struct ms_chunk chunk = ms_libc_chunk_of(libc, reader, block);
+    return chunk.size == size &&
+           (chunk.is_mapped || libc->is_musl || ms_chunk_is_in_use(reader, block, size));
+}

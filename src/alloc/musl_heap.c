@@ -165,7 +165,17 @@ struct ms_musl_block ms_musl_block_at(struct ms_reader *reader, uint64_t address
         ms_peek(reader, end - sizeof(spare), &spare, sizeof(spare));
     return (struct ms_musl_block){.slot = {start, end},
                                   .size = end - address - (spare <= end - address ? spare : 0),
-                                  .is_large = group.place == MS_MUSL_LARGE};
+                                  .mapping = group.place == MS_MUSL_LARGE ? group.range
+                                                                          : (struct ms_range){0}};
+}
+
+struct ms_range ms_musl_mapping_of(struct ms_reader *reader, uint64_t address)
+{
+    struct ms_musl_group group;
+    return address % AREA_SIZE == 0 && ms_musl_group_at(reader, address, &group) &&
+                   group.place == MS_MUSL_LARGE
+               ? group.range
+               : ms_musl_block_at(reader, address).mapping;
 }
 
 bool ms_musl_header_is_freed(uint64_t header)

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "memspy/alloc/malloc_heap.h"
+#include "memspy/alloc/musl_heap.h"
 
 /* In bytes: half of the address space. No larger request can succeed. */
 #define SIZE_MAX_POSSIBLE ((uint64_t)1 << 46)
@@ -38,9 +38,41 @@ static bool is_for_an_allocator(const struct ms_tracked_process *tracked,
     if (ms_regs_argument(regs, 2) == PROT_NONE &&
         ms_range_holds(tracked->allocators.libc.image, caller))
         return true;
+    /* musl asks for whole pages for a group, and for just the bytes that a large block needs. */
+    if (tracked->allocators.libc.is_musl && ms_range_holds(tracked->allocators.libc.image, caller))
+        return size < MS_MUSL_MAPPED_SIZE_MIN || size % MS_PAGE_SIZE == 0;
     return flags & MAP_NORESERVE || ms_range_holds(tracked->allocators.libc.other_malloc, caller) ||
            (ms_range_holds(runtime->code, caller) &&
             (runtime->version.free_threaded || size == tracked->allocators.pools.arena_size));
+}
+
+/* A block that musl maps on its own is counted as that mapping. */
+static int in_slot(struct ms_alloc_request *request, uint64_t size)
+{
+    request->size = ms_musl_slot_size_for(size);
+    return size >= MS_MUSL_MAPPED_SIZE_MIN ? NOT_COUNTED
+                                           : MS_BUCKET_FIRST_BIN + (int)ms_chunk_bin(request->size);
+}
+
+/* musl's realloc and aligned_alloc do not call the malloc that has the breakpoint. */
+static int read_musl_call(const struct ms_tracked_process *tracked, enum ms_libc_function function,
+                          const struct ms_regs *regs, struct ms_alloc_request *request)
+{
+    uint64_t first = ms_regs_argument(regs, 0);
+    uint64_t second = ms_regs_argument(regs, 1);
+    switch (function) {
+    case MS_LIBC_MALLOC:
+        return in_slot(request, first);
+    case MS_LIBC_REALLOC: {
+        struct ms_chunk old =
+            ms_libc_chunk_of(&tracked->allocators.libc, ms_tracked_reader(tracked), first);
+        request->old_size = old.is_mapped ? 0 : old.size;
+        return in_slot(request, second);
+    }
+    default:
+        return in_slot(request,
+                       second + MS_MAX(first, MS_CHUNK_HEADER_SIZE) - MS_CHUNK_HEADER_SIZE);
+    }
 }
 
 int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function function,
@@ -53,6 +85,9 @@ int ms_call_read(const struct ms_tracked_process *tracked, enum ms_libc_function
     request->return_address = ms_tracked_word(tracked, regs->value[MS_REG_SP]);
     request->return_sp = regs->value[MS_REG_SP] + MS_RETURN_ADDRESS_SIZE;
     bool from_libc = ms_range_holds(tracked->allocators.libc.image, request->return_address);
+
+    if (tracked->allocators.libc.is_musl && function < MS_LIBC_MREMAP)
+        return read_musl_call(tracked, function, regs, request);
 
     /* realloc of NULL and memalign with a small alignment call malloc, and are counted there. */
     switch (function) {

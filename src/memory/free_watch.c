@@ -1,6 +1,6 @@
 #include "memspy/memory/free_watch.h"
 
-#include "memspy/alloc/malloc_heap.h"
+#include "memspy/alloc/musl_heap.h"
 #include "memspy/base/clock.h"
 #include "memspy/memory/code_probes.h"
 #include "memspy/memory/objects.h"
@@ -50,11 +50,15 @@ struct ms_site *ms_free_watch_site(struct ms_free_watches *watches,
     return ms_sites_get(watches->sites, watch->locator.site);
 }
 
-static struct ms_breakpoint breakpoint_of(const struct ms_free_watch *watch)
+static struct ms_breakpoint breakpoint_of(const struct ms_libc *libc,
+                                          const struct ms_free_watch *watch)
 {
     uint64_t address = watch->block.address;
     switch (watch->kind) {
     case MS_FREE_WATCH_CHUNK:
+        if (libc->is_musl)
+            return (struct ms_breakpoint){.trigger = MS_ON_WRITE,
+                                          .address = watch->is_new_mapping ? address : watch->group_link ?: address - sizeof(uint64_t)};
         return (struct ms_breakpoint){.trigger = MS_ON_ACCESS,
                                       .address = ms_chunk_size_word(address)};
     case MS_FREE_WATCH_TYPE:
@@ -71,7 +75,7 @@ static void set_event(struct ms_free_watches *watches, struct ms_probed_thread *
 {
     struct ms_perf_event *event = &probed->watches[ms_free_watch_index(watches, watch)];
     if (watch->kind != MS_FREE_WATCH_MUNMAP)
-        ms_perf_event_set(event, breakpoint_of(watch));
+        ms_perf_event_set(event, breakpoint_of(&watches->tracked->allocators.libc, watch));
     else if (!ms_perf_event_set_silent(
                  event, watches->tracked->allocators.libc.functions[MS_LIBC_MUNMAP].start))
         watch->is_blind = true;
@@ -90,10 +94,25 @@ void ms_free_watch_switch_off(struct ms_free_watches *watches, struct ms_free_wa
     watch->is_spread = false;
 }
 
+/* mremap moves a block of musl's without a write to it, but its group's record follows it. */
+static void find_group_link(const struct ms_tracked_process *tracked, struct ms_free_watch *watch)
+{
+    struct ms_range mapping = ms_musl_mapping_of(ms_tracked_reader(tracked), watch->block.address);
+    /* Just after mremap, the record has yet to follow. */
+    bool is_mapping = watch->block.record->bucket == MS_BUCKET_MAPPED;
+    watch->block.address = mapping.start ?: watch->block.address;
+    watch->group_link = mapping.start || is_mapping
+                            ? ms_musl_group_link(ms_tracked_word(tracked, watch->block.address))
+                            : 0;
+}
+
 /* ms_free_watches_spread arms the other threads later, if the block lives that long. */
 bool ms_free_watch_arm(struct ms_free_watches *watches, struct ms_probed_thread *probed,
                        struct ms_free_watch *watch)
 {
+    if (watch->kind == MS_FREE_WATCH_CHUNK && watches->tracked->allocators.libc.is_musl &&
+        !watch->is_new_mapping)
+        find_group_link(watches->tracked, watch);
     ms_free_watch_switch_off(watches, watch, probed);
     set_event(watches, probed, watch);
     return true;
@@ -135,10 +154,8 @@ bool ms_free_watch_give_up(struct ms_free_watches *watches, struct ms_free_watch
 
 static bool is_in_use(const struct ms_free_watches *watches, struct ms_block block)
 {
-    struct ms_chunk chunk = ms_chunk_of(ms_tracked_reader(watches->tracked), block.address);
-    return chunk.size == block.size &&
-           (chunk.is_mapped ||
-            ms_chunk_is_in_use(ms_tracked_reader(watches->tracked), block.address, chunk.size));
+    return ms_libc_holds(&watches->tracked->allocators.libc, ms_tracked_reader(watches->tracked),
+                         block.address, block.size);
 }
 
 bool ms_free_watch_note_free(struct ms_free_watches *watches, struct ms_free_watch *watch,

@@ -2,7 +2,7 @@
  * Decides whether a hit on a free watch means that the block was freed, moved or only used.
  * breakpoint_engine.c calls it, through free_watch.h.
  */
-#include "memspy/alloc/malloc_heap.h"
+#include "memspy/alloc/musl_heap.h"
 #include "memspy/base/clock.h"
 #include "memspy/memory/free_watch.h"
 #include "memspy/memory/objects.h"
@@ -51,31 +51,45 @@ static bool first_word_written(struct ms_free_watches *watches, struct ms_probed
     return ms_free_watch_arm(watches, probed, watch);
 }
 
-static bool follow_realloc(struct ms_free_watches *watches, struct ms_probed_thread *probed,
-                           struct ms_free_watch *watch, const struct ms_regs *regs)
+/* A call that is under way. */
+struct call {
+    uint64_t return_address; /* 0 if it is not known */
+    uint64_t return_sp;
+};
+
+/* Gets the innermost two calls of a stopped thread. */
+static void find_calls(struct ms_tracked_process *tracked, const struct ms_regs *regs,
+                       struct call ret[2])
 {
-    struct ms_tracker_shared *shared = watches->tracked->shared;
+    struct ms_tracker_shared *shared = tracked->shared;
     uint64_t sp = regs->value[MS_REG_SP];
     ms_native_frames frames = {0};
-    ms_read_cache_take(&shared->scratch, ms_tracked_reader(watches->tracked),
-                       &(ms_prefetch_list){0}, (struct ms_range){sp, sp + FRAME_SIZE_MAX});
+    ms_read_cache_take(&shared->scratch, ms_tracked_reader(tracked), &(ms_prefetch_list){0},
+                       (struct ms_range){sp, sp + FRAME_SIZE_MAX});
     ms_read_cache_seal(&shared->scratch);
     ms_unwind(shared->unwinder,
-              (struct ms_unwind_job){.modules = &watches->tracked->sampled->modules,
+              (struct ms_unwind_job){.modules = &tracked->sampled->modules,
                                      .stack = &shared->scratch.reader},
               regs, &frames);
-    watch->return_sp = frames.count ? frames.items[0].stack.end : sp;
+    for (size_t i = 0; i < 2; i++)
+        ret[i] = i + 1 < frames.count
+                     ? (struct call){frames.items[i + 1].pc + 1, frames.items[i].stack.end}
+                     : (struct call){0};
     ms_vec_free(&frames);
+}
+
+static bool follow_realloc(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                           struct ms_free_watch *watch, struct call call)
+{
+    watch->return_sp = call.return_sp;
     watch->grows = true;
-    if (watch->return_sp <= sp)
+    if (!call.return_address)
         return ms_free_watch_give_up(watches, watch, probed);
     ms_free_watch_switch_off(watches, watch, probed);
     watch->moving_since = ms_now();
     ms_perf_event_set(
         &probed->watches[ms_free_watch_index(watches, watch)],
-        (struct ms_breakpoint){.trigger = MS_ON_EXECUTE,
-                               .address = ms_tracked_word(
-                                   watches->tracked, watch->return_sp - MS_RETURN_ADDRESS_SIZE)});
+        (struct ms_breakpoint){.trigger = MS_ON_EXECUTE, .address = call.return_address});
     return true;
 }
 
@@ -86,9 +100,12 @@ static bool realloc_returned(struct ms_free_watches *watches, struct ms_probed_t
         return ms_free_watch_give_up(watches, watch, probed);
     watch->moving_since = watch->header_writer = 0;
     watch->block.address = ms_regs_result(regs);
-    if (!watch->block.address)
+    uint64_t size = ms_libc_chunk_of(&watches->tracked->allocators.libc,
+                                     ms_tracked_reader(watches->tracked), watch->block.address)
+                        .size;
+    if (!size)
         return ms_free_watch_note_free(watches, watch, probed);
-    watch->block.size = ms_chunk_of(ms_tracked_reader(watches->tracked), watch->block.address).size;
+    watch->block.size = size;
     return ms_free_watch_arm(watches, probed, watch);
 }
 
@@ -117,8 +134,6 @@ static bool chunk_touched(struct ms_free_watches *watches, struct ms_probed_thre
                           struct ms_free_watch *watch, const struct ms_regs *regs)
 {
     const struct ms_range *functions = watches->tracked->allocators.libc.functions;
-    if (watch->moving_since)
-        return realloc_returned(watches, probed, watch, regs);
     if (watch->is_new_mapping)
         return header_written(watches, probed, watch, regs);
     /*
@@ -131,8 +146,42 @@ static bool chunk_touched(struct ms_free_watches *watches, struct ms_probed_thre
         return true;
     if (ms_range_holds(functions[MS_LIBC_FREE], regs->value[MS_REG_PC]))
         return ms_free_watch_note_free(watches, watch, probed);
-    return !ms_range_holds(functions[MS_LIBC_REALLOC], regs->value[MS_REG_PC]) ||
-           follow_realloc(watches, probed, watch, regs);
+    if (!ms_range_holds(functions[MS_LIBC_REALLOC], regs->value[MS_REG_PC]))
+        return true;
+    struct call calls[2];
+    find_calls(watches->tracked, regs, calls);
+    return follow_realloc(watches, probed, watch, calls[0]);
+}
+
+/* Handles a write to the header of one of musl's blocks, or to the link to its mapping. */
+static bool musl_chunk_touched(struct ms_free_watches *watches, struct ms_probed_thread *probed,
+                               struct ms_free_watch *watch, const struct ms_regs *regs)
+{
+    struct ms_tracked_process *tracked = watches->tracked;
+    if (watch->is_new_mapping) {
+        watch->is_new_mapping = false;
+        return ms_musl_may_be_record(ms_tracked_word(tracked, watch->block.address))
+                   ? ms_free_watch_arm(watches, probed, watch)
+                   : ms_free_watch_give_up(watches, watch, probed);
+    }
+    if (watch->group_link) {
+        uint64_t mapping = ms_tracked_word(tracked, watch->group_link);
+        if (!mapping)
+            return ms_free_watch_note_free(watches, watch, probed);
+        watch->grows |= mapping != watch->block.address;
+        watch->block.address = mapping;
+        return true;
+    }
+    if (!ms_musl_header_is_freed(ms_tracked_word(tracked, watch->block.address - sizeof(uint64_t))))
+        return true;
+    /* realloc has no symbol. Another function of libc that frees the block returns no new one. */
+    struct call calls[2];
+    find_calls(tracked, regs, calls);
+    if (!calls[0].return_address)
+        return ms_free_watch_give_up(watches, watch, probed);
+    return ms_range_holds(tracked->allocators.libc.image, calls[0].return_address)
+               ? follow_realloc(watches, probed, watch, calls[1])
+               : ms_free_watch_note_free(watches, watch, probed);
 }
 
 static bool interpret_hit(struct ms_free_watches *watches, struct ms_probed_thread *probed,
@@ -149,7 +198,10 @@ static bool interpret_hit(struct ms_free_watches *watches, struct ms_probed_thre
     case MS_FREE_WATCH_TYPE:
         return ms_free_watch_note_free(watches, watch, probed);
     default:
-        return chunk_touched(watches, probed, watch, regs);
+        return watch->moving_since ? realloc_returned(watches, probed, watch, regs)
+               : watches->tracked->allocators.libc.is_musl
+                   ? musl_chunk_touched(watches, probed, watch, regs)
+                   : chunk_touched(watches, probed, watch, regs);
     }
 }
 

@@ -246,6 +246,7 @@ static bool discard(struct ms_pending_alloc *pending)
 static bool take_return(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
                         struct ms_pending_alloc *pending, const struct ms_regs *regs)
 {
+    const struct ms_libc *libc = &allocs->tracked->allocators.libc;
     uint64_t result = ms_regs_result(regs);
     if (regs->value[MS_REG_PC] != pending->word ||
         regs->value[MS_REG_SP] != pending->request.return_sp)
@@ -258,7 +259,8 @@ static bool take_return(struct ms_pending_allocs *allocs, struct ms_probed_threa
         return discard(pending);
 
     if (pending->record->bucket == MS_BUCKET_MAPPED) {
-        pending->address += pending->request.for_malloc ? MS_CHUNK_HEADER_SIZE : 0;
+        pending->address +=
+            pending->request.for_malloc && !libc->is_musl ? MS_CHUNK_HEADER_SIZE : 0;
         return begin_watch(
             allocs, probed, pending,
             (struct ms_free_watch){
@@ -266,10 +268,13 @@ static bool take_return(struct ms_pending_allocs *allocs, struct ms_probed_threa
                 .is_new_mapping = pending->request.for_malloc && !pending->request.old_size});
     }
     /* A block that malloc has mapped is counted as that mapping. */
-    struct ms_chunk chunk = ms_chunk_of(ms_tracked_reader(allocs->tracked), pending->address);
+    struct ms_chunk chunk =
+        ms_libc_chunk_of(libc, ms_tracked_reader(allocs->tracked), pending->address);
     site_of(allocs, pending)->is_mapped = chunk.is_mapped;
-    if (chunk.is_mapped || chunk.size < pending->request.size ||
-        chunk.size > pending->request.size + MS_PAGE_SIZE)
+    /* musl may use a larger class than the usual one, or just the pages that the block needs. */
+    bool fits =
+        libc->is_musl ? chunk.size != 0 : chunk.size - pending->request.size <= MS_PAGE_SIZE;
+    if (chunk.is_mapped || !fits)
         return discard(pending);
     pending->request.size = chunk.size;
     return begin_watch(allocs, probed, pending,

@@ -1,6 +1,5 @@
 #include "memspy/memory/polled_blocks.h"
 
-#include "memspy/alloc/malloc_heap.h"
 #include "memspy/base/clock.h"
 #include "memspy/python/object.h"
 
@@ -67,8 +66,7 @@ static bool may_be_held(struct ms_allocator_stats *stats, const struct ms_block 
     case MS_ALLOCATOR_PYTHON:
         return is_in_pool(stats, block, pool);
     case MS_ALLOCATOR_MALLOC:
-        return ms_chunk_of(reader, block->address).size == block->size &&
-               ms_chunk_is_in_use(reader, block->address, block->size);
+        return ms_libc_holds(&stats->allocators.libc, reader, block->address, block->size);
     default:
         return ms_maps_find(&stats->maps, block->address + block->size / 2);
     }

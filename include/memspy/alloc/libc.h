@@ -1,10 +1,10 @@
 /*
- * Finds the C library's allocating functions in a process, and any other malloc that it has loaded.
- * memory/allocator_stats.c calls it.
+ * Finds the C library's allocating functions in a process, and any other malloc that it has loaded,
+ * and reads the blocks of whichever C library that is. memory/ calls it.
  */
 #pragma once
 
-#include "memspy/target/image.h"
+#include "memspy/alloc/malloc_heap.h"
 
 enum ms_libc_function {
     MS_LIBC_MALLOC,
@@ -31,3 +31,13 @@ struct ms_libc {
 };
 
 void ms_libc_find(struct ms_reader *reader, const struct ms_maps *maps, struct ms_libc *ret);
+
+/*
+ * Describes the block of libc's malloc at @block. musl's chunk is the block's slot, and one that is
+ * mapped may also be given by the start of its mapping.
+ */
+struct ms_chunk ms_libc_chunk_of(const struct ms_libc *libc, struct ms_reader *reader,
+                                 uint64_t block);
+/* Whether a block with a chunk of @size is in use at @block. */
+bool ms_libc_holds(const struct ms_libc *libc, struct ms_reader *reader, uint64_t block,
+                   uint64_t size);

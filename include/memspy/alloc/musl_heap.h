@@ -42,12 +42,14 @@ uint64_t ms_musl_block_in(struct ms_reader *reader, const struct ms_musl_group *
                           unsigned index);
 
 struct ms_musl_block {
-    struct ms_range slot; /* with its header; empty if there is no block in use */
-    uint64_t size;        /* as it was asked for */
-    bool is_large;
+    struct ms_range slot;    /* with its header; empty if there is no block in use */
+    uint64_t size;           /* as it was asked for */
+    struct ms_range mapping; /* empty unless it is large */
 };
 
 struct ms_musl_block ms_musl_block_at(struct ms_reader *reader, uint64_t address);
+/* Returns the mapping of the large block, or of its group, that starts at @address, if one does. */
+struct ms_range ms_musl_mapping_of(struct ms_reader *reader, uint64_t address);
 /* Whether @header, the word before a block, has the mark that free leaves. */
 bool ms_musl_header_is_freed(uint64_t header);
 /* Returns the usual size of the slot for a block of @size, which is below the mapped sizes. */

@@ -13,8 +13,8 @@ enum ms_free_watch_kind {
     MS_FREE_WATCH_FIRST_WORD, /* of a pymalloc block, which freeing it overwrites */
     MS_FREE_WATCH_REFCOUNT,   /* of an object that may go to a free list when it dies */
     MS_FREE_WATCH_TYPE,       /* an object's type pointer, which reuse of the block overwrites */
-    MS_FREE_WATCH_CHUNK,      /* the size in a malloc chunk's header, which free reads */
-    MS_FREE_WATCH_MUNMAP,     /* a log of the calls of munmap, with no stops */
+    MS_FREE_WATCH_CHUNK,  /* a malloc chunk's header, which glibc's free reads and musl's writes */
+    MS_FREE_WATCH_MUNMAP, /* a log of the calls of munmap, with no stops */
 };
 
 struct ms_free_watch {
@@ -28,6 +28,7 @@ struct ms_free_watch {
     uint64_t last_value;    /* of the first word */
     bool is_new_mapping;    /* libc has mapped it, and has yet to write a chunk's header there */
     uint64_t header_writer; /* the code that then did, or 0 */
+    uint64_t group_link; /* under musl, the word that is watched instead for a mapped block, or 0 */
     unsigned hits;
     unsigned band; /* the age band that it has been reported to have reached */
     uint64_t deadline;
