@@ -3,6 +3,7 @@
 #include <libunwind-ptrace.h>
 #include <string.h>
 
+#include "memspy/native/musl_frames.h"
 #include "memspy/native/ptrace_unwind.h"
 #include "memspy/native/signing_marks.h"
 
@@ -36,6 +37,7 @@ struct view {
 
 struct ms_unwinder {
     unw_addr_space_t space;
+    struct ms_musl_frames musl;
     struct ms_ptrace_unwinder *stopped; /* NULL unless the thread is in a stop */
 };
 
@@ -156,9 +158,16 @@ struct ms_unwinder *ms_unwinder_create(void)
 
 void ms_unwinder_destroy(struct ms_unwinder *unwinder)
 {
-    if (unwinder)
-        unw_destroy_addr_space(unwinder->space);
+    if (!unwinder)
+        return;
+    unw_destroy_addr_space(unwinder->space);
+    ms_musl_frames_free(&unwinder->musl);
     free(unwinder);
+}
+
+void ms_unwinder_prepare(struct ms_unwinder *unwinder, struct ms_modules *modules, uint64_t code)
+{
+    ms_musl_frames_prepare(&unwinder->musl, modules, ms_modules_find(modules, code));
 }
 
 void ms_unwinder_enter_stop(struct ms_unwinder *unwinder, pid_t tid)
@@ -339,7 +348,9 @@ static void read_saved_registers(struct walk *walk, struct ms_native_frame *fram
     walk->view.lacked_register = false;
 }
 
-static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
+/* Returns the registers that are known in @frame, which the cursor is at. */
+static struct ms_regs registers_at(struct walk *walk, uint64_t pc,
+                                   const struct ms_native_frame *frame)
 {
     /* Only the frame at which the cursor started has registers that a call does not preserve. */
     bool is_first =
@@ -353,7 +364,12 @@ static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_fram
     }
     ms_regs_set(&regs, MS_REG_PC, pc);
     ms_regs_set(&regs, MS_REG_SP, frame->stack.start);
+    return regs;
+}
 
+static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
+{
+    struct ms_regs regs = registers_at(walk, pc, frame);
     enum ms_stub stub =
         ms_arch_leave_stub(&walk->job.modules->process->reader, walk->job.stack, &regs);
     if (stub == MS_NO_STUB || (stub == MS_STUB_JUMP && !walk->interrupted))
@@ -363,6 +379,29 @@ static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_fram
     frame->pc = walk->interrupted ? pc : frame->pc;
     regs.value[MS_REG_PC] = ms_arch_strip_signature(regs.value[MS_REG_PC]);
     return start_cursor(walk, &regs);
+}
+
+static bool step_in_musl(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
+{
+    struct ms_regs regs = registers_at(walk, pc, frame);
+    struct ms_regs caller = {0};
+    struct ms_musl_query query = {.modules = walk->job.modules,
+                                  .module = frame->module,
+                                  .stack = walk->job.stack,
+                                  .regs = &regs,
+                                  .is_interrupted = walk->interrupted,
+                                  .may_be_slow = !walk->view.stopped};
+    enum ms_musl_step result = ms_musl_frames_step(&walk->unwinder->musl, query, &caller);
+    walk->view.lacked_register = result == MS_MUSL_NEEDS_REGISTER;
+    if (result == MS_MUSL_UNKNOWN || result == MS_MUSL_NEEDS_REGISTER)
+        return false;
+    if (result == MS_MUSL_ROOT) {
+        ms_regs_set(&caller, MS_REG_PC, 0);
+        ms_regs_set(&caller, MS_REG_SP, frame->stack.start);
+    }
+    walk->interrupted = result == MS_MUSL_INTERRUPTED;
+    frame->pc = walk->interrupted ? pc : frame->pc;
+    return start_cursor(walk, &caller);
 }
 
 static bool step_by_guess(struct walk *walk, uint64_t pc, const struct ms_native_frame *frame)
@@ -393,7 +432,8 @@ static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
     const struct ms_rule *rule =
         module->has_image ? find_rule(walk->unwinder, walk->job.modules, module, frame->pc) : NULL;
     if (!rule || !rule->state)
-        return step_over_stub(walk, pc, frame) || step_by_guess(walk, pc, frame);
+        return step_over_stub(walk, pc, frame) || step_in_musl(walk, pc, frame) ||
+               step_by_guess(walk, pc, frame);
 
     frame->function = rule->function;
     frame->in_fragment = rule->in_fragment;

@@ -28,6 +28,8 @@ ON_MUSL = os.environ.get("MEMSPY_PYTHONS", "").startswith("musl")
 # Only a hang gets this far: no test depends on how fast anything is.
 PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
+# The outermost function of a program that has a name. musl has none for its caller.
+OUTERMOST = "main" if ON_MUSL else "__libc_start_main"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # A prefix for programs whose shares of time are only true while other tests leave them a CPU.
 WITH_PRIORITY = ["nice", "-n", "-20"] * (os.geteuid() == 0)

@@ -113,7 +113,7 @@ def test_system_calls(system_python, hang):
         assert [each["target"] for each in found[name]["descriptors"]] == targets
     assert found["read"]["text"] == f"in read on fd {facts['pipe']} ({pipe})"
     assert found["flock"]["descriptors"][0]["target"].endswith("/lock")
-    assert found["open"]["text"] == "in openat of fifo"
+    assert found["open"]["text"] in ("in openat of fifo", "in open of fifo")
     assert found["wait"]["text"] == f"in wait4 for process {facts['child']}"
 
 

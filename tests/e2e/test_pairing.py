@@ -1,7 +1,17 @@
 """Python frames sit under the native frame that runs them, in every sample."""
 
 import pytest
-from harness import GAP, dump, functions, in_order, names, record, stripped_copy, thread_named
+from harness import (
+    GAP,
+    OUTERMOST,
+    dump,
+    functions,
+    in_order,
+    names,
+    record,
+    stripped_copy,
+    thread_named,
+)
 
 EVALUATOR = "_PyEval_EvalFrameDefault"
 SAMPLES = 10_000
@@ -62,7 +72,7 @@ def test_frames_beyond_a_gap_are_shown(python, start, hops):
     assert found.count(GAP) == 1
     assert in_order(["hop_without_tables", "called_back"], found)
     # From 3.10 an anchor lets the unwind go on.
-    assert ("__libc_start_main" in found) == (python.minor >= 10)
+    assert (OUTERMOST in found) == (python.minor >= 10)
 
 
 def test_signal_handler(python, start, hops):

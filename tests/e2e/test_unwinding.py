@@ -1,7 +1,17 @@
 """Native stacks through code whose unwind tables are missing or have no index."""
 
 import pytest
-from harness import GAP, compile_library, dump, functions, in_order, memspy, names, record
+from harness import (
+    GAP,
+    OUTERMOST,
+    compile_library,
+    dump,
+    functions,
+    in_order,
+    memspy,
+    names,
+    record,
+)
 
 NO_TABLES = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fno-omit-frame-pointer"]
 
@@ -20,12 +30,12 @@ def test_a_dump_goes_on_by_frame_pointers(python, start, without_tables):
     target.wait_asleep()
     (thread,) = dump(target, "--native")["threads"]
     found = functions(thread)
-    wanted = ["__libc_start_main", "outer", "caller", "ffi_call", "public_hop", "private_hop"]
+    wanted = [OUTERMOST, "outer", "caller", "ffi_call", "public_hop", "private_hop"]
     assert in_order([*wanted, "called_back"], found)
     assert {"ffi_call", "public_hop"} <= set(guessed(thread))
     assert "private_hop" not in guessed(thread)
     # From 3.10 an anchor confirms that no Python was skipped, and the frames beyond it.
-    assert (GAP in found) == ("__libc_start_main" in guessed(thread)) == (python.minor < 10)
+    assert (GAP in found) == (OUTERMOST in guessed(thread)) == (python.minor < 10)
     assert "Native public_hop (libbare.so, guessed)" in memspy("dump", "-n", target.pid).stdout
 
 

@@ -188,6 +188,7 @@ def recursion():
     def descend(depth):
         return sorted([depth - 1], key=descend) if depth else never.wait()
 
+    threading.stack_size(8 << 20)  # musl gives a thread only 128 KiB
     start("deep", descend, 50)
 
 

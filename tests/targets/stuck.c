@@ -3,6 +3,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* musl's default kind records no owner. */
+#ifdef __GLIBC__
+#define PLAIN_KIND PTHREAD_MUTEX_DEFAULT
+#else
+#define PLAIN_KIND PTHREAD_MUTEX_ERRORCHECK
+#endif
+
 static pthread_mutex_t mutexes[4];
 
 /* Each of another kind. */
@@ -11,6 +18,8 @@ __attribute__((constructor)) static void make_mutexes(void)
     for (int i = 0; i < 4; i++) {
         pthread_mutexattr_t kind;
         pthread_mutexattr_init(&kind);
+        if (i == 0)
+            pthread_mutexattr_settype(&kind, PLAIN_KIND);
         if (i == 1)
             pthread_mutexattr_settype(&kind, PTHREAD_MUTEX_RECURSIVE);
         if (i == 2)
@@ -31,6 +40,7 @@ void take_at(pthread_mutex_t *shared, int is_new)
 {
     pthread_mutexattr_t kind;
     pthread_mutexattr_init(&kind);
+    pthread_mutexattr_settype(&kind, PLAIN_KIND);
     pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
     if (is_new)
         pthread_mutex_init(shared, &kind);

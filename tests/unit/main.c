@@ -28,6 +28,7 @@ int main(void)
     srunner_add_suite(runner, python_suite());
     srunner_add_suite(runner, allocators_suite());
     srunner_add_suite(runner, malloc_layouts_suite());
+    srunner_add_suite(runner, musl_suite());
     srunner_add_suite(runner, sample_suite());
     srunner_add_suite(runner, dump_suite());
     srunner_add_suite(runner, capture_suite());

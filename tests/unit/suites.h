@@ -16,6 +16,7 @@ Suite *tracking_suite(void);
 Suite *python_suite(void);
 Suite *allocators_suite(void);
 Suite *malloc_layouts_suite(void);
+Suite *musl_suite(void);
 Suite *sample_suite(void);
 Suite *dump_suite(void);
 Suite *capture_suite(void);

@@ -1,7 +1,8 @@
 /*
  * Unwinds a native stack with libunwind, from a copy of the stack so that the thread need not wait.
- * It follows unwind tables, and ends where they do, unless the thread is in a stop. stack.c calls
- * it for samples, and memory/ to find the caller of realloc.
+ * It follows unwind tables, or what musl_frames.h derives in their place, and ends where they do,
+ * unless the thread is in a stop. stack.c calls it for samples, and memory/ to find the caller of
+ * realloc.
  */
 #pragma once
 
@@ -48,6 +49,10 @@ struct ms_unwinder;
 
 struct ms_unwinder *ms_unwinder_create(void);
 void ms_unwinder_destroy(struct ms_unwinder *unwinder);
+
+/* Does now what would make the first unwind from @code slow, for a caller whose thread then waits.
+ */
+void ms_unwinder_prepare(struct ms_unwinder *unwinder, struct ms_modules *modules, uint64_t code);
 
 /* Between these two, unwinds are of the thread @tid, which the caller has in a ptrace stop. */
 void ms_unwinder_enter_stop(struct ms_unwinder *unwinder, pid_t tid);
