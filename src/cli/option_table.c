@@ -19,8 +19,9 @@
 #define FOR_STACKS (MS_FOR_DUMP | FOR_SAMPLING)
 #define FOR_WRITING (FOR_RECORDING | MS_FOR_REPORT)
 #define FOR_SNAPSHOTS (MS_FOR_HEAP | MS_FOR_LEAK)
-#define FOR_ALL \
-    (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP | FOR_SNAPSHOTS)
+#define FOR_ALL                                                                                 \
+    (FOR_STACKS | MS_FOR_DOCTOR | MS_FOR_REPORT | MS_FOR_STATUS | MS_FOR_STOP | FOR_SNAPSHOTS | \
+     MS_FOR_PS)
 
 #define FIELD(member) .field = offsetof(struct ms_options, member)
 
@@ -36,8 +37,8 @@ static const struct option_row {
     const char *help_for_heap; /* this and the next are set where the help differs */
     const char *help_for_leak;
 } rows[] = {
-    {.name = "pid", .letter = 'p', .value = "PID",
-     .commands = FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_STATUS), .set = ms_set_pid,
+    {.name = "pid", .letter = 'p', .value = "TARGET",
+     .commands = FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_PS), .set = ms_set_target,
      .help = "another way to give the process"},
     {.name = "rate", .letter = 'r', .value = "HZ", .commands = FOR_SAMPLING, .set = ms_set_rate,
      .help = "samples a second (100)"},
@@ -85,8 +86,8 @@ static const struct option_row {
      .help = "time, peak, or with --memory held or allocated (held)"},
     {.name = "max-overhead", .value = "PERCENT", .commands = FOR_SAMPLING | MS_FOR_LEAK,
      .set = ms_set_overhead,
-     .help = "sample less, to cost less than that (daemon 2, --memory 5)",
-     .help_for_leak = "the most of its time that the target loses, with pauses (5)"},
+     .help = "sample less, to cost at most that (daemon 2, --memory 5)",
+     .help_for_leak = "the most time that the target loses, with pauses (5)"},
     {.name = "nonblocking", .commands = FOR_STACKS | MS_FOR_HEAP, .set = ms_set_flag,
      FIELD(sampling.nonblocking),
      .help = "never stop the target; Python frames only, less exact",
@@ -160,9 +161,9 @@ static const struct option_row {
      .help = "how large it may be, such as 500K or 2G (256M)"},
     {.name = "dump-after", .value = "TIME", .commands = MS_FOR_ATTACH, .set = ms_set_dump_after,
      FIELD(dump_after),
-     .help = "save a dump when work stalls for that long, or never (10s)"},
+     .help = "save a dump when work stalls that long, or never (10s)"},
     {.name = "heap-at", .value = "SIZE", .commands = MS_FOR_ATTACH, .set = ms_set_heap_at,
-     .help = "save a heap snapshot at 2G, or at 80% of the cgroup's limit"},
+     .help = "save a heap snapshot at 2G, or 80% of the cgroup's limit"},
     {.name = "listen", .value = "ADDRESS", .commands = MS_FOR_ATTACH, .set = ms_set_listen,
      .help = "serve pprof and /metrics on a port, or on HOST:PORT"},
     {.name = "token-file", .value = "FILE", .commands = MS_FOR_ATTACH, .set = ms_set_file,
@@ -188,8 +189,8 @@ static const struct option_row {
     {.name = "ca-file", .value = "FILE", .commands = MS_FOR_ATTACH, .set = ms_set_file,
      FIELD(fleet.push.ca_file),
      .help = "the certificates to verify it by (the system's)"},
-    {.name = "json", .commands = MS_FOR_DUMP | MS_FOR_STATUS | FOR_SNAPSHOTS, .set = ms_set_flag,
-     FIELD(json),
+    {.name = "json", .commands = MS_FOR_DUMP | MS_FOR_STATUS | MS_FOR_PS | FOR_SNAPSHOTS,
+     .set = ms_set_flag, FIELD(json),
      .help = "print JSON"},
     {.name = "batch", .commands = MS_FOR_TOP, .set = ms_set_flag, FIELD(batch),
      .help = "print the table every second, for a pipe"},

@@ -151,11 +151,19 @@ int ms_check_capability(const struct ms_privileges *privileges, struct ms_error 
                    how_to_gain_privilege(privileges));
 }
 
+/*
+ * Levels of perf_event_paranoid above 2 come from patches in Debian's and Ubuntu's kernels, which
+ * ask for CAP_SYS_ADMIN. Only Ubuntu's kernels with the fix for its bug 2131046 take CAP_PERFMON.
+ */
 int ms_check_perf_events(struct ms_error *err)
 {
+    int paranoia = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
     if (!ms_seccomp_allows_perf_events())
         return ms_fail(err, MS_ERR_DENIED,
-                       "a seccomp filter bars perf_event_open; in Docker, add --cap-add PERFMON");
+                       "a seccomp filter bars perf_event_open; in Docker, add --cap-add PERFMON%s",
+                       paranoia > 2 ? " and run `sysctl kernel.perf_event_paranoid=2` on the host, "
+                                      "or else add --cap-add SYS_ADMIN"
+                                    : "");
     struct perf_event_attr breakpoint = {
         .type = PERF_TYPE_BREAKPOINT,
         .size = sizeof(breakpoint),
@@ -171,12 +179,12 @@ int ms_check_perf_events(struct ms_error *err)
     if (fd >= 0)
         return ms_breakpoint_trial(getuid(), err);
     int failure = errno;
-    int paranoia = kernel_setting("/proc/sys/kernel/perf_event_paranoid");
     if (paranoia > 2 && (failure == EACCES || failure == EPERM))
-        return ms_fail(
-            err, MS_ERR_DENIED,
-            "kernel.perf_event_paranoid is %d; use sudo, or `sysctl kernel.perf_event_paranoid=2`",
-            paranoia);
+        return ms_fail(err, MS_ERR_DENIED,
+                       "kernel.perf_event_paranoid is %d; %s, or `sysctl "
+                       "kernel.perf_event_paranoid=2`%s",
+                       paranoia, getuid() ? "use sudo" : "memspy needs the host's CAP_SYS_ADMIN",
+                       getuid() ? "" : " on the host");
     return ms_fail(err, MS_ERR_SYSTEM, "the kernel gives no hardware breakpoint: %s",
                    strerror(failure));
 }
@@ -195,7 +203,7 @@ int ms_check_breakpoints(pid_t pid, struct ms_error *err)
     return 0;
 }
 
-static char *user_name(uid_t uid)
+char *ms_user_name(uid_t uid)
 {
     struct passwd entry;
     struct passwd *found = NULL;
@@ -214,7 +222,7 @@ static void find_cause(const struct ms_privileges *privileges, const struct ms_e
         (privileges->yama_scope >= 3 && ms_check_yama(privileges, cause) < 0))
         return;
     if (ordinary && target->uid != privileges->uid) {
-        ms_autofree char *owner = user_name(target->uid);
+        ms_autofree char *owner = ms_user_name(target->uid);
         ms_error_set(cause, MS_ERR_DENIED, "it belongs to another user, %s; %s", owner, remedy);
     } else if (ordinary && !target->dumpable) {
         ms_error_set(cause, MS_ERR_DENIED,

@@ -10,8 +10,6 @@
 #include "memspy/target/read_cache.h"
 #include "suites.h"
 
-#define PAGE(number) (MEMORY_START + (number)*MS_PAGE_SIZE)
-
 static uint64_t word_at(struct ms_read_cache *cache, uint64_t address)
 {
     uint64_t word = 0;
