@@ -37,7 +37,8 @@ struct ms_allocation ms_allocation_describe_musl(const struct ms_copy *copy, uin
     struct plain_reader plain = reader_of(copy);
     struct ms_musl_block block = ms_musl_block_at(&plain.reader, start);
     *slot = block.slot.end ? block.slot : (struct ms_range){start, start};
-    return (struct ms_allocation){start, block.size, MS_ALLOCATOR_MUSL};
+    /* A pointer to an empty block must still be within it. */
+    return (struct ms_allocation){start, MS_MAX(block.size, 1), MS_ALLOCATOR_MUSL};
 }
 
 static void add_block(struct ms_allocations *allocations, struct ms_reader *reader, uint64_t start,

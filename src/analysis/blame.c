@@ -122,7 +122,8 @@ static bool matches_any(const char *text, const char *const *patterns, size_t co
 
 static bool is_allocator(const struct ms_frame *frame)
 {
-    static const char *const modules[] = {"lib*malloc*"};
+    /* The functions of musl's malloc have no names, so all of musl counts. */
+    static const char *const modules[] = {"lib*malloc*", "ld-musl-*", "libc.so"};
     static const char *const functions[] = {"mi_*",
                                             "_mi_*",
                                             "je_*",

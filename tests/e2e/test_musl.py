@@ -105,4 +105,5 @@ def test_the_line_that_keeps_large_strings(system_python, scene, background):
     verdict = finish(recording, CAPTURE)
     assert {each.function for each in holders(verdict)} == {"leak"}, verdict
     assert "Not seen: blocks from the malloc" not in verdict
+    assert "unknown C code" not in verdict
     assert "glibc" not in verdict

@@ -20,7 +20,7 @@ SMALL, MEDIUM, LARGE, ALIGNED = [], [], [], []
 
 def sleepers():
     waits = {
-        "clock_nanosleep": (time.sleep, 1e6),
+        "select": (select.select, [], [], [], 1e6),
         "sem_timedwait": (held_lock().acquire,),
         "read": (os.read, os.pipe()[0], 1),
         "epoll_pwait": (select.epoll().poll,),
@@ -88,10 +88,12 @@ def decoy():
 
 
 def leak_beside_churn():
+    """It waits in a call that tracing can break, so memspy must see that CPython made it."""
+    poller = select.epoll()
     while True:
         leak()
         decoy()
-        time.sleep(0.005)
+        poller.poll(0.005)
 
 
 def strings():
