@@ -40,8 +40,12 @@ SYSCALLS = {
 PERF_EVENT_OPEN = SYSCALLS["perf_event_open"]
 COMPILERS = {"cc": os.environ.get("CC", "cc"), "c++": os.environ.get("CXX", "c++")}
 if ON_MUSL:
-    # musl-gcc has no C++ library, and by default leaves out the index of the unwind tables.
-    COMPILERS = dict.fromkeys(COMPILERS, "musl-gcc -fno-exceptions -Wl,--eh-frame-hdr")
+    # musl-gcc lacks a C++ library and the kernel's headers, and does not index unwind tables.
+    COMPILERS = dict.fromkeys(
+        COMPILERS,
+        "musl-gcc -fno-exceptions -Wl,--eh-frame-hdr "
+        f"-idirafter /usr/include -idirafter /usr/include/{platform.machine()}-linux-gnu",
+    )
 # These are preloaded into memspy, so they need its libc, whichever the target has.
 PRELOADED = {"failing_calls.c", "slow_ptrace.c", "slow_reads.c", "sparse_proc.c"}
 # Linux gives out no process id above 2**22.

@@ -223,8 +223,9 @@ __asm__(".section .rodata\n .balign 4\n"
         "disagrees:\n" ENTER LOSE_FRAME_POINTER BRANCH "2f\n" PUSH "2:\nafter_join:\n" LEAVE
         "code_end:\n .text\n");
 /* clang-format on */
-extern const uint8_t code[], in_body[], before_exit[], after_exit[], in_pointed_at[], in_case[],
-    after_alloca[], after_join[], code_end[];
+/* On aarch64, local labels that were reached through the GOT would all get the same address. */
+__attribute__((visibility("hidden"))) extern const uint8_t code[], in_body[], before_exit[],
+    after_exit[], in_pointed_at[], in_case[], after_alloca[], after_join[], code_end[];
 
 static uint64_t offset_of(const uint8_t *label)
 {
