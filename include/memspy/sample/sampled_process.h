@@ -97,6 +97,7 @@ struct ms_sampled_thread {
     struct ms_task task;
     struct ms_thread_label *label; /* NULL until the thread is first read */
     struct ms_state_owner owner;
+    uint64_t next_ring_search; /* for its pthread_t, under musl */
     ms_prefetch_list prefetch;
     struct ms_range last_copied; /* the part of its native stack */
     uint64_t first_seen;
@@ -121,8 +122,7 @@ struct ms_sampled_thread {
     bool sleep_is_judged;    /* @sleep_is_fragile is valid for its current sleep */
     bool gil_wait_is_judged; /* likewise for @awaits_gil */
     bool awaits_gil;
-    uint64_t next_ring_search; /* for its pthread_t, under musl */
-    bool sleep_is_fragile;     /* a signal would break its call */
+    bool sleep_is_fragile; /* a signal would break its call */
     uint64_t fragile_until;
     uint64_t fragile_hold;
 
