@@ -14,16 +14,17 @@
 /* The start of a chunk that is copied anyway. musl starts a block up to a page into its mapping. */
 #define KEPT_SIZE (2 * MS_PAGE_SIZE)
 
-static uint64_t chunk_size_at(struct ms_reader *reader, uint64_t page)
+static uint64_t chunk_size_at(struct ms_reader *reader, const struct ms_copy *plan, uint64_t page)
 {
     uint64_t header[2];
     struct ms_musl_group group;
     if (!ms_peek(reader, page, header, sizeof(header)))
         return 0;
-    return ms_musl_may_be_record(header[0]) && ms_musl_group_at(reader, page, &group) &&
-                   group.place == MS_MUSL_LARGE
-               ? group.range.end - page
-               : ms_mapped_chunk_size(header);
+    /* Following just any pointer would make absent pages resident. */
+    bool is_musls = ms_musl_may_be_record(header[0]) &&
+                    ms_copy_next_written(plan, header[0]) == header[0] &&
+                    ms_musl_group_at(reader, page, &group) && group.place == MS_MUSL_LARGE;
+    return is_musls ? group.range.end - page : ms_mapped_chunk_size(header);
 }
 
 static bool points_somewhere(struct ms_reader *reader, const struct ms_maps *maps, uint64_t address)
@@ -63,7 +64,7 @@ void ms_blobs_find(struct ms_reader *reader, const struct ms_copy *plan, ms_rang
             continue;
         for (page = MS_MAX(page, mapping->start);
              (page = ms_copy_next_written(plan, page)) < mapping->end;) {
-            uint64_t size = chunk_size_at(reader, page);
+            uint64_t size = chunk_size_at(reader, plan, page);
             size = ms_mapped_chunk_fits(&plan->maps, page, size) ? size : MS_PAGE_SIZE;
             struct ms_range chunk = {page, page + size};
             if (size >= BLOB_SIZE_MIN && is_blob(reader, plan, chunk))
@@ -77,7 +78,7 @@ void ms_blobs_leave_out(struct ms_reader *reader, const ms_ranges *blobs, struct
 {
     copy->left_out.count = 0;
     ms_vec_each(blob, blobs) {
-        if (chunk_size_at(reader, blob->start) == blob->end - blob->start)
+        if (chunk_size_at(reader, copy, blob->start) == blob->end - blob->start)
             ms_vec_push(&copy->left_out, (struct ms_range){blob->start + KEPT_SIZE, blob->end});
     }
     ms_copy_leave_out(copy);

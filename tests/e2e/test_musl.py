@@ -5,8 +5,19 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import GAP, ON_MUSL, dump, functions, memspy, names, record, run, status_of, thread_named
-from heaps import MB, exact_snapshot, heap_snapshot, resident_parts, retained_under
+from harness import (
+    GAP,
+    ON_MUSL,
+    dump,
+    functions,
+    memspy,
+    names,
+    record,
+    run,
+    status_of,
+    thread_named,
+)
+from heaps import MB, exact_snapshot, heap_snapshot, resident_parts, retained_under, total
 from leaks import finish, holders, wait_for_evidence
 from pytest import approx
 
@@ -35,7 +46,9 @@ def scene(start, stuck_library, libc):
 def test_sleepers_have_whole_stacks(python, scene, libc):
     target = scene(python, "sleepers")
     target.wait_asleep()
-    before = [status_of(target.pid, tid)["voluntary_ctxt_switches"] for tid in target.facts.values()]
+    before = [
+        status_of(target.pid, tid)["voluntary_ctxt_switches"] for tid in target.facts.values()
+    ]
     result = dump(target, "--native")
     after = [status_of(target.pid, tid)["voluntary_ctxt_switches"] for tid in target.facts.values()]
     assert after == before
@@ -78,6 +91,18 @@ def test_blocks_of_each_kind_go_to_their_holders(python, scene):
         assert retained_under(result, f"__main__.{name}") == approx(size, rel=0.02, abs=1.5 * MB)
     assert (result["suspects"], result["notes"]) == ([], [])
     assert resident_parts(target)["native_heap"] == approx(sum(target.facts.values()), rel=0.02)
+
+
+def test_large_blocks_without_pointers_are_not_copied(system_python, start):
+    result = exact_snapshot(start(system_python, "heap_scenes.py", "mappings"))
+    assert result["copied_bytes"] < 12 * MB
+    assert total(result, "bytes")["bytes"] > 100 * 2**20
+
+
+def test_a_program_with_many_modules_has_no_suspects(python, start, stuck_library):
+    result = exact_snapshot(start(python, "on_musl.py", stuck_library, "imports"))
+    assert (result["suspects"], result["notes"]) == ([], [])
+    assert result["objects"] > 40_000
 
 
 def test_blocks_in_a_core(system_python, start, stuck_library, need):

@@ -156,7 +156,8 @@ def test_time_in_calls_has_native_frames(root, system_python, start):
     )
     for function, call in [("without_gil", "readv"), ("with_gil", "getrandom")]:
         inside = {stack: count for stack, count in stacks.items() if function in names(stack)}
-        whole = sum(count for stack, count in inside.items() if call in stack[-1].function)
+        # musl makes the call two nameless frames further in.
+        whole = sum(count for stack, count in inside.items() if call in str(names(stack)[-3:]))
         assert whole > sum(inside.values()) / 2, function
 
 

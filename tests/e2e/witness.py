@@ -57,7 +57,7 @@ def numbered_signals(target, burst, pause):
     def send():
         nonlocal sent
         for _ in range(burst):
-            if libc.sigqueue(target.pid, signal.SIGRTMIN, ctypes.c_long(sent)) == 0:
+            if libc.sigqueue(target.pid, signal.SIGRTMAX, ctypes.c_long(sent)) == 0:
                 sent += 1
             elif ctypes.get_errno() != errno.EAGAIN:
                 return

@@ -1,6 +1,7 @@
 """on_musl.py LIBRARY SCENE: what musl does in its own way. LIBRARY is built from stuck.c."""
 
 import ctypes
+import importlib
 import os
 import random
 import select
@@ -77,6 +78,12 @@ def holes():
     kept.extend(bytes([n % 255 + 1]) * 1990 for n in range(40_000))
     kept[:] = kept[::4]
     return 30_000 * 2032
+
+
+def imports():
+    """musl gives the unused end of each library's data to malloc."""
+    names = "asyncio csv decimal datetime email.parser json logging pickle unittest xml.etree.ElementTree"
+    kept.extend(map(importlib.import_module, names.split()))
 
 
 def leak():

@@ -28,11 +28,11 @@ static void count_signal(int number, siginfo_t *info, void *context)
     signals_out_of_order += info->si_value.sival_int != signals_seen++;
 }
 
-/* Each SIGRTMIN must carry the number of those before it. */
+/* Each SIGRTMAX must carry the number of those before it. */
 void count_signals(void)
 {
     sigaction(
-        SIGRTMIN,
+        SIGRTMAX,
         &(struct sigaction){.sa_sigaction = count_signal, .sa_flags = SA_SIGINFO | SA_RESTART},
         NULL);
 }

@@ -177,9 +177,9 @@ def play(scene):
 
 library.count_signals()
 addresses = {name: ctypes.addressof(counter(name)) for name in COUNTERS}
-signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN])
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMAX])
 threads = [spawn(scene, play, scene) for scene in sys.argv[2:-1]]
-signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGRTMIN])
+signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGRTMAX])
 idents = [threading.get_ident(), *(thread.ident for thread in threads)]
 try:
     rseq = [
