@@ -19,8 +19,15 @@ spec:
         - name: web
           image: your-application
         - name: memspy
+          # From `make image`. Push it to a registry that the cluster can reach.
           image: memspy:0.1.0
+          # memspy waits for the application and ends with it. Kubernetes then starts it again.
           args:
+            - attach
+            - gunicorn # a word of the application's command line
+            - --subprocesses
+            - --daemon
+            - --foreground
             - --dir=/captures
             - --max-size=200M
             - --listen=:6060
@@ -29,8 +36,6 @@ spec:
             - --service=web
             - --label=pod=$(POD)
           env:
-            - name: MEMSPY_TARGET
-              value: gunicorn
             - name: POD
               valueFrom:
                 fieldRef:
@@ -45,7 +50,7 @@ spec:
             capabilities:
               drop: [ALL]
               # The second is for the files of an application that runs as another user.
-              # --memory needs PERFMON as well.
+              # --memory needs more; docs/fleet.md says which.
               add: [SYS_PTRACE, DAC_READ_SEARCH]
           # No limit on CPU: if memspy is throttled during a pause, the application waits too.
           resources:

@@ -82,7 +82,7 @@ def holes():
 
 def imports():
     """musl gives the unused end of each library's data to malloc."""
-    names = "asyncio csv decimal datetime email.parser json logging pickle unittest xml.etree.ElementTree"
+    names = "asyncio csv decimal datetime email.parser json logging pickle unittest xml.dom"
     kept.extend(map(importlib.import_module, names.split()))
 
 
