@@ -23,9 +23,13 @@ TARGETS = ROOT / "tests" / "targets"
 PRECOMPILED = ROOT / "build" / "precompiled"
 MEMSPY = str(Path(os.environ.get("MEMSPY", ROOT / "build" / "memspy")).resolve())
 TOOLS = Path(os.environ.get("MEMSPY_TOOLS", Path.home() / ".cache" / "memspy"))
+# A library for musl does not load under glibc, so one run of the tests is for one or the other.
+ON_MUSL = os.environ.get("MEMSPY_PYTHONS", "").startswith("musl")
 # Only a hang gets this far: no test depends on how fast anything is.
 PATIENCE = float(os.environ.get("MEMSPY_PATIENCE", "120"))
 GAP = "[unwind gap]"
+# The outermost function of a program that has a name. musl has none for its caller.
+OUTERMOST = "main" if ON_MUSL else "__libc_start_main"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # A prefix for programs whose shares of time are only true while other tests leave them a CPU.
 WITH_PRIORITY = ["nice", "-n", "-20"] * (os.geteuid() == 0)
@@ -35,6 +39,13 @@ SYSCALLS = {
 }[platform.machine()]
 PERF_EVENT_OPEN = SYSCALLS["perf_event_open"]
 COMPILERS = {"cc": os.environ.get("CC", "cc"), "c++": os.environ.get("CXX", "c++")}
+if ON_MUSL:
+    # musl-gcc lacks a C++ library and the kernel's headers, and does not index unwind tables.
+    COMPILERS = dict.fromkeys(
+        COMPILERS,
+        "musl-gcc -fno-exceptions -Wl,--eh-frame-hdr "
+        f"-idirafter /usr/include -idirafter /usr/include/{platform.machine()}-linux-gnu",
+    )
 # These are preloaded into memspy, so they need its libc, whichever the target has.
 PRELOADED = {"failing_calls.c", "slow_ptrace.c", "slow_reads.c", "sparse_proc.c"}
 # Linux gives out no process id above 2**22.
