@@ -4,7 +4,6 @@
 #include "memspy/base/shortage.h"
 #include "memspy/sample/stop.h"
 #include "memspy/sample/waits.h"
-#include "memspy/target/cut_call.h"
 #include "memspy/target/perf_event.h"
 
 /*
@@ -187,8 +186,7 @@ static bool may_seize(struct ms_tracked_process *tracked, struct ms_sampled_thre
     struct ms_task_view view;
     ms_task_read_state(&thread->task, &view);
     traced->is_running = view.state == MS_TASK_RUNNING;
-    if (ms_pause_endangers_sibling(thread, now) ||
-        (!traced->is_seized && !ms_cut_call_is_repairable(traced->tid))) {
+    if (ms_pause_endangers_sibling(thread, now) || !ms_arch_can_read_cut_calls()) {
         tracked->blind_spots |= MS_BLIND_FRAGILE_WAIT;
         return false;
     }

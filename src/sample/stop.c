@@ -1,7 +1,6 @@
 #include "memspy/sample/stop.h"
 
 #include "memspy/sample/unstopped.h"
-#include "memspy/target/cut_call.h"
 #include "memspy/target/stop_clock.h"
 
 /* A wait that began no longer ago than this may be started again. */
@@ -71,7 +70,7 @@ enum ms_read_outcome ms_stop_and_read(struct ms_tick_context *tick_context,
 bool ms_may_interrupt(struct ms_sampled_thread *thread)
 {
     return !ms_fuse_is_writable(&thread->sampled->fuse, &thread->sampled->process) &&
-           ms_cut_call_is_repairable(thread->task.tid);
+           ms_arch_can_read_cut_calls();
 }
 
 /*

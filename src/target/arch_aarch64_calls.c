@@ -4,18 +4,24 @@
  * So the call is found from the code around the program counter, and restarted by moving that.
  */
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "memspy/base/alloc.h"
-#include "memspy/base/file.h"
 #include "memspy/target/arch.h"
 #include "memspy/target/status.h"
 
+/* PTRACE_GET_SYSCALL_INFO and one of its answers, from Linux 5.3, which older headers lack. */
+#define GET_SYSCALL_INFO 0x420e
+#define SYSCALL_INFO_SECCOMP 3
 #define NUMBER_REGISTER 8
 /* Every call's number is below this, so a larger x8 saves a look at the code. */
 #define NUMBER_LIMIT 1024
@@ -88,23 +94,26 @@ void ms_arch_find_call(struct ms_reader *reader, struct ms_regs *regs, struct ms
 }
 
 /*
- * The result has replaced the first argument in x0. The kernel has a copy, which it shows only in
- * /proc, and only for a thread that it takes to be in a call. A number that is left set, should
- * memspy die here, does nothing, since x0 holds no code for a restart.
+ * The result has replaced the first argument in x0. The kernel has a copy, which it shows at a
+ * seccomp stop, so the stop is labelled as one for a moment. /proc would show it only once the
+ * call's number was set again, and on recent kernels that overwrites the copy.
  */
-static bool read_first_argument(pid_t tid, int kernel_call, struct ms_syscall *call)
+static bool read_first_argument(pid_t tid, struct ms_syscall *call)
 {
-    char path[48];
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/syscall", tid, tid);
-    if (kernel_call == MS_NO_SYSCALL && set_kernel_call(tid, (int)call->number) < 0)
+    struct {
+        uint8_t kind;
+        uint64_t pc, sp, number, arguments[6];
+    } shown = {0};
+    siginfo_t real;
+    if (ptrace(PTRACE_GETSIGINFO, tid, NULL, &real) < 0)
         return false;
-    ms_autofree char *text = ms_read_file(AT_FDCWD, path, MS_PAGE_SIZE, NULL);
-    set_kernel_call(tid, kernel_call);
-    char *rest = text;
-    if (!text || strtol(text, &rest, 10) != call->number || rest == text)
-        return false;
-    call->arguments[0] = strtoull(rest, NULL, 16);
-    return true;
+    siginfo_t labelled = real;
+    labelled.si_code = SIGTRAP | PTRACE_EVENT_SECCOMP << 8;
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &labelled);
+    ptrace(GET_SYSCALL_INFO, tid, sizeof(shown), &shown);
+    ptrace(PTRACE_SETSIGINFO, tid, NULL, &real);
+    call->arguments[0] = shown.arguments[0];
+    return shown.kind == SYSCALL_INFO_SECCOMP;
 }
 
 static void describe_ended_call(pid_t tid, const struct ms_regs *regs, struct ms_syscall *call)
@@ -113,7 +122,7 @@ static void describe_ended_call(pid_t tid, const struct ms_regs *regs, struct ms
     transfer(PTRACE_GETREGSET, tid, NT_ARM_SYSTEM_CALL, &kernel_call, sizeof(kernel_call));
     bool is_entry = kernel_call != MS_NO_SYSCALL && !regs->value[DIRECTION_REGISTER];
     *call = call_in(regs, is_entry ? -ENOSYS : (long)regs->value[0]);
-    if (!is_entry && !read_first_argument(tid, kernel_call, call))
+    if (!is_entry && !read_first_argument(tid, call))
         call->number = MS_NO_SYSCALL;
 }
 
@@ -132,6 +141,28 @@ int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *cal
     else if (instruction_at(tid, user.pc - MS_INSTRUCTION_SIZE) == MS_SVC_INSTRUCTION)
         describe_ended_call(tid, regs, call);
     return 0;
+}
+
+/* No kernel promises to show that copy, so it is tried on a child that stops itself. */
+bool ms_arch_can_read_cut_calls(void)
+{
+    static atomic_int verdict; /* 1 or -1, once it is known */
+    pid_t child = verdict ? -1 : fork();
+    if (child == 0)
+        _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || ptrace(PTRACE_TRACEME, 0, NULL, NULL) < 0 ||
+              kill(getpid(), SIGSTOP) < 0);
+    if (child < 0)
+        return verdict > 0;
+
+    int status = 0;
+    struct ms_regs regs;
+    struct ms_syscall call;
+    TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+    bool is_read = WIFSTOPPED(status) && ms_arch_read_stopped(child, &regs, &call) == 0;
+    verdict = is_read && call.number == SYS_kill && call.arguments[0] == (uint64_t)child ? 1 : -1;
+    if (WIFSTOPPED(status) && kill(child, SIGKILL) == 0)
+        TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return verdict > 0;
 }
 
 static uint64_t blocked_caught_signals(pid_t tid)

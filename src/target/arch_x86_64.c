@@ -82,6 +82,11 @@ int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *cal
     return 0;
 }
 
+bool ms_arch_can_read_cut_calls(void)
+{
+    return true;
+}
+
 void ms_arch_note_seize(struct ms_call_history *history, pid_t tid)
 {
     (void)history, (void)tid;

@@ -1,11 +1,8 @@
 #include "memspy/target/cut_call.h"
 
-#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#include "memspy/base/alloc.h"
-#include "memspy/base/text.h"
 #include "memspy/target/transfer.h"
 
 /*
@@ -14,15 +11,6 @@
  * thread.
  */
 #define FRUITLESS_CALLS_MAX 100000
-
-bool ms_cut_call_is_repairable(pid_t tid)
-{
-    if (!MS_CUT_CALL_NEEDS_PROC)
-        return true;
-    ms_autofree char *path = ms_format("/proc/%d/syscall", tid);
-    ms_autoclose int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0;
-}
 
 void ms_cut_call_restart(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call)
 {

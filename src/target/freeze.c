@@ -2,7 +2,6 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/base/map.h"
-#include "memspy/target/cut_call.h"
 #include "memspy/target/process_tree.h"
 
 /*
@@ -78,7 +77,7 @@ static bool interrupt(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
 {
     struct ms_error err;
     if (freeze->only_watches || ms_fuse_is_writable(&freeze->fuse, freeze->process) ||
-        !ms_cut_call_is_repairable(thread->task.tid))
+        !ms_arch_can_read_cut_calls())
         return false;
     prepare_to_trace(freeze, thread);
     int result = ms_tracer_interrupt(freeze->tracer, freeze->process->pid, thread->task.tid, &err);

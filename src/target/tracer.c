@@ -229,8 +229,7 @@ static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keeper
 
 bool ms_tracer_has_clock(struct ms_tracer *tracer, pid_t tid, const struct ms_status *status)
 {
-    return ms_cut_call_is_repairable(tid) &&
-           ms_stop_clock_open(&tracer->shared.clocks, tid, status);
+    return ms_arch_can_read_cut_calls() && ms_stop_clock_open(&tracer->shared.clocks, tid, status);
 }
 
 int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct ms_error *err)

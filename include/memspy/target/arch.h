@@ -49,6 +49,8 @@ void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct 
 void ms_arch_find_call(struct ms_reader *reader, struct ms_regs *regs, struct ms_syscall *call);
 /* Reads a thread that is in a ptrace stop. Returns -1 with errno set on failure. */
 int ms_arch_read_stopped(pid_t tid, struct ms_regs *regs, struct ms_syscall *call);
+/* Whether that gives all of a call that the stop has cut short. If not, no thread may be traced. */
+bool ms_arch_can_read_cut_calls(void);
 
 /* Starts the history of a thread that has just been seized. */
 void ms_arch_note_seize(struct ms_call_history *history, pid_t tid);

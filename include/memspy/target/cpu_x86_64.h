@@ -10,8 +10,6 @@
 #define MS_SIGNS_RETURN_ADDRESSES false
 /* Whether a watchpoint stops a thread before the access. */
 #define MS_WATCH_FIRES_EARLY false
-/* Whether the arguments of a call that a stop has cut short are in /proc alone. */
-#define MS_CUT_CALL_NEEDS_PROC false
 
 /* Masks for perf's sample_regs_user: the first two arguments, and all of struct ms_regs. */
 #define MS_PERF_ARGUMENT_REGISTERS (UINT64_C(3) << 4)

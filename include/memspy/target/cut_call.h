@@ -17,8 +17,6 @@ struct ms_cut_call {
     unsigned fruitless_calls;            /* consecutive follow-up calls that transferred nothing */
 };
 
-/* Whether memspy may see enough of the calls of @tid to repair them. If not, it must not trace. */
-bool ms_cut_call_is_repairable(pid_t tid);
 /* Makes the kernel restart a call that failed with EINTR, unless a signal handler runs first. */
 void ms_cut_call_restart(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call);
 
