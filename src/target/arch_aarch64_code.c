@@ -7,6 +7,8 @@
 #define BR_X17 0xd61f0220U
 /* How far before a blr the load of its target is looked for, in instructions. */
 #define CALL_SETUP_LENGTH 8
+/* The most instructions in _start, up to its call. */
+#define START_LENGTH 20
 
 static bool matches(uint32_t instruction, uint32_t mask, uint32_t value)
 {
@@ -173,6 +175,15 @@ static bool is_in_plt_entry(struct ms_reader *code, uint64_t pc)
     return false;
 }
 
+/* glibc 2.17, which conda-forge and manylinux link with, has no unwind table for _start. */
+static bool is_in_program_start(struct ms_reader *code, uint64_t pc)
+{
+    static const uint32_t start[] = {0xd280001d, 0xd280001e}; /* mov x29, 0; mov x30, 0 */
+    uint32_t found[START_LENGTH];
+    return ms_peek(code, pc - sizeof(found), found, sizeof(found)) &&
+           memmem(found, sizeof(found), start, sizeof(start));
+}
+
 static enum ms_stub return_by_link(struct ms_regs *regs, enum ms_stub kind)
 {
     if (!ms_regs_have(regs, MS_REG_LINK))
@@ -199,6 +210,10 @@ enum ms_stub ms_arch_leave_stub(struct ms_reader *code, struct ms_reader *stack,
             return MS_NO_STUB;
         ms_arch_perf_registers(words, regs);
         return MS_STUB_SIGNAL_RETURN;
+    }
+    if (ms_regs_have(regs, MS_REG_FP) && !regs->value[MS_REG_FP] && is_in_program_start(code, pc)) {
+        regs->value[MS_REG_PC] = 0;
+        return MS_STUB_PROGRAM_START;
     }
     int position = position_in(code, pc, trampoline, MS_COUNT(trampoline));
     if (position > 0) {

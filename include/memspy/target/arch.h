@@ -128,6 +128,7 @@ enum ms_stub {
     MS_STUB_JUMP, /* calls nothing, as a PLT entry */
     MS_STUB_PERF_TRAMPOLINE,
     MS_STUB_SIGNAL_RETURN,
+    MS_STUB_PROGRAM_START, /* its caller's program counter is 0 */
 };
 
 /*
