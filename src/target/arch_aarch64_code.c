@@ -37,6 +37,11 @@ static bool is_ldr(uint32_t instruction)
     return matches(instruction, 0xffc00000, 0xf9400000);
 }
 
+static bool is_bl(uint32_t instruction)
+{
+    return matches(instruction, 0xfc000000, 0x94000000);
+}
+
 static bool is_add(uint32_t instruction)
 {
     return matches(instruction, 0xffc00000, 0x91000000);
@@ -104,7 +109,7 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
     if (return_address % MS_INSTRUCTION_SIZE || !ms_peek(reader, start, code, sizeof(code)))
         return 0;
     uint32_t call = code[CALL_SETUP_LENGTH];
-    if (matches(call, 0xfc000000, 0x94000000)) /* bl */
+    if (is_bl(call))
         return through_linkage_table(reader, return_address + (signed_field(call, 0, 26) - 1) *
                                                                   MS_INSTRUCTION_SIZE);
     if (matches(call, 0xfffffc1f, 0xd63f0000)) /* blr */
@@ -180,8 +185,13 @@ static bool is_in_program_start(struct ms_reader *code, uint64_t pc)
 {
     static const uint32_t start[] = {0xd280001d, 0xd280001e}; /* mov x29, 0; mov x30, 0 */
     uint32_t found[START_LENGTH];
-    return ms_peek(code, pc - sizeof(found), found, sizeof(found)) &&
-           memmem(found, sizeof(found), start, sizeof(start));
+    if (!ms_peek(code, pc - sizeof(found), found, sizeof(found)) || !is_bl(found[START_LENGTH - 1]))
+        return false;
+    for (size_t at = START_LENGTH - 1; at-- > 0 && !is_bl(found[at]);) {
+        if (memcmp(found + at, start, sizeof(start)) == 0)
+            return true;
+    }
+    return false;
 }
 
 static enum ms_stub return_by_link(struct ms_regs *regs, enum ms_stub kind)
@@ -211,7 +221,7 @@ enum ms_stub ms_arch_leave_stub(struct ms_reader *code, struct ms_reader *stack,
         ms_arch_perf_registers(words, regs);
         return MS_STUB_SIGNAL_RETURN;
     }
-    if (ms_regs_have(regs, MS_REG_FP) && !regs->value[MS_REG_FP] && is_in_program_start(code, pc)) {
+    if (is_in_program_start(code, pc)) {
         regs->value[MS_REG_PC] = 0;
         return MS_STUB_PROGRAM_START;
     }
