@@ -11,6 +11,7 @@ static bool begin(struct ms_watch_step *step, int signal, const struct ms_stop *
         return false;
     step->is_under_way = true;
     step->watchpoint = stop->event;
+    step->own_event = step->breakpoint.fd;
     ms_perf_event_set(&step->breakpoint,
                       (struct ms_breakpoint){.trigger = MS_ON_EXECUTE, .address = next});
     return ptrace(PTRACE_SINGLESTEP, stop->tid, NULL, NULL) == 0;
@@ -18,7 +19,11 @@ static bool begin(struct ms_watch_step *step, int signal, const struct ms_stop *
 
 bool ms_watch_step_serve(struct ms_watch_step *step, int signal, struct ms_stop *stop)
 {
-    bool has_arrived = step->is_under_way && !stop->signal && stop->event == step->breakpoint.fd;
+    /* The program may have begun to handle the signal, which can also outlast its breakpoint. */
+    bool is_own = step->own_event && stop->event == step->own_event && !stop->by_event &&
+                  signal == step->breakpoint.signal;
+    bool has_arrived = is_own && step->is_under_way;
+    stop->signal = is_own ? 0 : stop->signal;
     ms_watch_step_cancel(step);
     if (has_arrived) {
         stop->by_event = stop->by_watchpoint = true;

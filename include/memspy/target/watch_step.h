@@ -13,6 +13,7 @@ struct ms_watch_step {
     bool is_under_way;
     int watchpoint; /* its descriptor */
     struct ms_perf_event breakpoint;
+    int own_event; /* the descriptor that @breakpoint has, or last had */
 };
 
 /*
