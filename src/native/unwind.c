@@ -3,6 +3,7 @@
 #include <libunwind-ptrace.h>
 #include <string.h>
 
+#include "memspy/native/epilogue.h"
 #include "memspy/native/musl_frames.h"
 #include "memspy/native/ptrace_unwind.h"
 #include "memspy/native/signing_marks.h"
@@ -381,6 +382,16 @@ static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_fram
     return start_cursor(walk, &regs);
 }
 
+static bool step_out_of_epilogue(struct walk *walk, uint64_t pc,
+                                 const struct ms_native_frame *frame)
+{
+    struct ms_regs regs = registers_at(walk, pc, frame);
+    if (!ms_leave_epilogue(walk->view.tables, walk->job.stack, &regs))
+        return false;
+    walk->interrupted = false;
+    return start_cursor(walk, &regs);
+}
+
 static bool step_in_musl(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
 {
     struct ms_regs regs = registers_at(walk, pc, frame);
@@ -470,6 +481,8 @@ static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
     if (ms_range_holds(walk->job.registers_in, frame->pc) ||
         (walk->job.registers_in.end && rule->in_fragment))
         read_saved_registers(walk, frame);
+    if (!MS_RETURN_ADDRESS_SIZE && walk->interrupted && step_out_of_epilogue(walk, pc, frame))
+        return true;
     /* The kernel returns to the start of this code, not after a call. */
     if (rule->is_signal_return)
         frame->pc = pc;

@@ -1,5 +1,6 @@
 /* Decodes instructions that the assembler gave, for the CPU that memspy is built for. */
 #include "memory.h"
+#include "memspy/native/epilogue.h"
 #include "memspy/native/signing_marks.h"
 #include "memspy/target/arch.h"
 #include "suites.h"
@@ -72,7 +73,27 @@ START_TEST(a_plt_entry_returns_by_the_link_register)
     }
 }
 END_TEST
-#define CPU_TESTS a_plt_entry_returns_by_the_link_register
+
+START_TEST(an_epilogue_is_run_to_its_end)
+{
+    /* ldp x29, x30, [sp, 96]; ldp x19, x20, [sp, 112]; add sp, sp, 160; ret */
+    struct memory *memory = fresh_memory();
+    poke_code(memory, PAGE(2), (uint32_t[]){0xa9467bfd, 0xa94753f3, 0x910283ff, 0xd65f03c0}, 4);
+    poke(memory, PAGE(3) + 120, 0x20);
+    for (uint64_t at = 0; at < 4; at++) {
+        struct ms_regs regs = {0};
+        ms_regs_set(&regs, MS_REG_PC, PAGE(2) + at * 4);
+        ms_regs_set(&regs, MS_REG_SP, PAGE(3));
+        ms_regs_set(&regs, MS_REG_LINK, 0xabc);
+        bool is_left = ms_leave_epilogue(&memory->reader, &memory->reader, &regs);
+        ck_assert_int_eq(is_left, at == 1 || at == 2);
+        ck_assert(!is_left ||
+                  (regs.value[MS_REG_PC] == 0xabc && regs.value[MS_REG_SP] == PAGE(3) + 160));
+        ck_assert_uint_eq(regs.value[20], at == 1 ? 0x20 : 0);
+    }
+}
+END_TEST
+#define CPU_TESTS a_plt_entry_returns_by_the_link_register, an_epilogue_is_run_to_its_end
 #endif
 
 START_TEST(only_signing_marks_are_hidden_from_an_unwind_table)
