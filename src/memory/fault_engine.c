@@ -152,7 +152,7 @@ static double stop_interval(const struct ms_fault_engine *engine)
 static double least_period(const struct ms_fault_engine *engine,
                            const struct fault_thread *faulting)
 {
-    double pages = (double)engine->watched_growth / ms_kernel_page_size();
+    double pages = (double)engine->watched_growth / (double)ms_kernel_page_size();
     double period =
         MS_MIN(pages / WATCHED_GROWTH_SAMPLES, (double)faulting->small_samples - SPARING_FROM);
     return MS_MAX(MS_MIN(period, SPARING_PERIOD_MAX), 1);

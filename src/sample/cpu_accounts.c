@@ -72,6 +72,7 @@ bool ms_cpu_account_only_wakes(const struct ms_cpu_account *account)
 static void make_own(struct ms_cpu_accounts *accounts, struct ms_cpu_account *account)
 {
     account->is_own = true;
+    accounts->last_sharer_is_own |= account == accounts->last_sharer;
     account->unassigned = (int64_t)growth(account->first.on_cpu, account->settled.on_cpu) -
                           (int64_t)account->assigned;
     accounts->shared.unassigned -= account->unassigned;
@@ -119,6 +120,10 @@ static void weigh_samples(struct ms_cpu_accounts *accounts)
         account->claims += held->claim;
         account->count++;
         ms_last_stack_set(&account->running, sample->thread, sample->trace, sample->time);
+        if (!account->is_own) {
+            accounts->last_sharer = held->account;
+            accounts->last_sharer_is_own = false;
+        }
     }
 }
 
@@ -137,7 +142,8 @@ static void choose_scale(struct ms_cpu_account *account)
 }
 
 /* Returns the stack for CPU time that no held sample can take, or NULL to keep it for later. */
-static const struct ms_last_stack *place_for_rest(const struct ms_cpu_account *account,
+static const struct ms_last_stack *place_for_rest(const struct ms_cpu_accounts *accounts,
+                                                  const struct ms_cpu_account *account,
                                                   struct ms_settling settling)
 {
     static const struct ms_last_stack nowhere;
@@ -148,16 +154,18 @@ static const struct ms_last_stack *place_for_rest(const struct ms_cpu_account *a
         return &account->waiting;
     if (!is_final && rest < account->unsent + UNASSIGNED_PERIODS_MAX * settling.period)
         return NULL;
-    if (!account->is_own && rest > OWN_PERIODS * settling.period)
+    /* A thread with its own account has all its time already, and gets no more than a tick's. */
+    uint64_t periods_max = accounts->last_sharer_is_own ? 1 : OWN_PERIODS;
+    if (!account->is_own && rest > periods_max * settling.period)
         return &nowhere;
     return &account->running;
 }
 
-static void assign_rest(struct ms_cpu_account *account, struct ms_settling settling,
-                        ms_samples *ret)
+static void assign_rest(const struct ms_cpu_accounts *accounts, struct ms_cpu_account *account,
+                        struct ms_settling settling, ms_samples *ret)
 {
     const struct ms_last_stack *place =
-        account->unassigned > 0 ? place_for_rest(account, settling) : NULL;
+        account->unassigned > 0 ? place_for_rest(accounts, account, settling) : NULL;
     if (!place)
         return;
     if (place->trace)
@@ -194,6 +202,7 @@ static void start_anew(struct ms_cpu_accounts *accounts, uint64_t now)
             accounts->threads.items[kept++] = account;
             continue;
         }
+        accounts->last_sharer = account == accounts->last_sharer ? NULL : accounts->last_sharer;
         clear_stacks(account);
         free(account);
     }
@@ -223,7 +232,8 @@ void ms_cpu_accounts_settle(struct ms_cpu_accounts *accounts, struct ms_settling
         ms_vec_push(ret, held->sample);
     }
     for (size_t i = 0; scales && i <= accounts->threads.count; i++)
-        assign_rest(i ? accounts->threads.items[i - 1] : &accounts->shared, settling, ret);
+        assign_rest(accounts, i ? accounts->threads.items[i - 1] : &accounts->shared, settling,
+                    ret);
     start_anew(accounts, settling.now);
 }
 

@@ -203,9 +203,11 @@ def test_nearing_the_limit(system_python, start, watch, limit, options):
     target = start(system_python, "service.py")
     limit(target, 110 << 20)
     daemon = watch(target, *options)
-    target.ask("grow")
-    target.ask("load")
-    wait_for_dumps(daemon)
+    # The daemon steps aside for the snapshot, and would not see a growth that went on meanwhile.
+    for job in "grow_by_60", "grow_by_40":
+        target.ask(job)
+        target.ask("load")
+        wait_for_dumps(daemon)
     stop(daemon)
     assert target.process.poll() is None
     events = report()["events"]

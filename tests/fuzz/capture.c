@@ -41,8 +41,12 @@ static void add_some_of_everything(struct ms_profile *profile, uint32_t round)
                                        .size = 16,
                                        .bytes = 1 << 20,
                                        .gain = 1 << 19};
-        struct ms_level_reading level_reading = {
-            date + i * MS_SECOND / 5, process, round << i, "f", "r", {{0}}};
+        struct ms_level_reading level_reading = {.date = date + i * MS_SECOND / 5,
+                                                 .process = process,
+                                                 .blind_spots = round << i,
+                                                 .is_musl = i & 1,
+                                                 .repeated_file = "f",
+                                                 .other_malloc = "r"};
         level_reading.levels.of[0] = level_reading.levels.of[MS_LEVEL_RESIDENT] = (round * 5 + i)
                                                                                   << 20;
         if (round == 1 || facts.change < MS_BLOCK_FREED)

@@ -82,10 +82,18 @@ def block_loop():
     asyncio.run(main())
 
 
-def grow():
-    for _ in range(50):
+def grow(steps=50):
+    for _ in range(steps):
         KEPT.append(b"x" * (2 << 20))  # grow
         burn(0.02)
+
+
+def grow_by_60():
+    grow(30)
+
+
+def grow_by_40():
+    grow(20)
 
 
 def receive():

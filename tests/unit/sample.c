@@ -248,6 +248,19 @@ START_TEST(cpu_time_with_no_sample_is_counted_apart)
 }
 END_TEST
 
+START_TEST(a_thread_with_its_own_account_gets_no_time_of_others)
+{
+    struct accounting accounting = {0};
+    hold_samples(&accounting, 1, false);
+    ck_assert_double_eq_tol(settle_after(&accounting, 10, false), 10, 0.01);
+    hold_samples(&accounting, 4, false);
+    accounting.accounts.cpu_time = (40 + 20) * MS_MILLISECOND;
+    ck_assert_double_eq_tol(settle_after(&accounting, 40, true), 40, 0.01);
+    ck_assert_uint_eq(accounting.stats.unsampled_cpu, 20 * MS_MILLISECOND);
+    free_accounting(&accounting);
+}
+END_TEST
+
 START_TEST(a_burst_of_interrupts_makes_no_hot_site_a_call)
 {
     enum {
@@ -272,11 +285,13 @@ END_TEST
 
 Suite *sample_suite(void)
 {
-    return SUITE_OF(
-        "sample", frames_go_to_the_owner_of_their_anchor,
-        frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
-        one_wait_or_call_ends_a_stretch_of_computing, samples_share_the_kernels_cpu_time,
-        missed_ticks_are_shared_among_the_samples, a_burst_is_not_charged_with_earlier_cpu_time,
-        a_brief_threads_sample_stands_for_those_never_seen,
-        cpu_time_with_no_sample_is_counted_apart, a_burst_of_interrupts_makes_no_hot_site_a_call);
+    return SUITE_OF("sample", frames_go_to_the_owner_of_their_anchor,
+                    frames_go_to_the_activation_that_holds_them, ticks_fill_their_slots_evenly,
+                    one_wait_or_call_ends_a_stretch_of_computing,
+                    samples_share_the_kernels_cpu_time, missed_ticks_are_shared_among_the_samples,
+                    a_burst_is_not_charged_with_earlier_cpu_time,
+                    a_brief_threads_sample_stands_for_those_never_seen,
+                    cpu_time_with_no_sample_is_counted_apart,
+                    a_thread_with_its_own_account_gets_no_time_of_others,
+                    a_burst_of_interrupts_makes_no_hot_site_a_call);
 }

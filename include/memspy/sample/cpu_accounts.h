@@ -46,6 +46,9 @@ struct ms_cpu_accounts {
     uint64_t cpu_time_read_at;
     MS_VEC(struct ms_cpu_account *) threads;
     struct ms_cpu_account shared;
+    /* The account of the thread whose stack is @shared's running one, or NULL if that has gone. */
+    const struct ms_cpu_account *last_sharer;
+    bool last_sharer_is_own;
     MS_VEC(struct ms_held_sample) held;
 };
 
