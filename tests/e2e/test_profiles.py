@@ -22,6 +22,8 @@ from harness import (
 EVERY_THREAD = {"with_gil", "without_gil", "sleeper"}
 
 
+# Shares do not depend on the release. These have each format of line table.
+@pytest.mark.pythons(test=lambda python: python.minor in (8, 10, 11, 14))
 def test_shares_of_cpu_time(python, start):
     target = start(python, "shares.py")
     # These are periods of CPU time. On a busy machine far fewer samples stand for them.
