@@ -119,13 +119,13 @@ int ms_session_start(struct ms_session *session, const char *path, struct ms_err
 {
     session->interval_start = ms_now();
     session->deadline = session->duration ? session->interval_start + session->duration : MS_NEVER;
-    ms_session_begin_capture(session, path);
-    if (session->sink.failed)
-        return ms_fail(err, session->sink.failure.kind, "%s", session->sink.failure.text);
-    /* Tasks should not have to wait for the first collection to learn of the process. */
+    /* Reports take a capture's first process for the target, and tasks need it at once too. */
     struct ms_process_label *first = ms_sampler_first_process(session->sampler);
     if (first)
         ms_session_note_process(session, first);
+    ms_session_begin_capture(session, path);
+    if (session->sink.failed)
+        return ms_fail(err, session->sink.failure.kind, "%s", session->sink.failure.text);
     return start_samplers(session, err);
 }
 

@@ -5,7 +5,7 @@ import re
 
 import interpreters
 import pytest
-from harness import TARGETS, memspy, names, stacks_in
+from harness import TARGETS, WITH_PRIORITY, memspy, names, stacks_in
 
 TICK = 0.01
 
@@ -13,7 +13,8 @@ TICK = 0.01
 def pauses_of(python, *scene, options=()):
     """Checks each pause's length against the target's own clock. Returns them by function."""
     command = [python.path, "-B", TARGETS / "pauses.py", *scene]
-    recording = memspy("run", "-o", "a.mspy", *options, "--", *command)
+    # A loop that other tests keep off the CPU has true pauses that nobody planted.
+    recording = memspy("run", "-o", "a.mspy", *options, "--", *command, prefix=WITH_PRIORITY)
     lengths = json.loads(recording.stdout)
     # A tick that is missed on a busy machine moves an end of the pause by as much.
     missed = sum(map(int, re.findall(r"Missed (\d+) tick", recording.stderr)))
