@@ -89,8 +89,6 @@ static void do_upkeep(struct ms_daemon *daemon)
         daemon->write_failures++;
         note_trouble(daemon, ms_format("samples were lost: %s", session->sink.failure.text));
     }
-    /* A stall that waits for its dump has its stack in the current capture. */
-    is_due &= !daemon->stall_triggers.queue.count;
     if (!session->paused &&
         (is_due || session->sink.failed || session->profile.recording.overflowed)) {
         ms_session_end_capture(session);

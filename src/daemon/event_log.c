@@ -23,14 +23,16 @@ struct ms_pending_event ms_event_begin(const struct ms_event_log *log, struct ms
     struct ms_profiled_process process = profile->processes.items[event.process];
     process.command = ms_strdup(process.command);
     process.python_version = ms_strdup(process.python_version);
-    return (struct ms_pending_event){
-        .event = event, .process = process, .capture = profile->recording.start};
+    struct ms_pending_event pending = {.event = event, .process = process};
+    ms_owned_stack_set(&pending.stack, profile, event.stack);
+    return pending;
 }
 
 void ms_pending_event_free(struct ms_pending_event *pending)
 {
     free((char *)pending->process.command);
     free((char *)pending->process.python_version);
+    ms_owned_stack_free(&pending->stack);
     *pending = (struct ms_pending_event){0};
 }
 
@@ -47,8 +49,7 @@ void ms_event_log_add(struct ms_event_log *log, const struct ms_pending_event *p
     struct ms_profile *profile = &log->session->profile;
     struct ms_event event = pending->event;
     event.process = ms_profile_process(profile, pending->process);
-    event.stack =
-        text && pending->capture == profile->recording.start ? event.stack : MS_EMPTY_STACK;
+    event.stack = text ? ms_owned_stack_add_to(&pending->stack, profile) : MS_EMPTY_STACK;
     event.text = ms_intern(&profile->strings, text);
     event.file = ms_intern(&profile->strings, file);
     ms_vec_push(&profile->timeline.events, event);

@@ -32,8 +32,7 @@
 struct raiser {
     int64_t bytes;
     char *label;
-    uint32_t stack;
-    uint64_t capture; /* the start of the capture that has the stack */
+    struct ms_owned_stack stack; /* of its latest rise */
 };
 
 struct watched {
@@ -68,8 +67,10 @@ int ms_memory_triggers_open(struct ms_memory_triggers *triggers, pid_t pid, stru
 static void watched_destroy(struct watched *watched)
 {
     ms_map_each(entry, &watched->raisers) {
-        free(((struct raiser *)entry->pointer)->label);
-        free(entry->pointer);
+        struct raiser *raiser = entry->pointer;
+        ms_owned_stack_free(&raiser->stack);
+        free(raiser->label);
+        free(raiser);
     }
     ms_map_free(&watched->raisers);
     ms_pending_event_free(&watched->last);
@@ -107,8 +108,8 @@ void ms_memory_triggers_add_page_change(struct ms_memory_triggers *triggers,
     if (!raiser)
         return;
     raiser->bytes += change->bytes;
-    raiser->stack = change->stack;
-    raiser->capture = profile->recording.start;
+    if (change->bytes > 0)
+        ms_owned_stack_set(&raiser->stack, profile, change->stack);
 }
 
 static int most_first(const void *left, const void *right)
@@ -116,10 +117,9 @@ static int most_first(const void *left, const void *right)
     return MS_COMPARE(((const struct raiser *)right)->bytes, ((const struct raiser *)left)->bytes);
 }
 
-/* Adds the lines that raised the process's memory to @text, and gives @pending the first's stack.
- */
-static void add_raisers(const struct watched *watched, ms_buffer *text,
-                        struct ms_pending_event *pending)
+/* Adds the lines that raised the memory to @text. Returns the first one's stack, in @profile. */
+static uint32_t add_raisers(const struct watched *watched, ms_buffer *text,
+                            struct ms_profile *profile)
 {
     MS_VEC(struct raiser) raisers = {0};
     ms_map_each(entry, &watched->raisers) {
@@ -132,9 +132,10 @@ static void add_raisers(const struct watched *watched, ms_buffer *text,
                              raisers.items[i].label,
                              ms_size_text((uint64_t)raisers.items[i].bytes).text);
     ms_buffer_add_text(text, raisers.count ? "." : " No line was seen to raise its memory.");
-    pending->event.stack = raisers.count ? raisers.items[0].stack : MS_EMPTY_STACK;
-    pending->capture = raisers.count ? raisers.items[0].capture : 0;
+    uint32_t stack =
+        raisers.count ? ms_owned_stack_add_to(&raisers.items[0].stack, profile) : MS_EMPTY_STACK;
     ms_vec_free(&raisers);
+    return stack;
 }
 
 /* Returns the text of an event about @watched, which starts with @opening. Sets @ret to the event.
@@ -143,12 +144,14 @@ static char *describe(const struct ms_memory_triggers *triggers, const struct wa
                       const char *opening, uint64_t date, struct ms_pending_event *ret)
 {
     ms_buffer text = {0};
-    uint32_t process = ms_profile_process(&triggers->log->session->profile, watched->last.process);
-    *ret = ms_event_begin(
-        triggers->log, (struct ms_event){.date = date, .kind = MS_EVENT_PEAK, .process = process});
-    ms_buffer_add_format(&text, "%s process %d had %s.", opening, ret->process.pid,
+    struct ms_profile *profile = &triggers->log->session->profile;
+    ms_buffer_add_format(&text, "%s process %d had %s.", opening, watched->last.process.pid,
                          ms_size_text(watched->resident).text);
-    add_raisers(watched, &text, ret);
+    struct ms_event event = {.date = date,
+                             .kind = MS_EVENT_PEAK,
+                             .process = ms_profile_process(profile, watched->last.process),
+                             .stack = add_raisers(watched, &text, profile)};
+    *ret = ms_event_begin(triggers->log, event);
     ms_vec_push(&text, '\0');
     return (char *)text.items;
 }

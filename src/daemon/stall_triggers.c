@@ -246,9 +246,10 @@ static void tell(struct ms_stall_triggers *triggers, const char *file)
         pending.event.kind = MS_EVENT_DEADLOCK;
         /* Of a hang that this thread has no part in, only the moment of the dump is known. */
         if (!has_thread(verdict, pending.event.tid))
-            pending.event =
-                (struct ms_event){.date = ms_session_date(triggers->log->session, ms_now()),
-                                  .kind = MS_EVENT_DEADLOCK};
+            pending = (struct ms_pending_event){
+                .event = {.date = ms_session_date(triggers->log->session, ms_now()),
+                          .kind = MS_EVENT_DEADLOCK},
+                .process = pending.process};
         is_told |= pending.event.tid;
         ms_autofree char *stuck = pending.event.tid ? stall_text(&job, NULL) : NULL;
         ms_autofree char *text =

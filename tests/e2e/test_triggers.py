@@ -213,7 +213,22 @@ def test_nearing_the_limit(system_python, start, watch, limit, options):
     events = report()["events"]
     assert [bool(each["file"]) for each in events] == [True] * bool(options) + [False]
     assert "of the limit of 110 MiB" in events[-1]["text"]
-    assert events[-1]["frames"][-1]["function"] in ("grow", "burn")
+    assert events[-1]["frames"][-1]["function"] == "grow"
+
+
+@pytest.mark.plain
+def test_an_event_keeps_a_stack_from_an_earlier_capture(service):
+    target, daemon = service("--heap-at", "85M", "--dump-after", "never", "--max-age", "16s")
+    target.ask("grow_by_60")
+    target.ask("load")
+    for _ in range(2):
+        known = set(Path("ring").glob("*.mspy"))
+        wait_until(lambda known=known: set(Path("ring").glob("*.mspy")) - known, "a new capture")
+    target.ask("jump_by_20")
+    assert "Memory passed 85" in daemon.stderr.readline()
+    stop(daemon)
+    (event,) = [each for each in report()["events"] if each["file"]]
+    assert [frame["function"] for frame in event["frames"][-2:]] == ["grow_by_60", "grow"]
 
 
 def test_saved_files_count_toward_the_limits(service):

@@ -82,18 +82,22 @@ def block_loop():
     asyncio.run(main())
 
 
-def grow(steps=50):
-    for _ in range(steps):
-        KEPT.append(b"x" * (2 << 20))  # grow
-        burn(0.02)
+def grow(mebibytes=100):
+    """Takes page faults all the time. Samples can miss a few bursts of a millisecond."""
+    for _ in range(mebibytes << 8):
+        KEPT.append(bytes(itertools.repeat(1, 4000)))  # grow
 
 
 def grow_by_60():
-    grow(30)
+    grow(60)
 
 
 def grow_by_40():
-    grow(20)
+    grow(40)
+
+
+def jump_by_20():
+    KEPT.append(b"x" * (20 << 20))
 
 
 def receive():

@@ -4,13 +4,14 @@
  */
 #pragma once
 
+#include "memspy/profile/owned_stack.h"
 #include "memspy/record/session.h"
 
 /* An event that is not recorded yet. It can outlast the capture that was current when it began. */
 struct ms_pending_event {
-    struct ms_event event;              /* without its strings */
+    struct ms_event event;              /* without its strings and its stack */
     struct ms_profiled_process process; /* its strings are its own */
-    uint64_t capture;                   /* the start of the capture that has the stack */
+    struct ms_owned_stack stack;
 };
 
 struct ms_recent_end {
