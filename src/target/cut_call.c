@@ -1,5 +1,6 @@
 #include "memspy/target/cut_call.h"
 
+#include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
@@ -11,6 +12,12 @@
  * thread.
  */
 #define FRUITLESS_CALLS_MAX 100000
+
+bool ms_cut_call_is_likely(pid_t tid, const struct ms_syscall *call)
+{
+    return call->number != MS_NO_SYSCALL &&
+           (call->result == -EINTR || (uint64_t)call->result < ms_transfer_goal(tid, call));
+}
 
 void ms_cut_call_restart(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call)
 {

@@ -4,11 +4,26 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "memspy/base/clock.h"
+
 /* How PTRACE_O_TRACESYSGOOD marks a stop in a system call. If memspy dies, it raises no SIGTRAP. */
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 /* Two for each of the calls with which glibc starts a thread: rseq, set_robust_list, sigprocmask.
  */
 #define EARLY_STOPS_MAX 6
+
+bool ms_tracee_is_only_guarded(const struct ms_tracee *tracee)
+{
+    return tracee->is_guarded && !tracee->keepers && !tracee->request && !tracee->ended;
+}
+
+void ms_tracee_interrupt(struct ms_tracee *tracee)
+{
+    if (tracee->request == MS_TRACEE_BY_INTERRUPT || tracee->has_stop || tracee->is_finishing)
+        return;
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    tracee->request = MS_TRACEE_BY_INTERRUPT;
+}
 
 int ms_tracee_peek(const struct ms_tracee *tracee, siginfo_t *info)
 {
@@ -126,6 +141,18 @@ static bool run_to_signal_mask(struct ms_tracee *tracee, struct ms_stop *stop)
     return false;
 }
 
+/*
+ * Lets a guard go on from the entry or the exit of a call. If another thread has taken the signal
+ * that cut the call, no other stop would follow, so an interrupt makes one for the repair. This
+ * stop has also used up any interrupt that was pending.
+ */
+static void pass_call_stop(const struct ms_tracee *tracee, const struct ms_syscall *call)
+{
+    if (tracee->request == MS_TRACEE_BY_INTERRUPT || ms_cut_call_is_likely(tracee->tid, call))
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
+}
+
 bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, struct ms_stop *ret)
 {
     siginfo_t info;
@@ -148,6 +175,12 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
         ret->ended = tracee->ended = true;
         return true;
     }
+    bool is_call_stop = info.si_status == SYSCALL_STOP;
+    shared->call_stop_at = is_call_stop ? ms_now() : shared->call_stop_at;
+    if (is_call_stop && tracee->stops_at_calls && !tracee->is_finishing) {
+        pass_call_stop(tracee, &ret->call);
+        return false;
+    }
     classify(shared, info.si_status, ret);
     if (MS_WATCH_FIRES_EARLY && ms_watch_step_serve(&tracee->watch_step, info.si_status, ret))
         return false;
@@ -160,7 +193,7 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
         return false;
     if (!ret->by_event)
         ret->clock_time = ms_stop_clock_reset(&shared->clocks, tracee->tid);
-    if (tracee->is_finishing && finish_call(shared, tracee, info.si_status == SYSCALL_STOP, ret))
+    if (tracee->is_finishing && finish_call(shared, tracee, is_call_stop, ret))
         return false;
     tracee->has_stop = ret->cut_call || !repair_call(shared, tracee, ret);
     tracee->stop = *ret;

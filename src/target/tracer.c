@@ -9,7 +9,6 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/target/access.h"
-#include "memspy/target/process_tree.h"
 #include "memspy/target/tracer_state.h"
 
 /* How long to busy-wait for a stop: enough for a thread on another CPU. */
@@ -21,44 +20,13 @@
 #define STOPS_WITHOUT_SPIN 64
 /* The clock's period for a thread that did not stop promptly, to cost it fewer timer interrupts. */
 #define SLOW_CLOCK_PERIOD (250 * MS_MICROSECOND)
-/* How long other threads stay stopped then for one that is in a call, which may need them. */
-#define LAST_CALL_TIMEOUT (50 * MS_MILLISECOND)
-/* For this long after an ignored signal, a process is expected to get another at any moment. */
-#define SIGNALLED_TIME MS_SECOND
-
-static bool is_signalled(const struct ms_tracer *tracer, pid_t pid)
-{
-    const struct ms_map_entry *entry = ms_map_find(&tracer->signalled, (uint64_t)pid);
-    return entry && ms_now() - entry->number < SIGNALLED_TIME;
-}
-
-/*
- * In a paused process that gets ignored signals, no traced thread is left asleep. A signal could
- * wake it and then be taken by another, which would leave no stop at which to repair the call.
- */
-static void stop_for_freeze(struct ms_tracee *tracee)
-{
-    if (tracee->request == MS_TRACEE_BY_INTERRUPT || tracee->has_stop || tracee->is_finishing)
-        return;
-    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
-    tracee->request = MS_TRACEE_BY_INTERRUPT;
-}
-
-static void note_ignored_signal(struct ms_tracee_shared *shared, const struct ms_tracee *taker)
-{
-    struct ms_tracer *tracer = (struct ms_tracer *)shared;
-    ms_map_put(&tracer->signalled, (uint64_t)taker->pid)->number = ms_now();
-    ms_vec_each(tracee, &tracer->held) {
-        if (tracee != taker && tracee->pid == taker->pid && tracee->keepers & MS_KEEPER_FREEZE)
-            stop_for_freeze(tracee);
-    }
-}
+#define LATE_POLL_INTERVAL_MIN (20 * MS_MICROSECOND)
 
 struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor)
 {
     struct ms_tracer *tracer = ms_alloc(sizeof(*tracer));
     tracer->shared.advisor = advisor;
-    tracer->shared.note_ignored_signal = note_ignored_signal;
+    tracer->shared.note_ignored_signal = ms_tracer_note_ignored_signal;
     pthread_mutex_init(&tracer->held_lock, NULL);
     sem_init(&tracer->shift_ended, 0, 0);
     return tracer;
@@ -74,7 +42,7 @@ void ms_tracer_destroy(struct ms_tracer *tracer)
     free(tracer);
 }
 
-static struct ms_tracee *find(const struct ms_tracer *tracer, pid_t tid)
+struct ms_tracee *ms_tracer_find(const struct ms_tracer *tracer, pid_t tid)
 {
     ms_vec_each(tracee, &tracer->held) {
         if (tracee->tid == tid && !tracee->ended)
@@ -85,7 +53,7 @@ static struct ms_tracee *find(const struct ms_tracer *tracer, pid_t tid)
 
 static void forget(struct ms_tracer *tracer, pid_t tid)
 {
-    struct ms_tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     pthread_mutex_lock(&tracer->held_lock);
     if (tracee)
         ms_vec_remove(&tracer->held, tracee - tracer->held.items);
@@ -94,16 +62,28 @@ static void forget(struct ms_tracer *tracer, pid_t tid)
 
 bool ms_tracer_poll(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
 {
-    struct ms_tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     *ret = (struct ms_stop){.tid = tid, .ended = true};
-    if (tracee && !ms_tracee_poll(tracee, &tracer->shared, ret))
-        return false;
-    tracer->wants_new_shift |= ret->ended;
-    return true;
+    bool has_news = !tracee || ms_tracee_poll(tracee, &tracer->shared, ret);
+    tracer->wants_new_shift |= has_news && ret->ended;
+    /* No caller expects the stops of a guard. Resuming it leaves the list of tracees as it is. */
+    if (has_news && !ret->ended && ms_tracee_is_only_guarded(tracee) && !ret->job_control &&
+        !ret->new_thread) {
+        ms_tracer_resume(tracer, ret);
+        has_news = false;
+    }
+    ms_tracer_add_guards(tracer);
+    return has_news;
 }
 
-static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)
+void ms_tracer_wait(struct ms_tracer *tracer, uint64_t deadline)
 {
+    /* SIGCHLD is for the next shift. A guard that keeps making calls waits for each poll. */
+    if (tracer->is_late) {
+        uint64_t quiet_time = ms_now() - tracer->shared.call_stop_at;
+        ms_sleep(MS_MIN(MS_MAX(quiet_time / 2, LATE_POLL_INTERVAL_MIN), MS_POLL_INTERVAL));
+        return;
+    }
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
@@ -118,83 +98,10 @@ static void wait_for_event(struct ms_tracer *tracer, uint64_t deadline)
 void ms_tracer_poll_all(struct ms_tracer *tracer)
 {
     struct ms_stop stop;
-    ms_vec_each(tracee, &tracer->held) {
-        if (!tracee->ended)
-            ms_tracer_poll(tracer, tracee->tid, &stop);
+    for (size_t i = 0; i < tracer->held.count; i++) {
+        if (!tracer->held.items[i].ended)
+            ms_tracer_poll(tracer, tracer->held.items[i].tid, &stop);
     }
-}
-
-/* Forgets the ignored signals of long ago, and notes those that no thread has taken yet. */
-static void review_signalled(struct ms_tracer *tracer)
-{
-    struct ms_map earlier = tracer->signalled;
-    tracer->signalled = (struct ms_map){0};
-    ms_map_each(entry, &earlier) {
-        if (ms_now() - entry->number < SIGNALLED_TIME)
-            ms_map_put(&tracer->signalled, entry->key)->number = entry->number;
-    }
-    ms_map_free(&earlier);
-
-    ms_vec_each(tracee, &tracer->held) {
-        struct ms_status status;
-        if (!tracee->ended && ms_status_read(tracee->tid, &status) == 0 &&
-            status.pending_signals & ms_status_discarded_signals(&status) & ~status.blocked_signals)
-            ms_map_put(&tracer->signalled, (uint64_t)tracee->pid)->number = ms_now();
-    }
-    ms_tracer_poll_all(tracer);
-}
-
-static bool waits_for_cpu(pid_t tid)
-{
-    struct ms_status status;
-    return ms_status_read(tid, &status) == 0 && (status.state == 'R' || status.state == 't');
-}
-
-/* Releases @tid if it has stopped. Returns whether it is still worth waiting for. */
-static bool release_if_stopped(struct ms_tracer *tracer, pid_t tid, uint64_t waited)
-{
-    struct ms_stop stop;
-    struct ms_tracee *tracee = find(tracer, tid);
-    if (!tracee)
-        return false;
-    if (!ms_tracer_poll(tracer, tid, &stop))
-        return waited < LAST_CALL_TIMEOUT ||
-               (waited < MS_LAST_STOP_TIMEOUT && !tracee->is_finishing && waits_for_cpu(tid));
-    tracee->keepers = 0;
-    tracee->request = MS_TRACEE_NO_REQUEST;
-    ms_tracer_resume(tracer, &stop);
-    return false;
-}
-
-/* Releases @tids as they stop, and frees the list. */
-static void release_all(struct ms_tracer *tracer, ms_pid_list *tids)
-{
-    for (uint64_t start = ms_now(); tids->count;) {
-        for (size_t i = tids->count; i-- > 0;) {
-            if (!release_if_stopped(tracer, tids->items[i], ms_now() - start))
-                ms_vec_remove(tids, i);
-        }
-        if (tids->count)
-            wait_for_event(tracer, ms_now() + MS_LATE_POLL_INTERVAL);
-    }
-    ms_vec_free(tids);
-}
-
-void ms_tracer_release_signalled(struct ms_tracer *tracer)
-{
-    /* While a receiver of the process's signals is traced, they can wake any other thread. */
-    ms_pid_list receivers = {0}, others = {0};
-    review_signalled(tracer);
-    ms_vec_each(tracee, &tracer->held) {
-        if (tracee->ended || !is_signalled(tracer, tracee->pid))
-            continue;
-        if (!tracee->has_stop && !tracee->is_finishing)
-            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
-        bool is_receiver = ms_thread_gets_process_signals(tracee->pid, tracee->tid);
-        ms_vec_push(is_receiver ? &receivers : &others, tracee->tid);
-    }
-    release_all(tracer, &receivers);
-    release_all(tracer, &others);
 }
 
 static long options_for(unsigned keepers)
@@ -212,7 +119,7 @@ static void add_tracee(struct ms_tracer *tracer, struct ms_tracee tracee)
 static int seize(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keepers,
                  struct ms_error *err)
 {
-    struct ms_tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     if (tracee) {
         tracee->keepers |= keepers;
         return 0;
@@ -236,7 +143,7 @@ int ms_tracer_start_clock(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct
 {
     if (seize(tracer, pid, tid, 0, err) < 0)
         return -1;
-    struct ms_tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     tracee->request = tracee->request ?: MS_TRACEE_BY_CLOCK;
     ms_stop_clock_start(&tracer->shared.clocks, tid);
     return 0;
@@ -254,7 +161,7 @@ int ms_tracer_interrupt(struct ms_tracer *tracer, pid_t pid, pid_t tid, struct m
     if (seize(tracer, pid, tid, 0, err) < 0)
         return -1;
     /* A thread that is finishing a call stops at its end anyway. */
-    struct ms_tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     if (!tracee->is_finishing && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) < 0) {
         tracee->keepers = 0;
         ms_tracer_cancel_stop(tracer, tid);
@@ -300,7 +207,7 @@ static bool await_any_stop(struct ms_tracer *tracer, pid_t tid, struct ms_stop *
     for (uint64_t deadline = ms_now() + PROMPT_STOP_TIME; !ms_tracer_poll(tracer, tid, ret);) {
         if (ms_now() >= deadline)
             return false;
-        wait_for_event(tracer, deadline);
+        ms_tracer_wait(tracer, deadline);
     }
     return true;
 }
@@ -332,7 +239,7 @@ bool ms_tracer_await_until(struct ms_tracer *tracer, pid_t tid, uint64_t deadlin
 bool ms_tracer_await_event(struct ms_tracer *tracer, pid_t tid, uint64_t deadline,
                            struct ms_stop *ret)
 {
-    while (find(tracer, tid)) {
+    while (ms_tracer_find(tracer, tid)) {
         if (ms_tracer_poll(tracer, tid, ret))
             return ret->by_event || leave_for_later(tracer, tid);
         if (ms_now() >= deadline)
@@ -346,10 +253,10 @@ bool ms_tracer_await_event(struct ms_tracer *tracer, pid_t tid, uint64_t deadlin
 bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop *ret)
 {
     if (!tracer->unchecked_events)
-        wait_for_event(tracer, deadline);
+        ms_tracer_wait(tracer, deadline);
     pid_t likeliest_tid = tracer->likeliest_tid;
     tracer->likeliest_tid = 0;
-    if (find(tracer, likeliest_tid) && ms_tracer_poll(tracer, likeliest_tid, ret))
+    if (ms_tracer_find(tracer, likeliest_tid) && ms_tracer_poll(tracer, likeliest_tid, ret))
         return true;
     for (size_t i = 0; tracer->unchecked_events && i < tracer->held.count; i++) {
         if (!tracer->held.items[i].ended && ms_tracer_poll(tracer, tracer->held.items[i].tid, ret))
@@ -361,10 +268,13 @@ bool ms_tracer_next(struct ms_tracer *tracer, uint64_t deadline, struct ms_stop 
 
 void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
 {
-    struct ms_tracee *tracee = find(tracer, stop->tid);
-    if (stop->ended || !tracee)
+    struct ms_tracee *tracee = ms_tracer_find(tracer, stop->tid);
+    if (stop->ended || !tracee || !tracee->has_stop)
         return;
 
+    /* The caller's stop is out of date if the thread has been resumed as a guard since. */
+    struct ms_stop latest = tracee->stop;
+    stop = &latest;
     pid_t pid = tracee->pid;
     /* A stop by a perf event does not satisfy a request, but any stop uses up an interrupt. */
     tracee->has_stop = false;
@@ -375,7 +285,7 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
     ms_stop_clock_put_away(&tracer->shared.clocks, stop->tid);
 
     /* Detaching puts a thread back into a job-control stop, which continuing would end. */
-    bool stays = (tracee->keepers || tracee->request) && !stop->job_control;
+    bool stays = (tracee->keepers || tracee->request || tracee->is_guarded) && !stop->job_control;
     if (stays && tracee->options != options_for(tracee->keepers)) {
         tracee->options = options_for(tracee->keepers);
         ptrace(PTRACE_SETOPTIONS, stop->tid, NULL, tracee->options);
@@ -385,7 +295,11 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
      */
     bool steps =
         tracer->shared.advisor && !stop->job_control && ms_arch_has_pending_step(stop->tid);
-    int request = steps ? PTRACE_SINGLESTEP : stays ? PTRACE_CONT : PTRACE_DETACH;
+    tracee->stops_at_calls = !steps && tracee->is_guarded && ms_tracer_is_signalled(tracer, pid);
+    int request = steps                    ? PTRACE_SINGLESTEP
+                  : !stays                 ? PTRACE_DETACH
+                  : tracee->stops_at_calls ? PTRACE_SYSCALL
+                                           : PTRACE_CONT;
     if (ptrace(request, stop->tid, NULL, (long)stop->signal) < 0 || (steps && !stays)) {
         tracee->keepers = 0;
         ms_tracer_cancel_stop(tracer, stop->tid);
@@ -403,7 +317,7 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
 
 void ms_tracer_cancel_stop(struct ms_tracer *tracer, pid_t tid)
 {
-    struct ms_tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     ms_stop_clock_close(&tracer->shared.clocks, tid);
     if (!tracee)
         return;
@@ -416,25 +330,25 @@ int ms_tracer_keep(struct ms_tracer *tracer, pid_t pid, pid_t tid, unsigned keep
 {
     if (seize(tracer, pid, tid, keepers, err) < 0)
         return -1;
-    if (keepers & MS_KEEPER_FREEZE && is_signalled(tracer, pid))
-        stop_for_freeze(find(tracer, tid));
+    if (keepers & MS_KEEPER_FREEZE && ms_tracer_is_signalled(tracer, pid))
+        ms_tracee_interrupt(ms_tracer_find(tracer, tid));
     return 0;
 }
 
 bool ms_tracer_holds(const struct ms_tracer *tracer, pid_t tid)
 {
-    return find(tracer, tid);
+    return ms_tracer_find(tracer, tid);
 }
 
 bool ms_tracer_keeps(const struct ms_tracer *tracer, pid_t tid, unsigned keepers)
 {
-    const struct ms_tracee *tracee = find(tracer, tid);
+    const struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     return tracee && tracee->keepers & keepers;
 }
 
 void ms_tracer_dismiss(struct ms_tracer *tracer, pid_t tid, unsigned keepers)
 {
-    struct ms_tracee *tracee = find(tracer, tid);
+    struct ms_tracee *tracee = ms_tracer_find(tracer, tid);
     if (!tracee)
         return;
     tracee->keepers &= ~keepers;

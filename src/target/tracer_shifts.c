@@ -88,14 +88,15 @@ static void abandon_calls(struct ms_tracer *tracer)
     uint64_t deadline = ms_now() + MS_LAST_STOP_TIMEOUT;
     for (ms_tracer_poll_all(tracer); ms_tracer_is_finishing_call(tracer) && ms_now() < deadline;
          ms_tracer_poll_all(tracer))
-        ms_sleep(MS_LATE_POLL_INTERVAL);
+        ms_sleep(MS_POLL_INTERVAL);
 }
 
-/* Releases each thread at its next stop, until none is finishing a call. Destroys @tracer. */
+/* Releases each thread but the guards at its next stop, until none is finishing a call. Destroys
+ * @tracer. */
 static void finish_late_calls(struct ms_tracer *tracer)
 {
     while (ms_tracer_is_finishing_call(tracer) && !abandons_calls) {
-        ms_sleep(MS_LATE_POLL_INTERVAL);
+        ms_tracer_wait(tracer, MS_NEVER);
         for (size_t i = tracer->held.count; i-- > 0;) {
             struct ms_stop stop;
             struct ms_tracee *tracee = &tracer->held.items[i];
@@ -106,6 +107,7 @@ static void finish_late_calls(struct ms_tracer *tracer)
         reap_dead_threads(tracer);
     }
     abandon_calls(tracer);
+    ms_tracer_release_signalled(tracer);
     ms_tracer_destroy(tracer);
 }
 
@@ -113,6 +115,9 @@ static void finish_late_calls(struct ms_tracer *tracer)
 static struct ms_tracer *hand_over(struct ms_tracer *tracer)
 {
     struct ms_tracer *late = ms_tracer_create(NULL);
+    late->is_late = true;
+    ms_map_each(entry, &tracer->signalled)
+        ms_map_put(&late->signalled, entry->key)->number = entry->number;
     pthread_mutex_lock(&tracer->held_lock);
     ms_vec_each(tracee, &tracer->held)
         ms_vec_push(&late->held, *tracee);
@@ -206,6 +211,6 @@ void ms_tracer_abandon_late_calls(void)
 {
     abandons_calls = true;
     while (join_late_shifts())
-        ms_sleep(MS_LATE_POLL_INTERVAL);
+        ms_sleep(MS_POLL_INTERVAL);
     abandons_calls = false;
 }

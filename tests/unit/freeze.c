@@ -26,11 +26,14 @@ struct counts {
 
 static struct counts *counts;
 
+/* Now and then it stalls, for longer than a pause waits for a cut call. */
 static void *drain(void *fd)
 {
     static char bytes[SIZE];
-    while (read(*(int *)fd, bytes, sizeof(bytes)) > 0)
-        continue;
+    for (int i = 1; read(*(int *)fd, bytes, sizeof(bytes)) > 0; i++) {
+        if (i % 500 == 0)
+            ms_sleep(80 * MS_MILLISECOND);
+    }
     return NULL;
 }
 

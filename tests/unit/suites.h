@@ -11,6 +11,7 @@ Suite *target_suite(void);
 Suite *tracer_suite(void);
 Suite *handlers_suite(void);
 Suite *freeze_suite(void);
+Suite *guards_suite(void);
 Suite *sizes_suite(void);
 Suite *overhead_suite(void);
 Suite *tracking_suite(void);

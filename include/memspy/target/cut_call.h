@@ -17,6 +17,8 @@ struct ms_cut_call {
     unsigned fruitless_calls;            /* consecutive follow-up calls that transferred nothing */
 };
 
+/* Whether @call, which @tid has just ended, has a result that a signal would cause. */
+bool ms_cut_call_is_likely(pid_t tid, const struct ms_syscall *call);
 /* Makes the kernel restart a call that failed with EINTR, unless a signal handler runs first. */
 void ms_cut_call_restart(struct ms_cut_call *cut, pid_t tid, const struct ms_syscall *call);
 

@@ -1,0 +1,171 @@
+/*
+ * Cuts a write of a child's main thread, and floods the child with an ignored signal while the rest
+ * is blocked. Its other threads must go on, and none may see a call fail or fall short.
+ */
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "memspy/base/clock.h"
+#include "memspy/target/tracer.h"
+#include "suites.h"
+
+#define SIZE 200000
+#define SLEEPERS 3
+/* The child's own writes between the start of the flood and the end of the blocked call. */
+#define ROUNDS 300
+
+struct shared {
+    atomic_bool is_flooded;
+    atomic_int sleepers[SLEEPERS];
+    atomic_ulong rounds;
+    atomic_ulong short_counts;
+    atomic_ulong interruptions;
+    atomic_bool is_written;
+};
+
+static struct shared *shared;
+static char bytes[SIZE];
+static int blocked[2], flowing[2];
+
+static void *wait_for_ever(void *tid)
+{
+    *(atomic_int *)tid = gettid();
+    for (int epoll = epoll_create1(0);; shared->interruptions++)
+        epoll_wait(epoll, &(struct epoll_event){0}, 1, -1);
+    return NULL;
+}
+
+static void *drain(void *fd)
+{
+    static char received[SIZE];
+    while (read(*(int *)fd, received, sizeof(received)) > 0)
+        continue;
+    return NULL;
+}
+
+static void *write_then_unblock(void *unused)
+{
+    (void)unused;
+    while (!shared->is_flooded)
+        ms_sleep(MS_MILLISECOND);
+    for (; shared->rounds < ROUNDS; shared->rounds++)
+        shared->short_counts += write(flowing[1], bytes, SIZE) != SIZE;
+    return drain(&blocked[0]);
+}
+
+static void run_child(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, drain, &flowing[0]);
+    pthread_create(&thread, NULL, write_then_unblock, NULL);
+    for (int i = 0; i < SLEEPERS; i++)
+        pthread_create(&thread, NULL, wait_for_ever, &shared->sleepers[i]);
+    shared->short_counts += write(blocked[1], bytes, SIZE) != SIZE;
+    shared->is_written = true;
+    for (;;)
+        pause();
+}
+
+struct scene {
+    pid_t child;
+    pid_t sender;
+    struct ms_tracer *tracer;
+    bool ends_shift;
+};
+
+static void serve(struct scene *scene)
+{
+    struct ms_stop stop;
+    if (ms_tracer_next(scene->tracer, ms_now() + MS_MILLISECOND, &stop))
+        ms_tracer_resume(scene->tracer, &stop);
+}
+
+static bool is_at_rest(pid_t tid)
+{
+    struct ms_status status;
+    return ms_status_read(tid, &status) == 0 && status.state == 'S' && !status.pending_signals;
+}
+
+static bool cut_and_flood(void *context)
+{
+    struct scene *scene = context;
+    struct ms_error err;
+    ck_assert_int_eq(ms_tracer_interrupt(scene->tracer, scene->child, scene->child, &err), 0);
+    while (!ms_tracer_is_finishing_call(scene->tracer) || !is_at_rest(scene->child))
+        serve(scene);
+    /* The first signals come one by one: two at once are among the races of docs/safety.md. */
+    for (int i = 0; i < 100; i++) {
+        kill(scene->child, SIGWINCH);
+        do
+            serve(scene);
+        while (!is_at_rest(scene->child));
+    }
+    scene->sender = fork();
+    if (!scene->sender) {
+        for (shared->is_flooded = true; kill(scene->child, SIGWINCH) == 0;)
+            ms_sleep(50 * MS_MICROSECOND);
+        _exit(0);
+    }
+    while (!scene->ends_shift && ms_tracer_is_finishing_call(scene->tracer))
+        serve(scene);
+    return false;
+}
+
+static void play(bool ends_shift)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    ck_assert(pipe(blocked) == 0 && pipe(flowing) == 0);
+    struct scene scene = {.child = fork(), .ends_shift = ends_shift};
+    if (!scene.child)
+        run_child();
+    for (int i = 0; i < SLEEPERS; i++) {
+        while (!shared->sleepers[i] || !is_at_rest(shared->sleepers[i]))
+            ms_sleep(MS_MILLISECOND);
+    }
+    while (poll(&(struct pollfd){.fd = blocked[1], .events = POLLOUT}, 1, 0) ||
+           !is_at_rest(scene.child))
+        ms_sleep(MS_MILLISECOND);
+
+    struct ms_error err;
+    scene.tracer = ms_tracer_create(NULL);
+    ck_assert_int_eq(ms_tracer_run_shift(scene.tracer, cut_and_flood, &scene, &err), 0);
+    ms_tracer_destroy(scene.tracer);
+    while (ms_tracer_has_late_calls() || !shared->is_written)
+        ms_sleep(MS_MILLISECOND);
+    struct ms_status status;
+    ck_assert_int_eq(ms_status_read(shared->sleepers[0], &status), 0);
+    kill(scene.child, SIGKILL);
+    waitpid(scene.child, NULL, 0);
+    waitpid(scene.sender, NULL, 0);
+    ck_assert_int_eq(status.tracer, 0);
+    ck_assert_uint_eq(shared->interruptions, 0);
+    ck_assert_uint_eq(shared->short_counts, 0);
+}
+
+START_TEST(a_long_cut_call_harms_no_other_thread)
+{
+    play(false);
+}
+END_TEST
+
+START_TEST(nor_does_one_that_outlasts_its_shift)
+{
+    play(true);
+}
+END_TEST
+
+Suite *guards_suite(void)
+{
+    return SUITE_OF("guards", a_long_cut_call_harms_no_other_thread,
+                    nor_does_one_that_outlasts_its_shift);
+}
