@@ -16,6 +16,8 @@
  * can have it cut short by an ignored signal at that moment.
  */
 #define TRANSFER_TIMEOUT (20 * MS_MILLISECOND)
+/* How long the receiver of signals is traced before it is interrupted beside a guarded sleeper. */
+#define SIGNAL_WATCH_TIME (2 * MS_MILLISECOND)
 /* A wait no older than this may be restarted, which lengthens its timeout by as much. */
 #define FRESH_WAIT_AGE (10 * MS_MILLISECOND)
 /*
@@ -63,14 +65,31 @@ static void guard_sleepers(struct ms_freeze *freeze)
 /*
  * While the thread that gets the process's signals is traced, the kernel keeps even those that are
  * ignored, and may wake a sleeper for them. Its call can be repaired only if it is seized by then.
+ * Returns whether @thread is the first such receiver.
  */
-static void prepare_to_trace(struct ms_freeze *freeze, const struct ms_frozen_thread *thread)
+static bool prepare_to_trace(struct ms_freeze *freeze, const struct ms_frozen_thread *thread)
 {
     if (freeze->guards_sleepers ||
         !ms_thread_gets_process_signals(freeze->process->pid, thread->task.tid))
-        return;
+        return false;
     freeze->guards_sleepers = true;
     guard_sleepers(freeze);
+    return true;
+}
+
+/*
+ * The tracer protects sleepers fully only once it has seen an ignored signal. A short pause can be
+ * over before that, so frequent signals get time to show, at the receiver @tid.
+ */
+static void watch_for_signals(struct ms_freeze *freeze, pid_t tid)
+{
+    struct ms_error ignored;
+    bool has_guards = false;
+    ms_vec_each(thread, &freeze->threads)
+        has_guards |= thread->is_guarded;
+    if (has_guards &&
+        ms_tracer_keep(freeze->tracer, freeze->process->pid, tid, MS_KEEPER_FREEZE, &ignored) == 0)
+        ms_sleep(SIGNAL_WATCH_TIME);
 }
 
 static bool interrupt(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
@@ -79,7 +98,8 @@ static bool interrupt(struct ms_freeze *freeze, struct ms_frozen_thread *thread)
     if (freeze->only_watches || ms_fuse_is_writable(&freeze->fuse, freeze->process) ||
         !ms_arch_can_read_cut_calls())
         return false;
-    prepare_to_trace(freeze, thread);
+    if (prepare_to_trace(freeze, thread))
+        watch_for_signals(freeze, thread->task.tid);
     int result = ms_tracer_interrupt(freeze->tracer, freeze->process->pid, thread->task.tid, &err);
     if (note_request(freeze, result, &err))
         note_held(freeze, thread);

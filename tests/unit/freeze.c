@@ -31,7 +31,7 @@ static void *drain(void *fd)
 {
     static char bytes[SIZE];
     for (int i = 1; read(*(int *)fd, bytes, sizeof(bytes)) > 0; i++) {
-        if (i % 500 == 0)
+        if (i % 3000 == 0)
             ms_sleep(80 * MS_MILLISECOND);
     }
     return NULL;
