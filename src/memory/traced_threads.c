@@ -292,8 +292,10 @@ void ms_traced_threads_set_keepers(struct ms_tracked_process *tracked, unsigned 
 
 void ms_traced_threads_seize_again(struct ms_tracked_process *tracked)
 {
+    uint64_t now = ms_now();
     ms_vec_each(traced, &tracked->threads) {
-        if ((*traced)->is_seized)
+        struct ms_sampled_thread *thread = ms_traced_thread_sampled(tracked, *traced);
+        if ((*traced)->is_seized && !(thread && ms_pause_endangers_sibling(thread, now)))
             seize(tracked, *traced);
     }
 }

@@ -221,8 +221,9 @@ void ms_write_blind_spots(FILE *out, const struct ms_leak_estimate *estimate)
         {MS_BLIND_NO_SIGNAL, "threads that block or handle both SIGURG and SIGWINCH"},
         {MS_BLIND_BUSY_BREAKPOINTS,
          "threads whose hardware breakpoints are in use, as by a debugger or perf"},
-        {MS_BLIND_FRAGILE_WAIT, "threads that wait in unknown C code, or the main thread beside "
-                                "them, as tracing could disturb the wait"},
+        {MS_BLIND_FRAGILE_WAIT,
+         "threads that wait in unknown C code, or the main thread beside "
+         "them or under frequent ignored signals, as tracing could disturb a wait"},
         {MS_BLIND_MANY_THREADS,
          "some work of some threads: more were active than can be traced at once"},
         {MS_BLIND_SUBINTERPRETERS,

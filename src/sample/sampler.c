@@ -18,6 +18,7 @@
 #include "memspy/sample/throttling.h"
 #include "memspy/sample/tick.h"
 #include "memspy/sample/visit.h"
+#include "memspy/sample/waits.h"
 #include "memspy/target/access.h"
 #include "memspy/target/stop_clock.h"
 
@@ -310,8 +311,14 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
     /* A new thread cannot be added to the table of threads while a tick walks it. */
     pid_t tid = stop.creator && !sampler->is_in_tick ? stop.creator : stop.tid;
     struct ms_sampled_thread *thread = ms_process_set_find_thread(&sampler->processes, tid);
+    bool lets_go =
+        thread && stop.got_ignored_signal && ms_count_ignored_signal(thread->sampled, ms_now());
+    pid_t main_tid = thread ? thread->sampled->process.pid : 0;
     if (!companion || !thread || !companion->take_stop(companion, thread, &stop))
         ms_visit_stop(&sampler->tick_context, stop.creator ? NULL : thread, &stop);
+    /* Each further signal is a risk, so the main thread does not wait for the companion's poll. */
+    if (lets_go)
+        ms_tracer_dismiss(sampler->tick_context.tracer, main_tid, MS_KEEPER_ANY);
     return true;
 }
 

@@ -13,6 +13,14 @@
  * one by now. For one that has made longer breaks between such calls, twice its longest counts.
  */
 #define FRAGILE_HOLD_TIME MS_SECOND
+/*
+ * So many ignored signals in a row, each within the gap, are frequent. They cannot be seen while
+ * their receiver is left alone, so they are taken to go on for the hold time. That doubles if they
+ * are back at once.
+ */
+#define FREQUENT_SIGNALS 4
+#define FREQUENT_SIGNAL_GAP (20 * MS_MILLISECOND)
+#define SIGNALS_HOLD_TIME MS_SECOND
 
 /* Finds libc's functions that wait, and that a signal can fail with EINTR. */
 static void find_wait_functions(struct ms_sampled_process *sampled)
@@ -179,6 +187,20 @@ static size_t count_fragile_threads(struct ms_sampled_process *sampled, uint64_t
     return count;
 }
 
+bool ms_count_ignored_signal(struct ms_sampled_process *sampled, uint64_t now)
+{
+    __auto_type signals = &sampled->ignored_signals;
+    signals->in_a_row = now - signals->last_at < FREQUENT_SIGNAL_GAP ? signals->in_a_row + 1 : 1;
+    signals->last_at = now;
+    if (signals->in_a_row < FREQUENT_SIGNALS || now < signals->frequent_until ||
+        sampled->threads.count < 2)
+        return false;
+    bool is_back_at_once = now - signals->frequent_until < SIGNALS_HOLD_TIME;
+    signals->hold = is_back_at_once ? 2 * signals->hold : SIGNALS_HOLD_TIME;
+    signals->frequent_until = now + signals->hold;
+    return true;
+}
+
 bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now)
 {
     struct ms_sampled_process *sampled = thread->sampled;
@@ -188,6 +210,7 @@ bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now)
         sampled->fragile_counted_at = now;
         sampled->fragile_threads = count_fragile_threads(sampled, now);
     }
-    return sampled->fragile_threads > (now < thread->fragile_until) &&
+    return (sampled->fragile_threads > (now < thread->fragile_until) ||
+            now < sampled->ignored_signals.frequent_until) &&
            ms_thread_gets_process_signals(sampled->process.pid, thread->task.tid);
 }

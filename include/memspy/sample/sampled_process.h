@@ -240,6 +240,12 @@ struct ms_sampled_process {
     struct ms_call_sites call_sites;
     size_t fragile_threads;
     uint64_t fragile_counted_at;
+    struct {
+        uint64_t last_at;
+        unsigned in_a_row;
+        uint64_t frequent_until;
+        uint64_t hold;
+    } ignored_signals;
     bool has_searched_libc;
 
     struct ms_map musl_threads; /* pthread_t by inner id, for ms_musl_thread_find */

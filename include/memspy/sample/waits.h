@@ -12,8 +12,12 @@ bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_sysc
                         uint64_t sp);
 /* Whether @thread, blocked as in @view, would not notice being woken by an ignored signal. */
 bool ms_wait_survives_signal(struct ms_sampled_thread *thread, const struct ms_task_view *view);
+/* Counts a signal that has reached @sampled only because it is traced. Returns whether such signals
+ * have just become frequent. */
+bool ms_count_ignored_signal(struct ms_sampled_process *sampled, uint64_t now);
 /*
- * Whether an ignored signal that came during a pause of @thread could break the call of another.
+ * Whether an ignored signal that came during a pause of @thread could break the call of another,
+ * or such signals are so frequent that one would soon meet even a short call.
  * The other threads are looked at once for each value of @now.
  */
 bool ms_pause_endangers_sibling(struct ms_sampled_thread *thread, uint64_t now);

@@ -63,7 +63,8 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop);
 /*
  * Releases, by a stop, the threads of each process that gets ignored signals. Released otherwise,
  * one could lose its call to a signal that the kernel has kept because of the tracer. The stop does
- * no more to a call than each of those signals does. Every shift ends with this.
+ * no more to a call than each of those signals does. Beside a receiver of signals that is still
+ * finishing a call, they stay traced as guards. Every shift ends with this.
  */
 void ms_tracer_release_signalled(struct ms_tracer *tracer);
 
