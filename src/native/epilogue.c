@@ -1,5 +1,7 @@
 #include "memspy/native/epilogue.h"
 
+#include <string.h>
+
 #include "memspy/target/instructions.h"
 
 /* The instructions that are read on each side. An epilogue restores at most six pairs. */
@@ -61,4 +63,22 @@ bool ms_leave_epilogue(struct ms_reader *code, struct ms_reader *stack, struct m
             break;
     }
     return false;
+}
+
+bool ms_leave_libffi_call(struct ms_reader *code, struct ms_reader *stack, uint64_t row,
+                          struct ms_regs *regs)
+{
+    /* mov x2, x29; ldp x29, x30, [x29]. What follows only stores the result, and returns. */
+    static const uint32_t restore[] = {0xaa1d03e2, 0xa9407bbd};
+    uint32_t words[MS_COUNT(restore)];
+    if (!ms_regs_have(regs, ms_link_register) || !ms_regs_have(regs, MS_REG_FP) ||
+        !ms_peek(code, row, words, sizeof(words)) || memcmp(words, restore, sizeof(words)) != 0)
+        return false;
+    uint64_t record[] = {regs->value[MS_REG_FP], regs->value[ms_link_register]};
+    if (regs->value[MS_REG_PC] < row + sizeof(restore) &&
+        !ms_peek(stack, record[0], record, sizeof(record)))
+        return false;
+    regs->value[MS_REG_FP] = record[0];
+    regs->value[MS_REG_PC] = ms_arch_strip_signature(record[1]);
+    return true;
 }

@@ -1,5 +1,7 @@
 #include "memspy/native/musl_frames.h"
 
+#include <string.h>
+
 #include "memspy/target/instructions.h"
 #include "memspy/target/libc_file.h"
 
@@ -17,16 +19,16 @@ void ms_musl_frames_free(struct ms_musl_frames *frames)
     ms_map_free(&frames->tables);
 }
 
-/* Returns false if the process could not be read. The table of any other library stays empty. */
+/* Returns false if the process could not be read. The table of glibc stays empty. */
 static bool derive(struct ms_reader *reader, const struct ms_module *module, ms_frame_table *ret)
 {
     uint64_t start = module->mapping.start;
     size_t size = MS_MIN(module->mapping.end - start, CODE_SIZE_MAX);
     struct ms_exports exports = ms_exports_read(reader, &module->image);
-    bool is_musl = exports.count && !ms_exports_symbol(&exports, "gnu_get_libc_version");
-    ms_autofree uint8_t *bytes = is_musl ? ms_alloc(size) : NULL;
-    bool is_read = is_musl ? ms_peek(reader, start, bytes, size) : exports.count;
-    if (is_musl && is_read) {
+    bool is_wanted = exports.count && !ms_exports_symbol(&exports, "gnu_get_libc_version");
+    ms_autofree uint8_t *bytes = is_wanted ? ms_alloc(size) : NULL;
+    bool is_read = is_wanted ? ms_peek(reader, start, bytes, size) : exports.count;
+    if (is_wanted && is_read) {
         /* Some linkers map the file's headers and constants together with its code. */
         struct ms_machine_code code = {
             .bytes = bytes, .size = size, .has_constants = !module->mapping.offset};
@@ -59,10 +61,16 @@ static const ms_frame_table *table_of(struct ms_musl_frames *frames, struct ms_m
     return table;
 }
 
+/* On aarch64 the vDSO has no tables either. */
+static bool may_lack_tables(const struct ms_module *module)
+{
+    return ms_is_libc_file(module->mapping.path) || strcmp(module->mapping.path, "[vdso]") == 0;
+}
+
 void ms_musl_frames_prepare(struct ms_musl_frames *frames, struct ms_modules *modules,
                             struct ms_module *module)
 {
-    if (module && module->has_image && ms_is_libc_file(module->mapping.path))
+    if (module && module->has_image && may_lack_tables(module))
         table_of(frames,
                  (struct ms_musl_query){.modules = modules, .module = module, .may_be_slow = true});
 }
@@ -115,7 +123,7 @@ enum ms_musl_step ms_musl_frames_step(struct ms_musl_frames *frames, struct ms_m
     /* A program's first code is musl's too, though it is in the program's own file. */
     if (!query.is_interrupted && ms_arch_is_musl_root(code, pc))
         return MS_MUSL_ROOT;
-    if (!ms_is_libc_file(query.module->mapping.path))
+    if (!may_lack_tables(query.module))
         return MS_MUSL_UNKNOWN;
     if (ms_arch_leave_musl_handler(code, query.stack, pc, query.regs->value[MS_REG_SP], caller))
         return MS_MUSL_INTERRUPTED;

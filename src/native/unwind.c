@@ -382,11 +382,12 @@ static bool step_over_stub(struct walk *walk, uint64_t pc, struct ms_native_fram
     return start_cursor(walk, &regs);
 }
 
-static bool step_out_of_epilogue(struct walk *walk, uint64_t pc,
+static bool step_out_of_epilogue(struct walk *walk, uint64_t pc, const struct ms_rule *rule,
                                  const struct ms_native_frame *frame)
 {
     struct ms_regs regs = registers_at(walk, pc, frame);
-    if (!ms_leave_epilogue(walk->view.tables, walk->job.stack, &regs))
+    if (!ms_leave_libffi_call(walk->view.tables, walk->job.stack, rule->range.start, &regs) &&
+        !ms_leave_epilogue(walk->view.tables, walk->job.stack, &regs))
         return false;
     walk->interrupted = false;
     return start_cursor(walk, &regs);
@@ -457,8 +458,8 @@ static bool step_by_guess(struct walk *walk, uint64_t pc, const struct ms_native
     ms_regs_set(&regs, MS_REG_FP, frame_pointer);
     walk->interrupted = false;
     walk->has_guessed =
-        (MS_RETURN_ADDRESS_SIZE ? ms_ptrace_guess_caller(walk->view.stopped, &regs, &caller)
-                                : guess_by_frame_record(walk, &regs, &caller)) &&
+        (MS_HAS_LINK_REGISTER ? guess_by_frame_record(walk, &regs, &caller)
+                              : ms_ptrace_guess_caller(walk->view.stopped, &regs, &caller)) &&
         caller.value[MS_REG_PC] && start_cursor(walk, &caller);
     return walk->has_guessed;
 }
@@ -481,7 +482,7 @@ static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
     if (ms_range_holds(walk->job.registers_in, frame->pc) ||
         (walk->job.registers_in.end && rule->in_fragment))
         read_saved_registers(walk, frame);
-    if (!MS_RETURN_ADDRESS_SIZE && walk->interrupted && step_out_of_epilogue(walk, pc, frame))
+    if (MS_HAS_LINK_REGISTER && walk->interrupted && step_out_of_epilogue(walk, pc, rule, frame))
         return true;
     /* The kernel returns to the start of this code, not after a call. */
     if (rule->is_signal_return)

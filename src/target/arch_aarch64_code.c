@@ -1,6 +1,7 @@
 /* Implements the parts of arch.h that read machine code, for aarch64. */
 #include <string.h>
 
+#include "memspy/target/aarch64_fields.h"
 #include "memspy/target/arch.h"
 
 #define BTI_C 0xd503245fU
@@ -13,17 +14,6 @@
 static bool matches(uint32_t instruction, uint32_t mask, uint32_t value)
 {
     return (instruction & mask) == value;
-}
-
-static uint64_t field(uint32_t instruction, unsigned low, unsigned width)
-{
-    return instruction >> low & ((UINT64_C(1) << width) - 1);
-}
-
-static uint64_t signed_field(uint32_t instruction, unsigned low, unsigned width)
-{
-    uint64_t sign = UINT64_C(1) << (width - 1);
-    return (field(instruction, low, width) ^ sign) - sign;
 }
 
 static bool is_adrp(uint32_t instruction)
@@ -59,11 +49,11 @@ struct addresses {
  */
 static uint64_t follow(struct addresses *addresses, uint32_t instruction, uint64_t address)
 {
-    uint64_t result = field(instruction, 0, 5);
-    uint64_t base = addresses->held[field(instruction, 5, 5)];
-    uint64_t offset = field(instruction, 10, 12);
+    uint64_t result = ms_field(instruction, 0, 5);
+    uint64_t base = addresses->held[ms_field(instruction, 5, 5)];
+    uint64_t offset = ms_field(instruction, 10, 12);
     if (is_adrp(instruction)) {
-        uint64_t pages = signed_field(instruction, 5, 19) * 4 + field(instruction, 29, 2);
+        uint64_t pages = ms_signed_field(instruction, 5, 19) * 4 + ms_field(instruction, 29, 2);
         addresses->held[result] = (address / MS_PAGE_SIZE + pages) * MS_PAGE_SIZE;
     } else if (is_add(instruction)) {
         addresses->held[result] = base ? base + offset : 0;
@@ -98,7 +88,7 @@ static uint64_t through_linkage_table(struct ms_reader *reader, uint64_t address
 {
     uint32_t code[1 + PLT_LENGTH];
     return ms_peek(reader, address, code, sizeof(code)) && is_plt_entry(code + (code[0] == BTI_C))
-               ? loaded_word(reader, code, PLT_LENGTH, address, field(BR_X17, 5, 5))
+               ? loaded_word(reader, code, PLT_LENGTH, address, ms_field(BR_X17, 5, 5))
                : address;
 }
 
@@ -110,10 +100,10 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
         return 0;
     uint32_t call = code[CALL_SETUP_LENGTH];
     if (is_bl(call))
-        return through_linkage_table(reader, return_address + (signed_field(call, 0, 26) - 1) *
+        return through_linkage_table(reader, return_address + (ms_signed_field(call, 0, 26) - 1) *
                                                                   MS_INSTRUCTION_SIZE);
     if (matches(call, 0xfffffc1f, 0xd63f0000)) /* blr */
-        return loaded_word(reader, code, CALL_SETUP_LENGTH, start, field(call, 5, 5));
+        return loaded_word(reader, code, CALL_SETUP_LENGTH, start, ms_field(call, 5, 5));
     return 0;
 }
 
@@ -148,7 +138,7 @@ bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint
     for (size_t at = 0; at + MS_INSTRUCTION_SIZE <= size; at += MS_INSTRUCTION_SIZE) {
         /* Only b: no conditional branch reaches far enough for another section. */
         uint32_t instruction = instruction_in(code + at);
-        uint64_t target = address + at + signed_field(instruction, 0, 26) * MS_INSTRUCTION_SIZE;
+        uint64_t target = address + at + ms_signed_field(instruction, 0, 26) * MS_INSTRUCTION_SIZE;
         if (matches(instruction, 0xfc000000, 0x14000000) && target >= start && target < end)
             return true;
     }

@@ -1,6 +1,7 @@
 /* Implements instructions.h for aarch64. */
 #include <string.h>
 
+#include "memspy/target/aarch64_fields.h"
 #include "memspy/target/instructions.h"
 
 #define NOP 0xd503201fU
@@ -10,17 +11,6 @@
 #define FRAME_SIZE_REGISTER 12
 
 const int ms_link_register = MS_REG_LINK;
-
-static uint32_t field(uint32_t word, unsigned first, unsigned count)
-{
-    return word >> first & ((1U << count) - 1);
-}
-
-static int32_t signed_field(uint32_t word, unsigned first, unsigned count)
-{
-    return (int32_t)field(word, first, count) -
-           (int32_t)(field(word, first + count - 1, 1) << count);
-}
 
 static void set_target(struct ms_instruction *ret, int32_t instructions)
 {
@@ -32,15 +22,15 @@ static void describe_flow(uint32_t word, struct ms_instruction *ret)
 {
     if ((word & 0x7c000000) == 0x14000000) { /* b and bl */
         ret->flow = word >> 31 ? MS_FLOW_CALLS : MS_FLOW_JUMPS;
-        set_target(ret, signed_field(word, 0, 26));
+        set_target(ret, ms_signed_field(word, 0, 26));
     } else if ((word & 0xff000000) == 0x54000000 || (word & 0x7e000000) == 0x34000000) {
         ret->flow = MS_FLOW_BRANCHES; /* b.cond, cbz and cbnz */
-        set_target(ret, signed_field(word, 5, 19));
+        set_target(ret, ms_signed_field(word, 5, 19));
     } else if ((word & 0x7e000000) == 0x36000000) { /* tbz and tbnz */
         ret->flow = MS_FLOW_BRANCHES;
-        set_target(ret, signed_field(word, 5, 14));
+        set_target(ret, ms_signed_field(word, 5, 14));
     } else if ((word & 0xfe000000) == 0xd6000000) { /* br, blr and ret, signed or not */
-        uint32_t kind = field(word, 21, 2);
+        uint32_t kind = ms_field(word, 21, 2);
         ret->flow = kind == 0 ? MS_FLOW_JUMPS : kind == 1 ? MS_FLOW_CALLS : MS_FLOW_RETURNS;
     } else if ((word & 0xffe0001f) == 0xd4200000 || word >> 16 == 0) { /* brk and udf */
         ret->flow = MS_FLOW_TRAPS;
@@ -54,32 +44,32 @@ static void describe_access(uint32_t word, struct ms_instruction *ret)
     bool is_pair = (word & 0x3a000000) == 0x28000000;
     bool is_scaled = (word & 0x3b000000) == 0x39000000;
     bool is_unscaled = (word & 0x3b200000) == 0x38000000;
-    bool is_vector = field(word, 26, 1);
-    uint32_t width = field(word, 30, 2);
-    if (!(is_pair || is_scaled || is_unscaled) || field(word, 5, 5) != SP)
+    bool is_vector = ms_field(word, 26, 1);
+    uint32_t width = ms_field(word, 30, 2);
+    if (!(is_pair || is_scaled || is_unscaled) || ms_field(word, 5, 5) != SP)
         return;
-    uint32_t mode = is_pair ? field(word, 23, 2) : is_unscaled ? field(word, 10, 2) : 0;
-    int32_t offset = is_pair ? signed_field(word, 15, 7) * (4 << (is_vector ? width : width / 2))
-                     : is_scaled ? (int32_t)field(word, 10, 12) * 8
-                                 : signed_field(word, 12, 9);
+    uint32_t mode = is_pair ? ms_field(word, 23, 2) : is_unscaled ? ms_field(word, 10, 2) : 0;
+    int32_t offset = is_pair ? ms_signed_field(word, 15, 7) * (4 << (is_vector ? width : width / 2))
+                     : is_scaled ? (int32_t)ms_field(word, 10, 12) * 8
+                                 : ms_signed_field(word, 12, 9);
     bool moves_after = mode == 1;
     bool moves_before = mode == 3;
     ret->amount = moves_after || moves_before ? -offset : 0;
-    if (is_vector || width != (is_pair ? 2 : 3) || (!is_pair && field(word, 23, 1)))
+    if (is_vector || width != (is_pair ? 2 : 3) || (!is_pair && ms_field(word, 23, 1)))
         return;
-    ret->loads = field(word, 22, 1);
+    ret->loads = ms_field(word, 22, 1);
     ret->slot = (int16_t)(moves_after ? -offset : moves_before ? 0 : offset);
-    ret->moved[0] = (int8_t)field(word, 0, 5);
-    ret->moved[1] = (int8_t)(is_pair ? (int)field(word, 10, 5) : MS_NO_REGISTER);
+    ret->moved[0] = (int8_t)ms_field(word, 0, 5);
+    ret->moved[1] = (int8_t)(is_pair ? (int)ms_field(word, 10, 5) : MS_NO_REGISTER);
 }
 
 static void describe_arithmetic(uint32_t word, struct ms_instruction *ret)
 {
-    uint32_t to = field(word, 0, 5);
-    uint32_t from = field(word, 5, 5);
+    uint32_t to = ms_field(word, 0, 5);
+    uint32_t from = ms_field(word, 5, 5);
     if ((word & 0xbf800000) == 0x91000000) { /* add and sub with a constant, and so mov */
-        int32_t added = (int32_t)(field(word, 10, 12) << 12 * field(word, 22, 1));
-        added = field(word, 30, 1) ? -added : added;
+        int32_t added = (int32_t)(ms_field(word, 10, 12) << 12 * ms_field(word, 22, 1));
+        added = ms_field(word, 30, 1) ? -added : added;
         if (to == SP) {
             ret->stack = from == SP          ? MS_STACK_GROWS
                          : from == MS_REG_FP ? MS_STACK_FROM_FP
@@ -100,10 +90,10 @@ static void describe_large_frame(struct ms_decoder *decoder, uint32_t word,
 {
     if (decoder->frame_size && (word & 0xbfffffff) == 0x8b2c63ff) { /* add or sub sp, sp, x12 */
         ret->stack = MS_STACK_GROWS;
-        ret->amount = field(word, 30, 1) ? decoder->frame_size : -decoder->frame_size;
+        ret->amount = ms_field(word, 30, 1) ? decoder->frame_size : -decoder->frame_size;
     } else if ((word & 0xffe0001f) == (0xd2800000 | FRAME_SIZE_REGISTER)) { /* mov x12, constant */
-        decoder->frame_size = (int32_t)field(word, 5, 16);
-    } else if (field(word, 0, 5) == FRAME_SIZE_REGISTER || ret->flow != MS_FLOW_GOES_ON) {
+        decoder->frame_size = (int32_t)ms_field(word, 5, 16);
+    } else if (ms_field(word, 0, 5) == FRAME_SIZE_REGISTER || ret->flow != MS_FLOW_GOES_ON) {
         decoder->frame_size = 0;
     }
 }

@@ -182,7 +182,7 @@ def test_vdso(system_python, start, hops):
     for stack in inside:
         assert in_order(["in_vdso", "spin_in_vdso", "clock_gettime"], names(stack[:-1]))
         # Some kernels keep the body in a function that has no symbol.
-        assert re.fullmatch(r"clock_gettime|\[vdso\]\+0x\w+", stack[-1].function)
+        assert re.fullmatch(r"(__kernel_)?clock_gettime|\[vdso\]\+0x\w+", stack[-1].function)
 
 
 def test_library_loaded_where_another_was(system_python, start, background, tmp_path):

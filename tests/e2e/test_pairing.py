@@ -1,7 +1,5 @@
 """Python frames sit under the native frame that runs them, in every sample."""
 
-import platform
-
 import pytest
 from harness import (
     GAP,
@@ -40,17 +38,10 @@ def has_one_activation_each(stack):
     return marks.removesuffix("E") == "EP" * marks.count("P")
 
 
-def is_lost_in_libffi(stack):
-    """On aarch64, libffi's unwind table is wrong at the end of a call."""
-    is_inside = platform.machine() == "aarch64" and "libffi" in (stack[-1].place or "")
-    return is_inside and GAP in names(stack)
-
-
 def record_loop(python, start, hops, *arguments):
     target = start(python, "call_loop.py", hops, *arguments)
     stacks = record(target, "--native-all", samples=SAMPLES, rate=6000)
     in_loop = {stack: count for stack, count in stacks.items() if "say" not in names(stack)}
-    in_loop = {stack: count for stack, count in in_loop.items() if not is_lost_in_libffi(stack)}
     assert [stack for stack in in_loop if not is_in_order(stack, target.facts)] == []
     assert any(landmarks(stack, target.facts) == target.facts for stack in in_loop)
     assert [stack for stack in in_loop if GAP in names(stack)] == []

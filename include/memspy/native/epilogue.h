@@ -1,6 +1,7 @@
 /*
  * Finds the caller of a function that is about to return, for unwind.c. On aarch64, GCC's tables
  * still go by the frame pointer after the epilogue has restored that, and so give a wrong caller.
+ * libffi's table is wrong at the end of a call too.
  */
 #pragma once
 
@@ -11,3 +12,7 @@
  * the epilogue on them, which makes them the caller's.
  */
 bool ms_leave_epilogue(struct ms_reader *code, struct ms_reader *stack, struct ms_regs *regs);
+/* The same for ffi_call_SYSV, if the row of its table that has @regs starts at @row and is its
+ * last. */
+bool ms_leave_libffi_call(struct ms_reader *code, struct ms_reader *stack, uint64_t row,
+                          struct ms_regs *regs);

@@ -1,6 +1,6 @@
 /*
- * Finds the caller of a frame in musl, which has no unwind tables, for unwind.c. The tables that it
- * derives instead are shared by all processes that have the same file.
+ * Finds the caller of a frame in musl or in aarch64's vDSO, which have no unwind tables, for
+ * unwind.c. The tables that it derives instead are shared by all processes that have the same file.
  */
 #pragma once
 

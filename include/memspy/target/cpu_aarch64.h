@@ -4,6 +4,7 @@
 #define MS_ARCH_NAME "aarch64"
 #define MS_ELF_MACHINE EM_AARCH64
 #define MS_RED_ZONE 0
+#define MS_HAS_LINK_REGISTER true
 #define MS_RETURN_ADDRESS_SIZE 0
 #define MS_SIGNS_RETURN_ADDRESSES true
 #define MS_WATCH_FIRES_EARLY true

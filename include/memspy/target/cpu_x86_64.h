@@ -5,6 +5,7 @@
 #define MS_ELF_MACHINE EM_X86_64
 /* Bytes below the stack pointer that a function may still be using. */
 #define MS_RED_ZONE 128
+#define MS_HAS_LINK_REGISTER false
 /* Bytes that a call instruction pushes. */
 #define MS_RETURN_ADDRESS_SIZE 8
 #define MS_SIGNS_RETURN_ADDRESSES false
