@@ -6,7 +6,8 @@
 #include <sys/ptrace.h>
 
 #define SYSCALL_INSTRUCTION_SIZE 2
-/* The kernel's own code for "restart, unless a handler runs first". */
+/* The kernel's own codes for "restart", and for "restart, unless a handler runs first". */
+#define ERESTARTSYS 512
 #define ERESTARTNOHAND 514
 /* The top of a frame: its return address, then the registers that it saved for its caller. */
 #define SAVE_AREA_SIZE 56
@@ -61,10 +62,16 @@ void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct 
         .known = (1U << MS_REG_COUNT) - 1,
         .thread_pointer = user.fs_base,
     };
+    /*
+     * To restart a call, the kernel moves rip back and puts the call's number in rax. A thread can
+     * stop again before it has left the kernel, and then that number is no result. rcx has the old
+     * rip.
+     */
+    bool is_rewound = user.rip + SYSCALL_INSTRUCTION_SIZE == user.rcx;
     *call = (struct ms_syscall){
         .number = (long)user.orig_rax < 0 ? MS_NO_SYSCALL : (long)user.orig_rax,
         .arguments = {user.rdi, user.rsi, user.rdx, user.r10, user.r8, user.r9},
-        .result = (long)user.rax,
+        .result = is_rewound ? -ERESTARTSYS : (long)user.rax,
     };
 }
 

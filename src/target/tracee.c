@@ -146,11 +146,26 @@ static bool run_to_signal_mask(struct ms_tracee *tracee, struct ms_stop *stop)
  * that cut the call, no other stop would follow, so an interrupt makes one for the repair. This
  * stop has also used up any interrupt that was pending.
  */
-static void pass_call_stop(const struct ms_tracee *tracee, const struct ms_syscall *call)
+static void pass_call_stop(const struct ms_tracee_shared *shared, struct ms_tracee *tracee,
+                           const struct ms_syscall *call)
 {
     if (tracee->request == MS_TRACEE_BY_INTERRUPT || ms_cut_call_is_likely(tracee->tid, call))
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
-    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
+    tracee->stops_at_calls = shared->needs_call_stops(shared, tracee);
+    ptrace(tracee->stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, NULL);
+}
+
+/*
+ * A thread that calls exec takes over the main thread's id, and the kernel does not report that
+ * one's end. A thread that is finishing a call runs no code, so it cannot have moved its stack
+ * pointer.
+ */
+static void forget_call_after_exec(struct ms_tracee *tracee, const struct ms_regs *regs)
+{
+    if (!tracee->is_finishing || regs->value[MS_REG_SP] == tracee->stop.regs.value[MS_REG_SP])
+        return;
+    tracee->is_finishing = false;
+    tracee->cut = (struct ms_cut_call){0};
 }
 
 bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, struct ms_stop *ret)
@@ -175,10 +190,11 @@ bool ms_tracee_poll(struct ms_tracee *tracee, struct ms_tracee_shared *shared, s
         ret->ended = tracee->ended = true;
         return true;
     }
+    forget_call_after_exec(tracee, &ret->regs);
     bool is_call_stop = info.si_status == SYSCALL_STOP;
     shared->call_stop_at = is_call_stop ? ms_now() : shared->call_stop_at;
     if (is_call_stop && tracee->stops_at_calls && !tracee->is_finishing) {
-        pass_call_stop(tracee, &ret->call);
+        pass_call_stop(shared, tracee, &ret->call);
         return false;
     }
     classify(shared, info.si_status, ret);

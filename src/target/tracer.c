@@ -27,6 +27,7 @@ struct ms_tracer *ms_tracer_create(struct ms_tracer_advisor *advisor)
     struct ms_tracer *tracer = ms_alloc(sizeof(*tracer));
     tracer->shared.advisor = advisor;
     tracer->shared.note_ignored_signal = ms_tracer_note_ignored_signal;
+    tracer->shared.needs_call_stops = ms_tracer_needs_call_stops;
     pthread_mutex_init(&tracer->held_lock, NULL);
     sem_init(&tracer->shift_ended, 0, 0);
     return tracer;
@@ -66,6 +67,11 @@ bool ms_tracer_poll(struct ms_tracer *tracer, pid_t tid, struct ms_stop *ret)
     *ret = (struct ms_stop){.tid = tid, .ended = true};
     bool has_news = !tracee || ms_tracee_poll(tracee, &tracer->shared, ret);
     tracer->wants_new_shift |= has_news && ret->ended;
+    /* If it has called exec instead, only a stop can show that the main thread's call is gone. */
+    const struct ms_tracee *main_thread =
+        tracee && tracee->ended ? ms_tracer_find(tracer, tracee->pid) : NULL;
+    if (main_thread && main_thread->is_finishing)
+        ptrace(PTRACE_INTERRUPT, main_thread->tid, NULL, NULL);
     /* No caller expects the stops of a guard. Resuming it leaves the list of tracees as it is. */
     if (has_news && !ret->ended && ms_tracee_is_only_guarded(tracee) && !ret->job_control &&
         !ret->new_thread) {
@@ -295,7 +301,7 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
      */
     bool steps =
         tracer->shared.advisor && !stop->job_control && ms_arch_has_pending_step(stop->tid);
-    tracee->stops_at_calls = !steps && tracee->is_guarded && ms_tracer_is_signalled(tracer, pid);
+    tracee->stops_at_calls = !steps && ms_tracer_needs_call_stops(&tracer->shared, tracee);
     int request = steps                    ? PTRACE_SINGLESTEP
                   : !stays                 ? PTRACE_DETACH
                   : tracee->stops_at_calls ? PTRACE_SYSCALL

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "memspy/base/thread.h"
 #include "memspy/target/tracer.h"
 #include "memspy/target/tracer_state.h"
 
@@ -56,6 +57,18 @@ static void reap_dead_threads(struct ms_tracer *tracer)
     pthread_mutex_unlock(&tracer->held_lock);
 }
 
+/* Returns once the shift has ended. */
+static void *supervise(void *argument)
+{
+    struct ms_tracer *tracer = argument;
+    for (;;) {
+        struct timespec deadline = ms_timespec(ms_now() + REAP_INTERVAL);
+        if (sem_clockwait(&tracer->shift_ended, CLOCK_MONOTONIC, &deadline) == 0)
+            return NULL;
+        reap_dead_threads(tracer);
+    }
+}
+
 /*
  * Cuts this thread's wake-up latency. From Linux 6.12, a thread that asks for short time slices is
  * scheduled sooner. Earlier kernels ignore the request.
@@ -80,6 +93,8 @@ static void request_short_time_slices(void)
 /* A thread that is still finishing a call must get its registers back before it is released. */
 static void abandon_calls(struct ms_tracer *tracer)
 {
+    if (!ms_tracer_is_finishing_call(tracer))
+        return;
     tracer->shared.abandons_calls = true;
     ms_vec_each(tracee, &tracer->held) {
         if (tracee->is_finishing && !tracee->ended)
@@ -89,11 +104,11 @@ static void abandon_calls(struct ms_tracer *tracer)
     for (ms_tracer_poll_all(tracer); ms_tracer_is_finishing_call(tracer) && ms_now() < deadline;
          ms_tracer_poll_all(tracer))
         ms_sleep(MS_POLL_INTERVAL);
+    tracer->shared.abandons_calls = false;
 }
 
-/* Releases each thread but the guards at its next stop, until none is finishing a call. Destroys
- * @tracer. */
-static void finish_late_calls(struct ms_tracer *tracer)
+/* Releases each thread but the guards at its next stop, until none is finishing a call. */
+static void serve_late_calls(struct ms_tracer *tracer)
 {
     while (ms_tracer_is_finishing_call(tracer) && !abandons_calls) {
         ms_tracer_wait(tracer, MS_NEVER);
@@ -104,10 +119,23 @@ static void finish_late_calls(struct ms_tracer *tracer)
             if (!tracee->ended && ms_tracer_poll(tracer, tracee->tid, &stop))
                 ms_tracer_resume(tracer, &stop);
         }
-        reap_dead_threads(tracer);
     }
+}
+
+/* Destroys @tracer. Releasing the guards can cut further calls, which are finished too. */
+static void finish_late_calls(struct ms_tracer *tracer)
+{
+    pthread_t supervisor;
+    bool has_supervisor = ms_thread_start(&supervisor, supervise, tracer) == 0;
+    do {
+        serve_late_calls(tracer);
+        abandon_calls(tracer);
+        ms_tracer_release_signalled(tracer);
+    } while (ms_tracer_is_finishing_call(tracer) && !abandons_calls);
     abandon_calls(tracer);
-    ms_tracer_release_signalled(tracer);
+    sem_post(&tracer->shift_ended);
+    if (has_supervisor)
+        pthread_join(supervisor, NULL);
     ms_tracer_destroy(tracer);
 }
 
@@ -181,12 +209,7 @@ int ms_tracer_run_shift(struct ms_tracer *tracer, bool (*shift)(void *), void *c
     if (failure)
         return ms_fail(err, MS_ERR_SYSTEM, "cannot start a thread: %s", strerror(failure));
 
-    for (;;) {
-        struct timespec deadline = ms_timespec(ms_now() + REAP_INTERVAL);
-        if (sem_clockwait(&tracer->shift_ended, CLOCK_MONOTONIC, &deadline) == 0)
-            break;
-        reap_dead_threads(tracer);
-    }
+    supervise(tracer);
     if (tracer->outlives_shift) {
         pthread_mutex_lock(&late_shifts_lock);
         ms_vec_push(&late_shifts, (struct late_shift){.thread = thread, .tid = tracer->shift_tid});

@@ -39,6 +39,13 @@ bool ms_tracer_is_signalled(const struct ms_tracer *tracer, pid_t pid)
     return time_since_signal(tracer, pid) < SIGNALLED_TIME;
 }
 
+bool ms_tracer_needs_call_stops(const struct ms_tracee_shared *shared,
+                                const struct ms_tracee *tracee)
+{
+    return tracee->is_guarded &&
+           ms_tracer_is_signalled((const struct ms_tracer *)shared, tracee->pid);
+}
+
 /*
  * In a paused process that gets ignored signals, no traced thread is left asleep. A signal could
  * wake it and then be taken by another, which would leave no stop at which to repair the call.

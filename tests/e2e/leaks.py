@@ -114,7 +114,7 @@ class Evidence:
         known = [each.levels[bucket] for each in self.readings if each.levels[bucket]]
         return max(known[-1] - known[0], 0) if known else 0
 
-    def is_enough(self, seconds):
+    def is_enough(self, seconds, mappings=2):
         """Whether the buckets with most of the growth are well sampled, at whichever lines.
 
         A count of all samples would not do, as nearly all of them can be of short-lived blocks.
@@ -123,7 +123,7 @@ class Evidence:
             bucket
             for (_, bucket), site in self.sites.items()
             # A list or a dict takes a new mapping only a few times.
-            if site.samples >= (2 if bucket == MAPPED else SAMPLES)
+            if site.samples >= (mappings if bucket == MAPPED else SAMPLES)
             and site.oldest_held > max(site.oldest_freed, WATCH_MICROSECONDS)
         }
         total = sum(map(self.growth, range(MAPPED + 1)))

@@ -24,14 +24,14 @@ OVERHEAD = 40
 def check_leak(background):
     """Records a set amount of evidence, and checks the one verdict against the target's truth."""
 
-    def check_leak(target, *options, overhead=OVERHEAD):
+    def check_leak(target, *options, overhead=OVERHEAD, **enough):
         totals = [(time.time(), target.ask())]
         limit = ["--max-overhead", overhead] if overhead else []
         recording = background("attach", target.pid, "--memory", "-o", CAPTURE, *limit, *options)
 
         def is_enough(evidence):
             totals.append((time.time(), target.ask()))
-            return evidence.is_enough(SECONDS)
+            return evidence.is_enough(SECONDS, **enough)
 
         (data,) = wait_for_evidence(recording, CAPTURE, is_enough)
         finish(recording, CAPTURE)
@@ -75,7 +75,8 @@ def check_leak(background):
     ],
 )
 def test_each_kind_of_leak(leaky, check_leak, kind):
-    assert "Not seen" not in check_leak(leaky(kind))
+    enough = {"mappings": 15} if kind == "mmap" else {}
+    assert "Not seen" not in check_leak(leaky(kind), **enough)
 
 
 def test_a_line_whose_addresses_another_maps_again_is_not_blamed(leaky, background):

@@ -18,9 +18,10 @@
 #define SIZE 200000
 #define SLEEPERS 3
 /* The child's own writes between the start of the flood and the end of the blocked call. */
-#define ROUNDS 300
+#define ROUNDS 200
 
 struct shared {
+    bool ends_by_exec;
     atomic_bool is_flooded;
     atomic_int sleepers[SLEEPERS];
     atomic_ulong rounds;
@@ -41,29 +42,42 @@ static void *wait_for_ever(void *tid)
     return NULL;
 }
 
-static void *drain(void *fd)
+static void *keep_writing(void *unused)
 {
-    static char received[SIZE];
-    while (read(*(int *)fd, received, sizeof(received)) > 0)
-        continue;
-    return NULL;
-}
-
-static void *write_then_unblock(void *unused)
-{
-    (void)unused;
     while (!shared->is_flooded)
         ms_sleep(MS_MILLISECOND);
-    for (; shared->rounds < ROUNDS; shared->rounds++)
+    for (;; shared->rounds++)
         shared->short_counts += write(flowing[1], bytes, SIZE) != SIZE;
-    return drain(&blocked[0]);
+    return unused;
+}
+
+/* Each write to that pipe is long, so that the writer is in one when it is released. */
+static void *drain_slowly(void *unused)
+{
+    static char received[SIZE];
+    while (read(flowing[0], received, sizeof(received)) > 0)
+        ms_sleep(200 * MS_MICROSECOND);
+    return unused;
+}
+
+static void *end_blocked_call(void *unused)
+{
+    static char received[SIZE];
+    while (shared->rounds < ROUNDS)
+        ms_sleep(MS_MILLISECOND);
+    if (shared->ends_by_exec)
+        execl("/bin/sh", "sh", "-c", "exit 7", NULL);
+    while (read(blocked[0], received, sizeof(received)) > 0)
+        continue;
+    return unused;
 }
 
 static void run_child(void)
 {
     pthread_t thread;
-    pthread_create(&thread, NULL, drain, &flowing[0]);
-    pthread_create(&thread, NULL, write_then_unblock, NULL);
+    pthread_create(&thread, NULL, drain_slowly, NULL);
+    pthread_create(&thread, NULL, keep_writing, NULL);
+    pthread_create(&thread, NULL, end_blocked_call, NULL);
     for (int i = 0; i < SLEEPERS; i++)
         pthread_create(&thread, NULL, wait_for_ever, &shared->sleepers[i]);
     shared->short_counts += write(blocked[1], bytes, SIZE) != SIZE;
@@ -117,13 +131,14 @@ static bool cut_and_flood(void *context)
     return false;
 }
 
-static void play(bool ends_shift)
+static struct scene begin(bool ends_shift, bool ends_by_exec)
 {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &signals, NULL);
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+    shared->ends_by_exec = ends_by_exec;
     ck_assert(pipe(blocked) == 0 && pipe(flowing) == 0);
     struct scene scene = {.child = fork(), .ends_shift = ends_shift};
     if (!scene.child)
@@ -140,7 +155,15 @@ static void play(bool ends_shift)
     scene.tracer = ms_tracer_create(NULL);
     ck_assert_int_eq(ms_tracer_run_shift(scene.tracer, cut_and_flood, &scene, &err), 0);
     ms_tracer_destroy(scene.tracer);
-    while (ms_tracer_has_late_calls() || !shared->is_written)
+    while (ms_tracer_has_late_calls())
+        ms_sleep(MS_MILLISECOND);
+    return scene;
+}
+
+static void play(bool ends_shift)
+{
+    struct scene scene = begin(ends_shift, false);
+    for (unsigned long rounds = shared->rounds; !shared->is_written || shared->rounds == rounds;)
         ms_sleep(MS_MILLISECOND);
     struct ms_status status;
     ck_assert_int_eq(ms_status_read(shared->sleepers[0], &status), 0);
@@ -164,8 +187,20 @@ START_TEST(nor_does_one_that_outlasts_its_shift)
 }
 END_TEST
 
+START_TEST(a_guard_may_exec_meanwhile)
+{
+    for (int ends_shift = 0; ends_shift < 2; ends_shift++) {
+        int status;
+        struct scene scene = begin(ends_shift, true);
+        ck_assert_int_eq(waitpid(scene.child, &status, 0), scene.child);
+        waitpid(scene.sender, NULL, 0);
+        ck_assert_int_eq(status, W_EXITCODE(7, 0));
+    }
+}
+END_TEST
+
 Suite *guards_suite(void)
 {
     return SUITE_OF("guards", a_long_cut_call_harms_no_other_thread,
-                    nor_does_one_that_outlasts_its_shift);
+                    nor_does_one_that_outlasts_its_shift, a_guard_may_exec_meanwhile);
 }

@@ -1,11 +1,27 @@
 /* Decodes instructions that the assembler gave, for the CPU that memspy is built for. */
 #include "memory.h"
+#include <sys/syscall.h>
+
 #include "memspy/native/epilogue.h"
 #include "memspy/native/signing_marks.h"
 #include "memspy/target/arch.h"
 #include "suites.h"
 
 #ifdef __x86_64__
+START_TEST(the_number_of_a_call_that_is_to_restart_is_not_its_result)
+{
+    struct ms_regs regs;
+    struct ms_syscall call;
+    struct user_regs_struct user = {
+        .orig_rax = SYS_write, .rax = SYS_write, .rip = 0x1002, .rcx = 0x1002};
+    ms_arch_decode_registers(&user, &regs, &call);
+    ck_assert_int_eq(call.result, 1);
+    user.rip = 0x1000;
+    ms_arch_decode_registers(&user, &regs, &call);
+    ck_assert(ms_syscall_was_blocked(&call));
+}
+END_TEST
+
 START_TEST(a_sample_just_after_a_string_instruction_is_its_own)
 {
     struct memory *memory = fresh_memory();
@@ -29,7 +45,9 @@ START_TEST(calls_are_followed_through_the_linkage_table)
     ck_assert_uint_eq(ms_arch_call_target(&memory->reader, PAGE(5)), 0);
 }
 END_TEST
-#define CPU_TESTS a_sample_just_after_a_string_instruction_is_its_own
+#define CPU_TESTS                                              \
+    the_number_of_a_call_that_is_to_restart_is_not_its_result, \
+        a_sample_just_after_a_string_instruction_is_its_own
 #else
 static void poke_code(struct memory *memory, uint64_t address, const uint32_t *code, size_t count)
 {

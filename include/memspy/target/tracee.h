@@ -41,6 +41,9 @@ struct ms_tracee_shared {
     struct ms_stop_clocks clocks;
     /* Called while @taker, which has taken such a signal, is still stopped. */
     void (*note_ignored_signal)(struct ms_tracee_shared *shared, const struct ms_tracee *taker);
+    /* Whether a guard still has to stop at its calls. */
+    bool (*needs_call_stops)(const struct ms_tracee_shared *shared,
+                             const struct ms_tracee *guarded);
     uint64_t call_stop_at; /* when a thread last stopped in a system call */
     bool abandons_calls;   /* a call that is being finished has to end at its next stop */
 };

@@ -52,3 +52,5 @@ bool ms_tracer_is_signalled(const struct ms_tracer *tracer, pid_t pid);
 void ms_tracer_note_ignored_signal(struct ms_tracee_shared *shared, const struct ms_tracee *taker);
 /* Guards the threads of the process whose signal was just noted, if they need it. */
 void ms_tracer_add_guards(struct ms_tracer *tracer);
+bool ms_tracer_needs_call_stops(const struct ms_tracee_shared *shared,
+                                const struct ms_tracee *tracee);
