@@ -235,7 +235,14 @@ static bool is_chance(const struct ms_size_history *sums, const struct ms_proces
 static void judge_turnover(const struct ms_profile *profile, struct ms_account *account,
                            struct ms_growth lasting, uint64_t end)
 {
-    const struct ms_size_history *sums = &profile->size_table.sums;
+    /* The first sums lack the processes that were still to be read. */
+    struct ms_size_history whole = profile->size_table.sums;
+    const struct ms_size_history *sums = &whole;
+    uint64_t read_at = 0;
+    ms_vec_each(process, &account->processes)
+        read_at = process->is_late ? read_at : MS_MAX(read_at, process->start);
+    for (; whole.sizes.count > 1 && whole.sizes.items[0].date < read_at; whole.sizes.count--)
+        whole.sizes.items++;
     struct ms_process_account all = {.start = sums->sizes.items[0].date};
     all.end = MS_MAX(all.start, end);
     judge_history(sums, &all);
@@ -291,13 +298,13 @@ void ms_account_compute(const struct ms_profile *profile, struct ms_account *ret
     ms_vec_each(account, &ret->processes) {
         uint64_t ended_at =
             ms_size_table_end_of(&profile->size_table, (uint32_t)(account - ret->processes.items));
-        bool is_late = account->start > start + ms_edge_time(ret->duration);
+        account->is_late = account->start > start + ms_edge_time(ret->duration);
         account->is_present =
             account->start && account->start <= end && (!ended_at || ended_at >= end);
-        has_turnover |= account->start && (is_late || !account->is_present);
+        has_turnover |= account->start && (account->is_late || !account->is_present);
         if (account->is_present)
             add_growth(&ret->growth, &account->growth);
-        if (account->is_present && !is_late)
+        if (account->is_present && !account->is_late)
             add_growth(&lasting, &account->growth);
     }
     ret->of_present = ret->growth.bytes;

@@ -243,11 +243,13 @@ static void add_to_views(const struct ms_profile *profile, struct ms_leak_estima
 static void judge(const struct ms_profile *profile, struct ms_leak_estimate *estimate)
 {
     const struct ms_stats *stats = &profile->recording.stats;
+    /* A process that has only taken another's place fills its heap without any leak. */
+    bool has_replacements = estimate->account.growth.bytes < estimate->account.of_present / 2;
+    double in_use = has_replacements ? estimate->lasting_in_use : estimate->in_use;
+    const double *thirds =
+        has_replacements ? estimate->lasting_in_use_thirds : estimate->in_use_thirds;
     estimate->course = MS_MAX(estimate->account.growth.course,
-                              estimate->in_use && estimate->account.growth.bytes >=
-                                                      estimate->account.of_present / 2
-                                  ? ms_course_of(estimate->in_use, estimate->in_use_thirds)
-                                  : MS_COURSE_FLAT);
+                              in_use ? ms_course_of(in_use, thirds) : MS_COURSE_FLAT);
     bool is_whole = !stats->unread_processes && !stats->has_python_children;
     if (estimate->account.duration < 2 * estimate->young)
         estimate->verdict = MS_VERDICT_UNKNOWN;

@@ -115,6 +115,11 @@ char *ms_verdict_headline(const struct ms_leak_estimate *estimate)
         return ms_strdup("Too soon to tell: growth is judged over a second or more.");
     if (estimate->course == MS_COURSE_FLAT)
         return flat_headline(estimate);
+    if (!estimate->is_hidden && growth->course == MS_COURSE_FLAT && estimate->lasting_in_use)
+        return ms_format("Memory in use grew by %s in %s, in the processes that ran throughout. "
+                         "Others started and ended, and together they went from %s to %s.",
+                         ms_amount_text(estimate->lasting_in_use).text, duration.text, first.text,
+                         last.text);
     double bytes = estimate->is_hidden ? estimate->in_use : growth->bytes;
     struct ms_size_text amount = ms_amount_text(bytes);
     struct ms_size_text rate = ms_amount_text(bytes / ms_seconds(account->duration));

@@ -221,3 +221,35 @@ def test_floors_that_rise_by_less_than_they_swing_are_no_growth_in_a_flat_proces
         return {RESIDENT: 50 * MIB, SMALL: floor + MIB * (int(time) % 2)}
 
     assert "No leak seen" in verdict(story(levels))
+
+
+def tree_with_a_replaced_worker(levels):
+    """The first process lasts. The second is read a little later, and gives way to a third."""
+    capture = Capture(memory=True)
+    for pid in 100, 101, 102:
+        capture.thread(tid=pid, process=capture.process(pid) if pid > 100 else 0)
+    for tenth in range(201):
+        time = tenth / 10
+        capture.allocator_stats(time, levels(time))
+        capture.resident(time, 30)
+        if time < 10:
+            capture.resident(time + 0.02, 50, process=1)
+        elif time == 10:
+            capture.resident(time, 0, process=1)
+            capture.resident(time, 20, process=2)
+        else:
+            capture.resident(time, 40, process=2)
+    return capture.save(Path("tree.mspy"), 20.1)
+
+
+def test_a_tree_starts_at_the_size_of_all_its_processes():
+    capture = tree_with_a_replaced_worker(lambda time: {RESIDENT: 30 * MIB})
+    assert "did not grow in 20.10 s: they went from 80.0 MiB to 70.0 MiB" in verdict(capture)
+
+
+def test_a_replaced_worker_does_not_hide_growth_into_free_space():
+    capture = tree_with_a_replaced_worker(lambda time: {RESIDENT: 30 * MIB, SMALL: time * MIB / 10})
+    assert "in the processes that ran throughout" in verdict(capture)
+    assert (
+        json.loads(memspy("report", capture, "-f", "json").stdout)["memory"]["verdict"] == "growing"
+    )

@@ -29,6 +29,7 @@ struct ms_process_account {
     uint64_t start;  /* dates; 0 if it has no sizes */
     uint64_t end;    /* before it shut down */
     bool is_judged;  /* it was read for long enough */
+    bool is_late;    /* it started after the recording did */
     bool is_present; /* at the end of the recording */
     struct ms_growth growth;
     double copied; /* this and the next are parts of the growth */

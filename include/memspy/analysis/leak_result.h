@@ -82,8 +82,10 @@ struct ms_leak_estimate {
 
     /* The members below cover the processes that are present at the end. */
     struct ms_trend trends[MS_LEVEL_COUNT];
-    double in_use;                     /* the growth of all buckets, where it is enough to judge */
-    double in_use_thirds[3];           /* the part of that in each third of the time */
+    double in_use;           /* the growth of all buckets, where it is enough to judge */
+    double in_use_thirds[3]; /* the part of that in each third of the time */
+    double lasting_in_use;   /* the same two, for the processes that ran throughout */
+    double lasting_in_use_thirds[3];
     double unclaimed[MS_BUCKET_COUNT]; /* the part of in_use that no sample stands for */
     double in_other_threads;           /* held by threads that were not asked for */
     unsigned blind_spots;
