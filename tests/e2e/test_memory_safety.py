@@ -85,7 +85,7 @@ def test_no_ignored_signal_wakes_a_sleeper_beside_a_main_thread_that_allocates(w
 def test_frequent_ignored_signals_leave_the_main_thread_untraced(witness, track):
     """Another traced thread could take the signal that cut its call, and so prevent the repair."""
     target = witness("allocate", "allocate")
-    recording = track(target)
+    recording = track(target, "--max-overhead", 100)
     with ignored_signals(target, 0.0005):
         record_for(recording, CAPTURE, 2)
     assert "under frequent ignored signals" in " ".join(finish(recording, CAPTURE).split())

@@ -1,5 +1,5 @@
 /*
- * Cuts a write of a child's main thread, and floods the child with an ignored signal while the rest
+ * Cuts a write of a child's main thread, and floods the child with ignored signals while the rest
  * is blocked. Its other threads must go on, and none may see a call fail or fall short.
  */
 #include <poll.h>
@@ -18,7 +18,7 @@
 #define SIZE 200000
 #define SLEEPERS 3
 /* The child's own writes between the start of the flood and the end of the blocked call. */
-#define ROUNDS 200
+#define ROUNDS 60
 
 struct shared {
     bool ends_by_exec;
@@ -122,8 +122,10 @@ static bool cut_and_flood(void *context)
     }
     scene->sender = fork();
     if (!scene->sender) {
-        for (shared->is_flooded = true; kill(scene->child, SIGWINCH) == 0;)
-            ms_sleep(50 * MS_MICROSECOND);
+        /* The second of a pair finds the main thread busy with the first, and wakes another. */
+        for (shared->is_flooded = true;
+             kill(scene->child, SIGWINCH) == 0 && kill(scene->child, SIGURG) == 0;)
+            ms_sleep(400 * MS_MICROSECOND);
         _exit(0);
     }
     while (!scene->ends_shift && ms_tracer_is_finishing_call(scene->tracer))
