@@ -76,6 +76,12 @@ char *ms_escape_invalid(const char *text)
     return escape(text, false, "");
 }
 
+char *ms_shorten(const char *text, size_t length)
+{
+    return text && strlen(text) > length ? ms_format("%.*s...", (int)length, text)
+                                         : ms_strdup(text);
+}
+
 void ms_put_escaped(FILE *out, const char *text, const char *also)
 {
     ms_autofree char *escaped = ms_escape(text, also);

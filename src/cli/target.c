@@ -177,9 +177,10 @@ static bool check_matches(const struct ms_survey *survey, ms_process_list *list,
             if (row->process->kind == MS_SURVEYED_PYTHON)
                 return true;
         }
-        ms_say("memspy: port %u belongs to process %d (%.*s), which is not Python; `memspy ps` "
+        ms_autofree char *command = ms_shorten(list->items->process->command, QUOTE_MAX);
+        ms_say("memspy: port %u belongs to process %d (%s), which is not Python; `memspy ps` "
                "lists Python's ports",
-               port, list->items->process->pid, QUOTE_MAX, list->items->process->command);
+               port, list->items->process->pid, command);
     }
     return false;
 }
@@ -211,13 +212,15 @@ static int choose(const struct ms_survey *survey, struct ms_options *options)
         const struct ms_surveyed *root = list.items->process;
         bool is_tree = list.count > 1 || has_forks(survey, root->pid);
         ms_target_set(options, root->pid, is_tree);
-        ms_say("%s is process %d (%.*s)%s.", target, root->pid, QUOTE_MAX, root->command,
+        ms_autofree char *command = ms_shorten(root->command, QUOTE_MAX);
+        ms_say("%s is process %d (%s)%s.", target, root->pid, command,
                is_tree && options->command != MS_FOR_DOCTOR ? " and its descendants" : "");
     }
     ms_vec_each(process, &survey->processes) {
+        ms_autofree char *command = ms_shorten(process->command, QUOTE_MAX);
         if (!process->has_answered && !process->match)
-            ms_say("Process %d (%.*s) gave no answer within a second, and may match too.",
-                   process->pid, QUOTE_MAX, process->command);
+            ms_say("Process %d (%s) gave no answer within a second, and may match too.",
+                   process->pid, command);
     }
     ms_vec_free(&list);
     return is_found ? MS_EXIT_DONE : MS_EXIT_FAILED;

@@ -291,6 +291,11 @@ static void write_chains(FILE *out, const struct ms_heap_report *report)
         fputs("They are parts of other objects, and have no chains of their own.\n", out);
         return;
     }
+    uint64_t in_chains = 0;
+    ms_vec_each(index, &report->chains)
+        in_chains += snapshot->chains.items[*index].bytes;
+    if (in_chains > type->bytes)
+        fputs("The rows include the other blocks that those objects point at.\n", out);
     fprintf(out, "\n%10s  %13s  SHORTEST CHAIN FROM A ROOT\n", "BYTES", "COUNT");
     for (size_t i = 0; i < MS_MIN(report->chains.count, report->rows); i++) {
         const struct ms_chain *chain = &snapshot->chains.items[report->chains.items[i]];

@@ -179,7 +179,7 @@ static void write_process(FILE *out, const struct ms_leak_estimate *estimate, ui
     const struct ms_profile *profile = estimate->profile;
     const struct ms_process_account *account = &estimate->account.processes.items[index];
     struct ms_profiled_process process = profile->processes.items[index];
-    ms_autofree char *command = ms_strndup(process.command, COMMAND_LENGTH_MAX);
+    ms_autofree char *command = ms_shorten(process.command, COMMAND_LENGTH_MAX);
     process.command = command;
     ms_autofree char *name = ms_process_text(&process);
     fprintf(out, "%10s  %10s  %s",

@@ -20,6 +20,8 @@ size_t ms_utf8_decode(const char *text, uint32_t *code_point);
 char *ms_escape(const char *text, const char *also);
 /* Escapes only invalid UTF-8, for formats that have their own quoting. */
 char *ms_escape_invalid(const char *text);
+/* Returns a copy of @text, cut with "..." after @length bytes. NULL gives NULL. */
+char *ms_shorten(const char *text, size_t length);
 void ms_put_escaped(FILE *out, const char *text, const char *also);
 
 /* A FILE whose output is collected in a string. */
