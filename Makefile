@@ -1,6 +1,6 @@
 # `make` gives build/memspy. BUILD picks another folder, SANITIZE adds -fsanitize, V=1 shows commands.
 # CROSS=aarch64 builds for that CPU, in build/aarch64.
-VERSION := 0.1.0
+VERSION := 0.2.0
 ifdef CROSS
 include packaging/cross.mk
 endif

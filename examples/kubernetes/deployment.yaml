@@ -20,7 +20,7 @@ spec:
           image: your-application
         - name: memspy
           # From `make image`. Push it to a registry that the cluster can reach.
-          image: memspy:0.1.0
+          image: memspy:0.2.0
           # memspy waits for the application and ends with it. Kubernetes then starts it again.
           args:
             - attach
