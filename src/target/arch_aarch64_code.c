@@ -53,7 +53,8 @@ static uint64_t follow(struct addresses *addresses, uint32_t instruction, uint64
     uint64_t base = addresses->held[ms_field(instruction, 5, 5)];
     uint64_t offset = ms_field(instruction, 10, 12);
     if (is_adrp(instruction)) {
-        uint64_t pages = ms_signed_field(instruction, 5, 19) * 4 + ms_field(instruction, 29, 2);
+        uint64_t pages =
+            (uint64_t)ms_signed_field(instruction, 5, 19) * 4 + ms_field(instruction, 29, 2);
         addresses->held[result] = (address / MS_PAGE_SIZE + pages) * MS_PAGE_SIZE;
     } else if (is_add(instruction)) {
         addresses->held[result] = base ? base + offset : 0;
@@ -100,8 +101,9 @@ uint64_t ms_arch_call_target(struct ms_reader *reader, uint64_t return_address)
         return 0;
     uint32_t call = code[CALL_SETUP_LENGTH];
     if (is_bl(call))
-        return through_linkage_table(reader, return_address + (ms_signed_field(call, 0, 26) - 1) *
-                                                                  MS_INSTRUCTION_SIZE);
+        return through_linkage_table(reader,
+                                     return_address + ((uint64_t)ms_signed_field(call, 0, 26) - 1) *
+                                                          MS_INSTRUCTION_SIZE);
     if (matches(call, 0xfffffc1f, 0xd63f0000)) /* blr */
         return loaded_word(reader, code, CALL_SETUP_LENGTH, start, ms_field(call, 5, 5));
     return 0;
@@ -138,7 +140,8 @@ bool ms_arch_jumps_into(const uint8_t *code, size_t size, uint64_t address, uint
     for (size_t at = 0; at + MS_INSTRUCTION_SIZE <= size; at += MS_INSTRUCTION_SIZE) {
         /* Only b: no conditional branch reaches far enough for another section. */
         uint32_t instruction = instruction_in(code + at);
-        uint64_t target = address + at + ms_signed_field(instruction, 0, 26) * MS_INSTRUCTION_SIZE;
+        uint64_t target =
+            address + at + (uint64_t)ms_signed_field(instruction, 0, 26) * MS_INSTRUCTION_SIZE;
         if (matches(instruction, 0xfc000000, 0x14000000) && target >= start && target < end)
             return true;
     }

@@ -8,8 +8,8 @@ static inline uint32_t ms_field(uint32_t instruction, unsigned low, unsigned wid
     return instruction >> low & ((1U << width) - 1);
 }
 
-static inline int64_t ms_signed_field(uint32_t instruction, unsigned low, unsigned width)
+static inline int32_t ms_signed_field(uint32_t instruction, unsigned low, unsigned width)
 {
-    int64_t sign = INT64_C(1) << (width - 1);
-    return (ms_field(instruction, low, width) ^ sign) - sign;
+    int32_t sign = 1 << (width - 1);
+    return ((int32_t)ms_field(instruction, low, width) ^ sign) - sign;
 }
