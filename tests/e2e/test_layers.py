@@ -55,7 +55,8 @@ def module_of(path):
     own = HEADERS / path.parent.name / f"{path.stem}.h"
     defined = re.findall(r"^(?!static)\w[^(\n]*\b(ms_\w+)\(", path.read_text(), re.MULTILINE)
     candidates = sorted(all_includes(path)) if defined and not own.exists() else []
-    declaring = [each for each in candidates if re.search(rf"\b{defined[0]}\(", each.read_text())]
+    declaration = rf"^\w[^(\n]*\b({'|'.join(defined)})\("
+    declaring = [each for each in candidates if re.search(declaration, each.read_text(), re.M)]
     return name_of([*declaring, path][0].with_suffix(""))
 
 
