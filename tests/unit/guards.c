@@ -2,6 +2,7 @@
  * Cuts a write of a child's main thread, and floods the child with ignored signals while the rest
  * is blocked. Its other threads must go on, and none may see a call fail or fall short.
  */
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -142,6 +143,9 @@ static struct scene begin(bool ends_shift, bool ends_by_exec)
     shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
     shared->ends_by_exec = ends_by_exec;
     ck_assert(pipe(blocked) == 0 && pipe(flowing) == 0);
+    /* Where pages are large, a pipe would hold a whole write. */
+    fcntl(blocked[1], F_SETPIPE_SZ, 1 << 16);
+    fcntl(flowing[1], F_SETPIPE_SZ, 1 << 16);
     struct scene scene = {.child = fork(), .ends_shift = ends_shift};
     if (!scene.child)
         run_child();
