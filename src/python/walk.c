@@ -157,10 +157,33 @@ static int anchor_by_cframes(const struct ms_python_stack *stack, struct ms_obje
     return 0;
 }
 
-/* From 3.13 the entry frame itself is on the C stack. */
-static int anchor_by_entry_frames(struct ms_python_stack *stack, struct chain chain,
-                                  struct ms_error *err)
+/*
+ * A compiler may make a new frame current before it fills in the entry frame under it, which until
+ * then has whatever the C stack had. An entry frame has None for its code. That is recognised by an
+ * older entry frame, or else, at the price of two more reads, as an object with only a header.
+ */
+static bool is_entry_filled_in(struct ms_objects objects, struct chain chain)
 {
+    const struct ms_layout *layout = objects.layout;
+    if (chain.count < 2 || !chain.frames[1].is_entry)
+        return true;
+    uint64_t none = chain.frames[1].code_address;
+    for (size_t i = 3; none && i < chain.count; i++) {
+        if (chain.frames[i].is_entry)
+            return chain.frames[i].code_address == none;
+    }
+    uint64_t type = ms_object_field(objects, none, layout->object_type);
+    return ms_object_field(objects, type, layout->type_basic_size) ==
+           (uint64_t)layout->object_type + sizeof(type);
+}
+
+/* From 3.13 the entry frame itself is on the C stack. */
+static int anchor_by_entry_frames(struct ms_python_stack *stack, struct ms_objects objects,
+                                  struct chain chain, struct ms_error *err)
+{
+    if (!is_entry_filled_in(objects, chain))
+        return ms_fail(err, MS_ERR_TORN, "the activation at 0x%" PRIx64 " is not set up yet",
+                       chain.frames[1].address);
     size_t first = 0;
     for (size_t i = 0; i < chain.count; i++) {
         if (!chain.frames[i].is_entry)
@@ -202,7 +225,7 @@ int ms_python_stack_walk(struct ms_python_stack *stack, struct ms_objects object
     if (ms_has(layout->cframe_frame))
         return anchor_by_cframes(stack, objects, chain, root, err);
     if (ms_has(layout->owner_entry))
-        return anchor_by_entry_frames(stack, chain, err);
+        return anchor_by_entry_frames(stack, objects, chain, err);
     anchor_by_order(stack, chain);
     return 0;
 }

@@ -21,7 +21,7 @@ static void link_frame(struct memory *memory, const struct ms_layout *layout, ui
     set(memory, cframe, layout->cframe_frame, frame);
     set(memory, cframe, layout->cframe_previous, previous_cframe);
     if (ms_has(layout->owner_entry)) {
-        uint64_t shim = cframe + 0x40;
+        uint64_t shim = cframe + SHIM_OFFSET;
         set(memory, frame, layout->frame_previous, shim);
         set(memory, shim, layout->frame_previous, previous);
         set(memory, shim, layout->frame_owner, (uint64_t)layout->owner_entry);

@@ -12,6 +12,7 @@
 #define PTHREAD 0x7000
 #define INNER_CFRAME AT(0x1000)
 #define OUTER_CFRAME AT(0x1200)
+#define SHIM_OFFSET 0x40 /* from its cframe */
 #define INNER_FRAME AT(0x2100)
 #define OUTER_FRAME AT(0x2000)
 #define CODE AT(0x3000)

@@ -54,6 +54,40 @@ START_TEST(torn_chains_are_noticed)
 }
 END_TEST
 
+/* From 3.13 there are no cframes, and the state names the newest frame. */
+START_TEST(an_entry_frame_that_is_not_filled_in_is_noticed)
+{
+    const uint64_t none = AT(0x4800), none_type = AT(0x4900);
+    const uint64_t inner = INNER_CFRAME + SHIM_OFFSET, outer = OUTER_CFRAME + SHIM_OFFSET;
+    const struct {
+        uint64_t code, previous;
+        int frames;
+    } cases[] = {{none, OUTER_FRAME, 4},  {none, 0, 2},  {0, 0, -1}, {NAME, 0, -1},
+                 {NAME, OUTER_FRAME, -1}, {0, outer, -1}};
+    memory = fresh_memory();
+    layout = build_interpreter(memory, 12).layout;
+    layout.state_frame = layout.state_cframe;
+    layout.state_cframe = layout.cframe_frame = MS_ABSENT;
+    struct ms_objects objects = {&memory->reader, &layout};
+    poke(memory, STATE + layout.state_frame, INNER_FRAME);
+    poke(memory, none + layout.object_type, none_type);
+    poke(memory, none_type + layout.type_basic_size, 16);
+    poke(memory, outer + layout.frame_code, none);
+    for (size_t i = 0; i < MS_COUNT(cases); i++) {
+        struct ms_python_stack stack = {0};
+        struct ms_record state;
+        struct ms_error err;
+        poke(memory, inner + layout.frame_code, cases[i].code);
+        poke(memory, inner + layout.frame_previous, cases[i].previous);
+        ck_assert_int_eq(ms_record_read(objects.reader, STATE, layout.state_frame, &state, &err),
+                         0);
+        int result = ms_python_stack_walk(&stack, objects, STATE, &state, &err);
+        ck_assert_int_eq(result ?: (int)stack.frames.count, cases[i].frames);
+        ms_python_stack_free(&stack);
+    }
+}
+END_TEST
+
 /* The name that a sample would report, or NULL if it would be taken again. */
 static const char *sample_name(struct ms_code_cache *cache, struct ms_objects objects,
                                uint64_t epoch)
@@ -145,6 +179,7 @@ END_TEST
 Suite *python_suite(void)
 {
     return SUITE_OF("python", torn_chains_are_noticed,
+                    an_entry_frame_that_is_not_filled_in_is_noticed,
                     a_reused_code_address_never_gives_the_old_name, line_tables_are_decoded,
                     code_is_not_read_again_within_an_epoch, versions_are_read_from_text);
 }
