@@ -15,6 +15,11 @@
  * and then mapped again at the same address, perhaps by another line.
  */
 #define TOUCHED_TO_GROWTH_MAX 2
+/*
+ * Small blocks are much of the growth from this share. It is under a half, since their pages and a
+ * new worker's own add to the kernel's figure before they show as in use.
+ */
+#define SMALL_SHARE_MIN 0.25
 /* In bytes. Reading a process brings in fewer pages of files than this, and they are no finding. */
 #define FILES_MIN (2 << 20)
 
@@ -23,24 +28,31 @@ struct divider {
     struct ms_leak_estimate *estimate;
     MS_VEC(struct ms_tallies) held; /* by process */
     MS_VEC(ms_ids) rows;            /* by process: indexes into the page table */
-    struct ms_map freeing_lines;    /* by frame: 1 if it was seen to free all its blocks */
+    struct ms_map lines;            /* by frame: bits of enum evidence */
+    struct ms_map sampled_threads;  /* those in which a breakpoint has seen an allocation */
 };
 
-/* Whether the growth that no line holds is mostly in the small blocks that breakpoints can watch.
+/* What the sampled allocations of a line show. */
+enum evidence {
+    HAS_GROWING_SIZE = 1, /* a block of a size that grew, or a large one */
+    HAS_FREED = 2,        /* the watched small blocks of a site were all freed */
+    MAY_KEEP = 4,         /* those of a site were not, or are large */
+};
+
+/* Whether much of the growth that no line holds is in the small blocks that breakpoints can watch.
  */
 static bool is_in_small_blocks(const struct ms_leak_estimate *estimate)
 {
     double small = 0;
     for (unsigned bucket = 0; bucket < MS_BUCKET_LARGE; bucket++)
         small += estimate->unclaimed[bucket];
-    return small >= (estimate->account.of_present - (double)estimate->held.weight) / 2;
+    return small >=
+           (estimate->account.of_present - (double)estimate->held.weight) * SMALL_SHARE_MIN;
 }
 
-/*
- * A line that frees all its small blocks touches their pages only for whoever keeps them later. It
- * may still leak in another allocator, or replace one large block with a larger one.
+/* Only growth in small blocks gets evidence. Other growth may be in an allocator that is not read.
  */
-static void find_freeing_lines(struct divider *divider)
+static void gather_evidence(struct divider *divider)
 {
     const struct ms_alloc_table *table = &divider->profile->alloc_table;
     if (!is_in_small_blocks(divider->estimate))
@@ -48,14 +60,31 @@ static void find_freeing_lines(struct divider *divider)
     ms_autofree struct ms_survival *survivals = ms_survival_estimate(divider->profile);
     for (size_t i = 0; i < table->sites.count; i++) {
         const struct ms_alloc_table_site *site = &table->sites.items[i];
-        if (!site->lives)
-            continue;
-        uint32_t frame = ms_line_to_blame(divider->profile, site->stack);
-        bool is_new = !ms_map_find(&divider->freeing_lines, frame);
-        struct ms_map_entry *entry = ms_map_put(&divider->freeing_lines, frame);
-        entry->number =
-            (is_new || entry->number) && survivals[i].share == 0 && site->bucket < MS_BUCKET_LARGE;
+        struct ms_map_entry *line =
+            ms_map_put(&divider->lines, ms_line_to_blame(divider->profile, site->stack));
+        bool is_large = site->bucket >= MS_BUCKET_LARGE;
+        if (is_large || divider->estimate->unclaimed[site->bucket] > 0)
+            line->number |= HAS_GROWING_SIZE;
+        if (site->lives)
+            line->number |= is_large || survivals[i].share > 0 ? MAY_KEEP : HAS_FREED;
     }
+    ms_vec_each(row, &table->rows)
+        ms_map_put(&divider->sampled_threads, row->thread);
+}
+
+/*
+ * Small blocks share pages, so a temporary, such as a server's buffer for recv, often touches one
+ * first for whoever keeps it later. In a thread that breakpoints see, a first touch therefore
+ * counts only for a line that allocates a size that grew, and is not seen to free it all.
+ */
+static bool touches_for_others(const struct divider *divider, const struct ms_tally *pages)
+{
+    const struct ms_map_entry *line =
+        ms_map_find(&divider->lines, ms_line_to_blame(divider->profile, pages->stack));
+    uint64_t evidence = line ? line->number : 0;
+    return (evidence & (HAS_FREED | MAY_KEEP)) == HAS_FREED ||
+           (!(evidence & HAS_GROWING_SIZE) &&
+            ms_map_find(&divider->sampled_threads, pages->thread));
 }
 
 enum pages_wanted {
@@ -102,12 +131,10 @@ static void subtract_held(const struct divider *divider, uint32_t process, struc
     ms_map_free(&held);
 }
 
-static void subtract_freeing(const struct divider *divider, struct ms_tallies *pages)
+static void subtract_temporaries(const struct divider *divider, struct ms_tallies *pages)
 {
     ms_vec_each(tally, pages) {
-        const struct ms_map_entry *entry =
-            ms_map_find(&divider->freeing_lines, ms_line_to_blame(divider->profile, tally->stack));
-        if (entry && entry->number) {
+        if (touches_for_others(divider, tally)) {
             pages->weight -= tally->weight;
             tally->weight = 0;
         }
@@ -144,7 +171,7 @@ static void charge_first_touches(struct divider *divider, uint32_t process, doub
     for (enum pages_wanted wanted = OLD_PAGES; wanted <= ALL_PAGES; wanted++) {
         sum_pages(divider, process, wanted, &pages);
         subtract_held(divider, process, &pages);
-        subtract_freeing(divider, &pages);
+        subtract_temporaries(divider, &pages);
         if ((double)pages.weight >= rest * 3 / 4)
             break;
     }
@@ -160,7 +187,7 @@ static uint32_t main_line(const struct divider *divider, uint32_t process)
     const struct ms_tallies *held = &divider->held.items[process];
     sum_pages(divider, process,
               account->copied > account->growth.bytes / 2 ? COPIED_PAGES : ALL_PAGES, &pages);
-    subtract_freeing(divider, &pages);
+    subtract_temporaries(divider, &pages);
     ms_lines_sum(divider->profile, (double)held->weight > account->growth.bytes / 2 ? held : &pages,
                  &lines);
     uint32_t frame = lines.count && (double)lines.items[0].weight >= account->growth.bytes / 3
@@ -218,7 +245,7 @@ void ms_growth_parts_compute(const struct ms_profile *profile, struct ms_leak_es
     ms_vec_each(row, &profile->page_table.rows)
         ms_vec_push(&divider.rows.items[row->process],
                     (uint32_t)(row - profile->page_table.rows.items));
-    find_freeing_lines(&divider);
+    gather_evidence(&divider);
     for (uint32_t process = 0; process < profile->processes.count; process++) {
         const struct ms_process_account *account = &estimate->account.processes.items[process];
         ms_vec_push(&parts->main_lines,
@@ -230,5 +257,6 @@ void ms_growth_parts_compute(const struct ms_profile *profile, struct ms_leak_es
     }
     ms_vec_free(&divider.held);
     ms_vec_free(&divider.rows);
-    ms_map_free(&divider.freeing_lines);
+    ms_map_free(&divider.lines);
+    ms_map_free(&divider.sampled_threads);
 }

@@ -74,6 +74,16 @@ def test_a_thread_for_each_request(grower, watch_growth):
     assert memory["grew"] == pytest.approx(taken, rel=0.3)
 
 
+def test_a_temporary_that_touches_the_leaks_pages_first_is_not_blamed(grower, watch_growth):
+    """The low limit leaves breakpoints too few samples to prove the leak's line at once."""
+    watch_growth(grower("behind_a_buffer"), "--max-overhead", 1)
+    for end in 1.5, 2, 2.5, SECONDS:
+        memory = summary("--to", end)["memory"]
+        lines = [line for part in memory["parts"] for line in part["lines"]]
+        blamed = sum(line["bytes"] for line in lines if line["function"] == "receive")
+        assert blamed < memory["grew"] / 4, text("--to", end)
+
+
 def test_free_space_in_malloc(grower, watch_growth):
     memory, _ = watch_growth(grower("arenas", env={"MALLOC_ARENA_MAX": "1000"}))
     assert main_part(memory)["kind"] == "free-in-malloc"

@@ -8,6 +8,7 @@ import mmap
 import os
 import queue
 import select
+import socket
 import sys
 import threading
 import time
@@ -63,6 +64,26 @@ def short_threads():
             thread.start()
             thread.join()
         return 40_000
+
+    return step
+
+
+def receive(server):
+    return server.recv(8192)
+
+
+def behind_a_buffer():
+    """The buffer of recv reaches into each new page, and is cut down before anything is kept."""
+    client, server = socket.socketpair()
+
+    def step():
+        for _ in range(8):
+            client.send(b"request")
+            receive(server)
+            kept.append(os.urandom(2000))
+            for index in range(300):
+                f"{index} {taken}".split()
+        return 16_000
 
     return step
 
@@ -146,7 +167,7 @@ def recycled():
 
 KINDS = {
     **{each.__name__: each for each in (arrow, polars, pandas, sqlalchemy, string, short_threads)},
-    **{each.__name__: each for each in (arenas, reservation, copies, recycled)},
+    **{each.__name__: each for each in (behind_a_buffer, arenas, reservation, copies, recycled)},
     "one_among_many": lambda: one_among(300),
     "copies_between_workers": lambda: copies(in_master=False),
     "master": lambda: one_among(0),
