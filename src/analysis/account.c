@@ -301,10 +301,11 @@ void ms_account_compute(const struct ms_profile *profile, struct ms_account *ret
         account->is_late = account->start > start + ms_edge_time(ret->duration);
         account->is_present =
             account->start && account->start <= end && (!ended_at || ended_at >= end);
-        has_turnover |= account->start && (account->is_late || !account->is_present);
+        account->has_lasted = account->is_present && !account->is_late;
+        has_turnover |= account->start && !account->has_lasted;
         if (account->is_present)
             add_growth(&ret->growth, &account->growth);
-        if (account->is_present && !account->is_late)
+        if (account->has_lasted)
             add_growth(&lasting, &account->growth);
     }
     ret->of_present = ret->growth.bytes;

@@ -101,7 +101,7 @@ const char *ms_process_role(const struct ms_profile *profile, uint32_t process)
 bool ms_is_whole_run(const struct ms_profile *profile)
 {
     ms_vec_each(end, &profile->timeline.ends) {
-        if (profile->processes.items[end->process].pid == profile->processes.items[0].pid)
+        if (profile->processes.items[end->process].pid == ms_target_pid(profile))
             return profile->recording.is_launched && end->facts.cause != MS_END_SIGNAL;
     }
     return false;

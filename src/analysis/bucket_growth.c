@@ -62,6 +62,13 @@ static void cap_by_resident_size(struct ms_trend *mapped, const struct ms_trend 
         mapped->thirds[i] *= share;
 }
 
+static void add_use(struct ms_use_growth *sum, const struct ms_bucket_growth *bucket_growth)
+{
+    sum->bytes += bucket_growth->growth;
+    for (size_t i = 0; i < MS_COUNT(sum->thirds); i++)
+        sum->thirds[i] += bucket_growth->thirds[i];
+}
+
 /*
  * Adds the buckets that grew. A growing container moves from bucket to bucket, so within one
  * allocator what falls is set against what rises.
@@ -70,7 +77,6 @@ static void fill_growths(struct ms_growth_table *table, uint32_t process,
                          const struct ms_trend *trends)
 {
     const struct ms_process_account *account = &table->estimate->account.processes.items[process];
-    bool has_lasted = account->is_present && !account->is_late;
     double rises[MS_ALLOCATOR_COUNT] = {0};
     double net[MS_ALLOCATOR_COUNT] = {0};
     double total = 0;
@@ -92,12 +98,9 @@ static void fill_growths(struct ms_growth_table *table, uint32_t process,
         for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++)
             bucket_growth->thirds[i] = trends[bucket].thirds[i] * kept;
         ms_map_put(&table->by_key, (uint64_t)process << 8 | bucket)->pointer = bucket_growth;
-        table->estimate->in_use += bucket_growth->growth;
-        table->estimate->lasting_in_use += has_lasted ? bucket_growth->growth : 0;
-        for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++) {
-            table->estimate->in_use_thirds[i] += bucket_growth->thirds[i];
-            table->estimate->lasting_in_use_thirds[i] += has_lasted ? bucket_growth->thirds[i] : 0;
-        }
+        add_use(&table->estimate->in_use, bucket_growth);
+        if (account->has_lasted)
+            add_use(&table->estimate->lasting_in_use, bucket_growth);
     }
 }
 

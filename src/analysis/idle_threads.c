@@ -20,9 +20,7 @@ static bool is_led_by_first_thread(const struct ms_profile *owner, const uint64_
 {
     uint64_t total = 0;
     ms_vec_each(thread, &owner->threads)
-        total += thread->tid == owner->processes.items[0].pid
-                     ? totals[thread - owner->threads.items]
-                     : 0;
+        total += thread->tid == ms_target_pid(owner) ? totals[thread - owner->threads.items] : 0;
     return (double)total >= (double)ms_observed_time(&owner->recording) * PLACE_SHARE_MIN;
 }
 
@@ -30,7 +28,7 @@ static bool is_led_by_first_thread(const struct ms_profile *owner, const uint64_
 static bool may_be_idle(const struct ms_profile *owner, const struct ms_thread *thread, bool is_led)
 {
     bool is_main = thread->tid == owner->processes.items[thread->process].pid;
-    return thread->tid != owner->processes.items[0].pid && thread->tid < MS_FIRST_TASK_ID &&
+    return thread->tid != ms_target_pid(owner) && thread->tid < MS_FIRST_TASK_ID &&
            (is_led || !is_main);
 }
 

@@ -245,11 +245,10 @@ static void judge(const struct ms_profile *profile, struct ms_leak_estimate *est
     const struct ms_stats *stats = &profile->recording.stats;
     /* A process that has only taken another's place fills its heap without any leak. */
     bool has_replacements = estimate->account.growth.bytes < estimate->account.of_present / 2;
-    double in_use = has_replacements ? estimate->lasting_in_use : estimate->in_use;
-    const double *thirds =
-        has_replacements ? estimate->lasting_in_use_thirds : estimate->in_use_thirds;
-    estimate->course = MS_MAX(estimate->account.growth.course,
-                              in_use ? ms_course_of(in_use, thirds) : MS_COURSE_FLAT);
+    struct ms_use_growth in_use = has_replacements ? estimate->lasting_in_use : estimate->in_use;
+    estimate->course =
+        MS_MAX(estimate->account.growth.course,
+               in_use.bytes ? ms_course_of(in_use.bytes, in_use.thirds) : MS_COURSE_FLAT);
     bool is_whole = !stats->unread_processes && !stats->has_python_children;
     if (estimate->account.duration < 2 * estimate->young)
         estimate->verdict = MS_VERDICT_UNKNOWN;
@@ -276,8 +275,8 @@ void ms_leak_estimate_compute(const struct ms_profile *profile, struct ms_leak_e
     ms_map_free(&estimator.claims_by_key);
 
     ret->held_by_holders = ret->held.weight;
-    ret->is_hidden = ret->account.of_present < ret->in_use / 4;
-    ret->divided = ret->is_hidden ? ret->in_use
+    ret->is_hidden = ret->account.of_present < ret->in_use.bytes / 4;
+    ret->divided = ret->is_hidden ? ret->in_use.bytes
                                   : MS_MAX(ret->account.of_present,
                                            (double)ret->held.weight + ret->in_other_threads);
     ms_growth_parts_compute(profile, ret);

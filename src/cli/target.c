@@ -217,10 +217,11 @@ static int choose(const struct ms_survey *survey, struct ms_options *options)
                is_tree && options->command != MS_FOR_DOCTOR ? " and its descendants" : "");
     }
     ms_vec_each(process, &survey->processes) {
+        if (process->has_answered || process->match)
+            continue;
         ms_autofree char *command = ms_shorten(process->command, QUOTE_MAX);
-        if (!process->has_answered && !process->match)
-            ms_say("Process %d (%s) gave no answer within a second, and may match too.",
-                   process->pid, command);
+        ms_say("Process %d (%s) gave no answer within a second, and may match too.", process->pid,
+               command);
     }
     ms_vec_free(&list);
     return is_found ? MS_EXIT_DONE : MS_EXIT_FAILED;

@@ -3,8 +3,8 @@
 #include <libunwind-ptrace.h>
 #include <string.h>
 
+#include "memspy/native/derived_frames.h"
 #include "memspy/native/epilogue.h"
-#include "memspy/native/musl_frames.h"
 #include "memspy/native/ptrace_unwind.h"
 #include "memspy/native/signing_marks.h"
 
@@ -38,7 +38,7 @@ struct view {
 
 struct ms_unwinder {
     unw_addr_space_t space;
-    struct ms_musl_frames musl;
+    struct ms_derived_frames derived;
     struct ms_ptrace_unwinder *stopped; /* NULL unless the thread is in a stop */
 };
 
@@ -162,13 +162,13 @@ void ms_unwinder_destroy(struct ms_unwinder *unwinder)
     if (!unwinder)
         return;
     unw_destroy_addr_space(unwinder->space);
-    ms_musl_frames_free(&unwinder->musl);
+    ms_derived_frames_free(&unwinder->derived);
     free(unwinder);
 }
 
 void ms_unwinder_prepare(struct ms_unwinder *unwinder, struct ms_modules *modules, uint64_t code)
 {
-    ms_musl_frames_prepare(&unwinder->musl, modules, ms_modules_find(modules, code));
+    ms_derived_frames_prepare(&unwinder->derived, modules, ms_modules_find(modules, code));
 }
 
 void ms_unwinder_enter_stop(struct ms_unwinder *unwinder, pid_t tid)
@@ -393,25 +393,25 @@ static bool step_out_of_epilogue(struct walk *walk, uint64_t pc, const struct ms
     return start_cursor(walk, &regs);
 }
 
-static bool step_in_musl(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
+static bool step_by_derived_table(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
 {
     struct ms_regs regs = registers_at(walk, pc, frame);
     struct ms_regs caller = {0};
-    struct ms_musl_query query = {.modules = walk->job.modules,
-                                  .module = frame->module,
-                                  .stack = walk->job.stack,
-                                  .regs = &regs,
-                                  .is_interrupted = walk->interrupted,
-                                  .may_be_slow = !walk->view.stopped};
-    enum ms_musl_step result = ms_musl_frames_step(&walk->unwinder->musl, query, &caller);
-    walk->view.lacked_register = result == MS_MUSL_NEEDS_REGISTER;
-    if (result == MS_MUSL_UNKNOWN || result == MS_MUSL_NEEDS_REGISTER)
+    struct ms_derived_query query = {.modules = walk->job.modules,
+                                     .module = frame->module,
+                                     .stack = walk->job.stack,
+                                     .regs = &regs,
+                                     .is_interrupted = walk->interrupted,
+                                     .may_be_slow = !walk->view.stopped};
+    enum ms_derived_step result = ms_derived_frames_step(&walk->unwinder->derived, query, &caller);
+    walk->view.lacked_register = result == MS_DERIVED_NEEDS_REGISTER;
+    if (result == MS_DERIVED_UNKNOWN || result == MS_DERIVED_NEEDS_REGISTER)
         return false;
-    if (result == MS_MUSL_ROOT) {
+    if (result == MS_DERIVED_ROOT) {
         ms_regs_set(&caller, MS_REG_PC, 0);
         ms_regs_set(&caller, MS_REG_SP, frame->stack.start);
     }
-    walk->interrupted = result == MS_MUSL_INTERRUPTED;
+    walk->interrupted = result == MS_DERIVED_INTERRUPTED;
     frame->pc = walk->interrupted ? pc : frame->pc;
     return start_cursor(walk, &caller);
 }
@@ -474,7 +474,7 @@ static bool step(struct walk *walk, uint64_t pc, struct ms_native_frame *frame)
     const struct ms_rule *rule =
         module->has_image ? find_rule(walk->unwinder, walk->job.modules, module, frame->pc) : NULL;
     if (!rule || !rule->state)
-        return step_over_stub(walk, pc, frame) || step_in_musl(walk, pc, frame) ||
+        return step_over_stub(walk, pc, frame) || step_by_derived_table(walk, pc, frame) ||
                step_by_guess(walk, pc, frame);
 
     frame->function = rule->function;

@@ -83,7 +83,7 @@ char *ms_end_text(const struct ms_profile *profile, const struct ms_end *end)
             ? NULL
             : ms_short_label(&profile->frames.items[ms_line_to_blame(profile, end->stack)], true);
     return ms_format("%s %d %s at %s%s%s%s%s.",
-                     pid == profile->processes.items[0].pid ? "Process" : "Worker", pid, cause,
+                     pid == ms_target_pid(profile) ? "Process" : "Worker", pid, cause,
                      ms_date_text(end->date, "%T").text, end->facts.resident ? ", at " : "",
                      end->facts.resident ? ms_size_text(end->facts.resident).text : "",
                      label ? ", in " : "", label ?: "");

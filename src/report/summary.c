@@ -134,7 +134,7 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
     if (stats->has_python_children && profile->processes.count)
         fprintf(out,
                 "Process %d has a Python child, which was not recorded; -s includes children.\n",
-                profile->processes.items[0].pid);
+                ms_target_pid(profile));
     if (stats->without_gil && recording->mode == MS_MODE_GIL)
         fputs(
             "This Python runs without a GIL, so every thread that could run Python was counted.\n",

@@ -82,7 +82,7 @@ static char *flat_headline(const struct ms_leak_estimate *estimate)
     if (stats->has_python_children)
         return ms_format("Process %d did not grow in %s, but it has a Python child, which was not "
                          "recorded. Add -s.",
-                         estimate->profile->processes.items[0].pid, duration.text);
+                         ms_target_pid(estimate->profile), duration.text);
     if (stats->unread_processes)
         return ms_format(
             "The processes that could be read did not grow in %s. Of the others nothing "
@@ -115,12 +115,12 @@ char *ms_verdict_headline(const struct ms_leak_estimate *estimate)
         return ms_strdup("Too soon to tell: growth is judged over a second or more.");
     if (estimate->course == MS_COURSE_FLAT)
         return flat_headline(estimate);
-    if (!estimate->is_hidden && growth->course == MS_COURSE_FLAT && estimate->lasting_in_use)
+    if (!estimate->is_hidden && growth->course == MS_COURSE_FLAT && estimate->lasting_in_use.bytes)
         return ms_format("Memory in use grew by %s in %s, in the processes that ran throughout. "
                          "Others started and ended, and together they went from %s to %s.",
-                         ms_amount_text(estimate->lasting_in_use).text, duration.text, first.text,
-                         last.text);
-    double bytes = estimate->is_hidden ? estimate->in_use : growth->bytes;
+                         ms_amount_text(estimate->lasting_in_use.bytes).text, duration.text,
+                         first.text, last.text);
+    double bytes = estimate->is_hidden ? estimate->in_use.bytes : growth->bytes;
     struct ms_size_text amount = ms_amount_text(bytes);
     struct ms_size_text rate = ms_amount_text(bytes / ms_seconds(account->duration));
     if (estimate->is_hidden)

@@ -27,8 +27,6 @@
 #define NUMBER_LIMIT 1024
 /* In a system call stop, the kernel shows 0 in this register on entry and 1 on exit. */
 #define DIRECTION_REGISTER 7
-/* The kernel's own result for a call that it will restart. */
-#define ERESTARTSYS 512
 /* The bit of PSTATE that is set while a single step is due. */
 #define PSTATE_STEP (UINT64_C(1) << 21)
 /* A signal frame is no larger, unless AT_MINSIGSTKSZ says so. */
@@ -74,7 +72,7 @@ static struct ms_syscall call_in(const struct ms_regs *regs, long result)
 /* The kernel has put the thread back on its svc. It is shown after that, as /proc shows it. */
 static void describe_rewound_call(struct ms_regs *regs, struct ms_syscall *call)
 {
-    *call = call_in(regs, -ERESTARTSYS);
+    *call = call_in(regs, -MS_ERESTARTSYS);
     regs->value[MS_REG_PC] += MS_INSTRUCTION_SIZE;
 }
 

@@ -6,9 +6,6 @@
 #include <sys/ptrace.h>
 
 #define SYSCALL_INSTRUCTION_SIZE 2
-/* The kernel's own codes for "restart", and for "restart, unless a handler runs first". */
-#define ERESTARTSYS 512
-#define ERESTARTNOHAND 514
 /* The top of a frame: its return address, then the registers that it saved for its caller. */
 #define SAVE_AREA_SIZE 56
 
@@ -71,7 +68,7 @@ void ms_arch_decode_registers(const void *general, struct ms_regs *regs, struct 
     *call = (struct ms_syscall){
         .number = (long)user.orig_rax < 0 ? MS_NO_SYSCALL : (long)user.orig_rax,
         .arguments = {user.rdi, user.rsi, user.rdx, user.r10, user.r8, user.r9},
-        .result = is_rewound ? -ERESTARTSYS : (long)user.rax,
+        .result = is_rewound ? -MS_ERESTARTSYS : (long)user.rax,
     };
 }
 
@@ -110,7 +107,7 @@ int ms_arch_restart_syscall(struct ms_call_history *history, pid_t tid,
 {
     (void)history, (void)call;
     return (int)ptrace(PTRACE_POKEUSER, tid, offsetof(struct user, regs.rax),
-                       -(long)ERESTARTNOHAND);
+                       -(long)MS_ERESTARTNOHAND);
 }
 
 void ms_arch_review_restart(struct ms_call_history *history, pid_t tid, int signal)

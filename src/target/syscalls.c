@@ -6,10 +6,6 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-/* The kernel's internal restart codes, from ERESTARTSYS to ERESTART_RESTARTBLOCK. */
-#define RESTART_FIRST 512
-#define RESTART_LAST 516
-
 #define CALL(name, operand) [SYS_##name] = {#name, MS_ON_##operand}
 
 static const struct ms_syscall_form forms[] = {
@@ -110,7 +106,7 @@ bool ms_syscall_was_blocked(const struct ms_syscall *call)
 {
     return call->number != MS_NO_SYSCALL &&
            (call->result == -EINTR ||
-            (call->result <= -RESTART_FIRST && call->result >= -RESTART_LAST));
+            (call->result <= -MS_ERESTARTSYS && call->result >= -MS_ERESTART_RESTARTBLOCK));
 }
 
 bool ms_syscall_is(const struct ms_syscall *call, enum ms_syscall_trait trait)

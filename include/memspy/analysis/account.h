@@ -31,6 +31,7 @@ struct ms_process_account {
     bool is_judged;  /* it was read for long enough */
     bool is_late;    /* it started after the recording did */
     bool is_present; /* at the end of the recording */
+    bool has_lasted; /* it is present, and was not late */
     struct ms_growth growth;
     double copied; /* this and the next are parts of the growth */
     double files;

@@ -61,6 +61,12 @@ struct ms_growth_parts {
     ms_ids main_lines; /* by process: the frame behind most of its growth, or MS_NO_FRAME */
 };
 
+/* The growth of all buckets, where it is enough to judge. */
+struct ms_use_growth {
+    double bytes;
+    double thirds[3]; /* the part in each third of the time */
+};
+
 /* A zeroed one is empty. */
 struct ms_leak_estimate {
     const struct ms_profile *profile;
@@ -82,12 +88,10 @@ struct ms_leak_estimate {
 
     /* The members below cover the processes that are present at the end. */
     struct ms_trend trends[MS_LEVEL_COUNT];
-    double in_use;           /* the growth of all buckets, where it is enough to judge */
-    double in_use_thirds[3]; /* the part of that in each third of the time */
-    double lasting_in_use;   /* the same two, for the processes that ran throughout */
-    double lasting_in_use_thirds[3];
-    double unclaimed[MS_BUCKET_COUNT]; /* the part of in_use that no sample stands for */
-    double in_other_threads;           /* held by threads that were not asked for */
+    struct ms_use_growth in_use;
+    struct ms_use_growth lasting_in_use; /* in the processes that ran throughout */
+    double unclaimed[MS_BUCKET_COUNT];   /* the part of in_use that no sample stands for */
+    double in_other_threads;             /* held by threads that were not asked for */
     unsigned blind_spots;
     bool is_musl;              /* the C library of any of them */
     const char *repeated_file; /* owned by the profile, or NULL */

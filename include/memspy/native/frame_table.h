@@ -2,7 +2,7 @@
  * Derives from machine code what an unwind table would say, for musl, which is built without one.
  * It follows every path from the start of each function, and counts what goes on the stack. A
  * function gets rows only if all its paths agree wherever they meet, and leave the stack as they
- * found it. musl_frames.c calls it.
+ * found it. derived_frames.c calls it.
  */
 #pragma once
 

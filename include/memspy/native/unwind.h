@@ -1,8 +1,8 @@
 /*
  * Unwinds a native stack with libunwind, from a copy of the stack so that the thread need not wait.
- * It follows unwind tables, or what musl_frames.h derives in their place, and ends where they do,
- * unless the thread is in a stop. stack.c calls it for samples, and memory/ to find the caller of
- * realloc.
+ * It follows unwind tables, or what derived_frames.h derives in their place, and ends where they
+ * do, unless the thread is in a stop. stack.c calls it for samples, and memory/ to find the caller
+ * of realloc.
  */
 #pragma once
 

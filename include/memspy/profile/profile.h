@@ -113,6 +113,12 @@ void ms_profile_add_page_change(struct ms_profile *profile, const struct ms_page
 /* Returns the stack for an allocation that has no frame to show. */
 uint32_t ms_profile_unknown_stack(struct ms_profile *profile);
 
+/* Returns the id of the process that was asked for. The profile must have a process. */
+static inline pid_t ms_target_pid(const struct ms_profile *profile)
+{
+    return profile->processes.items[0].pid;
+}
+
 bool ms_is_gc_frame(const struct ms_frame *frame);
 
 /* Returns @weight in samples, rounded to the nearest, but at least 1 unless it is 0. */

@@ -8,6 +8,11 @@
 
 #define MS_NO_SYSCALL (-1)
 
+/* The kernel's own results for a call that it will restart, which no header for programs has. */
+#define MS_ERESTARTSYS 512
+#define MS_ERESTARTNOHAND 514 /* unless a handler runs first */
+#define MS_ERESTART_RESTARTBLOCK 516
+
 struct ms_syscall {
     long number;
     uint64_t arguments[6];

@@ -1,4 +1,4 @@
-#include "memspy/native/musl_frames.h"
+#include "memspy/native/derived_frames.h"
 
 #include <string.h>
 
@@ -10,7 +10,7 @@
 /* Past this many files their tables are dropped, which bounds a daemon's memory. */
 #define TABLES_MAX 32
 
-void ms_musl_frames_free(struct ms_musl_frames *frames)
+void ms_derived_frames_free(struct ms_derived_frames *frames)
 {
     ms_map_each(entry, &frames->tables) {
         ms_vec_free((ms_frame_table *)entry->pointer);
@@ -44,7 +44,8 @@ static bool derive(struct ms_reader *reader, const struct ms_module *module, ms_
     return is_read;
 }
 
-static const ms_frame_table *table_of(struct ms_musl_frames *frames, struct ms_musl_query query)
+static const ms_frame_table *table_of(struct ms_derived_frames *frames,
+                                      struct ms_derived_query query)
 {
     const struct ms_module *module = query.module;
     const struct ms_signature *signature = &module->image.signature;
@@ -55,7 +56,7 @@ static const ms_frame_table *table_of(struct ms_musl_frames *frames, struct ms_m
     if (table || !query.may_be_slow || !derive(&query.modules->process->reader, module, &derived))
         return table;
     if (frames->tables.count >= TABLES_MAX)
-        ms_musl_frames_free(frames);
+        ms_derived_frames_free(frames);
     table = ms_map_put(&frames->tables, key)->pointer = ms_alloc(sizeof(*table));
     *table = derived;
     return table;
@@ -67,16 +68,16 @@ static bool may_lack_tables(const struct ms_module *module)
     return ms_is_libc_file(module->mapping.path) || strcmp(module->mapping.path, "[vdso]") == 0;
 }
 
-void ms_musl_frames_prepare(struct ms_musl_frames *frames, struct ms_modules *modules,
-                            struct ms_module *module)
+void ms_derived_frames_prepare(struct ms_derived_frames *frames, struct ms_modules *modules,
+                               struct ms_module *module)
 {
     if (module && module->has_image && may_lack_tables(module))
-        table_of(frames,
-                 (struct ms_musl_query){.modules = modules, .module = module, .may_be_slow = true});
+        table_of(frames, (struct ms_derived_query){
+                             .modules = modules, .module = module, .may_be_slow = true});
 }
 
 /* Gets a register of the caller, from the stack if it is @saved_at bytes below @top. */
-static bool restore(struct ms_musl_query query, uint64_t top, uint16_t saved_at, int number,
+static bool restore(struct ms_derived_query query, uint64_t top, uint16_t saved_at, int number,
                     uint64_t *ret)
 {
     if (saved_at)
@@ -87,17 +88,17 @@ static bool restore(struct ms_musl_query query, uint64_t top, uint16_t saved_at,
     return true;
 }
 
-static enum ms_musl_step leave_frame(const struct ms_frame_shape *shape, struct ms_musl_query query,
-                                     struct ms_regs *caller)
+static enum ms_derived_step leave_frame(const struct ms_frame_shape *shape,
+                                        struct ms_derived_query query, struct ms_regs *caller)
 {
     bool varies = shape->size == MS_FRAME_SIZE_VARIES;
     uint16_t return_at = shape->saved_at[MS_SAVED_RETURN_ADDRESS];
     /* A function that has made a call no longer has its return address in a register. */
     if (!return_at && !query.is_interrupted)
-        return MS_MUSL_UNKNOWN;
+        return MS_DERIVED_UNKNOWN;
     if ((varies && !ms_regs_have(query.regs, MS_REG_FP)) ||
         (!return_at && !ms_regs_have(query.regs, ms_link_register)))
-        return MS_MUSL_NEEDS_REGISTER;
+        return MS_DERIVED_NEEDS_REGISTER;
     uint64_t top = varies ? query.regs->value[MS_REG_FP] + shape->frame_pointer
                           : query.regs->value[MS_REG_SP] + (uint64_t)shape->size;
     uint64_t word;
@@ -107,30 +108,30 @@ static enum ms_musl_step leave_frame(const struct ms_frame_shape *shape, struct 
             ms_regs_set(caller, ms_callee_saved[i], word);
     }
     if (!restore(query, top, return_at, ms_link_register, &word))
-        return MS_MUSL_UNKNOWN;
+        return MS_DERIVED_UNKNOWN;
     ms_regs_set(caller, MS_REG_PC, ms_arch_strip_signature(word));
     ms_regs_set(caller, MS_REG_SP, top);
-    return MS_MUSL_CALLER;
+    return MS_DERIVED_CALLER;
 }
 
-enum ms_musl_step ms_musl_frames_step(struct ms_musl_frames *frames, struct ms_musl_query query,
-                                      struct ms_regs *caller)
+enum ms_derived_step ms_derived_frames_step(struct ms_derived_frames *frames,
+                                            struct ms_derived_query query, struct ms_regs *caller)
 {
     struct ms_reader *code = ms_modules_tables(query.modules);
     uint64_t pc = query.regs->value[MS_REG_PC];
     if (!query.module->has_image)
-        return MS_MUSL_UNKNOWN;
+        return MS_DERIVED_UNKNOWN;
     /* A program's first code is musl's too, though it is in the program's own file. */
     if (!query.is_interrupted && ms_arch_is_musl_root(code, pc))
-        return MS_MUSL_ROOT;
+        return MS_DERIVED_ROOT;
     if (!may_lack_tables(query.module))
-        return MS_MUSL_UNKNOWN;
+        return MS_DERIVED_UNKNOWN;
     if (ms_arch_leave_musl_handler(code, query.stack, pc, query.regs->value[MS_REG_SP], caller))
-        return MS_MUSL_INTERRUPTED;
+        return MS_DERIVED_INTERRUPTED;
 
     const ms_frame_table *table = table_of(frames, query);
     const struct ms_frame_shape *shape =
         table ? ms_frame_table_find(table, pc - !query.is_interrupted - query.module->mapping.start)
               : NULL;
-    return shape ? leave_frame(shape, query, caller) : MS_MUSL_UNKNOWN;
+    return shape ? leave_frame(shape, query, caller) : MS_DERIVED_UNKNOWN;
 }
