@@ -34,8 +34,9 @@ static const struct option_row {
     ms_option_setter *set;
     size_t field;
     const char *help;
-    const char *help_for_heap; /* this and the next are set where the help differs */
+    const char *help_for_heap; /* this and the next two are set where the help differs */
     const char *help_for_leak;
+    const char *help_for_report;
 } rows[] = {
     {.name = "pid", .letter = 'p', .value = "TARGET",
      .commands = FOR_ALL & ~(MS_FOR_RUN | MS_FOR_REPORT | MS_FOR_PS), .set = ms_set_target,
@@ -78,10 +79,12 @@ static const struct option_row {
      .set = ms_set_subprocesses, FIELD(sampling.subprocesses),
      .help = "include its descendants, and keep processes apart",
      .help_for_heap = "take its descendants too, one at a time, and add them up",
-     .help_for_leak = "examine the one of its descendants that grows most"},
+     .help_for_leak = "examine the one of its descendants that grows most",
+     .help_for_report = "keep processes apart"},
     {.name = "memory", .commands = FOR_SAMPLING | MS_FOR_REPORT, .set = ms_set_flag,
      FIELD(sampling.memory),
-     .help = "find the lines behind growing memory, and behind its peak"},
+     .help = "find the lines behind growing memory, and behind its peak",
+     .help_for_report = "fail unless the capture was made with --memory"},
     {.name = "view", .value = "VIEW", .commands = FOR_SAMPLING | MS_FOR_REPORT, .set = ms_set_view,
      .help = "time, peak, or with --memory held or allocated (held)"},
     {.name = "max-overhead", .value = "PERCENT", .commands = FOR_SAMPLING | MS_FOR_LEAK,
@@ -210,9 +213,10 @@ void ms_options_print_help(FILE *out, enum ms_command_bit command)
     for (const struct option_row *row = rows; row < rows + MS_COUNT(rows); row++) {
         if (!(row->commands & command))
             continue;
-        const char *help = (command == MS_FOR_HEAP   ? row->help_for_heap
-                            : command == MS_FOR_LEAK ? row->help_for_leak
-                                                     : NULL)
+        const char *help = (command == MS_FOR_HEAP     ? row->help_for_heap
+                            : command == MS_FOR_LEAK   ? row->help_for_leak
+                            : command == MS_FOR_REPORT ? row->help_for_report
+                                                       : NULL)
                                ?: row->help;
         ms_autofree char *name = ms_format("--%s %s", row->name, row->value ?: "");
         if (row->letter)
