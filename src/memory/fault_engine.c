@@ -55,6 +55,8 @@ struct fault_thread {
     struct ms_perf_event kernel_log;
     double period; /* the mean number of faults between stops */
     uint64_t stopped_at;
+    uint64_t resumed_at;
+    uint64_t work_after;    /* memspy's time on the last sample, after the thread was resumed */
     uint64_t started_at;    /* if it was traced from its start */
     uint64_t faults;        /* by the kernel's count, at the last stop of its short life */
     uint64_t place;         /* of its last sample */
@@ -367,6 +369,20 @@ static double pace(struct ms_fault_engine *engine, struct fault_thread *faulting
     return ms_short_threads_weight(&engine->short_threads);
 }
 
+/*
+ * A thread that faults again at once waits for the rest of the work on its last sample, which is
+ * long where pagemap is slow. One that was off its CPU for far longer than that has slept instead.
+ */
+static void charge_waiting(struct ms_fault_engine *engine, const struct fault_thread *faulting,
+                           uint64_t cpu_time, uint64_t now)
+{
+    const struct ms_costs *costs = &engine->tracked.shared->costs;
+    uint64_t usual = costs->stop + costs->wake;
+    uint64_t waited = now - MS_MIN(now, faulting->resumed_at + cpu_time + usual);
+    if (waited <= 2 * faulting->work_after + usual)
+        ms_budget_spend(&engine->tracked.budget, MS_MIN(waited, faulting->work_after));
+}
+
 static void take_sample(struct ms_fault_engine *engine, struct fault_thread *faulting,
                         struct ms_sampled_thread *thread, const struct ms_stop *stop)
 {
@@ -376,9 +392,10 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     struct ms_page_sample sample = {0};
     struct ms_error ignored;
     uint64_t start = ms_now();
-    uint64_t faults = ms_perf_event_take_count(&faulting->event).hits;
-    ms_budget_borrow(&tracked->budget, faults * COUNTING_COST);
-    faults = (uint64_t)((double)faults * pace(engine, faulting, thread, start));
+    struct ms_perf_event_count count = ms_perf_event_take_count(&faulting->event);
+    ms_budget_borrow(&tracked->budget, count.hits * COUNTING_COST);
+    charge_waiting(engine, faulting, count.time, start);
+    uint64_t faults = (uint64_t)((double)count.hits * pace(engine, faulting, thread, start));
     uint64_t earlier_page_size = faulting->page_size;
     bool is_taken = examine_page(engine, faulting, &sample) && ms_thread_identify(thread);
     bool is_copied = is_taken && ms_stack_copy_take(copy, thread, &stop->regs, &stop->call, false,
@@ -389,7 +406,9 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
         is_copied && !copy->activity.has_state && !faulting->started_at &&
         ms_charge_calling_thread(tick_context, thread, stop->regs.value[MS_REG_PC], &sample);
     ms_run_history_note_stop(&thread->run_history, false);
-    ms_budget_spend(&tracked->budget, ms_now() - start);
+    faulting->resumed_at = ms_now();
+    faulting->work_after = 0;
+    ms_budget_spend(&tracked->budget, faulting->resumed_at - start);
     ms_tracer_resume(tick_context->tracer, stop);
 
     uint64_t earlier_place = faulting->place;
@@ -411,6 +430,7 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     tick_context->stats.page_faults++;
     ms_page_samples_add(&tracked->sampled->pages, sample);
     tracked->sampled->rises.reserved = outstanding_bytes(engine);
+    faulting->work_after = ms_now() - faulting->resumed_at;
 }
 
 static void adopt(struct ms_fault_engine *engine, const struct ms_stop *stop)

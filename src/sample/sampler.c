@@ -30,6 +30,9 @@
  */
 #define SHIFT_CHANGE_PATIENCE (50 * MS_MILLISECOND)
 #define FINAL_PATIENCE (300 * MS_MILLISECOND)
+/* A thread that always stops again at once must not keep the sampler from its deadline or Ctrl-C.
+ */
+#define SERVING_TIME_MAX (100 * MS_MILLISECOND)
 /* The end of a process is noticed this soon, however low the rate. */
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
 /*
@@ -324,7 +327,9 @@ static bool serve_stop(struct ms_sampler *sampler, uint64_t deadline)
 
 static void serve_waiting_stops(void *context)
 {
-    while (serve_stop(context, 0))
+    if (!serve_stop(context, 0))
+        return;
+    for (uint64_t end = ms_now() + SERVING_TIME_MAX; ms_now() < end && serve_stop(context, 0);)
         continue;
 }
 

@@ -7,7 +7,18 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import memspy, names, share, stacks_in, status_of, stripped_copy, wait_until
+from harness import (
+    compile_library,
+    memspy,
+    names,
+    on_another_cpu,
+    preloading,
+    share,
+    stacks_in,
+    status_of,
+    stripped_copy,
+    wait_until,
+)
 from leaks import Evidence, finish, holders, record_for, wait_for_evidence
 
 pytestmark = pytest.mark.plain
@@ -86,6 +97,15 @@ def test_a_line_whose_addresses_another_maps_again_is_not_blamed(leaky, backgrou
     verdict = finish(recording, CAPTURE)
     assert "Resident size grew" in verdict
     assert "by decoy" not in verdict
+
+
+def test_a_thread_that_waits_for_its_last_sample_is_stopped_less(leaky, tmp_path):
+    slowly = preloading(compile_library("slow_pagemap.c", tmp_path / "libslow.so"))
+    target = leaky("mmap", "pace=decoy", "size=4096")
+    options = ["--memory", "--max-overhead", OVERHEAD, "-d", SECONDS, "-o", CAPTURE]
+    said = memspy("attach", target.pid, *options, env=slowly, prefix=on_another_cpu(target)).stderr
+    # A sample takes about 10 ms here, so this many would keep the thread waiting most of the time.
+    assert 0 < int(re.search(r"(\d+) page faults?", said)[1]) < 0.6 * SECONDS / 0.01
 
 
 def test_at_the_usual_overhead(leaky, check_leak):
