@@ -179,6 +179,23 @@ static double rotation_interval(const struct ms_breakpoint_engine *engine)
                   ms_seconds(ROTATION_INTERVAL_MIN * engine->tracked.shared->thinning));
 }
 
+/*
+ * On one CPU, all memspy's time is taken from the target. About half is charged already. The engine
+ * pays at most as much again as it has @spent since the last review, as the rest is other work.
+ */
+static void charge_shared_cpu(struct ms_breakpoint_engine *engine, uint64_t spent)
+{
+    struct ms_pace *pace = &engine->pace;
+    uint64_t own_time = ms_clock_read(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t half = (own_time - pace->own_time) / engine->tracked.shared->thinning / 2;
+    bool shares_cpu =
+        pace->own_time && ms_process_shares_only_cpu(&engine->tracked.sampled->process);
+    /* The last charge is a part of @spent. If it counted, a debt would renew itself for ever. */
+    pace->shared_cpu_charge = shares_cpu ? MS_MIN(half, spent - pace->shared_cpu_charge) : 0;
+    ms_budget_spend(&engine->tracked.budget, pace->shared_cpu_charge);
+    pace->own_time = own_time;
+}
+
 static void review(struct ms_breakpoint_engine *engine, uint64_t now)
 {
     struct ms_pace *pace = &engine->pace;
@@ -204,14 +221,7 @@ static void review(struct ms_breakpoint_engine *engine, uint64_t now)
     pace->cpu_time = cpu_time;
     pace->reviewed_at = now;
 
-    /* On one CPU, all memspy's time is taken from the target. About half is charged already. */
-    uint64_t own_time = ms_clock_read(CLOCK_PROCESS_CPUTIME_ID);
-    if (pace->own_time && ms_process_shares_only_cpu(&engine->tracked.sampled->process))
-        ms_budget_spend(
-            &engine->tracked.budget,
-            MS_MIN((own_time - pace->own_time) / engine->tracked.shared->thinning / 2, spent));
-    pace->own_time = own_time;
-
+    charge_shared_cpu(engine, spent);
     ms_sources_review(&engine->sources, &engine->tracked.allocators);
     ms_sites_review(&engine->sites, now);
     const struct ms_python *python = &engine->tracked.sampled->python;

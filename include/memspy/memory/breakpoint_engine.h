@@ -18,11 +18,12 @@
 struct ms_pace {
     uint64_t next_rotation;
     uint64_t reviewed_at;
-    uint64_t cpu_time;   /* the process's, at the last review */
-    uint64_t own_time;   /* memspy's CPU time, at the last review */
-    uint64_t spent;      /* from the budget, up to the last review */
-    double seconds;      /* of wall time */
-    double busy_seconds; /* of the process's CPU time */
+    uint64_t cpu_time;          /* the process's, at the last review */
+    uint64_t own_time;          /* memspy's CPU time, at the last review */
+    uint64_t spent;             /* from the budget, up to the last review */
+    uint64_t shared_cpu_charge; /* made at the last review */
+    double seconds;             /* of wall time */
+    double busy_seconds;        /* of the process's CPU time */
     double rotations;
     double rotation_seconds; /* of CPU time, that those rotations stand for */
     double cost;             /* of those rotations */
