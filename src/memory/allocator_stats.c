@@ -4,6 +4,7 @@
 
 #include "memspy/alloc/musl_heap.h"
 #include "memspy/base/clock.h"
+#include "memspy/target/arch.h"
 
 _Static_assert(MS_BUCKET_FIRST_BIN == MS_SIZE_CLASS_COUNT, "a bucket for each size class");
 _Static_assert(MS_BUCKET_MAPPED == MS_BUCKET_FIRST_BIN + MS_CHUNK_BIN_COUNT, "and for each bin");
@@ -18,11 +19,6 @@ _Static_assert(MS_BUCKET_MAPPED == MS_BUCKET_FIRST_BIN + MS_CHUNK_BIN_COUNT, "an
  * busy heap is reported as unreadable. With more, an unreadable one is reported late.
  */
 #define TORN_HEAPS_MAX 8
-/*
- * In bytes: the largest unreadable mapping that is taken for a stack's guard. If larger, data above
- * a reservation passes for a stack. If smaller, stacks count as growth.
- */
-#define GUARD_SIZE_MAX ((uint64_t)16 << 10)
 /*
  * Growth is counted from the lowest level in the last one to two of these intervals. If longer,
  * growth that has ended keeps drawing samples. If shorter, a slow leak stays below MS_GROWTH_MIN.
@@ -102,7 +98,7 @@ static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mappi
         return size;
     bool is_guarded = mapping > maps->mappings.items && !mapping->inode && !guard->inode &&
                       !guard->readable && guard->end == mapping->start &&
-                      guard->end - guard->start <= GUARD_SIZE_MAX;
+                      guard->end - guard->start <= MS_STACK_GUARD_MAX;
     return is_guarded && !is_musl ? MS_MIN(size, MS_USUAL_STACK_SIZE) : 0;
 }
 
