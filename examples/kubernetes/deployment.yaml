@@ -1,4 +1,4 @@
-# memspy beside a Python service. This has not been run on a cluster; docs/fleet.md says what was tested.
+# memspy beside a Python service. docs/fleet.md explains it.
 #   kubectl create secret generic memspy --from-literal=token="$(openssl rand -hex 16)"
 apiVersion: apps/v1
 kind: Deployment

@@ -113,7 +113,8 @@ def test_without_perf_events_the_line_is_inferred(program, confine, name):
 @pytest.mark.parametrize("name", ["disabled_collector", "unfreed_strings", "piling_mappings"])
 def test_growth_that_no_object_holds(program, name):
     target = program(name)
-    answer = answer_for(target)
+    # The kernel's figure lags by up to 64 pages, so large pages need more growth.
+    answer = answer_for(target, seconds=max(SECONDS, os.sysconf("SC_PAGESIZE") // 3000))
     assert first_cause(target, answer)["bytes"] == approx(answer["grew"], rel=0.25)
 
 
