@@ -7,18 +7,22 @@ static void clear(struct ms_thread_names *names)
     ms_map_clear(&names->by_pthread);
 }
 
-/* threading._active maps each pthread_t to its Thread. */
-static void read_interpreter(struct ms_thread_names *names, struct ms_objects objects,
-                             uint64_t interpreter)
+/* threading._active maps each pthread_t to its Thread, and _limbo each starting Thread to itself.
+ */
+static void read_table(struct ms_thread_names *names, struct ms_objects objects,
+                       uint64_t interpreter, const char *table)
 {
     ms_dict_items threads = {0};
-    ms_dict_read(objects, ms_module_global(objects, interpreter, "threading", "_active"),
-                 MS_ITEMS_MAX, &threads);
+    ms_dict_read(objects, ms_module_global(objects, interpreter, "threading", table), MS_ITEMS_MAX,
+                 &threads);
     ms_vec_each(thread, &threads) {
+        uint64_t ident = thread->key == thread->value
+                             ? ms_instance_attribute(objects, thread->value, "_ident")
+                             : thread->key;
         uint64_t pthread;
         char *name;
         struct ms_error ignored;
-        if (!ms_int_read(objects, thread->key, &pthread) ||
+        if (!ms_int_read(objects, ident, &pthread) ||
             ms_str_read(objects, ms_instance_attribute(objects, thread->value, "_name"), &name,
                         NULL, &ignored) < 0)
             continue;
@@ -34,8 +38,10 @@ void ms_thread_names_read(struct ms_thread_names *names, struct ms_objects objec
 {
     /* The main interpreter comes last, so its name for a thread wins. */
     clear(names);
-    ms_vec_each(interpreter, &states->interpreters)
-        read_interpreter(names, objects, interpreter->address);
+    ms_vec_each(interpreter, &states->interpreters) {
+        read_table(names, objects, interpreter->address, "_limbo");
+        read_table(names, objects, interpreter->address, "_active");
+    }
 }
 
 const char *ms_thread_names_find(const struct ms_thread_names *names,

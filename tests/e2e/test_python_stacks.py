@@ -116,6 +116,16 @@ def test_gil_holder_and_waiter(python, start, hops):
     assert (free["active"], free["wants_gil"]) == (True, False)
 
 
+def test_a_thread_that_is_starting_has_its_name(python, start, hops):
+    target = start(python, "activity.py", hops, "starter")
+
+    def starting():
+        return [each for each in dump(target)["threads"] if "_set_native_id" in str(each)]
+
+    wait_until(starting)
+    assert [each["name"] for each in starting()] == ["starting"]
+
+
 @pytest.mark.pythons(test=lambda python: python.free_threaded)
 def test_nobody_holds_a_gil_that_is_off(python, start, hops):
     target = start(python, "activity.py", hops, "with_gil", "without_gil")

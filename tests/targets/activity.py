@@ -35,6 +35,16 @@ def waiter():
         time.sleep(0.001)
 
 
+def starter():
+    """A thread is listed as active only some steps after this one."""
+
+    class Starting(threading.Thread):
+        def _set_native_id(self):
+            sleeper()
+
+    Starting(name="starting", daemon=True).start()
+
+
 def collector():
     junk = [[] for _ in range(300000)]
     say("collecting")
