@@ -16,8 +16,8 @@
  */
 #define TOUCHED_TO_GROWTH_MAX 2
 /*
- * Small blocks are much of the growth from this share. It is under a half, since their pages and a
- * new worker's own add to the kernel's figure before they show as in use.
+ * Small blocks are much of the growth from this share. In a recording's first seconds they can be
+ * under a half of it though nothing else leaks. If smaller, a leak in Arrow is found late.
  */
 #define SMALL_SHARE_MIN 0.25
 /* In bytes. Reading a process brings in fewer pages of files than this, and they are no finding. */

@@ -55,8 +55,8 @@ struct fault_thread {
     struct ms_perf_event kernel_log;
     double period; /* the mean number of faults between stops */
     uint64_t stopped_at;
-    uint64_t resumed_at;
-    uint64_t work_after;    /* memspy's time on the last sample, after the thread was resumed */
+    uint64_t resumed_at;    /* from its last sample */
+    uint64_t work_after;    /* memspy's time on that sample from then on */
     uint64_t started_at;    /* if it was traced from its start */
     uint64_t faults;        /* by the kernel's count, at the last stop of its short life */
     uint64_t place;         /* of its last sample */

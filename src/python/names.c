@@ -7,8 +7,7 @@ static void clear(struct ms_thread_names *names)
     ms_map_clear(&names->by_pthread);
 }
 
-/* threading._active maps each pthread_t to its Thread, and _limbo each starting Thread to itself.
- */
+/* threading._active maps each pthread_t to its Thread, and _limbo a starting Thread to itself. */
 static void read_table(struct ms_thread_names *names, struct ms_objects objects,
                        uint64_t interpreter, const char *table)
 {

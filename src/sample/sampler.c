@@ -30,8 +30,7 @@
  */
 #define SHIFT_CHANGE_PATIENCE (50 * MS_MILLISECOND)
 #define FINAL_PATIENCE (300 * MS_MILLISECOND)
-/* A thread that always stops again at once must not keep the sampler from its deadline or Ctrl-C.
- */
+/* A thread that always stops again at once must not keep the sampler from its deadline. */
 #define SERVING_TIME_MAX (100 * MS_MILLISECOND)
 /* The end of a process is noticed this soon, however low the rate. */
 #define PULSE_INTERVAL (100 * MS_MILLISECOND)
