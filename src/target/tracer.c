@@ -297,12 +297,16 @@ void ms_tracer_resume(struct ms_tracer *tracer, const struct ms_stop *stop)
         ptrace(PTRACE_SETOPTIONS, stop->tid, NULL, tracee->options);
     }
     ms_arch_review_restart(&tracee->cut.history, stop->tid, stop->signal);
-    /* Only the advisor sets breakpoints. A thread that is mid-step is released by the shift's end.
+    /*
+     * Only the advisor sets breakpoints. Detaching a thread that is mid-step would leave them off
+     * for good, so the shift's end releases it. Until then, listening keeps it in a job-control
+     * stop.
      */
-    bool steps =
-        tracer->shared.advisor && !stop->job_control && ms_arch_has_pending_step(stop->tid);
+    bool steps = tracer->shared.advisor && ms_arch_has_pending_step(stop->tid);
+    bool is_group_stop = stop->job_control && !stop->signal;
     tracee->stops_at_calls = !steps && ms_tracer_needs_call_stops(&tracer->shared, tracee);
-    int request = steps                    ? PTRACE_SINGLESTEP
+    int request = steps && is_group_stop   ? PTRACE_LISTEN
+                  : steps                  ? PTRACE_SINGLESTEP
                   : !stays                 ? PTRACE_DETACH
                   : tracee->stops_at_calls ? PTRACE_SYSCALL
                                            : PTRACE_CONT;
