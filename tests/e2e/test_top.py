@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import MEMSPY, TARGETS, memspy, share, stacks_in, wait_until
+from harness import MEMSPY, TARGETS, WITH_PRIORITY, memspy, share, stacks_in, wait_until
 
 
 @pytest.fixture
@@ -31,8 +31,8 @@ def samples_shown(terminal):
 
 @pytest.mark.quick
 def test_batch(system_python, start):
-    target = start(system_python, "shares.py")
-    text = memspy("top", target.pid, "--batch", "-d", 1.5, "-r", 500).stdout
+    target = start(system_python, "shares.py", prefix=WITH_PRIORITY)
+    text = memspy("top", target.pid, "--batch", "-d", 1.5, "-r", 500, prefix=WITH_PRIORITY).stdout
     assert "\x1b" not in text
     last = text[text.rindex("Process ") :]
     assert re.search(r"Active \d+% .*GIL \d+% .*Threads 2", last)
