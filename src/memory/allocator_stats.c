@@ -98,6 +98,7 @@ static uint64_t stack_bytes_in(const struct ms_maps *maps, const struct ms_mappi
         return size;
     bool is_guarded = mapping > maps->mappings.items && !mapping->inode && !guard->inode &&
                       !guard->readable && guard->end == mapping->start &&
+                      guard->end - guard->start >= MS_STACK_GUARD_MIN &&
                       guard->end - guard->start <= MS_STACK_GUARD_MAX;
     return is_guarded && !is_musl ? MS_MIN(size, MS_USUAL_STACK_SIZE) : 0;
 }

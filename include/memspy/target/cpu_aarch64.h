@@ -8,6 +8,8 @@
 #define MS_RETURN_ADDRESS_SIZE 0
 #define MS_SIGNS_RETURN_ADDRESSES true
 #define MS_WATCH_FIRES_EARLY true
+/* Smaller ones are the padding with which the loader aligns a library. */
+#define MS_STACK_GUARD_MIN (64 << 10)
 #define MS_STACK_GUARD_MAX (64 << 10)
 
 #define MS_PERF_ARGUMENT_REGISTERS UINT64_C(3)

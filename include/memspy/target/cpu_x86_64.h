@@ -11,7 +11,8 @@
 #define MS_SIGNS_RETURN_ADDRESSES false
 /* Whether a watchpoint stops a thread before the access. */
 #define MS_WATCH_FIRES_EARLY false
-/* In bytes: the largest guard that a C library puts below a thread's stack, unless told to. */
+/* In bytes: the sizes of an unreadable mapping that is taken for the guard of a thread's stack. */
+#define MS_STACK_GUARD_MIN (4 << 10)
 #define MS_STACK_GUARD_MAX (16 << 10)
 
 /* Masks for perf's sample_regs_user: the first two arguments, and all of struct ms_regs. */
