@@ -34,7 +34,7 @@ def test_threads_that_share_a_cpu(system_python, mode):
     assert totals(result)["hashes"] == pytest.approx(truth["functions"]["hashes"], rel=0.1)
     for tid, used in truth["threads"].items():
         assert seconds[tid] == pytest.approx(used, rel=0.1)
-    assert result["cpu"]["waiting_seconds"] > 5 * truth["functions"]["hashes"]
+    assert result["cpu"]["waiting_seconds"] == pytest.approx(truth["waited"], rel=0.1)
     assert "s for a CPU, beside " in memspy("report", "a.mspy", "-f", "text").stdout
 
 

@@ -12,6 +12,7 @@ from common import say
 SECONDS = 3
 by_function = collections.Counter()
 by_thread = collections.Counter()
+waited = {}
 megabyte = b"x" * (1 << 20)
 
 
@@ -23,8 +24,17 @@ def timed(function, *arguments):
     by_thread[threading.get_native_id()] += used
 
 
-def together(*jobs):
-    threads = [threading.Thread(target=timed, args=job) for job in jobs]
+def note_wait_for_cpu():
+    with open("/proc/thread-self/schedstat") as file:
+        waited[threading.get_native_id()] = int(file.read().split()[1]) / 1e9
+
+
+def together(*jobs, then=lambda: None):
+    def work(job):
+        timed(*job)
+        then()
+
+    threads = [threading.Thread(target=work, args=[job]) for job in jobs]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -69,8 +79,9 @@ def frees(box):
 
 
 def crowd():
-    together(*[(hashes, 0.2)] * 16)
+    together(*[(hashes, 0.2)] * 16, then=note_wait_for_cpu)
     timed(computes, 1)
+    note_wait_for_cpu()
 
 
 def pollers():
@@ -99,4 +110,4 @@ def munmap():
 
 
 globals()[sys.argv[1]]()
-say({"functions": by_function, "threads": by_thread})
+say({"functions": by_function, "threads": by_thread, "waited": sum(waited.values())})
