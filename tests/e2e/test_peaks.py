@@ -36,6 +36,8 @@ def make_peak(start, system_python, background):
 
 def assert_sizes(truth):
     raised = raised_by_step()
+    # The peak can be a moment within `third`, before a temporary or `first`'s memory is given back.
+    truth = {**truth, "third": truth["third"] + summary()["memory"]["peak"] - truth["peak"]}
     assert raised.most_common(1)[0][0] == "third", raised
     assert raised.total() == pytest.approx(sum(truth[step] for step in STEPS), rel=0.2)
     # An allocator that keeps what `first` freed may give it back at any time, unseen by the target.
@@ -43,7 +45,7 @@ def assert_sizes(truth):
         assert raised[step] == pytest.approx(truth[step], rel=0.2, abs=20 * MIB), (raised, truth)
 
 
-@pytest.mark.parametrize("kind", ["large", "small", "objects", "read"])
+@pytest.mark.parametrize("kind", ["large", "small", "objects", "read", "temporary"])
 def test_pythons_and_glibcs_allocators(make_peak, kind):
     assert_sizes(make_peak(kind)[0])
 

@@ -26,6 +26,7 @@ TAKE = {
     "small": lambda size: [b"x" * (8000 + index % 2) for index in range(size // 8064)],
     "objects": lambda size: [b"x" * (400 + index % 2) for index in range(size // 456)],
     "read": lambda size: os.read(zeros, size),
+    "temporary": lambda size: (b"x" * (size // 2), b"x" * size)[1],
     "numpy": lambda size: module.ones(size // 8),
     "arrow": lambda size: module.repeat(1.5, size // 8),
     "polars": lambda size: (
