@@ -122,13 +122,10 @@ static double rise(uint64_t before, uint64_t after)
     return MS_MAX((double)after - (double)before, 0);
 }
 
-/* The first third is left out, since it may hold a start-up. A steady trend ends before the edge.
- */
-static double late_rate(const struct ms_trend *trend, const struct ms_process_account *account,
-                        uint64_t edge)
+/* The first third is left out, since it may hold a start-up. */
+static double late_rate(const struct ms_trend *trend)
 {
-    double seconds = ms_seconds(account->end - account->start) * 2 / 3;
-    seconds -= trend->swings ? 0 : MS_MIN(ms_seconds(edge), seconds / 2);
+    double seconds = trend->seconds[1] + trend->seconds[2];
     return seconds > 0 ? (trend->thirds[1] + trend->thirds[2]) / seconds : 0;
 }
 
@@ -151,7 +148,7 @@ static void judge_history(const struct ms_size_history *history, struct ms_proce
         MS_MAX(own_course, course_of(&files, FILE_GROWTH_MIN, STEADY_FILE_RISE_MIN));
     if (account->growth.course == MS_COURSE_FLAT)
         return;
-    account->growth.rate = own_course == MS_COURSE_GROWING ? late_rate(&own, account, edge) : 0;
+    account->growth.rate = own_course == MS_COURSE_GROWING ? late_rate(&own) : 0;
     account->copied = rise(first->copied, account->details.copied);
     /* Pages of files that other processes have too are counted in part. */
     account->files =
@@ -301,11 +298,10 @@ void ms_account_compute(const struct ms_profile *profile, struct ms_account *ret
         account->is_late = account->start > start + ms_edge_time(ret->duration);
         account->is_present =
             account->start && account->start <= end && (!ended_at || ended_at >= end);
-        account->has_lasted = account->is_present && !account->is_late;
-        has_turnover |= account->start && !account->has_lasted;
+        has_turnover |= account->start && !ms_account_has_lasted(account);
         if (account->is_present)
             add_growth(&ret->growth, &account->growth);
-        if (account->has_lasted)
+        if (ms_account_has_lasted(account))
             add_growth(&lasting, &account->growth);
     }
     ret->of_present = ret->growth.bytes;

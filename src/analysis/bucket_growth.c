@@ -95,11 +95,13 @@ static void fill_growths(struct ms_growth_table *table, uint32_t process,
         bucket_growth->growth =
             MS_MIN(trends[bucket].growth * kept, MS_HELD_BYTES_MAX / MS_BUCKET_COUNT);
         bucket_growth->margin = trends[bucket].margin * kept;
-        for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++)
+        for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++) {
             bucket_growth->thirds[i] = trends[bucket].thirds[i] * kept;
+            bucket_growth->seconds[i] = trends[bucket].seconds[i];
+        }
         ms_map_put(&table->by_key, (uint64_t)process << 8 | bucket)->pointer = bucket_growth;
         add_use(&table->estimate->in_use, bucket_growth);
-        if (account->has_lasted)
+        if (ms_account_has_lasted(account))
             add_use(&table->estimate->lasting_in_use, bucket_growth);
     }
 }
@@ -260,13 +262,14 @@ static double growth_without_spurts(const struct ms_bucket_growth *bucket_growth
     size_t slow = 0;
     for (size_t i = 1; i < MS_COUNT(bucket_growth->thirds); i++)
         slow = bucket_growth->thirds[i] < bucket_growth->thirds[slow] ? i : slow;
-    if (bucket_growth->thirds[slow] < BUCKET_GROWTH_MIN || !bucket_growth->mass_thirds[slow])
+    if (bucket_growth->thirds[slow] < BUCKET_GROWTH_MIN || !bucket_growth->mass_thirds[slow] ||
+        !bucket_growth->seconds[slow])
         return bucket_growth->growth;
     double growth = bucket_growth->growth;
     for (size_t i = 0; i < MS_COUNT(bucket_growth->thirds); i++) {
-        double expected =
-            bucket_growth->thirds[slow] *
-            MS_MAX(bucket_growth->mass_thirds[i] / bucket_growth->mass_thirds[slow], 1);
+        double by_mass = bucket_growth->mass_thirds[i] / bucket_growth->mass_thirds[slow];
+        double by_time = bucket_growth->seconds[i] / bucket_growth->seconds[slow];
+        double expected = bucket_growth->thirds[slow] * MS_MAX(MS_MAX(by_mass, by_time), 1);
         growth -=
             bucket_growth->thirds[i] > SPURT * expected ? bucket_growth->thirds[i] - expected : 0;
     }

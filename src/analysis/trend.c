@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "memspy/base/alloc.h"
+#include "memspy/base/clock.h"
 
 /*
  * The quantiles that are taken as a level's floor: at either end of the time, and in each third.
@@ -34,8 +35,10 @@ static uint64_t smoothed(const ms_trend_points *all, size_t index)
 
 /*
  * Returns a quantile of the values dated @from to @to, or the first later value if there is none.
+ * Its date is the same quantile of their dates, which is when a level that only rises had it.
  */
-static double floor_of(const ms_trend_points *all, uint64_t from, uint64_t to, double quantile)
+static struct ms_trend_point floor_of(const ms_trend_points *all, uint64_t from, uint64_t to,
+                                      double quantile)
 {
     ms_trend_points some = {0};
     ms_vec_each(point, all) {
@@ -44,11 +47,20 @@ static double floor_of(const ms_trend_points *all, uint64_t from, uint64_t to, d
                 &some, (struct ms_trend_point){.value = smoothed(all, (size_t)(point - all->items)),
                                                .date = point->date});
     }
-    ms_vec_sort(&some, ms_compare_keys);
-    double value =
-        some.count ? (double)some.items[(size_t)(quantile * (double)some.count)].value : 0;
+    struct ms_trend_point low = {0};
+    if (some.count) {
+        size_t index = (size_t)(quantile * (double)some.count);
+        low.date = some.items[index].date;
+        ms_vec_sort(&some, ms_compare_keys);
+        low.value = some.items[index].value;
+    }
     ms_vec_free(&some);
-    return value;
+    return low;
+}
+
+static double rise_between(struct ms_trend_point before, struct ms_trend_point after)
+{
+    return (double)after.value - (double)before.value;
 }
 
 struct swings {
@@ -75,15 +87,19 @@ static struct swings swings_of(const ms_trend_points *all)
  * Judges a level that swings by its floor in each third of the time. The first and last floors are
  * two thirds of the time apart, hence the factor of 1.5.
  */
-static void judge_by_floors(struct ms_trend *trend, const double floors[3], double fall)
+static void judge_by_floors(struct ms_trend *trend, const struct ms_trend_point floors[3],
+                            uint64_t third)
 {
-    double early = floors[1] - floors[0];
-    double late = floors[2] - floors[1];
+    double early = rise_between(floors[0], floors[1]);
+    double late = rise_between(floors[1], floors[2]);
     double rise = early + late;
-    bool is_clear = fabs(rise) > SIGNIFICANT_RISE * fall && early * rise > 0 && late * rise > 0;
+    bool is_clear =
+        fabs(rise) > SIGNIFICANT_RISE * trend->fall && early * rise > 0 && late * rise > 0;
     trend->growth = is_clear ? 1.5 * rise : 0;
-    for (size_t i = 0; i < MS_COUNT(trend->thirds); i++)
+    for (size_t i = 0; i < MS_COUNT(trend->thirds); i++) {
         trend->thirds[i] = trend->growth / 3;
+        trend->seconds[i] = ms_seconds(third);
+    }
     trend->margin = 1.5 * fabs(late - early) + SWINGING_MARGIN * fabs(trend->growth);
 }
 
@@ -95,25 +111,29 @@ static void judge(struct ms_trend *trend, const ms_trend_points *all, uint64_t y
     uint64_t end = ms_vec_last(all)->date;
     uint64_t third = (end - start) / 3;
     young = MS_MIN(young, third);
-    double before = floor_of(all, start, start + young, END_QUANTILE);
-    double after = floor_of(all, end - young, end, END_QUANTILE);
-    double floors[3];
+    struct ms_trend_point before = floor_of(all, start, start + young, END_QUANTILE);
+    struct ms_trend_point after = floor_of(all, end - young, end, END_QUANTILE);
+    struct ms_trend_point floors[3];
     for (size_t i = 0; i < MS_COUNT(floors); i++)
         floors[i] = floor_of(all, start + i * third, start + (i + 1) * third, THIRD_QUANTILE);
 
     struct swings swings = swings_of(all);
-    trend->growth = after - before;
+    trend->growth = rise_between(before, after);
     trend->fall = swings.fall;
     trend->swings =
         (trend->growth > 0 || may_start_high) && swings.fall > STEADY_FALL * fabs(trend->growth);
     if (trend->swings) {
-        judge_by_floors(trend, floors, swings.fall);
+        judge_by_floors(trend, floors, third);
     } else {
-        double edges = fabs((double)trend->last - after) + fabs(before - (double)trend->first);
+        double edges = fabs((double)trend->last - (double)after.value) +
+                       fabs((double)before.value - (double)trend->first);
         trend->margin = edges + swings.fall + MS_MIN(swings.step, fabs(trend->growth) / 4);
-        trend->thirds[0] = floors[1] - before;
-        trend->thirds[1] = floors[2] - floors[1];
-        trend->thirds[2] = after - floors[2];
+        struct ms_trend_point bounds[] = {before, floors[1], floors[2], after};
+        for (size_t i = 0; i < MS_COUNT(trend->thirds); i++) {
+            trend->thirds[i] = rise_between(bounds[i], bounds[i + 1]);
+            trend->seconds[i] =
+                ms_seconds(bounds[i + 1].date - MS_MIN(bounds[i].date, bounds[i + 1].date));
+        }
     }
     trend->margin =
         MS_MIN(trend->margin + EDGE_MARGIN * fabs(trend->growth), MARGIN_MAX * fabs(trend->growth));

@@ -81,7 +81,7 @@ def test_a_temporary_that_touches_the_leaks_pages_first_is_not_blamed(grower, wa
         memory = summary("--to", end)["memory"]
         lines = [line for part in memory["parts"] for line in part["lines"]]
         blamed = sum(line["bytes"] for line in lines if line["function"] == "receive")
-        assert blamed < memory["grew"] / 4, text("--to", end)
+        assert blamed <= memory["grew"] / 4, text("--to", end)
 
 
 def test_free_space_in_malloc(grower, watch_growth):

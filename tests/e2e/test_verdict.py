@@ -172,6 +172,18 @@ def test_a_spurt_is_not_given_to_a_steady_line():
     assert 15 < by_function(path)["keep"] < 25
 
 
+def test_a_steady_leak_that_was_seldom_read_has_no_spurt():
+    """The readings divide it into parts of 7, 3 and 1 seconds, and samples fall evenly in those."""
+    capture = Capture(memory=True)
+    capture.thread()
+    for time in range(12):
+        if time in (0, 1, 7, 10, 11):
+            capture.allocator_stats(time, steady_growth(time))
+        if time in (2, 5, 9):
+            capture.allocation(time, [KEEP], SMALL, 3 * MIB, watched=1)
+    assert by_function(capture.save(Path("a.mspy"), 12)) == {"keep": 11}
+
+
 def test_growth_that_has_levelled_off():
     assert "Nothing grew in the last third" in verdict(
         story(lambda time: steady_growth(min(time, 9)))

@@ -31,12 +31,17 @@ struct ms_process_account {
     bool is_judged;  /* it was read for long enough */
     bool is_late;    /* it started after the recording did */
     bool is_present; /* at the end of the recording */
-    bool has_lasted; /* it is present, and was not late */
     struct ms_growth growth;
     double copied; /* this and the next are parts of the growth */
     double files;
     struct ms_size_details details; /* at the end */
 };
+
+/* Whether the process was there for the whole recording. */
+static inline bool ms_account_has_lasted(const struct ms_process_account *account)
+{
+    return account->is_present && !account->is_late;
+}
 
 /* The cgroup's limit that leaves the least room. */
 struct ms_limit {

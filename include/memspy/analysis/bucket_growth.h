@@ -21,6 +21,7 @@ struct ms_bucket_growth {
     double growth;
     double margin;         /* the uncertainty of the growth, either way */
     double thirds[3];      /* the growth in each third of the time */
+    double seconds[3];     /* over which each of those was measured */
     double mass_thirds[3]; /* the mass in each third of the time */
     double mass;           /* of the sites that are proven to keep their blocks */
     double variance;       /* of the mass */

@@ -9,11 +9,12 @@
 struct ms_trend {
     uint64_t first;
     uint64_t last;
-    double growth;    /* can be negative; 0 if it is lost in the noise */
-    double margin;    /* either way */
-    double fall;      /* the largest, from any earlier peak */
-    double thirds[3]; /* the part of the growth that came in each third of the time */
-    bool swings;      /* it goes up and down, and so was judged by its low points */
+    double growth;     /* can be negative; 0 if it is lost in the noise */
+    double margin;     /* either way */
+    double fall;       /* the largest, from any earlier peak */
+    double thirds[3];  /* the part of the growth that came in each third of the time */
+    double seconds[3]; /* between the readings that bound each third; few make these unequal */
+    bool swings;       /* it goes up and down, and so was judged by its low points */
 };
 
 struct ms_trend_point {
@@ -28,5 +29,5 @@ struct ms_trend ms_trend_of(const ms_level_readings *level_readings, enum ms_lev
                             uint64_t young);
 /* The same for sizes, of which there must be some, in order of date. */
 struct ms_trend ms_trend_of_sizes(const ms_trend_points *sizes, uint64_t young);
-/* Adds the trend of another process to @sum. */
+/* Adds the amounts of another process's trend to @sum. */
 void ms_trend_add(struct ms_trend *sum, struct ms_trend more);
