@@ -20,6 +20,9 @@ MIB = 2**20
 
 Place = namedtuple("Place", "function file line module source", defaults=(1, None, None))
 
+# The fields of a chunk that have a column for each member.
+TABLES = {"frames": 3, "stacks": 4, "samples": 7, "sizes": 8, "blocks": 14, "pages": 16}
+
 
 def varint(number):
     out = bytearray()
@@ -88,11 +91,8 @@ class Capture:
         self.start, self.rate, self.period = microseconds(start), rate, 10**9 // rate
         self.strings, self.frames, self.stacks, self.known_stacks = {}, {}, {}, {}
         self.threads, self.processes = [], 0
-        self.new = {
-            name: []
-            for name in ("strings", "frames", "stacks", "samples", "sizes", "blocks", "rest")
-        }
-        self.dates = {"samples": 0, "sizes": 0, "blocks": 0, "stats": 0}
+        self.new = {name: [] for name in ("strings", *TABLES, "rest")}
+        self.dates = dict.fromkeys(("samples", "sizes", "blocks", "pages", "stats"), 0)
         self.flushed = 0
         settings = message(self.start, self.period, MODES.index(mode), native, first=2)
         recording = (
@@ -183,6 +183,11 @@ class Capture:
                 (self.step("blocks", time), thread, self.stack(places), bucket, 0, *row)
             )
 
+    def first_touch(self, time, places, size):
+        self.new["pages"].append(
+            (self.step("pages", time), 0, 0, self.stack(places), 0, zigzag(size >> 10))
+        )
+
     def allocator_stats(self, time, levels, blind_spots=0, name=None):
         """Levels that are not given are zero."""
         values = [int(levels.get(level, 0)) + 1 for level in range(REPEATS + 1)]
@@ -198,13 +203,7 @@ class Capture:
             zigzag(microseconds(after_gap)), length, ticks, 0, length * 1000, samples
         )
         chunk = field(2, b"".join(self.new["strings"])) + b"".join(self.new["rest"])
-        for number, name in (
-            (3, "frames"),
-            (4, "stacks"),
-            (7, "samples"),
-            (8, "sizes"),
-            (14, "blocks"),
-        ):
+        for name, number in TABLES.items():
             chunk += field(number, table(self.new[name]))
         self.data += block(
             chunk + field(9, interval) + field(12, last), self.start + microseconds(end)

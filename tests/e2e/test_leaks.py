@@ -19,7 +19,7 @@ from harness import (
     stripped_copy,
     wait_until,
 )
-from leaks import Evidence, finish, holders, record_for, wait_for_evidence
+from leaks import MAPPED, Evidence, finish, holders, record_for, wait_for_evidence
 
 pytestmark = pytest.mark.plain
 
@@ -198,3 +198,5 @@ def test_growth_of_mappings_threads_and_descriptors_is_named(system_python, star
         assert f"{count} grew from" in verdict
     assert f"are of {target.facts}" in verdict
     assert "No leak seen" not in verdict
+    # The threads' stacks, of 8 MiB each, are no blocks that a line could hold.
+    assert Evidence(Path(CAPTURE).read_bytes()).growth(MAPPED) < 12 * (4 << 20)

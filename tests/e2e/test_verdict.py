@@ -149,6 +149,27 @@ def test_growth_is_not_given_to_a_line_without_proof(actor):
     assert "19.0 MiB is in use, most in Python blocks of 64 bytes, but no line was seen" in text
 
 
+@pytest.mark.parametrize(
+    ("grows", "actor", "is_charged"),
+    [
+        (SMALL, keeps(PARSE, watched=0.0001, freed=True), False),
+        (SMALL, keeps(PARSE, bucket=SMALL + 1, watched=None), False),
+        (SMALL, keeps(PARSE, watched=None), True),
+        (None, keeps(PARSE, watched=0.0001, freed=True), True),
+    ],
+    ids=["it frees all", "another size", "it may keep", "another allocator"],
+)
+def test_the_line_that_touches_pages_first(grows, actor, is_charged):
+    def touches(capture, time):
+        capture.first_touch(time, [MODULE, PARSE], MIB // 10)
+
+    text = verdict(
+        story(lambda time: {grows: MIB * time, RESIDENT: MIB * (50 + time)}, actor, touches)
+    )
+    assert "Resident size grew by 20.0 MiB" in text
+    assert ("parse (" in text) == is_charged, text
+
+
 def test_one_sample_leaves_a_wide_range():
     def once(capture, time):
         if time == 3:
