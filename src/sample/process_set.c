@@ -15,6 +15,7 @@
 #include "memspy/sample/sleepers.h"
 #include "memspy/sample/visit.h"
 #include "memspy/target/process_tree.h"
+#include "memspy/target/status.h"
 
 /* The most processes to follow, which bounds the work of one tick. */
 #define MEMBERS_MAX 4096
@@ -27,6 +28,8 @@
 #define SEARCH_SHARE 20
 /* The least time between readings of the resident size, which matters at high rates. */
 #define POLL_INTERVAL_MIN (2 * MS_MILLISECOND)
+/* How long the end of sampling waits for killed processes. One in a long sleep may never die. */
+#define DYING_PATIENCE MS_SECOND
 
 void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_process *sampled)
 {
@@ -270,13 +273,34 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
     processes->has_searched = true;
 }
 
+static bool has_left_memory(const struct ms_process *process)
+{
+    return !ms_process_stat(process).field[MS_STAT_STACK];
+}
+
+/* A first thread that has ended alone leaves a process that lives on. */
+static bool is_dying(const struct ms_process *process)
+{
+    struct ms_status status;
+    return (ms_status_read(process->pid, &status) == 0 &&
+            status.pending_signals & UINT64_C(1) << (SIGKILL - 1)) ||
+           (has_left_memory(process) && ms_process_thread_count(process) <= 1);
+}
+
 void ms_process_set_note_last_ends(struct ms_process_set *processes,
                                    struct ms_tick_context *tick_context, uint64_t now)
 {
-    /* An update reads memory, which could block. So only those that show no stack get one. */
     ms_vec_each(member, &processes->members) {
-        if (!ms_process_stat(&(*member)->process).field[MS_STAT_STACK])
-            update_member(processes, tick_context, *member, now);
+        for (;;) {
+            /* An update reads memory, which could block while the process lives. */
+            if (has_left_memory(&(*member)->process))
+                update_member(processes, tick_context, *member, now);
+            if ((*member)->ended || !is_dying(&(*member)->process) ||
+                ms_now() >= now + DYING_PATIENCE)
+                break;
+            tick_context->serve_stops(tick_context->context);
+            ms_sleep(MS_MILLISECOND);
+        }
     }
     remove_ended(processes);
 }

@@ -1,8 +1,10 @@
 """How each process ended, and the limit of its cgroup."""
 
+import ctypes
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -60,6 +62,21 @@ def test_an_end_just_before_memspys_own_is_told(busy, background):
     os.kill(busy.pid, signal.SIGKILL)
     os.waitid(os.P_PID, busy.pid, os.WEXITED | os.WNOWAIT)
     recorder.terminate()
+    recorder.wait()
+    assert [end["signal"] for end in summary()["ends"]] == ["SIGKILL"]
+
+
+def test_a_process_that_is_killed_and_slow_to_die_is_told(busy, background):
+    """systemd stops a daemon when the cgroup counts an OOM kill, before the victim has died."""
+    ptrace, seize, detach, stop_at_exit = ctypes.CDLL(None).ptrace, 0x4206, 17, 0x40
+    recorder = background("attach", busy.pid, "--nonblocking", "-o", CAPTURE)
+    wait_sampling(recorder)
+    assert ptrace(seize, busy.pid, None, ctypes.c_void_p(stop_at_exit)) == 0
+    os.kill(busy.pid, signal.SIGKILL)
+    os.waitid(os.P_PID, busy.pid, os.WSTOPPED)
+    recorder.terminate()
+    time.sleep(0.2)
+    assert ptrace(detach, busy.pid, None, None) == 0
     recorder.wait()
     assert [end["signal"] for end in summary()["ends"]] == ["SIGKILL"]
 

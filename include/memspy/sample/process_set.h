@@ -40,8 +40,9 @@ void ms_process_set_add(struct ms_process_set *processes, struct ms_sampled_proc
 void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_context *tick_context,
                            uint64_t now, bool tick_follows);
 /*
- * Removes the members that have ended since the last update. Call it as sampling ends, since the
- * reason may be such an end: systemd stops a daemon as soon as its service has died.
+ * Removes the members that have ended since the last update, and waits for those that are killed.
+ * Call it as sampling ends, since the reason may be such an end: systemd stops a daemon as soon as
+ * its service's cgroup counts an OOM kill, which is before the victim has died.
  */
 void ms_process_set_note_last_ends(struct ms_process_set *processes,
                                    struct ms_tick_context *tick_context, uint64_t now);
