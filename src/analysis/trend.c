@@ -64,19 +64,23 @@ static double rise_between(struct ms_trend_point before, struct ms_trend_point a
 }
 
 struct swings {
-    double fall; /* the largest, from any earlier peak */
-    double step; /* the largest rise between two readings */
+    double fall;     /* the largest, from any earlier peak */
+    double raw_fall; /* the same, with lone spikes and dips */
+    double step;     /* the largest rise between two readings */
 };
 
 static struct swings swings_of(const ms_trend_points *all)
 {
     struct swings swings = {0};
     double peak = 0;
+    double raw_peak = 0;
     double before = 0;
     for (size_t i = 0; i < all->count; i++) {
         double value = (double)smoothed(all, i);
         peak = MS_MAX(peak, value);
         swings.fall = MS_MAX(swings.fall, peak - value);
+        raw_peak = MS_MAX(raw_peak, (double)all->items[i].value);
+        swings.raw_fall = MS_MAX(swings.raw_fall, raw_peak - (double)all->items[i].value);
         swings.step = MS_MAX(swings.step, i ? value - before : 0);
         before = value;
     }
@@ -88,13 +92,12 @@ static struct swings swings_of(const ms_trend_points *all)
  * two thirds of the time apart, hence the factor of 1.5.
  */
 static void judge_by_floors(struct ms_trend *trend, const struct ms_trend_point floors[3],
-                            uint64_t third)
+                            uint64_t third, double fall)
 {
     double early = rise_between(floors[0], floors[1]);
     double late = rise_between(floors[1], floors[2]);
     double rise = early + late;
-    bool is_clear =
-        fabs(rise) > SIGNIFICANT_RISE * trend->fall && early * rise > 0 && late * rise > 0;
+    bool is_clear = fabs(rise) > SIGNIFICANT_RISE * fall && early * rise > 0 && late * rise > 0;
     trend->growth = is_clear ? 1.5 * rise : 0;
     for (size_t i = 0; i < MS_COUNT(trend->thirds); i++) {
         trend->thirds[i] = trend->growth / 3;
@@ -119,11 +122,11 @@ static void judge(struct ms_trend *trend, const ms_trend_points *all, uint64_t y
 
     struct swings swings = swings_of(all);
     trend->growth = rise_between(before, after);
-    trend->fall = swings.fall;
+    trend->fall = swings.raw_fall;
     trend->swings =
         (trend->growth > 0 || may_start_high) && swings.fall > STEADY_FALL * fabs(trend->growth);
     if (trend->swings) {
-        judge_by_floors(trend, floors, third);
+        judge_by_floors(trend, floors, third, swings.fall);
     } else {
         double edges = fabs((double)trend->last - (double)after.value) +
                        fabs((double)before.value - (double)trend->first);

@@ -256,6 +256,14 @@ def test_floors_that_rise_by_less_than_they_swing_are_no_growth_in_a_flat_proces
     assert "No leak seen" in verdict(story(levels))
 
 
+def test_swings_that_are_faster_than_the_readings_count_in_full():
+    def levels(time):
+        usual = 10 * MIB + int(time / 7) * MIB // 4 + (int(time) % 2) * MIB // 3
+        return {RESIDENT: 50 * MIB, SMALL: 11 * MIB if round(time * 10) % 5 == 2 else usual}
+
+    assert "No leak seen" in verdict(story(levels))
+
+
 def tree_with_a_replaced_worker(levels):
     """The first process lasts. The second is read a little later, and gives way to a third."""
     capture = Capture(memory=True)

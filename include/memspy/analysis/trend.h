@@ -11,7 +11,7 @@ struct ms_trend {
     uint64_t last;
     double growth;     /* can be negative; 0 if it is lost in the noise */
     double margin;     /* either way */
-    double fall;       /* the largest, from any earlier peak */
+    double fall;       /* the largest from any earlier peak, even if of a single reading */
     double thirds[3];  /* the part of the growth that came in each third of the time */
     double seconds[3]; /* between the readings that bound each third; few make these unequal */
     bool swings;       /* it goes up and down, and so was judged by its low points */
