@@ -190,7 +190,7 @@ static bool may_seize(struct ms_tracked_process *tracked, struct ms_sampled_thre
         tracked->blind_spots |= MS_BLIND_FRAGILE_WAIT;
         return false;
     }
-    if (view.state != MS_TASK_BLOCKED || ms_wait_survives_signal(thread, &view))
+    if (ms_thread_survives_signal(thread, &view))
         return view.state != MS_TASK_GONE && now >= traced->seize_from;
     traced->has_begun_fragile_wait =
         traced->is_seized && ms_syscall_is(&view.call, MS_SYSCALL_FRAGILE) &&

@@ -8,6 +8,8 @@
 
 /* Stack words to search for the caller. libc's own frames for a wait are no larger. */
 #define WORDS_TO_SEARCH 32
+/* A wait whose caller is not found in so many looks has one that memspy does not know. */
+#define LOOKS_MAX 4
 /*
  * A thread that was in a fragile call (one that a signal breaks) this recently may be in the next
  * one by now. For one that has made longer breaks between such calls, twice its longest counts.
@@ -21,6 +23,13 @@
 #define FREQUENT_SIGNALS 4
 #define FREQUENT_SIGNAL_GAP (20 * MS_MILLISECOND)
 #define SIGNALS_HOLD_TIME MS_SECOND
+
+/* What a signal does to a wait. */
+enum verdict {
+    SURVIVES,
+    BREAKS,
+    NO_CALLER
+};
 
 /* Finds libc's functions that wait, and that a signal can fail with EINTR. */
 static void find_wait_functions(struct ms_sampled_process *sampled)
@@ -90,14 +99,19 @@ static const struct ms_mapping *find_caller(struct ms_sampled_process *sampled, 
     return NULL;
 }
 
+static enum verdict judge_by_caller(struct ms_sampled_process *sampled,
+                                    const struct ms_syscall *call, uint64_t sp)
+{
+    if (!ms_syscall_is(call, MS_SYSCALL_FRAGILE) || ms_syscall_may_fall_short(call))
+        return BREAKS;
+    const struct ms_mapping *caller = find_caller(sampled, sp);
+    return !caller ? NO_CALLER : always_retries(sampled, caller) ? SURVIVES : BREAKS;
+}
+
 bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_syscall *call,
                         uint64_t sp)
 {
-    const struct ms_mapping *caller =
-        ms_syscall_is(call, MS_SYSCALL_FRAGILE) && !ms_syscall_may_fall_short(call)
-            ? find_caller(sampled, sp)
-            : NULL;
-    return caller && always_retries(sampled, caller);
+    return judge_by_caller(sampled, call, sp) == SURVIVES;
 }
 
 /* Judges a wait by its kernel function (wchan), since only a process's owner may see its calls. */
@@ -126,23 +140,38 @@ static bool reads_pipe_or_event(const struct ms_sampled_thread *thread,
     return file && (ms_starts_with(file, "pipe:") || ms_starts_with(file, "anon_inode:"));
 }
 
-bool ms_wait_survives_signal(struct ms_sampled_thread *thread, const struct ms_task_view *view)
+static enum verdict judge(struct ms_sampled_thread *thread, const struct ms_task_view *view)
 {
     struct ms_sampled_process *sampled = thread->sampled;
     const struct ms_syscall *call = &view->call;
+    if (view->state != MS_TASK_BLOCKED)
+        return SURVIVES;
     if (!ms_regs_have(&view->regs, MS_REG_SP))
-        return sleeps_in_function_that_resumes(thread);
+        return sleeps_in_function_that_resumes(thread) ? SURVIVES : BREAKS;
     if (call->number == MS_NO_SYSCALL || ms_syscall_is(call, MS_SYSCALL_RESUMES))
-        return true;
+        return SURVIVES;
     if (!ms_syscall_is(call, MS_SYSCALL_FRAGILE))
-        return !ms_fuse_is_writable(&sampled->fuse, &sampled->process);
+        return ms_fuse_is_writable(&sampled->fuse, &sampled->process) ? BREAKS : SURVIVES;
+    return reads_pipe_or_event(thread, call)
+               ? SURVIVES
+               : judge_by_caller(sampled, call, view->regs.value[MS_REG_SP]);
+}
 
-    uint64_t sp = view->regs.value[MS_REG_SP];
-    if (reads_pipe_or_event(thread, call) || ms_wait_is_retried(sampled, call, sp))
-        return true;
-    /* The caller may have been loaded since the map was read. */
-    return ms_now() - sampled->modules.refreshed_at > MS_SECOND &&
-           ms_modules_refresh(&sampled->modules, false) && ms_wait_is_retried(sampled, call, sp);
+bool ms_thread_survives_signal(struct ms_sampled_thread *thread, struct ms_task_view *view)
+{
+    struct ms_modules *modules = &thread->sampled->modules;
+    enum verdict verdict = judge(thread, view);
+    /*
+     * The thread may have woken since @view was read, and overwritten the return address. Or the
+     * caller may have been loaded since the map was read.
+     */
+    for (int looks = 1; verdict == NO_CALLER && looks < LOOKS_MAX; looks++) {
+        if (ms_now() - modules->refreshed_at > MS_SECOND)
+            ms_modules_refresh(modules, false);
+        ms_task_read_state(&thread->task, view);
+        verdict = judge(thread, view);
+    }
+    return verdict == SURVIVES;
 }
 
 static bool blocks_ignored_signals(const struct ms_sampled_thread *thread)
@@ -160,9 +189,8 @@ bool ms_is_in_fragile_call(struct ms_sampled_thread *thread, uint64_t now)
         struct ms_task_view view = thread->view;
         if (!thread->asleep)
             ms_task_read_state(&thread->task, &view);
-        thread->sleep_is_fragile = view.state == MS_TASK_BLOCKED &&
-                                   !ms_wait_survives_signal(thread, &view) &&
-                                   !blocks_ignored_signals(thread);
+        thread->sleep_is_fragile =
+            !ms_thread_survives_signal(thread, &view) && !blocks_ignored_signals(thread);
         thread->sleep_is_judged = thread->asleep;
     }
     if (thread->sleep_is_fragile) {

@@ -110,6 +110,9 @@ class Evidence:
     def seconds(self):
         return self.readings[-1].date - self.readings[0].date if self.readings else 0
 
+    def samples(self):
+        return sum(site.samples for site in self.sites.values())
+
     def growth(self, bucket):
         known = [each.levels[bucket] for each in self.readings if each.levels[bucket]]
         return max(known[-1] - known[0], 0) if known else 0

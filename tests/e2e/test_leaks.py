@@ -138,14 +138,25 @@ def test_blocks_that_are_written_to_in_a_thread_that_sleeps_in_epoll(leaky, chec
     check_leak(leaky("buffers", "scribble=1", "pace=epoll"))
 
 
+def test_an_event_loop_is_not_taken_for_unknown_c_code(system_python, start, background):
+    """Its thread has often woken and overwritten its stack before its wait is judged."""
+    target = start(system_python, "loop_beside_main.py")
+    recording = background("attach", target.pid, "--memory", "-o", CAPTURE)
+    record_for(recording, CAPTURE, SECONDS)
+    assert "unknown C code" not in finish(recording, CAPTURE)
+
+
 def test_a_decoy_whose_blocks_live_for_a_while(leaky, check_leak):
     check_leak(leaky("bytes", "lifetime=0.2"))
 
 
 @pytest.mark.parametrize("settings", [["mixed"], ["bytes", "lifetime=0.2"]], ids=" ".join)
 def test_without_the_leak_nothing_is_blamed(leaky, background, settings):
-    recording = background("attach", leaky(*settings, "rate=0").pid, "--memory", "-o", CAPTURE)
-    wait_for_evidence(recording, CAPTURE, lambda seen: seen.seconds() >= SECONDS)
+    options = ["--memory", "--max-overhead", OVERHEAD, "-o", CAPTURE]
+    recording = background("attach", leaky(*settings, "rate=0").pid, *options)
+    wait_for_evidence(
+        recording, CAPTURE, lambda seen: seen.seconds() >= SECONDS and seen.samples() >= 100
+    )
     assert "No leak seen" in finish(recording, CAPTURE)
     assert not stacks_in(CAPTURE)
     assert share(stacks_in(CAPTURE, "--view", "allocated"), "decoy") > 50

@@ -10,8 +10,11 @@
 /* Whether the code that made @call retries it after EINTR, with the time that was left. */
 bool ms_wait_is_retried(struct ms_sampled_process *sampled, const struct ms_syscall *call,
                         uint64_t sp);
-/* Whether @thread, blocked as in @view, would not notice being woken by an ignored signal. */
-bool ms_wait_survives_signal(struct ms_sampled_thread *thread, const struct ms_task_view *view);
+/*
+ * Whether @thread is in no wait that an ignored signal would disturb. @view is its last known
+ * state, and is read again if it may be out of date.
+ */
+bool ms_thread_survives_signal(struct ms_sampled_thread *thread, struct ms_task_view *view);
 /* Counts a signal that has reached @sampled only because it is traced. Returns whether such signals
  * have just become frequent. */
 bool ms_count_ignored_signal(struct ms_sampled_process *sampled, uint64_t now);
