@@ -202,7 +202,7 @@ def test_a_heap_snapshot_at_a_size(service):
 def test_nearing_the_limit(system_python, start, watch, limit, options):
     target = start(system_python, "service.py")
     limit(target, 110 << 20)
-    daemon = watch(target, *options)
+    daemon = watch(target, "--dump-after", "never", *options)
     # The daemon steps aside for the snapshot, and would not see a growth that went on meanwhile.
     for job in "grow_by_60", "grow_by_40":
         target.ask(job)
