@@ -14,6 +14,9 @@
 #define EDGE_MAX (60 * MS_SECOND)
 /* The number of moments at which a history is read, evenly spaced. */
 #define MOMENTS 240
+/* Pages were copied at once if this share of them was, within so many moments. */
+#define STEP_SHARE 0.75
+#define STEP_MOMENTS (MOMENTS / 4)
 /*
  * In bytes: less growth than GROWTH_MIN counts only if each third of the time has STEADY_RISE_MIN.
  * Allocators take memory in steps of up to a megabyte.
@@ -69,6 +72,7 @@ static uint64_t before_shutdown(const struct ms_size_history *history, uint64_t 
 struct series {
     ms_trend_points own;
     ms_trend_points files;
+    uint64_t copied[MOMENTS + 1]; /* as counted, and not spread */
     struct ms_resident_size first;
     struct ms_resident_size last;
 };
@@ -105,6 +109,7 @@ static struct series read_series(const struct ms_size_history *history, uint64_t
         uint64_t files = MS_MIN(size->details.files, size->bytes);
         uint64_t own =
             size->bytes - files + size->details.swapped + copied_by(history, index, date);
+        series.copied[moment] = size->details.copied;
         ms_vec_push(&series.own, (struct ms_trend_point){.value = own, .date = date});
         ms_vec_push(&series.files, (struct ms_trend_point){.value = files, .date = date});
     }
@@ -120,6 +125,16 @@ static double change_of(const struct ms_trend *trend)
 static double rise(uint64_t before, uint64_t after)
 {
     return MS_MAX((double)after - (double)before, 0);
+}
+
+static bool has_step(const uint64_t values[MOMENTS + 1])
+{
+    for (unsigned moment = STEP_MOMENTS; moment <= MOMENTS; moment++) {
+        if (rise(values[moment - STEP_MOMENTS], values[moment]) >
+            STEP_SHARE * rise(values[0], values[MOMENTS]))
+            return true;
+    }
+    return false;
 }
 
 /* The first third is left out, since it may hold a start-up. */
@@ -150,6 +165,7 @@ static void judge_history(const struct ms_size_history *history, struct ms_proce
         return;
     account->growth.rate = own_course == MS_COURSE_GROWING ? late_rate(&own) : 0;
     account->copied = rise(first->copied, account->details.copied);
+    account->has_copied_at_once = has_step(series.copied);
     /* Pages of files that other processes have too are counted in part. */
     account->files =
         MS_MAX(change_of(&files) - rise(first->overlap + first->copied,

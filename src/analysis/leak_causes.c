@@ -261,10 +261,14 @@ static void add_parts(struct builder *builder)
 {
     const struct ms_leak_estimate *estimate = builder->estimate;
     double copied = 0;
-    ms_vec_each(process, &estimate->account.processes)
+    double at_once = 0;
+    ms_vec_each(process, &estimate->account.processes) {
         copied += process->copied;
+        at_once += process->has_copied_at_once ? process->copied : 0;
+    }
     add_part(builder, (struct ms_cause){.kind = MS_CAUSE_COPY_ON_WRITE,
                                         .bytes = copied,
+                                        .came_at_once = at_once > copied / 2,
                                         .name = "copies of shared pages",
                                         .advice = MS_COPIED_PAGES_ADVICE});
     add_free_space(builder);
@@ -279,11 +283,12 @@ static void add_parts(struct builder *builder)
                                                           : "memory outside the known allocators"});
 }
 
-static int largest_first(const void *left, const void *right)
+static int by_rank(const void *left, const void *right)
 {
     const struct ms_cause *a = left;
     const struct ms_cause *b = right;
-    return MS_COMPARE(b->bytes, a->bytes) ?: strcmp(a->name, b->name);
+    /* A count of descriptors has no bytes, and explains no growth. */
+    return MS_COMPARE(!a->bytes, !b->bytes) ?: MS_COMPARE(a->came_at_once, b->came_at_once) ?: MS_COMPARE(b->bytes, a->bytes) ?: strcmp(a->name, b->name);
 }
 
 static double drop_small(ms_causes *causes, double largest)
@@ -373,7 +378,7 @@ void ms_leak_answer_build(struct ms_leak_answer *answer, struct ms_leak_evidence
     if (has_lasting_rest(&builder))
         add_parts(&builder);
 
-    ms_vec_sort(&answer->causes, largest_first);
+    ms_vec_sort(&answer->causes, by_rank);
     double largest = MS_MAX(answer->causes.count ? answer->causes.items[0].bytes : 0,
                             answer->others.count ? answer->others.items[0].bytes : 0);
     answer->unexplained =

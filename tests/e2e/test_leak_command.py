@@ -157,6 +157,17 @@ def test_a_master_alone_has_its_worst_worker_examined(program):
     assert f"Process {target.pid} is a master" in answer["notes"][0]
 
 
+def test_one_step_of_copies_ranks_after_a_smaller_leak(start, system_python, background):
+    target = start(system_python, "leak_and_copies.py")
+    running = background("leak", target.facts, "-d", 6, "--json")
+    wait_until(lambda: "poll" in Path(f"/proc/{running.pid}/wchan").read_text())
+    time.sleep(4)
+    target.tell()
+    leak, copies = json.loads(running.communicate()[0])["causes"][:2]
+    assert (leak["name"], copies["kind"]) == ("__main__.SESSIONS", "copy-on-write")
+    assert copies["bytes"] > leak["bytes"]
+
+
 def test_workers_that_share_a_cause_are_counted(launch, system_python):
     one = f"{system_python.path} -B {GALLERY}/stored_exceptions.py <&3"
     target = launch("sh", "-c", f"exec 3<&0; {one} & {one} & wait", start_new_session=True)

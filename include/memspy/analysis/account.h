@@ -34,6 +34,7 @@ struct ms_process_account {
     struct ms_growth growth;
     double copied; /* this and the next are parts of the growth */
     double files;
+    bool has_copied_at_once;        /* as a garbage collection does */
     struct ms_size_details details; /* at the end */
 };
 

@@ -55,6 +55,7 @@ struct ms_cause_line {
 struct ms_cause {
     enum ms_cause_kind kind;
     double bytes;
+    bool came_at_once; /* so it ranks after those that go on */
     const char *name;
     const char *path;               /* NULL unless it is a holder's; then also the name */
     const char *type;               /* or NULL */
