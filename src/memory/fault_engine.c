@@ -44,8 +44,15 @@
 #define RISE_MARGIN (UINT64_C(2) << 20)
 /* In nanoseconds: what a perf event adds to each fault that it counts. */
 #define COUNTING_COST 100
-/* The log of faults in system calls has one in this many. With fewer, the log costs more. */
-#define KERNEL_PERIOD 16
+/* And what the log adds, on average. */
+#define LOGGING_COST 40
+/* A log has one in this many faults, and so one of any sample whose pages are all touched anew. */
+#define LOG_PERIOD (MS_PROBE_PRECEDING_MAX + 1)
+/*
+ * A page that stays can fault too, after a fork or for NUMA balancing. For this many stops after
+ * one such, no fault is taken to show that its page had been given back.
+ */
+#define DOUBTFUL_STOPS 16
 /* A thread that was traced from its start counts as short-lived for this long. */
 #define SHORT_LIFE (20 * MS_MILLISECOND)
 
@@ -53,6 +60,7 @@ struct fault_thread {
     struct ms_traced_thread traced; /* first, to convert from it */
     struct ms_perf_event event;
     struct ms_perf_event kernel_log;
+    struct ms_perf_event user_log;
     double period; /* the mean number of faults between stops */
     uint64_t stopped_at;
     uint64_t resumed_at;    /* from its last sample */
@@ -62,6 +70,7 @@ struct fault_thread {
     uint64_t place;         /* of its last sample */
     uint64_t page_size;     /* the most that each fault of that sample may have brought in */
     uint64_t small_samples; /* in a row, that stood for no huge page */
+    bool found_data;        /* the page of its last sample was not all zeros */
 };
 
 static struct fault_thread *find(const struct ms_fault_engine *engine, pid_t tid)
@@ -82,9 +91,9 @@ static struct ms_traced_thread *open_thread(struct ms_tracked_process *tracked, 
         errno = failure;
         return NULL;
     }
-    faulting->kernel_log.fd = -1;
+    faulting->kernel_log.fd = faulting->user_log.fd = -1;
     if (ms_fd_can_spare(faulting->event.fd))
-        ms_perf_event_open_kernel_faults(&faulting->kernel_log, tid, KERNEL_PERIOD);
+        ms_perf_event_open_fault_log(&faulting->kernel_log, tid, LOG_PERIOD, true);
     return &faulting->traced;
 }
 
@@ -94,6 +103,7 @@ static void close_thread(struct ms_tracked_process *tracked, struct ms_traced_th
     struct fault_thread *faulting = (struct fault_thread *)traced;
     ms_perf_event_close(&faulting->event);
     ms_perf_event_close(&faulting->kernel_log);
+    ms_perf_event_close(&faulting->user_log);
     free(faulting);
 }
 
@@ -278,12 +288,22 @@ static void poll_threads(struct ms_fault_engine *engine, uint64_t now)
     follow_new_threads(engine);
 }
 
+static void read_user_logs(struct ms_fault_engine *engine)
+{
+    ms_vec_each(traced, &engine->tracked.threads) {
+        struct fault_thread *faulting = (struct fault_thread *)*traced;
+        for (uint64_t address; ms_perf_event_next_sample(&faulting->user_log, &address);)
+            ms_page_samples_note_fault(&engine->tracked.sampled->pages, address);
+    }
+}
+
 void ms_fault_engine_act(struct ms_fault_engine *engine, uint64_t now)
 {
     ms_budget_accrue(&engine->tracked.budget, now);
     if (now - engine->polled_at >= POLL_INTERVAL)
         poll_threads(engine, now);
     review_periods(engine, now);
+    read_user_logs(engine);
 }
 
 const struct ms_perf_event *ms_fault_engine_event(const struct ms_fault_engine *engine, pid_t tid,
@@ -309,17 +329,16 @@ uint64_t ms_fault_engine_kernel_address(struct ms_fault_engine *engine, pid_t ti
     if (!faulting || !latest_address(&faulting->kernel_log))
         return 0;
     /* A full log takes no more, so its last entry may be old. */
-    ms_sleep(2 * KERNEL_PERIOD * MS_MICROSECOND);
+    ms_sleep(2 * LOG_PERIOD * MS_MICROSECOND);
     return latest_address(&faulting->kernel_log);
 }
 
 /* The instruction that faulted has not run again yet, so a new page is still all zeros. */
-static bool is_copy(const struct ms_fault_engine *engine, uint64_t address)
+static bool holds_data(const struct ms_fault_engine *engine, uint64_t address)
 {
     uint64_t words[MS_PAGE_SIZE / sizeof(uint64_t)];
     uint64_t bits = 0;
-    if (!ms_account_job_shares_pages(engine->tracked.sampled->account) ||
-        !ms_peek(ms_tracked_reader(&engine->tracked), address & -MS_PAGE_SIZE, words,
+    if (!ms_peek(ms_tracked_reader(&engine->tracked), address & -MS_PAGE_SIZE, words,
                  sizeof(words)))
         return false;
     for (size_t i = 0; i < MS_COUNT(words); i++)
@@ -340,9 +359,14 @@ static bool examine_page(struct ms_fault_engine *engine, struct fault_thread *fa
         sample->address = 0;
     if (!ms_fd_can_spare(engine->pagemap))
         ms_close_at(&engine->pagemap);
-    sample->kind = probe.state == MS_PAGE_OF_FILE                        ? MS_PAGES_OF_FILE
-                   : sample->address && is_copy(engine, sample->address) ? MS_PAGES_COPIED
-                                                                         : MS_PAGES_NEW;
+    faulting->found_data =
+        probe.state == MS_PAGE_OWN && sample->address && holds_data(engine, sample->address);
+    bool is_copy =
+        faulting->found_data && ms_account_job_shares_pages(engine->tracked.sampled->account);
+    sample->kind = probe.state == MS_PAGE_OF_FILE ? MS_PAGES_OF_FILE
+                   : is_copy                      ? MS_PAGES_COPIED
+                                                  : MS_PAGES_NEW;
+    sample->preceding = probe.preceding;
     faulting->page_size = probe.has_neighbours && sample->kind != MS_PAGES_COPIED
                               ? HUGE_PAGE_SIZE
                               : ms_kernel_page_size();
@@ -364,7 +388,7 @@ static double pace(struct ms_fault_engine *engine, struct fault_thread *faulting
     faulting->faults = MS_MAX(before, ms_task_usage(&thread->task).faults);
     engine->short_threads.traced_faults += (double)(faulting->faults - before);
     /* A thread that takes only a few faults is sampled at each. */
-    if (faulting->faults < KERNEL_PERIOD)
+    if (faulting->faults < LOG_PERIOD)
         set_period(engine, faulting, 1);
     return ms_short_threads_weight(&engine->short_threads);
 }
@@ -383,6 +407,24 @@ static void charge_waiting(struct ms_fault_engine *engine, const struct fault_th
         ms_budget_spend(&engine->tracked.budget, MS_MIN(waited, faulting->work_after));
 }
 
+/* Adds @sample, and ends the earlier ones whose addresses have been used again. */
+static void add_sample(struct ms_fault_engine *engine, struct fault_thread *faulting,
+                       struct ms_page_sample sample)
+{
+    struct ms_page_samples *pages = &engine->tracked.sampled->pages;
+    read_user_logs(engine);
+    ms_page_samples_note_fault(pages, sample.address);
+    ms_page_samples_add(pages, sample);
+    engine->doubtful_stops -= MS_MIN(engine->doubtful_stops, 1);
+    if (faulting->found_data)
+        engine->doubtful_stops = DOUBTFUL_STOPS;
+    ms_page_samples_judge_faults(pages, !engine->doubtful_stops);
+    /* Until stops are rarer than a log's entries, their own addresses are enough. */
+    bool has_tried = faulting->user_log.period;
+    if (faulting->period > LOG_PERIOD && !has_tried && ms_fd_can_spare(faulting->event.fd))
+        ms_perf_event_open_fault_log(&faulting->user_log, faulting->traced.tid, LOG_PERIOD, false);
+}
+
 static void take_sample(struct ms_fault_engine *engine, struct fault_thread *faulting,
                         struct ms_sampled_thread *thread, const struct ms_stop *stop)
 {
@@ -393,7 +435,8 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     struct ms_error ignored;
     uint64_t start = ms_now();
     struct ms_perf_event_count count = ms_perf_event_take_count(&faulting->event);
-    ms_budget_borrow(&tracked->budget, count.hits * COUNTING_COST);
+    ms_budget_borrow(&tracked->budget,
+                     count.hits * (COUNTING_COST + (faulting->user_log.is_on ? LOGGING_COST : 0)));
     charge_waiting(engine, faulting, count.time, start);
     uint64_t faults = (uint64_t)((double)count.hits * pace(engine, faulting, thread, start));
     uint64_t earlier_page_size = faulting->page_size;
@@ -424,11 +467,14 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     sample.bytes = bytes_of(engine, faulting, faults);
     if (sample.bytes < 2 * faults * ms_kernel_page_size())
         faulting->page_size = ms_kernel_page_size();
+    /* A page that holds data may have been resident before its fault. */
+    if (faulting->found_data && sample.kind == MS_PAGES_NEW)
+        sample.bytes = MS_MIN(sample.bytes, recent_rise(engine));
     faulting->small_samples =
         faulting->page_size == ms_kernel_page_size() ? faulting->small_samples + 1 : 0;
     faulting->place = sample.place;
     tick_context->stats.page_faults++;
-    ms_page_samples_add(&tracked->sampled->pages, sample);
+    add_sample(engine, faulting, sample);
     tracked->sampled->rises.reserved = outstanding_bytes(engine);
     faulting->work_after = ms_now() - faulting->resumed_at;
 }

@@ -19,6 +19,8 @@
 /* A fall is over after FALL_GAP without a step of one part in FALL_STEPS, or at such a step up. */
 #define FALL_GAP (20 * MS_MILLISECOND)
 #define FALL_STEPS 50
+/* A surplus beyond that of so many samples is no chance, but memory that was never sampled. */
+#define SURPLUS_SAMPLES 4
 /* A rise whose stack was not seen belongs with a sample that is this near in time. */
 #define RUN_GAP (50 * MS_MILLISECOND)
 
@@ -52,6 +54,7 @@ static void release(struct ms_page_samples *pages, struct ms_page_sample *sample
     change(pages, sample, -(int64_t)bytes, ms_now() + MS_MICROSECOND);
     pages->released -= MS_MIN(pages->released, bytes);
     pages->fall -= MS_MIN(pages->fall, bytes);
+    pages->surplus -= (int64_t)bytes;
 }
 
 static void remove_empty(struct ms_page_samples *pages)
@@ -70,7 +73,7 @@ static void remove_empty(struct ms_page_samples *pages)
 
 /*
  * Ends those of the newest @count samples whose pages are absent. If the resident size shows no
- * release for one, mremap has moved it, as when realloc grows a large block. But a rise can hide
+ * fall for one, mremap may have moved it, as when realloc grows a large block. But a rise can hide
  * the end of a fall, so a place that has just released pages is taken to have released them all.
  */
 static void check_pages(struct ms_page_samples *pages, const struct ms_process *process,
@@ -86,11 +89,11 @@ static void check_pages(struct ms_page_samples *pages, const struct ms_process *
         bool is_probed = ms_pagemap_probe(pagemap, sample->address, &probe);
         if (is_probed && probe.state != MS_PAGE_ABSENT)
             continue;
-        bool is_shown = pages->released >= sample->bytes / 4;
+        bool is_shown = pages->fall >= sample->bytes / 4;
         if (is_probed && is_shown && sample->bytes)
             pages->releasing_place = sample->place;
-        if (!is_probed ||
-            !(is_shown || sample->replaced_others || sample->place == pages->releasing_place)) {
+        if (!is_probed || !(is_shown || sample->place == pages->releasing_place)) {
+            sample->has_left = is_probed;
             sample->address = 0;
             continue;
         }
@@ -166,6 +169,22 @@ static void release_by_size(struct ms_page_samples *pages)
         release_newest(pages, 0);
 }
 
+/* As far as there is a surplus, samples that left their addresses were given back, not moved. */
+static void release_surplus(struct ms_page_samples *pages)
+{
+    int64_t largest = 0;
+    for (size_t i = pages->samples.count; i-- > 0;) {
+        struct ms_page_sample *sample = &pages->samples.items[i];
+        int64_t spare = pages->surplus - (int64_t)pages->fall;
+        largest = MS_MAX(largest, (int64_t)sample->bytes);
+        if (sample->has_left && spare > 0)
+            release(pages, sample, MS_MIN(sample->bytes, (uint64_t)spare));
+    }
+    if (!pages->fall)
+        pages->surplus =
+            MS_MAX(MS_MIN(pages->surplus, SURPLUS_SAMPLES * largest), -SURPLUS_SAMPLES * largest);
+}
+
 static void find_releases(struct ms_page_samples *pages, const struct ms_process *process,
                           bool is_falling)
 {
@@ -181,6 +200,7 @@ static void find_releases(struct ms_page_samples *pages, const struct ms_process
     if (is_full && !is_falling) {
         release_by_size(pages);
         pages->released = pages->fall = pages->releasing_place = 0;
+        release_surplus(pages);
     }
     remove_empty(pages);
 }
@@ -196,6 +216,7 @@ void ms_page_samples_update(struct ms_page_samples *pages, struct ms_process *pr
     uint64_t never_claimed = MS_MIN(fall - already_released, pages->unclaimed);
     pages->released_early = fall ? pages->released_early - already_released : 0;
     pages->unclaimed -= never_claimed;
+    pages->surplus += (int64_t)(fall - never_claimed);
     pages->released += fall - already_released - never_claimed;
     pages->fall += fall - already_released - never_claimed;
     uint64_t now = ms_now();
@@ -229,7 +250,11 @@ static void thin_out(struct ms_page_samples *pages)
             continue;
         }
         int64_t bytes = (int64_t)sample->bytes;
-        earlier->address = sample->bytes > earlier->bytes ? sample->address : earlier->address;
+        if (sample->bytes > earlier->bytes) {
+            earlier->address = sample->address;
+            earlier->preceding = sample->preceding;
+            earlier->has_left = sample->has_left;
+        }
         change(pages, sample, -bytes, pages->read_at);
         change(pages, earlier, bytes, pages->read_at);
         count--;
@@ -254,7 +279,7 @@ static void claim(struct ms_page_samples *pages, struct ms_page_sample *sample, 
     pages->unclaimed -= risen;
     if (sample->kind != MS_PAGES_COPIED) {
         pages->released += bytes - risen;
-        sample->replaced_others |= !sample->bytes && risen < bytes / 2;
+        pages->surplus += (int64_t)(bytes - risen);
     }
     change(pages, sample, (int64_t)bytes, risen == bytes ? pages->rose_at : pages->read_at);
 }
@@ -287,6 +312,29 @@ bool ms_page_samples_extend(struct ms_page_samples *pages, uint64_t place, uint6
         }
     }
     return false;
+}
+
+void ms_page_samples_note_fault(struct ms_page_samples *pages, uint64_t address)
+{
+    uint64_t size = ms_kernel_page_size();
+    ms_vec_each(sample, &pages->samples) {
+        uint64_t reach = MS_MIN((sample->preceding + 1) * size, MS_MAX(sample->bytes, size));
+        sample->has_faulted |=
+            sample->address && (sample->address & -size) - (address & -size) < reach;
+    }
+}
+
+void ms_page_samples_judge_faults(struct ms_page_samples *pages, bool were_new)
+{
+    ms_vec_each(sample, &pages->samples) {
+        if (sample->has_faulted && were_new) {
+            sample->has_left = true;
+            sample->address = 0;
+        }
+        sample->has_faulted = false;
+    }
+    release_surplus(pages);
+    remove_empty(pages);
 }
 
 void ms_page_samples_free(struct ms_page_samples *pages)

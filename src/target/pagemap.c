@@ -93,17 +93,21 @@ static bool is_listed_in_full(const struct ms_maps *maps, const struct ms_mappin
 
 bool ms_pagemap_probe(int pagemap, uint64_t address, struct ms_page_probe *ret)
 {
-    uint64_t entries[NEIGHBOURS];
+    uint64_t entries[MS_PROBE_PRECEDING_MAX + NEIGHBOURS];
     uint64_t page = address / ms_kernel_page_size();
-    off_t offset = (off_t)((page - page % NEIGHBOURS) * sizeof(*entries));
-    if (pread(pagemap, entries, sizeof(entries), offset) != sizeof(entries))
+    uint64_t first = page - MS_MIN(page, MS_PROBE_PRECEDING_MAX);
+    if (pread(pagemap, entries, sizeof(entries), (off_t)(first * sizeof(*entries))) !=
+        sizeof(entries))
         return false;
-    uint64_t entry = entries[page % NEIGHBOURS];
+    size_t own = page - first;
+    uint64_t entry = entries[own];
     *ret = (struct ms_page_probe){
         .state = state_of(entry, entry & ENTRY_PRESENT ? MS_PAGE_OF_FILE : MS_PAGE_ABSENT),
         .has_neighbours = true};
     for (size_t i = 0; i < NEIGHBOURS; i++)
-        ret->has_neighbours &= (entries[i] & ENTRY_PRESENT) != 0;
+        ret->has_neighbours &= (entries[own - page % NEIGHBOURS + i] & ENTRY_PRESENT) != 0;
+    while (own-- > 0 && state_of(entries[own], MS_PAGE_ABSENT) == MS_PAGE_OWN)
+        ret->preceding++;
     return true;
 }
 

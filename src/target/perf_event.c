@@ -182,11 +182,12 @@ int ms_perf_event_open_faults(struct ms_perf_event *event, pid_t tid, int signal
     return 0;
 }
 
-void ms_perf_event_open_kernel_faults(struct ms_perf_event *event, pid_t tid, uint64_t period)
+void ms_perf_event_open_fault_log(struct ms_perf_event *event, pid_t tid, uint64_t period,
+                                  bool in_kernel)
 {
     struct perf_event_attr attributes = fault_attributes(period);
-    attributes.exclude_kernel = 0;
-    attributes.exclude_user = 1;
+    attributes.exclude_kernel = !in_kernel;
+    attributes.exclude_user = in_kernel;
     *event = (struct ms_perf_event){.fd = open_descriptor(attributes, tid), .period = period};
     if (event->fd >= 0 && map_log(event, ms_kernel_page_size()))
         ms_perf_event_switch(event, true);

@@ -73,6 +73,17 @@ def test_beside_a_thread_that_churns(make_peak, data_python):
     assert_sizes(make_peak("numpy", "churn", python=data_python)[0])
 
 
+@pytest.mark.parametrize("kind", ["ring", "convert", "fork", "realloc"])
+def test_addresses_that_fault_again(start, system_python, background, kind):
+    target = start(system_python, "reused_addresses.py", kind)
+    # On a busy machine, one sample at the default rate can stand for half of the ring.
+    with recording(background, target, "--memory", "--max-overhead", 20):
+        truth = target.ask()
+    raised = raised_by_step()
+    for step in STEPS:
+        assert raised[step] == pytest.approx(truth[step], rel=0.25, abs=20 * MIB), raised
+
+
 def test_as_an_ordinary_user(root, system_python, start, public_folder, background, monkeypatch):
     public_folder.chmod(0o777)
     monkeypatch.chdir(public_folder)

@@ -20,6 +20,7 @@ struct ms_fault_engine {
     uint64_t reported;      /* the part of the budget's spending that has been taken */
     double recent_share;    /* of the time, that it has cost lately */
     uint64_t spent_at_poll;
+    uint64_t doubtful_stops; /* for this many more, a fault need not mean a new page */
     uint64_t watched_growth; /* set by the tracker: bytes of growth that breakpoints can explain */
 };
 

@@ -11,11 +11,13 @@
 
 struct ms_page_sample {
     uint64_t address; /* of one of its pages, or 0 if none is known */
+    size_t preceding; /* how many of the pages just before that one are its own too */
     uint64_t bytes;
     uint64_t time;
     uint64_t place; /* a hash of its thread and its Python stack */
     enum ms_page_kind kind;
-    bool replaced_others; /* the resident size did not rise for it */
+    bool has_left;    /* its page is no longer at that address: it was given back, or moved */
+    bool has_faulted; /* one of its pages has had another fault, which is yet to be judged */
     struct ms_thread_label *thread;
     struct ms_trace *trace; /* NULL for a rise whose stack was not seen */
 };
@@ -48,6 +50,7 @@ struct ms_page_samples {
     uint64_t unclaimed;       /* rises that no sample stands for yet */
     uint64_t released; /* given back, by the resident size, and not yet found among the samples */
     uint64_t fall;     /* the part of that which the resident size has shown by falling */
+    int64_t surplus;   /* by how much the samples have grown more than the resident size */
     uint64_t released_early; /* found among the samples before the resident size has shown it */
     uint64_t next_full_check;
 };
@@ -58,4 +61,8 @@ void ms_page_samples_update(struct ms_page_samples *pages, struct ms_process *pr
 void ms_page_samples_add(struct ms_page_samples *pages, struct ms_page_sample sample);
 /* Adds @bytes to the latest sample that has @place. Returns false if there is none. */
 bool ms_page_samples_extend(struct ms_page_samples *pages, uint64_t place, uint64_t bytes);
+/* Notes a fault. A page that is given back and mapped again at once shows that in no other way. */
+void ms_page_samples_note_fault(struct ms_page_samples *pages, uint64_t address);
+/* Forgets those faults. If they @were_new pages, the samples that had the addresses have left. */
+void ms_page_samples_judge_faults(struct ms_page_samples *pages, bool were_new);
 void ms_page_samples_free(struct ms_page_samples *pages);

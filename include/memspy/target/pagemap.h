@@ -7,9 +7,13 @@
 #include "memspy/target/image.h"
 #include "memspy/target/page_runs.h"
 
+/* The most pages before its own that a probe counts. */
+#define MS_PROBE_PRECEDING_MAX 15
+
 struct ms_page_probe {
     enum ms_page_state state;
     bool has_neighbours; /* the pages around it are present too, as in a huge page */
+    size_t preceding;    /* the pages in a row just before it that are the process's own */
 };
 
 /* Reads the state of one page from the open file @pagemap. False if the process has ended. */

@@ -60,10 +60,12 @@ int ms_perf_event_open_clock(struct ms_perf_event *event, pid_t tid, int signal,
 int ms_perf_event_open_faults(struct ms_perf_event *event, pid_t tid, int signal, uint64_t period,
                               struct ms_error *err);
 /*
- * Opens and starts an event that only logs the page faults of system calls. Without the privilege
- * for that, it has no descriptor.
+ * Opens and starts an event that only logs page faults: those of system calls if @in_kernel, and
+ * else those in user mode. Without the privilege or the locked memory for that, it has no
+ * descriptor.
  */
-void ms_perf_event_open_kernel_faults(struct ms_perf_event *event, pid_t tid, uint64_t period);
+void ms_perf_event_open_fault_log(struct ms_perf_event *event, pid_t tid, uint64_t period,
+                                  bool in_kernel);
 void ms_perf_event_close(struct ms_perf_event *event);
 
 /*
