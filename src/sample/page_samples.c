@@ -49,12 +49,18 @@ static void change(struct ms_page_samples *pages, struct ms_page_sample *sample,
 }
 
 /* A release must be dated after every gauge so far, since one may be the peak that it ends. */
-static void release(struct ms_page_samples *pages, struct ms_page_sample *sample, uint64_t bytes)
+static void take_from(struct ms_page_samples *pages, struct ms_page_sample *sample, uint64_t bytes)
 {
     change(pages, sample, -(int64_t)bytes, ms_now() + MS_MICROSECOND);
     pages->released -= MS_MIN(pages->released, bytes);
-    pages->fall -= MS_MIN(pages->fall, bytes);
     pages->surplus -= (int64_t)bytes;
+}
+
+/* Takes @bytes from @sample, as a part of the present fall. */
+static void release(struct ms_page_samples *pages, struct ms_page_sample *sample, uint64_t bytes)
+{
+    take_from(pages, sample, bytes);
+    pages->fall -= MS_MIN(pages->fall, bytes);
 }
 
 static void remove_empty(struct ms_page_samples *pages)
@@ -119,27 +125,45 @@ static uint64_t distance(uint64_t a, uint64_t b)
     return MS_MAX(a, b) - MS_MIN(a, b);
 }
 
-/* Ends the newest samples of the run that adds up to the fall best. False if none is near it. */
+/* Returns the index after that of the last sample before @end that lacks an address, or 0. */
+static size_t previous_without_address(const struct ms_page_samples *pages, size_t end)
+{
+    while (end && !lacks_address(&pages->samples.items[end - 1]))
+        end--;
+    return end;
+}
+
+/*
+ * Ends the newest samples of the run that adds up to the fall best. False if none is near it.
+ * Some part of a long run matches any fall, and samples that have lost their addresses may be long
+ * gone. So neither counts where newer runs are enough to explain the fall.
+ */
 static bool release_matching_run(struct ms_page_samples *pages)
 {
     struct ms_page_sample *samples = pages->samples.items;
-    uint64_t least = ms_scale(pages->fall, MATCH_TOLERANCE) + 1;
+    uint64_t tolerance = ms_scale(pages->fall, MATCH_TOLERANCE) + 1;
+    uint64_t least = tolerance;
     struct ms_range best = {0};
     uint64_t sum = 0;
-    for (size_t i = pages->samples.count, last = 0, later = 0; i-- > 0;) {
-        if (!lacks_address(&samples[i]))
-            continue;
-        if (!sum || !are_of_one_run(&samples[i], &samples[later])) {
-            sum = 0;
-            last = i;
-        }
+    uint64_t newer = 0;
+    size_t end = previous_without_address(pages, pages->samples.count);
+    for (size_t next = end; next;) {
+        size_t i = next - 1;
+        next = previous_without_address(pages, i);
         sum += samples[i].bytes;
-        later = i;
+        bool is_whole = !next || !are_of_one_run(&samples[next - 1], &samples[i]);
+        bool counts = newer + tolerance < pages->fall || (is_whole && !samples[i].has_left);
         /* An older run must match clearly better, since most memory is freed last in, first out. */
         uint64_t miss = distance(sum, pages->fall);
-        if ((best.end && best.end != last + 1 ? miss + pages->fall / FALL_STEPS : miss) < least) {
+        if (counts &&
+            (best.end && best.end != end ? miss + pages->fall / FALL_STEPS : miss) < least) {
             least = miss;
-            best = (struct ms_range){i, last + 1};
+            best = (struct ms_range){i, end};
+        }
+        if (is_whole) {
+            newer += sum;
+            sum = 0;
+            end = next;
         }
     }
     for (size_t i = best.start; i < best.end; i++)
@@ -165,11 +189,16 @@ static void release_by_size(struct ms_page_samples *pages)
 {
     if (pages->releasing_place)
         release_newest(pages, pages->releasing_place);
-    if (pages->fall && !release_matching_run(pages))
-        release_newest(pages, 0);
+    /* The rest of a fall is released too, as far as no earlier match has taken too much. */
+    if (pages->fall && release_matching_run(pages))
+        pages->fall = MS_MIN(pages->fall, (uint64_t)MS_MAX(pages->surplus, 0));
+    release_newest(pages, 0);
 }
 
-/* As far as there is a surplus, samples that left their addresses were given back, not moved. */
+/*
+ * As far as there is a surplus, samples that left their addresses were given back, not moved. The
+ * present fall's part of it is left for the samples that the fall has ended.
+ */
 static void release_surplus(struct ms_page_samples *pages)
 {
     int64_t largest = 0;
@@ -178,7 +207,7 @@ static void release_surplus(struct ms_page_samples *pages)
         int64_t spare = pages->surplus - (int64_t)pages->fall;
         largest = MS_MAX(largest, (int64_t)sample->bytes);
         if (sample->has_left && spare > 0)
-            release(pages, sample, MS_MIN(sample->bytes, (uint64_t)spare));
+            take_from(pages, sample, MS_MIN(sample->bytes, (uint64_t)spare));
     }
     if (!pages->fall)
         pages->surplus =

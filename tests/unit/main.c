@@ -25,6 +25,7 @@ int main(void)
     srunner_add_suite(runner, freeze_suite());
     srunner_add_suite(runner, guards_suite());
     srunner_add_suite(runner, sizes_suite());
+    srunner_add_suite(runner, page_samples_suite());
     srunner_add_suite(runner, overhead_suite());
     srunner_add_suite(runner, tracking_suite());
     srunner_add_suite(runner, python_suite());

@@ -13,6 +13,7 @@ Suite *handlers_suite(void);
 Suite *freeze_suite(void);
 Suite *guards_suite(void);
 Suite *sizes_suite(void);
+Suite *page_samples_suite(void);
 Suite *overhead_suite(void);
 Suite *tracking_suite(void);
 Suite *python_suite(void);
