@@ -425,6 +425,31 @@ static void add_sample(struct ms_fault_engine *engine, struct fault_thread *faul
         ms_perf_event_open_fault_log(&faulting->user_log, faulting->traced.tid, LOG_PERIOD, false);
 }
 
+struct last_sample {
+    uint64_t place;
+    uint64_t page_size;
+};
+
+/*
+ * Returns the bytes of a sample at @place. The @faults since the last one can be of both small and
+ * huge pages. If this page is small, the huge ones are of the @earlier sample's work.
+ */
+static uint64_t share_rise(struct ms_fault_engine *engine, struct fault_thread *faulting,
+                           uint64_t faults, uint64_t place, struct last_sample earlier)
+{
+    uint64_t small = faults * ms_kernel_page_size();
+    bool has_moved_on = place != earlier.place && earlier.page_size > faulting->page_size;
+    faulting->page_size = MS_MAX(faulting->page_size, earlier.page_size);
+    uint64_t bytes = bytes_of(engine, faulting, faults);
+    if (has_moved_on) {
+        ms_page_samples_extend(&engine->tracked.sampled->pages, earlier.place, bytes - small);
+        bytes = small;
+    }
+    if (bytes < 2 * small)
+        faulting->page_size = ms_kernel_page_size();
+    return bytes;
+}
+
 static void take_sample(struct ms_fault_engine *engine, struct fault_thread *faulting,
                         struct ms_sampled_thread *thread, const struct ms_stop *stop)
 {
@@ -439,7 +464,7 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
                      count.hits * (COUNTING_COST + (faulting->user_log.is_on ? LOGGING_COST : 0)));
     charge_waiting(engine, faulting, count.time, start);
     uint64_t faults = (uint64_t)((double)count.hits * pace(engine, faulting, thread, start));
-    uint64_t earlier_page_size = faulting->page_size;
+    struct last_sample earlier = {.place = faulting->place, .page_size = faulting->page_size};
     bool is_taken = examine_page(engine, faulting, &sample) && ms_thread_identify(thread);
     bool is_copied = is_taken && ms_stack_copy_take(copy, thread, &stop->regs, &stop->call, false,
                                                     &ignored) == 0;
@@ -454,19 +479,13 @@ static void take_sample(struct ms_fault_engine *engine, struct fault_thread *fau
     ms_budget_spend(&tracked->budget, faulting->resumed_at - start);
     ms_tracer_resume(tick_context->tracer, stop);
 
-    uint64_t earlier_place = faulting->place;
     faulting->place = 0;
     if (is_taken)
         ms_stack_copy_learn(copy, thread);
     if (!is_copied || !(has_caller || ms_charge_copied_thread(copy, thread, &sample)))
         return;
     ms_page_samples_update(&tracked->sampled->pages, &tracked->sampled->process);
-    /* An array of huge pages ends in small ones, and the faults since the last stop are of both. */
-    if (sample.place == earlier_place)
-        faulting->page_size = MS_MAX(faulting->page_size, earlier_page_size);
-    sample.bytes = bytes_of(engine, faulting, faults);
-    if (sample.bytes < 2 * faults * ms_kernel_page_size())
-        faulting->page_size = ms_kernel_page_size();
+    sample.bytes = share_rise(engine, faulting, faults, sample.place, earlier);
     /* A page that holds data may have been resident before its fault. */
     if (faulting->found_data && sample.kind == MS_PAGES_NEW)
         sample.bytes = MS_MIN(sample.bytes, recent_rise(engine));
