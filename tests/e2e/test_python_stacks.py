@@ -176,7 +176,8 @@ def test_nonblocking_profile(python, start, hops):
 def test_nonblocking_does_not_mix_two_calls(python, start):
     target = start(python, "brief_calls.py")
     wait_until(lambda: "alternate" in functions(dump(target)["threads"][0]), "its loop to begin")
-    stacks = record(target, "--nonblocking", samples=2000, rate=4000, prefix=on_another_cpu(target))
+    # One torn copy can let eight wrong stacks pass, so a share of 1% takes this many to measure.
+    stacks = record(target, "--nonblocking", samples=8000, rate=4000, prefix=on_another_cpu(target))
     possible = [chain[:depth] for chain in target.facts for depth in range(2, 6)]
     mixed = sum(count for stack, count in stacks.items() if list(names(stack)) not in possible)
     assert mixed < stacks.total() / 100

@@ -1,8 +1,8 @@
 """reused_addresses.py KIND: when told to, takes page faults at addresses that have had some before.
 
 With `ring`, `first` keeps replacing the oldest of its 20 blocks. With `convert`, `second` replaces
-each of `first`'s 150, and with `fork` it only writes to them, after a fork. With `realloc`, `first`'s
-one block moves as it grows. Then `third` makes the peak, and the target says what each holds.
+each of `first`'s 150, and with `fork` it only writes to them, after a fork. With `realloc`,
+its one block moves as it grows. Then `third` makes the peak, and the target says what each holds.
 """
 
 import collections

@@ -5,7 +5,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define PROBE_SIZE 32
+/* The bytes that ms_pagemap_probe reads. */
+#define PROBE_SIZE 152
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 ssize_t pread(int fd, void *bytes, size_t size, off_t offset)
