@@ -14,6 +14,8 @@
  */
 #define CREDIT_PER_SIGHTING 8
 #define CREDIT_MAX 64
+/* Frame objects are found only through the pointer, so a brief call of one is seldom seen. */
+#define CREDIT_FOR_OBJECTS 1024
 /* A new outermost frame is believed when this many copies in a row have it, or lack the old one. */
 #define ROOT_AGREEMENTS 3
 #define ROOT_MISSES 6
@@ -110,10 +112,9 @@ static struct ms_code *code_of(const struct check *check, const struct ms_python
                : NULL;
 }
 
-/* Frame objects are found only through the pointer, so a brief call of one is seldom seen. */
 static unsigned credit_for(struct ms_objects objects, enum link link)
 {
-    return are_objects(objects) ? CREDIT_MAX : link == LINK_LIVE ? CREDIT_PER_SIGHTING : 1;
+    return are_objects(objects) ? CREDIT_FOR_OBJECTS : link == LINK_LIVE ? CREDIT_PER_SIGHTING : 1;
 }
 
 static void note_call(struct ms_code *caller, uint64_t callee, unsigned credit)
@@ -121,7 +122,7 @@ static void note_call(struct ms_code *caller, uint64_t callee, unsigned credit)
     struct ms_seen_callee *entry = NULL;
     ms_vec_each(seen, &caller->callees) {
         if (seen->code == callee) {
-            seen->credit = MS_MIN(seen->credit + credit, CREDIT_MAX);
+            seen->credit = MS_MAX(MS_MIN(seen->credit + credit, CREDIT_MAX), credit);
             return;
         }
         entry = !entry || seen->credit < entry->credit ? seen : entry;
