@@ -60,7 +60,7 @@ def test_main_thread_ended_already(python, witness):
 def test_main_thread_ends_in_mid_recording(witness, background):
     target = witness("busy", "leave_when_told")
     recording = background("attach", target.pid, "-r", 1000, "-t", "-f", "collapsed")
-    wait_sampling(recording)
+    wait_some_ticks(recording)
     target.tell()
     wait_until(lambda: status_of(target.pid)["State"][0] == "Z")
     wait_sampling(recording)
@@ -100,7 +100,7 @@ def test_exec_again_and_again_from_a_thread(witness, background):
 def test_exec_into_something_else_keeps_the_duration(witness, background):
     target = witness("busy", f"exec_later:{shutil.which('sleep')}:1000")
     recording = background("attach", target.pid, "-d", 1.5, "-f", "collapsed")
-    wait_sampling(recording)
+    wait_some_ticks(recording)
     target.tell()
     assert share(parse_collapsed(recording.communicate()[0]), "busy") > 0
     assert recording.returncode == 0
