@@ -159,7 +159,8 @@ def test_a_master_alone_has_its_worst_worker_examined(program):
 
 def test_one_step_of_copies_ranks_after_a_smaller_leak(start, system_python, background):
     target = start(system_python, "leak_and_copies.py")
-    running = background("leak", target.facts, "-d", 6, "--json")
+    # At the usual 5%, slow snapshots prolong the watch, and so enlarge the leak.
+    running = background("leak", target.facts, "-d", 6, "--max-overhead", 100, "--json")
     wait_until(lambda: "poll" in Path(f"/proc/{running.pid}/wchan").read_text())
     time.sleep(4)
     target.tell()

@@ -13,7 +13,7 @@ SESSIONS = []
 
 def leak():
     while True:
-        SESSIONS.append(os.urandom(10_000))
+        SESSIONS.append(os.urandom(1000))
         time.sleep(0.01)
 
 
