@@ -6,7 +6,7 @@
 #include "memspy/base/text.h"
 #include "memspy/report/table.h"
 
-/* CPU time that has no stack is mentioned from this percentage of all. */
+/* Time that has no stack is mentioned from this percentage of all. */
 #define UNSAMPLED_PERCENT_MIN 5
 
 static void write_losses(FILE *out, const struct ms_stats *stats, const char *problem)
@@ -90,6 +90,22 @@ void ms_write_quality(FILE *out, const struct ms_profile *profile)
                 ms_plural(stats->page_faults), ms_slowdown_percent(stats));
 }
 
+static void write_unsampled_time(FILE *out, const struct ms_recording *recording)
+{
+    const struct ms_stats *stats = &recording->stats;
+    uint64_t missed = stats->ticks ? stats->time - ms_observed_time(recording) : 0;
+    bool was_held_up = missed && ms_percent(missed, stats->time) >= UNSAMPLED_PERCENT_MIN;
+    if (was_held_up)
+        fprintf(out, "memspy was held up, and has no samples for %s of the %s.\n",
+                ms_duration_text(missed).text, ms_duration_text(stats->time).text);
+    if (recording->mode == MS_MODE_CPU && stats->unsampled_cpu >= 2 * recording->period &&
+        ms_percent(stats->unsampled_cpu, stats->cpu_time) >= UNSAMPLED_PERCENT_MIN)
+        fprintf(out, "Left out %s of CPU time%s.\n", ms_duration_text(stats->unsampled_cpu).text,
+                was_held_up ? ", which no sample saw"
+                            : ": its threads ran too briefly to be sampled. A higher --rate "
+                              "catches more of them");
+}
+
 void ms_write_caveats(FILE *out, const struct ms_profile *profile)
 {
     const struct ms_recording *recording = &profile->recording;
@@ -114,12 +130,7 @@ void ms_write_caveats(FILE *out, const struct ms_profile *profile)
                 "%" PRIu64 " of the samples are approximate: a stop could have broken a system "
                 "call, so the thread was read while it ran.\n",
                 stats->approximate);
-    if (recording->mode == MS_MODE_CPU && stats->unsampled_cpu >= 2 * recording->period &&
-        ms_percent(stats->unsampled_cpu, stats->cpu_time) >= UNSAMPLED_PERCENT_MIN)
-        fprintf(out,
-                "Left out %s of CPU time: its threads ran too briefly to be sampled. A higher "
-                "--rate catches more of them.\n",
-                ms_duration_text(stats->unsampled_cpu).text);
+    write_unsampled_time(out, recording);
     if (stats->lost_memory_events)
         fprintf(out,
                 "Lost %" PRIu64 " event%s of --memory because naming or output fell behind, so its "

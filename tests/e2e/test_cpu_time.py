@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -67,6 +68,21 @@ def test_a_missed_tick_keeps_its_weight(system_python, start, background):
     assert "later samples stand for that time" in recording.communicate()[1]
     result = summary()
     assert totals(result)["sleeper"] == pytest.approx(result["seconds"], rel=0.2)
+
+
+def test_a_report_tells_the_time_that_no_sample_stands_for(system_python, start, background):
+    target = start(system_python, "shares.py")
+    recording = background("attach", target.pid, "--nonblocking", "-o", "a.mspy")
+    wait_sampling(recording)
+    recording.send_signal(signal.SIGSTOP)
+    time.sleep(1.5)
+    recording.send_signal(signal.SIGCONT)
+    time.sleep(0.5)
+    recording.terminate()
+    assert recording.wait() == 0
+    said = memspy("report", "a.mspy", "-f", "text").stderr
+    assert float(re.search(r"held up, and has no samples for ([\d.]+) s", said)[1]) > 1.4
+    assert "too briefly" not in said
 
 
 @pytest.fixture
