@@ -288,7 +288,8 @@ static int by_rank(const void *left, const void *right)
     const struct ms_cause *a = left;
     const struct ms_cause *b = right;
     /* A count of descriptors has no bytes, and explains no growth. */
-    return MS_COMPARE(!a->bytes, !b->bytes) ?: MS_COMPARE(a->came_at_once, b->came_at_once) ?: MS_COMPARE(b->bytes, a->bytes) ?: strcmp(a->name, b->name);
+    int by_kind = MS_COMPARE(!a->bytes, !b->bytes) ?: MS_COMPARE(a->came_at_once, b->came_at_once);
+    return by_kind ?: MS_COMPARE(b->bytes, a->bytes) ?: strcmp(a->name, b->name);
 }
 
 static double drop_small(ms_causes *causes, double largest)
