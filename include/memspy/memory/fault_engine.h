@@ -5,24 +5,7 @@
  */
 #pragma once
 
-#include "memspy/memory/short_threads.h"
-#include "memspy/memory/traced_threads.h"
-
-struct ms_fault_engine {
-    /* First, so that the operations on threads can find the engine. */
-    struct ms_tracked_process tracked;
-    struct ms_short_threads short_threads;
-    int pagemap;            /* or -1 */
-    uint64_t stale;         /* the unclaimed bytes from before the memory last began to rise */
-    uint64_t polled_at;     /* when the threads were last polled */
-    uint64_t paid_switches; /* the part of tracked.switch_cost that the budget has been charged */
-    uint64_t off_until;     /* it has no perf events until then, because they cost too much */
-    uint64_t reported;      /* the part of the budget's spending that has been taken */
-    double recent_share;    /* of the time, that it has cost lately */
-    uint64_t spent_at_poll;
-    uint64_t doubtful_stops; /* for this many more, a fault need not mean a new page */
-    uint64_t watched_growth; /* set by the tracker: bytes of growth that breakpoints can explain */
-};
+#include "memspy/memory/fault_state.h"
 
 struct ms_fault_engine *ms_fault_engine_create(struct ms_tracker_shared *shared,
                                                struct ms_sampled_process *sampled);
