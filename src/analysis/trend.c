@@ -13,6 +13,14 @@
 #define THIRD_QUANTILE 0.05
 /* A level is steady if it never falls by more than this share of its growth. */
 #define STEADY_FALL 0.25
+/*
+ * While a table is resized, both copies count. So a fall is no swing if it is at most RESIZE_FALL
+ * times a lasting rise just before it: within RESIZE_TIME, and one part in RESIZE_SHARE of all
+ * time.
+ */
+#define RESIZE_FALL 2
+#define RESIZE_TIME MS_SECOND
+#define RESIZE_SHARE 12
 /* The floors of a level that swings must rise by this share of its largest fall. */
 #define SIGNIFICANT_RISE 0.1
 /*
@@ -87,6 +95,26 @@ static struct swings swings_of(const ms_trend_points *all)
     return swings;
 }
 
+/* Returns the largest fall that is not the end of a resize. */
+static double largest_swing(const ms_trend_points *all)
+{
+    uint64_t duration = ms_vec_last(all)->date - all->items[0].date;
+    uint64_t resize_time = MS_MIN(RESIZE_TIME, duration / RESIZE_SHARE);
+    ms_autofree uint64_t *least_from = ms_alloc(all->count * sizeof(*least_from));
+    uint64_t least = UINT64_MAX;
+    for (size_t i = all->count; i-- > 0;)
+        least = least_from[i] = MS_MIN(least, smoothed(all, i));
+    uint64_t largest = 0;
+    for (size_t i = 0, before = 0; i < all->count; i++) {
+        while (before < i && all->items[before + 1].date + resize_time <= all->items[i].date)
+            before++;
+        uint64_t fall = smoothed(all, i) - least_from[i];
+        if (fall / RESIZE_FALL > least_from[i] - least_from[before])
+            largest = MS_MAX(largest, fall);
+    }
+    return (double)largest;
+}
+
 /*
  * Judges a level that swings by its floor in each third of the time. The first and last floors are
  * two thirds of the time apart, hence the factor of 1.5.
@@ -123,8 +151,8 @@ static void judge(struct ms_trend *trend, const ms_trend_points *all, uint64_t y
     struct swings swings = swings_of(all);
     trend->growth = rise_between(before, after);
     trend->fall = swings.raw_fall;
-    trend->swings =
-        (trend->growth > 0 || may_start_high) && swings.fall > STEADY_FALL * fabs(trend->growth);
+    trend->swings = (trend->growth > 0 || may_start_high) &&
+                    largest_swing(all) > STEADY_FALL * fabs(trend->growth);
     if (trend->swings) {
         judge_by_floors(trend, floors, third, swings.fall);
     } else {

@@ -14,8 +14,8 @@ static uint64_t place_of(const struct ms_python_stack *stack)
     return place;
 }
 
-bool ms_alloc_record_place(struct ms_tracked_process *tracked,
-                           const struct ms_traced_thread *traced, uint64_t *ret)
+bool ms_is_at_python_place(struct ms_tracked_process *tracked,
+                           const struct ms_traced_thread *traced, uint64_t python_place)
 {
     struct ms_tracker_shared *shared = tracked->shared;
     const struct ms_sampled_thread *thread = ms_traced_thread_sampled(tracked, traced);
@@ -34,8 +34,7 @@ bool ms_alloc_record_place(struct ms_tracked_process *tracked,
                                  &ignored) < 0)
             return false;
     }
-    *ret = place_of(&shared->scratch_stack);
-    return true;
+    return place_of(&shared->scratch_stack) == python_place;
 }
 
 struct ms_alloc_record *ms_alloc_record_take(struct ms_tracked_process *tracked,

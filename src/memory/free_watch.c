@@ -2,6 +2,7 @@
 
 #include "memspy/alloc/musl_heap.h"
 #include "memspy/base/clock.h"
+#include "memspy/memory/alloc_record.h"
 #include "memspy/memory/code_probes.h"
 #include "memspy/memory/objects.h"
 
@@ -27,9 +28,9 @@
  */
 #define REALLOC_TIMEOUT MS_SECOND
 /*
- * How soon after a larger block is allocated the old one must be freed to count as replaced, plus
- * the nanoseconds to move each byte, as a dict does. If longer, unrelated blocks pass for one that
- * grows. If shorter, a resize passes for a free.
+ * How soon after a larger block is allocated another instruction must free the old one for it to
+ * count as replaced, plus the nanoseconds to move each byte. If longer, unrelated blocks pass for
+ * one that grows. If shorter, a resize passes for a free.
  */
 #define SUCCESSION_TIME (10 * MS_MILLISECOND)
 #define SUCCESSION_TIME_PER_BYTE 4
@@ -158,11 +159,25 @@ static bool is_in_use(const struct ms_free_watches *watches, struct ms_block blo
                          block.address, block.size);
 }
 
+/*
+ * Whether the block that @stopped is freeing has been replaced by its successor. A resize can take
+ * any time on a busy machine, but it ends within the instruction that began it.
+ */
+static bool is_replaced(struct ms_free_watches *watches, const struct ms_free_watch *watch,
+                        const struct ms_probed_thread *stopped, uint64_t now)
+{
+    if (!watch->succession_deadline || !is_in_use(watches, watch->successor))
+        return false;
+    return now < watch->succession_deadline ||
+           (ms_free_watch_site(watches, watch)->last_size == watch->successor.size &&
+            ms_is_at_python_place(watches->tracked, &stopped->traced, watch->locator.python_place));
+}
+
 bool ms_free_watch_note_free(struct ms_free_watches *watches, struct ms_free_watch *watch,
                              struct ms_probed_thread *stopped)
 {
     uint64_t now = ms_now();
-    if (stopped && now < watch->succession_deadline && is_in_use(watches, watch->successor)) {
+    if (stopped && is_replaced(watches, watch, stopped, now)) {
         watch->block.address = watch->successor.address;
         watch->block.size = watch->successor.size;
         watch->succession_deadline = watch->header_writer = 0;

@@ -288,9 +288,7 @@ static bool take_return(struct ms_pending_allocs *allocs, struct ms_probed_threa
 static bool is_at_same_place(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,
                              const struct ms_pending_alloc *pending)
 {
-    uint64_t python_place;
-    return ms_alloc_record_place(allocs->tracked, &probed->traced, &python_place) &&
-           python_place == pending->locator.python_place;
+    return ms_is_at_python_place(allocs->tracked, &probed->traced, pending->locator.python_place);
 }
 
 static bool take_first_write(struct ms_pending_allocs *allocs, struct ms_probed_thread *probed,

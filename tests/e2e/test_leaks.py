@@ -90,6 +90,17 @@ def test_each_kind_of_leak(leaky, check_leak, kind):
     assert "Not seen" not in check_leak(leaky(kind), **enough)
 
 
+def test_a_slow_resize_is_no_free(leaky, background):
+    target = leaky("slow_table", "ratio=1")
+    recording = background("attach", target.pid, "--memory", "--max-overhead", 100, "-o", CAPTURE)
+    (data,) = wait_for_evidence(
+        recording, CAPTURE, lambda seen: seen.is_enough(SECONDS, mappings=3)
+    )
+    assert holders(finish(recording, CAPTURE))[0].function == "leak"
+    mapped = {key[0][-1][0]: site for key, site in Evidence(data).sites.items() if key[1] == MAPPED}
+    assert mapped[b"leak"].oldest_freed == 0
+
+
 def test_a_line_whose_addresses_another_maps_again_is_not_blamed(leaky, background):
     """Too short for breakpoints to find the leak as a rule, so page faults are all the evidence."""
     recording = background("attach", leaky("mmap").pid, "--memory", "-o", CAPTURE)

@@ -132,6 +132,18 @@ def test_a_leak_under_a_sawtooth():
     assert 16 < holder.bytes / MIB < 24
 
 
+def test_a_resize_is_no_swing():
+    """A table doubles at 3.5, 6 and 14 s, and for a moment both copies are there."""
+
+    def levels(time):
+        copies = [(4, 0, 4), (8, 3.5, 6.5), (16, 6, 14.5), (32, 14, 99)]
+        held = MIB * sum(size for size, start, end in copies if start <= time < end)
+        return {SMALL: held, RESIDENT: 50 * MIB + held}
+
+    (holder,) = holders(verdict(story(levels, keeps())))
+    assert holder.bytes == 28 * MIB
+
+
 @pytest.mark.parametrize(
     "actor",
     [

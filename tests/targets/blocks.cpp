@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #ifndef __GLIBC__
 // musl-gcc has no C++ library.
@@ -88,4 +89,18 @@ extern "C" void churn_block(int way, size_t size)
         delete[] block;
     else
         free(block);
+}
+
+// Doubles a table if it is too small, as slowly as under a CPU limit.
+extern "C" void grow_table(size_t needed)
+{
+    static void *table;
+    static size_t size;
+    if (needed <= size)
+        return;
+    size = 2 * needed;
+    void *larger = memset(malloc(size), 1, size);
+    usleep(100000);
+    free(table);
+    latest = table = larger;
 }

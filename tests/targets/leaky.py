@@ -66,6 +66,9 @@ elif kind == "list":
 elif kind == "table":
     keep, churn, each = "table[next(keys)] = None", "grown = {n: None}", 40
     keys = iter(list(range(3_000_000)))
+elif kind == "slow_table":
+    keep, churn = "library.grow_table(totals['leaked'])", "library.churn_block(0, size)"
+    each = size
 else:
     keep, churn = f"kept.append({MAKERS[kind][0]})", f"made = {MAKERS[kind][0]}"
     each = MAKERS[kind][1]() + 8

@@ -12,9 +12,9 @@
 struct ms_alloc_record *ms_alloc_record_take(struct ms_tracked_process *tracked,
                                              const struct ms_traced_thread *traced,
                                              const struct ms_stop *stop, uint64_t *python_place);
-/* Sets *@ret to that hash of the Python frames, without a record. False if they cannot be read. */
-bool ms_alloc_record_place(struct ms_tracked_process *tracked,
-                           const struct ms_traced_thread *traced, uint64_t *ret);
+/* Whether a stopped thread has the Python stack and instructions that @python_place was made of. */
+bool ms_is_at_python_place(struct ms_tracked_process *tracked,
+                           const struct ms_traced_thread *traced, uint64_t python_place);
 /*
  * Decodes the stack of the latest record, if that is still to do. Call it before anything else
  * reads a stack of this process.

@@ -34,7 +34,10 @@ struct ms_free_watch {
     uint64_t deadline;
     uint64_t moving_since; /* when realloc took the block, or 0 outside realloc */
     uint64_t return_sp;    /* the stack pointer once that realloc has returned */
-    /* A larger block that inherits the watch, if this one is freed before succession_deadline. */
+    /*
+     * A larger block that inherits the watch, if this one is freed before succession_deadline or by
+     * the instruction that allocates them.
+     */
     struct ms_block successor;
     uint64_t succession_deadline;
 };
