@@ -4,7 +4,7 @@ import re
 import struct
 import time
 from collections import defaultdict, namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import zstandard
@@ -19,6 +19,9 @@ MAPPED = 46
 # docs/memory-methods.md says that a verdict needs.
 SAMPLES = 30
 WATCH_MICROSECONDS = 250_000
+# memspy takes the level at each end of a recording from this many seconds of readings, and leaves
+# out the samples of the last so many.
+EDGE = 0.5
 UNITS = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
 SIZE = r"([\d.]+ (?:B|KiB|MiB|GiB))"
 
@@ -64,7 +67,7 @@ def finish(recording, capture, *options):
 class Site:
     """What was seen of the blocks of one stack in one bucket. Ages are in microseconds."""
 
-    samples: int = 0
+    dates: list = field(default_factory=list)
     oldest_held: int = 0
     oldest_freed: int = 0
 
@@ -92,16 +95,16 @@ class Evidence:
             for step, stack, bucket, change, age in rows(chunk[14], 1, 3, 4, 6, 7):
                 block_date += unzigzag(step)
                 if block_date >= self.since:
-                    self.add_block(self.sites[stacks[stack], bucket], change, age)
+                    self.add_block(self.sites[stacks[stack], bucket], block_date / 1e6, change, age)
             for reading in map(fields, chunk[15]):
                 reading_date += unzigzag(sum(reading[1]))
                 if reading_date >= self.since:
                     self.readings.append(Reading(reading_date / 1e6, column(reading, 3)))
 
     @staticmethod
-    def add_block(site, change, age):
+    def add_block(site, date, change, age):
         if change == ALLOCATED:
-            site.samples += 1
+            site.dates.append(date)
         elif change == STILL_HELD:
             site.oldest_held = max(site.oldest_held, age)
         elif change == FREED:
@@ -111,7 +114,7 @@ class Evidence:
         return self.readings[-1].date - self.readings[0].date if self.readings else 0
 
     def samples(self):
-        return sum(site.samples for site in self.sites.values())
+        return sum(len(site.dates) for site in self.sites.values())
 
     def growth(self, bucket):
         known = [each.levels[bucket] for each in self.readings if each.levels[bucket]]
@@ -122,11 +125,13 @@ class Evidence:
 
         A count of all samples would not do, as nearly all of them can be of short-lived blocks.
         """
+        judged_until = self.readings[-1].date - EDGE if self.readings else 0
         sampled = {
             bucket
             for (_, bucket), site in self.sites.items()
             # A list or a dict takes a new mapping only a few times.
-            if site.samples >= (mappings if bucket == MAPPED else SAMPLES)
+            if sum(date < judged_until for date in site.dates)
+            >= (mappings if bucket == MAPPED else SAMPLES)
             and site.oldest_held > max(site.oldest_freed, WATCH_MICROSECONDS)
         }
         total = sum(map(self.growth, range(MAPPED + 1)))

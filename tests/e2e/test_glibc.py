@@ -77,7 +77,7 @@ def many_mappings(monkeypatch):
 
     def has_many(evidence, seconds):
         return is_enough(evidence, seconds) and any(
-            site.samples >= MAPPED_SAMPLES and site.oldest_held > WATCH_MICROSECONDS
+            len(site.dates) >= MAPPED_SAMPLES and site.oldest_held > WATCH_MICROSECONDS
             for (_, bucket), site in evidence.sites.items()
             if bucket == MAPPED
         )

@@ -1,5 +1,6 @@
 """memspy leak, on a part of the gallery."""
 
+import ctypes
 import fnmatch
 import json
 import os
@@ -15,12 +16,14 @@ from witness import assert_runs_free, counter, ignored_signals
 
 GALLERY = ROOT / "tests" / "gallery"
 SECONDS = 4
+PR_SET_THP_DISABLE = 41
 
 
 @pytest.fixture
 def program(launch, system_python):
-    def program(name, python=system_python):
-        target = launch(python.path, "-B", GALLERY / f"{name}.py", start_new_session=True)
+    def program(name, python=system_python, **options):
+        command = [python.path, "-B", GALLERY / f"{name}.py"]
+        target = launch(*command, start_new_session=True, **options)
         target.hear()
         target.source = (GALLERY / f"{name}.py").read_text()
         return target
@@ -112,7 +115,10 @@ def test_without_perf_events_the_line_is_inferred(program, confine, name):
 
 @pytest.mark.parametrize("name", ["disabled_collector", "unfreed_strings", "piling_mappings"])
 def test_growth_that_no_object_holds(program, name):
-    target = program(name)
+    # One huge page would add half to the growth that the cause is compared with.
+    target = program(
+        name, preexec_fn=lambda: ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+    )
     # The kernel's figure lags by up to 64 pages, so large pages need more growth.
     answer = answer_for(target, seconds=max(SECONDS, os.sysconf("SC_PAGESIZE") // 3000))
     assert first_cause(target, answer)["bytes"] == approx(answer["grew"], rel=0.25)

@@ -19,14 +19,12 @@ from harness import (
     stripped_copy,
     wait_until,
 )
-from leaks import MAPPED, Evidence, finish, holders, record_for, wait_for_evidence
+from leaks import EDGE, MAPPED, Evidence, finish, holders, record_for, wait_for_evidence
 
 pytestmark = pytest.mark.plain
 
 CAPTURE = "leak.mspy"
 SECONDS = 3
-# memspy takes the level at each end of a recording from this many seconds of readings.
-EDGE = 0.5
 # At the usual 5%, a busy machine can take minutes to gather the samples.
 OVERHEAD = 40
 
