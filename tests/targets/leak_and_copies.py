@@ -1,29 +1,28 @@
-"""A forked worker that leaks slowly. When told to, it collects garbage and so copies far more."""
+"""A forked worker that leaks. When told to, it reads what it inherited, and so copies far more."""
 
-import gc
 import os
 import threading
 import time
 
 from common import allow_tracing, listen, say
 
-TABLE = [[number] for number in range(400_000)]
+# Few objects keep the snapshots brief, and so the watch and the leak small on any machine.
+TABLE = [b"x" * size for size in [4000] * 25_000]
 SESSIONS = []
 
 
 def leak():
     while True:
-        SESSIONS.append(os.urandom(1000))
+        SESSIONS.append(os.urandom(20_000))
         time.sleep(0.01)
 
 
-gc.disable()
 if os.fork() == 0:
     allow_tracing()
     threading.Thread(target=leak, daemon=True).start()
     say(os.getpid())
     listen()
-    gc.collect()
+    sum(map(len, TABLE))
     listen()
     os._exit(0)
 os.wait()
