@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import dump, memspy, thread_named, wait_until
+from harness import dump, functions, memspy, thread_named, wait_until
 
 CYCLES = {
     "rlock": 3,
@@ -154,7 +154,9 @@ def when_stuck(target, name):
     def is_stuck():
         threads = dump(target, "--nonblocking")["threads"]
         stuck = next(each for each in threads if each["name"] == name)
-        return stuck["has_gil"] and any(each["wants_gil"] for each in threads) and stuck["wait"]
+        # A thread that is only starting can also hold the GIL, wait, and have others ask for it.
+        has_begun = "sit_on_gil" in functions(stuck) and stuck["has_gil"]
+        return has_begun and any(each["wants_gil"] for each in threads) and stuck["wait"]
 
     wait_until(is_stuck, "the GIL to be kept")
 

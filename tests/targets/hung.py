@@ -136,9 +136,13 @@ def global_import_lock():
     cycle("import", importing, always(threading.RLock()))
 
 
+def sit_on_gil(name):
+    getattr(with_gil, name)()
+
+
 def gil_deadlock():
     start("gil-0", library.take_until_wanted)
-    start("gil-1", lambda: (time.sleep(0.3), with_gil.want()))
+    start("gil-1", lambda: (time.sleep(0.3), sit_on_gil("want")))
 
 
 def tick():
@@ -147,12 +151,8 @@ def tick():
 
 
 def hog(name):
-    def sit_on_gil():
-        time.sleep(0.3)
-        getattr(with_gil, name)()
-
     start("ticker", tick)
-    start("hog", sit_on_gil)
+    start("hog", lambda: (time.sleep(0.3), sit_on_gil(name)))
 
 
 def abandoned():
