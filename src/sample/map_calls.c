@@ -58,7 +58,10 @@ static bool interrupt_holder(struct ms_tick_context *tick_context,
         ms_pause_endangers_sibling(holder, now) || !ms_map_is_locked(&sampled->process))
         return false;
     if (holder->pending.request != MS_STOP_BY_INTERRUPT) {
-        ms_stop_use_fallback(tick_context, holder);
+        /* The stop is the better sample, unless the fallback shows an earlier call. */
+        if (ms_fallback_is_in_call(&holder->pending.fallback))
+            ms_stop_use_fallback(tick_context, holder);
+        ms_reading_clear(&holder->pending.fallback.reading);
         if (ms_stop_by_interrupt(tick_context, holder, holder->pending.span) < 0)
             return false;
     }

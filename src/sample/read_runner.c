@@ -182,6 +182,7 @@ static void complete_in_long_call(struct ms_tick_context *tick_context,
                                   struct ms_sampled_thread *thread)
 {
     struct ms_fallback *fallback = &thread->pending.fallback;
+    fallback->was_checked = true;
     if (add_native_frames(tick_context, thread, &fallback->reading))
         ms_stop_use_fallback(tick_context, thread);
     else

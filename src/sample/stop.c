@@ -74,19 +74,31 @@ bool ms_may_interrupt(struct ms_sampled_thread *thread)
 }
 
 /*
+ * Whether the kernel's account shows a long call before @stop. That account can include time that a
+ * hypervisor took, so it does not stand in for the check of a tick that memspy missed.
+ */
+static bool was_in_long_call(struct ms_sampled_thread *thread, const struct ms_stop *stop,
+                             uint64_t period)
+{
+    const struct ms_fallback *fallback = &thread->pending.fallback;
+    return fallback->was_on_cpu && !thread->pending.has_faulted &&
+           stop->clock_time >= ACCOUNTED_KERNEL_TIME &&
+           (fallback->was_checked || stop->clock_time < 2 * period) &&
+           ms_task_usage(&thread->task).kernel_ticks > fallback->usage.kernel_ticks;
+}
+
+/*
  * A clock's stop comes some microseconds after the thread has left the kernel. Its stack shows
  * where the time went if the thread was waiting for a CPU or for a page, but not after a call.
  */
-static bool stop_has_missed_call(const struct ms_stack_copy *copy, struct ms_sampled_thread *thread,
-                                 const struct ms_stop *stop)
+static bool stop_has_missed_call(const struct ms_tick_context *tick_context,
+                                 struct ms_sampled_thread *thread, const struct ms_stop *stop)
 {
     struct ms_fallback *fallback = &thread->pending.fallback;
     if (!fallback->reading.trace)
         return false;
-    fallback->is_at_call_site |=
-        fallback->was_on_cpu && stop->clock_time >= ACCOUNTED_KERNEL_TIME &&
-        ms_task_usage(&thread->task).kernel_ticks > fallback->usage.kernel_ticks;
-    if (copy->fingerprint != fallback->fingerprint)
+    fallback->is_at_call_site |= was_in_long_call(thread, stop, tick_context->options->period);
+    if (tick_context->copy.fingerprint != fallback->fingerprint)
         return ms_fallback_is_in_call(fallback);
     return fallback->is_at_call_site && stop->call.number == MS_NO_SYSCALL &&
            stop->clock_time >= 2 * MS_STOP_CLOCK_PERIOD &&
@@ -98,7 +110,7 @@ static void learn_call_sites(struct ms_sampled_thread *thread, const struct ms_s
                              uint64_t site)
 {
     struct ms_call_sites *sites = &thread->sampled->call_sites;
-    uint64_t earlier_site = thread->pending.fallback.site;
+    uint64_t earlier_site = thread->pending.has_faulted ? 0 : thread->pending.fallback.site;
     uint64_t long_time =
         thread->pending.fallback.was_on_cpu ? LONG_KERNEL_TIME : LONG_KERNEL_TIME_IF_PREEMPTED;
     if (site && stop->cut_call && !ms_syscall_is(&stop->call, MS_SYSCALL_WAITS))
@@ -157,7 +169,7 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
     learn_call_sites(thread, stop, is_wanted && result == 0 ? copy->site : 0);
     /* A dump has no shares to keep true, so it prefers the stop, which has all native frames. */
     if ((!tick_context->options->single_tick || result < 0) &&
-        stop_has_missed_call(copy, thread, stop))
+        stop_has_missed_call(tick_context, thread, stop))
         ms_stop_use_fallback(tick_context, thread);
     struct ms_tick_span span = ms_tick_take_pending_span(tick_context, thread);
     if (!span.samples)
@@ -260,6 +272,17 @@ static void release_sleeper(struct ms_tick_context *tick_context, struct ms_samp
     }
 }
 
+/*
+ * A thread that sleeps in a page fault will go on with the code that it ran, and its clock will stop
+ * it there with all its registers. The wait is bounded, since a frozen thread looks the same.
+ */
+static bool will_stop_after_fault(const struct ms_pending_stop *pending,
+                                  const struct ms_task_view *view, uint64_t now)
+{
+    return view->call.number == MS_NO_SYSCALL && view->regs.known && pending->span.samples &&
+           !ms_fallback_is_in_call(&pending->fallback) && now - pending->asked_at < CLOCK_PATIENCE;
+}
+
 void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
 {
     struct ms_pending_stop *pending = &thread->pending;
@@ -277,7 +300,10 @@ void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_sampled_t
     pending->is_long_sleep = false;
     if (view.state == MS_TASK_BLOCKED) {
         complete_fallback(tick_context, thread, &view);
-        release_sleeper(tick_context, thread, &view.call);
+        if (will_stop_after_fault(pending, &view, now))
+            pending->has_faulted = true;
+        else
+            release_sleeper(tick_context, thread, &view.call);
     } else if (view.state == MS_TASK_GONE ||
                (thread->cpu_state == MS_ON_CPU && now - pending->asked_at >= CLOCK_PATIENCE)) {
         give_up(tick_context, thread);

@@ -1,5 +1,6 @@
-"""Native stacks through code whose unwind tables are missing or have no index."""
+"""Native stacks where unwind tables are missing or have no index, or a thread is slow to stop."""
 
+import os
 import platform
 
 import pytest
@@ -65,6 +66,19 @@ def test_a_library_without_eh_frame_hdr(system_python, start, tmp_path):
     for found in (functions(thread), names(stack)):
         assert in_order(["caller", "public_hop", "private_hop", "called_back"], found)
         assert GAP not in found
+
+
+def test_a_thread_that_sleeps_in_a_page_fault_before_it_stops(system_python, start, tmp_path):
+    library = compile_library("slow_pages.c", tmp_path / "libslow.so", "-pthread")
+    # On one CPU, each sample finds the thread preempted, often just before a fault.
+    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    target = start(system_python, "slow_pages.py", library, prefix=one_cpu)
+    if not target.facts:
+        pytest.skip("needs userfaultfd")
+    stacks = record(target, "--native-all", samples=500, rate=3000, prefix=one_cpu)
+    in_loop = [names(stack) for stack in stacks if "<module>" in names(stack)]
+    assert any("compute" in stack for stack in in_loop)
+    assert [stack for stack in in_loop if "say" not in stack and GAP in stack] == []
 
 
 @pytest.mark.skipif(platform.machine() != "aarch64", reason="only aarch64 signs return addresses")

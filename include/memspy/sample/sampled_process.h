@@ -65,7 +65,8 @@ struct ms_fallback {
     uint64_t site;
     struct ms_task_usage usage;
     bool is_at_call_site;
-    bool was_on_cpu; /* at some tick, with this fingerprint */
+    bool was_on_cpu;  /* at some tick, with this fingerprint */
+    bool was_checked; /* a later tick found it the same, and tried for its registers */
 };
 
 /*
@@ -86,6 +87,7 @@ struct ms_pending_stop {
     bool wakes_sleeper;
     bool is_in_map_call; /* see map_calls.h */
     bool is_long_sleep;  /* the thread is blocked in a call, and stays seized until that ends */
+    bool has_faulted;    /* it slept in a page fault, so its time in the kernel shows no call */
     struct ms_tick_span span;
     struct ms_fallback fallback;
 };
