@@ -195,13 +195,17 @@ class Capture:
         row = message(self.step("stats", time), 0, values, *texts, blind_spots)
         self.new["rest"].append(field(15, row))
 
-    def flush(self, end, after_gap=0, last=False):
+    def flush(self, end, after_gap=0, last=False, held_up=0, unsampled_cpu=0):
         length = microseconds(end - self.flushed - after_gap)
-        ticks = length * 1000 // self.period
+        missed = round(held_up * self.rate)
+        ticks = length * 1000 // self.period - missed
         samples = sum(row[1] for row in self.new["samples"]) // self.period
         interval = message(
-            zigzag(microseconds(after_gap)), length, ticks, 0, length * 1000, samples
+            zigzag(microseconds(after_gap)), length, ticks, missed, length * 1000, samples
         )
+        if unsampled_cpu:
+            unsampled = microseconds(unsampled_cpu) * 1000
+            interval += field(27, unsampled) + field(31, samples * self.period + unsampled)
         chunk = field(2, b"".join(self.new["strings"])) + b"".join(self.new["rest"])
         for name, number in TABLES.items():
             chunk += field(number, table(self.new[name]))

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+from captures import MODULE, Capture
 from harness import TARGETS, WITH_PRIORITY, memspy, wait_sampling
 
 pytestmark = pytest.mark.plain
@@ -82,7 +83,14 @@ def test_a_report_tells_the_time_that_no_sample_stands_for(system_python, start,
     assert recording.wait() == 0
     said = memspy("report", "a.mspy", "-f", "text").stderr
     assert float(re.search(r"held up, and has no samples for ([\d.]+) s", said)[1]) > 1.4
-    assert "too briefly" not in said
+
+
+@pytest.mark.parametrize(("held_up", "cause"), [(0, "too briefly"), (4, "no sample saw")])
+def test_brief_threads_are_blamed_only_if_memspy_kept_up(tmp_path, held_up, cause):
+    capture = Capture().run(0, 6, [MODULE]).flush(10, last=True, held_up=held_up, unsampled_cpu=4)
+    (tmp_path / "a.mspy").write_bytes(capture.data)
+    said = memspy("report", "a.mspy", "-f", "text").stderr
+    assert re.search(rf"Left out 4\.0+ s of CPU time.*{cause}", said), said
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 import test_leaks
 from harness import TOOLS, compile_library, dump, functions, run, thread_named
 from heaps import exact_snapshot, heap_snapshot
-from leaks import MAPPED, WATCH_MICROSECONDS, Evidence, finish, holders, wait_for_evidence
+from leaks import MAPPED, Evidence, finish, holders, wait_for_evidence
 from pytest import approx
 
 pytestmark = pytest.mark.plain
@@ -70,21 +70,6 @@ def huge_pages():
     return HUGE_PAGES
 
 
-@pytest.fixture
-def many_mappings(monkeypatch):
-    """Makes `check_leak` wait for more samples than it does for a list that grows."""
-    is_enough = Evidence.is_enough
-
-    def has_many(evidence, seconds):
-        return is_enough(evidence, seconds) and any(
-            len(site.dates) >= MAPPED_SAMPLES and site.oldest_held > WATCH_MICROSECONDS
-            for (_, bucket), site in evidence.sites.items()
-            if bucket == MAPPED
-        )
-
-    monkeypatch.setattr(Evidence, "is_enough", has_many)
-
-
 @pytest.mark.parametrize("glibc", GLIBCS)
 def test_small_blocks_that_a_thread_leaks(leaky, under, check_leak, glibc):
     verdict = check_leak(leaky("malloc", "thread=1", **under(glibc)))
@@ -95,9 +80,9 @@ def test_small_blocks_that_a_thread_leaks(leaky, under, check_leak, glibc):
 @pytest.mark.parametrize(
     ("glibc", "kind"), [*((glibc, "malloc") for glibc in GLIBCS), ("sid", "aligned")]
 )
-@pytest.mark.usefixtures("many_mappings")
 def test_mapped_blocks_that_a_thread_leaks(leaky, under, check_leak, glibc, kind):
-    verdict = check_leak(leaky(kind, "thread=1", *LARGE, **under(glibc, **MAPPING)))
+    target = leaky(kind, "thread=1", *LARGE, **under(glibc, **MAPPING))
+    verdict = check_leak(target, mappings=MAPPED_SAMPLES)
     assert [each.function for each in holders(verdict)] == ["leak"], verdict
     assert "most bytes are in mappings" in verdict
     assert "Not seen" not in verdict
