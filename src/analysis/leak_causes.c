@@ -79,7 +79,7 @@ static char *detail_of(const struct ms_heap_snapshot *last, const struct ms_hold
     bool names_type = chain->parent && growth->item_chain != growth->chain;
     if (!growth->items)
         return names_type ? ms_strdup(chain->type) : NULL;
-    return ms_format("%s%s+%s %s", names_type ? chain->type : "", names_type ? ", " : "",
+    return ms_format("%s%s+%s × %s", names_type ? chain->type : "", names_type ? ", " : "",
                      ms_count_text((uint64_t)growth->items).text,
                      last->chains.items[growth->item_chain].type);
 }

@@ -222,7 +222,7 @@ def test_text_in_a_terminal(program, terminal):
     screen = terminal.wait_for("^status 0")
     assert re.search(r"Growing by [\d.]+ [KM]iB/s: ", screen)
     assert re.search(
-        r"% +__main__\.ORDERS  dict, \+[\d,]+ __main__\.Order\n +added to by place \(", screen
+        r"% +__main__\.ORDERS  dict, \+[\d,]+ × __main__\.Order\n +added to by place \(", screen
     )
     assert "Watching" not in screen
 
