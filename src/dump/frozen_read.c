@@ -100,21 +100,15 @@ static bool has_read_late(const struct frozen_read *frozen_read)
 
 /*
  * Whether another pause might give a better result. A thread can be stopped halfway through linking
- * a frame, or between two tries for the GIL. Weak signs count only if @may_doubt.
+ * a frame. Weak signs count only if @may_doubt.
  */
 static bool was_ill_timed(const struct ms_explanation *explanation, bool may_doubt)
 {
-    ms_samples samples = {0};
-    bool is_torn = false;
-    ms_vec_each(thread, &explanation->threads) {
-        ms_vec_push(&samples, thread->sample);
+    bool is_torn = explanation->notes.count && may_doubt;
+    ms_vec_each(thread, &explanation->threads)
         is_torn |= thread->sample.problem != NULL;
-    }
     ms_vec_each(task, &explanation->tasks)
         is_torn |= task->problem != NULL;
-    is_torn |= explanation->notes.count && may_doubt;
-    is_torn |= may_doubt && ms_samples_may_hide_gil_waiter(&samples);
-    ms_vec_free(&samples);
     return is_torn;
 }
 

@@ -2,6 +2,7 @@
 
 #include "memspy/base/clock.h"
 #include "memspy/dump/deadlock.h"
+#include "memspy/dump/gil_waiters.h"
 #include "memspy/dump/waits.h"
 #include "memspy/sample/trace.h"
 #include "memspy/target/kernel.h"
@@ -111,6 +112,7 @@ void ms_diagnose_waits(struct ms_sampled_process *sampled, struct ms_explanation
     struct ms_map suspects = {0};
     bool is_certain = false;
     ms_explanation_sort(explanation);
+    ms_gil_waiters_find(sampled, explanation);
     for (int reading = 0; reading < READINGS_MAX && !is_certain; reading++) {
         if (reading && !sampled->process.core) {
             sampled->thread_ended = true;

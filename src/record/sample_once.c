@@ -26,8 +26,7 @@ static int take_samples(struct ms_session *session, bool subprocesses, struct ms
 {
     const struct ms_sampler_events *events = &session->events;
     for (int round = 0; round < ROUNDS_MAX && !events->targets_ended && !events->failed; round++) {
-        if (is_consistent(&events->samples) &&
-            (round > 1 || !ms_samples_may_hide_gil_waiter(&events->samples)))
+        if (is_consistent(&events->samples))
             break;
         if (ms_sampler_start(session->sampler, err) < 0)
             return -1;

@@ -273,8 +273,8 @@ static void release_sleeper(struct ms_tick_context *tick_context, struct ms_samp
 }
 
 /*
- * A thread that sleeps in a page fault will go on with the code that it ran, and its clock will stop
- * it there with all its registers. The wait is bounded, since a frozen thread looks the same.
+ * A thread that sleeps in a page fault will go on with the code that it ran, and its clock will
+ * stop it there with all its registers. The wait is bounded, since a frozen thread looks the same.
  */
 static bool will_stop_after_fault(const struct ms_pending_stop *pending,
                                   const struct ms_task_view *view, uint64_t now)

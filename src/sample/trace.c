@@ -47,19 +47,6 @@ void ms_trace_release(struct ms_trace *trace)
     free(trace);
 }
 
-bool ms_samples_may_hide_gil_waiter(const ms_samples *samples)
-{
-    const unsigned signs =
-        MS_STATE_ACTIVE | MS_STATE_PYTHON | MS_STATE_ATTACHED | MS_STATE_WANTS_GIL;
-    bool is_held = false;
-    bool runs_beside = false;
-    ms_vec_each(sample, samples) {
-        is_held |= (sample->state & MS_STATE_HAS_GIL) != 0;
-        runs_beside |= (sample->state & signs) == (MS_STATE_ACTIVE | MS_STATE_PYTHON);
-    }
-    return is_held && runs_beside;
-}
-
 void ms_sample_clear(struct ms_sample *sample)
 {
     ms_thread_label_release(sample->thread);

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import dump, functions, memspy, thread_named, wait_until
+from harness import compile_library, dump, functions, memspy, preloading, thread_named, wait_until
 
 CYCLES = {
     "rlock": 3,
@@ -168,6 +168,17 @@ def test_a_deadlock_through_the_gil(python, start, stuck_library):
     result = dump(target)
     assert verdicts(result) == [("deadlock", sorted(cycle_tids(target, "gil", 2)))]
     assert 'waits for the GIL held by "gil-1"' in result["verdicts"][0]["text"]
+
+
+def test_a_waiter_for_the_gil_that_is_slow_to_get_a_cpu(
+    system_python, start, stuck_library, tmp_path
+):
+    busy_machine = preloading(compile_library("late_sleepers.c", tmp_path / "liblate.so"))
+    target = start(system_python, "hung.py", stuck_library, "gil_deadlock")
+    when_stuck(target, "gil-1")
+    for options in [], ["--native"], ["--locals"], ["--nonblocking"]:
+        result = dump(target, *options, env=busy_machine)
+        assert verdicts(result) == [("deadlock", sorted(cycle_tids(target, "gil", 2)))], options
 
 
 @HAS_GIL

@@ -102,10 +102,6 @@ typedef MS_VEC(struct ms_process_end) ms_process_ends;
 
 void ms_process_end_clear(struct ms_process_end *end);
 
-/* Whether a thread may be waiting for the GIL unseen: a waiter wakes often, and then shows no sign
- * of its wait. */
-bool ms_samples_may_hide_gil_waiter(const ms_samples *samples);
-
 void ms_sample_clear(struct ms_sample *sample);
 /* These release the items and keep the capacity. */
 void ms_samples_clear(ms_samples *samples);
