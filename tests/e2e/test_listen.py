@@ -13,7 +13,18 @@ from pathlib import Path
 
 import pytest
 from daemons import get, metrics, status, wait_for_samples
-from harness import MEMSPY, PATIENCE, complaint, dump, memspy, pprof_rows, run, wait_until
+from harness import (
+    MEMSPY,
+    PATIENCE,
+    WITH_PRIORITY,
+    complaint,
+    dump,
+    memspy,
+    on_another_cpu,
+    pprof_rows,
+    run,
+    wait_until,
+)
 from leaks import wait_for_evidence
 from pyroscope import Alloy, read_pprof
 
@@ -46,7 +57,7 @@ def answer_on(connection):
 
 
 def test_go_tool_pprof_takes_a_profile(busy, serve, pprof):
-    address = serve(busy, "-r", 1000)
+    address = serve(busy, "-r", 1000, prefix=[*WITH_PRIORITY, *on_another_cpu(busy)])
     assert address.startswith("127.0.0.1:")
     text = pprof("-top", "-sample_index=samples", f"http://{address}{PROFILE}?seconds=2")
     assert "Duration: 2s" in text

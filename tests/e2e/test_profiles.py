@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import (
+    WITH_PRIORITY,
     dump,
     functions,
     memspy,
@@ -26,8 +27,9 @@ EVERY_THREAD = {"with_gil", "without_gil", "sleeper"}
 @pytest.mark.pythons(test=lambda python: python.minor in (8, 10, 11, 14))
 def test_shares_of_cpu_time(python, start):
     target = start(python, "shares.py")
-    # These are periods of CPU time. On a busy machine far fewer samples stand for them.
-    stacks = record(target, samples=9000, rate=2000)
+    # Where memspy shares the thread's CPU, a few samples stand for most of the time.
+    prefix = [*WITH_PRIORITY, *on_another_cpu(target)]
+    stacks = record(target, samples=6000, rate=2000, prefix=prefix)
     for function, truth in target.facts.items():
         assert share(stacks, function) == pytest.approx(truth, abs=3 if truth else 0)
     lines = {frame.line for stack in stacks for frame in stack if frame.function == "long_third"}
