@@ -3,7 +3,7 @@
 import json
 from contextlib import contextmanager
 
-from harness import memspy, wait_sampling
+from harness import WITH_PRIORITY, memspy, wait_sampling
 from leaks import record_for
 
 CAPTURE = "memory.mspy"
@@ -11,8 +11,10 @@ MIB = 2**20
 
 
 @contextmanager
-def recording(background, target, *options, **more):
-    process = background("attach", target.pid, "-o", CAPTURE, *options, **more)
+def recording(background, target, *options, prefix=(), **more):
+    """With priority, since a step that is over while memspy waits for a CPU has no line."""
+    prefix = [*WITH_PRIORITY, *prefix]
+    process = background("attach", target.pid, "-o", CAPTURE, *options, prefix=prefix, **more)
     wait_sampling(process)
     if "--memory" in options:
         record_for(process, CAPTURE, 0.1)

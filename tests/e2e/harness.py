@@ -257,6 +257,10 @@ def record(target, *options, samples=1, rate=1000, **more):
     return stacks
 
 
+def resident_bytes(target):
+    return int(status_of(target.pid)["VmRSS"].split()[0]) * 1024
+
+
 def on_another_cpu(target):
     """A prefix that keeps memspy off the target's CPU, where it would need no stop."""
     cpus = sorted(os.sched_getaffinity(0))

@@ -2,7 +2,7 @@
 
 import json
 
-from harness import memspy, status_of
+from harness import memspy, resident_bytes
 from pytest import approx
 
 MB = 10**6
@@ -40,7 +40,7 @@ def retained_under(result, path):
 
 def resident_parts(target):
     resident = exact_snapshot(target)["resident"]
-    kernel = int(status_of(target.pid)["VmRSS"].split()[0]) * 1024
+    kernel = resident_bytes(target)
     assert sum(resident[part] for part in PARTS) == resident["total"] == approx(kernel, abs=MB)
     assert resident["other"] < 4 * MB
     return resident

@@ -22,8 +22,8 @@ def totals(result):
     return {row["function"]: row["total_seconds"] for row in result["functions"]}
 
 
-def run_scene(python, scene, *options, **more):
-    command = [python.path, "-B", TARGETS / "cpu_users.py", scene]
+def run_scene(python, scene, *options, launcher=(), **more):
+    command = [*launcher, python.path, "-B", TARGETS / "cpu_users.py", scene]
     return json.loads(memspy("run", "-o", "a.mspy", *options, "--", *command, **more).stdout)
 
 
@@ -51,9 +51,11 @@ def test_threads_that_only_poll(system_python):
     [("fork", "forks"), ("munmap", "frees")],
 )
 def test_calls_that_lock_the_memory_map(root, system_python, scene, function):
-    """With no CPU to spare, memspy runs only where the kernel switches. So it gets priority."""
-    truth = run_scene(system_python, scene, "-r", 400, prefix=WITH_PRIORITY)["functions"]
-    assert totals(summary())[function] == pytest.approx(truth[function], rel=0.2)
+    """With no CPU to spare, memspy runs only where the kernel switches. So it gets its own."""
+    cpus = os.sched_getaffinity(0)
+    prefix, launcher = [*WITH_PRIORITY, "taskset", "-c", min(cpus)], ["taskset", "-c", max(cpus)]
+    truth = run_scene(system_python, scene, "-r", 400, prefix=prefix, launcher=launcher)
+    assert totals(summary())[function] == pytest.approx(truth["functions"][function], rel=0.2)
 
 
 def test_a_missed_tick_keeps_its_weight(system_python, start, background):

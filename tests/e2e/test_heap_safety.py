@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import complaint, memspy, shared_bytes, status_of, wait_until
+from harness import complaint, memspy, resident_bytes, shared_bytes, status_of, wait_until
 from heaps import MB, PARTS, exact_snapshot, heap_snapshot, total
 from witness import assert_runs_free, counter, ignored_signals, numbered_signals
 
@@ -113,12 +113,13 @@ def test_pages_shared_since_a_fork_stay_shared(system_python, start):
 
 def test_what_holds_no_references_is_not_copied(system_python, start):
     target = start(system_python, "heap_scenes.py", "mappings")
-    before = status_of(target.pid)["VmRSS"]
+    before = resident_bytes(target)
     result = exact_snapshot(target)
     assert result["copied_bytes"] < 12 * MB
     assert total(result, "bytes")["bytes"] > 100 * 2**20
     assert result["resident"]["files"] + result["resident"]["shared_memory"] > 100 * 2**20
-    assert status_of(target.pid)["VmRSS"] == before
+    # The kernel can reclaim a page of a file at any time.
+    assert resident_bytes(target) <= before
 
 
 def test_without_enough_memory_it_spills_or_refuses(system_python, start, tmp_path):

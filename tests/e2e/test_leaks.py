@@ -13,9 +13,9 @@ from harness import (
     names,
     on_another_cpu,
     preloading,
+    resident_bytes,
     share,
     stacks_in,
-    status_of,
     stripped_copy,
     wait_until,
 )
@@ -169,10 +169,6 @@ def test_without_the_leak_nothing_is_blamed(leaky, background, settings):
     assert "No leak seen" in finish(recording, CAPTURE)
     assert not stacks_in(CAPTURE)
     assert share(stacks_in(CAPTURE, "--view", "allocated"), "decoy") > 50
-
-
-def resident_bytes(target):
-    return 1024 * int(status_of(target.pid)["VmRSS"].split()[0])
 
 
 @pytest.fixture
