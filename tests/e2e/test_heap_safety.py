@@ -4,13 +4,14 @@ import ctypes.util
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import complaint, memspy, resident_bytes, shared_bytes, status_of, wait_until
+from harness import complaint, memspy, shared_bytes, status_of, wait_until
 from heaps import MB, PARTS, exact_snapshot, heap_snapshot, total
 from witness import assert_runs_free, counter, ignored_signals, numbered_signals
 
@@ -111,15 +112,23 @@ def test_pages_shared_since_a_fork_stay_shared(system_python, start):
     assert result["resident"]["python_objects"] > 35 * MB
 
 
+def resident_data(target):
+    """Leaves out libraries, whose pages memspy may read, and the kernel may reclaim."""
+    smaps = Path(f"/proc/{target.pid}/smaps").read_text()
+    in_file = re.findall(r"/large\n(?:.*\n)*?Rss: +(\d+)", smaps)
+    assert len(in_file) == 2
+    return sum(map(int, in_file)) + int(status_of(target.pid)["RssAnon"].split()[0])
+
+
 def test_what_holds_no_references_is_not_copied(system_python, start):
     target = start(system_python, "heap_scenes.py", "mappings")
-    before = resident_bytes(target)
+    target.wait_asleep()
+    before = resident_data(target)
     result = exact_snapshot(target)
     assert result["copied_bytes"] < 12 * MB
     assert total(result, "bytes")["bytes"] > 100 * 2**20
     assert result["resident"]["files"] + result["resident"]["shared_memory"] > 100 * 2**20
-    # The kernel can reclaim a page of a file at any time.
-    assert resident_bytes(target) <= before
+    assert resident_data(target) <= before
 
 
 def test_without_enough_memory_it_spills_or_refuses(system_python, start, tmp_path):
