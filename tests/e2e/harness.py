@@ -47,7 +47,14 @@ if ON_MUSL:
         f"-idirafter /usr/include -idirafter /usr/include/{platform.machine()}-linux-gnu",
     )
 # These are preloaded into memspy, so they need its libc, whichever the target has.
-PRELOADED = {"failing_calls.c", "slow_pagemap.c", "slow_ptrace.c", "slow_reads.c", "sparse_proc.c"}
+PRELOADED = {
+    "failing_calls.c",
+    "late_sleepers.c",
+    "slow_pagemap.c",
+    "slow_ptrace.c",
+    "slow_reads.c",
+    "sparse_proc.c",
+}
 # Linux gives out no process id above 2**22.
 NO_PID = 2**31 - 1
 

@@ -174,7 +174,8 @@ def test_a_waiter_for_the_gil_that_is_slow_to_get_a_cpu(
     system_python, start, stuck_library, tmp_path
 ):
     busy_machine = preloading(compile_library("late_sleepers.c", tmp_path / "liblate.so"))
-    target = start(system_python, "hung.py", stuck_library, "gil_deadlock")
+    # The waiter must not wake meanwhile, since one without a CPU uses no CPU time.
+    target = start(system_python, "hung.py", stuck_library, "gil_deadlock", 1000)
     when_stuck(target, "gil-1")
     for options in [], ["--native"], ["--locals"], ["--nonblocking"]:
         result = dump(target, *options, env=busy_machine)

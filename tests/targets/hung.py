@@ -140,7 +140,9 @@ def sit_on_gil(name):
     getattr(with_gil, name)()
 
 
-def gil_deadlock():
+def gil_deadlock(switch_interval=None):
+    if switch_interval:
+        sys.setswitchinterval(float(switch_interval))
     start("gil-0", library.take_until_wanted)
     start("gil-1", lambda: (time.sleep(0.3), sit_on_gil("want")))
 
