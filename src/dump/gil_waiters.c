@@ -42,8 +42,7 @@ static candidates list_candidates(struct ms_sampled_process *sampled,
     return found;
 }
 
-/* Marks @candidate if it now waits for the GIL of @holder. Returns false if it is too soon to say.
- */
+/* Marks @candidate if it now waits for @holder's GIL. Returns false if it is too soon to say. */
 static bool judge(struct candidate candidate, const struct ms_wait_context *holder,
                   struct ms_objects objects)
 {

@@ -275,12 +275,16 @@ static void release_sleeper(struct ms_tick_context *tick_context, struct ms_samp
 /*
  * A thread that sleeps in a page fault will go on with the code that it ran, and its clock will
  * stop it there with all its registers. The wait is bounded, since a frozen thread looks the same.
+ * With FUSE there is none: an ignored signal for the traced thread could make the fault fail.
  */
-static bool will_stop_after_fault(const struct ms_pending_stop *pending,
-                                  const struct ms_task_view *view, uint64_t now)
+static bool may_await_end_of_fault(struct ms_sampled_thread *thread,
+                                   const struct ms_task_view *view, uint64_t now)
 {
+    const struct ms_pending_stop *pending = &thread->pending;
     return view->call.number == MS_NO_SYSCALL && view->regs.known && pending->span.samples &&
-           !ms_fallback_is_in_call(&pending->fallback) && now - pending->asked_at < CLOCK_PATIENCE;
+           !ms_fallback_is_in_call(&pending->fallback) &&
+           now - pending->asked_at < CLOCK_PATIENCE &&
+           ms_fuse_access_of(&thread->sampled->fuse, &thread->sampled->process) == MS_FUSE_NONE;
 }
 
 void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_sampled_thread *thread)
@@ -300,7 +304,7 @@ void ms_stop_follow_up(struct ms_tick_context *tick_context, struct ms_sampled_t
     pending->is_long_sleep = false;
     if (view.state == MS_TASK_BLOCKED) {
         complete_fallback(tick_context, thread, &view);
-        if (will_stop_after_fault(pending, &view, now))
+        if (may_await_end_of_fault(thread, &view, now))
             pending->has_faulted = true;
         else
             release_sleeper(tick_context, thread, &view.call);

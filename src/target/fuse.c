@@ -23,25 +23,28 @@ static bool ignores_interrupts(const char *type)
 }
 
 /* A line ends in " - TYPE SOURCE OPTIONS". The kernel escapes the spaces in names. */
-bool ms_fuse_is_listed(char *mounts)
+enum ms_fuse_access ms_fuse_access_in(char *mounts)
 {
+    enum ms_fuse_access access = MS_FUSE_NONE;
     for (char *line; (line = strsep(&mounts, "\n"));) {
         const char *separator = strstr(line, " - fuse");
         const char *type = separator ? separator + strlen(" - ") : NULL;
-        if (type && !ms_starts_with(type, "fusectl ") && !ignores_interrupts(type) &&
-            !ms_starts_with(strrchr(line, ' '), " ro"))
-            return true;
+        if (!type || ms_starts_with(type, "fusectl ") || ignores_interrupts(type))
+            continue;
+        if (!ms_starts_with(strrchr(line, ' '), " ro"))
+            return MS_FUSE_WRITABLE;
+        access = MS_FUSE_READ_ONLY;
     }
-    return false;
+    return access;
 }
 
-bool ms_fuse_is_writable(struct ms_fuse_check *check, const struct ms_process *process)
+enum ms_fuse_access ms_fuse_access_of(struct ms_fuse_check *check, const struct ms_process *process)
 {
     uint64_t now = ms_now();
     if (now < check->valid_until)
-        return check->was_found;
+        return check->access;
     ms_autofree char *mounts = ms_process_read_file(process, "mountinfo", NULL);
-    check->was_found = !mounts || ms_fuse_is_listed(mounts);
+    check->access = mounts ? ms_fuse_access_in(mounts) : MS_FUSE_WRITABLE;
     check->valid_until = now + MS_MAX(CHECK_INTERVAL, (ms_now() - now) * CHECK_SHARE);
-    return check->was_found;
+    return check->access;
 }

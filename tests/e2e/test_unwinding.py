@@ -2,6 +2,8 @@
 
 import os
 import platform
+import re
+from pathlib import Path
 
 import pytest
 from harness import (
@@ -73,8 +75,8 @@ def test_a_thread_that_sleeps_in_a_page_fault_before_it_stops(system_python, sta
     # On one CPU, each sample finds the thread preempted, often just before a fault.
     one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
     target = start(system_python, "slow_pages.py", library, prefix=one_cpu)
-    if not target.facts:
-        pytest.skip("needs userfaultfd")
+    if not target.facts or re.search(" - fuse(?!ctl)", Path("/proc/self/mountinfo").read_text()):
+        pytest.skip("needs userfaultfd, and no FUSE file system")
     stacks = record(target, "--native-all", samples=500, rate=3000, prefix=one_cpu)
     in_loop = [names(stack) for stack in stacks if "<module>" in names(stack)]
     assert any("compute" in stack for stack in in_loop)

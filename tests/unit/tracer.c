@@ -330,20 +330,20 @@ START_TEST(the_end_of_a_shift_fails_no_wait_under_ignored_signals)
 }
 END_TEST
 
-static bool lists_fuse(const char *mount)
+static enum ms_fuse_access fuse_access(const char *mount)
 {
     ms_autofree char *text = ms_format(
         "22 1 8:1 / /a\\040-\\040fuse rw - ext4 /dev/vda rw\n23 22 0:9 / /b rw - %s\n", mount);
-    return ms_fuse_is_listed(text);
+    return ms_fuse_access_in(text);
 }
 
 START_TEST(only_a_fuse_mount_that_can_lose_data_counts)
 {
-    ck_assert(lists_fuse("fuse.gcsfuse bucket rw,user_id=0"));
-    ck_assert(lists_fuse("fuseblk /dev/sdb1 rw"));
-    ck_assert(!lists_fuse("fuse.snapfuse snapfuse ro,user_id=0"));
-    ck_assert(!lists_fuse("fuse.lxcfs lxcfs rw,user_id=0"));
-    ck_assert(!lists_fuse("fusectl fusectl rw"));
+    ck_assert_int_eq(fuse_access("fuse.gcsfuse bucket rw,user_id=0"), MS_FUSE_WRITABLE);
+    ck_assert_int_eq(fuse_access("fuseblk /dev/sdb1 rw"), MS_FUSE_WRITABLE);
+    ck_assert_int_eq(fuse_access("fuse.snapfuse snapfuse ro,user_id=0"), MS_FUSE_READ_ONLY);
+    ck_assert_int_eq(fuse_access("fuse.lxcfs lxcfs rw,user_id=0"), MS_FUSE_NONE);
+    ck_assert_int_eq(fuse_access("fusectl fusectl rw"), MS_FUSE_NONE);
 }
 END_TEST
 
