@@ -11,10 +11,23 @@
 /* A process with more threads is not checked as a whole, since each might be polled twice. */
 #define IDLE_THREADS_MAX 256
 
+static bool holds_up_work(const struct ms_sampled_thread *thread)
+{
+    return thread->reading.state & MS_STATES_OF_PAUSES;
+}
+
+static bool has_woken(struct ms_sampled_thread *thread)
+{
+    struct ms_task_view view;
+    ms_task_read_state(&thread->task, &view);
+    return view.state == MS_TASK_RUNNING;
+}
+
 static bool is_worth_a_tripwire(const struct ms_sampled_thread *thread)
 {
     return thread->quiet_looks >= (uint64_t)POLLS_PER_TRIPWIRE << thread->wasted_tripwires &&
-           thread->sampled->sleepers.uses_tripwires && ms_tripwire_is_available();
+           !holds_up_work(thread) && thread->sampled->sleepers.uses_tripwires &&
+           ms_tripwire_is_available();
 }
 
 bool ms_sleeper_is_still(struct ms_sampled_thread *thread)
@@ -35,7 +48,9 @@ bool ms_sleeper_is_still(struct ms_sampled_thread *thread)
 
     /* Read after the tripwire is set, the run count also covers the time before. */
     uint64_t run_count;
-    if (ms_task_run_count(&thread->task, &run_count) && run_count == thread->run_count)
+    bool has_run = !ms_task_run_count(&thread->task, &run_count) || run_count != thread->run_count;
+    /* A wait for a CPU after the sleep must not pass for a pause that the sleeping line caused. */
+    if (!has_run && !(holds_up_work(thread) && has_woken(thread)))
         return true;
     ms_tripwire_clear(&thread->tripwire);
     thread->quiet_looks = 0;

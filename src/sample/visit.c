@@ -69,6 +69,8 @@ static void poll_thread(struct ms_tick_context *tick_context, struct ms_sampled_
         thread->sampled->last_ran_at = thread->last_ran_at = ms_now();
     thread->run_count = run_count;
     thread->asleep = thread->view.state == MS_TASK_BLOCKED;
+    if (thread->asleep)
+        thread->cpu_time_at_tick = thread->task.times.on_cpu;
     thread->sleep_is_judged = thread->gil_wait_is_judged = thread->sleep_is_unwanted = false;
     if (!exists || thread->view.state == MS_TASK_GONE)
         ms_tick_note_end(tick_context, thread);

@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import interpreters
 import pytest
@@ -71,6 +72,12 @@ def test_other_blocked_loops(with_loops, kind):
 def test_only_the_guilty_line_has_a_pause(system_python, scene, expected):
     found, _ = pauses_of(system_python, scene)
     assert {name: pause["kind"] for name, pause in found.items()} == expected
+
+
+def test_a_wait_for_a_cpu_is_not_put_down_to_the_sleep_before(system_python):
+    if subprocess.run(["chrt", "--fifo", "1", "true"]).returncode:
+        pytest.skip("needs real-time priority")
+    assert pauses_of(system_python, "preempted_loop")[0] == {}
 
 
 @pytest.mark.pythons(test=lambda python: python.release in ("3.8", "3.11", "3.13", "3.15"))

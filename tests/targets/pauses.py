@@ -123,6 +123,30 @@ def stopped_loop():
     asyncio.run(main())
 
 
+def naps():
+    time.sleep(0.02)
+
+
+def preempted_loop():
+    """A short sleep ends while a real-time process has the loop's only CPU."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    go = os.pipe()
+    if not os.fork():
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+        os.read(go[0], 1)
+        time.sleep(0.015)
+        spin(0.07)
+        os._exit(0)
+
+    async def main():
+        await asyncio.sleep(0.2)
+        os.write(go[1], b".")
+        timed(naps)
+
+    asyncio.run(main())
+    os.wait()
+
+
 def loop(kind):
     if kind == "gevent":
         serve_with_gevent()

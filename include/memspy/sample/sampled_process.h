@@ -129,7 +129,7 @@ struct ms_sampled_thread {
     uint64_t fragile_hold;
 
     struct ms_cpu_account *cpu_account; /* or NULL; its process owns it */
-    uint64_t cpu_time_at_tick;          /* when it was last found running */
+    uint64_t cpu_time_at_tick;          /* when it was last found running, or newly asleep */
     uint64_t awaiting_cpu;              /* of the latest tick's span */
 
     struct ms_loop_history loop_history;
