@@ -75,7 +75,7 @@ def test_only_the_guilty_line_has_a_pause(system_python, scene, expected):
 
 
 def test_a_wait_for_a_cpu_is_not_put_down_to_the_sleep_before(system_python):
-    if subprocess.run(["chrt", "--fifo", "1", "true"]).returncode:
+    if subprocess.run(["chrt", "--fifo", "1", "true"], check=False).returncode:
         pytest.skip("needs real-time priority")
     assert pauses_of(system_python, "preempted_loop")[0] == {}
 
