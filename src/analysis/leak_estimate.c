@@ -63,10 +63,28 @@ static uint64_t whole_bytes(double bytes, const struct ms_tallies *so_far)
     return (uint64_t)MS_MAX(MS_MIN(bytes, MS_HELD_BYTES_MAX - (double)so_far->weight), 0);
 }
 
+/*
+ * What a stack holds was allocated, whatever its samples' own count says. The two are compared as
+ * totals: line probes and samples see the same blocks at different dates.
+ */
+static void sum_allocated(struct ms_leak_estimate *estimate, const struct ms_tallies *sampled)
+{
+    ms_vec_each(slice, &estimate->slices) {
+        bool is_low = ms_tallies_find(sampled, slice->thread, slice->stack) <
+                      ms_tallies_find(&estimate->held, slice->thread, slice->stack);
+        slice->allocated =
+            whole_bytes((double)(is_low ? slice->held : slice->allocated), &estimate->allocated);
+        if (slice->allocated)
+            ms_tallies_add(&estimate->allocated,
+                           (struct ms_tally){slice->thread, slice->stack, slice->allocated});
+    }
+}
+
 static void share_out(struct estimator *estimator)
 {
     const struct ms_alloc_table *alloc_table = &estimator->profile->alloc_table;
     struct ms_leak_estimate *estimate = estimator->estimate;
+    struct ms_tallies sampled = {0};
     double high_rate = 0;
     ms_autofree uint32_t *stacks = ms_alloc(alloc_table->sites.count * sizeof(*stacks));
     for (size_t i = 0; i < alloc_table->sites.count; i++)
@@ -88,15 +106,11 @@ static void share_out(struct estimator *estimator)
         if (!is_wanted)
             continue;
         uint32_t stack = stacks[row->site];
-        /* What is held was allocated, whatever the samples' own count says. */
-        uint64_t bytes = whole_bytes(MS_MAX(row->sums.bytes, (double)held), &estimate->allocated);
-        if (bytes) {
-            ms_tallies_add(
-                &estimate->allocated,
-                (struct ms_tally){.thread = row->thread, .stack = stack, .weight = bytes});
+        uint64_t bytes = whole_bytes(row->sums.bytes, &sampled);
+        ms_tallies_add(&sampled, (struct ms_tally){row->thread, stack, bytes});
+        if (bytes || held)
             ms_vec_push(&estimate->slices,
                         (struct ms_held_slice){row->date, row->thread, stack, bytes, held});
-        }
         high_rate += row->sums.high_rate_bytes;
         if (held)
             ms_tallies_add(
@@ -105,6 +119,8 @@ static void share_out(struct estimator *estimator)
         site_share->mass += mass;
         site_share->samples += bucket_growth ? row->sums.samples : 0;
     }
+    sum_allocated(estimate, &sampled);
+    ms_tallies_free(&sampled);
     estimate->allocated_is_low =
         high_rate > HIGH_RATE_SHARE_TO_TELL * (double)estimate->allocated.weight;
     for (size_t i = 0; i < alloc_table->sites.count; i++) {

@@ -171,9 +171,11 @@ class Capture:
     def resident(self, time, mebibytes, process=0):
         self.new["sizes"].append((self.step("sizes", time), process, mebibytes << 10))
 
-    def allocation(self, time, places, bucket, stands_for, thread=0, watched=None, freed=False):
+    def allocation(
+        self, time, places, bucket, stands_for, thread=0, watched=None, freed=False, by_line=False
+    ):
         """Of a block of 64 bytes. `watched` is for how many seconds, if at all."""
-        rows = [(0, 0, int(watched is not None), 64, stands_for, 0)]
+        rows = [(0, 0, (watched is not None) + 4 * by_line, 64, stands_for, 0)]
         rows += [
             (1, 1000 << band, 0, 0, 0, 0) for band in range(20) if 2**band / 1000 <= (watched or 0)
         ]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from daemons import metrics, status, wait_for_samples
-from harness import complaint, memspy, run, wait_until
+from harness import complaint, memspy, run, stacks_in, wait_until
 from leaks import wait_for_evidence
 from pyroscope import Pyroscope, failure, read_pprof
 
@@ -84,7 +84,6 @@ def test_profiles_arrive_without_gaps(busy, pyroscope, push):
 def test_memory_is_pushed_too(leaky, pyroscope, push):
     server = pyroscope()
     target = leaky("malloc")
-    before = target.ask()
     daemon = push(target, server.url + "/prefix/ingest", "--memory", "--service", "shop/api", "-t")
 
     def of_memory():
@@ -93,13 +92,17 @@ def test_memory_is_pushed_too(leaky, pyroscope, push):
     wait_for_evidence(daemon, "ring", lambda seen: seen.is_enough(2))
     earlier = len(of_memory())
     wait_until(lambda: len(of_memory()) > earlier, "the next upload")
-    uploads, after = of_memory(), target.ask()
+    uploads = of_memory()
     assert (uploads[0].path, uploads[0].service) == ("/prefix/ingest", "shop/api")
     assert all(each.start == int(each.profile.date) for each in uploads)
     assert uploads[-1].profile.label_names == {"thread_name"}
     assert uploads[-1].profile.leaves["inuse_space"].most_common(1)[0][0] == "leak"
-    allocated = sum(each.profile.leaves["alloc_space"]["leak"] for each in uploads)
-    assert allocated < 1.5 * (after["leaked"] - before["leaked"]), "each byte is counted once"
+    memspy("stop", target.pid)
+    allocated = sum(each.profile.leaves["alloc_space"].total() for each in uploads)
+    # Estimates of what is held can fall again, and are the only part of the total that can.
+    held = max(each.profile.leaves["inuse_space"].total() for each in uploads)
+    whole = stacks_in("ring", "--view", "allocated").total()
+    assert 0 < allocated <= whole + held, "each byte is counted once"
 
 
 def test_credentials(busy, pyroscope, push):

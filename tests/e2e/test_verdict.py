@@ -92,6 +92,17 @@ def test_the_views_of_one_capture(leak):
     ]
 
 
+@pytest.mark.parametrize(("sampled", "allocated"), [(1, 19), (19, 19), (30, 30)])
+def test_what_a_line_probe_and_a_sample_both_saw_is_allocated_once(sampled, allocated):
+    def sampled_once(capture, time):
+        if time == 10:
+            capture.allocation(time + 0.06, [MODULE, KEEP], SMALL, sampled * MIB)
+
+    capture = story(steady_growth, keeps(by_line=True), sampled_once)
+    assert by_function(capture) == {"keep": 19}
+    assert by_function(capture, "--view", "allocated") == {"keep": allocated}
+
+
 def test_a_range_and_a_thread(leak):
     assert by_function(leak, "--from", 5, "--to", 15.25) == {"keep": 29, "decode": 10}
     assert by_function(leak, "--thread", "worker-1") == {"decode": 19}
