@@ -35,15 +35,19 @@ def in_c():
 
 def start_thread():
     spawn("late", newcomer)
+    os.read(arrivals, 1)
 
 
 def fork():
+    """A free-threaded child can take a second to delete the states of its parent's threads."""
     if not os.fork():
         allow_tracing()
         newcomer()
+    os.read(arrivals, 1)
 
 
 def newcomer():
+    os.write(arriving, b".")
     time.sleep(3600)
 
 
@@ -63,6 +67,7 @@ def sleeper():
 
 orders, ordering = os.pipe()
 answers, answering = os.pipe()
+arrivals, arriving = os.pipe()
 threading.stack_size(256 << 10)
 for _ in range(int(sys.argv[2])):
     if sys.argv[1] == "threads":
