@@ -14,6 +14,11 @@ uint64_t ms_now(void)
     return ms_clock_read(CLOCK_MONOTONIC);
 }
 
+uint64_t ms_own_cpu_time(void)
+{
+    return ms_clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
 uint64_t ms_cpu_time_of(pid_t pid)
 {
     clockid_t clock;

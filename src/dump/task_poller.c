@@ -185,11 +185,11 @@ static void prepare(struct ms_task_poller *poller, uint64_t now)
         poller->located_at = now;
     }
     if (now >= poller->next_search) {
-        uint64_t start = ms_now();
+        uint64_t cpu_time = ms_own_cpu_time();
         ms_task_finder_search(&poller->finder, &poller->object_reader);
         poller->searched_at = now;
         poller->next_search =
-            now + (poller->finder.greenlets.count ? (ms_now() - start) * SEARCH_SHARE
+            now + (poller->finder.greenlets.count ? (ms_own_cpu_time() - cpu_time) * SEARCH_SHARE
                                                   : LOCATING_INTERVAL);
     }
 }

@@ -103,9 +103,10 @@ static void *run(void *context)
         uint64_t now = ms_now();
         if (should_stop || now < due || now >= sampler->deadline)
             continue;
+        uint64_t cpu_time = ms_own_cpu_time();
         update_all(sampler, now, &samples);
         ms_schedule_advance(&schedule, now);
-        idle_until = now + (ms_now() - now) * CPU_SHARE;
+        idle_until = now + (ms_own_cpu_time() - cpu_time) * CPU_SHARE;
     }
     ms_vec_each(poller, &sampler->pollers)
         ms_task_poller_flush(*poller, MS_MIN(ms_now(), sampler->deadline), &samples);

@@ -74,7 +74,7 @@ static void run_job(struct ms_stats_job *job, size_t jobs)
     struct ms_stats_thread *stats_thread = job->stats_thread;
     struct ms_memory_events events = {0};
     uint64_t start = ms_now();
-    uint64_t cpu_time = ms_clock_read(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t cpu_time = ms_own_cpu_time();
     /* Take the blocks before the memory map is read, so that each of them is on that map. */
     pthread_mutex_lock(&stats_thread->lock);
     ms_blocks inbox = job->inbox;
@@ -99,7 +99,7 @@ static void run_job(struct ms_stats_job *job, size_t jobs)
     pthread_mutex_unlock(&stats_thread->lock);
 
     uint64_t interval = MS_MIN((start - job->opened_at) / READINGS_PER_AGE, READING_INTERVAL_MAX);
-    uint64_t cost = ms_clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time;
+    uint64_t cost = ms_own_cpu_time() - cpu_time;
     bool shares_cpu = job->stats.readings > 1 && ms_process_shares_only_cpu(&job->stats.process);
     job->due =
         start + MS_MAX(MS_MAX(interval, READING_INTERVAL_MIN),

@@ -110,8 +110,10 @@ bool ms_modules_refresh(struct ms_modules *modules, bool urgent)
 {
     uint64_t start = ms_now();
     struct ms_error ignored;
-    if ((!urgent && start < modules->next_refresh) ||
-        ms_maps_read(&modules->maps, modules->process, &ignored) < 0)
+    if (!urgent && start < modules->next_refresh)
+        return false;
+    uint64_t cpu_time = ms_own_cpu_time();
+    if (ms_maps_read(&modules->maps, modules->process, &ignored) < 0)
         return false;
 
     struct ms_map kept = {0};
@@ -132,7 +134,7 @@ bool ms_modules_refresh(struct ms_modules *modules, bool urgent)
     begin_check(modules);
     add_new_modules(modules);
     drop_replaced_modules(modules);
-    modules->next_refresh = start + (ms_now() - start) * REFRESH_SHARE;
+    modules->next_refresh = start + (ms_own_cpu_time() - cpu_time) * REFRESH_SHARE;
     return true;
 }
 

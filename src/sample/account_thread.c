@@ -196,16 +196,11 @@ static uint64_t time_for(uint64_t cost, double share)
     return (uint64_t)((double)cost / share);
 }
 
-static uint64_t own_time(void)
-{
-    return ms_clock_read(CLOCK_THREAD_CPUTIME_ID);
-}
-
 /* Reads every job if that is due, and otherwise the new ones. */
 static void make_pass(struct ms_account_thread *account_thread, const job_list *jobs)
 {
     bool is_due = ms_now() >= account_thread->next_pass;
-    uint64_t start = own_time();
+    uint64_t start = ms_own_cpu_time();
     account_thread->pass += is_due;
     ms_vec_each(job, jobs) {
         if (!is_due && (*job)->cgroup.mount)
@@ -219,7 +214,7 @@ static void make_pass(struct ms_account_thread *account_thread, const job_list *
         return;
     forget_unused_cgroups(account_thread);
     account_thread->next_pass =
-        ms_now() + MS_MAX(PASS_INTERVAL, time_for(own_time() - start, PASS_SHARE));
+        ms_now() + MS_MAX(PASS_INTERVAL, time_for(ms_own_cpu_time() - start, PASS_SHARE));
 }
 
 static void publish_round(struct ms_account_thread *account_thread, const job_list *jobs)
@@ -249,7 +244,7 @@ static void make_round(struct ms_account_thread *account_thread, const job_list 
     ms_vec_each(each, jobs) {
         struct ms_account_job *job = *each;
         struct ms_sharing_reading reading;
-        uint64_t start = own_time();
+        uint64_t start = ms_own_cpu_time();
         job->is_in_round = (is_for_memory || jobs->count > 1) && !account_thread->must_stop &&
                            ms_sharing_read(job->pid, job->view, &reading);
         if (job->is_in_round) {
@@ -257,7 +252,7 @@ static void make_round(struct ms_account_thread *account_thread, const job_list 
             ms_vec_push(&tree, &job->sharing);
         }
         shares_pages |= ms_sharing_is_large(&job->sharing);
-        uint64_t cost = own_time() - start;
+        uint64_t cost = ms_own_cpu_time() - start;
         longest = MS_MAX(longest, cost);
         total += cost;
     }

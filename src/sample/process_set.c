@@ -248,13 +248,13 @@ void ms_process_set_update(struct ms_process_set *processes, struct ms_tick_cont
         has_any_ended |= sampled->ended;
         if (!searches || sampled->ended)
             continue;
-        uint64_t start = ms_now();
+        uint64_t start = ms_own_cpu_time();
         children.count = 0;
         if (!processes->lacks_lists)
             list_children(processes, sampled, sweeps, &children);
         if (processes->lacks_lists && i == 0)
             ms_process_list_descendants(sampled->process.pid, &children);
-        search_cost += ms_now() - start;
+        search_cost += ms_own_cpu_time() - start;
         ms_vec_each(pid, &children)
             add_child(processes, tick_context, sampled, *pid);
     }

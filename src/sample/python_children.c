@@ -49,6 +49,7 @@ void ms_python_children_search(struct ms_python_children *children,
 {
     if (children->is_found || now < children->next_search)
         return;
+    uint64_t cpu_time = ms_own_cpu_time();
     struct ms_map seen = {0};
     ms_pid_list pids = {0};
     list_children(&parent->process, &pids);
@@ -66,5 +67,5 @@ void ms_python_children_search(struct ms_python_children *children,
     ms_map_free(&children->seen);
     children->seen = seen;
     uint64_t interval = children->searches++ ? SEARCH_INTERVAL : FIRST_INTERVAL;
-    children->next_search = now + MS_MAX(interval, (ms_now() - now) * SEARCH_SHARE);
+    children->next_search = now + MS_MAX(interval, (ms_own_cpu_time() - cpu_time) * SEARCH_SHARE);
 }

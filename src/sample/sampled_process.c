@@ -132,6 +132,7 @@ bool ms_sampled_process_find_python(struct ms_sampled_process *sampled)
     struct ms_runtime *runtime = &sampled->python.runtime;
     struct ms_maps maps = {0};
     uint64_t start = ms_now();
+    uint64_t cpu_time = ms_own_cpu_time();
     uint64_t shortages = ms_shortage_count();
     sampled->has_python =
         ms_maps_read(&maps, process, &sampled->no_python_reason) == 0 &&
@@ -146,7 +147,7 @@ bool ms_sampled_process_find_python(struct ms_sampled_process *sampled)
                start - sampled->first_seen >= MS_SECOND) {
         /* Searching takes at most half of the time for a new process, and 1% for an old one. */
         uint64_t age = start - sampled->first_seen;
-        uint64_t cost = ms_now() - start;
+        uint64_t cost = ms_own_cpu_time() - cpu_time;
         sampled->next_search = start + MS_MAX(MS_MIN(age / SEARCH_AGE_SHARE, SEARCH_WAIT_MAX),
                                               cost * (age < MS_SECOND ? 2 : 100));
     }

@@ -41,6 +41,7 @@ static uint64_t find_musl_pthread(struct ms_sampled_thread *thread)
     if (now < thread->next_ring_search || sampled->is_in_map_call ||
         !sampled->python.states.known.count)
         return 0;
+    uint64_t cpu_time = ms_own_cpu_time();
     uint64_t pthread = 0;
     ms_vec_each(state, &sampled->python.states.known) {
         if (!ms_musl_thread_id(sampled->memory, state->pthread))
@@ -50,7 +51,7 @@ static uint64_t find_musl_pthread(struct ms_sampled_thread *thread)
         break;
     }
     /* A thread that is in no ring would be searched for at every sample. */
-    thread->next_ring_search = now + (ms_now() - now) * RING_SEARCH_SHARE;
+    thread->next_ring_search = now + (ms_own_cpu_time() - cpu_time) * RING_SEARCH_SHARE;
     return pthread;
 }
 
@@ -118,13 +119,14 @@ static bool names_are_due(const struct ms_sampled_thread *thread, uint64_t now)
 void ms_sampled_process_read_names(struct ms_sampled_process *sampled, struct ms_read_cache *cache)
 {
     uint64_t now = ms_now();
+    uint64_t cpu_time = ms_own_cpu_time();
     ms_read_cache_begin(cache, &sampled->process.reader);
     ms_thread_names_read(
         &sampled->names,
         (struct ms_objects){.reader = &cache->reader, .layout = &sampled->python.runtime.layout},
         &sampled->python.states);
     sampled->names_read_at = now;
-    sampled->names_cost = ms_now() - now;
+    sampled->names_cost = ms_own_cpu_time() - cpu_time;
 }
 
 void ms_thread_update_name(struct ms_sampled_thread *thread, struct ms_read_cache *cache)

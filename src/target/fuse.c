@@ -43,8 +43,9 @@ enum ms_fuse_access ms_fuse_access_of(struct ms_fuse_check *check, const struct 
     uint64_t now = ms_now();
     if (now < check->valid_until)
         return check->access;
+    uint64_t cpu_time = ms_own_cpu_time();
     ms_autofree char *mounts = ms_process_read_file(process, "mountinfo", NULL);
     check->access = mounts ? ms_fuse_access_in(mounts) : MS_FUSE_WRITABLE;
-    check->valid_until = now + MS_MAX(CHECK_INTERVAL, (ms_now() - now) * CHECK_SHARE);
+    check->valid_until = now + MS_MAX(CHECK_INTERVAL, (ms_own_cpu_time() - cpu_time) * CHECK_SHARE);
     return check->access;
 }

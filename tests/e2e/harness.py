@@ -50,6 +50,7 @@ if ON_MUSL:
 PRELOADED = {
     "failing_calls.c",
     "late_sleepers.c",
+    "slow_children.c",
     "slow_pagemap.c",
     "slow_ptrace.c",
     "slow_reads.c",

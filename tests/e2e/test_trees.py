@@ -12,16 +12,19 @@ import interpreters
 import pytest
 from harness import (
     TARGETS,
+    compile_library,
     complaint,
     dump,
     functions,
     memspy,
     names,
     parse_collapsed,
+    preloading,
     run,
     stacks_in,
     status_of,
     wait_sampling,
+    wait_some_ticks,
     wait_until,
 )
 
@@ -51,6 +54,23 @@ def test_children_of_every_kind_are_followed(python, tree, background):
     assert "Left out" not in recording.communicate()[1]
     assert recording.returncode == 0
     assert not [pid for pid in children if status_of(pid)["TracerPid"] != "0"]
+
+
+def test_a_search_that_was_held_up_does_not_put_off_the_next(
+    system_python, tree, background, tmp_path
+):
+    held_up = preloading(compile_library("slow_children.c", tmp_path / "libslow.so"))
+    target = tree(system_python)
+    recording = background("attach", target.pid, "-s", "-o", "a.mspy", env=held_up)
+    wait_some_ticks(recording)
+    children = target.ask("brief 2 0.5")
+    recording.terminate()
+    recording.communicate()
+    assert set(by_process(stacks_in("a.mspy", "-s"), "brief_work")) == set(children)
+
+    target.ask("rest")
+    said = memspy("attach", target.pid, "-d", 2, "-o", "b.mspy", env=held_up).stderr
+    assert "has a Python child" in said
 
 
 def test_a_child_that_is_slow_to_leave_vfork(system_python, tree, background):

@@ -16,6 +16,12 @@
 uint64_t ms_now(void);
 /* Returns the value of @clock in nanoseconds, or 0 if there is no such clock. */
 uint64_t ms_clock_read(clockid_t clock);
+/*
+ * Returns the CPU nanoseconds of the calling thread. Work that may take a share of the time is
+ * measured by this: on the monotonic clock, one wait for a CPU would put off the next turn for
+ * long.
+ */
+uint64_t ms_own_cpu_time(void);
 /* Returns the CPU nanoseconds of all threads of the process @pid, or 0 if it has ended. */
 uint64_t ms_cpu_time_of(pid_t pid);
 double ms_seconds(uint64_t nanoseconds);
