@@ -1,12 +1,10 @@
 #include "memspy/dump/gil_waiters.h"
 
 #include "memspy/base/clock.h"
+#include "memspy/dump/waits.h"
 #include "memspy/sample/trace.h"
 #include "memspy/target/kernel.h"
 
-/* How long to wait, and how often to poll, for a thread to get a CPU and go back to sleep. */
-#define PATIENCE (500 * MS_MILLISECOND)
-#define POLL_INTERVAL (200 * MS_MICROSECOND)
 /* Asking for the GIL takes microseconds, so a thread that uses this much CPU time is at work. */
 #define WORK_TIME MS_MILLISECOND
 
@@ -73,15 +71,14 @@ static void watch(candidates *open, const struct ms_wait_context *holder, struct
         }
         open->count = kept;
         if (kept)
-            ms_sleep(POLL_INTERVAL);
+            ms_sleep(MS_SETTLING_POLL);
     }
 }
 
 void ms_gil_waiters_find(struct ms_sampled_process *sampled, struct ms_explanation *explanation)
 {
-    struct ms_objects objects = {.reader = &sampled->process.reader,
-                                 .layout = &sampled->python.runtime.layout};
-    uint64_t deadline = ms_now() + PATIENCE;
+    struct ms_objects objects = ms_live_objects(sampled);
+    uint64_t deadline = ms_now() + MS_SETTLING_TIME;
     if (sampled->process.core || !ms_kernel_shows_waits())
         return;
     ms_vec_each(holder, &explanation->threads) {

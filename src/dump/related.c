@@ -171,10 +171,8 @@ uint64_t ms_related_sleep_id(struct ms_related_process *process,
     const struct ms_syscall *call = trace ? &trace->wait_context->call : &thread->view.call;
     uint64_t stack_pointer =
         trace ? trace->wait_context->stack_pointer : thread->view.regs.value[MS_REG_SP];
-    struct ms_objects live = {.reader = &sampled->process.reader,
-                              .layout = &sampled->python.runtime.layout};
     bool is_there = view.state == MS_TASK_BLOCKED && view.call.arguments[0] == call->arguments[0] &&
                     view.regs.value[MS_REG_SP] == stack_pointer &&
-                    ms_places_are_unchanged(ms_places_of(explained), live);
+                    ms_places_are_unchanged(ms_places_of(explained), ms_live_objects(sampled));
     return is_there ? run_count + 1 : 0;
 }

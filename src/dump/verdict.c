@@ -43,8 +43,7 @@ static uint64_t watch_holder(struct ms_sampled_process *sampled,
                              const struct ms_explained_thread *holder,
                              const struct ms_explained_thread *waiter)
 {
-    struct ms_objects objects = {.reader = &sampled->process.reader,
-                                 .layout = &sampled->python.runtime.layout};
+    struct ms_objects objects = ms_live_objects(sampled);
     const struct ms_wait_context *wait_context = holder->sample.trace->wait_context;
     struct ms_sampled_thread *holding = ms_map_get(&sampled->threads, (uint64_t)tid_of(holder));
     struct ms_sampled_thread *asking = ms_map_get(&sampled->threads, (uint64_t)tid_of(waiter));

@@ -54,8 +54,7 @@ static bool may_use(struct ms_related_process *process, const struct ms_explaine
                     int fd, bool *has_found)
 {
     const ms_places *places = ms_places_of(thread);
-    struct ms_objects live = {.reader = &process->sampled->process.reader,
-                              .layout = process->object_reader.objects.layout};
+    struct ms_objects live = ms_live_objects(process->sampled);
     bool refers = ms_refers_to_descriptor(&process->object_reader, places, fd);
     *has_found |= refers;
     return refers || !thread->sample.trace || !ms_places_are_unchanged(places, live) ||

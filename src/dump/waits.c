@@ -10,12 +10,6 @@
 #include "memspy/target/core.h"
 #include "memspy/target/musl_threads.h"
 
-/*
- * How long to wait, and how often to poll, for stopped sleepers to get a CPU and go back to sleep.
- */
-#define SETTLING_TIME (500 * MS_MILLISECOND)
-#define SETTLING_POLL (200 * MS_MICROSECOND)
-
 /* Each thread has pages of its own, so keeping those of thousands would only cost memory. */
 #define CACHED_PAGES_MAX 1024
 
@@ -29,12 +23,6 @@ struct wait_reader {
     struct ms_map by_inner_tid;
     bool needs_inference;
 };
-
-static struct ms_objects live_objects(struct ms_sampled_process *sampled)
-{
-    return (struct ms_objects){.reader = &sampled->process.reader,
-                               .layout = &sampled->python.runtime.layout};
-}
 
 static struct ms_sampled_thread *watched(struct ms_sampled_process *sampled,
                                          const struct ms_explained_thread *thread)
@@ -68,7 +56,7 @@ static void confirm_wait(struct ms_sampled_process *sampled,
         struct ms_task_view view;
         bool exists = ms_task_run_count(&thread->task, &run_count);
         ms_task_read_state(&thread->task, &view);
-        if (!exists || !ms_places_are_unchanged(&wait_context->places, live_objects(sampled)))
+        if (!exists || !ms_places_are_unchanged(&wait_context->places, ms_live_objects(sampled)))
             return;
         if (view.state == MS_TASK_BLOCKED &&
             view.call.arguments[0] == wait_context->call.arguments[0] &&
@@ -76,7 +64,7 @@ static void confirm_wait(struct ms_sampled_process *sampled,
             thread->run_count = run_count;
         if (view.state != MS_TASK_RUNNING || !wait_context->was_stopped || ms_now() >= deadline)
             return;
-        ms_sleep(SETTLING_POLL);
+        ms_sleep(MS_SETTLING_POLL);
     }
 }
 
@@ -88,7 +76,7 @@ bool ms_wait_has_lasted(struct ms_sampled_process *sampled,
     if (sampled->process.core)
         return true;
     if (explained->wait.kind == MS_WAIT_GIL)
-        return ms_gil_switches(live_objects(sampled), wait_context->gil) ==
+        return ms_gil_switches(ms_live_objects(sampled), wait_context->gil) ==
                wait_context->gil_switches;
     uint64_t run_count;
     struct ms_task_view view;
@@ -321,7 +309,7 @@ void ms_waits_read(struct ms_sampled_process *sampled, struct ms_explanation *ex
     struct wait_reader wait_reader = {.sampled = sampled,
                                       .explanation = explanation,
                                       .descriptors = {.process = &sampled->process}};
-    uint64_t deadline = ms_now() + SETTLING_TIME;
+    uint64_t deadline = ms_now() + MS_SETTLING_TIME;
     ms_vec_each(thread, &explanation->threads)
         confirm_wait(sampled, thread, deadline);
     wait_reader.object_reader.objects = (struct ms_objects){

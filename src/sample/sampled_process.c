@@ -267,6 +267,12 @@ uint64_t ms_sampled_process_take_cpu_time(struct ms_sampled_process *sampled)
     return was_known ? sampled->cpu_time - before : 0;
 }
 
+struct ms_objects ms_live_objects(struct ms_sampled_process *sampled)
+{
+    return (struct ms_objects){.reader = &sampled->process.reader,
+                               .layout = &sampled->python.runtime.layout};
+}
+
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache)
 {
     struct ms_python *python = &sampled->python;

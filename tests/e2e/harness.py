@@ -33,6 +33,7 @@ OUTERMOST = "main" if ON_MUSL else "__libc_start_main"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # A prefix for programs whose shares of time are only true while other tests leave them a CPU.
 WITH_PRIORITY = ["nice", "-n", "-20"] * (os.geteuid() == 0)
+ON_FIRST_CPU, ON_LAST_CPU = (["taskset", "-c", end(os.sched_getaffinity(0))] for end in (min, max))
 SYSCALLS = {
     "x86_64": dict(read=0, write=1, ptrace=101, ppoll=271, perf_event_open=298, vm_readv=310),
     "aarch64": dict(read=63, write=64, ptrace=117, ppoll=73, perf_event_open=241, vm_readv=270),

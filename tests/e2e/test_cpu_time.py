@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from captures import MODULE, Capture
-from harness import TARGETS, WITH_PRIORITY, memspy, wait_sampling
+from harness import ON_FIRST_CPU, ON_LAST_CPU, TARGETS, WITH_PRIORITY, memspy, wait_sampling
 
 pytestmark = pytest.mark.plain
 
@@ -29,8 +29,7 @@ def run_scene(python, scene, *options, launcher=(), **more):
 
 @pytest.mark.parametrize("mode", ["cpu", "wall"])
 def test_threads_that_share_a_cpu(system_python, mode):
-    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    truth = run_scene(system_python, "crowd", "--mode", mode, prefix=one_cpu)
+    truth = run_scene(system_python, "crowd", "--mode", mode, prefix=ON_FIRST_CPU)
     result = summary("--mode", "cpu")
     seconds = {str(thread["tid"]): thread["seconds"] for thread in result["threads"]}
     assert totals(result)["hashes"] == pytest.approx(truth["functions"]["hashes"], rel=0.1)
@@ -52,9 +51,8 @@ def test_threads_that_only_poll(system_python):
 )
 def test_calls_that_lock_the_memory_map(root, system_python, scene, function):
     """With no CPU to spare, memspy runs only where the kernel switches. So it gets its own."""
-    cpus = os.sched_getaffinity(0)
-    prefix, launcher = [*WITH_PRIORITY, "taskset", "-c", min(cpus)], ["taskset", "-c", max(cpus)]
-    truth = run_scene(system_python, scene, "-r", 400, prefix=prefix, launcher=launcher)
+    prefix = [*WITH_PRIORITY, *ON_FIRST_CPU]
+    truth = run_scene(system_python, scene, "-r", 400, prefix=prefix, launcher=ON_LAST_CPU)
     assert totals(summary())[function] == pytest.approx(truth["functions"][function], rel=0.2)
 
 

@@ -1,6 +1,5 @@
 """Native stacks where unwind tables are missing or have no index, or a thread is slow to stop."""
 
-import os
 import platform
 import re
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import (
     GAP,
+    ON_FIRST_CPU,
     OUTERMOST,
     compile_library,
     dump,
@@ -73,11 +73,10 @@ def test_a_library_without_eh_frame_hdr(system_python, start, tmp_path):
 def test_a_thread_that_sleeps_in_a_page_fault_before_it_stops(system_python, start, tmp_path):
     library = compile_library("slow_pages.c", tmp_path / "libslow.so", "-pthread")
     # On one CPU, each sample finds the thread preempted, often just before a fault.
-    one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
-    target = start(system_python, "slow_pages.py", library, prefix=one_cpu)
+    target = start(system_python, "slow_pages.py", library, prefix=ON_FIRST_CPU)
     if not target.facts or re.search(" - fuse(?!ctl)", Path("/proc/self/mountinfo").read_text()):
         pytest.skip("needs userfaultfd, and no FUSE file system")
-    stacks = record(target, "--native-all", samples=500, rate=3000, prefix=one_cpu)
+    stacks = record(target, "--native-all", samples=500, rate=3000, prefix=ON_FIRST_CPU)
     in_loop = [names(stack) for stack in stacks if "<module>" in names(stack)]
     assert any("compute" in stack for stack in in_loop)
     assert [stack for stack in in_loop if "say" not in stack and GAP in stack] == []

@@ -4,8 +4,13 @@
  */
 #pragma once
 
+#include "memspy/base/clock.h"
 #include "memspy/dump/findings.h"
 #include "memspy/sample/sampled_process.h"
+
+/* How long to wait, and how often to poll, for a thread to get a CPU and go back to sleep. */
+#define MS_SETTLING_TIME (500 * MS_MILLISECOND)
+#define MS_SETTLING_POLL (200 * MS_MICROSECOND)
 
 /*
  * Sets the wait of each thread. Locks are examined only for a thread that is still where it was

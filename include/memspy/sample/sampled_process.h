@@ -290,6 +290,8 @@ uint64_t ms_sampled_process_take_cpu_time(struct ms_sampled_process *sampled);
 /* Adds ticks that sleeping threads were left out of to their current sleeps. */
 void ms_sampled_process_add_sleep(struct ms_sampled_process *sampled, struct ms_tick_span span,
                                   bool only_parked);
+/* Returns its objects as they are at each read, with no cache between. */
+struct ms_objects ms_live_objects(struct ms_sampled_process *sampled);
 /* Reads who holds each GIL into @gil_holders. */
 void ms_sampled_process_poll_gils(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
 void ms_sampled_process_read_names(struct ms_sampled_process *sampled, struct ms_read_cache *cache);
