@@ -289,8 +289,7 @@ static void poll_process(struct ms_breakpoint_engine *engine, uint64_t now)
     if (!engine->tracked.allocators.has_searched)
         return;
     if (!knew_allocators && engine->tracked.allocators.libc.is_musl)
-        ms_unwinder_prepare(engine->tracked.shared->unwinder, &engine->tracked.sampled->modules,
-                            engine->tracked.allocators.libc.functions[MS_LIBC_FREE].start);
+        ms_unwinder_prepare(engine->tracked.shared->unwinder, &engine->tracked.sampled->modules);
     if (!knew_allocators || now - engine->pace.reviewed_at >= REVIEW_INTERVAL)
         review(engine, now);
     if (!engine->overhead.duty.is_off)

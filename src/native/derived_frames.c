@@ -71,7 +71,7 @@ static bool may_lack_tables(const struct ms_module *module)
 void ms_derived_frames_prepare(struct ms_derived_frames *frames, struct ms_modules *modules,
                                struct ms_module *module)
 {
-    if (module && module->has_image && may_lack_tables(module))
+    if (may_lack_tables(module))
         table_of(frames, (struct ms_derived_query){
                              .modules = modules, .module = module, .may_be_slow = true});
 }

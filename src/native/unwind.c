@@ -166,11 +166,6 @@ void ms_unwinder_destroy(struct ms_unwinder *unwinder)
     free(unwinder);
 }
 
-void ms_unwinder_prepare(struct ms_unwinder *unwinder, struct ms_modules *modules, uint64_t code)
-{
-    ms_derived_frames_prepare(&unwinder->derived, modules, ms_modules_find(modules, code));
-}
-
 void ms_unwinder_enter_stop(struct ms_unwinder *unwinder, pid_t tid)
 {
     unwinder->stopped = ms_ptrace_unwinder_create(tid);
@@ -244,6 +239,17 @@ static void index_fdes_if_needed(struct ms_modules *modules, struct ms_module *m
         !find_own_table(ms_modules_tables(modules), &module->image, &table))
         ms_fde_index_build(ms_modules_binary(modules, module), &module->image, &module->fdes);
     module->has_built_fdes = true;
+}
+
+void ms_unwinder_prepare(struct ms_unwinder *unwinder, struct ms_modules *modules)
+{
+    ms_map_each(entry, &modules->by_start) {
+        struct ms_module *module = entry->pointer;
+        if (!module->has_image)
+            continue;
+        index_fdes_if_needed(modules, module);
+        ms_derived_frames_prepare(&unwinder->derived, modules, module);
+    }
 }
 
 static void search_rows(struct row_search *search, struct ms_modules *modules,

@@ -127,6 +127,8 @@ bool ms_stop_plan_unwind(const struct ms_tick_context *tick_context,
     if (!tick_context->options->single_tick || !tick_context->copy.native.has_gap ||
         thread->unwinds_in_stop || thread->attempts > ATTEMPTS_TO_PLAN_UNWIND)
         return false;
+    /* The stop may lead past the gap, into modules that no unwind has reached yet. */
+    ms_unwinder_prepare(tick_context->copy.unwinder, &thread->sampled->modules);
     thread->unwinds_in_stop = true;
     return true;
 }

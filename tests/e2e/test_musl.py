@@ -1,7 +1,10 @@
 """What differs under musl. scripts/platforms/musl-test runs these, and the usual tests too."""
 
+import os
 import platform
 import shutil
+import signal
+import time
 from pathlib import Path
 
 import pytest
@@ -71,6 +74,18 @@ def test_a_runner_is_unwound_from_anywhere_in_libc(system_python, scene, libc):
     assert len(in_printf) > 10
     assert all("snprintf" in stack and "churn" in stack for stack in in_printf)
     assert not [stack for stack in in_libc if GAP in stack]
+
+
+def test_a_stopped_thread_is_unwound_from_the_vdso(python, start, stuck_library):
+    """The vDSO needs the frame pointer, so libc is first reached while the thread is in a stop."""
+    target = start(python, "on_musl.py", stuck_library, "clock")
+    for _ in range(30):
+        target.process.send_signal(signal.SIGSTOP)
+        os.waitpid(target.pid, os.WUNTRACED)
+        (thread,) = dump(target, "--native")["threads"]
+        assert GAP not in functions(thread)
+        target.process.send_signal(signal.SIGCONT)
+        time.sleep(0.005)
 
 
 def test_a_mutex_without_a_record_of_its_owner_gets_none(system_python, scene):

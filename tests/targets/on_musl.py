@@ -41,6 +41,13 @@ def runner():
     return spawn("churn", churn).native_id
 
 
+def clock():
+    """It has no other thread, whose sleep would lead memspy into libc first."""
+    say()
+    while True:
+        time.monotonic()
+
+
 def mutexes():
     plain = (ctypes.c_uint64 * 8)()
     libc.pthread_mutex_lock(plain)

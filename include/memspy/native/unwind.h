@@ -50,9 +50,8 @@ struct ms_unwinder;
 struct ms_unwinder *ms_unwinder_create(void);
 void ms_unwinder_destroy(struct ms_unwinder *unwinder);
 
-/* Does now what would make the first unwind from @code slow, for a caller whose thread then waits.
- */
-void ms_unwinder_prepare(struct ms_unwinder *unwinder, struct ms_modules *modules, uint64_t code);
+/* Builds the tables that modules lack, which is too slow to do while a thread waits. */
+void ms_unwinder_prepare(struct ms_unwinder *unwinder, struct ms_modules *modules);
 
 /* Between these two, unwinds are of the thread @tid, which the caller has in a ptrace stop. */
 void ms_unwinder_enter_stop(struct ms_unwinder *unwinder, pid_t tid);
