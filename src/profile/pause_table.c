@@ -62,6 +62,13 @@ static unsigned state_in(struct ms_pause *pause, const struct ms_timed_sample *s
     return sample->state | (still_waits ? MS_STATE_WANTS_GIL : 0);
 }
 
+/* A runnable thread that got only a little of a tick is not to blame for the rest of it. */
+static uint64_t own_time_in(const struct ms_timed_sample *sample)
+{
+    bool is_starved = sample->state & MS_STATE_ACTIVE && sample->cpu_time * 2 < sample->weight;
+    return is_starved ? sample->cpu_time : sample->weight;
+}
+
 static void extend(struct ms_pause_table *table, struct ms_pause *pause,
                    const struct ms_timed_sample *sample, uint64_t period)
 {
@@ -75,7 +82,7 @@ static void extend(struct ms_pause_table *table, struct ms_pause *pause,
                                                      .stack = sample->stack,
                                                      .weight = sample->weight});
     if ((state_in(pause, sample, period) & (needs | kinds[pause->kind].excuses)) == needs)
-        pause->own_time += sample->weight;
+        pause->own_time += own_time_in(sample);
     if (!is_long(pause))
         return;
     if (!listed)

@@ -64,6 +64,14 @@ def test_short_callbacks_and_a_lack_of_cpu_are_no_pause(tmp_path, state):
     assert summary(path)["pauses"] == []
 
 
+@pytest.mark.parametrize(("on_cpu", "lengths"), [(0.02, []), (0.3, [0.3])])
+def test_a_callback_that_gets_little_cpu_is_judged_by_what_it_got(tmp_path, on_cpu, lengths):
+    capture = Capture().run(1, 1.01, [MODULE, PARSE], state=BUSY | IN_CALLBACK, on_cpu=on_cpu)
+    capture.run(1.01, 1.3, [MODULE, PARSE], state=BUSY | IN_CALLBACK | SAME_CALLBACK, on_cpu=on_cpu)
+    pauses = summary(capture.save(tmp_path / "a.mspy", 2))["pauses"]
+    assert [each["seconds"] for each in pauses] == lengths
+
+
 def test_own_lines_get_the_time_of_libraries_but_not_of_collections(tmp_path):
     capture = Capture().run(0, 1, [MODULE]).run(1, 4, [MODULE, PARSE, DOT, DECODE])
     capture.run(4, 6, [MODULE, PARSE, DECODE]).run(6, 10, [MODULE, GC])
