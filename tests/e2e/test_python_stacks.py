@@ -146,6 +146,8 @@ def test_collector_is_named(python, start, hops):
 
 def test_gil_holder_is_not_blamed_for_a_finalizer(python, start, hops):
     target = start(python, "activity.py", hops, "stuck_in_finalizer", "with_gil")
+    target.wait_asleep()
+    target.tell()
     result = dump_when(target, lambda threads: is_in(threads, "with_gil", "with_gil"))
     verdicts = [thread_named(result, name)["in_gc"] for name in ("stuck_in_finalizer", "with_gil")]
     assert verdicts == ([None, None] if python.free_threaded else [True, False])

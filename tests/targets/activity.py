@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 
-from common import held_lock, say, spawn
+from common import held_lock, listen, say, spawn
 
 library = sys.argv[1]
 never = held_lock()
@@ -54,7 +54,6 @@ def collector():
 
 class Cycle:
     def __del__(self):
-        in_finalizer.set()
         never.acquire()
 
 
@@ -88,12 +87,12 @@ def spinning_c_thread():
 
 
 gc.disable()
-in_finalizer = threading.Event()
 say()
 for name in sys.argv[2:]:
     spawn(name, globals()[name])
+    # The test says when it sleeps. Until then it needs the GIL, and can be read while awake.
     if name == "stuck_in_finalizer":
-        in_finalizer.wait()
+        listen()
     # A later thread may keep the GIL for ever, which this one needs on its way to C.
     while name == "without_gil" and not ctypes.c_int.in_dll(ctypes.CDLL(library), "spinners"):
         time.sleep(0.001)
