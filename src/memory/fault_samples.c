@@ -16,6 +16,11 @@
  * one such, no fault is taken to show that its page had been given back.
  */
 #define DOUBTFUL_STOPS 16
+/*
+ * A thread that was off its CPU for this many times the work on its last sample has slept. If
+ * lower, its wait for memspy's other work, or for a CPU, hides the wait for that sample.
+ */
+#define SLEEP_FACTOR 8
 
 void ms_fault_read_user_logs(struct ms_fault_engine *engine)
 {
@@ -76,7 +81,7 @@ static bool examine_page(struct ms_fault_engine *engine, struct ms_fault_thread 
 
 /*
  * A thread that faults again at once waits for the rest of the work on its last sample, which is
- * long where pagemap is slow. One that was off its CPU for far longer than that has slept instead.
+ * long where pagemap is slow.
  */
 static void charge_waiting(struct ms_fault_engine *engine, const struct ms_fault_thread *faulting,
                            uint64_t cpu_time, uint64_t now)
@@ -84,7 +89,7 @@ static void charge_waiting(struct ms_fault_engine *engine, const struct ms_fault
     const struct ms_costs *costs = &engine->tracked.shared->costs;
     uint64_t usual = costs->stop + costs->wake;
     uint64_t waited = now - MS_MIN(now, faulting->resumed_at + cpu_time + usual);
-    if (waited <= 2 * faulting->work_after + usual)
+    if (waited <= SLEEP_FACTOR * faulting->work_after + usual)
         ms_budget_spend(&engine->tracked.budget, MS_MIN(waited, faulting->work_after));
 }
 

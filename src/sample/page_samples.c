@@ -221,9 +221,9 @@ static void find_releases(struct ms_page_samples *pages, const struct ms_process
     bool is_full = (double)pages->released >= FULL_CHECK_FROM * (double)pages->total ||
                    pages->read_at >= pages->next_full_check;
     if (is_full) {
-        uint64_t cpu_time = ms_own_cpu_time();
+        uint64_t start = ms_now();
         check_pages(pages, process, SIZE_MAX);
-        pages->next_full_check = pages->read_at + (ms_own_cpu_time() - cpu_time) * FULL_CHECK_SHARE;
+        pages->next_full_check = start + (ms_now() - start) * FULL_CHECK_SHARE;
     }
     /* A large block takes several readings to go, and only the whole fall can be matched. */
     if (is_full && !is_falling) {

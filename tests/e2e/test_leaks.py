@@ -112,9 +112,16 @@ def test_a_thread_that_waits_for_its_last_sample_is_stopped_less(leaky, tmp_path
     slowly = preloading(compile_library("slow_pagemap.c", tmp_path / "libslow.so"))
     target = leaky("mmap", "pace=decoy", "size=4096")
     options = ["--memory", "--max-overhead", OVERHEAD, "-d", SECONDS, "-o", CAPTURE]
+
+    def time_not_runnable():
+        """The thread never sleeps, so this grows only while it is stopped."""
+        on_cpu, awaiting_cpu, _ = Path(f"/proc/{target.pid}/schedstat").read_text().split()
+        return time.monotonic() - (int(on_cpu) + int(awaiting_cpu)) / 1e9
+
+    before = time_not_runnable()
     said = memspy("attach", target.pid, *options, env=slowly, prefix=on_another_cpu(target)).stderr
-    # A sample takes about 10 ms here, so this many would keep the thread waiting most of the time.
-    assert 0 < int(re.search(r"(\d+) page faults?", said)[1]) < 0.6 * SECONDS / 0.01
+    assert time_not_runnable() - before < 0.65 * SECONDS
+    assert int(re.search(r"(\d+) page faults?", said)[1]) > 0
 
 
 def test_at_the_usual_overhead(leaky, check_leak):
