@@ -273,6 +273,9 @@ static struct ms_stall_news judge(struct ms_stalls *stalls, struct history *hist
         return begin_stall(history, MS_STALL_LOOP, history->callback_since);
     if (history->gil_since && history->gil_since <= start && history->is_gil_awaited)
         return begin_stall(history, MS_STALL_GIL, history->gil_since);
+    /* Those two say more, but are seen from a tick later than the stay that they are part of. */
+    if (history->callback_since || history->is_gil_awaited)
+        return (struct ms_stall_news){0};
     bool waits = history->ran_here * 2 < history->seen_until - history->place_since;
     if (waits && history->place_since <= start && !history->is_judged) {
         history->is_judged = true;

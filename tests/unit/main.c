@@ -40,6 +40,7 @@ int main(void)
     srunner_add_suite(runner, net_suite());
     srunner_add_suite(runner, fleet_suite());
     srunner_add_suite(runner, daemon_suite());
+    srunner_add_suite(runner, stalls_suite());
     srunner_add_suite(runner, finding_suite());
     srunner_add_suite(runner, values_suite());
     srunner_run_all(runner, CK_ENV);

@@ -28,6 +28,7 @@ Suite *report_suite(void);
 Suite *net_suite(void);
 Suite *fleet_suite(void);
 Suite *daemon_suite(void);
+Suite *stalls_suite(void);
 Suite *finding_suite(void);
 Suite *values_suite(void);
 
