@@ -82,6 +82,11 @@ static void propose_address(struct ms_native_owners *owners, struct ms_native_cl
     struct ms_native_pointer pointer;
     if (!ms_native_field_read(&owners->pointers, from.field, address, &pointer))
         return;
+    /* The interpreter's state has bytecode, many of whose words are addresses in a low heap. */
+    struct ms_range range = owners->blocks.ranges[pointer.block];
+    if (from.source == FROM_RUNTIME && address <= UINT32_MAX && pointer.kind >= MS_POINTER_INSIDE &&
+        range.end - range.start > MS_PAGE_SIZE)
+        return;
     if ((from.source == FROM_LIBRARY || from.source == FROM_RUNTIME) &&
         ms_is_linked_to_static_data(&owners->blocks, pointer.block))
         from.source = FROM_LIST;
