@@ -45,6 +45,15 @@ struct table {
     size_t words; /* of an entry: a hash, unless all keys are strings, then a key and a value */
 };
 
+static uint64_t index_bytes_for(uint64_t slots)
+{
+    return slots * (slots <= UINT8_MAX ? 1 : slots <= UINT16_MAX ? 2 : 4);
+}
+
+/*
+ * Fails unless the sizes agree as CPython makes them. A dict that grows during the read leaves a
+ * freed table, and walking as many entries as that seems to have would take seconds.
+ */
 static bool read_table(struct ms_objects objects, uint64_t keys, struct table *ret)
 {
     const struct ms_layout *layout = objects.layout;
@@ -54,7 +63,7 @@ static bool read_table(struct ms_objects objects, uint64_t keys, struct table *r
         return false;
     if (ms_has(layout->keys_size)) {
         ret->slots = ms_record_u64(&header, layout->keys_size);
-        ret->index_bytes = ret->slots * (ret->slots <= 0xff ? 1 : ret->slots <= 0xffff ? 2 : 4);
+        ret->index_bytes = index_bytes_for(ret->slots);
         ret->words = 3;
     } else {
         ret->slots = UINT64_C(1) << (ms_record_u8(&header, layout->keys_log2_size) & 63);
@@ -64,7 +73,9 @@ static bool read_table(struct ms_objects objects, uint64_t keys, struct table *r
     }
     ret->first_entry = keys + layout->keys_indices + ret->index_bytes;
     ret->entry_count = ms_record_u64(&header, layout->keys_entry_count);
-    return ret->slots;
+    return __builtin_popcountll(ret->slots) == 1 && ret->slots <= UINT32_MAX &&
+           ret->index_bytes == index_bytes_for(ret->slots) &&
+           ret->entry_count <= ret->slots * 2 / 3;
 }
 
 /* @values, unless 0, is the array of a dict that shares its keys. */
@@ -113,7 +124,7 @@ uint64_t ms_dict_look_up(struct ms_objects objects, uint64_t dict, uint64_t key,
     struct table table;
     if (!read_table(objects, keys, &table))
         return 0;
-    size_t width = MS_MIN(table.index_bytes / table.slots, sizeof(uint64_t));
+    size_t width = table.index_bytes / table.slots;
     for (uint64_t probes = 0, slot = hash; probes < PROBES_MAX; probes++) {
         uint64_t index = 0;
         slot &= table.slots - 1;

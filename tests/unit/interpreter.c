@@ -3,7 +3,6 @@
 #include "memspy/python/object.h"
 
 #define DICT_TYPE AT(0x4400)
-#define KEYS (GLOBALS + 0x100)
 
 static void set(struct memory *memory, uint64_t object, int64_t field, uint64_t word)
 {
@@ -52,6 +51,7 @@ static void build_objects(struct memory *memory, const struct ms_layout *layout)
     set(memory, DICT_TYPE, layout->type_flags, MS_TYPE_IS_DICT);
     set(memory, GLOBALS, layout->dict_keys, KEYS);
     set(memory, KEYS, layout->keys_size, 8);
+    set(memory, KEYS, layout->keys_log2_size, 3);
     set(memory, KEYS, layout->keys_log2_index_bytes, 3);
     set(memory, KEYS, layout->keys_entry_count, 1);
     set(memory, KEYS, layout->keys_indices + 16, NAME);

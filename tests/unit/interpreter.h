@@ -9,6 +9,7 @@
 #define RUNTIME AT(0x5000)
 #define INTERPRETER AT(0x6000)
 #define GLOBALS AT(0x8000)
+#define KEYS (GLOBALS + 0x100)
 #define PTHREAD 0x7000
 #define INNER_CFRAME AT(0x1000)
 #define OUTER_CFRAME AT(0x1200)

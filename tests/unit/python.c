@@ -176,10 +176,28 @@ START_TEST(versions_are_read_from_text)
 }
 END_TEST
 
+/* A dict that is resized during a read leaves a freed table, whose count can be any number. */
+START_TEST(a_table_of_keys_that_cpython_cannot_have_made_is_not_walked)
+{
+    for (unsigned minor = 10; minor <= 11; minor++) {
+        memory = fresh_memory();
+        layout = build_interpreter(memory, minor).layout;
+        struct ms_objects objects = {&memory->reader, &layout};
+        ck_assert_uint_eq(ms_dict_get(objects, GLOBALS, "f"), CODE);
+        poke(memory, KEYS + layout.keys_entry_count, 200);
+        ck_assert_uint_eq(ms_dict_get(objects, GLOBALS, "f"), 0);
+    }
+    /* The size now allows that count, but the indexes are too few for it. */
+    poke_bytes(memory, KEYS + layout.keys_log2_size, "\x14", 1);
+    ck_assert_uint_eq(ms_dict_get((struct ms_objects){&memory->reader, &layout}, GLOBALS, "f"), 0);
+}
+END_TEST
+
 Suite *python_suite(void)
 {
     return SUITE_OF("python", torn_chains_are_noticed,
                     an_entry_frame_that_is_not_filled_in_is_noticed,
                     a_reused_code_address_never_gives_the_old_name, line_tables_are_decoded,
-                    code_is_not_read_again_within_an_epoch, versions_are_read_from_text);
+                    code_is_not_read_again_within_an_epoch, versions_are_read_from_text,
+                    a_table_of_keys_that_cpython_cannot_have_made_is_not_walked);
 }
