@@ -153,6 +153,8 @@ def answer_pings():
     def ping():
         while True:
             pinger.send(b"x")
+            # Pings must not queue up on a busy machine, or it would never be seen to wait for one.
+            answered.acquire()
             time.sleep(0.1)
 
     def pong(seconds):
@@ -163,8 +165,10 @@ def answer_pings():
         for number in itertools.count():
             pong(0.03 if number < 6 else 0.0001)
             burn(0.015 if number < 6 else 0)
+            answered.release()
 
     pinger, ponger = socket.socketpair()
+    answered = threading.Semaphore(0)
     spawn("ping", ping)
     spawn("pong", cycle)
 
