@@ -37,6 +37,14 @@ static struct counts counts_of(struct ms_stats *stats)
     return counts;
 }
 
+void ms_stats_count_pause(struct ms_stats *stats, uint64_t since, uint64_t until)
+{
+    uint64_t pause = until - MS_MIN(until, since);
+    stats->stops++;
+    stats->paused += pause;
+    stats->longest_pause = MS_MAX(stats->longest_pause, pause);
+}
+
 struct ms_stats ms_stats_since(struct ms_stats now, struct ms_stats before)
 {
     struct counts result = counts_of(&now);

@@ -133,13 +133,6 @@ bool ms_stop_plan_unwind(const struct ms_tick_context *tick_context,
     return true;
 }
 
-static void count_pause(struct ms_stats *stats, uint64_t pause)
-{
-    stats->stops++;
-    stats->paused += pause;
-    stats->longest_pause = MS_MAX(stats->longest_pause, pause);
-}
-
 enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
                                      struct ms_sampled_thread *thread, const struct ms_stop *stop,
                                      uint64_t since)
@@ -160,7 +153,7 @@ enum ms_read_outcome ms_read_stopped(struct ms_tick_context *tick_context,
     if (is_wanted && result == 0 && thread->unwinds_in_stop)
         result = ms_stack_copy_unwind_in_stop(copy, thread, &tick_context->error);
     /* The thread may take our CPU as it resumes, and that is not its pause. */
-    count_pause(&tick_context->stats, ms_now() - since);
+    ms_stats_count_pause(&tick_context->stats, since, ms_now());
     ms_tracer_resume(tick_context->tracer, stop);
 
     ms_run_history_note_stop(&thread->run_history, wakes_sleeper);

@@ -283,6 +283,15 @@ START_TEST(a_burst_of_interrupts_makes_no_hot_site_a_call)
 }
 END_TEST
 
+START_TEST(a_stop_that_comes_before_its_estimate_is_no_endless_pause)
+{
+    struct ms_stats stats = {0};
+    ms_stats_count_pause(&stats, 1000, 1030);
+    ms_stats_count_pause(&stats, 2000, 1990);
+    ck_assert(stats.stops == 2 && stats.paused == 30 && stats.longest_pause == 30);
+}
+END_TEST
+
 Suite *sample_suite(void)
 {
     return SUITE_OF("sample", frames_go_to_the_owner_of_their_anchor,
@@ -293,5 +302,6 @@ Suite *sample_suite(void)
                     a_brief_threads_sample_stands_for_those_never_seen,
                     cpu_time_with_no_sample_is_counted_apart,
                     a_thread_with_its_own_account_gets_no_time_of_others,
-                    a_burst_of_interrupts_makes_no_hot_site_a_call);
+                    a_burst_of_interrupts_makes_no_hot_site_a_call,
+                    a_stop_that_comes_before_its_estimate_is_no_endless_pause);
 }

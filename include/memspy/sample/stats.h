@@ -96,6 +96,8 @@ struct ms_stats {
 
 /* Returns the counts since @before. The members that are not sums are those of @now. */
 struct ms_stats ms_stats_since(struct ms_stats now, struct ms_stats before);
+/* Counts a stop. @since can be an estimate, and so be later than @until. */
+void ms_stats_count_pause(struct ms_stats *stats, uint64_t since, uint64_t until);
 /* Adds the counts of the interval that follows @sum. */
 void ms_stats_add(struct ms_stats *sum, struct ms_stats later);
 /* Scales the counts down to a part of their interval. @share is at most 1. */
