@@ -53,9 +53,11 @@ struct ms_bucket_growth *ms_bucket_growth_of(const struct ms_growth_table *table
  */
 static void cap_by_resident_size(struct ms_trend *mapped, const struct ms_trend *resident)
 {
-    if (mapped->growth <= MS_MAX(resident->growth, 0))
+    /* Pages are touched after they are mapped, so the trend can lack those of a late mapping. */
+    double touched = MS_MAX(resident->growth, (double)resident->last - (double)resident->first);
+    if (mapped->growth <= MS_MAX(touched, 0))
         return;
-    double share = resident->growth / mapped->growth;
+    double share = touched / mapped->growth;
     share = share < TOUCHED_SHARE_MIN ? 0 : share;
     mapped->growth *= share;
     for (size_t i = 0; i < MS_COUNT(mapped->thirds); i++)

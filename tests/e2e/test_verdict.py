@@ -22,7 +22,7 @@ from captures import (
     leak_story,
 )
 from harness import ROOT, TARGETS, complaint, memspy, names, share, stacks_in
-from leaks import holders
+from leaks import MAPPED, holders
 
 
 @pytest.fixture
@@ -101,6 +101,17 @@ def test_what_a_line_probe_and_a_sample_both_saw_is_allocated_once(sampled, allo
     capture = story(steady_growth, keeps(by_line=True), sampled_once)
     assert by_function(capture) == {"keep": 19}
     assert by_function(capture, "--view", "allocated") == {"keep": allocated}
+
+
+def test_a_mapping_that_is_filled_just_before_the_end_is_no_reservation():
+    def levels(time):
+        return {MAPPED: MIB * (20 + 8 * (time >= 18.8)), RESIDENT: MIB * (50 + 8 * (time >= 19.5))}
+
+    def maps(capture, time):
+        if time == 18.8:
+            capture.allocation(time, [MODULE, KEEP], MAPPED, 8 * MIB, watched=1)
+
+    assert by_function(story(levels, maps)) == {"keep": 8}
 
 
 def test_a_range_and_a_thread(leak):
