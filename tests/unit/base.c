@@ -61,8 +61,22 @@ START_TEST(escaping_leaves_only_text)
 }
 END_TEST
 
+static int count_call(int *calls)
+{
+    return ++*calls;
+}
+
+START_TEST(the_least_and_the_most_evaluate_each_argument_once)
+{
+    int calls = 0;
+    ck_assert_int_eq(MS_MIN(count_call(&calls), 5), 1);
+    ck_assert_double_eq(MS_MAX(0.5, MS_MIN(count_call(&calls), 5)), 2);
+    ck_assert_int_eq(calls, 2);
+}
+END_TEST
+
 Suite *base_suite(void)
 {
     return SUITE_OF("base", map_agrees_with_an_array, equal_strings_share_a_pointer,
-                    escaping_leaves_only_text);
+                    escaping_leaves_only_text, the_least_and_the_most_evaluate_each_argument_once);
 }

@@ -7,8 +7,16 @@
 #include <stddef.h>
 
 #define MS_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define MS_MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MS_MAX(a, b) ((a) > (b) ? (a) : (b))
+/* Each argument is evaluated once, since many read a clock or the target. */
+#define MS_MIN(a, b) MS_PICK(a, <, b, __COUNTER__)
+#define MS_MAX(a, b) MS_PICK(a, >, b, __COUNTER__)
+/* @n keeps the names of nested uses apart, and has to be expanded before it is pasted. */
+#define MS_PICK(a, op, b, n) MS_PICK_AS(a, op, b, n)
+#define MS_PICK_AS(a, op, b, n)                                      \
+    ({                                                               \
+        __typeof__(1 ? (a) : (b)) first_##n = (a), second_##n = (b); \
+        first_##n op second_##n ? first_##n : second_##n;            \
+    })
 /* -1, 0 or 1, for qsort. */
 #define MS_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define MS_PRINTF(text, first) __attribute__((format(printf, text, first)))
