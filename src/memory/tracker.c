@@ -145,8 +145,9 @@ static void begin_shift(struct ms_companion *self, struct ms_tick_context *tick_
 }
 
 /* Adds to the statistics the cost since the last report, of the process that has lost the most. */
-static void report_cost(struct ms_tracker *tracker, uint64_t now)
+static void report_cost(struct ms_tracker *tracker)
 {
+    uint64_t now = ms_now();
     struct ms_stats *stats = &tracker->shared.tick_context->stats;
     uint64_t most = 0;
     ms_vec_each(member, &tracker->members) {
@@ -172,7 +173,7 @@ static void start_engines(struct ms_tracker *tracker, struct member *member)
 
 static void stop_engines(struct ms_tracker *tracker, struct member *member)
 {
-    report_cost(tracker, ms_now());
+    report_cost(tracker);
     if (member->breakpoints)
         ms_engine_destroy(ms_steal(member->breakpoints));
     if (member->faults)
@@ -275,8 +276,8 @@ static void act(struct ms_companion *self, struct ms_process_set *processes, uin
         ms_sigcont_timer_postpone(&tracker->sigcont_timer);
         tracker->next_search = now + SEARCH_INTERVAL;
     }
-    if (now - tracker->reported_at >= REPORT_INTERVAL)
-        report_cost(tracker, now);
+    if (now >= tracker->reported_at + REPORT_INTERVAL)
+        report_cost(tracker);
     if (now >= tracker->next_reading)
         read_memory(tracker, processes, now);
     self->due = MS_MIN(tracker->next_search, tracker->next_reading);

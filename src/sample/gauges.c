@@ -112,7 +112,7 @@ void ms_gauges_note_sleeper(struct ms_tick_context *tick_context,
         return;
     }
     struct ms_page_sample sample;
-    if (now - MS_MAX(last->time, leader->last_ran_at) < LAST_STACK_AGE_MAX ||
+    if (now < MS_MAX(last->time, leader->last_ran_at) + LAST_STACK_AGE_MAX ||
         !ms_copy_python_stack(tick_context, leader) ||
         !ms_charge_copied_thread(&tick_context->python_copy, leader, &sample))
         return;

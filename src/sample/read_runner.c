@@ -230,8 +230,9 @@ static enum ms_read_outcome read_by_interrupt(struct ms_tick_context *tick_conte
         return MS_READ_TORN;
     if (is_torn || (wants_stop && !is_at_call_site(tick_context, thread))) {
         enum ms_read_outcome outcome = ms_stop_and_read(tick_context, thread, span);
-        tick_context->interrupt_delay =
-            MS_MIN(tick_context->interrupted_at - start, INTERRUPT_DELAY_MAX);
+        if (tick_context->interrupted_at >= start)
+            tick_context->interrupt_delay =
+                MS_MIN(tick_context->interrupted_at - start, INTERRUPT_DELAY_MAX);
         return outcome;
     }
     ms_run_history_note_call(&thread->run_history);
