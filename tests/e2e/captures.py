@@ -185,10 +185,10 @@ class Capture:
                 (self.step("blocks", time), thread, self.stack(places), bucket, 0, *row)
             )
 
-    def first_touch(self, time, places, size):
-        self.new["pages"].append(
-            (self.step("pages", time), 0, 0, self.stack(places), 0, zigzag(size >> 10))
-        )
+    def first_touch(self, time, places, size, age=0):
+        """With a negative size, it gives back pages that were touched so many seconds before."""
+        step, stack = self.step("pages", time), self.stack(places)
+        self.new["pages"].append((step, microseconds(age), 0, stack, 0, zigzag(size >> 10)))
 
     def allocator_stats(self, time, levels, blind_spots=0, name=None):
         """Levels that are not given are zero."""

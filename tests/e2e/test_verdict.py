@@ -114,6 +114,22 @@ def test_a_mapping_that_is_filled_just_before_the_end_is_no_reservation():
     assert by_function(story(levels, maps)) == {"keep": 8}
 
 
+@pytest.mark.parametrize(
+    ("kept", "blamed"), [(0, {"parse": 10}), (2, {"parse": 8, "keep": 2}), (10, {"keep": 10})]
+)
+def test_a_line_that_gives_most_pages_back_is_not_blamed_for_what_another_keeps(kept, blamed):
+    def touches(capture, time):
+        if time > 19:
+            return
+        capture.first_touch(time, [MODULE, PARSE], MIB)
+        if not 5 <= time < 6:
+            capture.first_touch(time + 0.01, [MODULE, PARSE], -MIB, age=0.01)
+        if time < kept / 10:
+            capture.first_touch(time + 0.02, [MODULE, KEEP], MIB)
+
+    assert by_function(story(lambda time: {RESIDENT: MIB * (50 + time)}, touches)) == blamed
+
+
 def test_a_range_and_a_thread(leak):
     assert by_function(leak, "--from", 5, "--to", 15.25) == {"keep": 29, "decode": 10}
     assert by_function(leak, "--thread", "worker-1") == {"decode": 19}
