@@ -72,8 +72,8 @@ static double watch_priority(struct ms_free_watches *watches, const struct ms_fr
 {
     uint64_t known =
         MS_MAX(ms_free_watch_age(watch, now), ms_free_watch_site(watches, watch)->proven_age);
-    return suspicion_of(watches, watch) /
-           (double)MS_MAX(known, OLD_PROTECTION / DISPLACE_RATIO / 2);
+    known = MS_MAX(known, OLD_PROTECTION / DISPLACE_RATIO / 2);
+    return suspicion_of(watches, watch) / (double)known;
 }
 
 static struct ms_free_watch *make_room(struct ms_free_watches *watches,
