@@ -1,4 +1,4 @@
-"""Splits its time among Python and two long system calls, and answers each line with the shares."""
+"""Splits its CPU time among Python and two long calls, and answers each line with the shares."""
 
 import ctypes
 import os
@@ -29,9 +29,9 @@ seconds = dict.fromkeys([without_gil, with_gil, in_python], 0)
 say()
 while True:
     for function in seconds:
-        start = time.perf_counter()
+        start = time.thread_time()
         function()
-        seconds[function] += time.perf_counter() - start
+        seconds[function] += time.thread_time() - start
     if select.select([0], [], [], 0)[0]:
         listen()
         say({each.__name__: 100 * part / sum(seconds.values()) for each, part in seconds.items()})
