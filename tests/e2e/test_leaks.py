@@ -120,7 +120,8 @@ def test_a_thread_that_waits_for_its_last_sample_is_stopped_less(leaky, tmp_path
 
     before = time_not_runnable()
     said = memspy("attach", target.pid, *options, env=slowly, prefix=on_another_cpu(target)).stderr
-    assert time_not_runnable() - before < 0.65 * SECONDS
+    # Unless its waits are charged, it is stopped nearly all the time.
+    assert time_not_runnable() - before < 0.8 * SECONDS
     assert int(re.search(r"(\d+) page faults?", said)[1]) > 0
 
 

@@ -40,7 +40,10 @@ def test_killed_at_random_moments(witness, background, scenes):
     chance = random.Random(KILLS)
     kills, while_tracing = KILLS // 2, 0
     with numbered_signals(target, burst=3, pause=0.004):
-        for kill in range(kills):
+        for kill in range(10 * kills):
+            # On a busy machine memspy has often let go again by then, so more kills are needed.
+            if kill >= kills and while_tracing >= kills / 4:
+                break
             # One kill in four is timed from the launch, so that it can land in the start-up.
             is_early = kill % 4 == 0
             options = ["-r", chance.choice([100, 20000]) if is_early else 20000]
