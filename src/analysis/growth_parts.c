@@ -22,7 +22,7 @@
 #define SMALL_SHARE_MIN 0.25
 /* In bytes. Reading a process brings in fewer pages of files than this, and they are no finding. */
 #define FILES_MIN (2 << 20)
-/* A stack churns if it gave back this many page samples, and so many for each one that stayed. */
+/* A line churns if it gave back this many page samples, and so many for each one that stayed. */
 #define CHURN_RELEASES_MIN 32
 #define CHURN_RATIO 6
 
@@ -144,42 +144,43 @@ static void subtract_temporaries(const struct divider *divider, struct ms_tallie
     }
 }
 
-/* Adds to @ret, with a weight of 1, each stack that gave back nearly all of its page samples. */
-static void find_churners(const struct divider *divider, uint32_t process, struct ms_tallies *ret)
+/* Adds to @ret the frame of each line that gave back nearly all of its page samples. */
+static void find_churners(const struct divider *divider, uint32_t process, struct ms_map *ret)
 {
     const struct ms_profile *profile = divider->profile;
     uint64_t end = divider->estimate->account.processes.items[process].end;
-    struct ms_tallies released = {0};
-    struct ms_tallies stayed = {0};
+    struct ms_map released = {0};
+    struct ms_map stayed = {0};
     ms_vec_each(index, &divider->rows.items[process]) {
         const struct ms_page_row *row = &profile->page_table.rows.items[*index];
-        ms_tallies_add(
-            ms_page_row_at_end(row, end) ? &stayed : &released,
-            (struct ms_tally){row->thread, ms_stack_without_allocator(profile, row->stack), 1});
+        uint32_t line = ms_line_to_blame(profile, ms_stack_without_allocator(profile, row->stack));
+        ms_map_put(ms_page_row_at_end(row, end) ? &stayed : &released, line)->number++;
     }
-    ms_vec_each(tally, &released) {
-        uint64_t survivors = ms_tallies_find(&stayed, tally->thread, tally->stack);
-        if (tally->weight >= MS_MAX(CHURN_RELEASES_MIN, CHURN_RATIO * survivors))
-            ms_tallies_add(ret, (struct ms_tally){tally->thread, tally->stack, 1});
+    ms_map_each(line, &released) {
+        uint64_t survivors = ms_map_put(&stayed, line->key)->number;
+        if (line->number >= MS_MAX(CHURN_RELEASES_MIN, CHURN_RATIO * survivors))
+            ms_map_put(ret, line->key);
     }
-    ms_tallies_free(&released);
-    ms_tallies_free(&stayed);
+    ms_map_free(&released);
+    ms_map_free(&stayed);
 }
 
 /*
  * The last pages of a burst of temporaries seem to stay if another line maps their addresses at
  * once, since only some faults are seen. So as much as other lines keep is taken from @churners.
  */
-static void subtract_remapped(const struct ms_tallies *churners, struct ms_tallies *pages)
+static void subtract_remapped(const struct ms_profile *profile, const struct ms_map *churners,
+                              struct ms_tallies *pages)
 {
     uint64_t churned = 0;
     ms_vec_each(tally, pages)
-        churned += ms_tallies_find(churners, tally->thread, tally->stack) ? tally->weight : 0;
+        churned +=
+            ms_map_find(churners, ms_line_to_blame(profile, tally->stack)) ? tally->weight : 0;
     if (!churned)
         return;
     double share = MS_MIN((double)(pages->weight - churned) / (double)churned, 1);
     ms_vec_each(tally, pages) {
-        if (!ms_tallies_find(churners, tally->thread, tally->stack))
+        if (!ms_map_find(churners, ms_line_to_blame(profile, tally->stack)))
             continue;
         uint64_t remapped = ms_scale(tally->weight, share);
         tally->weight -= remapped;
@@ -212,7 +213,7 @@ static double take_free_space(double *sum, double free_space, double rest, doubl
 static void charge_first_touches(struct divider *divider, uint32_t process, double rest)
 {
     struct ms_tallies pages = {0};
-    struct ms_tallies churners = {0};
+    struct ms_map churners = {0};
     find_churners(divider, process, &churners);
     /* The newest pages are mostly of temporaries, unless one large block is replaced all the time.
      */
@@ -220,12 +221,12 @@ static void charge_first_touches(struct divider *divider, uint32_t process, doub
         sum_pages(divider, process, wanted, &pages);
         subtract_held(divider, process, &pages);
         subtract_temporaries(divider, &pages);
-        subtract_remapped(&churners, &pages);
+        subtract_remapped(divider->profile, &churners, &pages);
         if ((double)pages.weight >= rest * 3 / 4)
             break;
     }
     add_up_to(&divider->estimate->parts.touched, &pages, rest);
-    ms_tallies_free(&churners);
+    ms_map_free(&churners);
     ms_tallies_free(&pages);
 }
 

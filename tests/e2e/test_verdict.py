@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from captures import (
+    DECODE,
     DESCRIPTORS,
     HOSTILE,
     HOSTILE_SHOWN,
@@ -128,6 +129,20 @@ def test_a_line_that_gives_most_pages_back_is_not_blamed_for_what_another_keeps(
             capture.first_touch(time + 0.02, [MODULE, KEEP], MIB)
 
     assert by_function(story(lambda time: {RESIDENT: MIB * (50 + time)}, touches)) == blamed
+
+
+def test_a_line_that_churns_in_one_call_and_keeps_in_another_is_blamed_for_both():
+    def touches(capture, time):
+        if time > 19:
+            return
+        capture.first_touch(time, [MODULE, PARSE], MIB)
+        if not 5 <= time < 6:
+            capture.first_touch(time + 0.01, [MODULE, PARSE], -MIB, age=0.01)
+        if time < 1:
+            capture.first_touch(time + 0.02, [MODULE, PARSE, DECODE], MIB)
+
+    capture = story(lambda time: {RESIDENT: MIB * (50 + time)}, touches)
+    assert by_function(capture) == {"parse": 10, "decode": 10}
 
 
 def test_a_range_and_a_thread(leak):
